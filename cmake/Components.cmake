@@ -1,0 +1,31 @@
+# The kinds of target that Ingot is made of.
+
+# A static library from the sources in one folder.
+function(ingot_component name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    set(sources ${PROJECT_SOURCE_DIR}/src/base/overloaded.h)
+  endif()
+  add_library(ingot_${name} STATIC ${sources})
+  set_target_properties(ingot_${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(ingot_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(ingot_${name} PUBLIC ${ARGN})
+endfunction()
+
+# A back end, loaded on demand. It is never unloaded, and exports only its entry point.
+function(ingot_module name source)
+  add_library(ingot_${name} MODULE ${source})
+  target_link_libraries(ingot_${name} PRIVATE ${ARGN})
+  target_link_options(ingot_${name} PRIVATE LINKER:-z,nodelete LINKER:-z,defs
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module.map)
+  set_target_properties(ingot_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${INGOT_MODULE_DIRECTORY})
+endfunction()
+
+# A GoogleTest program from the sources in the current folder.
+function(ingot_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE ingot_test_support ${ARGN} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(test_${name} TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES TIMEOUT 600 ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache)
+endfunction()

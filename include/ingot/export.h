@@ -1,0 +1,3 @@
+#pragma once
+
+#define INGOT_API __attribute__((visibility("default")))

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <ingot/device.h>
+#include <ingot/tensor.h>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ingot {
+
+/// The arithmetic inside an engine. Inputs and outputs keep the model's types.
+enum class Precision { fp32, tf32, fp16, bf16 };
+
+INGOT_API std::string to_string(Precision precision);
+
+enum class Severity { verbose, info, warning };
+
+/// Never called by two threads at once for one build, load or engine.
+using Logger = std::function<void(Severity, const std::string&)>;
+
+struct Progress {
+  std::string phase;  ///< Such as "tuning".
+  int64_t done = 0;
+  int64_t total = 0;
+};
+
+/// Returns false to cancel.
+using ProgressCallback = std::function<bool(const Progress&)>;
+
+/// The shapes that an input may take, and the one to tune for.
+struct ShapeRange {
+  Shape min;
+  Shape opt;
+  Shape max;
+
+  static ShapeRange fixed(const Shape& shape) { return {shape, shape, shape}; }
+};
+
+struct BuildOptions {
+  /// Unset: INGOT_DEVICE, else the first usable GPU, else the CPU.
+  std::optional<Device> device = {};
+  Precision precision = Precision::fp32;
+  /// By input name. A dynamic input that is not listed takes any size.
+  std::map<std::string, ShapeRange> shapes = {};
+  /// Types for inputs and outputs that shall differ from the model's.
+  std::map<std::string, DataType> io_types = {};
+  /// The most scratch memory, in bytes, that one step may use.
+  size_t workspace_limit = size_t{1} << 30;
+  /// Glob patterns over tactic names, such as "cudnn/*".
+  std::vector<std::string> exclude_tactics = {};
+  /// Seconds of tuning. Unset: no limit. 0: untimed defaults, and no worker.
+  std::optional<double> time_limit = {};
+  /// Unset: a file in the user's cache folder. Empty: no cache.
+  std::optional<std::string> timing_cache = {};
+  Logger logger = {};
+  ProgressCallback progress = {};
+};
+
+struct LoadOptions {
+  /// Unset: the kind of device that the engine was built for.
+  std::optional<Device> device = {};
+  /// Whether a plan that does not fit this machine is rebuilt from the engine's source, or is an error.
+  bool allow_rebuild = true;
+  Logger logger = {};
+  ProgressCallback progress = {};
+};
+
+}  // namespace ingot

@@ -1,0 +1,20 @@
+# In the order of the pipeline: a folder includes only those above it.
+
+ingot_component(base base fmt::fmt Threads::Threads ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+ingot_component(expr expr ingot_base)
+ingot_component(network network ingot_base)
+target_include_directories(ingot_network SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+ingot_component(graph graph ingot_expr)
+ingot_component(reference reference ingot_graph)
+ingot_component(import import ingot_network ingot_reference)
+ingot_component(passes passes ingot_reference)
+ingot_component(kernel kernel ingot_reference)
+ingot_component(plan plan ingot_kernel)
+ingot_component(compile compile ingot_import ingot_passes ingot_plan)
+ingot_component(runtime runtime ingot_plan)
+
+foreach(folder engine_file worker api backends/cpu backends/cuda)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

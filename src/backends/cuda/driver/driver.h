@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <string>
+
+namespace ingot::cuda {
+
+// cuda.h renames many of these to their current versions, here and wherever the table is used.
+#define INGOT_DRIVER_FUNCTIONS(X)      \
+  X(cuInit)                            \
+  X(cuDriverGetVersion)                \
+  X(cuGetErrorName)                    \
+  X(cuGetErrorString)                  \
+  X(cuDeviceGetCount)                  \
+  X(cuDeviceGet)                       \
+  X(cuDeviceGetName)                   \
+  X(cuDeviceGetAttribute)              \
+  X(cuDeviceTotalMem)                  \
+  X(cuDevicePrimaryCtxRetain)          \
+  X(cuCtxPushCurrent)                  \
+  X(cuCtxPopCurrent)                   \
+  X(cuMemAlloc)                        \
+  X(cuMemFree)                         \
+  X(cuMemHostAlloc)                    \
+  X(cuMemFreeHost)                     \
+  X(cuMemHostGetDevicePointer)         \
+  X(cuMemcpyHtoDAsync)                 \
+  X(cuMemcpyDtoHAsync)                 \
+  X(cuMemcpyDtoDAsync)                 \
+  X(cuStreamCreate)                    \
+  X(cuStreamDestroy)                   \
+  X(cuStreamSynchronize)               \
+  X(cuStreamWaitEvent)                 \
+  X(cuStreamIsCapturing)               \
+  X(cuStreamBeginCapture)              \
+  X(cuStreamEndCapture)                \
+  X(cuThreadExchangeStreamCaptureMode) \
+  X(cuEventCreate)                     \
+  X(cuEventDestroy)                    \
+  X(cuEventRecord)                     \
+  X(cuEventSynchronize)                \
+  X(cuEventElapsedTime)                \
+  X(cuGraphGetNodes)                   \
+  X(cuGraphNodeGetType)                \
+  X(cuGraphInstantiateWithFlags)       \
+  X(cuGraphLaunch)                     \
+  X(cuGraphDestroy)                    \
+  X(cuGraphExecDestroy)                \
+  X(cuModuleLoadData)                  \
+  X(cuModuleUnload)                    \
+  X(cuModuleGetFunction)               \
+  X(cuFuncSetAttribute)                \
+  X(cuLaunchKernelEx)                  \
+  X(cuTensorMapEncodeTiled)
+
+/// Every driver call goes through this table, so Ingot links with no NVIDIA library and tests can bring a fake.
+struct Driver {
+#define INGOT_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  INGOT_DRIVER_FUNCTIONS(INGOT_DECLARE)
+#undef INGOT_DECLARE
+
+  std::string path;
+  int version = 0;  ///< 13000 for CUDA 13.0.
+};
+
+/// Opens `libcuda.so.1` and starts CUDA, once. Throws `device_unavailable`, naming the missing piece.
+const Driver& driver();
+
+/// Throws unless `result` is a success. `action` completes "cannot ...".
+void check(CUresult result, const char* action);
+
+}  // namespace ingot::cuda

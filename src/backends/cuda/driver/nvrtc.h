@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "base/bytes.h"
+
+namespace ingot::cuda {
+
+/// NVRTC's version and path. Throws `device_unavailable` if there is none.
+struct LibraryInfo;
+const LibraryInfo& nvrtc_info();
+
+/// Compiles `source`, which may include the embedded headers, to a cubin; 90 means sm_90a.
+/// Thread-safe, needs no device, and remembers recent results.
+Bytes compile_cubin(const std::string& source, int architecture);
+
+}  // namespace ingot::cuda

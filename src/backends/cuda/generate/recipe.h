@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+
+#include "plan/plan.h"
+
+// How our own kernels are described: source for NVRTC, and the calls that run it. Making one needs no device.
+
+namespace ingot::cuda {
+
+/// The address of a step's operand, or of a place in its workspace.
+struct Address {
+  enum class Of { input, output, workspace };
+
+  Of of = Of::input;
+  int operand = 0;
+  Expr byte_offset = 0;
+};
+
+struct Integer {
+  Expr value;
+  bool is_wide = false;  ///< `long long`, not `int`.
+};
+
+/// Two parameters, `int* fault, int code`: a kernel that meets a bad subscript stores the code there.
+struct FaultSlot {};
+
+/// A TMA descriptor, passed by value, for 16-bit elements. Axes run from the innermost; reads out of range give 0.
+struct TensorMap {
+  Address address;
+  Dims shape;
+  Dims byte_strides;  ///< Of every axis but the innermost.
+  Shape box;
+  Shape steps;  ///< Between the elements of a box, along each axis.
+  int swizzle_bytes = 0;
+};
+
+using Argument = std::variant<Address, Integer, FaultSlot, TensorMap>;
+
+/// One kernel launch. It is skipped where the grid is empty.
+struct KernelCall {
+  std::string entry;  ///< An `extern "C"` function in the source.
+  std::array<Expr, 3> grid = {1, 1, 1};
+  int threads = 256;
+  Expr shared_bytes = 0;  ///< Dynamic.
+  int cluster = 1;        ///< Blocks along x.
+  std::vector<Argument> arguments = {};
+};
+
+/// Sizes that are not constant are arguments, so one compilation serves every shape.
+///
+/// From sm_90 on a kernel may start while the one before it still runs: every thread calls `await_previous_kernel()`
+/// before it touches any global memory but constants.
+struct Recipe {
+  std::string source;  ///< May include the headers in kernels/, by bare name.
+  std::vector<KernelCall> calls;
+  Expr workspace_bytes = 0;
+};
+
+/// Kernels of ours for one kind of step. A recipe depends on nothing but its arguments, and holds no name from the
+/// model: equal steps share their code, and loading an engine makes the recipe again.
+struct KernelFamily {
+  /// The names of the tactics that suit the step, best guess first. None if the step is not this family's.
+  std::vector<std::string> (*tactics)(const Step& step, const StepOptions& options, const Target& target);
+  /// For `step.tactic`, which is one of those.
+  Recipe (*recipe)(const Step& step, const StepOptions& options, const Target& target);
+};
+
+}  // namespace ingot::cuda

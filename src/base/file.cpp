@@ -1,0 +1,159 @@
+#include "base/file.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <random>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/shape.h"
+#include "base/text.h"
+
+namespace ingot {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail_on_file(std::string_view action, const std::string& path, int number = errno) {
+  const char* remedy = "check the path and its permissions";
+  if (number == ENOSPC || number == EDQUOT || number == EFBIG) remedy = "free some space or write elsewhere";
+  if (number == EISDIR) remedy = "name a file, not a folder";
+  throw Error(Code::io, fmt::format("cannot {} it: {}", action, std::generic_category().message(number)),
+              "file " + quote(path), remedy);
+}
+
+Descriptor open_to_read(const std::string& path) {
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) fail_on_file("read", path);
+  return file;
+}
+
+Bytes read_range(const Descriptor& file, const std::string& path, size_t offset, size_t size) {
+  constexpr size_t piece = size_t{32} << 20;
+  auto memory = allocate_host(size);
+  run_in_parallel(ceil_div(size, piece), [&](size_t job) {
+    const size_t end = std::min(size, (job + 1) * piece);
+    for (size_t done = job * piece; done < end;) {
+      const ssize_t got = pread(file.get(), static_cast<char*>(memory.get()) + done, end - done, offset + done);
+      if (got < 0 && errno != EINTR) fail_on_file("read", path);
+      if (got == 0) throw Error(Code::io, "it is shorter than expected", "file " + quote(path), "copy it again");
+      done += std::max<ssize_t>(got, 0);
+    }
+  });
+  return {std::move(memory), size};
+}
+
+Bytes read_stream(const Descriptor& file, const std::string& path) {
+  std::string content;
+  char piece[16384];
+  for (;;) {
+    const ssize_t got = read(file.get(), piece, sizeof(piece));
+    if (got == 0) return Bytes::copy_of(content);
+    if (got < 0 && errno != EINTR) fail_on_file("read", path);
+    content.append(piece, std::max<ssize_t>(got, 0));
+  }
+}
+
+std::string draft_name(const std::string& path) {
+  return fs::path(path).replace_filename(fmt::format(".ingot-{:08x}.part", std::random_device()()));
+}
+
+std::string descriptor_path(const Descriptor& file) {
+  return fmt::format("/proc/self/fd/{}", file.get());
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+Bytes read_file(const std::string& path) {
+  const Descriptor file = open_to_read(path);
+  struct stat status{};
+  if (fstat(file.get(), &status) != 0) fail_on_file("read", path);
+  const bool has_size = S_ISREG(status.st_mode) && status.st_size > 0;
+  return has_size ? read_range(file, path, 0, status.st_size) : read_stream(file, path);
+}
+
+Bytes read_file(const std::string& path, size_t offset, size_t size) {
+  return read_range(open_to_read(path), path, offset, size);
+}
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
+  struct stat status{};
+  in_place_ = stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
+  if (in_place_) {
+    draft_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!draft_) fail_on_file("write", path_);
+    return;
+  }
+  // A draft with no name leaves nothing behind, even after SIGKILL.
+  draft_ = Descriptor(open(fs::path(path_).replace_filename(".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+  if (draft_ && access(descriptor_path(draft_).c_str(), F_OK) == 0) return;
+  draft_path_ = draft_name(path_);
+  draft_ = Descriptor(open(draft_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
+  if (!draft_) fail_on_file("write", path_);
+}
+
+AtomicFile::~AtomicFile() {
+  if (!draft_path_.empty()) unlink(draft_path_.c_str());
+}
+
+void AtomicFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(draft_.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_on_file("write", path_);
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+void AtomicFile::commit() {
+  if (in_place_) return;
+  if (fdatasync(draft_.get()) != 0) fail_on_file("write", path_);
+  if (draft_path_.empty()) {
+    std::string name = draft_name(path_);
+    if (linkat(AT_FDCWD, descriptor_path(draft_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+      fail_on_file("write", path_);
+    }
+    draft_path_ = std::move(name);
+  }
+  if (rename(draft_path_.c_str(), path_.c_str()) != 0) fail_on_file("write", path_);
+  draft_path_.clear();
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.write(bytes);
+  file.commit();
+}
+
+std::string cache_folder() {
+  fs::path root = environment("XDG_CACHE_HOME");
+  if (!root.is_absolute()) root = fs::path(environment("HOME")) / ".cache";
+  if (!root.is_absolute()) return {};
+  const fs::path folder = root / "ingot";
+  std::error_code ignored;
+  fs::create_directories(folder, ignored);
+  return access(folder.c_str(), W_OK) == 0 ? folder.string() : std::string();
+}
+
+std::string own_folder() {
+  static const char anchor = 0;
+  Dl_info info{};
+  void* extra = nullptr;
+  dladdr1(&anchor, &info, &extra, RTLD_DL_LINKMAP);
+  const auto* object = static_cast<const link_map*>(extra);
+  const bool is_library = object != nullptr && object->l_name[0] != '\0';
+  std::error_code ignored;
+  return fs::canonical(is_library ? object->l_name : "/proc/self/exe", ignored).parent_path();
+}
+
+}  // namespace ingot

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "graph/builder.h"
+
+// What the larger kinds mean, in terms of the generated ones. Statistics of 16-bit floats are taken in float32.
+
+namespace ingot {
+
+Value decompose(Builder& builder, const op::Softmax& softmax, Value x);
+Value decompose(Builder& builder, const op::Normalize& normalize, Value x);
+Value decompose(Builder& builder, const Activation& activation, Value x);
+/// Into MatMuls and generated kinds.
+Value decompose(Builder& builder, const op::Attention& attention, const Values& inputs);
+
+}  // namespace ingot

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "graph/graph.h"
+
+// Questions that passes and fusion ask about values.
+
+namespace ingot {
+
+/// The one value that all elements have, for a constant of one element or a movement of it.
+std::optional<Scalar> uniform_value(Value value);
+
+/// For a Reindex that only reorders axes: the order, as `Builder::transpose` takes it.
+std::optional<Axes> as_transpose(Value value);
+/// Whether `value` is a Reindex that keeps every element at its offset.
+bool is_reshape(Value value);
+/// Whether `value` is a Reindex that only repeats its input along some axes, and perhaps adds axes.
+bool is_broadcast(Value value);
+
+Axes inverse_order(const Axes& order);
+
+}  // namespace ingot

@@ -1,0 +1,205 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "expr/dims.h"
+#include "graph/function.h"
+
+namespace ingot {
+
+class Graph;
+using Axes = std::vector<int>;
+
+struct Activation {
+  enum class Kind { none, relu, leaky_relu, clip, sigmoid, tanh, silu, hard_swish, gelu, gelu_tanh };
+
+  Kind kind = Kind::none;
+  float alpha = 0;  ///< The slope of leaky_relu; the lower bound of clip.
+  float beta = 0;   ///< The upper bound of clip.
+
+  bool operator==(const Activation&) const = default;
+};
+
+/// What a MatMul or Conv does to each sum before storing it. The bias and the residual follow the two operands,
+/// and have their type.
+struct Epilogue {
+  enum class Residual { none, before_activation, after_activation };
+
+  bool has_bias = false;  ///< A vector along the result's last axis, added first.
+  Activation activation = {};
+  Residual residual = Residual::none;  ///< A tensor of the result's shape.
+
+  static constexpr int bias_input = 2;
+  int residual_input() const { return has_bias ? 3 : 2; }
+  bool has_residual() const { return residual != Residual::none; }
+
+  bool operator==(const Epilogue&) const = default;
+};
+
+/// The kinds of node. In their expressions, index k is the position along the result's axis k.
+namespace op {
+
+struct Input {
+  std::string name;
+  bool operator==(const Input&) const = default;
+};
+
+struct Constant {
+  Tensor value;
+  /// Small tensors are compared by content, large ones by address.
+  bool operator==(const Constant& other) const;
+};
+
+/// Each element is `value` at its position: ranges, and sizes as data.
+struct Iota {
+  Expr value;
+  bool operator==(const Iota&) const = default;
+};
+
+/// A scalar function of inputs that all have the result's shape. Broadcasting is a Reindex.
+struct Map {
+  Function function = Function::add;
+  bool operator==(const Map&) const = default;
+};
+
+/// All movement: each element is `input[source]` where every guard is at least 0, and `fill` elsewhere.
+/// Where the guards hold, `source` lies within the input. Pooling is a Reindex into windows, then a Reduce.
+struct Reindex {
+  Position source;
+  std::vector<Expr> guards = {};
+  Scalar fill = {};
+  bool operator==(const Reindex&) const = default;
+};
+
+struct Concat {
+  int axis = 0;
+  bool operator==(const Concat&) const = default;
+};
+
+/// (data, subscripts...): each element is `data[source]`, in which datum j is subscript tensor j at the same position.
+/// Subscripts are int64 and have the result's shape. One outside [0, its datum's extent) fails the run.
+struct Gather {
+  Position source;
+  bool operator==(const Gather&) const = default;
+};
+
+/// The sorted `axes` stay, with size 1. 16-bit floats accumulate in float32.
+struct Reduce {
+  Reduction reduction = Reduction::sum;
+  Axes axes;
+  bool operator==(const Reduce&) const = default;
+};
+
+/// (a [..., M, K], b): b is [K, N], or [..., K, N] with a's leading sizes.
+struct MatMul {
+  Epilogue epilogue = {};
+  bool operator==(const MatMul&) const = default;
+};
+
+/// Channels last: (x [N, space..., C], weights [O, window..., C / groups]) gives [N, space..., O].
+/// Tap k joins output p to input p * stride + k * dilation - pad_begin. When transposed, input and output trade
+/// places in that formula, and the output has (in - 1) * stride + (window - 1) * dilation + 1 - pads elements.
+/// Only a transposed Conv may have negative pads.
+struct Conv {
+  Shape strides;
+  Shape dilations;
+  Dims pads_begin;
+  Dims pads_end;
+  int64_t groups = 1;
+  bool transposed = false;
+  Epilogue epilogue = {};
+  bool operator==(const Conv&) const = default;
+};
+
+/// (q [B, H, S, D], k [B, G, T, D], v [B, G, T, E], bias) gives softmax(scale * q k' + bias) v, [B, H, S, E].
+/// Head h uses key head h / (H / G). The bias is [P, H, S, T], of q's type or float32; P divides B, and batch b reads
+/// b mod P. A row whose scores are all -inf gives zeros.
+struct Attention {
+  float scale = 1;
+  bool has_bias = false;
+  bool causal = false;  ///< Query s sees keys 0 to s.
+  bool operator==(const Attention&) const = default;
+};
+
+/// Composite; see decompose.h.
+struct Softmax {
+  int axis = 0;
+  bool operator==(const Softmax&) const = default;
+};
+
+/// Composite: x / sqrt(mean(x * x) + epsilon) over the sorted `axes`, after subtracting the mean if `centered`.
+struct Normalize {
+  Axes axes;
+  float epsilon = 0;
+  bool centered = true;
+  bool operator==(const Normalize&) const = default;
+};
+
+/// (data, updates, subscripts...): a copy of data in which each update goes to `target`, in row-major order.
+/// Indices range over the updates; subscripts are as in Gather.
+struct Scatter {
+  Position target;
+  std::optional<Reduction> combine = {};  ///< Unset: the update replaces the element.
+  bool operator==(const Scatter&) const = default;
+};
+
+/// The running reduction along an axis.
+struct Scan {
+  Reduction reduction = Reduction::sum;
+  int axis = 0;
+  bool exclusive = false;
+  bool reverse = false;
+  bool operator==(const Scan&) const = default;
+};
+
+/// The first k along an axis in sorted order, and their int64 positions. Ties keep their order; NaN is largest.
+struct TopK {
+  Expr k;
+  int axis = 0;
+  bool largest = true;
+  bool operator==(const TopK&) const = default;
+};
+
+/// The core of non-maximum suppression. (boxes [G, N, 4] as float32 y0 x0 y1 x1 with y0 <= y1 and x0 <= x1,
+/// eligible [G, N], overlap limit, most to keep as int64) gives kept [G, N]. In each group, in order, an eligible box
+/// is kept unless its intersection over union with a kept one exceeds the limit.
+struct Suppress {
+  bool operator==(const Suppress&) const = default;
+};
+
+/// Defines one size as the value of an int64 scalar, for shapes that depend on data. It has no outputs.
+struct ReadSize {
+  bool operator==(const ReadSize&) const = default;
+};
+
+/// (boolean scalar, arguments...). Both branches take the arguments, and see the enclosing graph's sizes.
+/// Where their results' shapes differ or are their own business, the node defines a size for that dimension.
+struct If {
+  std::shared_ptr<const Graph> then_branch;
+  std::shared_ptr<const Graph> else_branch;
+  bool operator==(const If&) const = default;
+};
+
+/// (most trips as int64, boolean, carried..., invariant...) gives (carried..., stacked...).
+/// The body maps (trip, boolean, carried..., invariant...) to (boolean, carried..., one slice of each stacked).
+/// A body input's dimension that is a size unknown to the enclosing graph is bound anew on each trip.
+struct Loop {
+  std::shared_ptr<const Graph> body;
+  int carried = 0;
+  bool operator==(const Loop&) const = default;
+};
+
+}  // namespace op
+
+using Op = std::variant<op::Input, op::Constant, op::Iota, op::Map, op::Reindex, op::Concat, op::Gather, op::Reduce,
+                        op::MatMul, op::Conv, op::Attention, op::Softmax, op::Normalize, op::Scatter, op::Scan,
+                        op::TopK, op::Suppress, op::ReadSize, op::If, op::Loop>;
+
+/// "matmul", or a Map's function.
+std::string_view name_of(const Op& op);
+std::string_view name_of(Activation::Kind kind);
+
+}  // namespace ingot

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <ingot/options.h>
+
+#include "base/reporter.h"
+#include "graph/graph.h"
+
+namespace ingot::passes {
+
+struct Options {
+  Device::Kind device = Device::Kind::cpu;
+  Precision precision = Precision::fp32;
+  Reporter reporter = {};
+};
+
+/// Runs every pass, on subgraphs too, and verifies the graph after each. Inputs and outputs keep their types.
+/// Softmax and Normalize stay whole, for fusion to expand.
+Graph optimize(Graph graph, const Options& options);
+
+}  // namespace ingot::passes

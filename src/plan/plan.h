@@ -1,0 +1,113 @@
+#pragma once
+
+#include <ingot/options.h>
+
+#include "base/bytes.h"
+#include "expr/sizes.h"
+#include "graph/graph.h"
+#include "kernel/kernel.h"
+
+namespace ingot {
+
+/// What a compiler must know of a device. A plan fits wherever the target is equal.
+struct Target {
+  Device::Kind kind = Device::Kind::cpu;
+  std::string name = {};       ///< "NVIDIA H100 80GB HBM3", or the CPU's instruction set.
+  std::string libraries = {};  ///< Those that were found, with their versions.
+  int architecture = 0;        ///< 90 for sm_90.
+  int multiprocessors = 0;
+  int shared_bytes = 0;  ///< The most shared memory that one block can have.
+
+  bool operator==(const Target&) const = default;
+};
+
+/// Dense memory for one tensor. Several steps may each write a part.
+struct Buffer {
+  enum class Role { input, output, constant, temporary };
+
+  Role role = Role::temporary;
+  Type type;
+  std::string name = {};  ///< Of an input or an output.
+  Tensor constant = {};
+};
+
+/// A step's window on a buffer. Strides and the offset count elements, and are never negative.
+struct View {
+  int buffer = 0;
+  DataType element = DataType::float32;
+  Dims shape;
+  Dims strides;
+  Expr offset = 0;
+  bool is_constant = false;  ///< Whether the buffer is.
+
+  bool operator==(const View&) const = default;
+};
+
+struct Program;
+
+/// `op::If` and `op::Loop`, with their graphs lowered.
+struct Branch {
+  std::shared_ptr<Program> then_program;
+  std::shared_ptr<Program> else_program;
+};
+
+struct Repeat {
+  std::shared_ptr<Program> body;
+  int carried = 0;
+};
+
+/// What a step does. Operands are as in ops.h, in dense views of whole buffers, except:
+///
+/// - Kernel: its offsets count from the start of each view.
+/// - MatMul: float32 or 16-bit floats. a [B, M, K] and b [B, K, N] each have stride 1 along one of their last two axes,
+///   and may have stride 0 along B. The result [B, M, N] and the residual have stride 1 along N.
+/// - Conv: float32 or 16-bit floats. x, the result and the residual may each be a range of channels of a wider tensor.
+/// - Attention: float32 or 16-bit floats. q, k, v and the result have any strides, but 1 along their last axis.
+///   The bias has any strides, 0 included.
+///
+/// A stride along an axis of size 1 means nothing. No output overlaps an input. ReadSize, Branch and Repeat are run by
+/// the runtime, and the rest by the back end.
+using Work = std::variant<kernel::Kernel, op::MatMul, op::Conv, op::Attention, op::Scatter, op::Scan, op::TopK,
+                          op::Suppress, op::ReadSize, Branch, Repeat>;
+
+/// One way to run a step. It is chosen at the typical sizes, and must work at all.
+struct Tactic {
+  std::string name;           ///< Stable and readable: "cudnn/eng12".
+  std::string settings = {};  ///< Opaque bytes for the back end, such as a library's algorithm.
+
+  bool operator==(const Tactic&) const = default;
+};
+
+struct Step {
+  Work work;
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+  std::vector<Expr> defines = {};
+  Origin origin = {};
+  Tactic tactic = {};
+  Bytes code = {};  ///< What the back end compiled for the tactic.
+};
+
+/// A graph as steps. Each input and output has a buffer of its own, and no step writes an input.
+struct Program {
+  std::vector<Buffer> buffers;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+  std::vector<Step> steps;
+  std::vector<Check> checks;
+};
+
+/// What a back end needs to know about a step's build.
+struct StepOptions {
+  Sizes typical_sizes = {};
+  bool allow_tf32 = false;
+  size_t workspace_limit = size_t{1} << 30;
+};
+
+struct Plan {
+  Target target;
+  StepOptions options;
+  Program main;
+};
+
+}  // namespace ingot
