@@ -33,6 +33,10 @@ struct TensorMap {
   Shape box;
   Shape steps;  ///< Between the elements of a box, along each axis.
   int swizzle_bytes = 0;
+  /// If not empty, the map is in im2col mode and `box` is {channels, pixels}. One number a spatial axis: how far the
+  /// first position of a window lies from the image's first pixel, and the last position from its last pixel.
+  Shape lower_corner = {};
+  Shape upper_corner = {};
 };
 
 using Argument = std::variant<Address, Integer, FaultSlot, TensorMap>;
