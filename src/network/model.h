@@ -48,6 +48,7 @@ struct Node {
   std::map<std::string, Attribute> attributes = {};
   std::string name = {};
   std::string domain = {};
+  std::string overload = {};  ///< Tells apart functions of one name.
 };
 
 struct Graph {
@@ -69,6 +70,7 @@ struct Function {
   std::map<std::string, std::optional<Attribute>> attributes;  ///< With their defaults.
   std::vector<Node> nodes;
   Opsets opsets;
+  std::string overload = {};
 };
 
 struct Model {

@@ -18,6 +18,9 @@ using ExternalReader = std::function<Bytes(const ExternalData&)>;
 /// Stores a tensor elsewhere and says where, or returns nothing to leave it in the model.
 using ExternalWriter = std::function<std::optional<ExternalData>(const Tensor&)>;
 
+/// Subgraphs may nest this deep.
+constexpr int max_nesting = 32;
+
 /// The result shares nothing with `bytes`. Without a reader, external data is an error.
 Model read_model(std::string_view bytes, const ExternalReader& read_external = {});
 /// External data comes from the model's folder.
