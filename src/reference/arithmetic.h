@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "graph/ops.h"
+
+// What the scalar functions mean.
+
+namespace ingot::reference {
+
+/// A function of floats, but select and the conversions. A comparison gives 0 or 1, and a unary function ignores `b`.
+double apply_to_reals(Function function, double a, double b = 0);
+
+/// The same for integers and booleans of `type`. The result is not yet wrapped to the type's width.
+int64_t apply_to_integers(Function function, int64_t a, int64_t b, DataType type);
+
+/// One step of a reduction over elements of `type`. Floats stay in double.
+Scalar combine(Reduction reduction, Scalar total, Scalar element, DataType type);
+
+double activate(const Activation& activation, double x);
+
+/// The bias and the residual count only if the epilogue has them.
+double apply_epilogue(const Epilogue& epilogue, double sum, double bias, double residual);
+
+/// Elements of `tensor` from `first` on, as doubles; and the reverse.
+void load_reals(const Tensor& tensor, int64_t first, std::span<double> reals);
+void store_reals(Tensor& tensor, int64_t first, std::span<const double> reals);
+
+}  // namespace ingot::reference

@@ -1,0 +1,66 @@
+// Iota and Map.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/bytes.h"
+#include "base/data_type.h"
+#include "reference/arithmetic.h"
+#include "reference/kinds.h"
+
+namespace ingot::reference {
+namespace {
+
+/// Weights are folded here, so floats go a block at a time and without a `Scalar` each.
+void map_reals(Function function, std::span<const Tensor> inputs, Tensor& result) {
+  constexpr int64_t block = 1024;
+  std::array<double, block> first = {};
+  std::array<double, block> second = {};
+  const int64_t total = result.element_count();
+  for (int64_t start = 0; start < total; start += block) {
+    const size_t count = std::min(block, total - start);
+    load_reals(inputs[0], start, {first.data(), count});
+    if (inputs.size() > 1) load_reals(inputs[1], start, {second.data(), count});
+    if (function != Function::cast) {
+      for (size_t at = 0; at < count; ++at) first[at] = apply_to_reals(function, first[at], second[at]);
+    }
+    store_reals(result, start, {first.data(), count});
+  }
+}
+
+void map_scalars(Function function, std::span<const Tensor> inputs, Tensor& result) {
+  std::vector<Scalar> arguments(inputs.size());
+  const int64_t total = result.element_count();
+  for (int64_t at = 0; at < total; ++at) {
+    for (size_t input = 0; input < inputs.size(); ++input) arguments[input] = element_at(inputs[input], at);
+    set_element(result, at, apply(function, arguments, inputs.back().type(), result.type()));
+  }
+}
+
+}  // namespace
+
+Tensor compute(const op::Iota& iota, const Call& call) {
+  Tensor result = call.new_result();
+  for_each_position(call.shape, [&](const Shape& position, int64_t offset) {
+    set_element(result, offset, ingot::evaluate(iota.value, call.sizes, position));
+  });
+  return result;
+}
+
+Tensor compute(const op::Map& map, const Call& call) {
+  if (map.function == Function::bitcast && call.element != DataType::boolean) {
+    return Bytes::of(call.inputs[0]).to_tensor(call.element, call.shape);
+  }
+  const DataType argument = call.inputs[0].type();
+  const bool is_exact_in_double = map.function == Function::cast && is_float(call.element) && size_of(argument) < 8;
+  Tensor result = call.new_result();
+  if (is_float(argument) || is_exact_in_double) {
+    map_reals(map.function, call.inputs, result);
+  } else {
+    map_scalars(map.function, call.inputs, result);
+  }
+  return result;
+}
+
+}  // namespace ingot::reference

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "reference/evaluate.h"
+
+// One function for each kind of node.
+
+namespace ingot::reference {
+
+/// A node's operands, and the type of its first result at these sizes.
+struct Call {
+  std::span<const Tensor> inputs;
+  const Sizes& sizes;
+  DataType element;
+  Shape shape;
+
+  /// Uninitialised.
+  Tensor new_result() const;
+};
+
+Tensor compute(const op::Iota& iota, const Call& call);
+Tensor compute(const op::Map& map, const Call& call);
+
+Tensor compute(const op::Reindex& reindex, const Call& call);
+Tensor compute(const op::Concat& concat, const Call& call);
+Tensor compute(const op::Gather& gather, const Call& call);
+Tensor compute(const op::Scatter& scatter, const Call& call);
+
+Tensor compute(const op::Reduce& reduce, const Call& call);
+Tensor compute(const op::Softmax& softmax, const Call& call);
+Tensor compute(const op::Normalize& normalize, const Call& call);
+Tensor compute(const op::Scan& scan, const Call& call);
+std::vector<Tensor> compute(const op::TopK& top_k, const Call& call);
+Tensor compute(const op::Suppress& suppress, const Call& call);
+
+Tensor compute(const op::MatMul& matmul, const Call& call);
+Tensor compute(const op::Conv& conv, const Call& call);
+Tensor compute(const op::Attention& attention, const Call& call);
+
+/// Calls `visit(position, offset)` for each element of `shape`, in row-major order.
+void for_each_position(const Shape& shape, const std::function<void(const Shape&, int64_t)>& visit);
+
+}  // namespace ingot::reference

@@ -1,0 +1,156 @@
+// MatMul, Conv and Attention.
+
+#include "reference/products.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/data_type.h"
+#include "base/shape.h"
+#include "reference/arithmetic.h"
+#include "reference/kinds.h"
+
+namespace ingot::reference {
+namespace {
+
+/// Floats are summed as `double`, and integers as `uint64_t`, which wraps.
+template <typename Number>
+std::vector<Number> numbers_of(const Tensor& tensor) {
+  std::vector<Number> numbers(tensor.element_count());
+  if constexpr (std::is_same_v<Number, double>) {
+    load_reals(tensor, 0, numbers);
+  } else {
+    for (size_t at = 0; at < numbers.size(); ++at) numbers[at] = element_at(tensor, at).integer();
+  }
+  return numbers;
+}
+
+template <typename Number>
+Tensor finish_sums(const std::vector<Number>& sums, const Epilogue& epilogue, const Call& call) {
+  Tensor result = call.new_result();
+  for (int64_t at = 0; at < std::ssize(sums); ++at) {
+    const Scalar bias = epilogue.has_bias ? element_at(call.inputs[Epilogue::bias_input], at % call.shape.back()) : 0;
+    const Scalar residual = epilogue.has_residual() ? element_at(call.inputs.back(), at) : 0;
+    if constexpr (std::is_same_v<Number, double>) {
+      set_element(result, at, apply_epilogue(epilogue, sums[at], bias.real(), residual.real()));
+    } else {
+      ensure(epilogue.activation.kind == Activation::Kind::none, "only floats have an activation");
+      set_element(result, at, sums[at] + bias.integer() + residual.integer());
+    }
+  }
+  return result;
+}
+
+template <typename Number>
+Tensor multiply(const op::MatMul& matmul, const Call& call) {
+  const auto a = numbers_of<Number>(call.inputs[0]);
+  const auto b = numbers_of<Number>(call.inputs[1]);
+  const int64_t m = call.shape[call.shape.size() - 2];
+  const int64_t n = call.shape.back();
+  const int64_t k = call.inputs[0].shape().back();
+  const bool shares_b = call.inputs[1].shape().size() == 2;
+  std::vector<Number> sums(element_count(call.shape));
+  for (int64_t row = 0; row * n < std::ssize(sums); ++row) {
+    const Number* matrix = b.data() + (shares_b ? 0 : row / m * k * n);
+    for (int64_t inner = 0; inner < k; ++inner) {
+      const Number factor = a[row * k + inner];
+      for (int64_t column = 0; column < n; ++column) sums[row * n + column] += factor * matrix[inner * n + column];
+    }
+  }
+  return finish_sums(sums, matmul.epilogue, call);
+}
+
+template <typename Number>
+Tensor convolve(const op::Conv& conv, const Call& call) {
+  const auto x = numbers_of<Number>(call.inputs[0]);
+  const auto weights = numbers_of<Number>(call.inputs[1]);
+  const Shape& x_shape = call.inputs[0].shape();
+  const Shape& weight_shape = call.inputs[1].shape();
+  const Shape window(weight_shape.begin() + 1, weight_shape.end() - 1);
+  const Shape pads = ingot::evaluate(conv.pads_begin, call.sizes);
+  const int64_t taps = element_count(window);
+  const int64_t filters = call.shape.back();
+  const int64_t depth = weight_shape.back();
+
+  std::vector<Number> sums(element_count(call.shape));
+  for_each_position({call.shape.begin(), call.shape.end() - 1}, [&](const Shape& output, int64_t pixel) {
+    for_each_position(window, [&](const Shape& tap, int64_t tap_offset) {
+      const std::optional<int64_t> source = pixel_under_tap(conv, pads, x_shape, output, tap);
+      if (!source) return;
+      for (int64_t filter = 0; filter < filters; ++filter) {
+        const Number* channels = x.data() + *source * x_shape.back() + filter / (filters / conv.groups) * depth;
+        const Number* factors = weights.data() + (filter * taps + tap_offset) * depth;
+        sums[pixel * filters + filter] += std::inner_product(channels, channels + depth, factors, Number{0});
+      }
+    });
+  });
+  return finish_sums(sums, conv.epilogue, call);
+}
+
+}  // namespace
+
+std::optional<int64_t> pixel_under_tap(const op::Conv& conv, const Shape& pads_begin, const Shape& input,
+                                       const Shape& output, const Shape& tap) {
+  int64_t pixel = output[0];
+  for (size_t axis = 0; axis < tap.size(); ++axis) {
+    const int64_t shift = tap[axis] * conv.dilations[axis] - pads_begin[axis];
+    const int64_t stride = conv.strides[axis];
+    if (conv.transposed && (output[axis + 1] - shift) % stride != 0) return std::nullopt;
+    const int64_t at = conv.transposed ? (output[axis + 1] - shift) / stride : output[axis + 1] * stride + shift;
+    if (at < 0 || at >= input[axis + 1]) return std::nullopt;
+    pixel = pixel * input[axis + 1] + at;
+  }
+  return pixel;
+}
+
+void weigh_scores(std::span<double> scores) {
+  constexpr double masked = -std::numeric_limits<double>::infinity();
+  double peak = masked;
+  for (const double score : scores) peak = apply_to_reals(Function::max, peak, score);
+  for (double& score : scores) score = peak == masked ? 0 : std::exp(score - peak);
+  const double total = std::accumulate(scores.begin(), scores.end(), 0.0);
+  for (double& score : scores) score = total == 0 ? 0 : score / total;
+}
+
+Tensor compute(const op::MatMul& matmul, const Call& call) {
+  return is_float(call.element) ? multiply<double>(matmul, call) : multiply<uint64_t>(matmul, call);
+}
+
+Tensor compute(const op::Conv& conv, const Call& call) {
+  return is_float(call.element) ? convolve<double>(conv, call) : convolve<uint64_t>(conv, call);
+}
+
+Tensor compute(const op::Attention& attention, const Call& call) {
+  const auto q = numbers_of<double>(call.inputs[0]);
+  const auto k = numbers_of<double>(call.inputs[1]);
+  const auto v = numbers_of<double>(call.inputs[2]);
+  const int64_t heads = call.shape[1];
+  const int64_t key_heads = call.inputs[1].shape()[1];
+  const int64_t keys = call.inputs[1].shape()[2];
+  const int64_t depth = call.inputs[1].shape()[3];
+  const int64_t width = call.shape[3];
+
+  Tensor result = call.new_result();
+  for_each_position({call.shape.begin(), call.shape.end() - 1}, [&](const Shape& query, int64_t row) {
+    const int64_t first_key = (query[0] * key_heads + query[1] / (heads / key_heads)) * keys;
+    std::vector<double> scores(attention.causal ? std::min(keys, query[2] + 1) : keys);
+    for (int64_t key = 0; key < std::ssize(scores); ++key) {
+      const double* q_row = q.data() + row * depth;
+      scores[key] =
+          attention.scale * std::inner_product(q_row, q_row + depth, k.data() + (first_key + key) * depth, 0.0);
+      if (!attention.has_bias) continue;
+      const Tensor& bias = call.inputs[3];
+      scores[key] += element_at(bias, (row * keys + key) % bias.element_count()).real();
+    }
+    weigh_scores(scores);
+    std::vector<double> sums(width);
+    for (int64_t key = 0; key < std::ssize(scores); ++key) {
+      for (int64_t at = 0; at < width; ++at) sums[at] += scores[key] * v[(first_key + key) * width + at];
+    }
+    store_reals(result, row * width, sums);
+  });
+  return result;
+}
+
+}  // namespace ingot::reference
