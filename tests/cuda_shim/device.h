@@ -16,9 +16,14 @@ struct alignas(64) TensorMap {
   unsigned shape[5];
   unsigned box[5];
   unsigned steps[5];
-  int rank;
-  int swizzle_bytes;
+  short lower_corner[3];
+  short upper_corner[3];
+  unsigned char rank;
+  unsigned char swizzle_bytes;
+  bool is_im2col;
 };
+
+static_assert(sizeof(TensorMap) == 128);
 
 /// The running thread, and what it can ask of the scheduler.
 struct Runtime {

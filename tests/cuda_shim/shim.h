@@ -16,7 +16,8 @@ Target cuda_target(int architecture = 90);
 /// They share one translation unit, so a source may not define macros for its headers.
 class HostRecipes {
  public:
-  explicit HostRecipes(std::vector<cuda::Recipe> recipes);
+  /// Of a kernel that `KernelWriter` wrote both ways, only the 32-bit one is compiled and run, or only the other.
+  explicit HostRecipes(std::vector<cuda::Recipe> recipes, bool prefers_wide = false);
 
   /// Runs the recipe with that number, and returns the fault code: 1 after a bad subscript, else 0.
   /// `buffers` is indexed by `View::buffer`; those of the step's outputs must exist, and are updated.

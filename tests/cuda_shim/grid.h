@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+
+#include "cuda_shim/device.h"
+
+namespace ingot::test {
+
+struct GridLaunch {
+  std::array<int64_t, 3> blocks = {1, 1, 1};
+  int threads = 1;
+  int64_t shared_bytes = 0;
+  int cluster = 1;
+  void* const* arguments = nullptr;
+  std::function<void()> on_await = {};  ///< Called when the first thread awaits the previous kernel.
+  int64_t first_block = 0;              ///< Blocks before this one along x are left out, to sample a huge grid.
+};
+
+/// What kernels call; its address goes into each compiled module.
+const shim::Runtime& kernel_runtime();
+
+/// Runs the clusters of a grid one after another. Each warp runs as far ahead as it can, and warps and blocks come in
+/// varying order, so that a missing barrier shows. Throws if the kernel fails. Callers on several threads take turns.
+void run_grid(const shim::Entry& entry, const GridLaunch& launch);
+
+}  // namespace ingot::test
