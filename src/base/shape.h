@@ -18,6 +18,10 @@ size_t byte_count(DataType type, const Shape& shape);
 Shape dense_strides(const Shape& shape);
 /// Steps `position` through `shape` in row-major order. Returns false after the last one.
 bool advance(std::span<int64_t> position, const Shape& shape);
+/// Keeps `std::advance` from being chosen for a vector.
+inline bool advance(Shape& position, const Shape& shape) {
+  return advance(std::span<int64_t>(position), shape);
+}
 
 /// "1x3x224x224", or "scalar".
 std::string shape_text(const Shape& shape);

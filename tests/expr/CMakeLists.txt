@@ -1,0 +1,1 @@
+ingot_test(expr ingot_expr)
