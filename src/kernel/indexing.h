@@ -1,0 +1,29 @@
+#pragma once
+
+#include "kernel/kernel.h"
+
+// Questions about index expressions, and ways to make them plainer.
+
+namespace ingot::kernel {
+
+/// The number of atoms in `e`, counting those within others.
+int weight_of(const Expr& e);
+bool uses_data(const Expr& e);
+
+/// Whether different values of the indices along `axes` are seen to give different positions.
+bool is_injective(const Position& position, const std::vector<int>& axes);
+
+/// One axis as two, of which the second has the extent `inner`.
+struct Split {
+  int axis = 0;
+  Expr inner;
+};
+
+/// The splits that might take a division out of `e`.
+std::vector<Split> splits_for(const Expr& e, const Dims& extents);
+/// Applies a split to `extents`, and gives the old indices in terms of the new.
+Position split_axis(Dims& extents, const Split& split);
+/// Splits axes wherever that takes divisions out of the kernel, so that more of its accesses are plain strides.
+Kernel split_axes(Kernel kernel);
+
+}  // namespace ingot::kernel
