@@ -4,6 +4,8 @@
 
 #include <string>
 
+#include "backends/cuda/driver/shared_library.h"
+
 namespace ingot::cuda {
 
 // cuda.h renames many of these to their current versions, here and wherever the table is used.
@@ -56,9 +58,7 @@ namespace ingot::cuda {
 
 /// Every driver call goes through this table, so Ingot links with no NVIDIA library and tests can bring a fake.
 struct Driver {
-#define INGOT_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
-  INGOT_DRIVER_FUNCTIONS(INGOT_DECLARE)
-#undef INGOT_DECLARE
+  INGOT_DRIVER_FUNCTIONS(INGOT_DECLARE_FUNCTION)
 
   std::string path;
   int version = 0;  ///< 13000 for CUDA 13.0.

@@ -2,12 +2,12 @@
 
 #include <string>
 
+#include "backends/cuda/driver/shared_library.h"
 #include "base/bytes.h"
 
 namespace ingot::cuda {
 
 /// NVRTC's version and path. Throws `device_unavailable` if there is none.
-struct LibraryInfo;
 const LibraryInfo& nvrtc_info();
 
 /// Compiles `source`, which may include the embedded headers, to a cubin; 90 means sm_90a.

@@ -1,0 +1,90 @@
+#include "backends/cuda/device/gpu.h"
+
+#include "base/error.h"
+#include "base/hash.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int oldest_architecture = 75;
+
+CUdevice find_device(int ordinal) {
+  const int count = gpu_count();
+  if (ordinal < 0 || ordinal >= count) {
+    fail(Code::device_unavailable, Remedy{"see `ingot doctor` for the devices"}, "there is no cuda:{}: {} visible",
+         ordinal, count == 1 ? "1 GPU is" : fmt::format("{} GPUs are", count));
+  }
+  CUdevice device = 0;
+  check(driver().cuDeviceGet(&device, ordinal), "find the GPU");
+  return device;
+}
+
+int attribute_of(CUdevice device, CUdevice_attribute attribute) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, attribute, device), "read the GPU's properties");
+  return value;
+}
+
+}  // namespace
+
+int gpu_count() {
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "count the GPUs");
+  return count;
+}
+
+Target describe_gpu(int ordinal) {
+  const CUdevice device = find_device(ordinal);
+  char name[256] = {};
+  check(driver().cuDeviceGetName(name, sizeof(name) - 1, device), "read the GPU's name");
+  Target target = {
+      .kind = Device::Kind::cuda,
+      .name = name,
+      .architecture = attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+                      attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .multiprocessors = attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .shared_bytes = attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+  };
+  if (target.architecture < oldest_architecture) {
+    fail(Code::device_unavailable, Remedy{"use a Turing or later GPU, or the CPU"}, "{} is sm_{}, and Ingot needs sm_{}",
+         target.name, target.architecture, oldest_architecture);
+  }
+  return target;
+}
+
+size_t gpu_memory_bytes(int ordinal) {
+  size_t bytes = 0;
+  check(driver().cuDeviceTotalMem(&bytes, find_device(ordinal)), "read the GPU's memory size");
+  return bytes;
+}
+
+Gpu& Gpu::open(int ordinal) {
+  static auto* const mutex = new std::mutex;
+  static auto* const opened = new std::map<int, std::unique_ptr<Gpu>>;
+  const std::lock_guard lock(*mutex);
+  std::unique_ptr<Gpu>& gpu = (*opened)[ordinal];
+  if (!gpu) gpu.reset(new Gpu(ordinal));
+  return *gpu;
+}
+
+Gpu::Gpu(int ordinal) : ordinal_(ordinal), hardware_(describe_gpu(ordinal)) {
+  const CUdevice device = find_device(ordinal);
+  cache_bytes_ = attribute_of(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+  check(driver().cuDevicePrimaryCtxRetain(&context_, device), "start the GPU");
+}
+
+std::shared_ptr<const Owned<CUmodule>> Gpu::load_module(const Bytes& cubin) {
+  const std::string key = digest(cubin.text());
+  const ContextScope scope(context_);
+  const std::lock_guard lock(modules_mutex_);
+  if (auto loaded = modules_[key].lock()) return loaded;
+  std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });
+  CUmodule module = nullptr;
+  // A copy, because the driver reads a cubin as an ELF file that is aligned in memory.
+  check(driver().cuModuleLoadData(&module, Bytes::copy_of(cubin.text()).data()), "load a kernel");
+  auto loaded = std::make_shared<const Owned<CUmodule>>(Owned<CUmodule>(context_, module, driver().cuModuleUnload));
+  modules_[key] = loaded;
+  return loaded;
+}
+
+}  // namespace ingot::cuda

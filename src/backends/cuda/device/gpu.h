@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "backends/cuda/driver/resources.h"
+#include "plan/plan.h"
+
+namespace ingot::cuda {
+
+/// One GPU and its primary context, which the host's own CUDA calls share. Created once, and never destroyed.
+class Gpu {
+ public:
+  /// Throws `device_unavailable` if there is no such GPU, or it is too old.
+  static Gpu& open(int ordinal);
+
+  int ordinal() const { return ordinal_; }
+  CUcontext context() const { return context_; }
+  /// Without the libraries.
+  const Target& hardware() const { return hardware_; }
+  size_t cache_bytes() const { return cache_bytes_; }
+
+  /// Equal cubins share a module while anyone holds it.
+  std::shared_ptr<const Owned<CUmodule>> load_module(const Bytes& cubin);
+
+ private:
+  explicit Gpu(int ordinal);
+
+  int ordinal_;
+  Target hardware_;
+  size_t cache_bytes_ = 0;
+  CUcontext context_ = nullptr;
+  std::mutex modules_mutex_;
+  std::map<std::string, std::weak_ptr<const Owned<CUmodule>>> modules_;
+};
+
+int gpu_count();
+/// Reads a GPU's properties without starting a context on it. Throws as `Gpu::open` does.
+Target describe_gpu(int ordinal);
+size_t gpu_memory_bytes(int ordinal);
+
+}  // namespace ingot::cuda

@@ -1,0 +1,197 @@
+#include "backends/cuda/device/recipe_routine.h"
+
+#include <cstring>
+
+#include "backends/cuda/device/stream_queue.h"
+#include "base/error.h"
+#include "base/overloaded.h"
+
+namespace ingot::cuda {
+namespace {
+
+/// An `Address` at known sizes.
+struct Place {
+  Address::Of of = Address::Of::input;
+  int operand = 0;
+  int64_t byte_offset = 0;
+
+  Place(const Address& address, const Sizes& sizes)
+      : of(address.of), operand(address.operand), byte_offset(evaluate(address.byte_offset, sizes)) {}
+
+  CUdeviceptr in(const Operands& operands) const {
+    if (of == Address::Of::workspace) return device_address(operands.workspace) + byte_offset;
+    return device_address(of == Address::Of::input ? operands.inputs[operand] : operands.outputs[operand]) + byte_offset;
+  }
+};
+
+/// A `TensorMap` at known sizes.
+class TensorMapLayout {
+ public:
+  TensorMapLayout(const TensorMap& map, const Sizes& sizes)
+      : place_(map.address, sizes),
+        box_(map.box.begin(), map.box.end()),
+        steps_(map.steps.begin(), map.steps.end()),
+        swizzle_(map.swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                 : map.swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                 : map.swizzle_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+                                           : CU_TENSOR_MAP_SWIZZLE_NONE) {
+    for (const int64_t size : evaluate(map.shape, sizes)) shape_.push_back(size);
+    for (const int64_t stride : evaluate(map.byte_strides, sizes)) byte_strides_.push_back(stride);
+    steps_.resize(shape_.size(), 1);
+  }
+
+  void encode(CUtensorMap& descriptor, const Operands& operands) const {
+    check(driver().cuTensorMapEncodeTiled(&descriptor, CU_TENSOR_MAP_DATA_TYPE_UINT16, shape_.size(),
+                                          reinterpret_cast<void*>(place_.in(operands)), shape_.data(),
+                                          byte_strides_.data(), box_.data(), steps_.data(),
+                                          CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                                          CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+          "describe a tensor to the copy engine");
+  }
+
+ private:
+  Place place_;
+  std::vector<cuuint64_t> shape_;
+  std::vector<cuuint64_t> byte_strides_;
+  std::vector<cuuint32_t> box_;
+  std::vector<cuuint32_t> steps_;
+  CUtensorMapSwizzle swizzle_;
+};
+
+struct FaultCode {};
+
+/// One kernel parameter: where its value comes from, and room for that value.
+struct Parameter {
+  std::variant<int64_t, Place, FaultCode, TensorMapLayout> source;
+  CUtensorMap value = {};  // The largest kind. Narrow integers read its low bytes.
+
+  void update(const Operands& operands) {
+    const auto hold = [&](int64_t word) { std::memcpy(&value, &word, sizeof(word)); };
+    std::visit(Overloaded{hold, [&](const Place& place) { hold(static_cast<int64_t>(place.in(operands))); },
+                          [&](FaultCode) { hold(operands.fault_code); },
+                          [&](const TensorMapLayout& layout) { layout.encode(value, operands); }},
+               source);
+  }
+};
+
+int64_t checked_integer(const Integer& integer, const Sizes& sizes) {
+  const int64_t value = evaluate(integer.value, sizes);
+  if (!integer.is_wide && value != static_cast<int32_t>(value)) {
+    fail(Code::invalid_argument, Remedy{"use smaller shapes"}, "the size {} is too large for this step's tactic", value);
+  }
+  return value;
+}
+
+/// A `KernelCall` at known sizes.
+class PreparedCall {
+ public:
+  PreparedCall(const StreamQueue& queue, CUfunction function, const KernelCall& call, const Sizes& sizes)
+      : function_(function) {
+    const auto extent = [&](const Expr& e) { return static_cast<unsigned>(checked_integer({e}, sizes)); };
+    config_.gridDimX = extent(call.grid[0]);
+    config_.gridDimY = extent(call.grid[1]);
+    config_.gridDimZ = extent(call.grid[2]);
+    config_.blockDimX = call.threads;
+    config_.blockDimY = config_.blockDimZ = 1;
+    config_.sharedMemBytes = extent(call.shared_bytes);
+
+    if (queue.gpu().hardware().architecture >= 90) {
+      add_attribute(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION).programmaticStreamSerializationAllowed = 1;
+    }
+    if (call.cluster > 1) {
+      add_attribute(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {static_cast<unsigned>(call.cluster), 1, 1};
+    }
+    for (const Argument& argument : call.arguments) {
+      std::visit(Overloaded{[&](const Address& address) { parameters_.push_back({Place(address, sizes)}); },
+                            [&](const Integer& integer) { parameters_.push_back({checked_integer(integer, sizes)}); },
+                            [&](const TensorMap& map) { parameters_.push_back({TensorMapLayout(map, sizes)}); },
+                            [&](FaultSlot) {
+                              parameters_.push_back({static_cast<int64_t>(queue.fault_address())});
+                              parameters_.push_back({FaultCode{}});
+                            }},
+                 argument);
+    }
+    values_.resize(parameters_.size());
+  }
+
+  void launch(CUstream stream, const Operands& operands) {
+    if (config_.gridDimX == 0 || config_.gridDimY == 0 || config_.gridDimZ == 0) return;
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      parameters_[i].update(operands);
+      values_[i] = &parameters_[i].value;
+    }
+    config_.hStream = stream;
+    config_.attrs = attributes_.data();
+    config_.numAttrs = attributes_.size();
+    check(driver().cuLaunchKernelEx(&config_, function_, values_.data(), nullptr), "launch a kernel");
+  }
+
+ private:
+  CUlaunchAttributeValue& add_attribute(CUlaunchAttributeID id) {
+    attributes_.emplace_back().id = id;
+    return attributes_.back().value;
+  }
+
+  CUfunction function_;
+  CUlaunchConfig config_ = {};
+  std::vector<CUlaunchAttribute> attributes_;
+  std::vector<Parameter> parameters_;
+  std::vector<void*> values_;
+};
+
+class RecipeLaunch final : public Launch {
+ public:
+  RecipeLaunch(const StreamQueue& queue, std::vector<PreparedCall> calls, size_t workspace_bytes)
+      : queue_(queue), calls_(std::move(calls)), workspace_bytes_(workspace_bytes) {}
+
+  size_t workspace_bytes() const override { return workspace_bytes_; }
+  void run(const Operands& operands) override {
+    for (PreparedCall& call : calls_) call.launch(queue_.stream(), operands);
+  }
+
+ private:
+  const StreamQueue& queue_;
+  std::vector<PreparedCall> calls_;
+  size_t workspace_bytes_;
+};
+
+class RecipeRoutine final : public Routine {
+ public:
+  RecipeRoutine(Gpu& gpu, Recipe recipe, const Bytes& cubin)
+      : calls_(std::move(recipe.calls)), workspace_bytes_(recipe.workspace_bytes), module_(gpu.load_module(cubin)) {
+    const ContextScope scope(gpu.context());
+    for (const KernelCall& call : calls_) {
+      CUfunction& function = functions_.emplace_back();
+      check(driver().cuModuleGetFunction(&function, module_->get(), call.entry.c_str()), "find a kernel");
+      const int64_t shared = std::min<int64_t>(call.shared_bytes.range().max, gpu.hardware().shared_bytes);
+      if (shared > shared_bytes_without_asking) {
+        check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                          static_cast<int>(shared)),
+              "reserve shared memory");
+      }
+    }
+  }
+
+  std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
+    const auto& stream_queue = static_cast<const StreamQueue&>(queue);
+    std::vector<PreparedCall> calls;
+    for (size_t i = 0; i < calls_.size(); ++i) calls.emplace_back(stream_queue, functions_[i], calls_[i], sizes);
+    return std::make_unique<RecipeLaunch>(stream_queue, std::move(calls), evaluate(workspace_bytes_, sizes));
+  }
+
+ private:
+  static constexpr int64_t shared_bytes_without_asking = 32 << 10;  // 48 KiB, less room for static arrays.
+
+  std::vector<KernelCall> calls_;
+  Expr workspace_bytes_;
+  std::shared_ptr<const Owned<CUmodule>> module_;
+  std::vector<CUfunction> functions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> load_recipe(Gpu& gpu, Recipe recipe, const Bytes& cubin) {
+  return std::make_unique<RecipeRoutine>(gpu, std::move(recipe), cubin);
+}
+
+}  // namespace ingot::cuda

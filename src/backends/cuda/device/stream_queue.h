@@ -1,0 +1,49 @@
+#pragma once
+
+#include "backends/cuda/device/gpu.h"
+#include "plan/backend.h"
+
+namespace ingot::cuda {
+
+/// A context's queue: the caller's stream or its own, with an event that orders one run after the last.
+class StreamQueue final : public Queue {
+ public:
+  /// The GPU's context must be current.
+  explicit StreamQueue(Gpu& gpu);
+  ~StreamQueue() override;
+
+  void enter(std::optional<void*> stream) override;
+  void leave() noexcept override;
+  void copy(void* to, const void* from, size_t bytes, Direction direction) override;
+  std::unique_ptr<Recording> record(const std::function<void()>& launches) override;
+  int32_t wait() override;
+  double time_ms(const std::function<void()>& work) override;
+
+  Gpu& gpu() const { return gpu_; }
+  /// Where work goes just now.
+  CUstream stream() const { return stream_; }
+  /// The device's address for the word in which kernels report a bad subscript.
+  CUdeviceptr fault_address() const { return fault_address_; }
+
+  /// A library's handle that lives as long as this queue, made by `create` on first use.
+  void* library_handle(const std::function<std::shared_ptr<void>()>& create);
+
+ private:
+  void refuse_while_capturing() const;
+
+  Gpu& gpu_;
+  Owned<CUstream> own_stream_;
+  Owned<CUevent> last_work_;
+  Owned<CUevent> timer_start_;
+  Owned<CUevent> timer_end_;
+  Owned<void*> fault_word_;
+  CUdeviceptr fault_address_ = 0;
+  std::shared_ptr<void> library_handle_;
+
+  std::optional<ContextScope> scope_;
+  CUstream stream_ = nullptr;
+  bool caller_is_capturing_ = false;
+  bool has_pending_work_ = false;  // `last_work_` may not have happened yet.
+};
+
+}  // namespace ingot::cuda

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "backends/cuda/driver/driver.h"
+
+namespace ingot::cuda {
+
+/// Makes a context current, and frees this thread from the limits of other threads' graph captures, until the end of
+/// the scope. The host's own context and capture mode are then back.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context);
+  /// For destructors: if the context cannot be entered, `entered` says so.
+  ContextScope(CUcontext context, std::nothrow_t) noexcept;
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+  bool entered() const { return result_ == CUDA_SUCCESS; }
+
+ private:
+  CUresult result_;
+  CUstreamCaptureMode host_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  bool swapped_mode_ = false;
+};
+
+/// Owns a driver object, and releases it in its context from any thread. A failed release is ignored.
+template <typename Handle>
+class Owned {
+ public:
+  using Release = CUresult (*)(Handle);
+
+  Owned() = default;
+  Owned(CUcontext context, Handle handle, Release release) : context_(context), handle_(handle), release_(release) {}
+  Owned(Owned&& other) noexcept { *this = std::move(other); }
+  Owned& operator=(Owned&& other) noexcept {
+    std::swap(context_, other.context_);
+    std::swap(handle_, other.handle_);
+    std::swap(release_, other.release_);
+    return *this;
+  }
+  ~Owned() {
+    if (!handle_) return;
+    const ContextScope scope(context_, std::nothrow);
+    if (scope.entered()) release_(handle_);
+  }
+
+  Handle get() const { return handle_; }
+
+ private:
+  CUcontext context_ = nullptr;
+  Handle handle_ = {};
+  Release release_ = nullptr;
+};
+
+// These need `context` to be current.
+
+/// It never synchronises with the legacy stream.
+Owned<CUstream> create_stream(CUcontext context);
+Owned<CUevent> create_event(CUcontext context, unsigned flags);
+std::shared_ptr<void> allocate_device(CUcontext context, size_t bytes);
+
+inline CUdeviceptr device_address(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+}  // namespace ingot::cuda

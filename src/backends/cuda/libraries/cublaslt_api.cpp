@@ -1,0 +1,44 @@
+#include "backends/cuda/libraries/cublaslt_api.h"
+
+#include "base/error.h"
+
+namespace ingot::cuda {
+namespace {
+
+CublasLt open_cublaslt() {
+  refuse_if_disabled("cublaslt");
+  const SharedLibrary library(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR),
+                              wheel_remedy(CUBLAS_VER_MAJOR == 12 ? "nvidia-cublas-cu12" : "nvidia-cublas"));
+  CublasLt table;
+  INGOT_CUBLASLT_FUNCTIONS(INGOT_BIND_FUNCTION)
+  const size_t version = table.cublasLtGetVersion();
+  table.info = {fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100), library.path()};
+  return table;
+}
+
+}  // namespace
+
+const CublasLt& cublaslt() {
+  static const CublasLt* const table = new CublasLt(open_cublaslt());
+  return *table;
+}
+
+cublasLtHandle_t cublaslt_handle(const Gpu& gpu) {
+  static auto* const mutex = new std::mutex;
+  static auto* const handles = new std::map<int, cublasLtHandle_t>;
+  const std::lock_guard lock(*mutex);
+  cublasLtHandle_t& handle = (*handles)[gpu.ordinal()];
+  if (handle == nullptr) check(cublaslt().cublasLtCreate(&handle), "start");
+  return handle;
+}
+
+void check(cublasStatus_t status, const char* action) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  const Code code = status == CUBLAS_STATUS_ALLOC_FAILED    ? Code::out_of_memory
+                    : status == CUBLAS_STATUS_NOT_SUPPORTED ? Code::unsupported
+                                                            : Code::device_failure;
+  fail(code, Remedy{"build with --exclude-tactic 'cublaslt/*' to do without it"}, "cuBLASLt cannot {}: {}", action,
+       cublaslt().cublasLtGetStatusName(status));
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,140 @@
+#include "backends/cuda/libraries/cudnn_api.h"
+
+#include <list>
+
+#include "base/error.h"
+
+namespace ingot::cuda {
+namespace {
+
+Cudnn open_cudnn() {
+  refuse_if_disabled("cudnn");
+  const SharedLibrary library("libcudnn.so.9", wheel_remedy(fmt::format("nvidia-cudnn-cu{}", CUDA_VERSION / 1000)));
+  Cudnn table;
+  INGOT_CUDNN_FUNCTIONS(INGOT_BIND_FUNCTION)
+  const size_t version = table.cudnnGetVersion();
+  table.info = {fmt::format("{}.{}.{}", version / 10000, version / 100 % 100, version % 100), library.path()};
+  return table;
+}
+
+class HandlePool {
+ public:
+  std::shared_ptr<void> lend(int ordinal) {
+    Slot& slot = take(ordinal);
+    return {slot.handle, [this, &slot](void*) {
+              const std::lock_guard lock(mutex_);
+              slot.in_use = false;
+            }};
+  }
+
+ private:
+  struct Slot {
+    int ordinal;
+    cudnnHandle_t handle;
+    bool in_use;
+  };
+
+  Slot& take(int ordinal) {
+    // Held while creating too: cuDNN wants its first handle to be made alone.
+    const std::lock_guard lock(mutex_);
+    for (Slot& slot : slots_) {
+      if (slot.ordinal == ordinal && !std::exchange(slot.in_use, true)) return slot;
+    }
+    cudnnHandle_t handle = nullptr;
+    check(cudnn().cudnnCreate(&handle), "start");
+    return slots_.emplace_back(Slot{ordinal, handle, true});
+  }
+
+  std::mutex mutex_;
+  std::list<Slot> slots_;
+};
+
+}  // namespace
+
+const Cudnn& cudnn() {
+  static const Cudnn* const table = new Cudnn(open_cudnn());
+  return *table;
+}
+
+cudnnHandle_t cudnn_handle(StreamQueue& queue) {
+  static auto* const pool = new HandlePool;
+  auto* handle = static_cast<cudnnHandle_t>(queue.library_handle([&] { return pool->lend(queue.gpu().ordinal()); }));
+  check(cudnn().cudnnSetStream(handle, queue.stream()), "use the stream");
+  return handle;
+}
+
+void check(cudnnStatus_t status, const char* action) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  const int category = status / 1000 * 1000;
+  Code code = Code::device_failure;
+  if (category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM) code = Code::unsupported;
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+      status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
+    code = Code::out_of_memory;
+  }
+  fail(code, Remedy{"build with --exclude-tactic 'cudnn/*' to do without it"}, "cuDNN cannot {}: {}", action,
+       cudnn().cudnnGetErrorString(status));
+}
+
+struct CudnnDescriptor::State {
+  State() = default;
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    if (descriptor != nullptr) cudnn().cudnnBackendDestroyDescriptor(descriptor);
+  }
+
+  cudnnBackendDescriptor_t descriptor = nullptr;
+  std::vector<CudnnDescriptor> parts;
+};
+
+CudnnDescriptor::CudnnDescriptor(cudnnBackendDescriptorType_t type) : state_(std::make_shared<State>()) {
+  check(cudnn().cudnnBackendCreateDescriptor(type, &state_->descriptor), "create a descriptor");
+}
+
+cudnnBackendDescriptor_t CudnnDescriptor::get() const {
+  return state_->descriptor;
+}
+
+CudnnDescriptor& CudnnDescriptor::set_array(Name name, Kind kind, size_t count, const void* values) {
+  check(cudnn().cudnnBackendSetAttribute(get(), name, kind, static_cast<int64_t>(count), values), "set an attribute");
+  return *this;
+}
+
+CudnnDescriptor& CudnnDescriptor::set(Name name, const Shape& values) {
+  return set_array(name, CUDNN_TYPE_INT64, values.size(), values.data());
+}
+
+CudnnDescriptor& CudnnDescriptor::set(Name name, const CudnnDescriptor& part) {
+  return set(name, std::vector{part});
+}
+
+CudnnDescriptor& CudnnDescriptor::set(Name name, const std::vector<CudnnDescriptor>& parts) {
+  if (parts.empty()) return *this;
+  std::vector<cudnnBackendDescriptor_t> handles;
+  for (const CudnnDescriptor& part : parts) handles.push_back(state_->parts.emplace_back(part).get());
+  return set_array(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles.size(), static_cast<const void*>(handles.data()));
+}
+
+CudnnDescriptor CudnnDescriptor::finalize() const {
+  check(cudnn().cudnnBackendFinalize(get()), "plan this convolution");
+  return *this;
+}
+
+size_t CudnnDescriptor::read(Name name, Kind kind, size_t most, void* values) const {
+  int64_t count = 0;
+  check(cudnn().cudnnBackendGetAttribute(get(), name, kind, static_cast<int64_t>(most), &count, values),
+        "read an attribute");
+  return std::min<size_t>(count, most);
+}
+
+std::vector<CudnnDescriptor> CudnnDescriptor::get_parts(Name name, cudnnBackendDescriptorType_t type, size_t most) const {
+  std::vector<CudnnDescriptor> parts;
+  std::vector<cudnnBackendDescriptor_t> handles;
+  while (parts.size() < most) handles.push_back(parts.emplace_back(type).get());
+  const size_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void*>(handles.data()));
+  parts.erase(parts.begin() + count, parts.end());
+  return parts;
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "backends/cuda/libraries/cudnn_api.h"
+
+namespace ingot::cuda {
+
+/// A tensor's id in the graph: an input's place among the step's inputs, or this for the result.
+constexpr int64_t cudnn_result_id = 8;
+
+/// Whether cuDNN has precompiled engines that take the whole epilogue.
+bool cudnn_can_fuse(const Epilogue& epilogue);
+
+/// The operation graph of a Conv step at known sizes, with its whole epilogue or with none of it.
+CudnnDescriptor convolution_graph(cudnnHandle_t handle, const Step& step, const Sizes& sizes, bool with_epilogue);
+
+}  // namespace ingot::cuda

@@ -1,0 +1,221 @@
+// cuDNN's tactics: an engine with its knobs, which takes the whole epilogue or leaves all of it to a kernel of ours.
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cuda/libraries/cudnn_convolution.h"
+#include "backends/cuda/libraries/library.h"
+#include "base/error.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr size_t engines_to_read = 48;
+constexpr size_t engines_to_time = 10;
+constexpr size_t most_notes_or_knobs = 64;
+
+struct EngineChoice {
+  bool fused = false;
+  std::optional<int64_t> engine = {};  ///< Unset: ask the heuristics.
+  std::map<int64_t, int64_t> knobs = {};
+
+  static EngineChoice from(const Tactic& tactic) {
+    std::vector<int64_t> words(tactic.settings.size() / sizeof(int64_t));
+    if (words.size() < 2) return {};
+    std::memcpy(words.data(), tactic.settings.data(), words.size() * sizeof(int64_t));
+    EngineChoice choice{words[0] != 0, words[1]};
+    for (size_t i = 2; i + 1 < words.size(); i += 2) choice.knobs[words[i]] = words[i + 1];
+    return choice;
+  }
+
+  Tactic to_tactic() const {
+    std::string name = fmt::format("cudnn/{}eng{}", fused ? "fused_" : "", *engine);
+    std::vector<int64_t> words = {int64_t{fused}, *engine};
+    for (const auto& [knob, value] : knobs) {
+      name += fmt::format("_k{}={}", knob, value);
+      words.insert(words.end(), {knob, value});
+    }
+    return {name, {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(int64_t)}};
+  }
+};
+
+/// A convolution's graph, and the ways to run it.
+class Planner {
+ public:
+  Planner(StreamQueue& queue, const Step& step, const StepOptions& options, const Sizes& sizes, bool fused)
+      : handle_(cudnn_handle(queue)),
+        graph_(convolution_graph(handle_, step, sizes, fused)),
+        fused_(fused),
+        is_float32_(step.inputs[0].element == DataType::float32),
+        options_(options) {}
+
+  /// What the heuristics offer that is accurate and repeatable, best guess first.
+  std::vector<EngineChoice> suggest(cudnnBackendHeurMode_t mode) const {
+    const CudnnDescriptor heuristics = CudnnDescriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+                                           .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_)
+                                           .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
+                                           .finalize();
+    std::vector<EngineChoice> choices;
+    for (const CudnnDescriptor& config :
+         heuristics.get_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, engines_to_read)) {
+      const CudnnDescriptor engine = config.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+      if (!is_acceptable(engine)) continue;
+      EngineChoice& choice = choices.emplace_back(EngineChoice{fused_, engine.get_integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)});
+      for (const CudnnDescriptor& knob : config.get_parts(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
+                                                          CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, most_notes_or_knobs)) {
+        const auto type = knob.get_array<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1);
+        choice.knobs[type.at(0)] = knob.get_integer(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
+      }
+    }
+    return choices;
+  }
+
+  /// Throws `unsupported` if the engine does not suit.
+  CudnnDescriptor plan(const EngineChoice& choice) const {
+    const CudnnDescriptor engine = CudnnDescriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR)
+                                       .set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph_)
+                                       .set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, *choice.engine)
+                                       .finalize();
+    std::vector<CudnnDescriptor> knobs;
+    for (const auto& [knob, value] : choice.knobs) {
+      knobs.push_back(CudnnDescriptor(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
+                          .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, static_cast<int32_t>(knob))
+                          .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value)
+                          .finalize());
+    }
+    const CudnnDescriptor config = CudnnDescriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)
+                                       .set(CUDNN_ATTR_ENGINECFG_ENGINE, engine)
+                                       .set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs)
+                                       .finalize();
+    CudnnDescriptor plan = CudnnDescriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+                               .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_)
+                               .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)
+                               .finalize();
+    if (static_cast<size_t>(plan.get_integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)) > options_.workspace_limit) {
+      fail(Code::unsupported, "cuDNN's engine {} needs more than the workspace limit", *choice.engine);
+    }
+    return plan;
+  }
+
+  /// The first suggestion that works at these sizes.
+  CudnnDescriptor plan_by_heuristics() const {
+    for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+      for (const EngineChoice& choice : suggest(mode)) {
+        try {
+          return plan(choice);
+        } catch (const Error& error) {
+          if (error.code() != Code::unsupported) throw;
+        }
+      }
+    }
+    fail(Code::unsupported, Remedy{"build with --exclude-tactic 'cudnn/*'"}, "cuDNN has no engine for these sizes");
+  }
+
+ private:
+  bool is_acceptable(const CudnnDescriptor& engine) const {
+    const auto behaviours = engine.get_array<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                                         CUDNN_TYPE_BEHAVIOR_NOTE, most_notes_or_knobs);
+    // Such an engine would compile again in every context, and for every new shape.
+    if (std::ranges::count(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0) return false;
+    const auto notes = engine.get_array<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                                                     CUDNN_TYPE_NUMERICAL_NOTE, most_notes_or_knobs);
+    return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
+      switch (note) {
+        case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !is_float32_ || options_.allow_tf32;
+        case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+        case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4: return is_float32_;
+        case CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP: return true;
+        default: return false;
+      }
+    });
+  }
+
+  cudnnHandle_t handle_;
+  CudnnDescriptor graph_;
+  bool fused_;
+  bool is_float32_;
+  const StepOptions& options_;
+};
+
+CudnnDescriptor make_plan(StreamQueue& queue, const Step& step, const StepOptions& options, const Sizes& sizes) {
+  const EngineChoice choice = EngineChoice::from(step.tactic);
+  const Planner planner(queue, step, options, sizes, choice.fused);
+  return choice.engine && is_at_typical_sizes(step, options, sizes) ? planner.plan(choice) : planner.plan_by_heuristics();
+}
+
+class CudnnLaunch final : public Launch {
+ public:
+  CudnnLaunch(StreamQueue& queue, const Step& step, const StepOptions& options, const Sizes& sizes)
+      : queue_(queue),
+        plan_(make_plan(queue, step, options, sizes)),
+        input_count_(EngineChoice::from(step.tactic).fused ? step.inputs.size() : 2) {}
+
+  size_t workspace_bytes() const override { return plan_.get_integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE); }
+
+  void run(const Operands& operands) override {
+    const int64_t ids[] = {cudnn_result_id, 0, 1, 2, 3};
+    const void* addresses[std::size(ids)] = {operands.outputs[0]};
+    std::copy_n(operands.inputs.begin(), input_count_, addresses + 1);
+    const CudnnDescriptor arguments =
+        CudnnDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+            .set_array(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, input_count_ + 1, ids)
+            .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, input_count_ + 1,
+                       static_cast<const void*>(addresses))
+            .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, operands.workspace)
+            .finalize();
+    check(cudnn().cudnnBackendExecute(cudnn_handle(queue_), plan_.get(), arguments.get()), "convolve");
+  }
+
+ private:
+  StreamQueue& queue_;
+  CudnnDescriptor plan_;
+  size_t input_count_;
+};
+
+/// What every version of cuDNN has an engine for.
+std::optional<Tactic> cudnn_default(const Step& step) {
+  const auto* conv = std::get_if<op::Conv>(&step.work);
+  if (conv == nullptr || conv->transposed || conv->strides.empty() || conv->strides.size() > 3) return std::nullopt;
+  const auto is_dense = [](const View& view) { return pixel_pitch(view) == view.shape.back(); };
+  const bool has_channels = step.inputs[0].shape.back().range().min > 0;
+  if (conv->pads_begin != conv->pads_end || !has_channels || !is_dense(step.inputs[0]) || !is_dense(step.outputs[0])) {
+    return std::nullopt;
+  }
+  return Tactic{"cudnn/heuristic"};
+}
+
+std::vector<Tactic> cudnn_candidates(StreamQueue& queue, const Step& step, const StepOptions& options) {
+  std::vector<Tactic> tactics;
+  for (const bool fused : {true, false}) {
+    if (fused && !cudnn_can_fuse(epilogue_of(step))) continue;
+    // An engine that needs a second kernel seldom beats one that does not.
+    const size_t most = tactics.empty() ? engines_to_time : tactics.size() + engines_to_time / 3;
+    try {
+      const Planner planner(queue, step, options, options.typical_sizes, fused);
+      for (const EngineChoice& choice : planner.suggest(CUDNN_HEUR_MODE_A)) {
+        Tactic tactic = choice.to_tactic();
+        if (tactics.size() < most && std::ranges::count(tactics, tactic) == 0) tactics.push_back(std::move(tactic));
+      }
+    } catch (const Error& error) {
+      if (error.code() != Code::unsupported) throw;
+    }
+  }
+  return tactics;
+}
+
+}  // namespace
+
+const Library cudnn_library = {
+    .name = "cudnn",
+    .title = "cuDNN",
+    .info = []() -> const LibraryInfo& { return cudnn().info; },
+    .default_tactic = cudnn_default,
+    .candidates = cudnn_candidates,
+    .remaining_epilogue =
+        [](const Step& step) { return EngineChoice::from(step.tactic).fused ? Epilogue{} : epilogue_of(step); },
+    .load = [](const Step& step, const StepOptions& options) -> std::unique_ptr<Routine> {
+      return std::make_unique<LibraryRoutine<CudnnLaunch>>(step, options);
+    },
+};
+
+}  // namespace ingot::cuda

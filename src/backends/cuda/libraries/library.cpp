@@ -1,0 +1,36 @@
+#include "backends/cuda/libraries/library.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/data_type.h"
+
+namespace ingot::cuda {
+
+const Epilogue& epilogue_of(const Step& step) {
+  if (const auto* conv = std::get_if<op::Conv>(&step.work)) return conv->epilogue;
+  return std::get<op::MatMul>(step.work).epilogue;
+}
+
+int64_t byte_alignment(const View& view, const Sizes& sizes) {
+  return std::gcd(evaluate(view.offset, sizes) * static_cast<int64_t>(size_of(view.element)), int64_t{16});
+}
+
+bool is_at_typical_sizes(const Step& step, const StepOptions& options, const Sizes& sizes) {
+  const auto same = [&](const Expr& e) {
+    return is_known(e, options.typical_sizes) && evaluate(e, options.typical_sizes) == evaluate(e, sizes);
+  };
+  const auto view_is_same = [&](const View& view) {
+    return same(view.offset) && std::ranges::all_of(view.shape, same) && std::ranges::all_of(view.strides, same);
+  };
+  return std::ranges::all_of(step.inputs, view_is_same) && std::ranges::all_of(step.outputs, view_is_same);
+}
+
+Expr pixel_pitch(const View& view) {
+  for (size_t axis = view.shape.size() - 1; axis-- > 0;) {
+    if (view.shape[axis] != 1) return view.strides[axis];
+  }
+  return view.shape.back();
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,66 @@
+// The entry point of libingot_cuda.so.
+
+#include "backends/cuda/driver/nvrtc.h"
+#include "backends/cuda/processor.h"
+#include "backends/cuda/tactics.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace ingot::cuda {
+namespace {
+
+Finding look_for(std::string name, const std::function<std::string()>& describe) {
+  try {
+    std::string detail = describe();
+    return {std::move(name), true, std::move(detail)};
+  } catch (const Error& error) {
+    return {std::move(name), false, error.cause(), error.remedy()};
+  }
+}
+
+Finding look_for_library(std::string name, const LibraryInfo& (*info)()) {
+  return look_for(std::move(name), [&] { return info().version + ", " + info().path; });
+}
+
+class CudaBackend final : public Backend {
+ public:
+  std::vector<Finding> diagnose() override {
+    int gpus = 0;
+    std::vector<Finding> findings = {look_for("NVIDIA driver", [&] {
+      gpus = gpu_count();
+      return fmt::format("CUDA {}.{}, {}", driver().version / 1000, driver().version % 1000 / 10, driver().path);
+    })};
+    for (int ordinal = 0; ordinal < gpus; ++ordinal) {
+      findings.push_back(look_for(to_string(Device::cuda(ordinal)), [&] {
+        const Target gpu = describe_gpu(ordinal);
+        return fmt::format("{}, sm_{}, {}", gpu.name, gpu.architecture, bytes_text(gpu_memory_bytes(ordinal)));
+      }));
+    }
+    findings.push_back(look_for_library("NVRTC", nvrtc_info));
+    for (const Library* library : optional_libraries()) findings.push_back(look_for_library(library->title, library->info));
+    return findings;
+  }
+
+  std::shared_ptr<Processor> open(int ordinal) override { return open_processor(ordinal); }
+
+  std::vector<Tactic> defaults(const Step& step, const StepOptions& options, const Target& target) override {
+    return default_tactics(step, options, target);
+  }
+
+  bool is_tunable(const Step& step) override {
+    return std::holds_alternative<op::MatMul>(step.work) || std::holds_alternative<op::Conv>(step.work) ||
+           std::holds_alternative<op::Attention>(step.work);
+  }
+
+  Bytes compile(const Step& step, const StepOptions& options, const Target& target) override {
+    return compile_tactic(step, options, target);
+  }
+};
+
+}  // namespace
+}  // namespace ingot::cuda
+
+ingot::Backend* ingot_backend() {
+  static auto* const backend = new ingot::cuda::CudaBackend;
+  return backend;
+}

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "plan/backend.h"
+
+namespace ingot::cuda {
+
+/// Throws `device_unavailable` without the driver, the GPU or NVRTC.
+std::shared_ptr<Processor> open_processor(int ordinal);
+
+}  // namespace ingot::cuda

@@ -1,0 +1,125 @@
+#include "backends/cuda/tactics.h"
+
+#include <algorithm>
+
+#include "backends/cuda/device/recipe_routine.h"
+#include "backends/cuda/driver/nvrtc.h"
+#include "backends/cuda/generate/generate.h"
+#include "backends/cuda/tensor_core/tensor_core.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace ingot::cuda {
+namespace {
+
+// Both in order of preference.
+constexpr const Library* libraries[] = {&cublaslt_library, &cudnn_library};
+constexpr const KernelFamily* families[] = {&attention_kernels, &gemm_kernels, &handwritten_kernels, &generated_kernels};
+
+bool suits(const Library& library, const Step& step, const Target& target) {
+  return target.libraries.find(library.title) != std::string::npos && library.default_tactic(step);
+}
+
+void add_own_tactics(std::vector<Tactic>& tactics, const Step& step, const StepOptions& options, const Target& target) {
+  for (const KernelFamily* family : families) {
+    for (std::string& name : family->tactics(step, options, target)) tactics.push_back({std::move(name)});
+  }
+}
+
+const Library* library_of(const Tactic& tactic) {
+  const auto* found = std::ranges::find_if(
+      libraries, [&](const Library* library) { return tactic.name.starts_with(std::string(library->name) + "/"); });
+  return found == std::end(libraries) ? nullptr : *found;
+}
+
+/// The kernels of ours that `step.tactic` runs: all of the step, or what a library leaves of the epilogue.
+std::optional<Recipe> recipe_of(const Step& step, const StepOptions& options, const Target& target) {
+  if (const Library* library = library_of(step.tactic)) {
+    const Epilogue rest = library->remaining_epilogue(step);
+    return rest == Epilogue{} ? std::nullopt : std::optional(epilogue_recipe(step, rest, options, target));
+  }
+  for (const KernelFamily* family : families) {
+    if (std::ranges::count(family->tactics(step, options, target), step.tactic.name) > 0) {
+      return family->recipe(step, options, target);
+    }
+  }
+  fail(Code::unsupported, Remedy{"build the engine again"}, "the tactic {} does not suit this step", quote(step.tactic.name));
+}
+
+/// A library's launch, then the rest of the epilogue in place.
+class FinishedLaunch final : public Launch {
+ public:
+  FinishedLaunch(std::unique_ptr<Launch> main, std::unique_ptr<Launch> finish)
+      : main_(std::move(main)), finish_(std::move(finish)) {}
+
+  size_t workspace_bytes() const override { return std::max(main_->workspace_bytes(), finish_->workspace_bytes()); }
+
+  void run(const Operands& operands) override {
+    main_->run(operands);
+    std::array<const void*, 5> inputs = {};  // Two operands, bias, residual and the result.
+    *std::ranges::copy(operands.inputs, inputs.begin()).out = operands.outputs[0];
+    Operands in_place = operands;
+    in_place.inputs = std::span(inputs).first(operands.inputs.size() + 1);
+    finish_->run(in_place);
+  }
+
+ private:
+  std::unique_ptr<Launch> main_;
+  std::unique_ptr<Launch> finish_;
+};
+
+class FinishedRoutine final : public Routine {
+ public:
+  FinishedRoutine(std::unique_ptr<Routine> main, std::unique_ptr<Routine> finish)
+      : main_(std::move(main)), finish_(std::move(finish)) {}
+
+  std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
+    return std::make_unique<FinishedLaunch>(main_->prepare(queue, sizes), finish_->prepare(queue, sizes));
+  }
+
+ private:
+  std::unique_ptr<Routine> main_;
+  std::unique_ptr<Routine> finish_;
+};
+
+}  // namespace
+
+std::span<const Library* const> optional_libraries() {
+  return libraries;
+}
+
+std::vector<Tactic> default_tactics(const Step& step, const StepOptions& options, const Target& target) {
+  std::vector<Tactic> tactics;
+  for (const Library* library : libraries) {
+    if (suits(*library, step, target)) tactics.push_back(*library->default_tactic(step));
+  }
+  add_own_tactics(tactics, step, options, target);
+  return tactics;
+}
+
+std::vector<Tactic> candidate_tactics(StreamQueue& queue, const Step& step, const StepOptions& options,
+                                      const Target& target) {
+  std::vector<Tactic> tactics;
+  for (const Library* library : libraries) {
+    if (!suits(*library, step, target)) continue;
+    std::ranges::move(library->candidates(queue, step, options), std::back_inserter(tactics));
+  }
+  add_own_tactics(tactics, step, options, target);
+  return tactics;
+}
+
+Bytes compile_tactic(const Step& step, const StepOptions& options, const Target& target) {
+  const std::optional<Recipe> recipe = recipe_of(step, options, target);
+  return recipe ? compile_cubin(recipe->source, target.architecture) : Bytes();
+}
+
+std::unique_ptr<Routine> load_tactic(Gpu& gpu, const Step& step, const StepOptions& options, const Target& target) {
+  std::optional<Recipe> recipe = recipe_of(step, options, target);
+  std::unique_ptr<Routine> ours = recipe ? load_recipe(gpu, std::move(*recipe), step.code) : nullptr;
+  const Library* library = library_of(step.tactic);
+  if (library == nullptr) return ours;
+  std::unique_ptr<Routine> theirs = library->load(step, options);
+  return ours ? std::make_unique<FinishedRoutine>(std::move(theirs), std::move(ours)) : std::move(theirs);
+}
+
+}  // namespace ingot::cuda
