@@ -52,6 +52,9 @@ class Queue {
   virtual void copy(void* to, const void* from, size_t bytes, Direction direction) = 0;
   /// Records what `launches` runs, without running it. Null where this queue cannot record, or cannot just now.
   virtual std::unique_ptr<Recording> record(const std::function<void()>& launches) = 0;
+  /// Whether the caller is capturing this stream into a graph of their own. It then takes only plain launches and
+  /// copies within the device: no replay, no wait.
+  virtual bool is_captured() const { return false; }
   /// Waits for all work so far. Returns and clears the `fault_code` of a launch that met one, or 0.
   virtual int32_t wait() = 0;
   /// Runs `work`, waits, and returns the time that it took on the device.

@@ -1,5 +1,6 @@
 #include "backends/cuda/device/recipe_routine.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "backends/cuda/device/stream_queue.h"
@@ -20,7 +21,8 @@ struct Place {
 
   CUdeviceptr in(const Operands& operands) const {
     if (of == Address::Of::workspace) return device_address(operands.workspace) + byte_offset;
-    return device_address(of == Address::Of::input ? operands.inputs[operand] : operands.outputs[operand]) + byte_offset;
+    return device_address(of == Address::Of::input ? operands.inputs[operand] : operands.outputs[operand]) +
+           byte_offset;
   }
 };
 
@@ -31,6 +33,8 @@ class TensorMapLayout {
       : place_(map.address, sizes),
         box_(map.box.begin(), map.box.end()),
         steps_(map.steps.begin(), map.steps.end()),
+        lower_corner_(map.lower_corner.begin(), map.lower_corner.end()),
+        upper_corner_(map.upper_corner.begin(), map.upper_corner.end()),
         swizzle_(map.swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                  : map.swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                  : map.swizzle_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
@@ -41,12 +45,20 @@ class TensorMapLayout {
   }
 
   void encode(CUtensorMap& descriptor, const Operands& operands) const {
-    check(driver().cuTensorMapEncodeTiled(&descriptor, CU_TENSOR_MAP_DATA_TYPE_UINT16, shape_.size(),
-                                          reinterpret_cast<void*>(place_.in(operands)), shape_.data(),
-                                          byte_strides_.data(), box_.data(), steps_.data(),
-                                          CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                                          CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
-          "describe a tensor to the copy engine");
+    constexpr auto type = CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    constexpr auto interleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
+    constexpr auto promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+    constexpr auto zero_fill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
+    auto* address = reinterpret_cast<void*>(place_.in(operands));
+    const CUresult result =
+        lower_corner_.empty()
+            ? driver().cuTensorMapEncodeTiled(&descriptor, type, shape_.size(), address, shape_.data(),
+                                              byte_strides_.data(), box_.data(), steps_.data(), interleave, swizzle_,
+                                              promotion, zero_fill)
+            : driver().cuTensorMapEncodeIm2col(
+                  &descriptor, type, shape_.size(), address, shape_.data(), byte_strides_.data(), lower_corner_.data(),
+                  upper_corner_.data(), box_[0], box_[1], steps_.data(), interleave, swizzle_, promotion, zero_fill);
+    check(result, "describe a tensor to the copy engine");
   }
 
  private:
@@ -55,6 +67,8 @@ class TensorMapLayout {
   std::vector<cuuint64_t> byte_strides_;
   std::vector<cuuint32_t> box_;
   std::vector<cuuint32_t> steps_;
+  std::vector<int> lower_corner_;
+  std::vector<int> upper_corner_;
   CUtensorMapSwizzle swizzle_;
 };
 
@@ -77,7 +91,8 @@ struct Parameter {
 int64_t checked_integer(const Integer& integer, const Sizes& sizes) {
   const int64_t value = evaluate(integer.value, sizes);
   if (!integer.is_wide && value != static_cast<int32_t>(value)) {
-    fail(Code::invalid_argument, Remedy{"use smaller shapes"}, "the size {} is too large for this step's tactic", value);
+    fail(Code::invalid_argument, Remedy{"use smaller shapes"}, "the size {} is too large for this step's tactic",
+         value);
   }
   return value;
 }
@@ -115,7 +130,6 @@ class PreparedCall {
   }
 
   void launch(CUstream stream, const Operands& operands) {
-    if (config_.gridDimX == 0 || config_.gridDimY == 0 || config_.gridDimZ == 0) return;
     for (size_t i = 0; i < parameters_.size(); ++i) {
       parameters_[i].update(operands);
       values_[i] = &parameters_[i].value;
@@ -163,6 +177,12 @@ class RecipeRoutine final : public Routine {
     for (const KernelCall& call : calls_) {
       CUfunction& function = functions_.emplace_back();
       check(driver().cuModuleGetFunction(&function, module_->get(), call.entry.c_str()), "find a kernel");
+      if (gpu.hardware().architecture >= 90) {
+        // Kernels overlap on a multiprocessor only if they split its memory alike.
+        check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                                          CU_SHAREDMEM_CARVEOUT_MAX_SHARED),
+              "reserve shared memory");
+      }
       const int64_t shared = std::min<int64_t>(call.shared_bytes.range().max, gpu.hardware().shared_bytes);
       if (shared > shared_bytes_without_asking) {
         check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -175,7 +195,11 @@ class RecipeRoutine final : public Routine {
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
     const auto& stream_queue = static_cast<const StreamQueue&>(queue);
     std::vector<PreparedCall> calls;
-    for (size_t i = 0; i < calls_.size(); ++i) calls.emplace_back(stream_queue, functions_[i], calls_[i], sizes);
+    for (size_t i = 0; i < calls_.size(); ++i) {
+      const auto is_zero = [&](const Expr& blocks) { return evaluate(blocks, sizes) == 0; };
+      if (std::ranges::none_of(calls_[i].grid, is_zero))
+        calls.emplace_back(stream_queue, functions_[i], calls_[i], sizes);
+    }
     return std::make_unique<RecipeLaunch>(stream_queue, std::move(calls), evaluate(workspace_bytes_, sizes));
   }
 

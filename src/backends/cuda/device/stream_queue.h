@@ -16,6 +16,7 @@ class StreamQueue final : public Queue {
   void leave() noexcept override;
   void copy(void* to, const void* from, size_t bytes, Direction direction) override;
   std::unique_ptr<Recording> record(const std::function<void()>& launches) override;
+  bool is_captured() const override { return caller_is_capturing_; }
   int32_t wait() override;
   double time_ms(const std::function<void()>& work) override;
 

@@ -54,6 +54,7 @@ namespace ingot::cuda {
   X(cuModuleGetFunction)               \
   X(cuFuncSetAttribute)                \
   X(cuLaunchKernelEx)                  \
+  X(cuTensorMapEncodeIm2col)           \
   X(cuTensorMapEncodeTiled)
 
 /// Every driver call goes through this table, so Ingot links with no NVIDIA library and tests can bring a fake.

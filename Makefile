@@ -1,0 +1,80 @@
+# The everyday commands. Each installs what it needs; CMake does the building.
+
+BUILD ?= build
+# auto: a toolkit if there is one, else NVIDIA's wheels if there is a driver. Or: wheels, off.
+CUDA ?= auto
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+INGOT := $(abspath $(BUILD))/bin/ingot
+VENV := $(BUILD)/venv
+# One unit a folder parses the standard headers once, which makes a cold build several times faster.
+CONFIGURE = roots=$$(scripts/find-cuda $(CUDA) $(BUILD)) && cmake -S . -G Ninja --log-level=WARNING \
+	-DCMAKE_UNITY_BUILD=ON -DINGOT_CUDA_ROOTS="$$roots" $(CMAKE_FLAGS)
+CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+PYTEST = INGOT=$(INGOT) XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache $(VENV)/bin/pytest -q
+
+.PHONY: all demo test test-unit test-command test-sanitized test-full lint format configure-tests python-test python-full clean
+.NOTPARALLEL:
+
+all:
+	@scripts/install-packages build
+	@$(CONFIGURE) -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DINGOT_TESTS=OFF)
+	@cmake --build $(BUILD) --parallel $(JOBS) --target ingot_cli
+
+demo: all
+ifdef MODEL
+	$(INGOT) build "$(MODEL)" -o $(BUILD)/demo.ingot
+	$(INGOT) run $(BUILD)/demo.ingot $(if $(INPUT),--input "$(INPUT)",--random)
+else
+	$(INGOT) build examples/digits/digits.onnx -o $(BUILD)/demo.ingot
+	@echo "The sample is a drawing of a 7; the output is the probability of each digit."
+	$(INGOT) run $(BUILD)/demo.ingot --input examples/digits/seven.npy
+endif
+	$(INGOT) bench $(BUILD)/demo.ingot
+
+test: test-unit test-command test-sanitized
+
+configure-tests:
+	@scripts/install-packages build test
+	@$(CONFIGURE) -B $(BUILD) -DINGOT_TESTS=ON
+
+test-unit: configure-tests
+	cmake --build $(BUILD) --parallel $(JOBS)
+	$(CTEST) --test-dir $(BUILD)
+
+test-command: configure-tests python-test
+	cmake --build $(BUILD) --parallel $(JOBS)
+	$(PYTEST) tests --ignore tests/full
+
+test-sanitized: configure-tests
+	@$(CONFIGURE) -B $(BUILD)/sanitized -DINGOT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Sanitized
+	cmake --build $(BUILD)/sanitized --parallel $(JOBS)
+	$(CTEST) --test-dir $(BUILD)/sanitized --label-exclude unsanitized
+
+# Real models, which need PyTorch and downloads.
+test-full: configure-tests python-full
+	cmake --build $(BUILD) --parallel $(JOBS)
+	$(PYTEST) tests/full
+
+lint: configure-tests python-test
+	@scripts/install-packages lint
+	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy
+	cmake --build $(BUILD) --parallel $(JOBS)
+	run-clang-tidy-19 -quiet -j $(JOBS) -p $(BUILD) -extra-arg=-Wno-unknown-warning-option
+
+format: python-test
+	@scripts/install-packages lint
+	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 -i
+	$(VENV)/bin/ruff format .
+
+python-test python-full: python-%:
+	@scripts/install-packages python
+	@test -e $(VENV)/bin/pip || python3 -m venv $(VENV)
+	@$(VENV)/bin/pip install --quiet -r requirements/$*.txt
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,1 @@
+ingot_test(base ingot_base)

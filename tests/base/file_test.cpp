@@ -1,0 +1,46 @@
+#include "base/file.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "support/tensors.h"
+
+namespace ingot {
+namespace {
+
+class Files : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(mkdtemp(folder_.data()), nullptr); }
+  void TearDown() override {
+    unlink(path().c_str());
+    EXPECT_EQ(rmdir(folder_.c_str()), 0) << "a draft was left behind";
+  }
+  std::string path() const { return folder_ + "/file"; }
+
+ private:
+  std::string folder_ = testing::TempDir() + "ingot-XXXXXX";
+};
+
+TEST_F(Files, AnUnfinishedWriteKeepsTheOlderFile) {
+  write_file(path(), "older");
+  AtomicFile(path()).write("newer");
+  EXPECT_EQ(read_file(path()).text(), "older");
+  write_file(path(), "newer");
+  EXPECT_EQ(read_file(path(), 1, 3).text(), "ewe");
+}
+
+TEST_F(Files, ErrorsNameTheFileAndTheCause) {
+  EXPECT_TRUE(test::fails_with(Code::io, path() + "\": cannot read it: No such file", [&] { read_file(path()); }));
+  EXPECT_TRUE(test::fails_with(Code::io, "free some space", [] { write_file("/dev/full", "x"); }));
+}
+
+TEST(RunInParallel, RunsEachJobOnceAndRethrows) {
+  std::vector<int> runs(100);
+  run_in_parallel(100, [&](int64_t job) { ++runs[job]; });
+  EXPECT_EQ(runs, std::vector<int>(100, 1));
+  EXPECT_TRUE(test::fails_with(Code::io, "job", [] { run_in_parallel(9, [](int64_t) { fail(Code::io, "job"); }); }));
+}
+
+}  // namespace
+}  // namespace ingot
