@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/indexing.h"
 #include "graph/inspect.h"
 #include "kernel/cost.h"
 #include "kernel/indexing.h"
@@ -30,9 +31,7 @@ bool depends_on_data(const Element& element) {
 }
 
 int total_weight(const std::vector<Expr>& expressions) {
-  int weight = 0;
-  for (const Expr& e : expressions) weight += weight_of(e);
-  return weight;
+  return atom_count(expressions, max_index_weight);
 }
 
 void add_guard(std::vector<Expr>& guards, const Expr& guard) {
@@ -199,23 +198,15 @@ void Group::expand_concat(Element& element, int first, int last, Expr start) {
 void Group::expand_gather(Element& element) {
   const Values& inputs = element.value.node().inputs;
   Position source = element.value.as<op::Gather>()->source;
-  std::vector<std::optional<Expr>> extents(inputs.size() - 1);
-  for (const Expr& coordinate : source) {
-    for_each_variable(coordinate, [&](const Atom& atom) {
-      if (atom.kind == Atom::Kind::datum) extents[atom.id] = atom.right;
-    });
-  }
-
   std::vector<Expr> guards = element.guards;
-  Position data(extents.size());
-  for (size_t j = 0; j < extents.size(); ++j) {
-    if (!extents[j]) continue;
-    Element subscript = {inputs[j + 1], element.position, element.guards, Element::Kind::subscript};
-    subscript.extent = *extents[j];
-    subscript.arguments = {add({inputs[j + 1], element.position, element.guards})};
-    element.arguments.push_back(add(std::move(subscript)));
-    data[j] = Expr::datum(element.arguments.back(), *extents[j]);
-    add_guard(guards, *extents[j] - 1);  // A faulty subscript becomes 0, which an empty axis lacks too.
+  Position data;
+  for (int j = 1; j < inputs.size(); ++j) {
+    const Expr extent = datum_extent(source, j - 1);
+    const int value = add({inputs[j], element.position, element.guards});
+    element.arguments.push_back(
+        add({inputs[j], element.position, element.guards, Element::Kind::subscript, {}, extent, {value}}));
+    data.push_back(Expr::datum(element.arguments.back(), extent));
+    add_guard(guards, extent - 1);  // A faulty subscript becomes 0, which an empty axis lacks too.
   }
   for (Expr& coordinate : source) {
     coordinate = substitute(coordinate, [&](const Atom& atom) -> std::optional<Expr> {

@@ -61,12 +61,6 @@ std::optional<Kernel> with_a_useful_split(const Kernel& kernel) {
 
 }  // namespace
 
-int weight_of(const Expr& e) {
-  int weight = 0;
-  for_each_atom(e, [&](const Atom&) { ++weight; });
-  return weight;
-}
-
 bool uses_data(const Expr& e) {
   bool found = false;
   for_each_variable(e, [&](const Atom& atom) { found = found || atom.kind == Atom::Kind::datum; });

@@ -6,8 +6,6 @@
 
 namespace ingot::kernel {
 
-/// The number of atoms in `e`, counting those within others.
-int weight_of(const Expr& e);
 bool uses_data(const Expr& e);
 
 /// Whether different values of the indices along `axes` are seen to give different positions.

@@ -5,6 +5,7 @@
 #include "base/data_type.h"
 #include "base/overloaded.h"
 #include "graph/decompose.h"
+#include "graph/inspect.h"
 #include "graph/rewrite.h"
 #include "kernel/cost.h"
 #include "kernel/fuse.h"
@@ -120,6 +121,7 @@ class Lowerer {
     const auto* reindex = value.as<op::Reindex>();
     if (reindex == nullptr || !reindex->guards.empty()) return std::nullopt;
     const kernel::Place source = layouts_.of(value.input(0));
+    if (!layouts_.is_placed(value.input(0)) && is_reshape(value)) return {{source.owner, layouts_.of(value).offset}};
     return kernel::Place{source.owner, at_position(source.offset, reindex->source)};
   }
 

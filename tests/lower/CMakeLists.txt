@@ -1,0 +1,1 @@
+ingot_test(lower ingot_plan)
