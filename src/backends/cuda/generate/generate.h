@@ -13,4 +13,10 @@ extern const KernelFamily handwritten_kernels;
 /// Applies `rest` in place to the result of a MatMul or Conv step; see `epilogue_kernel`.
 Recipe epilogue_recipe(const Step& step, const Epilogue& rest, const StepOptions& options, const Target& target);
 
+/// The best guess for any kernel over the operands of `step`.
+Recipe kernel_recipe(const kernel::Kernel& kernel, const Step& step, const StepOptions& options, const Target& target);
+
+/// Passes `instead` wherever the recipe's calls have that operand.
+void redirect(Recipe& recipe, Address::Of of, int operand, const Address& instead);
+
 }  // namespace ingot::cuda

@@ -16,6 +16,14 @@ Expr as_expr(const std::shared_ptr<const Atom>& atom) {
   return Expr::sum(0, {{1, {atom}}});
 }
 
+bool varies_only_along(const Expr& e, int axis) {
+  bool holds = true;
+  for_each_variable(e, [&](const Atom& atom) {
+    if (atom.varies && (atom.kind != Atom::Kind::index || atom.id != axis)) holds = false;
+  });
+  return holds;
+}
+
 std::string integer_text(int64_t value) {
   if (value == std::numeric_limits<int64_t>::min()) return "i64(1ULL << 63)";
   return std::abs(value) <= std::numeric_limits<int32_t>::max() ? std::to_string(value) : fmt::format("{}LL", value);
@@ -37,6 +45,12 @@ std::string element_type(DataType type) {
 std::string register_type(DataType type) {
   if (is_half(type)) return "float";
   return type == DataType::boolean ? "bool" : element_type(type);
+}
+
+std::string reduction_type(Reduction reduction) {
+  std::string name(name_of(reduction));
+  name[0] = static_cast<char>(std::toupper(name[0]));
+  return name;
 }
 
 std::string literal_text(Scalar value, DataType type) {
@@ -94,8 +108,12 @@ std::string KernelWriter::print(const Expr& e) {
 }
 
 std::string KernelWriter::hoist(const Expr& e) {
-  name_divisions(e);
+  name_divisions(e, {});
   return print(e);
+}
+
+void KernelWriter::hoist_along(const Expr& e, int axis) {
+  name_divisions(e, axis);
 }
 
 void KernelWriter::reserve(const Expr& value) {
@@ -122,6 +140,7 @@ std::string KernelWriter::sum_text(const Expr& e) {
 
 std::string KernelWriter::atom_text(const AtomPointer& atom) {
   if (!atom->varies) return size_parameter(as_expr(atom));
+  if (atom->kind == Atom::Kind::index && index_names_.contains(atom->id)) return index_names_.at(atom->id);
   if (atom->is_variable()) return fmt::format("{}{}", atom->kind == Atom::Kind::index ? 'i' : 'd', atom->id);
   const Expr key = as_expr(atom);
   for (const auto& scope : scopes_) {
@@ -135,14 +154,15 @@ std::string KernelWriter::atom_text(const AtomPointer& atom) {
   return fmt::format("{}({}, {})", function, left, print(atom->right));
 }
 
-void KernelWriter::name_divisions(const Expr& e) {
+void KernelWriter::name_divisions(const Expr& e, std::optional<int> only_axis) {
   for (const Term& term : e.terms()) {
     for (const AtomPointer& atom : term.factors) {
       if (!atom->varies || atom->is_variable()) continue;
       const Expr key = as_expr(atom);
       if (std::ranges::any_of(scopes_, [&](const auto& scope) { return scope.contains(key); })) continue;
-      name_divisions(atom->left);
-      name_divisions(atom->right);
+      name_divisions(atom->left, only_axis);
+      name_divisions(atom->right, only_axis);
+      if (only_axis && !varies_only_along(key, *only_axis)) continue;
       const std::string name = fmt::format("t{}", next_name_++);
       line("const Index {} = {};", name, atom_text(atom));
       scopes_.back().emplace(key, name);

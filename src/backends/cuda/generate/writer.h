@@ -13,6 +13,8 @@ namespace ingot::cuda {
 std::string element_type(DataType type);
 /// The type of a register that holds such an element: "float".
 std::string register_type(DataType type);
+/// The reduction as functions.cuh names it: "Sum".
+std::string reduction_type(Reduction reduction);
 /// C++ for `value` in a register of that type.
 std::string literal_text(Scalar value, DataType type);
 
@@ -40,6 +42,10 @@ class KernelWriter {
   std::string print(const Expr& e);
   /// Like `print`, but first gives a name to each division in `e`, for use until the current block closes.
   std::string hoist(const Expr& e);
+  /// Gives those names alone, and only to divisions whose indices all have `axis`.
+  void hoist_along(const Expr& e, int axis);
+  /// Prints that index as `name` from now on.
+  void name_index(int axis, std::string name) { index_names_[axis] = std::move(name); }
   /// Widens `Index` where it could not hold `value`, for arithmetic that the body does by itself.
   void reserve(const Expr& value);
 
@@ -57,7 +63,7 @@ class KernelWriter {
   void add_line(const std::string& text);
   std::string sum_text(const Expr& e);
   std::string atom_text(const AtomPointer& atom);
-  void name_divisions(const Expr& e);
+  void name_divisions(const Expr& e, std::optional<int> only_axis);
   std::string size_parameter(const Expr& value);
   Expr magnitude(const Expr& e);
   Expr magnitude(const AtomPointer& atom);
@@ -66,6 +72,7 @@ class KernelWriter {
   std::string body_;
   std::vector<Parameter> parameters_;
   std::vector<Expr> sizes_;
+  std::map<int, std::string> index_names_;
   std::vector<std::map<Expr, std::string, FormLess>> scopes_ = {{}};  // The named divisions of each open block.
   int next_name_ = 0;
   std::set<Expr, FormLess> magnitudes_;  // Bounds, in the sizes alone, on all that `Index` must hold.

@@ -1,0 +1,78 @@
+#include "backends/cuda/generate/generate.h"
+
+#include <algorithm>
+
+#include "backends/cuda/generate/schedule.h"
+#include "base/error.h"
+#include "plan/plain_kernels.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr const char* plain_tactic = "ingot/plain";
+
+bool is_contraction(const Step& step) {
+  return std::holds_alternative<op::MatMul>(step.work) || std::holds_alternative<op::Conv>(step.work);
+}
+
+std::vector<Schedule> schedules_for(const Problem& problem) {
+  const bool folds = !of_kind<kernel::Fold>(problem, all_registers(problem)).empty();
+  if (folds || !problem.column_axes().empty()) return reduction_schedules(problem);
+  std::vector<Schedule> schedules = transpose_schedules(problem);
+  std::vector<Schedule> pointwise = pointwise_schedules(problem);
+  schedules.insert(schedules.end(), pointwise.begin(), schedules.empty() ? pointwise.end() : pointwise.begin() + 1);
+  return schedules;
+}
+
+Recipe recipe_of(const Schedule& schedule) {
+  Recipe recipe = {.source = "#include \"generated.cuh\"\n"};
+  schedule.write(recipe);
+  return recipe;
+}
+
+std::vector<std::string> generated_tactics(const Step& step, const StepOptions& options, const Target& target) {
+  if (is_contraction(step)) return {plain_tactic};
+  const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
+  if (kernel == nullptr) return {};
+  const Problem problem(*kernel, step, options, target);
+  std::vector<std::string> names;
+  for (const Schedule& schedule : schedules_for(problem)) names.push_back("ingot/" + schedule.name);
+  return names;
+}
+
+Recipe generated_recipe(const Step& step, const StepOptions& options, const Target& target) {
+  if (is_contraction(step)) return kernel_recipe(contraction_kernel(step), step, options, target);
+  const Problem problem(std::get<kernel::Kernel>(step.work), step, options, target);
+  for (const Schedule& schedule : schedules_for(problem)) {
+    if ("ingot/" + schedule.name == step.tactic.name) return recipe_of(schedule);
+  }
+  fail(Code::internal, "the tactic {} does not suit this kernel", step.tactic.name);
+}
+
+}  // namespace
+
+const KernelFamily generated_kernels = {generated_tactics, generated_recipe};
+
+Recipe kernel_recipe(const kernel::Kernel& kernel, const Step& step, const StepOptions& options, const Target& target) {
+  const Problem problem(kernel, step, options, target);
+  return recipe_of(schedules_for(problem).front());
+}
+
+void redirect(Recipe& recipe, Address::Of of, int operand, const Address& instead) {
+  for (KernelCall& call : recipe.calls) {
+    for (Argument& argument : call.arguments) {
+      auto* address = std::get_if<Address>(&argument);
+      if (address != nullptr && address->of == of && address->operand == operand) *address = instead;
+    }
+  }
+}
+
+Recipe epilogue_recipe(const Step& step, const Epilogue& rest, const StepOptions& options, const Target& target) {
+  Step in_place = step;
+  in_place.inputs.push_back(step.outputs[0]);
+  Recipe recipe = kernel_recipe(epilogue_kernel(step, rest), in_place, options, target);
+  redirect(recipe, Address::Of::input, static_cast<int>(step.inputs.size()), {Address::Of::output});
+  return recipe;
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,233 @@
+#include <algorithm>
+
+#include "backends/cuda/generate/generate.h"
+#include "backends/cuda/generate/schedule.h"
+#include "base/text.h"
+#include "kernel/body.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int block_threads = 256;
+constexpr int merge_ways = 8;    // As in sort.cuh.
+constexpr int entry_bytes = 16;  // Of a SortEntry.
+constexpr const char* block_scan_tactic = "ingot/scan_by_block";
+constexpr const char* thread_scan_tactic = "ingot/scan_by_thread";
+
+// Builds a kernel that passes its parameters on to a function in a header.
+class Forwarder {
+ public:
+  Forwarder& input(int operand, DataType type) {
+    return pointer("const " + element_type(type), {Address::Of::input, operand});
+  }
+  Forwarder& output(int operand, DataType type) { return pointer(element_type(type), {Address::Of::output, operand}); }
+  Forwarder& scratch(const std::string& type, const Expr& offset) {
+    return pointer(type, {Address::Of::workspace, 0, offset});
+  }
+  Forwarder& numbers(const Dims& values) {
+    for (const Expr& value : values) add("i64", Integer{value, true});
+    return *this;
+  }
+  Forwarder& text(std::string value) {
+    passed_.push_back(std::move(value));
+    return *this;
+  }
+
+  // The entry is named after the function, which may have template arguments.
+  void call(const std::string& function, const Expr& blocks, Recipe& recipe) {
+    writer_.line("release_next_kernel();");
+    writer_.line("{}({});", function, join(passed_, ", "));
+    const std::string entry = function.substr(0, function.find('<')) + "_kernel";
+    Recipe alone;
+    writer_.finish({.entry = entry, .grid = wrapped_grid(blocks), .threads = block_threads}, alone);
+    if (std::ranges::count(recipe.calls, entry, &KernelCall::entry) == 0) recipe.source += alone.source;
+    recipe.calls.push_back(alone.calls[0]);
+  }
+
+ private:
+  Forwarder& pointer(const std::string& type, const Address& address) {
+    add(type + "*", address);
+    return *this;
+  }
+  void add(const std::string& type, const Argument& argument) {
+    passed_.push_back(fmt::format("a{}", passed_.size()));
+    writer_.parameter(type + " " + passed_.back(), argument);
+  }
+
+  KernelWriter writer_;
+  std::vector<std::string> passed_;
+};
+
+Expr blocks_for(const Expr& threads) {
+  return ceil_div(threads, block_threads);
+}
+
+// A shape as [outer, length, inner].
+struct Lines {
+  Lines(std::span<const Expr> shape, int axis)
+      : count(product(shape.first(axis)) * product(shape.subspan(axis + 1))),
+        length(shape[axis]),
+        inner(product(shape.subspan(axis + 1))) {}
+
+  Expr count;
+  Expr length;
+  Expr inner;
+};
+
+// Sorts the entries at the start of the workspace, moving them between its halves. Returns where they end up.
+// There is a call for each pass that the longest row could need; those that a run does not need have no blocks.
+Expr add_merges(const Expr& count, const Expr& length, const Expr& kept, Recipe& recipe) {
+  const Expr half = count * entry_bytes;
+  recipe.workspace_bytes = 2 * half;
+  const int64_t longest = std::min(length.range().max, int64_t{1} << 36);  // More would not fit in any memory.
+  Expr passes = 0;
+  int side = 0;
+  for (int64_t run = 1; run < longest; run *= merge_ways, side ^= 1) {
+    const Expr is_needed = is_less(run, length);
+    Forwarder()
+        .scratch("SortEntry", half * side)
+        .scratch("SortEntry", half * (side ^ 1))
+        .numbers({count, length, run, kept})
+        .call("merge_runs", blocks_for(count) * is_needed, recipe);
+    passes = passes + is_needed;
+  }
+  return half * mod(passes, 2);
+}
+
+Recipe top_k_recipe(const op::TopK& top_k, const Step& step) {
+  const DataType type = step.inputs[0].element;
+  const Lines lines(step.inputs[0].shape, top_k.axis);
+  const Expr count = lines.count * lines.length;
+  const Expr& k = step.outputs[0].shape[top_k.axis];
+  Recipe recipe = {.source = "#include \"sort.cuh\"\n"};
+  Forwarder()
+      .input(0, type)
+      .scratch("SortEntry", 0)
+      .numbers({count, lines.length, lines.inner})
+      .call(fmt::format("make_entries<{}, {}>", element_type(type), top_k.largest), blocks_for(count), recipe);
+  const Expr sorted = add_merges(count, lines.length, k, recipe);
+  Forwarder()
+      .scratch("SortEntry", sorted)
+      .input(0, type)
+      .output(0, type)
+      .output(1, DataType::int64)
+      .numbers({lines.count * k, lines.length, lines.inner, k})
+      .call("take_first", blocks_for(lines.count * k), recipe);
+  return recipe;
+}
+
+kernel::Kernel copy_kernel(const View& view) {
+  const Expr count = product(view.shape);
+  const Expr place = Expr::index(0, count);
+  return {{count}, {}, {{kernel::Load{0, place}, view.element}, {kernel::Store{0, place, 0}, view.element}}};
+}
+
+// Stores the offset of each update's target.
+kernel::Kernel target_kernel(const op::Scatter& scatter, const Step& step) {
+  const Dims& shape = step.inputs[1].shape;
+  const Expr place = flatten(identity_position(shape), shape);
+  kernel::Body body;
+  const Expr target = substitute(flatten(scatter.target, step.outputs[0].shape), [&](const Atom& atom) {
+    if (atom.kind != Atom::Kind::datum) return std::optional<Expr>();
+    const Register value = body.add({kernel::Load{2 + atom.id, place}, DataType::int64});
+    return std::optional(Expr::datum(body.add({kernel::Subscript{value, atom.right}, DataType::int64}), atom.right));
+  });
+  body.add({kernel::Store{0, place, body.add({kernel::Compute{target}, DataType::int64})}, DataType::int64});
+  return {shape, {}, body.finish()};
+}
+
+// Adds the kernels of `part`, under names that start with `prefix`.
+void append_renamed(Recipe part, const std::string& prefix, Recipe& recipe) {
+  for (KernelCall& call : part.calls) {
+    part.source.insert(part.source.find(" " + call.entry + "(") + 1, prefix);
+    call.entry = prefix + call.entry;
+    recipe.calls.push_back(std::move(call));
+  }
+  recipe.source += part.source;
+}
+
+// Updates to one element must take effect in order, and floats must add up the same in every run. So there are no
+// atomics: the updates are sorted by their targets.
+Recipe scatter_recipe(const op::Scatter& scatter, const Step& step, const StepOptions& options, const Target& target) {
+  const DataType type = step.outputs[0].element;
+  const Expr count = product(step.inputs[1].shape);
+  Recipe recipe = {.source = "#include \"sort.cuh\"\n"};
+  append_renamed(kernel_recipe(copy_kernel(step.inputs[0]), step, options, target), "copy_", recipe);
+
+  Step locating = step;
+  locating.outputs = {{.element = DataType::int64, .shape = step.inputs[1].shape}};
+  Recipe targets = kernel_recipe(target_kernel(scatter, step), locating, options, target);
+  redirect(targets, Address::Of::output, 0, {Address::Of::workspace, 0, count * entry_bytes});
+  append_renamed(std::move(targets), "locate_", recipe);
+
+  Forwarder()
+      .scratch("i64", count * entry_bytes)
+      .scratch("SortEntry", 0)
+      .numbers({count, count, 1})
+      .call("make_entries<i64, false>", blocks_for(count), recipe);
+  const Expr sorted = add_merges(count, count, count, recipe);
+  const std::string reduction = scatter.combine ? reduction_type(*scatter.combine) : "Replace";
+  Forwarder()
+      .scratch("SortEntry", sorted)
+      .input(1, type)
+      .output(0, type)
+      .numbers({count, product(step.outputs[0].shape)})
+      .call(fmt::format("apply_updates<{}, {}>", element_type(type), reduction), blocks_for(count), recipe);
+  return recipe;
+}
+
+Recipe scan_recipe(const op::Scan& scan, const Step& step) {
+  const DataType type = step.outputs[0].element;
+  const Lines lines(step.outputs[0].shape, scan.axis);
+  const int team = step.tactic.name == block_scan_tactic ? block_threads : 1;
+  Recipe recipe = {.source = "#include \"scan.cuh\"\n"};
+  Forwarder()
+      .input(0, type)
+      .output(0, type)
+      .numbers({lines.count, lines.length, lines.inner})
+      .text(literal_text(identity_of(scan.reduction, type), type))
+      .call(fmt::format("scan_lines<{}, {}, {}, {}, {}>", element_type(type), reduction_type(scan.reduction),
+                        scan.exclusive, scan.reverse, team),
+            blocks_for(lines.count * team), recipe);
+  return recipe;
+}
+
+Recipe suppress_recipe(const Step& step) {
+  const Dims& shape = step.outputs[0].shape;
+  Recipe recipe = {.source = "#include \"suppress.cuh\"\n"};
+  Forwarder()
+      .input(0, DataType::float32)
+      .input(1, DataType::boolean)
+      .input(2, DataType::float32)
+      .input(3, DataType::int64)
+      .output(0, DataType::boolean)
+      .numbers(shape)
+      .call("suppress_boxes", shape[0], recipe);
+  return recipe;
+}
+
+std::vector<std::string> handwritten_tactics(const Step& step, const StepOptions& options, const Target& target) {
+  if (std::holds_alternative<op::Scatter>(step.work)) return {"ingot/scatter"};
+  if (std::holds_alternative<op::TopK>(step.work)) return {"ingot/top_k"};
+  if (std::holds_alternative<op::Suppress>(step.work)) return {"ingot/suppress"};
+  const auto* scan = std::get_if<op::Scan>(&step.work);
+  if (scan == nullptr) return {};
+  const Lines lines(step.outputs[0].shape, scan->axis);
+  const bool lines_are_few = typical_value(lines.count, options) < 32 * target.multiprocessors;
+  if (lines_are_few && typical_value(lines.length, options) > 32) return {block_scan_tactic, thread_scan_tactic};
+  return {thread_scan_tactic, block_scan_tactic};
+}
+
+Recipe handwritten_recipe(const Step& step, const StepOptions& options, const Target& target) {
+  if (const auto* scatter = std::get_if<op::Scatter>(&step.work))
+    return scatter_recipe(*scatter, step, options, target);
+  if (const auto* top_k = std::get_if<op::TopK>(&step.work)) return top_k_recipe(*top_k, step);
+  if (const auto* scan = std::get_if<op::Scan>(&step.work)) return scan_recipe(*scan, step);
+  return suppress_recipe(step);
+}
+
+}  // namespace
+
+const KernelFamily handwritten_kernels = {handwritten_tactics, handwritten_recipe};
+
+}  // namespace ingot::cuda

@@ -1,0 +1,73 @@
+#include <algorithm>
+
+#include "backends/cuda/generate/schedule.h"
+
+namespace ingot::cuda {
+namespace {
+
+void write_pointwise(const Problem& problem, Lanes lanes, int threads, int count, Recipe& recipe) {
+  Position position(problem.extents().size());
+  assign_counter(problem, problem.row_axes(), lanes, place_counter, position);
+  const Expr vectors = count_vectors(problem, problem.row_axes(), lanes);
+  const Expr blocks = ceil_div(vectors, threads * count);
+
+  KernelWriter writer;
+  BodyPrinter body(writer, problem, position, lanes);
+  writer.name_index(place_counter, "place");
+  begin_kernel(writer, blocks);
+  writer.line("const Index first = block * {} + Index(threadIdx.x);", threads * count);
+  std::string is_inside;
+  const BodyPrinter::Items items = {count, [&] {
+                                      const std::string place = fmt::format("first + item * {}", threads);
+                                      is_inside = declare_clamped(writer, "place", place, vectors, threads * count);
+                                    }};
+
+  const Registers stores = of_kind<kernel::Store>(problem, all_registers(problem));
+  body.fetch(constant_loads(problem), items);
+  writer.line("await_previous_kernel();");
+  body.fetch(of_kind<kernel::Load>(problem, body.missing(all_registers(problem))), items);
+  body.for_each_item(items, [&] {
+    body.compute(of_kind<kernel::Subscript>(problem, all_registers(problem)));
+    body.store(stores, is_inside);
+  });
+  writer.finish({.entry = "pointwise", .grid = wrapped_grid(blocks), .threads = threads}, recipe);
+}
+
+// Enough that each thread has 32 bytes of loads in flight, which is what it takes to keep memory busy.
+int items_for_bandwidth(const Problem& problem, Lanes lanes) {
+  double loaded = 0;
+  for (const Access& access : problem.accesses()) loaded += access.is_store ? 0 : access.traffic;
+  const auto vectors = static_cast<double>(problem.typical(count_vectors(problem, problem.row_axes(), lanes)));
+  int count = 1;
+  while (count < 4 && loaded * count < 30 * vectors && problem.accesses().size() * count <= 8) count *= 2;
+  return count;
+}
+
+}  // namespace
+
+std::vector<Schedule> pointwise_schedules(const Problem& problem) {
+  std::vector<Access> stores = problem.accesses();
+  std::erase_if(stores, [](const Access& access) { return !access.is_store; });
+  std::optional<int> axis = problem.contiguous_axis(stores, problem.row_axes());
+  if (!axis) axis = problem.contiguous_axis(problem.accesses(), problem.row_axes());
+  const Lanes lanes = choose_lanes(problem, axis, problem.accesses(), 16);
+
+  std::vector<Schedule> schedules;
+  const auto offer = [&](int threads, int count) {
+    schedules.push_back({fmt::format("pointwise_{}x{}", threads, count),
+                         [=, &problem](Recipe& recipe) { write_pointwise(problem, lanes, threads, count, recipe); }});
+  };
+  // Until the threads would not all fit on the GPU at once, latency counts and each should do the least.
+  const int64_t vectors = problem.typical(count_vectors(problem, problem.row_axes(), lanes));
+  if (vectors <= 2048 * problem.multiprocessors()) {
+    offer(128, 1);
+    if (vectors > 512 * problem.multiprocessors()) offer(256, 2);
+  } else {
+    const int count = items_for_bandwidth(problem, lanes);
+    offer(256, count);
+    offer(128, 2 * count);
+  }
+  return schedules;
+}
+
+}  // namespace ingot::cuda

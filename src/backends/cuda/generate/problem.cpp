@@ -1,0 +1,137 @@
+#include "backends/cuda/generate/problem.h"
+
+#include <algorithm>
+
+#include "base/data_type.h"
+#include "kernel/walk.h"
+
+namespace ingot::cuda {
+namespace {
+
+constexpr int64_t guessed_size = 64;
+
+struct Split {
+  int axis = 0;
+  int64_t inner = 1;
+};
+
+std::optional<Split> find_split(const Expr& e) {
+  for (const Term& term : e.terms()) {
+    for (const auto& atom : term.factors) {
+      if (!atom->varies || atom->is_variable()) continue;
+      const bool divides = atom->kind == Atom::Kind::floor_div || atom->kind == Atom::Kind::mod;
+      const Atom* index = atom->left.as_atom();
+      const int64_t divisor = atom->right.constant().value_or(0);
+      if (divides && index != nullptr && index->kind == Atom::Kind::index && divisor > 1 &&
+          known_divisor(index->right) % divisor == 0) {
+        return Split{index->id, divisor};
+      }
+      if (const auto split = find_split(atom->left)) return split;
+    }
+  }
+  return {};
+}
+
+kernel::Kernel split_axis(const kernel::Kernel& whole, Split split) {
+  Dims extents = kernel::extents_of(whole);
+  extents[split.axis] = floor_div(extents[split.axis], split.inner);
+  extents.insert(extents.begin() + split.axis + 1, split.inner);
+  Position position = identity_position(extents);
+  position[split.axis] = position[split.axis] * split.inner + position[split.axis + 1];
+  position.erase(position.begin() + split.axis + 1);
+
+  kernel::Kernel result = kernel::map_expressions(whole, [&](const Expr& e) { return at_position(e, position); });
+  const auto columns = extents.begin() + whole.rows.size() + (split.axis < whole.rows.size() ? 1 : 0);
+  result.rows.assign(extents.begin(), columns);
+  result.columns.assign(columns, extents.end());
+  return result;
+}
+
+kernel::Kernel split_axes(kernel::Kernel result) {
+  constexpr int most_splits = 8;
+  for (int round = 0; round < most_splits; ++round) {
+    std::optional<Split> split;
+    for (const kernel::Instruction& instruction : result.body) {
+      kernel::for_each_expression(instruction, [&](const Expr& e) { split = split ? split : find_split(e); });
+    }
+    if (!split) break;
+    result = split_axis(result, *split);
+  }
+  return result;
+}
+
+// `e` at the typical sizes, with one index at `coordinate` and all other indices and data at 0.
+int64_t probe(const Expr& e, const StepOptions& options, int axis, int64_t coordinate) {
+  Sizes sizes;
+  Shape indices;
+  Shape data;
+  for_each_variable(e, [&](const Atom& atom) {
+    if (atom.kind == Atom::Kind::size) {
+      const int64_t guess = std::clamp(guessed_size, atom.range.min, atom.range.max);
+      sizes.set(atom.id, options.typical_sizes.find(atom.id).value_or(guess));
+      return;
+    }
+    Shape& values = atom.kind == Atom::Kind::index ? indices : data;
+    values.resize(std::max<size_t>(values.size(), atom.id + 1));
+    if (atom.kind == Atom::Kind::index && atom.id == axis) values[axis] = coordinate;
+  });
+  return evaluate(e, sizes, indices, data);
+}
+
+}  // namespace
+
+int64_t typical_value(const Expr& e, const StepOptions& options) {
+  return probe(e, options, 0, 0);
+}
+
+Problem::Problem(const kernel::Kernel& kernel, const Step& step, const StepOptions& options, const Target& target)
+    : kernel_(split_axes(kernel)),
+      step_(step),
+      options_(options),
+      multiprocessors_(std::max(target.multiprocessors, 1)),
+      extents_(kernel::extents_of(kernel_)) {
+  for (int axis = 0; axis < extents_.size(); ++axis) {
+    (axis < kernel_.rows.size() ? row_axes_ : column_axes_).push_back(axis);
+  }
+  const auto count = [&](const Dims& shape) { return std::max(static_cast<double>(typical(product(shape))), 1.0); };
+  const double rows = count(kernel_.rows);
+  const double columns = count(kernel_.columns);
+  const std::vector<bool> varies = kernel::varies_by_column(kernel_);
+  for (Register r = 0; r < kernel_.body.size(); ++r) {
+    const auto* load = std::get_if<kernel::Load>(&kernel_.body[r].what);
+    const auto* store = std::get_if<kernel::Store>(&kernel_.body[r].what);
+    if (load == nullptr && store == nullptr) continue;
+    const View& view = load != nullptr ? step.inputs[load->input] : step.outputs[store->output];
+    const auto bytes = static_cast<int>(size_of(view.element));
+    accesses_.push_back({.instruction = r,
+                         .is_store = store != nullptr,
+                         .is_constant = view.is_constant,
+                         .element_bytes = bytes,
+                         .offset = view.offset + (load != nullptr ? load->offset : store->offset),
+                         .traffic = bytes * std::min(count(view.shape), varies[r] ? rows * columns : rows)});
+  }
+}
+
+bool Problem::is_contiguous(const Access& access, int axis) const {
+  if (const auto stride = stride_along(access.offset, axis)) return std::abs(typical(*stride)) == 1;
+  const int64_t middle = (typical(extents_[axis]) - 1) / 2;
+  const auto steps_by_one = [&](int64_t from) {
+    return std::abs(probe(access.offset, options_, axis, from + 1) - probe(access.offset, options_, axis, from)) == 1;
+  };
+  return steps_by_one(0) || steps_by_one(1) || steps_by_one(middle);
+}
+
+std::optional<int> Problem::contiguous_axis(const std::vector<Access>& accesses, const Axes& axes) const {
+  std::optional<int> best;
+  std::pair<double, int64_t> best_score;
+  for (const int axis : axes) {
+    std::pair<double, int64_t> score = {0, typical(extents_[axis])};
+    for (const Access& access : accesses) score.first += is_contiguous(access, axis) ? access.traffic : 0;
+    if (score.first == 0 || score < best_score) continue;
+    best = axis;
+    best_score = score;
+  }
+  return best;
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "backends/cuda/generate/schedule.h"
+
+namespace ingot::cuda {
+
+/// How a kernel with columns is spread. A team takes one row if the lanes run along columns, else a vector of rows.
+struct Teams {
+  Lanes lanes;
+  int size = 1;                 ///< Threads in a team: a power of two, or whole warps.
+  int per_block = 1;            ///< Teams in a block. It is 1 for teams that span warps and are not interleaved.
+  bool is_interleaved = false;  ///< Neighbouring threads take neighbouring rows, not neighbouring columns.
+  int items = 1;                ///< The columns, or vectors of them, that a thread takes at a time.
+  bool holds_row = false;       ///< Those are all it ever has, so what it loads serves every pass.
+};
+
+void write_reduction(const Problem& problem, const Teams& teams, Recipe& recipe);
+
+}  // namespace ingot::cuda

@@ -1,0 +1,104 @@
+#pragma once
+
+#include "generated.cuh"
+
+// A stable merge sort of many rows at once, and what is built on it: TopK and Scatter.
+
+struct alignas(16) SortEntry {
+  u64 key;
+  i64 position;
+};
+
+constexpr int merge_ways = 8;
+
+/// Unsigned, and in the order of the values: both zeros are equal, and NaN is last.
+template <typename T>
+INGOT_DEVICE u64 sort_key(T value) {
+  constexpr u64 top = 1ULL << 63;
+  if constexpr (is_real<T>) {
+    if (value != value) return ~0ULL;
+    const u64 bits = value == 0 ? 0 : bit_cast<u64>(double(value));
+    return bits & top ? ~bits : bits | top;
+  } else {
+    return is_signed<T> ? u64(i64(value)) ^ top : u64(value);
+  }
+}
+
+/// Makes rows of entries from x [outer, length, inner].
+template <typename T, bool descending>
+INGOT_DEVICE void make_entries(const T* x, SortEntry* entries, i64 count, i64 length, i64 inner) {
+  await_previous_kernel();
+  const i64 place = thread_number();
+  if (place >= count) return;
+  const i64 row = place / length;
+  const i64 position = place % length;
+  const u64 key = sort_key(widen(x[(row / inner * length + position) * inner + row % inner]));
+  entries[place] = {descending ? ~key : key, position};
+}
+
+/// Merges each `merge_ways` sorted runs of a row into one. An entry finds its new place by searching all of them.
+/// Only the first `kept` entries of a run are read or written.
+INGOT_DEVICE void merge_runs(const SortEntry* from, SortEntry* to, i64 count, i64 length, i64 run, i64 kept) {
+  await_previous_kernel();
+  const i64 place = thread_number();
+  const i64 column = place % length;
+  if (place >= count || column % run >= kept) return;
+  const i64 within = column % (run * merge_ways);
+  const i64 first = place - within;
+  const i64 span = length - (column - within);
+  const SortEntry mine = from[place];
+
+  const i64 longest = least(run, kept);
+  i64 step = 1;
+  while (2 * step <= longest) step *= 2;
+  i64 before[merge_ways] = {};
+  for (; step > 0; step /= 2) {
+    EACH(way, merge_ways) {
+      const i64 probe = before[way] + step - 1;
+      const bool exists = probe < longest && way * run + probe < span;
+      const SortEntry other = from[exists ? first + way * run + probe : place];
+      if (other.key < mine.key || (other.key == mine.key && other.position < mine.position)) before[way] += step;
+    }
+  }
+  i64 rank = 0;
+  EACH(way, merge_ways) rank += before[way];
+  if (rank < kept) to[first + rank] = mine;
+}
+
+/// Writes values and positions [outer, k, inner] from the sorted rows.
+template <typename T>
+INGOT_DEVICE void take_first(const SortEntry* sorted, const T* x, T* values, i64* positions, i64 count, i64 length,
+                             i64 inner, i64 k) {
+  await_previous_kernel();
+  const i64 place = thread_number();
+  if (place >= count) return;
+  const i64 outer = place / inner / k;
+  const i64 position = sorted[(outer * inner + place % inner) * length + place / inner % k].position;
+  values[place] = narrow<T>(widen(x[(outer * length + position) * inner + place % inner]));
+  positions[place] = position;
+}
+
+/// The `Reduction` of a Scatter that has none.
+struct Replace {};
+
+/// The entries are the updates, sorted by the offset of their target. One thread applies all those of a target.
+template <typename T, typename Reduction>
+INGOT_DEVICE void apply_updates(const SortEntry* sorted, const T* updates, T* result, i64 count, i64 result_count) {
+  await_previous_kernel();
+  const i64 place = thread_number();
+  if (place >= count) return;
+  const u64 key = sorted[place].key;
+  const u64 target = key ^ sort_key(i64(0));
+  if (target >= u64(result_count)) return;
+  if constexpr (is_same<Reduction, Replace>) {
+    if (place + 1 == count || sorted[place + 1].key != key)
+      result[target] = narrow<T>(widen(updates[sorted[place].position]));
+  } else {
+    if (place > 0 && sorted[place - 1].key == key) return;
+    T total = result[target];
+    for (i64 next = place; next < count && sorted[next].key == key; ++next) {
+      total = narrow<T>(Reduction::combine(widen(total), widen(updates[sorted[next].position])));
+    }
+    result[target] = total;
+  }
+}
