@@ -1,0 +1,29 @@
+#include "compile/compile.h"
+
+#include "compile/tactics.h"
+#include "passes/optimize.h"
+#include "plan/lower.h"
+
+namespace ingot {
+namespace {
+
+/// Takes the graph, so that the weights that lowering has replaced are freed before tuning.
+Program optimize_and_lower(Graph graph, const passes::Options& options) {
+  options.reporter.progress("optimising", 0, 2);
+  graph = passes::optimize(std::move(graph), options);
+  options.reporter.progress("optimising", 1, 2);
+  Program program = lower(graph, options.device);
+  options.reporter.progress("optimising", 2, 2);
+  return program;
+}
+
+}  // namespace
+
+Plan compile(Imported model, const BuildOptions& options, const Target& target, const Reporter& reporter) {
+  Plan plan = {target, {model.typical_sizes, options.precision != Precision::fp32, options.workspace_limit}, {}};
+  plan.main = optimize_and_lower(std::move(model.graph), {target.kind, options.precision, reporter});
+  assign_tactics(plan, backend_for(target.kind), options, reporter);
+  return plan;
+}
+
+}  // namespace ingot

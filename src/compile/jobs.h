@@ -1,0 +1,24 @@
+#pragma once
+
+#include "plan/backend.h"
+
+namespace ingot {
+
+/// Equal steps, which are tuned and compiled once.
+struct Job {
+  std::string key;
+  std::vector<Step*> steps;
+  /// The tactics that may run it, in order of preference.
+  std::vector<Tactic> choices = {};
+
+  const Step& step() const { return *steps.front(); }
+  /// The ONNX nodes, for messages.
+  std::string place() const;
+};
+
+/// The steps that a back end runs, those of nested programs included, in order of first appearance.
+std::vector<Job> collect_jobs(Plan& plan);
+
+bool is_excluded(const Tactic& tactic, const std::vector<std::string>& globs);
+
+}  // namespace ingot

@@ -1,0 +1,70 @@
+#include "compile/tactics.h"
+
+#include <mutex>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "compile/jobs.h"
+
+namespace ingot {
+namespace {
+
+/// The plain fallback stays whatever is excluded, so that every step can run.
+std::vector<Tactic> allowed_defaults(const Job& job, const Plan& plan, Backend& backend, const BuildOptions& options) {
+  std::vector<Tactic> tactics =
+      at_place(job.place(), [&] { return backend.defaults(job.step(), plan.options, plan.target); });
+  ensure(!tactics.empty(), "every step has a plain fallback");
+  const Tactic plain = tactics.back();
+  tactics.pop_back();
+  std::erase_if(tactics, [&](const Tactic& tactic) { return is_excluded(tactic, options.exclude_tactics); });
+  tactics.push_back(plain);
+  return tactics;
+}
+
+bool is_fault_of_tactic(const Error& error) {
+  return error.code() == Code::unsupported || error.code() == Code::internal || error.code() == Code::device_failure;
+}
+
+/// Takes the first choice that compiles.
+void compile_job(const Job& job, const Plan& plan, Backend& backend, const Reporter& reporter) {
+  Step compiled = job.step();
+  for (const Tactic& tactic : job.choices) {
+    try {
+      compiled.tactic = tactic;
+      compiled.code = at_place(job.place(), [&] { return backend.compile(compiled, plan.options, plan.target); });
+      break;
+    } catch (const Error& error) {
+      if (&tactic == &job.choices.back() || !is_fault_of_tactic(error)) throw;
+      reporter.warning("{}: dropped the tactic {}, which does not compile: {}", job.place(), tactic.name,
+                       error.cause());
+    }
+  }
+  for (Step* step : job.steps) {
+    step->tactic = compiled.tactic;
+    step->code = compiled.code;
+  }
+}
+
+}  // namespace
+
+void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter) {
+  std::vector<Job> jobs = collect_jobs(plan);
+  for (Job& job : jobs) job.choices = allowed_defaults(job, plan, backend, options);
+
+  std::mutex counting;
+  int64_t done = 0;
+  reporter.progress("compiling", done, std::ssize(jobs));
+  run_in_parallel(std::ssize(jobs), [&](int64_t at) {
+    compile_job(jobs[at], plan, backend, reporter);
+    const std::lock_guard lock(counting);
+    reporter.progress("compiling", ++done, std::ssize(jobs));
+  });
+
+  for (const Job& job : jobs) {
+    if (!is_excluded(job.step().tactic, options.exclude_tactics)) continue;
+    reporter.warning("{}: kept the tactic {} although it is excluded, since no other is left", job.place(),
+                     job.step().tactic.name);
+  }
+}
+
+}  // namespace ingot

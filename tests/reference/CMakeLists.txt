@@ -1,0 +1,1 @@
+ingot_test(reference ingot_reference)
