@@ -1,0 +1,86 @@
+#include "passes/analysis.h"
+
+#include <algorithm>
+
+#include "base/data_type.h"
+#include "graph/inspect.h"
+
+namespace ingot::passes {
+namespace {
+
+bool mentions_size(std::span<const Expr> exprs) {
+  bool found = false;
+  for (const Expr& e : exprs) for_each_variable(e, [&](const Atom& atom) { found |= atom.kind == Atom::Kind::size; });
+  return found;
+}
+
+/// Whether the node's results follow from its inputs alone.
+bool is_self_contained(const Node& node) {
+  const auto is_static = [](const Type& type) { return static_shape(type.shape).has_value(); };
+  if (!node.defines.empty() || !std::ranges::all_of(node.outputs, is_static)) return false;
+  if (const auto* iota = std::get_if<op::Iota>(&node.op)) return !mentions_size({&iota->value, 1});
+  if (const auto* reindex = std::get_if<op::Reindex>(&node.op)) {
+    return !mentions_size(reindex->source) && !mentions_size(reindex->guards);
+  }
+  if (const auto* gather = std::get_if<op::Gather>(&node.op)) return !mentions_size(gather->source);
+  if (const auto* scatter = std::get_if<op::Scatter>(&node.op)) return !mentions_size(scatter->target);
+  if (const auto* conv = std::get_if<op::Conv>(&node.op)) {
+    return !mentions_size(conv->pads_begin) && !mentions_size(conv->pads_end);
+  }
+  return !std::holds_alternative<op::Input>(node.op) && !std::holds_alternative<op::If>(node.op) &&
+         !std::holds_alternative<op::Loop>(node.op);
+}
+
+}  // namespace
+
+bool is_heavy(const Node& node) {
+  return std::holds_alternative<op::Conv>(node.op) || std::holds_alternative<op::MatMul>(node.op) ||
+         std::holds_alternative<op::Attention>(node.op);
+}
+
+ValueSet constant_values(const Graph& graph) {
+  ValueSet constants(graph);
+  for (const Node& node : graph.nodes()) {
+    if (!std::ranges::all_of(node.inputs, [&](Value input) { return constants.contains(input); })) continue;
+    if (!is_self_contained(node)) continue;
+    for (int slot = 0; slot < node.outputs.size(); ++slot) constants.insert(node.output(slot));
+  }
+  return constants;
+}
+
+bool is_discontinuous(const Node& node, int input) {
+  if (!is_float(node.inputs[input].element())) return false;
+  const auto* map = std::get_if<op::Map>(&node.op);
+  if (map == nullptr) {
+    return std::holds_alternative<op::TopK>(node.op) || std::holds_alternative<op::Suppress>(node.op) ||
+           std::holds_alternative<op::If>(node.op) || std::holds_alternative<op::Loop>(node.op);
+  }
+  switch (map->function) {
+    case Function::floor:
+    case Function::ceil:
+    case Function::round:
+    case Function::sign:
+    case Function::mod:
+    case Function::fmod:
+    case Function::bitcast: return true;
+    default: return !is_float(node.outputs[0].element);  // Comparisons, and casts to integers.
+  }
+}
+
+ValueSet values_feeding(const Graph& graph, const std::function<bool(const Node&, int)>& is_picked) {
+  ValueSet feeding(graph);
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    const bool passes_on = !is_heavy(*node) && !node->outputs.empty() && feeding.contains(node->output());
+    for (int input = 0; input < node->inputs.size(); ++input) {
+      if (passes_on || is_picked(*node, input)) feeding.insert(node->inputs[input]);
+    }
+  }
+  return feeding;
+}
+
+Value owned_before_reshape(Value value, const Uses& uses) {
+  if (!uses.sole_reader(value)) return {};
+  return is_reshape(value) && uses.sole_reader(value.input(0)) ? value.input(0) : value;
+}
+
+}  // namespace ingot::passes

@@ -1,0 +1,72 @@
+#include "passes/edit.h"
+
+namespace ingot::passes {
+
+Graph replace_values(const Graph& graph, const std::function<Value(Rewriter&, Value)>& rule) {
+  return Rewriter::run(graph, [&](Rewriter& rewriter, const Node& node) -> std::optional<Values> {
+    if (node.outputs.size() != 1 || !node.defines.empty()) return std::nullopt;
+    if (const Value replacement = rule(rewriter, node.output())) return Values{replacement};
+    return std::nullopt;
+  });
+}
+
+void add_origin(Builder& builder, Value absorbed) {
+  builder.set_origin(absorbed.node().origin.merged(builder.origin()));
+}
+
+Value scale_by(Builder& builder, Value x, double factor) {
+  return factor == 1 ? x : builder.map(Function::mul, {x, builder.full(x.type(), factor)});
+}
+
+Value pad_with_zeros(Builder& builder, Value x, int axis, int64_t size) {
+  if (x.shape()[axis] == size) return x;
+  Dims shape = x.shape();
+  shape[axis] = size;
+  const Position source = identity_position(shape);
+  return builder.reindex(x, shape, {source, {x.shape()[axis] - 1 - source[axis]}, Scalar(0).as(x.element())});
+}
+
+std::optional<Product> Product::of(Value value) {
+  Product product;
+  if (const auto* matmul = value.as<op::MatMul>()) {
+    product.how = *matmul;
+  } else if (const auto* conv = value.as<op::Conv>()) {
+    product.how = *conv;
+  } else {
+    return std::nullopt;
+  }
+  const Epilogue& epilogue = product.epilogue();
+  product.x = value.input(0);
+  product.weights = value.input(1);
+  if (epilogue.has_bias) product.bias = value.input(Epilogue::bias_input);
+  if (epilogue.has_residual()) product.residual = value.input(epilogue.residual_input());
+  return product;
+}
+
+std::optional<Product> Product::of(const Rewriter& rewriter, Value old) {
+  std::optional<Product> product = of(old);
+  if (!product) return std::nullopt;
+  for (Value* operand : {&product->x, &product->weights, &product->bias, &product->residual}) {
+    if (*operand) *operand = rewriter[*operand];
+  }
+  return product;
+}
+
+Epilogue& Product::epilogue() {
+  return std::visit([](auto& kind) -> Epilogue& { return kind.epilogue; }, how);
+}
+
+bool Product::is_linear() const {
+  return !residual && std::visit([](const auto& kind) { return kind.epilogue.activation == Activation{}; }, how);
+}
+
+Value Product::build(Builder& builder) const {
+  Product complete = *this;
+  complete.epilogue().has_bias = static_cast<bool>(bias);
+  Values inputs = {x, weights};
+  if (bias) inputs.push_back(bias);
+  if (residual) inputs.push_back(residual);
+  return conv() ? builder.conv(inputs, *complete.conv()) : builder.matmul(inputs, std::get<op::MatMul>(complete.how));
+}
+
+}  // namespace ingot::passes

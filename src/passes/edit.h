@@ -1,0 +1,42 @@
+#pragma once
+
+#include "graph/rewrite.h"
+
+// Ways to change a graph that several passes share.
+
+namespace ingot::passes {
+
+/// Rebuilds `graph`. The rule sees each node with one output, and gives its replacement, or no value to keep it.
+Graph replace_values(const Graph& graph, const std::function<Value(Rewriter&, Value)>& rule);
+
+/// Attributes new nodes to `absorbed` as well.
+void add_origin(Builder& builder, Value absorbed);
+
+/// `x * factor`, or `x` if that is 1.
+Value scale_by(Builder& builder, Value x, double factor);
+/// `x` followed by zeros along `axis`, up to `size`.
+Value pad_with_zeros(Builder& builder, Value x, int axis, int64_t size);
+
+/// A Conv or a MatMul taken apart, to be changed and built anew.
+struct Product {
+  std::variant<op::MatMul, op::Conv> how;
+  Value x;
+  Value weights;
+  Value bias;      ///< If any.
+  Value residual;  ///< Set just when the epilogue has one.
+
+  static std::optional<Product> of(Value value);
+  /// A node of the old graph, on what became of its inputs.
+  static std::optional<Product> of(const Rewriter& rewriter, Value old);
+
+  const op::Conv* conv() const { return std::get_if<op::Conv>(&how); }
+  Epilogue& epilogue();
+  /// Whether nothing but a bias follows the sum.
+  bool is_linear() const;
+  /// The axis of the weights that runs along the result's last.
+  int channel_axis() const { return conv() ? 0 : weights.rank() - 1; }
+
+  Value build(Builder& builder) const;
+};
+
+}  // namespace ingot::passes

@@ -1,0 +1,185 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/shape.h"
+#include "passes/analysis.h"
+#include "passes/edit.h"
+#include "passes/match.h"
+#include "passes/passes.h"
+#include "reference/evaluate.h"
+
+namespace ingot::passes {
+namespace {
+
+/// Up to this many elements, a tensor is no weight worth sparing.
+constexpr double small_tensor = 1 << 14;
+/// A computed tensor may have this many elements, or `most_growth` times those of the constants that it is made of.
+constexpr double always_affordable = 1 << 22;
+constexpr double most_growth = 8;
+constexpr double most_multiplications = 1 << 25;
+
+double elements_in(Value value) {
+  double count = 1;
+  for (const Expr& size : value.shape()) count *= static_cast<double>(size.offset());
+  return count;
+}
+
+/// Of a heavy node, to within a small factor.
+double multiplications_in(const Node& node) {
+  const Value weights = node.inputs[1];
+  const auto size_at = [&](int axis) { return static_cast<double>(weights.shape()[axis].offset()); };
+  const bool is_conv = std::holds_alternative<op::Conv>(node.op);
+  const double depth = is_conv ? elements_in(weights) / std::max(size_at(0), 1.0) : size_at(weights.rank() - 2);
+  return elements_in(node.output()) * depth;
+}
+
+class Folder {
+ public:
+  Folder(const Graph& graph, bool only_small)
+      : graph_(graph),
+        uses_(graph),
+        only_small_(only_small),
+        foldable_(graph),
+        kept_(graph),
+        stored_elements_(graph.value_count()),
+        pending_reads_(graph.value_count()),
+        tensors_(graph.value_count()) {}
+
+  Graph run() {
+    find_foldable();
+    find_kept();
+    evaluate();
+    return Rewriter::run(graph_, [&](Rewriter& rewriter, const Node& node) -> std::optional<Values> {
+      if (!is_wanted(node) || std::holds_alternative<op::Constant>(node.op)) return std::nullopt;
+      Values constants;
+      for (int slot = 0; slot < node.outputs.size(); ++slot) {
+        const std::optional<Tensor>& tensor = tensors_[node.output(slot).id()];
+        if (!tensor) return std::nullopt;
+        constants.push_back(rewriter.builder().constant(*tensor));
+      }
+      return constants;
+    });
+  }
+
+ private:
+  double limit_for(double stored) const {
+    return only_small_ ? small_tensor : std::max(always_affordable, most_growth * stored);
+  }
+
+  bool is_affordable(Value value) const { return elements_in(value) <= limit_for(stored_elements_[value.id()]); }
+
+  /// A Reindex or an Iota is foldable at any size, since only a reader that can afford it has it computed.
+  void find_foldable() {
+    const ValueSet constants = constant_values(graph_);
+    for (const Node& node : graph_.nodes()) {
+      if (node.outputs.empty() || !constants.contains(node.output())) continue;
+      if (!std::ranges::all_of(node.inputs, [&](Value input) { return foldable_.contains(input); })) continue;
+
+      const Value result = node.output();
+      double stored = result.as<op::Constant>() ? elements_in(result) : 0;
+      for (const Value input : node.inputs) stored += stored_elements_[input.id()];
+      if (!node.inputs.empty() && !result.as<op::Reindex>()) {
+        const auto fits = [&](Value value) { return elements_in(value) <= limit_for(stored); };
+        const auto is_at_hand = [&](Value input) { return input.as<op::Constant>() || fits(input); };
+        if (!fits(result) || !std::ranges::all_of(node.inputs, is_at_hand)) continue;
+        if (is_heavy(node) && multiplications_in(node) > most_multiplications) continue;
+      }
+      for (int slot = 0; slot < node.outputs.size(); ++slot) {
+        foldable_.insert(node.output(slot));
+        stored_elements_[node.output(slot).id()] = std::min(stored, elements_in(result));
+      }
+    }
+  }
+
+  /// Whether a foldable value that is read at run time is better stored than computed there.
+  bool is_worth_storing(Value value) const {
+    if (!value.as<op::Reindex>() && !value.as<op::Iota>()) return true;
+    if (!is_affordable(value)) return false;
+    const auto& readers = uses_.readers(value);
+    const auto is_matrix_of = [&](const Node* reader) {
+      return std::holds_alternative<op::MatMul>(reader->op) && reader->inputs[1] == value;
+    };
+    // A MatMul reads a transposed matrix in place.
+    if (value.rank() == 2 && as_transpose(value) && std::ranges::all_of(readers, is_matrix_of)) return false;
+    const auto needs_it_dense = [&](const Node* reader) {
+      return std::holds_alternative<op::Conv>(reader->op) ||
+             (std::holds_alternative<op::MatMul>(reader->op) && value.rank() <= 2);
+    };
+    if (!only_small_ && std::ranges::any_of(readers, needs_it_dense)) return true;
+    return value.as<op::Reindex>() && elements_in(value) <= elements_in(value.input(0));
+  }
+
+  bool is_wanted(const Node& node) const {
+    for (int slot = 0; slot < node.outputs.size(); ++slot) {
+      if (kept_.contains(node.output(slot)) || pending_reads_[node.output(slot).id()] > 0) return true;
+    }
+    return false;
+  }
+
+  /// Picks the values that become constants, and counts the reads of those on the way to them.
+  void find_kept() {
+    ValueSet read_at_run_time(graph_);
+    for (const Output& output : graph_.outputs()) read_at_run_time.insert(output.value);
+    for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
+      bool runs = node->outputs.empty() || !foldable_.contains(node->output());
+      for (int slot = 0; slot < node->outputs.size() && !runs; ++slot) {
+        const Value value = node->output(slot);
+        if (!read_at_run_time.contains(value)) continue;
+        runs = !is_worth_storing(value);
+        if (!runs) kept_.insert(value);
+      }
+      for (const Value input : node->inputs) {
+        if (runs) read_at_run_time.insert(input);
+        if (is_wanted(*node)) ++pending_reads_[input.id()];
+      }
+    }
+  }
+
+  /// Each tensor on the way is freed after its last read, so that few are alive at once.
+  void evaluate() {
+    for (const Node& node : graph_.nodes()) {
+      if (!is_wanted(node)) continue;
+      evaluate(node);
+      for (const Value input : node.inputs) {
+        if (--pending_reads_[input.id()] == 0 && !kept_.contains(input)) tensors_[input.id()].reset();
+      }
+    }
+  }
+
+  void evaluate(const Node& node) {
+    std::vector<Tensor> inputs;
+    for (const Value input : node.inputs) {
+      if (!tensors_[input.id()]) return;
+      inputs.push_back(*tensors_[input.id()]);
+    }
+    try {
+      Sizes no_sizes;
+      std::vector<Tensor> results = reference::evaluate(node, inputs, no_sizes);
+      for (int slot = 0; slot < results.size(); ++slot) tensors_[node.output(slot).id()] = std::move(results[slot]);
+    } catch (const Error& error) {
+      // A subscript out of range is for the run to report: this may be a branch that is never taken.
+      if (error.code() != Code::invalid_argument) throw;
+    }
+  }
+
+  const Graph& graph_;
+  Uses uses_;
+  bool only_small_;
+  ValueSet foldable_;
+  ValueSet kept_;
+  std::vector<double> stored_elements_;  // Of the constants that each value is made of.
+  std::vector<int> pending_reads_;
+  std::vector<std::optional<Tensor>> tensors_;
+};
+
+}  // namespace
+
+Graph fold_constants(const Graph& graph) {
+  return Folder(graph, false).run();
+}
+
+Graph fold_small_constants(const Graph& graph) {
+  return Folder(graph, true).run();
+}
+
+}  // namespace ingot::passes

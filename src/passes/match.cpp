@@ -1,0 +1,97 @@
+#include "passes/match.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/data_type.h"
+#include "graph/indexing.h"
+
+namespace ingot::passes {
+
+bool is_kernel_float(DataType type) {
+  return type == DataType::float32 || is_half(type);
+}
+
+std::optional<double> uniform_number(Value value) {
+  const std::optional<Scalar> scalar = uniform_value(value);
+  return scalar ? std::optional(scalar->real()) : std::nullopt;
+}
+
+bool is_near(double got, double want, DataType type) {
+  const double tolerance = type == DataType::bfloat16 ? 1e-2 : type == DataType::float16 ? 2e-3 : 2e-5;
+  return std::abs(got - want) <= tolerance * std::abs(want);
+}
+
+std::optional<WithNumber> with_number(Value value, Function function) {
+  if (!value.is(function)) return std::nullopt;
+  for (const int side : {1, 0}) {
+    if (const auto number = uniform_number(value.input(side))) return WithNumber{value.input(1 - side), *number};
+  }
+  return std::nullopt;
+}
+
+std::optional<WithNumber> as_scaled(Value value) {
+  if (!is_float(value.element())) return std::nullopt;
+  std::optional<WithNumber> scaled = with_number(value, Function::mul);
+  if (value.is(Function::div)) {
+    if (const auto divisor = uniform_number(value.input(1))) scaled = WithNumber{value.input(0), 1 / *divisor};
+  }
+  return scaled && std::isfinite(scaled->number) ? scaled : std::nullopt;
+}
+
+const op::Reindex* as_unguarded(Value value) {
+  const auto* reindex = value.as<op::Reindex>();
+  return reindex != nullptr && reindex->guards.empty() ? reindex : nullptr;
+}
+
+Value before_movement(Value value) {
+  return value.as<op::Reindex>() ? value.input(0) : value;
+}
+
+Value before_reshape(Value value) {
+  return is_reshape(value) ? value.input(0) : value;
+}
+
+Element Element::of(Value value) {
+  return {value, identity_position(value.shape())};
+}
+
+Element Element::reshaped(Value value, const Dims& shape) {
+  if (value.shape() == shape || product(shape) == 0) return of(value);
+  return {value, reshape_source(value.shape(), shape)};
+}
+
+Element Element::at_source() const {
+  Element element = *this;
+  while (const op::Reindex* reindex = as_unguarded(element.value)) {
+    Position source = at_position(reindex->source, element.position);
+    if (atom_count(source, most_composed_atoms) > most_composed_atoms) break;
+    element = {element.value.input(0), std::move(source)};
+  }
+  return element;
+}
+
+bool Element::varies_along(int axis) const {
+  return std::ranges::any_of(position, [&](const Expr& coordinate) { return uses_index(coordinate, axis); });
+}
+
+Element gathered_element(Value data, const Position& source, size_t count) {
+  Element direct = Element{data, source}.at_source();
+  for (int id = 0; id < count; ++id) {
+    if (datum_extent(direct.position, id) != datum_extent(source, id)) return {data, source};
+  }
+  return direct;
+}
+
+void for_each_division(const Expr& e, const std::function<void(const Atom&)>& visit) {
+  for (const Term& term : e.terms()) {
+    for (const auto& atom : term.factors) {
+      if (atom->is_variable()) continue;
+      if (atom->kind == Atom::Kind::floor_div || atom->kind == Atom::Kind::mod) visit(*atom);
+      for_each_division(atom->left, visit);
+      for_each_division(atom->right, visit);
+    }
+  }
+}
+
+}  // namespace ingot::passes

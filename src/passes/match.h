@@ -1,0 +1,56 @@
+#pragma once
+
+#include "graph/inspect.h"
+
+// Small patterns that several passes look for.
+
+namespace ingot::passes {
+
+/// float32 or a 16-bit float: what the heavy kinds run in, and what their float attributes are precise enough for.
+bool is_kernel_float(DataType type);
+
+std::optional<double> uniform_number(Value value);
+/// Whether `got` is `want`, as an exporter might round it for `type`.
+bool is_near(double got, double want, DataType type);
+
+struct WithNumber {
+  Value value;
+  double number = 0;
+};
+
+/// A commutative `function` of a value and a number.
+std::optional<WithNumber> with_number(Value value, Function function);
+/// A float multiplied or divided by a number, with the finite factor.
+std::optional<WithNumber> as_scaled(Value value);
+
+/// The producer's attributes, if it is a Reindex without guards.
+const op::Reindex* as_unguarded(Value value);
+/// The input of a Reindex, or else the value itself.
+Value before_movement(Value value);
+/// The input of a reshape, or else the value itself.
+Value before_reshape(Value value);
+
+/// One element of a value, for following data back through movement.
+struct Element {
+  Value value;
+  Position position;
+
+  /// The element of `value` at the identity position over its shape.
+  static Element of(Value value);
+  /// The element of `value` that a reshape to `shape` puts at the identity position.
+  static Element reshaped(Value value, const Dims& shape);
+
+  /// The same element, before any unguarded Reindex.
+  Element at_source() const;
+  /// The source of what a Map reads for this element.
+  Element argument(int number) const { return Element{value.input(number), position}.at_source(); }
+  bool varies_along(int axis) const;
+};
+
+/// What a Gather with `count` subscripts reads, before any movement of its data that keeps every subscript in use.
+Element gathered_element(Value data, const Position& source, size_t count);
+
+/// Visits each floor_div and mod in `e`, nested ones too.
+void for_each_division(const Expr& e, const std::function<void(const Atom&)>& visit);
+
+}  // namespace ingot::passes

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "graph/graph.h"
+
+// Each pass is in the file of its name, and leaves subgraphs alone. optimize.cpp gives their order.
+
+namespace ingot::passes {
+
+/// Computes what depends on constants alone. Broadcasts, ranges and huge results stay as they are.
+Graph fold_constants(const Graph& graph);
+/// As `fold_constants`, but not for weights: those are rewritten several times, and computed once.
+Graph fold_small_constants(const Graph& graph);
+
+/// Drops what changes nothing, and gives powers and quotients one spelling.
+Graph simplify_algebra(const Graph& graph);
+/// Turns arithmetic on positions into Iotas, and a Gather at known positions into a Reindex.
+Graph simplify_subscripts(const Graph& graph);
+/// Turns a Concat of pieces of one value into a Reindex, and reads a piece of a Concat from its part.
+Graph simplify_concats(const Graph& graph);
+
+/// Finds layer and RMS normalisation.
+Graph recognize_normalize(const Graph& graph);
+Graph recognize_softmax(const Graph& graph);
+Graph recognize_gelu(const Graph& graph);
+Graph recognize_attention(const Graph& graph);
+
+/// Moves padding with zeros into the Conv that reads it.
+Graph fold_pads(const Graph& graph);
+/// Turns a Conv whose windows tile its input into a MatMul.
+Graph multiply_patches(const Graph& graph);
+/// Computes each node with its axes in the order in which its input lies in memory, so that transposes cancel.
+Graph sink_transposes(const Graph& graph);
+/// Moves a reordering of a MatMul's rows before it, where it cancels another.
+Graph hoist_rows(const Graph& graph);
+
+/// Folds constant scales and shifts of a Conv's or MatMul's channels into its weights and bias.
+Graph fold_scales(const Graph& graph);
+/// Moves activations and residual sums into the Conv or MatMul before them.
+Graph fuse_epilogues(const Graph& graph);
+/// Joins MatMuls that share their input.
+Graph merge_matmuls(const Graph& graph);
+
+/// Gives the type `half` to the float32 values that can bear it.
+Graph use_half_precision(const Graph& graph, DataType half);
+/// Pads the channels of 16-bit Convs and MatMuls to what tensor cores need.
+Graph align_channels(const Graph& graph);
+
+}  // namespace ingot::passes

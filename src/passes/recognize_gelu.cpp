@@ -1,0 +1,30 @@
+#include "passes/activations.h"
+#include "passes/edit.h"
+#include "passes/passes.h"
+
+namespace ingot::passes {
+
+// The other activations are cheap as they are, and get a name only in an epilogue.
+Graph recognize_gelu(const Graph& graph) {
+  struct Gelu {
+    Function function = Function::gelu;
+    Value argument = {};
+  };
+  const Uses uses(graph);
+  std::vector<Gelu> gelus(graph.value_count());
+  for (const Node& node : graph.nodes()) {
+    for (int slot = 0; slot < node.outputs.size(); ++slot) {
+      const Value x = node.output(slot);
+      for (const FoundActivation& found : find_activations(x, uses)) {
+        if (found.activation.kind == Activation::Kind::gelu) gelus[found.result.id()] = {Function::gelu, x};
+        if (found.activation.kind == Activation::Kind::gelu_tanh) gelus[found.result.id()] = {Function::gelu_tanh, x};
+      }
+    }
+  }
+  return replace_values(graph, [&](Rewriter& rewriter, Value old) {
+    const Gelu& gelu = gelus[old.id()];
+    return gelu.argument ? rewriter.builder().map(gelu.function, {rewriter[gelu.argument]}) : Value();
+  });
+}
+
+}  // namespace ingot::passes

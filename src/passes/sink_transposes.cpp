@@ -1,0 +1,132 @@
+#include <algorithm>
+
+#include "passes/analysis.h"
+#include "passes/edit.h"
+#include "passes/match.h"
+#include "passes/memory_order.h"
+#include "passes/passes.h"
+
+// The builder composes neighbouring Reindexes, so there are no transposes as such to move. Instead each node is
+// computed with its axes in the order in which its main input lies in memory, between a transpose that merges into that
+// input's Reindex and the inverse, which is left for the next node to take up.
+
+namespace ingot::passes {
+namespace {
+
+/// The values whose layout is set by a heavy node, and so is worth keeping.
+ValueSet anchored_values(const Graph& graph) {
+  ValueSet anchored(graph);
+  for (const Node& node : graph.nodes()) {
+    if (is_heavy(node) || std::ranges::any_of(node.inputs, [&](Value input) { return anchored.contains(input); })) {
+      if (!node.outputs.empty()) anchored.insert(node.output());
+    }
+  }
+  return anchored;
+}
+
+Axes moved_axes(const Axes& axes, const Axes& places) {
+  Axes moved;
+  for (const int axis : axes) moved.push_back(places[axis]);
+  std::ranges::sort(moved);
+  return moved;
+}
+
+class TransposeSinker {
+ public:
+  explicit TransposeSinker(const Graph& graph)
+      : constants_(constant_values(graph)), anchored_(anchored_values(graph)) {}
+
+  Value rewrite(Rewriter& rewriter, Value old) const {
+    if (constants_.contains(old) || old.rank() < 2) return {};
+    if (old.as<op::MatMul>()) return reorder_rows(rewriter.builder(), *Product::of(rewriter, old));
+    if (old.as<op::Gather>()) return reorder_gather(rewriter.builder(), old, rewriter.inputs_of(old.node()));
+    if (!old.as<op::Map>() && !old.as<op::Concat>() && !old.as<op::Reduce>() && !old.as<op::Normalize>() &&
+        !old.as<op::Softmax>()) {
+      return {};
+    }
+    const Axes order = choose_order(rewriter, old);
+    if (std::ranges::is_sorted(order)) return {};
+    Builder& builder = rewriter.builder();
+    Values inputs = rewriter.inputs_of(old.node());
+    for (Value& input : inputs) input = builder.transpose(input, order);
+    const Axes places = inverse_order(order);
+    return builder.transpose(compute(builder, old, inputs, places), places);
+  }
+
+ private:
+  /// The order of the input that has the best claim: one that is not a broadcast, that comes from a heavy node, that
+  /// tells the place of the most axes, and that needs no change.
+  Axes choose_order(const Rewriter& rewriter, Value old) const {
+    Axes best;
+    std::tuple<bool, ptrdiff_t, bool> best_claim = {false, 0, false};
+    for (const Value input : old.node().inputs) {
+      if (constants_.contains(input)) continue;
+      const std::vector<double> strides = typical_strides(rewriter[input]);
+      bool is_repeated = false;
+      for (int axis = 0; axis < input.rank(); ++axis) is_repeated |= strides[axis] == 0 && input.shape()[axis] != 1;
+      if (is_repeated) continue;
+      Axes order = memory_order(strides);
+      const std::tuple claim = {anchored_.contains(input), input.rank() - std::ranges::count(strides, 0),
+                                std::ranges::is_sorted(order)};
+      if (claim <= best_claim) continue;
+      best_claim = claim;
+      best = std::move(order);
+    }
+    return best;
+  }
+
+  /// A node like `old`, whose axis k is now at `places[k]`.
+  static Value compute(Builder& builder, Value old, const Values& inputs, const Axes& places) {
+    if (const auto* concat = old.as<op::Concat>()) return builder.concat(inputs, places[concat->axis]);
+    if (const auto* softmax = old.as<op::Softmax>()) return builder.softmax(inputs[0], places[softmax->axis]);
+    if (const auto* reduce = old.as<op::Reduce>()) {
+      return builder.reduce(inputs[0], reduce->reduction, moved_axes(reduce->axes, places));
+    }
+    if (const auto* normalize = old.as<op::Normalize>()) {
+      return builder.normalize(inputs[0],
+                               {moved_axes(normalize->axes, places), normalize->epsilon, normalize->centered});
+    }
+    if (old.is(Function::cast)) return builder.cast(inputs[0], old.element());
+    if (old.is(Function::bitcast)) return builder.bitcast(inputs[0], old.element());
+    return builder.map(old.as<op::Map>()->function, inputs);
+  }
+
+  static Value reorder_rows(Builder& builder, Product matmul) {
+    if (matmul.weights.rank() != 2 || matmul.residual) return {};
+    std::vector<double> strides = typical_strides(matmul.x);
+    strides.back() = 0;
+    const Axes order = memory_order(strides);
+    if (std::ranges::is_sorted(order)) return {};
+    matmul.x = builder.transpose(matmul.x, order);
+    return builder.transpose(matmul.build(builder), inverse_order(order));
+  }
+
+  /// Interpolation gathers rows and columns of an image.
+  Value reorder_gather(Builder& builder, Value old, const Values& inputs) const {
+    if (!anchored_.contains(old.input(0))) return {};
+    Values subscripts(inputs.begin() + 1, inputs.end());
+    const Element data = gathered_element(inputs[0], old.as<op::Gather>()->source, subscripts.size());
+    const Value direct = builder.gather(data.value, subscripts, data.position);
+    const Axes order = memory_order(typical_strides(direct));
+    if (std::ranges::is_sorted(order)) return direct;
+
+    for (Value& subscript : subscripts) subscript = builder.transpose(subscript, order);
+    const Position here = identity_position(subscripts[0].shape());
+    const Axes places = inverse_order(order);
+    Position old_position;
+    for (const int place : places) old_position.push_back(here[place]);
+    return builder.transpose(builder.gather(data.value, subscripts, at_position(data.position, old_position)), places);
+  }
+
+  ValueSet constants_;
+  ValueSet anchored_;
+};
+
+}  // namespace
+
+Graph sink_transposes(const Graph& graph) {
+  const TransposeSinker sinker(graph);
+  return replace_values(graph, [&](Rewriter& rewriter, Value old) { return sinker.rewrite(rewriter, old); });
+}
+
+}  // namespace ingot::passes

@@ -1,0 +1,148 @@
+#include <algorithm>
+
+#include "base/data_type.h"
+#include "passes/analysis.h"
+#include "passes/edit.h"
+#include "passes/magnitudes.h"
+#include "passes/match.h"
+#include "passes/passes.h"
+
+// Heavy nodes take and give 16 bits, unless a value would not fit. Between them, what matters is the type of the values
+// that end up in memory: one that came from 16 bits goes back to them if it fits and nothing depends on its last
+// places. All else stays float32, which costs nothing inside a fused kernel.
+
+namespace ingot::passes {
+namespace {
+
+/// A MatMul this shallow makes angles or coordinates, and gains nothing from tensor cores.
+constexpr int64_t shallow_depth = 4;
+/// An error in a bias is a relative error in the attention, so a larger one needs more bits.
+constexpr double largest_narrow_bias = 128;
+
+/// Whether the node magnifies the rounding of that input.
+bool is_sensitive(const Node& node, int input) {
+  const auto* map = std::get_if<op::Map>(&node.op);
+  if (map == nullptr || !is_float(node.inputs[input].element())) return is_discontinuous(node, input);
+  switch (map->function) {
+    case Function::div: return input == 1;
+    case Function::sin:
+    case Function::cos:
+    case Function::tan:
+    case Function::exp:
+    case Function::pow:
+    case Function::log:
+    case Function::sqrt:
+    case Function::rsqrt: return true;
+    default: return is_discontinuous(node, input);
+  }
+}
+
+class Narrower {
+ public:
+  Narrower(const Graph& graph, DataType half)
+      : half_(half),
+        uses_(graph),
+        magnitudes_(graph),
+        constants_(constant_values(graph)),
+        sensitive_(values_feeding(graph, is_sensitive)),
+        rounded_(graph) {}
+
+  Values rewrite(Rewriter& rewriter, const Node& node) {
+    Builder& builder = rewriter.builder();
+    const bool is_narrow = runs_narrow(rewriter, node);
+    Values inputs = rewriter.inputs_of(node);
+    bool reads_rounded = false;
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      const Value old = node.inputs[k];
+      reads_rounded |= rounded_.contains(old);
+      if (old.element() != DataType::float32) continue;
+      const bool narrows = is_narrow && !is_wide_bias(node, k);
+      inputs[k] = convert(builder, inputs[k], narrows ? half_ : DataType::float32);
+    }
+    Values results = builder.copy(node, inputs);
+    if (results.size() != 1 || node.outputs[0].element != DataType::float32) return results;
+
+    const Value old = node.output();
+    if (is_narrow || reads_rounded) rounded_.insert(old);
+    if (uses_.is_output(old)) {
+      results[0] = convert(builder, results[0], DataType::float32);
+    } else if (rounded_.contains(old) && may_round(old) && is_likely_stored(old)) {
+      results[0] = convert(builder, results[0], half_);
+    }
+    return results;
+  }
+
+ private:
+  bool fits(Value value) const { return half_ == DataType::bfloat16 || suits_float16(magnitudes_[value]); }
+  bool may_round(Value value) const { return fits(value) && !sensitive_.contains(value); }
+
+  /// Whether `value` is the end of a run of Maps. One with a single Map for a reader never leaves its kernel.
+  bool is_likely_stored(Value value) const {
+    const Node* reader = uses_.sole_reader(value);
+    return !value.as<op::Reindex>() && (reader == nullptr || !std::holds_alternative<op::Map>(reader->op));
+  }
+
+  bool is_wide_bias(const Node& node, size_t input) const {
+    return std::holds_alternative<op::Attention>(node.op) && input == 3 &&
+           magnitudes_[node.inputs[input]] > largest_narrow_bias;
+  }
+
+  bool heavy_runs_narrow(Value old) const {
+    const Values& inputs = old.node().inputs;
+    const int operands = old.as<op::Attention>() ? 3 : 2;
+    if (!fits(old) || !std::all_of(inputs.begin(), inputs.begin() + operands, [&](Value x) { return fits(x); })) {
+      return false;
+    }
+    const bool is_shallow = old.as<op::MatMul>() && proves_at_most(inputs[0].shape().back(), shallow_depth);
+    return !(is_shallow && sensitive_.contains(old));
+  }
+
+  /// Whether the node takes its float32 inputs in 16 bits.
+  bool runs_narrow(const Rewriter& rewriter, const Node& node) const {
+    if (node.outputs.size() != 1 || node.outputs[0].element != DataType::float32) return false;
+    const Value old = node.output();
+    if (is_heavy(node)) return heavy_runs_narrow(old);
+    const auto is_narrow = [&](Value input) { return rewriter[input].element() == half_; };
+    if (const auto* reindex = old.as<op::Reindex>()) {
+      const bool keeps_fill = reindex->guards.empty() || reindex->fill.as(half_).real() == reindex->fill.real();
+      return is_narrow(old.input(0)) && keeps_fill;
+    }
+    if (old.as<op::Gather>()) return is_narrow(old.input(0)) || (constants_.contains(old.input(0)) && may_round(old));
+    if (old.as<op::Concat>()) {
+      const auto is_inexact = [&](Value part) { return rounded_.contains(part) || constants_.contains(part); };
+      return std::ranges::all_of(node.inputs, is_narrow) ||
+             (may_round(old) && std::ranges::any_of(node.inputs, is_narrow) &&
+              std::ranges::all_of(node.inputs, is_inexact));
+    }
+    const auto* reduce = old.as<op::Reduce>();
+    const bool picks =
+        reduce != nullptr && (reduce->reduction == Reduction::max || reduce->reduction == Reduction::min);
+    return picks && is_narrow(old.input(0));
+  }
+
+  static Value convert(Builder& builder, Value value, DataType to) {
+    if (value.element() == to) return value;
+    if (value.is(Function::cast) && value.input(0).element() == to && is_half(to)) return value.input(0);
+    // Weights are cast as they lie, so that a transposed matrix is still read in place.
+    if (as_unguarded(value) && value.input(0).as<op::Constant>()) {
+      return builder.copy(value.node(), {builder.cast(value.input(0), to)})[0];
+    }
+    return builder.cast(value, to);
+  }
+
+  DataType half_;
+  Uses uses_;
+  Magnitudes magnitudes_;
+  ValueSet constants_;
+  ValueSet sensitive_;
+  ValueSet rounded_;  // What is computed from 16-bit values, and so has little to lose.
+};
+
+}  // namespace
+
+Graph use_half_precision(const Graph& graph, DataType half) {
+  Narrower narrower(graph, half);
+  return Rewriter::run(graph, [&](Rewriter& rewriter, const Node& node) { return narrower.rewrite(rewriter, node); });
+}
+
+}  // namespace ingot::passes

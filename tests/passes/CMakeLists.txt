@@ -1,0 +1,1 @@
+ingot_test(passes ingot_passes)

@@ -1,0 +1,102 @@
+#include "passes/optimized.h"
+
+namespace ingot::test {
+namespace {
+
+/// Two Convs, with `middle` turning `a` [n, 4, 6, 6] into `b`, both channels first as an importer leaves them.
+std::string between_convs(const std::string& middle, int channels = 4) {
+  return fmt::format(R"(
+    x = input float32[n, 6, 6, 2]
+    w = constant float32[4, 1, 1, 2] random(1)
+    first = conv(x, w)
+    a = transpose(first) order=[0, 3, 1, 2]
+    {}
+    last = transpose(b) order=[0, 2, 3, 1]
+    u = constant float32[3, 1, 1, {}] random(2)
+    y = conv(last, u)
+    output y)",
+                     middle, channels);
+}
+
+TEST(Layout, TransposesCancelAcrossRowsAndMaps) {
+  EXPECT_EQ(work_in(optimized(between_convs(R"(
+    c = normalize(a) axes=[1] epsilon=0.001
+    d = softmax(c) axis=1
+    e = reduce(a) reduction=max axes=[2, 3]
+    f = broadcast(e) [n, 4, 6, 6]
+    b = mul(f, d))"))),
+            "conv normalize softmax reduce mul conv");
+}
+
+TEST(Layout, APoolStaysChannelsLast) {
+  const Graph graph = optimized(between_convs(R"(
+    windows = reindex(a) [n, 4, 3, 3, 3, 3] source=[i0, i1, i2*2 + i4 - 1, i3*2 + i5 - 1] guards=[i2*2 + i4 - 1, i3*2 + i5 - 1] fill=-inf
+    pooled = reduce(windows) reduction=max axes=[4, 5]
+    b = reshape(pooled) [n, 4, 3, 3])"));
+  EXPECT_EQ(work_in(graph), "conv reindex reduce conv");
+}
+
+TEST(Layout, UpsamplingAndConcatStayChannelsLast) {
+  const Graph graph = optimized(between_convs(R"(
+    small = reindex(a) [n, 4, 3, 3] source=[i0, i1, i2*2, i3*2]
+    e = exp(small)
+    up = reindex(e) [n, 4, 6, 6] source=[i0, i1, i2/2, i3/2]
+    b = concat(up, a) axis=1)",
+                                              8));
+  EXPECT_EQ(work_in(graph), "conv reindex exp reindex concat conv");
+  EXPECT_EQ(attributes_of<op::Concat>(graph).axis, 3);
+}
+
+TEST(Layout, AGatherOfRowsStaysChannelsLast) {
+  EXPECT_EQ(work_in(optimized(between_convs(R"(
+    rows = constant int64[3] {0, 4, 5}
+    subscripts = reindex(rows) [n, 4, 3, 6] source=[i2]
+    b = gather(a, subscripts) source=[i0, i1, d0, i3])"))),
+            "conv gather conv");
+}
+
+TEST(Layout, PaddingWithZerosGoesIntoTheConv) {
+  const std::string pad = "b = reindex(a) [n, 4, 9, 6] source=[i0, i1, i2 - 1, i3] guards=[i2 - 1, 6 - i2] fill=";
+  const Graph graph = optimized(between_convs(pad + "0"));
+  EXPECT_EQ(work_in(graph), "conv conv");
+  EXPECT_EQ(graph.outputs()[0].value.as<op::Conv>()->pads_end, (Dims{2, 0}));
+  EXPECT_EQ(work_in(optimized(between_convs(pad + "1"))), "conv reindex conv");
+}
+
+TEST(Layout, AMatMulTakesItsRowsAsTheyLie) {
+  EXPECT_EQ(work_in(optimized(R"(
+    x = input float32[n, 5, 4]
+    w = constant float32[4, 4] random(1)
+    t = transpose(x) order=[1, 0, 2]
+    h = matmul(t, w)
+    y = transpose(h) order=[1, 0, 2]
+    output y)")),
+            "matmul");
+}
+
+TEST(Layout, ReorderedRowsCancelAcrossAFlatMatMul) {
+  EXPECT_EQ(work_in(optimized(R"(
+    x = input float32[n, 5, 4]
+    w = constant float32[4, 4] random(1)
+    t = transpose(x) order=[1, 0, 2]
+    flat = reshape(t) [5*n, 4]
+    h = matmul(flat, w)
+    rows = reshape(h) [5, n, 4]
+    back = transpose(rows) order=[1, 0, 2]
+    y = add(back, x)
+    output y)")),
+            "matmul");
+}
+
+TEST(Layout, PatchesAreMultiplied) {
+  const Graph graph = optimized(R"(
+    image = input float32[n, 3, 5, 6]
+    w = constant float32[4, 2, 3, 3] random(1)
+    x = transpose(image) order=[0, 2, 3, 1]
+    y = conv(x, w) strides=[2, 3]
+    output y)");
+  EXPECT_EQ(work_in(graph), "reindex matmul");
+}
+
+}  // namespace
+}  // namespace ingot::test

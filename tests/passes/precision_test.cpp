@@ -1,0 +1,135 @@
+#include "passes/optimized.h"
+
+namespace ingot::test {
+namespace {
+
+passes::Options in_float16(Device::Kind device = Device::Kind::cpu) {
+  return {device, Precision::fp16};
+}
+
+DataType type_of(const Graph& graph, std::string_view kind) {
+  return node_of(graph, kind).outputs[0].element;
+}
+
+/// `middle` turns `h`, a product, into `m`, which goes into another.
+Graph between_matmuls(const std::string& middle, const passes::Options& options = in_float16()) {
+  return optimized(R"(
+    x = input float32[4, 8]
+    w = constant float32[8, 8] random(1)
+    h = matmul(x, w)
+  )" + middle + R"(
+    y = matmul(m, w)
+    output y)",
+                   options);
+}
+
+DataType type_of_last_product(const Graph& graph) {
+  const Value result = graph.outputs()[0].value;
+  return result.is(Function::cast) ? result.input(0).element() : result.element();
+}
+
+TEST(HalfPrecision, OrdinaryLayersRunInSixteenBits) {
+  for (const auto& [precision, type] :
+       {std::pair(Precision::fp16, DataType::float16), std::pair(Precision::bf16, DataType::bfloat16)}) {
+    const Graph graph = between_matmuls("m = normalize(h) axes=[1] epsilon=1e-12", {Device::Kind::cpu, precision});
+    EXPECT_EQ(work_in(graph), "cast matmul cast normalize cast matmul cast");
+    EXPECT_EQ(type_of(graph, "matmul"), type);
+    EXPECT_EQ(type_of_last_product(graph), type);
+  }
+}
+
+TEST(HalfPrecision, AGraphWithoutHeavyNodesIsUnchanged) {
+  EXPECT_EQ(work_in(optimized("x = input float32[8]\n a = add(x, 1)\n y = mul(a, a)\n output y", in_float16())),
+            "add mul");
+}
+
+TEST(HalfPrecision, WhatWouldOverflowOrUnderflowStaysWide) {
+  for (const char* middle : {"a = abs(h)\n b = add(a, 300)\n m = mul(b, b)", "a = abs(h)\n b = add(a, 12)\n m = exp(b)",
+                             "a = abs(h)\n m = mul(a, 1e6)", "a = abs(h)\n m = mul(a, 1e-9)",
+                             "a = abs(h)\n b = reindex(a) [4, 8, 90000] source=[i0, i1]\n"
+                             "c = reduce(b) reduction=sum axes=[2]\n m = reshape(c) [4, 8]"}) {
+    EXPECT_EQ(type_of_last_product(between_matmuls(middle)), DataType::float32) << middle;
+  }
+}
+
+TEST(HalfPrecision, ARatioOfWideValuesIsOrdinaryAgain) {
+  const Graph graph = between_matmuls(R"(
+    a = abs(h)
+    large = mul(a, 1000)
+    squares = mul(large, large)
+    total = reduce(squares) reduction=sum axes=[1]
+    root = sqrt(total)
+    roots = broadcast(root) [4, 8]
+    m = div(large, roots))");
+  EXPECT_EQ(type_of_last_product(graph), DataType::float16);
+}
+
+TEST(HalfPrecision, ATinyEpsilonSurvives) {
+  between_matmuls(R"(
+    zero = sub(h, h)
+    guarded = add(zero, 1e-12)
+    moved = reindex(guarded) [4, 8] source=[i0, 7 - i1]
+    m = div(zero, moved))");
+}
+
+TEST(HalfPrecision, ExtremeWeightsStayWide) {
+  for (const char* scale : {"1e7", "1e-9"}) {
+    const Graph graph = between_matmuls(fmt::format("m = mul(h, {})", scale));
+    EXPECT_EQ(type_of(graph, "matmul"), DataType::float32);
+  }
+}
+
+TEST(HalfPrecision, PositionAnglesStayWide) {
+  const Graph graph = optimized(R"(
+    x = input float32[n, 1]
+    positions = iota float32[n, 1] value=i0*1001 + 5000
+    frequencies = constant float32[1, 8] random(1)
+    angles = matmul(positions, frequencies)
+    y = cos(angles)
+    output y)",
+                                in_float16());
+  EXPECT_EQ(type_of(graph, "matmul"), DataType::float32);
+}
+
+TEST(HalfPrecision, AHugeMaskStaysFiniteAndASmallBiasNarrows) {
+  for (const auto& [hidden, type] : {std::pair("-3.4e38", DataType::float32), std::pair("-100", DataType::float16)}) {
+    const Graph graph = optimized(fmt::format(R"(
+      q = input float32[1, 1, 2, 8]
+      bias = constant float32[1, 1, 2, 2] {{0, {0}, {0}, {0}}}
+      y = attention(q, q, q, bias) has_bias=true
+      output y)",
+                                              hidden),
+                                  in_float16());
+    EXPECT_EQ(type_of(graph, "attention"), DataType::float16);
+    EXPECT_EQ(node_of(graph, "attention").inputs[3].element(), type);
+  }
+}
+
+TEST(Alignment, AStridedStemRunsOnBlocksOfPixels) {
+  const Graph graph = optimized(R"(
+    x = input float32[n, 9, w, 3]
+    weights = constant float32[8, 7, 7, 3] random(1)
+    y = conv(x, weights) strides=[2, 2] pads_begin=[3, 3] pads_end=[3, 3]
+    output y)",
+                                in_float16(Device::Kind::cuda));
+  EXPECT_EQ(work_in(graph), "cast reindex conv cast");
+  EXPECT_EQ(node_of(graph, "conv").inputs[1].shape(), (Dims{8, 4, 4, 16}));
+}
+
+TEST(Alignment, OddChannelsStayPaddedFromOneProductToTheNext) {
+  const std::string text = R"(
+    x = input float32[n, 4, 4, 3]
+    u = constant float32[5, 3, 3, 3] random(1)
+    w = constant float32[5, 1, 1, 5] random(2)
+    bias = constant float32[5] random(3)
+    h = conv(x, u, bias) has_bias=true activation=sigmoid
+    y = conv(h, w, h) residual=before_activation
+    output y)";
+  const Graph graph = optimized(text, in_float16(Device::Kind::cuda));
+  EXPECT_EQ(work_in(graph), "cast reindex conv conv reindex cast");
+  EXPECT_EQ(node_of(graph, "conv").inputs[1].shape(), (Dims{8, 3, 3, 8}));
+  EXPECT_EQ(work_in(optimized(text, in_float16())), "cast conv conv cast");
+}
+
+}  // namespace
+}  // namespace ingot::test
