@@ -74,11 +74,31 @@ class Emitter {
       return body_.add({Subscript{arguments[0], element.extent, translate(element.guards)}, type});
     }
     if (element.kind == Element::Kind::computed) return compute(element, arguments);
+    return load(element);
+  }
 
+  Register load(const Element& element) {
     const Place place = layouts_.of(element.value);
-    const Expr offset = translate(at_position(place.offset, element.position));
+    Load load = {enlist(result_.inputs, place.owner), translate(at_position(place.offset, element.position)),
+                 translate(element.guards)};
     enlist(result_.reads, element.value);
-    return body_.add({Load{enlist(result_.inputs, place.owner), offset, translate(element.guards)}, type});
+    if (runs_without_columns(load.offset)) {
+      const Position position = translate(element.position);
+      for (size_t axis = 0; axis < position.size(); ++axis) {
+        add_guard(load.guards, position[axis]);
+        add_guard(load.guards, element.value.shape()[axis] - 1 - position[axis]);
+      }
+    }
+    return body_.add({std::move(load), element.value.element()});
+  }
+
+  /// What is the same for a whole row is loaded even if the row is empty, when its position may mean nothing.
+  bool runs_without_columns(const Expr& offset) const {
+    const Kernel& kernel = result_.kernel;
+    for (size_t k = 0; k < kernel.columns.size(); ++k) {
+      if (uses_index(offset, static_cast<int>(kernel.rows.size() + k))) return false;
+    }
+    return !proves_less(0, product(kernel.columns));
   }
 
   Register compute(const Element& element, const std::vector<Register>& arguments) {

@@ -62,7 +62,10 @@ class RowEvaluator {
   int64_t offset_in(const Tensor& operand, DataType type, const Expr& offset) const {
     const int64_t element = value_of(offset);
     ensure(operand.type() == type, "a kernel accesses an operand as its own type");
-    ensure(element >= 0 && element < operand.element_count(), "a kernel stays within its operands");
+    if (element < 0 || element >= operand.element_count()) {
+      fail(Code::internal, "{} is {}, outside an operand of {} elements, in the kernel with {}",
+           ingot::to_string(offset), element, operand.element_count(), to_string(kernel_));
+    }
     return element;
   }
 

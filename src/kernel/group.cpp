@@ -34,10 +34,6 @@ int total_weight(const std::vector<Expr>& expressions) {
   return atom_count(expressions, max_index_weight);
 }
 
-void add_guard(std::vector<Expr>& guards, const Expr& guard) {
-  if (std::ranges::count(guards, guard) == 0 && !proves_non_negative(guard)) guards.push_back(guard);
-}
-
 }  // namespace
 
 Group::Group(Value root) : extents_(root.shape()), is_column_(root.rank()) {

@@ -67,6 +67,10 @@ bool uses_data(const Expr& e) {
   return found;
 }
 
+void add_guard(std::vector<Expr>& guards, const Expr& guard) {
+  if (std::ranges::count(guards, guard) == 0 && !proves_non_negative(guard)) guards.push_back(guard);
+}
+
 std::vector<Split> splits_for(const Expr& e, const Dims& extents) {
   std::vector<Split> splits;
   for_each_atom(e, [&](const Atom& atom) {

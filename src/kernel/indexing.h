@@ -7,6 +7,8 @@
 namespace ingot::kernel {
 
 bool uses_data(const Expr& e);
+/// Leaves out a guard that is there already, or that always holds.
+void add_guard(std::vector<Expr>& guards, const Expr& guard);
 
 /// Whether different values of the indices along `axes` are seen to give different positions.
 bool is_injective(const Position& position, const std::vector<int>& axes);

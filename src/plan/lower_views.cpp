@@ -12,7 +12,8 @@ View with_plain_unit_strides(View view) {
   Expr span = 1;
   for (int axis = static_cast<int>(view.shape.size()) - 1; axis >= 0; --axis) {
     if (view.shape[axis] == Expr(1)) view.strides[axis] = span;
-    if (view.strides[axis] != Expr(0)) span = view.strides[axis] * view.shape[axis];
+    const Expr reach = view.strides[axis] * view.shape[axis];
+    if (reach != Expr(0) && !proves_less(reach, span)) span = reach;
   }
   return view;
 }

@@ -1,0 +1,1 @@
+ingot_test(kernel ingot_plan)
