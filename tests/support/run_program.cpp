@@ -42,8 +42,8 @@ void check_view_rules(const Step& step) {
 
 class ProgramRun {
  public:
-  ProgramRun(const Program& program, Sizes sizes)
-      : program_(program), sizes_(std::move(sizes)), memory_(program.buffers.size()) {}
+  ProgramRun(const Program& program, Sizes sizes, const StepObserver& observer)
+      : program_(program), sizes_(std::move(sizes)), memory_(program.buffers.size()), observer_(observer) {}
 
   Tensors run(std::span<const Tensor> inputs) {
     for (size_t k = 0; k < inputs.size(); ++k) {
@@ -52,7 +52,11 @@ class ProgramRun {
     }
     for (const Step& step : program_.steps) {
       for (const Check& check : program_.checks) test_if_known(check, sizes_);
+      const bool is_observed = observer_ && !std::holds_alternative<Branch>(step.work) &&
+                               !std::holds_alternative<Repeat>(step.work) && !step.outputs.empty();
+      Tensors before = is_observed ? copy_buffers(step) : Tensors();
       run_step(step);
+      if (is_observed) observer_(step, sizes_, std::move(before), copy_buffers(step));
     }
     Tensors outputs;
     for (const int buffer : program_.outputs) outputs.push_back(memory_of(buffer));
@@ -70,6 +74,17 @@ class ProgramRun {
       for (int64_t i = 0; i < fresh.element_count(); ++i) set_element(fresh, i, poison);
     }
     return *memory_[index];
+  }
+
+  Tensors copy_buffers(const Step& step) {
+    Tensors copies(memory_.size());
+    for (const auto* views : {&step.inputs, &step.outputs}) {
+      for (const View& view : *views) {
+        const Tensor& tensor = memory_of(view.buffer);
+        copies[view.buffer] = Bytes::copy_of(Bytes::of(tensor).text()).to_tensor(tensor.type(), tensor.shape());
+      }
+    }
+    return copies;
   }
 
   /// Visits each element's place in a dense copy of the view, and in its buffer.
@@ -132,7 +147,7 @@ class ProgramRun {
   Tensors results_of(const Step& step, const Tensors& inputs) {
     if (const auto* branch = std::get_if<Branch>(&step.work)) {
       const Program& taken = element_at(inputs[0], 0).integer() != 0 ? *branch->then_program : *branch->else_program;
-      return ProgramRun(taken, sizes_).run(std::span(inputs).subspan(1));
+      return ProgramRun(taken, sizes_, observer_).run(std::span(inputs).subspan(1));
     }
     if (const auto* repeat = std::get_if<Repeat>(&step.work)) return run_loop(*repeat, step, inputs);
 
@@ -151,7 +166,7 @@ class ProgramRun {
     std::vector<Tensors> trips;
     while (trips.size() < most_trips && element_at(arguments[1], 0).integer() != 0) {
       arguments[0] = Tensor::from<int64_t>({}, {std::ssize(trips)});
-      trips.push_back(ProgramRun(*repeat.body, sizes_).run(arguments));
+      trips.push_back(ProgramRun(*repeat.body, sizes_, observer_).run(arguments));
       std::copy_n(trips.back().begin(), 1 + repeat.carried, arguments.begin() + 1);
     }
     Tensors results(arguments.begin() + 2, arguments.begin() + 2 + repeat.carried);
@@ -171,12 +186,13 @@ class ProgramRun {
   const Program& program_;
   Sizes sizes_;
   std::vector<std::optional<Tensor>> memory_;
+  const StepObserver& observer_;
 };
 
 }  // namespace
 
-std::vector<Tensor> run_program(const Program& program, std::span<const Tensor> inputs) {
-  return ProgramRun(program, {}).run(inputs);
+std::vector<Tensor> run_program(const Program& program, std::span<const Tensor> inputs, const StepObserver& observer) {
+  return ProgramRun(program, {}, observer).run(inputs);
 }
 
 }  // namespace ingot::test
