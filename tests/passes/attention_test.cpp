@@ -41,7 +41,7 @@ TEST(Attention, GathersScalesAndDropsTheNanGuard) {
     guarded = select(is_nan, 0, p)
     y = matmul(guarded, v)
     output y)";
-  std::vector<Tensor> inputs = random_inputs(parse_graph(text));
+  std::vector<Tensor> inputs = sample_inputs(parse_graph(text));
   inputs.back() = Tensor::from<bool>({2, 3}, {true, false, true, false, false, false});
   const Graph graph = optimized(text, {}, inputs);
   EXPECT_EQ(work_in(graph), "select attention");

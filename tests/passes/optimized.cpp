@@ -8,7 +8,7 @@
 
 namespace ingot::test {
 
-std::vector<Tensor> random_inputs(const Graph& graph) {
+std::vector<Tensor> sample_inputs(const Graph& graph) {
   std::vector<Tensor> inputs;
   for (const Value input : graph.inputs()) {
     Shape shape;
@@ -21,7 +21,7 @@ std::vector<Tensor> random_inputs(const Graph& graph) {
 Graph optimized(std::string_view text, const passes::Options& options, std::vector<Tensor> inputs) {
   const Graph original = parse_graph(text);
   Graph result = passes::optimize(parse_graph(text), options);
-  if (inputs.empty()) inputs = random_inputs(original);
+  if (inputs.empty()) inputs = sample_inputs(original);
   const std::vector<Tensor> want = reference::evaluate(original, inputs);
   const std::vector<Tensor> got = reference::evaluate(result, inputs);
   const double tolerance = options.precision == Precision::fp16   ? 3e-3

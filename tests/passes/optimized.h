@@ -8,7 +8,7 @@
 namespace ingot::test {
 
 /// Seeded tensors for a graph's inputs, with 3 for every size.
-std::vector<Tensor> random_inputs(const Graph& graph);
+std::vector<Tensor> sample_inputs(const Graph& graph);
 
 /// Optimises the graph in `text`, and expects it to give what it gave before, on `inputs` or else on random ones.
 Graph optimized(std::string_view text, const passes::Options& options = {}, std::vector<Tensor> inputs = {});

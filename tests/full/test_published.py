@@ -1,0 +1,95 @@
+"""Trained models, as they are published, give their own frameworks' answers. INGOT names the command."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from huggingface_hub import hf_hub_download
+from sklearn.datasets import load_sample_images
+from tokenizers import Tokenizer
+from transformers import AutoImageProcessor, ResNetForImageClassification
+
+SENTENCES = [
+    "A man is playing the guitar on a street corner.",
+    "Someone performs music outdoors.",
+    "The central bank left interest rates unchanged for the third month in a row, citing weak demand.",
+    "Hello!",
+]
+
+
+def ingot(*words: object) -> None:
+    done = subprocess.run([os.environ["INGOT"], *map(str, words)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def build(model: Path, folder: Path, precision: str) -> Path:
+    engine = folder / "model.ingot"
+    ingot("build", model, "-o", engine, "--device", "cpu", "--precision", precision)
+    return engine
+
+
+def run(engine: Path, inputs: dict[str, np.ndarray]) -> np.ndarray:
+    """The engine's first output."""
+    options = []
+    for name, value in inputs.items():
+        np.save(engine.parent / f"{name}.npy", value)
+        options += ["--input", f"{name}={engine.parent / name}.npy"]
+    ingot("run", engine, *options, "--output", engine.parent / "results")
+    return np.load(engine.parent / "results" / "output_0.npy")
+
+
+def embed(tokens: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The mean of each sentence's tokens, at unit length."""
+    total = (tokens.astype(np.float64) * mask[..., None]).sum(axis=1)
+    return total / np.linalg.norm(total, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(("precision", "least_cosine"), [("fp32", 0.9999), ("fp16", 0.999)])
+def test_minilm_gives_onnx_runtimes_embeddings(tmp_path: Path, precision: str, least_cosine: float) -> None:
+    repository = "Xenova/all-MiniLM-L6-v2"
+    model = Path(hf_hub_download(repository, "onnx/model.onnx"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    tokenizer.enable_padding()
+    control = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    engine = build(model, tmp_path, precision)
+
+    for sentences in (SENTENCES[-1:], SENTENCES):
+        encoded = tokenizer.encode_batch(sentences)
+        mask = np.array([sentence.attention_mask for sentence in encoded], np.int64)
+        ids = np.array([sentence.ids for sentence in encoded], np.int64)
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        got, want = embed(run(engine, inputs), mask), embed(control.run(None, inputs)[0], mask)
+        assert (got * want).sum(axis=1).min() >= least_cosine
+    assert got[0] @ got[1] > got[0] @ got[2] + 0.1, "the two sentences about music lie closest"
+
+
+@pytest.fixture(scope="module")
+def resnet(tmp_path_factory: pytest.TempPathFactory) -> tuple[Path, np.ndarray, np.ndarray]:
+    """An export, two photographs, and PyTorch's logits for them."""
+    repository = "microsoft/resnet-50"
+    model = ResNetForImageClassification.from_pretrained(repository).eval()
+    pixels = AutoImageProcessor.from_pretrained(repository)(load_sample_images().images, return_tensors="pt")
+    path = tmp_path_factory.mktemp("resnet") / "model.onnx"
+    with torch.no_grad():
+        logits = model(pixels.pixel_values).logits
+        # Unfolded, so that the trained batch normalisations reach the compiler.
+        torch.onnx.export(
+            model, (pixels.pixel_values,), path, input_names=["pixels"], dynamo=False, do_constant_folding=False
+        )
+    assert any(node.op_type == "BatchNormalization" for node in onnx.load(path).graph.node)
+    return path, pixels.pixel_values.numpy(), logits.numpy()
+
+
+@pytest.mark.parametrize(("precision", "most_error"), [("fp32", 1e-4), ("fp16", 4e-3)])
+def test_resnet_gives_pytorchs_logits(
+    tmp_path: Path, resnet: tuple[Path, np.ndarray, np.ndarray], precision: str, most_error: float
+) -> None:
+    model, pixels, want = resnet
+    got = run(build(model, tmp_path, precision), {"pixels": pixels})
+    assert np.linalg.norm(got - want) <= most_error * np.linalg.norm(want)
+    assert got.argmax(axis=1).tolist() == want.argmax(axis=1).tolist()

@@ -1,0 +1,32 @@
+#include "passes/optimized.h"
+#include "reference/evaluate.h"
+#include "support/random_graph.h"
+
+namespace ingot::test {
+namespace {
+
+void expect_same_results(uint64_t seed, const RandomGraphOptions& shape, const passes::Options& options,
+                         double least_tolerance = 0) {
+  SCOPED_TRACE(fmt::format("seed {}", seed));
+  const RandomGraph original = random_graph(seed, shape);
+  const Graph graph = passes::optimize(random_graph(seed, shape).graph, options);
+  for (const std::vector<Tensor>& inputs : {original.inputs, random_inputs(original.graph, seed + 1)}) {
+    ASSERT_TRUE(outputs_agree(reference::evaluate(graph, inputs), reference::evaluate(original.graph, inputs),
+                              std::max(original.tolerance, least_tolerance)))
+        << to_string(original.graph) << "became\n"
+        << to_string(graph);
+  }
+}
+
+TEST(RandomGraphs, KeepTheirResults) {
+  for (uint64_t seed = 0; seed < 1000 && !HasFailure(); ++seed) expect_same_results(seed, {}, {});
+}
+
+TEST(RandomGraphs, KeepTheirResultsInHalfPrecisionWithAlignedChannels) {
+  for (uint64_t seed = 0; seed < 500 && !HasFailure(); ++seed) {
+    expect_same_results(seed, {.other_types = false}, {Device::Kind::cuda, Precision::fp16}, 2e-2);
+  }
+}
+
+}  // namespace
+}  // namespace ingot::test
