@@ -1,0 +1,157 @@
+#pragma once
+
+#include "online_softmax.cuh"
+
+// A block takes some queries of one head, and streams the keys and values past them through a ring of tiles.
+// Its warps form a grid: `row_warps` share the queries, and `key_warps` share each tile, for problems so small that
+// they would leave the GPU idle otherwise.
+
+template <typename P>
+struct FlashAttention {
+  using T = typename P::Element;
+  using Layout = HeadLayout<P>;
+  static constexpr int threads = P::row_warps * P::key_warps * 32;
+  static constexpr int warp_rows = P::row_blocks * 16;
+  static constexpr int block_rows = P::row_warps * warp_rows;
+  static constexpr int tile_keys = P::key_warps * P::warp_keys;
+  static constexpr int tile_bytes = tile_keys * Layout::pitch;
+
+  const P& p;
+  const int row_tiles = udiv(p.queries + block_rows - 1, block_rows);
+  // The last queries come first: under a causal mask they take the longest.
+  const int first_row = (row_tiles - 1 - umod(blockIdx.x, row_tiles)) * block_rows;
+  const int head = umod(udiv(blockIdx.x, row_tiles), p.heads);
+  const int batch = udiv(udiv(blockIdx.x, row_tiles), p.heads);
+  const int warp = warp_index();
+  const int warp_row = warp % P::row_warps * warp_rows;
+  const int key_warp = P::key_warps == 1 ? 0 : warp / P::row_warps;
+  const int tiles =
+      most(1, udiv((P::causal ? least(p.keys, first_row + block_rows) : p.keys) + tile_keys - 1, tile_keys));
+  const u32 query_tile = shared_address(dynamic_shared());
+  OnlineSoftmax<P> softmax = {};
+
+  INGOT_DEVICE u32 stage_of(int tile) const {
+    return query_tile + block_rows * Layout::pitch + umod(tile, P::stages) * 2 * tile_bytes;
+  }
+
+  INGOT_DEVICE void fetch(int tile) const {
+    const int key = tile * tile_keys, key_head = udiv(head, p.heads_per_key);
+    copy_tile<tile_keys, Layout::depth, threads>(stage_of(tile), Layout::pitch,
+                                                 p.k + batch * p.k_batch + key_head * p.k_head + key * p.k_row, p.k_row,
+                                                 p.keys - key, P::depth);
+    copy_tile<tile_keys, Layout::width, threads>(stage_of(tile) + tile_bytes, Layout::pitch,
+                                                 p.v + batch * p.v_batch + key_head * p.v_head + key * p.v_row, p.v_row,
+                                                 p.keys - key, P::width);
+  }
+
+  template <int blocks, bool is_last>
+  INGOT_DEVICE void attend(int tile) {
+    const int row = first_row + warp_row + lane_index() / 4;
+    const int key = tile * tile_keys + key_warp * P::warp_keys + lane_index() % 4 * 2;
+    Vector<typename P::Bias, 2> bias[P::row_blocks * 2][blocks];
+    if constexpr (P::has_bias) {
+#pragma unroll
+      for (int i = 0; i < P::row_blocks * 2; ++i) {
+#pragma unroll
+        for (int n = 0; n < blocks; ++n) bias[i][n] = load_bias_pair<is_last>(p, batch, head, row + i * 8, key + n * 8);
+      }
+    }
+    await_copies<P::stages - 1>();
+    __syncthreads();
+    if (first_row + warp_row >= p.queries) return;
+
+    if (tile == 0) softmax.load_queries(query_tile + warp_row * Layout::pitch);
+    const u32 keys = stage_of(tile) + key_warp * P::warp_keys * Layout::pitch;
+    float scores[P::row_blocks][blocks][4] = {};
+    softmax.score(keys, scores);
+
+    // Without a bias, the scale costs nothing as a part of the exponential.
+    const bool scales_late = !P::has_bias && P::scale() > 0;
+#pragma unroll
+    for (int i = 0; i < P::row_blocks * 2; ++i) {
+#pragma unroll
+      for (int j = 0; j < blocks * 2; ++j) {
+        float& score = scores[i / 2][j / 2][i % 2 * 2 + j % 2];
+        if (!scales_late) score *= P::scale() * log2_e;
+        if constexpr (P::has_bias) score += bias_exponent(bias[i][j / 2][j % 2]);
+        const int column = key + j / 2 * 8 + j % 2;
+        if ((is_last && column >= p.keys) || (P::causal && column > row + i * 8)) score = minus_infinity();
+      }
+    }
+    softmax.absorb(scores, scales_late ? P::scale() * log2_e : 1.0F, keys + tile_bytes, tile == 0);
+  }
+
+  /// Joins the sums of the warps that shared the keys.
+  INGOT_DEVICE void merge_and_store(T* out) const {
+    constexpr int pitch = P::width + 8;  // The row's peak and total follow its sums.
+    float* parts = dynamic_shared<float>();
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < P::row_blocks * 2; ++i) {
+      const int m = i / 2, half = i % 2;
+      float* row = parts + (key_warp * block_rows + warp_row + i * 8 + lane_index() / 4) * pitch + lane_index() % 4 * 2;
+#pragma unroll
+      for (int e = 0; e < P::width / 8; ++e) {
+        store(row + e * 8, Vector<float, 2>{softmax.sums[m][e][half * 2], softmax.sums[m][e][half * 2 + 1]});
+      }
+      store(row + P::width, Vector<float, 2>{softmax.peaks[m][half], softmax.row_total(m, half)});
+    }
+    __syncthreads();
+
+    constexpr int across = P::width / 8;
+    for (int piece = threadIdx.x; piece < least(block_rows, p.queries - first_row) * across; piece += threads) {
+      const int row = piece / across, column = piece % across * 8;
+      float peak = minus_infinity(), total = 0, sums[8] = {};
+#pragma unroll
+      for (int w = 0; w < P::key_warps; ++w) peak = fmaxf(peak, parts[(w * block_rows + row) * pitch + P::width]);
+#pragma unroll
+      for (int w = 0; w < P::key_warps; ++w) {
+        const float* part = parts + (w * block_rows + row) * pitch;
+        const float weight = peak == minus_infinity() ? 0 : fast_exp2(part[P::width] - peak);
+        const Vector<float, 8> values = load<8>(part + column);
+        total += weight * part[P::width + 1];
+#pragma unroll
+        for (int e = 0; e < 8; ++e) sums[e] += weight * values[e];
+      }
+      const float scale = total == 0 ? 0 : fast_reciprocal(total);
+#pragma unroll
+      for (int e = 0; e < 8; ++e) sums[e] *= scale;
+      store(out + row * p.out_row + column, narrow<T>(sums));
+    }
+  }
+
+  INGOT_DEVICE void run() {
+    release_next_kernel();
+    await_previous_kernel();
+    copy_tile<block_rows, Layout::depth, threads>(query_tile, Layout::pitch,
+                                                  p.q + batch * p.q_batch + head * p.q_head + first_row * p.q_row,
+                                                  p.q_row, p.queries - first_row, P::depth);
+#pragma unroll
+    for (int tile = 0; tile < P::stages; ++tile) {
+      if (tile < tiles) fetch(tile);
+      commit_copies();
+    }
+    for (int tile = 0; tile < tiles - 1; ++tile) {
+      attend<P::warp_keys / 8, false>(tile);
+      if (tile + P::stages < tiles) {
+        __syncthreads();
+        fetch(tile + P::stages);
+      }
+      commit_copies();
+    }
+    attend<P::last_blocks, true>(tiles - 1);
+
+    T* out = p.out + batch * p.out_batch + head * p.out_head + first_row * p.out_row;
+    if constexpr (P::key_warps > 1) {
+      merge_and_store(out);
+    } else {
+      softmax.store_rows(dynamic_shared() + warp_row * Layout::pitch, out + warp_row * p.out_row, p.out_row,
+                         p.queries - first_row - warp_row);
+    }
+  }
+};
+
+template <typename P>
+INGOT_DEVICE void flash_attention(const P& p) {
+  FlashAttention<P>{p}.run();
+}

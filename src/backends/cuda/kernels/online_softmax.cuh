@@ -1,0 +1,171 @@
+#pragma once
+
+#include "fast_math.cuh"
+#include "warp_ops.cuh"
+
+// One warp's share of attention on tensor cores. `P` is the problem that tensor_core/attention.cpp writes.
+
+/// Rows of q, k and v in shared memory are padded with zeros to a multiple of 16 elements, and then by 16 bytes more,
+/// which spreads them over the banks.
+template <typename P>
+struct HeadLayout {
+  static constexpr int depth = (P::depth + 15) / 16 * 16;
+  static constexpr int width = (P::width + 15) / 16 * 16;
+  static constexpr int pitch = (depth > width ? depth : width) * 2 + 16;
+};
+
+/// A bias as an exponent of two. The lowest float must stay finite: a row that is all masked with it is not empty.
+template <typename Bias>
+INGOT_DEVICE float bias_exponent(Bias bias) {
+  const float value = widen(bias);
+  if constexpr (is_same<Bias, f16>) return value * log2_e;
+  return value == minus_infinity() ? value : at_least(value, -2.3e38F) * log2_e;
+}
+
+/// The bias of `query` for the even `key` and the next, or zeros where there are none.
+template <bool may_overhang, typename P>
+INGOT_DEVICE Vector<typename P::Bias, 2> load_bias_pair(const P& p, int batch, int head, int query, int key) {
+  const auto* row =
+      p.bias + umod(batch, p.period) * p.bias_batch + head * p.bias_head + least(query, p.queries - 1) * p.bias_row;
+  Vector<typename P::Bias, 2> pair = {};
+  if constexpr (P::bias_in_pairs) {
+    if (!may_overhang || key < p.keys) pair = load<2>(row + key);
+  } else {
+    if (!may_overhang || key < p.keys) pair[0] = row[key * p.bias_column];
+    if (!may_overhang || key + 1 < p.keys) pair[1] = row[(key + 1) * p.bias_column];
+  }
+  return pair;
+}
+
+/// The running softmax-weighted sums of `P::row_blocks` x 16 queries. Keys come in `blocks` of eight.
+template <typename P>
+struct OnlineSoftmax {
+  using T = typename P::Element;
+  using Layout = HeadLayout<P>;
+  static constexpr int row_blocks = P::row_blocks;
+
+  Fragment queries[row_blocks][Layout::depth / 16];
+  float sums[row_blocks][P::width / 8][4] = {};
+  float peaks[row_blocks][2];        ///< The largest exponent so far, in the upper and the lower row.
+  float totals[row_blocks][2] = {};  ///< Of this lane's weights.
+
+  INGOT_DEVICE OnlineSoftmax() {
+#pragma unroll
+    for (int m = 0; m < row_blocks; ++m) peaks[m][0] = peaks[m][1] = minus_infinity();
+  }
+
+  INGOT_DEVICE void load_queries(u32 tile) {
+#pragma unroll
+    for (int m = 0; m < row_blocks; ++m) {
+#pragma unroll
+      for (int d = 0; d < Layout::depth / 16; ++d) {
+        queries[m][d] = load_left(tile + m * 16 * Layout::pitch + d * 32, Layout::pitch);
+      }
+    }
+  }
+
+  /// Adds q k' to `scores`.
+  template <int blocks>
+  INGOT_DEVICE void score(u32 keys, float (&scores)[row_blocks][blocks][4]) const {
+#pragma unroll
+    for (int d = 0; d < Layout::depth / 16; ++d) {
+#pragma unroll
+      for (int n = 0; n < blocks; n += 2) {
+        const Fragment k = load_right_by_columns(keys + n * 8 * Layout::pitch + d * 32, Layout::pitch);
+#pragma unroll
+        for (int m = 0; m < row_blocks; ++m) {
+          mma<T>(scores[m][n], queries[m][d], k[0], k[1]);
+          if (n + 1 < blocks) mma<T>(scores[m][n + 1], queries[m][d], k[2], k[3]);
+        }
+      }
+    }
+  }
+
+  /// Takes in `values`, weighted by two to the power of `scores` times the positive `factor`.
+  template <int blocks>
+  INGOT_DEVICE void absorb(float (&scores)[row_blocks][blocks][4], float factor, u32 values, bool is_first) {
+#pragma unroll
+    for (int m = 0; m < row_blocks; ++m) {
+      to_weights(scores[m], factor, m, 0, is_first);
+      to_weights(scores[m], factor, m, 1, is_first);
+    }
+#pragma unroll
+    for (int n = 0; n < blocks; n += 2) {
+      Fragment weights[row_blocks] = {};
+#pragma unroll
+      for (int m = 0; m < row_blocks; ++m) {
+#pragma unroll
+        for (int i = 0; i < (n + 1 < blocks ? 4 : 2); ++i) {
+          weights[m][i] = pack<T>(scores[m][n + i / 2][i % 2 * 2], scores[m][n + i / 2][i % 2 * 2 + 1]);
+        }
+      }
+#pragma unroll
+      for (int e = 0; e < P::width / 8; e += 2) {
+        const Fragment v = load_right_by_rows(values + n * 8 * Layout::pitch + e * 16, Layout::pitch);
+#pragma unroll
+        for (int m = 0; m < row_blocks; ++m) {
+          mma<T>(sums[m][e], weights[m], v[0], v[1]);
+          if (e + 1 < P::width / 8) mma<T>(sums[m][e + 1], weights[m], v[2], v[3]);
+        }
+      }
+    }
+  }
+
+  INGOT_DEVICE float row_total(int m, int half) const {
+    const float pair = totals[m][half] + shuffle_xor(totals[m][half], 1);
+    return pair + shuffle_xor(pair, 2);
+  }
+
+  /// Writes the first `valid_rows` results, by way of `staging`: as many rows of shared memory that this warp owns.
+  INGOT_DEVICE void store_rows(u8* staging, T* out, i64 stride, int valid_rows) const {
+    const int lane = lane_index();
+#pragma unroll
+    for (int i = 0; i < row_blocks * 2; ++i) {
+      const int m = i / 2, half = i % 2;
+      const float total = row_total(m, half);
+      const float scale = total == 0 ? 0 : fast_reciprocal(total);
+      u32* row = reinterpret_cast<u32*>(staging + (i * 8 + lane / 4) * Layout::pitch);
+#pragma unroll
+      for (int e = 0; e < P::width / 8; ++e) {
+        row[e * 4 + lane % 4] = pack<T>(sums[m][e][half * 2] * scale, sums[m][e][half * 2 + 1] * scale);
+      }
+    }
+    __syncwarp();
+    constexpr int across = P::width / 8;
+#pragma unroll
+    for (int first = 0; first < row_blocks * 16 * across; first += 32) {
+      const int row = (first + lane) / across, column = (first + lane) % across * 8;
+      if (row >= least(valid_rows, row_blocks * 16)) break;
+      store(out + row * stride + column, load<8>(reinterpret_cast<const T*>(staging + row * Layout::pitch) + column));
+    }
+  }
+
+ private:
+  template <int blocks>
+  INGOT_DEVICE void to_weights(float (&scores)[blocks][4], float factor, int m, int half, bool is_first) {
+    float peak = fmaxf(scores[0][half * 2], scores[0][half * 2 + 1]);
+#pragma unroll
+    for (int n = 1; n < blocks; ++n) peak = fmaxf(peak, fmaxf(scores[n][half * 2], scores[n][half * 2 + 1]));
+    peak = fmaxf(peak, shuffle_xor(peak, 1));
+    peak = fmaxf(peaks[m][half], fmaxf(peak, shuffle_xor(peak, 2)) * factor);
+    const float shift = peak == minus_infinity() ? 0 : peak;
+
+    if (!is_first) {
+      const float decay = fast_exp2(peaks[m][half] - shift);
+      totals[m][half] *= decay;
+#pragma unroll
+      for (int e = 0; e < P::width / 8; ++e) {
+        sums[m][e][half * 2] *= decay;
+        sums[m][e][half * 2 + 1] *= decay;
+      }
+    }
+    peaks[m][half] = peak;
+#pragma unroll
+    for (int n = 0; n < blocks; ++n) {
+      float* pair = &scores[n][half * 2];
+      pair[0] = fast_exp2(pair[0] * factor - shift);
+      pair[1] = fast_exp2(pair[1] * factor - shift);
+      totals[m][half] += pair[0] + pair[1];
+    }
+  }
+};

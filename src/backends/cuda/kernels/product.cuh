@@ -1,0 +1,190 @@
+#pragma once
+
+#include "fast_math.cuh"
+
+// What all tiled products share. `P` is the problem that tensor_core/product.cpp writes: `batches` products of
+// `rows` x `depth` by `depth` x `columns`. In a convolution a row is an output pixel, a batch is a group, and the
+// depth runs over the channels of each tap in turn.
+
+enum class Activation { none, relu, leaky_relu, clip, sigmoid, tanh, silu, hard_swish, gelu, gelu_tanh };
+
+template <typename P>
+INGOT_DEVICE float activate(float x) {
+  constexpr bool may_approximate = is_half<typename P::Element>;
+  const auto sigmoid = [](float y) { return may_approximate ? fast_sigmoid(y) : 1 / (1 + expf(-y)); };
+  switch (P::activation) {
+    case Activation::relu: return at_least(x, 0);
+    case Activation::leaky_relu:
+      return P::alpha() > 0 && P::alpha() < 1 ? fmaxf(x, x * P::alpha()) : x < 0 ? x * P::alpha() : x;
+    case Activation::clip: return -at_least(-at_least(x, P::alpha()), -P::beta());
+    case Activation::sigmoid: return sigmoid(x);
+    case Activation::tanh: return tanhf(x);
+    case Activation::silu: return x * sigmoid(x);
+    case Activation::hard_swish: return x * fminf(fmaxf(x * (1.0F / 6) + 0.5F, 0), 1);
+    case Activation::gelu: return may_approximate ? fast_gelu(x) : 0.5F * x * erfcf(-0.707106781F * x);
+    case Activation::gelu_tanh: return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x));
+    default: return x;
+  }
+}
+
+template <typename P>
+INGOT_DEVICE float apply_epilogue(float sum, typename P::Element bias, typename P::Element residual) {
+  if constexpr (P::has_bias) sum += widen(bias);
+  if constexpr (P::has_residual && P::residual_is_first) sum += widen(residual);
+  sum = activate<P>(sum);
+  if constexpr (P::has_residual && !P::residual_is_first) sum += widen(residual);
+  return sum;
+}
+
+/// `N` neighbouring results in one row, from a column that is a multiple of `N`. Its reads are steps of their own, so
+/// that a kernel can start them early.
+template <typename P, int N>
+struct ResultPiece {
+  using T = typename P::Element;
+
+  int batch, row, column;
+  Vector<T, N> bias = {}, residual = {};
+
+  INGOT_DEVICE bool exists(const P& p) const { return row < p.rows && column < p.columns; }
+
+  INGOT_DEVICE Vector<T, N> read(const P& p, const T* from) const {
+    if constexpr (P::results_are_aligned) return load<N>(from + column);
+    Vector<T, N> elements = {};
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (column + i < p.columns) elements[i] = from[column + i];
+    }
+    return elements;
+  }
+
+  INGOT_DEVICE void read_bias(const P& p) {
+    if constexpr (P::has_bias) bias = read(p, p.bias + batch * p.bias_batch);
+  }
+
+  INGOT_DEVICE void read_residual(const P& p) {
+    if constexpr (P::has_residual) residual = read(p, p.residual + batch * p.residual_batch + row * p.residual_row);
+  }
+
+  INGOT_DEVICE void write(const P& p, const Vector<float, N>& sums) const {
+    float results[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) results[i] = apply_epilogue<P>(sums[i], bias[i], residual[i]);
+    T* out = p.out + batch * p.out_batch + row * p.out_row + column;
+    if constexpr (P::results_are_aligned) {
+      store(out, narrow<T>(results));
+    } else {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (column + i < p.columns) out[i] = narrow<T>(results[i]);
+      }
+    }
+  }
+
+  INGOT_DEVICE void finish(const P& p, const Vector<float, N>& sums) {
+    read_bias(p);
+    read_residual(p);
+    write(p, sums);
+  }
+
+  /// Where one share of a split depth leaves its sums in the workspace.
+  INGOT_DEVICE float* partial_sums(const P& p, int split) const {
+    return p.partials + ((i64(split) * p.batches + batch) * p.rows + row) * ((p.columns + 7) / 8 * 8) + column;
+  }
+
+  INGOT_DEVICE void finish_split(const P& p, int split, const Vector<float, N>& sums) {
+    if constexpr (P::splits > 1) {
+      store(partial_sums(p, split), sums);
+    } else {
+      finish(p, sums);
+    }
+  }
+};
+
+/// The kernel that follows a product with a split depth. It adds in a fixed order, so results never vary.
+template <typename P>
+INGOT_DEVICE void sum_splits(const P& p) {
+  release_next_kernel();
+  await_previous_kernel();
+  const int across = udiv(p.columns + 3, 4);
+  const i64 index = i64(blockIdx.x) * blockDim.x + threadIdx.x, line = udiv(index, across);
+  ResultPiece<P, 4> piece = {int(udiv(line, p.rows)), int(umod(line, p.rows)), int(umod(index, across)) * 4};
+  if (piece.batch >= p.batches) return;
+  Vector<float, 4> sums = {};
+#pragma unroll
+  for (int split = 0; split < P::splits; ++split) {
+    const Vector<float, 4> part = load<4>(piece.partial_sums(p, split));
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[i] += part[i];
+  }
+  piece.finish(p, sums);
+}
+
+/// A tile of the result. Tiles are numbered along the columns first, so that neighbours read the same rows.
+struct Tile {
+  int batch, row, column;
+};
+
+template <int tile_rows, int tile_columns, typename P>
+INGOT_DEVICE Tile tile_at(const P& p, int index) {
+  const int across = udiv(p.columns + tile_columns - 1, tile_columns), down = udiv(p.rows + tile_rows - 1, tile_rows);
+  const int line = udiv(index, across);
+  const int column = umod(index, across) * tile_columns;
+  if (p.batches == 1) return {0, line * tile_rows, column};
+  return {udiv(line, down), umod(line, down) * tile_rows, column};
+}
+
+/// The share of `steps` that one of `P::splits` takes.
+template <typename P>
+INGOT_DEVICE int first_step_of(int split, int steps) {
+  return udiv(split * steps, P::splits);
+}
+
+/// One row of the left factor, which a convolution gathers from the image.
+template <typename P, bool = P::is_convolution>
+struct LeftRow {
+  const typename P::Element* start;
+  bool exists;
+
+  INGOT_DEVICE void aim(const P& p, int batch, int row) {
+    start = p.a + batch * p.a_batch + row * p.a_row;
+    exists = row < p.rows;
+  }
+
+  /// Whether element `k` is in memory, and not a zero of the padding.
+  INGOT_DEVICE bool find(const P& p, int k, const typename P::Element*& address) const {
+    address = start + k * p.a_depth;
+    return exists && k < p.depth;
+  }
+};
+
+template <typename P>
+struct LeftRow<P, true> {
+  const typename P::Element* image;
+  int z, y, x;  ///< Of the output pixel.
+  bool exists;
+
+  INGOT_DEVICE void aim(const P& p, int batch, int row) {
+    const int line = udiv(row, p.out_x), plane = udiv(line, p.out_y);
+    x = umod(row, p.out_x);
+    y = umod(line, p.out_y);
+    z = umod(plane, p.out_z);
+    image = p.a + batch * p.a_batch + i64(udiv(plane, p.out_z)) * p.in_z * p.in_y * p.in_x * p.a_row;
+    exists = row < p.rows;
+  }
+
+  /// The input coordinate that a tap joins to an output coordinate, or a negative number.
+  static INGOT_DEVICE int source(int out, int tap, int stride, int dilation, int pad) {
+    if constexpr (!P::transposed) return out * stride + tap * dilation - pad;
+    const int spread = out + pad - tap * dilation;
+    return spread % stride == 0 ? spread / stride : -1;
+  }
+
+  INGOT_DEVICE bool find(const P& p, int k, const typename P::Element*& address) const {
+    const int tap = udiv(k, p.channels), tap_line = udiv(tap, p.window_x);
+    const int from_x = source(x, umod(tap, p.window_x), p.stride_x, p.dilation_x, p.pad_x);
+    const int from_y = source(y, umod(tap_line, p.window_y), p.stride_y, p.dilation_y, p.pad_y);
+    const int from_z = source(z, umod(udiv(tap_line, p.window_y), p.window_z), p.stride_z, p.dilation_z, p.pad_z);
+    address = image + ((from_z * p.in_y + from_y) * p.in_x + from_x) * p.a_row + umod(k, p.channels);
+    return exists && k < p.depth && u32(from_x) < u32(p.in_x) && u32(from_y) < u32(p.in_y) && u32(from_z) < u32(p.in_z);
+  }
+};

@@ -1,0 +1,112 @@
+#pragma once
+
+#include "prelude.cuh"
+
+// The instructions that tensor-core kernels use from sm_80 on. A `u32` address is one in shared memory.
+//
+// In a 16 x 8 block of sums, lane l holds rows l / 4 (elements 0, 1) and l / 4 + 8 (elements 2, 3), at columns
+// 2 * (l % 4) and the next.
+
+/// Four 8 x 8 matrices of 16-bit elements. Of each, lane l holds row l / 4, columns 2 * (l % 4) and the next.
+using Fragment = Vector<u32, 4>;
+
+INGOT_DEVICE int lane_index() {
+  return threadIdx.x % 32;
+}
+
+/// The shuffle shows the compiler that the result is the same in every lane.
+INGOT_DEVICE int warp_index() {
+  return shuffle(int(threadIdx.x / 32), 0);
+}
+
+#ifdef INGOT_HOST
+#include "warp_twins.h"
+#else
+
+/// Starts a copy of 16 bytes, or of zeros if not `valid`. `reused` keeps them in the first-level cache too.
+template <bool reused = false>
+INGOT_DEVICE void copy_async(u32 to, const void* from, bool valid) {
+  if constexpr (reused) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0) : "memory");
+  } else {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0) : "memory");
+  }
+}
+
+/// Closes a group of this thread's copies.
+INGOT_DEVICE void commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+/// Waits for all but the latest `pending` groups.
+template <int pending>
+INGOT_DEVICE void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+}
+
+/// Lane l gives the address of row l % 8 of matrix l / 8.
+template <bool transposed = false>
+INGOT_DEVICE Fragment load_fragment(u32 row) {
+  Fragment f;
+  if constexpr (transposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+                 : "r"(row)
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+                 : "r"(row)
+                 : "memory");
+  }
+  return f;
+}
+
+/// Adds a 16 x 16 by 16 x 8 product. `a` holds its top left, bottom left, top right and bottom right quarters;
+/// `b0` and `b1` hold the transposes of the other factor's top and bottom.
+template <typename T>
+INGOT_DEVICE void mma(float (&sums)[4], const Fragment& a, u32 b0, u32 b1) {
+#define INGOT_MMA(type)                                                      \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (is_same<T, f16>) {
+    INGOT_MMA("f16");
+  } else {
+    INGOT_MMA("bf16");
+  }
+#undef INGOT_MMA
+}
+
+#endif
+
+// The three ways in which a 16 x 16 block of a row-major tile feeds `mma`. `pitch` is in bytes.
+
+INGOT_DEVICE Fragment load_left(u32 corner, int pitch) {
+  return load_fragment(corner + lane_index() % 16 * pitch + lane_index() / 16 * 16);
+}
+
+/// Where the tile's rows are the product's columns. Words 0 and 1 serve the first eight of these, 2 and 3 the rest.
+INGOT_DEVICE Fragment load_right_by_columns(u32 corner, int pitch) {
+  const int lane = lane_index();
+  return load_fragment(corner + (lane % 8 + lane / 16 * 8) * pitch + lane / 8 % 2 * 16);
+}
+
+/// The same result, from a tile whose columns are the product's columns.
+INGOT_DEVICE Fragment load_right_by_rows(u32 corner, int pitch) {
+  return load_fragment<true>(corner + lane_index() % 16 * pitch + lane_index() / 16 * 16);
+}
+
+/// All `threads` together start to copy `rows` x `columns` 16-bit elements, with zeros outside the valid part.
+template <int rows, int columns, int threads, typename T>
+INGOT_DEVICE void copy_tile(u32 to, int pitch, const T* from, i64 stride, int valid_rows, int valid_columns) {
+  constexpr int across = columns / 8;
+#pragma unroll
+  for (int first = 0; first < rows * across; first += threads) {
+    const u32 piece = first + threadIdx.x % threads;
+    const int row = piece / across, column = piece % across * 8;
+    if (first + threads > rows * across && row >= rows) break;
+    copy_async(to + row * pitch + column * 2, from + row * stride + column, row < valid_rows && column < valid_columns);
+  }
+}

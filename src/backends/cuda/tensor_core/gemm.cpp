@@ -1,0 +1,40 @@
+#include "backends/cuda/tensor_core/product.h"
+#include "backends/cuda/tensor_core/tensor_core.h"
+
+namespace ingot::cuda {
+namespace {
+
+std::vector<std::string> gemm_tactics(const Step& step, const StepOptions& options, const Target& target) {
+  const std::optional<Product> product = as_product(step);
+  if (!product) return {};
+
+  // Estimates compare best within one kernel, so each keeps a few places.
+  Variants hopper;
+  choose_fastest(wgmma_persistent_variants(*product, options, target), 7, hopper);
+  choose_fastest(wgmma_split_variants(*product, options, target), 7, hopper);
+  Variants chosen;
+  choose_fastest(hopper, 8, chosen);
+  choose_fastest(mma_variants(*product, options, target), chosen.empty() ? 6 : 2, chosen);
+  if (chosen.empty()) choose_fastest(simt_variants(*product, options, target), 4, chosen);
+  return names_of(chosen);
+}
+
+Recipe gemm_recipe(const Step& step, const StepOptions& options, const Target& target) {
+  return recipe_named(gemm_variants(step, options, target), step.tactic.name);
+}
+
+}  // namespace
+
+Variants gemm_variants(const Step& step, const StepOptions& options, const Target& target) {
+  const std::optional<Product> product = as_product(step);
+  if (!product) return {};
+  Variants all;
+  for (const auto variants_of : {wgmma_persistent_variants, wgmma_split_variants, mma_variants, simt_variants}) {
+    for (Variant& variant : variants_of(*product, options, target)) all.push_back(std::move(variant));
+  }
+  return all;
+}
+
+const KernelFamily gemm_kernels = {gemm_tactics, gemm_recipe};
+
+}  // namespace ingot::cuda

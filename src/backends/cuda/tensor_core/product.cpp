@@ -1,0 +1,165 @@
+#include "backends/cuda/tensor_core/product.h"
+
+#include "base/data_type.h"
+
+namespace ingot::cuda {
+namespace {
+
+View viewed_as(View view, Dims shape, Dims strides) {
+  view.shape = std::move(shape);
+  view.strides = std::move(strides);
+  return view;
+}
+
+// An image is dense, but may be some of the channels of a wider one.
+View pixels_by_group(const View& image, int64_t groups) {
+  const std::span<const Expr> pixels(image.shape.data(), image.shape.size() - 1);
+  Expr pixel_stride = 0;
+  for (size_t axis = 0; axis < pixels.size(); ++axis) {
+    if (pixels[axis] != 1) pixel_stride = image.strides[axis];
+  }
+  const Expr channels = floor_div(image.shape.back(), groups);
+  return viewed_as(image, {groups, product(pixels), channels}, {channels, pixel_stride, 1});
+}
+
+Product matmul_product(const Step& step, const op::MatMul& how) {
+  const View& out = step.outputs[0];
+  Product result = {out.shape[0],   out.shape[1],   out.shape[2], step.inputs[0].shape[2],
+                    step.inputs[0], step.inputs[1], out};
+  result.epilogue = how.epilogue;
+  if (how.epilogue.has_bias) {
+    result.bias = viewed_as(step.inputs[Epilogue::bias_input], {result.batches, 1, result.columns}, {0, 0, 1});
+  }
+  if (how.epilogue.has_residual()) result.residual = step.inputs[how.epilogue.residual_input()];
+  return result;
+}
+
+Product conv_product(const Step& step, const op::Conv& how) {
+  const View& x = step.inputs[0];
+  const View& weights = step.inputs[1];
+  const View out = pixels_by_group(step.outputs[0], how.groups);
+  const Expr& columns = out.shape[2];
+  const Expr depth = product(std::span(weights.shape).subspan(1));
+  const View b = viewed_as(weights, {how.groups, depth, columns}, {columns * depth, 1, depth});
+  Product result = {how.groups, out.shape[1], columns, depth, pixels_by_group(x, how.groups), b, out};
+  result.epilogue = how.epilogue;
+  if (how.epilogue.has_bias) {
+    result.bias = viewed_as(step.inputs[Epilogue::bias_input], {how.groups, 1, columns}, {columns, 0, 1});
+  }
+  if (how.epilogue.has_residual()) {
+    result.residual = pixels_by_group(step.inputs[how.epilogue.residual_input()], how.groups);
+  }
+
+  result.transposed = how.transposed;
+  result.images = x.shape[0];
+  for (size_t i = 0; i < how.strides.size(); ++i) {
+    const WindowAxis axis = {x.shape[i + 1],       step.outputs[0].shape[i + 1],
+                             weights.shape[i + 1], how.strides[i],
+                             how.dilations[i],     how.pads_begin[i],
+                             how.pads_end[i]};
+    result.axes[how.strides.size() - 1 - i] = axis;
+    result.is_convolution |= axis.window != 1 || axis.stride != 1 || axis.pad_begin != 0 || axis.pad_end != 0;
+  }
+  return result;
+}
+
+void describe_window(const Product& product, TemplateCall& call) {
+  for (int i = 0; i < 3; ++i) {
+    const WindowAxis& axis = product.axes[i];
+    const std::string suffix = {'_', "xyz"[i]};
+    call.size("in" + suffix, axis.in).size("out" + suffix, axis.out).size("window" + suffix, axis.window);
+    call.number("stride" + suffix, axis.stride).number("dilation" + suffix, axis.dilation);
+    call.size("pad" + suffix, axis.pad_begin);
+  }
+}
+
+Expr partial_sum_bytes(const Product& product, int splits) {
+  return splits * product.batches * product.rows * ceil_div(product.columns, 8) * 8 * sizeof(float);
+}
+
+}  // namespace
+
+bool Product::results_are_aligned(int64_t count) const {
+  return is_vectorizable(out, 2, count) && (!bias || is_vectorizable(*bias, 2, count)) &&
+         (!residual || is_vectorizable(*residual, 2, count));
+}
+
+std::optional<Product> as_product(const Step& step) {
+  if (const auto* matmul = std::get_if<op::MatMul>(&step.work)) return matmul_product(step, *matmul);
+  const auto* conv = std::get_if<op::Conv>(&step.work);
+  if (conv != nullptr && conv->strides.size() <= 3) return conv_product(step, *conv);
+  return {};
+}
+
+TemplateCall describe(const Product& product, int vector) {
+  const DataType element = product.element();
+  const Epilogue& epilogue = product.epilogue;
+  TemplateCall call;
+  call.type("Element", element).size("batches", product.batches).size("rows", product.rows);
+  call.size("columns", product.columns).size("depth", product.depth).size("channels", product.channels());
+
+  call.pointer("a", element, input_address(0)).stride("a_batch", stride_of(product.a, 0));
+  call.stride("a_row", stride_of(product.a, 1)).stride("a_depth", stride_of(product.a, 2));
+  call.pointer("b", element, input_address(1)).stride("b_batch", stride_of(product.b, 0));
+  call.stride("b_depth", stride_of(product.b, 1)).stride("b_column", stride_of(product.b, 2));
+  call.pointer("out", element, output_address()).stride("out_batch", stride_of(product.out, 0));
+  call.stride("out_row", stride_of(product.out, 1)).flag("results_are_aligned", product.results_are_aligned(vector));
+  call.flag("b_is_constant", product.b.is_constant);
+  call.flag("is_convolution", product.is_convolution).flag("transposed", product.transposed);
+  describe_window(product, call);
+
+  call.flag("has_bias", epilogue.has_bias).flag("bias_is_constant", !product.bias || product.bias->is_constant);
+  if (product.bias) {
+    call.pointer("bias", element, input_address(Epilogue::bias_input))
+        .stride("bias_batch", stride_of(*product.bias, 0));
+  }
+  call.flag("has_residual", epilogue.has_residual());
+  call.flag("residual_is_first", epilogue.residual == Epilogue::Residual::before_activation);
+  if (product.residual) {
+    call.pointer("residual", element, input_address(epilogue.residual_input()));
+    call.stride("residual_batch", stride_of(*product.residual, 0));
+    call.stride("residual_row", stride_of(*product.residual, 1));
+  }
+  call.constant("activation", fmt::format("Activation::{}", name_of(epilogue.activation.kind)));
+  call.real("alpha", epilogue.activation.alpha).real("beta", epilogue.activation.beta);
+  return call;
+}
+
+Expr Tiling::tiles(const Product& product) const {
+  return product.batches * ceil_div(product.rows, rows) * ceil_div(product.columns, columns);
+}
+
+std::string Tiling::name() const {
+  return fmt::format("{}x{}{}", rows, columns, splits > 1 ? fmt::format("_split{}", splits) : "");
+}
+
+void Tiling::describe(TemplateCall& call) const {
+  call.number("tile_rows", rows).number("tile_columns", columns).number("tile_depth", depth).number("splits", splits);
+}
+
+Recipe recipe_with_partial_sums(const Product& product, const Tiling& tiling, TemplateCall call, KernelCall launch,
+                                int min_blocks) {
+  Recipe recipe;
+  tiling.describe(call);
+  if (tiling.splits > 1) call.pointer("partials", DataType::float32, {Address::Of::workspace});
+  launch.grid[0] = tiling.tiles(product) * tiling.splits;
+  call.finish(launch.entry + ".cuh", launch, recipe, min_blocks);
+  if (tiling.splits > 1) {
+    const Expr pieces = product.batches * product.rows * ceil_div(product.columns, 4);
+    call.finish("product.cuh", {"sum_splits", {ceil_div(pieces, 128), 1, 1}, 128}, recipe);
+    recipe.workspace_bytes = partial_sum_bytes(product, tiling.splits);
+  }
+  return recipe;
+}
+
+bool may_split_in_workspace(const Product& product, const Tiling& tiling, const StepOptions& options,
+                            const Target& target) {
+  if (tiling.splits == 1) return true;
+  // The workspace grows with the sizes, so their ranges must bound it.
+  double most_bytes = tiling.splits * sizeof(float) * (product.columns.range().max + 7.0);
+  most_bytes *= static_cast<double>(product.batches.range().max) * product.rows.range().max;
+  return most_bytes <= options.workspace_limit && typical(product.depth, options) >= 2 * tiling.splits * tiling.depth &&
+         typical(tiling.tiles(product), options) * tiling.splits <= 4 * target.multiprocessors;
+}
+
+}  // namespace ingot::cuda

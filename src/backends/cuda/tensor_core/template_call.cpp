@@ -1,0 +1,94 @@
+#include "backends/cuda/tensor_core/template_call.h"
+
+#include "backends/cuda/generate/writer.h"
+#include "base/text.h"
+
+namespace ingot::cuda {
+
+TemplateCall& TemplateCall::type(const std::string& name, DataType type) {
+  members_ += fmt::format("  using {} = {};\n", name, element_type(type));
+  return *this;
+}
+
+TemplateCall& TemplateCall::constant(const std::string& name, const std::string& value) {
+  members_ += fmt::format("  static constexpr auto {} = {};\n", name, value);
+  return *this;
+}
+
+TemplateCall& TemplateCall::number(const std::string& name, int64_t value) {
+  return constant(name, std::to_string(value));
+}
+
+TemplateCall& TemplateCall::flag(const std::string& name, bool value) {
+  return constant(name, value ? "true" : "false");
+}
+
+TemplateCall& TemplateCall::real(const std::string& name, float value) {
+  // A function, since an infinity has no literal.
+  members_ += fmt::format("  static INGOT_DEVICE float {}() {{ return {}; }}\n", name,
+                          literal_text(double{value}, DataType::float32));
+  return *this;
+}
+
+TemplateCall& TemplateCall::integer(const std::string& name, const Integer& integer) {
+  if (const auto value = integer.value.constant()) {
+    return constant(name, fmt::format("{}{}", *value, integer.is_wide ? "LL" : ""));
+  }
+  parameters_.push_back(fmt::format("{} {}", integer.is_wide ? "i64" : "int", name));
+  members_ += fmt::format("  {};\n", parameters_.back());
+  initializers_.push_back(name);
+  arguments_.emplace_back(integer);
+  return *this;
+}
+
+TemplateCall& TemplateCall::size(const std::string& name, const Expr& value) {
+  return integer(name, {value, false});
+}
+
+TemplateCall& TemplateCall::stride(const std::string& name, const Expr& value) {
+  return integer(name, {value, true});
+}
+
+TemplateCall& TemplateCall::pointer(const std::string& name, DataType type, const Address& address) {
+  const char* qualifier = address.of == Address::Of::input ? "const " : "";
+  parameters_.push_back(fmt::format("{}{}* {}", qualifier, element_type(type), name));
+  members_ += fmt::format("  {};\n", parameters_.back());
+  initializers_.push_back(name);
+  arguments_.emplace_back(address);
+  return *this;
+}
+
+TemplateCall& TemplateCall::tensor_map(const std::string& name, const TensorMap& map) {
+  parameters_.push_back("const __grid_constant__ TensorMap " + name);
+  members_ += fmt::format("  const TensorMap* {};\n", name);
+  initializers_.push_back("&" + name);
+  arguments_.emplace_back(map);
+  return *this;
+}
+
+void TemplateCall::finish(const std::string& header, KernelCall launch, Recipe& recipe, int min_blocks) const {
+  recipe.source += fmt::format(
+      "#include \"{0}\"\n\nstruct {1}_problem {{\n{2}}};\n\n"
+      "extern \"C\" __global__ void __launch_bounds__({3}, {4}) ingot_{1}({5}) {{\n  {1}({1}_problem{{{6}}});\n}}\n",
+      header, launch.entry, members_, launch.threads, min_blocks, join(parameters_, ", "), join(initializers_, ", "));
+  launch.entry = "ingot_" + launch.entry;
+  launch.arguments = arguments_;
+  recipe.calls.push_back(std::move(launch));
+}
+
+Expr stride_of(const View& view, int axis) {
+  return view.shape[axis] == 1 ? 0 : view.strides[axis];
+}
+
+bool is_multiple(const Expr& e, int64_t factor) {
+  return known_divisor(e) % factor == 0;
+}
+
+bool is_vectorizable(const View& view, int axis, int64_t count) {
+  for (int other = 0; other < std::ssize(view.shape); ++other) {
+    if (other != axis && !is_multiple(stride_of(view, other), count)) return false;
+  }
+  return view.strides[axis] == 1 && is_multiple(view.shape[axis], count) && is_multiple(view.offset, count);
+}
+
+}  // namespace ingot::cuda

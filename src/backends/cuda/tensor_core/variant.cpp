@@ -1,0 +1,33 @@
+#include "backends/cuda/tensor_core/variant.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace ingot::cuda {
+
+void choose_fastest(Variants variants, size_t count, Variants& chosen) {
+  std::ranges::stable_sort(variants, {}, &Variant::cycles);
+  variants.resize(std::min(count, variants.size()));
+  chosen.insert(chosen.end(), variants.begin(), variants.end());
+}
+
+std::vector<std::string> names_of(const Variants& variants) {
+  std::vector<std::string> names;
+  for (const Variant& variant : variants) names.push_back(variant.name);
+  return names;
+}
+
+Recipe recipe_named(const Variants& variants, const std::string& name) {
+  const auto found = std::ranges::find(variants, name, &Variant::name);
+  if (found == variants.end()) fail(Code::internal, "the tactic {} does not suit this step", quote(name));
+  return found->recipe();
+}
+
+int64_t typical(const Expr& e, const StepOptions& options) {
+  constexpr int64_t guess = 128;  // For a size that depends on data.
+  return std::max<int64_t>(1, is_known(e, options.typical_sizes) ? evaluate(e, options.typical_sizes) : guess);
+}
+
+}  // namespace ingot::cuda

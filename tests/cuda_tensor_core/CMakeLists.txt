@@ -1,0 +1,5 @@
+ingot_test(cuda_tensor_core ingot_cuda_shim ingot_cuda_tensor_core)
+if(TARGET ingot_cuda_driver)
+  target_link_libraries(test_cuda_tensor_core PRIVATE ingot_cuda_driver)
+  target_compile_definitions(test_cuda_tensor_core PRIVATE INGOT_HAS_CUDA)
+endif()

@@ -1,0 +1,80 @@
+#include <gtest/gtest.h>
+
+#include "base/scalar.h"
+#include "steps.h"
+
+namespace ingot::test {
+namespace {
+
+using Bias = AttentionSpec::Bias;
+
+TEST(Attention, KeysAndQueriesNeedNotFillTheirTiles) {
+  expect_tactics_match_reference({
+      {sample(AttentionSpec{.heads = 2, .key_heads = 2, .queries = 37, .keys = 133, .depth = 32, .width = 32}),
+       {"flash_64x48_warps4x1", "flash_64x48_warps2x1", "flash_16x192_warps1x4", "simt_attention"}},
+      {sample(AttentionSpec{.queries = 3, .keys = 1, .depth = 8, .width = 72, .type = DataType::bfloat16}),
+       {"flash_32x16_warps2x1", "flash_32x32_warps2x2"}},
+      {sample(AttentionSpec{.queries = 35, .keys = 70, .depth = 37, .width = 67, .type = DataType::float32}),
+       {"simt_attention"}},
+  });
+}
+
+TEST(Attention, OneCompilationServesSymbolicSizes) {
+  const auto at = [](const Shape& sizes, bool causal) {
+    return sample(AttentionSpec{.batches = Expr::size(0, "batch"),
+                                .heads = 4,
+                                .key_heads = 2,
+                                .queries = Expr::size(1, "queries"),
+                                .keys = Expr::size(2, "keys"),
+                                .depth = 24,
+                                .width = 8,
+                                .causal = causal,
+                                .bias = Bias::key_mask,
+                                .sizes = sizes_of(sizes)});
+  };
+  expect_tactics_match_reference({
+      {at({2, 5, 101}, false), {"flash_64x32_warps4x1"}},
+      {at({1, 75, 71}, true), {"flash_64x32_warps4x1", "flash_32x128_warps2x2", "simt_attention"}},
+      {at({1, 5, 0}, false), {"flash_64x32_warps4x1", "simt_attention"}},
+  });
+}
+
+TEST(Attention, WindowsShareABiasWithAPeriod) {
+  expect_tactics_match_reference({
+      {sample(AttentionSpec{.batches = 10,
+                            .heads = 2,
+                            .key_heads = 2,
+                            .queries = 49,
+                            .keys = 49,
+                            .depth = 32,
+                            .width = 32,
+                            .bias = Bias::full,
+                            .period = 2}),
+       {"window_repeat3"}},
+      {sample(AttentionSpec{.batches = 4,
+                            .queries = 9,
+                            .keys = 20,
+                            .depth = 8,
+                            .width = 8,
+                            .bias = Bias::full,
+                            .period = 2,
+                            .bias_type = DataType::float32}),
+       {"window_repeat1", "flash_32x32_warps2x1", "simt_attention"}},
+  });
+}
+
+TEST(Attention, MasksNeverTurnIntoNaN) {
+  constexpr int keys = 40;
+  SampleStep masked = sample(AttentionSpec{
+      .queries = 4, .keys = keys, .depth = 16, .width = 16, .bias = Bias::full, .bias_type = DataType::float32});
+  float* bias = masked.buffers[masked.step.inputs[3].buffer].data<float>();
+  std::fill_n(bias, keys, std::numeric_limits<float>::lowest());
+  std::fill_n(bias + keys, keys, -std::numeric_limits<float>::infinity());
+  std::fill_n(bias + 2 * keys, keys - 3, std::numeric_limits<float>::lowest());
+  std::fill_n(bias + 3 * keys, keys - 3, -std::numeric_limits<float>::infinity());
+  expect_tactics_match_reference(
+      {{masked, {"window_repeat1", "flash_64x32_warps4x1", "flash_16x64_warps1x4", "simt_attention"}}});
+}
+
+}  // namespace
+}  // namespace ingot::test

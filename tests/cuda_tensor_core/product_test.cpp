@@ -1,0 +1,124 @@
+#include <gtest/gtest.h>
+
+#include "steps.h"
+
+namespace ingot::test {
+namespace {
+
+using Kind = Activation::Kind;
+using Residual = Epilogue::Residual;
+
+constexpr Epilogue bias_gelu = {true, {Kind::gelu}};
+constexpr Epilogue residual_relu = {true, {Kind::relu}, Residual::before_activation};
+constexpr Epilogue leaky_residual = {true, {Kind::leaky_relu, 0.1F}, Residual::after_activation};
+
+TEST(Product, PersistentBlocksGoThroughSeveralTiles) {
+  expect_tactics_match_reference({
+      {sample(MatMulSpec{.rows = 530, .columns = 72, .depth = 136, .epilogue = residual_relu}),
+       {"wgmma_128x64_pingpong", "wgmma_128x96_persistent_paired"}},
+      {sample(MatMulSpec{.batches = 2,
+                         .rows = Expr::size(0, "rows"),
+                         .columns = 200,
+                         .depth = 72,
+                         .epilogue = bias_gelu,
+                         .type = DataType::bfloat16,
+                         .sizes = sizes_of({70})}),
+       {"wgmma_128x192_pingpong_paired", "wgmma_192x128_persistent"}},
+  });
+}
+
+TEST(Product, ClustersSplitTheDepth) {
+  expect_tactics_match_reference({
+      {sample(MatMulSpec{.rows = 70, .columns = 56, .depth = 520, .epilogue = leaky_residual}),
+       {"wgmma_64x48", "wgmma_64x32_split3", "wgmma_128x64_split2"}},
+      {sample(MatMulSpec{.rows = 1, .columns = 13, .depth = 512, .epilogue = bias_gelu}), {"wgmma_64x16_split8"}},
+  });
+}
+
+TEST(Product, TheCopyEngineGathersWindows) {
+  expect_tactics_match_reference({
+      {sample(ConvSpec{.input = {Expr::size(0, "batch"), 9, 7, 32},
+                       .filters = 24,
+                       .window = {3, 3},
+                       .epilogue = leaky_residual,
+                       .other_channels = 8,
+                       .sizes = sizes_of({3})}),
+       {"wgmma_256x32_pingpong", "wgmma_64x32_split2"}},
+      {sample(ConvSpec{.input = {2, 12, 15, 72},
+                       .filters = 16,
+                       .window = {3, 2},
+                       .stride = 2,
+                       .dilation = 2,
+                       .pads_begin = {0, 1},
+                       .pads_end = {3, 0}}),
+       {"wgmma_64x16"}},
+      {sample(ConvSpec{.input = {3, 50, 16}, .filters = 16, .window = {1}, .stride = 2}), {"wgmma_64x16"}},
+  });
+}
+
+TEST(Product, MmaTakesEitherLayoutAndAnyWindow) {
+  expect_tactics_match_reference({
+      {sample(MatMulSpec{.rows = 70, .columns = 45, .depth = 328, .epilogue = residual_relu}),
+       {"mma_128x128", "mma_32x32_split2"}},
+      {sample(MatMulSpec{.batches = 2,
+                         .rows = 9,
+                         .columns = 40,
+                         .depth = Expr::size(0, "eighths") * 8,
+                         .type = DataType::bfloat16,
+                         .has_weights = false,
+                         .sizes = sizes_of({5})}),
+       {"mma_32x64"}},
+      {sample(ConvSpec{.input = {2, 11, 9, 16},
+                       .filters = 48,
+                       .window = {3, 3},
+                       .stride = 2,
+                       .groups = 2,
+                       .epilogue = leaky_residual,
+                       .other_channels = 16}),
+       {"mma_128x32"}},
+      {sample(ConvSpec{.input = {1, 3, 4, 2, 8}, .filters = 8, .window = {2, 3, 4}, .stride = 2, .transposed = true}),
+       {"mma_64x32"}},
+  });
+}
+
+TEST(Product, Float32NeedsNoTensorCores) {
+  expect_tactics_match_reference({
+      {sample(MatMulSpec{.batches = 2,
+                         .rows = 67,
+                         .columns = 71,
+                         .depth = 69,
+                         .epilogue = bias_gelu,
+                         .type = DataType::float32,
+                         .has_weights = false,
+                         .transposes_a = true}),
+       {"simt_128x128", "simt_64x64_split2"}},
+      {sample(ConvSpec{.input = {2, 9, 8, 6},
+                       .filters = 8,
+                       .window = {3, 3},
+                       .groups = 2,
+                       .epilogue = residual_relu,
+                       .type = DataType::float32}),
+       {"simt_128x64"}},
+      {sample(MatMulSpec{.rows = 3, .columns = 5, .depth = 0, .epilogue = bias_gelu}), {"simt_64x64"}},
+  });
+}
+
+TEST(Product, EveryActivationIsFused) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  std::vector<TacticTrial> trials;
+  for (const Activation& activation : {Activation{Kind::leaky_relu, -2},
+                                       {Kind::clip, -infinity, 0.5F},
+                                       {Kind::sigmoid},
+                                       {Kind::tanh},
+                                       {Kind::silu},
+                                       {Kind::hard_swish},
+                                       {Kind::gelu_tanh}}) {
+    const MatMulSpec spec = {
+        .rows = 16, .columns = 16, .depth = 32, .epilogue = {false, activation}, .type = DataType::float32};
+    trials.push_back({sample(spec), {"simt_64x64"}});
+  }
+  expect_tactics_match_reference(trials);
+}
+
+}  // namespace
+}  // namespace ingot::test

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "backends/cuda/tensor_core/variant.h"
+
+// Steps made by hand, so that a test decides their strides.
+
+namespace ingot::test {
+
+/// A step with random operands, and values for its sizes.
+struct SampleStep {
+  Step step;
+  Sizes sizes;
+  std::vector<Tensor> buffers = {};
+
+  /// A view on a new buffer that is just large enough. Without strides it is dense.
+  View add_input(DataType type, const Dims& shape, Dims strides = {}, bool is_constant = false);
+  /// The buffer starts as NaN, so that a stray write shows.
+  View add_output(DataType type, const Dims& shape, Dims strides = {});
+};
+
+struct MatMulSpec {
+  Expr batches = 1, rows, columns, depth;
+  Epilogue epilogue = {};
+  DataType type = DataType::float16;
+  bool has_weights = true;  ///< Otherwise b is an input for each batch, with stride 1 along the columns.
+  bool transposes_a = false;
+  Sizes sizes = {};
+};
+
+struct ConvSpec {
+  Dims input;  ///< [N, space..., C]
+  int64_t filters = 0;
+  Shape window;
+  int64_t stride = 1, dilation = 1;
+  Shape pads_begin = {}, pads_end = {};  ///< By default, half the window.
+  int64_t groups = 1;
+  bool transposed = false;
+  Epilogue epilogue = {};
+  DataType type = DataType::float16;
+  int64_t other_channels = 0;  ///< In the wider tensors of which the input and the result are parts.
+  Sizes sizes = {};
+};
+
+struct AttentionSpec {
+  Expr batches = 1;
+  int64_t heads = 1, key_heads = 1;
+  Expr queries, keys;
+  int64_t depth = 64, width = 64;
+  bool causal = false;
+  enum class Bias { none, key_mask, full } bias = Bias::none;
+  int64_t period = 1;  ///< Of a full bias.
+  DataType type = DataType::float16;
+  DataType bias_type = DataType::float16;
+  Sizes sizes = {};
+};
+
+SampleStep sample(const MatMulSpec& spec);
+SampleStep sample(const ConvSpec& spec);
+/// The heads of a token lie side by side, as they do after a projection.
+SampleStep sample(const AttentionSpec& spec);
+
+/// Sizes 0, 1, ... with these values.
+Sizes sizes_of(const Shape& values);
+
+/// Of whichever family the step belongs to.
+cuda::Variants variants_of(const SampleStep& sample, const Target& target);
+
+struct TacticTrial {
+  SampleStep sample;
+  std::vector<std::string> tactics;  ///< Without "ingot/".
+};
+
+/// Runs each tactic on the host shim, and compares the whole output buffer with the reference's.
+void expect_tactics_match_reference(const std::vector<TacticTrial>& trials);
+
+}  // namespace ingot::test
