@@ -1,0 +1,22 @@
+find_package(hwy CONFIG QUIET)
+find_package(OpenMP COMPONENTS CXX)
+# Debian's CMake package for oneDNN demands OpenCL, which the CPU does not need.
+find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h)
+find_library(DNNL_LIBRARY dnnl)
+if(NOT hwy_FOUND OR NOT OpenMP_CXX_FOUND OR NOT DNNL_INCLUDE_DIR OR NOT DNNL_LIBRARY)
+  message(WARNING "Building without the CPU back end: it needs OpenMP, oneDNN (libdnnl-dev) and Highway (libhwy-dev)")
+  return()
+endif()
+
+ingot_component(cpu_simd simd ingot_graph hwy::hwy)
+target_compile_options(ingot_cpu_simd PRIVATE -O3 -ffp-contract=off)
+# Each file includes itself once for every instruction set, so they cannot share a unit.
+set_target_properties(ingot_cpu_simd PROPERTIES UNITY_BUILD OFF)
+
+ingot_component(cpu_interpreter interpreter ingot_cpu_simd ingot_plan OpenMP::OpenMP_CXX)
+ingot_component(cpu_routines routines ingot_cpu_interpreter ${DNNL_LIBRARY})
+target_include_directories(ingot_cpu_routines SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_compile_options(ingot_cpu_interpreter PRIVATE -O2)
+target_compile_options(ingot_cpu_routines PRIVATE -O2)
+
+ingot_module(cpu backend.cpp ingot_cpu_routines)

@@ -1,0 +1,94 @@
+#include "backends/cpu/interpreter/block_program.h"
+
+#include <map>
+
+#include "backends/cpu/queue.h"
+#include "base/overloaded.h"
+
+namespace ingot::cpu {
+namespace {
+
+/// For each operation, counted through all phases, the slots that are free after it.
+std::vector<std::vector<Slot>> find_deaths(const BlockProgram& program, int slot_count) {
+  constexpr int never = -1;
+  std::vector<int> birth(slot_count, never);
+  std::vector<int> death(slot_count, never);
+  int time = 0;
+  for (const Phase& phase : program.phases) {
+    const int start = time;
+    const int end = start + static_cast<int>(phase.operations.size()) - 1;
+    for (const Operation& operation : phase.operations) {
+      if (birth[operation.result] == never) birth[operation.result] = time;
+      std::vector<Slot> used = arguments_of(operation);
+      used.push_back(operation.result);
+      // What a sweep gets from before it, it needs again on its next step.
+      for (const Slot slot : used) death[slot] = phase.is_sweep && birth[slot] < start ? end : time;
+      ++time;
+    }
+  }
+  std::vector<std::vector<Slot>> deaths(time);
+  for (Slot slot = 0; slot < slot_count; ++slot) {
+    if (birth[slot] != never) deaths[death[slot]].push_back(slot);
+  }
+  return deaths;
+}
+
+}  // namespace
+
+std::vector<Slot> arguments_of(const Operation& operation) {
+  using Slots = std::vector<Slot>;
+  const auto with_bounds = [](Slots slots, const Bounds& bounds) {
+    for (const Linear& bound : bounds) slots.push_back(bound.base);
+    return slots;
+  };
+  Slots slots = std::visit(
+      Overloaded{
+          [](const block::Fill&) { return Slots(); },
+          [](const block::Coordinate&) { return Slots(); },
+          [](const block::Ramp& ramp) { return Slots{ramp.value.base}; },
+          [](const block::Spread& spread) { return Slots{spread.value}; },
+          [](const block::Map& map) { return Slots(map.arguments.begin(), map.arguments.end()); },
+          [](const block::Reduce& reduce) { return Slots{reduce.value}; },
+          [&](const block::Choose& choose) { return with_bounds({choose.inside, choose.outside}, choose.bounds); },
+          [&](const block::Read& read) { return with_bounds({read.offset.base}, read.bounds); },
+          [](const block::Write& write) { return Slots{write.offset.base, write.value}; },
+          [](const block::Gather& gather) { return Slots{gather.offsets, gather.mask}; },
+          [](const block::Scatter& scatter) { return Slots{scatter.offsets, scatter.value}; },
+          [](const block::CheckRange& check) { return Slots{check.value, check.extent, check.mask}; },
+      },
+      operation.what);
+  std::erase(slots, no_slot);
+  return slots;
+}
+
+void assign_homes(BlockProgram& program, int slot_count) {
+  WorkspaceLayout layout;
+  layout.add(slot_count * sizeof(void*));
+  program.homes.resize(slot_count);
+  std::vector<size_t> bytes(slot_count);
+  std::map<size_t, std::vector<size_t>> vacant_by_size;
+
+  const auto house = [&](const Operation& operation) {
+    const Slot slot = operation.result;
+    if (bytes[slot] != 0) return;
+    const Blocking& blocking = program.blocking;
+    bytes[slot] = operation.element_bytes * blocking.block_lines * (operation.is_wide ? blocking.block_lanes : 1);
+    std::vector<size_t>& vacant = vacant_by_size[bytes[slot]];
+    if (vacant.empty()) vacant.push_back(layout.add(bytes[slot]));
+    program.homes[slot] = vacant.back();
+    vacant.pop_back();
+  };
+
+  for (const Operation& constant : program.constants) house(constant);
+  const std::vector<std::vector<Slot>> deaths = find_deaths(program, slot_count);
+  int time = 0;
+  for (const Phase& phase : program.phases) {
+    for (const Operation& operation : phase.operations) {
+      house(operation);
+      for (const Slot slot : deaths[time++]) vacant_by_size[bytes[slot]].push_back(program.homes[slot]);
+    }
+  }
+  program.bytes_per_thread = layout.bytes();
+}
+
+}  // namespace ingot::cpu

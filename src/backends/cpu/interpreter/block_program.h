@@ -1,0 +1,129 @@
+#pragma once
+
+#include <array>
+
+#include "backends/cpu/interpreter/blocking.h"
+#include "backends/cpu/simd/loops.h"
+
+// A kernel as operations on whole blocks, index arithmetic included.
+
+namespace ingot::cpu {
+
+/// Names an array that holds one element for each line of a block or, if it is *wide*, one for each lane of each line.
+using Slot = int;
+constexpr Slot no_slot = -1;
+
+/// `base[line] + stride * lane`, with lanes counted along the whole axis.
+struct Linear {
+  Slot base = no_slot;
+  int64_t stride = 0;
+};
+
+/// The lanes for which all of these are at least 0. On each line they are one interval.
+using Bounds = std::vector<Linear>;
+
+namespace block {
+
+/// Repeats the element that `bits` starts with.
+struct Fill {
+  uint64_t bits = 0;
+};
+
+/// Each line's coordinate along an axis.
+struct Coordinate {
+  Blocking::Axis axis;
+};
+
+/// Writes out a Linear.
+struct Ramp {
+  Linear value;
+};
+
+/// Makes a slot wide.
+struct Spread {
+  Slot value = no_slot;
+};
+
+struct Map {
+  Loop loop = nullptr;
+  std::array<Slot, 3> arguments = {no_slot, no_slot, no_slot};
+};
+
+struct Reduce {
+  LineReducer reducer = nullptr;
+  Slot value = no_slot;
+};
+
+struct Choose {
+  Bounds bounds;
+  Slot inside = no_slot;
+  Slot outside = no_slot;
+};
+
+/// Gives 0 outside the bounds. Where the whole block is contiguous in the input, nothing is copied.
+struct Read {
+  int input = 0;
+  Linear offset;
+  Bounds bounds;
+};
+
+struct Write {
+  int output = 0;
+  Linear offset;
+  Slot value = no_slot;
+};
+
+/// Read and Write for any offsets. Gives 0 where there is a mask and it is 0.
+struct Gather {
+  int input = 0;
+  Slot offsets = no_slot;
+  Slot mask = no_slot;
+};
+
+struct Scatter {
+  int output = 0;
+  Slot offsets = no_slot;
+  Slot value = no_slot;
+};
+
+/// As `kernel::Subscript`.
+struct CheckRange {
+  Slot value = no_slot;
+  Slot extent = no_slot;
+  Slot mask = no_slot;
+};
+
+}  // namespace block
+
+struct Operation {
+  std::variant<block::Fill, block::Coordinate, block::Ramp, block::Spread, block::Map, block::Reduce, block::Choose,
+               block::Read, block::Write, block::Gather, block::Scatter, block::CheckRange>
+      what;
+  int element_bytes = 0;
+  bool is_wide = false;
+  Slot result = no_slot;  ///< Stores have one too, which holds nothing.
+};
+
+struct Phase {
+  std::vector<Operation> operations;
+  bool is_sweep = false;  ///< Whether it runs for each step of a sweep, rather than once.
+};
+
+struct BlockProgram {
+  Blocking blocking;
+  std::vector<Operation> constants;  ///< Run once by each thread.
+  std::vector<Phase> phases;         ///< Run for each block.
+  /// A thread's memory starts with a table of where each slot's elements are. Then come their homes, at these offsets.
+  std::vector<size_t> homes;
+  size_t bytes_per_thread = 0;
+};
+
+/// `kernel` is specialised. `empty_inputs` tells which inputs have no element that could be read.
+BlockProgram translate(const kernel::Kernel& kernel, Blocking blocking, const std::vector<bool>& empty_inputs);
+
+/// The slots that an operation reads.
+std::vector<Slot> arguments_of(const Operation& operation);
+/// Sets `homes` and `bytes_per_thread`. Slots that are not alive at the same time share a home.
+void assign_homes(BlockProgram& program, int slot_count);
+
+}  // namespace ingot::cpu

@@ -1,0 +1,218 @@
+#include "backends/cpu/interpreter/blocking.h"
+
+#include <numeric>
+
+#include "base/shape.h"
+#include "kernel/walk.h"
+
+namespace ingot::cpu {
+namespace {
+
+using kernel::Kernel;
+
+constexpr int64_t block_elements = 1024;
+/// A row that fits one block is read once, however many folds it has.
+constexpr int64_t widest_whole_row = 4096;
+/// The elements in a cache line, and so the lines that a transposition should take at once.
+constexpr int64_t transposed_lines = 16;
+
+void drop_columns(Kernel& kernel) {
+  const std::vector<bool> varies = kernel::varies_by_column(kernel);
+  for (size_t r = 0; r < kernel.body.size(); ++r) {
+    kernel::Instruction& instruction = kernel.body[r];
+    if (const auto* fold = std::get_if<kernel::Fold>(&instruction.what)) {
+      instruction.what = kernel::Literal{identity_of(fold->reduction, instruction.type)};
+    } else if (varies[r]) {
+      instruction.what = kernel::Literal{0};
+    }
+  }
+  kernel.columns.clear();
+}
+
+struct Split {
+  int axis = 0;
+  int64_t inner = 1;
+};
+
+/// An index whose low part, once it is an axis of its own, is all that a division within `e` still needs.
+std::optional<Split> find_split(const Expr& e) {
+  for (const Term& term : e.terms()) {
+    for (const auto& atom : term.factors) {
+      if (atom->is_variable()) continue;
+      if (const auto nested = find_split(atom->left)) return nested;
+      if (atom->kind != Atom::Kind::floor_div && atom->kind != Atom::Kind::mod) continue;
+      const int64_t divisor = atom->right.constant().value_or(0);
+      for (const Term& part : atom->left.terms()) {
+        const Atom& index = *part.factors[0];
+        if (divisor <= 0 || part.factors.size() > 1 || index.kind != Atom::Kind::index) continue;
+        const int64_t inner = divisor / std::gcd(divisor, part.coefficient);
+        const int64_t extent = index.right.constant().value_or(0);
+        if (inner > 1 && inner < extent && extent % inner == 0) return Split{index.id, inner};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Kernel split_axis(const Kernel& kernel, Split split) {
+  Dims extents = kernel::extents_of(kernel);
+  extents[split.axis] = *extents[split.axis].constant() / split.inner;
+  extents.insert(extents.begin() + split.axis + 1, split.inner);
+  Position old_from_new = identity_position(extents);
+  old_from_new[split.axis] = old_from_new[split.axis] * split.inner + old_from_new[split.axis + 1];
+  old_from_new.erase(old_from_new.begin() + split.axis + 1);
+
+  Kernel result = kernel::map_expressions(kernel, [&](const Expr& e) { return at_position(e, old_from_new); });
+  const auto first_column = extents.begin() + kernel.rows.size() + (split.axis < kernel.rows.size() ? 1 : 0);
+  result.rows.assign(extents.begin(), first_column);
+  result.columns.assign(first_column, extents.end());
+  return result;
+}
+
+const Expr* accessed_offset(const kernel::Instruction& instruction) {
+  if (const auto* load = std::get_if<kernel::Load>(&instruction.what)) return &load->offset;
+  const auto* store = std::get_if<kernel::Store>(&instruction.what);
+  return store != nullptr ? &store->offset : nullptr;
+}
+
+/// Rough cycles for each position, with lanes along `axis`.
+double lane_cost(const Kernel& kernel, const Blocking& blocking, int axis) {
+  const AxisDependence along(kernel, axis);
+  const std::vector<bool> by_column = kernel::varies_by_column(kernel);
+  double columns = 1;
+  double lines = 1;
+  for (int other = 0; other < blocking.axes.size(); ++other) {
+    const Blocking::Axis& shape = blocking.axes[other];
+    if (shape.is_column) columns *= static_cast<double>(shape.extent);
+    if (!shape.is_column && other != axis) lines *= static_cast<double>(shape.extent);
+  }
+  const auto width = static_cast<double>(std::min(blocking.axes[axis].extent, block_elements));
+  const double per_line = 12 / width;
+  const double per_block = 30 / std::min<double>(lines * width, block_elements);
+
+  double cost = 0;
+  for (size_t r = 0; r < kernel.body.size(); ++r) {
+    const kernel::Instruction& instruction = kernel.body[r];
+    const bool is_fold = std::holds_alternative<kernel::Fold>(instruction.what);
+    double own = per_block + (is_fold && blocking.axes[axis].is_column ? 2 * per_line : 0);
+    kernel::for_each_expression(instruction, [&](const Expr& e) {
+      const std::optional<int64_t> stride = along.stride(e);
+      const bool is_scattered = &e == accessed_offset(instruction) && std::abs(stride.value_or(0)) > 1;
+      // Scattered stores cost a little more than scattered loads.
+      const double scattered = std::holds_alternative<kernel::Store>(instruction.what) ? 1.5 : 1;
+      own += per_line + (!stride ? 8 : is_scattered ? scattered : 0);
+    });
+    cost += by_column[r] || is_fold ? own : own / columns;
+  }
+  return cost;
+}
+
+/// Where an access strides along the lanes, the row axis along which it is contiguous.
+std::optional<int> transposed_axis(const Kernel& kernel, int lane_axis) {
+  for (const kernel::Instruction& instruction : kernel.body) {
+    const Expr* offset = accessed_offset(instruction);
+    if (offset == nullptr || lane_axis < 0) continue;
+    const Expr stride = stride_along(*offset, lane_axis).value_or(0);
+    if (std::abs(stride.constant().value_or(0)) <= 1) continue;
+    for (int axis = 0; axis < kernel.rows.size(); ++axis) {
+      if (stride_along(*offset, axis) == Expr(1)) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+void number_axes(Blocking& blocking, std::optional<int> fastest) {
+  const auto number = [&](Blocking::Axis& axis) {
+    int64_t& count = axis.is_column ? blocking.column_positions : blocking.line_count;
+    axis.divisor = count;
+    count *= axis.extent;
+  };
+  if (fastest) number(blocking.axes[*fastest]);
+  for (int axis = static_cast<int>(blocking.axes.size()) - 1; axis >= 0; --axis) {
+    if (axis != blocking.lane_axis && axis != fastest) number(blocking.axes[axis]);
+  }
+}
+
+void size_blocks(Blocking& blocking, bool transposes) {
+  int64_t widest = transposes ? block_elements / std::min(transposed_lines, blocking.line_count) : block_elements;
+  if (blocking.lanes_are_columns()) {
+    if (blocking.lane_count <= widest_whole_row) widest = widest_whole_row;
+  } else {
+    widest = std::min(widest, ceil_div(blocking.lane_count, ceil_div(blocking.threads, blocking.line_count)));
+  }
+  const int64_t even_lanes = ceil_div(blocking.lane_count, ceil_div(blocking.lane_count, widest));
+  blocking.block_lanes = std::min(blocking.lane_count, round_up(even_lanes, 16));
+
+  const int64_t lane_tasks = blocking.lanes_are_columns() ? 1 : blocking.lane_blocks();
+  const int64_t lines_per_thread = ceil_div(blocking.line_count, ceil_div(blocking.threads, lane_tasks));
+  blocking.block_lines = std::clamp<int64_t>(block_elements / blocking.block_lanes, 1, lines_per_thread);
+}
+
+}  // namespace
+
+int64_t Blocking::lane_blocks() const {
+  return ceil_div(lane_count, block_lanes);
+}
+
+Kernel specialize(const Kernel& kernel, const Sizes& sizes) {
+  Kernel result = kernel;
+  if (element_count(evaluate(kernel.columns, sizes)) == 0) drop_columns(result);
+  result = kernel::simplify(kernel::map_expressions(result, [&](const Expr& e) { return with_sizes(e, sizes); }));
+
+  // Each split divides an extent, so this ends.
+  for (;;) {
+    std::optional<Split> split;
+    for (const kernel::Instruction& instruction : result.body) {
+      kernel::for_each_expression(instruction, [&](const Expr& e) {
+        if (!split) split = find_split(e);
+      });
+    }
+    if (!split) return result;
+    result = split_axis(result, *split);
+  }
+}
+
+double estimate_cycles(const Kernel& kernel) {
+  double cycles = 0.2 * static_cast<double>(kernel.body.size());
+  for (const Expr& extent : kernel::extents_of(kernel)) cycles *= static_cast<double>(*extent.constant());
+  return cycles;
+}
+
+Blocking choose_blocking(const Kernel& kernel, int threads) {
+  Blocking blocking = {.threads = threads};
+  for (const Expr& extent : kernel.rows) blocking.axes.push_back({.extent = *extent.constant()});
+  for (const Expr& extent : kernel.columns) blocking.axes.push_back({.extent = *extent.constant(), .is_column = true});
+
+  double least = std::numeric_limits<double>::infinity();
+  for (int axis = static_cast<int>(blocking.axes.size()) - 1; axis >= 0; --axis) {
+    const double cost = lane_cost(kernel, blocking, axis);
+    if (cost >= least) continue;
+    least = cost;
+    blocking.lane_axis = axis;
+    blocking.lane_count = blocking.axes[axis].extent;
+  }
+  const std::optional<int> transposed = transposed_axis(kernel, blocking.lane_axis);
+  number_axes(blocking, transposed);
+  size_blocks(blocking, transposed.has_value());
+  return blocking;
+}
+
+AxisDependence::AxisDependence(const Kernel& kernel, int axis) : axis_(axis) {
+  for (const kernel::Instruction& instruction : kernel.body) {
+    bool varies = std::ranges::any_of(kernel::operands_of(instruction), [&](int operand) { return varies_[operand]; });
+    kernel::for_each_expression(instruction, [&](const Expr& e) { varies = varies || uses_index(e, axis); });
+    const bool folds_axis = axis >= kernel.rows.size() && std::holds_alternative<kernel::Fold>(instruction.what);
+    varies_.push_back(varies && !folds_axis);
+  }
+}
+
+std::optional<int64_t> AxisDependence::stride(const Expr& e) const {
+  if (axis_ < 0) return 0;
+  bool data_vary = false;
+  for_each_variable(
+      e, [&](const Atom& atom) { data_vary = data_vary || (atom.kind == Atom::Kind::datum && varies_[atom.id]); });
+  const std::optional<Expr> stride = data_vary ? std::nullopt : stride_along(e, axis_);
+  return stride ? stride->constant() : std::nullopt;
+}
+
+}  // namespace ingot::cpu

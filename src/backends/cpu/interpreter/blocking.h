@@ -1,0 +1,56 @@
+#pragma once
+
+#include "expr/sizes.h"
+#include "kernel/kernel.h"
+
+namespace ingot::cpu {
+
+/// How a kernel's positions are cut into blocks that fit the first cache.
+///
+/// A block is some *lines* of some *lanes*. Lanes are neighbours along one axis, a row or a column, and each line is
+/// a position along the other row axes. A *sweep* steps a block through whatever remains of the columns.
+struct Blocking {
+  /// An axis's coordinate is `number / divisor % extent`, for the number of a line or of a step in a sweep.
+  struct Axis {
+    int64_t extent = 1;
+    int64_t divisor = 1;
+    bool is_column = false;
+  };
+
+  std::vector<Axis> axes;
+  int lane_axis = -1;  ///< None where the kernel has no axes.
+  int64_t lane_count = 1;
+  int64_t line_count = 1;
+  int64_t column_positions = 1;  ///< Along the columns other than the lane axis.
+  int64_t block_lanes = 1;
+  int64_t block_lines = 1;
+  int threads = 1;
+
+  bool lanes_are_columns() const { return lane_axis < 0 || axes[lane_axis].is_column; }
+  int64_t lane_blocks() const;
+  int64_t sweep_steps() const { return column_positions * (lanes_are_columns() ? lane_blocks() : 1); }
+};
+
+/// The kernel at fixed sizes, with axes split where that turns divisions into strides. It has no empty column.
+kernel::Kernel specialize(const kernel::Kernel& kernel, const Sizes& sizes);
+
+/// A rough count of the cycles that one thread takes for a specialised kernel.
+double estimate_cycles(const kernel::Kernel& kernel);
+
+/// For a specialised kernel that has rows to compute.
+Blocking choose_blocking(const kernel::Kernel& kernel, int threads);
+
+/// Tells how expressions change along one axis of a specialised kernel.
+class AxisDependence {
+ public:
+  AxisDependence(const kernel::Kernel& kernel, int axis);
+
+  /// Unset where `e` is no linear function of the axis, or reads a datum that changes along it.
+  std::optional<int64_t> stride(const Expr& e) const;
+
+ private:
+  int axis_;
+  std::vector<bool> varies_;
+};
+
+}  // namespace ingot::cpu

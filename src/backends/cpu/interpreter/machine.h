@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/cpu/interpreter/block_program.h"
+#include "backends/cpu/queue.h"
+
+namespace ingot::cpu {
+
+/// The blocks that can run independently.
+int64_t count_blocks(const Blocking& blocking);
+
+/// Runs one thread's share of the blocks. Returns false if a subscript was out of range.
+bool run_blocks(const BlockProgram& program, const Operands& operands, Share share);
+
+}  // namespace ingot::cpu

@@ -1,0 +1,290 @@
+#include <algorithm>
+
+#include "backends/cpu/interpreter/block_writer.h"
+#include "backends/cpu/interpreter/scalar_loops.h"
+#include "base/data_type.h"
+
+namespace ingot::cpu {
+namespace {
+
+using kernel::Register;
+
+constexpr DataType index_type = DataType::int64;
+constexpr int index_bytes = sizeof(int64_t);
+
+class Translator {
+ public:
+  Translator(const kernel::Kernel& kernel, Blocking blocking, const std::vector<bool>& empty_inputs)
+      : body_(kernel.body),
+        empty_inputs_(empty_inputs),
+        along_lanes_(kernel, blocking.lane_axis),
+        writer_(std::move(blocking)),
+        slots_(body_.size(), no_slot) {}
+
+  /// Each sweep computes the folds that the earlier ones make possible, and stores what it can.
+  BlockProgram run() {
+    std::vector<int> folds_before(body_.size());
+    int last_sweep = 0;
+    for (Register r = 0; r < body_.size(); ++r) {
+      for (const Register operand : kernel::operands_of(body_[r])) {
+        folds_before[r] = std::max(folds_before[r], folds_before[operand] + (is<kernel::Fold>(operand) ? 1 : 0));
+      }
+      last_sweep = std::max(last_sweep, folds_before[r]);
+    }
+    for (int sweep = 0; sweep <= last_sweep; ++sweep) {
+      std::vector<bool> is_due(body_.size());
+      for (Register r = 0; r < body_.size(); ++r) {
+        is_due[r] =
+            folds_before[r] == sweep && (is<kernel::Fold>(r) || is<kernel::Store>(r) || is<kernel::Subscript>(r));
+      }
+      translate_sweep(std::move(is_due));
+    }
+    return writer_.finish();
+  }
+
+ private:
+  template <typename Kind>
+  bool is(Register r) const {
+    return std::holds_alternative<Kind>(body_[r].what);
+  }
+
+  void translate_sweep(std::vector<bool> is_needed) {
+    for (auto r = static_cast<Register>(body_.size()) - 1; r >= 0; --r) {
+      if (!is_needed[r]) continue;
+      for (const Register operand : kernel::operands_of(body_[r])) {
+        if (!writer_.is_current(slots_[operand])) is_needed[operand] = true;
+      }
+    }
+    for (Register r = 0; r < body_.size(); ++r) {
+      // A Test is written by its readers, most of which need only its bounds.
+      if (!is_needed[r] || is<kernel::Test>(r)) continue;
+      slots_[r] = std::visit([&](const auto& what) { return translate(what, body_[r].type); }, body_[r].what);
+    }
+    writer_.end_sweep();
+    // Integer totals are wrapped now that they are complete.
+    for (Register r = 0; r < body_.size(); ++r) {
+      if (is_needed[r] && is<kernel::Fold>(r) && !is_float(body_[r].type))
+        slots_[r] = rounded(slots_[r], body_[r].type);
+    }
+  }
+
+  Slot value_of(Register r) {
+    const auto* test = std::get_if<kernel::Test>(&body_[r].what);
+    if (test != nullptr && !writer_.is_current(slots_[r])) slots_[r] = translate(*test, DataType::boolean);
+    return slots_[r];
+  }
+
+  // Indices.
+
+  Slot index_of(const Atom& atom) {
+    const auto apply = [&](Function function) {
+      const Slot left = index_of(atom.left);
+      return writer_.apply(function, index_type, left, index_of(atom.right));
+    };
+    switch (atom.kind) {
+      case Atom::Kind::datum: return slots_[atom.id];
+      case Atom::Kind::index:
+        if (atom.id == writer_.blocking().lane_axis) return ramp({writer_.constant(0, index_type), 1});
+        return writer_.add({block::Coordinate{writer_.blocking().axes[atom.id]}, index_bytes});
+      case Atom::Kind::floor_div:
+        return writer_.map(floor_div_loop(), {index_of(atom.left), index_of(atom.right)}, index_bytes);
+      case Atom::Kind::mod: return apply(Function::mod);
+      case Atom::Kind::min: return apply(Function::min);
+      case Atom::Kind::max: return apply(Function::max);
+      case Atom::Kind::size: break;
+    }
+    fail(Code::internal, "the size {} has no value", atom.name);
+  }
+
+  Slot index_of(const Term& term) {
+    Slot product = term.coefficient == 1 ? no_slot : writer_.constant(term.coefficient, index_type);
+    for (const auto& factor : term.factors) {
+      const Slot value = index_of(Expr::sum(0, {{1, {factor}}}));
+      product = product == no_slot ? value : writer_.apply(Function::mul, index_type, product, value);
+    }
+    return product;
+  }
+
+  Slot sum_of(const Expr& e) {
+    std::vector<Slot> parts;
+    if (e.offset() != 0 || e.is_constant()) parts.push_back(writer_.constant(e.offset(), index_type));
+    for (const Term& term : e.terms()) parts.push_back(index_of(term));
+    // What is the same for a whole line is added while it is narrow.
+    std::ranges::stable_partition(parts, [&](Slot part) { return !writer_.is_wide(part); });
+    Slot sum = parts[0];
+    for (size_t i = 1; i < parts.size(); ++i) sum = writer_.apply(Function::add, index_type, sum, parts[i]);
+    return sum;
+  }
+
+  Slot index_of(const Expr& e) {
+    const auto known = indices_.find(e);
+    if (known != indices_.end() && writer_.is_current(known->second)) return known->second;
+    const Slot slot = e.as_atom() != nullptr                    ? index_of(*e.as_atom())
+                      : along_lanes_.stride(e).value_or(0) != 0 ? ramp(linear(e))
+                                                                : sum_of(e);
+    indices_.insert_or_assign(e, slot);
+    return slot;
+  }
+
+  Slot ramp(Linear value) { return writer_.add({block::Ramp{value}, index_bytes, true}); }
+
+  bool is_linear(const Expr& e) const { return along_lanes_.stride(e).has_value(); }
+  bool are_linear(const std::vector<Expr>& all) const {
+    return std::ranges::all_of(all, [&](const Expr& e) { return is_linear(e); });
+  }
+
+  Linear linear(const Expr& e) {
+    const Blocking& blocking = writer_.blocking();
+    const int64_t stride = *along_lanes_.stride(e);
+    if (stride == 0) return {index_of(e), 0};
+    std::vector<Term> others;
+    for (const Term& term : e.terms()) {
+      const Atom& first = *term.factors[0];
+      if (first.kind != Atom::Kind::index || first.id != blocking.lane_axis) others.push_back(term);
+    }
+    return {index_of(Expr::sum(e.offset(), std::move(others))), stride};
+  }
+
+  Bounds bounds_of(const std::vector<Expr>& conditions) {
+    Bounds bounds;
+    for (const Expr& condition : conditions) {
+      if (!proves_non_negative(condition)) bounds.push_back(linear(condition));
+    }
+    return bounds;
+  }
+
+  static bool cut_lines(const Bounds& bounds) {
+    return std::ranges::any_of(bounds, [](const Linear& bound) { return bound.stride != 0; });
+  }
+
+  Slot choose(const std::vector<Expr>& conditions, Slot inside, Slot outside) {
+    Bounds bounds = bounds_of(conditions);
+    const bool wide = cut_lines(bounds) || writer_.is_wide(inside) || writer_.is_wide(outside);
+    const block::Choose choice = {std::move(bounds), writer_.widened(inside, wide), writer_.widened(outside, wide)};
+    return writer_.add({choice, writer_.element_bytes(inside), wide});
+  }
+
+  Slot mask_of(const std::vector<Expr>& conditions) {
+    if (conditions.empty()) return no_slot;
+    const Slot zero = writer_.constant(0, index_type);
+    if (are_linear(conditions)) return choose(conditions, writer_.constant(1, index_type), zero);
+    Slot least = index_of(conditions[0]);
+    for (size_t i = 1; i < conditions.size(); ++i) {
+      least = writer_.apply(Function::min, index_type, least, index_of(conditions[i]));
+    }
+    return writer_.apply(Function::less_equal, index_type, zero, least);
+  }
+
+  // Types.
+
+  Slot from_stored(Slot stored, DataType type) {
+    const DataType held = register_type(type);
+    return held == type ? stored : writer_.map(widening_loop(type), {stored}, size_of(held));
+  }
+
+  Slot to_stored(Slot held, DataType type) {
+    return register_type(type) == type ? held : writer_.map(narrowing_loop(type), {held}, size_of(type));
+  }
+
+  Slot rounded(Slot held, DataType type) { return from_stored(to_stored(held, type), type); }
+
+  Slot cast(Slot value, DataType from, DataType to) {
+    const DataType held = register_type(from);
+    if (to == DataType::boolean) return writer_.map(conversion_loop(held, to), {value}, index_bytes);
+    const DataType wanted = register_type(to);
+    if (held != wanted) value = writer_.map(conversion_loop(held, wanted), {value}, size_of(wanted));
+    return rounded(value, to);
+  }
+
+  // Instructions.
+
+  Slot translate(const kernel::Load& load, DataType type) {
+    if (empty_inputs_[load.input]) return writer_.constant(0, register_type(type));
+    const auto bytes = static_cast<int>(size_of(type));
+    if (is_linear(load.offset) && are_linear(load.guards)) {
+      const block::Read read = {load.input, linear(load.offset), bounds_of(load.guards)};
+      return from_stored(writer_.add({read, bytes, read.offset.stride != 0 || cut_lines(read.bounds)}), type);
+    }
+    const Slot offsets = writer_.widened(index_of(load.offset));
+    const block::Gather gather = {load.input, offsets, writer_.widened(mask_of(load.guards))};
+    return from_stored(writer_.add({gather, bytes, true}), type);
+  }
+
+  Slot translate(const kernel::Literal& literal, DataType type) {
+    return writer_.constant(is_half(type) ? literal.value : literal.value.as(type), register_type(type));
+  }
+
+  Slot translate(const kernel::Compute& compute, DataType type) {
+    return cast(index_of(compute.value), index_type, is_half(type) ? DataType::float32 : type);
+  }
+
+  Slot translate(const kernel::Test& test, DataType /*type*/) {
+    return test.conditions.empty() ? writer_.constant(1, index_type) : mask_of(test.conditions);
+  }
+
+  Slot translate(const kernel::Apply& apply, DataType type) {
+    const auto* test = std::get_if<kernel::Test>(&body_[apply.arguments[0]].what);
+    if (apply.function == Function::select && test != nullptr && are_linear(test->conditions)) {
+      const Slot inside = value_of(apply.arguments[1]);
+      return choose(test->conditions, inside, value_of(apply.arguments[2]));
+    }
+    std::vector<Slot> arguments;
+    for (const Register argument : apply.arguments) arguments.push_back(value_of(argument));
+    const DataType from = body_[apply.arguments.back()].type;
+    if (apply.function == Function::cast) return cast(arguments[0], from, type);
+    if (apply.function == Function::bitcast) return from_stored(to_stored(arguments[0], from), type);
+    if (apply.function == Function::bit_not && type == DataType::boolean) {
+      return writer_.apply(Function::bit_xor, index_type, arguments[0], writer_.constant(1, index_type));
+    }
+    const Loop loop = function_loop(apply.function, register_type(from));
+    const Slot result = writer_.map(loop, arguments, size_of(register_type(type)));
+    return is_integer(type) ? rounded(result, type) : result;
+  }
+
+  Slot translate(const kernel::Subscript& subscript, DataType /*type*/) {
+    const Slot value = value_of(subscript.value);
+    const Slot extent = index_of(subscript.extent);
+    const Slot mask = mask_of(subscript.guards);
+    const bool wide = writer_.is_wide(value) || writer_.is_wide(extent) || writer_.is_wide(mask);
+    const block::CheckRange check = {writer_.widened(value, wide), writer_.widened(extent, wide),
+                                     writer_.widened(mask, wide)};
+    return writer_.add({check, index_bytes, wide});
+  }
+
+  Slot translate(const kernel::Fold& fold, DataType type) {
+    const DataType held = register_type(type);
+    Slot value = value_of(fold.value);
+    if (writer_.blocking().lanes_are_columns()) {
+      const block::Reduce reduce = {line_reducer(fold.reduction, held), writer_.widened(value)};
+      value = writer_.add({reduce, writer_.element_bytes(value)});
+    }
+    return writer_.accumulate(fold.reduction, held, value);
+  }
+
+  Slot translate(const kernel::Store& store, DataType type) {
+    const Slot value = to_stored(value_of(store.value), type);
+    const int bytes = writer_.element_bytes(value);
+    if (!is_linear(store.offset)) {
+      const Slot offsets = writer_.widened(index_of(store.offset));
+      return writer_.add({block::Scatter{store.output, offsets, writer_.widened(value)}, bytes, true});
+    }
+    const Linear offset = linear(store.offset);
+    const bool wide = offset.stride != 0 || writer_.is_wide(value);
+    return writer_.add({block::Write{store.output, offset, writer_.widened(value, wide)}, bytes, wide});
+  }
+
+  const std::vector<kernel::Instruction>& body_;
+  const std::vector<bool>& empty_inputs_;
+  AxisDependence along_lanes_;
+  BlockWriter writer_;
+  std::vector<Slot> slots_;
+  std::map<Expr, Slot, FormLess> indices_;
+};
+
+}  // namespace
+
+BlockProgram translate(const kernel::Kernel& kernel, Blocking blocking, const std::vector<bool>& empty_inputs) {
+  return Translator(kernel, std::move(blocking), empty_inputs).run();
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <omp.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "plan/backend.h"
+
+namespace ingot::cpu {
+
+/// Work runs at once, on the calling thread and its OpenMP team.
+class CpuQueue final : public Queue {
+ public:
+  explicit CpuQueue(int threads) : threads_(threads) {}
+
+  static CpuQueue& of(Queue& queue) { return static_cast<CpuQueue&>(queue); }
+
+  /// How many threads to give a job that would take one about this many cycles. It is one or all, since OpenMP
+  /// ends and restarts threads whenever the size of a team changes.
+  int threads_for(double cycles) const { return cycles < 20'000 ? 1 : threads_; }
+  int threads() const { return threads_; }
+  void raise_fault(int32_t code) {
+    int32_t none = 0;
+    fault_.compare_exchange_strong(none, code);
+  }
+
+  void enter(std::optional<void*> /*stream*/) override {}
+  void leave() noexcept override {}
+  void copy(void* to, const void* from, size_t bytes, Direction /*direction*/) override {
+    if (bytes > 0) std::memmove(to, from, bytes);
+  }
+  std::unique_ptr<Recording> record(const std::function<void()>& /*launches*/) override { return nullptr; }
+  int32_t wait() override { return fault_.exchange(0); }
+  double time_ms(const std::function<void()>& work) override {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  }
+
+ private:
+  int threads_;
+  std::atomic<int32_t> fault_ = 0;
+};
+
+/// One thread's share of a job: the tasks from `begin` up to `end`.
+struct Share {
+  int thread = 0;
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+/// Calls `work`, which must not throw, on even shares of `tasks` at once. Empty shares are left out.
+template <typename Work>
+void share_out(int64_t tasks, int threads, const Work& work) {
+  if (tasks <= 0) return;
+  if (threads == 1 || tasks == 1) return work(Share{0, 0, tasks});
+#pragma omp parallel num_threads(threads)
+  // OpenMP may grant fewer threads, as it does inside the host's own parallel region.
+  for (int thread = omp_get_thread_num(); thread < threads; thread += omp_get_num_threads()) {
+    const Share share = {thread, tasks * thread / threads, tasks * (thread + 1) / threads};
+    if (share.begin < share.end) work(share);
+  }
+}
+
+/// Lays out the parts of a workspace.
+class WorkspaceLayout {
+ public:
+  /// Returns the part's offset in bytes.
+  size_t add(size_t bytes) {
+    constexpr size_t alignment = 64;
+    return std::exchange(bytes_, bytes_ + (bytes + alignment - 1) / alignment * alignment);
+  }
+  size_t add_floats(int64_t count) { return add(count * sizeof(float)); }
+  size_t bytes() const { return bytes_; }
+
+ private:
+  size_t bytes_ = 0;
+};
+
+template <typename T>
+T* part_at(void* workspace, size_t offset) {
+  return static_cast<T*>(static_cast<void*>(static_cast<std::byte*>(workspace) + offset));
+}
+
+}  // namespace ingot::cpu

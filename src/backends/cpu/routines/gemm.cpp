@@ -1,0 +1,142 @@
+// MatMul and Conv as products of rows and packed panels. A task takes one block of rows through one panel.
+
+#include <array>
+
+#include "backends/cpu/routines/panels.h"
+#include "backends/cpu/routines/result.h"
+#include "backends/cpu/routines/routines.h"
+#include "backends/cpu/routines/windows.h"
+#include "base/shape.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr int64_t most_block_rows = 44 * tile_rows;
+
+MatrixLayout right_operand(const Step& step, const Sizes& sizes) {
+  const Shape shape = evaluate(step.inputs[1].shape, sizes);
+  if (const auto* conv = std::get_if<op::Conv>(&step.work)) {
+    const int64_t depth = element_count(shape) / shape[0];
+    const int64_t columns = shape[0] / conv->groups;
+    return {conv->groups, depth, columns, columns * depth, 1, depth};
+  }
+  const Shape strides = evaluate(step.inputs[1].strides, sizes);
+  return {strides[0] == 0 ? 1 : shape[0], shape[1], shape[2], strides[0], strides[1], strides[2]};
+}
+
+/// So much of the depth that its part of a panel stays in the cache while the rows pass by.
+struct DepthBlock {
+  int64_t first = 0;
+  int64_t depth = 0;
+  std::vector<Segment> segments = {};
+};
+
+std::vector<DepthBlock> cut_depth(const std::vector<Segment>& segments, int64_t depth, int64_t most) {
+  const int64_t even = ceil_div(depth, ceil_div(depth, most));
+  std::vector<DepthBlock> blocks(1);
+  for (Segment rest : segments) {
+    while (rest.length > 0) {
+      if (blocks.back().depth == even) blocks.push_back({blocks.back().first + even});
+      DepthBlock& block = blocks.back();
+      const int64_t taken = std::min(rest.length, even - block.depth);
+      block.segments.push_back({rest.offset, taken});
+      block.depth += taken;
+      rest = {rest.offset + taken, rest.length - taken};
+    }
+  }
+  return blocks;
+}
+
+class GemmLaunch final : public Launch {
+ public:
+  GemmLaunch(const Step& step, const PackedPanels* packed, int64_t depth_block, CpuQueue& queue, const Sizes& sizes)
+      : packed_(packed),
+        left_(step, sizes),
+        right_(right_operand(step, sizes)),
+        result_(step, sizes),
+        // A product with few rows waits for its panels instead.
+        threads_(queue.threads_for(static_cast<double>(result_.batches() * (result_.rows() + tile_rows)) *
+                                   static_cast<double>(right_.depth * right_.padded_columns()) / 32)),
+        row_blocks_(result_.rows(), most_block_rows, result_.batches() * right_.panel_count(), threads_),
+        depth_blocks_(cut_depth(left_.segments(), right_.depth, depth_block)),
+        scratch_floats_(packed != nullptr ? 0 : depth_blocks_[0].depth * tile_loops().panel_width) {
+    layout_.add_floats(threads_ * scratch_floats_);
+    copy_offset_ = layout_.add(left_.copy_bytes());
+  }
+
+  size_t workspace_bytes() const override { return layout_.bytes(); }
+
+  void run(const Operands& operands) override {
+    const float* source = left_.source(operands.inputs[0], part_at<float>(operands.workspace, copy_offset_), threads_);
+    const int64_t tasks = result_.batches() * row_blocks_.count() * right_.panel_count();
+    share_out(tasks, threads_, [&](Share share) { run_share(operands, source, share); });
+  }
+
+ private:
+  void run_share(const Operands& operands, const float* source, Share share) const {
+    float* scratch = static_cast<float*>(operands.workspace) + share.thread * scratch_floats_;
+    std::array<const float*, most_block_rows> addresses;
+    const int64_t panels = right_.panel_count();
+    for (int64_t task = share.begin; task < share.end; ++task) {
+      const int64_t panel = task % panels;
+      const int64_t block = task / panels % row_blocks_.count();
+      const int64_t batch = task / panels / row_blocks_.count();
+      const int64_t first_row = row_blocks_.first_row(block);
+      const std::span rows(addresses.data(), row_blocks_.rows_in(block));
+      if (panel == 0 || task == share.begin) left_.locate(source, batch, first_row, rows);
+
+      const Destination to = result_.destination(operands, batch).from(first_row, right_.first_column(panel));
+      const int64_t matrix = right_.batches == 1 ? 0 : batch;
+      for (const DepthBlock& part : depth_blocks_) {
+        PanelProduct product = {rows, part.segments, scratch, right_.columns_in(panel), {to.result}, part.first > 0};
+        if (&part == &depth_blocks_.back() && result_.epilogue() != Epilogue()) product.to = to;
+        if (packed_ != nullptr) {
+          const int64_t width = right_.width_of(panel);
+          product.panel = packed_->panel(matrix, panel) + part.first * width;
+          product.upcoming = packed_->from(product.panel + part.depth * width, part.depth * width);
+        } else {
+          right_.pack(static_cast<const float*>(operands.inputs[1]), matrix, panel, part.first, part.depth, scratch);
+        }
+        tile_loops().multiply(product);
+      }
+    }
+  }
+
+  const PackedPanels* packed_;
+  Windows left_;
+  MatrixLayout right_;
+  ResultMatrices result_;
+  int threads_;
+  RowBlocks row_blocks_;
+  std::vector<DepthBlock> depth_blocks_;
+  int64_t scratch_floats_;
+  WorkspaceLayout layout_;
+  size_t copy_offset_ = 0;
+};
+
+class GemmRoutine final : public Routine {
+ public:
+  GemmRoutine(const LoadRequest& request, int64_t depth_block) : step_(request.step), depth_block_(depth_block) {
+    View& b = step_.inputs[1];
+    // A matrix that the whole batch shares is fixed even if the batch's size is not.
+    if (std::holds_alternative<op::MatMul>(step_.work) && b.strides[0] == Expr(0)) b.shape[0] = 1;
+    if (is_fixed(b)) packed_.emplace(right_operand(step_, {}), static_cast<const float*>(request.constants[1]));
+  }
+
+  std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
+    return std::make_unique<GemmLaunch>(step_, packed_ ? &*packed_ : nullptr, depth_block_, CpuQueue::of(queue), sizes);
+  }
+
+ private:
+  Step step_;
+  int64_t depth_block_;
+  std::optional<PackedPanels> packed_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> load_gemm(const LoadRequest& request, int64_t depth_block) {
+  return std::make_unique<GemmRoutine>(request, depth_block);
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,84 @@
+#include "backends/cpu/routines/panels.h"
+
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "base/parallel.h"
+#include "base/shape.h"
+
+namespace ingot::cpu {
+
+int64_t MatrixLayout::panel_count() const {
+  return ceil_div(columns, tile_loops().panel_width);
+}
+
+int64_t MatrixLayout::first_column(int64_t panel) const {
+  return std::min(columns, panel * tile_loops().panel_width);
+}
+
+int64_t MatrixLayout::columns_in(int64_t panel) const {
+  return first_column(panel + 1) - first_column(panel);
+}
+
+int64_t MatrixLayout::width_of(int64_t panel) const {
+  return round_up(columns_in(panel), tile_loops().lanes);
+}
+
+int64_t MatrixLayout::padded_columns() const {
+  return round_up(columns, tile_loops().lanes);
+}
+
+void MatrixLayout::pack(const float* matrices, int64_t batch, int64_t panel, int64_t first, int64_t count,
+                        float* to) const {
+  const float* corner = matrices + batch * batch_stride + first * depth_stride + first_column(panel) * column_stride;
+  tile_loops().pack(to, corner, depth_stride, column_stride, count, columns_in(panel));
+}
+
+PackedPanels::PackedPanels(const MatrixLayout& layout, const float* matrices)
+    : PackedPanels(layout, [&](int64_t batch, int64_t panel, float* to) {
+        layout.pack(matrices, batch, panel, 0, layout.depth, to);
+      }) {}
+
+PackedPanels::PackedPanels(const MatrixLayout& layout, const Filler& fill)
+    : layout_(layout),
+      storage_(allocate_host(byte_count(DataType::float32, {layout.batches, layout.depth, layout.padded_columns()}))) {
+  const int64_t panels = layout.panel_count();
+  const auto fill_panel = [&](int64_t i) { fill(i / panels, i % panels, data() + offset_of(i / panels, i % panels)); };
+  constexpr int64_t worth_threads = 1 << 18;
+  if (offset_of(layout.batches, 0) >= worth_threads) {
+    run_in_parallel(layout.batches * panels, fill_panel);
+  } else {
+    for (int64_t i = 0; i < layout.batches * panels; ++i) fill_panel(i);
+  }
+}
+
+int64_t PackedPanels::offset_of(int64_t batch, int64_t panel) const {
+  return (batch * layout_.padded_columns() + layout_.first_column(panel)) * layout_.depth;
+}
+
+std::span<const float> PackedPanels::from(const float* place, int64_t count) const {
+  return {place, static_cast<size_t>(std::min(count, panel(layout_.batches, 0) - place))};
+}
+
+RowBlocks::RowBlocks(int64_t rows, int64_t most_rows, int64_t tasks_per_block, int threads)
+    : rows_(rows), tiles_(ceil_div(rows, tile_rows)), count_(ceil_div(tiles_, most_rows / tile_rows)) {
+  // The busiest thread's time, in tiles. Each task also waits for its panel, which takes about half a tile's time.
+  const auto time_with = [&](int64_t blocks) {
+    const double tiles_per_block = static_cast<double>(tiles_) / static_cast<double>(blocks);
+    return static_cast<double>(ceil_div(blocks * tasks_per_block, threads)) * (tiles_per_block + 0.5);
+  };
+  const int64_t most_blocks = std::min(tiles_, count_ + threads);
+  for (int64_t blocks = count_ + 1; blocks <= most_blocks; ++blocks) {
+    if (time_with(blocks) < time_with(count_)) count_ = blocks;
+  }
+}
+
+int64_t RowBlocks::first_row(int64_t block) const {
+  return tiles_ * block / count_ * rows_ / tiles_;
+}
+
+int64_t RowBlocks::most_rows() const {
+  return ceil_div(tiles_, count_) * tile_rows;
+}
+
+}  // namespace ingot::cpu

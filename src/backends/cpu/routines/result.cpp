@@ -1,0 +1,42 @@
+#include "backends/cpu/routines/result.h"
+
+#include "base/shape.h"
+
+namespace ingot::cpu {
+
+int64_t pixel_stride(const View& view, const Sizes& sizes) {
+  const Shape shape = evaluate(view.shape, sizes);
+  for (int axis = static_cast<int>(shape.size()) - 2; axis >= 0; --axis) {
+    if (shape[axis] > 1) return evaluate(view.strides[axis], sizes);
+  }
+  return shape.back();
+}
+
+ResultMatrices::ResultMatrices(const Step& step, const Sizes& sizes) {
+  const Shape shape = evaluate(step.outputs[0].shape, sizes);
+  const auto* conv = std::get_if<op::Conv>(&step.work);
+  epilogue_ = conv != nullptr ? conv->epilogue : std::get<op::MatMul>(step.work).epilogue;
+  batches_ = conv != nullptr ? conv->groups : shape[0];
+  rows_ = conv != nullptr ? element_count(shape) / shape.back() : shape[1];
+  columns_ = conv != nullptr ? shape.back() / conv->groups : shape[2];
+
+  const auto strides_of = [&](const View& view) -> Strides {
+    if (conv != nullptr) return {columns_, pixel_stride(view, sizes)};
+    return {evaluate(view.strides[0], sizes), evaluate(view.strides[1], sizes)};
+  };
+  result_ = strides_of(step.outputs[0]);
+  bias_ = {conv != nullptr ? columns_ : 0, 0};
+  if (epilogue_.has_residual()) residual_ = strides_of(step.inputs[epilogue_.residual_input()]);
+}
+
+Destination ResultMatrices::destination(const Operands& operands, int64_t batch) const {
+  const auto input = [&](int number) { return static_cast<const float*>(operands.inputs[number]); };
+  Destination to = {{static_cast<float*>(operands.outputs[0]) + batch * result_.batch, result_.row}, &epilogue_};
+  if (epilogue_.has_bias) to.bias = input(Epilogue::bias_input) + batch * bias_.batch;
+  if (epilogue_.has_residual()) {
+    to.residual = {input(epilogue_.residual_input()) + batch * residual_.batch, residual_.row};
+  }
+  return to;
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "backends/cpu/simd/loops.h"
+#include "plan/backend.h"
+
+namespace ingot::cpu {
+
+/// The distance between neighbouring pixels of a channels-last view.
+int64_t pixel_stride(const View& view, const Sizes& sizes);
+
+/// The result of a MatMul or a Conv as a batch of matrices, with its epilogue. A Conv has a matrix for each group,
+/// with a row for each pixel of every image.
+class ResultMatrices {
+ public:
+  ResultMatrices(const Step& step, const Sizes& sizes);
+
+  int64_t batches() const { return batches_; }
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  const Epilogue& epilogue() const { return epilogue_; }
+
+  Destination destination(const Operands& operands, int64_t batch = 0) const;
+
+ private:
+  struct Strides {
+    int64_t batch = 0;
+    int64_t row = 0;
+  };
+
+  Epilogue epilogue_;
+  int64_t batches_ = 1;
+  int64_t rows_ = 0;
+  int64_t columns_ = 0;
+  Strides result_;
+  Strides bias_;
+  Strides residual_;
+};
+
+}  // namespace ingot::cpu

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "backends/cpu/queue.h"
+
+// What the tactics load. Those for MatMul, Conv and Attention take float32 only, and a MatMul's or a Conv's operands
+// are never empty: `load_staged` sees to both.
+
+namespace ingot::cpu {
+
+/// As `Processor::load` takes them.
+struct LoadRequest {
+  const Step& step;
+  const StepOptions& options;
+  std::span<const void* const> constants;
+};
+
+/// Whether the view's elements are known when the step is loaded.
+bool is_fixed(const View& view);
+
+/// Our own products of packed panels: a MatMul whose a is contiguous along K, or a Conv that is not transposed.
+std::unique_ptr<Routine> load_gemm(const LoadRequest& request, int64_t depth_block);
+/// A Conv that is not transposed, with fixed weights and a group for each channel.
+std::unique_ptr<Routine> load_depthwise(const LoadRequest& request);
+
+bool suits_winograd(const Step& step);
+std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side);
+
+std::unique_ptr<Routine> load_attention(const LoadRequest& request);
+std::unique_ptr<Routine> load_scatter(const LoadRequest& request);
+std::unique_ptr<Routine> load_scan(const LoadRequest& request);
+std::unique_ptr<Routine> load_top_k(const LoadRequest& request);
+std::unique_ptr<Routine> load_suppress(const LoadRequest& request);
+
+/// A routine that needs nothing but its step. `StepLaunch` is made from the step, the queue and the sizes.
+template <typename StepLaunch>
+class StepRoutine final : public Routine {
+ public:
+  explicit StepRoutine(Step step) : step_(std::move(step)) {}
+
+  std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
+    return std::make_unique<StepLaunch>(step_, CpuQueue::of(queue), sizes);
+  }
+
+ private:
+  Step step_;
+};
+
+}  // namespace ingot::cpu

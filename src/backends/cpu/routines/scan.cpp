@@ -1,0 +1,53 @@
+#include "backends/cpu/routines/elements.h"
+#include "backends/cpu/routines/routines.h"
+
+namespace ingot::cpu {
+namespace {
+
+class ScanLaunch final : public Launch {
+ public:
+  ScanLaunch(const Step& step, CpuQueue& queue, const Sizes& sizes)
+      : how_(std::get<op::Scan>(step.work)),
+        type_(step.inputs[0].element),
+        identity_(identity_of(how_.reduction, type_)),
+        lines_(evaluate(step.inputs[0].shape, sizes), how_.axis),
+        threads_(queue.threads_for(4 * static_cast<double>(lines_.count * lines_.length))) {}
+
+  size_t workspace_bytes() const override { return 0; }
+
+  void run(const Operands& operands) override {
+    share_out(lines_.count, threads_, [&](Share share) {
+      visit_type(type_, [&]<typename T>(T) {
+        for (int64_t line = share.begin; line < share.end; ++line) scan_line<T>(operands, line);
+      });
+    });
+  }
+
+ private:
+  template <typename T>
+  void scan_line(const Operands& operands, int64_t line) const {
+    auto total =
+        std::is_integral_v<T> ? static_cast<Number<T>>(identity_.integer()) : static_cast<Number<T>>(identity_.real());
+    const int64_t step = how_.reverse ? -lines_.stride : lines_.stride;
+    int64_t position = lines_.position(line, how_.reverse ? lines_.length - 1 : 0);
+    for (int64_t i = 0; i < lines_.length; ++i, position += step) {
+      const Number<T> before = total;
+      total = combine(how_.reduction, total, read_number<T>(operands.inputs[0], position));
+      write_number<T>(operands.outputs[0], position, how_.exclusive ? before : total);
+    }
+  }
+
+  op::Scan how_;
+  DataType type_;
+  Scalar identity_;
+  AxisLines lines_;
+  int threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> load_scan(const LoadRequest& request) {
+  return std::make_unique<StepRoutine<ScanLaunch>>(request.step);
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "backends/cpu/routines/routines.h"
+
+namespace ingot::cpu {
+
+/// Every tactic that can run `step`, the likeliest first and the plain one last.
+std::vector<Tactic> tactics_for(const Step& step, const StepOptions& options);
+
+/// Loads `request.step.tactic`.
+std::unique_ptr<Routine> load_tactic(const LoadRequest& request);
+
+}  // namespace ingot::cpu

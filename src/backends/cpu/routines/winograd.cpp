@@ -1,0 +1,208 @@
+// A 3x3 Conv by Winograd's method. A thread transforms a block of patches, and then for each panel of output
+// channels makes one product a position and transforms those back, so that nothing in between leaves its caches.
+
+#include "backends/cpu/simd/winograd.h"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/routines/panels.h"
+#include "backends/cpu/routines/result.h"
+#include "backends/cpu/routines/routines.h"
+#include "base/shape.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr int most_positions = largest_patch_side * largest_patch_side;
+constexpr int64_t most_block_patches = 11 * tile_rows;
+/// Keeps the positions of a patch out of each other's cache sets.
+constexpr int64_t position_gap = 16;
+
+/// The transformed weights: in each panel, the input channels of one position follow those of another.
+MatrixLayout transformed_layout(const Step& step, int side) {
+  const Shape weights = *static_shape(step.inputs[1].shape);
+  return {.depth = weights[3] * side * side, .columns = weights[0]};
+}
+
+PackedPanels transform_weights(const LoadRequest& request, int side) {
+  const Shape shape = *static_shape(request.step.inputs[1].shape);
+  const MatrixLayout plain = {
+      .depth = 9 * shape[3], .columns = shape[0], .depth_stride = 1, .column_stride = 9 * shape[3]};
+  return {transformed_layout(request.step, side), [&](int64_t /*batch*/, int64_t panel, float* to) {
+            const int64_t per_tap = shape[3] * plain.width_of(panel);
+            std::vector<float> taps(9 * per_tap);
+            plain.pack(static_cast<const float*>(request.constants[1]), 0, panel, 0, plain.depth, taps.data());
+            winograd_loops().transform_weights(side, {taps.data(), per_tap}, per_tap, {to, per_tap});
+          }};
+}
+
+/// Each block of patches reads all the weights. Small blocks stay in the second cache, but only pay if those do too.
+int64_t patches_per_block(const MatrixLayout& weights) {
+  constexpr int64_t cached_floats = 160 << 10;
+  return weights.depth * weights.columns <= cached_floats ? 4 * tile_rows : most_block_patches;
+}
+
+class WinogradLaunch final : public Launch {
+ public:
+  WinogradLaunch(const Step& step, const PackedPanels& packed, int side, CpuQueue& queue, const Sizes& sizes)
+      : packed_(packed),
+        side_(side),
+        weights_(transformed_layout(step, side)),
+        x_(evaluate(step.inputs[0].shape, sizes)),
+        x_strides_(evaluate(step.inputs[0].strides, sizes)),
+        y_(evaluate(step.outputs[0].shape, sizes)),
+        pads_(evaluate(std::get<op::Conv>(step.work).pads_begin, sizes)),
+        result_(step, sizes),
+        patches_down_(ceil_div(y_[1], side - 2)),
+        patches_across_(ceil_div(y_[2], side - 2)),
+        threads_(queue.threads_for(static_cast<double>(result_.rows()) * static_cast<double>(x_[3] * y_[3]) / 8)),
+        blocks_(y_[0] * patches_down_ * patches_across_, patches_per_block(weights_), weights_.panel_count(), threads_),
+        zeros_(x_[3]),
+        input_stride_(round_up(blocks_.most_rows() * x_[3], position_gap) + position_gap),
+        product_stride_(blocks_.most_rows() * tile_loops().panel_width + position_gap) {
+    per_thread_.add_floats(side * side * input_stride_);
+    products_offset_ = per_thread_.add_floats(side * side * product_stride_);
+    outputs_offset_ = per_thread_.add_floats(side * side * tile_loops().panel_width);
+  }
+
+  size_t workspace_bytes() const override { return threads_ * per_thread_.bytes(); }
+
+  void run(const Operands& operands) override {
+    const int64_t panels = weights_.panel_count();
+    share_out(blocks_.count() * panels, threads_, [&](Share share) {
+      auto* memory = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
+      const Rows<float> inputs = {memory, input_stride_};
+      const Rows<float> products = {part_at<float>(memory, products_offset_), product_stride_};
+      for (int64_t task = share.begin; task < share.end; ++task) {
+        const int64_t block = task / panels;
+        const int64_t panel = task % panels;
+        if (panel == 0 || task == share.begin) transform_inputs(operands, block, inputs);
+        multiply(inputs, block, panel, products);
+        transform_outputs(products, block, panel, part_at<float>(memory, outputs_offset_), operands);
+      }
+    });
+  }
+
+ private:
+  /// A patch's first output pixel.
+  struct Corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+  };
+
+  Corner corner_of(int64_t patch) const {
+    const int64_t band = patch / patches_across_;
+    return {band / patches_down_, band % patches_down_ * (side_ - 2), patch % patches_across_ * (side_ - 2)};
+  }
+
+  void transform_inputs(const Operands& operands, int64_t block, Rows<float> inputs) const {
+    const auto* input = static_cast<const float*>(operands.inputs[0]);
+    const int64_t first = blocks_.first_row(block);
+    for (int64_t patch = first, end = blocks_.first_row(block + 1); patch < end; ++patch) {
+      const Corner corner = corner_of(patch);
+      std::array<const float*, most_positions> pixels;
+      const float** pixel = pixels.data();
+      for (int64_t y = corner.y - pads_[0]; y < corner.y - pads_[0] + side_; ++y) {
+        for (int64_t x = corner.x - pads_[1]; x < corner.x - pads_[1] + side_; ++x) {
+          const bool is_inside = y >= 0 && y < x_[1] && x >= 0 && x < x_[2];
+          *pixel++ =
+              is_inside ? input + corner.image * x_strides_[0] + y * x_strides_[1] + x * x_strides_[2] : zeros_.data();
+        }
+      }
+      winograd_loops().transform_input(side_, pixels.data(), x_[3], inputs.from(0, (patch - first) * x_[3]));
+    }
+  }
+
+  void multiply(Rows<float> inputs, int64_t block, int64_t panel, Rows<float> products) const {
+    std::array<const float*, most_block_patches> addresses;
+    const std::span rows(addresses.data(), blocks_.rows_in(block));
+    for (size_t row = 0; row < rows.size(); ++row) rows[row] = inputs.data + row * x_[3];
+    const int64_t width = weights_.width_of(panel);
+    const int64_t per_position = x_[3] * width;
+    const float* weights = packed_.panel(0, panel);
+    for (int position = 0; position < side_ * side_; ++position, weights += per_position) {
+      const Segment channels = {position * inputs.stride, x_[3]};
+      tile_loops().multiply({.rows = rows,
+                             .segments = {&channels, 1},
+                             .panel = weights,
+                             .columns = width,
+                             .to = {{products[position], width}},
+                             .upcoming = packed_.from(weights + per_position, per_position)});
+    }
+  }
+
+  void transform_outputs(Rows<float> products, int64_t block, int64_t panel, float* sums,
+                         const Operands& operands) const {
+    const int64_t width = weights_.width_of(panel);
+    const int64_t columns = weights_.columns_in(panel);
+    const Destination to = result_.destination(operands).from(0, weights_.first_column(panel));
+    const int64_t out_side = side_ - 2;
+    const int64_t first = blocks_.first_row(block);
+    for (int64_t patch = first, end = blocks_.first_row(block + 1); patch < end; ++patch) {
+      const Rows<const float> positions = {products.data + (patch - first) * width, products.stride};
+      winograd_loops().transform_output(side_, positions, width, {sums, width});
+      const Corner corner = corner_of(patch);
+      for (int64_t y = 0; y < std::min(out_side, y_[1] - corner.y); ++y) {
+        const int64_t pixel = (corner.image * y_[1] + corner.y + y) * y_[2] + corner.x;
+        vector_loops().finish({sums + y * out_side * width, width}, std::min(out_side, y_[2] - corner.x), columns,
+                              to.from(pixel, 0));
+      }
+    }
+  }
+
+  const PackedPanels& packed_;
+  int side_;
+  MatrixLayout weights_;
+  Shape x_;
+  Shape x_strides_;
+  Shape y_;
+  Shape pads_;
+  ResultMatrices result_;
+  int64_t patches_down_;
+  int64_t patches_across_;
+  int threads_;
+  RowBlocks blocks_;
+  std::vector<float> zeros_;
+  int64_t input_stride_;
+  int64_t product_stride_;
+  WorkspaceLayout per_thread_;
+  size_t products_offset_ = 0;
+  size_t outputs_offset_ = 0;
+};
+
+class WinogradRoutine final : public Routine {
+ public:
+  WinogradRoutine(const LoadRequest& request, int side)
+      : step_(request.step), side_(side), packed_(transform_weights(request, side)) {}
+
+  std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
+    return std::make_unique<WinogradLaunch>(step_, packed_, side_, CpuQueue::of(queue), sizes);
+  }
+
+ private:
+  Step step_;
+  int side_;
+  PackedPanels packed_;
+};
+
+}  // namespace
+
+bool suits_winograd(const Step& step) {
+  const auto* conv = std::get_if<op::Conv>(&step.work);
+  const Shape ones = {1, 1};
+  if (conv == nullptr || conv->transposed || conv->groups != 1 || conv->strides != ones || conv->dilations != ones) {
+    return false;
+  }
+  const View& weights = step.inputs[1];
+  constexpr int64_t fewest_channels = 8;
+  return is_fixed(weights) && weights.shape[1] == Expr(3) && weights.shape[2] == Expr(3) &&
+         *weights.shape[0].constant() >= fewest_channels && *weights.shape[3].constant() >= fewest_channels;
+}
+
+std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side) {
+  return std::make_unique<WinogradRoutine>(request, patch_side);
+}
+
+}  // namespace ingot::cpu

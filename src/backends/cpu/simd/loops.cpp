@@ -1,0 +1,259 @@
+#include "backends/cpu/simd/loops.h"
+
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd/vectors-inl.h"
+
+#include "backends/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// A function of one or two vectors.
+template <Function function>
+HWY_INLINE Vector compute(Vector a, Vector b) {
+  switch (function) {
+    case Function::neg: return hn::Neg(a);
+    case Function::abs: return hn::Abs(a);
+    case Function::relu: return math::at_least(a, splat(0));
+    case Function::add: return a + b;
+    case Function::sub: return a - b;
+    case Function::mul: return a * b;
+    case Function::div: return a / b;
+    case Function::min: return math::min(a, b);
+    case Function::max: return math::max(a, b);
+    case Function::floor: return hn::Floor(a);
+    case Function::ceil: return hn::Ceil(a);
+    case Function::round: return hn::Round(a);
+    case Function::sqrt: return hn::Sqrt(a);
+    case Function::rsqrt: return splat(1) / hn::Sqrt(a);
+    case Function::exp: return math::exp(a);
+    case Function::tanh: return math::tanh(a);
+    case Function::erf: return math::erf(a);
+    case Function::sigmoid: return math::sigmoid(a);
+    case Function::gelu: return math::gelu(a);
+    case Function::gelu_tanh: return math::gelu_tanh(a);
+    default: return a;
+  }
+}
+
+template <Function function, int arity>
+void map_floats(void* out, const void* const* in, int64_t count) {
+  auto* result = static_cast<float*>(out);
+  const auto* a = static_cast<const float*>(in[0]);
+  const auto* b = static_cast<const float*>(in[arity - 1]);
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) store(compute<function>(load(a + i), load(b + i)), result + i);
+  if (i < count) store(compute<function>(load(a + i, count - i), load(b + i, count - i)), result + i, count - i);
+}
+
+// Loops that mix widths are left to the compiler, which vectorises them for this instruction set.
+
+template <Function function>
+void compare_floats(void* out, const void* const* in, int64_t count) {
+  const auto* a = static_cast<const float*>(in[0]);
+  const auto* b = static_cast<const float*>(in[1]);
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<int64_t*>(out)[i] = function == Function::equal  ? a[i] == b[i]
+                                    : function == Function::less ? a[i] < b[i]
+                                                                 : a[i] <= b[i];
+  }
+}
+
+void select_floats(void* out, const void* const* in, int64_t count) {
+  const auto* condition = static_cast<const int64_t*>(in[0]);
+  const auto* then = static_cast<const float*>(in[1]);
+  const auto* otherwise = static_cast<const float*>(in[2]);
+  for (int64_t i = 0; i < count; ++i) {
+    const float a = then[i];
+    const float b = otherwise[i];
+    static_cast<float*>(out)[i] = condition[i] != 0 ? a : b;
+  }
+}
+
+void float_to_double(void* out, const void* const* in, int64_t count) {
+  std::copy_n(static_cast<const float*>(in[0]), count, static_cast<double*>(out));
+}
+
+void add_doubles(void* out, const void* const* in, int64_t count) {
+  const auto* a = static_cast<const double*>(in[0]);
+  const auto* b = static_cast<const double*>(in[1]);
+  for (int64_t i = 0; i < count; ++i) static_cast<double*>(out)[i] = a[i] + b[i];
+}
+
+Loop float_loop(Function function) {
+  using enum Function;
+  switch (function) {
+    case neg: return map_floats<neg, 1>;
+    case abs: return map_floats<abs, 1>;
+    case relu: return map_floats<relu, 1>;
+    case add: return map_floats<add, 2>;
+    case sub: return map_floats<sub, 2>;
+    case mul: return map_floats<mul, 2>;
+    case div: return map_floats<div, 2>;
+    case min: return map_floats<min, 2>;
+    case max: return map_floats<max, 2>;
+    // Highway emulates rounding on the baseline, and not exactly.
+    case floor: return lanes >= 8 ? map_floats<floor, 1> : nullptr;
+    case ceil: return lanes >= 8 ? map_floats<ceil, 1> : nullptr;
+    case round: return lanes >= 8 ? map_floats<round, 1> : nullptr;
+    case sqrt: return map_floats<sqrt, 1>;
+    case rsqrt: return map_floats<rsqrt, 1>;
+    case exp: return map_floats<exp, 1>;
+    case tanh: return map_floats<tanh, 1>;
+    case erf: return map_floats<erf, 1>;
+    case sigmoid: return map_floats<sigmoid, 1>;
+    case gelu: return map_floats<gelu, 1>;
+    case gelu_tanh: return map_floats<gelu_tanh, 1>;
+    case equal: return compare_floats<equal>;
+    case less: return compare_floats<less>;
+    case less_equal: return compare_floats<less_equal>;
+    case select: return select_floats;
+    default: return nullptr;
+  }
+}
+
+template <Function function>
+HWY_INLINE float across_lanes(Vector x) {
+  if (function == Function::add) return hn::GetLane(hn::SumOfLanes(Floats(), x));
+  if (!hn::AllFalse(Floats(), hn::IsNaN(x))) return std::numeric_limits<float>::quiet_NaN();
+  return hn::GetLane(function == Function::max ? hn::MaxOfLanes(Floats(), x) : hn::MinOfLanes(Floats(), x));
+}
+
+template <Function function>
+HWY_INLINE float reduce_line(const float* line, int64_t width) {
+  constexpr int chains = 4;
+  const Vector identity = splat(function == Function::add ? 0 : function == Function::max ? -infinity : infinity);
+  Vector partial[chains] = {identity, identity, identity, identity};
+  int64_t i = 0;
+  for (; i + chains * lanes <= width; i += chains * lanes) {
+    for (int c = 0; c < chains; ++c) partial[c] = compute<function>(partial[c], load(line + i + c * lanes));
+  }
+  Vector all = compute<function>(compute<function>(partial[0], partial[1]), compute<function>(partial[2], partial[3]));
+  for (; i < width; i += lanes) {
+    all = compute<function>(all, first_lanes(load(line + i, width - i), width - i, identity));
+  }
+  return across_lanes<function>(all);
+}
+
+template <Function function>
+void reduce_lines(void* out, const void* in, int64_t lines, int64_t width) {
+  for (int64_t line = 0; line < lines; ++line) {
+    static_cast<float*>(out)[line] = reduce_line<function>(static_cast<const float*>(in) + line * width, width);
+  }
+}
+
+LineReducer float_reducer(Reduction reduction) {
+  switch (reduction) {
+    case Reduction::sum: return reduce_lines<Function::add>;
+    case Reduction::min: return reduce_lines<Function::min>;
+    case Reduction::max: return reduce_lines<Function::max>;
+    case Reduction::product: break;
+  }
+  return nullptr;
+}
+
+void spread_words(void* out, const void* in, int64_t lines, int64_t width) {
+  for (int64_t line = 0; line < lines; ++line) {
+    uint32_t word = 0;
+    std::memcpy(&word, static_cast<const uint32_t*>(in) + line, sizeof(word));
+    const Vector repeated = hn::BitCast(Floats(), hn::Set(Words(), word));
+    for (int64_t i = 0; i < width; i += lanes) store(repeated, static_cast<float*>(out) + line * width + i, width - i);
+  }
+}
+
+template <Activation::Kind kind>
+void finish_with(Rows<const float> sums, int64_t rows, int64_t columns, const Destination& destination) {
+  const Destination to = destination;  // A copy, which the stores cannot alias.
+  const Epilogue::Residual residual = to.epilogue->residual;
+  const Vector alpha = splat(to.epilogue->activation.alpha);
+  const Vector beta = splat(to.epilogue->activation.beta);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; i += lanes) {
+      const int64_t count = columns - i;
+      Vector x = load(sums[row] + i, count);
+      if (to.bias != nullptr) x += load(to.bias + i, count);
+      if (residual == Epilogue::Residual::before_activation) x += load(to.residual[row] + i, count);
+      x = math::activate<kind>(x, alpha, beta);
+      if (residual == Epilogue::Residual::after_activation) x += load(to.residual[row] + i, count);
+      store(x, to.result[row] + i, count);
+    }
+  }
+}
+
+void finish(Rows<const float> sums, int64_t rows, int64_t columns, const Destination& to) {
+  using enum Activation::Kind;
+  switch (to.epilogue->activation.kind) {
+    case none: return finish_with<none>(sums, rows, columns, to);
+    case relu: return finish_with<relu>(sums, rows, columns, to);
+    case leaky_relu: return finish_with<leaky_relu>(sums, rows, columns, to);
+    case clip: return finish_with<clip>(sums, rows, columns, to);
+    case sigmoid: return finish_with<sigmoid>(sums, rows, columns, to);
+    case tanh: return finish_with<tanh>(sums, rows, columns, to);
+    case silu: return finish_with<silu>(sums, rows, columns, to);
+    case hard_swish: return finish_with<hard_swish>(sums, rows, columns, to);
+    case gelu: return finish_with<gelu>(sums, rows, columns, to);
+    case gelu_tanh: return finish_with<gelu_tanh>(sums, rows, columns, to);
+  }
+}
+
+void softmax(float* scores, int64_t count, float scale, const float* bias) {
+  Vector highest = splat(-infinity);
+  for (int64_t i = 0; i < count; i += lanes) {
+    const Vector added = bias != nullptr ? load(bias + i, count - i) : splat(0);
+    const Vector score = hn::MulAdd(load(scores + i, count - i), splat(scale), added);
+    store(score, scores + i, count - i);
+    highest = hn::Max(highest, first_lanes(score, count - i, highest));
+  }
+  // A NaN that the maximum misses still reaches the sum.
+  const float top = hn::GetLane(hn::MaxOfLanes(Floats(), highest));
+  const Vector shift = splat(top == -infinity ? 0 : top);
+  Vector sums = splat(0);
+  for (int64_t i = 0; i < count; i += lanes) {
+    const Vector weight = math::exp_of_negative(load(scores + i, count - i) - shift);
+    store(weight, scores + i, count - i);
+    sums += first_lanes(weight, count - i, splat(0));
+  }
+  const float sum = across_lanes<Function::add>(sums);
+  const Vector factor = splat(sum == 0 ? 0 : 1 / sum);
+  for (int64_t i = 0; i < count; i += lanes) store(load(scores + i, count - i) * factor, scores + i, count - i);
+}
+
+}  // namespace
+
+VectorLoops make_vector_loops() {
+  return {hwy::TargetName(HWY_TARGET),
+          float_loop,
+          float_reducer,
+          float_to_double,
+          add_doubles,
+          spread_words,
+          finish,
+          softmax};
+}
+
+}  // namespace ingot::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ingot::cpu {
+
+HWY_EXPORT(make_vector_loops);
+
+const VectorLoops& vector_loops() {
+  static const VectorLoops loops = HWY_DYNAMIC_DISPATCH(make_vector_loops)();
+  return loops;
+}
+
+}  // namespace ingot::cpu
+#endif

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "graph/ops.h"
+
+// Vector loops over plain arrays, in the best instruction set that the CPU has. None touches memory past `count`.
+
+namespace ingot::cpu {
+
+/// `out[i] = f(in[0][i], in[1][i], ...)`. `out` may be one of the inputs.
+using Loop = void (*)(void* out, const void* const* in, int64_t count);
+/// Reduces each of `lines` runs of `width` elements to one element.
+using LineReducer = void (*)(void* out, const void* in, int64_t lines, int64_t width);
+
+/// Rows of floats, `stride` elements apart.
+template <typename Float>
+struct Rows {
+  Float* data = nullptr;
+  int64_t stride = 0;
+
+  Float* operator[](int64_t row) const { return data + row * stride; }
+  /// The rows from that element on. Null stays null.
+  Rows from(int64_t row, int64_t column) const { return {data ? (*this)[row] + column : nullptr, stride}; }
+};
+
+/// Where a MatMul's or a Conv's sums go, and what happens to them on the way. Absent operands are null.
+struct Destination {
+  Rows<float> result;
+  const Epilogue* epilogue = nullptr;
+  const float* bias = nullptr;
+  Rows<const float> residual = {};
+
+  Destination from(int64_t row, int64_t column) const {
+    return {result.from(row, column), epilogue, bias ? bias + column : nullptr, residual.from(row, column)};
+  }
+};
+
+struct VectorLoops {
+  const char* instruction_set;
+  /// Null for the functions that have no vector form. Booleans are int64.
+  Loop (*float_loop)(Function function);
+  LineReducer (*float_reducer)(Reduction reduction);
+  Loop float_to_double;
+  Loop add_doubles;
+  /// Repeats each of `lines` 32-bit words `width` times.
+  void (*spread_words)(void* out, const void* in, int64_t lines, int64_t width);
+  /// Applies the epilogue to `sums`, which may be the result itself.
+  void (*finish)(Rows<const float> sums, int64_t rows, int64_t columns, const Destination& to);
+  /// Replaces `scores` by the softmax of `scale * scores + bias`. `bias` may be null. All -inf gives zeros.
+  void (*softmax)(float* scores, int64_t count, float scale, const float* bias);
+};
+
+const VectorLoops& vector_loops();
+
+}  // namespace ingot::cpu

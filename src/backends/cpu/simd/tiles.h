@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+
+#include "backends/cpu/simd/loops.h"
+
+// The inner loops of matrix products and convolutions.
+
+namespace ingot::cpu {
+
+/// The most rows whose sums are held in registers at once.
+constexpr int tile_rows = 6;
+
+/// A run of consecutive elements, counted from a row's address. A convolution has one for each tap or row of taps.
+struct Segment {
+  int64_t offset = 0;
+  int64_t length = 0;
+};
+
+/// Some rows of a, times one panel of b.
+struct PanelProduct {
+  std::span<const float* const> rows;
+  std::span<const Segment> segments;  ///< What to read of each row, in order.
+  const float* panel = nullptr;       ///< For each element of the segments, `columns` floats padded to whole vectors.
+  int64_t columns = 0;                ///< At most `TileLoops::panel_width`.
+  Destination to = {};                ///< With no epilogue, the plain sums are stored.
+  bool accumulates = false;           ///< Whether the sums start from what the result holds.
+  std::span<const float> upcoming;    ///< Fetched into the cache meanwhile.
+};
+
+struct TileLoops {
+  int lanes;
+  int panel_width;
+  void (*multiply)(const PanelProduct& product);
+  /// Lays out `depth` rows of at most `panel_width` columns as a panel.
+  void (*pack)(float* panel, const float* b, int64_t depth_stride, int64_t column_stride, int64_t depth,
+               int64_t columns);
+  /// For each row and channel, the sum over taps of `row[tap + channel] * weights[tap's number][channel]`.
+  void (*depthwise)(std::span<const float* const> rows, std::span<const int64_t> taps, const float* weights,
+                    int64_t channels, Rows<float> sums);
+};
+
+const TileLoops& tile_loops();
+
+}  // namespace ingot::cpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backends/cpu/simd/loops.h"
+
+// Winograd's transforms for 3x3 windows. A square patch of `side` pixels gives `side - 2` squared outputs, from one
+// product for each of its positions. Sides are 4 and 6.
+
+namespace ingot::cpu {
+
+constexpr int largest_patch_side = 6;
+
+struct WinogradLoops {
+  /// `taps` has a row for each of the nine taps and `out` one for each position. `count` is whole vectors.
+  void (*transform_weights)(int side, Rows<const float> taps, int64_t count, Rows<float> out);
+  /// `pixels` holds the address of each of the patch's pixels. `out` gets a row of channels for each position.
+  void (*transform_input)(int side, const float* const* pixels, int64_t channels, Rows<float> out);
+  /// `in` has a row for each position and `out` one for each output pixel. Both are padded to whole vectors.
+  void (*transform_output)(int side, Rows<const float> in, int64_t channels, Rows<float> out);
+};
+
+const WinogradLoops& winograd_loops();
+
+}  // namespace ingot::cpu
