@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/data_type.h"
 #include "kernel/cost.h"
 #include "kernel/group.h"
 
@@ -110,7 +111,8 @@ class Fuser {
   /// Whether computing a value again is no worse than loading it.
   bool is_free(Value value) const {
     const Cost& cost = costs_[value.id()];
-    return value.as<op::Reindex>() != nullptr || (is_light(cost) && cost.streams <= 1);
+    const bool widens = value.is(Function::cast) && size_of(value.element()) > size_of(value.input(0).element());
+    return value.as<op::Reindex>() != nullptr || widens || (is_light(cost) && cost.streams <= 1);
   }
 
   bool is_wasteful(Value value, std::span<const Demand> demands) const {

@@ -6,6 +6,7 @@
 
 #include "base/data_type.h"
 #include "base/scalar.h"
+#include "base/text.h"
 #include "expr/sizes.h"
 #include "support/graph_maker.h"
 #include "support/tensors.h"
@@ -158,6 +159,16 @@ std::vector<Tensor> random_inputs(const Graph& graph, uint64_t seed) {
     inputs.push_back(random_tensor(input.element(), evaluate(input.shape(), sizes), random()));
   }
   return inputs;
+}
+
+void for_each_seed(uint64_t count, const std::function<void(uint64_t)>& test) {
+  const std::vector<std::string> range = split(environment("INGOT_TEST_SEEDS"), ':');
+  const uint64_t first = range.size() == 2 ? std::stoull(range[0]) : 1;
+  const uint64_t last = range.size() == 2 ? std::stoull(range[1]) : count;
+  for (uint64_t seed = first; seed <= last && !testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    EXPECT_NO_THROW(test(seed));
+  }
 }
 
 testing::AssertionResult outputs_agree(std::span<const Tensor> got, std::span<const Tensor> want, double tolerance) {

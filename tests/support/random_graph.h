@@ -33,6 +33,10 @@ RandomGraph random_graph(uint64_t seed, const RandomGraphOptions& options = {});
 /// Other inputs for such a graph, with other sizes.
 std::vector<Tensor> random_inputs(const Graph& graph, uint64_t seed);
 
+/// Runs a test on the seeds from 1 to `count`, until it fails. For a longer search, or to see one failure again, set
+/// INGOT_TEST_SEEDS to "FIRST:LAST".
+void for_each_seed(uint64_t count, const std::function<void(uint64_t)>& test);
+
 /// As `close_to` on each pair, but with the largest magnitude taken as at least 1, since a result may cancel to noise.
 testing::AssertionResult outputs_agree(std::span<const Tensor> got, std::span<const Tensor> want, double tolerance);
 

@@ -1,0 +1,1 @@
+ingot_test(models ingot_passes ingot_plan)
