@@ -14,7 +14,8 @@ namespace {
 
 // Both in order of preference.
 constexpr const Library* libraries[] = {&cublaslt_library, &cudnn_library};
-constexpr const KernelFamily* families[] = {&attention_kernels, &gemm_kernels, &handwritten_kernels, &generated_kernels};
+constexpr const KernelFamily* families[] = {&attention_kernels, &gemm_kernels, &handwritten_kernels,
+                                            &generated_kernels};
 
 bool suits(const Library& library, const Step& step, const Target& target) {
   return target.libraries.find(library.title) != std::string::npos && library.default_tactic(step);
@@ -43,7 +44,8 @@ std::optional<Recipe> recipe_of(const Step& step, const StepOptions& options, co
       return family->recipe(step, options, target);
     }
   }
-  fail(Code::unsupported, Remedy{"build the engine again"}, "the tactic {} does not suit this step", quote(step.tactic.name));
+  fail(Code::unsupported, Remedy{"build the engine again"}, "the tactic {} does not suit this step",
+       quote(step.tactic.name));
 }
 
 /// A library's launch, then the rest of the epilogue in place.
@@ -56,11 +58,7 @@ class FinishedLaunch final : public Launch {
 
   void run(const Operands& operands) override {
     main_->run(operands);
-    std::array<const void*, 5> inputs = {};  // Two operands, bias, residual and the result.
-    *std::ranges::copy(operands.inputs, inputs.begin()).out = operands.outputs[0];
-    Operands in_place = operands;
-    in_place.inputs = std::span(inputs).first(operands.inputs.size() + 1);
-    finish_->run(in_place);
+    finish_->run(operands);
   }
 
  private:
