@@ -1,0 +1,116 @@
+#include "bench_report.h"
+
+#include "base/error.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "console.h"
+#include "json.h"
+#include "plan/text.h"
+
+namespace ingot::cli {
+namespace {
+
+std::string shapes_text(const std::vector<Shape>& shapes) {
+  return join(shapes, ", ", [](const Shape& shape) { return shape_text(shape); });
+}
+
+std::string nodes_text(const Origin& origin) {
+  constexpr size_t most_shown = 3;
+  const auto nodes = origin.nodes();
+  if (nodes.size() <= most_shown) return join(nodes, ", ");
+  return fmt::format("{} and {} more", join(nodes.first(most_shown), ", "), nodes.size() - most_shown);
+}
+
+void print_profile(const std::vector<StepProfile>& steps) {
+  double total_ms = 0;
+  std::map<std::string, std::pair<double, int>> by_kind;
+  for (const StepProfile& profile : steps) {
+    total_ms += profile.ms;
+    auto& [ms, count] = by_kind[std::string(kind_of(*profile.step))];
+    ms += profile.ms;
+    ++count;
+  }
+  const auto share = [&](double ms) { return total_ms > 0 ? 100 * ms / total_ms : 0; };
+  print_result(fmt::format("\n{:>5} {:>10} {:>6}  {:<10} {:<28} shapes and ONNX nodes", "step", "us", "share", "kind",
+                           "tactic"));
+  for (const StepProfile& profile : steps) {
+    print_result(fmt::format(
+        "{:>5} {:>10.1f} {:>5.1f}%  {:<10} {:<28} {} -> {}{}  {}", profile.number, 1000 * profile.ms, share(profile.ms),
+        kind_of(*profile.step), profile.step->tactic.name, shapes_text(profile.inputs), shapes_text(profile.outputs),
+        profile.calls > 1 ? fmt::format(" ({} calls)", profile.calls) : "", nodes_text(profile.step->origin)));
+  }
+  print_result("");
+  for (const auto& [kind, sum] : by_kind) {
+    print_result(fmt::format("{:>5} {:>10.1f} {:>5.1f}%  {}", sum.second, 1000 * sum.first, share(sum.first), kind));
+  }
+  print_result(fmt::format("{:>5} {:>10.1f} {:>5.1f}%  in all", steps.size(), 1000 * total_ms, share(total_ms)));
+}
+
+std::string shape_json(const Shape& shape) {
+  return json::array(shape, json::integer);
+}
+
+std::string step_json(const StepProfile& profile) {
+  return json::object({{"step", json::integer(profile.number)},
+                       {"kind", json::string(kind_of(*profile.step))},
+                       {"tactic", json::string(profile.step->tactic.name)},
+                       {"ms", json::real(profile.ms)},
+                       {"calls", json::integer(profile.calls)},
+                       {"kernels", json::integer(profile.kernels)},
+                       {"inputs", json::array(profile.inputs, shape_json)},
+                       {"outputs", json::array(profile.outputs, shape_json)},
+                       {"nodes", json::array(profile.step->origin.nodes(), json::string)}});
+}
+
+}  // namespace
+
+void print_as_text(const BenchReport& report) {
+  const RunStatistics& statistics = report.statistics;
+  const bool on_cpu = report.device.kind == Device::Kind::cpu;
+  print_result(fmt::format("device      {} ({}), {}{}", to_string(report.device), report.device_name,
+                           to_string(report.precision), on_cpu ? fmt::format(", {} threads", report.threads) : ""));
+  for (const auto& [name, shape] : report.inputs) {
+    print_result(fmt::format("input       {} {}", quote(name), shape_text(shape)));
+  }
+  print_result(fmt::format("latency     {:.4g} ms median, {:.4g} ms p99, {:.4g} ms best, over {} runs",
+                           report.median_ms, report.p99_ms, report.min_ms, report.runs));
+  print_result(fmt::format("throughput  {:.1f} runs/s{}", report.runs_per_second,
+                           report.streams > 1 ? fmt::format(" on {} streams", report.streams) : ""));
+  print_result(fmt::format("kernels     {}{}", statistics.kernels,
+                           on_cpu ? "" : fmt::format(", enqueued in {:.1f} us", report.enqueue_us)));
+  print_result(fmt::format("memory      {} of arena for {} live at once, {} of workspace",
+                           bytes_text(statistics.arena_bytes), bytes_text(statistics.peak_live_bytes),
+                           bytes_text(statistics.workspace_bytes)));
+  print_result(
+      fmt::format("start-up    {:.1f} ms to load, {:.1f} ms for the first run", report.load_ms, report.first_run_ms));
+  if (report.steps) print_profile(*report.steps);
+}
+
+void print_as_json(const BenchReport& report) {
+  const RunStatistics& statistics = report.statistics;
+  json::Fields inputs;
+  for (const auto& [name, shape] : report.inputs) inputs.emplace_back(name, shape_json(shape));
+  json::Fields fields = {{"median_ms", json::real(report.median_ms)},
+                         {"p99_ms", json::real(report.p99_ms)},
+                         {"min_ms", json::real(report.min_ms)},
+                         {"runs", json::integer(report.runs)},
+                         {"device", json::string(to_string(report.device))},
+                         {"device_name", json::string(report.device_name)},
+                         {"precision", json::string(to_string(report.precision))},
+                         {"inputs", json::object(inputs)},
+                         {"threads", json::integer(report.threads)},
+                         {"streams", json::integer(report.streams)},
+                         {"runs_per_second", json::real(report.runs_per_second)},
+                         {"kernels", json::integer(statistics.kernels)},
+                         {"enqueue_us", json::real(report.enqueue_us)},
+                         {"load_ms", json::real(report.load_ms)},
+                         {"first_run_ms", json::real(report.first_run_ms)},
+                         {"arena_bytes", json::integer(statistics.arena_bytes)},
+                         {"peak_live_bytes", json::integer(statistics.peak_live_bytes)},
+                         {"workspace_bytes", json::integer(statistics.workspace_bytes)}};
+  if (report.build_ms) fields.emplace_back("build_ms", json::real(*report.build_ms));
+  if (report.steps) fields.emplace_back("steps", json::array(*report.steps, step_json));
+  print_result(json::object(fields));
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <ingot/options.h>
+
+#include <string>
+#include <vector>
+
+namespace ingot::cli {
+
+enum class TensorFormat { npy, pb };
+
+/// A command line, parsed.
+struct Request {
+  std::string path;  ///< Of the model or the engine.
+  std::string output;
+  BuildOptions build;
+  std::vector<std::string> build_flags;  ///< The flags given that only a build can follow.
+  std::vector<std::string> inputs;       ///< Each "[NAME=]FILE".
+  TensorFormat format = TensorFormat::npy;
+  int threads = 0;
+  int streams = 1;
+  double seconds = 1;
+  bool random = false;
+  bool profile = false;
+  bool json = false;
+  bool verbose = false;
+};
+
+void build_command(const Request& request);
+void run_command(const Request& request);
+void bench_command(const Request& request);
+/// Whether some device is usable.
+bool doctor_command();
+
+}  // namespace ingot::cli

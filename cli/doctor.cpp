@@ -1,0 +1,55 @@
+#include "api/devices.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "commands.h"
+#include "compile/worker_process.h"
+#include "console.h"
+
+namespace ingot::cli {
+namespace {
+
+std::vector<Finding> diagnose(Device::Kind kind, const char* name) {
+  try {
+    return backend_for(kind).diagnose();
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    return {{name, false, error.cause(), error.remedy()}};
+  }
+}
+
+Finding diagnose_worker() {
+  const std::string path = worker_path();
+  if (!path.empty()) return {"tuning worker", true, path};
+  return {"tuning worker", false, "builds take untimed defaults", "install ingot-worker with the rest of Ingot"};
+}
+
+Finding diagnose_cache() {
+  const std::string folder = cache_folder();
+  if (!folder.empty()) return {"cache folder", true, folder};
+  return {"cache folder", false, "every build tunes anew", "set XDG_CACHE_HOME to a writable folder"};
+}
+
+void print_findings(std::string_view title, const std::vector<Finding>& findings) {
+  print_result(title);
+  for (const Finding& finding : findings) {
+    print_result(fmt::format("  {:<8}{:<16} {}", finding.found ? "ok" : "missing", finding.name, finding.detail));
+    if (!finding.remedy.empty()) print_result(fmt::format("{:27}to fix it, {}", "", finding.remedy));
+  }
+}
+
+}  // namespace
+
+bool doctor_command() {
+  print_findings("Ingot " INGOT_VERSION, {diagnose_worker(), diagnose_cache()});
+  print_findings("CPU", diagnose(Device::Kind::cpu, "back end"));
+  print_findings("CUDA", diagnose(Device::Kind::cuda, "back end"));
+  try {
+    print_result("Builds use " + device_for_build(std::nullopt).text());
+    return true;
+  } catch (const Error& error) {
+    print_error(error.what());
+    return false;
+  }
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,47 @@
+#include "engines.h"
+
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "console.h"
+#include "engine_file/container.h"
+
+namespace ingot::cli {
+
+Source::Source(const Request& request) : request_(request) {
+  constexpr size_t telling_bytes = 16;
+  const std::string& path = request.path;
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) piped_ = read_file(path);
+  const Bytes start = piped_ ? *piped_ : read_file(path, 0, std::min<size_t>(status.st_size, telling_bytes));
+  // An engine whose first bytes are damaged is still no model.
+  const bool is_named_engine = to_lower(path).ends_with(".ingot") && !start.text().starts_with('\x08');
+  if (starts_like_engine(start.text()) || is_named_engine) return;
+  network_ = piped_ ? Network::from_bytes(piped_->data(), piped_->size()) : Network::from_onnx(path);
+}
+
+Engine Source::open(BuildOptions options) const {
+  options.logger = console_logger(request_.verbose);
+  options.progress = console_progress();
+  if (network_) return build(*network_, options);
+  if (!request_.build_flags.empty()) {
+    throw Error(Code::invalid_argument, fmt::format("it is an engine, which {} cannot change", request_.build_flags[0]),
+                "file " + quote(request_.path), "leave the flag out, or give the ONNX model");
+  }
+  const LoadOptions load{.device = options.device, .logger = options.logger, .progress = options.progress};
+  return piped_ ? Engine::from_bytes(piped_->data(), piped_->size(), load) : Engine::load(request_.path, load);
+}
+
+double Source::time_loading(const Engine& engine) const {
+  const LoadOptions load{.device = engine.device()};
+  const bool has_file = !network_ && !piped_;
+  const std::vector<std::byte> bytes = has_file ? std::vector<std::byte>() : engine.to_bytes();
+  const Stopwatch stopwatch;
+  const Engine again =
+      has_file ? Engine::load(request_.path, load) : Engine::from_bytes(bytes.data(), bytes.size(), load);
+  return stopwatch.ms();
+}
+
+}  // namespace ingot::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <ingot/ingot.h>
+
+#include "base/bytes.h"
+#include "commands.h"
+
+namespace ingot::cli {
+
+/// The file that a command was given.
+class Source {
+ public:
+  explicit Source(const Request& request);
+
+  /// Null for an engine.
+  const Network* network() const { return network_ ? &*network_ : nullptr; }
+  /// Builds or loads the engine, reporting to the console.
+  Engine open(BuildOptions options) const;
+  /// Loads the engine again without a word, now that its device has started, and returns the time that took.
+  double time_loading(const Engine& engine) const;
+
+ private:
+  const Request& request_;
+  std::optional<Network> network_;
+  std::optional<Bytes> piped_;  // A pipe can be read only once.
+};
+
+}  // namespace ingot::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "commands.h"
+
+// The values of flags, in the forms that people type. Each function throws for text that it cannot read.
+
+namespace ingot::cli {
+
+/// Splits at the last '=', since a name may hold any character.
+std::pair<std::string, std::string> split_assignment(const std::string& text);
+/// One shape or "MIN:OPT:MAX", each as "1x3x224x224", "1,3,224,224" or "[1, 3, 224, 224]".
+ShapeRange parse_shape_range(const std::string& text);
+Precision parse_precision(const std::string& text);
+DataType parse_type(const std::string& text);
+TensorFormat parse_format(const std::string& text);
+/// "4096", "512M" or "1.5GiB", in powers of 1024.
+size_t parse_byte_size(const std::string& text);
+double parse_seconds(const std::string& text);
+int parse_count(const std::string& text);
+
+}  // namespace ingot::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <ingot/context.h>
+#include <ingot/network.h>
+#include <ingot/options.h>
+
+namespace ingot {
+
+/// A compiled network on a device. Copies share it, nothing changes it, and every method is thread-safe.
+class Engine {
+ public:
+  Engine(const Engine&) = default;
+  Engine& operator=(const Engine&) = default;
+
+  /// The engine keeps no tie to the file.
+  INGOT_API static Engine load(const std::string& path, const LoadOptions& options = {});
+  /// The bytes are copied.
+  INGOT_API static Engine from_bytes(const void* data, size_t size, const LoadOptions& options = {});
+
+  /// The file appears whole or not at all.
+  INGOT_API void save(const std::string& path) const;
+  INGOT_API std::vector<std::byte> to_bytes() const;
+
+  INGOT_API Device device() const noexcept;
+  /// Why loading had to compile the engine again; empty if it did not.
+  INGOT_API const std::string& rebuild_reason() const noexcept;
+  /// In the model's order. An input with an initializer is a constant, and is not listed.
+  INGOT_API const std::vector<TensorInfo>& inputs() const noexcept;
+  INGOT_API const std::vector<TensorInfo>& outputs() const noexcept;
+
+  /// One inference on host tensors, by name.
+  INGOT_API std::map<std::string, Tensor> run(const std::map<std::string, Tensor>& inputs) const;
+  INGOT_API Context create_context(const ContextOptions& options = {}) const;
+
+ private:
+  friend struct Internals;
+  struct State;
+  explicit Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+/// Compiles and tunes a network. Later changes to the network do not reach the engine.
+INGOT_API Engine build(const Network& network, const BuildOptions& options = {});
+
+}  // namespace ingot

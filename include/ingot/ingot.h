@@ -1,0 +1,9 @@
+#pragma once
+
+#include <ingot/context.h>
+#include <ingot/device.h>
+#include <ingot/engine.h>
+#include <ingot/error.h>
+#include <ingot/network.h>
+#include <ingot/options.h>
+#include <ingot/tensor.h>

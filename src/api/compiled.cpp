@@ -1,0 +1,153 @@
+#include "api/compiled.h"
+
+#include <algorithm>
+
+#include "api/gate.h"
+#include "api/signature.h"
+#include "base/error.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "compile/compile.h"
+
+namespace ingot {
+namespace {
+
+void report_assumed_sizes(const Imported& imported, const BuildOptions& options, const Reporter& reporter) {
+  for (const Value input : imported.graph.inputs()) {
+    const std::string& name = input.as<op::Input>()->name;
+    if (static_shape(input.shape()) || options.shapes.contains(name)) continue;
+    reporter.info("input {} takes any {}; assuming {} for tuning", quote(name), shape_text(input.shape()),
+                  shape_text(evaluate(input.shape(), imported.typical_sizes)));
+  }
+}
+
+Plan compile_for(const Processor& processor, Imported imported, BuildOptions options, const Reporter& reporter) {
+  options.device = processor.device();
+  return compile(std::move(imported), options, processor.target(), reporter);
+}
+
+std::shared_ptr<const Executable> make_executable(Plan plan, const std::shared_ptr<Processor>& processor) {
+  auto executable = std::make_shared<const Executable>(std::move(plan), processor);
+  guard_exit();
+  return executable;
+}
+
+int position_in(const std::map<std::string, int, std::less<>>& positions, std::string_view name) {
+  const auto found = positions.find(name);
+  return found == positions.end() ? -1 : found->second;
+}
+
+}  // namespace
+
+bool matches(const Variant& variant, const InputReader& read) {
+  return std::ranges::all_of(variant.known_inputs, [&](const auto& known) {
+    const Tensor& value = read(known.first);
+    return value.shape() == known.second.shape() && Bytes::of(value) == Bytes::of(known.second);
+  });
+}
+
+Reporter make_reporter(const Logger& logger, const ProgressCallback& progress) {
+  Logger log;
+  if (logger) {
+    log = [logger](Severity severity, const std::string& message) {
+      if (!is_exiting()) logger(severity, message);
+    };
+  }
+  return Reporter(log, [progress](const Progress& now) { return !is_exiting() && (!progress || progress(now)); });
+}
+
+Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, std::shared_ptr<Processor> processor,
+                   const Reporter& reporter)
+    : processor_(std::move(processor)) {
+  reporter.progress("importing", 0, 1);
+  auto result = import_model(model, {options.shapes, options.io_types});
+  if (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
+    reporter.info("the graph depends on the values of {}, so it is compiled when a run gives them",
+                  join(needs->names, ", ", quote));
+    image_ = pack_engine(model, options, processor_->target(), nullptr);
+    await_values(model, options);
+    return;
+  }
+  report_assumed_sizes(std::get<Imported>(result), options, reporter);
+  Plan plan = compile_for(*processor_, std::get<Imported>(std::move(result)), options, reporter);
+  reporter.progress("loading", 0, 1);
+  image_ = pack_engine(model, options, processor_->target(), &plan);
+  adopt(std::move(plan));
+}
+
+Compiled::Compiled(EngineImage image, std::shared_ptr<Processor> processor, const Logger& logger)
+    : processor_(std::move(processor)), image_(std::move(image)) {
+  if (image_.plan.bytes.empty()) {
+    BuildOptions options = image_.options;
+    options.logger = logger;
+    await_values(unpack_source(image_), std::move(options));
+  } else {
+    adopt(unpack_plan(image_));
+  }
+}
+
+void Compiled::adopt(Plan plan) {
+  executable_ = make_executable(std::move(plan), processor_);
+  const Program& main = executable_->plan().main;
+  for (const int input : main.inputs) inputs_.push_back(describe(main.buffers[input].name, main.buffers[input].type));
+  for (const int output : main.outputs) {
+    outputs_.push_back(describe(main.buffers[output].name, main.buffers[output].type));
+  }
+  index_names();
+}
+
+void Compiled::await_values(onnx::Model model, BuildOptions options) {
+  model_ = std::move(model);
+  options_ = std::move(options);
+  options_.progress = {};
+  inputs_ = declared_inputs(model_, options_);
+  for (const onnx::ValueInfo& output : model_.graph.outputs) outputs_.push_back(describe(output, options_));
+  index_names();
+}
+
+void Compiled::index_names() {
+  for (int input = 0; input < inputs_.size(); ++input) input_positions_.emplace(inputs_[input].name, input);
+  for (int output = 0; output < outputs_.size(); ++output) output_positions_.emplace(outputs_[output].name, output);
+}
+
+int Compiled::find_input(std::string_view name) const {
+  return position_in(input_positions_, name);
+}
+
+int Compiled::find_output(std::string_view name) const {
+  return position_in(output_positions_, name);
+}
+
+Variant Compiled::specialize(const InputReader& read) const {
+  constexpr size_t kept_variants = 16;
+  const std::lock_guard lock(mutex_);
+  const auto known = std::ranges::find_if(variants_, [&](const Variant& variant) { return matches(variant, read); });
+  if (known != variants_.end()) {
+    variants_.splice(variants_.begin(), variants_, known);
+    return variants_.front();
+  }
+
+  const Reporter reporter = make_reporter(options_.logger);
+  Variant variant;
+  ImportOptions import_options{options_.shapes, options_.io_types};
+  auto result = import_model(model_, import_options);
+  while (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
+    const size_t known_before = variant.known_inputs.size();
+    for (const std::string& name : needs->names) {
+      const int input = find_input(name);
+      ensure(input >= 0, "the importer asks for the values of inputs");
+      import_options.known_inputs[name] = variant.known_inputs[input] = read(input);
+    }
+    ensure(variant.known_inputs.size() > known_before, "the importer asks for each value once");
+    result = import_model(model_, import_options);
+  }
+  reporter.verbose("compiling for new values of {}",
+                   join(import_options.known_inputs, ", ", [](const auto& entry) { return quote(entry.first); }));
+  Plan plan = compile_for(*processor_, std::get<Imported>(std::move(result)), options_, reporter);
+  variant.executable = make_executable(std::move(plan), processor_);
+  variants_.push_front(variant);
+  if (variants_.size() > kept_variants) variants_.pop_back();
+  return variant;
+}
+
+}  // namespace ingot

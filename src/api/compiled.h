@@ -1,0 +1,70 @@
+#pragma once
+
+#include <ingot/network.h>
+
+#include <list>
+#include <mutex>
+
+#include "base/reporter.h"
+#include "engine_file/image.h"
+#include "runtime/executable.h"
+
+namespace ingot {
+
+/// An executable for certain values of some inputs, by their position.
+struct Variant {
+  std::map<int, Tensor> known_inputs;
+  std::shared_ptr<const Executable> executable;
+};
+
+/// Gives the value of an input, on the host.
+using InputReader = std::function<const Tensor&(int input)>;
+
+bool matches(const Variant& variant, const InputReader& read);
+
+/// What an engine and its contexts share. Thread-safe.
+class Compiled {
+ public:
+  /// Compiles the model for the processor.
+  Compiled(const onnx::Model& model, const BuildOptions& options, std::shared_ptr<Processor> processor,
+           const Reporter& reporter);
+  /// Loads an image that fits the processor.
+  Compiled(EngineImage image, std::shared_ptr<Processor> processor, const Logger& logger);
+
+  const EngineImage& image() const { return image_; }
+  Processor& processor() const { return *processor_; }
+  const std::vector<TensorInfo>& inputs() const { return inputs_; }
+  const std::vector<TensorInfo>& outputs() const { return outputs_; }
+  /// The position of the input or output with that name, or -1.
+  int find_input(std::string_view name) const;
+  int find_output(std::string_view name) const;
+
+  /// Null where the values of some inputs decide the graph's structure.
+  const std::shared_ptr<const Executable>& executable() const { return executable_; }
+  /// For that case: compiles a variant, unless it is one of those used last.
+  Variant specialize(const InputReader& read) const;
+
+ private:
+  void adopt(Plan plan);
+  void await_values(onnx::Model model, BuildOptions options);
+  void index_names();
+
+  std::shared_ptr<Processor> processor_;
+  EngineImage image_;
+  std::shared_ptr<const Executable> executable_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> outputs_;
+  std::map<std::string, int, std::less<>> input_positions_;
+  std::map<std::string, int, std::less<>> output_positions_;
+
+  // Only for specialising.
+  onnx::Model model_;
+  BuildOptions options_;
+  mutable std::mutex mutex_;
+  mutable std::list<Variant> variants_;
+};
+
+/// Reports to the caller's callbacks, and cancels the work when the process exits.
+Reporter make_reporter(const Logger& logger, const ProgressCallback& progress = {});
+
+}  // namespace ingot

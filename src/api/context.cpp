@@ -1,0 +1,61 @@
+#include "api/gate.h"
+#include "api/internals.h"
+#include "base/error.h"
+
+namespace ingot {
+namespace {
+
+class Exclusive {
+ public:
+  explicit Exclusive(std::atomic_flag& is_entered) : is_entered_(is_entered) {
+    if (!is_entered.test_and_set(std::memory_order_acquire)) return;
+    fail(Code::busy, Remedy{"give each thread a context of its own, or use Engine::run"},
+         "another thread is inside this context");
+  }
+  Exclusive(const Exclusive&) = delete;
+  Exclusive& operator=(const Exclusive&) = delete;
+  ~Exclusive() { is_entered_.clear(std::memory_order_release); }
+
+ private:
+  std::atomic_flag& is_entered_;
+};
+
+template <typename State, typename Work>
+auto inside(State& state, const Work& work) {
+  return gated([&] {
+    const Exclusive exclusive(state.is_entered);
+    return work(state.runner);
+  });
+}
+
+}  // namespace
+
+Context Internals::make_context(std::shared_ptr<const Compiled> compiled, const ContextOptions& options) {
+  return Context(make_gated<Context::State>(std::move(compiled), options));
+}
+
+void Context::bind(std::string_view name, const TensorView& view) {
+  inside(*state_, [&](Runner& runner) { runner.bind(name, view); });
+}
+
+void Context::enqueue() {
+  inside(*state_, [](Runner& runner) { runner.enqueue(std::nullopt); });
+}
+
+void Context::enqueue(void* stream) {
+  inside(*state_, [&](Runner& runner) { runner.enqueue(stream); });
+}
+
+void Context::wait() {
+  inside(*state_, [](Runner& runner) { runner.wait(); });
+}
+
+TensorView Context::output(std::string_view name) const {
+  return inside(*state_, [&](const Runner& runner) { return runner.output(name); });
+}
+
+size_t Context::memory_bytes() const {
+  return inside(*state_, [](const Runner& runner) { return runner.memory_bytes(); });
+}
+
+}  // namespace ingot

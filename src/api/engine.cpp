@@ -1,0 +1,136 @@
+#include <cmath>
+
+#include "api/devices.h"
+#include "api/gate.h"
+#include "api/internals.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "engine_file/container.h"
+#include "engine_file/rebuild_cache.h"
+
+namespace ingot {
+namespace {
+
+std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::shared_ptr<Processor>& processor,
+                                        const LoadOptions& load, const std::string& reason, const Reporter& reporter) {
+  const RebuildCache cache(image, processor->target());
+  if (std::optional<EngineImage> cached = cache.find()) {
+    try {
+      auto compiled = std::make_shared<const Compiled>(std::move(*cached), processor, load.logger);
+      reporter.info("using the engine as it was rebuilt earlier, since {}", reason);
+      return compiled;
+    } catch (const Error& error) {
+      reporter.verbose("the engine as it was rebuilt earlier does not load: {}", error.what());
+    }
+  }
+  reporter.warning("rebuilding the engine, since {}", reason);
+  BuildOptions options = image.options;
+  options.logger = load.logger;
+  auto compiled = std::make_shared<const Compiled>(unpack_source(image), options, processor, reporter);
+  try {
+    cache.store(compiled->image());
+  } catch (const Error& error) {
+    reporter.warning("the rebuilt engine is not cached: {}", error.what());
+  }
+  return compiled;
+}
+
+Engine open_engine(const Bytes& file, const LoadOptions& options) {
+  EngineImage image = read_engine(file);
+  const Reporter reporter = make_reporter(options.logger, options.progress);
+  const ChosenDevice chosen = device_for_engine(options.device, image.target.kind);
+  reporter.info("device: {}", chosen.text());
+  const std::string reason = why_unfit(image, chosen.processor->target());
+  if (reason.empty()) {
+    return Internals::make_engine(std::make_shared<const Compiled>(std::move(image), chosen.processor, options.logger));
+  }
+  if (!options.allow_rebuild) {
+    fail(Code::invalid_engine, Remedy{"build it on this machine, or allow rebuilding"}, "the engine does not fit: {}",
+         reason);
+  }
+  return Internals::make_engine(rebuild(image, chosen.processor, options, reason, reporter), reason);
+}
+
+}  // namespace
+
+Engine Internals::make_engine(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason) {
+  return Engine(make_gated<Engine::State>(std::move(compiled), std::move(rebuild_reason)));
+}
+
+Engine build(const Network& network, const BuildOptions& options) {
+  return gated([&] {
+    if (options.time_limit && (std::isnan(*options.time_limit) || *options.time_limit < 0)) {
+      fail(Code::invalid_argument, Remedy{"use 0 to skip tuning"}, "the time limit is {} s", *options.time_limit);
+    }
+    const Reporter reporter = make_reporter(options.logger, options.progress);
+    const ChosenDevice chosen = device_for_build(options.device);
+    reporter.info("device: {}", chosen.text());
+    return Internals::make_engine(
+        std::make_shared<const Compiled>(Internals::model(network), options, chosen.processor, reporter));
+  });
+}
+
+Engine Engine::load(const std::string& path, const LoadOptions& options) {
+  return gated([&] { return at_place("file " + quote(path), [&] { return open_engine(read_file(path), options); }); });
+}
+
+Engine Engine::from_bytes(const void* data, size_t size, const LoadOptions& options) {
+  return gated([&] { return open_engine(Bytes::copy_of(data, data ? size : 0), options); });
+}
+
+void Engine::save(const std::string& path) const {
+  translated([&] { save_engine(state_->compiled->image(), path); });
+}
+
+std::vector<std::byte> Engine::to_bytes() const {
+  return translated([&] {
+    size_t size = 0;
+    write_engine(state_->compiled->image(), [&](std::string_view piece) { size += piece.size(); });
+    std::vector<std::byte> bytes;
+    bytes.reserve(size);
+    write_engine(state_->compiled->image(), [&](std::string_view piece) {
+      const auto added = std::as_bytes(std::span(piece));
+      bytes.insert(bytes.end(), added.begin(), added.end());
+    });
+    return bytes;
+  });
+}
+
+Device Engine::device() const noexcept {
+  return state_->device;
+}
+
+const std::string& Engine::rebuild_reason() const noexcept {
+  return state_->rebuild_reason;
+}
+
+const std::vector<TensorInfo>& Engine::inputs() const noexcept {
+  return state_->compiled->inputs();
+}
+
+const std::vector<TensorInfo>& Engine::outputs() const noexcept {
+  return state_->compiled->outputs();
+}
+
+std::map<std::string, Tensor> Engine::run(const std::map<std::string, Tensor>& inputs) const {
+  constexpr size_t most_idle = 16;
+  return gated([&] {
+    std::unique_ptr<Runner> runner;
+    if (const std::lock_guard lock(state_->mutex); !state_->idle.empty()) {
+      runner = std::move(state_->idle.back());
+      state_->idle.pop_back();
+    }
+    if (!runner) runner = std::make_unique<Runner>(state_->compiled, ContextOptions());
+    std::map<std::string, Tensor> outputs = runner->run(inputs);
+    const std::lock_guard lock(state_->mutex);
+    if (state_->idle.size() < most_idle) state_->idle.push_back(std::move(runner));
+    return outputs;
+  });
+}
+
+Context Engine::create_context(const ContextOptions& options) const {
+  return gated([&] { return Internals::make_context(state_->compiled, options); });
+}
+
+}  // namespace ingot

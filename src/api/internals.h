@@ -1,0 +1,49 @@
+#pragma once
+
+#include <ingot/ingot.h>
+
+#include <atomic>
+#include <set>
+
+#include "api/runner.h"
+
+// What lies behind the public handles. Ingot's own tools may look too.
+
+namespace ingot {
+
+struct Network::State {
+  onnx::Model model;
+  std::set<std::string> names;  ///< Of all values; filled by the first change.
+};
+
+struct Engine::State {
+  std::shared_ptr<const Compiled> compiled;
+  Device device;
+  std::string rebuild_reason;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Runner>> idle;  ///< Left by earlier calls of `run`.
+
+  State(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason)
+      : compiled(std::move(compiled)),
+        device(this->compiled->processor().device()),
+        rebuild_reason(std::move(rebuild_reason)) {}
+};
+
+struct Context::State {
+  Runner runner;
+  std::atomic_flag is_entered;
+
+  State(std::shared_ptr<const Compiled> compiled, const ContextOptions& options)
+      : runner(std::move(compiled), options) {}
+};
+
+struct Internals {
+  static const onnx::Model& model(const Network& network) { return network.state_->model; }
+  static const Compiled& compiled(const Engine& engine) { return *engine.state_->compiled; }
+  static Runner& runner(const Context& context) { return context.state_->runner; }
+
+  static Engine make_engine(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason = {});
+  static Context make_context(std::shared_ptr<const Compiled> compiled, const ContextOptions& options);
+};
+
+}  // namespace ingot

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <ingot/network.h>
+#include <ingot/options.h>
+
+#include "graph/graph.h"
+#include "network/model.h"
+
+// Inputs and outputs, as the public API describes them.
+
+namespace ingot {
+
+TensorInfo describe(const std::string& name, const Type& type);
+/// From what the model declares, where it has not been imported.
+TensorInfo describe(const onnx::ValueInfo& declared, const BuildOptions& options);
+/// Those without an initializer.
+std::vector<TensorInfo> declared_inputs(const onnx::Model& model, const BuildOptions& options);
+onnx::ValueInfo to_onnx(const TensorInfo& info);
+
+/// `"a", "b"`, or "none".
+std::string names_text(const std::vector<TensorInfo>& infos);
+
+}  // namespace ingot

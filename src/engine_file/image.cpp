@@ -1,0 +1,98 @@
+#include "engine_file/image.h"
+
+#include <charconv>
+#include <map>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "network/serialize.h"
+#include "plan/archive.h"
+
+namespace ingot {
+namespace {
+
+Blob make_blob(Bytes bytes) {
+  const uint64_t checksum = hash_bytes(bytes.text());
+  return {std::move(bytes), checksum};
+}
+
+/// Collects blobs, keeping equal ones once.
+class PoolWriter {
+ public:
+  explicit PoolWriter(std::vector<Blob>& pool) : pool_(pool) {}
+
+  size_t add(const Bytes& bytes) {
+    Blob blob = make_blob(bytes);
+    for (auto [entry, end] = by_checksum_.equal_range(blob.checksum); entry != end; ++entry) {
+      const Bytes& known = pool_[entry->second].bytes;
+      if (known.size() == bytes.size() && (known.data() == bytes.data() || known == bytes)) return entry->second;
+    }
+    by_checksum_.emplace(blob.checksum, pool_.size());
+    pool_.push_back(std::move(blob));
+    return pool_.size() - 1;
+  }
+
+ private:
+  std::vector<Blob>& pool_;
+  std::multimap<uint64_t, size_t> by_checksum_;
+};
+
+const Bytes& blob_at(const EngineImage& image, size_t index) {
+  if (index >= image.pool.size()) {
+    fail(Code::invalid_engine, Remedy{"build the engine again"}, "the engine is damaged: it has no blob {}", index);
+  }
+  return image.pool[index].bytes;
+}
+
+std::string target_text(const Target& target) {
+  const char* kind = target.kind == Device::Kind::cpu ? "a CPU" : "a GPU";
+  if (target.libraries.empty()) return fmt::format("{} ({})", kind, target.name);
+  return fmt::format("{} ({}, with {})", kind, target.name, target.libraries);
+}
+
+}  // namespace
+
+EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan) {
+  EngineImage image{.options = {.precision = options.precision,
+                                .shapes = options.shapes,
+                                .io_types = options.io_types,
+                                .workspace_limit = options.workspace_limit,
+                                .exclude_tactics = options.exclude_tactics,
+                                .time_limit = options.time_limit},
+                    .target = target,
+                    .plan_version = plan_version};
+  PoolWriter pool(image.pool);
+  const auto store_tensor = [&](const Tensor& tensor) -> std::optional<onnx::ExternalData> {
+    constexpr size_t smallest_blob = 256;
+    if (tensor.byte_count() < smallest_blob) return std::nullopt;
+    return onnx::ExternalData{std::to_string(pool.add(Bytes::of(tensor))), 0, tensor.byte_count()};
+  };
+  image.source = make_blob(Bytes::copy_of(onnx::write_model(model, store_tensor)));
+  const auto store_blob = [&](const Bytes& bytes) { return pool.add(bytes); };
+  image.plan = make_blob(plan ? Bytes::copy_of(write_plan(*plan, store_blob)) : Bytes());
+  return image;
+}
+
+onnx::Model unpack_source(const EngineImage& image) {
+  return onnx::read_model(image.source.bytes.text(), [&](const onnx::ExternalData& data) {
+    size_t index = image.pool.size();
+    std::from_chars(data.location.data(), data.location.data() + data.location.size(), index);
+    return blob_at(image, index);
+  });
+}
+
+Plan unpack_plan(const EngineImage& image) {
+  return read_plan(image.plan.bytes.text(), [&](size_t index) { return blob_at(image, index); });
+}
+
+std::string why_unfit(const EngineImage& image, const Target& target) {
+  if (image.plan_version != plan_version) {
+    return fmt::format("it was built by a release with plan version {}, and this one has {}", image.plan_version,
+                       plan_version);
+  }
+  if (image.target == target) return {};
+  return fmt::format("it was built for {}, and this is {}", target_text(image.target), target_text(target));
+}
+
+}  // namespace ingot

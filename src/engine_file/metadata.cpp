@@ -1,0 +1,98 @@
+#include "engine_file/metadata.h"
+
+#include "base/data_type.h"
+#include "metadata_generated.h"
+
+namespace ingot {
+namespace {
+
+// Each part is built in a statement of its own: the order of a call's arguments is unspecified, and it shapes the
+// bytes.
+auto store_options(flatbuffers::FlatBufferBuilder& builder, const BuildOptions& options) {
+  std::vector<flatbuffers::Offset<stored::ShapeRange>> shapes;
+  for (const auto& [input, range] : options.shapes) {
+    shapes.push_back(stored::CreateShapeRangeDirect(builder, input.c_str(), &range.min, &range.opt, &range.max));
+  }
+  std::vector<flatbuffers::Offset<stored::IoType>> io_types;
+  for (const auto& [name, type] : options.io_types) {
+    io_types.push_back(stored::CreateIoTypeDirect(builder, name.c_str(), static_cast<int32_t>(type)));
+  }
+  std::vector<flatbuffers::Offset<flatbuffers::String>> excluded;
+  for (const std::string& pattern : options.exclude_tactics) excluded.push_back(builder.CreateString(pattern));
+  return stored::CreateOptionsDirect(builder, to_string(options.precision).c_str(), &shapes, &io_types,
+                                     options.workspace_limit, &excluded, options.time_limit.value_or(-1));
+}
+
+[[noreturn]] void refuse_metadata(std::string_view what) {
+  fail(Code::invalid_engine, Remedy{"use a newer release of Ingot, or build the engine again"},
+       "its metadata holds {} that this release cannot read", what);
+}
+
+Precision stored_precision(const std::string& name) {
+  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16}) {
+    if (to_string(precision) == name) return precision;
+  }
+  refuse_metadata("a precision");
+}
+
+Shape stored_shape(const flatbuffers::Vector<int64_t>& sizes) {
+  // The verifier does not check that elements are aligned.
+  Shape shape(sizes.size());
+  if (!shape.empty()) std::memcpy(shape.data(), sizes.Data(), shape.size() * sizeof(int64_t));
+  return shape;
+}
+
+BuildOptions stored_options(const stored::Options& from) {
+  BuildOptions options{.precision = stored_precision(from.precision()->str()),
+                       .workspace_limit = from.workspace_limit()};
+  for (const stored::ShapeRange* range : *from.shapes()) {
+    options.shapes[range->input()->str()] = {stored_shape(*range->min()), stored_shape(*range->opt()),
+                                             stored_shape(*range->max())};
+  }
+  for (const stored::IoType* entry : *from.io_types()) {
+    const std::optional<DataType> type = data_type_from_onnx(entry->onnx_type());
+    if (!type) refuse_metadata("a data type");
+    options.io_types[entry->name()->str()] = *type;
+  }
+  for (const flatbuffers::String* pattern : *from.exclude_tactics()) options.exclude_tactics.push_back(pattern->str());
+  if (from.time_limit() >= 0) options.time_limit = from.time_limit();
+  return options;
+}
+
+Target stored_target(const stored::Target& from) {
+  const std::string device = from.device()->str();
+  if (device != "cpu" && device != "cuda") refuse_metadata("a device");
+  return {Device::parse(device).kind, from.name()->str(),     from.libraries()->str(),
+          from.architecture(),        from.multiprocessors(), from.shared_bytes()};
+}
+
+}  // namespace
+
+std::string write_metadata(const EngineImage& image, const std::vector<Extent>& extents) {
+  flatbuffers::FlatBufferBuilder builder;
+  const auto options = store_options(builder, image.options);
+  const Target& from = image.target;
+  const auto target =
+      stored::CreateTargetDirect(builder, from.kind == Device::Kind::cpu ? "cpu" : "cuda", from.name.c_str(),
+                                 from.libraries.c_str(), from.architecture, from.multiprocessors, from.shared_bytes);
+  std::vector<stored::Extent> places;
+  for (const Extent& extent : extents) places.emplace_back(extent.offset, extent.size, extent.checksum);
+  builder.Finish(stored::CreateMetadataDirect(builder, options, target, image.plan_version, &places));
+  return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
+}
+
+std::vector<Extent> read_metadata(const Bytes& bytes, EngineImage& image) {
+  if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) refuse_metadata("a size");
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  if (!stored::VerifyMetadataBuffer(verifier)) refuse_metadata("a structure");
+  const stored::Metadata& metadata = *stored::GetMetadata(bytes.data());
+  image.options = stored_options(*metadata.options());
+  image.target = stored_target(*metadata.target());
+  image.plan_version = metadata.plan_version();
+  static_assert(sizeof(Extent) == sizeof(stored::Extent));
+  std::vector<Extent> extents(metadata.extents()->size());
+  if (!extents.empty()) std::memcpy(extents.data(), metadata.extents()->Data(), extents.size() * sizeof(Extent));
+  return extents;
+}
+
+}  // namespace ingot

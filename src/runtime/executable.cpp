@@ -1,0 +1,94 @@
+#include "runtime/executable.h"
+
+#include <map>
+
+#include "base/data_type.h"
+#include "base/parallel.h"
+
+namespace ingot {
+namespace {
+
+std::vector<const Program*> programs_of(const Step& step) {
+  if (const auto* branch = std::get_if<Branch>(&step.work)) {
+    return {branch->then_program.get(), branch->else_program.get()};
+  }
+  if (const auto* repeat = std::get_if<Repeat>(&step.work)) return {repeat->body.get()};
+  return {};
+}
+
+std::vector<const void*> constant_operands(const LoadedProgram& loaded, const Step& step) {
+  std::vector<const void*> addresses;
+  for (const View& view : step.inputs) {
+    const auto* start = static_cast<const std::byte*>(loaded.constants[view.buffer]);
+    const std::optional<int64_t> offset = view.offset.constant();
+    addresses.push_back(start && offset ? start + *offset * size_of(view.element) : nullptr);
+  }
+  return addresses;
+}
+
+}  // namespace
+
+Executable::Executable(Plan plan, std::shared_ptr<Processor> processor)
+    : processor_(std::move(processor)), plan_(std::move(plan)) {
+  add_program(plan_.main, {});
+  upload_constants();
+  for (LoadedProgram& loaded : programs_) load_routines(loaded);
+}
+
+const LoadedProgram& Executable::add_program(const Program& program, std::set<int> known_sizes) {
+  const int first_step_number = static_cast<int>(steps_.size()) + 1;
+  LoadedProgram& loaded = programs_.emplace_back(program, make_schedule(program, known_sizes), first_step_number);
+  for (const Step& step : program.steps) steps_.push_back(&step);
+  for (const auto [input, axis] : loaded.schedule.sources) {
+    known_sizes.insert(program.buffers[program.inputs[input]].type.shape[axis].as_atom()->id);
+  }
+  for (const Step& step : program.steps) {
+    if (!runs_on_host(step)) continue;
+    auto& inner = loaded.inner.emplace_back();
+    for (const Program* nested : programs_of(step)) inner.push_back(&add_program(*nested, known_sizes));
+    for (const Expr& size : step.defines) known_sizes.insert(size.as_atom()->id);
+  }
+  return loaded;
+}
+
+void Executable::upload_constants() {
+  std::vector<Tensor> distinct;
+  std::map<std::pair<const void*, size_t>, size_t> positions;
+  std::vector<std::pair<void**, size_t>> uses;
+  for (LoadedProgram& loaded : programs_) {
+    const std::vector<Buffer>& buffers = loaded.program.buffers;
+    loaded.constants.resize(buffers.size());
+    for (size_t buffer = 0; buffer < buffers.size(); ++buffer) {
+      if (buffers[buffer].role != Buffer::Role::constant) continue;
+      const Tensor& tensor = buffers[buffer].constant;
+      const auto [entry, is_new] = positions.try_emplace({tensor.raw_data(), tensor.byte_count()}, distinct.size());
+      if (is_new) distinct.push_back(tensor);
+      uses.emplace_back(&loaded.constants[buffer], entry->second);
+    }
+  }
+  constants_ = processor_->upload(distinct);
+  for (const auto& [address, position] : uses) *address = const_cast<void*>(constants_[position].get());
+}
+
+void Executable::load_routines(LoadedProgram& loaded) {
+  const std::vector<Step>& steps = loaded.program.steps;
+  loaded.routines.resize(steps.size());
+  const auto load = [&](int64_t position) {
+    const Step& step = steps[position];
+    if (runs_on_host(step)) return;
+    try {
+      loaded.routines[position] = processor_->load(step, plan_.options, constant_operands(loaded, step));
+    } catch (const std::exception&) {
+      throw current_error(step.origin.text());
+    }
+  };
+  // A CPU's routines pack their weights on all cores already.
+  constexpr size_t worth_threads = 16;
+  if (processor_->device().kind != Device::Kind::cpu && steps.size() >= worth_threads) {
+    run_in_parallel(std::ssize(steps), load);
+  } else {
+    for (int64_t position = 0; position < std::ssize(steps); ++position) load(position);
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <deque>
+
+#include "plan/backend.h"
+#include "runtime/schedule.h"
+
+namespace ingot {
+
+/// A program with its constants and routines on the device.
+struct LoadedProgram {
+  const Program& program;
+  Schedule schedule;
+  int first_step_number = 0;                                  ///< Steps are numbered from 1 through the whole plan.
+  std::vector<std::vector<const LoadedProgram*>> inner = {};  ///< The programs of the step after each segment.
+  std::vector<void*> constants = {};                          ///< By buffer.
+  std::vector<std::unique_ptr<Routine>> routines = {};        ///< By step.
+};
+
+/// A plan made ready on a device. It never changes, and any number of executors share it.
+class Executable {
+ public:
+  Executable(Plan plan, std::shared_ptr<Processor> processor);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+
+  const Plan& plan() const { return plan_; }
+  Processor& processor() const { return *processor_; }
+  const LoadedProgram& main() const { return programs_.front(); }
+  const Step& step(int number) const { return *steps_.at(number - 1); }
+
+ private:
+  const LoadedProgram& add_program(const Program& program, std::set<int> known_sizes);
+  void upload_constants();
+  void load_routines(LoadedProgram& loaded);
+
+  std::shared_ptr<Processor> processor_;
+  Plan plan_;
+  std::vector<std::shared_ptr<const void>> constants_;
+  std::deque<LoadedProgram> programs_;
+  std::vector<const Step*> steps_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "runtime/frame.h"
+
+namespace ingot {
+
+/// The caller's memory for an input or an output.
+struct Binding {
+  void* data = nullptr;  ///< Null for an output that the executor shall hold itself.
+  Shape shape = {};      ///< Of an output, it only says how much room there is.
+  bool on_device = true;
+};
+
+/// Runs an executable, one inference at a time. Once it has met the sizes and addresses, a run allocates nothing.
+class Executor {
+ public:
+  /// `threads` is for CPUs; 0 means all cores.
+  explicit Executor(std::shared_ptr<const Executable> executable, int threads = 0);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  /// Waits for the work in flight.
+  ~Executor();
+
+  /// Memory that is not on the device, is misaligned, or is both read and written goes through a copy.
+  void enqueue(std::span<const Binding> inputs, std::span<const Binding> outputs, std::optional<void*> stream = {});
+  void wait();
+
+  /// Where an output of the last run lies: in the memory that was bound, or else in the executor's own.
+  struct Delivered {
+    void* data = nullptr;
+    bool on_device = true;
+  };
+  Delivered delivered(int output) const { return delivered_[output]; }
+  const Shape& output_shape(int output) const { return main_.output_shape(output); }
+  /// Waits, and copies all outputs of the last run to the host.
+  std::vector<Tensor> fetch_outputs();
+
+  /// Allocates now what inputs of these shapes will need.
+  void reserve(std::span<const Shape> shapes);
+  /// The time on the device of the runs that `work` enqueues.
+  double time_ms(const std::function<void()>& work);
+  /// Hands each step of later runs to `interceptor`, unless it is empty. Returns the one before.
+  Interceptor intercept(Interceptor interceptor);
+
+  const Executable& executable() const { return session_.executable(); }
+  const RunStatistics& statistics() const { return session_.statistics; }
+
+ private:
+  const Program& program() const { return executable().plan().main; }
+  bool is_usable(const Binding& binding, DataType type) const;
+  bool is_overwritten(const Binding& input, size_t bytes, std::span<const Binding> outputs) const;
+  void deliver(int output, const Binding& binding);
+
+  Session session_;
+  Frame main_;
+  std::vector<Block> staged_inputs_;
+  std::vector<size_t> output_capacities_;
+  std::vector<Delivered> delivered_;
+  size_t alignment_;
+  bool is_timing_ = false;
+};
+
+}  // namespace ingot

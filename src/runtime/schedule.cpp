@@ -1,0 +1,185 @@
+#include "runtime/schedule.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+#include "kernel/walk.h"
+
+namespace ingot {
+namespace {
+
+void collect_sizes(const Expr& e, std::set<int>& ids) {
+  if (e.is_constant()) return;
+  for_each_variable(e, [&](const Atom& atom) {
+    if (atom.kind == Atom::Kind::size) ids.insert(atom.id);
+  });
+}
+
+void collect_sizes(const std::vector<Expr>& exprs, std::set<int>& ids) {
+  for (const Expr& e : exprs) collect_sizes(e, ids);
+}
+
+void collect_sizes(const Check& check, std::set<int>& ids) {
+  collect_sizes(check.condition, ids);
+  collect_sizes(check.shown, ids);
+}
+
+void collect_sizes(const Step& step, std::set<int>& ids) {
+  for (const auto* views : {&step.inputs, &step.outputs}) {
+    for (const View& view : *views) {
+      collect_sizes(view.shape, ids);
+      collect_sizes(view.strides, ids);
+      collect_sizes(view.offset, ids);
+    }
+  }
+  if (const auto* fused = std::get_if<kernel::Kernel>(&step.work)) {
+    collect_sizes(kernel::extents_of(*fused), ids);
+    for (const kernel::Instruction& instruction : fused->body) {
+      kernel::for_each_expression(instruction, [&](const Expr& e) { collect_sizes(e, ids); });
+    }
+  } else if (const auto* conv = std::get_if<op::Conv>(&step.work)) {
+    collect_sizes(conv->pads_begin, ids);
+    collect_sizes(conv->pads_end, ids);
+  } else if (const auto* scatter = std::get_if<op::Scatter>(&step.work)) {
+    collect_sizes(scatter->target, ids);
+  } else if (const auto* top = std::get_if<op::TopK>(&step.work)) {
+    collect_sizes(top->k, ids);
+  }
+}
+
+std::vector<SizeSource> find_sources(const Program& program, std::set<int>& known) {
+  std::vector<SizeSource> sources;
+  for (int input = 0; input < program.inputs.size(); ++input) {
+    const Dims& shape = program.buffers[program.inputs[input]].type.shape;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const Atom* atom = shape[axis].as_atom();
+      if (atom && atom->kind == Atom::Kind::size && known.insert(atom->id).second) sources.push_back({input, axis});
+    }
+  }
+  return sources;
+}
+
+std::vector<Segment> split_into_segments(const Program& program) {
+  std::vector<Segment> segments(1);
+  for (int step = 0; step < program.steps.size(); ++step) {
+    if (runs_on_host(program.steps[step])) {
+      segments.push_back({.begin = step + 1, .end = step + 1});
+    } else {
+      segments.back().end = step + 1;
+    }
+  }
+  return segments;
+}
+
+/// Where a buffer is used, in steps and in phases: segment s is phase 2s, and the step after it is phase 2s + 1.
+struct Usage {
+  Lifetime steps = {-1, -1};
+  Lifetime phases = {-1, -1};
+};
+
+std::vector<Usage> find_usage(const Program& program) {
+  std::vector<Usage> usage(program.buffers.size());
+  int segment = 0;
+  for (int position = 0; position < program.steps.size(); ++position) {
+    const Step& step = program.steps[position];
+    const int phase = runs_on_host(step) ? 2 * segment++ + 1 : 2 * segment;
+    for (const auto* views : {&step.inputs, &step.outputs}) {
+      for (const View& view : *views) {
+        Usage& used = usage[view.buffer];
+        if (used.steps.first < 0) used = {{position}, {phase}};
+        used.steps.last = position;
+        used.phases.last = phase;
+      }
+    }
+  }
+  for (const int output : program.outputs) {
+    if (usage[output].phases.first < 0) usage[output].phases = {2 * segment, 2 * segment};
+  }
+  return usage;
+}
+
+void assign_memory(const Program& program, Schedule& schedule) {
+  const std::vector<Usage> usage = find_usage(program);
+  std::vector<int> sharing;
+  std::vector<Lifetime> lifetimes;
+  schedule.slots.assign(program.buffers.size(), -1);
+  for (int buffer = 0; buffer < program.buffers.size(); ++buffer) {
+    const Buffer::Role role = program.buffers[buffer].role;
+    const Lifetime& phases = usage[buffer].phases;
+    if (role == Buffer::Role::constant || role == Buffer::Role::input || phases.first < 0) continue;
+    Segment* birthplace = phases.first % 2 == 0 ? &schedule.segments[phases.first / 2] : nullptr;
+    if (role == Buffer::Role::temporary && birthplace && phases.first == phases.last) {
+      birthplace->scratch.push_back(buffer);
+      birthplace->lifetimes.push_back(usage[buffer].steps);
+      continue;
+    }
+    if (birthplace) birthplace->born.push_back(buffer);
+    if (role == Buffer::Role::output) {
+      schedule.slots[buffer] = schedule.slot_count++;
+    } else {
+      sharing.push_back(buffer);
+      lifetimes.push_back(phases);
+    }
+  }
+  const int first_shared = schedule.slot_count;
+  const std::vector<int> shared = share_slots(lifetimes);
+  for (size_t index = 0; index < sharing.size(); ++index) {
+    schedule.slots[sharing[index]] = first_shared + shared[index];
+    schedule.slot_count = std::max(schedule.slot_count, first_shared + shared[index] + 1);
+  }
+}
+
+void assign_checks(const Program& program, std::vector<Segment>& segments) {
+  std::map<int, size_t> known_from;
+  for (size_t next = 1; next < segments.size(); ++next) {
+    for (const Expr& size : program.steps[segments[next - 1].end].defines) {
+      ensure(size.as_atom() != nullptr, "a step defines only plain sizes");
+      known_from[size.as_atom()->id] = next;
+    }
+  }
+  for (const Check& check : program.checks) {
+    std::set<int> ids;
+    collect_sizes(check, ids);
+    size_t earliest = 0;
+    for (const int id : ids) earliest = std::max(earliest, known_from[id]);
+    segments[earliest].checks.push_back(&check);
+  }
+}
+
+void find_dependencies(const Program& program, const std::vector<int>& slots, Segment& segment) {
+  std::set<int> sizes;
+  std::set<int> lasting;
+  for (int position = segment.begin; position < segment.end; ++position) {
+    const Step& step = program.steps[position];
+    collect_sizes(step, sizes);
+    for (const auto* views : {&step.inputs, &step.outputs}) {
+      for (const View& view : *views) {
+        const bool is_input = program.buffers[view.buffer].role == Buffer::Role::input;
+        if (is_input || slots[view.buffer] >= 0) lasting.insert(view.buffer);
+      }
+    }
+  }
+  for (const Check* check : segment.checks) collect_sizes(*check, sizes);
+  for (const int buffer : segment.scratch) collect_sizes(program.buffers[buffer].type.shape, sizes);
+  for (const int buffer : segment.born) collect_sizes(program.buffers[buffer].type.shape, sizes);
+  segment.sizes.assign(sizes.begin(), sizes.end());
+  segment.lasting.assign(lasting.begin(), lasting.end());
+}
+
+}  // namespace
+
+Schedule make_schedule(const Program& program, std::set<int> known) {
+  Schedule schedule{find_sources(program, known), split_into_segments(program)};
+  assign_memory(program, schedule);
+  assign_checks(program, schedule.segments);
+  for (Segment& segment : schedule.segments) find_dependencies(program, schedule.slots, segment);
+  return schedule;
+}
+
+bool runs_on_host(const Step& step) {
+  return std::holds_alternative<op::ReadSize>(step.work) || std::holds_alternative<Branch>(step.work) ||
+         std::holds_alternative<Repeat>(step.work);
+}
+
+}  // namespace ingot

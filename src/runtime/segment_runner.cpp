@@ -1,0 +1,168 @@
+#include "runtime/segment_runner.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/data_type.h"
+#include "base/shape.h"
+#include "graph/check.h"
+
+namespace ingot {
+namespace {
+
+constexpr size_t remembered_sizes = 128;
+constexpr size_t remembered_addresses = 128;
+
+size_t bytes_at(const Buffer& buffer, const Sizes& sizes) {
+  return byte_count(buffer.type.element, evaluate(buffer.type.shape, sizes));
+}
+
+bool writes_nothing(const Step& step, const Sizes& sizes) {
+  return std::ranges::all_of(step.outputs,
+                             [&](const View& view) { return element_count(evaluate(view.shape, sizes)) == 0; });
+}
+
+}  // namespace
+
+struct SegmentRunner::Prepared {
+  struct Operand {
+    int buffer = 0;
+    int scratch = -1;  ///< Its place in the layout, if it lies in the arena.
+    size_t offset = 0;
+  };
+  struct Entry {
+    int step = 0;
+    std::unique_ptr<Launch> launch;
+    std::vector<Operand> operands = {};  ///< The inputs, then the outputs.
+  };
+
+  ArenaLayout layout;
+  std::vector<size_t> born_bytes;
+  std::vector<Entry> entries;
+  size_t workspace_bytes = 0;
+};
+
+SegmentRunner::SegmentRunner(const LoadedProgram& loaded, const Segment& segment)
+    : loaded_(loaded), segment_(segment), by_sizes_(remembered_sizes), by_addresses_(remembered_addresses) {}
+
+ArenaLayout SegmentRunner::lay_out(const Sizes& sizes) const {
+  std::vector<Lifetime> lifetimes = segment_.lifetimes;
+  for (size_t index = 0; index < lifetimes.size(); ++index) {
+    try {
+      lifetimes[index].bytes = bytes_at(loaded_.program.buffers[segment_.scratch[index]], sizes);
+    } catch (const Error&) {
+      throw current_error(loaded_.program.steps[lifetimes[index].first].origin.text());
+    }
+  }
+  return lay_out_arena(lifetimes);
+}
+
+std::shared_ptr<SegmentRunner::Prepared> SegmentRunner::make_launches(Session& session) const {
+  const Program& program = loaded_.program;
+  const Sizes& sizes = session.sizes;
+  for (const Check* check : segment_.checks) ensure(test_if_known(*check, sizes), "a check's sizes are known");
+
+  auto prepared = std::make_shared<Prepared>();
+  prepared->layout = lay_out(sizes);
+  for (const int buffer : segment_.born) prepared->born_bytes.push_back(bytes_at(program.buffers[buffer], sizes));
+  const auto locate = [&](const View& view) {
+    const auto found = std::ranges::lower_bound(segment_.scratch, view.buffer);
+    const bool is_scratch = found != segment_.scratch.end() && *found == view.buffer;
+    return Prepared::Operand{view.buffer, is_scratch ? static_cast<int>(found - segment_.scratch.begin()) : -1,
+                             evaluate(view.offset, sizes) * size_of(view.element)};
+  };
+  for (int position = segment_.begin; position < segment_.end; ++position) {
+    const Step& step = program.steps[position];
+    try {
+      if (writes_nothing(step, sizes)) continue;
+      Prepared::Entry entry{position, loaded_.routines[position]->prepare(session.queue(), sizes)};
+      for (const View& view : step.inputs) entry.operands.push_back(locate(view));
+      for (const View& view : step.outputs) entry.operands.push_back(locate(view));
+      prepared->workspace_bytes = std::max(prepared->workspace_bytes, entry.launch->workspace_bytes());
+      prepared->entries.push_back(std::move(entry));
+    } catch (const std::exception&) {
+      throw current_error(step.origin.text());
+    }
+  }
+  return prepared;
+}
+
+std::span<const size_t> SegmentRunner::prepare(Session& session) {
+  key_.clear();
+  for (const int id : segment_.sizes) {
+    const std::optional<int64_t> size = session.sizes.find(id);
+    ensure(size.has_value(), "a size is known before a step needs it");
+    key_.push_back(*size);
+  }
+  if (const auto* known = by_sizes_.find(key_)) {
+    current_ = *known;
+  } else {
+    ++session.statistics.preparations;
+    std::shared_ptr<Prepared> prepared = make_launches(session);
+    if (by_sizes_.next_to_go()) session.drain();
+    current_ = by_sizes_.add(key_, std::move(prepared));
+  }
+  return current_->born_bytes;
+}
+
+SegmentRunner::Encounter& SegmentRunner::find_encounter(Session& session, const Placement& placement) {
+  const auto number = [](const void* address) { return reinterpret_cast<int64_t>(address); };
+  key_ = {number(current_.get()), number(arena_), number(workspace_)};
+  for (const int buffer : segment_.lasting) key_.push_back(number(placement.addresses[buffer]));
+  if (Encounter* known = by_addresses_.find(key_)) return *known;
+  // Launches that only an encounter still holds were drained when their sizes were forgotten.
+  if (const Encounter* oldest = by_addresses_.next_to_go(); oldest && oldest->recording) session.drain();
+  return by_addresses_.add(key_, {current_});
+}
+
+void SegmentRunner::run(Session& session, const Placement& placement) {
+  if (current_->entries.empty()) return;
+  arena_ = session.reserve_arena(current_->layout);
+  workspace_ = session.reserve_workspace(current_->workspace_bytes);
+  if (!session.interceptor && !session.queue().is_captured()) {
+    Encounter& encounter = find_encounter(session, placement);
+    // The first run is plain: libraries load lazily, and addresses may never recur. Failed attempts grow rarer.
+    if (!encounter.recording && std::has_single_bit(encounter.runs++)) {
+      const auto launches = [&] { launch_each(session, placement); };
+      encounter.recording = session.queue().record(std::ref(launches));
+      if (encounter.recording) ++session.statistics.recordings;
+    }
+    if (encounter.recording) {
+      encounter.recording->replay();
+      session.statistics.kernels += encounter.recording->kernel_count();
+      return;
+    }
+  }
+  launch_each(session, placement);
+  session.statistics.kernels += std::ssize(current_->entries);
+}
+
+void SegmentRunner::launch_each(Session& session, const Placement& placement) {
+  const auto start_of = [&](const Prepared::Operand& operand) {
+    if (operand.scratch >= 0) return arena_ + current_->layout.offsets[operand.scratch];
+    return static_cast<std::byte*>(placement.addresses[operand.buffer]);
+  };
+  for (const Prepared::Entry& entry : current_->entries) {
+    const Step& step = loaded_.program.steps[entry.step];
+    const int number = loaded_.first_step_number + entry.step;
+    pointers_.clear();
+    for (const Prepared::Operand& operand : entry.operands) pointers_.push_back(start_of(operand) + operand.offset);
+    const std::span<void* const> pointers = pointers_;
+    const Operands operands{pointers.first(step.inputs.size()), pointers.last(step.outputs.size()), workspace_, number};
+    try {
+      if (!session.interceptor) {
+        entry.launch->run(operands);
+        continue;
+      }
+      std::vector<WrittenBuffer> written;
+      for (const Prepared::Operand& operand : std::span(entry.operands).last(step.outputs.size())) {
+        written.push_back({start_of(operand), bytes_at(loaded_.program.buffers[operand.buffer], session.sizes)});
+      }
+      session.interceptor(session, {number, step, *entry.launch, operands, written});
+    } catch (const std::exception&) {
+      throw current_error(step.origin.text());
+    }
+  }
+}
+
+}  // namespace ingot

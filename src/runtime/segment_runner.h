@@ -1,0 +1,51 @@
+#pragma once
+
+#include "runtime/lru.h"
+#include "runtime/session.h"
+
+namespace ingot {
+
+/// Where a program's buffers lie, and how large they are. Scratch buffers are not in it.
+struct Placement {
+  std::vector<void*> addresses;
+  std::vector<size_t> bytes;
+};
+
+/// Runs one segment, remembering its launches by sizes and its recordings by sizes and addresses.
+class SegmentRunner {
+ public:
+  SegmentRunner(const LoadedProgram& loaded, const Segment& segment);
+
+  /// Tests the checks and readies the launches for the session's sizes. Returns the size of each buffer born here.
+  std::span<const size_t> prepare(Session& session);
+  /// Runs what was last prepared.
+  void run(Session& session, const Placement& placement);
+
+  ArenaLayout lay_out(const Sizes& sizes) const;
+
+ private:
+  struct Prepared;
+  /// One combination of sizes and addresses.
+  struct Encounter {
+    std::shared_ptr<Prepared> prepared;  // Outlives the recording of its launches.
+    std::unique_ptr<Recording> recording = {};
+    uint64_t runs = 0;
+  };
+
+  std::shared_ptr<Prepared> make_launches(Session& session) const;
+  Encounter& find_encounter(Session& session, const Placement& placement);
+  void launch_each(Session& session, const Placement& placement);
+
+  const LoadedProgram& loaded_;
+  const Segment& segment_;
+  Lru<std::shared_ptr<Prepared>> by_sizes_;
+  Lru<Encounter> by_addresses_;
+  std::shared_ptr<Prepared> current_;
+  std::byte* arena_ = nullptr;
+  std::byte* workspace_ = nullptr;
+  // Members, so that a warm run allocates nothing.
+  std::vector<int64_t> key_;
+  std::vector<void*> pointers_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,67 @@
+#include "runtime/session.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ingot {
+
+Session::Session(std::shared_ptr<const Executable> executable, int threads)
+    : executable_(std::move(executable)), queue_(executable_->processor().create_queue(threads)) {}
+
+std::byte* Session::reserve(Block& block, size_t bytes, size_t kept) {
+  if (block.memory && bytes <= block.capacity) return block.data();
+  // Some slack, so that slowly growing sizes do not allocate on every run or trip.
+  const size_t slack = kept > 0 ? block.capacity : block.capacity / 8;
+  const size_t capacity = std::max({bytes, block.capacity + slack, size_t{1}});
+  const auto release = [&] {
+    if (block.memory) drain();
+    statistics.held_bytes -= block.capacity;
+    block = {};
+  };
+  if (kept == 0) release();
+  Block larger{executable_->processor().allocate(capacity), capacity};
+  copy(larger.data(), block.data(), kept);
+  release();
+  block = std::move(larger);
+  statistics.held_bytes += capacity;
+  return block.data();
+}
+
+std::byte* Session::reserve_arena(const ArenaLayout& layout) {
+  if (layout.offsets.empty()) return nullptr;
+  reserve(arena_, layout.bytes);
+  statistics.arena_bytes = arena_.capacity;
+  statistics.peak_live_bytes = std::max(statistics.peak_live_bytes, layout.peak_live_bytes);
+  return arena_.data();
+}
+
+std::byte* Session::reserve_workspace(size_t bytes) {
+  if (bytes == 0) return nullptr;
+  reserve(workspace_, bytes);
+  statistics.workspace_bytes = workspace_.capacity;
+  return workspace_.data();
+}
+
+void Session::copy(void* to, const void* from, size_t bytes, Queue::Direction direction) {
+  if (bytes > 0) queue_->copy(to, from, bytes, direction);
+}
+
+void Session::read(void* to, const void* from, size_t bytes) {
+  copy(to, from, bytes, Queue::Direction::to_host);
+  wait();
+}
+
+void Session::drain() {
+  const int32_t fault = queue_->wait();
+  if (fault_ == 0) fault_ = fault;
+}
+
+void Session::wait() {
+  drain();
+  if (fault_ == 0) return;
+  const Step& step = executable_->step(std::exchange(fault_, 0));
+  throw Error(Error::Code::invalid_argument, "an index is out of range", step.origin.text(),
+              "check the values of the inputs that it is computed from");
+}
+
+}  // namespace ingot
