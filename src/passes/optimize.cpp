@@ -58,6 +58,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"sink_transposes", sink_transposes},
     {"fold_scales", fold_scales},
     {"fuse_epilogues", fuse_epilogues},
+    {"skip_unread_rows", skip_unread_rows},
     {"merge_matmuls", merge_matmuls},
     {"fold_constants", fold_constants},
 

@@ -37,6 +37,8 @@ Graph hoist_rows(const Graph& graph);
 Graph fold_scales(const Graph& graph);
 /// Moves activations and residual sums into the Conv or MatMul before them.
 Graph fuse_epilogues(const Graph& graph);
+/// Where a single row of a result is read, such as a class token, computes just that row.
+Graph skip_unread_rows(const Graph& graph);
 /// Joins MatMuls that share their input.
 Graph merge_matmuls(const Graph& graph);
 

@@ -88,6 +88,21 @@ TEST(Layout, ReorderedRowsCancelAcrossAFlatMatMul) {
             "matmul");
 }
 
+TEST(Layout, OnlyTheRowThatIsReadIsComputed) {
+  const std::string text = R"(
+    x = input float32[n, 1, 5, 4]
+    w = constant float32[4, 4] random(1)
+    mixed = attention(x, x, x)
+    rows = reshape(mixed) [n, 5, 4]
+    h = matmul(rows, w)
+    normal = normalize(h) axes=[2] epsilon=0.01
+    y = slice(normal) axis=1 start=4 count=1
+    output y
+  )";
+  EXPECT_EQ(node_of(optimized(text), "attention").outputs[0].shape[2], 1);
+  EXPECT_EQ(node_of(optimized(text + "output h"), "attention").outputs[0].shape[2], 5);
+}
+
 TEST(Layout, PatchesAreMultiplied) {
   const Graph graph = optimized(R"(
     image = input float32[n, 3, 5, 6]
