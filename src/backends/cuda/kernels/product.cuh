@@ -43,18 +43,26 @@ struct ResultPiece {
   using T = typename P::Element;
 
   int batch, row, column;
-  Vector<T, N> bias = {}, residual = {};
+  Words<T, N> bias = {}, residual = {};  // Unpacking them would wait for the reads.
 
   INGOT_DEVICE bool exists(const P& p) const { return row < p.rows && column < p.columns; }
 
-  INGOT_DEVICE Vector<T, N> read(const P& p, const T* from) const {
-    if constexpr (P::results_are_aligned) return load<N>(from + column);
+  INGOT_DEVICE Words<T, N> read(const P& p, const T* from) const {
+    if constexpr (P::results_are_aligned) return *reinterpret_cast<const Words<T, N>*>(from + column);
     Vector<T, N> elements = {};
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       if (column + i < p.columns) elements[i] = from[column + i];
     }
-    return elements;
+    return bit_cast<Words<T, N>>(elements);
+  }
+
+  static INGOT_DEVICE T element(const Words<T, N>& words, int i) {
+    if constexpr (is_half<T>) {
+      return {u16(words[i / 2] >> i % 2 * 16)};
+    } else {
+      return words[i];
+    }
   }
 
   INGOT_DEVICE void read_bias(const P& p) {
@@ -68,7 +76,7 @@ struct ResultPiece {
   INGOT_DEVICE void write(const P& p, const Vector<float, N>& sums) const {
     float results[N];
 #pragma unroll
-    for (int i = 0; i < N; ++i) results[i] = apply_epilogue<P>(sums[i], bias[i], residual[i]);
+    for (int i = 0; i < N; ++i) results[i] = apply_epilogue<P>(sums[i], element(bias, i), element(residual, i));
     T* out = p.out + batch * p.out_batch + row * p.out_row + column;
     if constexpr (P::results_are_aligned) {
       store(out, narrow<T>(results));

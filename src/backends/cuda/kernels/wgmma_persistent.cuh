@@ -51,18 +51,31 @@ struct WarpEpilogue {
     }
   }
 
-  /// Finishes 16 x 16 sums, from `column` of the tile, into the row of shared memory that this lane addresses.
-  INGOT_DEVICE void finish_block(const float* sums, int column, u32 row) const {
-    Fragment biases = {}, residuals = {}, results;
-    if constexpr (P::has_bias) biases = load_fragment(bias + column * 2 + lane_index() / 16 * 16);
-    if constexpr (P::has_residual) residuals = load_fragment(row);
+  /// Finishes the sums from `column` of the tile on, into a slot.
+  INGOT_DEVICE void finish_chunk(const float* sums, int column, u32 slot) const {
+    constexpr int blocks = P::chunk_columns / 16;
+    const int lane = lane_index();
+    const auto row_in = [&](int block) {
+      return slot + swizzled<span>(lane % 16 * span + lane / 16 * 16 + block * 32);
+    };
+    Fragment biases[blocks] = {}, residuals[blocks] = {};
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      // Words 0 and 1 hold the same bias, as do 2 and 3.
-      const auto b = bit_cast<Vector<T, 2>>(biases[i / 2 * 2]), r = bit_cast<Vector<T, 2>>(residuals[i]);
-      results[i] = pack<T>(apply_epilogue<P>(sums[2 * i], b[0], r[0]), apply_epilogue<P>(sums[2 * i + 1], b[1], r[1]));
+    for (int n = 0; n < blocks; ++n) {
+      if constexpr (P::has_bias) biases[n] = load_fragment(bias + (column + n * 16 + lane / 16 * 8) * 2);
+      if constexpr (P::has_residual) residuals[n] = load_fragment(row_in(n));
     }
-    store_fragment(row, results);
+#pragma unroll
+    for (int n = 0; n < blocks; ++n) {
+      Fragment results;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        // Words 0 and 1 hold the same bias, as do 2 and 3.
+        const auto b = bit_cast<Vector<T, 2>>(biases[n][i / 2 * 2]), r = bit_cast<Vector<T, 2>>(residuals[n][i]);
+        const float* pair = sums + n * 8 + i * 2;
+        results[i] = pack<T>(apply_epilogue<P>(pair[0], b[0], r[0]), apply_epilogue<P>(pair[1], b[1], r[1]));
+      }
+      store_fragment(row_in(n), results);
+    }
   }
 
   INGOT_DEVICE void store_results(const Tile& tile, const Sums& sums) {
@@ -76,12 +89,8 @@ struct WarpEpilogue {
       if (!P::has_residual && is_elected()) await_box_reads<P::slots - 1>();
       __syncwarp();
       const u32 slot = staging + chunk % P::slots * chunk_bytes;
-#pragma unroll
-      for (int x = 0; x < P::chunk_columns; x += 16) {
-        const int column = chunk % across * P::chunk_columns + x;
-        finish_block(&sums[chunk / across][column / 2], column,
-                     slot + swizzled<span>(lane_index() % 16 * span + lane_index() / 16 * 16 + x * 2));
-      }
+      const int column = chunk % across * P::chunk_columns;
+      finish_chunk(&sums[chunk / across][column / 2], column, slot);
       publish_to_copy_engine();
       __syncwarp();
       if (is_elected()) store_box(p.out_map, slot, column_of(tile, chunk), row_of(tile, chunk), tile.batch);

@@ -44,13 +44,16 @@ struct Pipeline {
   /// Called by every thread of the cluster. Each spare barrier takes one arrival.
   template <int spare_barriers, bool is_cluster>
   INGOT_DEVICE void set_up() const {
-    const int index = threadIdx.x;
-    if (index < 2 * P::stages + spare_barriers) {
-      const bool is_emptied = index >= P::stages && index < 2 * P::stages;
-      init_barrier(filled(index), is_emptied ? P::team_groups * 4 * P::sharers : 1);
+    if (threadIdx.x == 0) {
+#pragma unroll
+      for (int index = 0; index < P::stages; ++index) {
+        init_barrier(filled(index), 1);
+        init_barrier(emptied(index), P::team_groups * 4 * P::sharers);
+      }
+#pragma unroll
+      for (int index = 0; index < spare_barriers; ++index) init_barrier(spare_barrier(index), 1);
       publish_barriers();
-    }
-    if (index == blockDim.x - 1) {
+    } else if (threadIdx.x == 32) {
       prefetch_map(p.b_map);
       prefetch_map(p.a_map);
     }
@@ -61,6 +64,7 @@ struct Pipeline {
   // The producer.
 
   static INGOT_DEVICE int depth_of(int step) {
+    if constexpr (P::channels % P::tile_depth == 0) return step * P::tile_depth;
     return udiv(step, steps_a_tap) * P::channels + umod(step, steps_a_tap) * P::tile_depth;
   }
 

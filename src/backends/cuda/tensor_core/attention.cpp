@@ -85,8 +85,8 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, const S
   // A known number of keys is cut evenly, and the last tile computes only the blocks that it has.
   const int64_t known_keys = problem.keys.constant().value_or(0);
   const int64_t keys = typical(problem.keys, options);
-  const int64_t tiles = divide_up(keys, shape.most_keys * shape.key_warps);
-  const int64_t warp_keys = known_keys > 0 ? round_up(divide_up(keys, tiles * shape.key_warps), 16) : shape.most_keys;
+  const int64_t tiles = ceil_div(keys, shape.most_keys * shape.key_warps);
+  const int64_t warp_keys = known_keys > 0 ? round_up(ceil_div(keys, tiles * shape.key_warps), 16) : shape.most_keys;
   const int64_t tile_keys = warp_keys * shape.key_warps;
   const bool trims = known_keys > 0 && shape.key_warps == 1 && !problem.causal;
   const int64_t last_keys = trims ? (keys - 1) % tile_keys + 1 : warp_keys;
@@ -106,7 +106,7 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, const S
   if (std::ranges::count(variants, name, &Variant::name) > 0) return;
 
   const Expr blocks = problem.batches * problem.heads * ceil_div(problem.queries, block_rows);
-  const double rounds = divide_up(typical(blocks, options), target.multiprocessors);
+  const double rounds = ceil_div(typical(blocks, options), target.multiprocessors);
   const double products = ((tiles - 1) * warp_keys + last_keys) * (depth + width) / 128.0;
   const double warp_cycles = products * (4 + 6 * shape.row_blocks) + tiles * 150;
   const double load_cycles = (block_rows + keys) * (depth + width) / 24.0;
@@ -117,7 +117,7 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, const S
                         TemplateCall call = problem.call;
                         call.number("row_blocks", shape.row_blocks).number("row_warps", shape.row_warps);
                         call.number("key_warps", shape.key_warps).number("warp_keys", warp_keys);
-                        call.number("last_blocks", divide_up(last_keys, 8)).number("stages", stages);
+                        call.number("last_blocks", ceil_div(last_keys, 8)).number("stages", stages);
                         Recipe recipe;
                         call.finish("flash_attention.cuh",
                                     {"flash_attention", {blocks, 1, 1}, warps * 32, shared_bytes}, recipe, resident);
@@ -138,7 +138,7 @@ void add_window(const AttentionProblem& problem, int repeats, const StepOptions&
   const Expr groups = ceil_div(sharing, repeats);
   const Expr blocks = groups * problem.period * problem.heads;
   const int threads = round_up(queries, 16) * 2;
-  const double rounds = divide_up(typical(blocks, options), target.multiprocessors);
+  const double rounds = ceil_div(typical(blocks, options), target.multiprocessors);
   const double sequence_cycles = queries * keys * problem.pitch() / 400.0;
   const double cycles = 1000 + repeats * 700 + rounds * (repeats + (problem.has_bias ? 1.5 : 0.5)) * sequence_cycles;
 

@@ -25,7 +25,7 @@ void add_mma(const Product& product, const MmaShape& shape, int splits, const St
   if (!may_split_in_workspace(product, tiling, options, target)) return;
 
   const int warps = shape.row_warps * shape.column_warps;
-  const int64_t steps = divide_up(depth, tiling.depth * splits);
+  const int64_t steps = ceil_div(depth, tiling.depth * splits);
   const int64_t b_bytes =
       b_by_columns ? shape.columns * (tiling.depth * 2 + 16) : tiling.depth * (shape.columns * 2 + 16);
   const int64_t stage_bytes = shape.rows * (tiling.depth * 2 + 16) + b_bytes;
@@ -34,7 +34,7 @@ void add_mma(const Product& product, const MmaShape& shape, int splits, const St
   const int64_t shared_bytes = std::max(stages * stage_bytes, staging_bytes);
   if (stages < 2) return;
 
-  const double rounds = divide_up(typical(tiling.tiles(product), options) * splits, target.multiprocessors);
+  const double rounds = ceil_div(typical(tiling.tiles(product), options) * splits, target.multiprocessors);
   const double step_cycles = tiling.depth * (shape.rows * shape.columns / 1200.0 + (shape.rows + shape.columns) / 32.0);
   const double cycles = rounds * (steps * step_cycles + shape.rows * shape.columns / 12.0) + steps * 100 +
                         (splits > 1 ? 2500 + 100 * splits : 0);

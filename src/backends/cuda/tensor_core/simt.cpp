@@ -6,8 +6,8 @@ namespace {
 void add_simt(const Product& product, const Tiling& tiling, const StepOptions& options, const Target& target,
               Variants& variants) {
   if (!may_split_in_workspace(product, tiling, options, target)) return;
-  const double rounds = divide_up(typical(tiling.tiles(product), options) * tiling.splits, target.multiprocessors);
-  const double steps = divide_up(typical(product.depth, options), tiling.depth * tiling.splits);
+  const double rounds = ceil_div(typical(tiling.tiles(product), options) * tiling.splits, target.multiprocessors);
+  const double steps = ceil_div(typical(product.depth, options), tiling.depth * tiling.splits);
   const double step_cycles =
       tiling.depth * (tiling.rows * tiling.columns / 128.0 + (tiling.rows + tiling.columns) / 4.0);
   const double cycles = steps * (rounds * step_cycles + 300) + (tiling.splits > 1 ? 2500 + 100 * tiling.splits : 0);

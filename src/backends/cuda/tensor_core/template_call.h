@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/generate/recipe.h"
+#include "base/shape.h"
 
 namespace ingot::cuda {
 
@@ -48,13 +49,5 @@ Expr stride_of(const View& view, int axis);
 bool is_multiple(const Expr& e, int64_t factor);
 /// Whether a view's elements can be read `count` at a time along `axis`, with aligned accesses.
 bool is_vectorizable(const View& view, int axis, int64_t count);
-
-constexpr int64_t divide_up(int64_t a, int64_t b) {
-  return (a + b - 1) / b;
-}
-
-constexpr int64_t round_up(int64_t a, int64_t b) {
-  return divide_up(a, b) * b;
-}
 
 }  // namespace ingot::cuda

@@ -77,7 +77,7 @@ WgmmaPipeline::WgmmaPipeline(const Product& product, int rows, int columns, int 
     : tiling{rows, columns, step_depth(product.channels().offset())},
       team_groups(groups),
       steps(product.depth.offset() / product.channels().offset() *
-            divide_up(product.channels().offset(), tiling.depth)) {}
+            ceil_div(product.channels().offset(), tiling.depth)) {}
 
 double WgmmaPipeline::multiply_cycles() const {
   return tiling.rows * tiling.depth * std::max(tiling.columns / 2048.0, (64 + tiling.columns) / 3600.0);

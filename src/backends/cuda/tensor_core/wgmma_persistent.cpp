@@ -48,7 +48,7 @@ class PersistentPlan {
 
   double cycles(const StepOptions& options) const {
     const Tiling& tiling = pipeline_.tiling;
-    const double rounds = divide_up(typical(tiles(), options), clusters_);
+    const double rounds = ceil_div(typical(tiles(), options), clusters_);
     const double load_cycles = (tiling.rows + 1.0 * tiling.columns / pipeline_.sharers) * tiling.depth * 2 / 48;
     const double multiply_cycles = pipeline_.multiply_cycles();
     const double step_cycles = std::max(multiply_cycles, load_cycles) + 0.15 * std::min(multiply_cycles, load_cycles);

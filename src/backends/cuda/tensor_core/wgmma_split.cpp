@@ -17,7 +17,7 @@ class SplitPlan {
     pipeline_.prefetches_weights = true;
     // Half of a multiprocessor leaves room for the next kernel to fetch its weights meanwhile.
     const int64_t room = (target.shared_bytes - 1024) / 2 - WgmmaPipeline::barrier_bytes;
-    const int64_t inbox_bytes = splits * divide_up(rows, splits) * (columns + 4) * 4;
+    const int64_t inbox_bytes = splits * ceil_div(rows, splits) * (columns + 4) * 4;
     pipeline_.stages = std::min({steps(), room / pipeline_.stage_bytes(), WgmmaPipeline::most_stages});
     const int64_t ring_bytes = pipeline_.stages * pipeline_.stage_bytes();
     inbox_at_ = ring_bytes + inbox_bytes <= room ? ring_bytes : 0;
@@ -56,7 +56,7 @@ class SplitPlan {
 
  private:
   /// Of the busiest block.
-  int64_t steps() const { return divide_up(pipeline_.steps, pipeline_.tiling.splits); }
+  int64_t steps() const { return ceil_div(pipeline_.steps, pipeline_.tiling.splits); }
 
   Product product_;
   WgmmaPipeline pipeline_;
