@@ -1,0 +1,21 @@
+if(NOT INGOT_HAS_CUDA)
+  return()
+endif()
+
+# Each fake has a folder of its own, for INGOT_CUDA_LIBRARY_PATH: fake_cuda/driver and fake_cuda/nvrtc.
+function(ingot_fake_library name file version)
+  add_library(ingot_fake_${name} SHARED ${ARGN})
+  target_include_directories(ingot_fake_${name} SYSTEM PUBLIC ${INGOT_CUDA_INCLUDE_DIRS})
+  target_include_directories(ingot_fake_${name} PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/include)
+  set_target_properties(ingot_fake_${name} PROPERTIES OUTPUT_NAME ${file} SOVERSION ${version}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fake_cuda/${name})
+endfunction()
+
+ingot_fake_library(driver cuda 1 devices.cpp kernels.cpp memory.cpp state.cpp streams.cpp)
+target_link_libraries(ingot_fake_driver PRIVATE ingot_cuda_host)
+target_link_options(ingot_fake_driver PRIVATE LINKER:-z,defs LINKER:-Bsymbolic)
+
+find_file(cuda_header cuda.h PATHS ${INGOT_CUDA_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE)
+file(STRINGS ${cuda_header} cuda_version REGEX "^#define CUDA_VERSION ")
+string(REGEX REPLACE "[^0-9]*([0-9]+)[0-9][0-9][0-9]$" "\\1" cuda_major "${cuda_version}")
+ingot_fake_library(nvrtc nvrtc ${cuda_major} nvrtc.cpp)

@@ -1,0 +1,134 @@
+// Errors, devices and contexts.
+
+#include <cstdio>
+#include <utility>
+
+#include "fake_cuda/state.h"
+
+using namespace ingot::fake_cuda;
+
+namespace {
+
+struct ErrorText {
+  const char* name;
+  const char* meaning;
+};
+
+ErrorText text_of(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_OUT_OF_MEMORY: return {"CUDA_ERROR_OUT_OF_MEMORY", "out of memory"};
+    case CUDA_ERROR_NO_DEVICE: return {"CUDA_ERROR_NO_DEVICE", "there is no device"};
+    case CUDA_ERROR_ILLEGAL_ADDRESS: return {"CUDA_ERROR_ILLEGAL_ADDRESS", "a kernel used an illegal address"};
+    case CUDA_ERROR_UNKNOWN: return {"CUDA_ERROR_UNKNOWN", "an injected failure"};
+    default: return {nullptr, nullptr};
+  }
+}
+
+int device_count() {
+  return setting("FAKE_CUDA_DEVICES", 1);
+}
+
+void require_device(CUdevice device) {
+  require(device >= 0 && device < device_count(), "there is no such device", CUDA_ERROR_INVALID_DEVICE);
+}
+
+int attribute_value(CUdevice_attribute attribute) {
+  const int architecture = setting("FAKE_CUDA_ARCHITECTURE", 90);
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return architecture / 10;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return architecture % 10;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 132;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return 64 << 10;  // Small, since the tuner sweeps it.
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+      return (architecture == 90 ? 227 : architecture == 75 ? 64 : 99) << 10;
+    default: require(false, "an attribute that the fake lacks"); return 0;
+  }
+}
+
+}  // namespace
+
+CUresult cuGetErrorName(CUresult result, const char** name) {
+  *name = text_of(result).name;
+  return *name != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult result, const char** meaning) {
+  *meaning = text_of(result).meaning;
+  return *meaning != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = setting("FAKE_CUDA_VERSION", CUDA_VERSION);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned /*flags*/) {
+  return call(__func__, needs_no_context, [] {
+    if (device_count() == 0) throw Refusal{CUDA_ERROR_NO_DEVICE};
+  });
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return call(__func__, needs_no_context, [&] { *count = device_count(); });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return call(__func__, needs_no_context, [&] {
+    require_device(ordinal);
+    *device = ordinal;
+  });
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
+  return call(__func__, needs_no_context, [&] {
+    require_device(device);
+    std::snprintf(name, length, "Fake GPU");
+  });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return call(__func__, needs_no_context, [&] {
+    require_device(device);
+    *value = attribute_value(attribute);
+  });
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
+  return call(__func__, needs_no_context, [&] {
+    require_device(device);
+    *bytes = device_bytes;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return call(__func__, needs_no_context, [&] {
+    require_device(device);
+    *context = reinterpret_cast<CUcontext>(uintptr_t{0x100} + device);
+  });
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  *context = current_context();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  return call(__func__, needs_no_context, [&] {
+    ThreadState& thread = this_thread();
+    require(context != nullptr && thread.depth < thread.contexts.size(), "a null context, or too many on the stack");
+    thread.contexts[thread.depth++] = context;
+  });
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  return call(__func__, always_acts, [&] {
+    if (context != nullptr) *context = current_context();
+    --this_thread().depth;
+  });
+}
+
+// It only swaps a thread's own variable, so no failure is injected.
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, this_thread().capture_mode);
+  return CUDA_SUCCESS;
+}
