@@ -39,7 +39,6 @@ class Emitter {
       const Place place = layouts_.of(element.value);
       const Expr offset = translate(at_position(place.offset, element.position));
       body_.add({Store{enlist(result_.outputs, place.owner), offset, value}, element.value.element()});
-      enlist(result_.writes, element.value);
     }
     result_.kernel.body = body_.finish();
     result_.kernel = simplify(split_axes(std::move(result_.kernel)));
@@ -81,7 +80,6 @@ class Emitter {
     const Place place = layouts_.of(element.value);
     Load load = {enlist(result_.inputs, place.owner), translate(at_position(place.offset, element.position)),
                  translate(element.guards)};
-    enlist(result_.reads, element.value);
     if (runs_without_columns(load.offset)) {
       const Position position = translate(element.position);
       for (size_t axis = 0; axis < position.size(); ++axis) {

@@ -175,7 +175,8 @@ class Fuser {
 
   bool is_in_place(Value concat, int part, const Dims& starts) const {
     const Value value = concat.input(part);
-    return layouts_.is_placed(value) && layouts_.of(value) == layouts_.within(concat, value, starts[part]);
+    return layouts_.is_placed(value) &&
+           layouts_.of(value) == place_of_part(concat, layouts_.of(concat), value, starts[part]);
   }
 
   bool is_built_in_place(Value concat) const {
@@ -234,10 +235,11 @@ std::vector<FusedKernel> fuse(const Graph& graph, const Layouts& layouts, const 
 
 FusedKernel copy_kernel(Value value, const Layouts& layouts) {
   const Place place = layouts.of(value);
-  const Expr dense = flatten(identity_position(value.shape()), value.shape());
   const Kernel kernel = {
-      value.shape(), {}, {{Load{0, place.offset}, value.element()}, {Store{0, dense, 0}, value.element()}}};
-  return {.kernel = simplify(kernel), .inputs = {place.owner}, .reads = {value}, .origin = value.node().origin};
+      value.shape(),
+      {},
+      {{Load{0, place.offset}, value.element()}, {Store{0, dense_offset(value), 0}, value.element()}}};
+  return {.kernel = simplify(kernel), .inputs = {place.owner}, .origin = value.node().origin};
 }
 
 }  // namespace ingot::kernel

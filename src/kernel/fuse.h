@@ -22,8 +22,6 @@ struct FusedKernel {
   Kernel kernel;
   Values inputs;  ///< The owners of its operands, from whose first elements its offsets count.
   Values outputs;
-  Values reads;  ///< What it loads, and what it stores all or a part of.
-  Values writes;
   Time time = 0;
   Origin origin;
 };

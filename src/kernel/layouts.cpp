@@ -3,16 +3,18 @@
 namespace ingot::kernel {
 
 Place Layouts::of(Value value) const {
-  if (is_placed(value)) return places_[value.id()];
-  return {value, flatten(identity_position(value.shape()), value.shape())};
+  return is_placed(value) ? places_[value.id()] : Place{value, dense_offset(value)};
 }
 
-Place Layouts::within(Value concat, Value part, const Expr& start) const {
+Place place_of_part(Value concat, const Place& whole, Value part, const Expr& start) {
   Position position = identity_position(part.shape());
   Expr& coordinate = position[concat.as<op::Concat>()->axis];
   coordinate = coordinate + start;
-  const Place whole = of(concat);
   return {whole.owner, at_position(whole.offset, position)};
+}
+
+Expr dense_offset(Value value) {
+  return flatten(identity_position(value.shape()), value.shape());
 }
 
 Dims part_starts(const Node& concat) {

@@ -21,13 +21,15 @@ class Layouts {
   bool is_placed(Value value) const { return static_cast<bool>(places_[value.id()].owner); }
   void place(Value value, Place place) { places_[value.id()] = std::move(place); }
 
-  /// Where a part that begins at `start` would lie, to be in a Concat's memory without a copy.
-  Place within(Value concat, Value part, const Expr& start) const;
-
  private:
   std::vector<Place> places_;
 };
 
+/// The row-major offset of each element.
+Expr dense_offset(Value value);
+
+/// Where a part that begins at `start` must lie to need no copy, if the Concat lies at `whole`.
+Place place_of_part(Value concat, const Place& whole, Value part, const Expr& start);
 /// Where each part of a Concat begins along the axis, and then where the last one ends.
 Dims part_starts(const Node& concat);
 

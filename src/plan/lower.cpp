@@ -83,16 +83,16 @@ class Lowerer {
       if (!is_given && !kernel::is_generated(node)) add_step(node);
     }
     for (kernel::FusedKernel& fused : kernel::fuse(graph_, layouts_, needs_)) add_kernel(std::move(fused));
-    order_steps(program_, place_steps());
+
+    std::ranges::stable_sort(tasks_, {}, &Task::time);
+    for (Task& task : tasks_) program_.steps.push_back(std::move(task.step));
+    order_steps(program_);
     return std::move(program_);
   }
 
  private:
-  /// A step, with what ties it to the others.
   struct Task {
     Step step;
-    Values reads;
-    Values writes;
     kernel::Time time = 0;
   };
 
@@ -119,9 +119,9 @@ class Lowerer {
   /// Where the elements of a Reindex already lie, once its input is in memory.
   std::optional<kernel::Place> place_through(Value value) const {
     const auto* reindex = value.as<op::Reindex>();
-    if (reindex == nullptr || !reindex->guards.empty()) return std::nullopt;
+    if (reindex == nullptr || !reindex->guards.empty() || layouts_.is_placed(value)) return std::nullopt;
     const kernel::Place source = layouts_.of(value.input(0));
-    if (!layouts_.is_placed(value.input(0)) && is_reshape(value)) return {{source.owner, layouts_.of(value).offset}};
+    if (!layouts_.is_placed(value.input(0)) && is_reshape(value)) return {{source.owner, kernel::dense_offset(value)}};
     return kernel::Place{source.owner, at_position(source.offset, reindex->source)};
   }
 
@@ -132,7 +132,7 @@ class Lowerer {
     };
     if (const auto place = place_through(output)) {
       const Value source = output.input(0);
-      if (place->owner == source && place->offset == layouts_.of(output).offset && is_available(source) &&
+      if (place->owner == source && place->offset == kernel::dense_offset(output) && is_available(source) &&
           product(source.shape()) == product(output.shape()) &&
           epochs_[source.node().id] == epochs_[output.node().id]) {
         return source;
@@ -194,7 +194,6 @@ class Lowerer {
       ensure(view.has_value(), "a value lies where its readers can reach it");
     }
     task.step.inputs.push_back(on_buffer_of(place->owner, *view));
-    task.reads.push_back(value);
     needs_.push_back({value, task.time});
   }
 
@@ -221,7 +220,7 @@ class Lowerer {
     Step& step = task.step;
     const bool is_matmul = std::holds_alternative<op::MatMul>(node.op);
     for (int slot = 0; slot < node.outputs.size(); ++slot) {
-      const Value value = task.writes.emplace_back(node.output(slot));
+      const Value value = node.output(slot);
       const kernel::Place place = layouts_.of(value);
       step.outputs.push_back(slot == 0
                                  ? on_buffer_of(place.owner, *view_for(node, result_slot, place.owner, place.offset))
@@ -238,32 +237,7 @@ class Lowerer {
     Step step = {.work = std::move(fused.kernel), .origin = fused.origin};
     for (const Value owner : fused.inputs) step.inputs.push_back(whole_buffer_of(owner));
     for (const Value owner : fused.outputs) step.outputs.push_back(whole_buffer_of(owner));
-    tasks_.push_back({std::move(step), std::move(fused.reads), std::move(fused.writes), fused.time});
-  }
-
-  /// Moves the steps into the program, in order of time. Gives each one's prerequisites.
-  std::vector<std::vector<int>> place_steps() {
-    std::ranges::stable_sort(tasks_, {}, &Task::time);
-    std::vector<std::vector<int>> writers(graph_.value_count());
-    for (int step = 0; step < tasks_.size(); ++step) {
-      for (const Value value : tasks_[step].writes) writers[value.id()].push_back(step);
-    }
-    for (const Node& node : graph_.nodes()) {
-      if (!std::holds_alternative<op::Concat>(node.op)) continue;
-      std::vector<int>& all = writers[node.output().id()];
-      for (const Value part : node.inputs) {
-        if (!layouts_.is_placed(part) || layouts_.of(part).owner != layouts_.of(node.output()).owner) continue;
-        all.insert(all.end(), writers[part.id()].begin(), writers[part.id()].end());
-      }
-    }
-
-    std::vector<std::vector<int>> prerequisites;
-    for (Task& task : tasks_) {
-      std::vector<int>& earlier = prerequisites.emplace_back();
-      for (const Value value : task.reads) std::ranges::copy(writers[value.id()], std::back_inserter(earlier));
-      program_.steps.push_back(std::move(task.step));
-    }
-    return prerequisites;
+    tasks_.push_back({std::move(step), fused.time});
   }
 
   const Graph& graph_;

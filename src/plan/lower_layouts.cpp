@@ -15,7 +15,11 @@ constexpr int max_reordered_rank = 5;
 class LayoutChooser {
  public:
   LayoutChooser(const Graph& graph, const Uses& uses)
-      : graph_(graph), uses_(uses), epochs_(size_epochs(graph)), layouts_(graph) {}
+      : graph_(graph),
+        uses_(uses),
+        epochs_(size_epochs(graph)),
+        costs_(kernel::estimate_costs(graph)),
+        layouts_(graph) {}
 
   kernel::Layouts run() {
     // Backwards, so that a Concat has its own place before its parts are put there.
@@ -39,6 +43,11 @@ class LayoutChooser {
            });
   }
 
+  /// Whether the value is written by a step of its own in any case, as the result of a pool is.
+  bool has_own_step(Value value) const {
+    return is_heavy(value.node()) || (value.as<op::Concat>() == nullptr && costs_[value.id()].row_length);
+  }
+
   /// Kernels reach any place, but other steps have their rules.
   bool can_lie_at(Value value, const kernel::Place& place) const {
     const Node& node = value.node();
@@ -46,7 +55,7 @@ class LayoutChooser {
       return false;
     }
     const bool can_be_written = is_heavy(node) ? view_for(node, result_slot, place.owner, place.offset).has_value()
-                                               : value.as<op::Concat>() != nullptr;
+                                               : value.as<op::Concat>() != nullptr || has_own_step(value);
     return can_be_written && std::ranges::all_of(uses_.readers(value), [&](const Node* reader) {
              if (kernel::is_generated(*reader)) return true;
              for (int slot = 0; slot < reader->inputs.size(); ++slot) {
@@ -56,16 +65,31 @@ class LayoutChooser {
            });
   }
 
+  /// Where a Concat lies already, if its parts are side by side in a longer one.
+  std::optional<kernel::Place> place_among_parts(Value concat, const Dims& starts) const {
+    const Values& parts = concat.node().inputs;
+    if (!layouts_.is_placed(parts[0])) return std::nullopt;
+    kernel::Place whole = layouts_.of(parts[0]);
+    whole.offset = at_position(whole.offset, identity_position(concat.shape()));
+    for (size_t k = 0; k < parts.size(); ++k) {
+      if (layouts_.of(parts[k]) != kernel::place_of_part(concat, whole, parts[k], starts[k])) return std::nullopt;
+    }
+    return whole;
+  }
+
   void place_parts(Value concat) {
     const Values& parts = concat.node().inputs;
     const Dims starts = kernel::part_starts(concat.node());
+    if (const auto whole = place_among_parts(concat, starts); whole && can_lie_at(concat, *whole)) {
+      return layouts_.place(concat, *whole);
+    }
     std::vector<std::optional<kernel::Place>> places;
     for (size_t k = 0; k < parts.size(); ++k) {
-      kernel::Place place = layouts_.within(concat, parts[k], starts[k]);
+      kernel::Place place = kernel::place_of_part(concat, layouts_.of(concat), parts[k], starts[k]);
       places.push_back(can_lie_at(parts[k], place) ? std::optional(std::move(place)) : std::nullopt);
     }
     // If only kernels read the Concat, they had better take the parts where they are than have some of them copied.
-    const bool is_free = std::ranges::all_of(parts, [](Value part) { return is_heavy(part.node()); }) &&
+    const bool is_free = std::ranges::all_of(parts, [&](Value part) { return has_own_step(part); }) &&
                          std::ranges::all_of(places, [](const auto& place) { return place.has_value(); });
     if (!is_free && !is_bound_for_memory(concat)) return;
     for (size_t k = 0; k < parts.size(); ++k) {
@@ -78,9 +102,8 @@ class LayoutChooser {
     const Node* reader = uses_.sole_reader(value);
     const auto* reindex = reader != nullptr ? std::get_if<op::Reindex>(&reader->op) : nullptr;
     if (reindex == nullptr || !reindex->guards.empty() || value.rank() > max_reordered_rank) return;
-    const Dims& wanted_shape = reader->outputs[0].shape;
-    if (product(wanted_shape) != product(value.shape())) return;
-    const Expr wanted = flatten(identity_position(wanted_shape), wanted_shape);
+    if (product(reader->outputs[0].shape) != product(value.shape())) return;
+    const Expr wanted = kernel::dense_offset(reader->output());
     if (flatten(reindex->source, value.shape()) == wanted) return;
 
     Axes order(value.rank());
@@ -97,6 +120,7 @@ class LayoutChooser {
   const Graph& graph_;
   const Uses& uses_;
   std::vector<int> epochs_;
+  std::vector<kernel::Cost> costs_;
   kernel::Layouts layouts_;
 };
 

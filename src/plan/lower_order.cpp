@@ -9,8 +9,24 @@
 namespace ingot::lowering {
 namespace {
 
+/// For each step: the last ones before it to write the buffers that it touches.
+std::vector<std::vector<int>> prerequisites_of(const Program& program) {
+  std::vector<std::vector<int>> prerequisites(program.steps.size());
+  std::vector<int> last_writer(program.buffers.size(), -1);
+  for (int step = 0; step < program.steps.size(); ++step) {
+    for (const auto* views : {&program.steps[step].inputs, &program.steps[step].outputs}) {
+      for (const View& view : *views) {
+        if (last_writer[view.buffer] >= 0) prerequisites[step].push_back(last_writer[view.buffer]);
+      }
+    }
+    for (const View& view : program.steps[step].outputs) last_writer[view.buffer] = step;
+  }
+  return prerequisites;
+}
+
 /// Runs each step just before the first that needs it, which finishes one branch before it starts the next.
-std::vector<int> depth_first_order(const Program& program, const std::vector<std::vector<int>>& prerequisites) {
+std::vector<int> depth_first_order(const Program& program) {
+  const std::vector<std::vector<int>> prerequisites = prerequisites_of(program);
   const auto count = static_cast<int>(program.steps.size());
   std::vector<int> first_reader(count, count);
   std::vector<int> depth(count);
@@ -77,10 +93,10 @@ double peak_bytes(const Program& program, const std::vector<int>& order) {
 
 }  // namespace
 
-void order_steps(Program& program, const std::vector<std::vector<int>>& prerequisites) {
+void order_steps(Program& program) {
   std::vector<int> given(program.steps.size());
   std::iota(given.begin(), given.end(), 0);
-  const std::vector<int> order = depth_first_order(program, prerequisites);
+  const std::vector<int> order = depth_first_order(program);
   if (peak_bytes(program, order) >= peak_bytes(program, given)) return;
 
   std::vector<Step> steps;

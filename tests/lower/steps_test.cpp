@@ -85,6 +85,23 @@ TEST(Steps, ConvolutionsWriteIntoTheirChannelsOfAConcat) {
   EXPECT_EQ(program.steps[1].outputs[0].offset, 3);
 }
 
+TEST(Steps, ConcatsThatGrowShareOneBuffer) {
+  const Program program = lowered(R"(
+    x = input float32[n, 4, 3, 2]
+    u = constant float32[2, 1, 3] random(1)
+    w = constant float32[2, 1, 5] random(2)
+    peak = reduce(x) reduction=max axes=[3]
+    pooled = reshape(peak) [n, 4, 3]
+    a = conv(pooled, u)
+    so_far = concat(pooled, a) axis=2
+    b = conv(so_far, w)
+    all = concat(pooled, a, b) axis=2
+    y = relu(all)
+    output y)");
+  ASSERT_EQ(kinds_of(program), "row kernel, conv, conv, kernel");
+  EXPECT_EQ(std::ranges::count(program.buffers, Buffer::Role::temporary, &Buffer::role), 1);
+}
+
 TEST(Steps, ALongConcatTakesSeveralKernels) {
   std::string text;
   std::string parts;

@@ -25,7 +25,7 @@ Graph GraphMaker::make() {
   }
   items_.push_back({builder_.input(fmt::format("x{}", input_count_++), {float_type_, shape}), 1, true});
 
-  std::vector<bool> is_continued = {false};
+  std::vector<bool> is_continued;
   for (int tries = 0; items_.size() <= options_.operations && tries < 8 * options_.operations; ++tries) {
     const int64_t newest = std::ssize(items_) - 1;
     const int64_t chosen = one_in(4) ? between(std::max<int64_t>(newest - 8, 0), newest) : newest;
@@ -34,10 +34,11 @@ Graph GraphMaker::make() {
     if (result.value == x.value || result.value.rank() > 6) continue;
     if (most_elements_in(result.shape()) > options_.most_elements) continue;
     items_.push_back(moderated(result));
+    is_continued.resize(items_.size());
     is_continued[chosen] = true;
-    is_continued.push_back(false);
   }
 
+  is_continued.resize(items_.size());
   int output_count = 0;
   for (size_t i = 0; i < items_.size(); ++i) {
     Value value = items_[i].value;

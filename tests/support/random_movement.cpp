@@ -100,6 +100,7 @@ GraphMaker::Item GraphMaker::concat(const Item& x) {
     parts.insert(parts.begin() + between(0, std::ssize(parts)), part.value);
     result = {{}, std::max(result.bound, part.bound), result.is_exact && part.is_exact};
   }
+  if (one_in(4)) items_.push_back(result.moved(builder_.concat({parts[0], parts[1]}, axis)));
   return result.moved(builder_.concat(parts, axis));
 }
 
