@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "compile/jobs.h"
+#include "compile/tuner.h"
 
 namespace ingot {
 namespace {
@@ -47,9 +47,15 @@ void compile_job(const Job& job, const Plan& plan, Backend& backend, const Repor
 
 }  // namespace
 
-void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter) {
+void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
+                    const WorkerSetup& worker) {
   std::vector<Job> jobs = collect_jobs(plan);
-  for (Job& job : jobs) job.choices = allowed_defaults(job, plan, backend, options);
+  std::vector<Job*> tunable;
+  for (Job& job : jobs) {
+    job.choices = allowed_defaults(job, plan, backend, options);
+    if (options.time_limit != 0 && backend.is_tunable(job.step())) tunable.push_back(&job);
+  }
+  tune(std::move(tunable), plan, options, reporter, worker);
 
   std::mutex counting;
   int64_t done = 0;

@@ -1,0 +1,144 @@
+#include "compile/timing_cache.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/text.h"
+
+// A line is: checksum, "winner" or "strike", key, tactic and settings, with tabs between. The settings are in hex.
+
+namespace ingot {
+namespace {
+
+constexpr size_t longest_cache_line = size_t{1} << 20;
+
+std::string to_hex(std::string_view bytes) {
+  std::string hex;
+  for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  return hex;
+}
+
+std::string from_hex(std::string_view hex) {
+  std::string bytes;
+  for (size_t at = 0; at + 2 <= hex.size(); at += 2) {
+    uint8_t byte = 0;
+    std::from_chars(hex.data() + at, hex.data() + at + 2, byte, 16);
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+std::string checksum_of(std::string_view record) {
+  return fmt::format("{:016x}", hash_bytes(record));
+}
+
+std::string default_cache_path() {
+  const std::string folder = cache_folder();
+  return folder.empty() ? "" : folder + "/timings";
+}
+
+}  // namespace
+
+TimingCache::TimingCache(const std::optional<std::string>& path, Reporter reporter)
+    : reporter_(std::move(reporter)), path_(path ? *path : default_cache_path()) {
+  if (path_.empty()) return;
+  file_ = Descriptor(open(path_.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
+  const int error = errno;
+  is_writable_ = static_cast<bool>(file_);
+  if (!file_) file_ = Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+
+  struct stat status = {};
+  if (!file_) {
+    give_up(std::generic_category().message(error));
+  } else if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    give_up("it is not a file");
+  }
+  refresh();
+  // The path may be a slip, and the file precious.
+  if (path && bytes_read_ > 0 && winners_.empty() && strikes_.empty()) {
+    give_up("it holds something else, and was left as it is; delete it or name another file");
+  }
+}
+
+void TimingCache::refresh() {
+  std::string block(size_t{1} << 16, '\0');
+  while (file_) {
+    const ssize_t count = pread(file_.get(), block.data(), block.size(), bytes_read_);
+    if (count <= 0) return;
+    bytes_read_ += count;
+    for (const char letter : std::string_view(block.data(), count)) {
+      if (letter == '\n') {
+        read_line(std::exchange(unfinished_line_, {}));
+      } else if (unfinished_line_.size() < longest_cache_line) {
+        unfinished_line_ += letter;
+      }
+    }
+  }
+}
+
+std::vector<Tactic> TimingCache::winners(const std::string& key) const {
+  const auto found = winners_.find(key);
+  return found == winners_.end() ? std::vector<Tactic>() : found->second;
+}
+
+void TimingCache::add_winner(const std::string& key, const Tactic& tactic) {
+  add(Record::winner, key, tactic);
+}
+
+std::vector<std::string> TimingCache::banned(const std::string& key) const {
+  std::vector<std::string> names;
+  if (const auto found = strikes_.find(key); found != strikes_.end()) {
+    for (const auto& [name, strikes] : found->second) {
+      if (strikes >= 2) names.push_back(name);
+    }
+  }
+  return names;
+}
+
+void TimingCache::add_strike(const std::string& key, const std::string& tactic) {
+  add(Record::strike, key, {tactic});
+}
+
+void TimingCache::add(Record record, const std::string& key, const Tactic& tactic) {
+  if (is_writable_) {
+    const std::string text = fmt::format("{}\t{}\t{}\t{}", record == Record::winner ? "winner" : "strike", key,
+                                         tactic.name, to_hex(tactic.settings));
+    // The first newline ends whatever a killed build or a full disk left unfinished.
+    const std::string line = fmt::format("\n{}\t{}\n", checksum_of(text), text);
+    const ssize_t written = write(file_.get(), line.data(), line.size());
+    if (written == std::ssize(line)) return refresh();
+    give_up(std::generic_category().message(written < 0 ? errno : ENOSPC));
+  }
+  remember(record, key, tactic);
+}
+
+void TimingCache::remember(Record record, const std::string& key, const Tactic& tactic) {
+  if (record == Record::winner) {
+    winners_[key].push_back(tactic);
+  } else {
+    ++strikes_[key][tactic.name];
+  }
+}
+
+void TimingCache::read_line(std::string_view line) {
+  const size_t tab = line.find('\t');
+  if (tab == std::string_view::npos || line.substr(0, tab) != checksum_of(line.substr(tab + 1))) return;
+  std::vector<std::string> fields = split(line.substr(tab + 1), '\t');
+  fields.resize(4);
+  if (fields[0] == "winner") remember(Record::winner, fields[1], {fields[2], from_hex(fields[3])});
+  if (fields[0] == "strike") remember(Record::strike, fields[1], {fields[2]});
+}
+
+void TimingCache::give_up(std::string_view why) {
+  reporter_.warning("timings are not saved in the cache {}: {}", quote(path_), why);
+  file_ = Descriptor();
+  is_writable_ = false;
+}
+
+}  // namespace ingot

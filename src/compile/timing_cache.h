@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+
+#include "base/file.h"
+#include "base/reporter.h"
+#include "plan/plan.h"
+
+namespace ingot {
+
+/// What earlier builds found out, by key. The file is a log with one record a line, each with a checksum. Records are
+/// only ever appended, in one write, so builds can share it without a lock, and damage costs just the lines it hits.
+/// Trouble with the file is a warning, after which the cache lives in memory.
+class TimingCache {
+ public:
+  /// Unset: the file in the user's cache folder. Empty: none.
+  TimingCache(const std::optional<std::string>& path, Reporter reporter);
+
+  /// Takes in what other builds have added since.
+  void refresh();
+
+  /// The oldest first, so that builds that raced each other settle on the same.
+  std::vector<Tactic> winners(const std::string& key) const;
+  void add_winner(const std::string& key, const Tactic& tactic);
+
+  /// The tactics with two strikes. One may have been an accident.
+  std::vector<std::string> banned(const std::string& key) const;
+  void add_strike(const std::string& key, const std::string& tactic);
+
+ private:
+  enum class Record { winner, strike };
+
+  void add(Record record, const std::string& key, const Tactic& tactic);
+  void remember(Record record, const std::string& key, const Tactic& tactic);
+  void read_line(std::string_view line);
+  void give_up(std::string_view why);
+
+  Reporter reporter_;
+  std::string path_;
+  Descriptor file_;
+  bool is_writable_ = false;
+  int64_t bytes_read_ = 0;
+  std::string unfinished_line_;
+  std::map<std::string, std::vector<Tactic>> winners_;
+  std::map<std::string, std::map<std::string, int>> strikes_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/reporter.h"
+#include "compile/jobs.h"
+#include "compile/supervisor.h"
+
+namespace ingot {
+
+/// Puts the fastest sound tactic at the front of each job's choices, and takes out those that were found bad.
+/// It asks the timing cache first, and starts a worker only for what that does not know.
+void tune(std::vector<Job*> jobs, const Plan& plan, const BuildOptions& options, const Reporter& reporter,
+          const WorkerSetup& setup);
+
+}  // namespace ingot

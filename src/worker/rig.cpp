@@ -1,0 +1,78 @@
+#include "worker/rig.h"
+
+#include <algorithm>
+
+namespace ingot::worker {
+namespace {
+
+constexpr size_t poison_bytes = 4 << 20;
+
+}  // namespace
+
+Rig::Rig(std::shared_ptr<Processor> processor)
+    : processor_(std::move(processor)),
+      queue_(processor_->create_queue(0)),
+      scope_(*queue_),
+      poison_(processor_->allocate(poison_bytes)) {
+  const std::vector<std::byte> block(guard_bytes, poison);
+  queue_->copy(poison_.get(), block.data(), block.size(), Queue::Direction::to_device);
+  repeat_start(static_cast<std::byte*>(poison_.get()), block.size(), poison_bytes);
+  queue_->wait();
+}
+
+Guarded Rig::allocate(size_t bytes, size_t misalignment) {
+  Guarded buffer = {processor_->allocate(misalignment + bytes + 2 * guard_bytes), nullptr, bytes};
+  buffer.data = static_cast<std::byte*>(buffer.memory.get()) + misalignment + guard_bytes;
+  poison_range(buffer.data - guard_bytes, guard_bytes);
+  poison_range(buffer.data + bytes, guard_bytes);
+  return buffer;
+}
+
+Guarded Rig::workspace(size_t bytes) {
+  if (!workspace_.memory || workspace_.bytes < bytes) {
+    queue_->wait();
+    workspace_ = {};
+    workspace_ = allocate(bytes);
+  }
+  poison_range(workspace_.data, bytes + guard_bytes);
+  return {workspace_.memory, workspace_.data, bytes};
+}
+
+void Rig::fill(const Guarded& buffer, const Tensor& block) {
+  const size_t first = std::min(block.byte_count(), buffer.bytes);
+  queue_->copy(buffer.data, block.raw_data(), first, Queue::Direction::to_device);
+  repeat_start(buffer.data, first, buffer.bytes);
+}
+
+void Rig::fill_with_poison(const Guarded& buffer) {
+  poison_range(buffer.data, buffer.bytes);
+}
+
+bool Rig::has_intact_guards(const Guarded& buffer) {
+  std::vector<std::byte> guards(2 * guard_bytes);
+  queue_->copy(guards.data(), buffer.data - guard_bytes, guard_bytes, Queue::Direction::to_host);
+  queue_->copy(guards.data() + guard_bytes, buffer.data + buffer.bytes, guard_bytes, Queue::Direction::to_host);
+  queue_->wait();
+  return std::ranges::all_of(guards, [](std::byte byte) { return byte == poison; });
+}
+
+void Rig::evict_cache() {
+  const size_t bytes = processor_->cache_bytes();
+  if (!ballast_) ballast_ = processor_->allocate(2 * bytes);
+  auto* ballast = static_cast<std::byte*>(ballast_.get());
+  queue_->copy(ballast + bytes, ballast, bytes, Queue::Direction::within_device);
+}
+
+void Rig::poison_range(std::byte* start, size_t bytes) {
+  const size_t first = std::min(bytes, poison_bytes);
+  queue_->copy(start, poison_.get(), first, Queue::Direction::within_device);
+  repeat_start(start, first, bytes);
+}
+
+void Rig::repeat_start(std::byte* start, size_t filled, size_t bytes) {
+  for (; filled < bytes; filled *= 2) {
+    queue_->copy(start + filled, start, std::min(filled, bytes - filled), Queue::Direction::within_device);
+  }
+}
+
+}  // namespace ingot::worker
