@@ -81,6 +81,41 @@ TEST(Product, MmaTakesEitherLayoutAndAnyWindow) {
   });
 }
 
+TEST(Product, ThinConvolutionsReadEachPatchOnce) {
+  expect_tactics_match_reference({
+      {sample(ConvSpec{.input = {2, 21, 37, 8}, .filters = 40, .window = {3, 5}, .stride = 2, .epilogue = bias_gelu}),
+       {"patch_4x16_warps4"}},
+      {sample(ConvSpec{.input = {13, Expr::size(0, "height"), 3, 16},
+                       .filters = 21,
+                       .window = {3, 3},
+                       .dilation = 2,
+                       .epilogue = leaky_residual,
+                       .other_channels = 8,
+                       .sizes = sizes_of({5})}),
+       {"patch_8x16_warps4"}},
+  });
+}
+
+TEST(Product, DepthwiseConvolutionsAreDirect) {
+  expect_tactics_match_reference({
+      {sample(ConvSpec{.input = {2, 9, 11, 136},
+                       .filters = 136,
+                       .window = {3, 3},
+                       .stride = 2,
+                       .groups = 136,
+                       .epilogue = residual_relu,
+                       .other_channels = 8}),
+       {"depthwise_4x8", "depthwise_1x2"}},
+      {sample(ConvSpec{.input = {1, 8, 10, 12},
+                       .filters = 12,
+                       .window = {5, 2},
+                       .dilation = 2,
+                       .groups = 12,
+                       .type = DataType::float32}),
+       {"depthwise_7x4"}},
+  });
+}
+
 TEST(Product, Float32NeedsNoTensorCores) {
   expect_tactics_match_reference({
       {sample(MatMulSpec{.batches = 2,

@@ -138,7 +138,7 @@ void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {
   std::vector<cuda::Recipe> recipes;
   for (const TacticTrial& trial : trials) {
     for (const std::string& tactic : trial.tactics) {
-      const Target target = tactic.starts_with("wgmma") ? few : cuda_target();
+      const Target target = tactic.starts_with("wgmma") || tactic.starts_with("patch") ? few : cuda_target();
       recipes.push_back(cuda::recipe_named(variants_of(trial.sample, target), "ingot/" + tactic));
     }
   }

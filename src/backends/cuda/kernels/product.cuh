@@ -36,6 +36,22 @@ INGOT_DEVICE float apply_epilogue(float sum, typename P::Element bias, typename 
   return sum;
 }
 
+// Elements that are read long before their use stay packed in words, since unpacking them would wait for the read.
+
+template <int N, typename T>
+INGOT_DEVICE Words<T, N> load_words(const T* address) {
+  return *reinterpret_cast<const Words<T, N>*>(address);
+}
+
+template <typename T, typename Packed>
+INGOT_DEVICE T element_of(const Packed& words, int i) {
+  if constexpr (is_half<T>) {
+    return {u16(words[i / 2] >> i % 2 * 16)};
+  } else {
+    return words[i];
+  }
+}
+
 /// `N` neighbouring results in one row, from a column that is a multiple of `N`. Its reads are steps of their own, so
 /// that a kernel can start them early.
 template <typename P, int N>
@@ -43,26 +59,18 @@ struct ResultPiece {
   using T = typename P::Element;
 
   int batch, row, column;
-  Words<T, N> bias = {}, residual = {};  // Unpacking them would wait for the reads.
+  Words<T, N> bias = {}, residual = {};
 
   INGOT_DEVICE bool exists(const P& p) const { return row < p.rows && column < p.columns; }
 
   INGOT_DEVICE Words<T, N> read(const P& p, const T* from) const {
-    if constexpr (P::results_are_aligned) return *reinterpret_cast<const Words<T, N>*>(from + column);
+    if constexpr (P::results_are_aligned) return load_words<N>(from + column);
     Vector<T, N> elements = {};
 #pragma unroll
     for (int i = 0; i < N; ++i) {
       if (column + i < p.columns) elements[i] = from[column + i];
     }
     return bit_cast<Words<T, N>>(elements);
-  }
-
-  static INGOT_DEVICE T element(const Words<T, N>& words, int i) {
-    if constexpr (is_half<T>) {
-      return {u16(words[i / 2] >> i % 2 * 16)};
-    } else {
-      return words[i];
-    }
   }
 
   INGOT_DEVICE void read_bias(const P& p) {
@@ -76,7 +84,8 @@ struct ResultPiece {
   INGOT_DEVICE void write(const P& p, const Vector<float, N>& sums) const {
     float results[N];
 #pragma unroll
-    for (int i = 0; i < N; ++i) results[i] = apply_epilogue<P>(sums[i], element(bias, i), element(residual, i));
+    for (int i = 0; i < N; ++i)
+      results[i] = apply_epilogue<P>(sums[i], element_of<T>(bias, i), element_of<T>(residual, i));
     T* out = p.out + batch * p.out_batch + row * p.out_row + column;
     if constexpr (P::results_are_aligned) {
       store(out, narrow<T>(results));

@@ -9,13 +9,17 @@ std::vector<std::string> gemm_tactics(const Step& step, const StepOptions& optio
   if (!product) return {};
 
   // Estimates compare best within one kernel, so each keeps a few places.
-  Variants hopper;
-  choose_fastest(wgmma_persistent_variants(*product, options, target), 7, hopper);
-  choose_fastest(wgmma_split_variants(*product, options, target), 7, hopper);
+  Variants fastest;
+  choose_fastest(wgmma_persistent_variants(*product, options, target), 7, fastest);
+  choose_fastest(wgmma_split_variants(*product, options, target), 7, fastest);
   Variants chosen;
-  choose_fastest(hopper, 8, chosen);
+  choose_fastest(fastest, 8, chosen);
+  choose_fastest(patch_variants(*product, options, target), chosen.empty() ? 5 : 2, chosen);
+  choose_fastest(depthwise_variants(*product, options, target), 6, chosen);
   choose_fastest(mma_variants(*product, options, target), chosen.empty() ? 6 : 2, chosen);
-  if (chosen.empty()) choose_fastest(simt_variants(*product, options, target), 4, chosen);
+  // Tiles would be nearly empty on a convolution's thinnest groups.
+  const bool is_thin = product->is_convolution && product->batches != 1 && product->columns.range().max < 4;
+  if (chosen.empty() && !is_thin) choose_fastest(simt_variants(*product, options, target), 4, chosen);
   return names_of(chosen);
 }
 
@@ -29,7 +33,8 @@ Variants gemm_variants(const Step& step, const StepOptions& options, const Targe
   const std::optional<Product> product = as_product(step);
   if (!product) return {};
   Variants all;
-  for (const auto variants_of : {wgmma_persistent_variants, wgmma_split_variants, mma_variants, simt_variants}) {
+  for (const auto variants_of : {wgmma_persistent_variants, wgmma_split_variants, patch_variants, depthwise_variants,
+                                 mma_variants, simt_variants}) {
     for (Variant& variant : variants_of(*product, options, target)) all.push_back(std::move(variant));
   }
   return all;

@@ -79,6 +79,12 @@ Expr partial_sum_bytes(const Product& product, int splits) {
 
 }  // namespace
 
+bool Product::has_flat_window() const {
+  const WindowAxis& z = axes[2];
+  return is_convolution && !transposed && axes[0].window.is_constant() && axes[1].window.is_constant() && z.in == 1 &&
+         z.out == 1 && z.window == 1 && z.pad_begin == 0;
+}
+
 bool Product::results_are_aligned(int64_t count) const {
   return is_vectorizable(out, 2, count) && (!bias || is_vectorizable(*bias, 2, count)) &&
          (!residual || is_vectorizable(*residual, 2, count));

@@ -10,6 +10,9 @@ struct WindowAxis {
   Expr in = 1, out = 1, window = 1;
   int64_t stride = 1, dilation = 1;
   Expr pad_begin = 0, pad_end = 0;
+
+  /// How many inputs that many neighbouring outputs span, where the window is constant.
+  int64_t reach(int64_t outputs) const { return (outputs - 1) * stride + (window.offset() - 1) * dilation + 1; }
 };
 
 /// A MatMul or a Conv as kernels/product.cuh sees it. The views are all [batches, rows, columns].
@@ -28,6 +31,8 @@ struct Product {
 
   DataType element() const { return out.element; }
   const Expr& channels() const { return a.shape[2]; }
+  /// Whether this is a convolution that is not transposed, over at most two axes, with a constant window.
+  bool has_flat_window() const;
   /// Whether the result, the bias and the residual allow accesses of `count` elements.
   bool results_are_aligned(int64_t count) const;
 };
@@ -60,6 +65,8 @@ bool may_split_in_workspace(const Product& product, const Tiling& tiling, const 
 
 Variants wgmma_persistent_variants(const Product& product, const StepOptions& options, const Target& target);
 Variants wgmma_split_variants(const Product& product, const StepOptions& options, const Target& target);
+Variants patch_variants(const Product& product, const StepOptions& options, const Target& target);
+Variants depthwise_variants(const Product& product, const StepOptions& options, const Target& target);
 Variants mma_variants(const Product& product, const StepOptions& options, const Target& target);
 Variants simt_variants(const Product& product, const StepOptions& options, const Target& target);
 

@@ -18,9 +18,7 @@ bool copy_engine_can_gather(const Product& product) {
     return is_small(axis.pad_begin) && is_small(upper_corner(axis)) && is_small((axis.window - 1) * axis.dilation) &&
            axis.stride <= 8;
   };
-  const WindowAxis& z = product.axes[2];
-  return !product.transposed && product.batches == 1 && fits(product.axes[0]) && fits(product.axes[1]) && z.in == 1 &&
-         z.out == 1 && z.window == 1 && z.pad_begin == 0;
+  return product.has_flat_window() && product.batches == 1 && fits(product.axes[0]) && fits(product.axes[1]);
 }
 
 // A matrix whose rows all lie in one place has no map.

@@ -1,0 +1,104 @@
+#include <gmock/gmock.h>
+
+#include "backends/cuda/tensor_core/tensor_core.h"
+#include "cuda_shim/shim.h"
+#include "steps.h"
+
+#ifdef INGOT_HAS_CUDA
+#include "backends/cuda/driver/nvrtc.h"
+#endif
+
+namespace ingot::test {
+namespace {
+
+constexpr int every_architecture[] = {75, 80, 86, 87, 89, 90, 120};
+
+const cuda::KernelFamily& family_of(const SampleStep& sample) {
+  return std::holds_alternative<op::Attention>(sample.step.work) ? cuda::attention_kernels : cuda::gemm_kernels;
+}
+
+std::vector<std::string> offered_for(const SampleStep& sample, int architecture) {
+  return family_of(sample).tactics(sample.step, {sample.sizes}, cuda_target(architecture));
+}
+
+cuda::Recipe recipe_for(SampleStep sample, const std::string& tactic, int architecture) {
+  sample.step.tactic.name = tactic;
+  return family_of(sample).recipe(sample.step, {sample.sizes}, cuda_target(architecture));
+}
+
+// Between them, their first choices use every kernel.
+std::vector<SampleStep> typical_steps() {
+  const Epilogue fused = {true, {Activation::Kind::gelu}, Epilogue::Residual::after_activation};
+  const Expr size = Expr::size(0, "size");
+  return {
+      sample(MatMulSpec{.rows = size, .columns = 768, .depth = 256, .epilogue = fused, .sizes = sizes_of({4096})}),
+      sample(ConvSpec{.input = {1, 7, 7, 256}, .filters = 64, .window = {3, 3}, .type = DataType::bfloat16}),
+      sample(ConvSpec{.input = {1, 64, 64, 8}, .filters = 32, .window = {3, 3}}),
+      sample(ConvSpec{.input = {1, 14, 14, 96}, .filters = 96, .window = {3, 3}, .groups = 96}),
+      sample(AttentionSpec{.queries = size,
+                           .keys = size,
+                           .depth = 128,
+                           .width = 128,
+                           .causal = true,
+                           .type = DataType::bfloat16,
+                           .sizes = sizes_of({512})}),
+      sample(AttentionSpec{.batches = 128,
+                           .heads = 4,
+                           .key_heads = 4,
+                           .queries = 49,
+                           .keys = 49,
+                           .depth = 32,
+                           .width = 32,
+                           .bias = AttentionSpec::Bias::full}),
+  };
+}
+
+TEST(Tactics, EachThatIsOfferedFitsItsTarget) {
+  for (const SampleStep& step : typical_steps()) {
+    for (const int architecture : every_architecture) {
+      const std::vector<std::string> tactics = offered_for(step, architecture);
+      EXPECT_THAT(tactics, testing::SizeIs(testing::AllOf(testing::Ge(1), testing::Le(12))));
+      for (const std::string& tactic : tactics) {
+        SCOPED_TRACE(tactic + " on " + std::to_string(architecture));
+        EXPECT_EQ(std::ranges::count(tactics, tactic), 1);
+        const cuda::Recipe recipe = recipe_for(step, tactic, architecture);
+        EXPECT_LE(evaluate(recipe.calls[0].shared_bytes, step.sizes), cuda_target(architecture).shared_bytes);
+        const bool needs_hopper = recipe.source.find("wgmma") != std::string::npos;
+        EXPECT_EQ(tactic.starts_with("ingot/wgmma_"), needs_hopper);
+        EXPECT_TRUE(architecture == 90 || !needs_hopper);
+      }
+    }
+  }
+}
+
+TEST(Tactics, HopperAlsoOffersThoseOfOlderGpus) {
+  const std::vector<std::string> tactics = offered_for(typical_steps()[0], 90);
+  EXPECT_THAT(tactics[0], testing::StartsWith("ingot/wgmma_"));
+  EXPECT_THAT(tactics, testing::Contains(testing::StartsWith("ingot/mma_")));
+}
+
+TEST(Tactics, ASplitWhoseWorkspaceHasNoBoundIsNotOffered) {
+  const auto with_rows = [](const Expr& rows) {
+    return offered_for(sample(MatMulSpec{.rows = rows, .columns = 64, .depth = 4096, .sizes = sizes_of({8})}), 80);
+  };
+  const auto has_split = testing::Contains(testing::HasSubstr("split"));
+  EXPECT_THAT(with_rows(Expr::size(0, "rows", {1, 64})), has_split);
+  EXPECT_THAT(with_rows(Expr::size(0, "rows")), testing::Not(has_split));
+}
+
+TEST(Tactics, NvrtcCompilesThemForEveryArchitecture) {
+#ifdef INGOT_HAS_CUDA
+  for (const SampleStep& step : typical_steps()) {
+    for (const int architecture : every_architecture) {
+      const std::string tactic = offered_for(step, architecture)[0];
+      SCOPED_TRACE(tactic + " on " + std::to_string(architecture));
+      EXPECT_FALSE(cuda::compile_cubin(recipe_for(step, tactic, architecture).source, architecture).empty());
+    }
+  }
+#else
+  GTEST_SKIP() << "built without CUDA";
+#endif
+}
+
+}  // namespace
+}  // namespace ingot::test
