@@ -83,7 +83,7 @@ ValueInfo read_value_info(std::string_view message, std::string_view role, bool 
       fail(Code::unsupported, Remedy{"export the model with plain tensors as its inputs and outputs"}, "it is {}",
            container);
     }
-    if (element != 0) info.type = wire::element_type(element);
+    if (element != 0) info.type = element_type(element);
   });
   return info;
 }

@@ -89,7 +89,7 @@ Bytes narrowed(const std::vector<int64_t>& integers, size_t width) {
 }
 
 Tensor elements_of(const StoredTensor& stored, const ExternalReader& read_external) {
-  const DataType type = wire::element_type(stored.type);
+  const DataType type = element_type(stored.type);
   for (const int64_t size : stored.shape) {
     if (size < 0) fail(Code::invalid_model, Remedy{"export it again"}, "it has the negative size {}", size);
   }

@@ -3,6 +3,7 @@
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
+#include "network/element_type.h"
 #include "network/serialize.h"
 
 // The parts of ONNX's protobuf schema that Ingot reads and writes.
@@ -95,8 +96,5 @@ Initializer read_tensor(std::string_view message, const ExternalReader& read_ext
 /// Gives the dense tensor.
 Initializer read_sparse_tensor(std::string_view message, const ExternalReader& read_external);
 void write_tensor(protozero::pbf_writer& message, const Initializer& tensor, const ExternalWriter& write_external);
-
-/// Throws `unsupported`, with the type's name, if Ingot lacks it.
-DataType element_type(int64_t number);
 
 }  // namespace ingot::onnx::wire

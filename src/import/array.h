@@ -1,0 +1,181 @@
+#pragma once
+
+#include <functional>
+#include <variant>
+
+#include "base/data_type.h"
+#include "graph/graph.h"
+
+// The vocabulary in which operators are written: tensors with NumPy's broadcasting, on top of the graph's builder.
+// An axis may be negative wherever one is passed alone. What does not fit throws `invalid_model`.
+
+namespace ingot::frontend {
+
+class Emitter;
+struct Frame;
+
+/// A tensor of the graph being imported. It may be used inside nested subgraphs, which then capture it.
+class Array {
+ public:
+  /// An optional input that was left out.
+  Array() = default;
+  explicit operator bool() const { return static_cast<bool>(value_); }
+
+  DataType type() const { return value_.element(); }
+  const Dims& shape() const { return value_.shape(); }
+  int rank() const { return value_.rank(); }
+  const Expr& dim(int64_t axis) const;
+  Expr count() const { return product(shape()); }
+
+  Emitter& emitter() const { return *emitter_; }
+  /// As the innermost graph sees it.
+  Value value() const;
+
+ private:
+  friend class Emitter;
+  Emitter* emitter_ = nullptr;
+  Frame* frame_ = nullptr;
+  Value value_;
+};
+
+using Arrays = std::vector<Array>;
+
+/// An array, or a number that takes the type of the arrays beside it.
+struct Operand {
+  Operand(const Array& array) : content(array) {}
+  Operand(const Expr& size) : content(size) {}
+  Operand(Scalar number) : content(number) {}
+  Operand(double number) : content(Scalar(number)) {}
+  Operand(int number) : content(Scalar(number)) {}
+  Operand(int64_t number) : content(Scalar(number)) {}
+
+  std::variant<Array, Expr, Scalar> content;
+};
+
+/// Throws `invalid_model`. The message of the node in hand then goes on with its inputs' shapes.
+template <typename... Args>
+[[noreturn]] void misfit(fmt::format_string<Args...> format, Args&&... arguments) {
+  fail(Code::invalid_model, format, std::forward<Args>(arguments)...);
+}
+
+/// In [0, rank).
+int normalize_axis(int64_t axis, int rank);
+/// In the order given, and without repeats.
+Axes normalize_axes(const Shape& axes, int rank);
+/// first, first + 1, ..., end - 1.
+Axes axis_range(int first, int end);
+Dims dims_between(const Dims& dims, int first, int end);
+Dims joined(Dims front, const Dims& back);
+Dims with_dim(Dims dims, int axis, const Expr& size);
+
+// Arithmetic.
+
+Array apply(Function function, const std::vector<Operand>& operands);
+Array apply(Function function, const Array& x);
+Array cast(const Array& x, DataType to);
+/// float32 in place of a 16-bit float.
+Array widened(const Array& x);
+
+Array operator+(const Array& a, const Operand& b);
+Array operator-(const Array& a, const Operand& b);
+Array operator*(const Array& a, const Operand& b);
+Array operator/(const Array& a, const Operand& b);
+Array operator%(const Array& a, const Operand& b);
+Array operator+(double a, const Array& b);
+Array operator-(double a, const Array& b);
+Array operator*(double a, const Array& b);
+Array operator/(double a, const Array& b);
+Array operator-(const Array& x);
+Array operator<(const Array& a, const Operand& b);
+Array operator<=(const Array& a, const Operand& b);
+Array operator>(const Array& a, const Operand& b);
+Array operator>=(const Array& a, const Operand& b);
+Array operator&(const Array& a, const Operand& b);
+Array operator|(const Array& a, const Operand& b);
+Array operator~(const Array& x);
+Array equal(const Array& a, const Operand& b);
+Array is_nan(const Array& x);
+/// Two numbers give int64.
+Array where(const Array& condition, const Operand& then, const Operand& otherwise);
+Array minimum(const Array& a, const Operand& b);
+Array maximum(const Array& a, const Operand& b);
+Array clamp(const Array& x, const Operand& low, const Operand& high);
+
+// Broadcasting.
+
+Dims common_shape(Emitter& emitter, const Dims& a, const Dims& b);
+Array broadcast_to(const Array& x, const Dims& shape);
+/// `x` under a shape that must equal its own. `what` is the complaint if it does not.
+Array conformed(const Array& x, const Dims& shape, std::string_view what);
+
+// Movement.
+
+/// The expressions are over `identity_position(shape)`.
+Array reindex(const Array& x, const Dims& shape, op::Reindex how);
+/// The caller vouches for equal element counts.
+Array reshape(const Array& x, const Dims& shape);
+Array flattened(const Array& x);
+/// The only element, with rank 0.
+Array sole_element(const Array& x);
+Array unsqueeze(const Array& x, int64_t axis);
+/// Drops axes of size 1.
+Array squeeze(const Array& x, const Axes& axes);
+/// `x` in a tensor of `rank` axes, starting at `first_axis`; the others have size 1.
+Array placed_at(const Array& x, int first_axis, int rank);
+Array transpose(const Array& x, const Axes& order);
+Array move_axis(const Array& x, int64_t from, int64_t to);
+Array slice(const Array& x, int64_t axis, const Expr& start, const Expr& count, int64_t step = 1);
+/// One index along an axis, which goes away.
+Array pick(const Array& x, int64_t axis, const Expr& index);
+Array flip(const Array& x, int64_t axis);
+/// Negative amounts cut.
+Array pad(const Array& x, int64_t axis, const Expr& before, const Expr& after, Scalar fill = 0);
+Array concat(const Arrays& parts, int64_t axis);
+Array stack(const Arrays& parts, int64_t axis);
+/// One axis as two, of which the first has `outer` elements.
+Array split_axis(const Array& x, int64_t axis, const Expr& outer);
+/// An axis and the next as one.
+Array merge_axes(const Array& x, int64_t axis);
+
+// Indexing by data. Indices are int64 and not negative.
+
+/// Each element's own index along the axis, broadcastable to `x`.
+Array indices_along(const Array& x, int64_t axis);
+/// As int64, with negative indices counted from the end.
+Array wrapped(const Array& indices, const Expr& extent);
+/// Each element is `data[source]`, in which datum j is `subscripts[j]`, broadcast to `shape`.
+Array gather(const Array& data, const Dims& shape, const Arrays& subscripts, const Position& source);
+/// The axis is replaced by those of `indices`.
+Array take(const Array& x, const Array& indices, int64_t axis);
+/// An index outside the axis, on either side, stands for the nearest one inside.
+Array take_clamped(const Array& x, const Array& indices, int64_t axis);
+/// The result has the shape of `indices`, whose rank is that of `x`.
+Array take_along(const Array& x, const Array& indices, int64_t axis);
+Array scatter(const Array& data, const Array& updates, const Arrays& subscripts, op::Scatter how);
+Array put_along(const Array& data, const Array& indices, const Array& updates, int64_t axis,
+                std::optional<Reduction> combine = {});
+/// The offsets of the true elements, in order.
+Array true_offsets(const Array& mask);
+
+// Whole axes. Reduced axes stay, with size 1.
+
+Array reduce(const Array& x, Reduction reduction, Axes axes);
+Array sum(const Array& x, const Axes& axes);
+Array mean(const Array& x, const Axes& axes);
+/// Where the greatest (or least) element first (or last) occurs.
+Array arg_extreme(const Array& x, Reduction reduction, int64_t axis, bool last = false);
+Array running(const Array& x, op::Scan how);
+
+struct Ranked {
+  Array values;
+  Array indices;
+};
+Ranked top_k(const Array& x, int64_t axis, const Expr& k, bool largest = true);
+
+/// As NumPy's.
+Array matmul(const Array& a, const Array& b);
+Array softmax(const Array& x, int64_t axis);
+Array log_softmax(const Array& x, int64_t axis);
+Array normalize(const Array& x, op::Normalize how);
+
+}  // namespace ingot::frontend

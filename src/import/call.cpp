@@ -1,0 +1,139 @@
+#include "import/call.h"
+
+#include "base/text.h"
+#include "import/scope.h"
+#include "network/element_type.h"
+
+namespace ingot::frontend {
+
+Item Item::sequence_of(Arrays arrays) {
+  Item item;
+  item.sequence = std::move(arrays);
+  return item;
+}
+
+Emitter& Call::emitter() const {
+  return scope_.emitter();
+}
+
+Array Call::input(size_t position) const {
+  if (!has_input(position)) misfit("input {} is missing", position);
+  if (!inputs_[position].tensor) misfit("input {} is a sequence, not a tensor", position);
+  return inputs_[position].tensor;
+}
+
+Array Call::input_of_rank(size_t position, int rank) const {
+  const Array x = input(position);
+  if (x.rank() != rank) misfit("input {} must have rank {}", position, rank);
+  return x;
+}
+
+Arrays Call::inputs(size_t first) const {
+  Arrays arrays;
+  for (size_t position = first; position < inputs_.size(); ++position) arrays.push_back(input(position));
+  return arrays;
+}
+
+Arrays Call::sequence(size_t position) const {
+  if (!has_input(position) || !inputs_[position].sequence) misfit("input {} must be a sequence", position);
+  return *inputs_[position].sequence;
+}
+
+Dims Call::sizes(size_t position, Reading reading) const {
+  return emitter().read_integers(input(position), reading);
+}
+
+Expr Call::size(size_t position, Reading reading) const {
+  return emitter().read_integer(input(position), reading);
+}
+
+Tensor Call::constant(size_t position) const {
+  const Array x = input(position);
+  return emitter().need_constant(x, "its input " + quote(node_.inputs[position]));
+}
+
+Shape Call::constant_integers(size_t position) const {
+  const Tensor tensor = constant(position);
+  Shape values(tensor.element_count());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = element_at(tensor, i).integer();
+  return values;
+}
+
+Scalar Call::constant_scalar(size_t position) const {
+  const Tensor tensor = constant(position);
+  if (tensor.element_count() != 1) misfit("input {} must hold one value", position);
+  return element_at(tensor, 0);
+}
+
+std::optional<Shape> Call::integers_or_input(const std::string& name, size_t position) const {
+  if (has(name)) return integers(name);
+  return has_input(position) ? std::optional(constant_integers(position)) : std::nullopt;
+}
+
+template <typename T>
+T Call::attribute(const std::string& name, std::optional<T> preset, std::string_view kind) const {
+  const onnx::Attribute* found = scope_.find_attribute(node_, name);
+  if (found == nullptr && preset) return *std::move(preset);
+  if (found == nullptr) misfit("the attribute {} is missing", quote(name));
+  if (!std::holds_alternative<T>(*found)) misfit("the attribute {} must be {}", quote(name), kind);
+  return std::get<T>(*found);
+}
+
+bool Call::has(const std::string& name) const {
+  return scope_.find_attribute(node_, name) != nullptr;
+}
+
+int64_t Call::integer(const std::string& name, std::optional<int64_t> preset) const {
+  return attribute(name, preset, "an integer");
+}
+
+float Call::real(const std::string& name, std::optional<float> preset) const {
+  return attribute(name, preset, "a float");
+}
+
+std::string Call::text(const std::string& name, std::optional<std::string> preset) const {
+  return attribute(name, std::move(preset), "a string");
+}
+
+std::string_view Call::choice(const std::string& name, std::initializer_list<std::string_view> choices) const {
+  const std::string chosen = text(name, "");
+  for (const std::string_view each : choices) {
+    if (chosen.empty() || chosen == each) return each;
+  }
+  misfit("the attribute {} is {}, not one of {}", quote(name), quote(chosen), join(choices, ", "));
+}
+
+Shape Call::integers(const std::string& name, std::optional<Shape> preset) const {
+  return attribute(name, std::move(preset), "a list of integers");
+}
+
+std::vector<float> Call::reals(const std::string& name, std::optional<std::vector<float>> preset) const {
+  return attribute(name, std::move(preset), "a list of floats");
+}
+
+std::vector<std::string> Call::texts(const std::string& name, std::optional<std::vector<std::string>> preset) const {
+  return attribute(name, std::move(preset), "a list of strings");
+}
+
+Tensor Call::tensor(const std::string& name) const {
+  return attribute<Tensor>(name, {}, "a tensor");
+}
+
+DataType Call::data_type(const std::string& name, std::optional<DataType> preset) const {
+  return preset && !has(name) ? *preset : onnx::element_type(integer(name));
+}
+
+const onnx::Graph& Call::graph(const std::string& name) const {
+  return *attribute<std::shared_ptr<const onnx::Graph>>(name, {}, "a graph");
+}
+
+Items Call::run(const onnx::Graph& subgraph, const Items& arguments) const {
+  return scope_.run_subgraph(subgraph, arguments);
+}
+
+Items Call::run_rest(const Items& outputs) {
+  ran_rest_ = true;
+  return scope_.run_rest(outputs);
+}
+
+}  // namespace ingot::frontend

@@ -1,0 +1,109 @@
+#include "import/import.h"
+
+#include <algorithm>
+
+#include "base/shape.h"
+#include "base/text.h"
+#include "import/input_sizes.h"
+#include "import/order.h"
+#include "import/scope.h"
+
+namespace ingot {
+namespace {
+
+using frontend::Array;
+
+std::vector<onnx::ValueInfo> inputs_to_feed(const onnx::Graph& graph) {
+  std::set<std::string_view> preset, seen;
+  for (const onnx::Initializer& initializer : graph.initializers) preset.insert(initializer.name);
+  std::vector<onnx::ValueInfo> inputs;
+  for (const onnx::ValueInfo& input : graph.inputs) {
+    if (!seen.insert(input.name).second) {
+      fail(Code::invalid_model, Remedy{"rename one of them"}, "two inputs are named {}", quote(input.name));
+    }
+    if (!preset.contains(input.name)) inputs.push_back(input);
+  }
+  return inputs;
+}
+
+template <typename Option>
+void refuse_strangers(const std::map<std::string, Option>& by_name, const std::vector<std::string>& names,
+                      std::string_view what) {
+  for (const auto& [name, option] : by_name) {
+    if (std::ranges::count(names, name) > 0) continue;
+    fail(Code::invalid_argument, Remedy{"choose from " + join(names, ", ", quote)}, "the model has no {} named {}",
+         what, quote(name));
+  }
+}
+
+void validate_names(const ImportOptions& options, const std::vector<onnx::ValueInfo>& inputs,
+                    const onnx::Graph& graph) {
+  std::vector<std::string> names = frontend::names_of(inputs);
+  refuse_strangers(options.shapes, names, "input");
+  refuse_strangers(options.known_inputs, names, "input");
+  for (const onnx::ValueInfo& output : graph.outputs) names.push_back(output.name);
+  refuse_strangers(options.io_types, names, "input or output");
+}
+
+DataType outer_type(const ImportOptions& options, const std::string& name, DataType own) {
+  const auto found = options.io_types.find(name);
+  return found == options.io_types.end() ? own : found->second;
+}
+
+Array import_input(frontend::Emitter& emitter, const onnx::ValueInfo& input, const Dims& shape,
+                   const ImportOptions& options) {
+  const Type type = {outer_type(options, input.name, *input.type), shape};
+  if (const auto fixed = static_shape(shape)) byte_count(type.element, *fixed);
+  Array x = emitter.wrap(emitter.builder().input(input.name, type));
+  if (const auto known = options.known_inputs.find(input.name); known != options.known_inputs.end()) {
+    x = emitter.constant(known->second);
+    if (x.type() != type.element || x.shape().size() != shape.size()) {
+      fail(Code::invalid_argument, Remedy{"pass a tensor of that type and shape"}, "it is {}, not {} {}",
+           to_string(type), to_string(x.type()), shape_text(x.shape()));
+    }
+  }
+  return cast(x, *input.type);
+}
+
+Imported import_once(const onnx::Graph& graph, const frontend::OperatorSet& operators,
+                     const std::vector<onnx::ValueInfo>& inputs, frontend::InputSizes& sizes,
+                     const ImportOptions& options) {
+  frontend::Emitter emitter;
+  frontend::Scope::Shared shared{emitter, operators};
+  frontend::Scope scope(shared);
+  const std::vector<Dims> shapes = sizes.declare(emitter);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    at_place("input " + quote(inputs[i].name),
+             [&] { scope.bind(inputs[i].name, import_input(emitter, inputs[i], shapes[i], options)); });
+  }
+  const frontend::Items results = scope.run(graph);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::string& name = graph.outputs[i].name;
+    const Array& y = results[i].tensor;
+    if (!y) throw Error(Code::unsupported, "it is not a tensor", "output " + quote(name), "return plain tensors");
+    emitter.builder().output(name, cast(y, outer_type(options, name, y.type())).value());
+  }
+  return {emitter.builder().finish(), emitter.typical_sizes()};
+}
+
+}  // namespace
+
+std::variant<Imported, NeedsInputValues> import_model(const onnx::Model& model, const ImportOptions& options) {
+  const frontend::OperatorSet operators(model);
+  operators.refuse_unsupported();
+  if (model.graph.outputs.empty())
+    fail(Code::invalid_model, Remedy{"mark a tensor as one"}, "the model has no outputs");
+  const std::vector<onnx::ValueInfo> inputs = inputs_to_feed(model.graph);
+  validate_names(options, inputs, model.graph);
+  frontend::InputSizes sizes(inputs, options.shapes);
+  try {
+    Imported imported = import_once(model.graph, operators, inputs, sizes, options);
+    sizes.fit_typical(imported.graph.checks(), imported.typical_sizes);
+    if (!sizes.narrow_to(imported.graph.checks())) return imported;
+    return import_once(model.graph, operators, inputs, sizes, options);
+  } catch (const frontend::InputsNeeded& needed) {
+    return NeedsInputValues{needed.names};
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,127 @@
+#include "import/operators.h"
+
+#include "base/text.h"
+#include "import/order.h"
+
+namespace ingot::frontend {
+namespace {
+
+std::vector<Family> families() {
+  return {arithmetic_operators(),    activation_operators(),     generator_operators(),   shape_operators(),
+          movement_operators(),      indexing_operators(),       reduction_operators(),   search_operators(),
+          normalization_operators(), linear_algebra_operators(), convolution_operators(), pooling_operators(),
+          resize_operators(),        sampling_operators(),       detection_operators(),   attention_operators(),
+          recurrent_operators(),     control_operators(),        sequence_operators(),    quantization_operators(),
+          signal_operators(),        loss_operators(),           random_operators()};
+}
+
+std::string opsets_text(const Operator& op) {
+  if (op.first_opset == any_domain) return "any";
+  if (op.first_opset == op.last_opset) return std::to_string(op.first_opset);
+  return fmt::format("{} to {}", op.first_opset, op.last_opset);
+}
+
+/// Nodes that are yet to be checked.
+struct Unchecked {
+  std::vector<const onnx::Node*> nodes;
+  int opset;
+};
+
+}  // namespace
+
+OperatorSet::OperatorSet(const onnx::Model& model) : model_(model) {
+  for (const Family& family : families()) {
+    for (const Operator& op : family.operators) operators_[op.name] = &op;
+  }
+  for (const onnx::Function& function : model.functions) {
+    functions_[{function.domain, function.name, function.overload}] = &function;
+  }
+}
+
+const Operator* OperatorSet::find_operator(const onnx::Node& node, int opset) const {
+  const auto found = operators_.find(node.op_type);
+  if (found == operators_.end()) return nullptr;
+  const Operator& op = *found->second;
+  const bool is_standard = node.domain.empty() && op.first_opset <= opset && opset <= op.last_opset;
+  return is_standard || op.first_opset == any_domain ? &op : nullptr;
+}
+
+const onnx::Function* OperatorSet::find_function(const onnx::Node& node) const {
+  const auto found = functions_.find({node.domain, node.op_type, node.overload});
+  return found == functions_.end() ? nullptr : found->second;
+}
+
+int OperatorSet::opset_of(const onnx::Function* function) const {
+  const onnx::Opsets& opsets = function != nullptr && function->opsets.contains("") ? function->opsets : model_.opsets;
+  const auto found = opsets.find("");
+  if (found == opsets.end()) {
+    if (!opsets.empty()) return latest_opset;  // The model uses other domains alone.
+    fail(Code::invalid_model, Remedy{"export it again"}, "the model names no operator set, so it may be truncated");
+  }
+  if (found->second < 1 || found->second > latest_opset) {
+    fail(Code::unsupported, Remedy{fmt::format("export it with opset {} or lower", latest_opset)},
+         "the model uses opset {}, and Ingot knows 1 to {}", found->second, latest_opset);
+  }
+  return static_cast<int>(found->second);
+}
+
+void OperatorSet::refuse_unsupported() const {
+  std::map<std::string, std::vector<const onnx::Node*>> unsupported;
+  std::set<const onnx::Function*> called;
+  std::vector<Unchecked> pending = {{running_order(model_.graph.nodes, names_of(model_.graph.outputs)), opset_of()}};
+  while (!pending.empty()) {
+    const Unchecked next = std::move(pending.back());
+    pending.pop_back();
+    for (const onnx::Node* node : next.nodes) {
+      for (const auto& [name, attribute] : node->attributes) {
+        const auto* graph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute);
+        if (graph != nullptr)
+          pending.push_back({running_order((*graph)->nodes, names_of((*graph)->outputs)), next.opset});
+      }
+      if (const onnx::Function* function = find_function(*node)) {
+        if (!called.insert(function).second) continue;
+        pending.push_back({running_order(function->nodes, function->outputs), opset_of(function)});
+      } else if (find_operator(*node, next.opset) == nullptr) {
+        std::string name = quote(node->domain.empty() ? node->op_type : node->domain + "." + node->op_type);
+        const auto known = operators_.find(node->op_type);
+        if (node->domain.empty() && known != operators_.end()) {
+          name += fmt::format(" in opset {} (it exists in {})", next.opset, opsets_text(*known->second));
+        }
+        unsupported[name].push_back(node);
+      }
+    }
+  }
+  if (unsupported.empty()) return;
+  const std::string list = join(unsupported, "; ", [](const auto& entry) {
+    const auto& [name, nodes] = entry;
+    return fmt::format("{} at node {}{}", name, node_label(*nodes[0]),
+                       nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
+  });
+  fail(Code::unsupported,
+       Remedy{"export the model with the operators in docs/operators.md, or define these as functions"},
+       "unsupported {}: {}", unsupported.size() == 1 ? "operator" : "operators", list);
+}
+
+std::string operator_tables() {
+  std::string text;
+  for (const Family& family : families()) {
+    text += fmt::format("\n## {}\n\n| operator | opsets | notes and limits |\n|---|---|---|\n", family.title);
+    for (const Operator& op : family.operators) {
+      text += fmt::format("| {} | {} | {} |\n", op.name, opsets_text(op), op.limit);
+    }
+  }
+  return text;
+}
+
+Outputs import_widened(Call& node, Importer import) {
+  const DataType narrow = node.input(0).type();
+  if (!is_half(narrow)) return import(node);
+  for (Item& input : node.items()) input.tensor = widened(input.tensor);
+  Outputs outputs = import(node);
+  for (Item& output : outputs.items) {
+    if (output.tensor && output.tensor.type() == DataType::float32) output.tensor = cast(output.tensor, narrow);
+  }
+  return outputs;
+}
+
+}  // namespace ingot::frontend

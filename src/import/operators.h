@@ -1,0 +1,82 @@
+#pragma once
+
+#include "import/call.h"
+
+namespace ingot::frontend {
+
+constexpr int latest_opset = 27;
+
+using Importer = Outputs (*)(Call&);
+
+/// One row of the operator table.
+struct Operator {
+  std::string_view name;
+  int first_opset;
+  Importer import;
+  std::string_view limit = {};  ///< For the documentation.
+  int last_opset = latest_opset;
+};
+
+/// The `first_opset` of a TensorRT plugin, which is accepted in any domain.
+constexpr int any_domain = 0;
+
+struct Family {
+  std::string_view title;
+  std::span<const Operator> operators;
+};
+
+Family activation_operators();
+Family arithmetic_operators();
+Family attention_operators();
+Family control_operators();
+Family convolution_operators();
+Family detection_operators();
+Family generator_operators();
+Family indexing_operators();
+Family linear_algebra_operators();
+Family loss_operators();
+Family movement_operators();
+Family normalization_operators();
+Family pooling_operators();
+Family quantization_operators();
+Family random_operators();
+Family recurrent_operators();
+Family reduction_operators();
+Family resize_operators();
+Family sampling_operators();
+Family search_operators();
+Family sequence_operators();
+Family shape_operators();
+Family signal_operators();
+
+/// What a node runs: an operator, or one of the model's functions.
+class OperatorSet {
+ public:
+  explicit OperatorSet(const onnx::Model& model);
+
+  const Operator* find_operator(const onnx::Node& node, int opset) const;
+  const onnx::Function* find_function(const onnx::Node& node) const;
+  /// The version of the standard operator set that the model, or one of its functions, is written in.
+  int opset_of(const onnx::Function* function = nullptr) const;
+
+  /// Throws one error that lists every unsupported operator that the model's outputs need.
+  void refuse_unsupported() const;
+
+ private:
+  const onnx::Model& model_;
+  std::map<std::string_view, const Operator*> operators_;
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const onnx::Function*> functions_;
+};
+
+/// The tables of docs/operators.md.
+std::string operator_tables();
+
+/// Runs an importer on float32 in place of 16-bit floats, so that only its results are rounded.
+Outputs import_widened(Call& node, Importer import);
+
+template <Importer import>
+Outputs in_float32(Call& node) {
+  return import_widened(node, import);
+}
+
+}  // namespace ingot::frontend

@@ -1,0 +1,197 @@
+#include <algorithm>
+
+#include "import/operators.h"
+
+namespace ingot::frontend {
+namespace {
+
+Outputs import_transpose(Call& node) {
+  const Array x = node.input(0);
+  if (node.has("perm")) return transpose(x, normalize_axes(node.integers("perm"), x.rank()));
+  const Axes axes = axis_range(0, x.rank());
+  return transpose(x, {axes.rbegin(), axes.rend()});
+}
+
+Outputs import_concat(Call& node) {
+  return concat(node.inputs(), node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis"));
+}
+
+/// The named axes, or else the first `count`.
+Axes axes_or_leading(const std::optional<Shape>& named, size_t count, int rank) {
+  Axes axes = named ? normalize_axes(*named, rank) : axis_range(0, std::min<int>(count, rank));
+  if (axes.size() != count) misfit("it has amounts for {} axes, but works on {}", count, axes.size());
+  return axes;
+}
+
+/// A slice's bound, counted from the start and kept within [low, high].
+Expr slice_bound(const Expr& bound, const Expr& extent, const Expr& low, const Expr& high) {
+  // Exporters write "all the way" as the limit of int32 or of int64.
+  const int64_t far = std::max(any_size.max, extent.constant().value_or(0));
+  if (bound.is_constant() && bound.offset() >= far) return high;
+  if (bound.is_constant() && bound.offset() <= -far) return min(low, high);
+  return min(max(bound + is_less(bound, 0) * extent, low), high);
+}
+
+Array strided_slice(const Array& x, int axis, const Expr& start, const Expr& end, int64_t step) {
+  if (step == 0) misfit("a step is 0");
+  step = std::clamp(step, -any_size.max, any_size.max);
+  const Expr& extent = x.dim(axis);
+  if (step > 0) {
+    const Expr first = slice_bound(start, extent, 0, extent);
+    const Expr span = slice_bound(end, extent, 0, extent) - first;
+    return slice(x, axis, first, ceil_div(first == 0 ? span : max(span, 0), step), step);
+  }
+  const Expr first = slice_bound(start, extent, 0, extent - 1);
+  return slice(x, axis, first, ceil_div(max(first - slice_bound(end, extent, -1, extent - 1), 0), -step), step);
+}
+
+Outputs import_slice(Call& node) {
+  Array x = node.input(0);
+  const bool by_attribute = node.opset() < 10;
+  const auto named = node.integers_or_input("axes", 3);
+  const auto given_steps = node.integers_or_input("steps", 4);
+  const Dims starts = by_attribute ? to_dims(node.integers("starts")) : node.sizes(1, Reading::offset);
+  const Dims ends = by_attribute ? to_dims(node.integers("ends")) : node.sizes(2, Reading::offset);
+  const Axes axes = axes_or_leading(named, starts.size(), x.rank());
+  const Shape steps = given_steps.value_or(Shape(starts.size(), 1));
+  if (ends.size() != starts.size() || steps.size() != starts.size()) misfit("starts, ends and steps differ in length");
+  for (size_t i = 0; i < axes.size(); ++i) x = strided_slice(x, axes[i], starts[i], ends[i], steps[i]);
+  return x;
+}
+
+Dims split_lengths(Call& node, const Expr& extent) {
+  if (node.has("split")) return to_dims(node.integers("split"));
+  if (node.has_input(1) && node.input(1).count() != 0) return node.sizes(1);
+  const auto parts = static_cast<int64_t>(node.output_count());
+  Dims lengths(parts, ceil_div(extent, parts));
+  if (node.opset() >= 18) lengths.back() = extent - lengths[0] * (parts - 1);
+  return lengths;
+}
+
+Outputs import_split(Call& node) {
+  const Array x = node.input(0);
+  const int axis = node.axis(x.rank(), 0);
+  const Dims lengths = split_lengths(node, x.dim(axis));
+  Dims starts = {0};
+  for (const Expr& length : lengths) {
+    node.emitter().require_at_most(0, length, "a part has a negative length");
+    starts.push_back(starts.back() + length);
+  }
+  node.emitter().require_equal(starts.back(), x.dim(axis), "the parts do not add up to the whole");
+  Arrays parts;
+  for (size_t i = 0; i < lengths.size(); ++i) parts.push_back(slice(x, axis, starts[i], lengths[i]));
+  return parts;
+}
+
+Outputs import_tile(Call& node) {
+  const Array x = node.input(0);
+  Dims shape = node.sizes(1);
+  if (std::ssize(shape) != x.rank()) misfit("it needs one repeat count an axis");
+  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = shape[axis] * x.dim(axis);
+  if (product(shape) == 0) return node.emitter().full(x.type(), shape, 0);
+  Position source = identity_position(shape);
+  for (int axis = 0; axis < x.rank(); ++axis) source[axis] = mod(source[axis], x.dim(axis));
+  return reindex(x, shape, {source});
+}
+
+/// Pads with the axis's own elements.
+Array pad_by_repeating(const Array& whole, int axis, const Expr& before, const Expr& after, std::string_view mode) {
+  if (before == 0 && after == 0) return whole;
+  const Array x = pad(whole, axis, min(before, 0), min(after, 0));
+  const Expr& extent = x.dim(axis);
+  const Dims shape = with_dim(x.shape(), axis, before + whole.dim(axis) + after);
+  x.emitter().require_at_most(min(shape[axis], 1), extent, "an empty axis has no element to repeat");
+  Position source = identity_position(shape);
+  const Expr from = source[axis] - max(before, 0);
+  if (mode == "edge") source[axis] = min(max(from, 0), extent - 1);
+  if (mode == "wrap") source[axis] = mod(from, max(extent, 1));
+  if (mode == "reflect") {
+    const Expr period = max(2 * extent - 2, 1);
+    source[axis] = min(mod(from, period), period - mod(from, period));
+  }
+  return reindex(x, shape, {source});
+}
+
+Outputs import_pad(Call& node) {
+  Emitter& emitter = node.emitter();
+  Array x = node.input(0);
+  const std::string_view mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  const auto named = node.integers_or_input("axes", 3);
+  const Dims pads = node.opset() < 11 ? to_dims(node.integers("pads")) : node.sizes(1, Reading::offset);
+  const Axes axes = named ? normalize_axes(*named, x.rank()) : axis_range(0, x.rank());
+  if (pads.size() != 2 * axes.size()) misfit("it needs two amounts for each of {} axes", axes.size());
+
+  const bool has_value = node.has_input(2) && node.input(2).count() != 0;
+  const Array value = has_value ? sole_element(node.input(2)) : emitter.full(x.type(), {}, node.real("value", 0));
+  const auto fill = emitter.find_constant(value);
+  Array inside = emitter.full(DataType::boolean, x.shape(), 1);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Expr &before = pads[i], &after = pads[i + axes.size()];
+    x = mode == "constant" ? pad(x, axes[i], before, after, fill ? element_at(*fill, 0) : 0)
+                           : pad_by_repeating(x, axes[i], before, after, mode);
+    if (!fill) inside = pad(inside, axes[i], before, after);
+  }
+  return fill || mode != "constant" ? x : where(inside, x, value);
+}
+
+Outputs import_center_crop_pad(Call& node) {
+  Array x = node.input(0);
+  const Dims lengths = node.sizes(1);
+  const auto named = node.has("axes") ? std::optional(node.integers("axes")) : std::nullopt;
+  const Axes axes = axes_or_leading(named, lengths.size(), x.rank());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Expr growth = lengths[i] - x.dim(axes[i]);
+    const Expr before = floor_div(max(growth, 0), 2) - floor_div(max(-growth, 0), 2);
+    x = pad(x, axes[i], before, growth - before);
+  }
+  return x;
+}
+
+Outputs import_depth_to_space(Call& node) {
+  const Array x = node.input_of_rank(0, 4);
+  const Expr block = node.integer("blocksize");
+  // Both ways give [N, C, H, block, W, block].
+  const Array by_block = split_axis(split_axis(x, 1, block), 2, block);
+  const Array blocks = node.choice("mode", {"DCR", "CRD"}) == "DCR"
+                           ? transpose(by_block, {0, 3, 4, 1, 5, 2})
+                           : transpose(split_axis(split_axis(x, 1, by_block.dim(3)), 2, block), {0, 1, 4, 2, 5, 3});
+  return merge_axes(merge_axes(blocks, 4), 2);
+}
+
+Outputs import_space_to_depth(Call& node) {
+  const Array x = node.input_of_rank(0, 4);
+  const int64_t block = node.integer("blocksize");
+  if (block < 1) misfit("the block size must be positive");
+  const Dims shape = {x.dim(0), x.dim(1), floor_div(x.dim(2), block), block, floor_div(x.dim(3), block), block};
+  node.emitter().require_equal(mod(x.dim(2), block) + mod(x.dim(3), block), 0, "the image is not whole blocks");
+  const Position at = identity_position(shape);
+  const Array blocks = reindex(x, shape, {{at[0], at[1], at[2] * block + at[3], at[4] * block + at[5]}});
+  return merge_axes(merge_axes(transpose(blocks, {0, 3, 5, 1, 2, 4}), 1), 1);
+}
+
+Outputs import_trilu(Call& node) {
+  const Array x = node.input(0);
+  const Array diagonal = indices_along(x, -1) - indices_along(x, -2);
+  const Operand k = node.has_input(1) ? Operand(sole_element(node.input(1))) : Operand(0);
+  return where(node.flag("upper", true) ? diagonal >= k : diagonal <= k, x, 0);
+}
+
+}  // namespace
+
+Family movement_operators() {
+  static constexpr Operator table[] = {
+      {"CenterCropPad", 18, import_center_crop_pad},
+      {"Concat", 1, import_concat},
+      {"DepthToSpace", 1, import_depth_to_space},
+      {"Pad", 2, import_pad},
+      {"Slice", 1, import_slice},
+      {"SpaceToDepth", 1, import_space_to_depth},
+      {"Split", 1, import_split},
+      {"Tile", 6, import_tile},
+      {"Transpose", 1, import_transpose},
+      {"Trilu", 14, import_trilu},
+  };
+  return {"Movement", table};
+}
+
+}  // namespace ingot::frontend

@@ -1,0 +1,2 @@
+add_executable(evaluate_cases evaluate_cases.cpp)
+target_link_libraries(evaluate_cases PRIVATE ingot_import)
