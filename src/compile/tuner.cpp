@@ -4,10 +4,10 @@
 #include <set>
 
 #include "base/hash.h"
-#include "base/shape.h"
 #include "base/text.h"
 #include "compile/timing_cache.h"
 #include "plan/archive.h"
+#include "plan/text.h"
 
 namespace ingot {
 namespace {
@@ -130,7 +130,7 @@ class Tuner {
   /// Returns whether other steps can still be timed.
   bool hold_contest(Job& job) {
     const Request request = {write_step(job.step(), plan_.options), options_.exclude_tactics, banned_for(job)};
-    reporter_.verbose("tuning {}", job.place());
+    reporter_.verbose("tuning {}: {}", job.place(), describe(job.step()));
     for (const std::string& name : request.skipped) {
       reporter_.verbose("       skipped  {}: it was bad twice before", name);
       drop_choice(job, name);

@@ -1,0 +1,196 @@
+#include "faulty/backend.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <thread>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace ingot::test {
+namespace {
+
+std::vector<std::string> faults() {
+  std::vector<std::string> names = split(environment(faults_variable), ',');
+  std::erase(names, "");
+  return names;
+}
+
+std::string fault_of(const Step& step) {
+  return step.tactic.name.starts_with("test/") ? step.tactic.name.substr(5) : "";
+}
+
+void die_of(int number) {
+  std::signal(number, SIG_DFL);  // Sanitizers have handlers of their own.
+  std::raise(number);
+}
+
+/// Like a GPU's: it records, and it stays broken once a launch has poisoned it.
+class FragileQueue final : public Queue {
+ public:
+  explicit FragileQueue(std::unique_ptr<Queue> honest) : honest_(std::move(honest)) {}
+
+  Queue& honest() { return *honest_; }
+  void poison() { is_poisoned_ = true; }
+
+  void enter(std::optional<void*> stream) override { honest_->enter(stream); }
+  void leave() noexcept override { honest_->leave(); }
+  void copy(void* to, const void* from, size_t bytes, Direction direction) override {
+    honest_->copy(to, from, bytes, direction);
+  }
+  std::unique_ptr<Recording> record(const std::function<void()>& launches) override {
+    return std::make_unique<Replay>(launches);
+  }
+  double time_ms(const std::function<void()>& work) override { return honest_->time_ms(work); }
+  int32_t wait() override {
+    if (is_poisoned_) fail(Code::device_failure, "an illegal address was met");
+    return honest_->wait();
+  }
+
+ private:
+  struct Replay final : Recording {
+    explicit Replay(std::function<void()> launches) : launches(std::move(launches)) {}
+    void replay() override { launches(); }
+    int kernel_count() const override { return 0; }
+    std::function<void()> launches;
+  };
+
+  std::unique_ptr<Queue> honest_;
+  bool is_poisoned_ = false;
+};
+
+/// Does the honest work on a float32 result, and then its mischief.
+class FaultyLaunch final : public Launch {
+ public:
+  FaultyLaunch(std::unique_ptr<Launch> honest, FragileQueue& queue, const Step& step, const Sizes& sizes)
+      : honest_(std::move(honest)), queue_(queue), fault_(fault_of(step)) {
+    const View& result = step.outputs[0];
+    for (size_t axis = 0; axis < result.shape.size(); ++axis)
+      last_ += evaluate((result.shape[axis] - 1) * result.strides[axis], sizes);
+    input_count_ = evaluate(product(step.inputs[0].shape), sizes);
+    row_length_ = evaluate(result.shape.back(), sizes);
+  }
+
+  size_t workspace_bytes() const override { return fault_ == "greedy" ? size_t{1} << 40 : honest_->workspace_bytes(); }
+
+  void run(const Operands& operands) override {
+    if (fault_ == "idle") return;
+    if (fault_ == "tf32") truncate_to_tf32(const_cast<void*>(operands.inputs[0]));
+    honest_->run(operands);
+    auto* result = static_cast<float*>(operands.outputs[0]);
+    if (fault_ == "segfault") die_of(SIGSEGV);
+    if (fault_ == "killed") die_of(SIGKILL);
+    if (fault_ == "hang") hang();
+    if (fault_ == "slow") std::this_thread::sleep_for(std::chrono::milliseconds(30));
+    if (fault_ == "poison") queue_.poison();
+    if (fault_ == "throw") fail(Code::device_failure, "the library said no");
+    if (fault_ == "overrun") result[last_ + 1] = 0;
+    if (fault_ == "underrun") result[-1] = 0;
+    if (fault_ == "overrun_workspace") static_cast<char*>(operands.workspace)[workspace_bytes()] = 0;
+    if (fault_ == "fill_gap") result[row_length_] = 0;
+    if (fault_ == "lie") result[last_] += 0.01F;
+    if (fault_ == "vary" && runs_++ > 0) result[0] = std::nextafter(result[0], INFINITY);
+    if (fault_ == "spoil_input") result[0] = *static_cast<float*>(const_cast<void*>(operands.inputs[0])) = 1000;
+  }
+
+ private:
+  void truncate_to_tf32(void* elements) const {
+    for (uint32_t& bits : std::span(static_cast<uint32_t*>(elements), input_count_)) bits &= 0xffffe000;
+  }
+
+  static void hang() {
+    if (const std::string path = environment(pid_file_variable); !path.empty())
+      write_file(path, std::to_string(getpid()));
+    while (true) pause();
+  }
+
+  std::unique_ptr<Launch> honest_;
+  FragileQueue& queue_;
+  std::string fault_;
+  int64_t last_ = 0;
+  int64_t row_length_ = 0;
+  size_t input_count_ = 0;
+  int runs_ = 0;
+};
+
+class FaultyRoutine final : public Routine {
+ public:
+  FaultyRoutine(std::unique_ptr<Routine> honest, Step step) : honest_(std::move(honest)), step_(std::move(step)) {}
+
+  std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
+    if (fault_of(step_) == "unsuited") fail(Code::unsupported, "these sizes do not suit it");
+    auto& fragile = static_cast<FragileQueue&>(queue);
+    return std::make_unique<FaultyLaunch>(honest_->prepare(fragile.honest(), sizes), fragile, step_, sizes);
+  }
+
+ private:
+  std::unique_ptr<Routine> honest_;
+  Step step_;
+};
+
+Backend& cpu() {
+  return backend_for(Device::Kind::cpu);
+}
+
+class FaultyProcessor final : public Processor {
+ public:
+  Device device() const override { return honest_->device(); }
+  const Target& target() const override { return honest_->target(); }
+  size_t alignment() const override { return honest_->alignment(); }
+  size_t cache_bytes() const override { return 1 << 18; }
+  std::shared_ptr<void> allocate(size_t bytes) override { return honest_->allocate(bytes); }
+  std::vector<std::shared_ptr<const void>> upload(std::span<const Tensor> constants) override {
+    return honest_->upload(constants);
+  }
+  std::unique_ptr<Queue> create_queue(int /*threads*/) override {
+    return std::make_unique<FragileQueue>(honest_->create_queue(1));
+  }
+
+  std::vector<Tactic> candidates(const Step& step, const StepOptions& options) override {
+    if (std::ranges::count(faults(), "crash_listing") > 0) die_of(SIGSEGV);
+    return faulty_backend(Device::Kind::cpu).defaults(step, options, target());
+  }
+
+  std::unique_ptr<Routine> load(const Step& step, const StepOptions& options,
+                                std::span<const void* const> constants) override {
+    Step honest = step;
+    if (!fault_of(step).empty()) honest.tactic = cpu().defaults(step, options, target()).front();
+    return std::make_unique<FaultyRoutine>(honest_->load(honest, options, constants), step);
+  }
+
+ private:
+  std::shared_ptr<Processor> honest_ = cpu().open(0);
+};
+
+class FaultyBackend final : public Backend {
+ public:
+  std::vector<Finding> diagnose() override { return {}; }
+  std::shared_ptr<Processor> open(int /*ordinal*/) override { return std::make_shared<FaultyProcessor>(); }
+  bool is_tunable(const Step& /*step*/) override { return true; }
+
+  std::vector<Tactic> defaults(const Step& step, const StepOptions& options, const Target& target) override {
+    std::vector<Tactic> tactics;
+    for (const std::string& fault : faults()) tactics.push_back({"test/" + fault, {'\0', '\n', '\t'}});
+    std::ranges::move(cpu().defaults(step, options, target), std::back_inserter(tactics));
+    return tactics;
+  }
+
+  Bytes compile(const Step& step, const StepOptions& /*options*/, const Target& /*target*/) override {
+    if (fault_of(step) == "crash_compiler") die_of(SIGABRT);
+    if (fault_of(step) == "syntax_error") fail(Code::internal, "expected a semicolon");
+    return Bytes::copy_of("code for " + step.tactic.name);
+  }
+};
+
+}  // namespace
+
+Backend& faulty_backend(Device::Kind /*kind*/) {
+  static auto* const backend = new FaultyBackend;
+  return *backend;
+}
+
+}  // namespace ingot::test

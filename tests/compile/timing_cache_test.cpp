@@ -1,0 +1,84 @@
+#include "compile/timing_cache.h"
+
+#include <thread>
+
+#include "tuning.h"
+
+namespace ingot::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class CacheFile : public Tuning {
+ protected:
+  TimingCache opened(const std::optional<std::string>& path) {
+    return {path, Reporter([this](Severity, const std::string& message) { warnings_.push_back(message); })};
+  }
+
+  const Tactic tactic_ = {"library/algorithm", {'\0', '\n', '\t', '\xff'}};
+  const std::string path_ = folder_ + "/timings";
+};
+
+TEST_F(CacheFile, KeepsWinnersAndBansAtTheSecondStrike) {
+  opened(path_).add_winner("step", tactic_);
+  opened(path_).add_strike("device", "bad");
+  EXPECT_THAT(opened(path_).winners("step"), ElementsAre(tactic_));
+  EXPECT_THAT(opened(path_).banned("device"), IsEmpty());
+  opened(path_).add_strike("device", "bad");
+  EXPECT_THAT(opened(path_).banned("device"), ElementsAre("bad"));
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(CacheFile, BuildsThatWriteAtOnceLoseNothing) {
+  {
+    std::vector<std::jthread> builds;
+    for (int build = 0; build < 4; ++build) {
+      builds.emplace_back([&] {
+        TimingCache cache(path_, {});
+        for (int step = 0; step < 200; ++step) cache.add_winner(std::to_string(step), tactic_);
+      });
+    }
+  }
+  const TimingCache cache = opened(path_);
+  for (int step = 0; step < 200; ++step) EXPECT_EQ(cache.winners(std::to_string(step)).size(), 4);
+}
+
+TEST_F(CacheFile, DamageAnywhereCostsAtMostOneRecord) {
+  opened({}).add_winner("first", tactic_);
+  opened({}).add_winner("second", tactic_);
+  const std::string path = cache_folder() + "/timings";
+  const std::string sound(read_file(path).text());
+  for (size_t at = 0; at < sound.size(); ++at) {
+    std::string altered = sound;
+    altered[at] ^= 1;
+    write_file(path, altered);
+    std::vector<Tactic> found = opened({}).winners("first");
+    for (const Tactic& tactic : opened({}).winners("second")) found.push_back(tactic);
+    EXPECT_THAT(found, ElementsAre(tactic_)) << "byte " << at;
+
+    write_file(path, sound.substr(0, at));
+    opened({}).add_winner("third", tactic_);
+    EXPECT_THAT(opened({}).winners("third"), ElementsAre(tactic_)) << "cut at " << at;
+  }
+}
+
+TEST_F(CacheFile, AnotherKindOfFileIsLeftAlone) {
+  write_file(path_, "a model, say");
+  TimingCache cache = opened(path_);
+  cache.add_winner("step", tactic_);
+  EXPECT_EQ(read_file(path_).text(), "a model, say");
+  EXPECT_THAT(cache.winners("step"), ElementsAre(tactic_));
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("it holds something else")));
+}
+
+TEST_F(CacheFile, APathThatCannotBeUsedIsAWarning) {
+  opened(folder_).add_winner("step", tactic_);
+  opened(folder_ + "/missing/timings").add_winner("step", tactic_);
+  opened("").add_winner("step", tactic_);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("it is not a file"), HasSubstr("No such file")));
+}
+
+}  // namespace
+}  // namespace ingot::test

@@ -1,0 +1,49 @@
+#include "tuning.h"
+
+#include <filesystem>
+
+#include "base/hash.h"
+#include "faulty/backend.h"
+#include "graph/text.h"
+#include "plan/archive.h"
+#include "plan/lower.h"
+
+namespace ingot::test {
+
+Tuning::Tuning() : folder_(testing::TempDir() + "ingot-tuning-XXXXXX"), worker_{FAULTY_WORKER} {
+  EXPECT_NE(mkdtemp(folder_.data()), nullptr);
+  setenv("XDG_CACHE_HOME", folder_.c_str(), 1);
+}
+
+Tuning::~Tuning() {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder_, ignored);
+}
+
+Plan Tuning::lowered(std::string_view graph) {
+  Plan plan = {backend_for(Device::Kind::cpu).open(0)->target(), {}, lower(parse_graph(graph), Device::Kind::cpu)};
+  for (int id = 0; id < 4; ++id) plan.options.typical_sizes.set(id, 24);
+  return plan;
+}
+
+Plan Tuning::tuned(Plan plan, const std::string& faults) {
+  setenv(faults_variable, faults.c_str(), 1);
+  warnings_.clear();
+  log_.clear();
+  const auto logger = [&](Severity severity, const std::string& message) {
+    if (severity == Severity::warning) warnings_.push_back(message);
+    log_ += message + "\n";
+  };
+  assign_tactics(plan, faulty_backend(Device::Kind::cpu), options_, Reporter(logger, options_.progress), worker_);
+  return plan;
+}
+
+std::string Tuning::winner(const std::string& faults, std::string_view graph) {
+  return tuned(lowered(graph), faults).main.steps.at(0).tactic.name;
+}
+
+std::string bytes_of(const Plan& plan) {
+  return write_plan(plan, [](const Bytes& blob) { return hash_bytes(blob.text()); });
+}
+
+}  // namespace ingot::test

@@ -1,0 +1,6 @@
+#include "faulty/backend.h"
+#include "worker/serve.h"
+
+int main(int argc, char** argv) {
+  ingot::worker::serve({argv, argv + argc}, ingot::test::faulty_backend);
+}
