@@ -75,7 +75,7 @@ class AttentionLaunch final : public Launch {
 
   /// Multiplies the first `depth` elements of each row by the panels that hold the first `columns` columns.
   static void multiply(Rows<const float> left, int64_t rows, const MatrixLayout& right, const float* panels,
-                       int64_t depth, int64_t columns, Rows<float> result) {
+                       int64_t depth, int64_t columns, Rows<float> result, bool is_padded) {
     std::array<const float*, most_block_queries> addresses;
     for (int64_t row = 0; row < rows; ++row) addresses[row] = left[row];
     const Segment segment = {0, depth};
@@ -83,7 +83,7 @@ class AttentionLaunch final : public Launch {
       tile_loops().multiply({.rows = std::span(addresses).first(rows),
                              .segments = {&segment, 1},
                              .panel = panels + right.first_column(panel) * right.depth,
-                             .columns = right.columns_in(panel),
+                             .columns = is_padded ? right.width_of(panel) : right.columns_in(panel),
                              .to = {result.from(0, right.first_column(panel))}});
     }
   }
@@ -100,19 +100,23 @@ class AttentionLaunch final : public Launch {
     const int64_t keys = how_.causal ? std::min(keys_.columns, first + queries) : keys_.columns;
     const Rows<float> scores = {part_at<float>(memory, scores_offset_), keys_.padded_columns()};
     const Rows<const float> q = q_.head(input(operands, 0), batch, head).from(first, 0);
-    multiply(q, queries, keys_, part_at<float>(memory, 0), keys_.depth, keys, scores);
+    multiply(q, queries, keys_, part_at<float>(memory, 0), keys_.depth, keys, scores, true);
 
     Rows<const float> bias;
     if (how_.has_bias) bias = bias_.head(input(operands, 3), batch % bias_.shape[0], head);
-    for (int64_t query = 0; query < queries; ++query) {
-      const int64_t seen = how_.causal ? std::min(keys, first + query + 1) : keys;
-      vector_loops().softmax(scores[query], seen, how_.scale, bias.from(first + query, 0).data);
-      std::fill(scores[query] + seen, scores[query] + keys, 0.0F);
+    if (how_.causal) {
+      for (int64_t query = 0; query < queries; ++query) {
+        const int64_t seen = std::min(keys, first + query + 1);
+        vector_loops().softmax(scores.from(query, 0), 1, seen, how_.scale, bias.from(first + query, 0));
+        std::fill(scores[query] + seen, scores[query] + keys, 0.0F);
+      }
+    } else {
+      vector_loops().softmax(scores, queries, keys, how_.scale, bias.from(first, 0));
     }
 
     const Rows<float> result = result_.head(static_cast<float*>(operands.outputs[0]), batch, head).from(first, 0);
     multiply({scores.data, scores.stride}, queries, values_, part_at<float>(memory, values_offset_), keys,
-             values_.columns, result);
+             values_.columns, result, false);
   }
 
   op::Attention how_;

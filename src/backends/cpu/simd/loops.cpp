@@ -18,6 +18,8 @@ namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
+/// Independent computations that it takes to keep the arithmetic units busy.
+constexpr int chains = 4;
 
 /// A function of one or two vectors.
 template <Function function>
@@ -132,7 +134,6 @@ HWY_INLINE float across_lanes(Vector x) {
 
 template <Function function>
 HWY_INLINE float reduce_line(const float* line, int64_t width) {
-  constexpr int chains = 4;
   const Vector identity = splat(function == Function::add ? 0 : function == Function::max ? -infinity : infinity);
   Vector partial[chains] = {identity, identity, identity, identity};
   int64_t i = 0;
@@ -172,22 +173,34 @@ void spread_words(void* out, const void* in, int64_t lines, int64_t width) {
   }
 }
 
+/// Finishes `group` vectors side by side, which hides the latency of a long activation. Each has `count` lanes.
+template <Activation::Kind kind, int group>
+HWY_INLINE void finish_group(const float* sums, const Destination& to, int64_t row, int64_t column, int64_t count) {
+  const Epilogue& epilogue = *to.epilogue;
+  Vector x[group];
+  const auto add = [&](const float* terms) HWY_ATTR {
+    for (int g = 0; g < group; ++g) x[g] += load(terms + column + g * lanes, count);
+  };
+  for (int g = 0; g < group; ++g) x[g] = load(sums + column + g * lanes, count);
+  if (to.bias != nullptr) add(to.bias);
+  if (epilogue.residual == Epilogue::Residual::before_activation) add(to.residual[row]);
+#pragma GCC unroll 4
+  for (int g = 0; g < group; ++g) {
+    x[g] = math::activate<kind>(x[g], splat(epilogue.activation.alpha), splat(epilogue.activation.beta));
+  }
+  if (epilogue.residual == Epilogue::Residual::after_activation) add(to.residual[row]);
+  for (int g = 0; g < group; ++g) store(x[g], to.result[row] + column + g * lanes, count);
+}
+
 template <Activation::Kind kind>
 void finish_with(Rows<const float> sums, int64_t rows, int64_t columns, const Destination& destination) {
-  const Destination to = destination;  // A copy, which the stores cannot alias.
-  const Epilogue::Residual residual = to.epilogue->residual;
-  const Vector alpha = splat(to.epilogue->activation.alpha);
-  const Vector beta = splat(to.epilogue->activation.beta);
+  // Copies, which the stores cannot alias.
+  const Epilogue epilogue = *destination.epilogue;
+  const Destination to = {destination.result, &epilogue, destination.bias, destination.residual};
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < columns; i += lanes) {
-      const int64_t count = columns - i;
-      Vector x = load(sums[row] + i, count);
-      if (to.bias != nullptr) x += load(to.bias + i, count);
-      if (residual == Epilogue::Residual::before_activation) x += load(to.residual[row] + i, count);
-      x = math::activate<kind>(x, alpha, beta);
-      if (residual == Epilogue::Residual::after_activation) x += load(to.residual[row] + i, count);
-      store(x, to.result[row] + i, count);
-    }
+    int64_t i = 0;
+    for (; i + chains * lanes <= columns; i += chains * lanes) finish_group<kind, chains>(sums[row], to, row, i, lanes);
+    for (; i < columns; i += lanes) finish_group<kind, 1>(sums[row], to, row, i, columns - i);
   }
 }
 
@@ -207,26 +220,47 @@ void finish(Rows<const float> sums, int64_t rows, int64_t columns, const Destina
   }
 }
 
-void softmax(float* scores, int64_t count, float scale, const float* bias) {
-  Vector highest = splat(-infinity);
+/// Several rows side by side: each pass ends in a reduction, which one short row would spend most of its time on.
+template <int rows>
+HWY_INLINE void softmax_rows(Rows<float> scores, int64_t count, float scale, Rows<const float> bias) {
+  Vector highest[rows];
+  Vector sums[rows];
+  for (int r = 0; r < rows; ++r) highest[r] = splat(-infinity);
   for (int64_t i = 0; i < count; i += lanes) {
-    const Vector added = bias != nullptr ? load(bias + i, count - i) : splat(0);
-    const Vector score = hn::MulAdd(load(scores + i, count - i), splat(scale), added);
-    store(score, scores + i, count - i);
-    highest = hn::Max(highest, first_lanes(score, count - i, highest));
+    for (int r = 0; r < rows; ++r) {
+      const Vector added = bias.data != nullptr ? load(bias[r] + i, count - i) : splat(0);
+      const Vector score =
+          first_lanes(hn::MulAdd(load(scores[r] + i), splat(scale), added), count - i, splat(-infinity));
+      store(score, scores[r] + i);
+      highest[r] = hn::Max(highest[r], score);
+    }
   }
   // A NaN that the maximum misses still reaches the sum.
-  const float top = hn::GetLane(hn::MaxOfLanes(Floats(), highest));
-  const Vector shift = splat(top == -infinity ? 0 : top);
-  Vector sums = splat(0);
-  for (int64_t i = 0; i < count; i += lanes) {
-    const Vector weight = math::exp_of_negative(load(scores + i, count - i) - shift);
-    store(weight, scores + i, count - i);
-    sums += first_lanes(weight, count - i, splat(0));
+  for (int r = 0; r < rows; ++r) {
+    highest[r] = hn::Max(hn::MaxOfLanes(Floats(), highest[r]), splat(std::numeric_limits<float>::lowest()));
+    sums[r] = splat(0);
   }
-  const float sum = across_lanes<Function::add>(sums);
-  const Vector factor = splat(sum == 0 ? 0 : 1 / sum);
-  for (int64_t i = 0; i < count; i += lanes) store(load(scores + i, count - i) * factor, scores + i, count - i);
+  for (int64_t i = 0; i < count; i += lanes) {
+    Vector weights[rows];
+#pragma GCC unroll 4
+    for (int r = 0; r < rows; ++r) weights[r] = math::exp_of_negative(load(scores[r] + i) - highest[r]);
+    for (int r = 0; r < rows; ++r) {
+      store(weights[r], scores[r] + i);
+      sums[r] += weights[r];
+    }
+  }
+  // The highest score has the weight 1, so only a row that is all masked sums to less.
+  for (int r = 0; r < rows; ++r) sums[r] = splat(1) / math::at_least(hn::SumOfLanes(Floats(), sums[r]), splat(1));
+  for (int64_t i = 0; i < count; i += lanes) {
+    for (int r = 0; r < rows; ++r) store(load(scores[r] + i) * sums[r], scores[r] + i);
+  }
+}
+
+void softmax(Rows<float> scores, int64_t rows, int64_t count, float scale, Rows<const float> bias) {
+  int64_t row = 0;
+  for (; row + chains <= rows; row += chains)
+    softmax_rows<chains>(scores.from(row, 0), count, scale, bias.from(row, 0));
+  for (; row < rows; ++row) softmax_rows<1>(scores.from(row, 0), count, scale, bias.from(row, 0));
 }
 
 }  // namespace

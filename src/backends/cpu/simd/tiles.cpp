@@ -11,6 +11,8 @@
 
 #include "backends/cpu/simd/vectors-inl.h"
 
+#include "backends/cpu/simd/math-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
@@ -19,91 +21,170 @@ namespace {
 constexpr int tile_vectors = lanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int panel_width = tile_vectors * lanes;
 
-struct Tile {
-  const float* const* rows;
-  Destination to;
+/// The rows from `first` on, in tiles of one height.
+struct TileRun {
+  int64_t first;
+  int64_t end;
   /// Weights come from memory, so each step of a tile asks for a little of those that are needed next.
   uintptr_t upcoming;
   uintptr_t upcoming_step;
 };
 
-template <int rows, int vectors>
-void multiply_tile(const PanelProduct& product, const Tile& tile) {
-  const Rows<float> result = tile.to.result;
-  const int64_t last_lanes = product.columns - (vectors - 1) * lanes;
-  Vector sums[rows][vectors];
+template <int rows, int vectors, typename Visitor>
+HWY_INLINE void for_each_sum(Vector (&sums)[rows][vectors], Visitor visit) {
 #pragma GCC unroll 6
   for (int r = 0; r < rows; ++r) {
 #pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) {
-      sums[r][v] = splat(0);
-      __builtin_prefetch(result[r] + v * lanes, 1);
-      if (tile.to.residual.data != nullptr) __builtin_prefetch(tile.to.residual[r] + v * lanes);
-    }
-  }
-
-  const float* b = product.panel;
-  uintptr_t upcoming = tile.upcoming;
-  for (const Segment& segment : product.segments) {
-    for (int64_t k = segment.offset; k != segment.offset + segment.length; ++k) {
-      Vector right[vectors];
-#pragma GCC unroll 4
-      for (int v = 0; v < vectors; ++v) right[v] = load(b + v * lanes);
-      b += vectors * lanes;
-      __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
-      upcoming += tile.upcoming_step;
-#pragma GCC unroll 6
-      for (int r = 0; r < rows; ++r) {
-        const Vector left = splat(tile.rows[r][k]);
-#pragma GCC unroll 4
-        for (int v = 0; v < vectors; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
-      }
-    }
-  }
-
-#pragma GCC unroll 6
-  for (int r = 0; r < rows; ++r) {
-#pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) {
-      const int64_t count = v + 1 < vectors ? lanes : last_lanes;
-      float* place = result[r] + v * lanes;
-      store(product.accumulates ? sums[r][v] + load(place, count) : sums[r][v], place, count);
-    }
+    for (int v = 0; v < vectors; ++v) visit(sums[r][v], r, v * lanes);
   }
 }
 
-using TileFunction = void (*)(const PanelProduct&, const Tile&);
+template <int rows, int vectors>
+HWY_INLINE void add_rows(Vector (&sums)[rows][vectors], Rows<const float> terms) {
+  for_each_sum(sums, [&](Vector& sum, int r, int column) HWY_ATTR { sum += load(terms[r] + column); });
+}
+
+/// Whether the epilogue is cheap enough to be worth having in each kind of tile.
+bool fits_registers(const Epilogue& epilogue) {
+  using Kind = Activation::Kind;
+  const Kind kind = epilogue.activation.kind;
+  return kind == Kind::none || kind == Kind::relu || kind == Kind::leaky_relu;
+}
+
+template <int rows, int vectors>
+HWY_INLINE void finish_in_registers(Vector (&sums)[rows][vectors], const Destination& to) {
+  using Kind = Activation::Kind;
+  const Epilogue& epilogue = *to.epilogue;
+  const Vector alpha = splat(epilogue.activation.alpha);
+  if (to.bias != nullptr) add_rows(sums, {to.bias, 0});
+  if (epilogue.residual == Epilogue::Residual::before_activation) add_rows(sums, to.residual);
+  if (epilogue.activation.kind == Kind::relu) {
+    for_each_sum(sums, [&](Vector& sum, int, int) HWY_ATTR { sum = math::activate<Kind::relu>(sum, alpha, alpha); });
+  } else if (epilogue.activation.kind == Kind::leaky_relu) {
+    for_each_sum(sums,
+                 [&](Vector& sum, int, int) HWY_ATTR { sum = math::activate<Kind::leaky_relu>(sum, alpha, alpha); });
+  }
+  if (epilogue.residual == Epilogue::Residual::after_activation) add_rows(sums, to.residual);
+}
+
+/// Stores whole vectors, and takes only an epilogue that fits the registers. Returns where prefetching has got to.
+template <int rows, int vectors>
+uintptr_t multiply_tiles(const PanelProduct& product, const Destination& destination, TileRun run) {
+  for (int64_t first = run.first; first < run.end; first += rows) {
+    const Destination to = destination.from(first - run.first, 0);
+    Vector sums[rows][vectors];
+    for_each_sum(sums, [&](Vector& sum, int r, int column) HWY_ATTR {
+      sum = splat(0);
+      __builtin_prefetch(to.result[r] + column, 1);
+    });
+    if (to.residual.data != nullptr) {
+      for_each_sum(sums, [&](Vector&, int r, int column) HWY_ATTR { __builtin_prefetch(to.residual[r] + column); });
+    }
+
+    const float* left[rows];
+#pragma GCC unroll 6
+    for (int r = 0; r < rows; ++r) left[r] = product.rows[first + r];
+    const float* right = product.panel;
+    for (const Segment& segment : product.segments) {
+      for (int64_t k = segment.offset; k != segment.offset + segment.length; ++k, right += vectors * lanes) {
+        __builtin_prefetch(reinterpret_cast<const void*>(run.upcoming), 0, 2);
+        run.upcoming += run.upcoming_step;
+        for_each_sum(sums, [&](Vector& sum, int r, int column)
+                               HWY_ATTR { sum = hn::MulAdd(splat(left[r][k]), load(right + column), sum); });
+      }
+    }
+
+    if (product.accumulates) add_rows(sums, {to.result.data, to.result.stride});
+    if (to.epilogue != nullptr) finish_in_registers(sums, to);
+    for_each_sum(sums, [&](Vector& sum, int r, int column) HWY_ATTR { store(sum, to.result[r] + column); });
+  }
+  return run.upcoming;
+}
+
+using TileFunction = uintptr_t (*)(const PanelProduct&, const Destination&, TileRun);
 
 template <int... shapes>
 constexpr std::array<TileFunction, sizeof...(shapes)> tile_functions(std::integer_sequence<int, shapes...>) {
-  return {multiply_tile<shapes / tile_vectors + 1, shapes % tile_vectors + 1>...};
+  return {multiply_tiles<shapes / tile_vectors + 1, shapes % tile_vectors + 1>...};
+}
+
+uintptr_t multiply_run(const PanelProduct& product, int64_t height, TileRun run) {
+  static constexpr auto functions = tile_functions(std::make_integer_sequence<int, tile_rows * tile_vectors>());
+  const TileFunction function = functions[(height - 1) * tile_vectors + ceil_div(product.columns, lanes) - 1];
+  const Epilogue* epilogue = product.to.epilogue;
+  const bool is_ragged = product.columns % lanes != 0;
+  if (!is_ragged && (epilogue == nullptr || fits_registers(*epilogue))) {
+    return function(product, product.to.from(run.first, 0), run);
+  }
+
+  // Otherwise each tile's sums take a trip through the first cache.
+  static constexpr Epilogue nothing = {};
+  alignas(64) float sums[tile_rows * panel_width] = {};
+  for (int64_t first = run.first; first < run.end; first += height) {
+    Destination to = product.to.from(first, 0);
+    if (to.epilogue == nullptr) to.epilogue = &nothing;
+    for (int64_t r = 0; r < height; ++r) {
+      for (int64_t i = 0; i < product.columns; i += lanes) {
+        __builtin_prefetch(to.result[r] + i, 1);
+        if (product.accumulates) store(load(to.result[r] + i, product.columns - i), sums + r * panel_width + i);
+      }
+    }
+    run.upcoming = function(product, {{sums, panel_width}}, {first, first + height, run.upcoming, run.upcoming_step});
+    vector_loops().finish({sums, panel_width}, height, product.columns, to);
+  }
+  return run.upcoming;
 }
 
 void multiply(const PanelProduct& product) {
-  static constexpr auto functions = tile_functions(std::make_integer_sequence<int, tile_rows * tile_vectors>());
   constexpr int64_t cache_line = 64;
-  const auto finish = vector_loops().finish;
   const auto rows = static_cast<int64_t>(product.rows.size());
   const int64_t tiles = ceil_div(rows, tile_rows);
-  const int64_t vectors = ceil_div(product.columns, lanes);
   int64_t depth = 0;
   for (const Segment& segment : product.segments) depth += segment.length;
   const auto upcoming_bytes = static_cast<int64_t>(product.upcoming.size_bytes());
-  const int64_t step = std::min(cache_line, ceil_div(upcoming_bytes, std::max<int64_t>(1, tiles * depth)));
-  const auto upcoming = reinterpret_cast<uintptr_t>(step > 0 ? product.upcoming.data() : product.panel);
+  const auto step =
+      static_cast<uintptr_t>(std::min(cache_line, ceil_div(upcoming_bytes, std::max<int64_t>(1, tiles * depth))));
+  auto upcoming = reinterpret_cast<uintptr_t>(step > 0 ? product.upcoming.data() : product.panel);
 
-  // Tiles are of even height, since a low one cannot keep the multipliers busy.
-  for (int64_t t = 0, row = 0; t < tiles; ++t) {
-    const int64_t height = rows / tiles + (t < rows % tiles ? 1 : 0);
-    const Tile tile = {&product.rows[row], product.to.from(row, 0), upcoming + t * depth * step,
-                       static_cast<uintptr_t>(step)};
-    functions[(height - 1) * tile_vectors + vectors - 1](product, tile);
-    if (tile.to.epilogue != nullptr) {
-      finish({tile.to.result.data, tile.to.result.stride}, height, product.columns, tile.to);
-    }
-    row += height;
+  // Tiles are of nearly equal height, since a low one cannot keep the multipliers busy.
+  const int64_t height = rows / tiles;
+  const int64_t in_taller_tiles = rows % tiles * (height + 1);
+  if (in_taller_tiles > 0) upcoming = multiply_run(product, height + 1, {0, in_taller_tiles, upcoming, step});
+  multiply_run(product, height, {in_taller_tiles, rows, upcoming, step});
+}
+
+constexpr int quad = 4;
+
+#if HWY_TARGET == HWY_SCALAR
+void transpose_quads(Rows<const float> from, int64_t /*present*/, Rows<float> to) {
+  for (int k = 0; k < quad; ++k) *to[k] = from.data[k];
+}
+#else
+/// Four floats from each of the rows `first`, `first + 4` and so on. Rows from `present` on repeat the last one.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, Rows<const float> from, int64_t first, int64_t present) {
+  if constexpr (hn::MaxLanes(Tag()) == quad) {
+    return hn::LoadU(tag, from[std::min(first, present - 1)]);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_quads(half, from, first + hn::MaxLanes(half), present),
+                       load_quads(half, from, first, present));
   }
 }
+
+/// Turns four floats from each of `lanes` rows into four vectors.
+HWY_INLINE void transpose_quads(Rows<const float> from, int64_t present, Rows<float> to) {
+  const Floats tag;
+  Vector x[quad];
+  for (int i = 0; i < quad; ++i) x[i] = load_quads(tag, from, i, present);
+  const Vector low[] = {hn::InterleaveLower(tag, x[0], x[2]), hn::InterleaveLower(tag, x[1], x[3])};
+  const Vector high[] = {hn::InterleaveUpper(tag, x[0], x[2]), hn::InterleaveUpper(tag, x[1], x[3])};
+  store(hn::InterleaveLower(tag, low[0], low[1]), to[0]);
+  store(hn::InterleaveUpper(tag, low[0], low[1]), to[1]);
+  store(hn::InterleaveLower(tag, high[0], high[1]), to[2]);
+  store(hn::InterleaveUpper(tag, high[0], high[1]), to[3]);
+}
+#endif
 
 void pack(float* panel, const float* b, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns) {
   const int64_t width = round_up(columns, lanes);
@@ -115,13 +196,18 @@ void pack(float* panel, const float* b, int64_t depth_stride, int64_t column_str
     }
     return;
   }
-  // A transposition, in strips that stay in the first cache.
-  constexpr int64_t strip = 32;
-  for (int64_t first = 0; first < depth; first += strip) {
-    const int64_t end = std::min(depth, first + strip);
-    for (int64_t k = first; k < end; ++k) store(splat(0), panel + (k + 1) * width - lanes);
-    for (int64_t n = 0; n < columns; ++n) {
-      for (int64_t k = first; k < end; ++k) panel[k * width + n] = b[k * depth_stride + n * column_stride];
+  for (int64_t n = 0; n < columns; n += lanes) {
+    const float* corner = b + n * column_stride;
+    const int64_t present = std::min<int64_t>(lanes, columns - n);
+    int64_t k = 0;
+    if (depth_stride == 1) {
+      for (; k + quad <= depth; k += quad)
+        transpose_quads({corner + k, column_stride}, present, {panel + k * width + n, width});
+    }
+    for (; k < depth; ++k) {
+      for (int64_t i = 0; i < lanes; ++i) {
+        panel[k * width + n + i] = i < present ? corner[k * depth_stride + i * column_stride] : 0;
+      }
     }
   }
 }

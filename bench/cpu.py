@@ -1,0 +1,125 @@
+#!/usr/bin/env python3
+"""Times Ingot against ONNX Runtime on the CPU, in fp32 and with equal threads, and prints a Markdown table.
+
+    cpu.py INGOT FOLDER [NAME ...] [--batch N] [--threads N]
+
+FOLDER holds cases as tools/zoo.py writes them. Both sides get the first data set, cut or repeated to the batch.
+They take turns, so that a busy machine slows both alike, and each figure is the median of the rounds' medians.
+Needs numpy, onnx and onnxruntime.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+from onnx import numpy_helper
+
+Feed = dict[str, NDArray[Any]]
+WARM_UP_RUNS = 2
+FEWEST_RUNS = 5
+
+
+@dataclass(frozen=True)
+class Timing:
+    model: str
+    ingot_ms: float
+    peer_ms: float
+
+    @property
+    def speed_up(self) -> float:
+        return self.peer_ms / self.ingot_ms
+
+
+def call(*command: object) -> str:
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{command[0]} {command[1]} failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+def read_feed(case: Path, batch: int) -> Feed:
+    feed = {}
+    for file in sorted((case / "test_data_set_0").glob("input_*.pb")):
+        tensor = onnx.load_tensor(str(file))
+        array = numpy_helper.to_array(tensor)
+        feed[tensor.name] = array[np.arange(batch) % len(array)]
+    return feed
+
+
+def open_peer(model: Path, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def time_peer(session: onnxruntime.InferenceSession, feed: Feed, seconds: float) -> float:
+    for _ in range(WARM_UP_RUNS):
+        session.run(None, feed)
+    times: list[float] = []
+    while len(times) < FEWEST_RUNS or sum(times) < seconds:
+        start = time.perf_counter()
+        session.run(None, feed)
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def compare(case: Path, args: argparse.Namespace, scratch: Path) -> Timing:
+    feed = read_feed(case, args.batch)
+    model, engine = case / "model.onnx", scratch / "model.ingot"
+    shapes, inputs = [], []
+    for number, (name, array) in enumerate(feed.items()):
+        np.save(scratch / f"{number}.npy", array)
+        shapes += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
+        inputs += ["--input", f"{name}={scratch / f'{number}.npy'}"]
+    tuning = ["--time-limit", 0] if args.untuned else []
+    call(args.ingot, "build", model, "-o", engine, "--device", "cpu", *shapes, *tuning)
+    session = open_peer(model, args.threads)
+
+    ours, theirs = [], []
+    for _ in range(args.rounds):
+        options = ["--threads", args.threads, "--duration", args.seconds, "--json"]
+        ours.append(json.loads(call(args.ingot, "bench", engine, *inputs, *options))["median_ms"])
+        theirs.append(time_peer(session, feed, args.seconds))
+    return Timing(case.name, statistics.median(ours), statistics.median(theirs))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("ingot", help="the ingot command")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="cases to time; all by default")
+    parser.add_argument("--batch", type=int, default=1)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=1, help="for each side in each round")
+    parser.add_argument("--untuned", action="store_true", help="take Ingot's default tactics")
+    args = parser.parse_args()
+    cases = [args.folder / name for name in args.names] or sorted(m.parent for m in args.folder.glob("*/model.onnx"))
+    if not cases:
+        parser.error(f"{args.folder} holds no NAME/model.onnx")
+
+    print(f"Batch {args.batch}, threads {args.threads}, ONNX Runtime {onnxruntime.__version__}.\n")
+    print("| model | Ingot (ms) | ONNX Runtime (ms) | speed-up |\n|---|---:|---:|---:|")
+    speed_ups = []
+    for case in cases:
+        with tempfile.TemporaryDirectory() as scratch:
+            timing = compare(case, args, Path(scratch))
+        speed_ups.append(timing.speed_up)
+        print(f"| {timing.model} | {timing.ingot_ms:.1f} | {timing.peer_ms:.1f} | {timing.speed_up:.2f} |", flush=True)
+    print(f"| geometric mean | | | {statistics.geometric_mean(speed_ups):.2f} |")
+
+
+if __name__ == "__main__":
+    main()
