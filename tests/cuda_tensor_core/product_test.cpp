@@ -30,7 +30,7 @@ TEST(Product, PersistentBlocksGoThroughSeveralTiles) {
 TEST(Product, ClustersSplitTheDepth) {
   expect_tactics_match_reference({
       {sample(MatMulSpec{.rows = 70, .columns = 56, .depth = 520, .epilogue = leaky_residual}),
-       {"wgmma_64x48", "wgmma_64x32_split3", "wgmma_128x64_split2"}},
+       {"wgmma_64x48", "wgmma_64x32_split6", "wgmma_128x64_split2", "wgmma_128x96_split3_alone"}},
       {sample(MatMulSpec{.rows = 1, .columns = 13, .depth = 512, .epilogue = bias_gelu}), {"wgmma_64x16_split8"}},
   });
 }

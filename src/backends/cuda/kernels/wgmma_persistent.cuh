@@ -112,7 +112,7 @@ struct PersistentGemm {
   INGOT_DEVICE Tile tile_of(int index) const {
     Tile tile = tile_at<P::tile_rows * P::sharers, P::tile_columns>(p, index);
     tile.row += pipeline.sharer * P::tile_rows;
-    return tile;
+    return pipeline.moved_inside(tile);
   }
 
   INGOT_DEVICE void produce() {

@@ -14,6 +14,8 @@ struct Pipeline {
   static constexpr int span = P::tile_depth * 2;
   static constexpr int a_bytes = P::tile_rows * span;
   static constexpr int stage_bytes = a_bytes + P::tile_columns * span;
+  /// The box of `a` is no taller than the matrix. Rows past it hold anything, and their sums go unused.
+  static constexpr int loaded_bytes = (P::box_rows + P::tile_columns) * span;
   static constexpr int row_blocks = P::tile_rows / P::team_groups / 64;
   static constexpr int steps_a_tap = (P::channels + P::tile_depth - 1) / P::tile_depth;
   static constexpr int steps = P::depth / P::channels * steps_a_tap;
@@ -23,6 +25,14 @@ struct Pipeline {
   const u32 ring = shared_address(dynamic_shared());
   const int sharer = blockIdx.x % P::sharers;
   int stage = 0, parity = 0;  ///< This thread's place in the ring.
+
+  /// The copy engine fills in zeros far more slowly than it copies, so a tile that overhangs the result moves back,
+  /// and repeats some of its neighbour's work.
+  INGOT_DEVICE Tile moved_inside(Tile tile) const {
+    tile.row = most(0, least(tile.row, p.rows - P::tile_rows));
+    if constexpr (P::results_are_aligned) tile.column = most(0, least(tile.column, p.columns - P::tile_columns));
+    return tile;
+  }
 
   INGOT_DEVICE u32 filled(int index) const { return ring + P::barriers_at + index * 8; }
   INGOT_DEVICE u32 emptied(int index) const { return filled(P::stages + index); }
@@ -72,7 +82,7 @@ struct Pipeline {
     constexpr int share = P::tile_columns / P::sharers;
     const u32 to = ring + into * stage_bytes + a_bytes + sharer * share * span;
     const int batch = P::b_is_batched ? tile.batch : 0;
-    arrive_expecting(filled(into), stage_bytes);
+    arrive_expecting(filled(into), loaded_bytes);
     if constexpr (P::sharers > 1) {
       broadcast_box(to, p.b_map, filled(into), depth_of(step), tile.column + sharer * share, batch, P::sharers);
     } else {
@@ -99,9 +109,11 @@ struct Pipeline {
 #pragma unroll 1
     for (int step = first; step < loaded; ++step) load_b(tile, step, step - first);
     if constexpr (P::prefetches_weights) {
-      // Of the tiles that need the same weights, the first one fetches them.
+      // The tiles that need the same weights take turns to bring the rest into the cache.
+      const int turn = udiv(tile.row + P::tile_rows - 1, P::tile_rows),
+                turns = udiv(p.rows + P::tile_rows - 1, P::tile_rows);
 #pragma unroll 1
-      for (int step = loaded; step < end && tile.row == 0; ++step) {
+      for (int step = loaded + turn; step < end; step += turns) {
         prefetch_box(p.b_map, depth_of(step), tile.column, P::b_is_batched ? tile.batch : 0);
       }
     }

@@ -8,27 +8,33 @@
 template <typename P>
 struct SplitGemm {
   static constexpr int consumers = P::team_groups * 128;
-  static constexpr int rows_each = (P::tile_rows + P::splits - 1) / P::splits;
-  static constexpr int pitch = P::tile_columns + 4;
+  static constexpr int rows_each = (P::tile_rows / 8 + P::splits - 1) / P::splits * 8;
   static constexpr int across = P::tile_columns / 8;
   static constexpr int passes = (rows_each * across + consumers - 1) / consumers;
 
   const P& p;
   Pipeline<P> pipeline = {p};
   const int split = blockIdx.x % P::splits;
-  const Tile tile = tile_at<P::tile_rows, P::tile_columns>(p, blockIdx.x / P::splits);
+  const Tile tile = pipeline.moved_inside(tile_at<P::tile_rows, P::tile_columns>(p, blockIdx.x / P::splits));
   const int first_step = first_step_of<P>(split, Pipeline<P>::steps);
   const int end_step = first_step_of<P>(split + 1, Pipeline<P>::steps);
-  const int own_rows = least(rows_each, P::tile_rows - split * rows_each);
-  float* const inbox = reinterpret_cast<float*>(dynamic_shared() + P::inbox_at);  ///< [splits][rows_each][pitch]
+  const int own_rows = most(0, least(rows_each, P::tile_rows - split * rows_each));
+
+  /// Where the four sums from `column` on lie in their owner's inbox. A warp sends 512 bytes in one piece, and the
+  /// shuffle within those lets the owner read along a row without conflicts.
+  static INGOT_DEVICE float* inbox(u32 sender, u32 row, u32 column) {
+    const u32 block = column / 16;
+    const u32 place = (row * 4 + column % 16 / 4) ^ (block % 2 + block % 4 / 2 * 4);
+    return reinterpret_cast<float*>(dynamic_shared() + P::inbox_at) +
+           (sender * P::tile_columns + block * 16) * rows_each + place * 4;
+  }
 
   INGOT_DEVICE void send(const float (&sums)[P::tile_columns / 2], int warp) const {
     const int lane = lane_index();
     const bool is_odd = lane % 2 == 1;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int row = warp * 16 + half * 8 + lane / 4;
-      float* to = inbox + (split * rows_each + umod(row, rows_each)) * pitch + lane % 2 * 8 + lane % 4 / 2 * 4;
+      const int owner = udiv(warp * 16 + half * 8, rows_each), row = umod(warp * 16 + half * 8, rows_each) + lane / 4;
 #pragma unroll
       for (int column = 0; column < P::tile_columns; column += 16) {
         // Neighbouring lanes trade pairs, so that each has four columns in a row: of the left block, or of the right.
@@ -37,10 +43,11 @@ struct SplitGemm {
         const float x = shuffle_xor(is_odd ? left[0] : right[0], 1), y = shuffle_xor(is_odd ? left[1] : right[1], 1);
         const Vector<float, 4> four = {is_odd ? x : left[0], is_odd ? y : left[1], is_odd ? right[0] : x,
                                        is_odd ? right[1] : y};
-        if constexpr (P::splits > 1) {
-          send_to_block(shared_address(to + column), four, pipeline.spare_barrier(0), udiv(row, rows_each));
+        float* to = inbox(split, row, column + lane % 2 * 8 + lane % 4 / 2 * 4);
+        if (P::splits == 1 || owner == split) {
+          store(to, four);
         } else {
-          store(to + column, four);
+          send_to_block(shared_address(to), four, pipeline.spare_barrier(0), owner);
         }
       }
     }
@@ -54,7 +61,7 @@ struct SplitGemm {
 
   INGOT_DEVICE void consume(int warp) {
     if (P::splits > 1 && threadIdx.x == 0) {
-      arrive_expecting(pipeline.spare_barrier(0), P::splits * own_rows * P::tile_columns * 4);
+      arrive_expecting(pipeline.spare_barrier(0), (P::splits - 1) * own_rows * P::tile_columns * 4);
     }
     ResultPiece<P, 8> pieces[passes];
     bool is_mine[passes];
@@ -76,23 +83,20 @@ struct SplitGemm {
     pipeline.consume(sums, warp / 4, end_step - first_step, [](int) {});
     await_free_inbox();
     send(sums[0], warp);
-    if constexpr (P::splits > 1) {
-      await_phase(pipeline.spare_barrier(0), 0);
-    } else {
-      sync_warps(1, consumers);
-    }
+    sync_warps(1, consumers);
+    if constexpr (P::splits > 1) await_phase(pipeline.spare_barrier(0), 0);
 
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       if (!is_mine[pass]) continue;
-      const int index = pass * consumers + threadIdx.x;
-      const float* from = inbox + index / across * pitch + index % across * 8;
-      Vector<float, 8> total = load<8>(from);
+      const u32 index = pass * consumers + threadIdx.x;
+      Vector<float, 8> total;
 #pragma unroll
-      for (int sender = 1; sender < P::splits; ++sender) {
-        const Vector<float, 8> part = load<8>(from + sender * rows_each * pitch);
+      for (int i = 0; i < P::splits * 2; ++i) {
+        const int sender = i / 2, first = i % 2 * 4;
+        const Vector<float, 4> part = load<4>(inbox(sender, index / across, index % across * 8 + first));
 #pragma unroll
-        for (int i = 0; i < 8; ++i) total[i] += part[i];
+        for (int j = 0; j < 4; ++j) total[first + j] = sender == 0 ? part[j] : total[first + j] + part[j];
       }
       pieces[pass].write(p, total);
     }

@@ -110,7 +110,7 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, const S
   const double products = ((tiles - 1) * warp_keys + last_keys) * (depth + width) / 128.0;
   const double warp_cycles = products * (4 + 6 * shape.row_blocks) + tiles * 150;
   const double load_cycles = (block_rows + keys) * (depth + width) / 24.0;
-  const double latency = 1000 + load_cycles + warp_cycles + (shape.key_warps > 1 ? 300 : 0);
+  const double latency = 1000 + load_cycles + warp_cycles + (shape.key_warps - 1) * 250;
   const double cycles = latency * std::max(1.0, rounds / resident) + rounds * (warps * warp_cycles / 4 + load_cycles);
 
   variants.push_back({name, cycles, [=] {
@@ -140,7 +140,7 @@ void add_window(const AttentionProblem& problem, int repeats, const StepOptions&
   const int threads = round_up(queries, 16) * 2;
   const double rounds = ceil_div(typical(blocks, options), target.multiprocessors);
   const double sequence_cycles = queries * keys * problem.pitch() / 400.0;
-  const double cycles = 1000 + repeats * 700 + rounds * (repeats + (problem.has_bias ? 1.5 : 0.5)) * sequence_cycles;
+  const double cycles = 500 + repeats * 400 + rounds * (repeats + (problem.has_bias ? 1.5 : 0.5)) * sequence_cycles;
 
   variants.push_back({fmt::format("ingot/window_repeat{}", repeats), cycles, [=] {
                         TemplateCall call = problem.call;

@@ -36,8 +36,8 @@ void add_mma(const Product& product, const MmaShape& shape, int splits, const St
 
   const double rounds = ceil_div(typical(tiling.tiles(product), options) * splits, target.multiprocessors);
   const double step_cycles = tiling.depth * (shape.rows * shape.columns / 1200.0 + (shape.rows + shape.columns) / 32.0);
-  const double cycles = rounds * (steps * step_cycles + shape.rows * shape.columns / 12.0) + steps * 100 +
-                        (splits > 1 ? 2500 + 100 * splits : 0);
+  const double cycles = 3000 + rounds * (steps * step_cycles + shape.rows * shape.columns / 4.0 + 400) + steps * 250 +
+                        (splits > 1 ? 2500 + 100 * splits + rounds * shape.rows * shape.columns / 2 : 0);
   variants.push_back({"ingot/mma_" + tiling.name(), cycles, [=] {
                         TemplateCall call = describe(product, 8);
                         call.number("row_warps", shape.row_warps).number("column_warps", shape.column_warps);

@@ -35,7 +35,7 @@ void add_patch(const Product& product, const PatchShape& shape, const StepOption
   const Expr column_tiles = ceil_div(product.columns, columns);
   const int64_t blocks = std::max<int64_t>(1, target.multiprocessors * resident / typical(column_tiles, options));
   const double rounds = ceil_div(typical(tiles * column_tiles, options), target.multiprocessors);
-  const double step_cycles = std::max(shape.row_blocks * columns / 5.0, 4.0 * (shape.row_blocks + columns / 16));
+  const double step_cycles = std::max(shape.row_blocks * columns / 5.0, 4.0 * shape.row_blocks + columns / 4.0);
   const double tile_cycles = warps * (steps * step_cycles + shape.row_blocks * columns) + patch_bytes / 64.0;
   const double cycles = 2000 + rounds * tile_cycles * (resident > 1 ? 1 : 1.2);
 

@@ -85,10 +85,13 @@ TemplateCall WgmmaPipeline::describe(const Product& product) const {
   TemplateCall call = cuda::describe(product, 8);
   tiling.describe(call);
   call.number("team_groups", team_groups).number("sharers", sharers).number("stages", stages);
-  call.number("barriers_at", barriers_at).flag("prefetches_weights", prefetches_weights && product.b.is_constant);
+  call.number("barriers_at", barriers_at).flag("prefetches_weights", product.b.is_constant);
   call.flag("a_is_batched", stride_of(product.a, 0) != 0).flag("b_is_batched", stride_of(product.b, 0) != 0);
-  call.tensor_map("a_map", product.is_convolution ? window_map(product, tiling)
-                                                  : matrix_map(product.a, input_address(0), tiling.rows, tiling.depth));
+  Tiling box = tiling;
+  box.rows = std::clamp<int64_t>(product.rows.range().max, 1, tiling.rows);
+  call.number("box_rows", box.rows);
+  call.tensor_map("a_map", product.is_convolution ? window_map(product, box)
+                                                  : matrix_map(product.a, input_address(0), box.rows, box.depth));
   call.tensor_map("b_map",
                   matrix_map(columns_as_rows(product.b), input_address(1), tiling.columns / sharers, tiling.depth));
   return call;

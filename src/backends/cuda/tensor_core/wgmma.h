@@ -20,7 +20,6 @@ struct WgmmaPipeline {
   int64_t steps;  ///< For the whole depth.
   int64_t stages = 0;
   int64_t barriers_at = 0;
-  bool prefetches_weights = false;
 
   static constexpr int barrier_bytes = 512;
   static constexpr int64_t most_stages = 16;

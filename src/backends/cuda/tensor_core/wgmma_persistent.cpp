@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cuda/tensor_core/wgmma.h"
 #include "base/error.h"
@@ -12,10 +13,11 @@ struct PersistentShape {
 };
 
 constexpr PersistentShape persistent_shapes[] = {
-    {128, 128, 1, 2}, {128, 160, 1, 2}, {128, 192, 1, 2}, {128, 96, 1, 2}, {128, 64, 1, 2},  {256, 64, 1, 2},
-    {256, 32, 1, 2},  {192, 128, 1, 2}, {64, 256, 1, 2},  {64, 128, 1, 2}, {128, 256, 2, 1}, {128, 192, 2, 1},
-    {128, 160, 2, 1}, {128, 128, 2, 1}, {128, 96, 2, 1},  {128, 64, 2, 1}, {256, 128, 2, 1}, {256, 160, 2, 1},
-    {192, 192, 3, 1}, {192, 128, 3, 1}, {192, 256, 3, 1},
+    {128, 128, 1, 2}, {128, 160, 1, 2}, {128, 192, 1, 2}, {128, 96, 1, 2},  {128, 64, 1, 2},
+    {256, 64, 1, 2},  {256, 32, 1, 2},  {192, 128, 1, 2}, {64, 256, 1, 2},  {64, 128, 1, 2},
+    {128, 256, 2, 1}, {128, 192, 2, 1}, {128, 160, 2, 1}, {128, 128, 2, 1}, {128, 96, 2, 1},
+    {128, 64, 2, 1},  {256, 128, 2, 1}, {256, 160, 2, 1}, {192, 192, 3, 1}, {192, 128, 3, 1},
+    {192, 64, 3, 1},  {64, 64, 1, 2},   {64, 96, 1, 2},   {64, 192, 1, 2},  {128, 32, 2, 1},
 };
 
 class PersistentPlan {
@@ -49,15 +51,15 @@ class PersistentPlan {
   double cycles(const StepOptions& options) const {
     const Tiling& tiling = pipeline_.tiling;
     const double rounds = ceil_div(typical(tiles(), options), clusters_);
-    const double load_cycles = (tiling.rows + 1.0 * tiling.columns / pipeline_.sharers) * tiling.depth * 2 / 48;
+    const double load_cycles = (tiling.rows + tiling.columns / std::sqrt(pipeline_.sharers)) * tiling.depth * 2 / 72;
     const double multiply_cycles = pipeline_.multiply_cycles();
-    const double step_cycles = std::max(multiply_cycles, load_cycles) + 0.15 * std::min(multiply_cycles, load_cycles);
-    const double main_loop = pipeline_.steps * step_cycles * (pipeline_.stages < 4 ? 1.05 : 1);
+    const double step_cycles = std::max(multiply_cycles, load_cycles) + 0.1 * std::min(multiply_cycles, load_cycles);
+    const double main_loop = pipeline_.steps * step_cycles * (pipeline_.stages < 4 && pipeline_.steps > 16 ? 1.07 : 1);
     const bool is_cheap = product_.epilogue.activation.kind <= Activation::Kind::clip;
-    const double epilogue = 500 + tiling.rows * tiling.columns / (is_cheap ? 16.0 : 8.0);
-    const double start = pipeline_.sharers == 2 ? 3400 : 3000;
+    const double epilogue = 400 + tiling.rows * tiling.columns / (is_cheap ? 14.0 : 7.5);
+    const double start = pipeline_.sharers == 2 ? 3600 : 2700;
     if (teams_ == 1) return start + rounds * (main_loop + epilogue);
-    return start + (rounds - 1) * std::max(main_loop, (main_loop + epilogue) / 2) + main_loop + 1.3 * epilogue;
+    return start + (rounds - 1) * std::max(main_loop, (main_loop + epilogue) / 2) + main_loop + 1.25 * epilogue;
   }
 
   Recipe recipe() const {
