@@ -50,9 +50,21 @@ bool swallows_scores(double number, DataType type) {
   return number <= (type == DataType::float16 ? -65504 : -1e9);
 }
 
+/// A product of queries and keys that is scaled by row, as with a learned temperature for each head.
+std::optional<AttentionPattern> as_row_scaling(Value value, const Uses& uses) {
+  for (int side = 0; side < (value.is(Function::mul) ? 2 : 1); ++side) {
+    const Value scores = value.input(side);
+    const bool is_by_row = !Element::of(value).argument(1 - side).varies_along(value.rank() - 1);
+    if (is_bare_matmul(scores) && uses.sole_reader(scores) && is_by_row && scores != value.input(1 - side)) {
+      return AttentionPattern{scores, value};
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<AttentionPattern> trace_scores(Value value, const Uses& uses, int steps_left) {
   if (steps_left == 0 || !uses.sole_reader(value)) return std::nullopt;
-  if (is_bare_matmul(value)) return AttentionPattern{value, {}};
+  if (is_bare_matmul(value)) return AttentionPattern{value};
   const auto through = [&](Value earlier, std::optional<ScoreStep> step) {
     std::optional<AttentionPattern> pattern = trace_scores(earlier, uses, steps_left - 1);
     if (pattern && step) pattern->steps.push_back(*step);
@@ -64,6 +76,7 @@ std::optional<AttentionPattern> trace_scores(Value value, const Uses& uses, int 
   if (const auto scaled = as_scaled(value); scaled && scaled->number > 0) {
     return through(scaled->value, ScoreStep{Kind::scale, {}, scaled->number});
   }
+  if (value.is(Function::mul) || value.is(Function::div)) return as_row_scaling(value, uses);
   if (value.is(Function::sub)) return through(value.input(0), ScoreStep{Kind::add, value.input(1), -1});
   if (value.is(Function::add)) {
     auto pattern = through(value.input(0), ScoreStep{Kind::add, value.input(1), 1});

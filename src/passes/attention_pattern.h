@@ -17,7 +17,9 @@ struct ScoreStep {
 
 struct AttentionPattern {
   Value scores;  ///< The product of the queries and the transposed keys.
-  std::vector<ScoreStep> steps;
+  /// If set, a Map that multiplies or divides each row of `scores` by a number of its own, before the steps.
+  Value row_scaling = {};
+  std::vector<ScoreStep> steps = {};
 };
 
 /// The attention that ends in the MatMul `result`, unless something else needs its scores or its weights.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/decompose.h"
 #include "passes/analysis.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
@@ -19,11 +20,17 @@ bool is_mergeable(const Node& node, Value x, const ValueSet& constants, const Us
          matmul.weights.shape()[1].offset() % column_multiple == 0 && (!matmul.bias || constants.contains(matmul.bias));
 }
 
+/// The activation that a merged MatMul must apply for this one. One that only Maps read can be left to their kernel.
+Activation needed_activation(Value matmul, const Uses& uses) {
+  const auto is_map = [](const Node* reader) { return std::holds_alternative<op::Map>(reader->op); };
+  return std::ranges::all_of(uses.readers(matmul), is_map) ? Activation{}
+                                                           : matmul.as<op::MatMul>()->epilogue.activation;
+}
+
 /// The groups of MatMuls to merge, each in graph order.
-std::vector<Values> find_groups(const Graph& graph) {
-  const Uses uses(graph);
+std::vector<Values> find_groups(const Graph& graph, const Uses& uses) {
   const ValueSet constants = constant_values(graph);
-  const auto activation_of = [](Value matmul) { return matmul.as<op::MatMul>()->epilogue.activation; };
+  const auto activation_of = [&](Value matmul) { return needed_activation(matmul, uses); };
   std::vector<Values> groups;
   for (const Node& node : graph.nodes()) {
     if (node.outputs.size() != 1) continue;
@@ -65,7 +72,7 @@ class EarlyCopier {
   Values copies_;
 };
 
-Value merge(Rewriter& rewriter, const Values& group, EarlyCopier& copier) {
+Value merge(Rewriter& rewriter, const Values& group, const Activation& activation, EarlyCopier& copier) {
   Builder& builder = rewriter.builder();
   Values weights;
   Values biases;
@@ -81,6 +88,7 @@ Value merge(Rewriter& rewriter, const Values& group, EarlyCopier& copier) {
   }
   builder.set_origin(origin);
   Product merged = *Product::of(rewriter, group[0]);
+  merged.epilogue().activation = activation;
   merged.weights = builder.concat(weights, 1);
   if (has_bias) merged.bias = builder.concat(biases, 0);
   return merged.build(builder);
@@ -90,7 +98,8 @@ Value merge(Rewriter& rewriter, const Values& group, EarlyCopier& copier) {
 
 Graph merge_matmuls(const Graph& graph) {
   EarlyCopier copier(graph);
-  const std::vector<Values> groups = find_groups(graph);
+  const Uses uses(graph);
+  const std::vector<Values> groups = find_groups(graph, uses);
   std::vector<const Values*> group_of(graph.value_count());
   for (const Values& group : groups) {
     for (const Value member : group) group_of[member.id()] = &group;
@@ -101,7 +110,11 @@ Graph merge_matmuls(const Graph& graph) {
     Expr start = 0;
     for (auto member = group->begin(); *member != old; ++member) start = start + member->shape().back();
     // The builder shares equal nodes, so the members get one MatMul.
-    return rewriter.builder().slice(merge(rewriter, *group, copier), old.rank() - 1, start, old.shape().back());
+    const Activation shared = needed_activation(old, uses);
+    const Value merged = merge(rewriter, *group, shared, copier);
+    const Value part = rewriter.builder().slice(merged, old.rank() - 1, start, old.shape().back());
+    const Activation& own = old.as<op::MatMul>()->epilogue.activation;
+    return own == shared ? part : decompose(rewriter.builder(), own, part);
   });
 }
 

@@ -36,7 +36,8 @@ bool is_cuda(const Options& options) {
 }
 
 constexpr auto pipeline = std::to_array<Pass>({
-    // Known subscripts reveal constants, and constants known subscripts.
+    // Each of these four reveals work for the others.
+    {"simplify_concats", simplify_concats},
     {"simplify_subscripts", simplify_subscripts},
     {"fold_small_constants", fold_small_constants},
     {"simplify_algebra", simplify_algebra},
@@ -51,13 +52,13 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"recognize_attention", recognize_attention},
 
     {"fold_pads", fold_pads},
-    {"multiply_patches", multiply_patches},
     // Rows are hoisted once the bias is out of their way, and a Conv meets its scales once transposes have cancelled.
     {"fold_scales", fold_scales},
     {"hoist_rows", hoist_rows},
     {"sink_transposes", sink_transposes},
     {"fold_scales", fold_scales},
     {"fuse_epilogues", fuse_epilogues},
+    {"multiply_patches", multiply_patches},
     {"skip_unread_rows", skip_unread_rows},
     {"merge_matmuls", merge_matmuls},
     {"fold_constants", fold_constants},

@@ -83,10 +83,11 @@ bool is_causal(const ScoreStep& step) {
 /// Joins the changes to the scores into a scale and one bias.
 class BiasBuilder {
  public:
-  BiasBuilder(Rewriter& rewriter, std::vector<ScoreStep> steps, const Dims& scores)
-      : builder_(rewriter.builder()), steps_(std::move(steps)), type_{DataType::float32, scores} {
-    for (ScoreStep& step : steps_) {
+  BiasBuilder(Rewriter& rewriter, const std::vector<ScoreStep>& steps, const Dims& scores)
+      : builder_(rewriter.builder()), type_{DataType::float32, scores} {
+    for (ScoreStep step : steps) {
       if (step.tensor) step.tensor = builder_.reshape(rewriter[step.tensor], scores);
+      take(step);
     }
     // Beside other masks, a finite one differs from the causal flag in the rows that those hide wholly.
     const auto masks = std::ranges::count_if(steps_, [](const ScoreStep& step) { return bool(step.tensor); });
@@ -115,6 +116,22 @@ class BiasBuilder {
       return {side == 1 ? ScoreStep::Kind::keep_where : ScoreStep::Kind::hide_where, condition, hidden};
     }
     return step;
+  }
+
+  /// A mask that hides keys wholly is split into the masks that it joins, since one of them may be the causal one.
+  void take(const ScoreStep& step) {
+    const ScoreStep mask = as_mask(step);
+    const bool keeps = mask.kind == ScoreStep::Kind::keep_where;
+    if ((keeps || mask.kind == ScoreStep::Kind::hide_where) && std::isinf(mask.number)) {
+      const Element both = Element::of(mask.tensor).at_source();
+      if (both.value.is(keeps ? Function::bit_and : Function::bit_or)) {
+        for (const Value part : both.value.node().inputs) {
+          steps_.push_back({mask.kind, builder_.reindex(part, type_.shape, {both.position}), mask.number});
+        }
+        return;
+      }
+    }
+    steps_.push_back(step);
   }
 
   Expr common_period() const {
@@ -159,6 +176,16 @@ Value per_head(Builder& builder, Value matrices, const Expr& batch, const Expr& 
   return matrices.rank() == 2 ? builder.broadcast(matrices, shape) : builder.reshape(matrices, shape);
 }
 
+/// Scaling a row of the scores is scaling its query.
+Value scale_rows(Rewriter& rewriter, Value q, const AttentionPattern& pattern) {
+  const Value scaling = pattern.row_scaling;
+  Position first_key = identity_position(q.shape());
+  first_key.back() = 0;
+  const Value factors = rewriter[scaling.input(scaling.input(0) == pattern.scores ? 1 : 0)];
+  Builder& builder = rewriter.builder();
+  return builder.map(scaling.as<op::Map>()->function, {q, builder.reindex(factors, q.shape(), {first_key})});
+}
+
 Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& pattern) {
   Builder& builder = rewriter.builder();
   // Two shared matrices around a softmax are weights, not keys and values.
@@ -167,6 +194,7 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
   Value q = without_scale(builder, rewriter[pattern.scores.input(0)], scale);
   Value k = without_scale(builder, rewriter[pattern.scores.input(1)], scale);
   const Expr heads = count_heads(q, k);
+  if (pattern.row_scaling) q = scale_rows(rewriter, q, pattern);
   const std::optional<Expr> batch = exact_quotient(product(std::span(q.shape()).first(q.rank() - 2)), heads);
   if (!batch) return {};
 

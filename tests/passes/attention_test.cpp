@@ -83,6 +83,28 @@ TEST(Attention, FindsACausalMask) {
   }
 }
 
+TEST(Attention, SplitsACausalMaskFromPaddingOnlyWhereEmptyRowsAgree) {
+  for (const std::string hidden : {"-inf", "-3e38"}) {
+    const Graph graph = optimized(attention_with(R"(
+      padding = input boolean[b, t]
+      wide = reindex(padding) [b, 2, t, t] source=[i0, i3]
+      first = iota boolean[b, 2, t, t] value=max(1 - i3, 0)
+      kept = bit_or(wide, first)
+      past = iota boolean[b, 2, t, t] value=min(max(i2 - i3 + 1, 0), 1)
+      both = bit_and(past, kept)
+      logits = select(both, scores, )" + hidden + ")"));
+    EXPECT_EQ(attributes_of<op::Attention>(graph), (op::Attention{1, true, hidden == "-inf"}));
+  }
+}
+
+TEST(Attention, MovesATemperatureForEachHeadToTheQueries) {
+  EXPECT_EQ(work_in(optimized(attention_with(R"(
+    temperature = constant float32[2] {3, -2}
+    wide = reindex(temperature) [b, 2, t, t] source=[i1]
+    logits = div(scores, wide))"))),
+            "div attention");
+}
+
 TEST(Attention, IsLeftAloneWhenItsWeightsAreRead) {
   EXPECT_EQ(work_in(optimized(attention_with("logits = mul(scores, 0.5)") + "output p")),
             "transpose matmul mul softmax matmul");

@@ -15,7 +15,7 @@ TEST(Dumps, ShowTheGraphBeforeAndAfterEachPass) {
   optimized("x = input float32[2]\n y = pow(x, 2)\n output y");
   unsetenv("INGOT_DUMP_IR");
   EXPECT_EQ(work_in(parse_graph(read_file(folder + "/00_import.ir").text())), "pow");
-  EXPECT_EQ(work_in(parse_graph(read_file(folder + "/03_simplify_algebra.ir").text())), "mul");
+  EXPECT_EQ(work_in(parse_graph(read_file(folder + "/04_simplify_algebra.ir").text())), "mul");
   std::filesystem::remove_all(folder);
 }
 

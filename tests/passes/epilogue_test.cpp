@@ -86,6 +86,12 @@ TEST(Epilogue, OnlyOneOfTwoProductsTakesTheirSum) {
   EXPECT_EQ(work_in(after_matmul("e = exp(x)\n g = matmul(e, w)\n s = add(h, g)\n y = relu(s)")), "matmul exp matmul");
 }
 
+TEST(Merging, AGateLeavesItsActivationToTheProductOfThePair) {
+  EXPECT_EQ(
+      work_in(after_matmul("u = constant float32[8, 8] random(2)\n g = matmul(x, u)\n a = gelu(g)\n y = mul(h, a)")),
+      "matmul reindex reindex gelu mul");
+}
+
 TEST(Merging, MatMulsOfOneInputBecomeOne) {
   const Graph graph = after_matmul(R"(
     u = constant float32[8, 8] random(2)
