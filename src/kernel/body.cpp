@@ -25,8 +25,10 @@ Register Body::apply(Function function, std::vector<Register> arguments) {
 Register Body::choose(std::vector<Expr> conditions, Register then, Register otherwise) {
   if (conditions.empty() || then == otherwise) return then;
 
-  // A load that these conditions guard gives zero by itself.
-  const auto* load = std::get_if<Load>(&instructions_[then].what);
+  // A load that these conditions guard gives zero by itself, and so does a cast of it.
+  const auto* cast = std::get_if<Apply>(&instructions_[then].what);
+  const Register source = cast != nullptr && cast->function == Function::cast ? cast->arguments[0] : then;
+  const auto* load = std::get_if<Load>(&instructions_[source].what);
   const auto* fill = std::get_if<Literal>(&instructions_[otherwise].what);
   if (load != nullptr && fill != nullptr && fill->value == Scalar(0).as(instructions_[otherwise].type) &&
       std::ranges::all_of(conditions, [&](const Expr& e) { return std::ranges::count(load->guards, e) > 0; })) {

@@ -26,7 +26,7 @@ Cost cost_of(const Node& node, const std::vector<Cost>& costs) {
   }
 
   if (value.as<op::Reindex>() == nullptr) {
-    ++cost.operations;
+    cost.operations += node.inputs.empty() || value.is(Function::cast) ? 0 : 1;
   } else if (estimated_count(value.shape()) >= 2 * estimated_count(value.input(0).shape())) {
     // What is repeated is small: it is either cheap or stored, unless it is a statistic of the row in hand.
     return cost.row_length ? Cost{.operations = cost.operations, .is_costly = true, .folds = true} : Cost{};

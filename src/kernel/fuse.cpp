@@ -110,6 +110,11 @@ class Fuser {
 
   /// Whether computing a value again is no worse than loading it.
   bool is_free(Value value) const {
+    // Given its statistic, a centred row is as cheap as the row, which may be of a narrower type too.
+    if (value.is(Function::sub) && value.input(1).as<op::Reindex>() != nullptr &&
+        costs_[value.input(1).input(0).id()].row_length && !costs_[value.input(0).id()].row_length) {
+      value = value.input(0);
+    }
     const Cost& cost = costs_[value.id()];
     const bool widens = value.is(Function::cast) && size_of(value.element()) > size_of(value.input(0).element());
     return value.as<op::Reindex>() != nullptr || widens || (is_light(cost) && cost.streams <= 1);
@@ -187,18 +192,28 @@ class Fuser {
     return layouts_.is_placed(concat);
   }
 
-  /// Gives each run of parts that are not in place a kernel. A part that folds has rows of its own, so it runs alone.
+  /// Whether one kernel for these parts of a Concat would compute each without waste. It computes all in every lane.
+  bool can_share_a_kernel(std::span<const Value> parts) const {
+    double lanes = 0;
+    for (const Value part : parts) lanes += estimated_count(part.shape());
+    return parts.size() <= max_concat_parts && std::ranges::all_of(parts, [&](Value part) {
+             const Cost& cost = costs_[part.id()];
+             const bool is_large = lanes <= guarded_discount * tolerated_repeats * estimated_count(part.shape());
+             return !cost.folds && (is_large || !cost.is_costly);
+           });
+  }
+
+  /// Gives each run of parts that are not in place a kernel.
   void store_concat(Value concat) {
-    const Values& parts = concat.node().inputs;
+    const std::span<const Value> parts = concat.node().inputs;
     const Dims starts = part_starts(concat.node());
-    const auto folds = [&](int part) { return costs_[parts[part].id()].folds; };
     for (int first = 0, last = 1; first < parts.size(); first = last++) {
       if (is_in_place(concat, first, starts)) {
         require(parts[first], time_of(concat.node()));
         continue;
       }
-      while (last < parts.size() && last - first < max_concat_parts && !folds(first) && !folds(last) &&
-             !is_in_place(concat, last, starts)) {
+      while (last < parts.size() && !is_in_place(concat, last, starts) &&
+             can_share_a_kernel(parts.subspan(first, last + 1 - first))) {
         ++last;
       }
       if (starts[first] != starts[last]) start(Group(concat, first, last, starts[first]), concat);

@@ -111,6 +111,30 @@ TEST(Fusion, AGroupNormSplitsTheChannelsIntoRowsAndColumns) {
   EXPECT_THAT(steps_of(program), HasSubstr("rows [n, 2] columns [5, 3]"));
 }
 
+TEST(Fusion, RowsThatAnotherFoldCrossesStoreOnlyTheirStatistics) {
+  const Program program = lowered(R"(
+    x = input float32[n, 5, 4]
+    normal = normalize(x) axes=[2] epsilon=0.01
+    y = reduce(normal) reduction=sum axes=[1]
+    output y)");
+  ASSERT_EQ(kinds_of(program), "row kernel, row kernel");
+  for (const View& view : program.steps[0].outputs) EXPECT_EQ(shape_text(view.shape), "[n, 5, 1]");
+}
+
+TEST(Fusion, ZeroPaddingTakesNoInstructionButTheLoad) {
+  const Program program = lowered(R"(
+    x = input int8[3]
+    wide = cast(x) float32
+    y = reindex(wide) [8] source=[i0] guards=[2 - i0] fill=0
+    output y)");
+  EXPECT_EQ(steps_of(program), R"(
+b1[8] = kernel(b0[3]) rows [8]
+  r0: int8 = in0[i0] if -i0 + 2 >= 0
+  r1: float32 = cast(r0)
+  out0[i0] = r1
+)");
+}
+
 TEST(Fusion, APaddedPoolIsOneKernelWithGuardedLoads) {
   const Program program = lowered(R"(
     x = input float32[n, 6, 4]
