@@ -1,8 +1,8 @@
 #include "runtime/arena.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
+#include <numeric>
 #include <optional>
 
 #include "base/shape.h"
@@ -18,7 +18,7 @@ size_t padded(size_t bytes) {
 
 template <typename Rank>
 std::vector<int> ordered_by(std::span<const Lifetime> buffers, Rank rank) {
-  std::vector<std::pair<double, int>> ranked;
+  std::vector<std::pair<int64_t, int>> ranked;
   for (int index = 0; index < buffers.size(); ++index) ranked.emplace_back(rank(buffers[index]), index);
   std::ranges::sort(ranked);
   std::vector<int> order;
@@ -104,13 +104,15 @@ ArenaLayout lay_out_arena(std::span<const Lifetime> buffers) {
   const size_t peak = peak_live_bytes(buffers);
   ArenaLayout best = pack_in_slots(buffers);
   if (const std::optional<Conflicts> conflicts = find_conflicts(buffers)) {
-    // Largest first is usually the best order. The others favour long lives more and more.
-    for (const double weight : {0.0, 0.25, 0.5, 1.0, 2.0}) {
-      if (best.bytes <= peak + peak / 64) break;
-      const auto rank = [&](const Lifetime& buffer) {
-        return -static_cast<double>(buffer.bytes) * std::pow(buffer.last - buffer.first + 1, weight);
-      };
-      ArenaLayout layout = pack(buffers, *conflicts, ordered_by(buffers, rank));
+    // Largest first is usually good. Where it is not, what ended up highest goes first in the next attempt.
+    constexpr int most_attempts = 24;
+    std::vector<int> order =
+        ordered_by(buffers, [](const Lifetime& buffer) { return -static_cast<int64_t>(buffer.bytes); });
+    for (int attempt = 0; attempt < most_attempts && best.bytes > peak + peak / 32; ++attempt) {
+      ArenaLayout layout = pack(buffers, *conflicts, order);
+      std::ranges::stable_partition(order, [&](int buffer) {
+        return layout.offsets[buffer] + buffers[buffer].bytes > std::midpoint(peak, layout.bytes);
+      });
       if (layout.bytes < best.bytes) best = std::move(layout);
     }
   }
@@ -129,7 +131,9 @@ std::vector<int> share_slots(std::span<const Lifetime> buffers) {
       const int slot = taken_until.extract(taken_until.begin()).mapped();
       free_by_capacity.emplace(capacities[slot], slot);
     }
-    if (const auto fitting = free_by_capacity.lower_bound(buffer.bytes); fitting != free_by_capacity.end()) {
+    // A small buffer must not keep a large slot from the next large one.
+    const auto fitting = free_by_capacity.lower_bound(buffer.bytes);
+    if (fitting != free_by_capacity.end() && fitting->first <= 2 * buffer.bytes) {
       slots[next] = free_by_capacity.extract(fitting).mapped();
     } else {
       slots[next] = static_cast<int>(capacities.size());

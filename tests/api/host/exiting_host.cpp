@@ -1,0 +1,88 @@
+// Ends in the way that its argument names, always with status 42 unless Ingot gets in the way.
+
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+
+#include "networks.h"
+
+namespace {
+
+constexpr int own_status = 42;
+constexpr int wrong_status = 1;
+
+std::optional<ingot::Engine> global_engine;
+std::optional<ingot::Context> global_context;
+std::atomic<int> started_threads = 0;
+
+ingot::Engine build_tiny() {
+  return ingot::build(example::tiny_transformer(), example::quick_options());
+}
+
+void fill_globals() {
+  static auto* inputs = new example::Tensors(example::tiny_image(0));
+  global_engine = build_tiny();
+  global_engine->run(*inputs);
+  global_context = global_engine->create_context();
+  global_context->bind("image", ingot::TensorView::of(inputs->at("image")));
+  global_context->enqueue();
+}
+
+void release_globals() {
+  global_engine.reset();
+  global_context.reset();
+}
+
+void expect_refusal() {
+  try {
+    global_engine->run(example::tiny_image(0));
+  } catch (const ingot::Error& error) {
+    if (error.code() == ingot::Error::Code::shutting_down) return;
+  }
+  std::_Exit(wrong_status);
+}
+
+/// Lets threads do `work` for ever, catching nothing, and exits in the middle of it.
+template <typename Work>
+[[noreturn]] void exit_during(const Work& work, int delay_us) {
+  constexpr int threads = 3;
+  for (int thread = 0; thread < threads; ++thread) {
+    std::thread([work] {
+      ++started_threads;
+      for (int round = 0;; ++round) work(round);
+    }).detach();
+  }
+  while (started_threads < threads) std::this_thread::yield();
+  std::this_thread::sleep_for(std::chrono::microseconds(delay_us));
+  std::exit(own_status);
+}
+
+/// Gives other threads time to trip over whatever the exit has destroyed.
+void linger() {
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+}
+
+}  // namespace
+
+int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
+  if (count != 3) return wrong_status;
+  const std::string way = words[1];
+  const int delay_us = std::atoi(words[2]);
+  // Handlers run in reverse order, so those registered here follow every library's.
+  std::atexit(linger);
+  if (way == "atexit") std::atexit(release_globals);
+  if (way == "late_call") std::atexit(expect_refusal);
+
+  if (way == "running")
+    exit_during([engine = build_tiny()](int round) { engine.run(example::tiny_image(round)); }, delay_us);
+  if (way == "building") exit_during([](int round) { build_tiny().run(example::tiny_image(round)); }, delay_us);
+  if (way == "callback") {
+    ingot::BuildOptions options = example::quick_options();
+    options.progress = [](const ingot::Progress&) -> bool { std::exit(own_status); };
+    ingot::build(example::tiny_transformer(), options);
+    return wrong_status;
+  }
+  fill_globals();
+  return own_status;
+}

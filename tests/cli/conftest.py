@@ -1,0 +1,70 @@
+"""Runs the command that INGOT names, in an empty folder, on the CPU."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+
+class Command:
+    def __init__(self, path):
+        self.path = path
+
+    def __call__(self, *words, status=0, **options):
+        done = subprocess.run([self.path, *map(str, words)], capture_output=True, text=True, timeout=120, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def refusal(self, *words, status=1, **options):
+        """The message of a command that must fail, print no result and leave the folder as it was."""
+
+        def files():
+            return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+        before = files()
+        done = self(*words, status=status, **options)
+        assert done.stdout == ""
+        assert files() == before
+        return done.stderr
+
+
+@pytest.fixture
+def ingot(tmp_path, tmp_path_factory, monkeypatch):
+    command = Command(Path(os.environ["INGOT"]).resolve())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("INGOT_DEVICE", "cpu")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    return command
+
+
+@pytest.fixture
+def model(ingot):
+    """Saves a graph in ONNX's text form."""
+
+    def save(graph, path="model.onnx"):
+        onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 20]>' + graph), path)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def dense(model):
+    """A model for which x.npy gives [[5, 0, 9], [12, 5, 18]]."""
+    np.save("x.npy", np.array([[1, 1], [0, 3]], np.float32))
+    return model(
+        """dense (float[batch, 2] x) => (float[batch, 3] y)
+        <float[2, 3] weights = {1, 2, 3, 4, 5, 6}, float[3] bias = {0, -10, 0}> {
+            [projection] sums = Gemm(x, weights, bias)
+            [activation] y = Relu(sums)
+        }"""
+    )
+
+
+@pytest.fixture
+def engine(ingot, dense):
+    ingot("build", dense, "-o", "dense.ingot", "--time-limit", 0)
+    return "dense.ingot"

@@ -1,0 +1,146 @@
+import os
+import pty
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+
+def test_a_build_says_its_device_and_what_it_assumed(ingot, dense):
+    done = ingot("build", dense, "-o", "a.ingot")
+    assert done.stdout == ""
+    assert "device: cpu" in done.stderr and "from INGOT_DEVICE" in done.stderr
+    assert "assuming 1x2" in done.stderr
+    assert "\r" not in done.stderr
+
+
+def test_the_same_model_and_cache_give_the_same_bytes(ingot, dense):
+    for name in "ab":
+        ingot("build", dense, "-o", name, "--timing-cache", "timings")
+    assert Path("a").read_bytes() == Path("b").read_bytes()
+
+
+def test_a_terminal_shows_progress(ingot, dense):
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        command = [ingot.path, "build", dense, "-o", "a.ingot"]
+        subprocess.run(command, stderr=terminal, check=True, env=os.environ | {"TERM": "xterm"})
+        assert b"\r\x1b[Kimporting" in screen.read(4096)
+
+
+@pytest.mark.parametrize("shape", ["2x2", "2X2", "2,2", "[2, 2]", "(2, 2)", "[2,2]:2x2:2,2"])
+def test_shapes_are_read_as_people_type_them(ingot, dense, shape):
+    ingot("build", "--shape", f"x={shape}", dense, "-o", "a.ingot", "--time-limit", 0)
+    np.save("one.npy", np.ones((1, 2), np.float32))
+    assert "its shape is 1x2, but the engine takes 2x2" in ingot.refusal("run", "a.ingot", "--input", "one.npy")
+
+
+def test_values_may_have_any_letter_case_and_paths_any_letters(ingot, dense):
+    Path(dense).rename("mon modèle.onnx")
+    flags = ["--device", "CPU", "--precision", "FP32", "--io-type", "y=Float16", "--workspace-limit", "1.5GiB"]
+    ingot("build", "mon modèle.onnx", "-o", "été 1.ingot", *flags)
+    ingot("run", "été 1.ingot", "--input", "x.npy", "--output", "là bas", "--format", "NPY")
+    assert np.load("là bas/output_0.npy").dtype == np.float16
+
+
+@pytest.mark.parametrize(
+    "words, mentions",
+    [
+        ([], "Usage"),
+        (["build", "model.onnx"], "--output"),
+        (["frobnicate"], "frobnicate"),
+        (["run", "model.onnx", "--fast"], "--fast"),
+        (["run", "model.onnx", "--precision", "fp13"], "use fp32"),
+        (["run", "model.onnx", "--device", "tpu"], "use cpu"),
+        (["run", "model.onnx", "--shape", "2x2"], "NAME=VALUE"),
+        (["run", "model.onnx", "--shape", "x=2x"], "not a shape"),
+        (["run", "model.onnx", "--shape", "x=-1x2"], "not a shape"),
+        (["run", "model.onnx", "--shape", "x=1x2:2x2"], "three shapes"),
+        (["run", "model.onnx", "--time-limit", "nan"], "not a time"),
+        (["run", "model.onnx", "--workspace-limit", "1X"], "not a size"),
+        (["bench", "model.onnx", "--threads", "0"], "not a count"),
+    ],
+)
+def test_mistakes_in_usage_give_status_2(ingot, words, mentions):
+    assert mentions in ingot.refusal(*words, status=2)
+
+
+def test_a_failed_build_keeps_the_older_engine(ingot, engine, model):
+    odd = model("odd (float[2] x) => (float[2] z) { y = Frobnicate(x) z = Twiddle(y) }")
+    message = ingot.refusal("build", odd, "-o", engine)
+    assert "Frobnicate" in message and "Twiddle" in message
+
+
+@pytest.mark.parametrize(
+    "words, mentions",
+    [
+        (["missing.onnx", "-o", "a.ingot"], "missing.onnx"),
+        (["model.onnx", "-o", "nowhere/a.ingot"], "nowhere/a.ingot"),
+        (["model.onnx", "-o", "."], "not a folder"),
+        (["model.onnx", "-o", "./model.onnx"], "replace its own model"),
+        (["model.onnx", "-o", "a.ingot", "--shape", "z=1x2"], '"z"'),
+        (["model.onnx", "-o", "a.ingot", "--device", "cuda:99"], "cuda:99"),
+        (["dense.ingot", "-o", "a.ingot"], "build from the ONNX file"),
+    ],
+)
+def test_bad_input_gives_status_1(ingot, engine, words, mentions):
+    assert mentions in ingot.refusal("build", *words)
+
+
+def test_a_full_disk_keeps_the_older_engine(ingot, dense, engine):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    message = ingot.refusal("build", dense, "-o", engine, "--time-limit", 0, preexec_fn=limit_files)
+    assert "free some space" in message
+
+
+def has_begun_to_write(process, folder):
+    try:
+        files = Path(f"/proc/{process.pid}/fd").iterdir()
+        return any(os.readlink(file).startswith(str(folder)) and file.stat().st_size > 0 for file in files)
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_during_the_save_keeps_the_older_engine(ingot, model, number):
+    large = onnx.load(model("large (float[1] x) => (float[10000000] y) { y = Add(x, w) }"))
+    large.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(10**7, dtype=np.float32), "w"))
+    onnx.save(large, "model.onnx")
+    older = Path("out/a.ingot").resolve()
+    older.parent.mkdir()
+    for _ in range(5):  # On a busy machine, the save may be over before the signal comes.
+        older.write_text("older")
+        command = [ingot.path, "build", "model.onnx", "-o", older, "--time-limit", "0"]
+        process = subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        while process.poll() is None and not has_begun_to_write(process, older.parent):
+            time.sleep(0.0005)
+        process.send_signal(number)
+        status = process.wait()
+        assert list(older.parent.iterdir()) == [older]
+        if older.stat().st_size == len("older"):
+            assert status == -number
+            return
+        ingot("run", older, "--random")
+    pytest.fail("no signal came during a save")
+
+
+def test_it_needs_no_home_and_nowhere_to_write(ingot, dense):
+    for environment in ({}, {"HOME": "/proc", "TMPDIR": "/proc"}):
+        done = ingot("run", Path(dense).resolve(), "-i", Path("x.npy").resolve(), env=environment, cwd="/proc")
+        assert "[5, 0, 9, 12, 5, 18]" in done.stdout
+        assert "warning" not in done.stderr
+
+
+def test_doctor_lists_what_it_finds_and_how_to_get_the_rest(ingot):
+    lines = ingot("doctor").stdout.splitlines()
+    assert any(line.startswith("  ok") and "oneDNN" in line for line in lines)
+    assert any(line.startswith("  ok") and "ingot-worker" in line for line in lines)
+    assert all("to fix it" in lines[at + 1] for at, line in enumerate(lines) if line.startswith("  missing"))
+    assert lines[-1].startswith("Builds use cpu")

@@ -1,0 +1,1 @@
+ingot_test(engine_file ingot_engine_file)

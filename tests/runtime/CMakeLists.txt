@@ -1,0 +1,1 @@
+ingot_test(runtime ingot_runtime)
