@@ -80,11 +80,72 @@ std::optional<Tensor> reindex_by_strides(const op::Reindex& reindex, const Call&
   return result;
 }
 
+/// An expression as the sum of a part that is fixed along the last axis, and one that depends on nothing else.
+struct Separated {
+  Expr by_row;
+  Shape by_column;
+};
+
+std::optional<Separated> separate(const Expr& e, const Call& call) {
+  const int last = static_cast<int>(call.shape.size()) - 1;
+  Expr by_column = 0;
+  for (const Term& term : e.terms()) {
+    const Expr part = Expr::sum(0, {term});
+    if (uses_index(part, last)) by_column = by_column + part;
+  }
+  for (int axis = 0; axis < last; ++axis) {
+    if (uses_index(by_column, axis)) return std::nullopt;
+  }
+  Separated parts = {e - by_column, {}};
+  for (Shape position(call.shape.size()); position.back() < call.shape.back(); ++position.back()) {
+    parts.by_column.push_back(ingot::evaluate(by_column, call.sizes, position));
+  }
+  return parts;
+}
+
+/// For large weights that are padded, or transposed and then flattened: evaluates once a row and once a column.
+std::optional<Tensor> reindex_by_rows(const op::Reindex& reindex, const Call& call) {
+  constexpr int64_t fewest_elements = 1 << 14;
+  const Tensor& input = call.inputs[0];
+  if (element_count(call.shape) < fewest_elements) return std::nullopt;
+  std::vector<Expr> exprs = with_sizes(reindex.guards, call.sizes);
+  exprs.push_back(flatten(with_sizes(reindex.source, call.sizes), to_dims(input.shape())));
+  std::vector<Separated> parts;
+  for (const Expr& e : exprs) {
+    std::optional<Separated> separated = separate(e, call);
+    if (!separated) return std::nullopt;
+    parts.push_back(std::move(*separated));
+  }
+
+  Tensor result = call.new_result();
+  const int64_t columns = call.shape.back();
+  const int64_t available = input.element_count();
+  Shape starts(parts.size());
+  for_each_position({call.shape.begin(), call.shape.end() - 1}, [&](const Shape& position, int64_t row) {
+    for (size_t at = 0; at < parts.size(); ++at) starts[at] = ingot::evaluate(parts[at].by_row, call.sizes, position);
+    for (int64_t column = 0; column < columns; ++column) {
+      bool is_read = true;
+      for (size_t guard = 0; guard + 1 < parts.size(); ++guard) {
+        is_read = is_read && starts[guard] + parts[guard].by_column[column] >= 0;
+      }
+      if (!is_read) {
+        set_element(result, row * columns + column, reindex.fill);
+        continue;
+      }
+      const int64_t offset = starts.back() + parts.back().by_column[column];
+      ensure(offset >= 0 && offset < available, "a Reindex reads within its input");
+      copy_elements(input, offset, result, row * columns + column);
+    }
+  });
+  return result;
+}
+
 }  // namespace
 
 Tensor compute(const op::Reindex& reindex, const Call& call) {
   if (element_count(call.shape) == 0) return call.new_result();
   if (std::optional<Tensor> result = reindex_by_strides(reindex, call)) return std::move(*result);
+  if (std::optional<Tensor> result = reindex_by_rows(reindex, call)) return std::move(*result);
 
   const Tensor& input = call.inputs[0];
   Tensor result = call.new_result();

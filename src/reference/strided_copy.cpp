@@ -17,8 +17,8 @@ struct CopyAxis {
 
 /// In tiles, so that a transpose uses each cache line that it touches in full.
 template <size_t Width>
-void copy_plane(const std::byte* from, std::byte* to, const CopyAxis& rows, const CopyAxis& columns) {
-  constexpr int64_t tile = 32;
+void copy_plane(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns) {
+  constexpr int64_t tile = 16;
   constexpr auto width = static_cast<int64_t>(Width);
   const int64_t tile_columns = std::abs(columns.from_stride) <= 1 ? columns.size : tile;
   for (int64_t top = 0; top < rows.size; top += tile) {

@@ -19,7 +19,7 @@ namespace {
 constexpr double batch_ms = 0.6;
 constexpr int most_launches = 16;
 /// One plain launch is timed roughly, with up to this much overhead.
-constexpr double launch_overhead_ms = 0.05;
+constexpr double launch_overhead_ms = 0.1;
 constexpr double hopeless = 2;
 /// A device that has idled through compiling needs a moment to raise its clocks and wake its threads.
 constexpr double warm_up_ms = 5;
@@ -69,6 +69,7 @@ class Contest {
     tuner_.tell({Reply::Kind::queuing});
     const Descriptor turn = await_turn(rig_.processor().device());
     tuner_.tell({Reply::Kind::busy});
+    is_crowded_ = rig_.adapt_to_crowding();
     stage_.emplace(rig_, specimen_);
     if (needs_model) {
       run_model(entrants.back());
@@ -177,6 +178,7 @@ class Contest {
     if (!std::ranges::equal(first, look(), {}, Bytes::of, Bytes::of)) {
       return {Reply::Kind::rejected, entrant.tactic, "gave results that vary from run to run"};
     }
+    if (is_crowded_) timed.text += " (on one thread, since the machine is busy)";
     return timed;
   }
 
@@ -204,6 +206,7 @@ class Contest {
   std::optional<Stage> stage_;
   double best_ms_;
   bool has_rivals_ = false;
+  bool is_crowded_ = false;
   int launches_ = 0;
 };
 

@@ -1,23 +1,60 @@
 #include "worker/rig.h"
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <ctime>
+
+#include "base/parallel.h"
 
 namespace ingot::worker {
 namespace {
 
 constexpr size_t poison_bytes = 4 << 20;
 
+std::chrono::nanoseconds time_of_this_thread() {
+  timespec time = {};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+/// Spins on every core for longer than a time slice, and tells whether some thread had to share its core.
+bool some_core_is_shared() {
+  constexpr std::chrono::milliseconds spin(6);
+  std::atomic<bool> is_shared = false;
+  run_in_parallel(available_cores(), [&](int64_t) {
+    const auto start = std::chrono::steady_clock::now();
+    for (const auto end = time_of_this_thread() + spin; time_of_this_thread() < end;) {
+    }
+    if (std::chrono::steady_clock::now() - start > spin * 1.5) is_shared = true;
+  });
+  return is_shared;
+}
+
 }  // namespace
 
 Rig::Rig(std::shared_ptr<Processor> processor)
     : processor_(std::move(processor)),
       queue_(processor_->create_queue(0)),
-      scope_(*queue_),
+      scope_(std::in_place, *queue_),
       poison_(processor_->allocate(poison_bytes)) {
   const std::vector<std::byte> block(guard_bytes, poison);
   queue_->copy(poison_.get(), block.data(), block.size(), Queue::Direction::to_device);
   repeat_start(static_cast<std::byte*>(poison_.get()), block.size(), poison_bytes);
   queue_->wait();
+}
+
+bool Rig::adapt_to_crowding() {
+  if (processor_->device().kind != Device::Kind::cpu) return false;
+  // It takes two probes in a row to change the verdict, since one may have met a passing load or a lull.
+  for (int probe = 0; probe < 2; ++probe) {
+    if (some_core_is_shared() == is_crowded_) return is_crowded_;
+  }
+  is_crowded_ = !is_crowded_;
+  scope_.reset();
+  queue_ = processor_->create_queue(is_crowded_ ? 1 : 0);
+  scope_.emplace(*queue_);
+  return is_crowded_;
 }
 
 Guarded Rig::allocate(size_t bytes, size_t misalignment) {

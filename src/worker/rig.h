@@ -23,6 +23,10 @@ class Rig {
   Processor& processor() { return *processor_; }
   Queue& queue() { return *queue_; }
 
+  /// On a CPU that other programs keep busy, a team's time is that of waiting for its members. So from here on, work
+  /// runs on one thread if that is the case, and on all if it is not. Returns whether it is. No launch may be alive.
+  bool adapt_to_crowding();
+
   /// The data starts `misalignment` bytes after a multiple of 256.
   Guarded allocate(size_t bytes, size_t misalignment = 0);
   /// Poisoned. It lasts until the next call.
@@ -43,7 +47,8 @@ class Rig {
 
   std::shared_ptr<Processor> processor_;
   std::unique_ptr<Queue> queue_;
-  QueueScope scope_;
+  std::optional<QueueScope> scope_;
+  bool is_crowded_ = false;
   std::shared_ptr<void> poison_;
   std::shared_ptr<void> ballast_;
   Guarded workspace_;

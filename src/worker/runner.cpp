@@ -59,7 +59,8 @@ double Runner::measure(int launches, double best_ms) {
     if (samples.size() >= 2 && best_ms > 0 && samples.front() > best_ms * out_of_reach) break;
     if (samples.size() >= fewest_samples && spent_ms > sampling_ms) break;
   }
-  return samples[(samples.size() - 1) / 2];
+  // Other programs can only add to a time on the host's clock, and they may add to most samples.
+  return recording ? samples[(samples.size() - 1) / 2] : samples.front();
 }
 
 bool Runner::has_intact_guards() {

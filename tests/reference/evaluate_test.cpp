@@ -2,7 +2,6 @@
 
 #include "reference/evaluate.h"
 
-#include "base/shape.h"
 #include "graph/text.h"
 #include "graph/verify.h"
 #include "support/tensors.h"
@@ -65,6 +64,18 @@ TEST(Movement, StridedCopiesOfEveryWidthMatchTheirIndexMap) {
                                  "y = reindex(z) [35, 2, 3, 37] source=[36 - i3, i2, i0*2 + 1]");
     EXPECT_TRUE(
         test::close_to(got, result_of("y = iota " + type + "[35, 2, 3, 37] value=(36 - i3)*210 + i2*70 + i0*2 + 1")));
+  }
+}
+
+TEST(Movement, LargePaddedAndFlattenedCopiesMatchTheirIndexMap) {
+  const std::string x = "x = iota i32[100, 30, 9] value=i0*270 + i1*9 + i2; z = add(x, 1)\n";
+  const Tensor got =
+      result_of(x + "y = reindex(z) [101, 272] source=[i0 - 1, i1%30, i1/30] guards=[i0 - 1, 269 - i1] fill=-1");
+  for (int at = 0; at < 101 * 272; ++at) {
+    const int row = at / 272;
+    const int column = at % 272;
+    const int want = row == 0 || column >= 270 ? -1 : (row - 1) * 270 + column % 30 * 9 + column / 30 + 1;
+    ASSERT_EQ(got.data<int32_t>()[at], want) << at;
   }
 }
 
