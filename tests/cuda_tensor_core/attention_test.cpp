@@ -39,6 +39,24 @@ TEST(Attention, OneCompilationServesSymbolicSizes) {
   });
 }
 
+TEST(Attention, WarpgroupsKeepShortKeysAndStreamLongOnes) {
+  const auto symbolic = [](bool causal) {
+    return sample(AttentionSpec{.queries = 70,
+                                .keys = Expr::size(0, "keys"),
+                                .depth = 72,
+                                .width = 128,
+                                .causal = causal,
+                                .bias = Bias::key_mask,
+                                .sizes = sizes_of({131})});
+  };
+  expect_tactics_match_reference({
+      {sample(AttentionSpec{.heads = 2, .queries = 197, .keys = 67, .depth = 40}),
+       {"wgmma_flash_64x80_rounds4", "wgmma_flash_128x48_rounds2"}},
+      {symbolic(false), {"wgmma_flash_64x64_rounds1"}},
+      {symbolic(true), {"wgmma_flash_128x64_rounds1"}},
+  });
+}
+
 TEST(Attention, WindowsShareABiasWithAPeriod) {
   expect_tactics_match_reference({
       {sample(AttentionSpec{.batches = 10,

@@ -46,16 +46,8 @@ struct FlashAttention {
 
   template <int blocks, bool is_last>
   INGOT_DEVICE void attend(int tile) {
-    const int row = first_row + warp_row + lane_index() / 4;
-    const int key = tile * tile_keys + key_warp * P::warp_keys + lane_index() % 4 * 2;
-    Vector<typename P::Bias, 2> bias[P::row_blocks * 2][blocks];
-    if constexpr (P::has_bias) {
-#pragma unroll
-      for (int i = 0; i < P::row_blocks * 2; ++i) {
-#pragma unroll
-        for (int n = 0; n < blocks; ++n) bias[i][n] = load_bias_pair<is_last>(p, batch, head, row + i * 8, key + n * 8);
-      }
-    }
+    const ScoreMask<P, blocks, is_last> mask(p, batch, head, first_row + warp_row,
+                                             tile * tile_keys + key_warp * P::warp_keys);
     await_copies<P::stages - 1>();
     __syncthreads();
     if (first_row + warp_row >= p.queries) return;
@@ -65,20 +57,7 @@ struct FlashAttention {
     float scores[P::row_blocks][blocks][4] = {};
     softmax.score(keys, scores);
 
-    // Without a bias, the scale costs nothing as a part of the exponential.
-    const bool scales_late = !P::has_bias && P::scale() > 0;
-#pragma unroll
-    for (int i = 0; i < P::row_blocks * 2; ++i) {
-#pragma unroll
-      for (int j = 0; j < blocks * 2; ++j) {
-        float& score = scores[i / 2][j / 2][i % 2 * 2 + j % 2];
-        if (!scales_late) score *= P::scale() * log2_e;
-        if constexpr (P::has_bias) score += bias_exponent(bias[i][j / 2][j % 2]);
-        const int column = key + j / 2 * 8 + j % 2;
-        if ((is_last && column >= p.keys) || (P::causal && column > row + i * 8)) score = minus_infinity();
-      }
-    }
-    softmax.absorb(scores, scales_late ? P::scale() * log2_e : 1.0F, keys + tile_bytes, tile == 0);
+    softmax.absorb(scores, mask.apply(scores), keys + tile_bytes, tile == 0);
   }
 
   /// Joins the sums of the warps that shared the keys.

@@ -37,6 +37,43 @@ INGOT_DEVICE Vector<typename P::Bias, 2> load_bias_pair(const P& p, int batch, i
   return pair;
 }
 
+/// Turns a warp's q k', for `blocks` of eight keys, into exponents. Making one starts to read the bias.
+template <typename P, int blocks, bool may_overhang>
+struct ScoreMask {
+  const P& p;
+  const int row, key;  ///< Of this lane's first score.
+  Vector<typename P::Bias, 2> bias[P::row_blocks * 2][blocks];
+
+  INGOT_DEVICE ScoreMask(const P& p, int batch, int head, int first_row, int first_key)
+      : p(p), row(first_row + lane_index() / 4), key(first_key + lane_index() % 4 * 2) {
+    if constexpr (P::has_bias) {
+#pragma unroll
+      for (int i = 0; i < P::row_blocks * 2; ++i) {
+#pragma unroll
+        for (int n = 0; n < blocks; ++n)
+          bias[i][n] = load_bias_pair<may_overhang>(p, batch, head, row + i * 8, key + n * 8);
+      }
+    }
+  }
+
+  /// Returns a factor that is yet to be applied: without a bias, the scale costs nothing as a part of the exponential.
+  INGOT_DEVICE float apply(float (&scores)[P::row_blocks][blocks][4]) const {
+    const bool scales_late = !P::has_bias && P::scale() > 0;
+#pragma unroll
+    for (int i = 0; i < P::row_blocks * 2; ++i) {
+#pragma unroll
+      for (int j = 0; j < blocks * 2; ++j) {
+        float& score = scores[i / 2][j / 2][i % 2 * 2 + j % 2];
+        if (!scales_late) score *= P::scale() * log2_e;
+        if constexpr (P::has_bias) score += bias_exponent(bias[i][j / 2][j % 2]);
+        const int column = key + j / 2 * 8 + j % 2;
+        if ((may_overhang && column >= p.keys) || (P::causal && column > row + i * 8)) score = minus_infinity();
+      }
+    }
+    return scales_late ? P::scale() * log2_e : 1.0F;
+  }
+};
+
 /// The running softmax-weighted sums of `P::row_blocks` x 16 queries. Keys come in `blocks` of eight.
 template <typename P>
 struct OnlineSoftmax {
@@ -91,14 +128,9 @@ struct OnlineSoftmax {
     }
 #pragma unroll
     for (int n = 0; n < blocks; n += 2) {
-      Fragment weights[row_blocks] = {};
+      Fragment weights[row_blocks];
 #pragma unroll
-      for (int m = 0; m < row_blocks; ++m) {
-#pragma unroll
-        for (int i = 0; i < (n + 1 < blocks ? 4 : 2); ++i) {
-          weights[m][i] = pack<T>(scores[m][n + i / 2][i % 2 * 2], scores[m][n + i / 2][i % 2 * 2 + 1]);
-        }
-      }
+      for (int m = 0; m < row_blocks; ++m) weights[m] = packed(scores[m], n);
 #pragma unroll
       for (int e = 0; e < P::width / 8; e += 2) {
         const Fragment v = load_right_by_rows(values + n * 8 * Layout::pitch + e * 16, Layout::pitch);
@@ -140,7 +172,18 @@ struct OnlineSoftmax {
     }
   }
 
- private:
+ protected:
+  /// Blocks `n` and `n + 1` as the left factor of a product.
+  template <int blocks>
+  static INGOT_DEVICE Fragment packed(const float (&weights)[blocks][4], int n) {
+    Fragment fragment = {};
+#pragma unroll
+    for (int i = 0; i < (n + 1 < blocks ? 4 : 2); ++i) {
+      fragment[i] = pack<T>(weights[n + i / 2][i % 2 * 2], weights[n + i / 2][i % 2 * 2 + 1]);
+    }
+    return fragment;
+  }
+
   template <int blocks>
   INGOT_DEVICE void to_weights(float (&scores)[blocks][4], float factor, int m, int half, bool is_first) {
     float peak = fmaxf(scores[0][half * 2], scores[0][half * 2 + 1]);

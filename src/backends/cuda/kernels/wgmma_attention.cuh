@@ -1,0 +1,173 @@
+#pragma once
+
+#include "online_softmax.cuh"
+#include "wgmma.cuh"
+
+// Flash attention on Hopper's tensor cores. In each of its `rounds` a block takes 64 queries a warpgroup, all of one
+// head. Keys and values stream through a ring of tiles; there are several rounds only if they all fit in it.
+// Several blocks share a multiprocessor, so that one's exponentials overlap another's products.
+
+/// A tile of keys or values is cut into panels of 64 columns, each swizzled as `wgmma` reads it.
+template <typename P>
+struct WgmmaSoftmax : OnlineSoftmax<P> {
+  using T = typename P::Element;
+  static constexpr int panel_bytes = P::tile_keys * 128;
+
+  template <int blocks>
+  INGOT_DEVICE void score(u32 keys, float (&scores)[1][blocks][4]) {
+    auto& flat = reinterpret_cast<float(&)[blocks * 4]>(scores);
+    const u64 tile = describe_tile<128>(keys);
+    begin_products();
+#pragma unroll
+    for (int d = 0; d < HeadLayout<P>::depth / 16; ++d) {
+      wgmma<T>(flat, this->queries[0][d], tile + (d / 4 * panel_bytes + d % 4 * 32) / 16, d > 0);
+    }
+    commit_products();
+    await_products<0>();
+    pin(flat);
+  }
+
+  /// `await_values` is called once the weights are ready.
+  template <int blocks, typename AwaitValues>
+  INGOT_DEVICE void absorb(float (&scores)[1][blocks][4], float factor, u32 values, bool is_first,
+                           AwaitValues await_values) {
+    this->to_weights(scores[0], factor, 0, 0, is_first);
+    this->to_weights(scores[0], factor, 0, 1, is_first);
+    Fragment weights[blocks / 2];
+#pragma unroll
+    for (int n = 0; n < blocks / 2; ++n) pin(weights[n] = this->packed(scores[0], n * 2));
+    await_values();
+
+    auto& panels = reinterpret_cast<float(&)[P::width / 64][32]>(this->sums);
+    auto& flat = reinterpret_cast<float(&)[P::width / 2]>(this->sums);
+    const u64 tile = describe_tile<128>(values);
+    pin(flat);
+    begin_products();
+#pragma unroll
+    for (int n = 0; n < blocks / 2; ++n) {
+#pragma unroll
+      for (int e = 0; e < P::width / 64; ++e) {
+        wgmma<T, true>(panels[e], weights[n], tile + (e * panel_bytes + n * 16 * 128) / 16, true);
+      }
+    }
+    commit_products();
+    await_products<0>();
+    pin(flat);
+  }
+};
+
+template <typename P>
+struct WgmmaAttention {
+  using T = typename P::Element;
+  using Layout = HeadLayout<P>;
+  static constexpr int threads = P::groups * 128, round_rows = P::groups * 64, block_rows = P::rounds * round_rows;
+  static constexpr int panel_bytes = WgmmaSoftmax<P>::panel_bytes;
+  static constexpr int key_bytes = (P::depth + 63) / 64 * panel_bytes;
+  static constexpr int stage_bytes = key_bytes + P::width / 64 * panel_bytes;
+
+  const P& p;
+  const int row_tiles = udiv(p.queries + block_rows - 1, block_rows);
+  // The last queries come first: under a causal mask they take the longest.
+  const int first_row = (row_tiles - 1 - umod(blockIdx.x, row_tiles)) * block_rows;
+  const int head = umod(udiv(blockIdx.x, row_tiles), p.heads);
+  const int batch = udiv(udiv(blockIdx.x, row_tiles), p.heads);
+  const int warp_row = warp_index() * 16;
+  const int tiles =
+      most(1, udiv((P::causal ? least(p.keys, first_row + block_rows) : p.keys) + P::tile_keys - 1, P::tile_keys));
+  const u32 ring = shared_address(dynamic_shared());
+  /// This warp's queries. With several rounds, its results leave through other rows, which follow those of all warps.
+  u8* const own_rows = dynamic_shared() + P::stages * stage_bytes + warp_row * Layout::pitch;
+
+  INGOT_DEVICE u32 stage_of(int tile) const { return ring + umod(tile, P::stages) * stage_bytes; }
+
+  template <int columns>
+  INGOT_DEVICE void fetch_panels(u32 to, const T* from, i64 stride, int tile) const {
+    constexpr int rows_a_pass = threads / 8;
+    const int row = threadIdx.x / 8, column = threadIdx.x % 8 * 8;
+    to += swizzled<128>(row * 128 + column * 2);
+    from += (tile * P::tile_keys + row) * stride + column;
+#pragma unroll
+    for (int y = 0; y < P::tile_keys; y += rows_a_pass) {
+      if (y + rows_a_pass > P::tile_keys && y + row >= P::tile_keys) break;
+#pragma unroll
+      for (int x = 0; x < columns; x += 64) {
+        copy_async(to + x / 64 * panel_bytes + y * 128, from + y * stride + x,
+                   tile * P::tile_keys + y + row < p.keys && x + column < columns);
+      }
+    }
+  }
+
+  /// Two groups of copies, which are empty unless the tile `exists`.
+  INGOT_DEVICE void fetch(int tile, bool exists) const {
+    const int key_head = udiv(head, p.heads_per_key);
+    if (exists) fetch_panels<P::depth>(stage_of(tile), p.k + batch * p.k_batch + key_head * p.k_head, p.k_row, tile);
+    commit_copies();
+    if (exists) {
+      fetch_panels<P::width>(stage_of(tile) + key_bytes, p.v + batch * p.v_batch + key_head * p.v_head, p.v_row, tile);
+    }
+    commit_copies();
+  }
+
+  INGOT_DEVICE void fetch_queries(int row) const {
+    copy_tile<16, Layout::depth, 32>(shared_address(own_rows), Layout::pitch,
+                                     p.q + batch * p.q_batch + head * p.q_head + row * p.q_row, p.q_row,
+                                     p.queries - row, P::depth);
+  }
+
+  template <int pending>
+  static INGOT_DEVICE void await_tile() {
+    await_copies<pending>();
+    publish_to_copy_engine();
+    __syncthreads();
+  }
+
+  template <int blocks, bool is_last>
+  INGOT_DEVICE void attend(WgmmaSoftmax<P>& softmax, int row, int tile, bool is_first_round) const {
+    const ScoreMask<P, blocks, is_last> mask(p, batch, head, row, tile * P::tile_keys);
+    if (is_first_round) await_tile<2 * P::stages - 1>();
+    if (tile == 0) {
+      softmax.load_queries(shared_address(own_rows));
+      if (P::rounds > 1 && row + round_rows < first_row + block_rows) fetch_queries(row + round_rows);
+    }
+    float scores[1][blocks][4];
+    softmax.score(stage_of(tile), scores);
+    softmax.absorb(scores, mask.apply(scores), stage_of(tile) + key_bytes, tile == 0, [&] {
+      if (is_first_round) await_tile<2 * P::stages - 2>();
+    });
+  }
+
+  INGOT_DEVICE void run_round(int row, bool is_first_round) const {
+    WgmmaSoftmax<P> softmax;
+    for (int tile = 0; tile < tiles - 1; ++tile) {
+      attend<P::tile_keys / 8, false>(softmax, row, tile, is_first_round);
+      const bool refills = P::rounds == 1 && tile + P::stages < tiles;
+      if (refills) __syncthreads();
+      fetch(tile + P::stages, refills);
+    }
+    attend<P::last_keys / 8, true>(softmax, row, tiles - 1, is_first_round);
+    softmax.store_rows(own_rows + (P::rounds > 1 ? round_rows * Layout::pitch : 0),
+                       p.out + batch * p.out_batch + head * p.out_head + row * p.out_row, p.out_row, p.queries - row);
+  }
+
+  INGOT_DEVICE void run() const {
+    release_next_kernel();
+    await_previous_kernel();
+    fetch_queries(first_row + warp_row);
+#pragma unroll
+    for (int tile = 0; tile < P::stages; ++tile) fetch(tile, tile < tiles);
+#pragma unroll 1
+    for (int round = 0; round < P::rounds && first_row + round * round_rows < p.queries; ++round) {
+      if (round > 0) {
+        commit_copies();
+        await_copies<0>();
+        __syncwarp();
+      }
+      run_round(first_row + round * round_rows + warp_row, round == 0);
+    }
+  }
+};
+
+template <typename P>
+INGOT_DEVICE void wgmma_attention(const P& p) {
+  WgmmaAttention<P>{p}.run();
+}
