@@ -92,6 +92,8 @@ std::vector<Tactic> default_tactics(const Step& step, const StepOptions& options
     if (suits(*library, step, target)) tactics.push_back(*library->default_tactic(step));
   }
   add_own_tactics(tactics, step, options, target);
+  // When timed, ours for Hopper win most steps, and they need no library to start.
+  std::ranges::stable_partition(tactics, [](const Tactic& tactic) { return tactic.name.starts_with("ingot/wgmma"); });
   return tactics;
 }
 

@@ -177,8 +177,8 @@ class RecipeRoutine final : public Routine {
     for (const KernelCall& call : calls_) {
       CUfunction& function = functions_.emplace_back();
       check(driver().cuModuleGetFunction(&function, module_->get(), call.entry.c_str()), "find a kernel");
-      if (gpu.hardware().architecture >= 90) {
-        // Kernels overlap on a multiprocessor only if they split its memory alike.
+      if (gpu.hardware().architecture >= 90 && call.shared_bytes != 0) {
+        // Tiled kernels overlap on a multiprocessor only if they split its memory alike. Others want the cache.
         check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
                                           CU_SHAREDMEM_CARVEOUT_MAX_SHARED),
               "reserve shared memory");
