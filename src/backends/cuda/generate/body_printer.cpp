@@ -15,6 +15,13 @@ bool stores_only_halves(const std::vector<kernel::Instruction>& body) {
   });
 }
 
+// A Store rounds by itself, so it need not wait for a cast to do the same.
+Register before_rounding(const std::vector<kernel::Instruction>& body, Register r) {
+  const auto* apply = std::get_if<kernel::Apply>(&body[r].what);
+  const bool rounds = apply != nullptr && apply->function == Function::cast && is_half(body[r].type);
+  return rounds && body[apply->arguments[0]].type == DataType::float32 ? apply->arguments[0] : r;
+}
+
 bool has_fast_form(Function function) {
   return function == Function::exp || function == Function::sigmoid || function == Function::gelu ||
          function == Function::gelu_tanh;
@@ -77,6 +84,14 @@ void BodyPrinter::fetch(const Registers& loads, const Items& items) {
     }
   });
   for (const Register r : loads) note_load(r, fmt::format("r{}[item]", r));
+}
+
+void BodyPrinter::prefetch(const Registers& loads) {
+  for (const Register r : loads) {
+    const auto& load = std::get<kernel::Load>(kernel_.body()[r].what);
+    const std::string input = writer_.input(load.input, kernel_.body()[r].type);
+    if (load.guards.empty()) writer_.line("prefetch({} + ({}));", input, writer_.hoist(LaneKernel::at_first_lane(load.offset)));
+  }
 }
 
 void BodyPrinter::store(const Registers& stores, const std::string& condition) {
@@ -175,12 +190,13 @@ void BodyPrinter::print_store(Register r) {
   const DataType type = kernel_.body()[r].type;
   const auto& store = std::get<kernel::Store>(kernel_.body()[r].what);
   const std::string output = writer_.output(store.output, type);
-  const Slot& source = slots_[store.value];
-  const bool is_copy = source.is_element && type != DataType::boolean;
+  const Register unrounded = before_rounding(kernel_.body(), store.value);
+  const Slot& source = slots_[unrounded];
+  const bool is_copy = source.is_element && unrounded == store.value && type != DataType::boolean;
   if (!kernel_.is_vector(r)) {
     const bool narrows = !is_copy && element_type(type) != register_type(type);
     const std::string stored =
-        narrows ? fmt::format("narrow<{}>({})", element_type(type), value(store.value)) : source.text;
+        narrows ? fmt::format("narrow<{}>({})", element_type(type), value(unrounded)) : source.text;
     print_statement(r, [&] { return fmt::format("{}[{}] = {};", output, writer_.hoist(store.offset), stored); });
     return;
   }
@@ -191,7 +207,7 @@ void BodyPrinter::print_store(Register r) {
     return;
   }
   writer_.line("{} r{}[{}];", register_type(type), r, kernel_.width());
-  writer_.line("{}r{}[lane] = {};", each_lane(true), r, value(store.value));
+  writer_.line("{}r{}[lane] = {};", each_lane(true), r, value(unrounded));
   writer_.line("store({}, narrow<{}>(r{}));", address, element_type(type), r);
 }
 

@@ -32,6 +32,8 @@ class BodyPrinter {
   void compute(const Registers& wanted);
   /// Performs these Loads for each item, and keeps the results for later loops over the same items.
   void fetch(const Registers& loads, const Items& items);
+  /// Asks the cache for these Loads, which need no data.
+  void prefetch(const Registers& loads);
   /// Computes the operands of these Stores, and performs them if `condition`, which may be empty, holds.
   void store(const Registers& stores, const std::string& condition);
 

@@ -20,6 +20,26 @@ double access_cost(const Access& access, const LaneKernel& kernel) {
   return bytes <= vector_bytes ? elements / kernel.width() : 2 * access.traffic / vector_bytes;
 }
 
+// The divisions in `e` that are done anew for each element. Those of the lane alone fold into constants.
+int count_divisions(const Expr& e, int width) {
+  int count = 0;
+  for (const Term& term : e.terms()) {
+    for (const auto& atom : term.factors) {
+      if (!atom->varies || atom->is_variable()) continue;
+      if (uses_index(atom->left, place_counter) && (width == 1 || uses_index(atom->left, lane_counter))) ++count;
+    }
+  }
+  return count;
+}
+
+double index_cost(const Access& access, const LaneKernel& kernel) {
+  int divisions = 0;
+  kernel::for_each_expression(kernel.body()[access.instruction], [&](const Expr& e) {
+    divisions = std::max(divisions, count_divisions(e, kernel.width()));
+  });
+  return divisions * access.traffic / access.element_bytes / 2;
+}
+
 // A Subscript that faults becomes 0, and even that is out of range if its extent is 0.
 void guard_against_empty_extents(kernel::Load& load) {
   for_each_variable(load.offset, [&](const Atom& atom) {
@@ -38,7 +58,7 @@ Lanes choose_lanes(const Problem& problem, std::optional<int> axis, const std::v
     assign_counter(problem, {*axis}, {axis, width}, place_counter, position);
     const LaneKernel kernel(problem, position, {axis, width});
     double cost = 0;
-    for (const Access& access : accesses) cost += access_cost(access, kernel);
+    for (const Access& access : accesses) cost += access_cost(access, kernel) + index_cost(access, kernel);
     if (cost >= best_cost) continue;
     best.width = width;
     best_cost = cost;

@@ -45,8 +45,11 @@ class ReductionWriter {
     const Expr blocks = ceil_div(rows, teams_.per_block);
     begin_kernel(writer_, blocks);
     locate_row(rows);
-    // With more items, holding the constants from the start would cost more in registers than it saves in time.
-    if (teams_.holds_row && teams_.items <= 2) body_.fetch(select(constant_loads(problem_), true), items_);
+    if (teams_.holds_weights) {
+      body_.fetch(select(constant_loads(problem_), true), items_);
+    } else if (teams_.holds_row && !teams_.is_interleaved) {
+      prefetch_weights();
+    }
     body_.compute(select(constant_loads(problem_), false));
     writer_.line("await_previous_kernel();");
 
@@ -84,6 +87,15 @@ class ReductionWriter {
     is_column_ = declare_clamped(writer_, "place", place, columns_, step);
   }
 
+  // One team of the block brings them into the cache, and each is read only where it is used.
+  void prefetch_weights() {
+    late_loads_ = row_weights(problem_);
+    if (late_loads_.empty()) return;
+    body_.open("if (team == 0)");
+    body_.for_each_item(items_, [&] { body_.prefetch(late_loads_); });
+    body_.close();
+  }
+
   Registers select(Registers registers, bool by_column) const {
     std::erase_if(registers, [&](Register r) { return by_column_[r] != by_column; });
     return registers;
@@ -109,7 +121,9 @@ class ReductionWriter {
       body_.open(fmt::format("for (Index start = 0; start < {}; start += {})", writer_.print(columns_),
                              teams_.size * teams_.items));
     }
-    body_.fetch(of_kind<kernel::Load>(problem_, body_.missing(wanted)), items_);
+    Registers loads = of_kind<kernel::Load>(problem_, body_.missing(wanted));
+    std::erase_if(loads, [&](Register r) { return std::ranges::count(late_loads_, r) > 0; });
+    body_.fetch(loads, items_);
     body_.for_each_item(items_, [&] {
       body_.compute(wanted);
       for (const Register r : folds) accumulate(r);
@@ -156,12 +170,23 @@ class ReductionWriter {
   std::vector<bool> by_column_;
   std::vector<int> passes_;
   BodyPrinter::Items items_;
+  Registers late_loads_;
   std::string is_row_;
   std::string is_column_;
   int shared_bytes_ = 0;
 };
 
 }  // namespace
+
+Registers row_weights(const Problem& problem) {
+  const std::vector<bool> by_column = kernel::varies_by_column(problem.kernel());
+  Registers loads = constant_loads(problem);
+  std::erase_if(loads, [&](Register r) {
+    const Expr& offset = std::get<kernel::Load>(problem.kernel().body[r].what).offset;
+    return !by_column[r] || std::ranges::any_of(problem.row_axes(), [&](int axis) { return uses_index(offset, axis); });
+  });
+  return loads;
+}
 
 void write_reduction(const Problem& problem, const Teams& teams, Recipe& recipe) {
   ReductionWriter(problem, teams).write(recipe);

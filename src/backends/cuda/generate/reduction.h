@@ -12,7 +12,11 @@ struct Teams {
   bool is_interleaved = false;  ///< Neighbouring threads take neighbouring rows, not neighbouring columns.
   int items = 1;                ///< The columns, or vectors of them, that a thread takes at a time.
   bool holds_row = false;       ///< Those are all it ever has, so what it loads serves every pass.
+  bool holds_weights = false;   ///< It loads them before the previous kernel ends: sooner, but in more registers.
 };
+
+/// The Loads of constants that differ between columns but not between rows, such as a LayerNorm's scale.
+Registers row_weights(const Problem& problem);
 
 void write_reduction(const Problem& problem, const Teams& teams, Recipe& recipe);
 

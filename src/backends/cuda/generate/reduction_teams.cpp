@@ -18,10 +18,8 @@ class TeamChooser {
 
   /// Neighbouring threads read neighbouring columns.
   std::vector<Teams> along_rows() const {
-    // While the GPU has threads to spare, a row is done soonest with one vector a thread.
-    const bool is_small = rows_ <= 1024 * problem_.multiprocessors() / columns_;
     std::vector<Teams> choices;
-    for (const int items : is_small ? std::array{1, 2, 4} : std::array{4, 2, 1}) {
+    for (const int items : preferred_items()) {
       Teams teams = {.lanes = lanes_, .size = row_team_size(std::min(items, most_items()))};
       const bool blocks_are_few = rows_ * teams.size < 128 * problem_.multiprocessors();
       teams.per_block = teams.size > 32 ? 1 : (blocks_are_few ? 64 : 128) / teams.size;
@@ -48,12 +46,23 @@ class TeamChooser {
   }
 
  private:
+  // While the GPU has threads to spare, a row is done soonest with few vectors a thread.
+  std::array<int, 3> preferred_items() const {
+    const int64_t rows_each = ceil_div(rows_, problem_.multiprocessors());
+    if (rows_each <= 1024 / columns_) return {1, 2, 4};
+    const bool pairs_fit = 2 * row_team_size(2) <= columns_ + columns_ / 8;
+    if (pairs_fit && rows_each <= 3072 / columns_) return {2, 4, 1};
+    return {4, 2, 1};
+  }
+
   // What fits in about 64 registers, both as loaded and as floats.
   int most_items() const {
     const std::vector<bool> varies = kernel::varies_by_column(problem_.kernel());
+    const Registers weights = row_weights(problem_);
     int bytes = 4;
     for (const Access& access : problem_.accesses()) {
-      if (!access.is_store && varies[access.instruction]) bytes += std::max(access.element_bytes * lanes_.width, 4);
+      if (access.is_store || !varies[access.instruction] || std::ranges::count(weights, access.instruction) > 0) continue;
+      bytes += std::max(access.element_bytes * lanes_.width, 4);
     }
     return std::clamp(320 / bytes, 1, 16);
   }
@@ -73,6 +82,7 @@ class TeamChooser {
     const int64_t chunk = std::min<int64_t>({typical_items, most_items(), 8});
     teams.items =
         teams.holds_row ? ceil_div(longest, teams.size) : ceil_div(typical_items, ceil_div(typical_items, chunk));
+    teams.holds_weights = teams.holds_row && teams.items <= 2 && rows_ <= 1024 * problem_.multiprocessors() / teams.size;
     return teams;
   }
 

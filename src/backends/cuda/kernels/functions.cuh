@@ -1,6 +1,6 @@
 #pragma once
 
-#include "prelude.cuh"
+#include "fast_math.cuh"
 
 // The scalar functions of graph/function.h, by the same names, on the types that registers have.
 
@@ -254,24 +254,19 @@ INGOT_DEVICE Widened<To> bitcast(Widened<From> x) {
 namespace fast {
 
 INGOT_DEVICE float exp(float x) {
-  return __expf(x);
+  return fast_exp2(log2_e * x);
 }
 
 INGOT_DEVICE float sigmoid(float x) {
-  return __fdividef(1, 1 + __expf(-x));
+  return fast_sigmoid(x);
 }
 
-/// By Abramowitz and Stegun's formula 7.1.26 for erfc.
 INGOT_DEVICE float gelu(float x) {
-  const float t = __fdividef(1, 1 + 0.23164189F * ::fabsf(x));
-  const float series =
-      t * (0.127414796F + t * (-0.142248368F + t * (0.7107068705F + t * (-0.7265760135F + t * 0.5307027145F))));
-  const float tail = series * __expf(-0.5F * x * x);
-  return x * (x < 0 ? tail : 1 - tail);
+  return fast_gelu(x);
 }
 
 INGOT_DEVICE float gelu_tanh(float x) {
-  return x * sigmoid(fn::gelu_logit(x));
+  return x * fast_sigmoid(fn::gelu_logit(x));
 }
 
 }  // namespace fast
