@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "base/error.h"
 #include "cuda_generate/samples.h"
 
@@ -12,16 +14,15 @@ namespace {
 // One source with every recipe's 32-bit kernels, or with the others: NVRTC takes longer to start than to compile one.
 std::string joined_source(const std::vector<cuda::Recipe>& recipes, bool prefers_wide) {
   std::string source = "#include \"scan.cuh\"\n#include \"sort.cuh\"\n#include \"suppress.cuh\"\n";
-  int number = 0;
+  std::set<std::string> kernels;
   for (const cuda::Recipe& recipe : recipes) {
     for (const cuda::KernelCall& call : recipe.calls) {
       const bool has_twin = recipe.source.find(call.entry + "_wide(") != std::string::npos;
-      const bool is_repeat = &call != recipe.calls.data() && (&call)[-1].entry == call.entry;
-      if (is_repeat || (prefers_wide ? has_twin : call.entry.ends_with("_wide"))) continue;
+      if (prefers_wide ? has_twin : call.entry.ends_with("_wide")) continue;
       const size_t name = recipe.source.find(" " + call.entry + "(") + 1;
       const size_t start = recipe.source.rfind('\n', name);
       std::string kernel = recipe.source.substr(start, recipe.source.find("\n}\n", name) + 3 - start);
-      source += kernel.insert(name - start, fmt::format("k{}_", number++));
+      if (kernels.insert(kernel).second) source += kernel.insert(name - start, fmt::format("k{}_", kernels.size()));
     }
   }
   return source;

@@ -175,8 +175,6 @@ INGOT_UNARY(erfc) INGOT_BINARY(pow) INGOT_BINARY(fmod) INGOT_BINARY(fmin) INGOT_
 extern "C" float fmaf(float, float, float) throw();
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
-inline float __expf(float x) { return expf(x); }
-inline float __fdividef(float x, float y) { return x / y; }
 // clang-format on
 
 #endif

@@ -113,7 +113,7 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
-  return call(__func__, needs_no_context, [&] {
+  return call(__func__, needs_no_context | never_fails, [&] {
     ThreadState& thread = this_thread();
     require(context != nullptr && thread.depth < thread.contexts.size(), "a null context, or too many on the stack");
     thread.contexts[thread.depth++] = context;

@@ -37,7 +37,7 @@ enum class Failure {
   lose_device,  ///< As after an illegal address: that call and every later one fails.
 };
 
-/// Arranges for a failure after `delay` more calls.
+/// Arranges for a failure after `delay` more calls. Entering a context never fails: nothing could be released then.
 INGOT_API void inject(Failure failure, int64_t delay);
 /// The function that met the failure; empty while none has.
 INGOT_API std::string failed_call();

@@ -16,6 +16,7 @@ void note_misuse(const std::string& what) {
 
 CUresult injected_result(const std::string& function, int traits) {
   State& s = state();
+  if ((traits & never_fails) != 0) return CUDA_SUCCESS;
   if (s.failure && (s.failure != Failure::allocation || (traits & allocates) != 0) && s.failure_delay-- == 0) {
     const Failure failure = *std::exchange(s.failure, {});
     s.failed_call = function;

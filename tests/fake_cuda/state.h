@@ -95,6 +95,7 @@ enum CallTrait {
   needs_no_context = 1,
   allocates = 2,
   always_acts = 4,  ///< Even when it reports an injected failure.
+  never_fails = 8,
 };
 
 /// What every driver function does around its `work`: it locks, counts, checks the context and injects failures.
