@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from check import numbered
 from onnx import numpy_helper
+
+from check import numbered
 
 LARGE_ELEMENTS = 8192
 

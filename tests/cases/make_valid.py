@@ -265,7 +265,7 @@ def resize_coordinate_modes(rng):
     )
 
     def linear(x, sizes, position):
-        for axis, size in zip((2, 3), sizes):
+        for axis, size in zip((2, 3), sizes, strict=False):
             length = x.shape[axis]
             where = position(np.arange(size), length, size, axis)
             weights = [np.interp(where, np.arange(length), row) for row in np.eye(length)]

@@ -1,0 +1,106 @@
+"""Writes gpu.py's figures into the docs: tables between markers in performance.md, and speed.svg."""
+
+import re
+import statistics
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+Figures = dict[str, dict[str, Any]]  # section -> "model:batch" -> figures
+
+MAIN = {
+    "resnet50": "ResNet-50",
+    "yolov3": "YOLOv3",
+    "swin_b": "Swin-B",
+    "vit_b_16": "ViT-B/16",
+    "bert_base": "BERT-base",
+}
+EXTRA = {"mobilenet_v2": "MobileNetV2", "convnext_tiny": "ConvNeXt-T", "gpt2": "GPT-2"}
+BATCHES = (1, 32)
+PEER_MODES = ("eager", "default", "max-autotune")
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = ["| " + " | ".join(row) + " |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
+
+
+def cases(models: dict[str, str]) -> list[tuple[str, list[str]]]:
+    """Each case's key, and the first cells of its row."""
+    return [(f"{model}:{batch}", [title, str(batch)]) for batch in BATCHES for model, title in models.items()]
+
+
+def ms(value: float) -> str:
+    return f"{value:.3f}" if value < 1 else f"{value:.2f}"
+
+
+def speed_up(figures: Figures, section: str, key: str) -> float:
+    return float(min(figures["peers"][key].values()) / figures[section][key]["median_ms"])
+
+
+def against_peers(figures: Figures, section: str, models: dict[str, str]) -> str:
+    modes = [mode for mode in PEER_MODES if any(mode in figures["peers"][key] for key, _ in cases(models))]
+    rows = []
+    for key, cells in cases(models):
+        ours, peers = figures[section][key], figures["peers"][key]
+        cells += [ms(peers[mode]) if mode in peers else "–" for mode in modes]
+        cells += [f"**{ms(ours['median_ms'])}**", f"{speed_up(figures, section, key):.2f}×"]
+        rows.append([*cells, str(ours["kernels"]), f"{ours['error']:.1e}"])
+    mean = statistics.geometric_mean(speed_up(figures, section, key) for key, _ in cases(models))
+    header = ["model", "batch", *modes, "Ingot", "against the best", "kernels", "error"]
+    return f"{table(header, rows)}\n\nThe geometric mean is **{mean:.2f}×**."
+
+
+def side_by_side(figures: Figures, models: dict[str, str], columns: dict[str, str]) -> str:
+    rows = [cells + [ms(figures[section][key]["median_ms"]) for section in columns] for key, cells in cases(models)]
+    return table(["model", "batch", *columns.values()], rows)
+
+
+def concurrency(figures: Figures) -> str:
+    rows = []
+    for model, title in MAIN.items():
+        row = figures["main"][f"{model}:1"]
+        alone, together = 1000 / row["median_ms"], row["runs_per_second"]
+        rows.append([title, f"{row['enqueue_us']:.1f}", f"{alone:.0f}", f"{together:.0f}", f"{together / alone:.2f}×"])
+    return table(["model", "enqueue, µs", "one context, runs/s", "four contexts, runs/s", "gain"], rows)
+
+
+def chart(figures: Figures) -> str:
+    left, unit, pitch, top = 170, 180, 26, 44
+    bars = [(f"{title}, batch {batch}", speed_up(figures, "main", key)) for key, (title, batch) in cases(MAIN)]
+    width, bottom = left + unit * max(gain for _, gain in bars) + 70, top + pitch * len(bars)
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{bottom + 28}" font-family="sans-serif" '
+        'font-size="13">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        '<text x="12" y="24" font-weight="bold">Speed against the best of PyTorch, fp16</text>',
+    ]
+    for index, (label, gain) in enumerate(bars):
+        y = top + pitch * index
+        parts += [
+            f'<text x="{left - 8}" y="{y + 14}" text-anchor="end">{label}</text>',
+            f'<rect x="{left}" y="{y}" width="{unit * gain:.0f}" height="19" fill="#c98a2b"/>',
+            f'<text x="{left + unit * gain + 6:.0f}" y="{y + 14}">{gain:.2f}×</text>',
+        ]
+    parts += [
+        f'<path d="M{left + unit} {top - 6}V{bottom}" stroke="black" stroke-dasharray="4"/>',
+        f'<text x="{left + unit}" y="{bottom + 16}" text-anchor="middle">PyTorch</text>',
+        "</svg>\n",
+    ]
+    return "\n".join(parts)
+
+
+def write_report(figures: Figures, docs: Path) -> None:
+    tables = {
+        "main": against_peers(figures, "main", MAIN),
+        "extra": against_peers(figures, "extra", EXTRA),
+        "variants": side_by_side(
+            figures, MAIN, {"main": "all tactics", "no_hopper": "no `wgmma`", "no_libraries": "no cuDNN or cuBLASLt"}
+        ),
+        "ranged": side_by_side(figures, {"bert_base": MAIN["bert_base"]}, {"main": "fixed shape", "ranged": "range"}),
+        "concurrency": concurrency(figures),
+    }
+    page = docs / "performance.md"
+    marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+    page.write_text(marked.sub(lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", page.read_text()))
+    (docs / "speed.svg").write_text(chart(figures))
