@@ -3,8 +3,19 @@
 #include <algorithm>
 
 #include "base/data_type.h"
+#include "kernel/walk.h"
 
 namespace ingot::kernel {
+
+void rename_operands(Instruction& instruction, const std::vector<Register>& renamed) {
+  for_each_register(instruction, [&](Register& operand) { operand = renamed[operand]; });
+  for_each_expression(instruction, [&](Expr& e) {
+    e = substitute(e, [&](const Atom& atom) -> std::optional<Expr> {
+      if (atom.kind != Atom::Kind::datum) return std::nullopt;
+      return Expr::datum(renamed[atom.id], atom.right);
+    });
+  });
+}
 
 Register Body::add(Instruction instruction) {
   const auto r = static_cast<Register>(std::ranges::find(instructions_, instruction) - instructions_.begin());

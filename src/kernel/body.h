@@ -5,6 +5,9 @@
 
 namespace ingot::kernel {
 
+/// Has an instruction read `renamed[r]` in place of each register `r`, those behind its data included.
+void rename_operands(Instruction& instruction, const std::vector<Register>& renamed);
+
 /// Collects a kernel's instructions, sharing equal ones.
 class Body {
  public:

@@ -10,16 +10,20 @@ namespace {
 constexpr int64_t moderate_size = 128;
 /// Counts stop here, since they can double with each node.
 constexpr int many_operations = 1000;
+constexpr int many_streams = 3;
 
 Cost cost_of(const Node& node, const std::vector<Cost>& costs) {
   const Value value = node.output();
   Cost cost;
-  if (uniform_value(value)) return cost;
   for (auto input = node.inputs.begin(); input != node.inputs.end(); ++input) {
     if (input != node.inputs.begin() && *input == input[-1]) continue;
     const Cost& part = costs[input->id()];
     cost.operations = std::min(cost.operations + part.operations, many_operations);
-    cost.streams = std::min(cost.streams + part.streams, many_operations);
+    for (const Value stream : part.streams) {
+      if (cost.streams.size() < many_streams && std::ranges::count(cost.streams, stream) == 0) {
+        cost.streams.push_back(stream);
+      }
+    }
     cost.is_costly = cost.is_costly || part.is_costly;
     cost.folds = cost.folds || part.folds;
     if (!cost.row_length) cost.row_length = part.row_length;
@@ -72,7 +76,8 @@ std::vector<Cost> estimate_costs(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     for (int slot = 0; slot < node.outputs.size(); ++slot) {
       const Value value = node.output(slot);
-      costs[value.id()] = is_generated(node) ? cost_of(node, costs) : Cost{.streams = uniform_value(value) ? 0 : 1};
+      if (!uniform_value(value))
+        costs[value.id()] = is_generated(node) ? cost_of(node, costs) : Cost{.streams = {value}};
     }
   }
   return costs;

@@ -17,7 +17,7 @@ double estimated_count(const Dims& shape);
 /// What one element of a value would take, if nothing that it needs were stored but what has to be.
 struct Cost {
   int operations = 0;
-  int streams = 0;         ///< The tensors of about its own size that it reads.
+  Values streams = {};     ///< The first few of the tensors of about its own size that it reads.
   bool is_costly = false;  ///< Whether it takes a fold, or a function that is not cheap.
   bool folds = false;
   /// For a statistic, such as a mean or its root: the length of the rows that it is taken over.

@@ -99,7 +99,8 @@ class Fuser {
     if (can_skip_memory && (is_free(value) || !is_wasteful(value, demands))) return expand_all(demands);
     if (store_from_a_reader(value)) return;
     // Two streams read twice move fewer bytes than they would with a trip through memory, and save a launch.
-    if (can_skip_memory && is_light(cost) && cost.streams <= 2 && demands.size() <= 2) return expand_all(demands);
+    if (can_skip_memory && is_light(cost) && cost.streams.size() <= 2 && demands.size() <= 2)
+      return expand_all(demands);
 
     if (value.as<op::Concat>() != nullptr) return store_concat(value);
     start(Group(value), value);
@@ -117,7 +118,7 @@ class Fuser {
     }
     const Cost& cost = costs_[value.id()];
     const bool widens = value.is(Function::cast) && size_of(value.element()) > size_of(value.input(0).element());
-    return value.as<op::Reindex>() != nullptr || widens || (is_light(cost) && cost.streams <= 1);
+    return value.as<op::Reindex>() != nullptr || widens || (is_light(cost) && cost.streams.size() <= 1);
   }
 
   bool is_wasteful(Value value, std::span<const Demand> demands) const {

@@ -1,15 +1,8 @@
-#include "kernel/kernel.h"
+#include "kernel/body.h"
 #include "kernel/walk.h"
 
 namespace ingot::kernel {
 namespace {
-
-Expr with_data_renamed(const Expr& e, const std::vector<Register>& renamed) {
-  return substitute(e, [&](const Atom& atom) -> std::optional<Expr> {
-    if (atom.kind != Atom::Kind::datum) return std::nullopt;
-    return Expr::datum(renamed[atom.id], atom.right);
-  });
-}
 
 void drop_unused_instructions(Kernel& kernel) {
   std::vector<bool> is_used(kernel.body.size());
@@ -27,9 +20,7 @@ void drop_unused_instructions(Kernel& kernel) {
   for (size_t r = 0; r < kernel.body.size(); ++r) {
     if (!is_used[r]) continue;
     renamed[r] = static_cast<Register>(kept.size());
-    Instruction& instruction = kept.emplace_back(std::move(kernel.body[r]));
-    for_each_register(instruction, [&](Register& operand) { operand = renamed[operand]; });
-    for_each_expression(instruction, [&](Expr& e) { e = with_data_renamed(e, renamed); });
+    rename_operands(kept.emplace_back(std::move(kernel.body[r])), renamed);
   }
   kernel.body = std::move(kept);
 }

@@ -11,6 +11,7 @@
 #include "kernel/fuse.h"
 #include "plan/lower_layouts.h"
 #include "plan/lower_order.h"
+#include "plan/lower_siblings.h"
 #include "plan/lower_views.h"
 #include "plan/plain_kernels.h"
 
@@ -86,6 +87,7 @@ class Lowerer {
 
     std::ranges::stable_sort(tasks_, {}, &Task::time);
     for (Task& task : tasks_) program_.steps.push_back(std::move(task.step));
+    join_sibling_kernels(program_);
     order_steps(program_);
     return std::move(program_);
   }

@@ -185,6 +185,26 @@ TEST(Fusion, ACostlyMapIsComputedOnceForSeveralReaders) {
   EXPECT_THAT(describe(program.steps[1]), Not(HasSubstr("erf")));
 }
 
+TEST(Fusion, SiblingsShareAKernelAndTheirCommonWork) {
+  const Program program = lowered(R"(
+    x = input float32[n]
+    angle = mul(x, 3)
+    s = sin(angle)
+    c = cos(angle)
+    output s
+    output c)");
+  EXPECT_EQ(steps_of(program), R"(
+b1[n], b2[n] = kernel(b0[n]) rows [n]
+  r0: float32 = in0[i0]
+  r1: float32 = 3.0
+  r2: float32 = mul(r0, r1)
+  r3: float32 = sin(r2)
+  out0[i0] = r3
+  r5: float32 = cos(r2)
+  out1[i0] = r5
+)");
+}
+
 TEST(Fusion, AKernelDoesNotStoreWhatItsOwnOperandNeeds) {
   const Program program = lowered(R"(
     x = input float32[4, 4]
