@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -17,7 +18,7 @@ using namespace std::chrono_literals;
 
 enum class Phase { open, exiting, forked };
 
-// The one mutable state of the library. None of it has a destructor.
+// The one mutable state of the library.
 std::atomic<Phase> phase = Phase::open;
 std::atomic<int> threads_inside = 0;
 std::atomic<int> registrations = 0;
@@ -40,6 +41,19 @@ void close_for_fork() {
   phase = Phase::forked;
 }
 
+/// A library that starts during a call in flight registers exit handlers that would run before ours. But `exit`
+/// destroys its own thread's variables before it runs any handler, and only `exit` destroys the main thread's.
+bool watch_main_thread() {
+  struct Sentinel {
+    ~Sentinel() { close_for_exit(); }
+  };
+  if (gettid() != getpid()) return false;
+  thread_local const Sentinel sentinel;
+  return true;
+}
+
+[[maybe_unused]] const bool was_loaded_on_main_thread = watch_main_thread();
+
 }  // namespace
 
 GatePass::GatePass() noexcept {
@@ -58,6 +72,7 @@ bool is_exiting() {
 }
 
 void guard_exit() {
+  watch_main_thread();
   // Handlers cannot be taken back, and libraries start early in a process's life.
   constexpr int most_registrations = 256;
   if (registrations >= most_registrations) return;

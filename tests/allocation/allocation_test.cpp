@@ -56,7 +56,7 @@ void fail_each_allocation(const std::function<void()>& work) {
   work();
   const int64_t count = allocation_count - start;
   ASSERT_GT(count, 0);
-  const int64_t stride = rounds(static_cast<int>(count / 300 + 1), 1);
+  const int64_t stride = count / rounds(300, 5000) + 1;
   for (int64_t position = 0; position < count; position += stride) {
     const int64_t live = live_allocations;
     failing_allocation = allocation_count + position;

@@ -1,5 +1,7 @@
 // Ends in the way that its argument names, always with status 42 unless Ingot gets in the way.
 
+#include <pthread.h>
+
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
@@ -63,6 +65,30 @@ void linger() {
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
 }
 
+/// As libraries do when they start, a call in flight registers an exit handler, which must not run during that call.
+[[noreturn]] void exit_while_a_library_starts() {
+  static std::atomic<bool> is_in_use = false;
+  std::thread([] {
+    ingot::BuildOptions options = example::quick_options();
+    options.progress = [](const ingot::Progress&) {
+      std::atexit([] {
+        if (is_in_use) std::_Exit(wrong_status);
+      });
+      is_in_use = true;
+      ++started_threads;
+      linger();
+      is_in_use = false;
+      return false;
+    };
+    try {
+      ingot::build(example::dense_layer(), options);
+    } catch (const ingot::Error&) {  // NOLINT(bugprone-empty-catch): it was cancelled.
+    }
+  }).detach();
+  while (started_threads == 0) std::this_thread::yield();
+  std::exit(own_status);
+}
+
 }  // namespace
 
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
@@ -77,6 +103,21 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   if (way == "running")
     exit_during([engine = build_tiny()](int round) { engine.run(example::tiny_image(round)); }, delay_us);
   if (way == "building") exit_during([](int round) { build_tiny().run(example::tiny_image(round)); }, delay_us);
+  if (way == "running_off_main") {
+    const auto run = [engine = build_tiny()](int round) { engine.run(example::tiny_image(round)); };
+    run(0);
+    std::thread([&] { exit_during(run, delay_us); }).join();
+  }
+  if (way == "late_library") exit_while_a_library_starts();
+  if (way == "main_thread_ended") {
+    fill_globals();
+    std::thread([] {
+      linger();
+      global_engine->run(example::tiny_image(0));
+      std::exit(own_status);
+    }).detach();
+    pthread_exit(nullptr);
+  }
   if (way == "callback") {
     ingot::BuildOptions options = example::quick_options();
     options.progress = [](const ingot::Progress&) -> bool { std::exit(own_status); };
