@@ -39,6 +39,16 @@ TEST(Columns, MatchTheOracleWhetherOrNotThreadsShareARow) {
   trials.check();
 }
 
+TEST(LongRows, MatchTheOracleWhenSpreadOverBlocks) {
+  Trials trials;
+  trials.tries_best_guess_only = true;
+  add_long_row_samples(trials);
+  for (const char* kernel : {"parts1_rows", "parts0_columns", "row_stores_", "column_stores_"}) {
+    EXPECT_TRUE(trials.has_source(kernel)) << kernel;
+  }
+  trials.check();
+}
+
 TEST(Handwritten, MatchTheOracle) {
   Trials trials;
   add_handwritten_samples(trials);

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <map>
 #include <set>
 
 #include "base/error.h"
@@ -43,9 +44,11 @@ TEST_P(Nvrtc, CompilesEveryKindOfKernel) {
        {add_pointwise_samples, add_transpose_samples, add_row_samples, add_column_samples, add_handwritten_samples}) {
     add(trials);
   }
-  // Only the half types' code differs between architectures.
-  add_function_samples(trials, GetParam() == 90 ? DataType::float64 : DataType::int16);
-  if (GetParam() <= 80) add_function_samples(trials, DataType::bfloat16);
+  // The functions take long to compile, so the architectures share the types between them.
+  const std::map<int, DataType> types = {{75, DataType::bfloat16}, {80, DataType::float32}, {86, DataType::uint64},
+                                         {87, DataType::boolean},  {89, DataType::int8},    {90, DataType::float64},
+                                         {120, DataType::float16}};
+  add_function_samples(trials, types.at(GetParam()));
   const Bytes cubin = cuda::compile_cubin(joined_source(trials.recipes(), GetParam() == 89), GetParam());
   EXPECT_TRUE(cubin.text().starts_with("\177ELF"));
   EXPECT_NE(cubin.text().find("_suppress_boxes_kernel"), std::string_view::npos);

@@ -166,6 +166,26 @@ void add_column_samples(Trials& trials) {
              {{3}});
 }
 
+void add_long_row_samples(Trials& trials) {
+  trials.add(R"(
+    x = input float32[n, m]
+    y = softmax(x) axis=1
+    output y)",
+             {{1, 70001}, {3, 5}});
+  trials.add(R"(
+    x = input float32[4500, 32]
+    y = reduce(x) reduction=max axes=[0]
+    output y)");
+  trials.add(R"(
+    table = constant int64[8] {3, 1, 4, 1, 5, 9, 2, 6}
+    ids = input int64[66000]
+    x = gather(table, ids) source=[d0]
+    s = reduce(x) reduction=sum axes=[0]
+    y = neg(s)
+    output x
+    output y)");
+}
+
 void add_handwritten_samples(Trials& trials) {
   trials.add("x = input float32[n, m, 3]\n v, p = top_k(x) k=2 axis=1\n output v\n output p",
              {{2, 600}, {3, 2}, {1, 9}});

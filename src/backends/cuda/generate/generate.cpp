@@ -16,11 +16,8 @@ bool is_contraction(const Step& step) {
 }
 
 std::vector<Schedule> schedules_for(const Problem& problem) {
-  const bool folds = !of_kind<kernel::Fold>(problem, all_registers(problem)).empty();
-  if (folds || !problem.column_axes().empty()) return reduction_schedules(problem);
-  std::vector<Schedule> schedules = transpose_schedules(problem);
-  std::vector<Schedule> pointwise = pointwise_schedules(problem);
-  schedules.insert(schedules.end(), pointwise.begin(), schedules.empty() ? pointwise.end() : pointwise.begin() + 1);
+  std::vector<Schedule> schedules = split_reduction_schedules(problem);
+  std::ranges::move(single_kernel_schedules(problem), std::back_inserter(schedules));
   return schedules;
 }
 
@@ -65,6 +62,15 @@ void redirect(Recipe& recipe, Address::Of of, int operand, const Address& instea
       if (address != nullptr && address->of == of && address->operand == operand) *address = instead;
     }
   }
+}
+
+void append_renamed(Recipe part, const std::string& prefix, Recipe& recipe) {
+  for (KernelCall& call : part.calls) {
+    part.source.insert(part.source.find(" " + call.entry + "(") + 1, prefix);
+    call.entry = prefix + call.entry;
+    recipe.calls.push_back(std::move(call));
+  }
+  recipe.source += part.source;
 }
 
 Recipe epilogue_recipe(const Step& step, const Epilogue& rest, const StepOptions& options, const Target& target) {

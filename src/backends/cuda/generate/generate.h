@@ -19,4 +19,7 @@ Recipe kernel_recipe(const kernel::Kernel& kernel, const Step& step, const StepO
 /// Passes `instead` wherever the recipe's calls have that operand.
 void redirect(Recipe& recipe, Address::Of of, int operand, const Address& instead);
 
+/// Adds the kernels of `part`, under names that start with `prefix`.
+void append_renamed(Recipe part, const std::string& prefix, Recipe& recipe);
+
 }  // namespace ingot::cuda

@@ -136,16 +136,6 @@ kernel::Kernel target_kernel(const op::Scatter& scatter, const Step& step) {
   return {shape, {}, body.finish()};
 }
 
-// Adds the kernels of `part`, under names that start with `prefix`.
-void append_renamed(Recipe part, const std::string& prefix, Recipe& recipe) {
-  for (KernelCall& call : part.calls) {
-    part.source.insert(part.source.find(" " + call.entry + "(") + 1, prefix);
-    call.entry = prefix + call.entry;
-    recipe.calls.push_back(std::move(call));
-  }
-  recipe.source += part.source;
-}
-
 // Updates to one element must take effect in order, and floats must add up the same in every run. So there are no
 // atomics: the updates are sorted by their targets.
 Recipe scatter_recipe(const op::Scatter& scatter, const Step& step, const StepOptions& options, const Target& target) {

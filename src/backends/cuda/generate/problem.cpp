@@ -88,7 +88,7 @@ Problem::Problem(const kernel::Kernel& kernel, const Step& step, const StepOptio
     : kernel_(split_axes(kernel)),
       step_(step),
       options_(options),
-      multiprocessors_(std::max(target.multiprocessors, 1)),
+      target_(target),
       extents_(kernel::extents_of(kernel_)) {
   for (int axis = 0; axis < extents_.size(); ++axis) {
     (axis < kernel_.rows.size() ? row_axes_ : column_axes_).push_back(axis);

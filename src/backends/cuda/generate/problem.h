@@ -29,6 +29,8 @@ class Problem {
 
   const kernel::Kernel& kernel() const { return kernel_; }
   const Step& step() const { return step_; }
+  const StepOptions& options() const { return options_; }
+  const Target& target() const { return target_; }
   /// The rows, then the columns.
   const Dims& extents() const { return extents_; }
   const Axes& row_axes() const { return row_axes_; }
@@ -36,7 +38,7 @@ class Problem {
   const std::vector<Access>& accesses() const { return accesses_; }
 
   int64_t typical(const Expr& e) const { return typical_value(e, options_); }
-  int multiprocessors() const { return multiprocessors_; }
+  int multiprocessors() const { return std::max(target_.multiprocessors, 1); }
 
   /// Whether neighbours along `axis` are neighbours in memory, for the most part.
   bool is_contiguous(const Access& access, int axis) const;
@@ -47,7 +49,7 @@ class Problem {
   kernel::Kernel kernel_;
   const Step& step_;
   const StepOptions& options_;
-  int multiprocessors_;
+  const Target& target_;
   Dims extents_;
   Axes row_axes_;
   Axes column_axes_;

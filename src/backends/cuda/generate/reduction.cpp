@@ -8,20 +8,6 @@
 namespace ingot::cuda {
 namespace {
 
-// For each instruction, the pass over the row in which its operands are ready: a Fold is ready after its own.
-std::vector<int> number_passes(const kernel::Kernel& kernel) {
-  std::vector<int> passes;
-  for (const kernel::Instruction& instruction : kernel.body) {
-    int pass = 0;
-    for (const Register operand : kernel::operands_of(instruction)) {
-      pass =
-          std::max(pass, passes[operand] + (std::holds_alternative<kernel::Fold>(kernel.body[operand].what) ? 1 : 0));
-    }
-    passes.push_back(pass);
-  }
-  return passes;
-}
-
 Position team_position(const Problem& problem, Lanes lanes) {
   Position position(problem.extents().size());
   assign_counter(problem, problem.row_axes(), lanes, row_counter, position);
@@ -177,6 +163,19 @@ class ReductionWriter {
 };
 
 }  // namespace
+
+std::vector<int> number_passes(const kernel::Kernel& kernel) {
+  std::vector<int> passes;
+  for (const kernel::Instruction& instruction : kernel.body) {
+    int pass = 0;
+    for (const Register operand : kernel::operands_of(instruction)) {
+      pass =
+          std::max(pass, passes[operand] + (std::holds_alternative<kernel::Fold>(kernel.body[operand].what) ? 1 : 0));
+    }
+    passes.push_back(pass);
+  }
+  return passes;
+}
 
 Registers row_weights(const Problem& problem) {
   const std::vector<bool> by_column = kernel::varies_by_column(problem.kernel());

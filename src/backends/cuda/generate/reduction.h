@@ -15,6 +15,9 @@ struct Teams {
   bool holds_weights = false;   ///< It loads them before the previous kernel ends: sooner, but in more registers.
 };
 
+/// For each instruction, the pass over the row in which its operands are ready: a Fold is ready after its own.
+std::vector<int> number_passes(const kernel::Kernel& kernel);
+
 /// The Loads of constants that differ between columns but not between rows, such as a LayerNorm's scale.
 Registers row_weights(const Problem& problem);
 

@@ -9,6 +9,15 @@ constexpr int64_t grid_width = int64_t{1} << 30;
 
 }  // namespace
 
+std::vector<Schedule> single_kernel_schedules(const Problem& problem) {
+  const bool folds = !of_kind<kernel::Fold>(problem, all_registers(problem)).empty();
+  if (folds || !problem.column_axes().empty()) return reduction_schedules(problem);
+  std::vector<Schedule> schedules = transpose_schedules(problem);
+  std::vector<Schedule> pointwise = pointwise_schedules(problem);
+  schedules.insert(schedules.end(), pointwise.begin(), schedules.empty() ? pointwise.end() : pointwise.begin() + 1);
+  return schedules;
+}
+
 void begin_kernel(KernelWriter& writer, const Expr& blocks) {
   writer.name_index(block_counter, "block");
   writer.line("release_next_kernel();");

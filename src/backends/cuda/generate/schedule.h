@@ -18,6 +18,10 @@ std::vector<Schedule> pointwise_schedules(const Problem& problem);
 std::vector<Schedule> transpose_schedules(const Problem& problem);
 /// For any kernel with columns: a team of threads takes a row, or a vector of rows.
 std::vector<Schedule> reduction_schedules(const Problem& problem);
+/// Whichever of those suit.
+std::vector<Schedule> single_kernel_schedules(const Problem& problem);
+/// For a few very long rows: several kernels, which spread each row over blocks.
+std::vector<Schedule> split_reduction_schedules(const Problem& problem);
 
 /// Declares `Index block`, the value of `block_counter`, and releases the next kernel.
 void begin_kernel(KernelWriter& writer, const Expr& blocks);

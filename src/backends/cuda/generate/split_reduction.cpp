@@ -1,0 +1,194 @@
+// A few very long rows would leave most of the GPU idle, so they are cut into parts. Each pass becomes two kernels:
+// one folds every part, and one folds the parts. Last come the stores, with the totals read from the workspace.
+
+#include <algorithm>
+
+#include "backends/cuda/generate/generate.h"
+#include "backends/cuda/generate/reduction.h"
+#include "base/data_type.h"
+#include "kernel/body.h"
+#include "kernel/walk.h"
+
+namespace ingot::cuda {
+namespace {
+
+using kernel::Instruction;
+using kernel::Kernel;
+
+class RowSplitter {
+ public:
+  RowSplitter(const Problem& problem, int parts)
+      : problem_(problem),
+        whole_(problem.kernel()),
+        parts_(parts),
+        rows_(product(whole_.rows)),
+        row_(flatten(identity_position(whole_.rows), whole_.rows)),
+        folds_(of_kind<kernel::Fold>(problem, all_registers(problem))),
+        by_column_(kernel::varies_by_column(whole_)),
+        passes_(number_passes(whole_)),
+        step_(problem.step()) {
+    for (const Register r : folds_) {
+      for (const int count : {parts, 1}) {
+        const View view = {.element = whole_.body[r].type, .shape = {rows_ * count}};
+        step_.inputs.push_back(view);
+        step_.outputs.push_back(view);
+        scratch_.push_back(workspace_bytes_);
+        workspace_bytes_ = workspace_bytes_ + ceil_div(view.shape[0] * size_of(view.element), 16) * 16;
+      }
+    }
+  }
+
+  void write(Recipe& recipe) const {
+    const int last_pass = std::ranges::max(passes_);
+    for (int pass = 0; pass < last_pass; ++pass) {
+      add(fold_parts(pass), fmt::format("parts{}_", pass), recipe);
+      add(fold_totals(pass), fmt::format("totals{}_", pass), recipe);
+    }
+    add(stores(false), "row_stores_", recipe);
+    add(stores(true), "column_stores_", recipe);
+    recipe.workspace_bytes = workspace_bytes_;
+  }
+
+ private:
+  // The operands that are added: the parts' results and then the totals, for each Fold.
+  int scratch_number(Register fold, bool is_total) const {
+    return 2 * static_cast<int>(std::ranges::find(folds_, fold) - folds_.begin()) + (is_total ? 1 : 0);
+  }
+  kernel::Load scratch_load(Register fold, bool is_total, const Expr& offset) const {
+    return {static_cast<int>(problem_.step().inputs.size()) + scratch_number(fold, is_total), offset};
+  }
+  kernel::Store scratch_store(Register fold, bool is_total, const Expr& offset, Register value) const {
+    return {static_cast<int>(problem_.step().outputs.size()) + scratch_number(fold, is_total), offset, value};
+  }
+  const kernel::Fold& fold_at(Register r) const { return std::get<kernel::Fold>(whole_.body[r].what); }
+
+  // The kernel with totals for its Folds. What is left out keeps its register, as a literal that nothing needs.
+  Kernel keeping(const std::function<bool(Register, bool is_store)>& keeps) const {
+    Kernel result = whole_;
+    for (Register r = 0; r < result.body.size(); ++r) {
+      auto& what = result.body[r].what;
+      if (!keeps(r, std::holds_alternative<kernel::Store>(what))) {
+        what = kernel::Literal{};
+      } else if (std::holds_alternative<kernel::Fold>(what)) {
+        what = scratch_load(r, true, row_);
+      }
+    }
+    return result;
+  }
+
+  Kernel fold_parts(int pass) const {
+    const auto typical_extent = [&](int axis) { return problem_.typical(problem_.extents()[axis]); };
+    const int axis = std::ranges::max(problem_.column_axes(), {}, typical_extent);
+    const Expr& extent = problem_.extents()[axis];
+    const Expr part_length = ceil_div(extent, 8 * parts_) * 8;  // Whole vectors.
+
+    Dims extents = problem_.extents();
+    extents[axis] = part_length;
+    const Expr part = Expr::index(0, parts_);
+    Position position = identity_position(extents, 1);
+    position[axis] = part * part_length + position[axis];
+    const Expr is_inside = extent - 1 - position[axis];
+
+    const auto keeps = [&](Register r, bool is_store) { return !is_store && passes_[r] <= pass; };
+    Kernel result = kernel::map_expressions(keeping(keeps), [&](const Expr& e) { return at_position(e, position); });
+    result.rows.insert(result.rows.begin(), parts_);
+    result.columns[axis - whole_.rows.size()] = part_length;
+    for (Register r = 0; r < result.body.size(); ++r) {
+      if (!by_column_[r]) continue;
+      if (auto* load = std::get_if<kernel::Load>(&result.body[r].what)) load->guards.push_back(is_inside);
+      if (auto* subscript = std::get_if<kernel::Subscript>(&result.body[r].what))
+        subscript->guards.push_back(is_inside);
+    }
+
+    const auto append = [&](Instruction instruction) {
+      result.body.push_back(std::move(instruction));
+      return static_cast<Register>(result.body.size() - 1);
+    };
+    const Register counts = append({kernel::Test{{is_inside}}, DataType::boolean});
+    for (const Register r : folds_) {
+      if (passes_[r] != pass) continue;
+      const DataType type = whole_.body[r].type;
+      const Register identity = append({kernel::Literal{identity_of(fold_at(r).reduction, type)}, type});
+      const Register value = append({kernel::Apply{Function::select, {counts, fold_at(r).value, identity}}, type});
+      const Register total = append({kernel::Fold{fold_at(r).reduction, value}, type});
+      append({scratch_store(r, false, part * rows_ + at_position(row_, position), total), type});
+    }
+    return result;
+  }
+
+  Kernel fold_totals(int pass) const {
+    const Expr row = Expr::index(0, rows_);
+    kernel::Body body;
+    for (const Register r : folds_) {
+      if (passes_[r] != pass) continue;
+      const DataType type = whole_.body[r].type;
+      const Register part = body.add({scratch_load(r, false, Expr::index(1, parts_) * rows_ + row), type});
+      body.add({scratch_store(r, true, row, body.add({kernel::Fold{fold_at(r).reduction, part}, type})), type});
+    }
+    return {{rows_}, {parts_}, body.finish()};
+  }
+
+  Kernel stores(bool by_column) const {
+    Kernel result = keeping(
+        [&](Register r, bool is_store) { return is_store ? by_column_[r] == by_column : by_column || !by_column_[r]; });
+    if (by_column) result.rows = problem_.extents();
+    result.columns.clear();
+    return result;
+  }
+
+  void add(const Kernel& piece, const std::string& prefix, Recipe& recipe) const {
+    const auto is_store = [](const Instruction& each) { return std::holds_alternative<kernel::Store>(each.what); };
+    if (std::ranges::none_of(piece.body, is_store)) return;
+    const Problem problem(kernel::simplify(piece), step_, problem_.options(), problem_.target());
+    Recipe part;
+    single_kernel_schedules(problem).front().write(part);
+    for (int number = 0; number < scratch_.size(); ++number) {
+      const Address address = {Address::Of::workspace, 0, scratch_[number]};
+      redirect(part, Address::Of::input, static_cast<int>(problem_.step().inputs.size()) + number, address);
+      redirect(part, Address::Of::output, static_cast<int>(problem_.step().outputs.size()) + number, address);
+    }
+    append_renamed(std::move(part), prefix, recipe);
+  }
+
+  const Problem& problem_;
+  const Kernel& whole_;
+  int parts_;
+  Expr rows_;
+  Expr row_;
+  Registers folds_;
+  std::vector<bool> by_column_;
+  std::vector<int> passes_;
+  Step step_;
+  std::vector<Expr> scratch_;
+  Expr workspace_bytes_;
+};
+
+// A 16-bit Fold holds a float32, which the workspace would round.
+bool folds_can_be_stored(const Problem& problem) {
+  const Registers folds = of_kind<kernel::Fold>(problem, all_registers(problem));
+  return !folds.empty() &&
+         std::ranges::none_of(folds, [&](Register r) { return is_half(problem.kernel().body[r].type); });
+}
+
+}  // namespace
+
+std::vector<Schedule> split_reduction_schedules(const Problem& problem) {
+  constexpr double slow_block_bytes = 512 << 10;  // One block takes longer over this than the added launches do.
+  if (problem.column_axes().empty() || !folds_can_be_stored(problem)) return {};
+  const bool rows_share_blocks = problem.contiguous_axis(problem.accesses(), problem.row_axes()) &&
+                                 !problem.contiguous_axis(problem.accesses(), problem.column_axes());
+  const int64_t blocks =
+      std::max<int64_t>(problem.typical(product(problem.kernel().rows)) / (rows_share_blocks ? 64 : 1), 1);
+  double traffic = 0;
+  for (const Access& access : problem.accesses()) traffic += access.traffic;
+  if (2 * blocks > problem.multiprocessors() || traffic < slow_block_bytes * static_cast<double>(blocks)) return {};
+
+  int64_t longest = 0;
+  for (const int axis : problem.column_axes()) longest = std::max(longest, problem.typical(problem.extents()[axis]));
+  const auto parts = static_cast<int>(std::min(2 * problem.multiprocessors() / blocks, longest / 8));
+  if (parts < 2) return {};
+  return {{fmt::format("split_{}", parts),
+           [parts, &problem](Recipe& recipe) { RowSplitter(problem, parts).write(recipe); }}};
+}
+
+}  // namespace ingot::cuda
