@@ -9,23 +9,18 @@ Needs numpy, onnx and onnxruntime.
 """
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
-from numpy.typing import NDArray
-from onnx import numpy_helper
 
-Feed = dict[str, NDArray[Any]]
+from command import Ingot, Tensors, read_tensors, shape_flags
+
 WARM_UP_RUNS = 2
 FEWEST_RUNS = 5
 
@@ -41,22 +36,6 @@ class Timing:
         return self.peer_ms / self.ingot_ms
 
 
-def call(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(f"{command[0]} {command[1]} failed: {done.stderr.strip()}")
-    return done.stdout
-
-
-def read_feed(case: Path, batch: int) -> Feed:
-    feed = {}
-    for file in sorted((case / "test_data_set_0").glob("input_*.pb")):
-        tensor = onnx.load_tensor(str(file))
-        array = numpy_helper.to_array(tensor)
-        feed[tensor.name] = array[np.arange(batch) % len(array)]
-    return feed
-
-
 def open_peer(model: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -64,7 +43,7 @@ def open_peer(model: Path, threads: int) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def time_peer(session: onnxruntime.InferenceSession, feed: Feed, seconds: float) -> float:
+def time_peer(session: onnxruntime.InferenceSession, feed: Tensors, seconds: float) -> float:
     for _ in range(WARM_UP_RUNS):
         session.run(None, feed)
     times: list[float] = []
@@ -76,28 +55,26 @@ def time_peer(session: onnxruntime.InferenceSession, feed: Feed, seconds: float)
 
 
 def compare(case: Path, args: argparse.Namespace, scratch: Path) -> Timing:
-    feed = read_feed(case, args.batch)
-    model, engine = case / "model.onnx", scratch / "model.ingot"
-    shapes, inputs = [], []
+    ingot, model, engine = Ingot(args.ingot), case / "model.onnx", scratch / "model.ingot"
+    feed = read_tensors(case, "input", args.batch)
+    flags = [f"--threads={args.threads}", f"--duration={args.seconds}"]
     for number, (name, array) in enumerate(feed.items()):
         np.save(scratch / f"{number}.npy", array)
-        shapes += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
-        inputs += ["--input", f"{name}={scratch / f'{number}.npy'}"]
-    tuning = ["--time-limit", 0] if args.untuned else []
-    call(args.ingot, "build", model, "-o", engine, "--device", "cpu", *shapes, *tuning)
+        flags.append(f"--input={name}={scratch}/{number}.npy")
+    tuning = ["--time-limit=0"] if args.untuned else []
+    ingot.call("build", model, "-o", engine, "--device=cpu", *shape_flags(case, args.batch), *tuning)
     session = open_peer(model, args.threads)
 
     ours, theirs = [], []
     for _ in range(args.rounds):
-        options = ["--threads", args.threads, "--duration", args.seconds, "--json"]
-        ours.append(json.loads(call(args.ingot, "bench", engine, *inputs, *options))["median_ms"])
+        ours.append(ingot.bench(engine, *flags)["median_ms"])
         theirs.append(time_peer(session, feed, args.seconds))
     return Timing(case.name, statistics.median(ours), statistics.median(theirs))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("ingot", help="the ingot command")
+    parser.add_argument("ingot", type=Path, help="the ingot command")
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME", help="cases to time; all by default")
     parser.add_argument("--batch", type=int, default=1)

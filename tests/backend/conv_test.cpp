@@ -36,6 +36,12 @@ TEST_P(Convolutions, ShareOutAmongManyThreads) {
   expect_layer("1, 14, 14, 16", "3, 3, 16", 72, "pads_begin=[1, 1] pads_end=[1, 1]");
 }
 
+TEST_P(Convolutions, PadImagesThatOutgrowACache) {
+  threads_ = 2;
+  expect_layer("2, 47, 45, 48", "3, 3, 24", 8, "groups=2 strides=[2, 1] pads_begin=[1, 2] pads_end=[1, 0]");
+  expect_layer("1, 4000, 40", "3, 1", 40, "groups=40 dilations=[5] pads_begin=[5] pads_end=[5]");
+}
+
 TEST_P(Convolutions, PadUnevenly) {
   expect_layer("2, 8, 9, 11", "3, 3, 11", 9, "");
   expect_layer("1, 5, 6, 8", "3, 3, 8", 8, "pads_begin=[4, 0] pads_end=[1, 3]");

@@ -24,6 +24,11 @@ std::string processor_model() {
   return "processor";
 }
 
+int all_cores() {
+  // Where OpenMP binds threads, it has narrowed the caller's affinity to one place.
+  return omp_get_proc_bind() == omp_proc_bind_false ? available_cores() : omp_get_num_procs();
+}
+
 std::string library_at(const void* address) {
   Dl_info library = {};
   return dladdr(address, &library) != 0 ? library.dli_fname : "an unknown path";
@@ -65,7 +70,7 @@ class CpuProcessor final : public Processor {
       fail(Code::invalid_argument, Remedy{"ask for 0 to use all cores"}, "cannot run on {} threads: the most is {}",
            threads, most_threads);
     }
-    return std::make_unique<CpuQueue>(threads > 0 ? threads : available_cores());
+    return std::make_unique<CpuQueue>(threads > 0 ? threads : all_cores());
   }
 
   std::vector<Tactic> candidates(const Step& step, const StepOptions& options) override {
@@ -89,8 +94,7 @@ class CpuBackend final : public Backend {
     const auto* highway = reinterpret_cast<const void*>(&hwy::SupportedTargets);
     const auto* openmp = reinterpret_cast<const void*>(&omp_get_max_threads);
     return {
-        {"CPU", true,
-         fmt::format("{}, {} cores, {}", processor_model(), available_cores(), vector_loops().instruction_set)},
+        {"CPU", true, fmt::format("{}, {} cores, {}", processor_model(), all_cores(), vector_loops().instruction_set)},
         {"oneDNN", true, fmt::format("{} at {}", onednn::version(), library_at(onednn::library_address()))},
         {"Highway", true, fmt::format("{}.{}.{} at {}", HWY_MAJOR, HWY_MINOR, HWY_PATCH, library_at(highway))},
         {"OpenMP", true, fmt::format("{} at {}", _OPENMP, library_at(openmp))},

@@ -35,6 +35,12 @@ std::vector<std::vector<Slot>> find_deaths(const BlockProgram& program, int slot
 
 }  // namespace
 
+block::Fill block::Fill::of(Scalar value, DataType type) {
+  alignas(uint64_t) std::array<std::byte, sizeof(uint64_t)> element = {};
+  store_scalar(type, element.data(), 0, value);
+  return {std::bit_cast<uint64_t>(element)};
+}
+
 std::vector<Slot> arguments_of(const Operation& operation) {
   using Slots = std::vector<Slot>;
   const auto with_bounds = [](Slots slots, const Bounds& bounds) {

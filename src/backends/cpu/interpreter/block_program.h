@@ -27,6 +27,8 @@ namespace block {
 /// Repeats the element that `bits` starts with.
 struct Fill {
   uint64_t bits = 0;
+
+  static Fill of(Scalar value, DataType type);
 };
 
 /// Each line's coordinate along an axis.
@@ -60,11 +62,12 @@ struct Choose {
   Slot outside = no_slot;
 };
 
-/// Gives 0 outside the bounds. Where the whole block is contiguous in the input, nothing is copied.
+/// Gives `outside` beyond the bounds. Where the whole block is contiguous in the input, nothing is copied.
 struct Read {
   int input = 0;
   Linear offset;
   Bounds bounds;
+  Fill outside = {};
 };
 
 struct Write {

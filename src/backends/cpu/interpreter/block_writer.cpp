@@ -12,12 +12,6 @@ namespace {
 /// Longer sums and products of floats are kept in doubles.
 constexpr int64_t longest_float_fold = 64;
 
-uint64_t bits_of(Scalar value, DataType type) {
-  alignas(uint64_t) std::array<std::byte, sizeof(uint64_t)> element = {};
-  store_scalar(type, element.data(), 0, value);
-  return std::bit_cast<uint64_t>(element);
-}
-
 }  // namespace
 
 BlockWriter::BlockWriter(Blocking blocking) {
@@ -54,7 +48,7 @@ Slot BlockWriter::constant_bits(uint64_t bits, int element_bytes, bool is_wide) 
 }
 
 Slot BlockWriter::constant(Scalar value, DataType type) {
-  return constant_bits(bits_of(value, type), static_cast<int>(size_of(type)), false);
+  return constant_bits(block::Fill::of(value, type).bits, static_cast<int>(size_of(type)), false);
 }
 
 Slot BlockWriter::widened(Slot slot, bool wanted) {
@@ -86,7 +80,7 @@ Slot BlockWriter::accumulate(Reduction reduction, DataType type, Slot value) {
 
   const int bytes = element_bytes(value);
   const bool wide = is_wide(value);
-  const Slot total = append(before_, {block::Fill{bits_of(identity_of(reduction, type), total_type)}, bytes, wide});
+  const Slot total = append(before_, {block::Fill::of(identity_of(reduction, type), total_type), bytes, wide});
   const Loop combine = function_loop(function_of(reduction), total_type);
   during_.push_back({block::Map{combine, {total, value, no_slot}}, bytes, wide, total});
   if (total_type == type) return total;

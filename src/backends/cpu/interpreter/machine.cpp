@@ -195,7 +195,7 @@ class Machine {
     const int64_t stride = read.offset.stride;
     for (int64_t line = 0; line < lines_; ++line, result += width) {
       const auto [begin, end] = within(read.bounds, line, width);
-      if (end - begin < width) std::memset(result, 0, width * sizeof(T));
+      if (end - begin < width) spread(result, reinterpret_cast<const T*>(&read.outside.bits), 1, width);
       if (begin == end) continue;
       copy_strided(result + begin, 1, input + (start_of(read.offset, line) + begin * stride), stride, end - begin);
     }

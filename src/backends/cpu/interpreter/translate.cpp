@@ -56,9 +56,7 @@ class Translator {
       }
     }
     for (Register r = 0; r < body_.size(); ++r) {
-      // A Test is written by its readers, most of which need only its bounds.
-      if (!is_needed[r] || is<kernel::Test>(r)) continue;
-      slots_[r] = std::visit([&](const auto& what) { return translate(what, body_[r].type); }, body_[r].what);
+      if (is_needed[r] && !is_on_demand(r)) translate(r);
     }
     writer_.end_sweep();
     // Integer totals are wrapped now that they are complete.
@@ -68,9 +66,15 @@ class Translator {
     }
   }
 
+  /// A select can do without these: it takes a Test as bounds, and a padded Load as a whole.
+  bool is_on_demand(Register r) const { return is<kernel::Test>(r) || is<kernel::Load>(r); }
+
+  void translate(Register r) {
+    slots_[r] = std::visit([&](const auto& what) { return translate(what, body_[r].type); }, body_[r].what);
+  }
+
   Slot value_of(Register r) {
-    const auto* test = std::get_if<kernel::Test>(&body_[r].what);
-    if (test != nullptr && !writer_.is_current(slots_[r])) slots_[r] = translate(*test, DataType::boolean);
+    if (is_on_demand(r) && !writer_.is_current(slots_[r])) translate(r);
     return slots_[r];
   }
 
@@ -198,13 +202,31 @@ class Translator {
 
   // Instructions.
 
+  bool is_readable_by_lines(const kernel::Load& load) const {
+    return !empty_inputs_[load.input] && is_linear(load.offset) && are_linear(load.guards);
+  }
+
+  Slot read_lines(const kernel::Load& load, DataType type, Scalar outside) {
+    const block::Read read = {load.input, linear(load.offset), bounds_of(load.guards), block::Fill::of(outside, type)};
+    const bool wide = read.offset.stride != 0 || cut_lines(read.bounds);
+    return from_stored(writer_.add({read, static_cast<int>(size_of(type)), wide}), type);
+  }
+
+  Slot select_by_bounds(const std::vector<Expr>& conditions, Register then, Register otherwise, DataType type) {
+    const auto* load = std::get_if<kernel::Load>(&body_[then].what);
+    const auto* fill = std::get_if<kernel::Literal>(&body_[otherwise].what);
+    const bool pads = load != nullptr && fill != nullptr && load->guards == conditions;
+    if (pads && is_readable_by_lines(*load) && fill->value.as(type) == fill->value.as(register_type(type))) {
+      return read_lines(*load, type, fill->value);
+    }
+    const Slot inside = value_of(then);
+    return choose(conditions, inside, value_of(otherwise));
+  }
+
   Slot translate(const kernel::Load& load, DataType type) {
+    if (is_readable_by_lines(load)) return read_lines(load, type, 0);
     if (empty_inputs_[load.input]) return writer_.constant(0, register_type(type));
     const auto bytes = static_cast<int>(size_of(type));
-    if (is_linear(load.offset) && are_linear(load.guards)) {
-      const block::Read read = {load.input, linear(load.offset), bounds_of(load.guards)};
-      return from_stored(writer_.add({read, bytes, read.offset.stride != 0 || cut_lines(read.bounds)}), type);
-    }
     const Slot offsets = writer_.widened(index_of(load.offset));
     const block::Gather gather = {load.input, offsets, writer_.widened(mask_of(load.guards))};
     return from_stored(writer_.add({gather, bytes, true}), type);
@@ -225,8 +247,7 @@ class Translator {
   Slot translate(const kernel::Apply& apply, DataType type) {
     const auto* test = std::get_if<kernel::Test>(&body_[apply.arguments[0]].what);
     if (apply.function == Function::select && test != nullptr && are_linear(test->conditions)) {
-      const Slot inside = value_of(apply.arguments[1]);
-      return choose(test->conditions, inside, value_of(apply.arguments[2]));
+      return select_by_bounds(test->conditions, apply.arguments[1], apply.arguments[2], type);
     }
     std::vector<Slot> arguments;
     for (const Register argument : apply.arguments) arguments.push_back(value_of(argument));

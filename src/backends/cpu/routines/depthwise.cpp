@@ -8,36 +8,43 @@
 namespace ingot::cpu {
 namespace {
 
+constexpr int64_t most_block_pixels = 4 * tile_rows;
+
 class DepthwiseLaunch final : public Launch {
  public:
   DepthwiseLaunch(const Step& step, std::span<const float> weights, CpuQueue& queue, const Sizes& sizes)
       : weights_(weights),
-        windows_(step, sizes),
-        result_(step, sizes),
-        threads_(queue.threads_for(static_cast<double>(result_.rows()) * static_cast<double>(weights.size()) / 8)) {}
+        result_(ResultMatrices(step, sizes).with_groups_joined()),
+        threads_(queue.threads_for(static_cast<double>(result_.rows()) * static_cast<double>(weights.size()) / 8)),
+        blocks_(result_.rows(), most_block_pixels, 1, threads_),
+        windows_(step, sizes, blocks_) {
+    per_thread_.add_floats(windows_.band_floats());
+  }
 
-  size_t workspace_bytes() const override { return windows_.copy_bytes(); }
+  size_t workspace_bytes() const override { return threads_ * per_thread_.bytes(); }
 
   void run(const Operands& operands) override {
-    const float* source = windows_.source(operands.inputs[0], operands.workspace, threads_);
-    const int64_t channels = result_.batches();
-    share_out(result_.rows(), threads_, [&](Share share) {
-      std::array<const float*, 2 * tile_rows> addresses;
-      for (int64_t first = share.begin; first < share.end; first += addresses.size()) {
-        const std::span rows(addresses.data(), std::min<size_t>(addresses.size(), share.end - first));
-        windows_.locate(source, 0, first, rows);
-        const Destination to = result_.destination(operands).from(first, 0);
-        tile_loops().depthwise(rows, windows_.taps(), weights_.data(), channels, to.result);
-        vector_loops().finish({to.result.data, to.result.stride}, std::ssize(rows), channels, to);
+    share_out(blocks_.count(), threads_, [&](Share share) {
+      auto* band = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
+      Windows::Reader reader(windows_, operands.inputs[0], band, blocks_.first_row(share.end));
+      std::array<const float*, most_block_pixels> addresses;
+      for (int64_t block = share.begin; block < share.end; ++block) {
+        const std::span rows(addresses.data(), blocks_.rows_in(block));
+        reader.locate(0, blocks_.first_row(block), rows);
+        const Destination to = result_.destination(operands).from(blocks_.first_row(block), 0);
+        tile_loops().depthwise(rows, windows_.taps(), weights_.data(), result_.columns(), to.result);
+        vector_loops().finish({to.result.data, to.result.stride}, std::ssize(rows), result_.columns(), to);
       }
     });
   }
 
  private:
   std::span<const float> weights_;
-  Windows windows_;
   ResultMatrices result_;
   int threads_;
+  RowBlocks blocks_;
+  Windows windows_;
+  WorkspaceLayout per_thread_;
 };
 
 class DepthwiseRoutine final : public Routine {

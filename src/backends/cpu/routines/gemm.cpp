@@ -51,39 +51,40 @@ class GemmLaunch final : public Launch {
  public:
   GemmLaunch(const Step& step, const PackedPanels* packed, int64_t depth_block, CpuQueue& queue, const Sizes& sizes)
       : packed_(packed),
-        left_(step, sizes),
         right_(right_operand(step, sizes)),
         result_(step, sizes),
         // A product with few rows waits for its panels instead.
         threads_(queue.threads_for(static_cast<double>(result_.batches() * (result_.rows() + tile_rows)) *
                                    static_cast<double>(right_.depth * right_.padded_columns()) / 32)),
         row_blocks_(result_.rows(), most_block_rows, result_.batches() * right_.panel_count(), threads_),
-        depth_blocks_(cut_depth(left_.segments(), right_.depth, depth_block)),
-        scratch_floats_(packed != nullptr ? 0 : depth_blocks_[0].depth * tile_loops().panel_width) {
-    layout_.add_floats(threads_ * scratch_floats_);
-    copy_offset_ = layout_.add(left_.copy_bytes());
+        left_(step, sizes, row_blocks_),
+        depth_blocks_(cut_depth(left_.segments(), right_.depth, depth_block)) {
+    per_thread_.add_floats(packed != nullptr ? 0 : depth_blocks_[0].depth * tile_loops().panel_width);
+    band_offset_ = per_thread_.add_floats(left_.band_floats());
   }
 
-  size_t workspace_bytes() const override { return layout_.bytes(); }
+  size_t workspace_bytes() const override { return threads_ * per_thread_.bytes(); }
 
   void run(const Operands& operands) override {
-    const float* source = left_.source(operands.inputs[0], part_at<float>(operands.workspace, copy_offset_), threads_);
     const int64_t tasks = result_.batches() * row_blocks_.count() * right_.panel_count();
-    share_out(tasks, threads_, [&](Share share) { run_share(operands, source, share); });
+    share_out(tasks, threads_, [&](Share share) { run_share(operands, share); });
   }
 
  private:
-  void run_share(const Operands& operands, const float* source, Share share) const {
-    float* scratch = static_cast<float*>(operands.workspace) + share.thread * scratch_floats_;
-    std::array<const float*, most_block_rows> addresses;
+  void run_share(const Operands& operands, Share share) const {
+    auto* scratch = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
     const int64_t panels = right_.panel_count();
+    const auto block_of = [&](int64_t task) { return task / panels / result_.batches(); };
+    Windows::Reader left(left_, operands.inputs[0], part_at<float>(scratch, band_offset_),
+                         row_blocks_.first_row(block_of(share.end - 1) + 1));
+    std::array<const float*, most_block_rows> addresses;
     for (int64_t task = share.begin; task < share.end; ++task) {
       const int64_t panel = task % panels;
-      const int64_t block = task / panels % row_blocks_.count();
-      const int64_t batch = task / panels / row_blocks_.count();
+      const int64_t batch = task / panels % result_.batches();
+      const int64_t block = block_of(task);
       const int64_t first_row = row_blocks_.first_row(block);
       const std::span rows(addresses.data(), row_blocks_.rows_in(block));
-      if (panel == 0 || task == share.begin) left_.locate(source, batch, first_row, rows);
+      if (panel == 0 || task == share.begin) left.locate(batch, first_row, rows);
 
       const Destination to = result_.destination(operands, batch).from(first_row, right_.first_column(panel));
       const int64_t matrix = right_.batches == 1 ? 0 : batch;
@@ -103,15 +104,14 @@ class GemmLaunch final : public Launch {
   }
 
   const PackedPanels* packed_;
-  Windows left_;
   MatrixLayout right_;
   ResultMatrices result_;
   int threads_;
   RowBlocks row_blocks_;
+  Windows left_;
   std::vector<DepthBlock> depth_blocks_;
-  int64_t scratch_floats_;
-  WorkspaceLayout layout_;
-  size_t copy_offset_ = 0;
+  WorkspaceLayout per_thread_;
+  size_t band_offset_ = 0;
 };
 
 class GemmRoutine final : public Routine {

@@ -195,7 +195,11 @@ class LibraryLaunch final : public Launch {
  public:
   /// `packed` is null unless the weights are fixed.
   LibraryLaunch(const Problem& problem, const void* packed, const ResultMatrices& result, int threads)
-      : primitive_(problem.primitive), packed_(packed), result_(result), rest_(result.epilogue()), threads_(threads) {
+      : primitive_(problem.primitive),
+        packed_(packed),
+        result_(result.with_groups_joined()),
+        rest_(result.epilogue()),
+        threads_(threads) {
     primitive_.add(DNNL_ARG_SRC, problem.x);
     primitive_.add(DNNL_ARG_WEIGHTS, layout_of_weights(problem));
     primitive_.add(DNNL_ARG_DST, problem.result);

@@ -3,7 +3,9 @@
 #include "base/shape.h"
 
 namespace ingot::cpu {
+namespace {
 
+/// The distance between neighbouring pixels of a channels-last view.
 int64_t pixel_stride(const View& view, const Sizes& sizes) {
   const Shape shape = evaluate(view.shape, sizes);
   for (int axis = static_cast<int>(shape.size()) - 2; axis >= 0; --axis) {
@@ -12,10 +14,13 @@ int64_t pixel_stride(const View& view, const Sizes& sizes) {
   return shape.back();
 }
 
+}  // namespace
+
 ResultMatrices::ResultMatrices(const Step& step, const Sizes& sizes) {
   const Shape shape = evaluate(step.outputs[0].shape, sizes);
   const auto* conv = std::get_if<op::Conv>(&step.work);
   epilogue_ = conv != nullptr ? conv->epilogue : std::get<op::MatMul>(step.work).epilogue;
+  is_conv_ = conv != nullptr;
   batches_ = conv != nullptr ? conv->groups : shape[0];
   rows_ = conv != nullptr ? element_count(shape) / shape.back() : shape[1];
   columns_ = conv != nullptr ? shape.back() / conv->groups : shape[2];
@@ -27,6 +32,15 @@ ResultMatrices::ResultMatrices(const Step& step, const Sizes& sizes) {
   result_ = strides_of(step.outputs[0]);
   bias_ = {conv != nullptr ? columns_ : 0, 0};
   if (epilogue_.has_residual()) residual_ = strides_of(step.inputs[epilogue_.residual_input()]);
+}
+
+ResultMatrices ResultMatrices::with_groups_joined() const {
+  ResultMatrices joined = *this;
+  if (is_conv_) {
+    joined.columns_ = columns_ * batches_;
+    joined.batches_ = 1;
+  }
+  return joined;
 }
 
 Destination ResultMatrices::destination(const Operands& operands, int64_t batch) const {

@@ -5,9 +5,6 @@
 
 namespace ingot::cpu {
 
-/// The distance between neighbouring pixels of a channels-last view.
-int64_t pixel_stride(const View& view, const Sizes& sizes);
-
 /// The result of a MatMul or a Conv as a batch of matrices, with its epilogue. A Conv has a matrix for each group,
 /// with a row for each pixel of every image.
 class ResultMatrices {
@@ -19,6 +16,9 @@ class ResultMatrices {
   int64_t columns() const { return columns_; }
   const Epilogue& epilogue() const { return epilogue_; }
 
+  /// For a Conv, one matrix with the channels of all groups.
+  ResultMatrices with_groups_joined() const;
+
   Destination destination(const Operands& operands, int64_t batch = 0) const;
 
  private:
@@ -28,6 +28,7 @@ class ResultMatrices {
   };
 
   Epilogue epilogue_;
+  bool is_conv_ = false;
   int64_t batches_ = 1;
   int64_t rows_ = 0;
   int64_t columns_ = 0;

@@ -6,9 +6,10 @@
 
 namespace ingot::cpu {
 
-Windows::Windows(const Step& step, const Sizes& sizes) {
+Windows::Windows(const Step& step, const Sizes& sizes, const RowBlocks& blocks) {
   if (std::holds_alternative<op::Conv>(step.work)) {
     describe_conv(step, sizes);
+    if (!padding_.empty()) size_band(blocks);
     return;
   }
   const View& a = step.inputs[0];
@@ -41,7 +42,6 @@ void Windows::describe_conv(const Step& step, const Sizes& sizes) {
     padding_.clear();
   } else {
     strides_ = dense_strides(padded);
-    padded_lines_ = element_count(padded) / (padding_.back().padded_extent * channels_);
   }
   strides_.pop_back();
 
@@ -63,50 +63,72 @@ std::vector<Segment> Windows::segments() const {
   return segments;
 }
 
-size_t Windows::copy_bytes() const {
-  if (padding_.empty()) return 0;
-  return byte_count(DataType::float32, {padded_lines_, padding_.back().padded_extent, channels_});
+void Windows::size_band(const RowBlocks& blocks) {
+  constexpr int64_t cached_floats = 64 << 10;
+  int64_t longest = 0;
+  for (int64_t block = 0; block < blocks.count(); ++block) {
+    longest = std::max(longest, end_of(blocks.first_row(block + 1) - 1) - start_of(blocks.first_row(block)));
+  }
+  // With room for twice what a block needs, no pixel is copied more than twice.
+  const int64_t whole = end_of(blocks.first_row(blocks.count()) - 1);
+  band_floats_ = std::min(whole, std::max(2 * longest, round_up(cached_floats, channels_)));
 }
 
-void Windows::copy_line(const float* input, int64_t line, float* copy) const {
-  const PaddedAxis& last = padding_.back();
-  float* to = copy + line * last.padded_extent * channels_;
-  float* const end = to + last.padded_extent * channels_;
+int64_t Windows::start_of(int64_t row) const {
+  int64_t offset = 0;
+  for (int axis = static_cast<int>(extents_.size()) - 1; axis >= 0; --axis) {
+    offset += row % extents_[axis] * strides_[axis];
+    row /= extents_[axis];
+  }
+  return offset;
+}
+
+const float* Windows::find_line(const float* input, int64_t padded_line) const {
   for (auto axis = padding_.rbegin() + 1; axis != padding_.rend(); ++axis) {
-    const int64_t coordinate = line % axis->padded_extent - axis->before;
-    if (coordinate < 0 || coordinate >= axis->extent) return std::fill(to, end, 0.0F);
+    const int64_t coordinate = padded_line % axis->padded_extent - axis->before;
+    if (coordinate < 0 || coordinate >= axis->extent) return nullptr;
     input += coordinate * axis->stride;
-    line /= axis->padded_extent;
+    padded_line /= axis->padded_extent;
   }
-  to = std::fill_n(to, last.before * channels_, 0.0F);
-  if (last.stride == channels_) {
-    to = std::copy_n(input, last.extent * channels_, to);
-  } else {
-    for (int64_t pixel = 0; pixel < last.extent; ++pixel) to = std::copy_n(input + pixel * last.stride, channels_, to);
-  }
-  std::fill(to, end, 0.0F);
+  return input;
 }
 
-const float* Windows::source(const void* input, void* copy, int threads) const {
-  if (padding_.empty()) return static_cast<const float*>(input);
-  share_out(padded_lines_, threads, [&](Share share) {
-    for (int64_t line = share.begin; line < share.end; ++line) {
-      copy_line(static_cast<const float*>(input), line, static_cast<float*>(copy));
+void Windows::copy_padded(const float* input, int64_t begin, int64_t end, float* to) const {
+  const PaddedAxis& last = padding_.back();
+  for (int64_t pixel = begin / channels_; pixel < end / channels_;) {
+    const float* line = find_line(input, pixel / last.padded_extent);
+    const int64_t x = pixel % last.padded_extent - last.before;
+    const bool is_inside = line != nullptr && x >= 0 && x < last.extent;
+    const int64_t stop = is_inside ? last.extent : x < 0 ? 0 : last.padded_extent - last.before;
+    const int64_t count = std::min(stop - x, end / channels_ - pixel);
+    if (!is_inside) {
+      to = std::fill_n(to, count * channels_, 0.0F);
+    } else if (last.stride == channels_) {
+      to = std::copy_n(line + x * channels_, count * channels_, to);
+    } else {
+      for (int64_t i = x; i < x + count; ++i) to = std::copy_n(line + i * last.stride, channels_, to);
     }
-  });
-  return static_cast<const float*>(copy);
+    pixel += count;
+  }
 }
 
-void Windows::locate(const float* source, int64_t batch, int64_t first, std::span<const float*> rows) const {
-  for (size_t done = 0; done < rows.size();) {
-    int64_t offset = batch * batch_stride_;
-    int64_t rest = first + static_cast<int64_t>(done);
-    const int64_t run = std::min<int64_t>(rows.size() - done, extents_.back() - rest % extents_.back());
-    for (int axis = static_cast<int>(extents_.size()) - 1; axis >= 0; --axis) {
-      offset += rest % extents_[axis] * strides_[axis];
-      rest /= extents_[axis];
-    }
-    for (int64_t i = 0; i < run; ++i) rows[done++] = source + offset + i * strides_.back();
+Windows::Reader::Reader(const Windows& windows, const void* input, float* band, int64_t end_row)
+    : windows_(windows), input_(static_cast<const float*>(input)), band_(band), end_row_(end_row) {}
+
+void Windows::Reader::locate(int64_t batch, int64_t first_row, std::span<const float*> rows) {
+  const int64_t count = std::ssize(rows);
+  const bool is_padded = !windows_.padding_.empty();
+  if (is_padded && windows_.end_of(first_row + count - 1) > end_) {
+    begin_ = windows_.start_of(first_row);
+    end_ = std::min(begin_ + windows_.band_floats_, windows_.end_of(end_row_ - 1));
+    windows_.copy_padded(input_, begin_, end_, band_);
+  }
+  const float* source = (is_padded ? band_ : input_) + batch * windows_.batch_stride_;
+  const int64_t line_length = windows_.extents_.back();
+  for (int64_t done = 0; done < count;) {
+    const float* start = source + (windows_.start_of(first_row + done) - begin_);
+    const int64_t run = std::min(count - done, line_length - (first_row + done) % line_length);
+    for (int64_t i = 0; i < run; ++i) rows[done++] = start + i * windows_.strides_.back();
   }
 }
 

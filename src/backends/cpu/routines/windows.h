@@ -1,29 +1,48 @@
 #pragma once
 
-#include "backends/cpu/queue.h"
-#include "backends/cpu/simd/tiles.h"
+#include "backends/cpu/routines/panels.h"
+#include "plan/plan.h"
 
 namespace ingot::cpu {
 
 /// The left operand of a product, as rows that each hold the same segments: a MatMul's rows, or the windows of a Conv
-/// that is not transposed. Where windows reach into the padding, they are read from a padded copy of x.
+/// that is not transposed.
+///
+/// Where windows reach into the padding, a thread reads them from a padded copy of its own. That holds only a band of
+/// the pixels, which moves on with the rows, so it stays in the cache however large x is.
 class Windows {
  public:
-  Windows(const Step& step, const Sizes& sizes);
+  /// The rows will be asked for in these blocks.
+  Windows(const Step& step, const Sizes& sizes, const RowBlocks& blocks);
 
   /// The offset of each tap from the start of a window.
   const Shape& taps() const { return taps_; }
   /// The taps with their channels, joined where they adjoin.
   std::vector<Segment> segments() const;
+  /// The memory that each Reader needs.
+  int64_t band_floats() const { return band_floats_; }
 
-  size_t copy_bytes() const;
-  /// Returns what to read the windows from: `input`, or `copy` after filling it.
-  const float* source(const void* input, void* copy, int threads) const;
-  /// Finds the rows from `first` on, in one matrix of a MatMul's batch or one group of a Conv.
-  void locate(const float* source, int64_t batch, int64_t first, std::span<const float*> rows) const;
+  /// One thread's access, for rows before `end_row`.
+  class Reader {
+   public:
+    Reader(const Windows& windows, const void* input, float* band, int64_t end_row);
+
+    /// Finds a block's rows in one matrix of a MatMul's batch, or one group of a Conv. Blocks come in order, and
+    /// each voids the addresses of the one before.
+    void locate(int64_t batch, int64_t first_row, std::span<const float*> rows);
+
+   private:
+    const Windows& windows_;
+    const float* input_;
+    float* band_;
+    int64_t end_row_;
+    // What the band holds, as offsets in the padded x.
+    int64_t begin_ = 0;
+    int64_t end_ = 0;
+  };
 
  private:
-  /// One of x's axes before the channels, and its counterpart in the copy.
+  /// One of x's axes before the channels.
   struct PaddedAxis {
     int64_t extent = 0;
     int64_t stride = 0;
@@ -32,7 +51,12 @@ class Windows {
   };
 
   void describe_conv(const Step& step, const Sizes& sizes);
-  void copy_line(const float* input, int64_t line, float* copy) const;
+  void size_band(const RowBlocks& blocks);
+  int64_t start_of(int64_t row) const;
+  int64_t end_of(int64_t row) const { return start_of(row) + taps_.back() + channels_; }
+  /// x's pixels along the last axis of space, or null for a line of padding.
+  const float* find_line(const float* input, int64_t padded_line) const;
+  void copy_padded(const float* input, int64_t begin, int64_t end, float* to) const;
 
   Shape extents_;
   Shape strides_;
@@ -40,9 +64,9 @@ class Windows {
   Shape taps_ = {0};
   int64_t tap_length_ = 0;
 
-  std::vector<PaddedAxis> padding_;  ///< Empty where there is no copy.
+  std::vector<PaddedAxis> padding_;  ///< Empty where x is read in place.
   int64_t channels_ = 0;
-  int64_t padded_lines_ = 0;
+  int64_t band_floats_ = 0;
 };
 
 }  // namespace ingot::cpu

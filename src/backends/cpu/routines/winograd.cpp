@@ -40,7 +40,7 @@ PackedPanels transform_weights(const LoadRequest& request, int side) {
 /// Each block of patches reads all the weights. Small blocks stay in the second cache, but only pay if those do too.
 int64_t patches_per_block(const MatrixLayout& weights) {
   constexpr int64_t cached_floats = 160 << 10;
-  return weights.depth * weights.columns <= cached_floats ? 4 * tile_rows : most_block_patches;
+  return weights.depth * weights.columns <= cached_floats ? 6 * tile_rows : most_block_patches;
 }
 
 class WinogradLaunch final : public Launch {
