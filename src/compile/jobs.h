@@ -8,6 +8,8 @@ namespace ingot {
 struct Job {
   std::string key;
   std::vector<Step*> steps;
+  /// All that the back end offers without a device. The last is the plain fallback.
+  std::vector<Tactic> defaults = {};
   /// The tactics that may run it, in order of preference.
   std::vector<Tactic> choices = {};
 

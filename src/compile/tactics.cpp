@@ -1,5 +1,6 @@
 #include "compile/tactics.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "base/error.h"
@@ -10,15 +11,12 @@ namespace ingot {
 namespace {
 
 /// The plain fallback stays whatever is excluded, so that every step can run.
-std::vector<Tactic> allowed_defaults(const Job& job, const Plan& plan, Backend& backend, const BuildOptions& options) {
-  std::vector<Tactic> tactics =
-      at_place(job.place(), [&] { return backend.defaults(job.step(), plan.options, plan.target); });
-  ensure(!tactics.empty(), "every step has a plain fallback");
-  const Tactic plain = tactics.back();
-  tactics.pop_back();
-  std::erase_if(tactics, [&](const Tactic& tactic) { return is_excluded(tactic, options.exclude_tactics); });
-  tactics.push_back(plain);
-  return tactics;
+std::vector<Tactic> without_excluded(std::vector<Tactic> defaults, const std::vector<std::string>& globs) {
+  ensure(!defaults.empty(), "every step has a plain fallback");
+  const auto plain = defaults.end() - 1;
+  defaults.erase(std::remove_if(defaults.begin(), plain, [&](const Tactic& t) { return is_excluded(t, globs); }),
+                 plain);
+  return defaults;
 }
 
 bool is_fault_of_tactic(const Error& error) {
@@ -52,7 +50,8 @@ void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, c
   std::vector<Job> jobs = collect_jobs(plan);
   std::vector<Job*> tunable;
   for (Job& job : jobs) {
-    job.choices = allowed_defaults(job, plan, backend, options);
+    job.defaults = at_place(job.place(), [&] { return backend.defaults(job.step(), plan.options, plan.target); });
+    job.choices = without_excluded(job.defaults, options.exclude_tactics);
     if (options.time_limit != 0 && backend.is_tunable(job.step())) tunable.push_back(&job);
   }
   tune(std::move(tunable), plan, options, reporter, worker);

@@ -77,10 +77,13 @@ class Tuner {
     return !options_.time_limit || std::chrono::steady_clock::now() - start_ < Seconds(*options_.time_limit);
   }
 
-  /// What wins while others are excluded must not pass for the best of all.
+  /// What wins while others are excluded must not pass for the best of all. And when a back end gains or loses a
+  /// tactic, its old winners are void.
   std::string key_for(const Job& job, const std::vector<std::string>& excluded = {}) const {
     const std::set<std::string> sorted(excluded.begin(), excluded.end());
-    return digest(fmt::format("{} {} {}", target_key_, job.key, join(sorted, " ", quote)));
+    std::set<std::string> offered;
+    for (const Tactic& tactic : job.defaults) offered.insert(tactic.name);
+    return digest(fmt::format("{} {} {} {}", target_key_, job.key, join(offered, " "), join(sorted, " ", quote)));
   }
 
   /// A tactic that takes the worker down is banned for the whole device, one that errs only for the step.

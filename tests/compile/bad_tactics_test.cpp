@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <thread>
 
 #include "faulty/backend.h"
@@ -104,6 +105,24 @@ TEST_F(Tuning, AKillFromOutsideIsNotHeldAgainstATactic) {
     winner("killed");
     EXPECT_THAT(warnings_, ElementsAre(HasSubstr("test/killed")));
   }
+}
+
+TEST_F(Tuning, TheWorkerMayBeKilledAtAnyMoment) {
+  const std::string children = fmt::format("/proc/self/task/{}/children", gettid());
+  if (!std::ifstream(children)) GTEST_SKIP() << "this kernel does not list a process's children";
+  options_.timing_cache = "";
+  int kills = 0;
+  for (int moment = 0; moment < 24; ++moment) {
+    int countdown = moment;
+    options_.progress = [&](const Progress&) {
+      pid_t worker = 0;
+      if (std::ifstream(children) >> worker && countdown-- == 0 && kill(worker, SIGKILL) == 0) ++kills;
+      return true;
+    };
+    EXPECT_THAT(winner("honest"), testing::AnyOf("test/honest", StartsWith("onednn/"), HasSubstr("gemm")));
+    EXPECT_THAT(warnings_, testing::Each(HasSubstr("which was killed by SIGKILL"))) << "moment " << moment;
+  }
+  EXPECT_GE(kills, 10);
 }
 
 TEST_F(Tuning, AHostMayIgnoreSigchld) {

@@ -115,7 +115,15 @@ TEST_F(Tuning, TheTimeLimitCutsTuningShortAndCachesNothingUnfinished) {
   EXPECT_LT(std::chrono::steady_clock::now() - start, worker_.patience / 2);
   EXPECT_THAT(log_, HasSubstr("the time limit of 0.5 s left 1 of 1"));
   options_.time_limit.reset();
-  EXPECT_NE(winner("slow"), "test/slow");
+  worker_.program = missing_worker;
+  winner("slow,hang");
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("no tuning worker could start")));
+}
+
+TEST_F(Tuning, AWinnerThatTheBackEndNoLongerHasIsForgotten) {
+  options_.exclude_tactics = {"[!t]*"};
+  EXPECT_EQ(winner("old"), "test/old");
+  EXPECT_EQ(winner("new"), "test/new");
 }
 
 TEST_F(Tuning, WithoutAWorkerTheBuildWarnsAndTakesDefaults) {
