@@ -103,7 +103,7 @@ shim::TensorMap encode(const cuda::TensorMap& map, const StepMemory& memory, con
     ensure(encoded.shape[axis] > 0, "a tensor map is not empty");
     if (axis > 0) encoded.byte_strides[axis] = evaluate(map.byte_strides.at(axis - 1), sizes);
     ensure(axis == 0 || encoded.byte_strides[axis] % 16 == 0, "a tensor map's strides are aligned");
-    if (axis < map.box.size()) encoded.box[axis] = map.box[axis];
+    if (axis < map.box.size()) encoded.box[axis] = evaluate(map.box[axis], sizes);
     encoded.steps[axis] = axis < map.steps.size() ? map.steps[axis] : 1;
   }
   for (size_t axis = 0; axis < map.lower_corner.size(); ++axis) {

@@ -16,6 +16,8 @@ TEST(Product, PersistentBlocksGoThroughSeveralTiles) {
   expect_tactics_match_reference({
       {sample(MatMulSpec{.rows = 530, .columns = 72, .depth = 136, .epilogue = residual_relu}),
        {"wgmma_128x64_pingpong", "wgmma_128x96_persistent_paired"}},
+      {sample(MatMulSpec{.rows = 20, .columns = 136, .depth = 520, .epilogue = leaky_residual}),
+       {"wgmma_192x128_pingpong"}},
       {sample(MatMulSpec{.batches = 2,
                          .rows = Expr::size(0, "rows"),
                          .columns = 200,

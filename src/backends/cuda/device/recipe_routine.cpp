@@ -31,7 +31,7 @@ class TensorMapLayout {
  public:
   TensorMapLayout(const TensorMap& map, const Sizes& sizes)
       : place_(map.address, sizes),
-        box_(map.box.begin(), map.box.end()),
+
         steps_(map.steps.begin(), map.steps.end()),
         lower_corner_(map.lower_corner.begin(), map.lower_corner.end()),
         upper_corner_(map.upper_corner.begin(), map.upper_corner.end()),
@@ -41,6 +41,7 @@ class TensorMapLayout {
                                            : CU_TENSOR_MAP_SWIZZLE_NONE) {
     for (const int64_t size : evaluate(map.shape, sizes)) shape_.push_back(size);
     for (const int64_t stride : evaluate(map.byte_strides, sizes)) byte_strides_.push_back(stride);
+    for (const int64_t size : evaluate(map.box, sizes)) box_.push_back(size);
     steps_.resize(shape_.size(), 1);
   }
 

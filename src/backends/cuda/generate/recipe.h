@@ -30,7 +30,7 @@ struct TensorMap {
   Address address;
   Dims shape;
   Dims byte_strides;  ///< Of every axis but the innermost.
-  Shape box;
+  Dims box;
   Shape steps;  ///< Between the elements of a box, along each axis.
   int swizzle_bytes = 0;
   /// If not empty, the map is in im2col mode and `box` is {channels, pixels}. One number a spatial axis: how far the

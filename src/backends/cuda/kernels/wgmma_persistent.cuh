@@ -6,7 +6,7 @@
 // producer is always ahead. With two teams, they take turns at the tensor cores, which hides their epilogues.
 
 /// One warp's epilogue. Results leave in chunks of 16 rows by `chunk_columns`, through `slots` places in shared memory.
-/// The residual arrives in the same places, so there is then one for each chunk of a tile.
+/// The residual arrives in the same places, as many chunks at a time as there are.
 template <typename P>
 struct WarpEpilogue {
   using T = typename P::Element;
@@ -36,15 +36,21 @@ struct WarpEpilogue {
     }
   }
 
-  INGOT_DEVICE void fetch_residual(const Tile& tile) const {
+  INGOT_DEVICE void fetch_residual(const Tile& tile, int first_chunk = 0) const {
     if constexpr (P::has_residual) {
+      const int batch = P::residual_is_batched ? tile.batch : 0;
       if (is_elected()) {
         await_box_reads<0>();
-        arrive_expecting(barrier, chunks * chunk_bytes);
+        arrive_expecting(barrier, P::slots * chunk_bytes);
 #pragma unroll
-        for (int chunk = 0; chunk < chunks; ++chunk) {
-          load_box(staging + chunk * chunk_bytes, p.residual_map, barrier, column_of(tile, chunk), row_of(tile, chunk),
-                   P::residual_is_batched ? tile.batch : 0);
+        for (int slot = 0; slot < P::slots; ++slot) {
+          const int chunk = first_chunk + slot;
+          load_box(staging + slot * chunk_bytes, p.residual_map, barrier, column_of(tile, chunk), row_of(tile, chunk),
+                   batch);
+        }
+#pragma unroll
+        for (int chunk = P::slots; chunk < chunks && first_chunk == 0; ++chunk) {
+          prefetch_box(p.residual_map, column_of(tile, chunk), row_of(tile, chunk), batch);
         }
       }
       __syncwarp();
@@ -80,12 +86,14 @@ struct WarpEpilogue {
 
   INGOT_DEVICE void store_results(const Tile& tile, const Sums& sums) {
     if constexpr (P::has_bias) await_copies<0>();
-    if constexpr (P::has_residual) {
-      await_phase(barrier, parity);
-      parity ^= 1;
-    }
+
 #pragma unroll
     for (int chunk = 0; chunk < chunks; ++chunk) {
+      if (P::has_residual && chunk % P::slots == 0) {
+        if (chunk > 0) fetch_residual(tile, chunk);
+        await_phase(barrier, parity);
+        parity ^= 1;
+      }
       if (!P::has_residual && is_elected()) await_box_reads<P::slots - 1>();
       __syncwarp();
       const u32 slot = staging + chunk % P::slots * chunk_bytes;

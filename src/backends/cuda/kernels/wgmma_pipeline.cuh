@@ -14,8 +14,6 @@ struct Pipeline {
   static constexpr int span = P::tile_depth * 2;
   static constexpr int a_bytes = P::tile_rows * span;
   static constexpr int stage_bytes = a_bytes + P::tile_columns * span;
-  /// The box of `a` is no taller than the matrix. Rows past it hold anything, and their sums go unused.
-  static constexpr int loaded_bytes = (P::box_rows + P::tile_columns) * span;
   static constexpr int row_blocks = P::tile_rows / P::team_groups / 64;
   static constexpr int steps_a_tap = (P::channels + P::tile_depth - 1) / P::tile_depth;
   static constexpr int steps = P::depth / P::channels * steps_a_tap;
@@ -82,7 +80,8 @@ struct Pipeline {
     constexpr int share = P::tile_columns / P::sharers;
     const u32 to = ring + into * stage_bytes + a_bytes + sharer * share * span;
     const int batch = P::b_is_batched ? tile.batch : 0;
-    arrive_expecting(filled(into), loaded_bytes);
+    // The box of `a` is no taller than the matrix. The stage's other rows hold anything, and their sums go unused.
+    arrive_expecting(filled(into), (p.box_rows + P::tile_columns) * span);
     if constexpr (P::sharers > 1) {
       broadcast_box(to, p.b_map, filled(into), depth_of(step), tile.column + sharer * share, batch, P::sharers);
     } else {

@@ -32,16 +32,16 @@ View columns_as_rows(View view) {
   return view;
 }
 
-TensorMap window_map(const Product& product, const Tiling& tiling) {
+TensorMap window_map(const Product& product, const Expr& pixels, int channels) {
   const WindowAxis& x = product.axes[0];
   const WindowAxis& y = product.axes[1];
   const Expr pixel_bytes = 2 * (product.a.shape[1] == 1 ? product.channels() : product.a.strides[1]);
   return {.address = input_address(0),
           .shape = {product.channels(), x.in, y.in, product.images},
           .byte_strides = {pixel_bytes, pixel_bytes * x.in, pixel_bytes * x.in * y.in},
-          .box = {tiling.depth, tiling.rows},
+          .box = {channels, pixels},
           .steps = {1, x.stride, y.stride, 1},
-          .swizzle_bytes = tiling.depth * 2,
+          .swizzle_bytes = channels * 2,
           .lower_corner = {-x.pad_begin.offset(), -y.pad_begin.offset()},
           .upper_corner = {upper_corner(x).offset(), upper_corner(y).offset()}};
 }
@@ -60,7 +60,7 @@ bool suits_wgmma(const Product& product, const Target& target) {
          has_matrix_map(columns_as_rows(product.b)) && (!product.is_convolution || copy_engine_can_gather(product));
 }
 
-TensorMap matrix_map(const View& view, const Address& address, int rows, int columns) {
+TensorMap matrix_map(const View& view, const Address& address, const Expr& rows, int columns) {
   const Expr row_stride = view.shape[1] == 1 ? view.shape[2] : view.strides[1];
   const bool is_batched = stride_of(view, 0) != 0;
   return {.address = address,
@@ -87,11 +87,10 @@ TemplateCall WgmmaPipeline::describe(const Product& product) const {
   call.number("team_groups", team_groups).number("sharers", sharers).number("stages", stages);
   call.number("barriers_at", barriers_at).flag("prefetches_weights", product.b.is_constant);
   call.flag("a_is_batched", stride_of(product.a, 0) != 0).flag("b_is_batched", stride_of(product.b, 0) != 0);
-  Tiling box = tiling;
-  box.rows = std::clamp<int64_t>(product.rows.range().max, 1, tiling.rows);
-  call.number("box_rows", box.rows);
-  call.tensor_map("a_map", product.is_convolution ? window_map(product, box)
-                                                  : matrix_map(product.a, input_address(0), box.rows, box.depth));
+  const Expr box_rows = min(product.rows, tiling.rows);
+  call.size("box_rows", box_rows);
+  call.tensor_map("a_map", product.is_convolution ? window_map(product, box_rows, tiling.depth)
+                                                  : matrix_map(product.a, input_address(0), box_rows, tiling.depth));
   call.tensor_map("b_map",
                   matrix_map(columns_as_rows(product.b), input_address(1), tiling.columns / sharers, tiling.depth));
   return call;

@@ -32,6 +32,6 @@ struct WgmmaPipeline {
 };
 
 /// Boxes of `rows` x `columns` of a view that has stride 1 along its last axis.
-TensorMap matrix_map(const View& view, const Address& address, int rows, int columns);
+TensorMap matrix_map(const View& view, const Address& address, const Expr& rows, int columns);
 
 }  // namespace ingot::cuda

@@ -37,7 +37,9 @@ class PersistentPlan {
       const int64_t ring_bytes = target.shared_bytes - epilogue_bytes - WgmmaPipeline::barrier_bytes;
       pipeline_.stages = std::min(ring_bytes / pipeline_.stage_bytes(), WgmmaPipeline::most_stages);
       pipeline_.barriers_at = pipeline_.stages * pipeline_.stage_bytes() + epilogue_bytes;
-      if (pipeline_.stages >= 4 || product.residual || slots_ == 1) break;
+      // A residual that comes in parts is waited for, which only the other team's long main loop can hide.
+      const double hidden_parts = teams_ == 2 ? pipeline_.steps * pipeline_.multiply_cycles() / 3000 : 0;
+      if (pipeline_.stages >= 4 || slots_ == 1 || (product.residual && 2 * chunks > hidden_parts * slots_)) break;
     }
   }
 
