@@ -11,8 +11,10 @@ include(cmake/Components.cmake)
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(bench)
 
 if(INGOT_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+add_subdirectory(examples/camera)

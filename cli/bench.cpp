@@ -152,6 +152,7 @@ void bench_command(const Request& request) {
   report.runs_per_second =
       request.streams > 1 ? measure_throughput(engine, inputs, request, report.median_ms) : 1000 / report.median_ms;
   if (request.profile) report.steps = profile_steps(ready.executor(), [&] { ready.enqueue(); });
+  report.peaks = Peaks{request.peak_tflops, request.peak_gbps}.completed(report.device_name, report.precision);
   request.json ? print_as_json(report) : print_as_text(report);
 }
 

@@ -21,40 +21,60 @@ std::string nodes_text(const Origin& origin) {
   return fmt::format("{} and {} more", join(nodes.first(most_shown), ", "), nodes.size() - most_shown);
 }
 
-void print_profile(const std::vector<StepProfile>& steps) {
-  double total_ms = 0;
-  std::map<std::string, std::pair<double, int>> by_kind;
-  for (const StepProfile& profile : steps) {
-    total_ms += profile.ms;
-    auto& [ms, count] = by_kind[std::string(kind_of(*profile.step))];
+/// The time of one step, or of several.
+struct Tally {
+  int steps = 0;
+  double ms = 0;
+  double floor_ms = 0;
+
+  void add(const StepProfile& profile, const Peaks& peaks) {
+    ++steps;
     ms += profile.ms;
-    ++count;
+    floor_ms += peaks.floor_ms(profile.effort).value_or(0);
   }
-  const auto share = [&](double ms) { return total_ms > 0 ? 100 * ms / total_ms : 0; };
-  print_result(fmt::format("\n{:>5} {:>10} {:>6}  {:<10} {:<28} shapes and ONNX nodes", "step", "us", "share", "kind",
-                           "tactic"));
+  std::string text(int number, const Tally& total) const {
+    const std::string floor = floor_ms > 0 ? fmt::format("{:>10.1f} {:>7.1f}x", 1000 * floor_ms, ms / floor_ms) : "-";
+    return fmt::format("{:>5} {:>10.1f} {:>5.1f}% {:>19}", number, 1000 * ms, 100 * ms / total.ms, floor);
+  }
+};
+
+void print_profile(const std::vector<StepProfile>& steps, const Peaks& peaks) {
+  Tally total;
+  std::map<std::string_view, Tally> by_kind;
   for (const StepProfile& profile : steps) {
+    total.add(profile, peaks);
+    by_kind[kind_of(*profile.step)].add(profile, peaks);
+  }
+  print_result(fmt::format("\n{:>5} {:>10} {:>6} {:>10} {:>8}  {:<10} {:<28} shapes and ONNX nodes", "step", "us",
+                           "share", "floor us", "over it", "kind", "tactic"));
+  for (const StepProfile& profile : steps) {
+    Tally own;
+    own.add(profile, peaks);
     print_result(fmt::format(
-        "{:>5} {:>10.1f} {:>5.1f}%  {:<10} {:<28} {} -> {}{}  {}", profile.number, 1000 * profile.ms, share(profile.ms),
-        kind_of(*profile.step), profile.step->tactic.name, shapes_text(profile.inputs), shapes_text(profile.outputs),
+        "{}  {:<10} {:<28} {} -> {}{}  {}", own.text(profile.number, total), kind_of(*profile.step),
+        profile.step->tactic.name, shapes_text(profile.inputs), shapes_text(profile.outputs),
         profile.calls > 1 ? fmt::format(" ({} calls)", profile.calls) : "", nodes_text(profile.step->origin)));
   }
   print_result("");
-  for (const auto& [kind, sum] : by_kind) {
-    print_result(fmt::format("{:>5} {:>10.1f} {:>5.1f}%  {}", sum.second, 1000 * sum.first, share(sum.first), kind));
-  }
-  print_result(fmt::format("{:>5} {:>10.1f} {:>5.1f}%  in all", steps.size(), 1000 * total_ms, share(total_ms)));
+  for (const auto& [kind, tally] : by_kind) print_result(fmt::format("{}  {}", tally.text(tally.steps, total), kind));
+  if (total.steps > 0) print_result(total.text(total.steps, total) + "  in all");
+  print_result(peaks.floor_ms({}) ? fmt::format("Floors assume {:g} TFLOP/s and {:g} GB/s.", peaks.tflops, peaks.gbps)
+                                  : "For floors, give --peak-tflops and --peak-gbps.");
 }
 
 std::string shape_json(const Shape& shape) {
   return json::array(shape, json::integer);
 }
 
-std::string step_json(const StepProfile& profile) {
+std::string step_json(const StepProfile& profile, const Peaks& peaks) {
+  const std::optional<double> floor_ms = peaks.floor_ms(profile.effort);
   return json::object({{"step", json::integer(profile.number)},
                        {"kind", json::string(kind_of(*profile.step))},
                        {"tactic", json::string(profile.step->tactic.name)},
                        {"ms", json::real(profile.ms)},
+                       {"floor_ms", floor_ms ? json::real(*floor_ms) : "null"},
+                       {"operations", json::real(profile.effort.operations)},
+                       {"bytes", json::real(profile.effort.bytes)},
                        {"calls", json::integer(profile.calls)},
                        {"kernels", json::integer(profile.kernels)},
                        {"inputs", json::array(profile.inputs, shape_json)},
@@ -83,7 +103,7 @@ void print_as_text(const BenchReport& report) {
                            bytes_text(statistics.workspace_bytes)));
   print_result(
       fmt::format("start-up    {:.1f} ms to load, {:.1f} ms for the first run", report.load_ms, report.first_run_ms));
-  if (report.steps) print_profile(*report.steps);
+  if (report.steps) print_profile(*report.steps, report.peaks);
 }
 
 void print_as_json(const BenchReport& report) {
@@ -109,7 +129,10 @@ void print_as_json(const BenchReport& report) {
                          {"peak_live_bytes", json::integer(statistics.peak_live_bytes)},
                          {"workspace_bytes", json::integer(statistics.workspace_bytes)}};
   if (report.build_ms) fields.emplace_back("build_ms", json::real(*report.build_ms));
-  if (report.steps) fields.emplace_back("steps", json::array(*report.steps, step_json));
+  if (report.steps) {
+    const auto to_json = [&](const StepProfile& profile) { return step_json(profile, report.peaks); };
+    fields.emplace_back("steps", json::array(*report.steps, to_json));
+  }
   print_result(json::object(fields));
 }
 

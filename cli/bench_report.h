@@ -1,5 +1,6 @@
 #pragma once
 
+#include "peaks.h"
 #include "runtime/profile.h"
 
 namespace ingot::cli {
@@ -23,6 +24,7 @@ struct BenchReport {
   double first_run_ms = 0;
   RunStatistics statistics = {};
   std::optional<std::vector<StepProfile>> steps = {};
+  Peaks peaks = {};
 };
 
 void print_as_text(const BenchReport& report);

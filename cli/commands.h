@@ -20,6 +20,8 @@ struct Request {
   int threads = 0;
   int streams = 1;
   double seconds = 1;
+  double peak_tflops = 0;
+  double peak_gbps = 0;
   bool random = false;
   bool profile = false;
   bool json = false;

@@ -97,6 +97,10 @@ CLI::App& add_bench(CLI::App& app, Request& request) {
   add_value(command, "--duration", "S", "Seconds to measure for (default: 1)",
             [&](const std::string& value) { request.seconds = parse_seconds(value); });
   command.add_flag("--profile", request.profile, "Time each step");
+  add_value(command, "--peak-tflops", "R", "The device's top arithmetic rate, for the floors in a profile",
+            [&](const std::string& value) { request.peak_tflops = parse_rate(value); });
+  add_value(command, "--peak-gbps", "R", "The device's memory bandwidth in GB/s, likewise",
+            [&](const std::string& value) { request.peak_gbps = parse_rate(value); });
   command.add_flag("--json", request.json, "Print one JSON object");
   return command;
 }

@@ -100,6 +100,13 @@ double parse_seconds(const std::string& text) {
   return *number;
 }
 
+double parse_rate(const std::string& text) {
+  std::string_view rest = trimmed(text);
+  const std::optional<double> number = take_number<double>(rest);
+  if (!number || !rest.empty() || *number == 0) refuse_value(text, "a rate", "give a number above 0");
+  return *number;
+}
+
 int parse_count(const std::string& text) {
   std::string_view rest = trimmed(text);
   const std::optional<int> number = take_number<int>(rest);

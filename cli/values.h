@@ -16,6 +16,7 @@ TensorFormat parse_format(const std::string& text);
 /// "4096", "512M" or "1.5GiB", in powers of 1024.
 size_t parse_byte_size(const std::string& text);
 double parse_seconds(const std::string& text);
+double parse_rate(const std::string& text);
 int parse_count(const std::string& text);
 
 }  // namespace ingot::cli

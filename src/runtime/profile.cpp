@@ -39,6 +39,9 @@ std::vector<StepProfile> profile_steps(Executor& executor, const std::function<v
       for (const View& view : dispatch.step.inputs) profile.inputs.push_back(evaluate(view.shape, session.sizes));
       for (const View& view : dispatch.step.outputs) profile.outputs.push_back(evaluate(view.shape, session.sizes));
     }
+    const Effort effort = effort_of(dispatch.step, session.sizes);
+    profile.effort.operations += effort.operations;
+    profile.effort.bytes += effort.bytes;
     time_step(session, dispatch, profile);
   });
   try {

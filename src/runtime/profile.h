@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/effort.h"
 #include "runtime/executor.h"
 
 namespace ingot {
@@ -7,8 +8,9 @@ namespace ingot {
 struct StepProfile {
   const Step* step = nullptr;
   int number = 0;
-  double ms = 0;  ///< Over all its calls in one run.
-  int calls = 0;  ///< More than 1 inside a loop.
+  double ms = 0;       ///< Over all its calls in one run.
+  Effort effort = {};  ///< Likewise.
+  int calls = 0;       ///< More than 1 inside a loop.
   int kernels = 1;
   std::vector<Shape> inputs = {};
   std::vector<Shape> outputs = {};

@@ -12,17 +12,13 @@ target_compile_options(example_networks PRIVATE -pedantic-errors)
 
 ingot_test(api example_networks)
 add_dependencies(test_api exiting_host using_library closing_host)
-target_compile_definitions(test_api PRIVATE
-  FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
-  EXITING_HOST="$<TARGET_FILE:exiting_host>"
-  CLOSING_HOST="$<TARGET_FILE:closing_host>"
-  USING_LIBRARY="$<TARGET_FILE:using_library>")
+# The suite finds its hosts and fixtures beside itself, so that the build folder can move to a machine with a GPU.
+set_target_properties(using_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+configure_file(fixtures/format_1.ingot ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fixtures/format_1.ingot COPYONLY)
 
 find_package(X11)
-find_program(XVFB_RUN xvfb-run)
-if(X11_FOUND AND XVFB_RUN)
+if(X11_FOUND)
   add_executable(window_host host/window_host.cpp)
   target_link_libraries(window_host PRIVATE example_networks X11::X11)
   add_dependencies(test_api window_host)
-  target_compile_definitions(test_api PRIVATE WINDOW_HOST="$<TARGET_FILE:window_host>" XVFB_RUN="${XVFB_RUN}")
 endif()

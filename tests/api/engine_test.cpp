@@ -47,7 +47,7 @@ TEST_F(Engines, GoToFilesAndBytesAndKeepNoTieToThem) {
 }
 
 // The fixture computes the dense layer. It has a weight in the pool, and a plan version that no release has.
-const std::string first_format = FIXTURES "/format_1.ingot";
+const std::string first_format = own_folder() + "/fixtures/format_1.ingot";
 
 TEST_F(Engines, OfTheFirstFormatOpenByRebuildingOnce) {
   std::vector<std::string> lines;

@@ -2,6 +2,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/parallel.h"
 #include "helpers.h"
 
 namespace ingot::test {
@@ -15,29 +17,41 @@ int status_of(pid_t child) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
 }
 
-int run_host(std::vector<std::string> command) {
+using Command = std::vector<std::string>;
+
+pid_t start_host(Command command) {
   // What is still in use at exit is left to the system on purpose.
-  command.insert(command.begin(), {"env", "LSAN_OPTIONS=detect_leaks=0", "timeout", "60"});
+  command.insert(command.begin(), {"env", "LSAN_OPTIONS=detect_leaks=0", "timeout", "100"});
   std::vector<char*> words;
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
   pid_t child = 0;
-  return posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ) == 0 ? status_of(child) : -1;
+  EXPECT_EQ(posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ), 0);
+  return child;
 }
 
 int exit_count() {
-  return example::device() == Device::cpu() ? rounds(5, 100) : rounds(2, 10);
+  return example::device() == Device::cpu() ? rounds(4, 100) : rounds(2, 10);
+}
+
+/// Runs a host several times, some at once, and gives it a longer delay each time: from the very start of its
+/// threads' first calls to well into their steady state.
+void expect_own_status(const std::string& host, const std::string& argument) {
+  const int count = exit_count();
+  const int longest_delay_us = example::device() == Device::cpu() ? 100'000 : 3'000'000;
+  std::vector<pid_t> running;
+  for (int round = 0; round < count; ++round) {
+    const int delay_us = longest_delay_us / (count * count) * round * round;
+    running.push_back(start_host({own_folder() + "/" + host, argument, std::to_string(delay_us)}));
+    if (running.size() < available_cores() && round + 1 < count) continue;
+    for (const pid_t child : std::exchange(running, {})) EXPECT_EQ(status_of(child), own_status) << "round " << round;
+  }
 }
 
 class Exiting : public testing::TestWithParam<const char*> {};
 
 TEST_P(Exiting, KeepsTheProgramsOwnStatus) {
-  const int count = exit_count();
-  for (int round = 0; round < count; ++round) {
-    // From the very start of the other threads' first call to well into their steady state.
-    const int delay_us = (example::device() == Device::cpu() ? 100'000 : 3'000'000) / (count * count) * round * round;
-    ASSERT_EQ(run_host({EXITING_HOST, GetParam(), std::to_string(delay_us)}), own_status) << delay_us << " us";
-  }
+  expect_own_status("exiting_host", GetParam());
 }
 
 INSTANTIATE_TEST_SUITE_P(With, Exiting,
@@ -46,17 +60,17 @@ INSTANTIATE_TEST_SUITE_P(With, Exiting,
                          [](const auto& way) { return way.param; });
 
 TEST(Exit, FollowsTheClosingOfALibraryThatUsedIngot) {
-  for (int round = 0; round < exit_count(); ++round) ASSERT_EQ(run_host({CLOSING_HOST, USING_LIBRARY}), own_status);
+  expect_own_status("closing_host", own_folder() + "/libusing_library.so");
 }
 
 TEST(Exit, FollowsTheClosingOfAWindow) {
-#ifdef WINDOW_HOST
-  const std::string repeat = "for round in $(seq $1); do \"$0\"; [ $? = 42 ] || exit 1; done";
-  EXPECT_EQ(run_host({XVFB_RUN, "-a", "-s", "-noreset", "sh", "-c", repeat, WINDOW_HOST, std::to_string(exit_count())}),
-            0);
-#else
-  GTEST_SKIP() << "this needs Xlib and xvfb-run";
-#endif
+  const std::string host = own_folder() + "/window_host";
+  if (access(host.c_str(), X_OK) != 0 || status_of(start_host({"sh", "-c", "command -v xvfb-run >/dev/null"})) != 0) {
+    GTEST_SKIP() << "this needs Xlib and xvfb-run";
+  }
+  const std::string repeat = R"(for round in $(seq $1); do "$0"; [ $? = 42 ] || exit 1; done)";
+  const std::string count = std::to_string(exit_count());
+  EXPECT_EQ(status_of(start_host({"xvfb-run", "-a", "-s", "-noreset", "sh", "-c", repeat, host, count})), 0);
 }
 
 TEST(Fork, MakesTheChildsCallsErrorsAndLeavesTheParentAlone) {

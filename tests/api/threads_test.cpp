@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <malloc.h>
 
 #include <algorithm>
@@ -113,12 +114,30 @@ size_t heap_in_use() {
   return heap.uordblks + heap.hblkhd;
 }
 
+/// As the CUDA driver reports it; 0 on a CPU.
+int64_t gpu_bytes_in_use() {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  if (example::device() == Device::cpu() || driver == nullptr || dlsym(driver, "cuMemGetInfo_v2") == nullptr) return 0;
+  const auto call = [&]<typename... Arguments>(const char* name, Arguments... arguments) {
+    EXPECT_EQ(reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name))(arguments...), 0) << name;
+  };
+  void* context = nullptr;
+  size_t free = 0;
+  size_t total = 0;
+  call("cuDevicePrimaryCtxRetain", &context, example::device().ordinal);
+  call("cuCtxPushCurrent_v2", context);
+  call("cuMemGetInfo_v2", &free, &total);
+  call("cuCtxPopCurrent_v2", &context);
+  return static_cast<int64_t>(total - free);
+}
+
 TEST_F(Threads, CreateAndDestroyInAnyOrderOnAnyThreadAndMemoryStaysFlat) {
+  std::atomic<int> cycles_begun = 0;
   std::mutex mutex;
   std::vector<std::shared_ptr<void>> orphans;  // Whichever thread comes by releases them.
   const auto cycle = [&](std::minstd_rand& random) {
     const int sample = static_cast<int>(random() % sample_count);
-    auto own = std::make_shared<Engine>(random() % 10 == 0 ? build_quickly(example::tiny_transformer()) : load());
+    auto own = std::make_shared<Engine>(cycles_begun++ % 50 == 0 ? build_quickly(example::tiny_transformer()) : load());
     auto context = std::make_shared<Context>(own->create_context(one_thread));
     if (random() % 2 == 0) own.reset();
     for (int repeat = 0; repeat < 2; ++repeat) ASSERT_TRUE(gives_same_bits(*context, sample));
@@ -140,8 +159,11 @@ TEST_F(Threads, CreateAndDestroyInAnyOrderOnAnyThreadAndMemoryStaysFlat) {
     return heap_in_use();
   };
   const size_t warm = heap_after(80);
+  const int64_t warm_on_gpu = gpu_bytes_in_use();
   // One leaked context or engine in each cycle would be many times this.
   EXPECT_LE(heap_after(rounds(160, 1000)), warm + 200'000);
+  // The driver takes memory in pieces of 2 MiB, and pools of library handles may still grow a little.
+  EXPECT_LE(gpu_bytes_in_use(), warm_on_gpu + (16 << 20));
 }
 
 }  // namespace

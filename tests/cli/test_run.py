@@ -141,3 +141,16 @@ def test_a_profile_names_tactics_and_nodes(ingot, dense):
     assert step["ms"] > 0
     assert '"projection" (Gemm)' in step["nodes"]
     assert step["tactic"] in ingot(*words).stdout
+
+
+def test_a_profile_gives_each_steps_floor(ingot, model):
+    def only_step(graph):
+        rates = ["--peak-tflops", 1, "--peak-gbps", 1000]
+        words = ["bench", model(graph), "--profile", "--json", "--duration", 0, "--time-limit", 0, *rates]
+        (step,) = json.loads(ingot(*words).stdout)["steps"]
+        return step["operations"], step["bytes"], step["floor_ms"]
+
+    product = "product (float[20, 30] a, float[30, 40] b) => (float[20, 40] y) { y = MatMul(a, b) }"
+    assert only_step(product) == (2 * 20 * 30 * 40, 4 * (600 + 1200 + 800), pytest.approx(48e-6))
+    lookup = "lookup (float[1000] table, int64[5] ids) => (float[5] y) { y = Gather(table, ids) }"
+    assert only_step(lookup) == (0, 5 * (4 + 8 + 4), pytest.approx(80e-9))

@@ -30,6 +30,8 @@ ingot::BuildOptions quick_options() {
   ingot::BuildOptions options;
   options.device = device();
   options.time_limit = 0;
+  if (std::getenv("INGOT_TEST_HALF") != nullptr) options.precision = ingot::Precision::fp16;
+  if (const char* glob = std::getenv("INGOT_TEST_EXCLUDE")) options.exclude_tactics = {glob};
   return options;
 }
 

@@ -8,7 +8,8 @@ using Tensors = std::map<std::string, ingot::Tensor>;
 
 /// INGOT_DEVICE, else the CPU.
 ingot::Device device();
-/// On that device, without tuning.
+/// On that device, without tuning. INGOT_TEST_HALF asks for fp16, and INGOT_TEST_EXCLUDE is a glob of tactics to leave
+/// out, so that the same tests can go through other kernels.
 ingot::BuildOptions quick_options();
 
 /// y = relu(x [batch, 2] * [[1, 2, 3], [4, 5, 6]] + [0, -10, 0]).

@@ -1,0 +1,34 @@
+#include "peaks.h"
+
+#include <algorithm>
+
+namespace ingot::cli {
+namespace {
+
+struct KnownDevice {
+  std::string_view name;
+  double half_tflops;
+  double tf32_tflops;
+  double fp32_tflops;
+  double gbps;
+};
+
+constexpr KnownDevice known_devices[] = {{"NVIDIA H100 80GB HBM3", 798, 399, 67, 3000}};
+
+}  // namespace
+
+Peaks Peaks::completed(const std::string& device_name, Precision precision) const {
+  const auto* known = std::ranges::find(known_devices, device_name, &KnownDevice::name);
+  if (known == std::end(known_devices)) return *this;
+  double rate = known->half_tflops;
+  if (precision == Precision::tf32) rate = known->tf32_tflops;
+  if (precision == Precision::fp32) rate = known->fp32_tflops;
+  return {tflops > 0 ? tflops : rate, gbps > 0 ? gbps : known->gbps};
+}
+
+std::optional<double> Peaks::floor_ms(const Effort& effort) const {
+  if (tflops <= 0 || gbps <= 0) return std::nullopt;
+  return std::max(effort.operations / tflops * 1e-9, effort.bytes / gbps * 1e-6);
+}
+
+}  // namespace ingot::cli
