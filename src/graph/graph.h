@@ -100,7 +100,7 @@ struct Output {
 class Graph {
  public:
   Graph() = default;
-  Graph(Graph&&) = default;
+  Graph(Graph&&) = default;  // NOLINT(performance-noexcept-move-constructor): moving a deque allocates.
   Graph& operator=(Graph&&) = default;
 
   const std::deque<Node>& nodes() const { return nodes_; }

@@ -81,11 +81,13 @@ class Verifier {
     }
   }
 
-  /// Sizes may be spelled differently on the two sides of a subgraph's boundary, so only constants are compared.
+  /// Sizes may be spelled differently across a subgraph's boundary, or grow with each trip, so only constants are
+  /// compared.
   static void verify_fit(const Type& given, const Type& expected) {
     bool fits = given.element == expected.element && given.shape.size() == expected.shape.size();
     for (size_t axis = 0; fits && axis < given.shape.size(); ++axis) {
-      fits = (given.shape[axis] - expected.shape[axis]).constant().value_or(0) == 0;
+      const Expr& size = given.shape[axis];
+      fits = !size.is_constant() || !expected.shape[axis].is_constant() || size == expected.shape[axis];
     }
     if (!fits) fail(Code::internal, "a subgraph has {} where {} is due", to_string(given), to_string(expected));
   }

@@ -164,6 +164,17 @@ TEST(Rewriter, RefusesToChangeAnOutputsType) {
                                [&] { Rewriter::run(graph, to_half); }));
 }
 
+TEST(Verify, LetsACarriedValueGrow) {
+  EXPECT_EQ(kinds_in(R"(
+      most = input i64[]; go = input bool[]; x = input f32[1]
+      y = loop(most, go, x) f32[n] defines=[n] carried=1 body={
+        trip = input i64[]; go = input bool[]; a = input f32[m]
+        one = full f32[1] value=1; b = concat(a, one)
+        output go, b
+      })"),
+            "input input input loop");
+}
+
 TEST(Verify, FindsWhatTheBuilderTakesOnTrust) {
   const auto is_unsound = [](std::string_view text, const std::string& words) {
     return test::fails_with(Error::Code::internal, words, [&] { verify(parse_graph(text)); });
