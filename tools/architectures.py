@@ -95,8 +95,8 @@ def text(batch: int, length: int = 60) -> dict[str, Tensor]:
     return {"input_ids": torch.randint(VOCABULARY, (batch, length)), "attention_mask": mask}
 
 
-def classifier(make: Callable[..., nn.Module], **settings: Any) -> Spec:
-    return Spec(partial(make, num_classes=CLASSES, **settings), images(96))
+def classifier(make: Callable[..., nn.Module], fp16_rel_l2: float = Spec.fp16_rel_l2, **settings: Any) -> Spec:
+    return Spec(partial(make, num_classes=CLASSES, **settings), images(96), fp16_rel_l2=fp16_rel_l2)
 
 
 def language_model(name: str, output: str, **settings: Any) -> Spec:
@@ -104,25 +104,26 @@ def language_model(name: str, output: str, **settings: Any) -> Spec:
     return Spec(make, text, dynamic=TEXT_AXES)
 
 
+# Untrained batch normalisations amplify rounding. Each limit is about twice PyTorch's own error in half precision.
 MODELS = {
     # Mobile CNNs
-    "mobilenet_v2": classifier(models.mobilenet_v2, width_mult=0.5),
+    "mobilenet_v2": classifier(models.mobilenet_v2, fp16_rel_l2=5e-2, width_mult=0.5),
     "mobilenet_v3": classifier(models.mobilenet_v3_small),
-    "shufflenet_v2": classifier(models.shufflenet_v2_x0_5),
+    "shufflenet_v2": classifier(models.shufflenet_v2_x0_5, fp16_rel_l2=6e-2),
     # Modern CNNs
-    "efficientnet": classifier(models.efficientnet_b0),
-    "regnet": classifier(models.regnet_y_400mf),
+    "efficientnet": classifier(models.efficientnet_b0, fp16_rel_l2=3e-2),
+    "regnet": classifier(models.regnet_y_400mf, fp16_rel_l2=4e-2),
     "densenet": classifier(models.DenseNet, growth_rate=12, block_config=(3, 4, 3), num_init_features=24),
     "convnext": Spec(convnext, images(64)),
     # Segmentation
-    "deeplab_v3": Spec(deeplab, images(96)),
+    "deeplab_v3": Spec(deeplab, images(96), fp16_rel_l2=2e-2),
     "segformer": Spec(
         transformer("SegformerForSemanticSegmentation", "logits", depths=[1, 1, 1, 1], num_labels=CLASSES), images(96)
     ),
     # Vision transformers
     "dinov2": Spec(transformer("Dinov2Model", image_size=112, **SMALL), images(70)),
     "swin_v2": Spec(swin_v2, images(56)),
-    "mobilevit": Spec(transformer("MobileViTModel", hidden_sizes=[32, 48, 64]), images(128)),
+    "mobilevit": Spec(transformer("MobileViTModel", hidden_sizes=[32, 48, 64]), images(128), fp16_rel_l2=1e-2),
     # Speech encoders
     "whisper_encoder": Spec(whisper_encoder, signals(80, 100)),
     "wav2vec2": Spec(transformer("Wav2Vec2Model", conv_dim=[32] * 7, **SMALL), signals(8000)),

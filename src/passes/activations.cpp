@@ -59,28 +59,6 @@ std::optional<Formula> add(Formula a, const Formula& b, double sign) {
   return a;
 }
 
-struct Clamp {
-  Value argument;
-  double low = -INFINITY;
-  double high = INFINITY;
-};
-
-/// A lower and an upper bound on a value, in either order.
-std::optional<Clamp> as_clamp(Value value) {
-  Clamp clamp = {value};
-  for (int step = 0; step < 2; ++step) {
-    if (clamp.argument.is(Function::relu)) {
-      clamp = {clamp.argument.input(0), 0, clamp.high};
-    } else if (const auto low = with_number(clamp.argument, Function::max)) {
-      clamp = {low->value, low->number, clamp.high};
-    } else if (const auto high = with_number(clamp.argument, Function::min)) {
-      clamp = {high->value, clamp.low, high->number};
-    }
-  }
-  const bool is_bounded = std::isfinite(clamp.low) && std::isfinite(clamp.high) && clamp.low <= clamp.high;
-  return is_bounded ? std::optional(clamp) : std::nullopt;
-}
-
 /// The Maps that are functions of one value alone.
 class Functions {
  public:

@@ -63,6 +63,8 @@ class ScaleFolder {
     const Value sum = before_reshape(rewriter[earlier]);
     std::optional<Product> product = Product::of(sum);
     if (!product) return {};
+    // In a result of one row, a residual looks like a bias.
+    if (!constants_.contains(before_movement(operand)) && ingot::product(sum.shape()) == sum.shape().back()) return {};
     const Value vector = as_channel_vector(builder, rewriter[operand], sum.shape());
     if (!vector) return {};
 

@@ -13,6 +13,8 @@ namespace ingot::passes {
 namespace {
 
 constexpr double unbounded = 1e100;
+/// Of most elements of an ordinary value, which is what a sum of many goes by.
+constexpr double typical_magnitude = 16;
 /// Of a value whose variance is 1.
 constexpr double standardized_magnitude = 16;
 
@@ -73,7 +75,10 @@ Magnitudes::Estimate Magnitudes::estimate(Value value) const {
   }
   const auto accumulated = [&](Reduction reduction, const Axes& axes) -> Estimate {
     if (reduction == Reduction::product) return {unbounded};
-    return {largest_input(value) * (reduction == Reduction::sum ? terms_in_sum(value.input(0), axes) : 1)};
+    const double largest = largest_input(value);
+    if (reduction != Reduction::sum) return {largest};
+    const double term = largest > ordinary_magnitude ? largest : std::min(largest, typical_magnitude);
+    return {std::max(largest, term * terms_in_sum(value.input(0), axes))};
   };
   if (const auto* reduce = value.as<op::Reduce>()) return accumulated(reduce->reduction, reduce->axes);
   if (const auto* scan = value.as<op::Scan>()) return accumulated(scan->reduction, {scan->axis});
@@ -85,13 +90,17 @@ Magnitudes::Estimate Magnitudes::estimate_product(Value a, Value b) const {
   const Estimate& left = estimates_[a.id()];
   const Estimate& right = estimates_[b.id()];
   const double product = left.magnitude * right.magnitude;
-  if (left.is_constant || right.is_constant) return {product, false, left.is_reciprocal || right.is_reciprocal};
+  const double larger = std::max(left.magnitude, right.magnitude);
+  if (left.is_constant || right.is_constant) {
+    // One moderate scale is there to bring small values to an ordinary size, as in a batch normalisation.
+    const bool is_usual = larger <= ordinary_magnitude;
+    return {is_usual ? std::min(product, largest_float16) : product, false, left.is_reciprocal || right.is_reciprocal};
+  }
   if (left.is_reciprocal || right.is_reciprocal) return {std::min(product, ordinary_magnitude)};
   // Two activations, as in a gated layer, seldom peak together. One and itself do.
   const auto core = [](Value x) { return x.is(Function::abs) || x.is(Function::relu) ? x.input(0) : x; };
   const bool is_square = core(a) == core(b);
-  const bool are_ordinary = std::max(left.magnitude, right.magnitude) <= ordinary_magnitude;
-  return {are_ordinary && !is_square ? std::min(product, ordinary_magnitude) : product};
+  return {larger > largest_float16 || is_square ? product : std::min(product, std::max(larger, ordinary_magnitude))};
 }
 
 Magnitudes::Estimate Magnitudes::estimate_map(Value value) const {
@@ -127,6 +136,7 @@ Magnitudes::Estimate Magnitudes::estimate_map(Value value) const {
     case Function::min:
     case Function::max:
     case Function::select: {
+      if (const auto clamp = as_clamp(value)) return {std::max(std::abs(clamp->low), std::abs(clamp->high))};
       // Where an ordinary activation is a choice, as in ELU, the other is taken only while it is tame.
       const auto is_ordinary = [&](Value input) {
         return is_float(input.element()) && !estimates_[input.id()].is_constant && (*this)[input] <= ordinary_magnitude;

@@ -39,6 +39,21 @@ std::optional<WithNumber> as_scaled(Value value) {
   return scaled && std::isfinite(scaled->number) ? scaled : std::nullopt;
 }
 
+std::optional<Clamp> as_clamp(Value value) {
+  Clamp clamp = {value, -INFINITY, INFINITY};
+  for (int step = 0; step < 2; ++step) {
+    if (clamp.argument.is(Function::relu)) {
+      clamp = {clamp.argument.input(0), 0, clamp.high};
+    } else if (const auto low = with_number(clamp.argument, Function::max)) {
+      clamp = {low->value, low->number, clamp.high};
+    } else if (const auto high = with_number(clamp.argument, Function::min)) {
+      clamp = {high->value, clamp.low, high->number};
+    }
+  }
+  const bool is_bounded = std::isfinite(clamp.low) && std::isfinite(clamp.high) && clamp.low <= clamp.high;
+  return is_bounded ? std::optional(clamp) : std::nullopt;
+}
+
 const op::Reindex* as_unguarded(Value value) {
   const auto* reindex = value.as<op::Reindex>();
   return reindex != nullptr && reindex->guards.empty() ? reindex : nullptr;

@@ -23,6 +23,15 @@ std::optional<WithNumber> with_number(Value value, Function function);
 /// A float multiplied or divided by a number, with the finite factor.
 std::optional<WithNumber> as_scaled(Value value);
 
+struct Clamp {
+  Value argument;
+  double low = 0;
+  double high = 0;
+};
+
+/// Finite lower and upper bounds on a value, in either order.
+std::optional<Clamp> as_clamp(Value value);
+
 /// The producer's attributes, if it is a Reindex without guards.
 const op::Reindex* as_unguarded(Value value);
 /// The input of a Reindex, or else the value itself.

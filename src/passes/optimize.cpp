@@ -57,6 +57,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"hoist_rows", hoist_rows},
     {"sink_transposes", sink_transposes},
     {"fold_scales", fold_scales},
+    {"hoist_rows", hoist_rows},
     {"fuse_epilogues", fuse_epilogues},
     {"multiply_patches", multiply_patches},
     {"skip_unread_rows", skip_unread_rows},

@@ -13,6 +13,8 @@
 namespace ingot::passes {
 namespace {
 
+constexpr size_t most_split_axes = 3;
+
 /// The values whose layout is set by a heavy node, and so is worth keeping.
 ValueSet anchored_values(const Graph& graph) {
   ValueSet anchored(graph);
@@ -31,6 +33,41 @@ Axes moved_axes(const Axes& axes, const Axes& places) {
   return moved;
 }
 
+/// `x` with its last axis split back into the axes that its Reindex merged.
+Value with_last_axis_split(Builder& builder, Value x) {
+  Dims shape = x.shape();
+  for (int axis = x.rank() - 1; axis < shape.size();) {
+    const Expr index = Expr::index(axis, shape[axis]);
+    std::optional<Expr> inner;
+    const auto note_divisor = [&](const Atom& division) {
+      const bool splits = division.left == index && division.right != shape[axis] && division.right != 1;
+      if (splits && exact_quotient(shape[axis], division.right)) inner = division.right;
+    };
+    for (const Expr& coordinate : Element::reshaped(x, shape).at_source().position) {
+      for_each_division(coordinate, note_divisor);
+    }
+    if (inner && shape.size() < x.rank() + most_split_axes) {
+      shape[axis] = *exact_quotient(shape[axis], *inner);
+      shape.insert(shape.begin() + axis + 1, *inner);
+    } else {
+      ++axis;
+    }
+  }
+  return builder.reshape(x, shape);
+}
+
+/// A group normalisation merges channels and places into one axis, in an order that channels-last memory does not have.
+Value reorder_groups(Builder& builder, Value x, op::Normalize how) {
+  if (!as_unguarded(x) || how.axes.back() != x.rank() - 1) return {};
+  const Value split = with_last_axis_split(builder, x);
+  const Axes order = memory_order(typical_strides(split));
+  if (split == x || order.back() == split.rank() - 1) return {};
+  for (int axis = x.rank(); axis < split.rank(); ++axis) how.axes.push_back(axis);
+  const Axes places = inverse_order(order);
+  how.axes = moved_axes(how.axes, places);
+  return builder.reshape(builder.transpose(builder.normalize(builder.transpose(split, order), how), places), x.shape());
+}
+
 class TransposeSinker {
  public:
   explicit TransposeSinker(const Graph& graph)
@@ -40,6 +77,9 @@ class TransposeSinker {
     if (constants_.contains(old) || old.rank() < 2) return {};
     if (old.as<op::MatMul>()) return reorder_rows(rewriter.builder(), *Product::of(rewriter, old));
     if (old.as<op::Gather>()) return reorder_gather(rewriter.builder(), old, rewriter.inputs_of(old.node()));
+    if (const auto* normalize = old.as<op::Normalize>(); normalize != nullptr && !normalize->axes.empty()) {
+      if (const Value grouped = reorder_groups(rewriter.builder(), rewriter[old.input(0)], *normalize)) return grouped;
+    }
     if (!old.as<op::Map>() && !old.as<op::Concat>() && !old.as<op::Reduce>() && !old.as<op::Normalize>() &&
         !old.as<op::Softmax>()) {
       return {};

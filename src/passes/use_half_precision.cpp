@@ -18,6 +18,10 @@ namespace {
 constexpr int64_t shallow_depth = 4;
 /// An error in a bias is a relative error in the attention, so a larger one needs more bits.
 constexpr double largest_narrow_bias = 128;
+/// The lowest float32, a common mask, lies beyond it.
+constexpr double largest_bfloat16 = 3.38e38;
+/// A smaller table may hold coordinates or labels, and would save nothing.
+constexpr int64_t smallest_embedding_table = 1 << 16;
 
 /// Whether the node magnifies the rounding of that input.
 bool is_sensitive(const Node& node, int input) {
@@ -73,8 +77,19 @@ class Narrower {
   }
 
  private:
-  bool fits(Value value) const { return half_ == DataType::bfloat16 || suits_float16(magnitudes_[value]); }
-  bool may_round(Value value) const { return fits(value) && !sensitive_.contains(value); }
+  bool fits(Value value) const {
+    return half_ == DataType::bfloat16 ? magnitudes_[value] <= largest_bfloat16 : suits_float16(magnitudes_[value]);
+  }
+
+  /// A heavy node has much to gain from 16 bits, and any other little, so those keep a wider margin.
+  bool may_round(Value value) const {
+    const bool has_margin = half_ == DataType::bfloat16 || magnitudes_[value] <= largest_float16 / 4;
+    return fits(value) && has_margin && !sensitive_.contains(value);
+  }
+
+  bool is_embedding_table(Value value) const {
+    return constants_.contains(value) && product(value.shape()).offset() >= smallest_embedding_table;
+  }
 
   /// Whether `value` is the end of a run of Maps. One with a single Map for a reader never leaves its kernel.
   bool is_likely_stored(Value value) const {
@@ -107,7 +122,7 @@ class Narrower {
       const bool keeps_fill = reindex->guards.empty() || reindex->fill.as(half_).real() == reindex->fill.real();
       return is_narrow(old.input(0)) && keeps_fill;
     }
-    if (old.as<op::Gather>()) return is_narrow(old.input(0)) || (constants_.contains(old.input(0)) && may_round(old));
+    if (old.as<op::Gather>()) return is_narrow(old.input(0)) || (is_embedding_table(old.input(0)) && may_round(old));
     if (old.as<op::Concat>()) {
       const auto is_inexact = [&](Value part) { return rounded_.contains(part) || constants_.contains(part); };
       return std::ranges::all_of(node.inputs, is_narrow) ||

@@ -82,6 +82,17 @@ TEST(Epilogue, LeavesAScaleThatIsNotFiniteOrNotByChannel) {
   EXPECT_EQ(work_in(after_matmul("rows = iota float32[n, 8] value=i0\n y = mul(h, rows)")), "matmul iota mul");
 }
 
+TEST(Epilogue, AResidualOfOneRowIsNotMistakenForABias) {
+  EXPECT_EQ(work_in(optimized(R"(
+    x = input float32[1, 8]
+    w = constant float32[8, 8] random(1)
+    bias = constant float32[8] random(2)
+    h = matmul(x, w, bias) has_bias=true
+    y = add(h, x)
+    output y)")),
+            "matmul");
+}
+
 TEST(Epilogue, OnlyOneOfTwoProductsTakesTheirSum) {
   EXPECT_EQ(work_in(after_matmul("e = exp(x)\n g = matmul(e, w)\n s = add(h, g)\n y = relu(s)")), "matmul exp matmul");
 }

@@ -28,6 +28,14 @@ TEST(Layout, TransposesCancelAcrossRowsAndMaps) {
             "conv normalize softmax reduce mul conv");
 }
 
+TEST(Layout, AGroupNormalizationStaysChannelsLast) {
+  const Graph graph = optimized(between_convs(R"(
+    groups = reshape(a) [n, 2, 72]
+    normal = normalize(groups) axes=[2] epsilon=0.001
+    b = reshape(normal) [n, 4, 6, 6])"));
+  EXPECT_EQ(work_in(graph), "conv normalize conv");
+}
+
 TEST(Layout, APoolStaysChannelsLast) {
   const Graph graph = optimized(between_convs(R"(
     windows = reindex(a) [n, 4, 3, 3, 3, 3] source=[i0, i1, i2*2 + i4 - 1, i3*2 + i5 - 1] guards=[i2*2 + i4 - 1, i3*2 + i5 - 1] fill=-inf

@@ -52,6 +52,20 @@ TEST(HalfPrecision, WhatWouldOverflowOrUnderflowStaysWide) {
   }
 }
 
+TEST(HalfPrecision, UsualScalesSumsAndClampsStayNarrow) {
+  for (const char* middle : {"a = abs(h)\n m = mul(a, 255)", "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
+                             "a = reindex(h) [4, 8, 100] source=[i0, i1]\n"
+                             "b = reduce(a) reduction=sum axes=[2]\n m = reshape(b) [4, 8]"}) {
+    EXPECT_EQ(type_of_last_product(between_matmuls(middle)), DataType::float16) << middle;
+  }
+}
+
+TEST(HalfPrecision, TheLowestFloatStaysFiniteOutsideAnAttention) {
+  for (const Precision precision : {Precision::fp16, Precision::bf16}) {
+    between_matmuls("masked = add(h, -3.4028234e38)\n m = softmax(masked) axis=1", {Device::Kind::cpu, precision});
+  }
+}
+
 TEST(HalfPrecision, ARatioOfWideValuesIsOrdinaryAgain) {
   const Graph graph = between_matmuls(R"(
     a = abs(h)
