@@ -49,6 +49,8 @@ std::string device_name(const testing::TestParamInfo<Device::Kind>& info);
 
 }  // namespace ingot::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a class.
 #define INGOT_DEVICE_SUITE(Name)     \
   class Name : public DeviceTest {}; \
   INSTANTIATE_TEST_SUITE_P(, Name, testing::Values(Device::Kind::cpu, Device::Kind::cuda), device_name)
+// NOLINTEND(bugprone-macro-parentheses)

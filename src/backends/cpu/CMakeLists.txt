@@ -9,10 +9,9 @@ if(NOT hwy_FOUND OR NOT OpenMP_CXX_FOUND OR NOT DNNL_INCLUDE_DIR OR NOT DNNL_LIB
 endif()
 
 ingot_component(cpu_simd simd ingot_graph hwy::hwy)
+# Fusing is left to the source, so that a result does not depend on where in a vector loop it falls.
 target_compile_options(ingot_cpu_simd PRIVATE -O3 -ffp-contract=off)
-# GCC then interleaves independent chains of arithmetic, which are longer than a processor can look ahead.
-set_source_files_properties(simd/loops.cpp PROPERTIES COMPILE_OPTIONS
-                            "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+# Vectorising the tiles' address arithmetic would take registers from their sums.
 set_source_files_properties(simd/tiles.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 # Each file includes itself once for every instruction set, so they cannot share a unit.
 set_target_properties(ingot_cpu_simd PROPERTIES UNITY_BUILD OFF)

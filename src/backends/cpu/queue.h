@@ -82,7 +82,7 @@ class WorkspaceLayout {
 
 template <typename T>
 T* part_at(void* workspace, size_t offset) {
-  return static_cast<T*>(static_cast<void*>(static_cast<std::byte*>(workspace) + offset));
+  return reinterpret_cast<T*>(static_cast<std::byte*>(workspace) + offset);
 }
 
 }  // namespace ingot::cpu

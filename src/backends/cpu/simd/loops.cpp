@@ -173,7 +173,7 @@ void spread_words(void* out, const void* in, int64_t lines, int64_t width) {
   }
 }
 
-/// Finishes `group` vectors side by side, which hides the latency of a long activation. Each has `count` lanes.
+/// Finishes `group` vectors side by side, so that they share the branches. Each has `count` lanes.
 template <Activation::Kind kind, int group>
 HWY_INLINE void finish_group(const float* sums, const Destination& to, int64_t row, int64_t column, int64_t count) {
   const Epilogue& epilogue = *to.epilogue;
