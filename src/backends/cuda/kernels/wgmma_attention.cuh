@@ -74,9 +74,9 @@ struct WgmmaAttention {
   const int warp_row = warp_index() * 16;
   const int tiles =
       most(1, udiv((P::causal ? least(p.keys, first_row + block_rows) : p.keys) + P::tile_keys - 1, P::tile_keys));
-  const u32 ring = shared_address(dynamic_shared());
   /// This warp's queries. With several rounds, its results leave through other rows, which follow those of all warps.
-  u8* const own_rows = dynamic_shared() + P::stages * stage_bytes + warp_row * Layout::pitch;
+  u8* const own_rows = dynamic_shared() + warp_row * Layout::pitch;
+  const u32 ring = shared_address(dynamic_shared()) + least(P::rounds, 2) * round_rows * Layout::pitch;
 
   INGOT_DEVICE u32 stage_of(int tile) const { return ring + umod(tile, P::stages) * stage_bytes; }
 

@@ -49,7 +49,7 @@ TensorMap window_map(const Product& product, const Expr& pixels, int channels) {
 // A step never crosses from one tap to the next, so a tap's last step may be part empty.
 int step_depth(int64_t channels) {
   if (channels <= 16) return 16;
-  return channels <= 32 || channels == 96 ? 32 : 64;
+  return channels <= 160 && round_up(channels, 32) < round_up(channels, 64) ? 32 : 64;
 }
 
 }  // namespace
