@@ -22,7 +22,7 @@ CLASSES = 10
 VOCABULARY = 500
 TEXT_AXES = {0: "batch", 1: "sequence"}
 # The sizes of a transformer, under the names that most configurations use.
-SMALL = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
+SMALL: dict[str, Any] = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
 
 
 class OneOutput(nn.Module):

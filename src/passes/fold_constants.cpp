@@ -82,7 +82,7 @@ class Folder {
         const auto fits = [&](Value value) { return elements_in(value) <= limit_for(stored); };
         const auto is_at_hand = [&](Value input) { return input.as<op::Constant>() || fits(input); };
         if (!fits(result) || !std::ranges::all_of(node.inputs, is_at_hand)) continue;
-        if (is_heavy(node) && multiplications_in(node) > most_multiplications) continue;
+        if (is_heavy(node) && multiplications_in(node) > std::max(most_multiplications, stored)) continue;
       }
       for (int slot = 0; slot < node.outputs.size(); ++slot) {
         foldable_.insert(node.output(slot));

@@ -62,6 +62,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"multiply_patches", multiply_patches},
     {"skip_unread_rows", skip_unread_rows},
     {"merge_matmuls", merge_matmuls},
+    {"fold_norm_scales", fold_norm_scales, is_cuda},  // On a CPU it would only cost a copy of the weights.
     {"fold_constants", fold_constants},
 
     // The precision of a product depends on the values of its weights, so these follow the folding.

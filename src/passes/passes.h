@@ -41,6 +41,8 @@ Graph fuse_epilogues(const Graph& graph);
 Graph skip_unread_rows(const Graph& graph);
 /// Joins MatMuls that share their input.
 Graph merge_matmuls(const Graph& graph);
+/// Folds the scale and shift of a normalisation into the one MatMul that reads it.
+Graph fold_norm_scales(const Graph& graph);
 
 /// Gives the type `half` to the float32 values that can bear it.
 Graph use_half_precision(const Graph& graph, DataType half);

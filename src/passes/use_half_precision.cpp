@@ -91,10 +91,18 @@ class Narrower {
     return constants_.contains(value) && product(value.shape()).offset() >= smallest_embedding_table;
   }
 
-  /// Whether `value` is the end of a run of Maps. One with a single Map for a reader never leaves its kernel.
+  /// Whether `value` is the end of a run of nodes that fuse. A sum is kept wide all the same: it is small, and what
+  /// divides it may come later.
   bool is_likely_stored(Value value) const {
+    if (value.as<op::Reindex>() || value.as<op::Reduce>()) return false;
     const Node* reader = uses_.sole_reader(value);
-    return !value.as<op::Reindex>() && (reader == nullptr || !std::holds_alternative<op::Map>(reader->op));
+    if (reader != nullptr && std::holds_alternative<op::Reindex>(reader->op)) {
+      const Value moved = reader->output();
+      if (product(moved.shape()) == product(value.shape())) reader = uses_.sole_reader(moved);
+    }
+    if (reader == nullptr || reader->outputs.empty()) return true;
+    const Value next = reader->output();
+    return !next.as<op::Map>() && !next.as<op::Normalize>() && !next.as<op::Softmax>() && !next.as<op::Reduce>();
   }
 
   bool is_wide_bias(const Node& node, size_t input) const {

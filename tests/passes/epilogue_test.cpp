@@ -97,6 +97,25 @@ TEST(Epilogue, OnlyOneOfTwoProductsTakesTheirSum) {
   EXPECT_EQ(work_in(after_matmul("e = exp(x)\n g = matmul(e, w)\n s = add(h, g)\n y = relu(s)")), "matmul exp matmul");
 }
 
+TEST(NormScales, GoIntoTheOneMatMulThatReadsThem) {
+  const std::string text = R"(
+    x = input float32[n, 4, 8]
+    scale = constant float32[8] random(1)
+    shift = constant float32[8] random(2)
+    w = constant float32[8, 3] random(3)
+    normal = normalize(x) axes=[2] epsilon=0.001
+    scales = broadcast(scale) [n, 4, 8]
+    shifts = broadcast(shift) [n, 4, 8]
+    scaled = mul(scales, normal)
+    shifted = add(scaled, shifts)
+    rolled = reindex(shifted) [n, 4, 8] source=[i0, (i1 + 1)%4, 7 - i2]
+    y = matmul(rolled, w)
+    output y
+  )";
+  EXPECT_EQ(work_in(optimized(text, {Device::Kind::cuda})), "normalize reindex matmul");
+  EXPECT_EQ(work_in(optimized(text + "output shifted", {Device::Kind::cuda})), "normalize mul add reindex matmul");
+}
+
 TEST(Merging, AGateLeavesItsActivationToTheProductOfThePair) {
   EXPECT_EQ(
       work_in(after_matmul("u = constant float32[8, 8] random(2)\n g = matmul(x, u)\n a = gelu(g)\n y = mul(h, a)")),

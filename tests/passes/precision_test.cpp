@@ -66,6 +66,17 @@ TEST(HalfPrecision, TheLowestFloatStaysFiniteOutsideAnAttention) {
   }
 }
 
+TEST(HalfPrecision, AMeanIsRoundedOnlyAfterItsDivision) {
+  const Graph graph = between_matmuls(R"(
+    a = abs(h)
+    b = add(a, 100)
+    c = reindex(b) [4, 8, 1000] source=[i0, i1]
+    total = reduce(c) reduction=sum axes=[2]
+    flat = reshape(total) [4, 8]
+    m = div(flat, 1000))");
+  EXPECT_EQ(type_of_last_product(graph), DataType::float16);
+}
+
 TEST(HalfPrecision, ARatioOfWideValuesIsOrdinaryAgain) {
   const Graph graph = between_matmuls(R"(
     a = abs(h)

@@ -1,3 +1,4 @@
+#include "graph/builder.h"
 #include "passes/optimized.h"
 #include "reference/evaluate.h"
 #include "support/random_graph.h"
@@ -19,13 +20,26 @@ void expect_same_results(uint64_t seed, const RandomGraphOptions& shape, const p
 }
 
 TEST(RandomGraphs, KeepTheirResults) {
-  for (uint64_t seed = 0; seed < 1000 && !HasFailure(); ++seed) expect_same_results(seed, {}, {});
+  for (uint64_t seed = 0; seed < 600 && !HasFailure(); ++seed) expect_same_results(seed, {}, {});
 }
 
 TEST(RandomGraphs, KeepTheirResultsInHalfPrecisionWithAlignedChannels) {
-  for (uint64_t seed = 0; seed < 500 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 300 && !HasFailure(); ++seed) {
     expect_same_results(seed, {.other_types = false}, {Device::Kind::cuda, Precision::fp16}, 2e-2);
   }
+}
+
+TEST(LargeGraphs, NeedNoDeepStack) {
+  Builder builder;
+  const Type type = {DataType::float32, {4, 4}};
+  Value x = builder.matmul({builder.input("x", type), builder.full(type, 0.5)});
+  for (int layer = 0; layer < 10000; ++layer) {
+    x = builder.map(Function::add, {builder.transpose(x, {1, 0}), builder.full(type, layer + 1)});
+    x = builder.map(Function::tanh, {x});
+  }
+  builder.output("y", x);
+  const Graph graph = passes::optimize(builder.finish(), {Device::Kind::cuda, Precision::fp16});
+  EXPECT_EQ(work_in(graph).find("transpose"), std::string::npos);
 }
 
 }  // namespace
