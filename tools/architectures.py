@@ -15,7 +15,6 @@ import transformers
 from torch import Tensor, nn
 from torchvision import models
 from torchvision.models.convnext import CNBlockConfig
-
 from zoo import Spec, images, main
 
 CLASSES = 10

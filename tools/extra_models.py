@@ -10,7 +10,6 @@ from typing import Any
 
 import torchvision
 from torch import Tensor, nn
-
 from zoo import Spec, images, main, tokens
 
 

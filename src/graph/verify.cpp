@@ -119,7 +119,13 @@ class Verifier {
     for (int at = 0; at < std::ssize(node.outputs); ++at) {
       Type type = results[1 + at].value.type();
       if (at < loop.carried) {
-        verify_fit(type, loop.body->inputs()[2 + at].type());
+        const Type& incoming = loop.body->inputs()[2 + at].type();
+        for (size_t axis = 0; axis < std::min(type.shape.size(), incoming.shape.size()); ++axis) {
+          // A size of the body's own is bound anew on each trip, so it may grow.
+          const Atom* size = as_size(incoming.shape[axis]);
+          if (size != nullptr && !knows(size->id)) type.shape[axis] = incoming.shape[axis];
+        }
+        verify_fit(type, incoming);
       } else if (!node.outputs[at].shape.empty()) {
         type.shape.insert(type.shape.begin(), node.outputs[at].shape[0]);
       } else {

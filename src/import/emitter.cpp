@@ -153,6 +153,11 @@ void Emitter::specialize_on(const Array& x) {
     const Node& node = next.value_.node();
     if (!seen.insert(&node).second || find_constant(next)) continue;
     for (const Value input : node.inputs) pending.push_back(array_in(*next.frame_, input));
+    if (const auto* iota = next.value_.as<op::Iota>()) {
+      for_each_variable(iota->value, [&](const Atom& atom) {
+        if (atom.kind == Atom::Kind::size && read_from_.contains(atom.id)) pending.push_back(read_from_.at(atom.id));
+      });
+    }
     const auto* input = next.value_.as<op::Input>();
     if (input == nullptr) continue;
     if (next.frame_ == &outermost_) {
@@ -178,14 +183,17 @@ Tensor Emitter::need_constant(const Array& x, std::string_view what) {
 
 Expr Emitter::read_unknown(const Unknown& element, Reading reading) {
   const Array scalar = cast(pick(flattened(wrap(element.tensor)), 0, element.offset), DataType::int64);
-  if (reading == Reading::offset) {
-    Expr size = new_size({-any_size.max, any_size.max}, 1);
-    builder().read_size(clamp(scalar, -any_size.max, any_size.max).value(), size);
-    return size;
-  }
-  Expr size = new_size(any_size, 1);
+  if (reading == Reading::count) return read_size(scalar, any_size, 1);
+  return read_size(clamp(scalar, -any_size.max, any_size.max), {-any_size.max, any_size.max}, 1);
+}
+
+Expr Emitter::read_size(const Array& scalar, Range range, int64_t typical) {
+  if (const auto known = find_integers(scalar)) return known->front();
+  Expr size = new_size(range, typical);
   builder().read_size(scalar.value(), size);
-  frame().knowledge.learn(element, size);
+  read_from_[size.as_atom()->id] = scalar;
+  const Element read = elements(scalar).front();
+  if (const auto* unknown = std::get_if<Unknown>(&read)) frame().knowledge.learn(*unknown, size);
   return size;
 }
 
@@ -207,11 +215,8 @@ Expr Emitter::read_integer(const Array& x, Reading reading) {
 }
 
 Expr Emitter::read_count(const Array& scalar, const Expr& most) {
-  if (const auto known = find_integers(scalar)) return known->front();
   const Range range = {0, std::clamp<int64_t>(most.range().max, 0, any_size.max)};
-  Expr size = new_size(range, std::min(evaluate(most, typical_), typical_count));
-  builder().read_size(scalar.value(), size);
-  return size;
+  return read_size(scalar, range, std::min(evaluate(most, typical_), typical_count));
 }
 
 Expr Emitter::new_size(std::string name, Range range, int64_t typical) {

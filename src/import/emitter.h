@@ -103,10 +103,13 @@ class Emitter {
   Array array_in(Frame& frame, Value value);
   Value local_to(Frame& frame, const Array& array);
   Expr read_unknown(const Unknown& element, Reading reading);
+  /// A scalar is read once: after that it is known.
+  Expr read_size(const Array& scalar, Range range, int64_t typical);
 
   Frame outermost_;
   Frame* innermost_ = &outermost_;
   Sizes typical_;
+  std::map<int, Array> read_from_;  ///< By the id of the size.
   uint64_t seeds_ = 0;
   std::map<Expr, std::set<Expr, FormLess>, FormLess> broadcast_dims_;
 };

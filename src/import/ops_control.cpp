@@ -61,6 +61,7 @@ Outputs import_if(Call& node) {
   const Array condition = truth_value(node.input(0));
   const auto side = [&](bool truth) { return node.run(node.graph(truth ? "then_branch" : "else_branch"), {}); };
   if (auto results = branch_items(condition, side)) return *std::move(results);
+  node.emitter().specialize_on(condition);
   // No one type describes the results, so each branch gets its own copy of all that follows.
   int depth = 0;
   for (const Frame* frame = &node.emitter().frame(); frame != nullptr; frame = frame->parent) ++depth;

@@ -41,7 +41,7 @@ Array survivors(const Array& corners, const Array& eligible, const Array& overla
 Outputs import_non_max_suppression(Call& node) {
   Emitter& emitter = node.emitter();
   Array boxes = four_wide(node.input_of_rank(0, 3));
-  if (node.flag("center_point_box")) boxes = corners_around(box_half(boxes, 0), box_half(boxes, 1));
+  if (node.flag("center_point_box")) boxes = corners_around(box_half(boxes, 0), maximum(box_half(boxes, 1), 0));
   const Array scores = conformed(node.input(1), {boxes.dim(0), node.input(1).dim(1), boxes.dim(1)},
                                  "it needs a score for each image, class and box");
   const auto setting = [&](size_t position, DataType type) {

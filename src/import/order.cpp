@@ -94,10 +94,10 @@ class Sorter {
     const std::span cycle(std::ranges::find(path, again, &Visit::node), path.end());
     const std::string others = join(cycle.first(std::min(cycle.size(), most_shown)), " reads ",
                                     [&](const Visit& visit) { return node_label(nodes_[visit.node]); });
-    throw Error(
-        Code::invalid_model,
-        fmt::format("it is part of a cycle: {}{} reads it again", others, cycle.size() > most_shown ? " ..." : ","),
-        "node " + node_label(nodes_[again]), "repair the edit that made the graph cyclic");
+    throw Error(Code::invalid_model,
+                fmt::format("it is part of a cycle: {} reads {}", others,
+                            cycle.size() > most_shown ? "..." : node_label(nodes_[again])),
+                "node " + node_label(nodes_[again]), "repair the edit that made the graph cyclic");
   }
 
   const std::vector<onnx::Node>& nodes_;

@@ -66,7 +66,7 @@ Array convolve(const Array& x, const Array& weights, const Array& bias, const Wi
                bool transposed) {
   Emitter& emitter = x.emitter();
   if (groups < 1) misfit("it has {} groups", groups);
-  if (!transposed) window_places(emitter, window, spatial_dims(x));
+
   // A transposed convolution's weights come as [C, O / groups, window...].
   const Array by_output = transposed ? merge_axes(move_axis(split_axis(weights, 0, groups), 2, 1), 0) : weights;
   const Array image =

@@ -1,0 +1,80 @@
+"""ONNX's own tests and the generated cases, on the reference evaluator and on the CPU. INGOT names the command."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import make_structures
+import make_variants
+import onnx
+import pytest
+from onnx import TensorProto
+
+HERE = Path(__file__).parent
+ONNX_TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data"
+PLAIN_TYPES = {*range(TensorProto.FLOAT, TensorProto.STRING), *range(TensorProto.BOOL, TensorProto.COMPLEX64)}
+PLAIN_TYPES.add(TensorProto.BFLOAT16)
+VARIANTS_PER_KIND = int(os.environ.get("INGOT_TEST_VARIANTS", 25))
+
+both_ways = pytest.mark.parametrize("program", ["evaluate_cases", "run_cases"])
+
+
+def faults(program, *arguments):
+    """The names of the cases that passed, and the verdicts of those that neither passed nor were skipped."""
+    command = [Path(os.environ["INGOT"]).with_name(program), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=900)
+    verdicts = dict(line.split(" ", 1) for line in done.stdout.splitlines()[:-1])
+    failed = {name: verdict for name, verdict in verdicts.items() if verdict not in ("passed", "skipped")}
+    assert done.returncode == 0, (failed, done.stdout[-300:], done.stderr)
+    return [name for name, verdict in verdicts.items() if verdict == "passed"], failed
+
+
+def is_promised(case):
+    """Whether a test of ONNX's keeps to plain tensors and the standard operators."""
+    graph = onnx.load(case / "model.onnx").graph
+    return all(value.type.tensor_type.elem_type in PLAIN_TYPES for value in [*graph.input, *graph.output]) and all(
+        node.domain == "" and node.op_type != "ImageDecoder" for node in graph.node
+    )
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("suite", "least"), [("node", 1505), ("pytorch-converted", 82), ("pytorch-operator", 35), ("simple", 12)]
+)
+def test_onnxs_tests_pass_or_lie_outside_the_promise(program, suite, least):
+    passed, failed = faults(program, ONNX_TESTS / suite)
+    assert {name: verdict for name, verdict in failed.items() if is_promised(ONNX_TESTS / suite / name)} == {}
+    assert len(passed) >= least
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    root = tmp_path_factory.mktemp("cases")
+    for kind in ("valid", "invalid"):
+        subprocess.run([sys.executable, HERE / f"make_{kind}.py", root / kind], check=True, capture_output=True)
+    make_structures.write_structures(root / "structures")
+    for kind, written in make_variants.write_variants(root / "variants", VARIANTS_PER_KIND).items():
+        assert len(written) >= 0.8 * VARIANTS_PER_KIND, f"ONNX Runtime refuses too many {kind}"
+    return root
+
+
+@both_ways
+@pytest.mark.parametrize("kind", ["valid", "invalid", "structures", "variants"])
+def test_generated_cases_hold(cases, program, kind):
+    passed, failed = faults(program, cases / kind)
+    assert failed == {}
+    assert sorted(passed) == sorted(model.parent.name for model in (cases / kind).glob("*/model.onnx"))
+
+
+def test_half_precision_is_safe_where_a_case_declares_it(cases):
+    passed, failed = faults("run_cases", "--precision", "fp16", cases / "valid")
+    assert (len(passed), failed) == (8, {})
+
+
+def test_a_wrong_answer_is_noticed(tmp_path):
+    model = onnx.parser.parse_model(make_structures.HEADER + "g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    x = make_structures.floats(2)
+    make_variants.write_expected(tmp_path / "off", model, [([x], [x * -1.01])])
+    with pytest.raises(AssertionError, match="wrong: data set 0, output 0: element 0"):
+        faults("run_cases", tmp_path)
