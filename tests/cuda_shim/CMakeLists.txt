@@ -6,8 +6,8 @@ target_compile_options(ingot_cuda_host PRIVATE -O1 -fno-sanitize=all)
 if(INGOT_CCACHE)
   set(launcher ${INGOT_CCACHE})
 endif()
-target_compile_definitions(ingot_cuda_host PRIVATE INGOT_SHIM_COMPILER="${launcher} ${CMAKE_CXX_COMPILER}"
-                           INGOT_SHIM_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(ingot_cuda_host PRIVATE INGOT_SHIM_LAUNCHER="${launcher}"
+                           INGOT_SHIM_COMPILER="${CMAKE_CXX_COMPILER}" INGOT_SHIM_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 
 # AddressSanitizer must be in a program from its start, to watch kernels that are loaded later.
 add_library(ingot_cuda_shim STATIC shim.cpp)

@@ -59,7 +59,7 @@ HostModule::HostModule(const std::vector<HostSource>& sources) {
       "cd '{0}' && {1} -std=c++17 -O0 -w -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing -fno-exceptions {2} "
       "-DINGOT_HOST -I '{3}' -include '{3}/device.h' -c kernels.cpp -o kernels.o 2>log && "
       "{1} -shared {2} kernels.o -o kernels.so 2>log",
-      folder, INGOT_SHIM_COMPILER, sanitizer_flags(), INGOT_SHIM_FOLDER);
+      folder, fmt::format("{} {}", INGOT_SHIM_LAUNCHER, INGOT_SHIM_COMPILER), sanitizer_flags(), INGOT_SHIM_FOLDER);
   if (std::system(command.c_str()) != 0) {
     fail(Code::internal, "the kernels in {} do not compile for the host:\n{}", folder,
          read_file(folder + "/log").text().substr(0, 4000));

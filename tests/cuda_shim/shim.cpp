@@ -121,7 +121,8 @@ class ArgumentList {
   void add(const T& value) {
     ensure(*next_bytes_++ == sizeof(T),
            "each argument has its parameter's size");  // NOLINT(bugprone-sizeof-expression)
-    addresses_.push_back(new (&slots_.emplace_back()) T(value));
+    addresses_.push_back(&slots_.emplace_back());
+    new (addresses_.back()) T(value);
   }
 
   void* const* finish() const {

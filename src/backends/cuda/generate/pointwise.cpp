@@ -17,10 +17,10 @@ void write_pointwise(const Problem& problem, Lanes lanes, int threads, int count
   begin_kernel(writer, blocks);
   writer.line("const Index first = block * {} + Index(threadIdx.x);", threads * count);
   std::string is_inside;
-  const BodyPrinter::Items items = {count, [&] {
-                                      const std::string place = fmt::format("first + item * {}", threads);
-                                      is_inside = declare_clamped(writer, "place", place, vectors, threads * count);
-                                    }};
+  const auto locate = [&] {
+    is_inside = declare_clamped(writer, "place", fmt::format("first + item * {}", threads), vectors, threads * count);
+  };
+  const BodyPrinter::Items items = {count, locate};
 
   const Registers stores = of_kind<kernel::Store>(problem, all_registers(problem));
   body.fetch(constant_loads(problem), items);

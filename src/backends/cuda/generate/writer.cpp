@@ -194,7 +194,7 @@ Expr KernelWriter::magnitude(const Expr& e) {
 
 Expr KernelWriter::magnitude(const AtomPointer& atom) {
   if (!atom->varies) {
-    const Expr value = as_expr(atom);
+    Expr value = as_expr(atom);
     if (atom->range.min >= 0 && atom->range.max <= any_size.max) return value;
     // Clamped, so that sums and products of these cannot overflow on the host.
     const Expr clamped = max(min(value, narrow_limit), -narrow_limit);

@@ -58,8 +58,9 @@ INGOT_DEVICE void fold_team(T (&values)[N]) {
     __syncthreads();
     EACH(lane, N) {
       values[lane] = partials[lane * stride];
-      EACH(other, groups - 1)
-      values[lane] = Reduction::combine(values[lane], partials[((other + 1) * N + lane) * stride]);
+      EACH(other, groups - 1) {
+        values[lane] = Reduction::combine(values[lane], partials[((other + 1) * N + lane) * stride]);
+      }
     }
     __syncthreads();
   }
