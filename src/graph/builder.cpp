@@ -60,12 +60,12 @@ const Node& Builder::State::share(Op op, Values inputs, std::vector<Type> output
   for (const Value input : inputs) hash = hash_combine(hash, input.id());
   for (const Type& type : outputs) hash = hash_of(hash_combine(hash, static_cast<uint64_t>(type.element)), type.shape);
 
-  for (auto [entry, end] = nodes_by_hash.equal_range(hash); entry != end; ++entry) {
-    const Node& known = *entry->second;
-    if (known.inputs == inputs && known.outputs == outputs && known.op == op) return known;
-  }
+  const auto is_equal = [&](const Node& known) {
+    return known.inputs == inputs && known.outputs == outputs && known.op == op;
+  };
+  if (const Node* known = nodes_by_hash.find(hash, is_equal)) return *known;
   const Node& node = append({std::move(op), std::move(inputs), std::move(outputs), {}, origin});
-  nodes_by_hash.emplace(hash, &node);
+  nodes_by_hash.insert(hash, node);
   return node;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <set>
-#include <unordered_map>
 
 #include "base/error.h"
 #include "graph/builder.h"
+#include "graph/node_table.h"
 
 // What the builder's source files share.
 
@@ -13,7 +13,7 @@ namespace ingot {
 struct Builder::State {
   Graph graph;
   Origin origin;
-  std::unordered_multimap<uint64_t, const Node*> nodes_by_hash;
+  NodeTable nodes_by_hash;
   std::set<Expr, FormLess> checked_conditions;
 
   const Node& append(Node node);
