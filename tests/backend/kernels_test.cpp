@@ -79,6 +79,21 @@ TEST_P(Movement, Concatenates) {
                  {{7, 33}, {3, 0}, {2, 2100}});
 }
 
+TEST_P(Movement, ConcatenatesComputedArms) {
+  expect_matches(R"(
+    a = input float32[m, 40]
+    b = input float32[m, 40]
+    sum = add(a, b)
+    first = tanh(sum)
+    product = mul(a, b)
+    second = exp(product)
+    third = reindex(b) [m, 40] source=[i0/2, 39 - i1]
+    wide = concat(first, second, third) axis=1
+    y = neg(wide)
+    output y)",
+                 {{300}, {1}});
+}
+
 TEST_P(Movement, CountsAndFills) {
   expect_matches_in({DataType::float32, DataType::int64, DataType::int8, DataType::float16}, R"(
     x = input TYPE[m, n]

@@ -1,7 +1,5 @@
 #include "backends/cpu/interpreter/blocking.h"
 
-#include <numeric>
-
 #include "base/shape.h"
 #include "kernel/walk.h"
 
@@ -15,59 +13,6 @@ constexpr int64_t block_elements = 1024;
 constexpr int64_t widest_whole_row = 4096;
 /// The elements in a cache line, and so the lines that a transposition should take at once.
 constexpr int64_t transposed_lines = 16;
-
-void drop_columns(Kernel& kernel) {
-  const std::vector<bool> varies = kernel::varies_by_column(kernel);
-  for (size_t r = 0; r < kernel.body.size(); ++r) {
-    kernel::Instruction& instruction = kernel.body[r];
-    if (const auto* fold = std::get_if<kernel::Fold>(&instruction.what)) {
-      instruction.what = kernel::Literal{identity_of(fold->reduction, instruction.type)};
-    } else if (varies[r]) {
-      instruction.what = kernel::Literal{0};
-    }
-  }
-  kernel.columns.clear();
-}
-
-struct Split {
-  int axis = 0;
-  int64_t inner = 1;
-};
-
-/// An index whose low part, once it is an axis of its own, is all that a division within `e` still needs.
-std::optional<Split> find_split(const Expr& e) {
-  for (const Term& term : e.terms()) {
-    for (const auto& atom : term.factors) {
-      if (atom->is_variable()) continue;
-      if (const auto nested = find_split(atom->left)) return nested;
-      if (atom->kind != Atom::Kind::floor_div && atom->kind != Atom::Kind::mod) continue;
-      const int64_t divisor = atom->right.constant().value_or(0);
-      for (const Term& part : atom->left.terms()) {
-        const Atom& index = *part.factors[0];
-        if (divisor <= 0 || part.factors.size() > 1 || index.kind != Atom::Kind::index) continue;
-        const int64_t inner = divisor / std::gcd(divisor, part.coefficient);
-        const int64_t extent = index.right.constant().value_or(0);
-        if (inner > 1 && inner < extent && extent % inner == 0) return Split{index.id, inner};
-      }
-    }
-  }
-  return std::nullopt;
-}
-
-Kernel split_axis(const Kernel& kernel, Split split) {
-  Dims extents = kernel::extents_of(kernel);
-  extents[split.axis] = *extents[split.axis].constant() / split.inner;
-  extents.insert(extents.begin() + split.axis + 1, split.inner);
-  Position old_from_new = identity_position(extents);
-  old_from_new[split.axis] = old_from_new[split.axis] * split.inner + old_from_new[split.axis + 1];
-  old_from_new.erase(old_from_new.begin() + split.axis + 1);
-
-  Kernel result = kernel::map_expressions(kernel, [&](const Expr& e) { return at_position(e, old_from_new); });
-  const auto first_column = extents.begin() + kernel.rows.size() + (split.axis < kernel.rows.size() ? 1 : 0);
-  result.rows.assign(extents.begin(), first_column);
-  result.columns.assign(first_column, extents.end());
-  return result;
-}
 
 const Expr* accessed_offset(const kernel::Instruction& instruction) {
   if (const auto* load = std::get_if<kernel::Load>(&instruction.what)) return &load->offset;
@@ -152,30 +97,6 @@ void size_blocks(Blocking& blocking, bool transposes) {
 
 int64_t Blocking::lane_blocks() const {
   return ceil_div(lane_count, block_lanes);
-}
-
-Kernel specialize(const Kernel& kernel, const Sizes& sizes) {
-  Kernel result = kernel;
-  if (element_count(evaluate(kernel.columns, sizes)) == 0) drop_columns(result);
-  result = kernel::simplify(kernel::map_expressions(result, [&](const Expr& e) { return with_sizes(e, sizes); }));
-
-  // Each split divides an extent, so this ends.
-  for (;;) {
-    std::optional<Split> split;
-    for (const kernel::Instruction& instruction : result.body) {
-      kernel::for_each_expression(instruction, [&](const Expr& e) {
-        if (!split) split = find_split(e);
-      });
-    }
-    if (!split) return result;
-    result = split_axis(result, *split);
-  }
-}
-
-double estimate_cycles(const Kernel& kernel) {
-  double cycles = 0.2 * static_cast<double>(kernel.body.size());
-  for (const Expr& extent : kernel::extents_of(kernel)) cycles *= static_cast<double>(*extent.constant());
-  return cycles;
 }
 
 Blocking choose_blocking(const Kernel& kernel, int threads) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "expr/sizes.h"
 #include "kernel/kernel.h"
 
 namespace ingot::cpu {
@@ -31,13 +30,7 @@ struct Blocking {
   int64_t sweep_steps() const { return column_positions * (lanes_are_columns() ? lane_blocks() : 1); }
 };
 
-/// The kernel at fixed sizes, with axes split where that turns divisions into strides. It has no empty column.
-kernel::Kernel specialize(const kernel::Kernel& kernel, const Sizes& sizes);
-
-/// A rough count of the cycles that one thread takes for a specialised kernel.
-double estimate_cycles(const kernel::Kernel& kernel);
-
-/// For a specialised kernel that has rows to compute.
+/// For a specialised kernel.
 Blocking choose_blocking(const kernel::Kernel& kernel, int threads);
 
 /// Tells how expressions change along one axis of a specialised kernel.

@@ -1,6 +1,9 @@
 #include "backends/cpu/interpreter/interpreter.h"
 
+#include <algorithm>
+
 #include "backends/cpu/interpreter/machine.h"
+#include "backends/cpu/interpreter/specialize.h"
 #include "base/shape.h"
 
 namespace ingot::cpu {
@@ -8,20 +11,24 @@ namespace {
 
 class KernelLaunch final : public Launch {
  public:
-  KernelLaunch(BlockProgram program, int64_t blocks, CpuQueue& queue)
-      : program_(std::move(program)), blocks_(blocks), queue_(queue) {}
+  KernelLaunch(std::vector<BlockProgram> pieces, CpuQueue& queue) : pieces_(std::move(pieces)), queue_(queue) {}
 
-  size_t workspace_bytes() const override { return program_.bytes_per_thread * program_.blocking.threads; }
+  size_t workspace_bytes() const override {
+    size_t bytes = 0;
+    for (const BlockProgram& piece : pieces_) bytes = std::max(bytes, piece.bytes_per_thread * piece.blocking.threads);
+    return bytes;
+  }
 
   void run(const Operands& operands) override {
-    share_out(blocks_, program_.blocking.threads, [&](Share share) {
-      if (!run_blocks(program_, operands, share)) queue_.raise_fault(operands.fault_code);
-    });
+    for (const BlockProgram& piece : pieces_) {
+      share_out(count_blocks(piece.blocking), piece.blocking.threads, [&](Share share) {
+        if (!run_blocks(piece, operands, share)) queue_.raise_fault(operands.fault_code);
+      });
+    }
   }
 
  private:
-  BlockProgram program_;
-  int64_t blocks_;
+  std::vector<BlockProgram> pieces_;
   CpuQueue& queue_;
 };
 
@@ -43,12 +50,13 @@ class KernelRoutine final : public Routine {
 
 std::unique_ptr<Launch> prepare_kernel(const kernel::Kernel& kernel, std::span<const View> inputs, CpuQueue& queue,
                                        const Sizes& sizes) {
-  if (element_count(evaluate(kernel.rows, sizes)) == 0) return std::make_unique<KernelLaunch>(BlockProgram(), 0, queue);
   std::vector<bool> empty_inputs;
   for (const View& input : inputs) empty_inputs.push_back(element_count(evaluate(input.shape, sizes)) == 0);
-  const kernel::Kernel fixed = specialize(kernel, sizes);
-  const Blocking blocking = choose_blocking(fixed, queue.threads_for(estimate_cycles(fixed)));
-  return std::make_unique<KernelLaunch>(translate(fixed, blocking, empty_inputs), count_blocks(blocking), queue);
+  std::vector<BlockProgram> pieces;
+  for (const kernel::Kernel& piece : specialize(kernel, sizes)) {
+    pieces.push_back(translate(piece, choose_blocking(piece, queue.threads_for(estimate_cycles(piece))), empty_inputs));
+  }
+  return std::make_unique<KernelLaunch>(std::move(pieces), queue);
 }
 
 std::unique_ptr<Routine> load_kernel(kernel::Kernel kernel, std::vector<View> inputs) {

@@ -1,0 +1,160 @@
+#include "backends/cpu/interpreter/specialize.h"
+
+#include <numeric>
+#include <set>
+
+#include "base/shape.h"
+#include "kernel/walk.h"
+
+namespace ingot::cpu {
+namespace {
+
+using kernel::Kernel;
+
+void drop_columns(Kernel& kernel) {
+  const std::vector<bool> varies = kernel::varies_by_column(kernel);
+  for (size_t r = 0; r < kernel.body.size(); ++r) {
+    kernel::Instruction& instruction = kernel.body[r];
+    if (const auto* fold = std::get_if<kernel::Fold>(&instruction.what)) {
+      instruction.what = kernel::Literal{identity_of(fold->reduction, instruction.type)};
+    } else if (varies[r]) {
+      instruction.what = kernel::Literal{0};
+    }
+  }
+  kernel.columns.clear();
+}
+
+struct Split {
+  int axis = 0;
+  int64_t inner = 1;
+};
+
+/// An index whose low part, once it is an axis of its own, is all that a division within `e` still needs.
+std::optional<Split> find_split(const Expr& e) {
+  for (const Term& term : e.terms()) {
+    for (const auto& atom : term.factors) {
+      if (atom->is_variable()) continue;
+      if (const auto nested = find_split(atom->left)) return nested;
+      if (atom->kind != Atom::Kind::floor_div && atom->kind != Atom::Kind::mod) continue;
+      const int64_t divisor = atom->right.constant().value_or(0);
+      for (const Term& part : atom->left.terms()) {
+        const Atom& index = *part.factors[0];
+        if (divisor <= 0 || part.factors.size() > 1 || index.kind != Atom::Kind::index) continue;
+        const int64_t inner = divisor / std::gcd(divisor, part.coefficient);
+        const int64_t extent = index.right.constant().value_or(0);
+        if (inner > 1 && inner < extent && extent % inner == 0) return Split{index.id, inner};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Kernel split_axis(const Kernel& kernel, Split split) {
+  Dims extents = kernel::extents_of(kernel);
+  extents[split.axis] = *extents[split.axis].constant() / split.inner;
+  extents.insert(extents.begin() + split.axis + 1, split.inner);
+  Position old_from_new = identity_position(extents);
+  old_from_new[split.axis] = old_from_new[split.axis] * split.inner + old_from_new[split.axis + 1];
+  old_from_new.erase(old_from_new.begin() + split.axis + 1);
+
+  Kernel result = kernel::map_expressions(kernel, [&](const Expr& e) { return at_position(e, old_from_new); });
+  const auto first_column = extents.begin() + kernel.rows.size() + (split.axis < kernel.rows.size() ? 1 : 0);
+  result.rows.assign(extents.begin(), first_column);
+  result.columns.assign(first_column, extents.end());
+  return result;
+}
+
+Kernel split_axes(Kernel kernel) {
+  // Each split divides an extent, so this ends.
+  for (;;) {
+    std::optional<Split> split;
+    for (const kernel::Instruction& instruction : kernel.body) {
+      kernel::for_each_expression(instruction, [&](const Expr& e) {
+        if (!split) split = find_split(e);
+      });
+    }
+    if (!split) return kernel;
+    kernel = split_axis(kernel, *split);
+  }
+}
+
+/// The places along a row axis where a Test changes its mind, and both its ends.
+std::set<int64_t> find_seams(const Kernel& kernel, int axis) {
+  const int64_t extent = *kernel.rows[axis].constant();
+  const Expr index = Expr::index(axis, extent);
+  std::set<int64_t> seams = {0, extent};
+  for (const kernel::Instruction& instruction : kernel.body) {
+    const auto* test = std::get_if<kernel::Test>(&instruction.what);
+    if (test == nullptr) continue;
+    for (const Expr& condition : test->conditions) {
+      if (const auto first = (index - condition).constant()) seams.insert(std::clamp<int64_t>(*first, 0, extent));
+      if (const auto last = (condition + index).constant()) seams.insert(std::clamp<int64_t>(*last + 1, 0, extent));
+    }
+  }
+  return seams;
+}
+
+/// Each select whose Test is known is replaced by the arm that it takes.
+void take_known_arms(Kernel& kernel) {
+  std::vector<kernel::Register> renamed(kernel.body.size());
+  std::iota(renamed.begin(), renamed.end(), 0);
+  for (size_t r = 0; r < kernel.body.size(); ++r) {
+    kernel::for_each_register(kernel.body[r], [&](kernel::Register& operand) { operand = renamed[operand]; });
+    const auto* apply = std::get_if<kernel::Apply>(&kernel.body[r].what);
+    if (apply == nullptr || apply->function != Function::select) continue;
+    const auto* test = std::get_if<kernel::Test>(&kernel.body[apply->arguments[0]].what);
+    if (test == nullptr) continue;
+    if (std::ranges::all_of(test->conditions, proves_non_negative)) renamed[r] = apply->arguments[1];
+    if (std::ranges::any_of(test->conditions, [](const Expr& e) { return proves_less(e, 0); })) {
+      renamed[r] = apply->arguments[2];
+    }
+  }
+}
+
+Kernel piece_of(const Kernel& kernel, int axis, int64_t begin, int64_t end) {
+  Dims extents = kernel::extents_of(kernel);
+  extents[axis] = end - begin;
+  Position old_from_new = identity_position(extents);
+  old_from_new[axis] = old_from_new[axis] + begin;
+  Kernel piece = kernel::map_expressions(kernel, [&](const Expr& e) { return at_position(e, old_from_new); });
+  piece.rows[axis] = extents[axis];
+  take_known_arms(piece);
+  return kernel::simplify(piece);
+}
+
+std::vector<Kernel> cut_at_seams(const Kernel& kernel) {
+  constexpr double cycles_to_start_a_piece = 2000;
+  const double whole = estimate_cycles(kernel);
+  for (int axis = 0; axis < kernel.rows.size(); ++axis) {
+    const std::set<int64_t> seams = find_seams(kernel, axis);
+    double cycles = cycles_to_start_a_piece * static_cast<double>(seams.size() - 1);
+    if (seams.size() == 2 || cycles > whole) continue;
+    std::vector<Kernel> pieces;
+    for (auto begin = seams.begin(), end = std::next(begin); end != seams.end(); begin = end++) {
+      pieces.push_back(piece_of(kernel, axis, *begin, *end));
+      cycles += estimate_cycles(pieces.back());
+    }
+    if (cycles < 0.8 * whole) return pieces;
+  }
+  return {kernel};
+}
+
+}  // namespace
+
+std::vector<Kernel> specialize(const Kernel& kernel, const Sizes& sizes) {
+  if (element_count(evaluate(kernel.rows, sizes)) == 0) return {};
+  Kernel fixed = kernel;
+  if (element_count(evaluate(kernel.columns, sizes)) == 0) drop_columns(fixed);
+  fixed = kernel::simplify(kernel::map_expressions(fixed, [&](const Expr& e) { return with_sizes(e, sizes); }));
+  std::vector<Kernel> pieces = cut_at_seams(fixed);
+  for (Kernel& piece : pieces) piece = split_axes(std::move(piece));
+  return pieces;
+}
+
+double estimate_cycles(const Kernel& kernel) {
+  double cycles = 0.2 * static_cast<double>(kernel.body.size());
+  for (const Expr& extent : kernel::extents_of(kernel)) cycles *= static_cast<double>(*extent.constant());
+  return cycles;
+}
+
+}  // namespace ingot::cpu
