@@ -37,6 +37,15 @@ void* operator new(size_t bytes) {
   return memory;
 }
 
+// A sanitizer would otherwise bring its own, whose memory our operator delete may not free.
+void* operator new(size_t bytes, const std::nothrow_t&) noexcept {
+  try {
+    return operator new(bytes);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
 void operator delete(void* memory) noexcept {
   if (memory != nullptr) --live_allocations;
   std::free(memory);

@@ -68,6 +68,12 @@ CUresult cuInit(unsigned /*flags*/) {
   });
 }
 
+/// The real NVRTC asks for this once the driver has started, and crashes if the function is missing.
+CUresult cuGetExportTable(const void** table, const CUuuid* /*id*/) {
+  *table = nullptr;
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuDeviceGetCount(int* count) {
   return call(__func__, needs_no_context, [&] { *count = device_count(); });
 }
