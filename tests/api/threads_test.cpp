@@ -109,9 +109,9 @@ TEST_F(Threads, InOneContextGetBusyOrTheRightAnswer) {
   EXPECT_EQ(Bytes::of(output), Bytes::of(outputs[5]));
 }
 
-size_t heap_in_use() {
+int64_t heap_in_use() {
   const struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
+  return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
 }
 
 /// As the CUDA driver reports it; 0 on a CPU.
@@ -150,20 +150,25 @@ TEST_F(Threads, CreateAndDestroyInAnyOrderOnAnyThreadAndMemoryStaysFlat) {
     std::ranges::shuffle(orphans, random);
     for (; orphans.size() > 5; orphans.pop_back()) released.push_back(orphans.back());
   };
-  const auto heap_after = [&](int cycles) {
+  // Pools, ours and the driver's, grow now and then. A leak grows in every window.
+  constexpr int windows = 5;
+  const int cycles = rounds(48, 200);
+  int64_t least_on_host = INT64_MAX;
+  int64_t least_on_gpu = INT64_MAX;
+  for (int window = 0; window < windows; ++window) {
+    const int64_t on_gpu = gpu_bytes_in_use();
+    const int64_t on_host = heap_in_use();
     on_threads_at_once([&](int thread) {
-      std::minstd_rand random(cycles + thread);
+      std::minstd_rand random(1 + window * thread_count + thread);
       for (int done = 0; done < cycles / thread_count; ++done) cycle(random);
     });
     orphans.clear();
-    return heap_in_use();
-  };
-  const size_t warm = heap_after(80);
-  const int64_t warm_on_gpu = gpu_bytes_in_use();
-  // One leaked context or engine in each cycle would be many times this.
-  EXPECT_LE(heap_after(rounds(160, 1000)), warm + 200'000);
-  // The driver takes memory in pieces of 2 MiB, and pools of library handles may still grow a little.
-  EXPECT_LE(gpu_bytes_in_use(), warm_on_gpu + (16 << 20));
+    least_on_host = std::min(least_on_host, heap_in_use() - on_host);
+    least_on_gpu = std::min(least_on_gpu, gpu_bytes_in_use() - on_gpu);
+  }
+  // The allocator's own bookkeeping varies a little; a context or an engine takes many kilobytes.
+  EXPECT_LE(least_on_host, 200 * cycles);
+  EXPECT_LE(least_on_gpu, 0);
 }
 
 }  // namespace

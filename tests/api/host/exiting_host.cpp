@@ -17,6 +17,7 @@ constexpr int wrong_status = 1;
 std::optional<ingot::Engine> global_engine;
 std::optional<ingot::Context> global_context;
 std::atomic<int> started_threads = 0;
+std::atomic<int> begun_rounds = 0;
 
 ingot::Engine build_tiny() {
   return ingot::build(example::tiny_transformer(), example::quick_options());
@@ -52,7 +53,7 @@ template <typename Work>
   for (int thread = 0; thread < threads; ++thread) {
     std::thread([work] {
       ++started_threads;
-      for (int round = 0;; ++round) work(round);
+      for (;;) work(begun_rounds++);
     }).detach();
   }
   while (started_threads < threads) std::this_thread::yield();
@@ -60,9 +61,11 @@ template <typename Work>
   std::exit(own_status);
 }
 
-/// Gives other threads time to trip over whatever the exit has destroyed.
+/// Gives other threads time to trip over whatever the exit has destroyed. Each may only begin the round that stops it.
 void linger() {
+  const int before = begun_rounds;
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  if (begun_rounds > before + started_threads) std::_Exit(wrong_status);
 }
 
 /// As libraries do when they start, a call in flight registers an exit handler, which must not run during that call.
