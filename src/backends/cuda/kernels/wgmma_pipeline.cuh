@@ -17,6 +17,7 @@ struct Pipeline {
   static constexpr int row_blocks = P::tile_rows / P::team_groups / 64;
   static constexpr int steps_a_tap = (P::channels + P::tile_depth - 1) / P::tile_depth;
   static constexpr int steps = P::depth / P::channels * steps_a_tap;
+  static_assert(P::stages > 1 || steps <= P::splits, "a stage is handed back only once the next is under way");
   using Sums = float[row_blocks][P::tile_columns / 2];
 
   const P& p;

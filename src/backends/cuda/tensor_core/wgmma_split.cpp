@@ -25,7 +25,10 @@ class SplitPlan {
     pipeline_.barriers_at = std::max({ring_bytes, inbox_at_ + inbox_bytes, is_alone ? half : 0});
   }
 
-  bool fits() const { return pipeline_.steps >= pipeline_.tiling.splits; }
+  bool fits(const Target& target) const {
+    return pipeline_.steps >= pipeline_.tiling.splits && pipeline_.stages >= std::min<int64_t>(steps(), 2) &&
+           pipeline_.shared_bytes() <= target.shared_bytes;
+  }
   std::string name() const { return "ingot/wgmma_" + pipeline_.tiling.name() + (is_alone_ ? "_alone" : ""); }
 
   double cycles(const StepOptions& options, const Target& target) const {
@@ -77,7 +80,7 @@ Variants wgmma_split_variants(const Product& product, const StepOptions& options
     for (const int splits : {1, 2, 3, 4, 6, 8}) {
       for (const bool is_alone : {false, true}) {
         const SplitPlan plan(product, rows, columns, splits, is_alone, target);
-        if (plan.fits())
+        if (plan.fits(target))
           variants.push_back({plan.name(), plan.cycles(options, target), [plan] { return plan.recipe(); }});
       }
     }
