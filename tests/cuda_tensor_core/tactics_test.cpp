@@ -77,6 +77,29 @@ TEST(Tactics, HopperAlsoOffersThoseOfOlderGpus) {
   EXPECT_THAT(tactics, testing::Contains(testing::StartsWith("ingot/mma_")));
 }
 
+TEST(Tactics, ThinConvolutionsAndSmallWindowsLeadWithTheirOwnKernels) {
+  EXPECT_THAT(offered_for(sample(ConvSpec{.input = {1, 115, 115, 16}, .filters = 64, .window = {4, 4}}), 90)[0],
+              testing::StartsWith("ingot/patch_"));
+  const AttentionSpec windows = {.batches = 4,
+                                 .heads = 16,
+                                 .key_heads = 16,
+                                 .queries = 49,
+                                 .keys = 49,
+                                 .depth = 32,
+                                 .width = 32,
+                                 .bias = AttentionSpec::Bias::full};
+  EXPECT_THAT(offered_for(sample(windows), 90)[0], testing::StartsWith("ingot/window_"));
+}
+
+TEST(Tactics, ARingTooShortToTurnIsNotOffered) {
+  Target small = cuda_target();
+  small.shared_bytes = 113 << 10;
+  const auto names = cuda::names_of(variants_of(sample(MatMulSpec{.rows = 128, .columns = 128, .depth = 512}), small));
+  EXPECT_THAT(names, testing::Contains("ingot/wgmma_128x128_alone"));
+  EXPECT_THAT(names, testing::Not(testing::Contains("ingot/wgmma_128x128")));
+  EXPECT_THAT(names, testing::Not(testing::Contains("ingot/wgmma_128x96")));
+}
+
 TEST(Tactics, ASplitWhoseWorkspaceHasNoBoundIsNotOffered) {
   const auto with_rows = [](const Expr& rows) {
     return offered_for(sample(MatMulSpec{.rows = rows, .columns = 64, .depth = 4096, .sizes = sizes_of({8})}), 80);

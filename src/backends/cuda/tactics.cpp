@@ -92,8 +92,11 @@ std::vector<Tactic> default_tactics(const Step& step, const StepOptions& options
     if (suits(*library, step, target)) tactics.push_back(*library->default_tactic(step));
   }
   add_own_tactics(tactics, step, options, target);
-  // When timed, ours for Hopper win most steps, and they need no library to start.
-  std::ranges::stable_partition(tactics, [](const Tactic& tactic) { return tactic.name.starts_with("ingot/wgmma"); });
+  // When timed, these win most steps, and they need no library to start.
+  std::ranges::stable_partition(tactics, [](const Tactic& tactic) {
+    constexpr std::string_view favourites[] = {"ingot/wgmma", "ingot/patch", "ingot/depthwise", "ingot/window"};
+    return std::ranges::any_of(favourites, [&](std::string_view prefix) { return tactic.name.starts_with(prefix); });
+  });
   return tactics;
 }
 

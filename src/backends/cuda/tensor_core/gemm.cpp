@@ -13,8 +13,12 @@ std::vector<std::string> gemm_tactics(const Step& step, const StepOptions& optio
   choose_fastest(wgmma_persistent_variants(*product, options, target), 7, fastest);
   choose_fastest(wgmma_split_variants(*product, options, target), 7, fastest);
   Variants chosen;
-  choose_fastest(fastest, 8, chosen);
-  choose_fastest(patch_variants(*product, options, target), chosen.empty() ? 5 : 2, chosen);
+  // The copy engine is slow on short rows, so patches lead where there are very few channels.
+  const Variants patches = patch_variants(*product, options, target);
+  const bool patches_lead = product->channels().range().max <= 16;
+  if (patches_lead) choose_fastest(patches, 4, chosen);
+  choose_fastest(fastest, chosen.empty() ? 8 : 4, chosen);
+  if (!patches_lead) choose_fastest(patches, 2, chosen);
   choose_fastest(depthwise_variants(*product, options, target), 6, chosen);
   choose_fastest(mma_variants(*product, options, target), chosen.empty() ? 6 : 2, chosen);
   // Tiles would be nearly empty on a convolution's thinnest groups.

@@ -30,7 +30,7 @@ void add_wgmma_attention(const AttentionProblem& problem, const WgmmaAttentionSh
   const Expr shared_bytes =
       std::min(shape.rounds, 2) * round_rows * problem.pitch() + used_stages * tile_keys * (depth + width) * 2;
   const int64_t registers =
-      depth / 4 + tile_keys / (problem.has_bias ? 1.5 : 2) + (known_keys > 0 && tiles == 1 ? 0 : width / 2 + 8) + 36;
+      depth / 4 + tile_keys * (problem.has_bias ? 4 : 3) / 6 + (known_keys > 0 && tiles == 1 ? 0 : width / 2 + 8) + 36;
   const int resident = std::min<int64_t>({512 / round_up(registers, 8) / shape.groups,
                                           (target.shared_bytes + 1024) / typical(shared_bytes + 1024, options), 4});
   const std::string name = fmt::format("ingot/wgmma_flash_{}x{}_rounds{}", round_rows, tile_keys, shape.rounds);

@@ -21,7 +21,7 @@ void add_window(const AttentionProblem& problem, int repeats, const StepOptions&
   const int threads = round_up(queries, 16) * 2;
   const double rounds = ceil_div(typical(blocks, options), target.multiprocessors);
   const double sequence_cycles = queries * keys * problem.pitch() / 400.0;
-  const double cycles = 500 + repeats * 400 + rounds * (repeats + (problem.has_bias ? 1.5 : 0.5)) * sequence_cycles;
+  const double cycles = repeats * 400 + rounds * (repeats + (problem.has_bias ? 1.5 : 0.5)) * sequence_cycles;
 
   variants.push_back({fmt::format("ingot/window_repeat{}", repeats), cycles, [=] {
                         TemplateCall call = problem.call;
