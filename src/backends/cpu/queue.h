@@ -1,12 +1,11 @@
 #pragma once
 
-#include <omp.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstring>
 #include <utility>
 
+#include "backends/cpu/team.h"
 #include "plan/backend.h"
 
 namespace ingot::cpu {
@@ -18,10 +17,9 @@ class CpuQueue final : public Queue {
 
   static CpuQueue& of(Queue& queue) { return static_cast<CpuQueue&>(queue); }
 
-  /// How many threads to give a job that would take one about this many cycles. It is one or all, since OpenMP
-  /// ends and restarts threads whenever the size of a team changes.
-  int threads_for(double cycles) const { return cycles < 20'000 ? 1 : threads_; }
-  int threads() const { return threads_; }
+  /// The threads for a job that would take one about this many cycles. It is one or all, since OpenMP ends and
+  /// restarts threads whenever the size of a team changes.
+  Team team_for(double cycles) { return {cycles < 20'000 ? 1 : threads_, account_}; }
   void raise_fault(int32_t code) {
     int32_t none = 0;
     fault_.compare_exchange_strong(none, code);
@@ -42,28 +40,9 @@ class CpuQueue final : public Queue {
 
  private:
   int threads_;
+  TeamAccount account_;
   std::atomic<int32_t> fault_ = 0;
 };
-
-/// One thread's share of a job: the tasks from `begin` up to `end`.
-struct Share {
-  int thread = 0;
-  int64_t begin = 0;
-  int64_t end = 0;
-};
-
-/// Calls `work`, which must not throw, on even shares of `tasks` at once. Empty shares are left out.
-template <typename Work>
-void share_out(int64_t tasks, int threads, const Work& work) {
-  if (tasks <= 0) return;
-  if (threads == 1 || tasks == 1) return work(Share{0, 0, tasks});
-#pragma omp parallel num_threads(threads)
-  // OpenMP may grant fewer threads, as it does inside the host's own parallel region.
-  for (int thread = omp_get_thread_num(); thread < threads; thread += omp_get_num_threads()) {
-    const Share share = {thread, tasks * thread / threads, tasks * (thread + 1) / threads};
-    if (share.begin < share.end) work(share);
-  }
-}
 
 /// Lays out the parts of a workspace.
 class WorkspaceLayout {

@@ -78,18 +78,18 @@ void number_axes(Blocking& blocking, std::optional<int> fastest) {
   }
 }
 
-void size_blocks(Blocking& blocking, bool transposes) {
+void size_blocks(Blocking& blocking, bool transposes, int threads) {
   int64_t widest = transposes ? block_elements / std::min(transposed_lines, blocking.line_count) : block_elements;
   if (blocking.lanes_are_columns()) {
     if (blocking.lane_count <= widest_whole_row) widest = widest_whole_row;
   } else {
-    widest = std::min(widest, ceil_div(blocking.lane_count, ceil_div(blocking.threads, blocking.line_count)));
+    widest = std::min(widest, ceil_div(blocking.lane_count, ceil_div(threads, blocking.line_count)));
   }
   const int64_t even_lanes = ceil_div(blocking.lane_count, ceil_div(blocking.lane_count, widest));
   blocking.block_lanes = std::min(blocking.lane_count, round_up(even_lanes, 16));
 
   const int64_t lane_tasks = blocking.lanes_are_columns() ? 1 : blocking.lane_blocks();
-  const int64_t lines_per_thread = ceil_div(blocking.line_count, ceil_div(blocking.threads, lane_tasks));
+  const int64_t lines_per_thread = ceil_div(blocking.line_count, ceil_div(threads, lane_tasks));
   blocking.block_lines = std::clamp<int64_t>(block_elements / blocking.block_lanes, 1, lines_per_thread);
 }
 
@@ -100,7 +100,7 @@ int64_t Blocking::lane_blocks() const {
 }
 
 Blocking choose_blocking(const Kernel& kernel, int threads) {
-  Blocking blocking = {.threads = threads};
+  Blocking blocking;
   for (const Expr& extent : kernel.rows) blocking.axes.push_back({.extent = *extent.constant()});
   for (const Expr& extent : kernel.columns) blocking.axes.push_back({.extent = *extent.constant(), .is_column = true});
 
@@ -114,7 +114,7 @@ Blocking choose_blocking(const Kernel& kernel, int threads) {
   }
   const std::optional<int> transposed = transposed_axis(kernel, blocking.lane_axis);
   number_axes(blocking, transposed);
-  size_blocks(blocking, transposed.has_value());
+  size_blocks(blocking, transposed.has_value(), threads);
   return blocking;
 }
 

@@ -23,7 +23,6 @@ struct Blocking {
   int64_t column_positions = 1;  ///< Along the columns other than the lane axis.
   int64_t block_lanes = 1;
   int64_t block_lines = 1;
-  int threads = 1;
 
   bool lanes_are_columns() const { return lane_axis < 0 || axes[lane_axis].is_column; }
   int64_t lane_blocks() const;

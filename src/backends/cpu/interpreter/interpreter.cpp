@@ -9,26 +9,31 @@
 namespace ingot::cpu {
 namespace {
 
+struct Piece {
+  BlockProgram program;
+  Team team;
+};
+
 class KernelLaunch final : public Launch {
  public:
-  KernelLaunch(std::vector<BlockProgram> pieces, CpuQueue& queue) : pieces_(std::move(pieces)), queue_(queue) {}
+  KernelLaunch(std::vector<Piece> pieces, CpuQueue& queue) : pieces_(std::move(pieces)), queue_(queue) {}
 
   size_t workspace_bytes() const override {
     size_t bytes = 0;
-    for (const BlockProgram& piece : pieces_) bytes = std::max(bytes, piece.bytes_per_thread * piece.blocking.threads);
+    for (const Piece& piece : pieces_) bytes = std::max(bytes, piece.program.bytes_per_thread * piece.team.size());
     return bytes;
   }
 
   void run(const Operands& operands) override {
-    for (const BlockProgram& piece : pieces_) {
-      share_out(count_blocks(piece.blocking), piece.blocking.threads, [&](Share share) {
-        if (!run_blocks(piece, operands, share)) queue_.raise_fault(operands.fault_code);
+    for (const Piece& piece : pieces_) {
+      piece.team.share_out(count_blocks(piece.program.blocking), [&](Share share) {
+        if (!run_blocks(piece.program, operands, share)) queue_.raise_fault(operands.fault_code);
       });
     }
   }
 
  private:
-  std::vector<BlockProgram> pieces_;
+  std::vector<Piece> pieces_;
   CpuQueue& queue_;
 };
 
@@ -52,9 +57,10 @@ std::unique_ptr<Launch> prepare_kernel(const kernel::Kernel& kernel, std::span<c
                                        const Sizes& sizes) {
   std::vector<bool> empty_inputs;
   for (const View& input : inputs) empty_inputs.push_back(element_count(evaluate(input.shape, sizes)) == 0);
-  std::vector<BlockProgram> pieces;
+  std::vector<Piece> pieces;
   for (const kernel::Kernel& piece : specialize(kernel, sizes)) {
-    pieces.push_back(translate(piece, choose_blocking(piece, queue.threads_for(estimate_cycles(piece))), empty_inputs));
+    const Team team = queue.team_for(estimate_cycles(piece));
+    pieces.push_back({translate(piece, choose_blocking(piece, team.size()), empty_inputs), team});
   }
   return std::make_unique<KernelLaunch>(std::move(pieces), queue);
 }

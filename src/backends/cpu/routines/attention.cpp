@@ -39,18 +39,18 @@ class AttentionLaunch final : public Launch {
         keys_{.depth = k_.shape[3], .columns = k_.shape[2], .depth_stride = 1, .column_stride = k_.strides[2]},
         values_{.depth = v_.shape[2], .columns = v_.shape[3], .depth_stride = v_.strides[2], .column_stride = 1},
         heads_(q_.shape[0] * q_.shape[1]),
-        threads_(queue.threads_for(static_cast<double>(heads_ * q_.shape[2]) * static_cast<double>(keys_.columns) *
-                                   static_cast<double>(32 + keys_.depth + values_.columns) / 32)),
-        blocks_(q_.shape[2], most_block_queries, heads_, threads_) {
+        team_(queue.team_for(static_cast<double>(heads_ * q_.shape[2]) * static_cast<double>(keys_.columns) *
+                             static_cast<double>(32 + keys_.depth + values_.columns) / 32)),
+        blocks_(q_.shape[2], most_block_queries, heads_, team_.size()) {
     per_thread_.add_floats(keys_.depth * keys_.padded_columns());
     values_offset_ = per_thread_.add_floats(values_.depth * values_.padded_columns());
     scores_offset_ = per_thread_.add_floats(blocks_.most_rows() * keys_.padded_columns());
   }
 
-  size_t workspace_bytes() const override { return threads_ * per_thread_.bytes(); }
+  size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
 
   void run(const Operands& operands) override {
-    share_out(heads_ * blocks_.count(), threads_, [&](Share share) {
+    team_.share_out(heads_ * blocks_.count(), [&](Share share) {
       void* memory = part_at<std::byte>(operands.workspace, share.thread * per_thread_.bytes());
       for (int64_t task = share.begin; task < share.end; ++task) {
         const int64_t block = task % blocks_.count();
@@ -128,7 +128,7 @@ class AttentionLaunch final : public Launch {
   MatrixLayout keys_;
   MatrixLayout values_;
   int64_t heads_;
-  int threads_;
+  Team team_;
   RowBlocks blocks_;
   WorkspaceLayout per_thread_;
   size_t values_offset_ = 0;

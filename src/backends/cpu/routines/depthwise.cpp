@@ -15,16 +15,16 @@ class DepthwiseLaunch final : public Launch {
   DepthwiseLaunch(const Step& step, std::span<const float> weights, CpuQueue& queue, const Sizes& sizes)
       : weights_(weights),
         result_(ResultMatrices(step, sizes).with_groups_joined()),
-        threads_(queue.threads_for(static_cast<double>(result_.rows()) * static_cast<double>(weights.size()) / 8)),
-        blocks_(result_.rows(), most_block_pixels, 1, threads_),
+        team_(queue.team_for(static_cast<double>(result_.rows()) * static_cast<double>(weights.size()) / 8)),
+        blocks_(result_.rows(), most_block_pixels, 1, team_.size()),
         windows_(step, sizes, blocks_) {
     per_thread_.add_floats(windows_.band_floats());
   }
 
-  size_t workspace_bytes() const override { return threads_ * per_thread_.bytes(); }
+  size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
 
   void run(const Operands& operands) override {
-    share_out(blocks_.count(), threads_, [&](Share share) {
+    team_.share_out(blocks_.count(), [&](Share share) {
       auto* band = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
       Windows::Reader reader(windows_, operands.inputs[0], band, blocks_.first_row(share.end));
       std::array<const float*, most_block_pixels> addresses;
@@ -41,7 +41,7 @@ class DepthwiseLaunch final : public Launch {
  private:
   std::span<const float> weights_;
   ResultMatrices result_;
-  int threads_;
+  Team team_;
   RowBlocks blocks_;
   Windows windows_;
   WorkspaceLayout per_thread_;

@@ -54,20 +54,20 @@ class GemmLaunch final : public Launch {
         right_(right_operand(step, sizes)),
         result_(step, sizes),
         // A product with few rows waits for its panels instead.
-        threads_(queue.threads_for(static_cast<double>(result_.batches() * (result_.rows() + tile_rows)) *
-                                   static_cast<double>(right_.depth * right_.padded_columns()) / 32)),
-        row_blocks_(result_.rows(), most_block_rows, result_.batches() * right_.panel_count(), threads_),
+        team_(queue.team_for(static_cast<double>(result_.batches() * (result_.rows() + tile_rows)) *
+                             static_cast<double>(right_.depth * right_.padded_columns()) / 32)),
+        row_blocks_(result_.rows(), most_block_rows, result_.batches() * right_.panel_count(), team_.size()),
         left_(step, sizes, row_blocks_),
         depth_blocks_(cut_depth(left_.segments(), right_.depth, depth_block)) {
     per_thread_.add_floats(packed != nullptr ? 0 : depth_blocks_[0].depth * tile_loops().panel_width);
     band_offset_ = per_thread_.add_floats(left_.band_floats());
   }
 
-  size_t workspace_bytes() const override { return threads_ * per_thread_.bytes(); }
+  size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
 
   void run(const Operands& operands) override {
     const int64_t tasks = result_.batches() * row_blocks_.count() * right_.panel_count();
-    share_out(tasks, threads_, [&](Share share) { run_share(operands, share); });
+    team_.share_out(tasks, [&](Share share) { run_share(operands, share); });
   }
 
  private:
@@ -106,7 +106,7 @@ class GemmLaunch final : public Launch {
   const PackedPanels* packed_;
   MatrixLayout right_;
   ResultMatrices result_;
-  int threads_;
+  Team team_;
   RowBlocks row_blocks_;
   Windows left_;
   std::vector<DepthBlock> depth_blocks_;

@@ -194,12 +194,12 @@ BoundPrimitive reorder_weights(const Problem& problem) {
 class LibraryLaunch final : public Launch {
  public:
   /// `packed` is null unless the weights are fixed.
-  LibraryLaunch(const Problem& problem, const void* packed, const ResultMatrices& result, int threads)
+  LibraryLaunch(const Problem& problem, const void* packed, const ResultMatrices& result, Team team)
       : primitive_(problem.primitive),
         packed_(packed),
         result_(result.with_groups_joined()),
         rest_(result.epilogue()),
-        threads_(threads) {
+        team_(team) {
     primitive_.add(DNNL_ARG_SRC, problem.x);
     primitive_.add(DNNL_ARG_WEIGHTS, layout_of_weights(problem));
     primitive_.add(DNNL_ARG_DST, problem.result);
@@ -213,7 +213,7 @@ class LibraryLaunch final : public Launch {
   size_t workspace_bytes() const override { return layout_.bytes(); }
 
   void run(const Operands& operands) override {
-    call_library(threads_, [&] {
+    call_library(team_.size(), [&] {
       const void* weights = packed_ != nullptr ? packed_ : operands.inputs[1];
       if (reorder_) {
         const void* reordered = part_at<std::byte>(operands.workspace, weights_offset_);
@@ -229,7 +229,7 @@ class LibraryLaunch final : public Launch {
  private:
   /// Our own loops do the rest of the epilogue, since oneDNN's activations lose NaN.
   void finish(const Operands& operands) const {
-    share_out(result_.rows(), threads_, [&](Share share) {
+    team_.share_out(result_.rows(), [&](Share share) {
       for (int64_t batch = 0; batch < result_.batches(); ++batch) {
         Destination to = result_.destination(operands, batch).from(share.begin, 0);
         to.bias = nullptr;
@@ -243,7 +243,7 @@ class LibraryLaunch final : public Launch {
   const void* packed_;
   ResultMatrices result_;
   Epilogue rest_;
-  int threads_;
+  Team team_;
   WorkspaceLayout layout_;
   size_t weights_offset_ = 0;
 };
@@ -256,11 +256,11 @@ class LibraryRoutine final : public Routine {
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
     const double products = static_cast<double>(element_count(evaluate(step_.outputs[0].shape, sizes))) *
                             static_cast<double>(evaluate(step_.inputs[0].shape.back(), sizes));
-    const int threads = CpuQueue::of(queue).threads_for(products / 4);
-    return call_library(threads, [&]() -> std::unique_ptr<Launch> {
+    const Team team = CpuQueue::of(queue).team_for(products / 4);
+    return call_library(team.size(), [&]() -> std::unique_ptr<Launch> {
       const std::optional<Problem> problem = pose_problem(sizes);
       if (!problem || !problem->primitive) return nullptr;
-      return std::make_unique<LibraryLaunch>(*problem, packed_weights(*problem), ResultMatrices(step_, sizes), threads);
+      return std::make_unique<LibraryLaunch>(*problem, packed_weights(*problem), ResultMatrices(step_, sizes), team);
     });
   }
 

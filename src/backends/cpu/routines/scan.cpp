@@ -11,12 +11,12 @@ class ScanLaunch final : public Launch {
         type_(step.inputs[0].element),
         identity_(identity_of(how_.reduction, type_)),
         lines_(evaluate(step.inputs[0].shape, sizes), how_.axis),
-        threads_(queue.threads_for(4 * static_cast<double>(lines_.count * lines_.length))) {}
+        team_(queue.team_for(4 * static_cast<double>(lines_.count * lines_.length))) {}
 
   size_t workspace_bytes() const override { return 0; }
 
   void run(const Operands& operands) override {
-    share_out(lines_.count, threads_, [&](Share share) {
+    team_.share_out(lines_.count, [&](Share share) {
       visit_type(type_, [&]<typename T>(T) {
         for (int64_t line = share.begin; line < share.end; ++line) scan_line<T>(operands, line);
       });
@@ -41,7 +41,7 @@ class ScanLaunch final : public Launch {
   DataType type_;
   Scalar identity_;
   AxisLines lines_;
-  int threads_;
+  Team team_;
 };
 
 }  // namespace

@@ -26,16 +26,16 @@ class SuppressLaunch final : public Launch {
   SuppressLaunch(const Step& step, CpuQueue& queue, const Sizes& sizes)
       : groups_(evaluate(step.outputs[0].shape[0], sizes)),
         boxes_(evaluate(step.outputs[0].shape[1], sizes)),
-        threads_(groups_ > 1 ? queue.threads_for(50 * static_cast<double>(groups_ * boxes_)) : 1) {}
+        team_(queue.team_for(groups_ > 1 ? 50 * static_cast<double>(groups_ * boxes_) : 0)) {}
 
-  size_t workspace_bytes() const override { return threads_ * boxes_ * sizeof(Box); }
+  size_t workspace_bytes() const override { return team_.size() * boxes_ * sizeof(Box); }
 
   void run(const Operands& operands) override {
     const auto* corners = static_cast<const float*>(operands.inputs[0]);
     const auto* eligible = static_cast<const uint8_t*>(operands.inputs[1]);
     const float limit = *static_cast<const float*>(operands.inputs[2]);
     const int64_t most = *static_cast<const int64_t*>(operands.inputs[3]);
-    share_out(groups_, threads_, [&](Share share) {
+    team_.share_out(groups_, [&](Share share) {
       Box* kept = static_cast<Box*>(operands.workspace) + share.thread * boxes_;
       for (int64_t group = share.begin; group < share.end; ++group) {
         int64_t count = 0;
@@ -53,7 +53,7 @@ class SuppressLaunch final : public Launch {
  private:
   int64_t groups_;
   int64_t boxes_;
-  int threads_;
+  Team team_;
 };
 
 }  // namespace

@@ -30,14 +30,14 @@ class TopKLaunch final : public Launch {
         type_(step.inputs[0].element),
         input_(evaluate(step.inputs[0].shape, sizes), how_.axis),
         output_(evaluate(step.outputs[0].shape, sizes), how_.axis),
-        threads_(input_.count > 1 ? queue.threads_for(20 * static_cast<double>(input_.count * input_.length)) : 1) {
+        team_(queue.team_for(input_.count > 1 ? 20 * static_cast<double>(input_.count * input_.length) : 0)) {
     ensure(output_.length <= input_.length, "k is at most the length of the axis");
   }
 
-  size_t workspace_bytes() const override { return threads_ * input_.length * sizeof(Ranked); }
+  size_t workspace_bytes() const override { return team_.size() * input_.length * sizeof(Ranked); }
 
   void run(const Operands& operands) override {
-    share_out(input_.count, threads_, [&](Share share) {
+    team_.share_out(input_.count, [&](Share share) {
       Ranked* ranking = static_cast<Ranked*>(operands.workspace) + share.thread * input_.length;
       for (int64_t line = share.begin; line < share.end; ++line) {
         read_keys(operands.inputs[0], line, ranking);
@@ -74,7 +74,7 @@ class TopKLaunch final : public Launch {
   DataType type_;
   AxisLines input_;
   AxisLines output_;
-  int threads_;
+  Team team_;
 };
 
 }  // namespace

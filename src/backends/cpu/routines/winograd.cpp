@@ -56,8 +56,9 @@ class WinogradLaunch final : public Launch {
         result_(step, sizes),
         patches_down_(ceil_div(y_[1], side - 2)),
         patches_across_(ceil_div(y_[2], side - 2)),
-        threads_(queue.threads_for(static_cast<double>(result_.rows()) * static_cast<double>(x_[3] * y_[3]) / 8)),
-        blocks_(y_[0] * patches_down_ * patches_across_, patches_per_block(weights_), weights_.panel_count(), threads_),
+        team_(queue.team_for(static_cast<double>(result_.rows()) * static_cast<double>(x_[3] * y_[3]) / 8)),
+        blocks_(y_[0] * patches_down_ * patches_across_, patches_per_block(weights_), weights_.panel_count(),
+                team_.size()),
         zeros_(x_[3]),
         input_stride_(round_up(blocks_.most_rows() * x_[3], position_gap) + position_gap),
         product_stride_(blocks_.most_rows() * tile_loops().panel_width + position_gap) {
@@ -66,11 +67,11 @@ class WinogradLaunch final : public Launch {
     outputs_offset_ = per_thread_.add_floats(side * side * tile_loops().panel_width);
   }
 
-  size_t workspace_bytes() const override { return threads_ * per_thread_.bytes(); }
+  size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
 
   void run(const Operands& operands) override {
     const int64_t panels = weights_.panel_count();
-    share_out(blocks_.count() * panels, threads_, [&](Share share) {
+    team_.share_out(blocks_.count() * panels, [&](Share share) {
       auto* memory = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
       const Rows<float> inputs = {memory, input_stride_};
       const Rows<float> products = {part_at<float>(memory, products_offset_), product_stride_};
@@ -162,7 +163,7 @@ class WinogradLaunch final : public Launch {
   ResultMatrices result_;
   int64_t patches_down_;
   int64_t patches_across_;
-  int threads_;
+  Team team_;
   RowBlocks blocks_;
   std::vector<float> zeros_;
   int64_t input_stride_;

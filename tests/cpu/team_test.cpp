@@ -1,0 +1,47 @@
+#include "backends/cpu/team.h"
+
+#include <gmock/gmock.h>
+
+namespace ingot::cpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr TeamAccount::Clock::time_point noon(12h);
+
+TEST(TeamAccount, AbsorbsAnOddDelay) {
+  TeamAccount account;
+  for (int round = 0; round < 10; ++round) {
+    account.book(-30ms, noon);
+    account.book(40ms, noon);
+  }
+  EXPECT_FALSE(account.is_suspended(noon));
+}
+
+TEST(TeamAccount, SuspendsATeamThatKeepsLosingAndThenTriesItAgain) {
+  TeamAccount account;
+  account.book(1h, noon);
+  for (int job = 0; job < 7; ++job) account.book(-8ms, noon);
+  EXPECT_TRUE(account.is_suspended(noon + 50ms));
+  EXPECT_FALSE(account.is_suspended(noon + 1s));
+}
+
+TEST(Team, RunsEachTaskOnceWhetherSuspendedOrNot) {
+  for (const bool is_suspended : {false, true}) {
+    for (const int tasks : {1, 2, 3, 100}) {
+      TeamAccount account;
+      if (is_suspended) account.book(-1h, TeamAccount::Clock::now() + 1h);
+      std::vector<int> runs(tasks);
+      std::vector<int> shares(3);
+      Team(3, account).share_out(tasks, [&](Share share) {
+        ++shares[share.thread];
+        for (int64_t task = share.begin; task < share.end; ++task) ++runs[task];
+      });
+      EXPECT_THAT(runs, testing::Each(1));
+      EXPECT_EQ(std::ranges::count(shares, 1), is_suspended ? 1 : std::min(tasks, 3));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace ingot::cpu
