@@ -55,7 +55,7 @@ Shape npy_shape(std::string_view text) {
   return shape;
 }
 
-void copy_from_fortran_order(const char* from, Tensor& to) {
+void copy_from_fortran_order(std::string_view from, Tensor& to) {
   const size_t width = size_of(to.type());
   const Shape reversed(to.shape().rbegin(), to.shape().rend());
   const Shape strides = dense_strides(to.shape());
@@ -63,8 +63,8 @@ void copy_from_fortran_order(const char* from, Tensor& to) {
   do {
     int64_t offset = 0;
     for (size_t axis = 0; axis < strides.size(); ++axis) offset += strides[axis] * position[strides.size() - 1 - axis];
-    std::memcpy(static_cast<char*>(to.raw_data()) + offset * width, from, width);
-    from += width;
+    std::memcpy(static_cast<char*>(to.raw_data()) + offset * width, from.data(), width);
+    from.remove_prefix(width);
   } while (advance(position, reversed));
 }
 
@@ -101,7 +101,7 @@ Tensor read_npy(std::string_view bytes) {
   if (elements.empty()) return tensor;
   auto* start = static_cast<char*>(tensor.raw_data());
   if (value_of(header, "fortran_order").starts_with("True")) {
-    copy_from_fortran_order(elements.data(), tensor);
+    copy_from_fortran_order(elements, tensor);
   } else {
     std::ranges::copy(elements, start);
   }
