@@ -53,7 +53,7 @@ class NormScaleFolder {
       bool is_by_channel = constants_.contains(constant.value);
       for (int axis = 0; axis + 1 < rank; ++axis) is_by_channel = is_by_channel && !constant.varies_along(axis);
       if (!is_by_channel) continue;
-      const ChannelStep step = {x.value.as<op::Map>()->function, constant};
+      ChannelStep step = {x.value.as<op::Map>()->function, constant};
       x = x.argument(1 - side);
       return step;
     }

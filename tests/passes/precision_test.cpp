@@ -46,16 +46,19 @@ TEST(HalfPrecision, AGraphWithoutHeavyNodesIsUnchanged) {
 TEST(HalfPrecision, WhatWouldOverflowOrUnderflowStaysWide) {
   for (const char* middle : {"a = abs(h)\n b = add(a, 300)\n m = mul(b, b)", "a = abs(h)\n b = add(a, 12)\n m = exp(b)",
                              "a = abs(h)\n m = mul(a, 1e6)", "a = abs(h)\n m = mul(a, 1e-9)",
-                             "a = abs(h)\n b = reindex(a) [4, 8, 90000] source=[i0, i1]\n"
-                             "c = reduce(b) reduction=sum axes=[2]\n m = reshape(c) [4, 8]"}) {
+                             R"(a = abs(h)
+                                b = reindex(a) [4, 8, 90000] source=[i0, i1]
+                                c = reduce(b) reduction=sum axes=[2]
+                                m = reshape(c) [4, 8])"}) {
     EXPECT_EQ(type_of_last_product(between_matmuls(middle)), DataType::float32) << middle;
   }
 }
 
 TEST(HalfPrecision, UsualScalesSumsAndClampsStayNarrow) {
   for (const char* middle : {"a = abs(h)\n m = mul(a, 255)", "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
-                             "a = reindex(h) [4, 8, 100] source=[i0, i1]\n"
-                             "b = reduce(a) reduction=sum axes=[2]\n m = reshape(b) [4, 8]"}) {
+                             R"(a = reindex(h) [4, 8, 100] source=[i0, i1]
+                                b = reduce(a) reduction=sum axes=[2]
+                                m = reshape(b) [4, 8])"}) {
     EXPECT_EQ(type_of_last_product(between_matmuls(middle)), DataType::float16) << middle;
   }
 }
