@@ -95,6 +95,11 @@ void Builder::output(std::string name, Value value) {
 Graph Builder::finish() {
   Graph draft = std::exchange(state_->graph, {});
   const std::vector<bool> needed = find_needed_nodes(draft);
+  if (std::ranges::count(needed, false) == 0) {
+    *state_ = {};
+    return draft;
+  }
+
   std::vector<const Node*> moved_to(draft.nodes_.size());
   const auto moved = [&](Value value) { return moved_to[value.node().id]->output(value.slot()); };
 
