@@ -25,12 +25,12 @@ class Finished:
 
 
 def read_tensors(case: Path, kind: str, batch: int) -> Tensors:
-    """The inputs or outputs of the first data set, cut or repeated to the batch."""
+    """The inputs or outputs of the first data set, cut or repeated to the batch unless that is 0."""
     tensors = {}
     for file in sorted((case / "test_data_set_0").glob(f"{kind}_*.pb")):
         tensor = onnx.load_tensor(str(file))
         array = numpy_helper.to_array(tensor)
-        tensors[tensor.name or file.stem] = array[np.arange(batch) % len(array)]
+        tensors[tensor.name or file.stem] = array[np.arange(batch) % len(array)] if batch else array
     return tensors
 
 

@@ -4,6 +4,7 @@
 
 #include "base/shape.h"
 #include "base/text.h"
+#include "graph/check.h"
 #include "import/emitter.h"
 
 namespace ingot::frontend {
@@ -174,6 +175,15 @@ void InputSizes::fit_typical(const std::vector<Check>& checks, Sizes& typical) {
     }
     typical.set(*size->id, best);
     size->typical = best;
+  }
+  Sizes stated;
+  for (const Size& size : sizes_) {
+    if (size.id && size.is_stated) stated.set(*size.id, size.typical);
+  }
+  for (const Check& check : checks) {
+    if (!is_known(check.condition, stated) || evaluate(check.condition, stated) >= 0) continue;
+    throw Error(Code::invalid_argument, message_of(check, stated), check.origin.text(),
+                "tune for shapes that the model can take");
   }
 }
 

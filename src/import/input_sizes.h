@@ -18,7 +18,8 @@ class InputSizes {
   /// Where no range was stated, leaves out the smallest values if they all fail a check: an image smaller than a
   /// window, say. Expressions simplify further without them. Returns whether a range changed.
   bool narrow_to(const std::vector<Check>& checks);
-  /// Moves the assumed values in `typical` until they pass the checks, as far as possible.
+  /// Moves the assumed values in `typical` until they pass the checks, as far as possible. Throws
+  /// `invalid_argument` if stated ones alone fail a check.
   void fit_typical(const std::vector<Check>& checks, Sizes& typical);
 
  private:

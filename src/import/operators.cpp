@@ -6,15 +6,6 @@
 namespace ingot::frontend {
 namespace {
 
-std::vector<Family> families() {
-  return {arithmetic_operators(),    activation_operators(),     generator_operators(),   shape_operators(),
-          movement_operators(),      indexing_operators(),       reduction_operators(),   search_operators(),
-          normalization_operators(), linear_algebra_operators(), convolution_operators(), pooling_operators(),
-          resize_operators(),        sampling_operators(),       detection_operators(),   attention_operators(),
-          recurrent_operators(),     control_operators(),        sequence_operators(),    quantization_operators(),
-          signal_operators(),        loss_operators(),           random_operators()};
-}
-
 std::string opsets_text(const Operator& op) {
   if (op.first_opset == any_domain) return "any";
   if (op.first_opset == op.last_opset) return std::to_string(op.first_opset);
@@ -29,8 +20,17 @@ struct Unchecked {
 
 }  // namespace
 
+std::vector<Family> operator_families() {
+  return {arithmetic_operators(),    activation_operators(),     generator_operators(),   shape_operators(),
+          movement_operators(),      indexing_operators(),       reduction_operators(),   search_operators(),
+          normalization_operators(), linear_algebra_operators(), convolution_operators(), pooling_operators(),
+          resize_operators(),        sampling_operators(),       detection_operators(),   attention_operators(),
+          recurrent_operators(),     control_operators(),        sequence_operators(),    quantization_operators(),
+          signal_operators(),        loss_operators(),           random_operators()};
+}
+
 OperatorSet::OperatorSet(const onnx::Model& model) : model_(model) {
-  for (const Family& family : families()) {
+  for (const Family& family : operator_families()) {
     for (const Operator& op : family.operators) operators_[op.name] = &op;
   }
   for (const onnx::Function& function : model.functions) {
@@ -104,7 +104,7 @@ void OperatorSet::refuse_unsupported() const {
 
 std::string operator_tables() {
   std::string text;
-  for (const Family& family : families()) {
+  for (const Family& family : operator_families()) {
     text += fmt::format("\n## {}\n\n| operator | opsets | notes and limits |\n|---|---|---|\n", family.title);
     for (const Operator& op : family.operators) {
       text += fmt::format("| {} | {} | {} |\n", op.name, opsets_text(op), op.limit);

@@ -49,6 +49,8 @@ Family sequence_operators();
 Family shape_operators();
 Family signal_operators();
 
+std::vector<Family> operator_families();
+
 /// What a node runs: an operator, or one of the model's functions.
 class OperatorSet {
  public:

@@ -37,10 +37,12 @@ Array fourier_transform(const Array& signal, const Expr& length, bool inverse, b
   const bool to_real = inverse && onesided;
   const Expr inputs = min(signal.dim(-2), to_real ? bins : length), outputs = onesided && !inverse ? bins : length;
   const Array from = unsqueeze(emitter.arange(inputs), 1);
-  const Array angles =
-      cast(from * emitter.arange(outputs) % length, DataType::float64) * (inverse ? full_turn : -full_turn) / length;
+  const Array phases = from * emitter.arange(outputs) % length;
+  const Array angles = cast(phases, DataType::float64) * (inverse ? full_turn : -full_turn) / length;
   const auto matrix = [&](Function function) {
     Array entries = apply(function, angles);
+    // Exactly, or a real bin would get a phase from the rounding of pi.
+    if (function == Function::sin) entries = where(equal(phases * 2 % length, 0), 0, entries);
     // Each bin but the first and the middle one also stands for its conjugate.
     if (to_real) entries = where(equal(from * 2 % length, 0), entries, entries * 2);
     return cast(inverse ? entries / length : entries, signal.type());

@@ -52,7 +52,8 @@ MODELS: dict[str, tuple[str, list[list[Any]]]] = {
     "loop_grows_its_state": (
         """
         g (float[n, 2] x, int64 trips) => (float[?, 2] y, int64[2] shape) <int64[1] rows = {0}> {
-            y = Loop (trips, "", x) <body = b (int64 i, bool go, float[?, 2] so_far) => (bool again, float[?, 2] longer) {
+            y = Loop (trips, "", x) <body = b (int64 i, bool go, float[?, 2] so_far)
+                => (bool again, float[?, 2] longer) {
                 again = Identity(go)
                 row = ReduceSum(so_far, rows)
                 longer = Concat <axis = 0> (so_far, row)
@@ -133,7 +134,8 @@ MODELS: dict[str, tuple[str, list[list[Any]]]] = {
             <int64 two = {2}, int64 first = {0}> {
             rows = SplitToSequence <keepdims = 0> (x)
             chosen = SequenceAt(rows, which)
-            longer = Loop (two, "", rows) <body = b (int64 i, bool go, seq(float[n]) s) => (bool again, seq(float[n]) t) {
+            longer = Loop (two, "", rows) <body = b (int64 i, bool go, seq(float[n]) s)
+                => (bool again, seq(float[n]) t) {
                 again = Identity(go)
                 old = SequenceAt(s, i)
                 new = Mul(old, chosen)

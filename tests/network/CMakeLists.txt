@@ -1,0 +1,1 @@
+ingot_test(network ingot_network)
