@@ -56,13 +56,14 @@ class LayoutChooser {
     }
     const bool can_be_written = is_heavy(node) ? view_for(node, result_slot, place.owner, place.offset).has_value()
                                                : value.as<op::Concat>() != nullptr || has_own_step(value);
-    return can_be_written && std::ranges::all_of(uses_.readers(value), [&](const Node* reader) {
-             if (kernel::is_generated(*reader)) return true;
-             for (int slot = 0; slot < reader->inputs.size(); ++slot) {
-               if (reader->inputs[slot] == value && !view_for(*reader, slot, place.owner, place.offset)) return false;
-             }
-             return true;
-           });
+    const auto can_read = [&](const Node* reader) {
+      if (kernel::is_generated(*reader)) return true;
+      for (int slot = 0; slot < reader->inputs.size(); ++slot) {
+        if (reader->inputs[slot] == value && !view_for(*reader, slot, place.owner, place.offset)) return false;
+      }
+      return true;
+    };
+    return can_be_written && std::ranges::all_of(uses_.readers(value), can_read);
   }
 
   /// Where a Concat lies already, if its parts are side by side in a longer one.

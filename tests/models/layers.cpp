@@ -100,7 +100,7 @@ Value Layers::feed_forward(Value x) {
 }
 
 Value Layers::attend(Value q, Value k, Value v, int64_t heads, const Values& biases) {
-  const Dims shape = q.shape();
+  const Dims& shape = q.shape();
   const int64_t depth = shape[2].offset() / heads;
   const auto by_head = [&](Value x, const Axes& order) {
     return builder_.transpose(builder_.reshape(x, {shape[0], shape[1], heads, depth}), order);
