@@ -31,6 +31,7 @@ class Section:
     models: list[str]
     flags: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+    batches: tuple[int, ...] = BATCHES
     ranged: bool = False  # one engine for batches of 1 to 32 and 8 to 512 tokens
 
 
@@ -38,6 +39,7 @@ SECTIONS = {
     "main": Section(list(MAIN)),
     "extra": Section(list(EXTRA)),
     "ranged": Section(["bert_base"], ranged=True),
+    "shared": Section(list(MAIN), ["--streams", str(STREAMS)], batches=(1,)),
     "no_hopper": Section(list(MAIN), ["--exclude-tactic", "ingot/wgmma*"]),
     "no_libraries": Section(list(MAIN), environment={"INGOT_CUDA_DISABLE": "cudnn,cublaslt"}),
 }
@@ -46,7 +48,7 @@ SECTIONS = {
 def measure(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     section = SECTIONS[name]
     ingot = Ingot(args.ingot, section.environment)
-    engines = {(model, batch): scratch / f"{model}_{batch}.ingot" for model in section.models for batch in BATCHES}
+    engines = {(model, batch): scratch / f"{model}_{batch}.ingot" for model in section.models for batch in section.batches}
 
     def build(key: tuple[str, int]) -> None:
         case, batch = args.folder / key[0], key[1]
@@ -70,7 +72,7 @@ def measure(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any
 
     rows = {}
     for (model, batch), engine in engines.items():
-        streams = ("--streams", STREAMS) if name == "main" and batch == 1 else ()
+        streams = ("--streams", STREAMS) if name in ("main", "shared") and batch == 1 else ()
         timed = ingot.bench(engine, "--duration", 0.25, *streams)
         row = {key: timed[key] for key in ("median_ms", "kernels", "enqueue_us", "runs_per_second")}
         rows[f"{model}:{batch}"] = row | {"error": round(errors[model, batch], 5)}

@@ -59,10 +59,12 @@ def side_by_side(figures: Figures, models: dict[str, str], columns: dict[str, st
 def concurrency(figures: Figures) -> str:
     rows = []
     for model, title in MAIN.items():
-        row = figures["main"][f"{model}:1"]
-        alone, together = 1000 / row["median_ms"], row["runs_per_second"]
-        rows.append([title, f"{row['enqueue_us']:.1f}", f"{alone:.0f}", f"{together:.0f}", f"{together / alone:.2f}×"])
-    return table(["model", "enqueue, µs", "one context, runs/s", "four contexts, runs/s", "gain"], rows)
+        for section, built_for in (("main", "1"), ("shared", "4")):
+            row = figures[section][f"{model}:1"]
+            alone, together = 1000 / row["median_ms"], row["runs_per_second"]
+            rates = [f"{alone:.0f}", f"{together:.0f}", f"{together / alone:.2f}×"]
+            rows.append([title, built_for, f"{row['enqueue_us']:.1f}", *rates])
+    return table(["model", "`--streams`", "enqueue, µs", "one context, runs/s", "four contexts, runs/s", "gain"], rows)
 
 
 def chart(figures: Figures) -> str:

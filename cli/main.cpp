@@ -66,6 +66,8 @@ CLI::App& add_build(CLI::App& app, Request& request) {
   CLI::App& command = *app.add_subcommand("build", "Compile an ONNX model into an engine");
   command.add_option("MODEL", request.path, "An ONNX file")->required();
   command.add_option("-o,--output", request.output, "The engine to write")->type_name("ENGINE")->required();
+  add_value(command, "--streams", "N", "Size GPU kernels for so many contexts at once (default: 1)",
+            [&](const std::string& value) { request.build.streams = parse_count(value); });
   add_build_options(command, request);
   return command;
 }
@@ -92,8 +94,8 @@ CLI::App& add_bench(CLI::App& app, Request& request) {
   CLI::App& command = add_running(app, request, "bench", "Time an engine");
   add_value(command, "--threads", "N", "Threads for one run on a CPU (default: all cores)",
             [&](const std::string& value) { request.threads = parse_count(value); });
-  add_value(command, "--streams", "N", "Also measure the throughput of so many contexts at once",
-            [&](const std::string& value) { request.streams = parse_count(value); });
+  add_value(command, "--streams", "N", "Also measure so many contexts at once, and build a model for that",
+            [&](const std::string& value) { request.streams = request.build.streams = parse_count(value); });
   add_value(command, "--duration", "S", "Seconds to measure for (default: 1)",
             [&](const std::string& value) { request.seconds = parse_seconds(value); });
   command.add_flag("--profile", request.profile, "Time each step");

@@ -57,6 +57,9 @@ struct BuildOptions {
   std::optional<std::string> timing_cache = {};
   Logger logger = {};
   ProgressCallback progress = {};
+  /// How many contexts will run at once on a GPU. Kernels are sized for that share of it, which makes one run slower
+  /// and all of them together faster. Any number of contexts may run either way.
+  int streams = 1;
 };
 
 struct LoadOptions {

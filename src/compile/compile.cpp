@@ -1,5 +1,6 @@
 #include "compile/compile.h"
 
+#include "base/error.h"
 #include "compile/tactics.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
@@ -20,7 +21,10 @@ Program optimize_and_lower(Graph graph, const passes::Options& options) {
 }  // namespace
 
 Plan compile(Imported model, const BuildOptions& options, const Target& target, const Reporter& reporter) {
-  Plan plan = {target, {model.typical_sizes, options.precision != Precision::fp32, options.workspace_limit}, {}};
+  if (options.streams < 1) fail(Code::invalid_argument, "the number of streams is {}, not at least 1", options.streams);
+  Plan plan = {target,
+               {model.typical_sizes, options.precision != Precision::fp32, options.workspace_limit, options.streams},
+               {}};
   plan.main = optimize_and_lower(std::move(model.graph), {target.kind, options.precision, reporter});
   assign_tactics(plan, backend_for(target.kind), options, reporter);
   return plan;

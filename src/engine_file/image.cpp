@@ -59,7 +59,8 @@ EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, c
                                 .io_types = options.io_types,
                                 .workspace_limit = options.workspace_limit,
                                 .exclude_tactics = options.exclude_tactics,
-                                .time_limit = options.time_limit},
+                                .time_limit = options.time_limit,
+                                .streams = options.streams},
                     .target = target,
                     .plan_version = plan_version};
   PoolWriter pool(image.pool);

@@ -20,7 +20,8 @@ auto store_options(flatbuffers::FlatBufferBuilder& builder, const BuildOptions& 
   std::vector<flatbuffers::Offset<flatbuffers::String>> excluded;
   for (const std::string& pattern : options.exclude_tactics) excluded.push_back(builder.CreateString(pattern));
   return stored::CreateOptionsDirect(builder, to_string(options.precision).c_str(), &shapes, &io_types,
-                                     options.workspace_limit, &excluded, options.time_limit.value_or(-1));
+                                     options.workspace_limit, &excluded, options.time_limit.value_or(-1),
+                                     options.streams);
 }
 
 [[noreturn]] void refuse_metadata(std::string_view what) {
@@ -44,7 +45,8 @@ Shape stored_shape(const flatbuffers::Vector<int64_t>& sizes) {
 
 BuildOptions stored_options(const stored::Options& from) {
   BuildOptions options{.precision = stored_precision(from.precision()->str()),
-                       .workspace_limit = from.workspace_limit()};
+                       .workspace_limit = from.workspace_limit(),
+                       .streams = from.streams()};
   for (const stored::ShapeRange* range : *from.shapes()) {
     options.shapes[range->input()->str()] = {stored_shape(*range->min()), stored_shape(*range->opt()),
                                              stored_shape(*range->max())};

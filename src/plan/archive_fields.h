@@ -73,7 +73,7 @@ void for_each_member(Is<Program> auto& x, auto&& visit) {
   visit(x.buffers, x.inputs, x.outputs, x.steps, x.checks);
 }
 void for_each_member(Is<StepOptions> auto& x, auto&& visit) {
-  visit(x.typical_sizes, x.allow_tf32, x.workspace_limit);
+  visit(x.typical_sizes, x.allow_tf32, x.workspace_limit, x.streams);
 }
 void for_each_member(Is<Target> auto& x, auto&& visit) {
   visit(x.kind, x.name, x.libraries, x.architecture, x.multiprocessors, x.shared_bytes);

@@ -102,6 +102,7 @@ struct StepOptions {
   Sizes typical_sizes = {};
   bool allow_tf32 = false;
   size_t workspace_limit = size_t{1} << 30;
+  int streams = 1;  ///< The contexts that share the device.
 };
 
 struct Plan {

@@ -52,7 +52,8 @@ TEST(EngineFile, KeepsTheSourceThePlanAndTheOptions) {
                              .io_types = {{"y", DataType::float16}},
                              .workspace_limit = 77,
                              .exclude_tactics = {"cudnn/*"},
-                             .time_limit = 0};
+                             .time_limit = 0,
+                             .streams = 3};
   const std::string file = bytes_of(some_image(options));
   const EngineImage image = read_engine(Bytes::copy_of(file));
   EXPECT_EQ(image.target, some_cpu);
@@ -62,6 +63,7 @@ TEST(EngineFile, KeepsTheSourceThePlanAndTheOptions) {
   EXPECT_EQ(image.options.workspace_limit, 77);
   EXPECT_EQ(image.options.exclude_tactics, options.exclude_tactics);
   EXPECT_EQ(image.options.time_limit, 0);
+  EXPECT_EQ(image.options.streams, 3);
   EXPECT_EQ(to_string(unpack_plan(image).main), to_string(some_plan().main));
   EXPECT_EQ(unpack_plan(image).main.steps[0].code.text(), "machine code");
   EXPECT_TRUE(close_to(unpack_source(image).graph.initializers[1].value, random_tensor(DataType::int8, {333}, 2)));

@@ -21,9 +21,20 @@ bool suits(const Library& library, const Step& step, const Target& target) {
   return target.libraries.find(library.title) != std::string::npos && library.default_tactic(step);
 }
 
+/// The part of the GPU that one context's kernels are sized for.
+Target share_of(Target target, const StepOptions& options) {
+  target.multiprocessors = std::max(target.multiprocessors / options.streams, 2);
+  return target;
+}
+
+bool is_for_hopper(const Tactic& tactic) {
+  return tactic.name.starts_with("ingot/wgmma");
+}
+
 void add_own_tactics(std::vector<Tactic>& tactics, const Step& step, const StepOptions& options, const Target& target) {
   for (const KernelFamily* family : families) {
-    for (std::string& name : family->tactics(step, options, target)) tactics.push_back({std::move(name)});
+    for (std::string& name : family->tactics(step, options, share_of(target, options)))
+      tactics.push_back({std::move(name)});
   }
 }
 
@@ -40,12 +51,28 @@ std::optional<Recipe> recipe_of(const Step& step, const StepOptions& options, co
     return rest == Epilogue{} ? std::nullopt : std::optional(epilogue_recipe(step, rest, options, target));
   }
   for (const KernelFamily* family : families) {
-    if (std::ranges::count(family->tactics(step, options, target), step.tactic.name) > 0) {
-      return family->recipe(step, options, target);
+    if (std::ranges::count(family->tactics(step, options, share_of(target, options)), step.tactic.name) > 0) {
+      return family->recipe(step, options, share_of(target, options));
     }
   }
   fail(Code::unsupported, Remedy{"build the engine again"}, "the tactic {} does not suit this step",
        quote(step.tactic.name));
+}
+
+/// The Hopper tactics that keep to their share of the GPU, or else the best guess among them.
+/// Candidates are timed alone, so any that takes more would win.
+std::vector<Tactic> tactics_within_share(Step step, const StepOptions& options, const Target& target) {
+  std::vector<Tactic> tactics;
+  add_own_tactics(tactics, step, options, target);
+  if (tactics.empty() || !is_for_hopper(tactics.front())) return {};
+  const Tactic best_guess = tactics.front();
+  std::erase_if(tactics, [&](const Tactic& tactic) {
+    if (!is_for_hopper(tactic)) return true;
+    step.tactic = tactic;
+    const Expr blocks = product(recipe_of(step, options, target)->calls.front().grid);
+    return evaluate(blocks, options.typical_sizes) > share_of(target, options).multiprocessors;
+  });
+  return tactics.empty() ? std::vector{best_guess} : tactics;
 }
 
 /// A library's launch, then the rest of the epilogue in place.
@@ -103,6 +130,8 @@ std::vector<Tactic> default_tactics(const Step& step, const StepOptions& options
 std::vector<Tactic> candidate_tactics(StreamQueue& queue, const Step& step, const StepOptions& options,
                                       const Target& target) {
   std::vector<Tactic> tactics;
+  if (options.streams > 1) tactics = tactics_within_share(step, options, target);
+  if (!tactics.empty()) return tactics;
   for (const Library* library : libraries) {
     if (!suits(*library, step, target)) continue;
     std::ranges::move(library->candidates(queue, step, options), std::back_inserter(tactics));
