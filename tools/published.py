@@ -128,7 +128,7 @@ def dinov2_small(seeded: bool) -> Case:
 def piper_voice(seeded: bool) -> Case:
     phonemes = [torch.randint(1, 38, (1, length)) for length in (40, 7)]
     if seeded:  # Piper's voices are VITS models.
-        model = transformers.VitsModel(transformers.VitsConfig(noise_scale=0, noise_scale_duration=0))
+        model = transformers.VitsModel(transformers.VitsConfig(noise_scale=0.0, noise_scale_duration=0.0))
         source = Called(model, lambda model, ids: model(ids).waveform)
         return Case(source, [{"input": ids} for ids in phonemes], {"input": {1: "phonemes"}})
     no_noise = torch.tensor([0.0, 1.0, 0.0])
