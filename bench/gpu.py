@@ -1,25 +1,27 @@
 #!/usr/bin/env python3
 """Times Ingot on the GPU in fp16, and rewrites the GPU tables and the chart of docs/performance.md.
 
-    gpu.py INGOT FOLDER [--only SECTION ...] [--peers MODE ...] [--jobs N]
+    gpu.py INGOT FOLDER [--only SECTION ...] [--peers] [--jobs N]
 
 FOLDER holds the cases of tools/zoo.py and tools/extra_models.py. Every engine is checked against its case at the
 batch size that is timed. Figures are kept in gpu_figures.json, so what is not measured again stays as it was.
---peers measures PyTorch again, with tools/peers.py in each mode named; that takes many minutes.
+--peers measures PyTorch again, with tools/peers.py; that takes about ten minutes on 16 cores.
 """
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from command import Ingot, read_tensors, shape_flags
-from gpu_report import BATCHES, EXTRA, MAIN, Figures, write_report
+from gpu_report import BATCHES, EXTRA, MAIN, PEER_MODES, Figures, write_report
 
 HERE = Path(__file__).parent
 FIGURES = HERE / "gpu_figures.json"
@@ -80,15 +82,21 @@ def measure(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any
     return rows
 
 
-def measure_peers(mode: str, figures: Figures) -> None:
-    models = [*MAIN, *EXTRA] if mode == "default" else MAIN
-    cases = [f"{model}:{batch}" for model in models for batch in BATCHES]
-    peers = [sys.executable, str(HERE.parent / "tools/peers.py"), mode, *cases]
-    for line in subprocess.run(peers, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines():
-        if line.startswith("{"):
-            row = json.loads(line)
-            times = figures.setdefault("peers", {}).setdefault(f"{row['model']}:{row['batch']}", {})
-            times |= {"eager": row["eager"]["ms"], mode: row[mode]["ms"]}
+def measure_peers(figures: Figures) -> Iterator[None]:
+    """Yields after each case."""
+    modes = {"max-autotune": list(MAIN), "default": [*MAIN, *EXTRA]}
+    cases = [f"{mode}:{model}:{batch}" for mode, models in modes.items() for model in models for batch in BATCHES]
+    figures["peers"] = {}
+    command = [sys.executable, str(HERE.parent / "tools/peers.py"), *cases]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as peers:
+        for line in peers.stdout or ():
+            if line.startswith("{"):
+                print(line, end="", flush=True)
+                row = json.loads(line)
+                times = figures["peers"].setdefault(f"{row['model']}:{row['batch']}", {})
+                for mode in row.keys() & PEER_MODES:
+                    times[mode] = min(row[mode]["ms"], times.get(mode, math.inf))
+                yield
 
 
 def main() -> None:
@@ -96,7 +104,7 @@ def main() -> None:
     parser.add_argument("ingot", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="*", choices=SECTIONS, default=list(SECTIONS))
-    parser.add_argument("--peers", nargs="+", choices=["default", "max-autotune"], default=[])
+    parser.add_argument("--peers", action="store_true")
     parser.add_argument("--jobs", type=int, default=10, help="builds at once")
     args = parser.parse_args()
 
@@ -109,8 +117,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             figures[name] = measure(name, args, Path(scratch))
         save()
-    for mode in args.peers:
-        measure_peers(mode, figures)
+    for _ in measure_peers(figures) if args.peers else ():
         save()
     write_report(figures, HERE.parent / "docs")
 
