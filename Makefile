@@ -20,7 +20,7 @@ PYTEST = INGOT=$(INGOT) XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache $(VENV)/bi
 all:
 	@scripts/install-packages build
 	@$(CONFIGURE) -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DINGOT_TESTS=OFF)
-	@cmake --build $(BUILD) --parallel $(JOBS) --target ingot_cli
+	@cmake --build $(BUILD) --parallel $(JOBS) --target ingot_cli ingot
 
 demo: all
 ifdef MODEL
@@ -50,7 +50,7 @@ test-command: configure-tests python-test
 test-sanitized: configure-tests
 	@$(CONFIGURE) -B $(BUILD)/sanitized -DINGOT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Sanitized
 	cmake --build $(BUILD)/sanitized --parallel $(JOBS)
-	$(CTEST) --test-dir $(BUILD)/sanitized --label-exclude unsanitized
+	INGOT_CUDA_LIBRARY_PATH=$$(printf %s: $(abspath $(BUILD))/wheels/nvidia/*/lib) $(CTEST) --test-dir $(BUILD)/sanitized
 
 # Real models, which need PyTorch and downloads.
 test-full: configure-tests python-full

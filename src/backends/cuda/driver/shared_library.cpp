@@ -19,7 +19,8 @@ std::vector<std::string> search_folders() {
   std::vector<std::string> folders = split(environment("INGOT_CUDA_LIBRARY_PATH"), ':');
   std::erase(folders, "");
   for (const char* wheel : {"cu13", "cuda_nvrtc", "cublas", "cudnn"}) {
-    folders.push_back(fmt::format("{}/../../wheels/nvidia/{}/lib", own_folder(), wheel));
+    // The build folder, from the module's folder and from a program's.
+    for (const char* up : {"../..", ".."}) folders.push_back(fmt::format("{}/{}/wheels/nvidia/{}/lib", own_folder(), up, wheel));
   }
   folders.emplace_back();
   const std::string toolkit = environment("CUDA_HOME");
