@@ -9,13 +9,18 @@ Session::Session(std::shared_ptr<const Executable> executable, int threads)
     : executable_(std::move(executable)), queue_(executable_->processor().create_queue(threads)) {}
 
 std::byte* Session::reserve(Block& block, size_t bytes, size_t kept) {
+  was_captured_ |= queue_->is_captured();
   if (block.memory && bytes <= block.capacity) return block.data();
   // Some slack, so that slowly growing sizes do not allocate on every run or trip.
   const size_t slack = kept > 0 ? block.capacity : block.capacity / 8;
   const size_t capacity = std::max({bytes, block.capacity + slack, size_t{1}});
   const auto release = [&] {
-    if (block.memory) drain();
-    statistics.held_bytes -= block.capacity;
+    if (block.memory && was_captured_) {
+      outgrown_.push_back(block);
+    } else if (block.memory) {
+      drain();
+      statistics.held_bytes -= block.capacity;
+    }
     block = {};
   };
   if (kept == 0) release();

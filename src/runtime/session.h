@@ -73,6 +73,8 @@ class Session {
   Block arena_;
   Block workspace_;
   int32_t fault_ = 0;
+  bool was_captured_ = false;
+  std::vector<Block> outgrown_;  // Kept once the caller has captured a run: their graph may still use them.
 };
 
 }  // namespace ingot

@@ -93,6 +93,33 @@ TEST_F(Launches, ACallersCaptureGetsPlainLaunchesWarmOrCold) {
   }
 }
 
+TEST_F(Launches, ACallersGraphOutlastsTheGrowthOfTheContext) {
+  const auto stream = host_stream();
+  BoundRun run(engine());
+  const HostContext current;
+  ASSERT_EQ(cuStreamBeginCapture(stream.get(), CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+  run.context.enqueue(stream.get());
+  CUgraph graph = nullptr;
+  ASSERT_EQ(cuStreamEndCapture(stream.get(), &graph), CUDA_SUCCESS);
+
+  const DeviceTensor many_x(classifier_input(300));
+  const DeviceTensor many_y(classifier_input(300));
+  run.context.bind("x", many_x.view());
+  run.context.bind("y", many_y.view());
+  fake_cuda::reset();
+  run.context.enqueue();
+  run.context.wait();
+  EXPECT_GT(fake_cuda::calls("cuMemAlloc"), 0);
+  ASSERT_EQ(fake_cuda::calls("cuMemFree"), 0);
+
+  CUgraphExec executable = nullptr;
+  cuGraphInstantiateWithFlags(&executable, graph, 0);
+  cuGraphLaunch(executable, stream.get());
+  EXPECT_TRUE(run.is_right(stream.get()));
+  cuGraphExecDestroy(executable);
+  cuGraphDestroy(graph);
+}
+
 TEST_F(Launches, ARunThatMustWaitIsRefusedWithoutBreakingTheCallersCapture) {
   const auto stream = host_stream();
   BoundRun run(engine());

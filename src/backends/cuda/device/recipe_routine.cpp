@@ -184,10 +184,10 @@ class RecipeRoutine final : public Routine {
                                           CU_SHAREDMEM_CARVEOUT_MAX_SHARED),
               "reserve shared memory");
       }
-      const int64_t shared = std::min<int64_t>(call.shared_bytes.range().max, gpu.hardware().shared_bytes);
-      if (shared > shared_bytes_without_asking) {
+      if (call.shared_bytes.range().max > shared_bytes_without_asking) {
+        // All of it, since steps that need different amounts may share the function.
         check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                          static_cast<int>(shared)),
+                                          gpu.hardware().shared_bytes),
               "reserve shared memory");
       }
     }
