@@ -47,6 +47,8 @@ test-command: configure-tests python-test
 	cmake --build $(BUILD) --parallel $(JOBS)
 	$(PYTEST) tests --ignore tests/full
 
+# LeakSanitizer in GCC 12 misreads the thread-local storage of loaded modules, and crashes on it.
+test-sanitized: export ASAN_OPTIONS = intercept_tls_get_addr=0
 test-sanitized: configure-tests
 	@$(CONFIGURE) -B $(BUILD)/sanitized -DINGOT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Sanitized
 	cmake --build $(BUILD)/sanitized --parallel $(JOBS)

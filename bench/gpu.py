@@ -50,7 +50,9 @@ SECTIONS = {
 def measure(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     section = SECTIONS[name]
     ingot = Ingot(args.ingot, section.environment)
-    engines = {(model, batch): scratch / f"{model}_{batch}.ingot" for model in section.models for batch in section.batches}
+    engines = {
+        (model, batch): scratch / f"{model}_{batch}.ingot" for model in section.models for batch in section.batches
+    }
 
     def build(key: tuple[str, int]) -> None:
         case, batch = args.folder / key[0], key[1]

@@ -37,7 +37,8 @@ class CudaBackend final : public Backend {
       }));
     }
     findings.push_back(look_for_library("NVRTC", nvrtc_info));
-    for (const Library* library : optional_libraries()) findings.push_back(look_for_library(library->title, library->info));
+    for (const Library* library : optional_libraries())
+      findings.push_back(look_for_library(library->title, library->info));
     return findings;
   }
 

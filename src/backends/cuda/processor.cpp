@@ -46,8 +46,9 @@ class CudaProcessor final : public Processor {
     auto* next = static_cast<std::byte*>(block.get());
     for (const Tensor& constant : constants) {
       if (constant.byte_count() > 0) {
-        check(driver().cuMemcpyHtoDAsync(device_address(next), constant.raw_data(), constant.byte_count(), stream.get()),
-              "copy weights to the GPU");
+        check(
+            driver().cuMemcpyHtoDAsync(device_address(next), constant.raw_data(), constant.byte_count(), stream.get()),
+            "copy weights to the GPU");
       }
       copies.emplace_back(block, next);
       next += room_for(constant);

@@ -46,8 +46,8 @@ Target describe_gpu(int ordinal) {
       .shared_bytes = attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
   };
   if (target.architecture < oldest_architecture) {
-    fail(Code::device_unavailable, Remedy{"use a Turing or later GPU, or the CPU"}, "{} is sm_{}, and Ingot needs sm_{}",
-         target.name, target.architecture, oldest_architecture);
+    fail(Code::device_unavailable, Remedy{"use a Turing or later GPU, or the CPU"},
+         "{} is sm_{}, and Ingot needs sm_{}", target.name, target.architecture, oldest_architecture);
   }
   return target;
 }

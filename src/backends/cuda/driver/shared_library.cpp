@@ -20,7 +20,8 @@ std::vector<std::string> search_folders() {
   std::erase(folders, "");
   for (const char* wheel : {"cu13", "cuda_nvrtc", "cublas", "cudnn"}) {
     // The build folder, from the module's folder and from a program's.
-    for (const char* up : {"../..", ".."}) folders.push_back(fmt::format("{}/{}/wheels/nvidia/{}/lib", own_folder(), up, wheel));
+    for (const char* up : {"../..", ".."})
+      folders.push_back(fmt::format("{}/{}/wheels/nvidia/{}/lib", own_folder(), up, wheel));
   }
   folders.emplace_back();
   const std::string toolkit = environment("CUDA_HOME");

@@ -90,7 +90,8 @@ void BodyPrinter::prefetch(const Registers& loads) {
   for (const Register r : loads) {
     const auto& load = std::get<kernel::Load>(kernel_.body()[r].what);
     const std::string input = writer_.input(load.input, kernel_.body()[r].type);
-    if (load.guards.empty()) writer_.line("prefetch({} + ({}));", input, writer_.hoist(LaneKernel::at_first_lane(load.offset)));
+    if (load.guards.empty())
+      writer_.line("prefetch({} + ({}));", input, writer_.hoist(LaneKernel::at_first_lane(load.offset)));
   }
 }
 

@@ -61,7 +61,8 @@ class TeamChooser {
     const Registers weights = row_weights(problem_);
     int bytes = 4;
     for (const Access& access : problem_.accesses()) {
-      if (access.is_store || !varies[access.instruction] || std::ranges::count(weights, access.instruction) > 0) continue;
+      if (access.is_store || !varies[access.instruction] || std::ranges::count(weights, access.instruction) > 0)
+        continue;
       bytes += std::max(access.element_bytes * lanes_.width, 4);
     }
     return std::clamp(320 / bytes, 1, 16);
@@ -82,7 +83,8 @@ class TeamChooser {
     const int64_t chunk = std::min<int64_t>({typical_items, most_items(), 8});
     teams.items =
         teams.holds_row ? ceil_div(longest, teams.size) : ceil_div(typical_items, ceil_div(typical_items, chunk));
-    teams.holds_weights = teams.holds_row && teams.items <= 2 && rows_ <= 1024 * problem_.multiprocessors() / teams.size;
+    teams.holds_weights =
+        teams.holds_row && teams.items <= 2 && rows_ <= 1024 * problem_.multiprocessors() / teams.size;
     return teams;
   }
 

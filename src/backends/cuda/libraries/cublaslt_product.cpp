@@ -39,7 +39,8 @@ EpilogueSplit split_for_cublaslt(const Epilogue& epilogue) {
   return split;
 }
 
-LtProduct::Matrix::Matrix(const View& view, const Sizes& sizes) : layout(nullptr, cublaslt().cublasLtMatrixLayoutDestroy) {
+LtProduct::Matrix::Matrix(const View& view, const Sizes& sizes)
+    : layout(nullptr, cublaslt().cublasLtMatrixLayoutDestroy) {
   const Shape shape = evaluate(view.shape, sizes);
   const Shape strides = evaluate(view.strides, sizes);
   // Seen column-major, a view with stride 1 along its last axis is its own transpose already.
@@ -67,8 +68,9 @@ LtProduct::Matrix::Matrix(const View& view, const Sizes& sizes) : layout(nullptr
 
 template <typename T>
 void LtProduct::set(cublasLtMatmulDescAttributes_t attribute, T value) {
-  check(cublaslt().cublasLtMatmulDescSetAttribute(product_.get(), attribute, static_cast<const void*>(&value), sizeof(T)),
-        "describe a product");
+  check(
+      cublaslt().cublasLtMatmulDescSetAttribute(product_.get(), attribute, static_cast<const void*>(&value), sizeof(T)),
+      "describe a product");
 }
 
 LtProduct::LtProduct(const Gpu& gpu, const Step& step, const StepOptions& options, const Sizes& sizes)
@@ -101,7 +103,8 @@ std::vector<cublasLtMatmulHeuristicResult_t> LtProduct::suggest(int most) const 
   check(cublaslt().cublasLtMatmulPreferenceCreate(&created), "list algorithms");
   const Descriptor<cublasLtMatmulPreference_t> preference(created, cublaslt().cublasLtMatmulPreferenceDestroy);
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    check(cublaslt().cublasLtMatmulPreferenceSetAttribute(created, attribute, &value, sizeof(value)), "list algorithms");
+    check(cublaslt().cublasLtMatmulPreferenceSetAttribute(created, attribute, &value, sizeof(value)),
+          "list algorithms");
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit_);
   // The other schemes keep partial sums in the output's type.

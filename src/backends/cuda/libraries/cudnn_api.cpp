@@ -128,7 +128,8 @@ size_t CudnnDescriptor::read(Name name, Kind kind, size_t most, void* values) co
   return std::min<size_t>(count, most);
 }
 
-std::vector<CudnnDescriptor> CudnnDescriptor::get_parts(Name name, cudnnBackendDescriptorType_t type, size_t most) const {
+std::vector<CudnnDescriptor> CudnnDescriptor::get_parts(Name name, cudnnBackendDescriptorType_t type,
+                                                        size_t most) const {
   std::vector<CudnnDescriptor> parts;
   std::vector<cudnnBackendDescriptor_t> handles;
   while (parts.size() < most) handles.push_back(parts.emplace_back(type).get());

@@ -46,7 +46,8 @@ class GraphWriter {
     for (size_t axis = dims.size(); axis-- > 2; stride *= dims[axis]) strides[axis] = stride;
     strides[0] = stride;
     return CudnnDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, is_virtual ? CUDNN_DATA_FLOAT : cudnn_type(view.element))
+        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
+             is_virtual ? CUDNN_DATA_FLOAT : cudnn_type(view.element))
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, dims)
         .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)

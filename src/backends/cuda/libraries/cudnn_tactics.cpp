@@ -58,12 +58,15 @@ class Planner {
     std::vector<EngineChoice> choices;
     for (const CudnnDescriptor& config :
          heuristics.get_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, engines_to_read)) {
-      const CudnnDescriptor engine = config.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+      const CudnnDescriptor engine =
+          config.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
       if (!is_acceptable(engine)) continue;
-      EngineChoice& choice = choices.emplace_back(EngineChoice{fused_, engine.get_integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)});
+      EngineChoice& choice =
+          choices.emplace_back(EngineChoice{fused_, engine.get_integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)});
       for (const CudnnDescriptor& knob : config.get_parts(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
                                                           CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, most_notes_or_knobs)) {
-        const auto type = knob.get_array<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1);
+        const auto type =
+            knob.get_array<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1);
         choice.knobs[type.at(0)] = knob.get_integer(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
       }
     }
@@ -140,7 +143,8 @@ class Planner {
 CudnnDescriptor make_plan(StreamQueue& queue, const Step& step, const StepOptions& options, const Sizes& sizes) {
   const EngineChoice choice = EngineChoice::from(step.tactic);
   const Planner planner(queue, step, options, sizes, choice.fused);
-  return choice.engine && is_at_typical_sizes(step, options, sizes) ? planner.plan(choice) : planner.plan_by_heuristics();
+  return choice.engine && is_at_typical_sizes(step, options, sizes) ? planner.plan(choice)
+                                                                    : planner.plan_by_heuristics();
 }
 
 class CudnnLaunch final : public Launch {
