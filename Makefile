@@ -66,7 +66,9 @@ lint: configure-tests python-test
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
 	cmake --build $(BUILD) --parallel $(JOBS)
-	run-clang-tidy-19 -quiet -j $(JOBS) -p $(BUILD) -extra-arg=-Wno-unknown-warning-option
+	@# Clang lacks some of GCC's warnings, and finds a deprecated call inside GCC 12's std::stable_sort.
+	run-clang-tidy-19 -quiet -j $(JOBS) -p $(BUILD) -extra-arg=-Wno-unknown-warning-option \
+		-extra-arg=-Wno-deprecated-declarations
 
 format: python-test
 	@scripts/install-packages lint

@@ -15,6 +15,7 @@ import transformers
 from torch import Tensor, nn
 from torchvision import models
 from torchvision.models.convnext import CNBlockConfig
+
 from zoo import Spec, images, main
 
 CLASSES = 10

@@ -10,6 +10,7 @@ from typing import Any
 
 import torchvision
 from torch import Tensor, nn
+
 from zoo import Spec, images, main, tokens
 
 

@@ -28,6 +28,7 @@ int64_t Tensor::element_count() const noexcept {
   return static_cast<int64_t>(count);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructors have refused any type without a size.
 size_t Tensor::byte_count() const noexcept {
   return element_count() * size_of(type_);
 }
