@@ -2,12 +2,13 @@
 
 Usage: python make_variants.py OUT_DIR [COUNT_PER_KIND] [FIRST_SEED]
 
-Each case is a folder in the ONNX backend-test layout. Expected outputs come from ONNX Runtime; a variant that it
-refuses is left out. The kinds stay clear of corners where ONNX Runtime departs from the specification.
+Each case is a folder in the ONNX backend-test layout. Expected outputs come from oracles.py; a variant that ONNX
+Runtime refuses is left out. The kinds stay clear of corners where ONNX Runtime departs from the specification.
 """
 
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
+import oracles
 from onnx import helper, numpy_helper
 
 Shape = Sequence[int]
@@ -95,6 +96,9 @@ class Variant:
         del self.graph.output[:]
         self.graph.output.extend(onnx.ValueInfoProto(name=name) for name in results)
         return results[0]
+
+    def model(self) -> onnx.ModelProto:
+        return helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
 
 
 Kind = Callable[[Variant], object]
@@ -438,12 +442,18 @@ def generators(v: Variant) -> None:
 
 def write_case(folder: Path, model: onnx.ModelProto, data_sets: Sequence[dict[str, np.ndarray]]) -> None:
     """With ONNX Runtime's outputs."""
-    onnxruntime.set_default_logger_severity(4)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    write_expected(folder, model, [(list(feeds.values()), session.run(None, feeds)) for feeds in data_sets])
+    inputs = [list(feeds.values()) for feeds in data_sets]
+    write_expected(folder, model, list(zip(inputs, oracles.run(model, data_sets), strict=True)))
+
+
+def write_checked_case(folder: Path, model: onnx.ModelProto, data_sets: Sequence[oracles.Feeds]) -> Counter[str]:
+    """Also consults the reference evaluator, and returns its verdicts."""
+    write_case(folder, model, data_sets)
+    try:
+        return oracles.cross_check(model, data_sets)
+    except oracles.Disagreement as error:
+        error.add_note(f"in {folder}")
+        raise
 
 
 def write_expected(folder: Path, model: onnx.ModelProto, runs: Sequence[tuple[Any, Any]]) -> None:
@@ -464,14 +474,9 @@ def write_variants(root: Path, count: int, first_seed: int = 0) -> dict[str, lis
         for seed in range(first_seed, first_seed + count):
             variant, folder = Variant(zlib.crc32(make.__name__.encode()) + seed), root / f"{make.__name__}_{seed}"
             make(variant)
-            opsets = [helper.make_opsetid("", variant.opset)]
             try:
-                write_case(
-                    folder, helper.make_model(variant.graph, opset_imports=opsets, ir_version=10), [variant.feeds]
-                )
-            except Exception as error:
-                if not type(error).__module__.startswith("onnxruntime"):
-                    raise
+                write_checked_case(folder, variant.model(), [variant.feeds])
+            except oracles.Refusal:
                 continue
             written[make.__name__].append(folder)
     return written

@@ -1,13 +1,16 @@
 """ONNX's own tests and the generated cases, on the reference evaluator and on the CPU. INGOT names the command."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import make_graphs
 import make_structures
 import make_variants
 import onnx
+import oracles
 import pytest
 from onnx import TensorProto
 
@@ -16,6 +19,7 @@ ONNX_TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data"
 PLAIN_TYPES = {*range(TensorProto.FLOAT, TensorProto.STRING), *range(TensorProto.BOOL, TensorProto.COMPLEX64)}
 PLAIN_TYPES.add(TensorProto.BFLOAT16)
 VARIANTS_PER_KIND = int(os.environ.get("INGOT_TEST_VARIANTS", 25))
+GRAPHS = int(os.environ.get("INGOT_TEST_GRAPHS", 60))
 
 both_ways = pytest.mark.parametrize("program", ["evaluate_cases", "run_cases"])
 
@@ -56,11 +60,13 @@ def cases(tmp_path_factory):
     make_structures.write_structures(root / "structures")
     for kind, written in make_variants.write_variants(root / "variants", VARIANTS_PER_KIND).items():
         assert len(written) >= 0.8 * VARIANTS_PER_KIND, f"ONNX Runtime refuses too many {kind}"
+    verdicts = make_graphs.write_graphs(root / "graphs", GRAPHS)
+    assert verdicts["agreed"] >= 0.9 * verdicts.total(), verdicts
     return root
 
 
 @both_ways
-@pytest.mark.parametrize("kind", ["valid", "invalid", "structures", "variants"])
+@pytest.mark.parametrize("kind", ["valid", "invalid", "structures", "variants", "graphs"])
 def test_generated_cases_hold(cases, program, kind):
     passed, failed = faults(program, cases / kind)
     assert failed == {}
@@ -78,3 +84,33 @@ def test_a_wrong_answer_is_noticed(tmp_path):
     make_variants.write_expected(tmp_path / "off", model, [([x], [x * -1.01])])
     with pytest.raises(AssertionError, match="wrong: data set 0, output 0: element 0"):
         faults("run_cases", tmp_path)
+
+
+def test_oracles_may_disagree_only_for_a_known_reason(monkeypatch):
+    header = '<ir_version: 10, opset_import: ["" : 11]>'
+    model = onnx.parser.parse_model(header + "g (float[2, 3] x) => (float[2, 3] y) { y = Softmax<axis = 0>(x) }")
+    data_sets = [{"x": make_structures.floats(2, 3)}]
+    assert oracles.cross_check(model, data_sets) == {"explained": 1}
+    monkeypatch.setattr(oracles, "REFERENCE_FAULTS", [])
+    with pytest.raises(oracles.Disagreement, match="Softmax of opset 11"):
+        oracles.cross_check(model, data_sets)
+
+
+def waits(case):
+    """The kinds of operation in the imported graph for which a run waits for the device."""
+    command = [Path(os.environ["INGOT"]).with_name("evaluate_cases"), "--print", case]
+    text = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+    assert " = input " in text
+    return set(re.findall(r"\b(read_size|if|loop)\(", text))
+
+
+def test_control_flow_and_sizes_from_data_wait_for_the_device(cases):
+    assert waits(cases / "structures" / "nested_control_flow_reads_outer_values") >= {"if", "loop"}
+    assert waits(ONNX_TESTS / "node" / "test_nonzero_example") == {"read_size"}
+
+
+@pytest.mark.parametrize(
+    "name", ["efficient_nms_corners", "efficient_nms_anchors", "batched_nms_normalized", "batched_nms_pixels"]
+)
+def test_tensorrts_nms_nodes_never_wait_for_the_device(cases, name):
+    assert waits(cases / "structures" / name) == set()
