@@ -3,7 +3,6 @@
 #include <future>
 
 #include "api/internals.h"
-#include "api/signature.h"
 #include "base/parallel.h"
 #include "bench_report.h"
 #include "console.h"
@@ -117,28 +116,18 @@ double measure_throughput(const Engine& engine, const Tensors& inputs, const Req
 
 void bench_command(const Request& request) {
   const Source source(request);
-  BuildOptions options = request.build;
-  Tensors given;
-  if (source.network()) {
-    given = read_inputs(request.inputs, declared_inputs(Internals::model(*source.network()), options));
-    for (const auto& [name, tensor] : given) options.shapes.try_emplace(name, ShapeRange::fixed(tensor.shape()));
-  }
-  const Stopwatch opening;
-  const Engine engine = source.open(options);
+  EngineWithInputs opened = source.open_with_inputs();
+  const Engine& engine = opened.engine;
   const Compiled& compiled = Internals::compiled(engine);
   BenchReport report{.device = engine.device(),
                      .device_name = compiled.processor().target().name,
                      .precision = compiled.image().options.precision,
                      .threads = request.threads > 0 ? request.threads : available_cores(),
                      .streams = request.streams};
-  if (source.network()) {
-    report.build_ms = opening.ms();
-  } else {
-    given = read_inputs(request.inputs, engine.inputs());
-  }
+  if (source.network()) report.build_ms = opened.opening_ms;
   report.load_ms = source.time_loading(engine);
 
-  const Tensors inputs = complete_inputs(engine, std::move(given), request.build.shapes);
+  const Tensors inputs = complete_inputs(engine, std::move(opened.inputs), request.build.shapes);
   for (const TensorInfo& input : engine.inputs()) report.inputs.emplace_back(input.name, inputs.at(input.name).shape());
   ReadyContext ready(engine, inputs, request.threads);
   const Stopwatch first_run;

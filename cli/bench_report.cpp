@@ -88,7 +88,8 @@ void print_as_text(const BenchReport& report) {
   const RunStatistics& statistics = report.statistics;
   const bool on_cpu = report.device.kind == Device::Kind::cpu;
   print_result(fmt::format("device      {} ({}), {}{}", to_string(report.device), report.device_name,
-                           to_string(report.precision), on_cpu ? fmt::format(", {} threads", report.threads) : ""));
+                           to_string(report.precision),
+                           on_cpu ? fmt::format(", {} thread{}", report.threads, report.threads == 1 ? "" : "s") : ""));
   for (const auto& [name, shape] : report.inputs) {
     print_result(fmt::format("input       {} {}", quote(name), shape_text(shape)));
   }

@@ -2,6 +2,11 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <set>
+
+#include "api/internals.h"
+#include "api/signature.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -9,6 +14,23 @@
 #include "engine_file/container.h"
 
 namespace ingot::cli {
+namespace {
+
+/// An input that shares a dimension's name with one of a stated shape is left open, lest the two contradict each other.
+void fix_shapes(BuildOptions& options, const std::vector<TensorInfo>& inputs, const Tensors& given) {
+  std::set<std::string> stated;
+  for (const TensorInfo& input : inputs) {
+    if (!options.shapes.contains(input.name)) continue;
+    for (const Dimension& dim : input.shape) stated.insert(dim.name);
+  }
+  const auto is_stated = [&](const Dimension& dim) { return !dim.name.empty() && stated.contains(dim.name); };
+  for (const TensorInfo& input : inputs) {
+    if (!given.contains(input.name) || std::ranges::any_of(input.shape, is_stated)) continue;
+    options.shapes.try_emplace(input.name, ShapeRange::fixed(given.at(input.name).shape()));
+  }
+}
+
+}  // namespace
 
 Source::Source(const Request& request) : request_(request) {
   constexpr size_t telling_bytes = 16;
@@ -32,6 +54,21 @@ Engine Source::open(BuildOptions options) const {
   }
   const LoadOptions load{.device = options.device, .logger = options.logger, .progress = options.progress};
   return piped_ ? Engine::from_bytes(piped_->data(), piped_->size(), load) : Engine::load(request_.path, load);
+}
+
+EngineWithInputs Source::open_with_inputs() const {
+  BuildOptions options = request_.build;
+  Tensors given;
+  if (network_) {
+    const std::vector<TensorInfo> inputs = declared_inputs(Internals::model(*network_), options);
+    given = read_inputs(request_.inputs, inputs);
+    fix_shapes(options, inputs, given);
+  }
+  const Stopwatch stopwatch;
+  const Engine engine = open(std::move(options));
+  const double opening_ms = stopwatch.ms();
+  if (!network_) given = read_inputs(request_.inputs, engine.inputs());
+  return {engine, std::move(given), opening_ms};
 }
 
 double Source::time_loading(const Engine& engine) const {

@@ -4,8 +4,15 @@
 
 #include "base/bytes.h"
 #include "commands.h"
+#include "tensor_files.h"
 
 namespace ingot::cli {
+
+struct EngineWithInputs {
+  Engine engine;
+  Tensors inputs;     ///< Those that --input gives.
+  double opening_ms;  ///< Of building or loading alone.
+};
 
 /// The file that a command was given.
 class Source {
@@ -16,6 +23,8 @@ class Source {
   const Network* network() const { return network_ ? &*network_ : nullptr; }
   /// Builds or loads the engine, reporting to the console.
   Engine open(BuildOptions options) const;
+  /// Also reads the input files. A model is built for their shapes, except where --shape gives others.
+  EngineWithInputs open_with_inputs() const;
   /// Loads the engine again without a word, now that its device has started, and returns the time that took.
   double time_loading(const Engine& engine) const;
 

@@ -115,7 +115,8 @@ int run_program(int count, char** words) {
   const CLI::App& build = add_build(app, request);
   const CLI::App& run = add_run(app, request);
   const CLI::App& bench = add_bench(app, request);
-  const CLI::App& doctor = *app.add_subcommand("doctor", "List the devices and libraries, and what is missing");
+  CLI::App& doctor = *app.add_subcommand("doctor", "List the devices and libraries, and what is missing");
+  doctor.add_flag("-v,--verbose", request.verbose, "Changes nothing: the list is always complete");
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -72,8 +72,7 @@ void print_summary(const std::string& name, const Tensor& tensor) {
 
 void run_command(const Request& request) {
   const Source source(request);
-  const Engine engine = source.open(request.build);
-  Tensors inputs = read_inputs(request.inputs, engine.inputs());
+  auto [engine, inputs, opening_ms] = source.open_with_inputs();
   if (request.random) {
     inputs = complete_inputs(engine, std::move(inputs), request.build.shapes);
   } else if (!source.network() && !request.build.shapes.empty()) {

@@ -15,7 +15,7 @@ namespace {
 void report_assumed_sizes(const Imported& imported, const BuildOptions& options, const Reporter& reporter) {
   for (const Value input : imported.graph.inputs()) {
     const std::string& name = input.as<op::Input>()->name;
-    if (static_shape(input.shape()) || options.shapes.contains(name)) continue;
+    if (is_bounded(input.shape()) || options.shapes.contains(name)) continue;
     reporter.info("input {} takes any {}; assuming {} for tuning", quote(name), shape_text(input.shape()),
                   shape_text(evaluate(input.shape(), imported.typical_sizes)));
   }

@@ -21,6 +21,7 @@ std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::sha
       reporter.info("using the engine as it was rebuilt earlier, since {}", reason);
       return compiled;
     } catch (const Error& error) {
+      if (error.code() == Code::cancelled) throw;
       reporter.verbose("the engine as it was rebuilt earlier does not load: {}", error.what());
     }
   }
@@ -62,6 +63,10 @@ Engine build(const Network& network, const BuildOptions& options) {
   return gated([&] {
     if (options.time_limit && (std::isnan(*options.time_limit) || *options.time_limit < 0)) {
       fail(Code::invalid_argument, Remedy{"use 0 to skip tuning"}, "the time limit is {} s", *options.time_limit);
+    }
+    if (options.precision < Precision::fp32 || options.precision > Precision::bf16) {
+      fail(Code::invalid_argument, Remedy{"use fp32, tf32, fp16 or bf16"}, "{} is not a precision",
+           static_cast<int>(options.precision));
     }
     const Reporter reporter = make_reporter(options.logger, options.progress);
     const ChosenDevice chosen = device_for_build(options.device);

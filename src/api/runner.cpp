@@ -17,16 +17,30 @@ std::string place_of(const char* role, std::string_view name) {
   return fmt::format("{} {}", role, quote(name));
 }
 
-/// The largest shape of each input, if the engine's options bound them all.
-std::optional<std::vector<Shape>> largest_shapes(const Program& main, const BuildOptions& options) {
+/// The largest shape of each input, if all are bounded.
+std::optional<std::vector<Shape>> largest_shapes(const Program& main) {
   std::vector<Shape> shapes;
   for (const int input : main.inputs) {
     const Buffer& buffer = main.buffers[input];
-    if (!static_shape(buffer.type.shape) && !options.shapes.contains(buffer.name)) return std::nullopt;
+    if (!is_bounded(buffer.type.shape)) return std::nullopt;
     Shape& shape = shapes.emplace_back();
     for (const Expr& dim : buffer.type.shape) shape.push_back(dim.range().max);
   }
   return shapes;
+}
+
+void preallocate(Executor& executor) {
+  const auto shapes = largest_shapes(executor.executable().plan().main);
+  if (!shapes) return;
+  try {
+    executor.reserve(*shapes);
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    if (error.code() != Code::out_of_memory && error.code() != Code::invalid_argument) throw;
+    fail(error.code(), Remedy{"build the engine with a smaller maximum shape, or free some memory"},
+         "cannot preallocate for the largest inputs that the engine takes ({}): {}",
+         join(*shapes, ", ", [](const Shape& shape) { return shape_text(shape); }), error.cause());
+  }
 }
 
 const Buffer& output_buffer(const Executor& executor, int output) {
@@ -51,8 +65,7 @@ Runner::Runner(std::shared_ptr<const Compiled> compiled, const ContextOptions& o
   }
   if (!compiled_->executable()) return;
   add_lane({{}, compiled_->executable()});
-  const auto shapes = largest_shapes(compiled_->executable()->plan().main, compiled_->image().options);
-  if (shapes) executor().reserve(*shapes);
+  preallocate(executor());
 }
 
 void Runner::add_lane(Variant variant) {

@@ -1,5 +1,6 @@
 #include "api/signature.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.h"
@@ -41,6 +42,11 @@ onnx::ValueInfo to_onnx(const TensorInfo& info) {
     shape.push_back(dim.size >= 0 ? onnx::Dimension{.size = dim.size} : onnx::Dimension{.name = dim.name});
   }
   return {info.name, info.type, std::move(shape)};
+}
+
+bool is_bounded(const Dims& shape) {
+  return std::ranges::all_of(shape,
+                             [](const Expr& dim) { return dim.is_constant() || dim.range().max < any_size.max; });
 }
 
 std::string names_text(const std::vector<TensorInfo>& infos) {

@@ -17,6 +17,9 @@ TensorInfo describe(const onnx::ValueInfo& declared, const BuildOptions& options
 std::vector<TensorInfo> declared_inputs(const onnx::Model& model, const BuildOptions& options);
 onnx::ValueInfo to_onnx(const TensorInfo& info);
 
+/// Whether each dimension is fixed or has a stated range, which may come from another input that shares its name.
+bool is_bounded(const Dims& shape);
+
 /// `"a", "b"`, or "none".
 std::string names_text(const std::vector<TensorInfo>& infos);
 

@@ -41,7 +41,11 @@ void validate(const ShapeRange& stated, const std::vector<onnx::Dimension>& decl
     bool fits = shape->size() == declared.size();
     for (size_t axis = 0; fits && axis < declared.size(); ++axis) {
       const int64_t size = (*shape)[axis];
-      fits = size >= 0 && size <= any_size.max && declared[axis].size.value_or(size) == size;
+      if (size > any_size.max) {
+        fail(Code::invalid_argument, remedy, "the size {} of axis {} is above the limit of {}", size, axis,
+             any_size.max);
+      }
+      fits = size >= 0 && declared[axis].size.value_or(size) == size;
     }
     if (!fits) {
       fail(Code::invalid_argument, remedy, "the shape {} does not fit the model's {}", shape_text(*shape),

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "network/external_files.h"
 #include "network/serialize.h"
 
 namespace ingot::onnx {
@@ -57,6 +58,15 @@ Model read_model_file(const std::string& path) {
   return at_place("file " + quote(path), [&] {
     return read_model(read_file(path).text(), [&](const ExternalData& data) { return read_beside(path, data); });
   });
+}
+
+std::set<std::string> external_files(const std::string& path) {
+  std::set<std::string> files;
+  read_model(read_file(path).text(), [&](const ExternalData& data) {
+    files.insert(resolve_external(path, data.location));
+    return read_beside(path, data);
+  });
+  return files;
 }
 
 }  // namespace ingot::onnx

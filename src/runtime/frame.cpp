@@ -12,6 +12,12 @@ std::string range_text(Range range) {
   return fmt::format("{} to {}", range.min, range.max);
 }
 
+/// A range that nobody stated is already as wide as the model allows.
+const char* remedy_outside(Range range) {
+  if (range.max == any_size.max) return "give a size within it, since the model takes no other";
+  return "give a size within it, or build the engine with a wider range if the model allows one";
+}
+
 [[noreturn]] void refuse_shape(const Buffer& input, const Shape& shape, const std::string& why, const char* remedy) {
   const bool is_named = !input.name.empty();
   throw Error(Code::invalid_argument, fmt::format("its shape is {}, but {}", shape_text(shape), why),
@@ -62,7 +68,7 @@ void Frame::bind_sizes(Sizes& sizes) const {
     if (value < size.range.min || value > size.range.max) {
       refuse_shape(buffer_of(input), input_shapes_[input],
                    fmt::format("the size {} of axis {} is outside the range {}", value, axis, range_text(size.range)),
-                   "give a size within it, or build the engine with a wider range");
+                   remedy_outside(size.range));
     }
     sizes.set(size.id, value);
   }

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "base/file.h"
 #include "helpers.h"
 
@@ -116,6 +118,12 @@ TEST_F(Engines, SpecialiseOnInputsThatDecideTheGraph) {
     EXPECT_THROW(sum_along(2), Error);
   }
   EXPECT_THAT(lines, Contains(HasSubstr("compiling for new values")).Times(2));
+}
+
+TEST_F(Engines, APrecisionOutsideTheEnumIsRefused) {
+  BuildOptions options = quick_options();
+  options.precision = std::bit_cast<Precision>(9);
+  EXPECT_TRUE(fails_with(Code::invalid_argument, "use fp32", [&] { build(example::dense_layer(), options); }));
 }
 
 TEST_F(Engines, CallbacksMayCancelAndWhatTheyThrowBecomesAnError) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/data_type.h"
+#include "base/reporter.h"
 #include "base/scalar.h"
 #include "base/text.h"
 #include "support/tensors.h"
@@ -58,6 +59,15 @@ TEST(Device, IsReadInAnyLetterCase) {
   for (const char* text : {"", "gpu", "cuda:", "cuda:-1", "cuda:1x", "cpu:0"}) {
     EXPECT_TRUE(fails_with(Code::invalid_argument, "cuda:N", [&] { Device::parse(text); })) << text;
   }
+}
+
+TEST(Reporter, WhatACallbackThrowsCancels) {
+  const Reporter foreign([](Severity, const std::string&) { throw std::runtime_error("log is full"); },
+                         [](const Progress&) -> bool { throw 7; });
+  EXPECT_TRUE(fails_with(Error::Code::cancelled, "logger threw an exception: log is full", [&] { foreign.info("a"); }));
+  EXPECT_TRUE(fails_with(Error::Code::cancelled, "progress callback threw", [&] { foreign.progress("a", 0, 1); }));
+  const Reporter own([](Severity, const std::string&) { throw Error(Error::Code::io, "no disk"); });
+  EXPECT_TRUE(fails_with(Error::Code::io, "no disk", [&] { own.info("a"); }));
 }
 
 TEST(Quote, KeepsControlCharactersOffTheTerminal) {

@@ -92,6 +92,23 @@ def test_bad_input_gives_status_1(ingot, engine, words, mentions):
     assert mentions in ingot.refusal("build", *words)
 
 
+@pytest.mark.parametrize("destination", ["weights.bin", "link/weights.bin"])
+def test_an_engine_replaces_any_file_but_its_models_external_data(ingot, model, destination):
+    add = onnx.load(model("add (float[500] x) => (float[500] y) { y = Add(x, w) }"))
+    add.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(500, dtype=np.float32), "w"))
+    onnx.save(add, "model.onnx", save_as_external_data=True, location="weights.bin")
+    Path("link").symlink_to(".")
+    assert "replace its model's external data" in ingot.refusal("build", "model.onnx", "-o", destination)
+    Path("older.bin").write_text("older")
+    ingot("build", "model.onnx", "-o", "older.bin", "--time-limit", 0)
+    ingot("run", "older.bin", "--random")
+
+
+def test_a_size_above_the_limit_names_the_limit(ingot, dense):
+    message = ingot.refusal("build", dense, "-o", "a.ingot", "--shape", f"x=1x2:1x2:{2**31}x2")
+    assert f"above the limit of {2**31 - 1}" in message
+
+
 def test_a_full_disk_keeps_the_older_engine(ingot, dense, engine):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
@@ -144,3 +161,4 @@ def test_doctor_lists_what_it_finds_and_how_to_get_the_rest(ingot):
     assert any(line.startswith("  ok") and "ingot-worker" in line for line in lines)
     assert all("to fix it" in lines[at + 1] for at, line in enumerate(lines) if line.startswith("  missing"))
     assert lines[-1].startswith("Builds use cpu")
+    assert ingot("doctor", "--verbose").stdout.splitlines() == lines

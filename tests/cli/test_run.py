@@ -12,6 +12,11 @@ LOOKUP = """lookup (int64[batch, 9] ids, float[batch, 9] mask) => (float[batch, 
     [embedding] rows = Gather(table, ids)
     y = Mul(rows, mask)
 }"""
+CHAIN = """chain (float[n, 64] a, float[n, 64] b) => (float[n, n] y) {
+    turned = Transpose(b)
+    square = MatMul(a, turned)
+    y = MatMul(square, square)
+}"""
 
 
 def test_run_prints_a_summary_and_writes_either_format(ingot, engine):
@@ -100,6 +105,46 @@ def test_bad_engines_are_refused_by_cause(ingot, engine):
         Path(name).write_bytes(content)
         assert mentions in ingot.refusal("run", name, "--random")
     assert "--precision cannot change" in ingot.refusal("run", engine, "--random", "--precision", "fp16")
+
+
+def test_run_builds_a_model_for_the_shapes_of_its_files(ingot, dense):
+    assert "takes any" not in ingot("run", dense, "-i", "x.npy", "--time-limit", 0).stderr
+    rankless = onnx.load(dense)
+    rankless.graph.input[0].type.tensor_type.ClearField("shape")
+    onnx.save(rankless, dense)
+    reader, writer = os.pipe()  # It can be read only once.
+    os.write(writer, Path("x.npy").read_bytes())
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        assert "[5, 0, 9, 12, 5, 18]" in ingot("run", dense, "-i", "/dev/stdin", "--time-limit", 0, stdin=pipe).stdout
+
+
+def test_a_range_holds_for_all_inputs_that_share_its_dimension(ingot, model):
+    np.save("x.npy", np.ones((2, 64), np.float32))
+    files = ["-i", "x.npy", "-i", "x.npy"]
+    done = ingot("bench", model(CHAIN), *files, "--shape", "a=1x64:2x64:512x64", "--json", "--duration", 0)
+    assert "takes any" not in done.stderr
+    assert json.loads(done.stdout)["arena_bytes"] >= 4 * 512 * 512
+
+
+@pytest.mark.parametrize("most", [10**8, 2 * 10**9])
+def test_an_impossible_maximum_is_named_as_the_cause(ingot, model, most):
+    ranges = [f"--shape={name}=1x64:2x64:{most}x64" for name in "ab"]
+    ingot("build", model(CHAIN), "-o", "a.ingot", *ranges, "--time-limit", 0)
+    message = ingot.refusal("run", "a.ingot", "--random")
+    assert f"{most}x64" in message and "build the engine with a smaller maximum" in message
+
+
+def test_no_wider_range_is_advised_where_the_model_rules_a_size_out(ingot, model):
+    conv = model("conv (float[1, 1, n] x) => (float[1, 1, m] y) <float[1, 1, 3] w = {1, 2, 3}> { y = Conv(x, w) }")
+    ingot("build", conv, "-o", "a.ingot", "--time-limit", 0)
+    np.save("x.npy", np.ones((1, 1, 1), np.float32))
+    message = ingot.refusal("run", "a.ingot", "-i", "x.npy")
+    assert "the model takes no other" in message and "wider" not in message
+
+
+def test_bench_counts_one_thread_in_the_singular(ingot, engine):
+    assert ", 1 thread\n" in ingot("bench", engine, "--threads", 1, "--duration", 0).stdout
 
 
 def test_an_index_out_of_range_names_its_node(ingot, model):
