@@ -78,20 +78,25 @@ Kernel split_axes(Kernel kernel) {
   }
 }
 
-/// The places along a row axis where a Test changes its mind, and both its ends.
+/// The places along a row axis where a Test or a Subscript's guard changes its mind, and both its ends.
 std::set<int64_t> find_seams(const Kernel& kernel, int axis) {
   const int64_t extent = *kernel.rows[axis].constant();
   const Expr index = Expr::index(axis, extent);
   std::set<int64_t> seams = {0, extent};
   for (const kernel::Instruction& instruction : kernel.body) {
     const auto* test = std::get_if<kernel::Test>(&instruction.what);
-    if (test == nullptr) continue;
-    for (const Expr& condition : test->conditions) {
+    const auto* subscript = std::get_if<kernel::Subscript>(&instruction.what);
+    if (test == nullptr && subscript == nullptr) continue;
+    for (const Expr& condition : test != nullptr ? test->conditions : subscript->guards) {
       if (const auto first = (index - condition).constant()) seams.insert(std::clamp<int64_t>(*first, 0, extent));
       if (const auto last = (condition + index).constant()) seams.insert(std::clamp<int64_t>(*last + 1, 0, extent));
     }
   }
   return seams;
+}
+
+bool never_hold(const std::vector<Expr>& conditions) {
+  return std::ranges::any_of(conditions, [](const Expr& e) { return proves_less(e, 0); });
 }
 
 /// Each select whose Test is known is replaced by the arm that it takes.
@@ -105,10 +110,34 @@ void take_known_arms(Kernel& kernel) {
     const auto* test = std::get_if<kernel::Test>(&kernel.body[apply->arguments[0]].what);
     if (test == nullptr) continue;
     if (std::ranges::all_of(test->conditions, proves_non_negative)) renamed[r] = apply->arguments[1];
-    if (std::ranges::any_of(test->conditions, [](const Expr& e) { return proves_less(e, 0); })) {
-      renamed[r] = apply->arguments[2];
+    if (never_hold(test->conditions)) renamed[r] = apply->arguments[2];
+  }
+}
+
+/// `kernel::simplify` keeps every Subscript, and all that it is computed from, for the fault that it may raise. One
+/// whose guards never hold raises none, so it can go unless something reads it.
+void drop_idle_subscripts(Kernel& kernel) {
+  std::vector<bool> is_read(kernel.body.size());
+  for (auto r = static_cast<kernel::Register>(kernel.body.size()) - 1; r >= 0; --r) {
+    kernel::Instruction& instruction = kernel.body[r];
+    const auto* subscript = std::get_if<kernel::Subscript>(&instruction.what);
+    const bool may_fault = subscript != nullptr && !never_hold(subscript->guards);
+    if (is_read[r] || may_fault || std::holds_alternative<kernel::Store>(instruction.what)) {
+      for (const kernel::Register operand : kernel::operands_of(instruction)) is_read[operand] = true;
+    } else if (subscript != nullptr) {
+      instruction.what = kernel::Literal{0};
     }
   }
+}
+
+Kernel without_dead_arms(Kernel kernel) {
+  for (kernel::Instruction& instruction : kernel.body) {
+    const auto* load = std::get_if<kernel::Load>(&instruction.what);
+    if (load != nullptr && never_hold(load->guards)) instruction.what = kernel::Literal{0};
+  }
+  take_known_arms(kernel);
+  drop_idle_subscripts(kernel);
+  return kernel::simplify(kernel);
 }
 
 Kernel piece_of(const Kernel& kernel, int axis, int64_t begin, int64_t end) {
@@ -118,10 +147,10 @@ Kernel piece_of(const Kernel& kernel, int axis, int64_t begin, int64_t end) {
   old_from_new[axis] = old_from_new[axis] + begin;
   Kernel piece = kernel::map_expressions(kernel, [&](const Expr& e) { return at_position(e, old_from_new); });
   piece.rows[axis] = extents[axis];
-  take_known_arms(piece);
-  return kernel::simplify(piece);
+  return without_dead_arms(std::move(piece));
 }
 
+/// Cuts along the first axis where that pays. Gives nothing if there is none.
 std::vector<Kernel> cut_at_seams(const Kernel& kernel) {
   constexpr double cycles_to_start_a_piece = 2000;
   const double whole = estimate_cycles(kernel);
@@ -136,7 +165,7 @@ std::vector<Kernel> cut_at_seams(const Kernel& kernel) {
     }
     if (cycles < 0.8 * whole) return pieces;
   }
-  return {kernel};
+  return {};
 }
 
 }  // namespace
@@ -145,9 +174,18 @@ std::vector<Kernel> specialize(const Kernel& kernel, const Sizes& sizes) {
   if (element_count(evaluate(kernel.rows, sizes)) == 0) return {};
   Kernel fixed = kernel;
   if (element_count(evaluate(kernel.columns, sizes)) == 0) drop_columns(fixed);
-  fixed = kernel::simplify(kernel::map_expressions(fixed, [&](const Expr& e) { return with_sizes(e, sizes); }));
-  std::vector<Kernel> pieces = cut_at_seams(fixed);
-  for (Kernel& piece : pieces) piece = split_axes(std::move(piece));
+  fixed = without_dead_arms(kernel::map_expressions(fixed, [&](const Expr& e) { return with_sizes(e, sizes); }));
+
+  // An arm may be a Concat itself, along another axis.
+  std::vector<Kernel> pieces;
+  std::vector<Kernel> pending = {std::move(fixed)};
+  while (!pending.empty()) {
+    Kernel piece = std::move(pending.back());
+    pending.pop_back();
+    std::vector<Kernel> parts = cut_at_seams(piece);
+    if (parts.empty()) pieces.push_back(split_axes(std::move(piece)));
+    std::move(parts.rbegin(), parts.rend(), std::back_inserter(pending));
+  }
   return pieces;
 }
 
