@@ -29,11 +29,12 @@ class Disagreement(Exception):
 
 @dataclass
 class Call:
-    """A node, with the values that it reads."""
+    """A node, with the values that it reads and ONNX Runtime's first result."""
 
     opset: int
     attributes: dict[str, Any]
     inputs: list[Any]
+    output: np.ndarray
 
     def has(self, name: str, *values: str) -> bool:
         return self.attributes.get(name, b"").decode() in values
@@ -42,6 +43,11 @@ class Call:
 def starts_before_the_axis(call: Call) -> bool:
     x, starts, _, axes, steps = call.inputs
     return any(step < 0 and start < -x.shape[axis] for start, axis, step in zip(starts, axes, steps, strict=True))
+
+
+def pads_with_unit_steps(call: Call) -> bool:
+    steps = [*call.attributes.get("strides", []), *call.attributes.get("dilations", [])]
+    return any(call.attributes.get("pads", [])) and all(step == 1 for step in steps)
 
 
 def is_elaborate_recurrence(call: Call) -> bool:
@@ -56,11 +62,18 @@ REFERENCE_FAULTS: list[tuple[str, Callable[[Call], Any], str]] = [
     ("OneHot", lambda c: ((c.inputs[0] < -c.inputs[1]) | (c.inputs[0] >= c.inputs[1])).any(), "Indices do not wrap."),
     ("Unique", lambda c: not c.attributes["sorted"], "Slices are taken along `axis`, in order of first occurrence."),
     ("Softmax LogSoftmax Hardmax", lambda c: c.opset < 13, "Before opset 13, all axes from `axis` on count as one."),
+    (
+        "Resize",
+        lambda c: c.has("coordinate_transformation_mode", "pytorch_half_pixel") and 1 in c.output.shape[2:],
+        "An axis resized to one element is read at 0, not at -0.5.",
+    ),
     ("RoiAlign", lambda c: c.opset < 16, "The shift by half a pixel came with opset 16."),
     ("LRN", lambda c: len(c.inputs[0]) != c.inputs[0].shape[1], "Every channel counts, not as many as the batch has."),
-    ("Conv", lambda c: c.has("auto_pad", "VALID"), "VALID means no padding."),
+    ("Conv", lambda c: "auto_pad" in c.attributes, "SAME pads by the spatial sizes, and VALID does not pad."),
     ("ConvTranspose", lambda c: c.attributes.get("group", 1) > 1, "Each group has its own weights and bias."),
     ("MaxPool", lambda c: c.has("auto_pad", "SAME_LOWER"), "The size is rounded up, and the odd pad goes first."),
+    ("MaxPool", pads_with_unit_steps, "`pads` count whatever the strides are."),
+    ("AveragePool", lambda c: c.attributes.get("ceil_mode"), "Rounding up adds windows at the end, and moves none."),
     ("LpPool", lambda c: c.attributes.get("ceil_mode"), "A window that overhangs is summed, not scaled to full size."),
     ("RNN GRU", is_elaborate_recurrence, "`direction`, `clip`, `activations` and the lengths have an effect."),
     (
@@ -114,7 +127,7 @@ def judge(node: onnx.NodeProto, opset: int, values: Feeds) -> str:
     if all(agree(values[name], np.asarray(value)) for name, value in zip(node.output, theirs, strict=True)):
         return "agreed"
     attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    call = Call(opset, attributes, [values.get(name) for name in node.input])
+    call = Call(opset, attributes, [values.get(name) for name in node.input], values[node.output[0]])
     if any(node.op_type in names.split() and applies(call) for names, applies, _ in REFERENCE_FAULTS):
         return "explained"
     shapes = [np.shape(value) for value in call.inputs]
