@@ -4,6 +4,7 @@
 #include "compile/tactics.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
+#include "plan/text.h"
 
 namespace ingot {
 namespace {
@@ -18,6 +19,21 @@ Program optimize_and_lower(Graph graph, const passes::Options& options) {
   return program;
 }
 
+void report_waits(const Program& program, const Reporter& reporter) {
+  for (const Step& step : program.steps) {
+    const auto* branch = std::get_if<Branch>(&step.work);
+    const auto* repeat = std::get_if<Repeat>(&step.work);
+    if (branch == nullptr && repeat == nullptr && !std::holds_alternative<op::ReadSize>(step.work)) continue;
+    const std::string place = step.origin.nodes().empty() ? "an unnamed step" : step.origin.text();
+    reporter.verbose("waits for the device: {} at {}", kind_of(step), place);
+    if (branch != nullptr) {
+      report_waits(*branch->then_program, reporter);
+      report_waits(*branch->else_program, reporter);
+    }
+    if (repeat != nullptr) report_waits(*repeat->body, reporter);
+  }
+}
+
 }  // namespace
 
 Plan compile(Imported model, const BuildOptions& options, const Target& target, const Reporter& reporter) {
@@ -26,6 +42,7 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
                {model.typical_sizes, options.precision != Precision::fp32, options.workspace_limit, options.streams},
                {}};
   plan.main = optimize_and_lower(std::move(model.graph), {target.kind, options.precision, reporter});
+  report_waits(plan.main, reporter);
   assign_tactics(plan, backend_for(target.kind), options, reporter);
   return plan;
 }

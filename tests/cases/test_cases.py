@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import make_graphs
@@ -97,11 +98,12 @@ def test_oracles_may_disagree_only_for_a_known_reason(monkeypatch):
 
 
 def waits(case):
-    """The kinds of operation in the imported graph for which a run waits for the device."""
-    command = [Path(os.environ["INGOT"]).with_name("evaluate_cases"), "--print", case]
-    text = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
-    assert " = input " in text
-    return set(re.findall(r"\b(read_size|if|loop)\(", text))
+    """The kinds of step that, by a build's verbose log, wait for the device."""
+    flags = ["--device", "cpu", "--time-limit", "0", "--verbose"]
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [os.environ["INGOT"], "build", case / "model.onnx", "-o", Path(scratch) / "engine", *flags]
+        log = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stderr
+    return set(re.findall(r"waits for the device: (\w+) at ", log))
 
 
 def test_control_flow_and_sizes_from_data_wait_for_the_device(cases):
