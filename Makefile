@@ -14,7 +14,7 @@ CONFIGURE = roots=$$(scripts/find-cuda $(CUDA) $(BUILD)) && cmake -S . -G Ninja 
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 PYTEST = INGOT=$(INGOT) XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache $(VENV)/bin/pytest -q
 
-.PHONY: all demo test test-unit test-command test-sanitized test-full lint format configure-tests python-test python-full clean
+.PHONY: all demo test test-unit test-command test-sanitized test-full bench-published lint format configure-tests python-test python-full clean
 .NOTPARALLEL:
 
 all:
@@ -58,6 +58,12 @@ test-sanitized: configure-tests
 test-full: configure-tests python-full
 	cmake --build $(BUILD) --parallel $(JOBS)
 	$(PYTEST) tests/full
+
+# Exports the published models, checks them, and times them beside ONNX Runtime.
+bench-published: all python-full
+	$(VENV)/bin/python tools/published.py $(BUILD)/published
+	$(VENV)/bin/python tools/check.py $(INGOT) $(BUILD)/published
+	$(VENV)/bin/python bench/cpu.py $(INGOT) $(BUILD)/published --batch 0
 
 lint: configure-tests python-test
 	@scripts/install-packages lint
