@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "commands.h"
 #include "console.h"
 #include "values.h"
@@ -45,8 +46,19 @@ void add_build_options(CLI::App& command, Request& request) {
               const auto [name, range] = split_assignment(value);
               build.shapes[name] = parse_shape_range(range);
             });
-  add_for_models("--precision", "P", "fp32 (default), tf32, fp16 or bf16",
+  add_for_models("--precision", "P", "fp32 (default), tf32, fp16, bf16, int8 or fp8",
                  [&](const std::string& value) { build.precision = parse_precision(value); });
+  add_for_models("--calibration", "DIR|CACHE", "For int8 and fp8: a folder of .npy or .npz samples, or a cache",
+                 [&](const std::string& value) { build.calibration.path = value; });
+  add_for_models("--calibration-method", "M", "min-max (default), entropy, percentile, or a percentile such as 99.99",
+                 [&](const std::string& value) { parse_calibration_method(value, build.calibration); });
+  add_for_models("--save-calibration", "FILE", "Write the measured ranges as a cache", [&](const std::string& value) {
+    build.calibration.write_cache = [value](const std::string& text) { write_file(value, text); };
+  });
+  add_for_models("--max-error", "E", "Keep layers in higher precision until the outputs' relative error is at most E",
+                 [&](const std::string& value) { build.max_error = parse_error_bound(value); });
+  add_for_models("--float-layer", "GLOB", "Do not quantise the ONNX nodes of that name",
+                 [&](const std::string& value) { build.float_layers.push_back(value); });
   add_for_models("--io-type", "NAME=TYPE", "Another type for an input or an output", [&](const std::string& value) {
     const auto [name, type] = split_assignment(value);
     build.io_types[name] = parse_type(type);

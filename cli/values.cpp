@@ -65,10 +65,35 @@ ShapeRange parse_shape_range(const std::string& text) {
 }
 
 Precision parse_precision(const std::string& text) {
-  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16}) {
+  for (const Precision precision :
+       {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16, Precision::int8, Precision::fp8}) {
     if (to_lower(text) == to_string(precision)) return precision;
   }
-  refuse_value(text, "a precision", "use fp32, tf32, fp16 or bf16");
+  refuse_value(text, "a precision", "use fp32, tf32, fp16, bf16, int8 or fp8");
+}
+
+void parse_calibration_method(const std::string& text, Calibration& calibration) {
+  const std::string lower = to_lower(text);
+  std::string_view name = trimmed(lower);
+  if (name == "min-max" || name == "min_max" || name == "minmax") {
+    calibration.method = CalibrationMethod::min_max;
+  } else if (name == "entropy") {
+    calibration.method = CalibrationMethod::entropy;
+  } else if (name == "percentile") {
+    calibration.method = CalibrationMethod::percentile;
+  } else if (const auto share = take_number<double>(name); share && (name.empty() || name == "%")) {
+    calibration.method = CalibrationMethod::percentile;
+    calibration.percentile = *share;
+  } else {
+    refuse_value(text, "a method", "use min-max, entropy, percentile, or a percentile such as 99.99");
+  }
+}
+
+double parse_error_bound(const std::string& text) {
+  std::string_view unit = trimmed(text);
+  const std::optional<double> number = take_number<double>(unit);
+  if (!number || !(unit.empty() || unit == "%")) refuse_value(text, "a relative error", "write it as 0.02 or 2%");
+  return unit.empty() ? *number : *number / 100;
 }
 
 DataType parse_type(const std::string& text) {

@@ -11,6 +11,10 @@ std::pair<std::string, std::string> split_assignment(const std::string& text);
 /// One shape or "MIN:OPT:MAX", each as "1x3x224x224", "1,3,224,224" or "[1, 3, 224, 224]".
 ShapeRange parse_shape_range(const std::string& text);
 Precision parse_precision(const std::string& text);
+/// A method's name, or a percentile.
+void parse_calibration_method(const std::string& text, Calibration& calibration);
+/// "0.02" or "2%".
+double parse_error_bound(const std::string& text);
 DataType parse_type(const std::string& text);
 TensorFormat parse_format(const std::string& text);
 /// "4096", "512M" or "1.5GiB", in powers of 1024.

@@ -12,7 +12,8 @@
 namespace ingot {
 
 /// The arithmetic inside an engine. Inputs and outputs keep the model's types.
-enum class Precision { fp32, tf32, fp16, bf16 };
+/// int8 and fp8 quantise convolutions and matrix products; the rest is fp16 on a GPU and fp32 on a CPU.
+enum class Precision { fp32, tf32, fp16, bf16, int8, fp8 };
 
 INGOT_API std::string to_string(Precision precision);
 
@@ -39,6 +40,31 @@ struct ShapeRange {
   static ShapeRange fixed(const Shape& shape) { return {shape, shape, shape}; }
 };
 
+/// How a tensor's range follows from the values that it took.
+enum class CalibrationMethod {
+  min_max,     ///< The largest magnitude.
+  percentile,  ///< The magnitude that `Calibration::percentile` percent of the values stay within.
+  entropy,     ///< The range that loses the least information.
+};
+
+/// Gives the next sample, a tensor for each input by name, or nothing after the last. It is read through once, on the
+/// thread that builds, and no sample is used after the next call.
+using SampleSource = std::function<std::optional<std::map<std::string, Tensor>>()>;
+
+/// Where int8 and fp8 find the range of each tensor. A model with Q/DQ nodes needs none of it.
+/// Given both a cache and samples, the ranges are the cache's, and the samples serve `max_error` alone.
+struct Calibration {
+  /// A folder of .npy or .npz samples, or a file that holds a cache.
+  std::string path = {};
+  SampleSource samples = {};
+  /// The text of a cache, in TensorRT's format.
+  std::string cache = {};
+  CalibrationMethod method = CalibrationMethod::min_max;
+  double percentile = 99.999;
+  /// Receives the text of a cache, once ranges have been measured on samples.
+  std::function<void(const std::string&)> write_cache = {};
+};
+
 struct BuildOptions {
   /// Unset: INGOT_DEVICE, else the first usable GPU, else the CPU.
   std::optional<Device> device = {};
@@ -60,6 +86,12 @@ struct BuildOptions {
   /// How many contexts will run at once on a GPU. Kernels are sized for that share of it, which makes one run slower
   /// and all of them together faster. Any number of contexts may run either way.
   int streams = 1;
+  Calibration calibration = {};
+  /// For int8 and fp8: the largest relative L2 error of any output, on samples held out from calibration.
+  /// The most sensitive layers stay in higher precision until it holds.
+  std::optional<double> max_error = {};
+  /// Names of ONNX nodes, or glob patterns over them, that calibration shall not quantise.
+  std::vector<std::string> float_layers = {};
 };
 
 struct LoadOptions {

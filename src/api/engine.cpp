@@ -64,8 +64,8 @@ Engine build(const Network& network, const BuildOptions& options) {
     if (options.time_limit && (std::isnan(*options.time_limit) || *options.time_limit < 0)) {
       fail(Code::invalid_argument, Remedy{"use 0 to skip tuning"}, "the time limit is {} s", *options.time_limit);
     }
-    if (options.precision < Precision::fp32 || options.precision > Precision::bf16) {
-      fail(Code::invalid_argument, Remedy{"use fp32, tf32, fp16 or bf16"}, "{} is not a precision",
+    if (options.precision < Precision::fp32 || options.precision > Precision::fp8) {
+      fail(Code::invalid_argument, Remedy{"use fp32, tf32, fp16, bf16, int8 or fp8"}, "{} is not a precision",
            static_cast<int>(options.precision));
     }
     const Reporter reporter = make_reporter(options.logger, options.progress);

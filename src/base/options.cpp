@@ -29,6 +29,8 @@ std::string to_string(Precision precision) {
     case Precision::tf32: return "tf32";
     case Precision::fp16: return "fp16";
     case Precision::bf16: return "bf16";
+    case Precision::int8: return "int8";
+    case Precision::fp8: return "fp8";
   }
   fail(Code::invalid_argument, "{} is not a precision", static_cast<int>(precision));
 }

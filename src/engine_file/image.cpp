@@ -60,7 +60,9 @@ EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, c
                                 .workspace_limit = options.workspace_limit,
                                 .exclude_tactics = options.exclude_tactics,
                                 .time_limit = options.time_limit,
-                                .streams = options.streams},
+                                .streams = options.streams,
+                                .calibration = {.cache = options.calibration.cache},
+                                .float_layers = options.float_layers},
                     .target = target,
                     .plan_version = plan_version};
   PoolWriter pool(image.pool);

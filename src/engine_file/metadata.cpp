@@ -19,9 +19,13 @@ auto store_options(flatbuffers::FlatBufferBuilder& builder, const BuildOptions& 
   }
   std::vector<flatbuffers::Offset<flatbuffers::String>> excluded;
   for (const std::string& pattern : options.exclude_tactics) excluded.push_back(builder.CreateString(pattern));
+  std::vector<flatbuffers::Offset<flatbuffers::String>> float_layers;
+  for (const std::string& pattern : options.float_layers) float_layers.push_back(builder.CreateString(pattern));
+  const std::string& cache = options.calibration.cache;
   return stored::CreateOptionsDirect(builder, to_string(options.precision).c_str(), &shapes, &io_types,
                                      options.workspace_limit, &excluded, options.time_limit.value_or(-1),
-                                     options.streams);
+                                     options.streams, cache.empty() ? nullptr : cache.c_str(),
+                                     float_layers.empty() ? nullptr : &float_layers);
 }
 
 [[noreturn]] void refuse_metadata(std::string_view what) {
@@ -30,7 +34,8 @@ auto store_options(flatbuffers::FlatBufferBuilder& builder, const BuildOptions& 
 }
 
 Precision stored_precision(const std::string& name) {
-  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16}) {
+  for (const Precision precision :
+       {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16, Precision::int8, Precision::fp8}) {
     if (to_string(precision) == name) return precision;
   }
   refuse_metadata("a precision");
@@ -58,6 +63,10 @@ BuildOptions stored_options(const stored::Options& from) {
   }
   for (const flatbuffers::String* pattern : *from.exclude_tactics()) options.exclude_tactics.push_back(pattern->str());
   if (from.time_limit() >= 0) options.time_limit = from.time_limit();
+  if (from.calibration() != nullptr) options.calibration.cache = from.calibration()->str();
+  if (from.float_layers() != nullptr) {
+    for (const flatbuffers::String* pattern : *from.float_layers()) options.float_layers.push_back(pattern->str());
+  }
   return options;
 }
 
