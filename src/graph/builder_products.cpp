@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/data_type.h"
 #include "graph/builder_state.h"
 
 namespace ingot {
@@ -23,6 +24,10 @@ Value fit_shape(Builder& builder, Value x, const Dims& shape, std::string_view r
 void fit_epilogue(Builder& builder, Values& inputs, const Epilogue& epilogue, const Dims& result) {
   if (epilogue.has_bias) {
     inputs[Epilogue::bias_input] = fit_shape(builder, inputs[Epilogue::bias_input], {result.back()}, "the bias");
+  }
+  if (epilogue.quantized) {
+    inputs[Epilogue::scales_input] = fit_shape(builder, inputs[Epilogue::scales_input], {result.back()}, "the scales");
+    fit_shape(builder, inputs[Epilogue::grids_input], {int{Epilogue::grid_numbers}}, "the grids");
   }
   if (epilogue.has_residual()) inputs.back() = fit_shape(builder, inputs.back(), result, "the residual");
 }
@@ -49,12 +54,34 @@ Expr convolved_size(Builder& builder, const op::Conv& conv, int axis, const Expr
 
 }  // namespace
 
+DataType Builder::State::product_element(const Values& inputs, const Epilogue& epilogue, std::string_view kind) const {
+  expect_inputs(inputs, operand_count(epilogue), kind);
+  const DataType first = inputs[0].element();
+  if (!epilogue.quantized) {
+    for (const Value input : inputs) expect_element(input, first, "each operand");
+    expect_reducible(inputs[0], Reduction::sum);
+    return first;
+  }
+  const auto expect_storable = [&](DataType type) {
+    const bool is_byte = type == DataType::int8 || type == DataType::uint8;
+    if (!is_byte && (!is_float(type) || type == DataType::float64))
+      misfit("a quantized {} takes no {}", kind, to_string(type));
+  };
+  if (!epilogue.has_bias) misfit("a quantized {} needs a bias", kind);
+  expect_storable(first);
+  expect_storable(epilogue.result);
+  if (epilogue.has_residual()) expect_storable(inputs.back().element());
+  expect_element(inputs[1], is_integer(first) ? DataType::int8 : first, "the weights");
+  for (int input = Epilogue::bias_input; epilogue.is_vector_input(input); ++input) {
+    expect_element(inputs[input], DataType::float32, "a bias or a scale");
+  }
+  return epilogue.result;
+}
+
 Value Builder::matmul(Values inputs, op::MatMul how) {
-  state_->expect_inputs(inputs, operand_count(how.epilogue), "matmul");
+  const DataType element = state_->product_element(inputs, how.epilogue, "matmul");
   const Value a = inputs[0];
   const Value b = inputs[1];
-  for (const Value input : inputs) state_->expect_element(input, a.element(), "each operand");
-  state_->expect_reducible(a, Reduction::sum);
   if (a.rank() < 2 || (b.rank() != 2 && b.rank() != a.rank())) {
     state_->misfit("the ranks do not suit a matrix product: {} and {}", shape_text(a.shape()), shape_text(b.shape()));
   }
@@ -69,18 +96,16 @@ Value Builder::matmul(Values inputs, op::MatMul how) {
   inputs[0] = respell(*this, a, a_shape);
   inputs[1] = respell(*this, b, b_shape);
 
-  Type type = {a.element(), std::move(a_shape)};
+  Type type = {element, std::move(a_shape)};
   type.shape.back() = b_shape.back();
   fit_epilogue(*this, inputs, how.epilogue, type.shape);
   return state_->add(how, std::move(inputs), std::move(type));
 }
 
 Value Builder::conv(Values inputs, op::Conv how) {
-  state_->expect_inputs(inputs, operand_count(how.epilogue), "conv");
+  const DataType element = state_->product_element(inputs, how.epilogue, "conv");
   const Value x = inputs[0];
   const Value weights = inputs[1];
-  for (const Value input : inputs) state_->expect_element(input, x.element(), "each operand");
-  state_->expect_reducible(x, Reduction::sum);
   if (x.rank() < 3) state_->misfit("a convolution's input needs a spatial axis, but is {}", to_string(x.type()));
   state_->expect_rank(weights, x.rank(), "the weights");
 
@@ -97,7 +122,7 @@ Value Builder::conv(Values inputs, op::Conv how) {
   require_equal(x.shape().back(), x_shape.back(), "the input has {} channels, but the weights expect {}");
   inputs[0] = respell(*this, x, x_shape);
 
-  Type type = {x.element(), {x_shape[0]}};
+  Type type = {element, {x_shape[0]}};
   for (int axis = 0; axis < space; ++axis) {
     type.shape.push_back(convolved_size(*this, how, axis, x_shape[axis + 1], weights.shape()[axis + 1]));
   }

@@ -34,6 +34,8 @@ struct Builder::State {
   void expect_scalar(Value x, DataType element, std::string_view role) const;
   void expect_inputs(const Values& inputs, int count, std::string_view kind) const;
   void expect_reducible(Value x, Reduction reduction) const;
+  /// Checks the types of a MatMul's or a Conv's inputs, and gives that of its result.
+  DataType product_element(const Values& inputs, const Epilogue& epilogue, std::string_view kind) const;
   Axes sorted_axes(Value x, Axes axes) const;
 };
 

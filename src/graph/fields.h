@@ -19,6 +19,8 @@ void for_each_field(Is<Epilogue> auto& epilogue, auto&& visit) {
   visit("alpha", epilogue.activation.alpha);
   visit("beta", epilogue.activation.beta);
   visit("residual", epilogue.residual);
+  visit("quantized", epilogue.quantized);
+  visit("result", epilogue.result);
 }
 
 void for_each_field(Is<op::Iota> auto& iota, auto&& visit) {

@@ -25,15 +25,31 @@ struct Activation {
 
 /// What a MatMul or Conv does to each sum before storing it. The bias and the residual follow the two operands,
 /// and have their type.
+///
+/// A quantized product has the inputs (a, b, bias, scales, grids, residual). Its operands are int8 or uint8 by int8,
+/// summed in int32, or of one float type, float8e4m3fn included. The bias and the scales are float32 vectors, and each
+/// sum is first multiplied by its scale. The residual and the result each have an 8-bit or float type of their own,
+/// and an element stands for (element - zero) * scale, by the four float32 numbers of `grids`. The result is rounded
+/// to even, and saturates. Padding is the element 0; the operands have no zero points but what the bias holds of them.
+/// Scales are inputs so that layers which differ only in them are equal steps.
 struct Epilogue {
   enum class Residual { none, before_activation, after_activation };
 
   bool has_bias = false;  ///< A vector along the result's last axis, added first.
   Activation activation = {};
-  Residual residual = Residual::none;  ///< A tensor of the result's shape.
+  Residual residual = Residual::none;   ///< A tensor of the result's shape.
+  bool quantized = false;               ///< It needs `has_bias`.
+  DataType result = DataType::float32;  ///< Of a quantized product.
 
   static constexpr int bias_input = 2;
-  int residual_input() const { return has_bias ? 3 : 2; }
+  static constexpr int scales_input = 3;
+  static constexpr int grids_input = 4;
+  /// The places within the grids. A float's grid is (1, 0).
+  enum Grid { residual_scale, residual_zero, result_scale, result_zero, grid_numbers };
+
+  int residual_input() const { return quantized ? 5 : has_bias ? 3 : 2; }
+  /// Whether that input is the bias, the scales or the grids.
+  bool is_vector_input(int input) const { return input >= bias_input && input < residual_input(); }
   bool has_residual() const { return residual != Residual::none; }
 
   bool operator==(const Epilogue&) const = default;
@@ -197,6 +213,14 @@ struct Loop {
 using Op = std::variant<op::Input, op::Constant, op::Iota, op::Map, op::Reindex, op::Concat, op::Gather, op::Reduce,
                         op::MatMul, op::Conv, op::Attention, op::Softmax, op::Normalize, op::Scatter, op::Scan,
                         op::TopK, op::Suppress, op::ReadSize, op::If, op::Loop>;
+
+/// The epilogue, if the variant holds a MatMul or a Conv.
+template <typename Kinds>
+const Epilogue* epilogue_in(const Kinds& kind) {
+  if (const auto* matmul = std::get_if<op::MatMul>(&kind)) return &matmul->epilogue;
+  if (const auto* conv = std::get_if<op::Conv>(&kind)) return &conv->epilogue;
+  return nullptr;
+}
 
 /// "matmul", or a Map's function.
 std::string_view name_of(const Op& op);

@@ -120,7 +120,8 @@ class GraphPrinter {
     const bool defaults_to_true = name == "centered" || name == "largest";
     const bool is_rare = name == "alpha" || name == "beta" || name == "fill";
     const bool is_silent = value == "none" || value == (defaults_to_true ? "true" : "false") ||
-                           (value == "[]" && name != "source" && name != "target") || (is_rare && value == "0");
+                           (value == "[]" && name != "source" && name != "target") || (is_rare && value == "0") ||
+                           (name == "result" && value == "float32");
     return is_silent ? "" : fmt::format(" {}={}", name, value);
   }
 
@@ -146,6 +147,7 @@ class GraphPrinter {
   static std::string text(T member) {
     return std::string(name_of(member));
   }
+  static std::string text(DataType type) { return to_string(type); }
   static std::string text(Scalar scalar) { return to_string(scalar); }
   static std::string text(std::optional<Reduction> reduction) { return reduction ? text(*reduction) : "none"; }
   static std::string text(const Tensor& tensor) {

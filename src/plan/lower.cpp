@@ -57,7 +57,11 @@ Tensor transposed_matrices(const Tensor& tensor) {
       }
     }
   };
-  is_half(tensor.type()) ? transpose(uint16_t{}) : transpose(float{});
+  switch (size_of(tensor.type())) {
+    case 1: transpose(uint8_t{}); break;
+    case 2: transpose(uint16_t{}); break;
+    default: transpose(float{});
+  }
   return result;
 }
 

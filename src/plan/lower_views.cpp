@@ -72,10 +72,9 @@ std::optional<View> strided_view(const Type& type, const Expr& offset) {
 }  // namespace
 
 bool is_heavy(const Node& node) {
-  if (!std::holds_alternative<op::MatMul>(node.op) && !std::holds_alternative<op::Conv>(node.op) &&
-      !std::holds_alternative<op::Attention>(node.op)) {
-    return false;
-  }
+  const Epilogue* epilogue = epilogue_in(node.op);
+  if (epilogue == nullptr && !std::holds_alternative<op::Attention>(node.op)) return false;
+  if (epilogue != nullptr && epilogue->quantized) return true;
   return node.outputs[0].element == DataType::float32 || is_half(node.outputs[0].element);
 }
 
@@ -92,7 +91,7 @@ std::optional<View> view_for(const Node& node, int slot, Value owner, const Expr
   if (!view) return std::nullopt;
 
   if (const auto* matmul = std::get_if<op::MatMul>(&node.op)) {
-    if (slot != Epilogue::bias_input || !matmul->epilogue.has_bias) return matrix_view(node, slot, *view);
+    if (!matmul->epilogue.is_vector_input(slot)) return matrix_view(node, slot, *view);
   }
   if (is_whole) return view;
   if (const auto* conv = std::get_if<op::Conv>(&node.op)) {

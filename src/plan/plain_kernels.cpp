@@ -1,5 +1,6 @@
 #include "plan/plain_kernels.h"
 
+#include "base/data_type.h"
 #include "base/error.h"
 #include "kernel/body.h"
 
@@ -15,9 +16,9 @@ Expr offset_within(const View& view, const Position& position) {
 }
 
 const Epilogue& whole_epilogue(const Step& step) {
-  if (const auto* conv = std::get_if<op::Conv>(&step.work)) return conv->epilogue;
-  ensure(std::holds_alternative<op::MatMul>(step.work), "only a MatMul or a Conv has an epilogue");
-  return std::get<op::MatMul>(step.work).epilogue;
+  const Epilogue* epilogue = epilogue_in(step.work);
+  ensure(epilogue != nullptr, "only a MatMul or a Conv has an epilogue");
+  return *epilogue;
 }
 
 /// Writes a kernel with one row for each element of the step's result.
@@ -29,7 +30,7 @@ class PlainKernelWriter {
   Register matmul_sum() {
     const Expr k = add_columns({step_.inputs[0].shape[2]})[0];
     const Register a = load(0, {row_[0], row_[1], k});
-    return sum(body_.apply(Function::mul, {a, load(1, {row_[0], k, row_[2]})}));
+    return sum_of_products(a, load(1, {row_[0], k, row_[2]}));
   }
 
   Register conv_sum(const op::Conv& conv) {
@@ -56,7 +57,7 @@ class PlainKernelWriter {
 
     tap.insert(tap.begin(), row_.back());
     const Register x = load(0, source, guards);
-    return sum(body_.apply(Function::mul, {x, load(1, tap)}));
+    return sum_of_products(x, load(1, tap));
   }
 
   Register result_so_far() {
@@ -65,13 +66,15 @@ class PlainKernelWriter {
   }
 
   kernel::Kernel finish(Register value, const Epilogue& epilogue) {
-    const auto add_residual = [&] {
-      value = body_.apply(Function::add, {value, load(whole_epilogue(step_).residual_input(), row_)});
-    };
+    const auto add_residual = [&] { value = body_.apply(Function::add, {value, residual()}); };
+    if (epilogue.quantized) {
+      value = body_.apply(Function::mul, {cast(value, DataType::float32), load(Epilogue::scales_input, {row_.back()})});
+    }
     if (epilogue.has_bias) value = body_.apply(Function::add, {value, load(Epilogue::bias_input, {row_.back()})});
     if (epilogue.residual == Epilogue::Residual::before_activation) add_residual();
     value = body_.activate(epilogue.activation, value);
     if (epilogue.residual == Epilogue::Residual::after_activation) add_residual();
+    if (epilogue.quantized) value = requantized(value);
     body_.add({kernel::Store{0, offset_within(result_, row_), value}, result_.element});
     return kernel::simplify({result_.shape, columns_, body_.finish()});
   }
@@ -87,13 +90,41 @@ class PlainKernelWriter {
     return body_.add({kernel::Load{input, offset_within(view, position), std::move(guards)}, view.element});
   }
 
-  Register sum(Register value) {
+  Register cast(Register value, DataType type) {
+    return body_[value].type == type ? value : body_.add({kernel::Apply{Function::cast, {value}}, type});
+  }
+
+  Register grid(Epilogue::Grid number) { return load(Epilogue::grids_input, {int{number}}); }
+
+  Register residual() {
+    const Register stored = load(whole_epilogue(step_).residual_input(), row_);
+    if (!whole_epilogue(step_).quantized) return stored;
+    const Register steps = body_.apply(Function::sub, {cast(stored, DataType::float32), grid(Epilogue::residual_zero)});
+    return body_.apply(Function::mul, {steps, grid(Epilogue::residual_scale)});
+  }
+
+  Register requantized(Register value) {
+    const DataType type = result_.element;
+    value = body_.apply(Function::div, {value, grid(Epilogue::result_scale)});
+    if (is_integer(type)) value = body_.apply(Function::round, {value});
+    value = body_.apply(Function::add, {value, grid(Epilogue::result_zero)});
+    if (is_integer(type)) {
+      value = body_.apply(Function::max, {value, body_.literal(lowest_of(type), DataType::float32)});
+      value = body_.apply(Function::min, {value, body_.literal(highest_of(type), DataType::float32)});
+    }
+    return cast(value, type);
+  }
+
+  Register sum_of_products(Register a, Register b) {
+    DataType type = result_.element;
+    if (whole_epilogue(step_).quantized) type = is_integer(body_[a].type) ? DataType::int32 : DataType::float32;
     if (product(columns_) == Expr(0)) {
       columns_.clear();
-      return body_.literal(0, result_.element);
+      return body_.literal(0, type);
     }
-    if (product(columns_) == Expr(1)) return value;
-    return body_.add({kernel::Fold{Reduction::sum, value}, result_.element});
+    a = cast(a, type);
+    const Register term = body_.apply(Function::mul, {a, cast(b, type)});
+    return product(columns_) == Expr(1) ? term : body_.add({kernel::Fold{Reduction::sum, term}, type});
   }
 
   const Step& step_;

@@ -62,6 +62,7 @@ struct Repeat {
 /// - MatMul: float32 or 16-bit floats. a [B, M, K] and b [B, K, N] each have stride 1 along one of their last two axes,
 ///   and may have stride 0 along B. The result [B, M, N] and the residual have stride 1 along N.
 /// - Conv: float32 or 16-bit floats. x, the result and the residual may each be a range of channels of a wider tensor.
+/// - Either may instead be quantized, with the types that `Epilogue` lists.
 /// - Attention: float32 or 16-bit floats. q, k, v and the result have any strides, but 1 along their last axis.
 ///   The bias has any strides, 0 included.
 ///
@@ -87,6 +88,12 @@ struct Step {
   Tactic tactic = {};
   Bytes code = {};  ///< What the back end compiled for the tactic.
 };
+
+/// Whether the step is a quantized MatMul or Conv.
+inline bool is_quantized(const Step& step) {
+  const Epilogue* epilogue = epilogue_in(step.work);
+  return epilogue != nullptr && epilogue->quantized;
+}
 
 /// A graph as steps. Each input and output has a buffer of its own, and no step writes an input.
 struct Program {

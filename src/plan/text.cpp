@@ -10,7 +10,8 @@ namespace ingot {
 namespace {
 
 std::string epilogue_summary(const Epilogue& epilogue) {
-  std::string text = epilogue.has_bias ? " +bias" : "";
+  std::string text = epilogue.quantized ? " +scales" : "";
+  if (epilogue.has_bias) text += " +bias";
   if (epilogue.residual == Epilogue::Residual::before_activation) text += " +residual";
   if (epilogue.activation.kind != Activation::Kind::none)
     text += fmt::format(" +{}", name_of(epilogue.activation.kind));

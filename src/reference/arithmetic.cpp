@@ -174,11 +174,24 @@ double activate(const Activation& activation, double x) {
   fail(Code::internal, "{} is not an activation", static_cast<int>(activation.kind));
 }
 
-double apply_epilogue(const Epilogue& epilogue, double sum, double bias, double residual) {
-  if (epilogue.has_bias) sum += bias;
+double apply_epilogue(const Epilogue& epilogue, double sum, int64_t column,
+                      const std::function<double(int input, int64_t at)>& input) {
+  const auto grid = [&](Epilogue::Grid number) { return input(Epilogue::grids_input, number); };
+  double residual = epilogue.has_residual() ? input(epilogue.residual_input(), 0) : 0;
+  if (epilogue.quantized) {
+    sum *= input(Epilogue::scales_input, column);
+    residual = (residual - grid(Epilogue::residual_zero)) * grid(Epilogue::residual_scale);
+  }
+  if (epilogue.has_bias) sum += input(Epilogue::bias_input, column);
   if (epilogue.residual == Epilogue::Residual::before_activation) sum += residual;
   sum = activate(epilogue.activation, sum);
-  return epilogue.residual == Epilogue::Residual::after_activation ? sum + residual : sum;
+  if (epilogue.residual == Epilogue::Residual::after_activation) sum += residual;
+  if (!epilogue.quantized) return sum;
+
+  sum /= grid(Epilogue::result_scale);
+  if (is_float(epilogue.result)) return sum + grid(Epilogue::result_zero);
+  return std::clamp(std::nearbyint(sum) + grid(Epilogue::result_zero), lowest_of(epilogue.result).real(),
+                    highest_of(epilogue.result).real());
 }
 
 void load_reals(const Tensor& tensor, int64_t first, std::span<double> reals) {

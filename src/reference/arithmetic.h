@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "graph/ops.h"
@@ -19,8 +20,10 @@ Scalar combine(Reduction reduction, Scalar total, Scalar element, DataType type)
 
 double activate(const Activation& activation, double x);
 
-/// The bias and the residual count only if the epilogue has them.
-double apply_epilogue(const Epilogue& epilogue, double sum, double bias, double residual);
+/// The number to store for `sum`. `input(k, at)` reads the product's input k: element `at` of a vector, or the
+/// residual.
+double apply_epilogue(const Epilogue& epilogue, double sum, int64_t column,
+                      const std::function<double(int input, int64_t at)>& input);
 
 /// Elements of `tensor` from `first` on, as doubles; and the reverse.
 void load_reals(const Tensor& tensor, int64_t first, std::span<double> reals);

@@ -14,7 +14,7 @@
 namespace ingot::reference {
 namespace {
 
-/// Floats are summed as `double`, and integers as `uint64_t`, which wraps.
+/// Floats and quantized products are summed as `double`, and other integers as `uint64_t`, which wraps.
 template <typename Number>
 std::vector<Number> numbers_of(const Tensor& tensor) {
   std::vector<Number> numbers(tensor.element_count());
@@ -30,12 +30,17 @@ template <typename Number>
 Tensor finish_sums(const std::vector<Number>& sums, const Epilogue& epilogue, const Call& call) {
   Tensor result = call.new_result();
   for (int64_t at = 0; at < std::ssize(sums); ++at) {
-    const Scalar bias = epilogue.has_bias ? element_at(call.inputs[Epilogue::bias_input], at % call.shape.back()) : 0;
-    const Scalar residual = epilogue.has_residual() ? element_at(call.inputs.back(), at) : 0;
+    const int64_t column = at % call.shape.back();
+    const auto element = [&](int input, int64_t place) {
+      return element_at(call.inputs[input], epilogue.is_vector_input(input) ? place : at);
+    };
     if constexpr (std::is_same_v<Number, double>) {
-      set_element(result, at, apply_epilogue(epilogue, sums[at], bias.real(), residual.real()));
+      const auto real = [&](int input, int64_t place) { return element(input, place).real(); };
+      set_element(result, at, apply_epilogue(epilogue, sums[at], column, std::cref(real)));
     } else {
       ensure(epilogue.activation.kind == Activation::Kind::none, "only floats have an activation");
+      const Scalar bias = epilogue.has_bias ? element(Epilogue::bias_input, column) : 0;
+      const Scalar residual = epilogue.has_residual() ? element(epilogue.residual_input(), 0) : 0;
       set_element(result, at, sums[at] + bias.integer() + residual.integer());
     }
   }
@@ -114,11 +119,13 @@ void weigh_scores(std::span<double> scores) {
 }
 
 Tensor compute(const op::MatMul& matmul, const Call& call) {
-  return is_float(call.element) ? multiply<double>(matmul, call) : multiply<uint64_t>(matmul, call);
+  return is_float(call.element) || matmul.epilogue.quantized ? multiply<double>(matmul, call)
+                                                             : multiply<uint64_t>(matmul, call);
 }
 
 Tensor compute(const op::Conv& conv, const Call& call) {
-  return is_float(call.element) ? convolve<double>(conv, call) : convolve<uint64_t>(conv, call);
+  return is_float(call.element) || conv.epilogue.quantized ? convolve<double>(conv, call)
+                                                           : convolve<uint64_t>(conv, call);
 }
 
 Tensor compute(const op::Attention& attention, const Call& call) {

@@ -26,12 +26,27 @@ double tolerance_for(const Specimen& specimen) {
     if (is_half(type)) tolerance = std::max(tolerance, type == DataType::float16 ? 8e-3 : 5e-2);
   };
   for (const Layout& output : specimen.outputs) allow_for(output.element);
+  // Hopper's tensor cores keep only 14 bits of a sum of 8-bit floats.
+  const DataType operand = specimen.is_product() ? specimen.inputs[0].element : DataType::float32;
+  if (is_float(operand) && size_of(operand) == 1) tolerance = std::max(tolerance, 3e-2);
   if (const auto* kernel = std::get_if<kernel::Kernel>(&specimen.step.work)) {
     for (const kernel::Instruction& instruction : kernel->body) allow_for(instruction.type);
     // The model may add up a long row in one float32.
     tolerance += 0x1p-24 * static_cast<double>(evaluate(product(kernel->columns), specimen.options.typical_sizes));
   }
   return tolerance;
+}
+
+bool computes_floats(const Specimen& specimen) {
+  const auto* kernel = std::get_if<kernel::Kernel>(&specimen.step.work);
+  if (kernel == nullptr) return specimen.is_product();
+  return std::ranges::any_of(kernel->body, [](const kernel::Instruction& step) { return is_float(step.type); });
+}
+
+/// How far an 8-bit result may lie from `want`: an honest error can always tip the rounding.
+double step_at(DataType type, double want) {
+  constexpr double tipping = Specimen::steps_per_unit / 100;
+  return is_integer(type) ? 1 : std::abs(want) / 8 + tipping;
 }
 
 /// Tells the offsets that belong to an output from those in the gaps between its rows.
@@ -152,8 +167,11 @@ std::optional<std::string> Examiner::find_fault(const Snapshot& snapshot) const 
     const std::vector<double> got = reals_of(snapshot[number]);
     const size_t width = size_of(snapshot[number].type());
     const double tolerance = is_float(snapshot[number].type()) ? tolerance_ : 0;
+    const bool is_requantized =
+        width == 1 && snapshot[number].type() != DataType::boolean && computes_floats(specimen_);
     const auto is_close = [&](double value, double want) {
       if (!std::isfinite(want)) return value == want || (std::isnan(value) && std::isnan(want));
+      if (is_requantized) return std::abs(value - want) <= step_at(snapshot[number].type(), want);
       return std::abs(value - want) <= tolerance * (patch.typical_value + std::abs(want));
     };
     for (int64_t at = 0; at < std::ssize(got); ++at) {

@@ -29,12 +29,9 @@ double dot(const Specimen& specimen, const Line& a, const Line& b, int64_t lengt
 }
 
 double finished(const Specimen& specimen, const Epilogue& epilogue, const Shape& position, double sum) {
-  const auto element = [&](int input, const Shape& at) {
-    return specimen.input_at(input, specimen.inputs[input].offset_of(at));
-  };
-  const double bias = epilogue.has_bias ? element(Epilogue::bias_input, {position.back()}) : 0;
-  const double residual = epilogue.has_residual() ? element(epilogue.residual_input(), position) : 0;
-  return reference::apply_epilogue(epilogue, sum, bias, residual);
+  return reference::apply_epilogue(epilogue, sum, position.back(), [&](int input, int64_t at) {
+    return specimen.input_at(input, epilogue.is_vector_input(input) ? at : specimen.inputs[input].offset_of(position));
+  });
 }
 
 double matmul_element(const Specimen& specimen, const op::MatMul& matmul, const Shape& position) {

@@ -19,6 +19,8 @@ struct Layout {
 struct Specimen {
   /// A prime, so that no stride is likely to be a multiple of it.
   static constexpr int64_t period = 8191;
+  /// What a result of 1 comes to in 8 bits.
+  static constexpr double steps_per_unit = 24;
 
   explicit Specimen(LoneStep lone);
 

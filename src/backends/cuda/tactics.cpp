@@ -18,7 +18,8 @@ constexpr const KernelFamily* families[] = {&attention_kernels, &gemm_kernels, &
                                             &generated_kernels};
 
 bool suits(const Library& library, const Step& step, const Target& target) {
-  return target.libraries.find(library.title) != std::string::npos && library.default_tactic(step);
+  return !is_quantized(step) && target.libraries.find(library.title) != std::string::npos &&
+         library.default_tactic(step);
 }
 
 /// The part of the GPU that one context's kernels are sized for.

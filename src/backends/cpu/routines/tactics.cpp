@@ -129,6 +129,7 @@ constexpr TacticRow tactic_table[] = {
 std::vector<Tactic> tactics_for(const Step& step, const StepOptions& options) {
   std::vector<std::pair<double, std::string_view>> ranking;
   for (const TacticRow& row : tactic_table) {
+    if (is_quantized(step) && row.load != load_plain) continue;
     if (row.suits(step)) ranking.emplace_back(row.guess(step, options.typical_sizes), row.name);
   }
   std::ranges::sort(ranking);

@@ -91,6 +91,7 @@ bool Product::results_are_aligned(int64_t count) const {
 }
 
 std::optional<Product> as_product(const Step& step) {
+  if (is_quantized(step)) return {};
   if (const auto* matmul = std::get_if<op::MatMul>(&step.work)) return matmul_product(step, *matmul);
   const auto* conv = std::get_if<op::Conv>(&step.work);
   if (conv != nullptr && conv->strides.size() <= 3) return conv_product(step, *conv);
