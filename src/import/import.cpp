@@ -80,6 +80,7 @@ Imported import_once(const onnx::Graph& graph, const frontend::OperatorSet& oper
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string& name = graph.outputs[i].name;
     const Array& y = results[i].tensor;
+    if (!y && options.skips_other_outputs) continue;
     if (!y) throw Error(Code::unsupported, "it is not a tensor", "output " + quote(name), "return plain tensors");
     emitter.builder().output(name, cast(y, outer_type(options, name, y.type())).value());
   }

@@ -15,6 +15,8 @@ struct ImportOptions {
   std::map<std::string, DataType> io_types = {};
   /// Inputs to treat as constants. They stay inputs of the graph, unread.
   std::map<std::string, Tensor> known_inputs = {};
+  /// Whether an output that is no tensor is left out of the graph, and not an error.
+  bool skips_other_outputs = false;
 };
 
 struct Imported {

@@ -104,6 +104,7 @@ Graph optimize(Graph graph, const Options& options) {
     const Clock::time_point start = Clock::now();
     at_place(fmt::format("pass {}", pass.name), [&] {
       graph = run_everywhere(pass, graph);
+      if (options.after_pass) options.after_pass(pass.name, graph);
       dump(graph, dump_folder, done, pass.name);
       verify(graph);
     });

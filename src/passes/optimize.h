@@ -11,6 +11,8 @@ struct Options {
   Device::Kind device = Device::Kind::cpu;
   Precision precision = Precision::fp32;
   Reporter reporter = {};
+  /// Is handed the graph after each pass that runs.
+  std::function<void(std::string_view pass, Graph& graph)> after_pass = {};
 };
 
 /// Runs every pass, on subgraphs too, and verifies the graph after each. Inputs and outputs keep their types.

@@ -63,8 +63,11 @@ void for_each_member(Is<View> auto& x, auto&& visit) {
 void for_each_member(Is<Tactic> auto& x, auto&& visit) {
   visit(x.name, x.settings);
 }
+void for_each_member(Is<Loser> auto& x, auto&& visit) {
+  visit(x.tactic, x.reason, x.ms, x.detail);
+}
 void for_each_member(Is<Step> auto& x, auto&& visit) {
-  visit(x.work, x.inputs, x.outputs, x.defines, x.origin, x.tactic, x.code);
+  visit(x.work, x.inputs, x.outputs, x.defines, x.origin, x.tactic, x.code, x.tuned_ms, x.losers, x.notes);
 }
 void for_each_member(Is<Check> auto& x, auto&& visit) {
   visit(x.condition, x.message, x.shown, x.origin);

@@ -19,6 +19,9 @@ constexpr auto last_member(Device::Kind) {
 constexpr auto last_member(Buffer::Role) {
   return Buffer::Role::temporary;
 }
+constexpr auto last_member(Loser::Reason) {
+  return Loser::Reason::untimed;
+}
 constexpr auto last_member(Function) {
   return Function::bitcast;
 }

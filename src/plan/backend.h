@@ -131,6 +131,10 @@ class Backend {
   virtual bool is_tunable(const Step& step) = 0;
   /// The `code` for `step.tactic`, which may be empty. Needs no device.
   virtual Bytes compile(const Step& step, const StepOptions& options, const Target& target) = 0;
+  /// The text that `compile` generates for `step.tactic`, if any. Needs no device.
+  virtual std::string source(const Step& /*step*/, const StepOptions& /*options*/, const Target& /*target*/) {
+    return {};
+  }
 };
 
 /// Loads `libingot_cpu.so` or `libingot_cuda.so` on first use. Throws `device_unavailable` if that fails.

@@ -79,6 +79,18 @@ struct Tactic {
   bool operator==(const Tactic&) const = default;
 };
 
+/// A tactic that a step does not use, and why.
+struct Loser {
+  enum class Reason { slower, unsuited, faulty, excluded, untimed };
+
+  std::string tactic;
+  Reason reason = Reason::slower;
+  double ms = 0;            ///< Of one that was timed.
+  std::string detail = {};  ///< Such as "wrote beyond its buffers".
+
+  bool operator==(const Loser&) const = default;
+};
+
 struct Step {
   Work work;
   std::vector<View> inputs;
@@ -87,6 +99,11 @@ struct Step {
   Origin origin = {};
   Tactic tactic = {};
   Bytes code = {};  ///< What the back end compiled for the tactic.
+
+  // Only for people to read. A run needs none of it.
+  double tuned_ms = 0;  ///< The tactic's time when it was chosen; 0 if it was not timed.
+  std::vector<Loser> losers = {};
+  std::vector<std::string> notes = {};  ///< Such as why the step stayed in a higher precision.
 };
 
 /// Whether the step is a quantized MatMul or Conv.

@@ -56,6 +56,10 @@ class CudaBackend final : public Backend {
   Bytes compile(const Step& step, const StepOptions& options, const Target& target) override {
     return compile_tactic(step, options, target);
   }
+
+  std::string source(const Step& step, const StepOptions& options, const Target& target) override {
+    return source_of_tactic(step, options, target);
+  }
 };
 
 }  // namespace

@@ -141,6 +141,11 @@ std::vector<Tactic> candidate_tactics(StreamQueue& queue, const Step& step, cons
   return tactics;
 }
 
+std::string source_of_tactic(const Step& step, const StepOptions& options, const Target& target) {
+  const std::optional<Recipe> recipe = recipe_of(step, options, target);
+  return recipe ? recipe->source : "";
+}
+
 Bytes compile_tactic(const Step& step, const StepOptions& options, const Target& target) {
   const std::optional<Recipe> recipe = recipe_of(step, options, target);
   return recipe ? compile_cubin(recipe->source, target.architecture) : Bytes();
