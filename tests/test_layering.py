@@ -55,4 +55,4 @@ def test_the_rule_catches_includes_that_point_the_wrong_way():
 def test_public_headers_include_only_each_other_and_the_standard_library():
     for file in (ROOT / "include/ingot").iterdir():
         for _, header in includes_of(file):
-            assert re.fullmatch(r"ingot/\w+\.h|\w+", header), f"{file.name} includes {header}"
+            assert re.fullmatch(r"ingot/\w+\.h|\w+|std(def|int)\.h", header), f"{file.name} includes {header}"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ingot/device.h>
+#include <ingot/plugin.h>
 #include <ingot/tensor.h>
 
 #include <functional>
@@ -92,6 +93,8 @@ struct BuildOptions {
   std::optional<double> max_error = {};
   /// Names of ONNX nodes, or glob patterns over them, that calibration shall not quantise.
   std::vector<std::string> float_layers = {};
+  /// For the nodes that match them, beside those that the network holds.
+  std::vector<Plugin> plugins = {};
 };
 
 struct LoadOptions {
@@ -101,6 +104,8 @@ struct LoadOptions {
   bool allow_rebuild = true;
   Logger logger = {};
   ProgressCallback progress = {};
+  /// Those that the engine was built with. An engine file never causes a library to be loaded.
+  std::vector<Plugin> plugins = {};
 };
 
 }  // namespace ingot

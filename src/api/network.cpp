@@ -125,21 +125,36 @@ std::vector<std::byte> Network::to_bytes() const {
   });
 }
 
-void Network::add_input(const std::string& name, DataType type, const std::vector<Dimension>& shape) {
-  translated([&] {
+std::vector<TensorInfo> Network::inputs() const {
+  return translated([&] { return declared_inputs(state_->model, {}); });
+}
+
+std::vector<TensorInfo> Network::outputs() const {
+  return translated([&] {
+    std::vector<TensorInfo> outputs;
+    const onnx::Model model = with_output_types(state_->model);
+    for (const onnx::ValueInfo& output : model.graph.outputs) outputs.push_back(describe(output, {}));
+    return outputs;
+  });
+}
+
+std::string Network::add_input(const std::string& name, DataType type, const std::vector<Dimension>& shape) {
+  return translated([&] {
     auto& names = value_names(state_->model.graph, state_->names);
     expect_new(names, name);
     state_->model.graph.inputs.push_back(to_onnx({name, type, shape}));
     names.insert(name);
+    return name;
   });
 }
 
-void Network::add_constant(const std::string& name, const Tensor& value) {
-  translated([&] {
+std::string Network::add_constant(const std::string& name, const Tensor& value) {
+  return translated([&] {
     auto& names = value_names(state_->model.graph, state_->names);
     expect_new(names, name);
     state_->model.graph.initializers.push_back({name, private_copy(value)});
     names.insert(name);
+    return name;
   });
 }
 
@@ -161,8 +176,12 @@ void Network::add_node(const std::string& op_type, const std::vector<std::string
         added.insert(output);
       }
     });
-    const Overloaded convert{[](const Tensor& tensor) { return onnx::Attribute(private_copy(tensor)); },
-                             [](const auto& value) { return onnx::Attribute(value); }};
+    const Overloaded convert{
+        [](const Tensor& tensor) { return onnx::Attribute(private_copy(tensor)); },
+        [](const Network& body) {
+          return onnx::Attribute(std::make_shared<const onnx::Graph>(Internals::model(body).graph));
+        },
+        [](const auto& value) { return onnx::Attribute(value); }};
     for (const auto& [name, value] : attributes) node.attributes.emplace(name, std::visit(convert, value));
     state_->model.graph.nodes.push_back(std::move(node));
     names.merge(added);
