@@ -5,16 +5,17 @@
 
 #include <cstdlib>
 
+#include "base/characters.h"
+
 namespace ingot {
 
 std::string quote(std::string_view text) {
   std::string result = "\"";
   for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
     if (letter == '"' || letter == '\\') result += '\\';
-    result += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+    result += letter;
   }
-  return result + '"';
+  return printable(result) + '"';
 }
 
 std::string to_lower(std::string_view text) {

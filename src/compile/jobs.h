@@ -12,6 +12,8 @@ struct Job {
   std::vector<Tactic> defaults = {};
   /// The tactics that may run it, in order of preference.
   std::vector<Tactic> choices = {};
+  /// What is known of each tactic that was tried, the winner included.
+  std::vector<Loser> entrants = {};
 
   const Step& step() const { return *steps.front(); }
   /// The ONNX nodes, for messages.

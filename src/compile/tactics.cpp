@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -24,7 +25,7 @@ bool is_fault_of_tactic(const Error& error) {
 }
 
 /// Takes the first choice that compiles.
-void compile_job(const Job& job, const Plan& plan, Backend& backend, const Reporter& reporter) {
+void compile_job(Job& job, const Plan& plan, Backend& backend, const Reporter& reporter) {
   Step compiled = job.step();
   for (const Tactic& tactic : job.choices) {
     try {
@@ -35,11 +36,38 @@ void compile_job(const Job& job, const Plan& plan, Backend& backend, const Repor
       if (&tactic == &job.choices.back() || !is_fault_of_tactic(error)) throw;
       reporter.warning("{}: dropped the tactic {}, which does not compile: {}", job.place(), tactic.name,
                        error.cause());
+      std::erase_if(job.entrants, [&](const Loser& entrant) { return entrant.tactic == tactic.name; });
+      job.entrants.push_back({tactic.name, Loser::Reason::faulty, 0, "it does not compile: " + error.cause()});
     }
   }
   for (Step* step : job.steps) {
     step->tactic = compiled.tactic;
     step->code = compiled.code;
+  }
+}
+
+/// Leaves in each step what became of every tactic, the closest rival first. The first word on a tactic counts.
+void record_losers(const Job& job, const BuildOptions& options) {
+  std::vector<Loser> known = job.entrants;
+  for (const Tactic& tactic : job.defaults) {
+    known.push_back(
+        {tactic.name, is_excluded(tactic, options.exclude_tactics) ? Loser::Reason::excluded : Loser::Reason::untimed});
+  }
+  double tuned_ms = 0;
+  std::vector<Loser> losers;
+  std::set<std::string> seen;
+  for (Loser& entrant : known) {
+    if (!seen.insert(entrant.tactic).second) continue;
+    if (entrant.tactic == job.step().tactic.name) {
+      tuned_ms = entrant.ms;
+    } else {
+      losers.push_back(std::move(entrant));
+    }
+  }
+  std::ranges::stable_sort(losers, {}, [](const Loser& loser) { return std::pair(loser.reason, loser.ms); });
+  for (Step* step : job.steps) {
+    step->tuned_ms = tuned_ms;
+    step->losers = losers;
   }
 }
 
@@ -66,6 +94,7 @@ void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, c
   });
 
   for (const Job& job : jobs) {
+    record_losers(job, options);
     if (!is_excluded(job.step().tactic, options.exclude_tactics)) continue;
     reporter.warning("{}: kept the tactic {} although it is excluded, since no other is left", job.place(),
                      job.step().tactic.name);

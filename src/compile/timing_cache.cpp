@@ -10,8 +10,10 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "plan/wire.h"
 
-// A line is: checksum, "winner" or "strike", key, tactic and settings, with tabs between. The settings are in hex.
+// A line is: checksum, "winner" or "strike", key, tactic, settings and entrants, with tabs between. The last two
+// are in hex.
 
 namespace ingot {
 namespace {
@@ -32,6 +34,35 @@ std::string from_hex(std::string_view hex) {
     bytes += static_cast<char>(byte);
   }
   return bytes;
+}
+
+std::string encode_entrants(const std::vector<Loser>& entrants) {
+  WireWriter wire;
+  wire.natural(entrants.size());
+  for (const Loser& entrant : entrants) {
+    wire.text(entrant.tactic);
+    wire.natural(static_cast<uint64_t>(entrant.reason));
+    wire.real(entrant.ms);
+    wire.text(entrant.detail);
+  }
+  return wire.take();
+}
+
+/// None, where another release wrote the line in its own way.
+std::vector<Loser> decode_entrants(std::string_view bytes) {
+  constexpr auto reasons = static_cast<uint64_t>(Loser::Reason::untimed) + 1;
+  std::vector<Loser> entrants;
+  if (bytes.empty()) return entrants;
+  try {
+    WireReader wire(bytes);
+    for (size_t left = wire.count(); left > 0; --left) {
+      entrants.push_back({std::string(wire.text()), static_cast<Loser::Reason>(wire.natural_below(reasons)),
+                          wire.real(), std::string(wire.text())});
+    }
+  } catch (const Error&) {
+    entrants.clear();
+  }
+  return entrants;
 }
 
 std::string checksum_of(std::string_view record) {
@@ -82,13 +113,13 @@ void TimingCache::refresh() {
   }
 }
 
-std::vector<Tactic> TimingCache::winners(const std::string& key) const {
+std::vector<Ranking> TimingCache::winners(const std::string& key) const {
   const auto found = winners_.find(key);
-  return found == winners_.end() ? std::vector<Tactic>() : found->second;
+  return found == winners_.end() ? std::vector<Ranking>() : found->second;
 }
 
-void TimingCache::add_winner(const std::string& key, const Tactic& tactic) {
-  add(Record::winner, key, tactic);
+void TimingCache::add_winner(const std::string& key, const Ranking& ranking) {
+  add(Record::winner, key, ranking);
 }
 
 std::vector<std::string> TimingCache::banned(const std::string& key) const {
@@ -102,27 +133,28 @@ std::vector<std::string> TimingCache::banned(const std::string& key) const {
 }
 
 void TimingCache::add_strike(const std::string& key, const std::string& tactic) {
-  add(Record::strike, key, {tactic});
+  add(Record::strike, key, {Tactic{tactic}});
 }
 
-void TimingCache::add(Record record, const std::string& key, const Tactic& tactic) {
+void TimingCache::add(Record record, const std::string& key, const Ranking& ranking) {
   if (is_writable_) {
-    const std::string text = fmt::format("{}\t{}\t{}\t{}", record == Record::winner ? "winner" : "strike", key,
-                                         tactic.name, to_hex(tactic.settings));
+    const std::string text =
+        fmt::format("{}\t{}\t{}\t{}\t{}", record == Record::winner ? "winner" : "strike", key, ranking.winner.name,
+                    to_hex(ranking.winner.settings), to_hex(encode_entrants(ranking.entrants)));
     // The first newline ends whatever a killed build or a full disk left unfinished.
     const std::string line = fmt::format("\n{}\t{}\n", checksum_of(text), text);
     const ssize_t written = write(file_.get(), line.data(), line.size());
     if (written == std::ssize(line)) return refresh();
     give_up(std::generic_category().message(written < 0 ? errno : ENOSPC));
   }
-  remember(record, key, tactic);
+  remember(record, key, ranking);
 }
 
-void TimingCache::remember(Record record, const std::string& key, const Tactic& tactic) {
+void TimingCache::remember(Record record, const std::string& key, const Ranking& ranking) {
   if (record == Record::winner) {
-    winners_[key].push_back(tactic);
+    winners_[key].push_back(ranking);
   } else {
-    ++strikes_[key][tactic.name];
+    ++strikes_[key][ranking.winner.name];
   }
 }
 
@@ -130,9 +162,10 @@ void TimingCache::read_line(std::string_view line) {
   const size_t tab = line.find('\t');
   if (tab == std::string_view::npos || line.substr(0, tab) != checksum_of(line.substr(tab + 1))) return;
   std::vector<std::string> fields = split(line.substr(tab + 1), '\t');
-  fields.resize(4);
-  if (fields[0] == "winner") remember(Record::winner, fields[1], {fields[2], from_hex(fields[3])});
-  if (fields[0] == "strike") remember(Record::strike, fields[1], {fields[2]});
+  fields.resize(5);
+  if (fields[0] == "winner")
+    remember(Record::winner, fields[1], {{fields[2], from_hex(fields[3])}, decode_entrants(from_hex(fields[4]))});
+  if (fields[0] == "strike") remember(Record::strike, fields[1], {Tactic{fields[2]}});
 }
 
 void TimingCache::give_up(std::string_view why) {

@@ -8,6 +8,15 @@
 
 namespace ingot {
 
+/// How a contest between tactics ended.
+struct Ranking {
+  Tactic winner;
+  /// All that took part. The winner is among them, as one that was timed.
+  std::vector<Loser> entrants = {};
+
+  bool operator==(const Ranking&) const = default;
+};
+
 /// What earlier builds found out, by key. The file is a log with one record a line, each with a checksum. Records are
 /// only ever appended, in one write, so builds can share it without a lock, and damage costs just the lines it hits.
 /// Trouble with the file is a warning, after which the cache lives in memory.
@@ -20,8 +29,8 @@ class TimingCache {
   void refresh();
 
   /// The oldest first, so that builds that raced each other settle on the same.
-  std::vector<Tactic> winners(const std::string& key) const;
-  void add_winner(const std::string& key, const Tactic& tactic);
+  std::vector<Ranking> winners(const std::string& key) const;
+  void add_winner(const std::string& key, const Ranking& ranking);
 
   /// The tactics with two strikes. One may have been an accident.
   std::vector<std::string> banned(const std::string& key) const;
@@ -30,8 +39,8 @@ class TimingCache {
  private:
   enum class Record { winner, strike };
 
-  void add(Record record, const std::string& key, const Tactic& tactic);
-  void remember(Record record, const std::string& key, const Tactic& tactic);
+  void add(Record record, const std::string& key, const Ranking& ranking);
+  void remember(Record record, const std::string& key, const Ranking& ranking);
   void read_line(std::string_view line);
   void give_up(std::string_view why);
 
@@ -41,7 +50,7 @@ class TimingCache {
   bool is_writable_ = false;
   int64_t bytes_read_ = 0;
   std::string unfinished_line_;
-  std::map<std::string, std::vector<Tactic>> winners_;
+  std::map<std::string, std::vector<Ranking>> winners_;
   std::map<std::string, std::map<std::string, int>> strikes_;
 };
 

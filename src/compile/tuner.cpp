@@ -33,6 +33,19 @@ double operations_in(const Step& step, const Sizes& sizes) {
   return touched;
 }
 
+constexpr const char* banned_before = "it was bad twice before";
+
+Loser entrant_of(const Verdict& verdict) {
+  const std::string& name = verdict.tactic.name;
+  switch (verdict.kind) {
+    case Verdict::Kind::timed:
+      return {name, Loser::Reason::slower, verdict.ms, verdict.why.substr(verdict.why.starts_with(' ') ? 1 : 0)};
+    case Verdict::Kind::unsuited: return {name, Loser::Reason::unsuited, 0, verdict.why};
+    case Verdict::Kind::interrupted: return {name, Loser::Reason::untimed, 0, "the worker " + verdict.why};
+    default: return {name, Loser::Reason::faulty, 0, "it " + verdict.why};
+  }
+}
+
 class Tuner {
  public:
   Tuner(const Plan& plan, const BuildOptions& options, const Reporter& reporter, const WorkerSetup& setup)
@@ -51,9 +64,9 @@ class Tuner {
     for (Job* job : jobs) {
       can_time = goes_on() && can_time;
       cache_.refresh();
-      if (const std::optional<Tactic> winner = cached_winner(*job)) {
-        reporter_.verbose("{}: {} from the timing cache", job->place(), winner->name);
-        job->choices.insert(job->choices.begin(), *winner);
+      if (std::optional<Ranking> ranking = cached_ranking(*job)) {
+        reporter_.verbose("{}: {} from the timing cache", job->place(), ranking->winner.name);
+        adopt(*job, std::move(*ranking));
       } else if (can_time) {
         can_time = hold_contest(*job);
         untuned += can_time ? 0 : 1;
@@ -67,7 +80,9 @@ class Tuner {
                      untuned, total_);
     }
     for (Job* job : jobs) {
-      for (const std::string& name : banned_for(*job)) drop_choice(*job, name);
+      for (const std::string& name : banned_for(*job)) {
+        if (drop_choice(*job, name)) job->entrants.push_back({name, Loser::Reason::faulty, 0, banned_before});
+      }
     }
   }
 
@@ -93,23 +108,33 @@ class Tuner {
     return names;
   }
 
-  std::optional<Tactic> cached_winner(const Job& job) const {
+  std::optional<Ranking> cached_ranking(const Job& job) const {
     const std::vector<std::string> banned = banned_for(job);
     for (const std::string& key : {key_for(job, options_.exclude_tactics), key_for(job)}) {
-      for (const Tactic& tactic : cache_.winners(key)) {
+      for (const Ranking& ranking : cache_.winners(key)) {
+        const Tactic& tactic = ranking.winner;
         const bool is_last_resort = tactic == job.choices.back() && key == key_for(job, options_.exclude_tactics);
         const bool is_allowed =
             !is_excluded(tactic, options_.exclude_tactics) && std::ranges::count(banned, tactic.name) == 0;
-        if (is_allowed || is_last_resort) return tactic;
+        if (is_allowed || is_last_resort) return ranking;
       }
     }
     return std::nullopt;
   }
 
-  /// The plain fallback stays.
-  static void drop_choice(Job& job, const std::string& name) {
+  /// The entrants go with the winner, in the cache and out of it, so that a warm build gives the cold one's bytes.
+  static void adopt(Job& job, Ranking ranking) {
+    job.choices.insert(job.choices.begin(), std::move(ranking.winner));
+    job.entrants = std::move(ranking.entrants);
+  }
+
+  /// Returns whether it was a choice. The plain fallback stays.
+  static bool drop_choice(Job& job, const std::string& name) {
     const auto last = job.choices.end() - 1;
-    job.choices.erase(std::remove_if(job.choices.begin(), last, [&](const Tactic& t) { return t.name == name; }), last);
+    const auto kept = std::remove_if(job.choices.begin(), last, [&](const Tactic& t) { return t.name == name; });
+    const bool was_choice = kept != last;
+    job.choices.erase(kept, last);
+    return was_choice;
   }
 
   /// Returns whether the cache now knows all there is to know about the tactic.
@@ -134,26 +159,28 @@ class Tuner {
   bool hold_contest(Job& job) {
     const Request request = {write_step(job.step(), plan_.options), options_.exclude_tactics, banned_for(job)};
     reporter_.verbose("tuning {}: {}", job.place(), describe(job.step()));
+    std::vector<Loser> entrants;
     for (const std::string& name : request.skipped) {
-      reporter_.verbose("       skipped  {}: it was bad twice before", name);
-      drop_choice(job, name);
+      reporter_.verbose("       skipped  {}: {}", name, banned_before);
+      if (drop_choice(job, name)) entrants.push_back({name, Loser::Reason::faulty, 0, banned_before});
     }
 
     std::optional<Verdict> best;
     bool is_settled = true;
     const Seconds allowance(operations_in(job.step(), plan_.options.typical_sizes) / slowest_operations_per_second);
     const auto shortfall = supervisor_.run(request, allowance, [&](const Verdict& verdict) {
+      entrants.push_back(entrant_of(verdict));
       is_settled = take_note(job, verdict) && is_settled;
       if (verdict.kind == Verdict::Kind::timed && (!best || verdict.ms < best->ms * winning_margin)) best = verdict;
     });
 
-    Tactic winner = best ? best->tactic : job.choices.front();
+    Ranking ranking = {best ? best->tactic : job.choices.front(), std::move(entrants)};
     if (!shortfall && is_settled) {
-      cache_.add_winner(key_for(job, options_.exclude_tactics), winner);
-      winner = cached_winner(job).value_or(winner);
+      cache_.add_winner(key_for(job, options_.exclude_tactics), ranking);
+      ranking = cached_ranking(job).value_or(ranking);
     }
-    if (best) reporter_.verbose("  chose {}", winner.name);
-    job.choices.insert(job.choices.begin(), std::move(winner));
+    if (best) reporter_.verbose("  chose {}", ranking.winner.name);
+    adopt(job, std::move(ranking));
     return !shortfall || report(job, *shortfall);
   }
 

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/characters.h"
 #include "base/text.h"
 #include "expr/expr.h"
 
@@ -16,7 +17,7 @@ bool is_division(const Atom* atom) {
 
 std::string atom_text(const Atom& atom) {
   switch (atom.kind) {
-    case Atom::Kind::size: return atom.name;
+    case Atom::Kind::size: return printable(atom.name);
     case Atom::Kind::index: return fmt::format("i{}", atom.id);
     case Atom::Kind::datum: return fmt::format("d{}", atom.id);
     case Atom::Kind::min: return fmt::format("min({}, {})", to_string(atom.left), to_string(atom.right));

@@ -6,6 +6,7 @@
 #include "base/data_type.h"
 #include "base/shape.h"
 #include "graph/check.h"
+#include "runtime/nvtx.h"
 
 namespace ingot {
 namespace {
@@ -119,7 +120,7 @@ void SegmentRunner::run(Session& session, const Placement& placement) {
   if (current_->entries.empty()) return;
   arena_ = session.reserve_arena(current_->layout);
   workspace_ = session.reserve_workspace(current_->workspace_bytes);
-  if (!session.interceptor && !session.queue().is_captured()) {
+  if (!session.interceptor && !session.queue().is_captured() && !nvtx::wants_launches()) {
     Encounter& encounter = find_encounter(session, placement);
     // The first run is plain: libraries load lazily, and addresses may never recur. Failed attempts grow rarer.
     if (!encounter.recording && std::has_single_bit(encounter.runs++)) {
@@ -150,6 +151,7 @@ void SegmentRunner::launch_each(Session& session, const Placement& placement) {
     const std::span<void* const> pointers = pointers_;
     const Operands operands{pointers.first(step.inputs.size()), pointers.last(step.outputs.size()), workspace_, number};
     try {
+      const nvtx::StepRange range(step, number);
       if (!session.interceptor) {
         entry.launch->run(operands);
         continue;

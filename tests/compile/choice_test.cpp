@@ -30,6 +30,25 @@ TEST_F(Tuning, TheFasterTacticWinsAndGetsItsCode) {
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
+TEST_F(Tuning, AStepRemembersWhyEachTacticLost) {
+  using Reason = Loser::Reason;
+  const std::string faults = "slow,lie,unsuited,unwanted";
+  options_.exclude_tactics = {"test/unwanted"};
+  const Plan cold = tuned(lowered(one_product), faults);
+  const Step& step = cold.main.steps[0];
+  const auto lost = [](const char* name, Reason reason, auto ms, const char* why) {
+    return testing::Contains(testing::FieldsAre(name, reason, ms, HasSubstr(why)));
+  };
+  EXPECT_GT(step.tuned_ms, 0);
+  EXPECT_THAT(step.losers, lost("test/slow", Reason::slower, testing::Ge(30), ""));
+  EXPECT_THAT(step.losers, lost("test/lie", Reason::faulty, 0, "gave wrong results"));
+  EXPECT_THAT(step.losers, lost("test/unsuited", Reason::unsuited, 0, "these sizes"));
+  EXPECT_THAT(step.losers, lost("test/unwanted", Reason::excluded, 0, ""));
+  EXPECT_EQ(std::ranges::count(step.losers, step.tactic.name, &Loser::tactic), 0);
+  worker_.program = missing_worker;
+  EXPECT_EQ(bytes_of(tuned(lowered(one_product), faults)), bytes_of(cold));
+}
+
 TEST_F(Tuning, HonestTacticsPassOnEveryKindOfProduct) {
   for (const std::string type : {"f32", "f16", "bf16"}) {
     std::string graph = R"(

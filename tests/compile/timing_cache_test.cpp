@@ -17,14 +17,15 @@ class CacheFile : public Tuning {
     return {path, Reporter([this](Severity, const std::string& message) { warnings_.push_back(message); })};
   }
 
-  const Tactic tactic_ = {"library/algorithm", {'\0', '\n', '\t', '\xff'}};
+  const Ranking ranking_ = {{"library/algorithm", {'\0', '\n', '\t', '\xff'}},
+                            {{"other", Loser::Reason::faulty, 0.1, "a\tb\n"}}};
   const std::string path_ = folder_ + "/timings";
 };
 
 TEST_F(CacheFile, KeepsWinnersAndBansAtTheSecondStrike) {
-  opened(path_).add_winner("step", tactic_);
+  opened(path_).add_winner("step", ranking_);
   opened(path_).add_strike("device", "bad");
-  EXPECT_THAT(opened(path_).winners("step"), ElementsAre(tactic_));
+  EXPECT_THAT(opened(path_).winners("step"), ElementsAre(ranking_));
   EXPECT_THAT(opened(path_).banned("device"), IsEmpty());
   opened(path_).add_strike("device", "bad");
   EXPECT_THAT(opened(path_).banned("device"), ElementsAre("bad"));
@@ -37,7 +38,7 @@ TEST_F(CacheFile, BuildsThatWriteAtOnceLoseNothing) {
     for (int build = 0; build < 4; ++build) {
       builds.emplace_back([&] {
         TimingCache cache(path_, {});
-        for (int step = 0; step < 200; ++step) cache.add_winner(std::to_string(step), tactic_);
+        for (int step = 0; step < 200; ++step) cache.add_winner(std::to_string(step), ranking_);
       });
     }
   }
@@ -46,37 +47,37 @@ TEST_F(CacheFile, BuildsThatWriteAtOnceLoseNothing) {
 }
 
 TEST_F(CacheFile, DamageAnywhereCostsAtMostOneRecord) {
-  opened({}).add_winner("first", tactic_);
-  opened({}).add_winner("second", tactic_);
+  opened({}).add_winner("first", ranking_);
+  opened({}).add_winner("second", ranking_);
   const std::string path = cache_folder() + "/timings";
   const std::string sound(read_file(path).text());
   for (size_t at = 0; at < sound.size(); ++at) {
     std::string altered = sound;
     altered[at] ^= 1;
     write_file(path, altered);
-    std::vector<Tactic> found = opened({}).winners("first");
-    for (const Tactic& tactic : opened({}).winners("second")) found.push_back(tactic);
-    EXPECT_THAT(found, ElementsAre(tactic_)) << "byte " << at;
+    std::vector<Ranking> found = opened({}).winners("first");
+    for (const Ranking& ranking : opened({}).winners("second")) found.push_back(ranking);
+    EXPECT_THAT(found, ElementsAre(ranking_)) << "byte " << at;
 
     write_file(path, sound.substr(0, at));
-    opened({}).add_winner("third", tactic_);
-    EXPECT_THAT(opened({}).winners("third"), ElementsAre(tactic_)) << "cut at " << at;
+    opened({}).add_winner("third", ranking_);
+    EXPECT_THAT(opened({}).winners("third"), ElementsAre(ranking_)) << "cut at " << at;
   }
 }
 
 TEST_F(CacheFile, AnotherKindOfFileIsLeftAlone) {
   write_file(path_, "a model, say");
   TimingCache cache = opened(path_);
-  cache.add_winner("step", tactic_);
+  cache.add_winner("step", ranking_);
   EXPECT_EQ(read_file(path_).text(), "a model, say");
-  EXPECT_THAT(cache.winners("step"), ElementsAre(tactic_));
+  EXPECT_THAT(cache.winners("step"), ElementsAre(ranking_));
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("it holds something else")));
 }
 
 TEST_F(CacheFile, APathThatCannotBeUsedIsAWarning) {
-  opened(folder_).add_winner("step", tactic_);
-  opened(folder_ + "/missing/timings").add_winner("step", tactic_);
-  opened("").add_winner("step", tactic_);
+  opened(folder_).add_winner("step", ranking_);
+  opened(folder_ + "/missing/timings").add_winner("step", ranking_);
+  opened("").add_winner("step", ranking_);
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("it is not a file"), HasSubstr("No such file")));
 }
 
