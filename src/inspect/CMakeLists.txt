@@ -1,1 +1,0 @@
-ingot_component(inspect . ingot_engine_file ingot_import ingot_runtime)
