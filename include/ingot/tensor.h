@@ -12,7 +12,8 @@
 
 namespace ingot {
 
-/// Element types, numbered as in ONNX.
+/// Element types, numbered as in ONNX. Those of 4 and 2 bits are packed as there: row-major, from the low bits of each
+/// byte up, with only the last byte padded.
 enum class DataType {
   float32 = 1,
   uint8 = 2,
@@ -27,6 +28,16 @@ enum class DataType {
   uint32 = 12,
   uint64 = 13,
   bfloat16 = 16,
+  float8e4m3fn = 17,
+  float8e4m3fnuz = 18,
+  float8e5m2 = 19,
+  float8e5m2fnuz = 20,
+  uint4 = 21,
+  int4 = 22,
+  float4e2m1 = 23,
+  float8e8m0 = 24,
+  uint2 = 25,
+  int2 = 26,
 };
 
 INGOT_API std::string to_string(DataType type);

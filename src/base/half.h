@@ -46,4 +46,33 @@ struct BFloat16 {
   explicit operator float() const { return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16); }
 };
 
+/// ONNX's float8e4m3fn, as storage. Conversion rounds to nearest even, and saturates: there is no infinity.
+struct Float8 {
+  static constexpr float largest = 448;
+
+  uint8_t bits = 0;
+
+  Float8() = default;
+  explicit Float8(float value) {
+    const auto sign = static_cast<uint8_t>(std::bit_cast<uint32_t>(value) >> 24 & 0x80);
+    const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7fffffff;
+    if (magnitude >= std::bit_cast<uint32_t>(largest)) {
+      bits = magnitude > 0x7f800000 ? 0x7f : 0x7e;
+    } else if (magnitude < 0x3c800000) {  // Subnormal: beside 2^14, a float's last place is this type's.
+      bits = static_cast<uint8_t>(std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0x1p14F));
+    } else {
+      bits = static_cast<uint8_t>((magnitude - 0x3c000000 + 0x7ffff + (magnitude >> 20 & 1)) >> 20);
+    }
+    bits |= sign;
+  }
+
+  explicit operator float() const {
+    const uint32_t sign = static_cast<uint32_t>(bits & 0x80) << 24;
+    const uint32_t magnitude = bits & 0x7f;
+    if (magnitude == 0x7f) return std::bit_cast<float>(sign | 0x7fc00000);
+    if (magnitude >= 8) return std::bit_cast<float>(sign | ((magnitude << 20) + 0x3c000000));
+    return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-9F));
+  }
+};
+
 }  // namespace ingot

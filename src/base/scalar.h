@@ -36,7 +36,7 @@ class Scalar {
 /// Text that reads back as the same scalar: "3", "3.0", "-inf".
 std::string to_string(Scalar scalar);
 
-/// -inf and inf for floats.
+/// -inf and inf for floats of 16 bits or more; narrower ones saturate.
 Scalar lowest_of(DataType type);
 Scalar highest_of(DataType type);
 

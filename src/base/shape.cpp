@@ -28,7 +28,7 @@ size_t byte_count(DataType type, const Shape& shape) {
     fail(Code::out_of_memory, Remedy{"check the sizes"}, "a {} tensor of {} is too large: the limit is {}",
          to_string(type), shape_text(shape), bytes_text(max_tensor_bytes));
   }
-  return count * width;
+  return (count * bits_of(type) + 7) / 8;
 }
 
 Shape dense_strides(const Shape& shape) {

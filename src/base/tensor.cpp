@@ -30,7 +30,7 @@ int64_t Tensor::element_count() const noexcept {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the constructors have refused any type without a size.
 size_t Tensor::byte_count() const noexcept {
-  return element_count() * size_of(type_);
+  return (element_count() * bits_of(type_) + 7) / 8;
 }
 
 Tensor Tensor::reshaped(Shape shape) const {

@@ -39,6 +39,11 @@ class Builder {
   Value map(Function function, Values inputs);
   Value cast(Value x, DataType to);
   Value bitcast(Value x, DataType to);
+  /// The caller vouches for equal byte counts.
+  Value reinterpret(Value x, Type type);
+  /// A scale or zero point of rank 0 is broadcast.
+  Value quantize(Value x, Value scale, Value zero_point);
+  Value dequantize(Value x, Value scale, Value zero_point);
 
   /// The expressions are over `identity_position(shape)`.
   Value reindex(Value x, Dims shape, op::Reindex how);

@@ -62,6 +62,10 @@ Value before_broadcast(Builder& builder, Values inputs, const Make& make) {
   return builder.reindex(make(std::move(inputs)), shape, {std::move(widening)});
 }
 
+bool holds_steps(DataType type) {
+  return (is_integer(type) && size_of(type) <= 4) || type == DataType::float8e4m3fn;
+}
+
 }  // namespace
 
 Value Builder::constant(Tensor value) {
@@ -118,6 +122,28 @@ Value Builder::bitcast(Value x, DataType to) {
   return before_broadcast(*this, {x}, [&](const Values& operands) {
     return state_->add(op::Map{Function::bitcast}, operands, {to, operands[0].shape()});
   });
+}
+
+Value Builder::reinterpret(Value x, Type type) {
+  return state_->add(op::Reinterpret{}, {x}, std::move(type));
+}
+
+Value Builder::quantize(Value x, Value scale, Value zero_point) {
+  state_->expect_float(x, "what is quantised");
+  state_->expect_element(scale, DataType::float32, "the scale");
+  if (!holds_steps(zero_point.element())) state_->misfit("it cannot quantize to {}", to_string(zero_point.element()));
+  Values inputs = {x, scale, zero_point};
+  Type type = {zero_point.element(), unify_shapes(*this, inputs)};
+  return state_->add(op::Quantize{}, std::move(inputs), std::move(type));
+}
+
+Value Builder::dequantize(Value x, Value scale, Value zero_point) {
+  if (!holds_steps(x.element())) state_->misfit("it cannot dequantize {}", to_string(x.element()));
+  state_->expect_element(scale, DataType::float32, "the scale");
+  state_->expect_element(zero_point, x.element(), "the zero point");
+  Values inputs = {x, scale, zero_point};
+  Type type = {DataType::float32, unify_shapes(*this, inputs)};
+  return state_->add(op::Dequantize{}, std::move(inputs), std::move(type));
 }
 
 }  // namespace ingot

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/data_type.h"
+#include "graph/inspect.h"
 
 namespace ingot {
 namespace {
@@ -59,6 +60,13 @@ Value repeat_batches(Builder& builder, Value bias, const Dims& shape) {
   return builder.reindex(bias, shape, {source});
 }
 
+/// `function` of `x` and a zero point, unless that is 0.
+Value shifted(Builder& builder, Function function, Value x, Value zero_point) {
+  const auto uniform = uniform_value(zero_point);
+  if (uniform && uniform->real() == 0) return x;
+  return builder.map(function, {x, uniform ? builder.full(x.type(), *uniform) : builder.cast(zero_point, x.element())});
+}
+
 }  // namespace
 
 Value decompose(Builder& builder, const op::Softmax& softmax, Value x) {
@@ -95,6 +103,23 @@ Value decompose(Builder& builder, const Activation& activation, Value x) {
     case Activation::Kind::gelu_tanh: return f(Function::gelu_tanh, x);
   }
   fail(Code::internal, "{} is not an activation", static_cast<int>(activation.kind));
+}
+
+Value decompose(Builder& builder, const op::Quantize& /*quantize*/, const Values& inputs) {
+  const Formula f(builder);
+  const DataType type = inputs[2].element();
+  const Value steps = f(Function::div, builder.cast(inputs[0], DataType::float32), inputs[1]);
+  if (is_float(type)) return builder.cast(shifted(builder, Function::add, steps, inputs[2]), type);
+  // float32 lacks the limits of the widest integers.
+  const Value whole =
+      builder.cast(f(Function::round, steps), size_of(type) < 4 ? DataType::float32 : DataType::float64);
+  const Value moved = shifted(builder, Function::add, whole, inputs[2]);
+  return builder.cast(f(Function::min, f(Function::max, moved, lowest_of(type).real()), highest_of(type).real()), type);
+}
+
+Value decompose(Builder& builder, const op::Dequantize& /*dequantize*/, const Values& inputs) {
+  const Value steps = shifted(builder, Function::sub, builder.cast(inputs[0], DataType::float32), inputs[2]);
+  return builder.map(Function::mul, {steps, inputs[1]});
 }
 
 Value decompose(Builder& builder, const op::Attention& attention, const Values& inputs) {

@@ -9,6 +9,8 @@ namespace ingot {
 Value decompose(Builder& builder, const op::Softmax& softmax, Value x);
 Value decompose(Builder& builder, const op::Normalize& normalize, Value x);
 Value decompose(Builder& builder, const Activation& activation, Value x);
+Value decompose(Builder& builder, const op::Quantize& quantize, const Values& inputs);
+Value decompose(Builder& builder, const op::Dequantize& dequantize, const Values& inputs);
 /// Into MatMuls and generated kinds.
 Value decompose(Builder& builder, const op::Attention& attention, const Values& inputs);
 

@@ -76,6 +76,12 @@ void for_each_field(Is<op::Normalize> auto& normalize, auto&& visit) {
   visit("centered", normalize.centered);
 }
 
+void for_each_field(Is<op::Quantize> auto&, auto&&) {}
+
+void for_each_field(Is<op::Dequantize> auto&, auto&&) {}
+
+void for_each_field(Is<op::Reinterpret> auto&, auto&&) {}
+
 void for_each_field(Is<op::Scatter> auto& scatter, auto&& visit) {
   visit("target", scatter.target);
   visit("combine", scatter.combine);

@@ -154,6 +154,24 @@ struct Normalize {
   bool operator==(const Normalize&) const = default;
 };
 
+/// Composite: (x, scale, zero point) gives round(x / scale) + zero point, saturated to the zero point's type: an
+/// integer, or float8e4m3fn, whose own rounding then applies instead. x is any float, and the scale and the arithmetic
+/// are float32. As for a Map, all inputs have the result's shape.
+struct Quantize {
+  bool operator==(const Quantize&) const = default;
+};
+
+/// Composite: (x, scale, zero point) gives (x - zero point) * scale as float32. The zero point has the type of x.
+struct Dequantize {
+  bool operator==(const Dequantize&) const = default;
+};
+
+/// The input's bytes as a tensor of another type, and of as many bytes. It alone reads or gives a coded type, which
+/// a graph has only at its inputs and outputs.
+struct Reinterpret {
+  bool operator==(const Reinterpret&) const = default;
+};
+
 /// (data, updates, subscripts...): a copy of data in which each update goes to `target`, in row-major order.
 /// Indices range over the updates; subscripts are as in Gather.
 struct Scatter {
@@ -210,9 +228,10 @@ struct Loop {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Constant, op::Iota, op::Map, op::Reindex, op::Concat, op::Gather, op::Reduce,
-                        op::MatMul, op::Conv, op::Attention, op::Softmax, op::Normalize, op::Scatter, op::Scan,
-                        op::TopK, op::Suppress, op::ReadSize, op::If, op::Loop>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Iota, op::Map, op::Reindex, op::Concat, op::Gather, op::Reduce,
+                 op::MatMul, op::Conv, op::Attention, op::Softmax, op::Normalize, op::Scatter, op::Scan, op::TopK,
+                 op::Suppress, op::ReadSize, op::If, op::Loop, op::Quantize, op::Dequantize, op::Reinterpret>;
 
 /// The epilogue, if the variant holds a MatMul or a Conv.
 template <typename Kinds>

@@ -116,6 +116,8 @@ class GraphParser {
       op::Scatter how = with_fields(op::Scatter{subscripted("target", in)});
       return {builder_.scatter(in[0], in[1], {in.begin() + 2, in.end()}, std::move(how))};
     }
+    if (kind == "quantize" && in.size() == 3) return {builder_.quantize(in[0], in[1], in[2])};
+    if (kind == "dequantize" && in.size() == 3) return {builder_.dequantize(in[0], in[1], in[2])};
     if (kind == "suppress" && in.size() == 4) return {builder_.suppress(in[0], in[1], in[2], in[3])};
     if (in.size() != 1) lexer_.refuse(fmt::format("there is no {} of {} inputs", quote(kind), in.size()));
     return unary_operation(kind, in[0]);
@@ -123,6 +125,7 @@ class GraphParser {
 
   Values unary_operation(std::string_view kind, Value x) {
     if (kind == "reshape") return {builder_.reshape(x, shape())};
+    if (kind == "reinterpret") return {builder_.reinterpret(x, parts_.type())};
     if (kind == "broadcast") return {builder_.broadcast(x, shape())};
     if (kind == "reindex") {
       const Dims result = shape();

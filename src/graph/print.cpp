@@ -78,6 +78,7 @@ class GraphPrinter {
           return types() + (input.name == names[node.first_value_id] ? "" : " name=" + quote(input.name));
         },
         [&](const op::Constant& constant) { return types() + " " + text(constant.value); },
+        [&](const op::Reinterpret&) { return types(); },
         [&](const op::Iota& iota) { return types() + fields(iota); },
         [&](const op::Map& map) {
           const bool converts = map.function == Function::cast || map.function == Function::bitcast;

@@ -17,32 +17,47 @@ Array spread_parameter(Call& node, const Array& parameter, const Array& x) {
   return reindex(blocks, x.shape(), {source});
 }
 
-/// Rounds `steps`, moves them by the zero point, and saturates to its type.
+/// The scale and the zero point broadcast to `x`.
+Array quantize(const Array& x, const Array& scale, const Array& zero_point) {
+  Emitter& emitter = x.emitter();
+  const Array real = is_float(x.type()) ? x : cast(x, DataType::float32);
+  const Array scales = broadcast_to(emitter.simplified(cast(scale, DataType::float32)), x.shape());
+  return emitter.wrap(
+      emitter.builder().quantize(real.value(), scales.value(), broadcast_to(zero_point, x.shape()).value()));
+}
+
+Array dequantize(const Array& x, const Array& scale, const Array& zero_point) {
+  Emitter& emitter = x.emitter();
+  const Array scales = broadcast_to(emitter.simplified(cast(scale, DataType::float32)), x.shape());
+  return emitter.wrap(
+      emitter.builder().dequantize(x.value(), scales.value(), broadcast_to(zero_point, x.shape()).value()));
+}
+
 Array quantized(const Array& steps, const Array& zero_point) {
-  const DataType type = zero_point.type();
-  if (!is_integer(type)) misfit("it cannot quantize to {}", to_string(type));
-  const Array whole = apply(Function::round, widened(steps));
-  return cast(clamp(whole + cast(zero_point, whole.type()), lowest_of(type), highest_of(type)), type);
+  return quantize(steps, steps.emitter().full(DataType::float32, {}, 1), zero_point);
+}
+
+DataType stated_type(Call& node, const std::string& name, DataType preset) {
+  return node.integer(name, 0) == 0 ? preset : node.data_type(name);
 }
 
 Outputs import_quantize_linear(Call& node) {
   const Array x = node.input(0);
-  const auto stated = [&](const std::string& name, DataType preset) {
-    return node.integer(name, 0) == 0 ? preset : node.data_type(name);
-  };
-  const DataType precision =
-      stated("precision", is_float(node.input(1).type()) ? node.input(1).type() : DataType::float32);
-  const Array zero_point = node.has_input(2) ? spread_parameter(node, node.input(2), x)
-                                             : node.emitter().full(stated("output_dtype", DataType::uint8), {}, 0);
-  return quantized(cast(x, precision) / cast(spread_parameter(node, node.input(1), x), precision), zero_point);
+  const Array zero_point = node.has_input(2)
+                               ? spread_parameter(node, node.input(2), x)
+                               : node.emitter().full(stated_type(node, "output_dtype", DataType::uint8), {}, 0);
+  const Array scale = spread_parameter(node, node.input(1), x);
+  const DataType precision = stated_type(node, "precision", DataType::float32);
+  if (precision != DataType::float32) return quantized(cast(x, precision) / cast(scale, precision), zero_point);
+  return quantize(x, scale, zero_point);
 }
 
 Outputs import_dequantize_linear(Call& node) {
   const Array x = node.input(0), scale = node.input(1);
-  Array steps = cast(x, DataType::int32);
-  if (node.has_input(2)) steps = steps - cast(spread_parameter(node, node.input(2), x), DataType::int32);
-  const Array y = cast(steps, DataType::float32) * cast(spread_parameter(node, scale, x), DataType::float32);
-  return cast(y, node.integer("output_dtype", 0) == 0 ? scale.type() : node.data_type("output_dtype"));
+  const Array zero_point =
+      node.has_input(2) ? spread_parameter(node, node.input(2), x) : node.emitter().full(x.type(), {}, 0);
+  return cast(dequantize(x, spread_parameter(node, scale, x), zero_point),
+              stated_type(node, "output_dtype", scale.type()));
 }
 
 Outputs import_dynamic_quantize_linear(Call& node) {
@@ -51,7 +66,7 @@ Outputs import_dynamic_quantize_linear(Call& node) {
   const Array low = minimum(extreme(Reduction::min), 0), high = maximum(extreme(Reduction::max), 0);
   const Array scale = where(equal(low, high), 1, high - low) / 255;
   const Array zero_point = quantized(-low / scale, node.emitter().full(DataType::uint8, {}, 0));
-  return {quantized(x / scale, zero_point), scale, zero_point};
+  return {quantize(x, scale, zero_point), scale, zero_point};
 }
 
 /// A vector of parameters goes along `axis` of `x`; any other broadcasts as it is.

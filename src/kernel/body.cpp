@@ -24,7 +24,7 @@ Register Body::add(Instruction instruction) {
 }
 
 Register Body::literal(Scalar value, DataType type) {
-  return add({Literal{value.as(is_half(type) ? DataType::float32 : type)}, type});
+  return add({Literal{value.as(is_short_float(type) ? DataType::float32 : type)}, type});
 }
 
 Register Body::apply(Function function, std::vector<Register> arguments) {

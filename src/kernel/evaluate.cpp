@@ -11,7 +11,7 @@ namespace ingot::kernel {
 namespace {
 
 DataType register_type(DataType type) {
-  return is_half(type) ? DataType::float32 : type;
+  return is_short_float(type) ? DataType::float32 : type;
 }
 
 /// Runs a row one instruction at a time, keeping each register's value for every column.

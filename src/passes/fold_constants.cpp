@@ -76,6 +76,8 @@ class Folder {
       if (!std::ranges::all_of(node.inputs, [&](Value input) { return foldable_.contains(input); })) continue;
 
       const Value result = node.output();
+      // Quantised weights are kept for the pass that makes quantised products.
+      if (only_small_ && result.as<op::Dequantize>()) continue;
       double stored = result.as<op::Constant>() ? elements_in(result) : 0;
       for (const Value input : node.inputs) stored += stored_elements_[input.id()];
       if (!node.inputs.empty() && !result.as<op::Reindex>()) {

@@ -30,6 +30,12 @@ Graph expand_composites(const Graph& graph) {
     if (const auto* normalize = std::get_if<op::Normalize>(&node.op)) {
       return Values{decompose(builder, *normalize, rewriter[node.inputs[0]])};
     }
+    if (const auto* quantize = std::get_if<op::Quantize>(&node.op)) {
+      return Values{decompose(builder, *quantize, rewriter.inputs_of(node))};
+    }
+    if (const auto* dequantize = std::get_if<op::Dequantize>(&node.op)) {
+      return Values{decompose(builder, *dequantize, rewriter.inputs_of(node))};
+    }
     if (const auto* attention = std::get_if<op::Attention>(&node.op); attention != nullptr && !is_heavy(node)) {
       return Values{decompose(builder, *attention, rewriter.inputs_of(node))};
     }
@@ -85,7 +91,11 @@ class Lowerer {
     for (const Output& output : graph_.outputs()) add_output(output);
     for (const Node& node : graph_.nodes()) {
       const bool is_given = std::holds_alternative<op::Input>(node.op) || std::holds_alternative<op::Constant>(node.op);
-      if (!is_given && !kernel::is_generated(node)) add_step(node);
+      if (std::holds_alternative<op::Reinterpret>(node.op)) {
+        add_byte_copy(node);
+      } else if (!is_given && !kernel::is_generated(node)) {
+        add_step(node);
+      }
     }
     for (kernel::FusedKernel& fused : kernel::fuse(graph_, layouts_, needs_)) add_kernel(std::move(fused));
 
@@ -237,6 +247,20 @@ class Lowerer {
       step.work = contraction_kernel(step);
     }
     tasks_.push_back(std::move(task));
+  }
+
+  void add_byte_copy(const Node& node) {
+    const Value from = node.inputs[0];
+    const Type bytes = {DataType::uint8, {ceil_div(product(from.shape()) * bits_of(from.element()), 8)}};
+    const Expr offset = Expr::index(0, bytes.shape[0]);
+    const std::vector<kernel::Instruction> body = {{kernel::Load{0, offset}, bytes.element},
+                                                   {kernel::Store{0, offset, 0}, bytes.element}};
+    Step step = {.work = kernel::simplify({bytes.shape, {}, body}),
+                 .inputs = {on_buffer_of(from, dense_view(0, bytes))},
+                 .outputs = {on_buffer_of(node.output(), dense_view(0, bytes))},
+                 .origin = node.origin};
+    tasks_.push_back({std::move(step), kernel::time_of(node)});
+    needs_.push_back({from, kernel::time_of(node)});
   }
 
   void add_kernel(kernel::FusedKernel fused) {

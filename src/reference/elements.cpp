@@ -1,7 +1,8 @@
-// Iota and Map.
+// The nodes that make or change elements one by one.
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 
 #include "base/bytes.h"
@@ -38,6 +39,23 @@ void map_scalars(Function function, std::span<const Tensor> inputs, Tensor& resu
   }
 }
 
+/// Each element is `convert(x, scale, zero point)`.
+Tensor map_steps(const Call& call, const auto& convert) {
+  constexpr int64_t block = 1024;
+  std::array<std::array<double, block>, 3> reals = {};
+  Tensor result = call.new_result();
+  const int64_t total = result.element_count();
+  for (int64_t start = 0; start < total; start += block) {
+    const size_t count = std::min(block, total - start);
+    for (size_t input = 0; input < 3; ++input) load_reals(call.inputs[input], start, {reals[input].data(), count});
+    for (size_t at = 0; at < count; ++at) {
+      reals[0][at] = convert(static_cast<float>(reals[0][at]), static_cast<float>(reals[1][at]), reals[2][at]);
+    }
+    store_reals(result, start, {reals[0].data(), count});
+  }
+  return result;
+}
+
 }  // namespace
 
 Tensor compute(const op::Iota& iota, const Call& call) {
@@ -61,6 +79,23 @@ Tensor compute(const op::Map& map, const Call& call) {
     map_scalars(map.function, call.inputs, result);
   }
   return result;
+}
+
+Tensor compute(const op::Reinterpret& /*reinterpret*/, const Call& call) {
+  return Bytes::of(call.inputs[0]).to_tensor(call.element, call.shape);
+}
+
+Tensor compute(const op::Quantize& /*quantize*/, const Call& call) {
+  if (is_float(call.element)) {
+    return map_steps(call, [](float x, float scale, double zero) { return zero == 0 ? x / scale : x / scale + zero; });
+  }
+  const double low = lowest_of(call.element).real(), high = highest_of(call.element).real();
+  return map_steps(
+      call, [&](float x, float scale, double zero) { return std::clamp(std::nearbyint(x / scale) + zero, low, high); });
+}
+
+Tensor compute(const op::Dequantize& /*dequantize*/, const Call& call) {
+  return map_steps(call, [](float x, float scale, double zero) { return (x - static_cast<float>(zero)) * scale; });
 }
 
 }  // namespace ingot::reference

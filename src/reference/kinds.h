@@ -19,6 +19,9 @@ struct Call {
 
 Tensor compute(const op::Iota& iota, const Call& call);
 Tensor compute(const op::Map& map, const Call& call);
+Tensor compute(const op::Reinterpret& reinterpret, const Call& call);
+Tensor compute(const op::Quantize& quantize, const Call& call);
+Tensor compute(const op::Dequantize& dequantize, const Call& call);
 
 Tensor compute(const op::Reindex& reindex, const Call& call);
 Tensor compute(const op::Concat& concat, const Call& call);

@@ -167,7 +167,7 @@ class RowSplitter {
 bool folds_can_be_stored(const Problem& problem) {
   const Registers folds = of_kind<kernel::Fold>(problem, all_registers(problem));
   return !folds.empty() &&
-         std::ranges::none_of(folds, [&](Register r) { return is_half(problem.kernel().body[r].type); });
+         std::ranges::none_of(folds, [&](Register r) { return is_short_float(problem.kernel().body[r].type); });
 }
 
 }  // namespace

@@ -37,13 +37,14 @@ std::string element_type(DataType type) {
     case DataType::float64: return "double";
     case DataType::float16: return "f16";
     case DataType::bfloat16: return "bf16";
+    case DataType::float8e4m3fn: return "f8";
     case DataType::boolean: return "b8";
     default: return fmt::format("{}{}", is_unsigned(type) ? 'u' : 'i', size_of(type) * 8);
   }
 }
 
 std::string register_type(DataType type) {
-  if (is_half(type)) return "float";
+  if (is_short_float(type)) return "float";
   return type == DataType::boolean ? "bool" : element_type(type);
 }
 

@@ -230,7 +230,7 @@ template <typename To, typename From>
 INGOT_DEVICE Widened<To> cast(From x) {
   if constexpr (is_same<To, b8>) {
     return x != 0;
-  } else if constexpr (is_half<To>) {
+  } else if constexpr (is_short_float<To>) {
     return widen(narrow<To>(float(x)));
   } else if constexpr (is_real<From> && !is_real<To>) {
     if (is_same<To, u64> && x >= From(0x1p63) && x < From(0x1p64)) return To(u64(x));
@@ -250,11 +250,19 @@ INGOT_DEVICE Widened<To> bitcast(Widened<From> x) {
 
 }  // namespace fn
 
-/// Within about 1e-6, for results that end as 16-bit floats: at that width the exact forms cost more than memory does.
+/// Within about 1e-6, for results that end in 16 bits or fewer: at that width the exact forms cost more than memory
+/// does.
 namespace fast {
 
 INGOT_DEVICE float exp(float x) {
   return fast_exp2(log2_e * x);
+}
+
+/// For a positive constant divisor: one refinement of the product with its reciprocal, which takes no branch.
+INGOT_DEVICE float div(float a, float b) {
+  const float reciprocal = 1 / b;
+  const float quotient = a * reciprocal;
+  return ::fabsf(quotient) < 0x1p127F ? ::fmaf(-::fmaf(quotient, b, -a), reciprocal, quotient) : quotient;
 }
 
 INGOT_DEVICE float sigmoid(float x) {

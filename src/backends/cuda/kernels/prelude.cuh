@@ -14,12 +14,16 @@ using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
 
-// 16-bit floats are storage only: arithmetic is in float.
+// Floats of 16 and 8 bits are storage only: arithmetic is in float.
 struct f16 {
   u16 bits;
 };
 struct bf16 {
   u16 bits;
+};
+/// E4M3, which has no infinity.
+struct f8 {
+  u8 bits;
 };
 /// A boolean in memory, where a caller's bytes may hold more than 0 and 1.
 struct b8 {
@@ -32,6 +36,8 @@ template <typename T>
 constexpr bool is_same<T, T> = true;
 template <typename T>
 constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
+template <typename T>
+constexpr bool is_short_float = is_half<T> || is_same<T, f8>;
 
 template <bool condition, typename Then, typename Otherwise>
 struct Choice {
@@ -49,7 +55,7 @@ template <typename T>
 using Unsigned = Choose<sizeof(T) == 8, u64, Choose<sizeof(T) == 4, u32, Choose<sizeof(T) == 2, u16, u8>>>;
 /// What a register holds for an element of type `T`.
 template <typename T>
-using Widened = Choose<is_half<T>, float, Choose<is_same<T, b8>, bool, T>>;
+using Widened = Choose<is_short_float<T>, float, Choose<is_same<T, b8>, bool, T>>;
 
 template <typename To, typename From>
 INGOT_DEVICE To bit_cast(const From& from) {
@@ -59,7 +65,42 @@ INGOT_DEVICE To bit_cast(const From& from) {
   return to;
 }
 
-// Conversions. They round to nearest even.
+// Conversions. They round to nearest even; those to f8 saturate, and keep NaN.
+
+/// Two f8, `low` at the lower address.
+INGOT_DEVICE u16 pack_f8(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  u16 pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  const auto code = [](float value) {
+    const u32 magnitude = bit_cast<u32>(value) & 0x7fffffff;
+    const u32 normal = (magnitude - 0x3c000000 + 0x7ffff + (magnitude >> 20 & 1)) >> 20;
+    const u32 subnormal = bit_cast<u32>(bit_cast<float>(magnitude) + 0x1p14F) & 0xf;
+    const u32 finite = magnitude < 0x3c800000 ? subnormal : normal < 0x7e ? normal : 0x7e;
+    return (value != value ? 0x7f : finite) | (bit_cast<u32>(value) >> 24 & 0x80);
+  };
+  return u16(code(low) | code(high) << 8);
+#endif
+}
+
+/// The nearest i8 or u8; NaN gives 0.
+template <typename T>
+INGOT_DEVICE T saturate(float value) {
+#ifdef INGOT_HOST
+  constexpr float low = is_same<T, i8> ? -128 : 0;
+  return value != value ? T(0) : T(rintf(value < low ? low : value > low + 255 ? low + 255 : value));
+#else
+  i32 whole;
+  if constexpr (is_same<T, i8>) {
+    asm("cvt.rni.sat.s8.f32 %0, %1;" : "=r"(whole) : "f"(value));
+  } else {
+    asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(whole) : "f"(value));
+  }
+  return T(whole);
+#endif
+}
 
 template <typename T>
 INGOT_DEVICE Widened<T> widen(T element) {
@@ -73,6 +114,16 @@ INGOT_DEVICE Widened<T> widen(T element) {
 #endif
   } else if constexpr (is_same<T, bf16>) {
     return bit_cast<float>(u32(element.bits) << 16);
+  } else if constexpr (is_same<T, f8>) {
+#if __CUDA_ARCH__ >= 890
+    u32 halves;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16(element.bits)));
+    return widen(f16{u16(halves)});
+#else
+    // In a half's place the bits mean 256 times less, subnormals included.
+    const u32 magnitude = element.bits & 0x7f;
+    return 256 * widen(f16{u16((element.bits & 0x80) << 8 | (magnitude == 0x7f ? 0x7e00 : magnitude << 7))});
+#endif
   } else if constexpr (is_same<T, b8>) {
     return element.bits != 0;
   } else {
@@ -99,6 +150,8 @@ INGOT_DEVICE T narrow(Widened<T> value) {
     const u32 word = bit_cast<u32>(value);
     return {u16((value != value ? word | 0x400000 : word + 0x7fff + (word >> 16 & 1)) >> 16)};
 #endif
+  } else if constexpr (is_same<T, f8>) {
+    return {u8(pack_f8(value, 0))};
   } else {
     return T{value};
   }
@@ -152,6 +205,11 @@ INGOT_DEVICE Vector<T, N> narrow(const Widened<T> (&values)[N]) {
 #pragma unroll
     for (int i = 0; i < N / 2; ++i) words[i] = pack<T>(values[2 * i], values[2 * i + 1]);
     return bit_cast<Vector<T, N>>(words);
+  } else if constexpr (is_same<T, f8> && N > 1) {
+    Vector<u16, N / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) pairs[i] = pack_f8(values[2 * i], values[2 * i + 1]);
+    return bit_cast<Vector<T, N>>(pairs);
   } else {
     Vector<T, N> elements;
 #pragma unroll
