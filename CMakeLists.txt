@@ -12,6 +12,7 @@ include(cmake/Components.cmake)
 add_subdirectory(src)
 add_subdirectory(cli)
 add_subdirectory(bench)
+include(cmake/Install.cmake)
 
 if(INGOT_TESTS)
   enable_testing()

@@ -19,6 +19,9 @@ struct TensorView {
   static TensorView of(Tensor& tensor) { return {tensor.raw_data(), tensor.type(), tensor.shape()}; }
 };
 
+/// Copies between views of one type and size, on any devices. It follows the work on that `cudaStream_t`, and waits.
+INGOT_API void copy(const TensorView& from, const TensorView& to, void* stream = nullptr);
+
 struct ContextOptions {
   /// The threads that one run uses on a CPU. 0: all cores.
   int threads = 0;

@@ -27,6 +27,11 @@ class Engine {
   /// In the model's order. An input with an initializer is a constant, and is not listed.
   INGOT_API const std::vector<TensorInfo>& inputs() const noexcept;
   INGOT_API const std::vector<TensorInfo>& outputs() const noexcept;
+  /// The shapes that each input may take, and the one that was tuned for. An input that takes any size is left out.
+  INGOT_API std::map<std::string, ShapeRange> shape_ranges() const;
+  /// The shape of each output for inputs of these shapes, which are refused as a run would refuse them.
+  /// A size is -1 where it depends on data, or on an input that is left out.
+  INGOT_API std::map<std::string, Shape> output_shapes(const std::map<std::string, Shape>& inputs) const;
 
   /// One inference on host tensors, by name.
   INGOT_API std::map<std::string, Tensor> run(const std::map<std::string, Tensor>& inputs) const;

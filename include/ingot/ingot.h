@@ -7,3 +7,4 @@
 #include <ingot/network.h>
 #include <ingot/options.h>
 #include <ingot/tensor.h>
+#include <ingot/version.h>

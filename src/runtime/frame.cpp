@@ -31,6 +31,40 @@ void evaluate_into(Shape& shape, const Dims& dims, const Sizes& sizes) {
   for (const Expr& dim : dims) shape.push_back(evaluate(dim, sizes));
 }
 
+void bind_input_sizes(const LoadedProgram& loaded, std::span<const Shape> shapes, Sizes& sizes) {
+  const auto buffer_of = [&](size_t input) -> const Buffer& { return loaded.program.buffers[loaded.program.inputs[input]]; };
+  for (size_t input = 0; input < shapes.size(); ++input) {
+    const Dims& dims = buffer_of(input).type.shape;
+    if (shapes[input].size() == dims.size()) continue;
+    refuse_shape(buffer_of(input), shapes[input], "the engine takes " + shape_text(dims),
+                 "give a tensor with as many axes");
+  }
+  for (const auto [input, axis] : loaded.schedule.sources) {
+    const Atom& size = *buffer_of(input).type.shape[axis].as_atom();
+    const int64_t value = shapes[input][axis];
+    if (value < size.range.min || value > size.range.max) {
+      refuse_shape(buffer_of(input), shapes[input],
+                   fmt::format("the size {} of axis {} is outside the range {}", value, axis, range_text(size.range)),
+                   remedy_outside(size.range));
+    }
+    sizes.set(size.id, value);
+  }
+  for (size_t input = 0; input < shapes.size(); ++input) {
+    const Dims& dims = buffer_of(input).type.shape;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const int64_t wanted = evaluate(dims[axis], sizes);
+      if (shapes[input][axis] == wanted) continue;
+      if (dims[axis].is_constant()) {
+        refuse_shape(buffer_of(input), shapes[input], "the engine takes " + shape_text(dims),
+                     "give that shape, or build the engine for this one");
+      }
+      refuse_shape(buffer_of(input), shapes[input],
+                   fmt::format("axis {} is {}, which is {} elsewhere", axis, quote(to_string(dims[axis])), wanted),
+                   "give equal sizes wherever the model names them alike");
+    }
+  }
+}
+
 Frame::Frame(const LoadedProgram& loaded)
     : loaded_(loaded),
       placement_{loaded.constants, std::vector<size_t>(loaded.constants.size())},
@@ -55,37 +89,7 @@ void Frame::offer_output(int output, void* address, size_t capacity) {
 }
 
 void Frame::bind_sizes(Sizes& sizes) const {
-  const auto buffer_of = [&](size_t input) -> const Buffer& { return program().buffers[program().inputs[input]]; };
-  for (size_t input = 0; input < input_shapes_.size(); ++input) {
-    const Dims& dims = buffer_of(input).type.shape;
-    if (input_shapes_[input].size() == dims.size()) continue;
-    refuse_shape(buffer_of(input), input_shapes_[input], "the engine takes " + shape_text(dims),
-                 "give a tensor with as many axes");
-  }
-  for (const auto [input, axis] : loaded_.schedule.sources) {
-    const Atom& size = *buffer_of(input).type.shape[axis].as_atom();
-    const int64_t value = input_shapes_[input][axis];
-    if (value < size.range.min || value > size.range.max) {
-      refuse_shape(buffer_of(input), input_shapes_[input],
-                   fmt::format("the size {} of axis {} is outside the range {}", value, axis, range_text(size.range)),
-                   remedy_outside(size.range));
-    }
-    sizes.set(size.id, value);
-  }
-  for (size_t input = 0; input < input_shapes_.size(); ++input) {
-    const Dims& dims = buffer_of(input).type.shape;
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
-      const int64_t wanted = evaluate(dims[axis], sizes);
-      if (input_shapes_[input][axis] == wanted) continue;
-      if (dims[axis].is_constant()) {
-        refuse_shape(buffer_of(input), input_shapes_[input], "the engine takes " + shape_text(dims),
-                     "give that shape, or build the engine for this one");
-      }
-      refuse_shape(buffer_of(input), input_shapes_[input],
-                   fmt::format("axis {} is {}, which is {} elsewhere", axis, quote(to_string(dims[axis])), wanted),
-                   "give equal sizes wherever the model names them alike");
-    }
-  }
+  bind_input_sizes(loaded_, input_shapes_, sizes);
 }
 
 void* Frame::place(Session& session, int buffer, size_t bytes) {

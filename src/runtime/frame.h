@@ -15,7 +15,7 @@ class Frame {
   void set_input(int input, const void* address, const Shape& shape);
   /// Offers memory for an output. Where there is none or too little, the frame uses its own.
   void offer_output(int output, void* address, size_t capacity);
-  /// Gives the sizes their values from the inputs' shapes, and refuses shapes that do not fit.
+  /// `bind_input_sizes`, for the inputs that were set.
   void bind_sizes(Sizes& sizes) const;
   /// Follows `bind_sizes`.
   void run(Session& session);
@@ -70,6 +70,9 @@ class Frame {
   std::vector<Control> controls_;
   Shape spare_shape_;
 };
+
+/// Gives the sizes their values from the inputs' shapes, and refuses shapes that do not fit.
+void bind_input_sizes(const LoadedProgram& loaded, std::span<const Shape> shapes, Sizes& sizes);
 
 /// Like `evaluate`, but it reuses the memory of `shape`.
 void evaluate_into(Shape& shape, const Dims& dims, const Sizes& sizes);

@@ -1,0 +1,36 @@
+# What `cmake --install` and CPack deliver. The components are runtime, cli, compat and development.
+
+# The library finds its back ends and its worker relative to itself, so the folders are fixed and the prefix may move.
+function(ingot_install target component folder)
+  if(TARGET ${target})
+    install(TARGETS ${target} DESTINATION ${folder} COMPONENT ${component})
+  endif()
+endfunction()
+
+install(TARGETS ingot EXPORT ingot LIBRARY DESTINATION lib COMPONENT runtime NAMELINK_COMPONENT development)
+ingot_install(ingot_cpu runtime lib/ingot)
+ingot_install(ingot_cuda runtime lib/ingot)
+ingot_install(ingot_worker runtime bin)
+ingot_install(ingot_cli cli bin)
+
+install(DIRECTORY include/ingot DESTINATION include COMPONENT development)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(ingot-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT ingot NAMESPACE ingot:: FILE ingot-config.cmake DESTINATION lib/cmake/ingot COMPONENT development)
+install(FILES ${PROJECT_BINARY_DIR}/ingot-config-version.cmake DESTINATION lib/cmake/ingot COMPONENT development)
+
+configure_file(cmake/ingot.pc.in ingot.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/ingot.pc DESTINATION lib/pkgconfig COMPONENT development)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The Ingot project")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Compiles ONNX models into tuned engines for NVIDIA GPUs and CPUs")
+set(CPACK_PACKAGE_DESCRIPTION "The ingot command, the C++ library and its headers.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+include(CPack)

@@ -1,0 +1,5 @@
+#include <ingot/version.h>
+
+const char* ingot::version() noexcept {
+  return INGOT_VERSION;
+}
