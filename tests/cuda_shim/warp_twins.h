@@ -26,6 +26,16 @@ inline char* aligned_shared(unsigned address, unsigned alignment, int rank = clu
   return shared_pointer(address, rank);
 }
 
+/// Element `i` of a word, as a term of a sum.
+template <typename T, typename Sum>
+Sum term_in(u32 word, int i) {
+  return widen(bit_cast<T>(Unsigned<T>(word >> 8 * sizeof(T) * i)));
+}
+
+/// What the right factor holds where the left holds `T`.
+template <typename T>
+using RightOf = Choose<is_same<T, u8>, i8, T>;
+
 struct Row {
   u16 elements[8];
 };
@@ -70,23 +80,26 @@ Fragment load_fragment(u32 row) {
   return fragment;
 }
 
-template <typename T>
-__attribute__((no_sanitize("address", "alignment", "bounds"))) void mma(float (&sums)[4], const Fragment& a, u32 b0,
+template <typename T, typename Sum>
+__attribute__((no_sanitize("address", "alignment", "bounds"))) void mma(Sum (&sums)[4], const Fragment& a, u32 b0,
                                                                         u32 b1) {
+  constexpr int each = 4 / sizeof(T);
   struct Share {
-    float a[4][2], b[2][2];
+    Sum a[4][each], b[2][each];
   } mine;
-  for (int i = 0; i < 2; ++i) {
-    for (int word = 0; word < 4; ++word) mine.a[word][i] = widen(T{u16(a.lanes[word] >> 16 * i)});
-    mine.b[0][i] = widen(T{u16(b0 >> 16 * i)});
-    mine.b[1][i] = widen(T{u16(b1 >> 16 * i)});
+  for (int i = 0; i < each; ++i) {
+    for (int word = 0; word < 4; ++word) mine.a[word][i] = shim::term_in<T, Sum>(a.lanes[word], i);
+    mine.b[0][i] = shim::term_in<shim::RightOf<T>, Sum>(b0, i);
+    mine.b[1][i] = shim::term_in<shim::RightOf<T>, Sum>(b1, i);
   }
   const Share* lanes = shim::exchange<32>(mine);
   const int lane = shim::lane();
   for (int i = 0; i < 4; ++i) {
     const Share* row = lanes + lane / 4 * 4;
     const Share* column = lanes + (lane % 4 * 2 + i % 2) * 4;
-    for (int k = 0; k < 16; ++k)
-      sums[i] += row[k % 8 / 2].a[k / 8 * 2 + i / 2][k % 2] * column[k % 8 / 2].b[k / 8][k % 2];
+    for (int k = 0; k < 8 * each; ++k) {
+      const int word = k / each;
+      sums[i] += row[word % 4].a[word / 4 * 2 + i / 2][k % each] * column[word % 4].b[word / 4][k % each];
+    }
   }
 }

@@ -10,24 +10,25 @@ template <typename T>
 const T* described_element(u64 descriptor, int row, int across) {
   constexpr int spans[] = {0, 128, 64, 32};
   const int span = spans[descriptor >> 62];
-  if (span == 0 || across * 2 >= span) fail("the twin knows only swizzled tiles of one span");
+  if (span == 0 || across * sizeof(T) >= span) fail("the twin knows only swizzled tiles of one span");
   const u32 start = (descriptor & 0x3fff) * 16 + row / 8 * (descriptor >> 32 & 0x3fff) * 16 + row % 8 * span;
-  return reinterpret_cast<const T*>(shared_pointer(swizzle(start + across * 2, span)));
+  return reinterpret_cast<const T*>(shared_pointer(swizzle(start + across * sizeof(T), span)));
 }
 
 /// The warp's lanes share the reading: each brings its fragment of `a`, and every 32nd column of `b`.
-template <typename T, bool by_rows, int count>
-__attribute__((no_sanitize("address", "alignment", "bounds"))) void multiply_fragment(float (&sums)[count],
+template <typename T, bool by_rows, typename Sum, int count>
+__attribute__((no_sanitize("address", "alignment", "bounds"))) void multiply_fragment(Sum (&sums)[count],
                                                                                       const Fragment& a, u64 b,
                                                                                       int adds) {
+  constexpr int each = 4 / sizeof(T), depth = 8 * each;
   struct Share {
-    float a[4][2], b[(count * 2 + 31) / 32][16];
+    Sum a[4][each], b[(count * 2 + 31) / 32][depth];
   } mine;
-  for (int i = 0; i < 8; ++i) mine.a[i / 2][i % 2] = widen(T{u16(a.lanes[i / 2] >> i % 2 * 16)});
+  for (int i = 0; i < 4 * each; ++i) mine.a[i / each][i % each] = term_in<T, Sum>(a.lanes[i / each], i % each);
   for (int column = lane(); column < count * 2; column += 32) {
-    for (int k = 0; k < 16; ++k) {
+    for (int k = 0; k < depth; ++k) {
       mine.b[column / 32][k] =
-          widen(by_rows ? *described_element<T>(b, k, column) : *described_element<T>(b, column, k));
+          widen(by_rows ? *described_element<RightOf<T>>(b, k, column) : *described_element<RightOf<T>>(b, column, k));
     }
   }
   const Share* lanes = exchange<32>(mine);
@@ -35,9 +36,9 @@ __attribute__((no_sanitize("address", "alignment", "bounds"))) void multiply_fra
   for (int i = 0; i < count; ++i) {
     const int column = i / 4 * 8 + lane() % 4 * 2 + i % 2;
     const Share* row = lanes + lane() / 4 * 4;
-    const float* right = lanes[column % 32].b[column / 32];
-    float sum = adds ? sums[i] : 0;
-    for (int k = 0; k < 16; ++k) sum += row[k % 8 / 2].a[k / 8 * 2 + i % 4 / 2][k % 2] * right[k];
+    const Sum* right = lanes[column % 32].b[column / 32];
+    Sum sum = adds ? sums[i] : 0;
+    for (int k = 0; k < depth; ++k) sum += row[k / each % 4].a[k / each / 4 * 2 + i % 4 / 2][k % each] * right[k];
     sums[i] = sum;
   }
 }
@@ -58,10 +59,10 @@ void wgmma(float (&sums)[count], const Fragment& a, u64 b, int adds) {
   shim::multiply_fragment<T, by_rows>(sums, a, b, adds);
 }
 
-template <typename T, int count>
-void wgmma(float (&sums)[count], u64 a, u64 b, int adds) {
-  const int row = threadIdx.x % 128 / 32 * 16 + shim::lane() / 4, k = shim::lane() % 4 * 2;
+template <typename T, typename Sum, int count>
+void wgmma(Sum (&sums)[count], u64 a, u64 b, int adds) {
+  const int row = threadIdx.x % 128 / 32 * 16 + shim::lane() / 4, word = shim::lane() % 4;
   Fragment fragment;
-  for (int i = 0; i < 4; ++i) memcpy(&fragment[i], shim::described_element<T>(a, row + i % 2 * 8, k + i / 2 * 8), 4);
+  for (int i = 0; i < 4; ++i) fragment[i] = *shim::described_element<u32>(a, row + i % 2 * 8, word + i / 2 * 4);
   shim::multiply_fragment<T, false>(sums, fragment, b, adds);
 }

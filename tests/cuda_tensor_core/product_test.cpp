@@ -140,6 +140,31 @@ TEST(Product, Float32NeedsNoTensorCores) {
   });
 }
 
+TEST(Product, HopperMultipliesBytes) {
+  using enum DataType;
+  const SampleStep matmul = sample(MatMulSpec{.rows = 140, .columns = 144, .depth = 160, .epilogue = residual_relu});
+  const SampleStep conv = sample(ConvSpec{
+      .input = {2, 7, 6, 48}, .filters = 32, .window = {3, 3}, .epilogue = leaky_residual, .other_channels = 16});
+  expect_tactics_match_reference({
+      {quantized(matmul, uint8, uint8, int8), {"wgmma_128x128_pingpong", "wgmma_64x48_split2"}},
+      {quantized(matmul, float8e4m3fn, float16, float16), {"wgmma_128x96_persistent_paired"}},
+      {quantized(matmul, float16, float8e4m3fn, float32), {"wgmma_64x64_pingpong"}},
+      {quantized(conv, int8, float16, uint8), {"wgmma_128x32_persistent"}},
+  });
+}
+
+TEST(Product, OlderGpusMultiplyBytes) {
+  using enum DataType;
+  ConvSpec conv = {.input = {2, 7, 6, 48}, .filters = 48, .window = {3, 3}, .epilogue = leaky_residual};
+  const SampleStep dense = sample(conv);
+  conv.groups = 48;
+  expect_tactics_match_reference({
+      {quantized(dense, uint8, int8, int8), {"patch_4x16_warps4", "mma_128x64_split2", "simt_64x64"}},
+      {quantized(dense, float8e4m3fn, float8e4m3fn, float8e4m3fn), {"mma_64x64"}},
+      {quantized(sample(conv), int8, uint8, uint8), {"depthwise_2x8", "depthwise_1x2"}},
+  });
+}
+
 TEST(Product, EveryActivationIsFused) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   std::vector<TacticTrial> trials;

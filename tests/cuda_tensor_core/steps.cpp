@@ -5,6 +5,7 @@
 #include "base/data_type.h"
 #include "base/scalar.h"
 #include "cuda_shim/shim.h"
+#include "support/quantized.h"
 #include "support/run_program.h"
 #include "support/tensors.h"
 
@@ -120,6 +121,34 @@ SampleStep sample(const AttentionSpec& spec) {
   return result;
 }
 
+SampleStep quantized(SampleStep sample, DataType operand, DataType result, DataType residual) {
+  Step& step = sample.step;
+  auto* conv = std::get_if<op::Conv>(&step.work);
+  Epilogue& epilogue = conv != nullptr ? conv->epilogue : std::get<op::MatMul>(step.work).epilogue;
+  epilogue.quantized = true;
+  epilogue.result = result;
+
+  const auto retype = [&](View& view, DataType type) {
+    view.element = type;
+    sample.buffers[view.buffer] = random_steps(type, sample.buffers[view.buffer].shape(), view.buffer);
+  };
+  retype(step.inputs[0], operand);
+  retype(step.inputs[1], is_integer(operand) ? DataType::int8 : operand);
+  retype(step.outputs[0], result);
+  sample.buffers[step.outputs[0].buffer] = filled_with_nan(result, sample.buffers[step.outputs[0].buffer].shape());
+  View last = step.inputs.back();
+  step.inputs.resize(Epilogue::bias_input);
+
+  const int64_t columns = step.outputs[0].shape.back().offset();
+  const int64_t depth = sample.buffers[step.inputs[1].buffer].element_count() / columns;
+  for (const Tensor& term : quantized_terms(operand, residual, result, columns, depth)) {
+    sample.add_input(DataType::float32, to_dims(term.shape()), {}, true);
+    sample.buffers.back() = term;
+  }
+  if (epilogue.has_residual()) retype(step.inputs.emplace_back(std::move(last)), residual);
+  return sample;
+}
+
 Sizes sizes_of(const Shape& values) {
   Sizes sizes;
   for (int id = 0; id < std::ssize(values); ++id) sizes.set(id, values[id]);
@@ -155,7 +184,7 @@ void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {
       Tensor& got = buffers[trial.sample.step.outputs[0].buffer];
       got = filled_with_nan(want.type(), want.shape());
       host.run(next++, trial.sample.step, trial.sample.sizes, buffers);
-      EXPECT_TRUE(close_to(got, want, tolerance));
+      EXPECT_TRUE(within_a_step(got, want, tolerance));
     }
   }
 }

@@ -59,6 +59,9 @@ SampleStep sample(const ConvSpec& spec);
 /// The heads of a token lie side by side, as they do after a projection.
 SampleStep sample(const AttentionSpec& spec);
 
+/// Makes a sample with a bias into a quantized one. Its operands take the type `operand`.
+SampleStep quantized(SampleStep sample, DataType operand, DataType result, DataType residual = DataType::float16);
+
 /// Sizes 0, 1, ... with these values.
 Sizes sizes_of(const Shape& values);
 

@@ -10,6 +10,12 @@ INGOT_DEVICE u32 swizzled(u32 address) {
   return address ^ (address >> 3 & (span - 16));
 }
 
+/// A map's innermost axis counts pairs of bytes, whatever the elements are.
+template <typename T>
+INGOT_DEVICE int pairs_in(int elements) {
+  return sizeof(T) == 1 ? elements >> 1 : elements * int(sizeof(T) / 2);
+}
+
 #ifdef INGOT_HOST
 #include "hopper_twins.h"
 #else

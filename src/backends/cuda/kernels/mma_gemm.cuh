@@ -9,14 +9,15 @@
 template <typename P>
 struct MmaGemm {
   using T = typename P::Element;
+  static constexpr int width = sizeof(T);
   static constexpr int threads = P::row_warps * P::column_warps * 32;
   static constexpr int row_blocks = P::tile_rows / P::row_warps / 16;
   static constexpr int column_blocks = P::tile_columns / P::column_warps / 8;
-  static constexpr int a_pitch = P::tile_depth * 2 + 16;
+  static constexpr int a_pitch = P::tile_depth * width + 16;
   static constexpr int b_pitch = P::b_by_columns ? a_pitch : P::tile_columns * 2 + 16;
   static constexpr int a_bytes = P::tile_rows * a_pitch;
   static constexpr int stage_bytes = a_bytes + (P::b_by_columns ? P::tile_columns : P::tile_depth) * b_pitch;
-  static constexpr int threads_a_row = P::tile_depth / 8;
+  static constexpr int threads_a_row = P::tile_depth / piece_elements<P>;
   static constexpr int rows_a_pass = threads / threads_a_row;
   static constexpr int passes = P::tile_rows / rows_a_pass;
 
@@ -28,24 +29,24 @@ struct MmaGemm {
   const int warp_column = warp % P::column_warps * column_blocks * 8;
   const u32 ring = shared_address(dynamic_shared());
   LeftRow<P> rows[passes] = {};
-  float sums[row_blocks][column_blocks][4] = {};
+  SumOf<T> sums[row_blocks][column_blocks][4] = {};
 
   INGOT_DEVICE u32 stage_of(int index) const { return ring + umod(index, P::stages) * stage_bytes; }
 
   INGOT_DEVICE void fetch_a(int step, u32 stage) const {
-    const int k = threadIdx.x % threads_a_row * 8;
+    const int k = threadIdx.x % threads_a_row * piece_elements<P>;
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       const T* from;
       const bool is_valid = rows[pass].find(p, step * P::tile_depth + k, from);
       const int row = pass * rows_a_pass + threadIdx.x / threads_a_row;
-      copy_async<P::is_convolution>(stage + row * a_pitch + k * 2, from, is_valid);
+      copy_async<P::is_convolution>(stage + row * a_pitch + k * width, from, is_valid);
     }
   }
 
   INGOT_DEVICE void fetch_b(int step, u32 stage) const {
     const int k = step * P::tile_depth;
-    const T* from = p.b + tile.batch * p.b_batch + k * p.b_depth + tile.column * p.b_column;
+    const auto* from = p.b + tile.batch * p.b_batch + k * p.b_depth + tile.column * p.b_column;
     if constexpr (P::b_by_columns) {
       copy_tile<P::tile_columns, P::tile_depth, threads>(stage + a_bytes, b_pitch, from, p.b_column,
                                                          p.columns - tile.column, p.depth - k);
@@ -57,15 +58,16 @@ struct MmaGemm {
 
   INGOT_DEVICE void multiply(u32 stage) {
 #pragma unroll
-    for (int k = 0; k < P::tile_depth; k += 16) {
+    for (int k = 0; k < P::tile_depth; k += 32 / width) {
       Fragment a[row_blocks];
 #pragma unroll
-      for (int m = 0; m < row_blocks; ++m) a[m] = load_left(stage + (warp_row + m * 16) * a_pitch + k * 2, a_pitch);
+      for (int m = 0; m < row_blocks; ++m) a[m] = load_left(stage + (warp_row + m * 16) * a_pitch + k * width, a_pitch);
 #pragma unroll
       for (int n = 0; n < column_blocks; n += 2) {
         const int column = warp_column + n * 8;
-        const Fragment b = P::b_by_columns ? load_right_by_columns(stage + a_bytes + column * b_pitch + k * 2, b_pitch)
-                                           : load_right_by_rows(stage + a_bytes + k * b_pitch + column * 2, b_pitch);
+        const Fragment b = P::b_by_columns
+                               ? load_right_by_columns(stage + a_bytes + column * b_pitch + k * width, b_pitch)
+                               : load_right_by_rows(stage + a_bytes + k * b_pitch + column * 2, b_pitch);
 #pragma unroll
         for (int m = 0; m < row_blocks; ++m) {
           mma<T>(sums[m][n], a[m], b[0], b[1]);
@@ -86,7 +88,7 @@ struct MmaGemm {
 #pragma unroll
       for (int i = 0; i < column_blocks * 2; ++i) {
         store(staging + (i % 2 * 8 + lane / 4) * pitch + i / 2 * 8 + lane % 4 * 2,
-              Vector<float, 2>{sums[m][i / 2][i % 2 * 2], sums[m][i / 2][i % 2 * 2 + 1]});
+              Vector<float, 2>{float(sums[m][i / 2][i % 2 * 2]), float(sums[m][i / 2][i % 2 * 2 + 1])});
       }
       __syncwarp();
 #pragma unroll

@@ -10,16 +10,17 @@
 template <typename P>
 struct PatchConv {
   using T = typename P::Element;
+  static constexpr int each = piece_elements<P>;
   static constexpr int threads = P::warps_x * P::warps_y * 32;
   static constexpr int tile_x = P::warps_x * 8, tile_y = P::warps_y * P::row_blocks * 2;
   static constexpr int patch_x = (tile_x - 1) * P::stride_x + (P::window_x - 1) * P::dilation_x + 1;
   static constexpr int patch_y = (tile_y - 1) * P::stride_y + (P::window_y - 1) * P::dilation_y + 1;
-  static constexpr int pieces = P::channels / 8;         ///< Of 16 bytes, in a pixel.
+  static constexpr int pieces = P::channels / each;      ///< Of 16 bytes, in a pixel.
   static constexpr int pixel_pitch = (pieces | 1) * 16;  ///< Odd, so that eight pixels cover the banks.
   static constexpr int phase_pixels = (patch_x + P::stride_x - 1) / P::stride_x;
   static constexpr int line_pitch = phase_pixels * P::stride_x * pixel_pitch;
   static constexpr int patch_bytes = patch_y * line_pitch;
-  static constexpr int steps = (P::depth + 15) / 16;
+  static constexpr int steps = (P::depth / each + 1) / 2;
   static constexpr int filter_pitch = steps * 32 + 16;
   static constexpr int column_groups = P::tile_columns / 32;
 
@@ -39,9 +40,9 @@ struct PatchConv {
     return y * line_pitch + (x % P::stride_x * phase_pixels + x / P::stride_x) * pixel_pitch + piece * 16;
   }
 
-  /// For the `index`th eight of the depth. Past its end the filters are zero, and any finite pixel will do.
+  /// For the `index`th piece of the depth. Past its end the filters are zero, and any finite pixel will do.
   static constexpr INGOT_DEVICE int place_in_window(int index) {
-    const int tap = index < P::depth / 8 ? index / pieces : 0;
+    const int tap = index < P::depth / each ? index / pieces : 0;
     return place_of(tap / P::window_x * P::dilation_y, tap % P::window_x * P::dilation_x, index % pieces);
   }
 
@@ -54,9 +55,9 @@ struct PatchConv {
   /// Within each 32 the filters are shuffled, so that a lane ends up with the sums of eight consecutive ones.
   INGOT_DEVICE void fetch_filters() const {
     for (u32 index = threadIdx.x; index < P::tile_columns * steps * 2; index += threads) {
-      const int row = index / (steps * 2), k = index % (steps * 2) * 8;
+      const int row = index / (steps * 2), k = index % (steps * 2) * each;
       const int column = first_column + row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2;
-      copy_async(filters + row * filter_pitch + k * 2, p.b + column * p.b_column + k,
+      copy_async(filters + row * filter_pitch + k * int(sizeof(T)), p.b + column * p.b_column + k,
                  column < p.columns && k < P::depth);
     }
   }
@@ -68,13 +69,13 @@ struct PatchConv {
     for (u32 index = threadIdx.x; index < patch_y * patch_x * pieces; index += threads) {
       const int piece = index % pieces, x = index / pieces % patch_x, y = index / pieces / patch_x;
       const int from_x = corner.x * P::stride_x - p.pad_x + x, from_y = corner.y * P::stride_y - p.pad_y + y;
-      copy_async(patch + place_of(y, x, piece), image + (from_y * p.in_x + from_x) * p.a_row + piece * 8,
+      copy_async(patch + place_of(y, x, piece), image + (from_y * p.in_x + from_x) * p.a_row + piece * each,
                  u32(from_x) < u32(p.in_x) && u32(from_y) < u32(p.in_y));
     }
     commit_copies();
   }
 
-  INGOT_DEVICE void multiply(u32 patch, float (&sums)[P::row_blocks][column_groups * 4][4]) const {
+  INGOT_DEVICE void multiply(u32 patch, SumOf<T> (&sums)[P::row_blocks][column_groups * 4][4]) const {
     const u32 window = patch + (warp_y + lane / 8 % 2) * P::stride_y * line_pitch + (warp_x + lane % 8) * pixel_pitch;
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
@@ -107,12 +108,12 @@ struct PatchConv {
       const int line = i / column_groups, n = i % column_groups;
       ResultPiece<P, 8>& piece = results[line][n];
       piece = {0, (corner.image * p.out_y + y + line) * p.out_x + x, first_column + n * 32 + lane % 4 * 8};
-      if (line == 0 && piece.column < p.columns) piece.read_bias(p);
-      piece.bias = results[0][n].bias;
+      if (line == 0 && piece.column < p.columns) piece.read_terms(p);
+      piece.terms = results[0][n].terms;
       if (is_inside(line, n)) piece.read_residual(p);
     }
 
-    float sums[P::row_blocks][column_groups * 4][4] = {};
+    SumOf<T> sums[P::row_blocks][column_groups * 4][4] = {};
     multiply(patch, sums);
 
 #pragma unroll

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fast_math.cuh"
+#include "quantized.cuh"
 
 // What all tiled products share. `P` is the problem that tensor_core/product.cpp writes: `batches` products of
 // `rows` x `depth` by `depth` x `columns`. In a convolution a row is an output pixel, a batch is a group, and the
@@ -10,7 +10,7 @@ enum class Activation { none, relu, leaky_relu, clip, sigmoid, tanh, silu, hard_
 
 template <typename P>
 INGOT_DEVICE float activate(float x) {
-  constexpr bool may_approximate = is_half<typename P::Element>;
+  constexpr bool may_approximate = sizeof(typename P::Result) <= 2;
   const auto sigmoid = [](float y) { return may_approximate ? fast_sigmoid(y) : 1 / (1 + expf(-y)); };
   switch (P::activation) {
     case Activation::relu: return at_least(x, 0);
@@ -28,13 +28,17 @@ INGOT_DEVICE float activate(float x) {
 }
 
 template <typename P>
-INGOT_DEVICE float apply_epilogue(float sum, typename P::Element bias, typename P::Element residual) {
-  if constexpr (P::has_bias) sum += widen(bias);
-  if constexpr (P::has_residual && P::residual_is_first) sum += widen(residual);
+INGOT_DEVICE float apply_epilogue(float sum, float bias, float residual) {
+  if constexpr (P::has_bias) sum += bias;
+  if constexpr (P::has_residual && P::residual_is_first) sum += residual;
   sum = activate<P>(sum);
-  if constexpr (P::has_residual && !P::residual_is_first) sum += widen(residual);
+  if constexpr (P::has_residual && !P::residual_is_first) sum += residual;
   return sum;
 }
+
+/// How many operands make 16 bytes, the unit in which they are copied.
+template <typename P>
+constexpr int piece_elements = 16 / sizeof(typename P::Element);
 
 // Elements that are read long before their use stay packed in words, since unpacking them would wait for the read.
 
@@ -45,8 +49,9 @@ INGOT_DEVICE Words<T, N> load_words(const T* address) {
 
 template <typename T, typename Packed>
 INGOT_DEVICE T element_of(const Packed& words, int i) {
-  if constexpr (is_half<T>) {
-    return {u16(words[i / 2] >> i % 2 * 16)};
+  if constexpr (sizeof(words[0]) > sizeof(T)) {
+    constexpr int count = 4 / sizeof(T);
+    return bit_cast<T>(Unsigned<T>(words[i / count] >> i % count * 8 * sizeof(T)));
   } else {
     return words[i];
   }
@@ -56,13 +61,23 @@ INGOT_DEVICE T element_of(const Packed& words, int i) {
 /// that a kernel can start them early.
 template <typename P, int N>
 struct ResultPiece {
-  using T = typename P::Element;
+  using Result = typename P::Result;
+  using Residual = typename P::Residual;
+  using Bias = Choose<P::quantized, float, Result>;
+
+  /// What is the same in every row.
+  struct Terms {
+    Words<Bias, N> bias, scales;
+    Grids grids;
+  };
 
   int batch, row, column;
-  Words<T, N> bias = {}, residual = {};
+  Terms terms = {};
+  Words<Residual, N> residual = {};
 
   INGOT_DEVICE bool exists(const P& p) const { return row < p.rows && column < p.columns; }
 
+  template <typename T>
   INGOT_DEVICE Words<T, N> read(const P& p, const T* from) const {
     if constexpr (P::results_are_aligned) return load_words<N>(from + column);
     Vector<T, N> elements = {};
@@ -73,8 +88,12 @@ struct ResultPiece {
     return bit_cast<Words<T, N>>(elements);
   }
 
-  INGOT_DEVICE void read_bias(const P& p) {
-    if constexpr (P::has_bias) bias = read(p, p.bias + batch * p.bias_batch);
+  INGOT_DEVICE void read_terms(const P& p) {
+    if constexpr (P::has_bias) terms.bias = read(p, p.bias + batch * p.bias_batch);
+    if constexpr (P::quantized) {
+      terms.scales = read(p, p.scales + batch * p.bias_batch);
+      terms.grids = Grids::read(p.grids);
+    }
   }
 
   INGOT_DEVICE void read_residual(const P& p) {
@@ -84,21 +103,31 @@ struct ResultPiece {
   INGOT_DEVICE void write(const P& p, const Vector<float, N>& sums) const {
     float results[N];
 #pragma unroll
-    for (int i = 0; i < N; ++i)
-      results[i] = apply_epilogue<P>(sums[i], element_of<T>(bias, i), element_of<T>(residual, i));
-    T* out = p.out + batch * p.out_batch + row * p.out_row + column;
+    for (int i = 0; i < N; ++i) {
+      const float bias = widen(element_of<Bias>(terms.bias, i));
+      if constexpr (P::quantized) {
+        constexpr int each = sizeof(residual[0]) / sizeof(Residual);
+        const auto word = bit_cast<Unsigned<decltype(residual.lanes[0])>>(residual[i / each]);
+        const float addend = terms.grids.template real_of<Residual>(word, i % each);
+        results[i] = terms.grids.template steps_of<Result>(apply_epilogue<P>(sums[i] * terms.scales[i], bias, addend));
+      } else {
+        results[i] = apply_epilogue<P>(sums[i], bias, widen(element_of<Residual>(residual, i)));
+      }
+    }
+    const Vector<Result, N> elements = round_to<Result>(results);
+    Result* out = p.out + batch * p.out_batch + row * p.out_row + column;
     if constexpr (P::results_are_aligned) {
-      store(out, narrow<T>(results));
+      store(out, elements);
     } else {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        if (column + i < p.columns) out[i] = narrow<T>(results[i]);
+        if (column + i < p.columns) out[i] = elements[i];
       }
     }
   }
 
   INGOT_DEVICE void finish(const P& p, const Vector<float, N>& sums) {
-    read_bias(p);
+    read_terms(p);
     read_residual(p);
     write(p, sums);
   }

@@ -8,6 +8,7 @@
 template <typename P>
 struct SimtGemm {
   using T = typename P::Element;
+  using Weight = Choose<is_same<T, u8>, i8, T>;
   static constexpr int depth = 16;
   static constexpr int row_blocks = P::tile_rows / 64, column_blocks = P::tile_columns / 64;
   static constexpr int a_pitch = P::tile_rows + 4, b_pitch = P::tile_columns + 4;
@@ -28,7 +29,8 @@ struct SimtGemm {
   const Tile tile = tile_at<P::tile_rows, P::tile_columns>(p, blockIdx.x / P::splits);
   const int y = threadIdx.x / 16 * 4, x = threadIdx.x % 16 * 4;
   LeftRow<P> rows[row_blocks * 4] = {};
-  T next_a[row_blocks * 4] = {}, next_b[column_blocks * 4] = {};
+  T next_a[row_blocks * 4] = {};
+  Weight next_b[column_blocks * 4] = {};
   Vector<float, 4> sums[row_blocks * 4][column_blocks] = {};
 
   INGOT_DEVICE void fetch(int step) {
@@ -42,7 +44,7 @@ struct SimtGemm {
       const Place place = place_of<P::b_by_columns>(i);
       const int k = step * depth + place.k, column = tile.column + place.across;
       const bool exists = k < p.depth && column < p.columns;
-      next_b[i] = exists ? p.b[tile.batch * p.b_batch + k * p.b_depth + column * p.b_column] : T{};
+      next_b[i] = exists ? p.b[tile.batch * p.b_batch + k * p.b_depth + column * p.b_column] : Weight{};
     }
   }
 

@@ -19,6 +19,11 @@ INGOT_DEVICE int warp_index() {
   return shuffle(int(threadIdx.x / 32), 0);
 }
 
+template <typename T>
+INGOT_DEVICE T* shared_at(u32 address) {
+  return reinterpret_cast<T*>(dynamic_shared() + (address - shared_address(dynamic_shared())));
+}
+
 #ifdef INGOT_HOST
 #include "warp_twins.h"
 #else
@@ -63,18 +68,37 @@ INGOT_DEVICE Fragment load_fragment(u32 row) {
 }
 
 /// Adds a 16 x 16 by 16 x 8 product. `a` holds its top left, bottom left, top right and bottom right quarters;
-/// `b0` and `b1` hold the transposes of the other factor's top and bottom.
+/// `b0` and `b1` hold the transposes of the other factor's top and bottom. 8-bit floats go twice as deep, from sm_89
+/// on.
 template <typename T>
 INGOT_DEVICE void mma(float (&sums)[4], const Fragment& a, u32 b0, u32 b1) {
-#define INGOT_MMA(type)                                                      \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+#define INGOT_MMA(depth, type)                                               \
+  asm("mma.sync.aligned.m16n8k" #depth ".row.col.f32." type "." type         \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (is_same<T, f16>) {
-    INGOT_MMA("f16");
+    INGOT_MMA(16, "f16");
+  } else if constexpr (is_same<T, bf16>) {
+    INGOT_MMA(16, "bf16");
   } else {
-    INGOT_MMA("bf16");
+    INGOT_MMA(32, "e4m3");
+  }
+#undef INGOT_MMA
+}
+
+/// For 8-bit integers, twice as deep. The other factor is signed.
+template <typename T>
+INGOT_DEVICE void mma(int (&sums)[4], const Fragment& a, u32 b0, u32 b1) {
+#define INGOT_MMA(type)                                                         \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
+      ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (is_same<T, i8>) {
+    INGOT_MMA("s8");
+  } else {
+    INGOT_MMA("u8");
   }
 #undef INGOT_MMA
 }
@@ -98,15 +122,16 @@ INGOT_DEVICE Fragment load_right_by_rows(u32 corner, int pitch) {
   return load_fragment<true>(corner + lane_index() % 16 * pitch + lane_index() / 16 * 16);
 }
 
-/// All `threads` together start to copy `rows` x `columns` 16-bit elements, with zeros outside the valid part.
+/// All `threads` together start to copy `rows` x `columns` elements, with zeros outside the valid part.
 template <int rows, int columns, int threads, typename T>
 INGOT_DEVICE void copy_tile(u32 to, int pitch, const T* from, i64 stride, int valid_rows, int valid_columns) {
-  constexpr int across = columns / 8;
+  constexpr int each = 16 / sizeof(T), across = columns / each;
 #pragma unroll
   for (int first = 0; first < rows * across; first += threads) {
     const u32 piece = first + threadIdx.x % threads;
-    const int row = piece / across, column = piece % across * 8;
+    const int row = piece / across, column = piece % across * each;
     if (first + threads > rows * across && row >= rows) break;
-    copy_async(to + row * pitch + column * 2, from + row * stride + column, row < valid_rows && column < valid_columns);
+    copy_async(to + row * pitch + column * int(sizeof(T)), from + row * stride + column,
+               row < valid_rows && column < valid_columns);
   }
 }

@@ -40,14 +40,20 @@ INGOT_DEVICE void pin(float (&sums)[count]) {
   for (int i = 0; i < count; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
+template <int count>
+INGOT_DEVICE void pin(int (&sums)[count]) {
+#pragma unroll
+  for (int i = 0; i < count; ++i) asm volatile("" : "+r"(sums[i])::"memory");
+}
+
 INGOT_DEVICE void pin(Fragment& fragment) {
   asm volatile("" : "+r"(fragment[0]), "+r"(fragment[1]), "+r"(fragment[2]), "+r"(fragment[3])::"memory");
 }
 
 // The instruction names every register, so each width has a list that extends the one before.
 // clang-format off
-#define INGOT_EIGHT(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3]), \
-                       "+f"(sums[(i) + 4]), "+f"(sums[(i) + 5]), "+f"(sums[(i) + 6]), "+f"(sums[(i) + 7])
+#define INGOT_EIGHT(c, i) c(sums[i]), c(sums[(i) + 1]), c(sums[(i) + 2]), c(sums[(i) + 3]), \
+                          c(sums[(i) + 4]), c(sums[(i) + 5]), c(sums[(i) + 6]), c(sums[(i) + 7])
 #define INGOT_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define INGOT_NAMES_32 INGOT_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define INGOT_NAMES_48 INGOT_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
@@ -64,34 +70,47 @@ INGOT_DEVICE void pin(Fragment& fragment) {
 #define INGOT_NAMES_224 INGOT_NAMES_208 ", %104, %105, %106, %107, %108, %109, %110, %111"
 #define INGOT_NAMES_240 INGOT_NAMES_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
 #define INGOT_NAMES_256 INGOT_NAMES_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
-#define INGOT_SUMS_16 INGOT_EIGHT(0)
-#define INGOT_SUMS_32 INGOT_SUMS_16, INGOT_EIGHT(8)
-#define INGOT_SUMS_48 INGOT_SUMS_32, INGOT_EIGHT(16)
-#define INGOT_SUMS_64 INGOT_SUMS_48, INGOT_EIGHT(24)
-#define INGOT_SUMS_80 INGOT_SUMS_64, INGOT_EIGHT(32)
-#define INGOT_SUMS_96 INGOT_SUMS_80, INGOT_EIGHT(40)
-#define INGOT_SUMS_112 INGOT_SUMS_96, INGOT_EIGHT(48)
-#define INGOT_SUMS_128 INGOT_SUMS_112, INGOT_EIGHT(56)
-#define INGOT_SUMS_144 INGOT_SUMS_128, INGOT_EIGHT(64)
-#define INGOT_SUMS_160 INGOT_SUMS_144, INGOT_EIGHT(72)
-#define INGOT_SUMS_176 INGOT_SUMS_160, INGOT_EIGHT(80)
-#define INGOT_SUMS_192 INGOT_SUMS_176, INGOT_EIGHT(88)
-#define INGOT_SUMS_208 INGOT_SUMS_192, INGOT_EIGHT(96)
-#define INGOT_SUMS_224 INGOT_SUMS_208, INGOT_EIGHT(104)
-#define INGOT_SUMS_240 INGOT_SUMS_224, INGOT_EIGHT(112)
-#define INGOT_SUMS_256 INGOT_SUMS_240, INGOT_EIGHT(120)
+#define INGOT_SUMS_16(c) INGOT_EIGHT(c, 0)
+#define INGOT_SUMS_32(c) INGOT_SUMS_16(c), INGOT_EIGHT(c, 8)
+#define INGOT_SUMS_48(c) INGOT_SUMS_32(c), INGOT_EIGHT(c, 16)
+#define INGOT_SUMS_64(c) INGOT_SUMS_48(c), INGOT_EIGHT(c, 24)
+#define INGOT_SUMS_80(c) INGOT_SUMS_64(c), INGOT_EIGHT(c, 32)
+#define INGOT_SUMS_96(c) INGOT_SUMS_80(c), INGOT_EIGHT(c, 40)
+#define INGOT_SUMS_112(c) INGOT_SUMS_96(c), INGOT_EIGHT(c, 48)
+#define INGOT_SUMS_128(c) INGOT_SUMS_112(c), INGOT_EIGHT(c, 56)
+#define INGOT_SUMS_144(c) INGOT_SUMS_128(c), INGOT_EIGHT(c, 64)
+#define INGOT_SUMS_160(c) INGOT_SUMS_144(c), INGOT_EIGHT(c, 72)
+#define INGOT_SUMS_176(c) INGOT_SUMS_160(c), INGOT_EIGHT(c, 80)
+#define INGOT_SUMS_192(c) INGOT_SUMS_176(c), INGOT_EIGHT(c, 88)
+#define INGOT_SUMS_208(c) INGOT_SUMS_192(c), INGOT_EIGHT(c, 96)
+#define INGOT_SUMS_224(c) INGOT_SUMS_208(c), INGOT_EIGHT(c, 104)
+#define INGOT_SUMS_240(c) INGOT_SUMS_224(c), INGOT_EIGHT(c, 112)
+#define INGOT_SUMS_256(c) INGOT_SUMS_240(c), INGOT_EIGHT(c, 120)
 
-#define INGOT_WGMMA_OF(n, type, adds_operand, rest, ...)                                                               \
+#define INGOT_WGMMA_OF(n, types, c, adds_operand, rest, ...)                                                           \
   asm volatile("{\n .reg .pred adds;\n setp.ne.b32 adds, %" #adds_operand ", 0;\n"                                     \
-               " wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" INGOT_NAMES_##n "}, " rest ";\n}" \
-               : INGOT_SUMS_##n : "r"(adds), __VA_ARGS__)
+               " wgmma.mma_async.sync.aligned.m64n" #n types " {" INGOT_NAMES_##n "}, " rest ";\n}"                    \
+               : INGOT_SUMS_##n(c) : "r"(adds), __VA_ARGS__)
 #define INGOT_WGMMA_OF_T(n, ...)                                                                                       \
-  if constexpr (is_same<T, f16>) INGOT_WGMMA_OF(n, "f16", __VA_ARGS__); else INGOT_WGMMA_OF(n, "bf16", __VA_ARGS__)
+  if constexpr (is_same<T, f16>) INGOT_WGMMA_OF(n, "k16.f32.f16.f16", "+f", __VA_ARGS__);                              \
+  else INGOT_WGMMA_OF(n, "k16.f32.bf16.bf16", "+f", __VA_ARGS__)
 // After the width come the numbers of the operands that follow the sums.
 #define INGOT_WGMMA(n, i0, i1, i2, i3, i4, i5, i6)                                                                     \
   template <typename T>                                                                                                \
   INGOT_DEVICE void wgmma(float (&sums)[(n) / 2], u64 a, u64 b, int adds) {                                            \
-    INGOT_WGMMA_OF_T(n, i0, "%" #i1 ", %" #i2 ", adds, 1, 1, 0, 0", "l"(a), "l"(b));                                   \
+    if constexpr (sizeof(T) == 1) {                                                                                    \
+      INGOT_WGMMA_OF(n, "k32.f32.e4m3.e4m3", "+f", i0, "%" #i1 ", %" #i2 ", adds, 1, 1", "l"(a), "l"(b));              \
+    } else {                                                                                                           \
+      INGOT_WGMMA_OF_T(n, i0, "%" #i1 ", %" #i2 ", adds, 1, 1, 0, 0", "l"(a), "l"(b));                                 \
+    }                                                                                                                  \
+  }                                                                                                                    \
+  template <typename T>                                                                                                \
+  INGOT_DEVICE void wgmma(int (&sums)[(n) / 2], u64 a, u64 b, int adds) {                                              \
+    if constexpr (is_same<T, i8>) {                                                                                    \
+      INGOT_WGMMA_OF(n, "k32.s32.s8.s8", "+r", i0, "%" #i1 ", %" #i2 ", adds", "l"(a), "l"(b));                        \
+    } else {                                                                                                           \
+      INGOT_WGMMA_OF(n, "k32.s32.u8.s8", "+r", i0, "%" #i1 ", %" #i2 ", adds", "l"(a), "l"(b));                        \
+    }                                                                                                                  \
   }                                                                                                                    \
   template <typename T, bool by_rows = false>                                                                          \
   INGOT_DEVICE void wgmma(float (&sums)[(n) / 2], const Fragment& a, u64 b, int adds) {                                \
@@ -101,7 +120,7 @@ INGOT_DEVICE void pin(Fragment& fragment) {
 
 /// `wgmma<T>(sums, a, b, adds)` starts a 64 x 16 by 16 x n product, which replaces the sums unless it `adds`.
 /// `a` is a tile, or this warp's 16 rows as for `mma`. The rows of the tile `b` are the product's columns; with
-/// `by_rows` they are the depth instead, and n fills their span.
+/// `by_rows` they are the depth instead, and n fills their span. Tiles of 8-bit elements go twice as deep.
 INGOT_WGMMA(16, 8, 9, 10, 11, 12, 13, 14)
 INGOT_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
 INGOT_WGMMA(48, 24, 25, 26, 27, 28, 29, 30)

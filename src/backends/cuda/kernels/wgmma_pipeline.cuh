@@ -11,14 +11,15 @@
 
 template <typename P>
 struct Pipeline {
-  static constexpr int span = P::tile_depth * 2;
+  using T = typename P::Element;
+  static constexpr int span = P::tile_depth * sizeof(T);
   static constexpr int a_bytes = P::tile_rows * span;
   static constexpr int stage_bytes = a_bytes + P::tile_columns * span;
   static constexpr int row_blocks = P::tile_rows / P::team_groups / 64;
   static constexpr int steps_a_tap = (P::channels + P::tile_depth - 1) / P::tile_depth;
   static constexpr int steps = P::depth / P::channels * steps_a_tap;
   static_assert(P::stages > 1 || steps <= P::splits, "a stage is handed back only once the next is under way");
-  using Sums = float[row_blocks][P::tile_columns / 2];
+  using Sums = SumOf<T>[row_blocks][P::tile_columns / 2];
 
   const P& p;
   const u32 ring = shared_address(dynamic_shared());
@@ -73,8 +74,8 @@ struct Pipeline {
   // The producer.
 
   static INGOT_DEVICE int depth_of(int step) {
-    if constexpr (P::channels % P::tile_depth == 0) return step * P::tile_depth;
-    return udiv(step, steps_a_tap) * P::channels + umod(step, steps_a_tap) * P::tile_depth;
+    if constexpr (P::channels % P::tile_depth == 0) return step * (span / 2);
+    return udiv(step, steps_a_tap) * pairs_in<T>(P::channels) + umod(step, steps_a_tap) * (span / 2);
   }
 
   INGOT_DEVICE void load_b(const Tile& tile, int step, int into) const {
@@ -94,11 +95,11 @@ struct Pipeline {
     const u32 to = ring + stage * stage_bytes;
     if constexpr (P::is_convolution) {
       const int tap = udiv(step, steps_a_tap), line = udiv(tile.row, p.out_x);
-      load_tap(to, p.a_map, filled(stage), umod(step, steps_a_tap) * P::tile_depth,
+      load_tap(to, p.a_map, filled(stage), umod(step, steps_a_tap) * (span / 2),
                umod(tile.row, p.out_x) * p.stride_x - p.pad_x, umod(line, p.out_y) * p.stride_y - p.pad_y,
                udiv(line, p.out_y), umod(tap, p.window_x) * p.dilation_x, udiv(tap, p.window_x) * p.dilation_y);
     } else {
-      load_box(to, p.a_map, filled(stage), step * P::tile_depth, tile.row, P::a_is_batched ? tile.batch : 0);
+      load_box(to, p.a_map, filled(stage), step * (span / 2), tile.row, P::a_is_batched ? tile.batch : 0);
     }
   }
 
@@ -159,11 +160,11 @@ struct Pipeline {
       await_phase(filled(stage), parity);
       begin_products();
 #pragma unroll
-      for (int k = 0; k < P::tile_depth / 16; ++k) {
+      for (int k = 0; k < span / 32; ++k) {
 #pragma unroll
         for (int m = 0; m < row_blocks; ++m) {
           // A descriptor's address counts in 16 bytes.
-          wgmma<typename P::Element>(sums[m], a + (m * 64 * span + k * 32) / 16, b + k * 2, step > 0 || k > 0);
+          wgmma<T>(sums[m], a + (m * 64 * span + k * 32) / 16, b + k * 2, step > 0 || k > 0);
         }
       }
       commit_products();

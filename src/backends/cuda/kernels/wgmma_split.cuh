@@ -29,7 +29,7 @@ struct SplitGemm {
            (sender * P::tile_columns + block * 16) * rows_each + place * 4;
   }
 
-  INGOT_DEVICE void send(const float (&sums)[P::tile_columns / 2], int warp) const {
+  INGOT_DEVICE void send(const SumOf<typename P::Element> (&sums)[P::tile_columns / 2], int warp) const {
     const int lane = lane_index();
     const bool is_odd = lane % 2 == 1;
 #pragma unroll
@@ -38,8 +38,8 @@ struct SplitGemm {
 #pragma unroll
       for (int column = 0; column < P::tile_columns; column += 16) {
         // Neighbouring lanes trade pairs, so that each has four columns in a row: of the left block, or of the right.
-        const float* left = &sums[column / 2 + half * 2];
-        const float* right = left + 4;
+        const auto* first = &sums[column / 2 + half * 2];
+        const float left[] = {float(first[0]), float(first[1])}, right[] = {float(first[4]), float(first[5])};
         const float x = shuffle_xor(is_odd ? left[0] : right[0], 1), y = shuffle_xor(is_odd ? left[1] : right[1], 1);
         const Vector<float, 4> four = {is_odd ? x : left[0], is_odd ? y : left[1], is_odd ? right[0] : x,
                                        is_odd ? right[1] : y};
@@ -65,15 +65,15 @@ struct SplitGemm {
     }
     ResultPiece<P, 8> pieces[passes];
     bool is_mine[passes];
-    if constexpr (!P::bias_is_constant) await_previous_kernel();
+    if constexpr (!P::terms_are_constant) await_previous_kernel();
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       const int row = (pass * consumers + threadIdx.x) / across, column = (pass * consumers + threadIdx.x) % across * 8;
       pieces[pass] = {tile.batch, tile.row + split * rows_each + row, tile.column + column};
       is_mine[pass] = row < own_rows && pieces[pass].exists(p);
-      if (is_mine[pass]) pieces[pass].read_bias(p);
+      if (is_mine[pass]) pieces[pass].read_terms(p);
     }
-    if constexpr (P::bias_is_constant) await_previous_kernel();
+    if constexpr (P::terms_are_constant) await_previous_kernel();
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       if (is_mine[pass]) pieces[pass].read_residual(p);

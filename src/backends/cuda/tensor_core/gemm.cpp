@@ -15,7 +15,7 @@ std::vector<std::string> gemm_tactics(const Step& step, const StepOptions& optio
   Variants chosen;
   // The copy engine is slow on short rows, so patches lead where there are very few channels.
   const Variants patches = patch_variants(*product, options, target);
-  const bool patches_lead = product->channels().range().max <= 16;
+  const bool patches_lead = product->channels().range().max <= 32 / std::min(product->width(), 2);
   if (patches_lead) choose_fastest(patches, 4, chosen);
   choose_fastest(fastest, chosen.empty() ? 8 : 4, chosen);
   if (!patches_lead) choose_fastest(patches, 2, chosen);

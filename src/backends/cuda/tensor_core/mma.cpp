@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "backends/cuda/tensor_core/product.h"
-#include "base/data_type.h"
 
 namespace ingot::cuda {
 namespace {
@@ -18,24 +17,24 @@ constexpr MmaShape mma_shapes[] = {
 
 void add_mma(const Product& product, const MmaShape& shape, int splits, const StepOptions& options,
              const Target& target, Variants& variants) {
-  const bool b_by_columns = is_vectorizable(product.b, 1, 8);
+  const bool b_by_columns = is_vectorizable(product.b, 1, product.piece());
   const int64_t depth = typical(product.depth, options);
   const bool is_small = shape.rows * shape.columns <= 64 * 64;
-  const Tiling tiling = {shape.rows, shape.columns, is_small && depth > 96 ? 64 : 32, splits};
+  const int span = is_small && depth * product.width() > 192 ? 128 : 64;
+  const Tiling tiling = {shape.rows, shape.columns, span / product.width(), splits};
   if (!may_split_in_workspace(product, tiling, options, target)) return;
 
   const int warps = shape.row_warps * shape.column_warps;
   const int64_t steps = ceil_div(depth, tiling.depth * splits);
-  const int64_t b_bytes =
-      b_by_columns ? shape.columns * (tiling.depth * 2 + 16) : tiling.depth * (shape.columns * 2 + 16);
-  const int64_t stage_bytes = shape.rows * (tiling.depth * 2 + 16) + b_bytes;
+  const int64_t b_bytes = b_by_columns ? shape.columns * (span + 16) : tiling.depth * (shape.columns * 2 + 16);
+  const int64_t stage_bytes = shape.rows * (span + 16) + b_bytes;
   const int64_t stages = std::min({steps + 1, target.shared_bytes / stage_bytes, int64_t{4}});
   const int64_t staging_bytes = warps * 16 * (shape.columns / shape.column_warps + 8) * 4;
   const int64_t shared_bytes = std::max(stages * stage_bytes, staging_bytes);
   if (stages < 2) return;
 
   const double rounds = ceil_div(typical(tiling.tiles(product), options) * splits, target.multiprocessors);
-  const double step_cycles = tiling.depth * (shape.rows * shape.columns / 1200.0 + (shape.rows + shape.columns) / 32.0);
+  const double step_cycles = span / 2.0 * (shape.rows * shape.columns / 1200.0 + (shape.rows + shape.columns) / 32.0);
   const double cycles = 3000 + rounds * (steps * step_cycles + shape.rows * shape.columns / 4.0 + 400) + steps * 250 +
                         (splits > 1 ? 2500 + 100 * splits + rounds * shape.rows * shape.columns / 2 : 0);
   variants.push_back({"ingot/mma_" + tiling.name(), cycles, [=] {
@@ -52,8 +51,10 @@ void add_mma(const Product& product, const MmaShape& shape, int splits, const St
 }  // namespace
 
 Variants mma_variants(const Product& product, const StepOptions& options, const Target& target) {
-  const bool b_is_aligned = is_vectorizable(product.b, 1, 8) || is_vectorizable(product.b, 2, 8);
-  if (target.architecture < 80 || !is_half(product.element()) || !is_vectorizable(product.a, 2, 8) || !b_is_aligned) {
+  // Only 16-bit elements can be transposed on their way to the tensor cores.
+  const bool b_is_aligned =
+      is_vectorizable(product.b, 1, product.piece()) || (product.width() == 2 && is_vectorizable(product.b, 2, 8));
+  if (!product.suits_tensor_cores(target) || !is_vectorizable(product.a, 2, product.piece()) || !b_is_aligned) {
     return {};
   }
   Variants variants;

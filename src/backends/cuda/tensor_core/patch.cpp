@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "backends/cuda/tensor_core/product.h"
-#include "base/data_type.h"
 
 namespace ingot::cuda {
 namespace {
@@ -20,13 +19,14 @@ void add_patch(const Product& product, const PatchShape& shape, const StepOption
   const int tile_y = shape.warps_y * shape.row_blocks * 2;
   const int columns = product.columns.range().max <= 32 ? 32 : 64;
   const int warps = shape.warps_x * shape.warps_y;
-  const int64_t steps = ceil_div(product.depth.offset(), 16);
+  const int64_t steps = ceil_div(product.depth.offset() * product.width(), 32);
 
   // As in `PatchConv`.
-  const int64_t pixel_pitch = (product.channels().offset() / 8 | 1) * 16;
+  const int64_t pixel_pitch = (product.channels().offset() / product.piece() | 1) * 16;
   const int64_t patch_bytes = y.reach(tile_y) * round_up(x.reach(tile_x), x.stride) * pixel_pitch;
   const int64_t shared_bytes = columns * (steps * 32 + 16) + 2 * patch_bytes;
-  const int registers = shape.row_blocks * columns * (product.residual ? 3 : 2) / 4 + 64;
+  const int registers =
+      shape.row_blocks * columns * (product.residual ? 3 : 2) / 4 + 64 + (product.epilogue.quantized ? columns / 2 : 0);
   if (shared_bytes > target.shared_bytes || registers > 232) return;
   const int resident =
       std::min<int64_t>(512 / registers * 4 / warps, (target.shared_bytes + 1024) / (shared_bytes + 1024));
@@ -54,10 +54,11 @@ void add_patch(const Product& product, const PatchShape& shape, const StepOption
 }  // namespace
 
 Variants patch_variants(const Product& product, const StepOptions& options, const Target& target) {
-  constexpr int64_t most_depth = 640;  // The kernel unrolls all of it.
-  if (target.architecture < 80 || !is_half(product.element()) || !product.has_flat_window() || product.batches != 1 ||
+  const int64_t most_depth = 1280 / product.width();  // The kernel unrolls all of it.
+  if (!product.suits_tensor_cores(target) || !product.has_flat_window() || product.batches != 1 ||
       !product.channels().is_constant() || product.depth.range().min == 0 || product.depth.range().max > most_depth ||
-      product.columns.range().max > 128 || !is_vectorizable(product.a, 2, 8) || !is_vectorizable(product.b, 1, 8)) {
+      product.columns.range().max > 128 || !is_vectorizable(product.a, 2, product.piece()) ||
+      !is_vectorizable(product.b, 1, product.piece())) {
     return {};
   }
   Variants variants;

@@ -1,7 +1,5 @@
 #include "backends/cuda/tensor_core/product.h"
 
-#include "base/data_type.h"
-
 namespace ingot::cuda {
 namespace {
 
@@ -79,6 +77,10 @@ Expr partial_sum_bytes(const Product& product, int splits) {
 
 }  // namespace
 
+bool Product::suits_tensor_cores(const Target& target) const {
+  return width() <= 2 && target.architecture >= (element() == DataType::float8e4m3fn ? 89 : 80);
+}
+
 bool Product::has_flat_window() const {
   const WindowAxis& z = axes[2];
   return is_convolution && !transposed && axes[0].window.is_constant() && axes[1].window.is_constant() && z.in == 1 &&
@@ -91,39 +93,49 @@ bool Product::results_are_aligned(int64_t count) const {
 }
 
 std::optional<Product> as_product(const Step& step) {
-  if (is_quantized(step)) return {};
-  if (const auto* matmul = std::get_if<op::MatMul>(&step.work)) return matmul_product(step, *matmul);
+  const auto* matmul = std::get_if<op::MatMul>(&step.work);
   const auto* conv = std::get_if<op::Conv>(&step.work);
-  if (conv != nullptr && conv->strides.size() <= 3) return conv_product(step, *conv);
-  return {};
+  if (matmul == nullptr && (conv == nullptr || conv->strides.size() > 3)) return {};
+  Product product = matmul != nullptr ? matmul_product(step, *matmul) : conv_product(step, *conv);
+  for (int input = Epilogue::bias_input; product.epilogue.is_vector_input(input); ++input) {
+    product.terms_are_constant &= step.inputs[input].is_constant;
+  }
+  return product;
 }
 
 TemplateCall describe(const Product& product, int vector) {
   const DataType element = product.element();
   const Epilogue& epilogue = product.epilogue;
   TemplateCall call;
-  call.type("Element", element).size("batches", product.batches).size("rows", product.rows);
+  call.type("Element", element).type("Result", product.out.element);
+  call.type("Residual", product.residual.value_or(product.out).element);
+  call.size("batches", product.batches).size("rows", product.rows);
   call.size("columns", product.columns).size("depth", product.depth).size("channels", product.channels());
 
   call.pointer("a", element, input_address(0)).stride("a_batch", stride_of(product.a, 0));
   call.stride("a_row", stride_of(product.a, 1)).stride("a_depth", stride_of(product.a, 2));
-  call.pointer("b", element, input_address(1)).stride("b_batch", stride_of(product.b, 0));
+  call.pointer("b", product.b.element, input_address(1)).stride("b_batch", stride_of(product.b, 0));
   call.stride("b_depth", stride_of(product.b, 1)).stride("b_column", stride_of(product.b, 2));
-  call.pointer("out", element, output_address()).stride("out_batch", stride_of(product.out, 0));
+  call.pointer("out", product.out.element, output_address()).stride("out_batch", stride_of(product.out, 0));
   call.stride("out_row", stride_of(product.out, 1)).flag("results_are_aligned", product.results_are_aligned(vector));
   call.flag("b_is_constant", product.b.is_constant);
   call.flag("is_convolution", product.is_convolution).flag("transposed", product.transposed);
   describe_window(product, call);
 
-  call.flag("has_bias", epilogue.has_bias).flag("bias_is_constant", !product.bias || product.bias->is_constant);
+  call.flag("has_bias", epilogue.has_bias).flag("terms_are_constant", product.terms_are_constant);
   if (product.bias) {
-    call.pointer("bias", element, input_address(Epilogue::bias_input))
+    call.pointer("bias", product.bias->element, input_address(Epilogue::bias_input))
         .stride("bias_batch", stride_of(*product.bias, 0));
+  }
+  call.flag("quantized", epilogue.quantized);
+  if (epilogue.quantized) {
+    call.pointer("scales", DataType::float32, input_address(Epilogue::scales_input));
+    call.pointer("grids", DataType::float32, input_address(Epilogue::grids_input));
   }
   call.flag("has_residual", epilogue.has_residual());
   call.flag("residual_is_first", epilogue.residual == Epilogue::Residual::before_activation);
   if (product.residual) {
-    call.pointer("residual", element, input_address(epilogue.residual_input()));
+    call.pointer("residual", product.residual->element, input_address(epilogue.residual_input()));
     call.stride("residual_batch", stride_of(*product.residual, 0));
     call.stride("residual_row", stride_of(*product.residual, 1));
   }

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/tensor_core/template_call.h"
 #include "backends/cuda/tensor_core/variant.h"
+#include "base/data_type.h"
 
 namespace ingot::cuda {
 
@@ -21,6 +22,7 @@ struct Product {
   View a, b, out;
   std::optional<View> bias = {}, residual = {};
   Epilogue epilogue = {};
+  bool terms_are_constant = true;  ///< The bias, and any scales and grids.
 
   /// Set where the left factor is gathered through a window. The rows of `a` are then the input's pixels, and its
   /// columns the channels of a group.
@@ -29,7 +31,11 @@ struct Product {
   Expr images = 1;
   std::array<WindowAxis, 3> axes = {};  ///< x, y, z: from the innermost.
 
-  DataType element() const { return out.element; }
+  DataType element() const { return a.element; }
+  /// The bytes in an operand's element, and the elements in 16 bytes.
+  int width() const { return static_cast<int>(size_of(element())); }
+  int piece() const { return 16 / width(); }
+  bool suits_tensor_cores(const Target& target) const;
   const Expr& channels() const { return a.shape[2]; }
   /// Whether this is a convolution that is not transposed, over at most two axes, with a constant window.
   bool has_flat_window() const;

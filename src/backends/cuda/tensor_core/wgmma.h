@@ -16,6 +16,7 @@ struct WgmmaPipeline {
 
   Tiling tiling;
   int team_groups;
+  int span;  ///< A step's depth in bytes.
   int sharers = 1;
   int64_t steps;  ///< For the whole depth.
   int64_t stages = 0;
@@ -24,7 +25,7 @@ struct WgmmaPipeline {
   static constexpr int barrier_bytes = 512;
   static constexpr int64_t most_stages = 16;
 
-  int64_t stage_bytes() const { return (tiling.rows + tiling.columns) * tiling.depth * 2; }
+  int64_t stage_bytes() const { return (tiling.rows + tiling.columns) * span; }
   int64_t shared_bytes() const { return barriers_at + barrier_bytes; }
   /// How long a step takes the tensor cores, which a narrow tile starves of operands.
   double multiply_cycles() const;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "backends/cuda/tensor_core/wgmma.h"
 #include "base/error.h"
@@ -20,20 +21,28 @@ constexpr PersistentShape persistent_shapes[] = {
     {192, 64, 3, 1},  {64, 64, 1, 2},   {64, 96, 1, 2},   {64, 192, 1, 2},  {128, 32, 2, 1},
 };
 
+/// The bytes in an element of the result and in one of the residual, the smaller first.
+std::pair<int, int> result_widths(const Product& product) {
+  const auto width = [](const View& view) { return static_cast<int>(size_of(view.element)); };
+  return std::minmax({width(product.out), width(product.residual.value_or(product.out))});
+}
+
 class PersistentPlan {
  public:
   PersistentPlan(const Product& product, const PersistentShape& shape, int sharers, const Target& target)
       : product_(product),
         teams_(shape.teams),
         pipeline_(product, shape.rows, shape.columns, shape.team_groups),
-        chunk_columns_(shape.columns % 64 == 0 ? 64 : 32),
+        chunk_columns_(std::gcd(shape.columns, 128 / result_widths(product).second)),
         clusters_(target.multiprocessors / sharers) {
     pipeline_.sharers = sharers;
     // A place for each chunk lets a warp go on without waiting for its stores, but stages matter more.
     const int chunks = shape.rows / shape.team_groups / 64 * shape.columns / chunk_columns_;
+    const int chunk_bytes = 16 * chunk_columns_ * result_widths(product).second;
+    const int term_bytes = shape.columns * (product.epilogue.quantized ? 8 : 2);
     for (slots_ = chunks;; --slots_) {
       if (chunks % slots_ != 0) continue;
-      const int64_t epilogue_bytes = round_up(groups() * 4 * (slots_ * 16 * chunk_columns_ + shape.columns) * 2, 16);
+      const int64_t epilogue_bytes = round_up(groups() * 4 * (slots_ * chunk_bytes + term_bytes), 16);
       const int64_t ring_bytes = target.shared_bytes - epilogue_bytes - WgmmaPipeline::barrier_bytes;
       pipeline_.stages = std::min(ring_bytes / pipeline_.stage_bytes(), WgmmaPipeline::most_stages);
       pipeline_.barriers_at = pipeline_.stages * pipeline_.stage_bytes() + epilogue_bytes;
@@ -53,12 +62,13 @@ class PersistentPlan {
   double cycles(const StepOptions& options) const {
     const Tiling& tiling = pipeline_.tiling;
     const double rounds = ceil_div(typical(tiles(), options), clusters_);
-    const double load_cycles = (tiling.rows + tiling.columns / std::sqrt(pipeline_.sharers)) * tiling.depth * 2 / 72;
+    const double load_cycles = (tiling.rows + tiling.columns / std::sqrt(pipeline_.sharers)) * pipeline_.span / 72;
     const double multiply_cycles = pipeline_.multiply_cycles();
     const double step_cycles = std::max(multiply_cycles, load_cycles) + 0.1 * std::min(multiply_cycles, load_cycles);
     const double main_loop = pipeline_.steps * step_cycles * (pipeline_.stages < 4 && pipeline_.steps > 16 ? 1.07 : 1);
     const bool is_cheap = product_.epilogue.activation.kind <= Activation::Kind::clip;
-    const double epilogue = 400 + tiling.rows * tiling.columns / (is_cheap ? 14.0 : 7.5);
+    const double epilogue =
+        400 + tiling.rows * tiling.columns / (is_cheap ? 14.0 : 7.5) * (product_.epilogue.quantized ? 1.3 : 1);
     const double start = pipeline_.sharers == 2 ? 3600 : 2700;
     if (teams_ == 1) return start + rounds * (main_loop + epilogue);
     return start + (rounds - 1) * std::max(main_loop, (main_loop + epilogue) / 2) + main_loop + 1.25 * epilogue;
@@ -111,7 +121,8 @@ class PersistentPlan {
 Variants wgmma_persistent_variants(const Product& product, const StepOptions& options, const Target& target) {
   const bool has_shared_bias = !product.bias || stride_of(*product.bias, 0) == 0;
   const bool repeats_residual_row = product.residual && product.rows != 1 && product.residual->strides[1] == 0;
-  if (!suits_wgmma(product, target) || !product.results_are_aligned(8) || !has_shared_bias || repeats_residual_row) {
+  if (!suits_wgmma(product, target) || !product.results_are_aligned(std::max(16 / result_widths(product).first, 8)) ||
+      !has_shared_bias || repeats_residual_row) {
     return {};
   }
   Variants variants;

@@ -36,8 +36,7 @@ class SplitPlan {
     const double blocks = typical(tiling.tiles(product_), options) * tiling.splits;
     // Clusters do not fill every multiprocessor.
     const double rounds = std::ceil(blocks / (target.multiprocessors * (tiling.splits > 2 ? 0.91 : 1)));
-    const double step_bytes =
-        (tiling.rows + tiling.columns * (pipeline_.stages < steps() ? 1 : 0.5)) * tiling.depth * 2;
+    const double step_bytes = (tiling.rows + tiling.columns * (pipeline_.stages < steps() ? 1 : 0.5)) * pipeline_.span;
     const double main_loop =
         steps() * std::max({pipeline_.multiply_cycles(), step_bytes / 64, 1300.0 / pipeline_.stages});
     const double epilogue = tiling.rows * tiling.columns / (tiling.splits > 1 ? 4.0 : 6.0);

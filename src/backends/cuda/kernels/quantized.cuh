@@ -1,0 +1,85 @@
+#pragma once
+
+#include "fast_math.cuh"
+
+// Between the 8-bit elements of a quantized product and the real numbers that they stand for; see `Epilogue`.
+
+template <typename T>
+constexpr bool is_byte_integer = is_same<T, i8> || is_same<T, u8>;
+
+/// The type in which tensor cores add up products of `T`.
+template <typename T>
+using SumOf = Choose<is_byte_integer<T>, int, float>;
+
+/// Byte `i` of the word, less a whole number from 0 to 255. Added to 2^23, either is a float's low byte, which spares
+/// the slow instruction that converts bytes.
+INGOT_DEVICE float byte_less(u32 word, int i, float zero) {
+#ifdef INGOT_HOST
+  return u8(word >> i * 8) - zero;
+#else
+  const float raised = 0x1p23F + zero;
+  return bit_cast<float>(__byte_perm(word, bit_cast<u32>(raised), 0x7650 + i)) - raised;
+#endif
+}
+
+struct Grids {
+  float residual_scale, residual_zero, result_factor, result_zero;
+
+  static INGOT_DEVICE Grids read(const float* grids) {
+    return {grids[0], grids[1], fast_reciprocal(grids[2]), grids[3]};
+  }
+
+  /// For element `i` of a word of the residual.
+  template <typename T, typename Word>
+  INGOT_DEVICE float real_of(Word word, int i) const {
+    if constexpr (is_byte_integer<T>) {
+      constexpr u32 shift = is_same<T, i8> ? 0x80 : 0;
+      return byte_less(word ^ shift * 0x01010101, i, residual_zero + shift) * residual_scale;
+    } else {
+      const float element = widen(bit_cast<T>(Unsigned<T>(word >> i * 8 * sizeof(T))));
+      return sizeof(T) == 1 ? element * residual_scale : element;
+    }
+  }
+
+  /// The result in steps of its grid, not yet rounded.
+  template <typename T>
+  INGOT_DEVICE float steps_of(float result) const {
+    return sizeof(T) == 1 ? result * result_factor + (is_byte_integer<T> ? result_zero : -0.0F) : result;
+  }
+};
+
+/// Rounds two numbers to saturated bytes, and shifts them into the low half of `earlier`.
+template <typename T>
+INGOT_DEVICE u32 push_bytes(float low, float high, u32 earlier) {
+#ifdef INGOT_HOST
+  constexpr float lowest = is_same<T, i8> ? -128 : 0;
+  const auto byte = [&](float x) { return u32(u8(x == x ? int(fminf(fmaxf(rintf(x), lowest), lowest + 255)) : 0)); };
+  return earlier << 16 | byte(high) << 8 | byte(low);
+#else
+  const int a = __float2int_rn(high), b = __float2int_rn(low);
+  u32 word;
+  if constexpr (is_same<T, i8>) {
+    asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(a), "r"(b), "r"(earlier));
+  } else {
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(a), "r"(b), "r"(earlier));
+  }
+  return word;
+#endif
+}
+
+/// As `narrow`, but for any type of result. `N` is even.
+template <typename T, int N>
+INGOT_DEVICE Vector<T, N> round_to(const float (&values)[N]) {
+  if constexpr (!is_byte_integer<T>) {
+    return narrow<T>(values);
+  } else if constexpr (N == 2) {
+    return bit_cast<Vector<T, 2>>(u16(push_bytes<T>(values[0], values[1], 0)));
+  } else {
+    Vector<u32, N / 4> words;
+#pragma unroll
+    for (int i = 0; i < N; i += 4) {
+      words[i / 4] = push_bytes<T>(values[i], values[i + 1], push_bytes<T>(values[i + 2], values[i + 3], 0));
+    }
+    return bit_cast<Vector<T, N>>(words);
+  }
+}
