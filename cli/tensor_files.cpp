@@ -2,17 +2,16 @@
 
 #include <unistd.h>
 
-#include <cmath>
 #include <filesystem>
 
 #include "api/signature.h"
+#include "base/convert.h"
 #include "base/data_type.h"
 #include "base/file.h"
-#include "base/scalar.h"
+#include "base/npy.h"
 #include "base/text.h"
 #include "console.h"
 #include "network/serialize.h"
-#include "npy.h"
 
 namespace ingot::cli {
 namespace {
@@ -31,36 +30,14 @@ Tensor read_tensor_file(const std::string& path) {
   }
 }
 
-/// A long double holds every element exactly.
-long double exact_value(Scalar value, DataType type) {
-  if (is_float(type)) return value.real();
-  if (is_unsigned(type)) return static_cast<uint64_t>(value.integer());
-  return value.integer();
-}
-
-/// Floats may be rounded; any other change of a value is refused.
-Tensor convert(const Tensor& from, DataType type) {
-  Tensor to = uninitialized_tensor(type, from.shape());
-  for (int64_t position = 0, count = from.element_count(); position < count; ++position) {
-    const Scalar given = element_at(from, position);
-    const long double before = exact_value(given, from.type());
-    set_element(to, position, is_float(type) ? Scalar(before) : given);
-    const long double after = exact_value(element_at(to, position), type);
-    if (is_float(type) ? std::isfinite(after) == std::isfinite(before) : after == before) continue;
-    fail(Code::invalid_argument, Remedy{"fix the data, or change the input's type with --io-type"},
-         "its element {} is {}, which does not fit the input's type, {}", position, before, to_string(type));
-  }
-  return to;
-}
-
 Tensor read_as(const std::string& path, const TensorInfo& input) {
   return at_place("file " + quote(path), [&] {
     Tensor tensor = read_tensor_file(path);
     if (tensor.type() == input.type) return tensor;
-    Tensor converted = convert(tensor, input.type);
+    Tensor result = converted(tensor, input.type);
     print_note(fmt::format("converted {} from {} to {}, for input {}", quote(path), to_string(tensor.type()),
                            to_string(input.type), quote(input.name)));
-    return converted;
+    return result;
   });
 }
 
@@ -120,7 +97,7 @@ void write_outputs(const std::string& folder, TensorFormat format, const std::ve
     } else {
       if (tensor.type() == DataType::bfloat16) {
         print_note(fmt::format("writing output {} as float32, since NumPy has no bfloat16", quote(name)));
-        tensor = convert(tensor, DataType::float32);
+        tensor = converted(tensor, DataType::float32);
       }
       file.write(npy_header(tensor.type(), tensor.shape()));
       file.write(Bytes::of(tensor).text());

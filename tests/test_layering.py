@@ -4,12 +4,15 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-PIPELINE = "base expr network graph reference import passes kernel plan compile worker runtime engine_file api".split()
+PIPELINE = (
+    "base expr network graph reference import passes calibration kernel plan compile worker runtime engine_file api"
+).split()
 BACK_END_SEES = {"base", "expr", "graph", "reference", "kernel", "plan"}
 LIBRARY_OWNERS = {
     r"(oneapi/)?dnnl|hwy/|omp\.h": "backends/cpu",
     r"cuda\.h|nvrtc|cudnn|cublas": "backends/cuda",
     r"protozero/": "network",
+    r"zlib\.h": "calibration",
     r"flatbuffers/": "engine_file",
 }
 

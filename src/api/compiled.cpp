@@ -21,9 +21,12 @@ void report_assumed_sizes(const Imported& imported, const BuildOptions& options,
   }
 }
 
-Plan compile_for(const Processor& processor, Imported imported, BuildOptions options, const Reporter& reporter) {
+Plan compile_for(const Processor& processor, const onnx::Model& model, Imported imported, BuildOptions options,
+                 const Reporter& reporter, const calibration::Simulate& simulate = {}) {
   options.device = processor.device();
-  return compile(std::move(imported), options, processor.target(), reporter);
+  passes::Quantization quantization = quantization_for(model, options, processor.target());
+  quantization.simulate = simulate;
+  return compile(std::move(imported), options, processor.target(), reporter, std::move(quantization));
 }
 
 std::shared_ptr<const Executable> make_executable(Plan plan, const std::shared_ptr<Processor>& processor) {
@@ -57,7 +60,7 @@ Reporter make_reporter(const Logger& logger, const ProgressCallback& progress) {
 }
 
 Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, std::shared_ptr<Processor> processor,
-                   const Reporter& reporter)
+                   const Reporter& reporter, const calibration::Simulate& simulate)
     : processor_(std::move(processor)) {
   reporter.progress("importing", 0, 1);
   auto result = import_model(model, {options.shapes, options.io_types});
@@ -69,7 +72,7 @@ Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, std::s
     return;
   }
   report_assumed_sizes(std::get<Imported>(result), options, reporter);
-  Plan plan = compile_for(*processor_, std::get<Imported>(std::move(result)), options, reporter);
+  Plan plan = compile_for(*processor_, model, std::get<Imported>(std::move(result)), options, reporter, simulate);
   reporter.progress("loading", 0, 1);
   image_ = pack_engine(model, options, processor_->target(), &plan);
   adopt(std::move(plan));
@@ -143,7 +146,7 @@ Variant Compiled::specialize(const InputReader& read) const {
   }
   reporter.verbose("compiling for new values of {}",
                    join(import_options.known_inputs, ", ", [](const auto& entry) { return quote(entry.first); }));
-  Plan plan = compile_for(*processor_, std::get<Imported>(std::move(result)), options_, reporter);
+  Plan plan = compile_for(*processor_, model_, std::get<Imported>(std::move(result)), options_, reporter);
   variant.executable = make_executable(std::move(plan), processor_);
   variants_.push_front(variant);
   if (variants_.size() > kept_variants) variants_.pop_back();

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/reporter.h"
+#include "calibration/trial.h"
 #include "engine_file/image.h"
 #include "runtime/executable.h"
 
@@ -25,9 +26,9 @@ bool matches(const Variant& variant, const InputReader& read);
 /// What an engine and its contexts share. Thread-safe.
 class Compiled {
  public:
-  /// Compiles the model for the processor.
+  /// Compiles the model for the processor. The options have been through calibration.
   Compiled(const onnx::Model& model, const BuildOptions& options, std::shared_ptr<Processor> processor,
-           const Reporter& reporter);
+           const Reporter& reporter, const calibration::Simulate& simulate = {});
   /// Loads an image that fits the processor.
   Compiled(EngineImage image, std::shared_ptr<Processor> processor, const Logger& logger);
 

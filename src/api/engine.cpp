@@ -3,9 +3,11 @@
 #include "api/devices.h"
 #include "api/gate.h"
 #include "api/internals.h"
+#include "api/trials.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "calibration/calibrate.h"
 #include "engine_file/container.h"
 #include "engine_file/rebuild_cache.h"
 
@@ -71,8 +73,9 @@ Engine build(const Network& network, const BuildOptions& options) {
     const Reporter reporter = make_reporter(options.logger, options.progress);
     const ChosenDevice chosen = device_for_build(options.device);
     reporter.info("device: {}", chosen.text());
-    return Internals::make_engine(
-        std::make_shared<const Compiled>(Internals::model(network), options, chosen.processor, reporter));
+    const onnx::Model& model = Internals::model(network);
+    const BuildOptions calibrated = calibration::calibrate(model, options, trials_on(chosen.processor), reporter);
+    return Internals::make_engine(std::make_shared<const Compiled>(model, calibrated, chosen.processor, reporter));
   });
 }
 

@@ -1,7 +1,13 @@
 #include "compile/compile.h"
 
+#include <chrono>
+
+#include "base/data_type.h"
 #include "base/error.h"
+#include "calibration/layers.h"
+#include "compile/fastest_precision.h"
 #include "compile/tactics.h"
+#include "graph/rewrite.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
 #include "plan/text.h"
@@ -9,12 +15,38 @@
 namespace ingot {
 namespace {
 
+constexpr int first_architecture_with_fp8 = 89;
+
+/// Why layers stay in higher precision, by their labels.
+using Reasons = std::map<std::string, std::string>;
+
+void add_notes(Program& program, const Reasons& reasons) {
+  for (Step& step : program.steps) {
+    if (const auto* repeat = std::get_if<Repeat>(&step.work)) add_notes(*repeat->body, reasons);
+    if (const auto* branch = std::get_if<Branch>(&step.work)) {
+      add_notes(*branch->then_program, reasons);
+      add_notes(*branch->else_program, reasons);
+    }
+    const bool is_attention = std::holds_alternative<op::Attention>(step.work);
+    if ((!is_attention && epilogue_in(step.work) == nullptr) || size_of(step.inputs[0].element) == 1) continue;
+    const auto reason = step.origin.nodes().empty() ? reasons.end() : reasons.find(step.origin.nodes().front());
+    if (!is_attention && reason == reasons.end()) continue;
+    step.notes.push_back(fmt::format("stays in {}: {}", to_string(step.inputs[0].element),
+                                     is_attention ? "attention is not quantised" : reason->second));
+  }
+}
+
 /// Takes the graph, so that the weights that lowering has replaced are freed before tuning.
-Program optimize_and_lower(Graph graph, const passes::Options& options) {
+Program optimize_and_lower(Graph graph, passes::Options options) {
+  Reasons reasons;
+  options.quantization.explain = [&](const Origin& origin, const std::string& why) {
+    if (!origin.nodes().empty()) reasons[origin.nodes().front()] = why;
+  };
   options.reporter.progress("optimising", 0, 2);
   graph = passes::optimize(std::move(graph), options);
   options.reporter.progress("optimising", 1, 2);
   Program program = lower(graph, options.device);
+  if (!reasons.empty() || passes::is_quantized(options.precision)) add_notes(program, reasons);
   options.reporter.progress("optimising", 2, 2);
   return program;
 }
@@ -34,17 +66,47 @@ void report_waits(const Program& program, const Reporter& reporter) {
   }
 }
 
+/// Never 0, which would skip the timing cache too.
+BuildOptions with_time_left(BuildOptions options, std::chrono::steady_clock::time_point start) {
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+  if (options.time_limit) options.time_limit = std::max(*options.time_limit - spent.count(), 1e-3);
+  return options;
+}
+
 }  // namespace
 
-Plan compile(Imported model, const BuildOptions& options, const Target& target, const Reporter& reporter) {
+passes::Quantization quantization_for(const onnx::Model& model, const BuildOptions& options, const Target& target) {
+  passes::Quantization quantization = calibration::describe_layers(model, options);
+  quantization.has_fp8 = target.architecture >= first_architecture_with_fp8 && target.kind == Device::Kind::cuda;
+  return quantization;
+}
+
+Plan compile(Imported model, const BuildOptions& options, const Target& target, const Reporter& reporter,
+             passes::Quantization quantization) {
+  if (options.precision == Precision::fp8 && !quantization.has_fp8) {
+    reporter.warning("FP8 needs a GPU of sm_89 or later, so here the engine computes in {}",
+                     target.kind == Device::Kind::cpu ? "fp32" : "fp16");
+  }
   if (options.streams < 1) fail(Code::invalid_argument, "the number of streams is {}, not at least 1", options.streams);
-  Plan plan = {target,
-               {model.typical_sizes, options.precision != Precision::fp32, options.workspace_limit, options.streams},
-               {}};
-  plan.main = optimize_and_lower(std::move(model.graph), {target.kind, options.precision, reporter});
-  report_waits(plan.main, reporter);
-  assign_tactics(plan, backend_for(target.kind), options, reporter);
-  return plan;
+  const auto start = std::chrono::steady_clock::now();
+  const bool allow_tf32 = options.precision != Precision::fp32;
+  const auto make_plan = [&](Graph graph, const FloatLayers& float_layers) {
+    Plan plan = {target, {model.typical_sizes, allow_tf32, options.workspace_limit, options.streams}, {}};
+    passes::Options how = {target.kind, options.precision, reporter, {}, quantization};
+    how.quantization.float_layers.insert(float_layers.begin(), float_layers.end());
+    plan.main = optimize_and_lower(std::move(graph), std::move(how));
+    if (float_layers.empty()) report_waits(plan.main, reporter);
+    assign_tactics(plan, backend_for(target.kind), float_layers.empty() ? options : with_time_left(options, start),
+                   reporter);
+    return plan;
+  };
+  if (quantization.input_ranges.empty() || target.kind != Device::Kind::cuda || options.time_limit == 0) {
+    return make_plan(std::move(model.graph), {});
+  }
+  const auto make_from_copy = [&](const FloatLayers& float_layers) {
+    return make_plan(Rewriter::run(model.graph, [](Rewriter&, const Node&) { return std::nullopt; }), float_layers);
+  };
+  return fastest_precision(make_from_copy({}), make_from_copy, reporter);
 }
 
 }  // namespace ingot

@@ -4,6 +4,7 @@
 #include "base/shape.h"
 #include "passes/analysis.h"
 #include "passes/edit.h"
+#include "passes/grid.h"
 #include "passes/passes.h"
 
 namespace ingot::passes {
@@ -12,14 +13,10 @@ namespace {
 /// Tensor-core kernels load 16 bytes at a time.
 constexpr int64_t channel_multiple = 8;
 
-int64_t aligned(int64_t channels) {
-  return round_up(channels, channel_multiple);
-}
-
 /// Whether a Conv does less work on blocks of stride-by-stride pixels than on its padded channels.
-bool gains_from_blocks(const op::Conv& conv, const Shape& weights) {
+bool gains_from_blocks(const op::Conv& conv, const Shape& weights, int64_t multiple) {
   const int64_t channels = weights.back();
-  if (conv.transposed || channels >= channel_multiple) return false;
+  if (conv.transposed || channels >= multiple) return false;
   int64_t taps = 1;
   int64_t block_taps = 1;
   int64_t block_channels = channels;
@@ -29,7 +26,7 @@ bool gains_from_blocks(const op::Conv& conv, const Shape& weights) {
     block_taps *= ceil_div(weights[k + 1], conv.strides[k]);
     block_channels *= conv.strides[k];
   }
-  return block_taps * aligned(block_channels) < taps * aligned(channels);
+  return block_taps * round_up(block_channels, multiple) < taps * round_up(channels, multiple);
 }
 
 /// Moves each block of `strides` pixels of `x` into the channels. The blocks start `margins` before the first pixel,
@@ -41,7 +38,7 @@ Value space_to_depth(Builder& builder, Value x, const Shape& strides, const Dims
   shape.insert(shape.end(), strides.begin(), strides.end());
   shape.push_back(x.shape().back());
   const Position here = identity_position(shape);
-  op::Reindex how = {{here[0]}, {}, 0.0};
+  op::Reindex how = {{here[0]}, {}, Scalar(0).as(x.element())};
   for (int k = 0; k < axes; ++k) {
     const Expr pixel = here[1 + k] * strides[k] + here[1 + axes + k] - margins[k];
     how.source.push_back(pixel);
@@ -76,25 +73,27 @@ class ChannelAligner {
 
   Value rewrite(Rewriter& rewriter, Value old) {
     std::optional<Product> product = Product::of(rewriter, old);
-    if (!product || !is_half(old.element()) || !constants_.contains(old.input(1))) return {};
+    if (!product || !(product->scales || is_half(old.element())) || !constants_.contains(old.input(1))) return {};
     if (product->conv() ? product->conv()->groups != 1 : product->weights.rank() != 2) return {};
     Builder& builder = rewriter.builder();
-    if (product->conv() && gains_from_blocks(*product->conv(), *static_shape(product->weights.shape()))) {
+    const int64_t multiple = product->scales ? byte_channel_multiple : channel_multiple;
+    if (product->conv() && gains_from_blocks(*product->conv(), *static_shape(product->weights.shape()), multiple)) {
       convolve_blocks(builder, *product, old.shape());
-    } else if (const Value wide = widened_[old.input(0).id()]) {
+    } else if (const Value wide = widened(old.input(0), multiple)) {
       product->x = wide;  // Its extra channels are finite, and meet weights of 0.
     }
 
     const int last = old.rank() - 1;
-    const int depth_axis = product->conv() ? last : 0;
-    const int64_t depth = aligned(product->weights.shape()[depth_axis].offset());
-    const int64_t width = aligned(old.shape().back().offset());
+    const int depth_axis = product->depth_axis();
+    const int64_t depth = round_up(product->weights.shape()[depth_axis].offset(), multiple);
+    const int64_t width = round_up(old.shape().back().offset(), multiple);
     product->x = pad_with_zeros(builder, product->x, last, depth);
     product->weights = pad_with_zeros(builder, product->weights, depth_axis, depth);
     product->weights = pad_with_zeros(builder, product->weights, product->channel_axis(), width);
     if (product->bias) product->bias = pad_with_zeros(builder, product->bias, 0, width);
+    if (product->scales) product->scales = pad_with_zeros(builder, product->scales, 0, width);
     if (product->residual) {
-      const Value wide = widened_[old.node().inputs.back().id()];
+      const Value wide = widened(old.node().inputs.back(), multiple);
       product->residual = wide ? wide : pad_with_zeros(builder, product->residual, last, width);
     }
     widened_[old.id()] = product->build(builder);
@@ -102,6 +101,11 @@ class ChannelAligner {
   }
 
  private:
+  Value widened(Value old, int64_t multiple) const {
+    const Value wide = widened_[old.id()];
+    return wide && wide.shape().back() == round_up(old.shape().back().offset(), multiple) ? wide : Value();
+  }
+
   ValueSet constants_;
   Values widened_;  // Each product with its extra channels.
 };

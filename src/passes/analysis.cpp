@@ -1,6 +1,7 @@
 #include "passes/analysis.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/data_type.h"
 #include "graph/inspect.h"
@@ -31,6 +32,40 @@ bool is_self_contained(const Node& node) {
          !std::holds_alternative<op::Loop>(node.op);
 }
 
+bool is_non_negative(Value value, const ValueSet& known) {
+  const Values& inputs = value.node().inputs;
+  const auto is_known = [&](Value input) { return known.contains(input); };
+  if (const std::optional<Scalar> number = uniform_value(value)) return number->real() >= 0;
+  if (const Epilogue* epilogue = epilogue_in(value.node().op)) {
+    const Activation& activation = epilogue->activation;
+    const bool is_floored =
+        activation.kind == Activation::Kind::relu || activation.kind == Activation::Kind::sigmoid ||
+        (activation.kind == Activation::Kind::clip && activation.alpha >= 0 && activation.beta >= 0);
+    return is_floored && (epilogue->residual != Epilogue::Residual::after_activation || is_known(inputs.back()));
+  }
+  if (const auto* reindex = value.as<op::Reindex>()) {
+    const double fill = reindex->guards.empty() ? 0 : reindex->fill.real();
+    return is_known(inputs[0]) && (fill >= 0 || std::isinf(fill));
+  }
+  if (value.as<op::Gather>() || value.as<op::Reduce>()) return is_known(inputs[0]);
+  if (value.as<op::Concat>()) return std::ranges::all_of(inputs, is_known);
+  const auto* map = value.as<op::Map>();
+  if (map == nullptr || !is_float(value.element())) return value.as<op::Softmax>() != nullptr;
+  switch (map->function) {
+    case Function::relu:
+    case Function::abs:
+    case Function::exp:
+    case Function::sigmoid: return true;
+    case Function::max: return std::ranges::any_of(inputs, is_known);
+    case Function::min:
+    case Function::add:
+    case Function::mul:
+    case Function::div:
+    case Function::cast: return std::ranges::all_of(inputs, is_known);
+    default: return false;
+  }
+}
+
 }  // namespace
 
 bool is_heavy(const Node& node) {
@@ -46,6 +81,21 @@ ValueSet constant_values(const Graph& graph) {
     for (int slot = 0; slot < node.outputs.size(); ++slot) constants.insert(node.output(slot));
   }
   return constants;
+}
+
+ValueSet non_negative_values(const Graph& graph) {
+  ValueSet known(graph);
+  for (const Node& node : graph.nodes()) {
+    if (node.outputs.size() == 1 && is_non_negative(node.output(), known)) known.insert(node.output());
+  }
+  return known;
+}
+
+Values moved_inputs(Value value) {
+  if (value.as<op::Concat>()) return value.node().inputs;
+  const auto* reduce = value.as<op::Reduce>();
+  const bool picks = reduce != nullptr && (reduce->reduction == Reduction::max || reduce->reduction == Reduction::min);
+  return picks || value.as<op::Reindex>() || value.as<op::Gather>() ? Values{value.input(0)} : Values{};
 }
 
 bool is_discontinuous(const Node& node, int input) {

@@ -24,6 +24,12 @@ bool is_heavy(const Node& node);
 /// The values that depend on no input and no size.
 ValueSet constant_values(const Graph& graph);
 
+/// The values in which no element can be negative, but for the padding of a maximum.
+ValueSet non_negative_values(const Graph& graph);
+
+/// The inputs from which a node only picks its elements, as a Concat or a maximum does. They are its first.
+Values moved_inputs(Value value);
+
 /// Whether a node's result jumps when that input changes in its last place, as in a floor or a comparison.
 bool is_discontinuous(const Node& node, int input);
 

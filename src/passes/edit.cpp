@@ -39,6 +39,10 @@ std::optional<Product> Product::of(Value value) {
   product.x = value.input(0);
   product.weights = value.input(1);
   if (epilogue.has_bias) product.bias = value.input(Epilogue::bias_input);
+  if (epilogue.quantized) {
+    product.scales = value.input(Epilogue::scales_input);
+    product.grids = value.input(Epilogue::grids_input);
+  }
   if (epilogue.has_residual()) product.residual = value.input(epilogue.residual_input());
   return product;
 }
@@ -46,7 +50,8 @@ std::optional<Product> Product::of(Value value) {
 std::optional<Product> Product::of(const Rewriter& rewriter, Value old) {
   std::optional<Product> product = of(old);
   if (!product) return std::nullopt;
-  for (Value* operand : {&product->x, &product->weights, &product->bias, &product->residual}) {
+  for (Value* operand :
+       {&product->x, &product->weights, &product->bias, &product->residual, &product->scales, &product->grids}) {
     if (*operand) *operand = rewriter[*operand];
   }
   return product;
@@ -60,11 +65,20 @@ bool Product::is_linear() const {
   return !residual && std::visit([](const auto& kind) { return kind.epilogue.activation == Activation{}; }, how);
 }
 
+std::string_view Product::obstacle_to_bytes(bool has_constant_weights) const {
+  if (!has_constant_weights || (!conv() && weights.rank() != 2)) return "it has no constant matrix of weights";
+  if (conv() && conv()->groups != 1) return "there is no 8-bit kernel for a grouped convolution";
+  if (conv() && conv()->transposed) return "there is no 8-bit kernel for a transposed convolution";
+  return {};
+}
+
 Value Product::build(Builder& builder) const {
   Product complete = *this;
   complete.epilogue().has_bias = static_cast<bool>(bias);
+  complete.epilogue().quantized = static_cast<bool>(scales);
   Values inputs = {x, weights};
   if (bias) inputs.push_back(bias);
+  if (scales) inputs.insert(inputs.end(), {scales, grids});
   if (residual) inputs.push_back(residual);
   return conv() ? builder.conv(inputs, *complete.conv()) : builder.matmul(inputs, std::get<op::MatMul>(complete.how));
 }

@@ -24,6 +24,8 @@ struct Product {
   Value weights;
   Value bias;      ///< If any.
   Value residual;  ///< Set just when the epilogue has one.
+  Value scales;    ///< Set just when it is quantised, as are the grids.
+  Value grids;
 
   static std::optional<Product> of(Value value);
   /// A node of the old graph, on what became of its inputs.
@@ -35,6 +37,10 @@ struct Product {
   bool is_linear() const;
   /// The axis of the weights that runs along the result's last.
   int channel_axis() const { return conv() ? 0 : weights.rank() - 1; }
+  /// The axis of the weights that runs along the last of `x`.
+  int depth_axis() const { return weights.rank() - (conv() ? 1 : 2); }
+  /// Why no fast kernel would take it in 8 bits, whatever its sizes; empty if one would.
+  std::string_view obstacle_to_bytes(bool has_constant_weights) const;
 
   Value build(Builder& builder) const;
 };

@@ -65,17 +65,18 @@ class ScaleFolder {
     if (!product) return {};
     // In a result of one row, a residual looks like a bias.
     if (!constants_.contains(before_movement(operand)) && ingot::product(sum.shape()) == sum.shape().back()) return {};
-    const Value vector = as_channel_vector(builder, rewriter[operand], sum.shape());
+    Value vector = as_channel_vector(builder, rewriter[operand], sum.shape());
     if (!vector) return {};
+    if (product->scales) vector = builder.cast(vector, DataType::float32);
 
     const Function function = old.as<op::Map>()->function;
     if (function == Function::mul || function == Function::div) {
       // 16-bit weights would be rounded a second time.
       if (!has_constant_weights_.contains(earlier) || old.element() != DataType::float32) return {};
       if ((!product->conv() && product->weights.rank() != 2) || !distributes(vector, function)) return {};
-      const Dims& shape = product->weights.shape();
-      const Value factors = builder.reindex(vector, shape, {{identity_position(shape)[product->channel_axis()]}});
-      product->weights = builder.map(function, {product->weights, factors});
+      Value& scaled = product->scales ? product->scales : product->weights;
+      const Expr channel = identity_position(scaled.shape())[product->scales ? 0 : product->channel_axis()];
+      scaled = builder.map(function, {scaled, builder.reindex(vector, scaled.shape(), {{channel}})});
     }
     if (product->bias) {
       product->bias = builder.map(function, {product->bias, vector});

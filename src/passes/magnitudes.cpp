@@ -66,6 +66,7 @@ Magnitudes::Estimate Magnitudes::estimate(Value value) const {
   if (const auto* constant = value.as<op::Constant>()) return {largest_element(constant->value), true};
   if (value.as<op::Map>()) return estimate_map(value);
   if (is_heavy(value.node())) return {estimate_heavy(value)};
+  if (value.as<op::Quantize>() || value.as<op::Dequantize>()) return {};
   if (value.as<op::Softmax>()) return {1};
   if (value.as<op::Normalize>()) return {standardized_magnitude};
   if (const auto* reindex = value.as<op::Reindex>()) {
@@ -160,7 +161,12 @@ double Magnitudes::estimate_heavy(Value value) const {
   };
   std::optional<Product> product = Product::of(value);
   if (!product) return ordinary_magnitude * excess(value.input(2));
-  double magnitude = ordinary_magnitude * excess(product->x) * excess(product->weights);
+  double magnitude = ordinary_magnitude;
+  if (product->scales) {
+    magnitude *= std::max(1.0, (*this)[product->scales]);
+  } else {
+    magnitude *= excess(product->x) * excess(product->weights);
+  }
   if (product->bias) magnitude = std::max(magnitude, (*this)[product->bias]);
   const Activation::Kind activation = product->epilogue().activation.kind;
   if (activation == Activation::Kind::sigmoid || activation == Activation::Kind::tanh) magnitude = 1;

@@ -38,6 +38,7 @@ std::vector<Values> find_groups(const Graph& graph, const Uses& uses) {
     for (const Node* reader : uses.readers(node.output())) {
       if (!is_mergeable(*reader, node.output(), constants, uses)) continue;
       const bool joins_last = groups.size() > first_group && groups.back().size() < most_merged &&
+                              groups.back()[0].element() == reader->output().element() &&
                               activation_of(groups.back()[0]) == activation_of(reader->output());
       (joins_last ? groups.back() : groups.emplace_back()).push_back(reader->output());
     }
@@ -76,6 +77,7 @@ Value merge(Rewriter& rewriter, const Values& group, const Activation& activatio
   Builder& builder = rewriter.builder();
   Values weights;
   Values biases;
+  Values scales;
   bool has_bias = false;
   Origin origin;
   for (const Value member : group) {
@@ -83,6 +85,7 @@ Value merge(Rewriter& rewriter, const Values& group, const Activation& activatio
     weights.push_back(copier.copy(builder, matmul.weights));
     biases.push_back(matmul.bias ? copier.copy(builder, matmul.bias)
                                  : builder.full({member.element(), {member.shape().back()}}, 0));
+    if (matmul.scales) scales.push_back(copier.copy(builder, matmul.scales));
     has_bias |= bool(matmul.bias);
     origin = origin.merged(member.node().origin);
   }
@@ -91,6 +94,7 @@ Value merge(Rewriter& rewriter, const Values& group, const Activation& activatio
   merged.epilogue().activation = activation;
   merged.weights = builder.concat(weights, 1);
   if (has_bias) merged.bias = builder.concat(biases, 0);
+  if (merged.scales) merged.scales = builder.concat(scales, 0);
   return merged.build(builder);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/reporter.h"
 #include "graph/graph.h"
+#include "passes/quantization.h"
 
 namespace ingot::passes {
 
@@ -13,6 +14,7 @@ struct Options {
   Reporter reporter = {};
   /// Is handed the graph after each pass that runs.
   std::function<void(std::string_view pass, Graph& graph)> after_pass = {};
+  Quantization quantization = {};
 };
 
 /// Runs every pass, on subgraphs too, and verifies the graph after each. Inputs and outputs keep their types.

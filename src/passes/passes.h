@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "passes/optimize.h"
 
 // Each pass is in the file of its name, and leaves subgraphs alone. optimize.cpp gives their order.
 
@@ -24,6 +24,11 @@ Graph recognize_softmax(const Graph& graph);
 Graph recognize_gelu(const Graph& graph);
 Graph recognize_attention(const Graph& graph);
 
+/// Gives a tensor the other 8-bit integer type, where that makes its zero point 0.
+Graph center_grids(const Graph& graph);
+/// Makes a quantised product, with a float result, of each Conv or MatMul whose operands the model dequantises.
+Graph absorb_dequantizers(const Graph& graph, const Quantization& quantization);
+
 /// Moves padding with zeros into the Conv that reads it.
 Graph fold_pads(const Graph& graph);
 /// Turns a Conv whose windows tile its input into a MatMul.
@@ -44,9 +49,13 @@ Graph merge_matmuls(const Graph& graph);
 /// Folds the scale and shift of a normalisation into the one MatMul that reads it.
 Graph fold_norm_scales(const Graph& graph);
 
+/// Makes a quantised product, with a float result, of each Conv or MatMul that calibration and the kernels allow.
+Graph quantize_layers(const Graph& graph, const Options& options);
 /// Gives the type `half` to the float32 values that can bear it.
 Graph use_half_precision(const Graph& graph, DataType half);
-/// Pads the channels of 16-bit Convs and MatMuls to what tensor cores need.
+/// Pads the channels of 16-bit and quantised products to what tensor cores need.
 Graph align_channels(const Graph& graph);
+/// Has products write bytes and add them, and has bytes moved in place of floats, where a Quantize follows anyway.
+Graph fuse_quantizers(const Graph& graph, Device::Kind device);
 
 }  // namespace ingot::passes

@@ -81,7 +81,7 @@ class TransposeSinker {
       if (const Value grouped = reorder_groups(rewriter.builder(), rewriter[old.input(0)], *normalize)) return grouped;
     }
     if (!old.as<op::Map>() && !old.as<op::Concat>() && !old.as<op::Reduce>() && !old.as<op::Normalize>() &&
-        !old.as<op::Softmax>()) {
+        !old.as<op::Softmax>() && !old.as<op::Quantize>() && !old.as<op::Dequantize>()) {
       return {};
     }
     const Axes order = choose_order(rewriter, old);
@@ -126,9 +126,7 @@ class TransposeSinker {
       return builder.normalize(inputs[0],
                                {moved_axes(normalize->axes, places), normalize->epsilon, normalize->centered});
     }
-    if (old.is(Function::cast)) return builder.cast(inputs[0], old.element());
-    if (old.is(Function::bitcast)) return builder.bitcast(inputs[0], old.element());
-    return builder.map(old.as<op::Map>()->function, inputs);
+    return builder.copy(old.node(), inputs)[0];
   }
 
   static Value reorder_rows(Builder& builder, Product matmul) {

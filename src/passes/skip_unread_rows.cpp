@@ -18,7 +18,7 @@ struct Row {
 /// Whether that input of a node has the result's `axis`, and each row of the result needs only the same row of it.
 bool runs_along(const Node& node, size_t input, int axis) {
   const Value result = node.output();
-  if (result.as<op::Map>()) return true;
+  if (result.as<op::Map>() || result.as<op::Quantize>() || result.as<op::Dequantize>()) return true;
   if (const auto* normalize = result.as<op::Normalize>()) return std::ranges::count(normalize->axes, axis) == 0;
   if (const auto* attention = result.as<op::Attention>()) {
     return axis == 2 && !attention->causal && (input == 0 || input == 3);

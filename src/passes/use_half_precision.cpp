@@ -53,9 +53,12 @@ class Narrower {
 
   Values rewrite(Rewriter& rewriter, const Node& node) {
     Builder& builder = rewriter.builder();
+    if (const Epilogue* epilogue = epilogue_in(node.op); epilogue != nullptr && epilogue->quantized) {
+      return {narrow_result(rewriter, node.output())};
+    }
     const bool is_narrow = runs_narrow(rewriter, node);
     Values inputs = rewriter.inputs_of(node);
-    bool reads_rounded = false;
+    bool reads_rounded = std::holds_alternative<op::Dequantize>(node.op);
     for (size_t k = 0; k < inputs.size(); ++k) {
       const Value old = node.inputs[k];
       reads_rounded |= rounded_.contains(old);
@@ -77,6 +80,18 @@ class Narrower {
   }
 
  private:
+  /// Of a quantised product, whose operands are narrow already.
+  Value narrow_result(Rewriter& rewriter, Value old) {
+    Builder& builder = rewriter.builder();
+    Product product = *Product::of(rewriter, old);
+    if (old.element() != DataType::float32) return product.build(builder);
+    rounded_.insert(old);
+    const DataType type = fits(old) ? half_ : DataType::float32;
+    product.epilogue().result = type;
+    if (product.residual) product.residual = convert(builder, product.residual, type);
+    return convert(builder, product.build(builder), uses_.is_output(old) ? DataType::float32 : type);
+  }
+
   bool fits(Value value) const {
     return half_ == DataType::bfloat16 ? magnitudes_[value] <= largest_bfloat16 : suits_float16(magnitudes_[value]);
   }
@@ -102,7 +117,8 @@ class Narrower {
     }
     if (reader == nullptr || reader->outputs.empty()) return true;
     const Value next = reader->output();
-    return !next.as<op::Map>() && !next.as<op::Normalize>() && !next.as<op::Softmax>() && !next.as<op::Reduce>();
+    return !next.as<op::Map>() && !next.as<op::Normalize>() && !next.as<op::Softmax>() && !next.as<op::Reduce>() &&
+           !next.as<op::Quantize>();
   }
 
   bool is_wide_bias(const Node& node, size_t input) const {

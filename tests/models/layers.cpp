@@ -12,6 +12,10 @@ Graph Layers::finish(const Values& outputs) {
   return builder_.finish();
 }
 
+void Layers::start_layer() {
+  builder_.set_origin(Origin({std::to_string(layer_count_++)}));
+}
+
 Value Layers::weights(const Shape& shape, double scale, double shift) {
   Tensor tensor = random_tensor(DataType::float32, shape, ++seed_);
   for (float& element : std::span(tensor.data<float>(), tensor.element_count())) element = element * scale + shift;
@@ -49,6 +53,7 @@ Value Layers::embedding(Value ids, int64_t vocabulary, int64_t width) {
 }
 
 Value Layers::conv(Value x, int64_t channels, int64_t window, int64_t stride, int64_t pad) {
+  start_layer();
   const int64_t depth = x.shape()[1].offset();
   const Value filter = weights({channels, depth, window, window}, 1.5 / std::sqrt(depth * window * window));
   const Axes channels_last = {0, 2, 3, 1};
@@ -82,6 +87,7 @@ Value Layers::upsample(Value x) {
 }
 
 Value Layers::linear(Value x, int64_t width) {
+  start_layer();
   const int64_t depth = x.shape().back().offset();
   const Value y = builder_.matmul({x, weights({depth, width}, 1.5 / std::sqrt(depth))});
   return add(y, weights({width}, 0.1));

@@ -36,8 +36,12 @@ class Layers {
   Value self_attention(Value x, int64_t heads, const Values& biases = {});
 
  private:
+  /// What follows is attributed to a new layer, "0" for the first.
+  void start_layer();
+
   Builder builder_;
   uint64_t seed_ = 0;
+  int layer_count_ = 0;
 };
 
 }  // namespace ingot::test

@@ -52,19 +52,19 @@ Value merge_patches(Layers& layers, Value x) {
 
 }  // namespace
 
-Graph small_resnet() {
+Graph small_resnet(int64_t narrowest) {
   Layers layers;
   const auto relu = [&](Value x) { return layers.builder().map(Function::relu, {x}); };
-  Value x = layers.max_pool(relu(layers.conv_norm(image_input(layers, 16), 8, 7, 2)));
+  Value x = layers.max_pool(relu(layers.conv_norm(image_input(layers, 16), narrowest, 7, 2)));
   for (const int64_t stride : {2, 1}) {
-    const Value narrow = relu(layers.conv_norm(relu(layers.conv_norm(x, 8, 1)), 8, 3, stride));
-    const Value wide = layers.conv_norm(narrow, 16, 1);
-    x = relu(layers.add(wide, stride == 1 ? x : layers.conv_norm(x, 16, 1, stride)));
+    const Value narrow = relu(layers.conv_norm(relu(layers.conv_norm(x, narrowest, 1)), narrowest, 3, stride));
+    const Value wide = layers.conv_norm(narrow, 2 * narrowest, 1);
+    x = relu(layers.add(wide, stride == 1 ? x : layers.conv_norm(x, 2 * narrowest, 1, stride)));
   }
   return layers.finish({classify_image(layers, x)});
 }
 
-Graph small_yolo() {
+Graph small_yolo(int64_t narrowest) {
   Layers layers;
   Builder& builder = layers.builder();
   const auto unit = [&](Value x, int64_t channels, int64_t window, int64_t stride) {
@@ -72,12 +72,12 @@ Graph small_yolo() {
     const Value is_negative = layers.apply(Function::less, y, 0);
     return builder.map(Function::select, {is_negative, layers.apply(Function::mul, y, 0.1), y});
   };
-  Value fine = unit(image_input(layers, 8), 16, 3, 1);
-  fine = layers.add(fine, unit(unit(fine, 8, 1, 1), 16, 3, 1));
-  const Value coarse = unit(fine, 16, 3, 2);
+  Value fine = unit(image_input(layers, 8), 2 * narrowest, 3, 1);
+  fine = layers.add(fine, unit(unit(fine, narrowest, 1, 1), 2 * narrowest, 3, 1));
+  const Value coarse = unit(fine, 2 * narrowest, 3, 2);
   const Value far = layers.conv(coarse, 8, 1, 1, 0);
-  const Value joined = builder.concat({layers.upsample(unit(coarse, 8, 1, 1)), fine}, 1);
-  return layers.finish({far, layers.conv(unit(joined, 8, 3, 1), 8, 1, 1, 0)});
+  const Value joined = builder.concat({layers.upsample(unit(coarse, narrowest, 1, 1)), fine}, 1);
+  return layers.finish({far, layers.conv(unit(joined, narrowest, 3, 1), 8, 1, 1, 0)});
 }
 
 Graph small_swin() {

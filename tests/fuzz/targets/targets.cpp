@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/npy.h"
 #include "base/text.h"
 #include "compile/timing_cache.h"
 #include "engine_file/container.h"
@@ -13,7 +14,6 @@
 #include "graph/verify.h"
 #include "import/import.h"
 #include "network/serialize.h"
-#include "npy.h"
 #include "plan/archive.h"
 #include "plan/lower.h"
 
@@ -49,14 +49,14 @@ bool read_onnx(std::string_view input) {
 }
 
 Seeds npy_seeds() {
-  std::string big_endian_fortran = cli::npy_header(DataType::int16, {2, 3, 2}) + std::string(24, '\1');
+  std::string big_endian_fortran = npy_header(DataType::int16, {2, 3, 2}) + std::string(24, '\1');
   big_endian_fortran.replace(big_endian_fortran.find("False"), 5, "True ");
   big_endian_fortran.replace(big_endian_fortran.find('<'), 1, ">");
-  return {source_file("examples/digits/seven.npy"), big_endian_fortran, cli::npy_header(DataType::boolean, {}) + '\2'};
+  return {source_file("examples/digits/seven.npy"), big_endian_fortran, npy_header(DataType::boolean, {}) + '\2'};
 }
 
 bool read_npy_file(std::string_view input) {
-  return cli::is_npy(input) && is_accepted([&] { cli::read_npy(input); });
+  return is_npy(input) && is_accepted([&] { read_npy(input); });
 }
 
 // Checksums stop nearly every change to a whole engine, so its parts are also read by themselves.

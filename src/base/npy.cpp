@@ -1,4 +1,4 @@
-#include "npy.h"
+#include "base/npy.h"
 
 #include <algorithm>
 #include <charconv>
@@ -8,7 +8,7 @@
 #include "base/shape.h"
 #include "base/text.h"
 
-namespace ingot::cli {
+namespace ingot {
 namespace {
 
 constexpr std::string_view npy_magic = "\x93NUMPY";
@@ -124,4 +124,4 @@ std::string npy_header(DataType type, const Shape& shape) {
   return std::string(npy_magic) + std::string(version_and_length, 4) + text;
 }
 
-}  // namespace ingot::cli
+}  // namespace ingot

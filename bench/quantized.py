@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Times INT8 and FP8 engines beside fp16 ones on the GPU, and checks their errors against an oracle's.
+
+    quantized.py INGOT FOLDER [--only MODEL ...] [--batches N ...] [--untuned] [--keep DIR] [--jobs N]
+
+FOLDER holds the cases of tools/zoo.py. It prints the rows of the GPU table in docs/precision.md, and fails if an error
+is more than 1.5 times that of simulated.py with the same scales. --untuned checks the errors alone, with every layer
+that can be quantised. --keep leaves the engines, the caches and a profile of each quantised engine in DIR.
+"""
+
+import argparse
+import math
+import tempfile
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from command import Ingot, read_tensors, shape_flags
+from simulated import simulate
+
+PRECISIONS = {"resnet50": "int8", "yolov3": "int8", "bert_base": "fp8", "vit_b_16": "fp8"}
+CALIBRATION_SAMPLES = 4
+WORST_ERROR_RATIO = 1.5
+
+
+@dataclass(frozen=True)
+class Subject:
+    ingot: Ingot
+    case: Path
+    precision: str
+    folder: Path
+    flags: list[str]
+
+    @property
+    def cache(self) -> Path:
+        return self.folder / f"{self.case.name}.cache"
+
+    def engine(self, precision: str, batch: int) -> Path:
+        return self.folder / f"{self.case.name}_{precision}_{batch}.ingot"
+
+    def build(self, precision: str, batch: int, *flags: object) -> None:
+        if precision != "fp16" and not flags:
+            flags = ("--calibration", self.cache)
+        words = ["-o", self.engine(precision, batch), "--precision", precision, *shape_flags(self.case, batch)]
+        self.ingot.call("build", self.case / "model.onnx", *words, *self.flags, *flags)
+
+    def calibrate(self) -> None:
+        """On the case's inputs with their elements shuffled: other data of the same kind."""
+        random = np.random.default_rng(0)
+        inputs = read_tensors(self.case, "input", 0)
+        with tempfile.TemporaryDirectory() as samples:
+            for index in range(CALIBRATION_SAMPLES):
+                shuffled = [x if "mask" in name else random.permuted(x) for name, x in inputs.items()]
+                np.savez(f"{samples}/{index}.npz", *shuffled)
+            self.build(self.precision, 1, "--calibration", samples, "--save-calibration", self.cache, "--time-limit", 0)
+
+    def oracle_errors(self, batches: list[int]) -> dict[int, float]:
+        """A batch repeats the case's few rows, so only those are simulated."""
+        got = simulate(self.case / "model.onnx", self.cache, self.precision, read_tensors(self.case, "input", 0))
+        errors = {}
+        for batch in batches:
+            pairs = zip(got, read_tensors(self.case, "output", batch).values(), strict=True)
+            errors[batch] = max(
+                float(np.linalg.norm(x[np.arange(batch) % len(x)] - want) / np.linalg.norm(want)) for x, want in pairs
+            )
+        return errors
+
+
+def report(subject: Subject, batch: int, oracle_error: float, args: argparse.Namespace) -> bool:
+    engine = subject.engine(subject.precision, batch)
+    error = subject.ingot.error(engine, subject.case, batch)
+    half_ms = ms = math.nan
+    if not args.untuned:
+        half_ms = subject.ingot.bench(subject.engine("fp16", batch), "--duration", 0.25)["median_ms"]
+        ms = subject.ingot.bench(engine, "--duration", 0.25)["median_ms"]
+    if args.keep:
+        profile = subject.ingot.call("bench", engine, "--profile", "--duration", 0.05).output
+        engine.with_suffix(".txt").write_text(profile)
+    holds = error <= WORST_ERROR_RATIO * oracle_error
+    times = f"{half_ms:.3f} | {ms:.3f} | {half_ms / ms:.2f}"
+    print(
+        f"| {subject.case.name} | {subject.precision} | {batch} | {times} | {error:.4f} | {oracle_error:.4f} |",
+        "PASS" if holds else "FAIL",
+        flush=True,
+    )
+    return holds
+
+
+def measure(subjects: list[Subject], args: argparse.Namespace) -> bool:
+    engines = [(subject, batch) for subject in subjects for batch in args.batches]
+    with ThreadPoolExecutor(args.jobs) as pool, ProcessPoolExecutor(min(args.jobs, len(subjects))) as oracles:
+        oracles.submit(int).result()  # Forks now, while there is one thread.
+        calibrations = [pool.submit(subject.calibrate) for subject in subjects]
+        # A quantised build weighs itself against fp16, and finds these times in the cache.
+        builds = [] if args.untuned else [pool.submit(subject.build, "fp16", batch) for subject, batch in engines]
+        errors = {}
+        for subject, calibration in zip(subjects, calibrations, strict=True):
+            calibration.result()
+            errors[subject.case] = oracles.submit(subject.oracle_errors, args.batches)
+            builds += [pool.submit(subject.build, subject.precision, batch) for batch in args.batches]
+        for build in builds:
+            build.result()
+    print("| model | precision | batch | fp16, ms | quantised, ms | speed-up | error | oracle's error |")
+    held = [report(subject, batch, errors[subject.case].result()[batch], args) for subject, batch in engines]
+    return all(held)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("ingot", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=PRECISIONS, default=list(PRECISIONS))
+    parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--untuned", action="store_true")
+    parser.add_argument("--keep", type=Path)
+    parser.add_argument("--jobs", type=int, default=12, help="builds at once")
+    args = parser.parse_args()
+
+    flags = ["--device", args.device, *(["--time-limit", "0"] if args.untuned else [])]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        subjects = [
+            Subject(Ingot(args.ingot), args.folder / name, PRECISIONS[name], folder, flags) for name in args.only
+        ]
+        if not measure(subjects, args):
+            raise SystemExit(f"an error is more than {WORST_ERROR_RATIO} times the oracle's")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+#include "calibration/cache.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace ingot::calibration {
+namespace {
+
+constexpr double cache_steps = 127;
+constexpr std::string_view blanks = " \t";
+
+std::string_view without_blanks(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+/// Windows' editors and shells write byte-order marks, and UTF-16.
+std::string as_utf8(std::string_view text) {
+  if (text.starts_with("\xef\xbb\xbf")) return std::string(text.substr(3));
+  const bool is_little = text.starts_with("\xff\xfe");
+  if (!is_little && !text.starts_with("\xfe\xff")) return std::string(text);
+  std::string utf8;
+  for (size_t at = 2; at + 1 < text.size(); at += 2) {
+    const int unit = static_cast<uint8_t>(text[at + is_little]) << 8 | static_cast<uint8_t>(text[at + !is_little]);
+    const int trailing = unit < 0x80 ? 0 : unit < 0x800 ? 1 : 2;
+    constexpr int leads[] = {0, 0xc0, 0xe0};
+    utf8 += static_cast<char>(leads[trailing] | unit >> 6 * trailing);
+    for (int k = trailing - 1; k >= 0; --k) utf8 += static_cast<char>(0x80 | (unit >> 6 * k & 0x3f));
+  }
+  return utf8;
+}
+
+std::optional<double> read_range(std::string_view digits) {
+  if (digits.starts_with("0x") || digits.starts_with("0X")) digits.remove_prefix(2);
+  uint32_t bits = 0;
+  const auto [end, failure] = std::from_chars(digits.data(), digits.data() + digits.size(), bits, 16);
+  if (failure != std::errc() || end != digits.data() + digits.size()) return std::nullopt;
+  // Fewer digits are what is left of a line that was cut.
+  if (bits != 0 && digits.size() != 8) return std::nullopt;
+  return std::bit_cast<float>(bits) * cache_steps;
+}
+
+[[noreturn]] void refuse_line(int number, std::string_view line, std::string_view why) {
+  fail(Code::invalid_argument, Remedy{"calibrate again, or give a folder of samples"},
+       "line {} of the calibration cache, {}, {}", number, quote(line.substr(0, 80)), why);
+}
+
+}  // namespace
+
+std::string write_cache(const Ranges& ranges, CalibrationMethod method) {
+  std::string text = method == CalibrationMethod::min_max   ? "TRT-100000-MinMaxCalibration\n"
+                     : method == CalibrationMethod::entropy ? "TRT-100000-EntropyCalibration2\n"
+                                                            : "TRT-100000-LegacyCalibration\n";
+  for (const auto& [name, range] : ranges) {
+    const bool fits_a_line = name.find_first_of(std::string_view("\r\n\0", 3)) == std::string::npos;
+    if (fits_a_line)
+      text += fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(static_cast<float>(range / cache_steps)));
+  }
+  return text;
+}
+
+Ranges read_cache(std::string_view text) {
+  const std::string utf8 = as_utf8(text);
+  std::string_view rest = utf8;
+  // A cache from C may end in a null, and one from DOS in Ctrl-Z.
+  while (rest.ends_with('\0') || rest.ends_with('\x1a')) rest.remove_suffix(1);
+  Ranges ranges;
+  bool has_header = false;
+  for (int number = 1; !rest.empty(); ++number) {
+    const std::string_view line = without_blanks(rest.substr(0, rest.find_first_of("\r\n")));
+    rest.remove_prefix(std::min(rest.find_first_of("\r\n"), rest.size()));
+    rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
+    if (line.empty()) continue;
+    if (!std::exchange(has_header, true)) {
+      if (!to_lower(line).starts_with("trt-")) refuse_line(number, line, "should start with TRT-");
+      continue;
+    }
+    const size_t colon = line.rfind(':');
+    const auto range =
+        colon == std::string_view::npos ? std::nullopt : read_range(without_blanks(line.substr(colon + 1)));
+    if (!range) refuse_line(number, line, "is not a tensor's name, a colon and eight hexadecimal digits");
+    // TensorRT writes an infinite scale for a mask. That gives no range, and no layer reads one.
+    if (std::isnan(*range) || *range < 0) refuse_line(number, line, "holds a scale that is negative or NaN");
+    ranges[std::string(without_blanks(line.substr(0, colon)))] = std::isinf(*range) ? 0 : *range;
+  }
+  if (!has_header) fail(Code::invalid_argument, Remedy{"calibrate again"}, "the calibration cache is empty");
+  return ranges;
+}
+
+}  // namespace ingot::calibration

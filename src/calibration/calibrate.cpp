@@ -1,0 +1,226 @@
+#include "calibration/calibrate.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "calibration/budget.h"
+#include "calibration/histogram.h"
+#include "calibration/layers.h"
+#include "calibration/samples.h"
+
+namespace ingot::calibration {
+namespace {
+
+/// Of the samples, one in so many is held out for the bound on the error, until there are enough.
+constexpr int64_t holding_period = 4;
+constexpr size_t most_held_out = 32;
+
+bool has_samples(const Calibration& calibration) {
+  return calibration.samples || (!calibration.path.empty() && names_samples(calibration.path));
+}
+
+bool asks_for_calibration(const BuildOptions& options) {
+  const Calibration& calibration = options.calibration;
+  return calibration.samples || !calibration.path.empty() || !calibration.cache.empty() || options.max_error ||
+         !options.float_layers.empty();
+}
+
+void check_options(const onnx::Model& model, const BuildOptions& options) {
+  const Calibration& calibration = options.calibration;
+  const bool has_path = !calibration.path.empty();
+  if (!calibration.samples && !has_path && calibration.cache.empty()) {
+    fail(Code::invalid_argument, Remedy{"give a folder of samples or a cache to calibrate with (--calibration)"},
+         "{} needs the range of each tensor, and the model has no Q/DQ nodes", to_string(options.precision));
+  }
+  if (has_path && (names_samples(calibration.path) ? bool(calibration.samples) : !calibration.cache.empty())) {
+    fail(Code::invalid_argument, Remedy{"leave one out"}, "calibration is given two sources of samples, or two caches");
+  }
+  if (calibration.method < CalibrationMethod::min_max || calibration.method > CalibrationMethod::entropy) {
+    fail(Code::invalid_argument, "{} is not a method of calibration", static_cast<int>(calibration.method));
+  }
+  if (!(calibration.percentile >= 50 && calibration.percentile <= 100)) {
+    fail(Code::invalid_argument, Remedy{"use one such as 99.99"}, "the percentile is {}, not from 50 to 100",
+         calibration.percentile);
+  }
+  if (options.max_error && !(*options.max_error > 0)) {
+    fail(Code::invalid_argument, Remedy{"use one such as 0.02"}, "the bound on the error is {}", *options.max_error);
+  }
+  const std::map<std::string, std::string> names = layer_names(model);
+  for (const std::string& pattern : options.float_layers) {
+    if (std::ranges::any_of(names, [&](const auto& layer) { return names_layer(pattern, layer.second); })) continue;
+    fail(Code::invalid_argument, Remedy{"`ingot inspect` lists the nodes"}, "no Conv, Gemm or MatMul node is named {}",
+         quote(pattern));
+  }
+}
+
+/// Samples need not have the shapes that the engine is built for, unless the model cannot do without those.
+BuildOptions trial_options(const onnx::Model& model, const BuildOptions& options) {
+  BuildOptions trial = options;
+  trial.time_limit = 0;
+  trial.logger = {};
+  trial.shapes.clear();
+  trial.io_types.clear();
+  for (const onnx::ValueInfo& input : model.graph.inputs) {
+    if (!input.shape && options.shapes.contains(input.name)) trial.shapes.insert(*options.shapes.find(input.name));
+    if (options.io_types.contains(input.name)) trial.io_types.insert(*options.io_types.find(input.name));
+  }
+  return trial;
+}
+
+std::string observer_of(size_t tensor) {
+  return fmt::format("ingot.observed.{}", tensor);
+}
+
+onnx::Model with_observers(onnx::Model model, const std::vector<std::string>& tensors) {
+  if (!tensors.empty()) model.graph.outputs.clear();
+  for (size_t k = 0; k < tensors.size(); ++k) {
+    model.graph.nodes.push_back(
+        {"Cast", {tensors[k]}, {observer_of(k)}, {{"to", static_cast<int64_t>(DataType::float32)}}});
+    model.graph.outputs.push_back({observer_of(k)});
+  }
+  return model;
+}
+
+class Calibrator {
+ public:
+  Calibrator(const onnx::Model& model, const BuildOptions& options, const TrialBuilder& build, const Reporter& reporter)
+      : model_(model),
+        options_(options),
+        trial_options_(trial_options(model, options)),
+        build_(build),
+        reporter_(reporter) {}
+
+  std::string measure_ranges() {
+    const Calibration& how = options_.calibration;
+    SampleReader reader(how);
+    const std::vector<std::string> tensors = observed_tensors(model_);
+    const Trial observer = build_exact(with_observers(model_, tensors));
+    std::vector<Histogram> histograms(tensors.size());
+    int64_t count = 0;
+    for (; const std::optional<Sample> sample = next(reader, observer); ++count) {
+      const bool is_held_out = options_.max_error && count % holding_period == 1 && held_out_.size() < most_held_out;
+      if (is_held_out) held_out_.push_back(*sample);
+      const Sample observed = run_on(observer, *sample, reader);
+      for (size_t k = 0; k < tensors.size(); ++k) {
+        const Tensor& tensor = observed.at(observer_of(k));
+        Histogram unused;
+        Histogram& histogram = is_held_out ? unused : histograms[k];
+        if (histogram.add({tensor.data<float>(), static_cast<size_t>(tensor.element_count())}, how.method)) continue;
+        throw Error(Code::invalid_argument, fmt::format("it makes the tensor {} infinite or NaN", quote(tensors[k])),
+                    reader.place(), "repair the sample, or leave it out");
+      }
+    }
+    Ranges ranges;
+    for (size_t k = 0; k < tensors.size(); ++k) {
+      reporter_.progress("choosing ranges", static_cast<int64_t>(k), std::ssize(tensors));
+      ranges[tensors[k]] = histograms[k].range(how.method, how.percentile);
+    }
+    reporter_.info("calibrated {} tensors on {} samples", tensors.size(), count - std::ssize(held_out_));
+    return write_cache(ranges, how.method);
+  }
+
+  /// Gives the further layers to keep in higher precision.
+  std::vector<std::string> meet_bound(const std::string& cache, bool is_measured) {
+    const Trial exact = build_exact(model_);
+    if (!is_measured && has_samples(options_.calibration)) {
+      SampleReader reader(options_.calibration);
+      for (std::optional<Sample> sample; held_out_.size() < most_held_out && (sample = next(reader, exact));) {
+        run_on(exact, held_out_.emplace_back(*sample), reader);
+      }
+    }
+    if (held_out_.empty()) {
+      fail(Code::invalid_argument, Remedy{"give a folder of at least two samples"},
+           "a bound on the error needs samples that calibration does not use");
+    }
+    BuildOptions quantized = trial_options_;
+    quantized.calibration = {.cache = cache};
+    return spend_budget(model_, quantized, exact, held_out_, build_, reporter_);
+  }
+
+ private:
+  Trial build_exact(const onnx::Model& model) {
+    BuildOptions exact = trial_options_;
+    exact.precision = Precision::fp32;
+    exact.calibration = {};
+    try {
+      return build_(model, exact, {});
+    } catch (const Error& error) {
+      if (error.code() == Code::cancelled || exact.shapes.size() == options_.shapes.size()) throw;
+      exact.shapes = trial_options_.shapes = options_.shapes;
+      return build_(model, exact, {});
+    }
+  }
+
+  std::optional<Sample> next(SampleReader& reader, const Trial& trial) const {
+    reporter_.progress("calibrating", reader.done(), reader.total());
+    std::optional<Sample> sample = reader.next(trial.inputs);
+    if (!sample && reader.done() == 0) {
+      fail(Code::invalid_argument, Remedy{"check that the iterator was not used up"},
+           "calibration was given no samples");
+    }
+    return sample;
+  }
+
+  static Sample run_on(const Trial& trial, const Sample& sample, const SampleReader& reader) {
+    try {
+      return trial.run(sample);
+    } catch (const Error& error) {
+      const std::string within = error.place().empty() ? "" : error.place() + ": ";
+      throw Error(error.code(), within + error.cause(), reader.place(), error.remedy());
+    }
+  }
+
+  const onnx::Model& model_;
+  const BuildOptions& options_;
+  BuildOptions trial_options_;
+  const TrialBuilder& build_;
+  const Reporter& reporter_;
+  std::vector<Sample> held_out_;
+};
+
+/// In the form that Ingot writes, whatever the line ends and the encoding were. Empty if there is none.
+std::string given_cache(const onnx::Model& model, const Calibration& calibration) {
+  const bool is_file = !calibration.path.empty() && !names_samples(calibration.path);
+  if (!is_file && calibration.cache.empty()) return {};
+  return at_place(is_file ? "file " + quote(calibration.path) : "", [&] {
+    const Ranges ranges = is_file ? read_cache(read_file(calibration.path).text()) : read_cache(calibration.cache);
+    check_ranges(model, ranges);
+    return write_cache(ranges, calibration.method);
+  });
+}
+
+}  // namespace
+
+BuildOptions calibrate(const onnx::Model& model, BuildOptions options, const TrialBuilder& build,
+                       const Reporter& reporter) {
+  if (!passes::is_quantized(options.precision)) {
+    if (!asks_for_calibration(options)) return options;
+    fail(Code::invalid_argument, Remedy{"set the precision to int8 or fp8"},
+         "calibration, a bound on the error and float layers do nothing in {}", to_string(options.precision));
+  }
+  std::string cache;
+  if (!has_quantizers(model)) {
+    check_options(model, options);
+    Calibrator calibrator(model, options, build, reporter);
+    cache = given_cache(model, options.calibration);
+    const bool is_measured = cache.empty();
+    if (is_measured) cache = calibrator.measure_ranges();
+    if (is_measured && options.calibration.write_cache) options.calibration.write_cache(cache);
+    if (options.max_error) {
+      std::ranges::move(calibrator.meet_bound(cache, is_measured), std::back_inserter(options.float_layers));
+    }
+  } else if (options.max_error || !options.float_layers.empty()) {
+    fail(Code::invalid_argument, Remedy{"give the model as it was before it was quantised"},
+         "the model's own Q/DQ nodes decide what is quantised, so no layer can be kept in higher precision");
+  } else if (asks_for_calibration(options)) {
+    reporter.warning("the model has Q/DQ nodes of its own, so it is not calibrated");
+  }
+  options.calibration = {.cache = std::move(cache)};
+  options.max_error.reset();
+  return options;
+}
+
+}  // namespace ingot::calibration

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/reporter.h"
+#include "calibration/trial.h"
+
+namespace ingot::calibration {
+
+/// Gives options that need no data: the ranges are in `calibration.cache`, and the layers that `max_error` keeps in
+/// higher precision are among `float_layers`.
+BuildOptions calibrate(const onnx::Model& model, BuildOptions options, const TrialBuilder& build,
+                       const Reporter& reporter);
+
+}  // namespace ingot::calibration

@@ -1,0 +1,142 @@
+#include "calibration/layers.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "import/order.h"
+
+namespace ingot::calibration {
+namespace {
+
+bool is_among(const onnx::Node& node, std::initializer_list<std::string_view> types) {
+  return std::ranges::find(types, node.op_type) != types.end();
+}
+
+bool is_layer(const onnx::Node& node) {
+  return is_among(node, {"Conv", "Gemm", "MatMul"}) && node.inputs.size() >= 2 && !node.outputs.empty();
+}
+
+/// Visits the nodes of branches, loops and functions, whose tensors cannot be observed.
+void for_each_inner_node(const onnx::Model& model, const std::function<void(const onnx::Node&)>& visit) {
+  std::vector<const std::vector<onnx::Node>*> pending = {&model.graph.nodes};
+  for (const onnx::Function& function : model.functions) pending.push_back(&function.nodes);
+  for (size_t next = 0; next < pending.size(); ++next) {
+    for (const onnx::Node& node : *pending[next]) {
+      if (next > 0) visit(node);
+      for (const auto& [name, attribute] : node.attributes) {
+        const auto* graph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute);
+        if (graph != nullptr) pending.push_back(&(*graph)->nodes);
+      }
+    }
+  }
+}
+
+/// Nodes may share a label. They then share the widest of their ranges, or have none if one of them has none.
+void note_range(std::map<std::string, float>& by_label, const std::string& label, float range) {
+  const auto [entry, is_new] = by_label.emplace(label, range);
+  if (!is_new) entry->second = entry->second > 0 && range > 0 ? std::max(entry->second, range) : 0;
+}
+
+}  // namespace
+
+bool has_quantizers(const onnx::Model& model) {
+  const auto quantizes = [](const onnx::Node& node) {
+    return node.op_type.ends_with("uantizeLinear") || node.op_type.starts_with("QLinear");
+  };
+  bool found = std::ranges::any_of(model.graph.nodes, quantizes);
+  for_each_inner_node(model, [&](const onnx::Node& node) { found = found || quantizes(node); });
+  return found;
+}
+
+std::vector<std::string> observed_tensors(const onnx::Model& model) {
+  std::set<std::string> observed;
+  std::set<std::string> varying;
+  std::set<std::string> convolved;
+  for (const onnx::ValueInfo& input : model.graph.inputs) varying.insert(input.name);
+  for (const onnx::Initializer& initializer : model.graph.initializers) varying.erase(initializer.name);
+  const auto is_varying = [&](const std::string& name) { return varying.contains(name); };
+  const auto is_convolved = [&](const std::string& name) { return convolved.contains(name); };
+
+  for (const onnx::Node* node : frontend::running_order(model.graph.nodes, frontend::names_of(model.graph.outputs))) {
+    const std::vector<std::string>& inputs = node->inputs;
+    if (is_layer(*node) && !is_varying(inputs[1])) observed.insert(inputs[0]);
+    if (is_among(*node, {"Add", "Sum"}) && std::ranges::all_of(inputs, is_convolved)) {
+      observed.insert(inputs.begin(), inputs.end());
+    }
+    const bool fits_an_epilogue = is_among(*node, {"Add", "BatchNormalization", "Clip", "HardSwish", "Identity",
+                                                   "LeakyRelu", "Mul", "Relu", "Sigmoid", "Sum"});
+    for (const std::string& output : node->outputs) {
+      if (!output.empty() && std::ranges::any_of(inputs, is_varying)) varying.insert(output);
+      if (node->op_type == "Conv" || (fits_an_epilogue && std::ranges::any_of(inputs, is_convolved))) {
+        convolved.insert(output);
+      }
+    }
+  }
+  return {observed.begin(), observed.end()};
+}
+
+void check_ranges(const onnx::Model& model, const Ranges& ranges) {
+  std::set<std::string_view> tensors;
+  for (const onnx::ValueInfo& input : model.graph.inputs) tensors.insert(input.name);
+  for (const onnx::Initializer& initializer : model.graph.initializers) tensors.insert(initializer.name);
+  for (const onnx::Node& node : model.graph.nodes) tensors.insert(node.outputs.begin(), node.outputs.end());
+  std::vector<std::string> strangers;
+  size_t known = 0;
+  for (const auto& [name, range] : ranges) {
+    const bool is_made_up = name.starts_with("(Unnamed Layer") || name.find("ONNXTRT_") != std::string::npos;
+    if (tensors.contains(name)) ++known;
+    if (!tensors.contains(name) && !is_made_up) strangers.push_back(name);
+  }
+  const Remedy remedy = {"calibrate this model on a folder of samples"};
+  // Exporters number their tensors, so two models share a few names by chance, and one's own cache lacks none.
+  if (strangers.size() > known / 4) {
+    fail(Code::invalid_argument, remedy,
+         "the calibration cache is for another model: this one lacks {} of its {} tensors, such as {}",
+         strangers.size(), strangers.size() + known, quote(strangers.front()));
+  }
+  const std::vector<std::string> needed = observed_tensors(model);
+  if (!needed.empty() && std::ranges::none_of(needed, [&](const std::string& name) { return ranges.contains(name); })) {
+    fail(Code::invalid_argument, remedy, "the calibration cache has no range for any layer's input, such as {}",
+         quote(needed.front()));
+  }
+}
+
+std::map<std::string, std::string> layer_names(const onnx::Model& model) {
+  std::map<std::string, std::string> names;
+  for (const onnx::Node& node : model.graph.nodes) {
+    if (is_layer(node)) names[frontend::node_label(node)] = node.name.empty() ? node.outputs[0] : node.name;
+  }
+  return names;
+}
+
+bool names_layer(const std::string& pattern, const std::string& name) {
+  return pattern == name || matches_glob(pattern, name);
+}
+
+passes::Quantization describe_layers(const onnx::Model& model, const BuildOptions& options) {
+  passes::Quantization layers;
+  if (options.calibration.cache.empty()) return layers;
+  const Ranges ranges = read_cache(options.calibration.cache);
+  const auto range_of = [&](const std::string& tensor) {
+    return ranges.contains(tensor) ? static_cast<float>(ranges.at(tensor)) : 0;
+  };
+  for (const onnx::Node& node : model.graph.nodes) {
+    const std::string label = frontend::node_label(node);
+    if (is_layer(node)) note_range(layers.input_ranges, label, range_of(node.inputs[0]));
+    if (node.outputs.size() == 1) note_range(layers.result_ranges, label, range_of(node.outputs[0]));
+  }
+  for_each_inner_node(model, [&](const onnx::Node& node) {
+    layers.input_ranges.erase(frontend::node_label(node));
+    layers.result_ranges.erase(frontend::node_label(node));
+  });
+  for (const auto& layer : layer_names(model)) {
+    const auto names_it = [&](const std::string& pattern) { return names_layer(pattern, layer.second); };
+    if (std::ranges::none_of(options.float_layers, names_it)) continue;
+    layers.float_layers[layer.first] = "it was kept so, by name or to meet the bound on the error";
+  }
+  return layers;
+}
+
+}  // namespace ingot::calibration

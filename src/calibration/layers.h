@@ -1,0 +1,28 @@
+#pragma once
+
+#include "calibration/cache.h"
+#include "network/model.h"
+#include "passes/quantization.h"
+
+// Ranges belong to the tensors of the ONNX model, so that they outlive any change to the compiler. This file says which
+// tensors matter, and to which layers.
+
+namespace ingot::calibration {
+
+/// Whether the model says itself what is quantised.
+bool has_quantizers(const onnx::Model& model);
+
+/// The tensors whose ranges are of use: what each layer reads, and the residuals of convolutions.
+std::vector<std::string> observed_tensors(const onnx::Model& model);
+
+/// Throws if the ranges are those of another model.
+void check_ranges(const onnx::Model& model, const Ranges& ranges);
+
+/// What the passes need of `options.calibration.cache` and `options.float_layers`.
+passes::Quantization describe_layers(const onnx::Model& model, const BuildOptions& options);
+
+/// The names of the nodes that can be quantised, by their labels.
+std::map<std::string, std::string> layer_names(const onnx::Model& model);
+bool names_layer(const std::string& pattern, const std::string& name);
+
+}  // namespace ingot::calibration

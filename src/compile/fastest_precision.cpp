@@ -1,0 +1,91 @@
+#include "compile/fastest_precision.h"
+
+#include <algorithm>
+
+#include "base/data_type.h"
+
+namespace ingot {
+namespace {
+
+/// Quantising costs accuracy, so it must win by more than the error of these estimates.
+constexpr double clear_gain = 0.97;
+/// A layer that goes back to 16 bits widens what its neighbours read and write, so it must lose clearly.
+constexpr double clear_loss = 1.1;
+
+/// Generated kernels are not timed. They are bound by their launch, and by memory.
+constexpr double kernel_launch_ms = 1.5e-3;
+constexpr double bytes_per_ms_and_multiprocessor = 1.5e7;
+
+double bytes_in(const std::vector<View>& views, const Sizes& sizes) {
+  double bytes = 0;
+  for (const View& view : views) {
+    const Expr count = product(view.shape);
+    if (is_known(count, sizes) && !view.is_constant)
+      bytes += static_cast<double>(evaluate(count, sizes) * size_of(view.element));
+  }
+  return bytes;
+}
+
+/// Nothing if a product was not timed.
+std::optional<double> estimated_ms(const Plan& plan) {
+  const Sizes& sizes = plan.options.typical_sizes;
+  const double bytes_per_ms = bytes_per_ms_and_multiprocessor * std::max(plan.target.multiprocessors, 1);
+  double ms = 0;
+  for (const Step& step : plan.main.steps) {
+    if (step.tuned_ms == 0 && epilogue_in(step.work) != nullptr) return std::nullopt;
+    const double bytes = bytes_in(step.inputs, sizes) + bytes_in(step.outputs, sizes);
+    ms += step.tuned_ms > 0 ? step.tuned_ms : kernel_launch_ms + bytes / bytes_per_ms;
+  }
+  return ms;
+}
+
+/// The times of the products that read bytes, or of those that do not, by their labels.
+std::map<std::string, double> layer_times(const Plan& plan, bool in_bytes) {
+  std::map<std::string, double> times;
+  for (const Step& step : plan.main.steps) {
+    if (epilogue_in(step.work) == nullptr || step.origin.nodes().empty()) continue;
+    if ((size_of(step.inputs[0].element) == 1) == in_bytes) times[step.origin.nodes().front()] += step.tuned_ms;
+  }
+  return times;
+}
+
+}  // namespace
+
+Plan fastest_precision(Plan quantized, const std::function<Plan(const FloatLayers&)>& make_plan,
+                       const Reporter& reporter) {
+  const std::map<std::string, double> byte_times = layer_times(quantized, true);
+  std::optional<double> best_ms = estimated_ms(quantized);
+  if (byte_times.empty() || !best_ms) return quantized;
+
+  FloatLayers all;
+  for (const auto& [label, ms] : byte_times) all[label] = "in tuning, 8 bits did not make the model clearly faster";
+  Plan unquantized = make_plan(all);
+  const std::optional<double> unquantized_ms = estimated_ms(unquantized);
+  if (!unquantized_ms) return quantized;
+  reporter.verbose("the steps add up to {:.4f} ms in 8 bits, and {:.4f} ms without", *best_ms, *unquantized_ms);
+
+  FloatLayers losers;
+  for (const auto& [label, ms] : layer_times(unquantized, false)) {
+    const auto in_bytes = byte_times.find(label);
+    if (in_bytes == byte_times.end() || in_bytes->second <= clear_loss * ms) continue;
+    losers[label] = fmt::format("in tuning it took {:.4f} ms so, and {:.4f} ms in 8 bits", ms, in_bytes->second);
+  }
+  size_t kept = 0;
+  if (!losers.empty() && losers.size() < all.size()) {
+    Plan mixed = make_plan(losers);
+    if (const std::optional<double> ms = estimated_ms(mixed); ms && *ms < *best_ms) {
+      reporter.verbose("they add up to {:.4f} ms with {} layers unquantised", *ms, losers.size());
+      quantized = std::move(mixed);
+      best_ms = ms;
+      kept = losers.size();
+    }
+  }
+  if (*best_ms > clear_gain * *unquantized_ms) {
+    reporter.info("no layer is quantised: at these sizes, 8 bits are not clearly faster on this GPU");
+    return unquantized;
+  }
+  if (kept > 0) reporter.info("{} of {} layers are not quantised, since they are faster so", kept, all.size());
+  return quantized;
+}
+
+}  // namespace ingot

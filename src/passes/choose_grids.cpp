@@ -1,0 +1,159 @@
+#include "passes/choose_grids.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/half.h"
+#include "passes/analysis.h"
+#include "passes/edit.h"
+#include "passes/match.h"
+
+namespace ingot::passes {
+namespace {
+
+float range_at(const std::map<std::string, float>& ranges, const std::string& label) {
+  const auto found = ranges.find(label);
+  return found == ranges.end() ? 0 : found->second;
+}
+
+class GridChooser {
+ public:
+  GridChooser(const Graph& graph, const Options& options)
+      : graph_(graph),
+        options_(options),
+        known_(options.quantization),
+        uses_(graph),
+        constants_(constant_values(graph)),
+        non_negative_(non_negative_values(graph)),
+        ranges_(graph.value_count()),
+        parents_(graph.value_count()) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
+
+  std::map<int, LayerGrids> run() {
+    const Values layers = find_layers();
+    for (const Value layer : layers) widen(layer.input(0), input_range(layer));
+    for (const Value layer : layers) consider_residual(*Product::of(layer));
+    share_scales();
+
+    std::map<int, LayerGrids> grids;
+    for (const Value layer : layers) {
+      LayerGrids& chosen = grids[layer.id()] = {grid_for(layer.input(0))};
+      const Product product = *Product::of(layer);
+      if (takes_bytes_as_residual(product) && ranges_[product.residual.id()] > 0) {
+        chosen.residual = grid_for(product.residual);
+      }
+    }
+    return grids;
+  }
+
+ private:
+  /// A product keeps its own node first in its origin, and the nodes that it took in follow in order.
+  float input_range(Value layer) const {
+    const std::span<const std::string> labels = layer.node().origin.nodes();
+    return labels.empty() ? 0 : range_at(known_.input_ranges, labels.front());
+  }
+
+  std::string obstacle(Value layer, const Product& product) const {
+    if (options_.precision == Precision::fp8 && !known_.has_fp8) return "FP8 needs a GPU of sm_89 or later";
+    if (!is_kernel_float(layer.element())) return "it does not compute in float32 or 16 bits";
+    const bool is_stored = before_movement(product.weights).as<op::Constant>() && constants_.contains(product.weights);
+    const std::string_view shape = product.obstacle_to_bytes(is_stored);
+    if (!shape.empty()) return std::string(shape);
+    const int64_t channels = product.weights.shape()[product.depth_axis()].offset();
+    if (channels < byte_channel_multiple) return fmt::format("it has only {} input channels", channels);
+    if (options_.device == Device::Kind::cuda && channels % byte_channel_multiple != 0) {
+      return fmt::format("its {} input channels are no multiple of {}", channels, byte_channel_multiple);
+    }
+    for (const std::string& label : layer.node().origin.nodes()) {
+      if (const auto kept = known_.float_layers.find(label); kept != known_.float_layers.end()) return kept->second;
+    }
+    return std::isnormal(input_range(layer) / Float8::largest) ? "" : "calibration gives no range for its input";
+  }
+
+  Values find_layers() const {
+    Values layers;
+    for (const Node& node : graph_.nodes()) {
+      const std::optional<Product> product = node.outputs.size() == 1 ? Product::of(node.output()) : std::nullopt;
+      if (!product || product->scales) continue;
+      const std::string why = obstacle(node.output(), *product);
+      if (why.empty()) layers.push_back(node.output());
+      if (!why.empty() && known_.explain) known_.explain(node.origin, why);
+    }
+    return layers;
+  }
+
+  void widen(Value value, float range) { ranges_[value.id()] = std::max(ranges_[value.id()], range); }
+
+  /// A transformer's residual stream has outliers that 8 bits do not hold, and little to gain from them.
+  bool takes_bytes_as_residual(const Product& product) const {
+    return product.residual && product.conv() && options_.precision == Precision::int8;
+  }
+
+  /// A residual that a layer reads anyway has its range. One that is written for this sum alone is given its own.
+  void consider_residual(const Product& product) {
+    if (!takes_bytes_as_residual(product)) return;
+    const Value residual = product.residual;
+    const std::span<const std::string> labels = residual.node().origin.nodes();
+    if (!residual.as<op::Conv>() || !uses_.sole_reader(residual) || labels.empty()) return;
+    widen(residual, range_at(known_.result_ranges, labels.back()));
+  }
+
+  int root_of(int id) {
+    while (parents_[id] != id) id = parents_[id] = parents_[parents_[id]];
+    return id;
+  }
+
+  /// Values that are only moved into one another take one grid, so that they can move as bytes.
+  void share_scales() {
+    ValueSet quantized(graph_);
+    for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
+      if (node->outputs.size() != 1) continue;
+      const Value value = node->output();
+      if (ranges_[value.id()] == 0 && !quantized.contains(value)) continue;
+      for (const Value source : moved_inputs(value)) {
+        quantized.insert(source);
+        parents_[root_of(source.id())] = root_of(value.id());
+      }
+    }
+    for (const Node& node : graph_.nodes()) {
+      for (int slot = 0; slot < node.outputs.size(); ++slot) {
+        const Value value = node.output(slot);
+        if (ranges_[value.id()] == 0) continue;
+        Shared& shared = shared_[root_of(value.id())];
+        shared = {std::max(shared.range, ranges_[value.id()]), shared.is_signed || !non_negative_.contains(value)};
+      }
+    }
+  }
+
+  Grid grid_for(Value value) {
+    const Shared& shared = shared_.at(root_of(value.id()));
+    DataType type = shared.is_signed ? DataType::int8 : DataType::uint8;
+    if (options_.precision == Precision::fp8) type = DataType::float8e4m3fn;
+    return {type, shared.range / static_cast<float>(highest_of(type).real())};
+  }
+
+  struct Shared {
+    float range = 0;
+    bool is_signed = false;
+  };
+
+  const Graph& graph_;
+  const Options& options_;
+  const Quantization& known_;
+  Uses uses_;
+  ValueSet constants_;
+  ValueSet non_negative_;
+  std::vector<float> ranges_;  // Of the values that are read as bytes; 0 for the others.
+  std::vector<int> parents_;   // A forest of the values that share a grid.
+  std::map<int, Shared> shared_;
+};
+
+}  // namespace
+
+std::map<int, LayerGrids> choose_grids(const Graph& graph, const Options& options) {
+  return GridChooser(graph, options).run();
+}
+
+}  // namespace ingot::passes

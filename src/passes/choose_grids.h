@@ -1,0 +1,17 @@
+#pragma once
+
+#include "passes/grid.h"
+#include "passes/optimize.h"
+
+namespace ingot::passes {
+
+/// How a Conv or a MatMul reads its inputs, once it is quantised.
+struct LayerGrids {
+  Grid input;
+  std::optional<Grid> residual = {};  ///< Unset: it stays a float.
+};
+
+/// The layers that calibration quantises, by the id of their results.
+std::map<int, LayerGrids> choose_grids(const Graph& graph, const Options& options);
+
+}  // namespace ingot::passes

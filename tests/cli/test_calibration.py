@@ -1,0 +1,230 @@
+import io
+import os
+import re
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+WIDTH = 32
+INT8 = ("--precision", "int8", "--time-limit", 0)
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def weights(layer):
+    """The first layer has one huge output, which the second ignores: so the second is the one that suffers."""
+    matrix = normal(layer, WIDTH, WIDTH) / WIDTH**0.5
+    if layer == 1:
+        matrix[:, 0] *= 100
+    if layer == 2:
+        matrix[0] = 0
+    return matrix
+
+
+def exact(x):
+    return np.maximum(x @ weights(1), 0) @ weights(2) @ weights(3)
+
+
+def save_layers(model, rows="batch"):
+    path = model(
+        f"""layers (float[{rows}, {WIDTH}] x) => (float[{rows}, {WIDTH}] y) {{
+            [first] a = MatMul(x, w1)
+            b = Relu(a)
+            [second] c = MatMul(b, w2)
+            [third] y = MatMul(c, w3)
+        }}"""
+    )
+    proto = onnx.load(path)
+    proto.graph.initializer.extend(numpy_helper.from_array(weights(layer), f"w{layer}") for layer in (1, 2, 3))
+    onnx.save(proto, path)
+    return path
+
+
+@pytest.fixture
+def layers(model):
+    """A model, with eight samples in `samples`."""
+    os.mkdir("samples")
+    for index in range(8):
+        np.save(f"samples/{index}.npy", normal(10 + index, 64, WIDTH))
+    return save_layers(model)
+
+
+def error_of(ingot, engine, *flags):
+    x = normal(99, 64, WIDTH)
+    np.save("x.npy", x)
+    ingot("run", engine, "--input", "x.npy", "--output", "out", *flags)
+    return np.linalg.norm(np.load("out/output_0.npy") - exact(x)) / np.linalg.norm(exact(x))
+
+
+def ranges_from(ingot, model, samples, *flags):
+    ingot("build", model, "-o", "a.ingot", *INT8, "--calibration", samples, "--save-calibration", "cache", *flags)
+    header, *lines = Path("cache").read_text().splitlines()
+    assert header.startswith("TRT-")
+    pairs = (line.split(": ") for line in lines)
+    return {name: 127 * struct.unpack(">f", bytes.fromhex(bits))[0] for name, bits in pairs}
+
+
+def refusal(ingot, model, *flags):
+    return ingot.refusal("build", model, "-o", "refused.ingot", *INT8, *flags)
+
+
+def test_min_max_measures_what_each_layer_reads(ingot, layers):
+    x = np.concatenate([np.load(file) for file in Path("samples").iterdir()])
+    b = np.maximum(x @ weights(1), 0)
+    want = {"x": abs(x).max(), "b": b.max(), "c": abs(b @ weights(2)).max()}
+    assert ranges_from(ingot, layers, "samples") == pytest.approx(want, rel=1e-5)
+    assert 0.1 < error_of(ingot, "a.ingot") < 0.6
+
+
+def test_percentile_and_entropy_ignore_an_outlier(ingot, layers):
+    x = normal(0, 4096, WIDTH)
+    x[0, 0] = 30
+    np.save("samples/last.npy", x)
+    assert ranges_from(ingot, layers, "samples")["x"] == pytest.approx(30)
+    assert ranges_from(ingot, layers, "samples", "--calibration-method", "99")["x"] == pytest.approx(2.576, rel=0.01)
+    assert 3 < ranges_from(ingot, layers, "samples", "--calibration-method", "entropy")["x"] < 6
+
+
+def test_samples_may_be_npz_compressed_wider_or_without_their_batch_axis(ingot, layers):
+    x = normal(0, WIDTH)
+    savers = {
+        "named.npz": lambda file: np.savez(file, x=x[None], label=np.array(3)),
+        "packed.NPZ": lambda file: np.savez_compressed(file, x[None]),
+        "wide.npy": lambda file: np.save(file, x.astype(">f8")),
+    }
+    for name, save in savers.items():
+        with open(name, "wb") as file:
+            save(file)
+        assert ranges_from(ingot, layers, name)["x"] == pytest.approx(abs(x).max())
+
+
+def test_a_sample_may_hold_several_batches_of_a_fixed_size(ingot, model, layers):
+    want = ranges_from(ingot, layers, "samples")
+    assert ranges_from(ingot, save_layers(model, rows=16), "samples") == pytest.approx(want, rel=1e-5)
+
+
+def test_samples_need_not_have_the_engines_shape(ingot, layers):
+    assert ranges_from(ingot, layers, "samples", "--shape", f"x=1x{WIDTH}") == ranges_from(ingot, layers, "samples")
+
+
+@pytest.mark.parametrize(
+    "resaved",
+    [
+        lambda text: text.encode(),
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.replace("\n", " \r\n\r\n").encode("utf-16"),
+        lambda text: (text + "(Unnamed Layer* 4) [Shuffle]_output: 3c010a14").encode(),
+    ],
+)
+def test_a_cache_gives_the_same_engine_however_it_was_saved(ingot, layers, resaved):
+    ranges_from(ingot, layers, "samples")
+    Path("resaved").write_bytes(resaved(Path("cache").read_text()))
+    ingot("build", layers, "-o", "b.ingot", *INT8, "--calibration", "resaved")
+    assert error_of(ingot, "b.ingot") == error_of(ingot, "a.ingot")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "is empty"),
+        ("x: 3c010a14\n", "line 1"),
+        ("TRT-8601-EntropyCalibration2\nx: 3c010a14\nb: 3c01", "line 3"),
+        ("TRT-8601-EntropyCalibration2\nx: 7fc00000\n", "NaN"),
+        ("TRT-8601-EntropyCalibration2\nx: 3c010a14\n/conv1/Conv_output_0: 3c010a14\n", "for another model"),
+        ("TRT-8601-EntropyCalibration2\ny: 3c010a14\n", "no range for any layer"),
+    ],
+)
+def test_a_bad_cache_is_refused(ingot, layers, text, words):
+    Path("cache").write_text(text)
+    message = refusal(ingot, layers, "--calibration", "cache")
+    assert words in message and '"cache"' in message
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+def npz(**arrays):
+    np.savez_compressed(file := io.BytesIO(), **arrays)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (npy(normal(0, 2, 5)), "its shape is 2x5, but the model takes [batch, 32]"),
+        (npy(np.full((1, WIDTH), np.nan, np.float32)), "is NaN"),
+        (npy(np.full((1, WIDTH), np.inf, np.float32)), "infinite"),
+        (npy(np.zeros((1, WIDTH), np.uint8)), "it is uint8, not float32"),
+        (npz(image=normal(0, 1, WIDTH), label=np.array(1)), 'nothing for input "x"'),
+        (npz(x=normal(0, 1, WIDTH))[:-30], "cut short"),
+        (npz(x=normal(0, 1, WIDTH)).replace(b"x.npy", b"x.np", 1), "the .npz file"),
+        (b"1,2,3", "neither .npy nor .npz"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_sample_is_refused_by_name(ingot, layers, content, words):
+    Path("samples/5.npy").write_bytes(content)
+    message = refusal(ingot, layers, "--calibration", "samples")
+    assert words in message and "samples/5.npy" in message
+
+
+def test_missing_or_pointless_calibration_is_refused(ingot, layers):
+    os.mkdir("empty")
+    assert "--calibration" in refusal(ingot, layers)
+    assert "holds no .npy or .npz samples" in refusal(ingot, layers, "--calibration", "empty")
+    assert "No such file" in refusal(ingot, layers, "--calibration", "nowhere")
+    assert "do nothing in fp16" in refusal(ingot, layers, "--calibration", "samples", "--precision", "fp16")
+    assert 'named "fourth"' in refusal(ingot, layers, "--calibration", "samples", "--float-layer", "fourth")
+    assert "at least two samples" in refusal(ingot, layers, "--calibration", "samples/0.npy", "--max-error", 0.1)
+
+
+def test_float_layers_are_not_quantised(ingot, layers):
+    ingot("build", layers, "-o", "a.ingot", *INT8, "--calibration", "samples", "--float-layer", "*")
+    assert error_of(ingot, "a.ingot") < 1e-5
+
+
+def test_a_bound_on_the_error_keeps_the_sensitive_layer_and_no_other(ingot, layers):
+    done = ingot("build", layers, "-o", "a.ingot", *INT8, "--calibration", "samples", "--max-error", "3%")
+    assert "on 6 samples" in done.stderr and "on 2 held-out samples" in done.stderr
+    assert re.findall(r'"(\w+)": alone', done.stderr) == ["second"]
+    assert "the cost in time" in done.stderr
+    assert 0.005 < error_of(ingot, "a.ingot") < 0.03
+
+
+def test_a_bound_that_holds_keeps_no_layer(ingot, layers):
+    done = ingot("build", layers, "-o", "a.ingot", *INT8, "--calibration", "samples", "--max-error", 0.9)
+    assert "within 0.9" in done.stderr and "alone" not in done.stderr
+
+
+def test_without_fp8_the_engine_says_so_and_computes_in_floats(ingot, layers):
+    done = ingot("build", layers, "-o", "a.ingot", "--precision", "fp8", "--calibration", "samples", "--time-limit", 0)
+    assert "warning: FP8 needs a GPU of sm_89" in done.stderr
+    assert error_of(ingot, "a.ingot") < 1e-5
+
+
+def test_memory_does_not_grow_with_the_samples(ingot, layers):
+    np.save("large.npy", normal(0, 8192, WIDTH))  # 1 MiB
+
+    def peak_mib(count):
+        os.mkdir(folder := f"samples_{count}")
+        for index in range(count):
+            os.symlink("../large.npy", f"{folder}/{index}.npy")
+        words = ["build", layers, "-o", "a.ingot", *INT8, "--calibration", folder, "--calibration-method", "entropy"]
+        # The sanitizer would hold on to what is freed.
+        environment = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=1"}
+        with subprocess.Popen([ingot.path, *map(str, words)], stderr=subprocess.DEVNULL, env=environment) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        return usage.ru_maxrss / 1024
+
+    assert peak_mib(200) < peak_mib(4) + 30
