@@ -88,7 +88,10 @@ std::map<std::string, Shape> Engine::output_shapes(const std::map<std::string, S
     }
     std::map<std::string, Shape> shapes;
     if (!compiled.executable()) {
-      for (const TensorInfo& output : compiled.outputs()) shapes[output.name] = fixed_sizes(output);
+      for (const TensorInfo& output : compiled.outputs()) {
+        // No axes may also mean that the model does not declare them.
+        shapes[output.name] = output.shape.empty() ? Shape{-1} : fixed_sizes(output);
+      }
       return shapes;
     }
     const Program& main = compiled.executable()->plan().main;

@@ -1,0 +1,23 @@
+set(Python_EXECUTABLE ${INGOT_PYTHON})
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_DIR
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${PROJECT_BINARY_DIR}/python/ingot)
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
+nanobind_add_module(ingot_python NB_DOMAIN ingot NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
+# nanobind's own sources are not ours to lint.
+get_target_property(nanobind_library ingot_python LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+set_target_properties(${nanobind_library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_link_libraries(ingot_python PRIVATE ingot)
+add_dependencies(ingot_python ingot_cli)
+set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+
+# With links to the Python sources, the build folder's python/ can go on PYTHONPATH.
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ingot ingot/[a-z]* ingot/_*.py*)
+file(MAKE_DIRECTORY ${package})
+foreach(entry ${entries})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ingot/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <ingot/error.h>
+#include <nanobind/nanobind.h>
+
+#include <memory>
+
+// Every way out of the interpreter and back into it. While it shuts down, Python ends any other thread that asks for
+// the GIL by unwinding its stack, which C++ frames do not survive.
+
+namespace ingot::python {
+
+namespace nb = nanobind;
+
+/// Lets other Python threads run while it lives.
+class Unlocked {
+ public:
+  Unlocked() : state_(PyEval_SaveThread()) {}
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked();
+
+ private:
+  PyThreadState* state_;
+};
+
+template <typename Work>
+auto unlocked(const Work& work) {
+  const Unlocked scope;
+  return work();
+}
+
+/// Holds the GIL, on any thread. Throws `shutting_down` once the interpreter has begun to exit.
+class Locked {
+ public:
+  Locked();
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked();
+
+ private:
+  PyGILState_STATE state_ = {};
+};
+
+/// A Python function that may be copied and dropped without the GIL.
+class Function {
+ public:
+  /// What the function raises is thrown as an `Error` with that code.
+  explicit Function(nb::handle function, Error::Code failure = Error::Code::cancelled);
+
+  /// Needs the GIL.
+  template <typename... Args>
+  nb::object operator()(const Args&... arguments) const {
+    return call(nb::make_tuple(arguments...));
+  }
+
+ private:
+  nb::object call(const nb::tuple& arguments) const;
+
+  std::shared_ptr<PyObject> function_;
+  Error::Code failure_;
+};
+
+/// Decodes text that may hold any bytes, as a model's names do.
+nb::str readable(std::string_view text);
+
+/// Arranges that an `Error` is raised as ingot.Error, and that callbacks stop before the interpreter does.
+void join_interpreter();
+
+}  // namespace ingot::python

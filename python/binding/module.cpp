@@ -1,0 +1,12 @@
+// ingot._core: the public C++ API in plain values. The classes that users see are written in Python.
+
+#include "values.h"
+
+NB_MODULE(_core, module) {
+  using namespace ingot::python;
+  join_interpreter();
+  module.def("version", [] { return std::string(ingot::version()); });
+  bind_memory(module);
+  bind_network(module);
+  bind_engine(module);
+}

@@ -1,0 +1,33 @@
+"""The `ingot` command of the Python package."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from ingot import _core
+
+
+def native_program() -> Path:
+    package = Path(_core.__file__).parent
+    installed = package / "bin" / "ingot"
+    return installed if installed.exists() else package.parent.parent / "bin" / "ingot"  # In a build folder.
+
+
+def main() -> int:
+    if sys.argv[1:2] == ["serve"]:
+        from ingot import serve
+
+        return serve.main(sys.argv[2:])
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    program = native_program()
+    try:
+        os.execv(program, [program, *sys.argv[1:]])
+    except OSError as error:
+        print(f"ingot: cannot start {program}: {error.strerror}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

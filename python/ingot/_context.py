@@ -1,0 +1,214 @@
+"""Runs an engine, one inference at a time."""
+
+import functools
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from ingot import _core
+from ingot._errors import Error, ErrorCode, refusal
+from ingot._frameworks import Framework, Held, framework_of, hold, home_of, stream_handle
+from ingot._tensor import HOST, Memory, Shape, Tensor
+
+_UNBOUND: Memory = (0, 1, (), HOST)
+# Replaced tensors are kept until their runs are known to be over. Beyond this many, `bind` waits for that.
+_MOST_RETIRED = 64
+
+
+class Signature:
+    """What the contexts of an engine need to know about it."""
+
+    def __init__(self, engine: _core.Engine) -> None:
+        self.gpu = _core.ordinal(engine.device())
+        self.inputs = dict.fromkeys(name for name, _, _ in engine.inputs())
+        self.output_types = {name: number for name, number, _ in engine.outputs()}
+        # An output that is also an input shares its name, which binds the input.
+        self.bindable_outputs = [name for name in self.output_types if name not in self.inputs]
+
+        @functools.lru_cache(maxsize=256)
+        def known_shapes(*inputs: tuple[str, Shape]) -> dict[str, Shape]:
+            shapes = engine.output_shapes(dict(inputs))
+            return {name: tuple(shape) for name, shape in shapes.items() if -1 not in shape}
+
+        self.known_shapes = known_shapes
+
+    def expect_inputs(self, given: Mapping[str, object]) -> None:
+        remedy = f"the engine's inputs are {_quoted(self.inputs)}"
+        for name in given.keys() - self.inputs.keys():
+            raise refusal(f'"{name}" is no input', remedy)
+        for name in self.inputs.keys() - given.keys():
+            raise refusal("no tensor was given for it", remedy, f'input "{name}"')
+
+
+def _quoted(names: Mapping[str, object]) -> str:
+    return ", ".join(f'"{name}"' for name in names) or "none"
+
+
+class _Exclusive:
+    """Spans a whole method, where C++ guards only each of its calls."""
+
+    def __init__(self) -> None:
+        self._entered = threading.Lock()
+
+    def __enter__(self) -> None:
+        if not self._entered.acquire(False):
+            remedy = "give each thread a context of its own, or use Engine.run"
+            raise Error(ErrorCode.busy, "another thread is inside this context", "", remedy)
+
+    def __exit__(self, *_: object) -> None:
+        self._entered.release()
+
+
+class Context:
+    """The memory and the state for one inference at a time, from `Engine.create_context`.
+
+    Any thread may use it. One that enters while another is inside gets an `Error` with the code `busy`.
+    """
+
+    _native: _core.Context
+
+    def __init__(self, native: _core.Context, signature: Signature) -> None:
+        self._native = native
+        self._signature = signature
+        self._exclusive = _Exclusive()
+        self._bound: dict[str, tuple[Held, Any]] = {}
+        self._enqueued: dict[str, tuple[Held, Any]] | None = None  # The bindings of the last run, for `output`.
+        self._retired: dict[int, object] = {}
+
+    def __del__(self) -> None:
+        # This waits for the runs in flight, so it must precede the release of their tensors.
+        vars(self).pop("_native", None)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a context cannot be copied or pickled; create another from its engine")
+
+    def run(
+        self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None, *, stream: Any = None
+    ) -> dict[str, Any]:
+        """As `Engine.run`. It neither uses nor changes what is bound."""
+        with self._exclusive:
+            if inputs.keys() != self._signature.inputs.keys():
+                self._signature.expect_inputs(inputs)
+            framework, gpu = home_of([*inputs.values(), *outputs.values()] if outputs else inputs.values())
+            if stream is None:
+                handle = None if gpu == HOST else framework.current_stream(gpu)
+            else:
+                handle = stream_handle(stream)
+                if gpu != HOST and (scope := framework.on_stream(handle, gpu)):
+                    with scope:
+                        return self._run(inputs, outputs or {}, framework, gpu, handle)
+            return self._run(inputs, outputs or {}, framework, gpu, handle)
+
+    def _run(
+        self, inputs: Mapping[str, Any], outputs: Mapping[str, Any], framework: Framework, gpu: int, stream: int | None
+    ) -> dict[str, Any]:
+        signature = self._signature
+        self._enqueued = None
+        bindings, shapes, owners = [], [], []
+        for name, tensor in inputs.items():
+            memory, owner = hold(name, tensor, stream)
+            bindings.append((name, memory))
+            shapes.append((name, memory[2]))
+            owners.append(owner)
+        given = {name: (self._hold_output(name, tensor, stream), tensor) for name, tensor in outputs.items()}
+        # Memory on the wrong GPU is refused below, before anything is allocated there.
+        known = signature.known_shapes(*shapes) if gpu in (HOST, signature.gpu) else {}
+        results = dict.fromkeys(signature.output_types)
+        for name in signature.bindable_outputs:
+            if name in given:
+                memory = given[name][0][0]
+            elif name in known:
+                memory, results[name] = framework.empty(signature.output_types[name], known[name], gpu)
+            else:
+                memory = _UNBOUND
+            bindings.append((name, memory))
+        self._native.enqueue(bindings, stream, True)
+        for name, result in results.items():
+            if result is None:
+                results[name] = self._result(name, given, framework, gpu, stream)
+        return results
+
+    def _hold_output(self, name: str, tensor: object, stream: int | None) -> Held:
+        if name not in self._signature.bindable_outputs:
+            remedy = f"the engine's outputs are {_quoted(self._signature.output_types)}"
+            raise refusal(f'"{name}" is no output that can take a tensor', remedy)
+        return hold(name, tensor, stream, may_copy=False, is_written=True)
+
+    def _result(
+        self, name: str, given: Mapping[str, tuple[Held, Any]], framework: Framework, gpu: int, stream: int | None
+    ) -> Any:
+        written = self._native.output(name)
+        shape = written[2]
+        if name in given and name not in self._signature.inputs:
+            held, tensor = given[name]
+            return tensor if held[0][2] == shape else framework_of(tensor).start_of(tensor, held, shape)
+        return framework.copy_of(written, gpu, stream or 0)
+
+    def bind(self, name: str, tensor: Any, *, stream: Any = None) -> None:
+        """Sets an input or an output for the runs that follow, in place, and keeps it alive. None unbinds it.
+
+        An output may be larger than its result. `stream` is the one that a DLPack producer shall have it ready on.
+        """
+        handle = None if stream is None else stream_handle(stream)
+        with self._exclusive:
+            bound = dict(self._bound)
+            replaced = bound.pop(name, None)
+            if tensor is not None:
+                held = hold(name, tensor, handle, may_copy=False, is_written=name not in self._signature.inputs)
+                self._native.bind(name, held[0])
+                bound[name] = held, tensor
+            elif name not in self._signature.inputs:
+                self._native.bind(name, _UNBOUND)
+            self._bound = bound
+            if replaced and self._signature.gpu != HOST:
+                (memory, owner), _ = replaced
+                self._retire(memory[0], owner)
+
+    def _retire(self, address: int, owner: object) -> None:
+        if isinstance(owner, Tensor) and owner._owner is None:
+            return
+        self._retired.setdefault(address, owner)
+        if len(self._retired) > _MOST_RETIRED:
+            self._wait()
+
+    def enqueue(self, stream: Any = None) -> None:
+        """Starts a run on what is bound, after this context's earlier ones. On a CPU it is over on return."""
+        with self._exclusive:
+            bound = self._bound
+            self._enqueued = None
+            for name in self._signature.inputs:
+                if name not in bound:
+                    raise refusal("nothing is bound to it", "bind every input before a run", f'input "{name}"')
+            bindings = [(name, held[0]) for name, (held, _) in bound.items()]
+            bindings += [(name, _UNBOUND) for name in self._signature.bindable_outputs if name not in bound]
+            if stream is not None:
+                handle = stream_handle(stream)
+            else:
+                framework, gpu = home_of([tensor for _, tensor in bound.values()])
+                handle = None if gpu == HOST else framework.current_stream(gpu)
+            self._native.enqueue(bindings, handle, False)
+            self._enqueued = bound
+
+    def wait(self) -> None:
+        """Waits for all runs, and raises the error that one of them met, such as an index out of range."""
+        with self._exclusive:
+            self._wait()
+
+    def _wait(self) -> None:
+        self._native.wait()
+        self._retired.clear()
+
+    def output(self, name: str) -> Any:
+        """Waits, and gives an output of the last `enqueue` with its true shape: in its bound tensor, or as a copy."""
+        with self._exclusive:
+            if self._enqueued is None:
+                raise refusal("no run has produced it", "call enqueue first", f'output "{name}"')
+            self._wait()
+            framework, gpu = home_of([tensor for _, tensor in self._enqueued.values()])
+            stream = None if gpu == HOST else framework.current_stream(gpu)
+            return self._result(name, self._enqueued, framework, gpu, stream)
+
+    @property
+    def memory_bytes(self) -> int:
+        """The memory that this context holds on the engine's device. Weights belong to the engine."""
+        return self._native.memory_bytes()

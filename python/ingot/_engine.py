@@ -1,0 +1,200 @@
+"""Builds, loads and runs engines."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ingot import _core
+from ingot._context import Context, Signature
+from ingot._errors import choose
+from ingot._network import Network, TensorInfo, tensor_infos
+from ingot._options import (
+    PRECISIONS,
+    Bytes,
+    Calibration,
+    Logger,
+    Path,
+    Progress,
+    ShapeRange,
+    calibration_options,
+    callback_options,
+    shape_range,
+)
+from ingot._plugin import Plugin, native_plugins
+from ingot._tensor import Shape, as_shape
+from ingot._types import type_number
+
+_MOST_IDLE_CONTEXTS = 16
+
+
+def _shared_options(
+    device: Any, plugins: Iterable[Plugin | Path], logger: Logger | None, progress: Progress | None
+) -> dict[str, object]:
+    named = None if device is None else str(device)
+    return {"device": named, "plugins": native_plugins(plugins)} | callback_options(logger, progress)
+
+
+class Engine:
+    """A compiled network on a device, from `build` or `load`. Nothing changes it, and any thread may use it."""
+
+    def __init__(self, native: _core.Engine) -> None:
+        if not isinstance(native, _core.Engine):
+            raise TypeError("an engine comes from ingot.build, Engine.load or Engine.from_bytes")
+        self._native = native
+        self._signature = Signature(native)
+        self._idle: list[Context] = []
+
+    @classmethod
+    def load(
+        cls,
+        path: Path,
+        *,
+        device: Any = None,
+        allow_rebuild: bool = True,
+        plugins: Iterable[Plugin | Path] = (),
+        logger: Logger | None = None,
+        progress: Progress | None = None,
+    ) -> "Engine":
+        """By default on the kind of device that it was built for. A plan that does not fit there is rebuilt."""
+        options = _shared_options(device, plugins, logger, progress) | {"allow_rebuild": allow_rebuild}
+        return cls(_core.Engine.load(os.fsencode(path), options))
+
+    @classmethod
+    def from_bytes(
+        cls,
+        data: Bytes,
+        *,
+        device: Any = None,
+        allow_rebuild: bool = True,
+        plugins: Iterable[Plugin | Path] = (),
+        logger: Logger | None = None,
+        progress: Progress | None = None,
+    ) -> "Engine":
+        options = _shared_options(device, plugins, logger, progress) | {"allow_rebuild": allow_rebuild}
+        with memoryview(data) as view:
+            return cls(_core.Engine.from_bytes(_core.address_of(view), view.nbytes, options))
+
+    def save(self, path: Path) -> None:
+        """The file appears whole or not at all."""
+        self._native.save(os.fsencode(path))
+
+    def to_bytes(self) -> bytes:
+        return self._native.to_bytes()
+
+    @property
+    def device(self) -> str:
+        return self._native.device()
+
+    @property
+    def rebuild_reason(self) -> str:
+        """Why loading had to compile the engine again; empty if it did not."""
+        return self._native.rebuild_reason()
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return tensor_infos(self._native.inputs())
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return tensor_infos(self._native.outputs())
+
+    @property
+    def shape_ranges(self) -> dict[str, ShapeRange]:
+        """For each input whose shape is fixed or bounded."""
+        return {name: ShapeRange(*shapes) for name, shapes in self._native.shape_ranges().items()}
+
+    def output_shapes(self, input_shapes: Mapping[str, Sequence[int]]) -> dict[str, Shape]:
+        """A size is -1 where the data, or an input that is not given, decides it."""
+        shapes = self._native.output_shapes({name: as_shape(shape) for name, shape in input_shapes.items()})
+        return {name: tuple(shapes[name]) for name in self._signature.output_types}
+
+    def run(
+        self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None, *, stream: Any = None
+    ) -> dict[str, Any]:
+        """One inference, finished on return. Tensors of NumPy, PyTorch or DLPack are used in place.
+
+        Results are written to `outputs` where it names them, and otherwise to new tensors like the inputs.
+        `stream` is by default the current one of the inputs' framework.
+        """
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = self.create_context()
+        results = context.run(inputs, outputs, stream=stream)
+        if len(self._idle) < _MOST_IDLE_CONTEXTS:
+            self._idle.append(context)
+        return results
+
+    def create_context(self, threads: int = 0) -> Context:
+        """`threads` is how many one run uses on a CPU; 0 means all cores."""
+        return Context(self._native.create_context(threads), self._signature)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("an engine cannot be copied or pickled; use to_bytes and from_bytes")
+
+    def __repr__(self) -> str:
+        names = ", ".join(self._signature.inputs), ", ".join(self._signature.output_types)
+        return "<ingot.Engine ({}) -> ({}) on {}>".format(*names, self.device)
+
+
+def build(
+    model: Network | Path | Bytes,
+    *,
+    device: Any = None,
+    precision: str = "fp32",
+    shapes: Mapping[str, Sequence[Any]] | None = None,
+    io_types: Mapping[str, Any] | None = None,
+    workspace_limit: int = 1 << 30,
+    exclude_tactics: Sequence[str] = (),
+    time_limit: float | None = None,
+    timing_cache: Path | None = None,
+    streams: int = 1,
+    calibration: Calibration | Path | Iterable[Any] | None = None,
+    max_error: float | None = None,
+    float_layers: Sequence[str] = (),
+    plugins: Iterable[Plugin | Path] = (),
+    logger: Logger | None = None,
+    progress: Progress | None = None,
+) -> Engine:
+    """Compiles and tunes a network, an ONNX file, or the bytes of one. Ctrl-C cancels it.
+
+    Args:
+        device: "cpu", "cuda" or "cuda:N". By default INGOT_DEVICE, else the first usable GPU, else the CPU.
+        precision: "fp32", "tf32", "fp16", "bf16", "int8" or "fp8". Inputs and outputs keep the model's types.
+        shapes: By input name, a shape or (min, opt, max). A dynamic input that is not listed takes any size.
+        io_types: Types for inputs and outputs that shall differ from the model's.
+        workspace_limit: The most scratch memory, in bytes, that one step may use.
+        exclude_tactics: Glob patterns over tactic names, such as "cudnn/*".
+        time_limit: Seconds of tuning. 0 takes untimed defaults.
+        timing_cache: By default a file in the user's cache folder. "" means none.
+        streams: How many contexts will run at once on a GPU.
+        calibration: For int8 and fp8: samples, a folder of them, a cache file, or a `Calibration`.
+        max_error: The largest relative L2 error of any output. Layers stay in higher precision until it holds.
+        float_layers: Names of ONNX nodes, or glob patterns over them, that shall not be quantised.
+        plugins: `Plugin`s, and paths of plugin libraries.
+        logger: Takes "verbose", "info" or "warning", and a message.
+        progress: Takes the phase, the work done and its total, and returns False to cancel.
+    """
+    if isinstance(model, bytes | bytearray | memoryview):
+        model = Network.from_bytes(model)
+    elif not isinstance(model, Network):
+        model = Network.from_onnx(model)
+    options = {
+        "precision": choose(PRECISIONS, precision, "a precision"),
+        "shapes": {name: shape_range(name, given) for name, given in (shapes or {}).items()},
+        "io_types": {name: type_number(dtype) for name, dtype in (io_types or {}).items()},
+        "workspace_limit": workspace_limit,
+        "exclude_tactics": exclude_tactics,
+        "time_limit": time_limit,
+        "timing_cache": None if timing_cache is None else os.fsencode(timing_cache),
+        "streams": streams,
+        "max_error": max_error,
+        "float_layers": float_layers,
+        **calibration_options(calibration, [] if calibration is None else [given.name for given in model.inputs]),
+        **_shared_options(device, plugins, logger, progress),
+    }
+    engine = Engine(_core.Engine.build(model._native, options))
+    if device is None and engine.device == "cpu" and not os.getenv("INGOT_DEVICE") and os.path.exists("/dev/nvidiactl"):
+        warnings.warn("built for the CPU, since no GPU is usable; `ingot doctor` says why", stacklevel=2)
+    return engine
