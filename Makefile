@@ -14,7 +14,7 @@ CONFIGURE = roots=$$(scripts/find-cuda $(CUDA) $(BUILD)) && cmake -S . -G Ninja 
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 PYTEST = INGOT=$(INGOT) XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache $(VENV)/bin/pytest -q
 
-.PHONY: all demo test test-unit test-command test-sanitized test-full bench-published lint format configure-tests python-test python-full clean
+.PHONY: all demo test test-unit test-command test-sanitized test-threads test-protections test-full bench-published lint format configure-tests python-test python-full clean
 .NOTPARALLEL:
 
 all:
@@ -54,8 +54,21 @@ test-sanitized: configure-tests
 	cmake --build $(BUILD)/sanitized --parallel $(JOBS)
 	INGOT_CUDA_LIBRARY_PATH=$$(printf %s: $(abspath $(BUILD))/wheels/nvidia/*/lib) $(CTEST) --test-dir $(BUILD)/sanitized
 
+# ThreadSanitizer cannot see into OpenMP, which is therefore held to one thread.
+test-threads: configure-tests
+	@$(CONFIGURE) -B $(BUILD)/threads -DINGOT_SANITIZE=thread -DCMAKE_BUILD_TYPE=Sanitized
+	cmake --build $(BUILD)/threads --parallel $(JOBS) --target test_api
+	for device in env "tests/fake_cuda/run $(BUILD)/threads"; do \
+		OMP_THREAD_LIMIT=1 $$device $(BUILD)/threads/bin/test_api --gtest_filter='Threads.*:Shared*' || exit; \
+	done
+
+# Takes out each protection against a reported crash, to see its test fail.
+test-protections: configure-tests python-test
+	roots=$$(scripts/find-cuda $(CUDA) $(BUILD)) && $(VENV)/bin/python tests/protections/take_out.py \
+		$(BUILD)/protections -DCMAKE_UNITY_BUILD=ON -DINGOT_CUDA_ROOTS="$$roots" $(CMAKE_FLAGS)
+
 # Real models, which need PyTorch and downloads.
-test-full: configure-tests python-full
+test-full: configure-tests python-full test-threads
 	cmake --build $(BUILD) --parallel $(JOBS)
 	$(PYTEST) tests/full
 

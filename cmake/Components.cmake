@@ -3,11 +3,7 @@
 # A static library from the sources in one folder.
 function(ingot_component name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources)
-    set(sources ${PROJECT_SOURCE_DIR}/src/base/overloaded.h)
-  endif()
   add_library(ingot_${name} STATIC ${sources})
-  set_target_properties(ingot_${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_include_directories(ingot_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(ingot_${name} PUBLIC ${ARGN})
 endfunction()

@@ -4,6 +4,19 @@ include(GoogleTest)
 ingot_component(test_support support ingot_plan GTest::gmock)
 target_include_directories(ingot_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
+# Runs some tests of a suite again, in one process, on the fake driver.
+function(ingot_test_on_fake_gpu suite name filter)
+  # Kernels are too slow under AddressSanitizer, which the suite cuda_runtime brings to the fake driver anyway.
+  if(NOT INGOT_HAS_CUDA OR INGOT_SANITIZE MATCHES address)
+    return()
+  endif()
+  add_dependencies(test_${suite} ingot_cuda ingot_fake_driver ingot_fake_nvrtc ingot_driver_spy)
+  add_test(NAME fake_gpu.${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/fake_cuda/run ${PROJECT_BINARY_DIR}
+                                         $<TARGET_FILE:test_${suite}> --gtest_filter=${filter})
+  set_tests_properties(fake_gpu.${name} PROPERTIES FAIL_REGULAR_EXPRESSION "fake CUDA driver:;] 0 tests from 0"
+                       ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache)
+endfunction()
+
 # Tests spend their time in the code under test, so optimising them would only slow the build.
 add_compile_options(-O0)
 

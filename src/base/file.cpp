@@ -65,6 +65,19 @@ std::string draft_name(const std::string& path) {
   return fs::path(path).replace_filename(fmt::format(".ingot-{:08x}.part", std::random_device()()));
 }
 
+/// Where a write to the path would land, even if nothing is there yet.
+std::string behind_links(const std::string& path) {
+  constexpr int most_links = 40;
+  fs::path file = path;
+  for (int links = 0; links <= most_links; ++links) {
+    std::error_code is_no_link;
+    const fs::path target = fs::read_symlink(file, is_no_link);
+    if (is_no_link) return file;
+    file = file.parent_path() / target;
+  }
+  fail_on_file("write", path, ELOOP);
+}
+
 std::string descriptor_path(const Descriptor& file) {
   return fmt::format("/proc/self/fd/{}", file.get());
 }
@@ -89,12 +102,13 @@ Bytes read_file(const std::string& path, size_t offset, size_t size) {
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   struct stat status{};
-  in_place_ = stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
+  in_place_ = stat(path_.c_str(), &status) == 0 && (!S_ISREG(status.st_mode) || status.st_nlink == 0);
   if (in_place_) {
-    draft_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
+    draft_ = Descriptor(open(path_.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
     if (!draft_) fail_on_file("write", path_);
     return;
   }
+  path_ = behind_links(path_);
   // A draft with no name leaves nothing behind, even after SIGKILL.
   draft_ = Descriptor(open(fs::path(path_).replace_filename(".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
   if (draft_ && access(descriptor_path(draft_).c_str(), F_OK) == 0) return;

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <system_error>
 
@@ -69,6 +71,14 @@ std::string checksum_of(std::string_view record) {
   return fmt::format("{:016x}", hash_bytes(record));
 }
 
+/// Whether the file begins as a record does, though a full disk may have cut that short.
+bool begins_with_record(const Descriptor& file) {
+  std::string start(18, '\0');
+  start.resize(std::max<ssize_t>(pread(file.get(), start.data(), start.size(), 0), 0));
+  std::ranges::replace_if(start, [](unsigned char letter) { return std::isxdigit(letter) != 0; }, '0');
+  return std::string_view("\n0000000000000000\t").starts_with(start);
+}
+
 std::string default_cache_path() {
   const std::string folder = cache_folder();
   return folder.empty() ? "" : folder + "/timings";
@@ -92,7 +102,7 @@ TimingCache::TimingCache(const std::optional<std::string>& path, Reporter report
   }
   refresh();
   // The path may be a slip, and the file precious.
-  if (path && bytes_read_ > 0 && winners_.empty() && strikes_.empty()) {
+  if (path && bytes_read_ > 0 && winners_.empty() && strikes_.empty() && !begins_with_record(file_)) {
     give_up("it holds something else, and was left as it is; delete it or name another file");
   }
 }

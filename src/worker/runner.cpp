@@ -32,6 +32,13 @@ Runner::Runner(Rig& rig, Stage& stage, const Step& step, const StepOptions& opti
   workspace_ = rig.workspace(bytes);
 }
 
+Runner::~Runner() {
+  try {
+    rig_.queue().wait();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a device that has failed runs nothing any more.
+  }
+}
+
 double Runner::run_once() {
   return rig_.queue().time_ms([&] { launch(0); });
 }

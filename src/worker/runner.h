@@ -9,6 +9,10 @@ class Runner {
  public:
   /// Throws `unsupported` if the tactic does not suit the step.
   Runner(Rig& rig, Stage& stage, const Step& step, const StepOptions& options);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  /// Waits, since a tactic that throws may have left kernels in flight.
+  ~Runner();
 
   /// Runs it once, and returns the time. That includes the cost of launching, and finds the weights in the cache.
   double run_once();

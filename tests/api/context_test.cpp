@@ -70,6 +70,22 @@ TEST(Contexts, ReportAnIndexOutOfRangeWithItsNode) {
   EXPECT_TRUE(close_to(look_up(-1), Tensor::from<float>({1, 2}, {0, 3})));
 }
 
+TEST(Contexts, InCheckingModeGiveTheSameBitsAndNameTheNodeThatMakesANan) {
+  const Engine engine = build_quickly(example::tiny_transformer());
+  Tensor image = example::tiny_image(1).at("image");
+  const Tensor want = engine.run({{"image", image}}).at("y");
+  Network roots;
+  roots.add_input("x", DataType::float32, {2});
+  roots.add_node("Sqrt", {"x"}, {"root"});
+  roots.mark_output("root");
+
+  setenv("INGOT_CHECK", "1", 1);
+  EXPECT_TRUE(close_to(build_quickly(example::tiny_transformer()).run({{"image", image}}).at("y"), want, 0));
+  EXPECT_TRUE(fails_with(Code::invalid_argument, "\"root\" (Sqrt): step 1",
+                         [&] { build_quickly(roots).run({{"x", Tensor::from<float>({2}, {1, -1})}}); }));
+  unsetenv("INGOT_CHECK");
+}
+
 TEST(Contexts, PreallocateForAStatedRange) {
   BuildOptions options = quick_options();
   const size_t unbounded = build(example::tiny_transformer(), options).create_context().memory_bytes();

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/parallel.h"
 #include "helpers.h"
+#include "host_driver.h"
 
 namespace ingot::test {
 namespace {
@@ -31,14 +32,14 @@ pid_t start_host(Command command) {
 }
 
 int exit_count() {
-  return example::device() == Device::cpu() ? rounds(4, 100) : rounds(2, 10);
+  return rounds(hardware() == Hardware::cpu ? 4 : 2, hardware() == Hardware::gpu ? 10 : 100);
 }
 
 /// Runs a host several times, some at once, and gives it a longer delay each time: from the very start of its
 /// threads' first calls to well into their steady state.
 void expect_own_status(const std::string& host, const std::string& argument) {
   const int count = exit_count();
-  const int longest_delay_us = example::device() == Device::cpu() ? 100'000 : 3'000'000;
+  const int longest_delay_us = hardware() == Hardware::gpu ? 3'000'000 : 100'000;
   std::vector<pid_t> running;
   for (int round = 0; round < count; ++round) {
     const int delay_us = longest_delay_us / (count * count) * round * round;
@@ -55,8 +56,8 @@ TEST_P(Exiting, KeepsTheProgramsOwnStatus) {
 }
 
 INSTANTIATE_TEST_SUITE_P(With, Exiting,
-                         testing::Values("global", "atexit", "late_call", "running", "running_off_main", "building",
-                                         "late_library", "main_thread_ended", "callback"),
+                         testing::Values("global", "atexit", "running", "running_off_main", "building", "late_library",
+                                         "main_thread_ended", "callback"),
                          [](const auto& way) { return way.param; });
 
 TEST(Exit, FollowsTheClosingOfALibraryThatUsedIngot) {

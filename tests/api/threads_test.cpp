@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <malloc.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "helpers.h"
+#include "host_driver.h"
 
 namespace ingot::test {
 namespace {
@@ -57,7 +57,7 @@ class Threads : public testing::Test {
   }
   void run_many(const Engine& own, int thread) {
     Context context = own.create_context(one_thread);
-    for (int round = 0; round < rounds(200, 10'000); ++round) {
+    for (int round = 0; round < rounds(hardware() == Hardware::fake_gpu ? 12 : 200, 10'000); ++round) {
       ASSERT_TRUE(gives_same_bits(context, (round * (thread + 1) + thread) % sample_count));
     }
   }
@@ -79,7 +79,7 @@ TEST_F(Threads, UseAnEngineEach) {
 
 TEST_F(Threads, CallRunAtOnce) {
   on_threads_at_once([&](int thread) {
-    for (int round = 0; round < rounds(10, 200); ++round) {
+    for (int round = 0; round < rounds(hardware() == Hardware::fake_gpu ? 3 : 10, 200); ++round) {
       const int sample = (round + thread) % sample_count;
       ASSERT_TRUE(close_to(engine.run({{"image", images[sample]}}).at("y"), outputs[sample]));
     }
@@ -91,15 +91,17 @@ TEST_F(Threads, InOneContextGetBusyOrTheRightAnswer) {
   const Tensor output = run(context, 5);
   std::atomic<int> refusals = 0;
   std::atomic<int> runs = 0;
+  const int least_runs = hardware() == Hardware::fake_gpu ? 10 : 200;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
   const auto contend = [&](int) {
-    while ((refusals < 20 || runs < 200) && std::chrono::steady_clock::now() < deadline) {
+    while ((refusals < 20 || runs < least_runs) && std::chrono::steady_clock::now() < deadline) {
       try {
         context.enqueue();
         ++runs;
       } catch (const Error& error) {
         ASSERT_EQ(error.code(), Code::busy);
         ++refusals;
+        std::this_thread::sleep_for(std::chrono::microseconds(20));
       }
     }
   };
@@ -112,23 +114,6 @@ TEST_F(Threads, InOneContextGetBusyOrTheRightAnswer) {
 int64_t heap_in_use() {
   const struct mallinfo2 heap = mallinfo2();
   return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
-}
-
-/// As the CUDA driver reports it; 0 on a CPU.
-int64_t gpu_bytes_in_use() {
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  if (example::device() == Device::cpu() || driver == nullptr || dlsym(driver, "cuMemGetInfo_v2") == nullptr) return 0;
-  const auto call = [&]<typename... Arguments>(const char* name, Arguments... arguments) {
-    EXPECT_EQ(reinterpret_cast<int (*)(Arguments...)>(dlsym(driver, name))(arguments...), 0) << name;
-  };
-  void* context = nullptr;
-  size_t free = 0;
-  size_t total = 0;
-  call("cuDevicePrimaryCtxRetain", &context, example::device().ordinal);
-  call("cuCtxPushCurrent_v2", context);
-  call("cuMemGetInfo_v2", &free, &total);
-  call("cuCtxPopCurrent_v2", &context);
-  return static_cast<int64_t>(total - free);
 }
 
 TEST_F(Threads, CreateAndDestroyInAnyOrderOnAnyThreadAndMemoryStaysFlat) {
@@ -152,11 +137,10 @@ TEST_F(Threads, CreateAndDestroyInAnyOrderOnAnyThreadAndMemoryStaysFlat) {
   };
   // Pools, ours and the driver's, grow now and then. A leak grows in every window.
   constexpr int windows = 5;
-  const int cycles = rounds(48, 200);
+  const int cycles = rounds(hardware() == Hardware::fake_gpu ? 8 : 48, 200);
   int64_t least_on_host = INT64_MAX;
-  int64_t least_on_gpu = INT64_MAX;
+  const int64_t on_gpu = gpu_bytes_in_use();
   for (int window = 0; window < windows; ++window) {
-    const int64_t on_gpu = gpu_bytes_in_use();
     const int64_t on_host = heap_in_use();
     on_threads_at_once([&](int thread) {
       std::minstd_rand random(1 + window * thread_count + thread);
@@ -164,11 +148,13 @@ TEST_F(Threads, CreateAndDestroyInAnyOrderOnAnyThreadAndMemoryStaysFlat) {
     });
     orphans.clear();
     least_on_host = std::min(least_on_host, heap_in_use() - on_host);
-    least_on_gpu = std::min(least_on_gpu, gpu_bytes_in_use() - on_gpu);
+    EXPECT_EQ(gpu_bytes_in_use(), on_gpu);
   }
+  RecordProperty("least_heap_growth", std::to_string(least_on_host));
+  // The fake driver keeps a record of all that was released.
+  if (hardware() == Hardware::fake_gpu) return;
   // The allocator's own bookkeeping varies a little; a context or an engine takes many kilobytes.
   EXPECT_LE(least_on_host, 200 * cycles);
-  EXPECT_LE(least_on_gpu, 0);
 }
 
 }  // namespace

@@ -40,6 +40,18 @@ def ingot(tmp_path, tmp_path_factory, monkeypatch):
     return command
 
 
+@pytest.fixture(params=["cpu", "fake_gpu"])
+def each_device(request, ingot, monkeypatch):
+    fakes = ingot.path.parents[1] / "fake_cuda"
+    if request.param == "cpu":
+        return
+    if not fakes.exists():
+        pytest.skip("this build has no CUDA back end")
+    monkeypatch.setenv("INGOT_DEVICE", "cuda")
+    monkeypatch.setenv("INGOT_CUDA_LIBRARY_PATH", f"{fakes / 'driver'}:{fakes / 'nvrtc'}")
+    monkeypatch.setenv("INGOT_CUDA_DISABLE", "cudnn,cublaslt")
+
+
 @pytest.fixture
 def model(ingot):
     """Saves a graph in ONNX's text form."""

@@ -109,7 +109,7 @@ def test_a_size_above_the_limit_names_the_limit(ingot, dense):
     assert f"above the limit of {2**31 - 1}" in message
 
 
-def test_a_full_disk_keeps_the_older_engine(ingot, dense, engine):
+def test_a_full_disk_keeps_the_older_engine(ingot, dense, engine, each_device):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
 
@@ -126,7 +126,7 @@ def has_begun_to_write(process, folder):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_signal_during_the_save_keeps_the_older_engine(ingot, model, number):
+def test_a_signal_during_the_save_keeps_the_older_engine(ingot, model, number, each_device):
     large = onnx.load(model("large (float[1] x) => (float[10000000] y) { y = Add(x, w) }"))
     large.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(10**7, dtype=np.float32), "w"))
     onnx.save(large, "model.onnx")

@@ -106,7 +106,7 @@ TEST_F(Archive, AnAlteredPlanIsRefusedOrStillHoldsTogether) {
 }
 
 TEST_F(Archive, AKeyIgnoresNamesAndContentsButNotShapesOrOptions) {
-  const auto key = [](std::string_view graph, bool allow_tf32 = false) {
+  const auto key = [&](std::string_view graph, bool allow_tf32 = false) {
     return step_key(lowered(graph).main.steps.at(0), {{}, allow_tf32});
   };
   const std::string base = key("x = input f32[n, 8]; w = constant f32[8, 4] random(1); y = matmul(x, w); output y");

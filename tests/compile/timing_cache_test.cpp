@@ -65,6 +65,16 @@ TEST_F(CacheFile, DamageAnywhereCostsAtMostOneRecord) {
   }
 }
 
+TEST_F(CacheFile, AFirstRecordThatWasCutShortIsNoOtherKindOfFile) {
+  opened(path_).add_strike("device", "bad");
+  const std::string sound(read_file(path_).text());
+  for (size_t length = 0; length < sound.size(); ++length) {
+    write_file(path_, sound.substr(0, length));
+    for (int strike = 0; strike < 2; ++strike) opened(path_).add_strike("device", "worse");
+    EXPECT_THAT(opened(path_).banned("device"), ElementsAre("worse")) << "cut at " << length;
+  }
+}
+
 TEST_F(CacheFile, AnotherKindOfFileIsLeftAlone) {
   write_file(path_, "a model, say");
   TimingCache cache = opened(path_);

@@ -10,7 +10,9 @@
 
 namespace ingot::test {
 
-Tuning::Tuning() : folder_(testing::TempDir() + "ingot-tuning-XXXXXX"), worker_{FAULTY_WORKER} {
+Tuning::Tuning(Device device)
+    : device_(device), folder_(testing::TempDir() + "ingot-tuning-XXXXXX"), worker_{own_folder() + "/faulty_worker"} {
+  options_.device = device;
   EXPECT_NE(mkdtemp(folder_.data()), nullptr);
   setenv("XDG_CACHE_HOME", folder_.c_str(), 1);
 }
@@ -20,8 +22,8 @@ Tuning::~Tuning() {
   std::filesystem::remove_all(folder_, ignored);
 }
 
-Plan Tuning::lowered(std::string_view graph) {
-  Plan plan = {backend_for(Device::Kind::cpu).open(0)->target(), {}, lower(parse_graph(graph), Device::Kind::cpu)};
+Plan Tuning::lowered(std::string_view graph) const {
+  Plan plan = {backend_for(device_.kind).open(device_.ordinal)->target(), {}, lower(parse_graph(graph), device_.kind)};
   for (int id = 0; id < 4; ++id) plan.options.typical_sizes.set(id, 24);
   return plan;
 }
@@ -34,7 +36,7 @@ Plan Tuning::tuned(Plan plan, const std::string& faults) {
     if (severity == Severity::warning) warnings_.push_back(message);
     log_ += message + "\n";
   };
-  assign_tactics(plan, faulty_backend(Device::Kind::cpu), options_, Reporter(logger, options_.progress), worker_);
+  assign_tactics(plan, faulty_backend(device_.kind), options_, Reporter(logger, options_.progress), worker_);
   return plan;
 }
 

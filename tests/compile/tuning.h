@@ -12,15 +12,16 @@ constexpr std::string_view one_product =
 /// Builds plans with the faulty back end and a cache folder of its own.
 class Tuning : public testing::Test {
  protected:
-  Tuning();
+  explicit Tuning(Device device = Device::cpu());
   ~Tuning() override;
 
   /// Every size is typically 24.
-  static Plan lowered(std::string_view graph);
+  Plan lowered(std::string_view graph) const;
   Plan tuned(Plan plan, const std::string& faults);
   /// The tactic of the first step.
   std::string winner(const std::string& faults, std::string_view graph = one_product);
 
+  Device device_;
   std::string folder_;
   BuildOptions options_;
   WorkerSetup worker_;

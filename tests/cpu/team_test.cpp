@@ -1,6 +1,9 @@
 #include "backends/cpu/team.h"
 
 #include <gmock/gmock.h>
+#include <pthread.h>
+
+#include <atomic>
 
 namespace ingot::cpu {
 namespace {
@@ -24,6 +27,26 @@ TEST(TeamAccount, SuspendsATeamThatKeepsLosingAndThenTriesItAgain) {
   for (int job = 0; job < 7; ++job) account.book(-8ms, noon);
   EXPECT_TRUE(account.is_suspended(noon + 50ms));
   EXPECT_FALSE(account.is_suspended(noon + 1s));
+}
+
+TEST(Team, WorksAloneWhileNoThreadCanStart) {
+  const auto count_shares = [] {
+    TeamAccount account;
+    std::atomic<int> shares = 0;
+    Team(3, account).share_out(3, [&](Share) { ++shares; });
+    return shares.load();
+  };
+  std::jthread([&] {
+    pthread_attr_t usual;
+    pthread_attr_t impossible;
+    pthread_getattr_default_np(&usual);
+    pthread_attr_init(&impossible);
+    pthread_attr_setstacksize(&impossible, size_t{1} << 60);
+    pthread_setattr_default_np(&impossible);
+    EXPECT_EQ(count_shares(), 1);
+    pthread_setattr_default_np(&usual);
+    EXPECT_EQ(count_shares(), 3);
+  }).join();
 }
 
 TEST(Team, RunsEachTaskOnceWhetherSuspendedOrNot) {

@@ -49,6 +49,30 @@ TEST_F(Launches, AWarmRunIsOneGraphLaunchAndAllocatesNothing) {
   EXPECT_EQ(fake_cuda::kernels_run(), 2);
 }
 
+TEST_F(Launches, TwoModelsOnARingOfBuffersNeitherAllocateNorCaptureOnceWarm) {
+  std::vector<DeviceTensor> ring;
+  for (int slot = 0; slot < 8; ++slot) ring.emplace_back(classifier_input(1, slot));
+  std::array runs = {BoundRun(engine(), 1), BoundRun(engine(), 1)};
+  const auto go_round_twice = [&] {
+    std::vector<std::jthread> threads;
+    for (BoundRun& run : runs) {
+      threads.emplace_back([&ring, &run] {
+        for (int frame = 0; frame < 16; ++frame) {
+          run.context.bind("x", ring[frame % 8].view());
+          run.context.enqueue();
+          run.context.wait();
+          EXPECT_TRUE(close_to(run.y.read(), classify(classifier_input(1, frame % 8))));
+        }
+      });
+    }
+  };
+  go_round_twice();
+  fake_cuda::reset();
+  go_round_twice();
+  EXPECT_EQ(fake_cuda::calls("cuGraphLaunch"), 32);
+  EXPECT_EQ(fake_cuda::calls("cuStreamBeginCapture") + fake_cuda::calls("cuMemAlloc"), 0);
+}
+
 TEST_F(Launches, NewShapesLoadNoCodeAndOldOnesKeepTheirGraphs) {
   const Engine shared = engine();
   fake_cuda::reset();

@@ -1,6 +1,7 @@
 // Errors, devices and contexts.
 
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "fake_cuda/state.h"
@@ -45,6 +46,15 @@ int attribute_value(CUdevice_attribute attribute) {
   }
 }
 
+void shut_down() {
+  const std::lock_guard lock(state().mutex);
+  state().has_shut_down = true;
+}
+
+// A context is one of these, plus its device.
+constexpr uintptr_t primary_contexts = 0x100;
+constexpr uintptr_t created_contexts = 0x200;
+
 }  // namespace
 
 CUresult cuGetErrorName(CUresult result, const char** name) {
@@ -65,6 +75,7 @@ CUresult cuDriverGetVersion(int* version) {
 CUresult cuInit(unsigned /*flags*/) {
   return call(__func__, needs_no_context, [] {
     if (device_count() == 0) throw Refusal{CUDA_ERROR_NO_DEVICE};
+    [[maybe_unused]] static const int registered = std::atexit(shut_down);
   });
 }
 
@@ -109,7 +120,23 @@ CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return call(__func__, needs_no_context, [&] {
     require_device(device);
-    *context = reinterpret_cast<CUcontext>(uintptr_t{0x100} + device);
+    *context = reinterpret_cast<CUcontext>(primary_contexts + device);
+  });
+}
+
+// The version that every driver has, though the latest headers no longer declare it.
+extern "C" INGOT_API CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/, CUdevice device) {
+  *context = reinterpret_cast<CUcontext>(created_contexts + device);
+  return cuCtxPushCurrent(*context);
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+  return context == current_context() ? cuCtxPopCurrent(nullptr) : CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return call(__func__, 0, [&] {
+    *device = static_cast<CUdevice>(reinterpret_cast<uintptr_t>(current_context()) % primary_contexts);
   });
 }
 

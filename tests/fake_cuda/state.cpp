@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "base/text.h"
@@ -56,6 +57,10 @@ void require(bool holds, const std::string& otherwise, CUresult result) {
 CUresult call(const char* function, int traits, const std::function<void()>& work) {
   const std::lock_guard lock(state().mutex);
   const std::string name = split(function, '_').front();  // Without the version that cuda.h appends.
+  if (state().has_shut_down) {
+    note_misuse(name + ": driver shutting down");
+    std::abort();
+  }
   ++state().calls[name];
   try {
     require((traits & needs_no_context) != 0 || current_context() != nullptr, name + " without a current context",

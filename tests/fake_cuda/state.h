@@ -68,6 +68,7 @@ struct State {
   int64_t failure_delay = 0;
   std::string failed_call;
   bool is_lost = false;
+  bool has_shut_down = false;
   bool breaks_captures = false;
 };
 

@@ -70,6 +70,9 @@ Stream& ingot::fake_cuda::find_stream(CUstream handle) {
 
 void ingot::fake_cuda::submit(Stream& stream, Operation operation) {
   if (!stream.capture) {
+    if (Stream& legacy = state().legacy_streams[current_context()]; stream.is_blocking && &stream != &legacy) {
+      stream.pending.push_back({[&legacy, ticket = legacy.issued()] { run_until(legacy, ticket); }});
+    }
     stream.pending.push_back(std::move(operation));
     return;
   }
@@ -125,6 +128,10 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent awaited, unsigned /*flags*/)
     forbid_in_capture(stream, "a wait for outside work", CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
     submit(stream, {[other = event.stream, ticket = event.ticket] { run_until(*other, ticket); }});
   });
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
+  return call(__func__, 0, [&] { submit(find_stream(stream), {[=] { function(argument); }}); });
 }
 
 CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <latch>
+#include <thread>
+#include <vector>
 
 namespace ingot::cpu {
 
@@ -35,6 +38,31 @@ class TeamAccount {
   Clock::time_point suspended_until_;
 };
 
+/// Whether the system has that many more threads to give, at once.
+inline bool has_spare_threads(int count) {
+  std::latch tried(1);
+  std::vector<std::jthread> threads;
+  try {
+    while (std::ssize(threads) < count) threads.emplace_back([&] { tried.wait(); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the count tells.
+  }
+  tried.count_down();
+  return std::ssize(threads) == count;
+}
+
+/// Gives the calling thread a team of that size, if it can. OpenMP itself would end the process if it cannot.
+inline bool start_team(int size) {
+  thread_local int started = 1;
+  if (size == 1 || size == started) return true;
+  if (size > started && !has_spare_threads(size - started)) return false;
+#pragma omp parallel num_threads(size)
+  {
+#pragma omp barrier
+  }
+  started = size;
+  return true;
+}
+
 /// One thread's share of a job: the tasks from `begin` up to `end`.
 struct Share {
   int thread = 0;
@@ -54,7 +82,7 @@ class Team {
   void share_out(int64_t tasks, const Work& work) const {
     using Clock = TeamAccount::Clock;
     if (tasks <= 0) return;
-    if (size_ == 1 || tasks == 1) return work(Share{0, 0, tasks});
+    if (size_ == 1 || tasks == 1 || !start_team(size_)) return work(Share{0, 0, tasks});
     const Clock::time_point start = Clock::now();
     if (account_->is_suspended(start)) return work(Share{0, 0, tasks});
 

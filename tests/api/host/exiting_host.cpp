@@ -7,43 +7,19 @@
 #include <cstdlib>
 #include <thread>
 
-#include "networks.h"
+#include "leftovers.h"
 
 namespace {
 
 constexpr int own_status = 42;
 constexpr int wrong_status = 1;
 
-std::optional<ingot::Engine> global_engine;
-std::optional<ingot::Context> global_context;
+example::Leftovers leftovers;
 std::atomic<int> started_threads = 0;
 std::atomic<int> begun_rounds = 0;
 
 ingot::Engine build_tiny() {
   return ingot::build(example::tiny_transformer(), example::quick_options());
-}
-
-void fill_globals() {
-  static auto* inputs = new example::Tensors(example::tiny_image(0));
-  global_engine = build_tiny();
-  global_engine->run(*inputs);
-  global_context = global_engine->create_context();
-  global_context->bind("image", ingot::TensorView::of(inputs->at("image")));
-  global_context->enqueue();
-}
-
-void release_globals() {
-  global_engine.reset();
-  global_context.reset();
-}
-
-void expect_refusal() {
-  try {
-    global_engine->run(example::tiny_image(0));
-  } catch (const ingot::Error& error) {
-    if (error.code() == ingot::Error::Code::shutting_down) return;
-  }
-  std::_Exit(wrong_status);
 }
 
 /// Lets threads do `work` for ever, catching nothing, and exits in the middle of it.
@@ -100,8 +76,7 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   const int delay_us = std::atoi(words[2]);
   // Handlers run in reverse order, so those registered here follow every library's.
   std::atexit(linger);
-  if (way == "atexit") std::atexit(release_globals);
-  if (way == "late_call") std::atexit(expect_refusal);
+  if (way == "atexit") std::atexit([] { leftovers.release(); });
 
   if (way == "running")
     exit_during([engine = build_tiny()](int round) { engine.run(example::tiny_image(round)); }, delay_us);
@@ -113,10 +88,10 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   }
   if (way == "late_library") exit_while_a_library_starts();
   if (way == "main_thread_ended") {
-    fill_globals();
+    leftovers.fill();
     std::thread([] {
       linger();
-      global_engine->run(example::tiny_image(0));
+      leftovers.run();
       std::exit(own_status);
     }).detach();
     pthread_exit(nullptr);
@@ -127,6 +102,6 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
     ingot::build(example::tiny_transformer(), options);
     return wrong_status;
   }
-  fill_globals();
+  leftovers.fill();
   return own_status;
 }

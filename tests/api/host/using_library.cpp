@@ -1,12 +1,12 @@
-#include "networks.h"
+#include "leftovers.h"
 
 namespace {
 
-std::optional<ingot::Engine> library_engine;
+example::Leftovers leftovers;
 
 }  // namespace
 
-extern "C" INGOT_API void use_ingot() {
-  library_engine = ingot::build(example::tiny_transformer(), example::quick_options());
-  library_engine->run(example::tiny_image(0));
+/// Returns an element of a result.
+extern "C" INGOT_API float use_ingot(bool is_closed_at_exit) {
+  return *leftovers.fill(is_closed_at_exit).data<float>();
 }

@@ -5,14 +5,14 @@
 #include <cstdlib>
 #include <thread>
 
-#include "networks.h"
+#include "leftovers.h"
 
 // Last, since its macros have everyday names.
 #include <X11/Xlib.h>
 
 namespace {
 
-std::optional<ingot::Engine> shown_engine;
+example::Leftovers leftovers;
 std::atomic<int> frames = 0;
 
 }  // namespace
@@ -26,8 +26,8 @@ int main() {  // NOLINT(bugprone-exception-escape)
   XMapWindow(display, window);
   XSync(display, False);
 
-  shown_engine = ingot::build(example::tiny_transformer(), example::quick_options());
-  std::thread([engine = *shown_engine] {
+  leftovers.fill();
+  std::thread([engine = leftovers.engine()] {
     for (;;) engine.run(example::tiny_image(frames++));
   }).detach();
   while (frames < 3) std::this_thread::yield();

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "faulty/gpu_faults.h"
 
 namespace ingot::test {
 namespace {
@@ -29,7 +30,7 @@ void die_of(int number) {
   std::raise(number);
 }
 
-/// Like a GPU's: it records, and it stays broken once a launch has poisoned it.
+/// Like a GPU's even on a CPU: it records, and it stays broken once a launch has poisoned it.
 class FragileQueue final : public Queue {
  public:
   explicit FragileQueue(std::unique_ptr<Queue> honest) : honest_(std::move(honest)) {}
@@ -66,8 +67,8 @@ class FragileQueue final : public Queue {
 /// Does the honest work on a float32 result, and then its mischief.
 class FaultyLaunch final : public Launch {
  public:
-  FaultyLaunch(std::unique_ptr<Launch> honest, FragileQueue& queue, const Step& step, const Sizes& sizes)
-      : honest_(std::move(honest)), queue_(queue), fault_(fault_of(step)) {
+  FaultyLaunch(std::unique_ptr<Launch> honest, FragileQueue& queue, const Step& step, const Sizes& sizes, Device device)
+      : honest_(std::move(honest)), queue_(queue), fault_(fault_of(step)), is_on_gpu_(device != Device::cpu()) {
     const View& result = step.outputs[0];
     for (size_t axis = 0; axis < result.shape.size(); ++axis)
       last_ += evaluate((result.shape[axis] - 1) * result.strides[axis], sizes);
@@ -79,38 +80,66 @@ class FaultyLaunch final : public Launch {
 
   void run(const Operands& operands) override {
     if (fault_ == "idle") return;
-    if (fault_ == "tf32") truncate_to_tf32(const_cast<void*>(operands.inputs[0]));
+    void* input = const_cast<void*>(operands.inputs[0]);
+    if (fault_ == "tf32") truncate_to_tf32(input);
     honest_->run(operands);
     auto* result = static_cast<float*>(operands.outputs[0]);
     if (fault_ == "segfault") die_of(SIGSEGV);
     if (fault_ == "killed") die_of(SIGKILL);
     if (fault_ == "hang") hang();
     if (fault_ == "slow") std::this_thread::sleep_for(std::chrono::milliseconds(30));
-    if (fault_ == "poison") queue_.poison();
+    if (fault_ == "poison") poison();
     if (fault_ == "throw") fail(Code::device_failure, "the library said no");
-    if (fault_ == "overrun") result[last_ + 1] = 0;
-    if (fault_ == "underrun") result[-1] = 0;
-    if (fault_ == "overrun_workspace") static_cast<char*>(operands.workspace)[workspace_bytes()] = 0;
-    if (fault_ == "fill_gap") result[row_length_] = 0;
-    if (fault_ == "lie") result[last_] += 0.01F;
-    if (fault_ == "vary" && runs_++ > 0) result[0] = std::nextafter(result[0], INFINITY);
-    if (fault_ == "spoil_input") result[0] = *static_cast<float*>(const_cast<void*>(operands.inputs[0])) = 1000;
+    if (fault_ == "overrun") store(result + last_ + 1, 0);
+    if (fault_ == "underrun") store(result - 1, 0);
+    if (fault_ == "overrun_workspace") store(static_cast<char*>(operands.workspace) + workspace_bytes(), 0);
+    if (fault_ == "fill_gap") store(result + row_length_, 0);
+    if (fault_ == "lie") store(result + last_, fetch(result + last_) + 0.01F);
+    if (fault_ == "vary" && runs_++ > 0) store(result, std::nextafter(fetch(result), INFINITY));
+    if (fault_ == "spoil_input") {
+      store(input, 1000);
+      store(result, 1000);
+    }
   }
 
  private:
-  void truncate_to_tf32(void* elements) const {
-    for (uint32_t& bits : std::span(static_cast<uint32_t*>(elements), input_count_)) bits &= 0xffffe000;
+  void store(void* address, float value) { queue_.copy(address, &value, sizeof(value), Queue::Direction::to_device); }
+
+  float fetch(const float* address) {
+    float value = 0;
+    queue_.copy(&value, address, sizeof(value), Queue::Direction::to_host);
+    queue_.wait();
+    return value;
   }
 
-  static void hang() {
+  void truncate_to_tf32(void* elements) {
+    std::vector<uint32_t> words(input_count_);
+    queue_.copy(words.data(), elements, words.size() * sizeof(float), Queue::Direction::to_host);
+    queue_.wait();
+    for (uint32_t& bits : words) bits &= 0xffffe000;
+    queue_.copy(elements, words.data(), words.size() * sizeof(float), Queue::Direction::to_device);
+  }
+
+  void hang() {
+    if (is_on_gpu_) kernel_ = launch_on_gpu(GpuFault::hang, queue_.honest());
     if (const std::string path = environment(pid_file_variable); !path.empty())
       write_file(path, std::to_string(getpid()));
-    while (true) pause();
+    while (!is_on_gpu_) pause();
+  }
+
+  void poison() {
+    if (is_on_gpu_) {
+      kernel_ = launch_on_gpu(GpuFault::poison, queue_.honest());
+    } else {
+      queue_.poison();
+    }
   }
 
   std::unique_ptr<Launch> honest_;
   FragileQueue& queue_;
   std::string fault_;
+  bool is_on_gpu_;
+  std::shared_ptr<void> kernel_;
   int64_t last_ = 0;
   int64_t row_length_ = 0;
   size_t input_count_ = 0;
@@ -119,25 +148,31 @@ class FaultyLaunch final : public Launch {
 
 class FaultyRoutine final : public Routine {
  public:
-  FaultyRoutine(std::unique_ptr<Routine> honest, Step step) : honest_(std::move(honest)), step_(std::move(step)) {}
+  FaultyRoutine(std::unique_ptr<Routine> honest, Step step, Device device)
+      : honest_(std::move(honest)), step_(std::move(step)), device_(device) {}
 
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
     if (fault_of(step_) == "unsuited") fail(Code::unsupported, "these sizes do not suit it");
     auto& fragile = static_cast<FragileQueue&>(queue);
-    return std::make_unique<FaultyLaunch>(honest_->prepare(fragile.honest(), sizes), fragile, step_, sizes);
+    return std::make_unique<FaultyLaunch>(honest_->prepare(fragile.honest(), sizes), fragile, step_, sizes, device_);
   }
 
  private:
   std::unique_ptr<Routine> honest_;
   Step step_;
+  Device device_;
 };
 
-Backend& cpu() {
-  return backend_for(Device::Kind::cpu);
+/// The step with the tactic that does its work.
+Step made_honest(Step step, const StepOptions& options, const Target& target) {
+  if (!fault_of(step).empty()) step.tactic = backend_for(target.kind).defaults(step, options, target).front();
+  return step;
 }
 
 class FaultyProcessor final : public Processor {
  public:
+  explicit FaultyProcessor(std::shared_ptr<Processor> honest) : honest_(std::move(honest)) {}
+
   Device device() const override { return honest_->device(); }
   const Target& target() const override { return honest_->target(); }
   size_t alignment() const override { return honest_->alignment(); }
@@ -152,45 +187,56 @@ class FaultyProcessor final : public Processor {
 
   std::vector<Tactic> candidates(const Step& step, const StepOptions& options) override {
     if (std::ranges::count(faults(), "crash_listing") > 0) die_of(SIGSEGV);
-    return faulty_backend(Device::Kind::cpu).defaults(step, options, target());
+    return faulty_backend(device().kind).defaults(step, options, target());
   }
 
   std::unique_ptr<Routine> load(const Step& step, const StepOptions& options,
                                 std::span<const void* const> constants) override {
-    Step honest = step;
-    if (!fault_of(step).empty()) honest.tactic = cpu().defaults(step, options, target()).front();
-    return std::make_unique<FaultyRoutine>(honest_->load(honest, options, constants), step);
+    return std::make_unique<FaultyRoutine>(honest_->load(made_honest(step, options, target()), options, constants),
+                                           step, device());
   }
 
  private:
-  std::shared_ptr<Processor> honest_ = cpu().open(0);
+  std::shared_ptr<Processor> honest_;
 };
 
 class FaultyBackend final : public Backend {
  public:
+  explicit FaultyBackend(Device::Kind kind) : kind_(kind) {}
+
   std::vector<Finding> diagnose() override { return {}; }
-  std::shared_ptr<Processor> open(int /*ordinal*/) override { return std::make_shared<FaultyProcessor>(); }
+  std::shared_ptr<Processor> open(int ordinal) override {
+    return std::make_shared<FaultyProcessor>(backend_for(kind_).open(ordinal));
+  }
   bool is_tunable(const Step& /*step*/) override { return true; }
 
   std::vector<Tactic> defaults(const Step& step, const StepOptions& options, const Target& target) override {
     std::vector<Tactic> tactics;
     for (const std::string& fault : faults()) tactics.push_back({"test/" + fault, {'\0', '\n', '\t'}});
-    std::ranges::move(cpu().defaults(step, options, target), std::back_inserter(tactics));
+    std::vector<Tactic> honest = backend_for(kind_).defaults(step, options, target);
+    // Each worker compiles them all anew.
+    if (kind_ == Device::Kind::cuda && honest.size() > 2) honest.erase(honest.begin() + 1, honest.end() - 1);
+    std::ranges::move(honest, std::back_inserter(tactics));
     return tactics;
   }
 
-  Bytes compile(const Step& step, const StepOptions& /*options*/, const Target& /*target*/) override {
+  Bytes compile(const Step& step, const StepOptions& options, const Target& target) override {
     if (fault_of(step) == "crash_compiler") die_of(SIGABRT);
     if (fault_of(step) == "syntax_error") fail(Code::internal, "expected a semicolon");
-    return Bytes::copy_of("code for " + step.tactic.name);
+    if (kind_ == Device::Kind::cpu) return Bytes::copy_of("code for " + step.tactic.name);
+    return backend_for(kind_).compile(made_honest(step, options, target), options, target);
   }
+
+ private:
+  Device::Kind kind_;
 };
 
 }  // namespace
 
-Backend& faulty_backend(Device::Kind /*kind*/) {
-  static auto* const backend = new FaultyBackend;
-  return *backend;
+Backend& faulty_backend(Device::Kind kind) {
+  static auto* const cpu = new FaultyBackend(Device::Kind::cpu);
+  static auto* const gpu = new FaultyBackend(Device::Kind::cuda);
+  return kind == Device::Kind::cpu ? *cpu : *gpu;
 }
 
 }  // namespace ingot::test

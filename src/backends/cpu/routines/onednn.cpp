@@ -23,6 +23,10 @@ const dnnl::engine& engine() {
 /// Runs `work` on that many threads, restores the caller's setting, and turns oneDNN's errors into ours.
 template <typename Work>
 auto call_library(int threads, const Work& work) {
+  if (!start_team(threads)) {
+    fail(Code::out_of_memory, Remedy{"ask for fewer threads, or raise the limit on processes"},
+         "the system cannot start {} threads", threads);
+  }
   struct Restorer {
     int threads = omp_get_max_threads();
     ~Restorer() { omp_set_num_threads(threads); }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <ingot/export.h>
+
+#include <cstdint>
+
+// What fake_cuda/spy/libcuda.so.1 adds to the driver behind it. The driver's own figures are for the whole device,
+// which other processes may share.
+
+/// Device memory that was allocated through the spy and is not yet freed.
+extern "C" INGOT_API int64_t spy_bytes_in_use();
+/// Makes one allocation fail, after `delay` more; none if that is negative.
+extern "C" INGOT_API void spy_fail_allocation(int64_t delay);

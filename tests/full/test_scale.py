@@ -1,0 +1,123 @@
+"""Builds grow in step with the graph, and weights may pass the 2 GiB of one ONNX file. INGOT names the command."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+WIDTH = 8
+# A process's peak memory starts at its parent's, so a small parent does the measuring.
+MEASURE = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)"""
+
+
+class Graph:
+    def __init__(self):
+        self.nodes = []
+        self.constants = []
+
+    def add(self, operator, *inputs, **attributes):
+        self.nodes.append(helper.make_node(operator, inputs, [f"v{len(self.nodes)}"], **attributes))
+        return self.nodes[-1].output[0]
+
+    def weights(self, *shape):
+        values = np.random.default_rng(len(self.constants)).random(shape, np.float32)
+        self.constants.append(numpy_helper.from_array(values, f"w{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def save(self, result, path, width=WIDTH):
+        x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width]) for name in ("x", result))
+        graph = helper.make_graph(self.nodes, "scale", [x], [y], self.constants)
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path)
+
+
+def chain(graph, nodes):
+    x = "x"
+    while len(graph.nodes) < nodes:
+        x = graph.add("Add", x, graph.add("Sin", x))
+    return x
+
+
+def layers(graph, nodes):
+    x = "x"
+    while len(graph.nodes) < nodes:
+        normal = graph.add("LayerNormalization", x, graph.weights(WIDTH))
+        product = graph.add("Add", graph.add("MatMul", normal, graph.weights(WIDTH, WIDTH)), graph.weights(WIDTH))
+        x = graph.add("Add", x, graph.add("Softmax", graph.add("Relu", product)))
+    return x
+
+
+def branches(graph, nodes):
+    """All are alive at once."""
+    ends = [graph.add("MatMul", "x", graph.weights(WIDTH, WIDTH)) for _ in range(nodes // 2)]
+    total = ends.pop()
+    while ends:
+        total = graph.add("Add", total, ends.pop())
+    return total
+
+
+def shapes(graph, nodes):
+    """As exporters write them: each reshape works out its sizes from the tensor."""
+    x = "x"
+    while len(graph.nodes) < nodes:
+        turned = graph.add("Transpose", graph.add("Tanh", x))
+        x = graph.add("Reshape", graph.add("Transpose", turned), graph.add("Shape", x))
+    return x
+
+
+def ingot(*words):
+    """The processor time and the peak memory of the command."""
+    command = [sys.executable, "-c", MEASURE, os.environ["INGOT"], *map(str, words), "--device", "cpu"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    seconds, kilobytes = done.stdout.splitlines()[-1].split()
+    return np.array([float(seconds), int(kilobytes) / 1024])
+
+
+@pytest.mark.parametrize("write", [chain, layers, branches, shapes])
+def test_ten_times_the_nodes_cost_at_most_fifteen_times_as_much(write, tmp_path):
+    costs = []
+    for nodes in (13_000, 130_000):
+        graph = Graph()
+        graph.save(write(graph, nodes), tmp_path / "model.onnx")
+        costs.append(ingot("build", tmp_path / "model.onnx", "-o", tmp_path / "engine", "--time-limit", 0))
+    print(f"{write.__name__}: seconds and MiB {costs[0].round(2)} to {costs[1].round(2)}")
+    assert (costs[1] <= 15 * costs[0]).all()
+    ingot("run", tmp_path / "engine", "--random")
+
+
+def test_three_gigabytes_of_external_weights_build_and_run(tmp_path):
+    width = 8192
+    random = np.random.default_rng(0)
+    matrix = (random.random((width, width), np.float32) - 0.5) * np.float32((12 / width) ** 0.5)
+    want = random.standard_normal((1, width), np.float32)
+    np.save(tmp_path / "x.npy", want)
+    graph = Graph()
+    x = "x"
+    with open(tmp_path / "weights", "wb") as file:
+        for layer in range(12):
+            weights = graph.constants
+            weights.append(TensorProto(name=f"w{layer}", data_type=TensorProto.FLOAT, dims=matrix.shape))
+            weights[-1].data_location = TensorProto.EXTERNAL
+            for key, value in {"location": "weights", "offset": file.tell(), "length": matrix.nbytes}.items():
+                weights[-1].external_data.add(key=key, value=str(value))
+            matrix = np.roll(matrix, 1, axis=0)
+            matrix.tofile(file)
+            x = graph.add("MatMul", x, f"w{layer}")
+            want = want @ matrix
+        assert file.tell() == 3 << 30
+    graph.save(x, tmp_path / "model.onnx", width)
+    try:
+        print("build", ingot("build", tmp_path / "model.onnx", "-o", tmp_path / "engine", "--time-limit", 0))
+        (tmp_path / "weights").unlink()
+        print("run", ingot("run", tmp_path / "engine", "-i", tmp_path / "x.npy", "-o", tmp_path))
+    finally:
+        for name in ("weights", "engine"):
+            (tmp_path / name).unlink(missing_ok=True)
+    np.testing.assert_allclose(np.load(tmp_path / "output_0.npy"), want, atol=1e-3)
