@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Times Ingot against ONNX Runtime on the CPU, in fp32 and with equal threads, and prints a Markdown table.
+"""Times Ingot against ONNX Runtime on the CPU, with equal threads, and prints a Markdown table.
 
-    cpu.py INGOT FOLDER [NAME ...] [--batch N] [--threads N]
+    cpu.py INGOT FOLDER [NAME ...] [--batch N] [--threads N] [--int8]
 
 FOLDER holds cases as tools/zoo.py writes them. Both sides get the first data set, cut or repeated to the batch.
 They take turns, so that a busy machine slows both alike, and each figure is the median of the rounds' medians.
+With --int8, ONNX Runtime's quantiser converts each model as its manual advises for x86, and both sides run the result.
 Needs numpy, onnx and onnxruntime.
 """
 
@@ -18,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from onnxruntime import quantization
 
 from command import Ingot, Tensors, read_tensors, shape_flags
 
@@ -34,6 +36,23 @@ class Timing:
     @property
     def speed_up(self) -> float:
         return self.peer_ms / self.ingot_ms
+
+
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self, feed: Tensors) -> None:
+        self.feeds = [feed]
+
+    def get_next(self) -> Tensors | None:
+        return self.feeds.pop() if self.feeds else None
+
+
+def quantize(model: Path, feed: Tensors, scratch: Path) -> Path:
+    """In the QDQ format, with uint8 activations and int8 weights by channel."""
+    prepared, result = scratch / "prepared.onnx", scratch / "int8.onnx"
+    quantization.quant_pre_process(model, prepared, skip_symbolic_shape=True)
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_static(prepared, result, Calibration(feed), per_channel=True, activation_type=unsigned)
+    return result
 
 
 def open_peer(model: Path, threads: int) -> onnxruntime.InferenceSession:
@@ -57,6 +76,8 @@ def time_peer(session: onnxruntime.InferenceSession, feed: Tensors, seconds: flo
 def compare(case: Path, args: argparse.Namespace, scratch: Path) -> Timing:
     ingot, model, engine = Ingot(args.ingot), case / "model.onnx", scratch / "model.ingot"
     feed = read_tensors(case, "input", args.batch)
+    if args.int8:
+        model = quantize(model, feed, scratch)
     flags = [f"--threads={args.threads}", f"--duration={args.seconds}"]
     for number, (name, array) in enumerate(feed.items()):
         np.save(scratch / f"{number}.npy", array)
@@ -81,13 +102,15 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1, help="for each side in each round")
+    parser.add_argument("--int8", action="store_true", help="instead of fp32")
     parser.add_argument("--untuned", action="store_true", help="take Ingot's default tactics")
     args = parser.parse_args()
     cases = [args.folder / name for name in args.names] or sorted(m.parent for m in args.folder.glob("*/model.onnx"))
     if not cases:
         parser.error(f"{args.folder} holds no NAME/model.onnx")
 
-    print(f"Batch {args.batch}, threads {args.threads}, ONNX Runtime {onnxruntime.__version__}.\n")
+    precision = "INT8" if args.int8 else "FP32"
+    print(f"{precision}, batch {args.batch}, threads {args.threads}, ONNX Runtime {onnxruntime.__version__}.\n")
     print("| model | Ingot (ms) | ONNX Runtime (ms) | speed-up |\n|---|---:|---:|---:|")
     speed_ups = []
     for case in cases:

@@ -30,6 +30,11 @@ Tensor read_tensor_file(const std::string& path) {
   }
 }
 
+DataType numpy_type_for(DataType type) {
+  if (is_packed(type) && is_integer(type)) return is_unsigned(type) ? DataType::uint8 : DataType::int8;
+  return type == DataType::bfloat16 || (is_float(type) && size_of(type) == 1) ? DataType::float32 : type;
+}
+
 Tensor read_as(const std::string& path, const TensorInfo& input) {
   return at_place("file " + quote(path), [&] {
     Tensor tensor = read_tensor_file(path);
@@ -95,9 +100,10 @@ void write_outputs(const std::string& folder, TensorFormat format, const std::ve
     if (format == TensorFormat::pb) {
       file.write(onnx::write_tensor({name, tensor}));
     } else {
-      if (tensor.type() == DataType::bfloat16) {
-        print_note(fmt::format("writing output {} as float32, since NumPy has no bfloat16", quote(name)));
-        tensor = converted(tensor, DataType::float32);
+      if (const DataType type = numpy_type_for(tensor.type()); type != tensor.type()) {
+        print_note(fmt::format("writing output {} as {}, since NumPy has no {}", quote(name), to_string(type),
+                               to_string(tensor.type())));
+        tensor = converted(tensor, type);
       }
       file.write(npy_header(tensor.type(), tensor.shape()));
       file.write(Bytes::of(tensor).text());

@@ -33,6 +33,13 @@ double multiplications_in(const Node& node) {
   return elements_in(node.output()) * depth;
 }
 
+/// Whether `value` takes weights of fewer than 8 bits out of their bytes, which is left for each run to do.
+bool unpacks_weights(Value value) {
+  constexpr double most_unpacked = 1 << 10;
+  return value.is(Function::shift_right) && value.element() == DataType::uint8 && value.input(1).as<op::Iota>() &&
+         elements_in(value) > most_unpacked;
+}
+
 class Folder {
  public:
   Folder(const Graph& graph, bool only_small)
@@ -78,6 +85,7 @@ class Folder {
       const Value result = node.output();
       // Quantised weights are kept for the pass that makes quantised products.
       if (only_small_ && result.as<op::Dequantize>()) continue;
+      if (unpacks_weights(result)) continue;
       double stored = result.as<op::Constant>() ? elements_in(result) : 0;
       for (const Value input : node.inputs) stored += stored_elements_[input.id()];
       if (!node.inputs.empty() && !result.as<op::Reindex>()) {

@@ -43,6 +43,10 @@ bool is_cuda(const Occasion& occasion) {
   return occasion.options.device == Device::Kind::cuda;
 }
 
+bool is_cpu(const Occasion& occasion) {
+  return !is_cuda(occasion);
+}
+
 bool has_quantizers(const Occasion& occasion) {
   return occasion.has_quantizers;
 }
@@ -109,6 +113,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"align_channels", plain<align_channels>, is_cuda},
     {"fuse_quantizers",
      [](const Graph& graph, const Options& options) { return fuse_quantizers(graph, options.device); }, has_bytes},
+    {"multiply_integers", plain<multiply_integers>, is_cpu},
     {"fold_constants", plain<fold_constants>},
 });
 

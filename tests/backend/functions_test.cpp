@@ -4,6 +4,7 @@
 #include "base/data_type.h"
 #include "graph/builder.h"
 #include "graph/domain.h"
+#include "graph/text.h"
 
 namespace ingot::test {
 namespace {
@@ -116,11 +117,13 @@ TEST_P(Functions, AreAccurateAcrossTheirRange) {
 }
 
 TEST_P(Functions, CastBetweenAllTypes) {
-  for (const DataType from : all_types()) {
+  std::vector<DataType> types = all_types();
+  types.push_back(DataType::float8e4m3fn);
+  for (const DataType from : types) {
     const std::vector<Scalar> values = special_values(from);
     Builder builder;
     const Value x = builder.input("x", {from, {std::ssize(values)}});
-    for (const DataType to : all_types()) builder.output(to_string(to), builder.cast(x, to));
+    for (const DataType to : types) builder.output(to_string(to), builder.cast(x, to));
     const Graph graph = builder.finish();
     expect_matches(graph, {{tensor_of(from, {std::ssize(values)}, values)}}, each_close_in(graph));
   }
@@ -139,6 +142,51 @@ TEST_P(Functions, BitcastBetweenTypesOfOneWidth) {
     }
     const Graph graph = builder.finish();
     expect_matches(graph, {{tensor_of(from, {std::ssize(values)}, values)}}, each_close_in(graph));
+  }
+}
+
+TEST_P(Functions, QuantizeExactlyAtTiesAndBeyondTheRange) {
+  for (const double scale : {0.25, 0.37}) {
+    std::vector<Scalar> values = special_values(DataType::float32);
+    for (int half_steps = -1000; values.size() < 2048; ++half_steps) values.emplace_back(half_steps * scale / 2);
+    for (int eighths = 0; values.size() < 4096; ++eighths) values.emplace_back(eighths * scale / 4096);
+    Builder builder;
+    const Value x = builder.input("x", {DataType::float32, {4096}});
+    const Value step = builder.full({DataType::float32, {}}, scale);
+    using enum DataType;
+    for (const auto& [type, zero] : {std::pair(int8, 0), {int8, -3}, {uint8, 0}, {uint8, 127}, {float8e4m3fn, 0}}) {
+      builder.output(fmt::format("{} at {}", to_string(type), zero),
+                     builder.quantize(x, step, builder.full({type, {}}, zero)));
+    }
+    const Graph graph = builder.finish();
+    expect_matches(graph, {{tensor_of(float32, {4096}, values)}}, each_close_in(graph));
+  }
+}
+
+TEST_P(Functions, DequantizeEveryCode) {
+  Tensor codes(DataType::uint8, {256});
+  for (int code = 0; code < 256; ++code) set_element(codes, code, code);
+  for (const DataType type : {DataType::int8, DataType::uint8, DataType::float8e4m3fn}) {
+    const Graph graph = parse_graph(fmt::format(
+        "x = input {0}[256]; s = full f32[] value=0.37; z = full {0}[] value=3; y = dequantize(x, s, z); output y",
+        to_string(type)));
+    expect_matches(graph, {{Bytes::of(codes).to_tensor(type, {256})}}, each_close_in(graph));
+  }
+}
+
+TEST_P(Functions, ReduceBytesWithoutLosingBits) {
+  for (const DataType type : {DataType::int8, DataType::uint8}) {
+    const Graph graph = parse_graph(fmt::format(R"(
+      x = input {}[3, n]
+      a = reduce(x) reduction=sum axes=[1]
+      b = reduce(x) reduction=product axes=[1]
+      c = reduce(x) reduction=min axes=[1]
+      d = reduce(x) reduction=max axes=[1]
+      output a; output b; output c; output d)",
+                                                to_string(type)));
+    const std::vector<Scalar> odd = {-127, 127, 101, -3, 77};
+    expect_matches(graph, {{tensor_of(type, {3, 5003}, odd)}, {tensor_of(type, {3, 2}, odd)}, {Tensor(type, {3, 0})}},
+                   each_close_in(graph));
   }
 }
 

@@ -127,6 +127,39 @@ TEST_P(QuantizedProducts, ConvolveInGroups) {
   expect_right({.operand = int8, .result = int8, .input = {2, 6, 7, 32}, .columns = 16, .window = 3, .groups = 2});
 }
 
+TEST_P(QuantizedProducts, ClipAndCoverSeveralBlocksOfRows) {
+  constexpr Activation relu6 = {Activation::Kind::clip, 0, 0.6F};
+  expect_right({.operand = uint8,
+                .result = uint8,
+                .activation = relu6,
+                .input = {1, 40, 38, 3},
+                .columns = 16,
+                .window = 7,
+                .stride = 2});
+  expect_right({.operand = int8,
+                .result = int8,
+                .activation = relu6,
+                .input = {1, 13, 9, 83},
+                .columns = 83,
+                .window = 3,
+                .groups = 83});
+}
+
+// Instructions that add two products in 16 bits would saturate here.
+TEST_P(QuantizedProducts, SumTheLargestProductsExactly) {
+  for (const DataType type : {uint8, int8}) {
+    Builder builder;
+    const Values inputs = {
+        builder.input("x", {type, {8, 256}}), builder.constant(tensor_of(int8, {256, 32}, {-128, 127})),
+        builder.constant(tensor_of(float32, {32}, {0})), builder.constant(tensor_of(float32, {32}, {1})),
+        builder.constant(tensor_of(float32, {4}, {1, 0}))};
+    builder.output("y", builder.matmul(inputs, {{.has_bias = true, .quantized = true}}));
+    expect_matches(builder.finish(),
+                   {{tensor_of(type, {8, 256}, {highest_of(type)})}, {tensor_of(type, {8, 256}, {lowest_of(type)})}},
+                   [](const Tensors& got, const Tensors& want) { return within_a_step(got[0], want[0], 0); });
+  }
+}
+
 TEST_P(QuantizedProducts, WriteEightBitsFromFloats) {
   expect_right(
       {.operand = float16, .result = uint8, .activation = relu, .input = {2, 20, 17, 8}, .columns = 32, .window = 3});

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/data_type.h"
+#include "base/minifloat.h"
 #include "base/reporter.h"
 #include "base/scalar.h"
 #include "base/text.h"
@@ -38,6 +39,38 @@ TEST(SixteenBitFloats, RoundToNearestEven) {
   EXPECT_EQ(Half(1.0F).bits, 0x3c00);
   EXPECT_EQ(static_cast<float>(Half(65519.0F)), 65504);
   EXPECT_EQ(static_cast<float>(Half(65520.0F)), INFINITY);
+}
+
+TEST(Minifloats, RoundToNearestEvenAndSaturate) {
+  using enum DataType;
+  const std::pair<DataType, double> formats[] = {
+      {float8e4m3fn, 448}, {float8e4m3fnuz, 240}, {float8e5m2, 57344}, {float8e5m2fnuz, 57344}, {float4e2m1, 6}};
+  for (const auto& [type, largest] : formats) {
+    const Minifloat format = Minifloat::of(type);
+    const auto expect_code = [&, is_e4m3 = type == float8e4m3fn](float value, int code) {
+      EXPECT_EQ(format.encode(value), code) << value;
+      EXPECT_TRUE(!is_e4m3 || Float8(value).bits == code) << value;
+      EXPECT_TRUE(!is_e4m3 || static_cast<float>(Float8(value)) == format.decode(code)) << value;
+    };
+    for (int code = 0; code < format.largest_code; ++code) {
+      const auto tie = static_cast<float>(format.decode(code) + format.decode(code + 1)) / 2;
+      expect_code(tie, code + code % 2);
+      expect_code(std::nextafter(tie, 0.0F), code);
+      expect_code(-std::nextafter(tie, INFINITY), (code + 1) | format.sign_bit);
+    }
+    EXPECT_EQ(format.largest(), largest);
+    expect_code(INFINITY, format.largest_code);
+    EXPECT_EQ(std::isnan(Scalar(NAN).as(type).real()), type != float4e2m1);
+  }
+}
+
+TEST(Tensor, PacksNarrowTypesFromTheLowBitsUp) {
+  Tensor tensor(DataType::int4, {3});
+  for (const int position : {0, 1, 2}) set_element(tensor, position, 7 * position - 8);
+  ASSERT_EQ(tensor.byte_count(), 2);
+  EXPECT_EQ(*static_cast<const uint16_t*>(tensor.raw_data()), 0x06f8);
+  EXPECT_EQ(element_at(tensor, 1), Scalar(-1));
+  EXPECT_EQ(Tensor(DataType::uint2, {3, 3}).byte_count(), 3);
 }
 
 TEST(Scalar, ConvertsAsACastDoes) {

@@ -13,6 +13,15 @@ TEST(Pointwise, MatchesTheOracleAndUsesVectors) {
   trials.check();
 }
 
+TEST(Quantize, MatchesTheOracleWithPackedStores) {
+  Trials trials;
+  add_quantize_samples(trials);
+  for (const char* words : {"saturate<i8>(", "saturate<u8>(", "fast::div(", ", narrow<f8>(r", "Vector<f8, "}) {
+    EXPECT_TRUE(trials.has_source(words)) << words;
+  }
+  trials.check();
+}
+
 TEST(Transpose, MatchesTheOracleAndUsesTiles) {
   Trials trials;
   add_transpose_samples(trials);

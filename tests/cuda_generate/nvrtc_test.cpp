@@ -40,8 +40,8 @@ TEST_P(Nvrtc, CompilesEveryKindOfKernel) {
   Trials trials;
   trials.tries_small_gpu = false;
   trials.tries_best_guess_only = true;
-  for (const auto add :
-       {add_pointwise_samples, add_transpose_samples, add_row_samples, add_column_samples, add_handwritten_samples}) {
+  for (const auto add : {add_pointwise_samples, add_quantize_samples, add_transpose_samples, add_row_samples,
+                         add_column_samples, add_handwritten_samples}) {
     add(trials);
   }
   // The functions take long to compile, so the architectures share the types between them.

@@ -7,6 +7,7 @@
 namespace ingot::test {
 
 void add_pointwise_samples(Trials& trials);
+void add_quantize_samples(Trials& trials);
 void add_transpose_samples(Trials& trials);
 void add_row_samples(Trials& trials);
 void add_column_samples(Trials& trials);

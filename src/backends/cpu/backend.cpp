@@ -8,7 +8,7 @@
 
 #include "backends/cpu/routines/onednn.h"
 #include "backends/cpu/routines/tactics.h"
-#include "backends/cpu/simd/loops.h"
+#include "backends/cpu/simd/byte_tiles.h"
 #include "base/error.h"
 #include "base/parallel.h"
 
@@ -24,6 +24,10 @@ std::string processor_model() {
   return "processor";
 }
 
+std::string instruction_set() {
+  return std::string(vector_loops().instruction_set) + (byte_loops().has_vnni ? " with VNNI" : "");
+}
+
 int all_cores() {
   // Where OpenMP binds threads, it has narrowed the caller's affinity to one place.
   return omp_get_proc_bind() == omp_proc_bind_false ? available_cores() : omp_get_num_procs();
@@ -36,7 +40,7 @@ std::string library_at(const void* address) {
 
 class CpuProcessor final : public Processor {
  public:
-  CpuProcessor() : target_{Device::Kind::cpu, vector_loops().instruction_set, "oneDNN " + onednn::version()} {}
+  CpuProcessor() : target_{Device::Kind::cpu, instruction_set(), "oneDNN " + onednn::version()} {}
 
   Device device() const override { return Device::cpu(); }
   const Target& target() const override { return target_; }
@@ -94,7 +98,7 @@ class CpuBackend final : public Backend {
     const auto* highway = reinterpret_cast<const void*>(&hwy::SupportedTargets);
     const auto* openmp = reinterpret_cast<const void*>(&omp_get_max_threads);
     return {
-        {"CPU", true, fmt::format("{}, {} cores, {}", processor_model(), all_cores(), vector_loops().instruction_set)},
+        {"CPU", true, fmt::format("{}, {} cores, {}", processor_model(), all_cores(), instruction_set())},
         {"oneDNN", true, fmt::format("{} at {}", onednn::version(), library_at(onednn::library_address()))},
         {"Highway", true, fmt::format("{}.{}.{} at {}", HWY_MAJOR, HWY_MINOR, HWY_PATCH, library_at(highway))},
         {"OpenMP", true, fmt::format("{} at {}", _OPENMP, library_at(openmp))},

@@ -72,7 +72,7 @@ Slot BlockWriter::apply(Function function, DataType type, Slot a, Slot b) {
   return map(function_loop(function, type), {a, b}, size_of(type));
 }
 
-Slot BlockWriter::accumulate(Reduction reduction, DataType type, Slot value) {
+Slot BlockWriter::accumulate(Reduction reduction, DataType type, Slot value, Scalar start) {
   if (blocking().sweep_steps() == 1) return value;
   const bool rounds = type == DataType::float32 && (reduction == Reduction::sum || reduction == Reduction::product);
   const DataType total_type = rounds && blocking().sweep_steps() > longest_float_fold ? DataType::float64 : type;
@@ -80,7 +80,7 @@ Slot BlockWriter::accumulate(Reduction reduction, DataType type, Slot value) {
 
   const int bytes = element_bytes(value);
   const bool wide = is_wide(value);
-  const Slot total = append(before_, {block::Fill::of(identity_of(reduction, type), total_type), bytes, wide});
+  const Slot total = append(before_, {block::Fill::of(start, total_type), bytes, wide});
   const Loop combine = function_loop(function_of(reduction), total_type);
   during_.push_back({block::Map{combine, {total, value, no_slot}}, bytes, wide, total});
   if (total_type == type) return total;

@@ -26,7 +26,7 @@ class BlockWriter {
   /// A function on registers of one type, which is also the result's.
   Slot apply(Function function, DataType type, Slot a, Slot b);
   /// Combines `value` over the steps of the sweep. The result can be read once the sweep has ended.
-  Slot accumulate(Reduction reduction, DataType type, Slot value);
+  Slot accumulate(Reduction reduction, DataType type, Slot value, Scalar start);
 
   void end_sweep();
   BlockProgram finish();

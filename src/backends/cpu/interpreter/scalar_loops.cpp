@@ -188,18 +188,24 @@ To converted(From x) {
 
 }  // namespace
 
+bool is_byte_integer(DataType type) {
+  return type == DataType::int8 || type == DataType::uint8;
+}
+
 DataType register_type(DataType type) {
   if (type == DataType::float64 || type == DataType::uint64) return type;
-  return is_float(type) ? DataType::float32 : DataType::int64;
+  return is_float(type) || is_byte_integer(type) ? DataType::float32 : DataType::int64;
 }
 
 Loop widening_loop(DataType type) {
+  if (const Loop vector = vector_loops().widening_loop(type)) return vector;
   // Users' booleans may hold more than 0 and 1.
   if (type == DataType::boolean) return unary<uint8_t>([](uint8_t x) -> int64_t { return x != 0; });
   return visit_type(type, []<typename T>(T) { return unary<T>([](T x) { return static_cast<Widened<T>>(x); }); });
 }
 
 Loop narrowing_loop(DataType type) {
+  if (const Loop vector = vector_loops().narrowing_loop(type)) return vector;
   return visit_type(type, []<typename T>(T) { return unary<Widened<T>>([](Widened<T> x) { return T(x); }); });
 }
 
@@ -232,6 +238,10 @@ LineReducer line_reducer(Reduction reduction, DataType type) {
     }
     return reduce_each_line<Reduction::max, T>;
   });
+}
+
+Loop low_byte_loop() {
+  return unary<int64_t>([](int64_t x) { return static_cast<uint8_t>(x); });
 }
 
 Loop floor_div_loop() {

@@ -6,7 +6,9 @@
 
 namespace ingot::cpu {
 
+bool is_byte_integer(DataType type);
 /// What registers hold elements of `type` as: float32, float64, uint64, or int64 for other integers and booleans.
+/// int8 and uint8 are held as float32, since they are mostly quantised values that are only moved, compared or scaled.
 DataType register_type(DataType type);
 
 /// From an element as it is stored to its register type, and back, which rounds or wraps.
@@ -18,6 +20,8 @@ Loop conversion_loop(DataType from, DataType to);
 /// On arguments of a register type. An integer result may still need wrapping. Not for `cast` and `bitcast`.
 Loop function_loop(Function function, DataType type);
 LineReducer line_reducer(Reduction reduction, DataType type);
+/// From int64 to a stored int8 or uint8.
+Loop low_byte_loop();
 /// Of int64 indices, rounding down. Dividing by 0 gives 0.
 Loop floor_div_loop();
 

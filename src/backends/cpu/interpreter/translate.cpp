@@ -12,6 +12,18 @@ using kernel::Register;
 constexpr DataType index_type = DataType::int64;
 constexpr int index_bytes = sizeof(int64_t);
 
+/// Whether the result is a truth or one of the arguments, whatever type holds them.
+bool only_chooses(Function function) {
+  using enum Function;
+  return function == min || function == max || function == select || function == equal || function == less ||
+         function == less_equal;
+}
+
+/// The register type in which `function` is applied to elements of `type`.
+DataType working_type(Function function, DataType type) {
+  return is_byte_integer(type) && !only_chooses(function) ? DataType::int64 : register_type(type);
+}
+
 class Translator {
  public:
   Translator(const kernel::Kernel& kernel, Blocking blocking, const std::vector<bool>& empty_inputs)
@@ -61,13 +73,23 @@ class Translator {
     writer_.end_sweep();
     // Integer totals are wrapped now that they are complete.
     for (Register r = 0; r < body_.size(); ++r) {
-      if (is_needed[r] && is<kernel::Fold>(r) && !is_float(body_[r].type))
-        slots_[r] = rounded(slots_[r], body_[r].type);
+      const DataType type = body_[r].type;
+      if (!is_needed[r] || !is<kernel::Fold>(r) || is_float(type)) continue;
+      const Reduction reduction = std::get<kernel::Fold>(body_[r].what).reduction;
+      if (!only_chooses(function_of(reduction))) slots_[r] = wrapped(slots_[r], type);
     }
   }
 
-  /// A select can do without these: it takes a Test as bounds, and a padded Load as a whole.
-  bool is_on_demand(Register r) const { return is<kernel::Test>(r) || is<kernel::Load>(r); }
+  /// A select can do without these: it takes a Test as bounds, and a padded Load as a whole. A Store rounds by itself.
+  bool is_on_demand(Register r) const { return is<kernel::Test>(r) || is<kernel::Load>(r) || only_rounds(r); }
+
+  /// Whether `r` is a cast that is computed by storing its argument and loading it again.
+  bool only_rounds(Register r) const {
+    const auto* apply = std::get_if<kernel::Apply>(&body_[r].what);
+    return apply != nullptr && apply->function == Function::cast &&
+           register_type(body_[apply->arguments[0]].type) == register_type(body_[r].type) &&
+           register_type(body_[r].type) == DataType::float32;
+  }
 
   void translate(Register r) {
     slots_[r] = std::visit([&](const auto& what) { return translate(what, body_[r].type); }, body_[r].what);
@@ -192,12 +214,20 @@ class Translator {
 
   Slot rounded(Slot held, DataType type) { return from_stored(to_stored(held, type), type); }
 
+  /// From the register type in which integers are computed.
+  Slot wrapped(Slot whole, DataType type) {
+    return is_byte_integer(type) ? from_stored(writer_.map(low_byte_loop(), {whole}, 1), type) : rounded(whole, type);
+  }
+
+  Slot converted(Slot value, DataType held, DataType wanted) {
+    return held == wanted ? value : writer_.map(conversion_loop(held, wanted), {value}, size_of(wanted));
+  }
+
   Slot cast(Slot value, DataType from, DataType to) {
     const DataType held = register_type(from);
     if (to == DataType::boolean) return writer_.map(conversion_loop(held, to), {value}, index_bytes);
-    const DataType wanted = register_type(to);
-    if (held != wanted) value = writer_.map(conversion_loop(held, wanted), {value}, size_of(wanted));
-    return rounded(value, to);
+    if (is_byte_integer(to) && held != DataType::float32) return wrapped(converted(value, held, index_type), to);
+    return rounded(converted(value, held, register_type(to)), to);
   }
 
   // Instructions.
@@ -216,7 +246,8 @@ class Translator {
     const auto* load = std::get_if<kernel::Load>(&body_[then].what);
     const auto* fill = std::get_if<kernel::Literal>(&body_[otherwise].what);
     const bool pads = load != nullptr && fill != nullptr && load->guards == conditions;
-    if (pads && is_readable_by_lines(*load) && fill->value.as(type) == fill->value.as(register_type(type))) {
+    if (pads && is_readable_by_lines(*load) &&
+        fill->value.as(type).as(register_type(type)) == fill->value.as(register_type(type))) {
       return read_lines(*load, type, fill->value);
     }
     const Slot inside = value_of(then);
@@ -233,11 +264,11 @@ class Translator {
   }
 
   Slot translate(const kernel::Literal& literal, DataType type) {
-    return writer_.constant(is_half(type) ? literal.value : literal.value.as(type), register_type(type));
+    return writer_.constant(is_short_float(type) ? literal.value : literal.value.as(type), register_type(type));
   }
 
   Slot translate(const kernel::Compute& compute, DataType type) {
-    return cast(index_of(compute.value), index_type, is_half(type) ? DataType::float32 : type);
+    return cast(index_of(compute.value), index_type, is_short_float(type) ? DataType::float32 : type);
   }
 
   Slot translate(const kernel::Test& test, DataType /*type*/) {
@@ -257,9 +288,12 @@ class Translator {
     if (apply.function == Function::bit_not && type == DataType::boolean) {
       return writer_.apply(Function::bit_xor, index_type, arguments[0], writer_.constant(1, index_type));
     }
-    const Loop loop = function_loop(apply.function, register_type(from));
-    const Slot result = writer_.map(loop, arguments, size_of(register_type(type)));
-    return is_integer(type) ? rounded(result, type) : result;
+    const DataType working = working_type(apply.function, from);
+    const Loop loop = function_loop(apply.function, working);
+    if (only_chooses(apply.function)) return writer_.map(loop, arguments, size_of(register_type(type)));
+    for (Slot& argument : arguments) argument = converted(argument, register_type(from), working);
+    const Slot result = writer_.map(loop, arguments, size_of(working));
+    return is_integer(type) ? wrapped(result, type) : result;
   }
 
   Slot translate(const kernel::Subscript& subscript, DataType /*type*/) {
@@ -273,17 +307,20 @@ class Translator {
   }
 
   Slot translate(const kernel::Fold& fold, DataType type) {
-    const DataType held = register_type(type);
-    Slot value = value_of(fold.value);
+    const DataType held = working_type(function_of(fold.reduction), type);
+    Slot value = converted(value_of(fold.value), register_type(type), held);
     if (writer_.blocking().lanes_are_columns()) {
       const block::Reduce reduce = {line_reducer(fold.reduction, held), writer_.widened(value)};
       value = writer_.add({reduce, writer_.element_bytes(value)});
     }
-    return writer_.accumulate(fold.reduction, held, value);
+    return writer_.accumulate(fold.reduction, held, value,
+                              is_float(type) ? identity_of(fold.reduction, held) : identity_of(fold.reduction, type));
   }
 
   Slot translate(const kernel::Store& store, DataType type) {
-    const Slot value = to_stored(value_of(store.value), type);
+    const bool skips_cast = only_rounds(store.value) && !writer_.is_current(slots_[store.value]);
+    const Register source = skips_cast ? std::get<kernel::Apply>(body_[store.value].what).arguments[0] : store.value;
+    const Slot value = to_stored(value_of(source), type);
     const int bytes = writer_.element_bytes(value);
     if (!is_linear(store.offset)) {
       const Slot offsets = writer_.widened(index_of(store.offset));

@@ -13,17 +13,6 @@ namespace {
 
 constexpr int64_t most_block_rows = 44 * tile_rows;
 
-MatrixLayout right_operand(const Step& step, const Sizes& sizes) {
-  const Shape shape = evaluate(step.inputs[1].shape, sizes);
-  if (const auto* conv = std::get_if<op::Conv>(&step.work)) {
-    const int64_t depth = element_count(shape) / shape[0];
-    const int64_t columns = shape[0] / conv->groups;
-    return {conv->groups, depth, columns, columns * depth, 1, depth};
-  }
-  const Shape strides = evaluate(step.inputs[1].strides, sizes);
-  return {strides[0] == 0 ? 1 : shape[0], shape[1], shape[2], strides[0], strides[1], strides[2]};
-}
-
 /// So much of the depth that its part of a panel stays in the cache while the rows pass by.
 struct DepthBlock {
   int64_t first = 0;
@@ -60,7 +49,7 @@ class GemmLaunch final : public Launch {
         left_(step, sizes, row_blocks_),
         depth_blocks_(cut_depth(left_.segments(), right_.depth, depth_block)) {
     per_thread_.add_floats(packed != nullptr ? 0 : depth_blocks_[0].depth * tile_loops().panel_width);
-    band_offset_ = per_thread_.add_floats(left_.band_floats());
+    band_offset_ = per_thread_.add_floats(left_.band_elements());
   }
 
   size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
@@ -75,8 +64,8 @@ class GemmLaunch final : public Launch {
     auto* scratch = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
     const int64_t panels = right_.panel_count();
     const auto block_of = [&](int64_t task) { return task / panels / result_.batches(); };
-    Windows::Reader left(left_, operands.inputs[0], part_at<float>(scratch, band_offset_),
-                         row_blocks_.first_row(block_of(share.end - 1) + 1));
+    Windows::Reader<float> left(left_, operands.inputs[0], part_at<float>(scratch, band_offset_),
+                                row_blocks_.first_row(block_of(share.end - 1) + 1));
     std::array<const float*, most_block_rows> addresses;
     for (int64_t task = share.begin; task < share.end; ++task) {
       const int64_t panel = task % panels;
@@ -116,11 +105,10 @@ class GemmLaunch final : public Launch {
 
 class GemmRoutine final : public Routine {
  public:
-  GemmRoutine(const LoadRequest& request, int64_t depth_block) : step_(request.step), depth_block_(depth_block) {
-    View& b = step_.inputs[1];
-    // A matrix that the whole batch shares is fixed even if the batch's size is not.
-    if (std::holds_alternative<op::MatMul>(step_.work) && b.strides[0] == Expr(0)) b.shape[0] = 1;
-    if (is_fixed(b)) packed_.emplace(right_operand(step_, {}), static_cast<const float*>(request.constants[1]));
+  GemmRoutine(const LoadRequest& request, int64_t depth_block)
+      : step_(with_shared_matrix(request.step)), depth_block_(depth_block) {
+    if (is_fixed(step_.inputs[1]))
+      packed_.emplace(right_operand(step_, {}), static_cast<const float*>(request.constants[1]));
   }
 
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {

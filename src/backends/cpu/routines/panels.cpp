@@ -34,6 +34,23 @@ void MatrixLayout::pack(const float* matrices, int64_t batch, int64_t panel, int
   tile_loops().pack(to, corner, depth_stride, column_stride, count, columns_in(panel));
 }
 
+MatrixLayout right_operand(const Step& step, const Sizes& sizes) {
+  const Shape shape = evaluate(step.inputs[1].shape, sizes);
+  if (const auto* conv = std::get_if<op::Conv>(&step.work)) {
+    const int64_t depth = element_count(shape) / shape[0];
+    const int64_t columns = shape[0] / conv->groups;
+    return {conv->groups, depth, columns, columns * depth, 1, depth};
+  }
+  const Shape strides = evaluate(step.inputs[1].strides, sizes);
+  return {strides[0] == 0 ? 1 : shape[0], shape[1], shape[2], strides[0], strides[1], strides[2]};
+}
+
+Step with_shared_matrix(Step step) {
+  View& b = step.inputs[1];
+  if (std::holds_alternative<op::MatMul>(step.work) && b.strides[0] == Expr(0)) b.shape[0] = 1;
+  return step;
+}
+
 PackedPanels::PackedPanels(const MatrixLayout& layout, const float* matrices)
     : PackedPanels(layout, [&](int64_t batch, int64_t panel, float* to) {
         layout.pack(matrices, batch, panel, 0, layout.depth, to);

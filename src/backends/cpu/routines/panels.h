@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "backends/cpu/simd/tiles.h"
+#include "plan/plan.h"
 
 namespace ingot::cpu {
 
@@ -26,6 +27,11 @@ struct MatrixLayout {
   /// Packs `count` rows of one panel, from row `first`.
   void pack(const float* matrices, int64_t batch, int64_t panel, int64_t first, int64_t count, float* to) const;
 };
+
+/// A MatMul's b, or a Conv's weights with a matrix for each group.
+MatrixLayout right_operand(const Step& step, const Sizes& sizes);
+/// Gives a b that the whole batch shares a batch of 1, so that it is fixed even if the batch's size is not.
+Step with_shared_matrix(Step step);
 
 /// Constant matrices as panels, stored in the order in which they are used.
 class PackedPanels {

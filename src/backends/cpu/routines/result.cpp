@@ -1,5 +1,6 @@
 #include "backends/cpu/routines/result.h"
 
+#include "base/data_type.h"
 #include "base/shape.h"
 
 namespace ingot::cpu {
@@ -31,7 +32,10 @@ ResultMatrices::ResultMatrices(const Step& step, const Sizes& sizes) {
   };
   result_ = strides_of(step.outputs[0]);
   bias_ = {conv != nullptr ? columns_ : 0, 0};
-  if (epilogue_.has_residual()) residual_ = strides_of(step.inputs[epilogue_.residual_input()]);
+  if (!epilogue_.has_residual()) return;
+  const View& residual = step.inputs[epilogue_.residual_input()];
+  residual_ = strides_of(residual);
+  residual_type_ = residual.element;
 }
 
 ResultMatrices ResultMatrices::with_groups_joined() const {
@@ -51,6 +55,20 @@ Destination ResultMatrices::destination(const Operands& operands, int64_t batch)
     to.residual = {input(epilogue_.residual_input()) + batch * residual_.batch, residual_.row};
   }
   return to;
+}
+
+QuantizedDestination ResultMatrices::quantized_destination(const Operands& operands, int64_t batch) const {
+  const auto floats = [&](int number) { return static_cast<const float*>(operands.inputs[number]); };
+  const auto rows = [&]<typename Byte>(Byte* data, Strides strides, DataType type) {
+    return TypedRows<Byte>{data, strides.row, type, static_cast<int64_t>(size_of(type))}.from(0, batch * strides.batch);
+  };
+  const void* residual = epilogue_.has_residual() ? operands.inputs[epilogue_.residual_input()] : nullptr;
+  return {rows(static_cast<uint8_t*>(operands.outputs[0]), result_, epilogue_.result),
+          &epilogue_,
+          floats(Epilogue::bias_input) + batch * bias_.batch,
+          floats(Epilogue::scales_input) + batch * bias_.batch,
+          floats(Epilogue::grids_input),
+          rows(static_cast<const uint8_t*>(residual), residual_, residual_type_)};
 }
 
 }  // namespace ingot::cpu

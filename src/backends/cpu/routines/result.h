@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/simd/loops.h"
+#include "backends/cpu/simd/byte_tiles.h"
 #include "plan/backend.h"
 
 namespace ingot::cpu {
@@ -20,6 +20,7 @@ class ResultMatrices {
   ResultMatrices with_groups_joined() const;
 
   Destination destination(const Operands& operands, int64_t batch = 0) const;
+  QuantizedDestination quantized_destination(const Operands& operands, int64_t batch = 0) const;
 
  private:
   struct Strides {
@@ -28,6 +29,7 @@ class ResultMatrices {
   };
 
   Epilogue epilogue_;
+  DataType residual_type_ = DataType::float32;
   bool is_conv_ = false;
   int64_t batches_ = 1;
   int64_t rows_ = 0;

@@ -1,9 +1,10 @@
 #pragma once
 
 #include "backends/cpu/queue.h"
+#include "backends/cpu/simd/byte_tiles.h"
 
-// What the tactics load. Those for MatMul, Conv and Attention take float32 only, and a MatMul's or a Conv's operands
-// are never empty: `load_staged` sees to both.
+// What the tactics load. Those for MatMul, Conv and Attention take float32 only unless they say otherwise, and a
+// MatMul's or a Conv's operands are never empty: `load_staged` sees to both.
 
 namespace ingot::cpu {
 
@@ -19,8 +20,14 @@ bool is_fixed(const View& view);
 
 /// Our own products of packed panels: a MatMul whose a is contiguous along K, or a Conv that is not transposed.
 std::unique_ptr<Routine> load_gemm(const LoadRequest& request, int64_t depth_block);
-/// A Conv that is not transposed, with fixed weights and a group for each channel.
+/// A Conv that is not transposed, with fixed weights and a group for each channel; or a quantized one of integers.
 std::unique_ptr<Routine> load_depthwise(const LoadRequest& request);
+
+/// As `load_gemm`, for a quantized product of integers with fixed weights.
+std::unique_ptr<Routine> load_byte_gemm(const LoadRequest& request, ByteMultiplier multiplier);
+/// A quantized product without its epilogue, giving dense float32; and the whole, from a routine for that.
+Step sums_of(Step step);
+std::unique_ptr<Routine> finish_float_sums(const Step& step, std::unique_ptr<Routine> sums);
 
 bool suits_winograd(const Step& step);
 std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side);

@@ -24,6 +24,7 @@ bool has_dense_strides(const View& view, size_t first_axis) {
 
 bool is_usable_in_place(const Step& step, int operand, Layout layout) {
   const View& view = operand == result_operand ? step.outputs[0] : step.inputs[operand];
+  if (is_quantized(step)) return true;
   if (view.element != DataType::float32) return false;
   if (layout == Layout::dense) return operand > 0 || has_dense_strides(view, 0);
   const int row_operand = std::holds_alternative<op::Attention>(step.work) ? 3 : 0;

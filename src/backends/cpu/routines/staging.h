@@ -15,7 +15,7 @@ using Loader = std::function<std::unique_ptr<Routine>(const LoadRequest&)>;
 
 /// Loads a MatMul, a Conv or an Attention. Operands that are not float32 or not in `layout` pass through dense copies,
 /// which are made once for constants. The plain kernel takes over at sizes where a product has an empty operand, or
-/// where the routine prepares no launch.
+/// where the routine prepares no launch. A quantized product is never copied.
 std::unique_ptr<Routine> load_staged(const LoadRequest& request, Layout layout, const Loader& load);
 
 }  // namespace ingot::cpu

@@ -4,7 +4,9 @@
 
 #include "backends/cpu/interpreter/interpreter.h"
 #include "backends/cpu/routines/onednn.h"
+#include "backends/cpu/routines/panels.h"
 #include "backends/cpu/routines/staging.h"
+#include "base/data_type.h"
 #include "base/error.h"
 #include "base/shape.h"
 #include "base/text.h"
@@ -41,6 +43,28 @@ bool suits_library_conv(const Step& step) {
   return is_kind<op::Conv>(step) && std::get<op::Conv>(step.work).strides.size() <= 3;
 }
 
+bool multiplies_bytes(const Step& step) {
+  return is_integer(step.inputs[0].element) && suits_gemm(step) && is_fixed(with_shared_matrix(step).inputs[1]);
+}
+
+bool suits_byte_gemm(const Step& step) {
+  const View& a = step.inputs[0];
+  return multiplies_bytes(step) && (is_kind<op::Conv>(step) || a.strides[2] == Expr(1));
+}
+
+bool suits_vnni_gemm(const Step& step) {
+  return byte_loops().has_vnni && suits_byte_gemm(step);
+}
+
+bool suits_byte_depthwise(const Step& step) {
+  return multiplies_bytes(step) && suits_depthwise(step);
+}
+
+/// Where bytes can be multiplied, floats are not offered: their long sums are not exact.
+bool suits_float_sums(const Step& step) {
+  return !suits_byte_gemm(step) && (suits_gemm(step) || suits_library_conv(step));
+}
+
 // Guesses rank the tactics where nothing is timed. They are times, relative to that of a large plain product.
 
 template <int percent>
@@ -54,6 +78,11 @@ double gemm_guess(const Step& step, const Sizes& /*sizes*/) {
   const int64_t channels = step.outputs[0].shape.back().constant().value_or(0);
   if (conv == nullptr || conv->groups == 1 || channels == 0) return 1;
   return std::clamp(8.0 * static_cast<double>(conv->groups) / static_cast<double>(channels), 1.0, 8.0);
+}
+
+template <int percent>
+double byte_gemm_guess(const Step& step, const Sizes& sizes) {
+  return gemm_guess(step, sizes) * percent / 100;
 }
 
 template <int side>
@@ -92,6 +121,18 @@ std::unique_ptr<Routine> load_in(const LoadRequest& request) {
   return load_staged(request, layout, load);
 }
 
+template <ByteMultiplier multiplier>
+std::unique_ptr<Routine> load_bytes_by(const LoadRequest& request) {
+  return load_staged(request, Layout::any,
+                     [](const LoadRequest& staged) { return load_byte_gemm(staged, multiplier); });
+}
+
+std::unique_ptr<Routine> load_float_sums(const LoadRequest& request) {
+  const Step sums = sums_of(request.step);
+  const auto load = suits_gemm(sums) ? load_gemm_of_depth<512> : load_library<onednn::Form::convolution>;
+  return finish_float_sums(request.step, load({sums, request.options, request.constants.first(2)}));
+}
+
 std::unique_ptr<Routine> load_fused(const LoadRequest& request) {
   return load_kernel(std::get<kernel::Kernel>(request.step.work), request.step.inputs);
 }
@@ -124,12 +165,24 @@ constexpr TacticRow tactic_table[] = {
     {"ingot/plain", is_product, load_plain, fixed_guess<100'000>},
 };
 
+constexpr TacticRow quantized_tactic_table[] = {
+    {"ingot/int8_depthwise", suits_byte_depthwise, load_in<Layout::any, load_depthwise>, fixed_guess<20>},
+    {"ingot/int8_gemm_vnni", suits_vnni_gemm, load_bytes_by<ByteMultiplier::vnni>, byte_gemm_guess<25>},
+    {"ingot/int8_gemm", suits_byte_gemm, load_bytes_by<ByteMultiplier::pairs_of_words>, byte_gemm_guess<80>},
+    {"ingot/float_sums", suits_float_sums, load_in<Layout::any, load_float_sums>, fixed_guess<150>},
+    {"ingot/plain", is_product, load_plain, fixed_guess<100'000>},
+};
+
+std::span<const TacticRow> table_for(const Step& step) {
+  if (is_quantized(step)) return quantized_tactic_table;
+  return tactic_table;
+}
+
 }  // namespace
 
 std::vector<Tactic> tactics_for(const Step& step, const StepOptions& options) {
   std::vector<std::pair<double, std::string_view>> ranking;
-  for (const TacticRow& row : tactic_table) {
-    if (is_quantized(step) && row.load != load_plain) continue;
+  for (const TacticRow& row : table_for(step)) {
     if (row.suits(step)) ranking.emplace_back(row.guess(step, options.typical_sizes), row.name);
   }
   std::ranges::sort(ranking);
@@ -139,7 +192,7 @@ std::vector<Tactic> tactics_for(const Step& step, const StepOptions& options) {
 }
 
 std::unique_ptr<Routine> load_tactic(const LoadRequest& request) {
-  for (const TacticRow& row : tactic_table) {
+  for (const TacticRow& row : table_for(request.step)) {
     if (row.name == request.step.tactic.name && row.suits(request.step)) return row.load(request);
   }
   fail(Code::invalid_engine, Remedy{"build the engine again"}, "the CPU has no tactic {} for this step",

@@ -64,14 +64,14 @@ std::vector<Segment> Windows::segments() const {
 }
 
 void Windows::size_band(const RowBlocks& blocks) {
-  constexpr int64_t cached_floats = 64 << 10;
+  constexpr int64_t cached_elements = 64 << 10;
   int64_t longest = 0;
   for (int64_t block = 0; block < blocks.count(); ++block) {
     longest = std::max(longest, end_of(blocks.first_row(block + 1) - 1) - start_of(blocks.first_row(block)));
   }
   // With room for twice what a block needs, no pixel is copied more than twice.
   const int64_t whole = end_of(blocks.first_row(blocks.count()) - 1);
-  band_floats_ = std::min(whole, std::max(2 * longest, round_up(cached_floats, channels_)));
+  band_elements_ = std::min(whole, std::max(2 * longest, round_up(cached_elements, channels_)));
 }
 
 int64_t Windows::start_of(int64_t row) const {
@@ -83,7 +83,8 @@ int64_t Windows::start_of(int64_t row) const {
   return offset;
 }
 
-const float* Windows::find_line(const float* input, int64_t padded_line) const {
+template <typename T>
+const T* Windows::find_line(const T* input, int64_t padded_line) const {
   for (auto axis = padding_.rbegin() + 1; axis != padding_.rend(); ++axis) {
     const int64_t coordinate = padded_line % axis->padded_extent - axis->before;
     if (coordinate < 0 || coordinate >= axis->extent) return nullptr;
@@ -93,16 +94,17 @@ const float* Windows::find_line(const float* input, int64_t padded_line) const {
   return input;
 }
 
-void Windows::copy_padded(const float* input, int64_t begin, int64_t end, float* to) const {
+template <typename T>
+void Windows::copy_padded(const T* input, int64_t begin, int64_t end, T* to) const {
   const PaddedAxis& last = padding_.back();
   for (int64_t pixel = begin / channels_; pixel < end / channels_;) {
-    const float* line = find_line(input, pixel / last.padded_extent);
+    const T* line = find_line(input, pixel / last.padded_extent);
     const int64_t x = pixel % last.padded_extent - last.before;
     const bool is_inside = line != nullptr && x >= 0 && x < last.extent;
     const int64_t stop = is_inside ? last.extent : x < 0 ? 0 : last.padded_extent - last.before;
     const int64_t count = std::min(stop - x, end / channels_ - pixel);
     if (!is_inside) {
-      to = std::fill_n(to, count * channels_, 0.0F);
+      to = std::fill_n(to, count * channels_, T{});
     } else if (last.stride == channels_) {
       to = std::copy_n(line + x * channels_, count * channels_, to);
     } else {
@@ -112,24 +114,29 @@ void Windows::copy_padded(const float* input, int64_t begin, int64_t end, float*
   }
 }
 
-Windows::Reader::Reader(const Windows& windows, const void* input, float* band, int64_t end_row)
-    : windows_(windows), input_(static_cast<const float*>(input)), band_(band), end_row_(end_row) {}
+template <typename T>
+Windows::Reader<T>::Reader(const Windows& windows, const void* input, T* band, int64_t end_row)
+    : windows_(windows), input_(static_cast<const T*>(input)), band_(band), end_row_(end_row) {}
 
-void Windows::Reader::locate(int64_t batch, int64_t first_row, std::span<const float*> rows) {
+template <typename T>
+void Windows::Reader<T>::locate(int64_t batch, int64_t first_row, std::span<const T*> rows) {
   const int64_t count = std::ssize(rows);
   const bool is_padded = !windows_.padding_.empty();
   if (is_padded && windows_.end_of(first_row + count - 1) > end_) {
     begin_ = windows_.start_of(first_row);
-    end_ = std::min(begin_ + windows_.band_floats_, windows_.end_of(end_row_ - 1));
+    end_ = std::min(begin_ + windows_.band_elements_, windows_.end_of(end_row_ - 1));
     windows_.copy_padded(input_, begin_, end_, band_);
   }
-  const float* source = (is_padded ? band_ : input_) + batch * windows_.batch_stride_;
+  const T* source = (is_padded ? band_ : input_) + batch * windows_.batch_stride_;
   const int64_t line_length = windows_.extents_.back();
   for (int64_t done = 0; done < count;) {
-    const float* start = source + (windows_.start_of(first_row + done) - begin_);
+    const T* start = source + (windows_.start_of(first_row + done) - begin_);
     const int64_t run = std::min(count - done, line_length - (first_row + done) % line_length);
     for (int64_t i = 0; i < run; ++i) rows[done++] = start + i * windows_.strides_.back();
   }
 }
+
+template class Windows::Reader<float>;
+template class Windows::Reader<uint8_t>;
 
 }  // namespace ingot::cpu

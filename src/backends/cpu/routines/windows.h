@@ -19,22 +19,23 @@ class Windows {
   const Shape& taps() const { return taps_; }
   /// The taps with their channels, joined where they adjoin.
   std::vector<Segment> segments() const;
-  /// The memory that each Reader needs.
-  int64_t band_floats() const { return band_floats_; }
+  /// The memory that each Reader needs; none if x is read in place.
+  int64_t band_elements() const { return band_elements_; }
 
   /// One thread's access, for rows before `end_row`.
+  template <typename T>
   class Reader {
    public:
-    Reader(const Windows& windows, const void* input, float* band, int64_t end_row);
+    Reader(const Windows& windows, const void* input, T* band, int64_t end_row);
 
     /// Finds a block's rows in one matrix of a MatMul's batch, or one group of a Conv. Blocks come in order, and
     /// each voids the addresses of the one before.
-    void locate(int64_t batch, int64_t first_row, std::span<const float*> rows);
+    void locate(int64_t batch, int64_t first_row, std::span<const T*> rows);
 
    private:
     const Windows& windows_;
-    const float* input_;
-    float* band_;
+    const T* input_;
+    T* band_;
     int64_t end_row_;
     // What the band holds, as offsets in the padded x.
     int64_t begin_ = 0;
@@ -55,8 +56,10 @@ class Windows {
   int64_t start_of(int64_t row) const;
   int64_t end_of(int64_t row) const { return start_of(row) + taps_.back() + channels_; }
   /// x's pixels along the last axis of space, or null for a line of padding.
-  const float* find_line(const float* input, int64_t padded_line) const;
-  void copy_padded(const float* input, int64_t begin, int64_t end, float* to) const;
+  template <typename T>
+  const T* find_line(const T* input, int64_t padded_line) const;
+  template <typename T>
+  void copy_padded(const T* input, int64_t begin, int64_t end, T* to) const;
 
   Shape extents_;
   Shape strides_;
@@ -66,7 +69,7 @@ class Windows {
 
   std::vector<PaddedAxis> padding_;  ///< Empty where x is read in place.
   int64_t channels_ = 0;
-  int64_t band_floats_ = 0;
+  int64_t band_elements_ = 0;
 };
 
 }  // namespace ingot::cpu

@@ -39,6 +39,9 @@ struct VectorLoops {
   /// Null for the functions that have no vector form. Booleans are int64.
   Loop (*float_loop)(Function function);
   LineReducer (*float_reducer)(Reduction reduction);
+  /// Between float32 and a stored int8, uint8 or float8e4m3fn, as a cast converts. Null for other types.
+  Loop (*widening_loop)(DataType type);
+  Loop (*narrowing_loop)(DataType type);
   Loop float_to_double;
   Loop add_doubles;
   /// Repeats each of `lines` 32-bit words `width` times.

@@ -1,6 +1,7 @@
 #include "backends/cuda/generate/body_printer.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/data_type.h"
 #include "base/text.h"
@@ -9,22 +10,58 @@
 namespace ingot::cuda {
 namespace {
 
-bool stores_only_halves(const std::vector<kernel::Instruction>& body) {
-  return std::ranges::all_of(body, [](const kernel::Instruction& instruction) {
-    return !std::holds_alternative<kernel::Store>(instruction.what) || is_half(instruction.type);
+using Body = std::vector<kernel::Instruction>;
+
+const kernel::Apply* as_apply(const Body& body, Register r, Function function) {
+  const auto* apply = std::get_if<kernel::Apply>(&body[r].what);
+  return apply != nullptr && apply->function == function ? apply : nullptr;
+}
+
+std::optional<double> as_number(const Body& body, Register r) {
+  const auto* literal = std::get_if<kernel::Literal>(&body[r].what);
+  return literal != nullptr ? std::optional(literal->value.real()) : std::nullopt;
+}
+
+/// If `r` is the end of a Quantize to 8-bit integers, the float that one instruction can round and saturate instead.
+std::optional<Register> before_saturation(const Body& body, Register r) {
+  const DataType type = body[r].type;
+  const auto* cast = as_apply(body, r, Function::cast);
+  if (cast == nullptr || !is_integer(type) || size_of(type) != 1) return {};
+  const auto* upper = as_apply(body, cast->arguments[0], Function::min);
+  if (upper == nullptr || as_number(body, upper->arguments[1]) != highest_of(type).real()) return {};
+  const auto* lower = as_apply(body, upper->arguments[0], Function::max);
+  if (lower == nullptr || as_number(body, lower->arguments[1]) != lowest_of(type).real()) return {};
+
+  const Register whole = lower->arguments[0];
+  if (body[whole].type != DataType::float32) return {};
+  if (const auto* round = as_apply(body, whole, Function::round)) return round->arguments[0];
+  const auto* sum = as_apply(body, whole, Function::add);
+  if (sum == nullptr || as_apply(body, sum->arguments[0], Function::round) == nullptr) return {};
+  const auto zero_point = as_number(body, sum->arguments[1]);
+  return zero_point && *zero_point == std::floor(*zero_point) ? std::optional(whole) : std::nullopt;
+}
+
+bool rounds_all_it_stores(const Body& body) {
+  return std::ranges::all_of(body, [&](const kernel::Instruction& instruction) {
+    const auto* store = std::get_if<kernel::Store>(&instruction.what);
+    return store == nullptr || is_short_float(instruction.type) || before_saturation(body, store->value);
   });
 }
 
 // A Store rounds by itself, so it need not wait for a cast to do the same.
-Register before_rounding(const std::vector<kernel::Instruction>& body, Register r) {
-  const auto* apply = std::get_if<kernel::Apply>(&body[r].what);
-  const bool rounds = apply != nullptr && apply->function == Function::cast && is_half(body[r].type);
-  return rounds && body[apply->arguments[0]].type == DataType::float32 ? apply->arguments[0] : r;
+Register before_rounding(const Body& body, Register r) {
+  const auto* cast = as_apply(body, r, Function::cast);
+  const bool rounds = cast != nullptr && is_short_float(body[r].type);
+  return rounds && body[cast->arguments[0]].type == DataType::float32 ? cast->arguments[0] : r;
 }
 
-bool has_fast_form(Function function) {
-  return function == Function::exp || function == Function::sigmoid || function == Function::gelu ||
-         function == Function::gelu_tanh;
+bool has_fast_form(const Body& body, const kernel::Apply& apply) {
+  if (apply.function == Function::div) {
+    const double divisor = as_number(body, apply.arguments[1]).value_or(0);
+    return divisor > 0x1p-100 && divisor < 0x1p100;
+  }
+  return apply.function == Function::exp || apply.function == Function::sigmoid || apply.function == Function::gelu ||
+         apply.function == Function::gelu_tanh;
 }
 
 }  // namespace
@@ -32,7 +69,7 @@ bool has_fast_form(Function function) {
 BodyPrinter::BodyPrinter(KernelWriter& writer, const Problem& problem, const Position& position, Lanes lanes)
     : writer_(writer),
       kernel_(problem, position, lanes),
-      may_approximate_(stores_only_halves(kernel_.body())),
+      may_approximate_(rounds_all_it_stores(kernel_.body())),
       slots_(kernel_.body().size()) {
   writer.name_index(lane_counter, "Index(lane)");
 }
@@ -214,6 +251,10 @@ void BodyPrinter::print_store(Register r) {
 
 std::string BodyPrinter::result_text(Register r) {
   const auto& [what, type] = kernel_.body()[r];
+  // What lies between may have been computed elsewhere, and only its result provided.
+  if (const auto real = before_saturation(kernel_.body(), r); real && !slots_[*real].text.empty()) {
+    return fmt::format("saturate<{}>({})", element_type(type), value(*real));
+  }
   if (const auto* apply = std::get_if<kernel::Apply>(&what)) return apply_text(*apply, type);
   if (const auto* test = std::get_if<kernel::Test>(&what)) return all_hold(test->conditions);
   if (const auto* compute = std::get_if<kernel::Compute>(&what)) {
@@ -234,8 +275,8 @@ std::string BodyPrinter::apply_text(const kernel::Apply& apply, DataType type) c
     return fmt::format("fn::bitcast<{}, {}>({})", element_type(type), element_type(kernel_.body()[last].type),
                        arguments);
   }
-  const bool is_rough = is_half(type) || (type == DataType::float32 && may_approximate_);
-  const bool is_fast = is_rough && has_fast_form(apply.function);
+  const bool is_rough = is_short_float(type) || (type == DataType::float32 && may_approximate_);
+  const bool is_fast = is_rough && has_fast_form(kernel_.body(), apply);
   return fmt::format("{}::{}({})", is_fast ? "fast" : "fn", name_of(apply.function), arguments);
 }
 

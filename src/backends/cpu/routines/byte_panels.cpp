@@ -1,0 +1,89 @@
+#include "backends/cpu/routines/byte_panels.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/bytes.h"
+#include "base/parallel.h"
+#include "base/shape.h"
+
+namespace ingot::cpu {
+
+ByteRuns::ByteRuns(const Step& step) {
+  const Shape weights = *static_shape(step.inputs[1].shape);
+  const auto* conv = std::get_if<op::Conv>(&step.work);
+  if (conv == nullptr) {
+    length = weights[1];
+    return;
+  }
+  const size_t last_space = weights.size() - 2;
+  const View& x = step.inputs[0];
+  const bool pixels_adjoin = x.strides[last_space] == x.shape.back() && conv->groups == 1;
+  taps_each = pixels_adjoin && conv->dilations.back() == 1 ? weights[last_space] : 1;
+  length = taps_each * weights.back();
+  count = element_count(weights) / weights[0] / length;
+}
+
+int64_t ByteRuns::padded_length() const {
+  return round_up(length, quad_bytes);
+}
+
+BytePanels::BytePanels(const MatrixLayout& layout, const ByteRuns& runs, const int8_t* matrices, int offset)
+    : layout_(layout),
+      runs_(runs),
+      lines_(1 + runs.padded_depth() / quad_bytes),
+      padded_columns_(round_up(layout.columns, byte_loops().lanes)),
+      storage_(allocate_host(byte_count(DataType::int32, {layout.batches, lines_, padded_columns_}))) {
+  const auto pack_panel = [&](int64_t i) { pack(matrices, offset, i / count(), i % count()); };
+  constexpr int64_t worth_threads = 1 << 16;
+  if (layout.batches * lines_ * padded_columns_ >= worth_threads) {
+    run_in_parallel(layout.batches * count(), pack_panel);
+  } else {
+    for (int64_t i = 0; i < layout.batches * count(); ++i) pack_panel(i);
+  }
+}
+
+int64_t BytePanels::count() const {
+  return ceil_div(layout_.columns, byte_loops().panel_width);
+}
+
+std::span<const int32_t> BytePanels::after(int64_t batch, int64_t panel) const {
+  const int32_t* next = this->panel(batch, panel) + lines_ * width_of(panel);
+  return {next, static_cast<size_t>(std::min(lines_ * width_of(0), start_of(layout_.batches, 0) - next))};
+}
+
+int64_t BytePanels::width_of(int64_t panel) const {
+  return round_up(columns_in(panel), byte_loops().lanes);
+}
+
+int32_t* BytePanels::start_of(int64_t batch, int64_t panel) const {
+  return static_cast<int32_t*>(storage_.get()) + (batch * padded_columns_ + first_column(panel)) * lines_;
+}
+
+void BytePanels::pack(const int8_t* matrices, int offset, int64_t batch, int64_t panel) {
+  const int64_t width = width_of(panel);
+  const int64_t columns = columns_in(panel);
+  const int64_t depth_stride = layout_.depth_stride;
+  const int64_t column_stride = layout_.column_stride;
+  int32_t* const starts = start_of(batch, panel);
+  std::fill_n(starts, lines_ * width, 0);
+  const int8_t* corner = matrices + batch * layout_.batch_stride + first_column(panel) * column_stride;
+  int32_t* line = starts;
+  for (int64_t run = 0; run < runs_.count; ++run) {
+    for (int64_t k = 0; k < runs_.length; k += quad_bytes) {
+      line += width;
+      const int64_t present = std::min<int64_t>(quad_bytes, runs_.length - k);
+      for (int64_t column = 0; column < columns; ++column) {
+        const int8_t* weights = corner + (run * runs_.length + k) * depth_stride + column * column_stride;
+        std::array<int8_t, quad_bytes> quad = {};
+        for (int64_t i = 0; i < present; ++i) quad[i] = weights[i * depth_stride];
+        line[column] = std::bit_cast<int32_t>(quad);
+        // Sums wrap, here as in the product.
+        starts[column] =
+            static_cast<int32_t>(int64_t{starts[column]} - offset * (quad[0] + quad[1] + quad[2] + quad[3]));
+      }
+    }
+  }
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,183 @@
+// Quantized epilogues. Included once for each instruction set, so it has no guard.
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::cpu::HWY_NAMESPACE {
+
+using Integers = hn::RebindToSigned<Floats>;
+using Whole = hn::Vec<Integers>;
+
+/// The first `count` lanes, as floats.
+template <typename Byte>
+HWY_INLINE Vector load_bytes(const uint8_t* from, int64_t count) {
+  const auto widened = [](const uint8_t* bytes) HWY_ATTR {
+    const auto narrow = hn::LoadU(hn::Rebind<Byte, Floats>(), reinterpret_cast<const Byte*>(bytes));
+    return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), narrow));
+  };
+  if (HWY_LIKELY(count >= lanes)) return widened(from);
+  uint8_t part[lanes] = {};
+  std::memcpy(part, from, count);
+  return widened(part);
+}
+
+/// Stores floats as the 8-bit integers of a grid.
+class ByteRounder {
+ public:
+  /// Values are first clipped to [low, high].
+  ByteRounder(const QuantizedDestination& to, float low, float high) {
+    const float zero = to.grids[Epilogue::result_zero];
+    const float least = (to.result.type == DataType::int8 ? -128.0F : 0.0F) - zero;
+    inverse_ = 1 / to.grids[Epilogue::result_scale];
+    if (inverse_ < 0) std::swap(low, high);
+    least_ = std::clamp(low * inverse_, least, least + 255);
+    most_ = std::clamp(high * inverse_, least, least + 255);
+    zero_ = static_cast<int32_t>(std::abs(zero) <= 255 ? zero : 0);
+  }
+
+  HWY_INLINE void store(Vector x, uint8_t* to, int64_t count) const {
+    // Beside this number a float's last place is 1, so the sum's low bits are the nearest integer.
+    constexpr float shifter = 0x1.8p23F;
+    const Vector shifted = hn::Min(hn::Max(x * splat(inverse_), splat(least_)), splat(most_)) + splat(shifter);
+    const hn::Rebind<uint8_t, Floats> tag;
+    const auto bytes = hn::TruncateTo(tag, hn::BitCast(Words(), shifted) + hn::Set(Words(), zero_));
+    if (HWY_LIKELY(count >= lanes)) return hn::StoreU(bytes, tag, to);
+    uint8_t part[lanes];
+    hn::StoreU(bytes, tag, part);
+    std::memcpy(to, part, count);
+  }
+
+ private:
+  float inverse_;
+  float least_;
+  float most_;
+  uint32_t zero_;
+};
+
+namespace requantize {
+
+constexpr float unbounded = std::numeric_limits<float>::infinity();
+/// The columns that are finished together.
+constexpr int strip_vectors = 4;
+constexpr int strip = strip_vectors * lanes;
+
+/// The usual case, in one pass: bytes all round, and at most a clip at the end. `Residual` is void if there is none.
+template <typename Residual, int vectors>
+HWY_INLINE void clip_strip(Rows<const float> sums, int64_t rows, int64_t count, const QuantizedDestination to,
+                           const ByteRounder rounder) {
+  const Vector residual_scale = splat(to.grids[Epilogue::residual_scale]);
+  const float offset =
+      std::is_void_v<Residual> ? 0 : to.grids[Epilogue::residual_zero] * to.grids[Epilogue::residual_scale];
+  Vector scales[vectors];
+  Vector bias[vectors];
+  for (int v = 0; v < vectors; ++v) {
+    scales[v] = load(to.scales + v * lanes, count);
+    bias[v] = load(to.bias + v * lanes, count) - splat(offset);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; ++v) {
+      Vector x = hn::MulAdd(load(sums[row] + v * lanes, count), scales[v], bias[v]);
+      if constexpr (!std::is_void_v<Residual>) {
+        x = hn::MulAdd(load_bytes<Residual>(to.residual.data + row * to.residual.stride + v * lanes, count),
+                       residual_scale, x);
+      }
+      rounder.store(x, to.result.data + row * to.result.stride + v * lanes, count);
+    }
+  }
+}
+
+template <typename Residual>
+void clip_bytes(Rows<const float> sums, int64_t rows, int64_t columns, const QuantizedDestination& to) {
+  const Activation& activation = to.epilogue->activation;
+  const bool clips = activation.kind == Activation::Kind::clip;
+  const float low = clips ? activation.alpha : activation.kind == Activation::Kind::relu ? 0 : -unbounded;
+  const float high = clips ? activation.beta : unbounded;
+  const ByteRounder rounder(to, std::min(low, high), high);
+  int64_t i = 0;
+  for (; i + strip <= columns; i += strip) {
+    clip_strip<Residual, strip_vectors>(sums.from(0, i), rows, lanes, to.from(0, i), rounder);
+  }
+  for (; i < columns; i += lanes) clip_strip<Residual, 1>(sums.from(0, i), rows, columns - i, to.from(0, i), rounder);
+}
+
+HWY_INLINE bool is_byte(DataType type) {
+  return type == DataType::int8 || type == DataType::uint8;
+}
+
+/// At most a strip of one row of the residual, as the numbers that it stands for.
+inline void read_residual(const QuantizedDestination& to, int64_t row, int64_t count, float* reals) {
+  const DataType type = to.residual.type;
+  const uint8_t* stored = to.residual[row];
+  if (!is_byte(type) && type != DataType::float32) {
+    for (int64_t i = 0; i < count; ++i) reals[i] = static_cast<float>(load_scalar(type, stored, i).real());
+  }
+  const float* floats = type == DataType::float32 ? reinterpret_cast<const float*>(stored) : reals;
+  for (int64_t i = 0; i < count; i += lanes) {
+    const Vector x = type == DataType::int8    ? load_bytes<int8_t>(stored + i, count - i)
+                     : type == DataType::uint8 ? load_bytes<uint8_t>(stored + i, count - i)
+                                               : load(floats + i, count - i);
+    store((x - splat(to.grids[Epilogue::residual_zero])) * splat(to.grids[Epilogue::residual_scale]), reals + i);
+  }
+}
+
+inline void write_result(float* reals, int64_t row, int64_t count, const QuantizedDestination& to,
+                         const ByteRounder& rounder) {
+  const DataType type = to.result.type;
+  uint8_t* stored = to.result[row];
+  if (is_byte(type)) {
+    for (int64_t i = 0; i < count; i += lanes) rounder.store(load(reals + i), stored + i, count - i);
+    return;
+  }
+  const Vector inverse = splat(1 / to.grids[Epilogue::result_scale]);
+  float* floats = type == DataType::float32 ? reinterpret_cast<float*>(stored) : reals;
+  for (int64_t i = 0; i < count; i += lanes) {
+    store(hn::MulAdd(load(reals + i), inverse, splat(to.grids[Epilogue::result_zero])), floats + i, count - i);
+  }
+  if (type == DataType::float32) return;
+  if (const Loop narrow = vector_loops().narrowing_loop(type)) {
+    const void* source = reals;
+    return narrow(stored, &source, count);
+  }
+  for (int64_t i = 0; i < count; ++i) store_scalar(type, stored, i, reals[i]);
+}
+
+/// Any epilogue, a tile at a time: to floats, through the float epilogue, and on to the result's type.
+inline void through_floats(Rows<const float> sums, int64_t rows, int64_t columns, const QuantizedDestination& to) {
+  constexpr int64_t height = 2 * tile_rows;
+  alignas(64) float reals[height][strip];
+  alignas(64) float residuals[height][strip];
+  const ByteRounder rounder(to, -unbounded, unbounded);
+  for (int64_t first = 0; first < rows; first += height) {
+    const int64_t present = std::min(height, rows - first);
+    for (int64_t column = 0; column < columns; column += strip) {
+      const int64_t count = std::min<int64_t>(strip, columns - column);
+      const QuantizedDestination tile = to.from(first, column);
+      for (int64_t row = 0; row < present; ++row) {
+        for (int64_t i = 0; i < count; i += lanes) {
+          store(load(sums[first + row] + column + i, count - i) * load(tile.scales + i, count - i), reals[row] + i);
+        }
+        if (tile.residual.data != nullptr) read_residual(tile, row, count, residuals[row]);
+      }
+      vector_loops().finish({reals[0], strip}, present, count,
+                            {{reals[0], strip}, to.epilogue, tile.bias, {residuals[0], strip}});
+      for (int64_t row = 0; row < present; ++row) write_result(reals[row], row, count, tile, rounder);
+    }
+  }
+}
+
+inline void finish(Rows<const float> sums, int64_t rows, int64_t columns, const QuantizedDestination& to) {
+  using enum Activation::Kind;
+  const Epilogue& epilogue = *to.epilogue;
+  const Activation::Kind kind = epilogue.activation.kind;
+  const bool clips = kind == relu || kind == clip;
+  const bool ends_in_clip = kind == none || (clips && epilogue.residual != Epilogue::Residual::after_activation);
+  if (ends_in_clip && is_byte(to.result.type)) {
+    if (!epilogue.has_residual()) return clip_bytes<void>(sums, rows, columns, to);
+    if (to.residual.type == DataType::int8) return clip_bytes<int8_t>(sums, rows, columns, to);
+    if (to.residual.type == DataType::uint8) return clip_bytes<uint8_t>(sums, rows, columns, to);
+  }
+  through_floats(sums, rows, columns, to);
+}
+
+}  // namespace requantize
+}  // namespace ingot::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
