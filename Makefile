@@ -11,8 +11,11 @@ VENV := $(BUILD)/venv
 # One unit a folder parses the standard headers once, which makes a cold build several times faster.
 CONFIGURE = roots=$$(scripts/find-cuda $(CUDA) $(BUILD)) && cmake -S . -G Ninja --log-level=WARNING \
 	-DCMAKE_UNITY_BUILD=ON -DINGOT_CUDA_ROOTS="$$roots" $(CMAKE_FLAGS)
+# Relative paths let the tests of the wheel, which build copies of this tree, use the same cache entries.
+export CCACHE_BASEDIR ?= $(CURDIR)
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
-PYTEST = INGOT=$(INGOT) XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache $(VENV)/bin/pytest -q
+PYTEST = INGOT=$(INGOT) PYTHONPATH=$(abspath $(BUILD))/python XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache \
+	$(VENV)/bin/pytest -q
 
 .PHONY: all demo test test-unit test-command test-sanitized test-threads test-protections test-full bench-published lint format configure-tests python-test python-full clean
 .NOTPARALLEL:
@@ -35,9 +38,9 @@ endif
 
 test: test-unit test-command test-sanitized
 
-configure-tests:
+configure-tests: python-test
 	@scripts/install-packages build test
-	@$(CONFIGURE) -B $(BUILD) -DINGOT_TESTS=ON
+	@$(CONFIGURE) -B $(BUILD) -DINGOT_TESTS=ON -DINGOT_PYTHON=$(abspath $(VENV))/bin/python
 
 test-unit: configure-tests
 	cmake --build $(BUILD) --parallel $(JOBS)
