@@ -23,7 +23,7 @@ def main() -> int:
         signal.signal(ignored_by_python, signal.SIG_DFL)
     program = native_program()
     try:
-        os.execv(program, [program, *sys.argv[1:]])
+        os.execv(program, [str(program), *sys.argv[1:]])
     except OSError as error:
         print(f"ingot: cannot start {program}: {error.strerror}", file=sys.stderr)
         return 1

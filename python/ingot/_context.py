@@ -181,11 +181,11 @@ class Context:
                     raise refusal("nothing is bound to it", "bind every input before a run", f'input "{name}"')
             bindings = [(name, held[0]) for name, (held, _) in bound.items()]
             bindings += [(name, _UNBOUND) for name in self._signature.bindable_outputs if name not in bound]
-            if stream is not None:
-                handle = stream_handle(stream)
-            else:
+            if stream is None:
                 framework, gpu = home_of([tensor for _, tensor in bound.values()])
                 handle = None if gpu == HOST else framework.current_stream(gpu)
+            else:
+                handle = stream_handle(stream)
             self._native.enqueue(bindings, handle, False)
             self._enqueued = bound
 

@@ -50,6 +50,7 @@ def numpy_type(number: int) -> np.dtype[Any] | None:
     except TypeError:
         pass
     try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), NAMES[number]))
+        extension: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), NAMES[number])
     except ImportError:
         return None
+    return np.dtype(extension)

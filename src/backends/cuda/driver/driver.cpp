@@ -1,11 +1,10 @@
 #include "backends/cuda/driver/driver.h"
 
+#include "backends/cuda/driver/release.h"
 #include "base/error.h"
 
 namespace ingot::cuda {
 namespace {
-
-constexpr int needed_major = CUDA_VERSION / 1000;
 
 std::string describe_result(const Driver& table, CUresult result) {
   const char* name = nullptr;
@@ -25,15 +24,14 @@ bool is_fatal(CUresult result) {
 }
 
 Driver start_driver() {
-  const Remedy remedy{fmt::format("install an NVIDIA driver for CUDA {} or later", needed_major)};
+  const Remedy remedy{fmt::format("install an NVIDIA driver for CUDA {} or later", oldest_release)};
   const SharedLibrary library("libcuda.so.1", remedy.text + "; in a container, pass the GPU in");
   Driver table;
   table.path = library.path();
   INGOT_BIND_FUNCTION(cuDriverGetVersion)
   table.cuDriverGetVersion(&table.version);
-  if (table.version / 1000 < needed_major) {
-    fail(Code::device_unavailable, Remedy{remedy.text + ", or build Ingot with `make CUDA=wheels`"},
-         "the driver is for CUDA {}, and this build of Ingot for CUDA {}", table.version / 1000, needed_major);
+  if (table.version / 1000 < oldest_release) {
+    fail(Code::device_unavailable, remedy, "the driver is for CUDA {}", table.version / 1000);
   }
   INGOT_DRIVER_FUNCTIONS(INGOT_BIND_FUNCTION)
   if (const CUresult result = table.cuInit(0); result != CUDA_SUCCESS) {

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "backends/cuda/driver/release.h"
 #include "backends/cuda/generate/embedded.h"
 #include "base/error.h"
 #include "base/hash.h"
@@ -32,9 +33,7 @@ struct Nvrtc {
 };
 
 Nvrtc open_nvrtc() {
-  constexpr int cuda_major = CUDA_VERSION / 1000;
-  const SharedLibrary library(fmt::format("libnvrtc.so.{}", cuda_major),
-                              wheel_remedy(cuda_major == 12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc"));
+  const SharedLibrary library(fmt::format("libnvrtc.so.{}", library_release()), library_remedy());
   Nvrtc table;
   INGOT_NVRTC_FUNCTIONS(INGOT_BIND_FUNCTION)
   int major = 0;

@@ -66,9 +66,4 @@ void refuse_if_disabled(const std::string& name) {
   }
 }
 
-std::string wheel_remedy(const std::string& wheel) {
-  return fmt::format("run `make CUDA=wheels`, or `pip install {}` and put its lib folder in INGOT_CUDA_LIBRARY_PATH",
-                     wheel);
-}
-
 }  // namespace ingot::cuda

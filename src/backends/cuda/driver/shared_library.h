@@ -34,9 +34,6 @@ class SharedLibrary {
 /// Throws `device_unavailable` if INGOT_CUDA_DISABLE lists `name`.
 void refuse_if_disabled(const std::string& name);
 
-/// How to get the wheel of this name.
-std::string wheel_remedy(const std::string& wheel);
-
 // For function tables. The extra level lets NVIDIA's headers rename a function to its current version first.
 #define INGOT_SYMBOL_TEXT(name) #name
 #define INGOT_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)

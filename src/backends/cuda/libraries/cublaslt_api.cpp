@@ -1,5 +1,6 @@
 #include "backends/cuda/libraries/cublaslt_api.h"
 
+#include "backends/cuda/driver/release.h"
 #include "base/error.h"
 
 namespace ingot::cuda {
@@ -7,8 +8,7 @@ namespace {
 
 CublasLt open_cublaslt() {
   refuse_if_disabled("cublaslt");
-  const SharedLibrary library(fmt::format("libcublasLt.so.{}", CUBLAS_VER_MAJOR),
-                              wheel_remedy(CUBLAS_VER_MAJOR == 12 ? "nvidia-cublas-cu12" : "nvidia-cublas"));
+  const SharedLibrary library(fmt::format("libcublasLt.so.{}", library_release()), library_remedy());
   CublasLt table;
   INGOT_CUBLASLT_FUNCTIONS(INGOT_BIND_FUNCTION)
   const size_t version = table.cublasLtGetVersion();

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "backends/cuda/driver/release.h"
 #include "base/error.h"
 
 namespace ingot::cuda {
@@ -9,7 +10,7 @@ namespace {
 
 Cudnn open_cudnn() {
   refuse_if_disabled("cudnn");
-  const SharedLibrary library("libcudnn.so.9", wheel_remedy(fmt::format("nvidia-cudnn-cu{}", CUDA_VERSION / 1000)));
+  const SharedLibrary library("libcudnn.so.9", library_remedy());
   Cudnn table;
   INGOT_CUDNN_FUNCTIONS(INGOT_BIND_FUNCTION)
   const size_t version = table.cudnnGetVersion();
