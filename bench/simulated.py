@@ -55,9 +55,10 @@ class Simulator:
         if name in self.rounded:
             return self.rounded[name]
         low, high = (0, 255) if name in self.non_negative else (-128, 127)
+        scale = self.ranges[name] / high
         if self.precision == "fp8":
             low, high = -FP8_LARGEST, FP8_LARGEST
-        scale = self.ranges[name] / high
+            scale = float(np.exp2(np.ceil(np.log2(self.ranges[name] / high))))
         steps = self.apply("Clip", self.apply("Div", name, scale), low, high)
         unit: str | float = 1.0
         if self.precision == "fp8":

@@ -26,25 +26,48 @@ double bytes_in(const std::vector<View>& views, const Sizes& sizes) {
   return bytes;
 }
 
-/// Nothing if a product was not timed.
-std::optional<double> estimated_ms(const Plan& plan) {
+double step_ms(const Step& step, const Plan& plan) {
+  if (step.tuned_ms > 0) return step.tuned_ms;
   const Sizes& sizes = plan.options.typical_sizes;
   const double bytes_per_ms = bytes_per_ms_and_multiprocessor * std::max(plan.target.multiprocessors, 1);
+  return kernel_launch_ms + (bytes_in(step.inputs, sizes) + bytes_in(step.outputs, sizes)) / bytes_per_ms;
+}
+
+/// Nothing if a product was not timed.
+std::optional<double> estimated_ms(const Plan& plan) {
   double ms = 0;
   for (const Step& step : plan.main.steps) {
     if (step.tuned_ms == 0 && epilogue_in(step.work) != nullptr) return std::nullopt;
-    const double bytes = bytes_in(step.inputs, sizes) + bytes_in(step.outputs, sizes);
-    ms += step.tuned_ms > 0 ? step.tuned_ms : kernel_launch_ms + bytes / bytes_per_ms;
+    ms += step_ms(step, plan);
   }
   return ms;
 }
 
+struct LayerTime {
+  double ms = 0;
+  double conversion_ms = 0;  ///< Of a kernel that does nothing but quantise its input.
+};
+
 /// The times of the products that read bytes, or of those that do not, by their labels.
-std::map<std::string, double> layer_times(const Plan& plan, bool in_bytes) {
-  std::map<std::string, double> times;
+std::map<std::string, LayerTime> layer_times(const Plan& plan, bool in_bytes) {
+  std::map<std::string, LayerTime> times;
+  std::vector<const Step*> writers(plan.main.buffers.size());
+  const auto only_converts = [&](const Step* step) {
+    if (step == nullptr || !std::holds_alternative<kernel::Kernel>(step->work)) return false;
+    const auto is_computed = [](const View& view) { return !view.is_constant; };
+    const auto source = std::ranges::find_if(step->inputs, is_computed);
+    if (step->outputs.size() != 1 || std::ranges::count_if(step->inputs, is_computed) != 1) return false;
+    return writers[source->buffer] != nullptr && std::holds_alternative<op::Attention>(writers[source->buffer]->work);
+  };
   for (const Step& step : plan.main.steps) {
+    for (const View& output : step.outputs) writers[output.buffer] = &step;
     if (epilogue_in(step.work) == nullptr || step.origin.nodes().empty()) continue;
-    if ((size_of(step.inputs[0].element) == 1) == in_bytes) times[step.origin.nodes().front()] += step.tuned_ms;
+    if ((size_of(step.inputs[0].element) == 1) != in_bytes) continue;
+    LayerTime& time = times[step.origin.nodes().front()];
+    time.ms += step.tuned_ms;
+    if (const Step* writer = writers[step.inputs[0].buffer]; in_bytes && only_converts(writer)) {
+      time.conversion_ms += step_ms(*writer, plan);
+    }
   }
   return times;
 }
@@ -53,22 +76,24 @@ std::map<std::string, double> layer_times(const Plan& plan, bool in_bytes) {
 
 Plan fastest_precision(Plan quantized, const std::function<Plan(const FloatLayers&)>& make_plan,
                        const Reporter& reporter) {
-  const std::map<std::string, double> byte_times = layer_times(quantized, true);
+  const std::map<std::string, LayerTime> byte_times = layer_times(quantized, true);
   std::optional<double> best_ms = estimated_ms(quantized);
   if (byte_times.empty() || !best_ms) return quantized;
 
   FloatLayers all;
-  for (const auto& [label, ms] : byte_times) all[label] = "in tuning, 8 bits did not make the model clearly faster";
+  for (const auto& [label, time] : byte_times) all[label] = "in tuning, 8 bits did not make the model clearly faster";
   Plan unquantized = make_plan(all);
   const std::optional<double> unquantized_ms = estimated_ms(unquantized);
   if (!unquantized_ms) return quantized;
   reporter.verbose("the steps add up to {:.4f} ms in 8 bits, and {:.4f} ms without", *best_ms, *unquantized_ms);
 
   FloatLayers losers;
-  for (const auto& [label, ms] : layer_times(unquantized, false)) {
-    const auto in_bytes = byte_times.find(label);
-    if (in_bytes == byte_times.end() || in_bytes->second <= clear_loss * ms) continue;
-    losers[label] = fmt::format("in tuning it took {:.4f} ms so, and {:.4f} ms in 8 bits", ms, in_bytes->second);
+  for (const auto& [label, half] : layer_times(unquantized, false)) {
+    if (!byte_times.contains(label)) continue;
+    const LayerTime& bytes = byte_times.at(label);
+    const double ms = bytes.ms + bytes.conversion_ms;
+    if (ms <= (bytes.conversion_ms > 0 ? 1 : clear_loss) * half.ms) continue;
+    losers[label] = fmt::format("in tuning it took {:.4f} ms so, and {:.4f} ms in 8 bits", half.ms, ms);
   }
   size_t kept = 0;
   if (!losers.empty() && losers.size() < all.size()) {

@@ -95,7 +95,8 @@ std::string_view absorb(Builder& builder, Product& product, bool has_fp8) {
 
 }  // namespace
 
-Graph absorb_dequantizers(const Graph& graph, const Quantization& quantization) {
+Graph absorb_dequantizers(const Graph& graph, const Options& options) {
+  const Quantization& quantization = options.quantization;
   const ValueSet constants = constant_values(graph);
   return replace_values(graph, [&](Rewriter& rewriter, Value old) -> Value {
     std::optional<Product> product = Product::of(rewriter, old);
@@ -103,7 +104,7 @@ Graph absorb_dequantizers(const Graph& graph, const Quantization& quantization) 
     // Weights that are computed from wider words, as 4-bit ones are, stay as small as they came.
     const std::optional<Dequantized> stored = Dequantized::behind(old.input(1));
     const Value bytes = stored ? before_movement(stored->source.input(0)) : Value();
-    std::string_view obstacle = product->obstacle_to_bytes(constants.contains(old.input(1)));
+    std::string_view obstacle = product->obstacle_to_bytes(options.device, constants.contains(old.input(1)));
     if (obstacle.empty() && bytes && bytes.as<op::Map>()) obstacle = "its weights have fewer than 8 bits";
     if (obstacle.empty()) obstacle = absorb(rewriter.builder(), *product, quantization.has_fp8);
     if (!obstacle.empty()) {

@@ -59,9 +59,12 @@ class GridChooser {
     if (options_.precision == Precision::fp8 && !known_.has_fp8) return "FP8 needs a GPU of sm_89 or later";
     if (!is_kernel_float(layer.element())) return "it does not compute in float32 or 16 bits";
     const bool is_stored = before_movement(product.weights).as<op::Constant>() && constants_.contains(product.weights);
-    const std::string_view shape = product.obstacle_to_bytes(is_stored);
+    const std::string_view shape = product.obstacle_to_bytes(options_.device, is_stored);
     if (!shape.empty()) return std::string(shape);
-    const int64_t channels = product.weights.shape()[product.depth_axis()].offset();
+    const int64_t groups = product.conv() ? product.conv()->groups : 1;
+    // It is bound by memory, and its channels' ranges differ the most. Its result is written in bytes all the same.
+    if (groups != 1 && options_.device == Device::Kind::cuda) return "a depthwise convolution gains little from 8 bits";
+    const int64_t channels = groups * product.weights.shape()[product.depth_axis()].offset();
     if (channels < byte_channel_multiple) return fmt::format("it has only {} input channels", channels);
     if (options_.device == Device::Kind::cuda && channels % byte_channel_multiple != 0) {
       return fmt::format("its {} input channels are no multiple of {}", channels, byte_channel_multiple);
@@ -129,8 +132,11 @@ class GridChooser {
 
   Grid grid_for(Value value) {
     const Shared& shared = shared_.at(root_of(value.id()));
-    DataType type = shared.is_signed ? DataType::int8 : DataType::uint8;
-    if (options_.precision == Precision::fp8) type = DataType::float8e4m3fn;
+    if (options_.precision == Precision::fp8) {
+      // A power of two costs a float no precision. Kernels then need no division, and more of them are equal.
+      return {DataType::float8e4m3fn, std::exp2(std::ceil(std::log2(shared.range / Float8::largest)))};
+    }
+    const DataType type = shared.is_signed ? DataType::int8 : DataType::uint8;
     return {type, shared.range / static_cast<float>(highest_of(type).real())};
   }
 

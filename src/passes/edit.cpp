@@ -1,5 +1,7 @@
 #include "passes/edit.h"
 
+#include "passes/grid.h"
+
 namespace ingot::passes {
 
 Graph replace_values(const Graph& graph, const std::function<Value(Rewriter&, Value)>& rule) {
@@ -65,9 +67,13 @@ bool Product::is_linear() const {
   return !residual && std::visit([](const auto& kind) { return kind.epilogue.activation == Activation{}; }, how);
 }
 
-std::string_view Product::obstacle_to_bytes(bool has_constant_weights) const {
+std::string_view Product::obstacle_to_bytes(Device::Kind device, bool has_constant_weights) const {
   if (!has_constant_weights || (!conv() && weights.rank() != 2)) return "it has no constant matrix of weights";
-  if (conv() && conv()->groups != 1) return "there is no 8-bit kernel for a grouped convolution";
+  if (conv() && conv()->groups != 1 && device == Device::Kind::cuda) {
+    const bool is_depthwise = weights.shape().back() == 1 && weights.shape()[0] == conv()->groups;
+    if (!is_depthwise || conv()->groups % byte_channel_multiple != 0)
+      return "the GPU has no 8-bit kernel for its groups";
+  }
   if (conv() && conv()->transposed) return "there is no 8-bit kernel for a transposed convolution";
   return {};
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ingot/device.h>
+
 #include "graph/rewrite.h"
 
 // Ways to change a graph that several passes share.
@@ -40,7 +42,7 @@ struct Product {
   /// The axis of the weights that runs along the last of `x`.
   int depth_axis() const { return weights.rank() - (conv() ? 1 : 2); }
   /// Why no fast kernel would take it in 8 bits, whatever its sizes; empty if one would.
-  std::string_view obstacle_to_bytes(bool has_constant_weights) const;
+  std::string_view obstacle_to_bytes(Device::Kind device, bool has_constant_weights) const;
 
   Value build(Builder& builder) const;
 };

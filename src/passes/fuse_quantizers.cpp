@@ -56,7 +56,7 @@ class QuantizerFuser {
   /// Whether a fast kernel can give the product 8-bit residuals and results.
   bool handles_bytes(Value old, const Product& product) const {
     if (device_ == Device::Kind::cpu) return static_cast<bool>(product.scales);
-    if (!product.obstacle_to_bytes(constants_.contains(old.input(1))).empty()) return false;
+    if (!product.obstacle_to_bytes(device_, constants_.contains(old.input(1))).empty()) return false;
     return (product.scales || is_half(product.x.element())) && old.shape().back().offset() % byte_channel_multiple == 0;
   }
 
@@ -102,8 +102,8 @@ class QuantizerFuser {
 
 }  // namespace
 
-Graph fuse_quantizers(const Graph& graph, Device::Kind device) {
-  const QuantizerFuser fuser(graph, device);
+Graph fuse_quantizers(const Graph& graph, const Options& options) {
+  const QuantizerFuser fuser(graph, options.device);
   return replace_values(graph, [&](Rewriter& rewriter, Value old) { return fuser.rewrite(rewriter, old); });
 }
 

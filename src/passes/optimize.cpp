@@ -86,9 +86,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"recognize_attention", plain<recognize_attention>},
 
     {"center_grids", plain<center_grids>, has_quantizers},
-    {"absorb_dequantizers",
-     [](const Graph& graph, const Options& options) { return absorb_dequantizers(graph, options.quantization); },
-     has_quantizers},
+    {"absorb_dequantizers", absorb_dequantizers, has_quantizers},
 
     {"fold_pads", plain<fold_pads>},
     // Rows are hoisted once the bias is out of their way, and a Conv meets its scales once transposes have cancelled.
@@ -111,8 +109,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"use_float16", use_half<DataType::float16>, is_fp16},
     {"use_bfloat16", use_half<DataType::bfloat16>, is_bf16},
     {"align_channels", plain<align_channels>, is_cuda},
-    {"fuse_quantizers",
-     [](const Graph& graph, const Options& options) { return fuse_quantizers(graph, options.device); }, has_bytes},
+    {"fuse_quantizers", fuse_quantizers, has_bytes},
     {"multiply_integers", plain<multiply_integers>, is_cpu},
     {"fold_constants", plain<fold_constants>},
 });

@@ -27,7 +27,7 @@ Graph recognize_attention(const Graph& graph);
 /// Gives a tensor the other 8-bit integer type, where that makes its zero point 0.
 Graph center_grids(const Graph& graph);
 /// Makes a quantised product, with a float result, of each Conv or MatMul whose operands the model dequantises.
-Graph absorb_dequantizers(const Graph& graph, const Quantization& quantization);
+Graph absorb_dequantizers(const Graph& graph, const Options& options);
 
 /// Moves padding with zeros into the Conv that reads it.
 Graph fold_pads(const Graph& graph);
@@ -58,6 +58,6 @@ Graph multiply_integers(const Graph& graph);
 /// Pads the channels of 16-bit and quantised products to what tensor cores need.
 Graph align_channels(const Graph& graph);
 /// Has products write bytes and add them, and has bytes moved in place of floats, where a Quantize follows anyway.
-Graph fuse_quantizers(const Graph& graph, Device::Kind device);
+Graph fuse_quantizers(const Graph& graph, const Options& options);
 
 }  // namespace ingot::passes

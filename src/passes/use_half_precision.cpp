@@ -88,7 +88,6 @@ class Narrower {
     rounded_.insert(old);
     const DataType type = fits(old) ? half_ : DataType::float32;
     product.epilogue().result = type;
-    if (product.residual) product.residual = convert(builder, product.residual, type);
     return convert(builder, product.build(builder), uses_.is_output(old) ? DataType::float32 : type);
   }
 

@@ -64,7 +64,7 @@ TEST(QuantizedModels, TransformersAddOnlyAKernelAfterAttention) {
   EXPECT_EQ(quantized_steps(small_vit(2), on_gpu, Precision::fp8),
             "k 8>16 k 8>16 a k 8+16>16 k 8>8 8+16>16 k 8>16 a k 8+16>16 k 8>8 8+16>16 k 8>16 k");
   EXPECT_EQ(quantized_steps(small_bert(2), on_gpu, Precision::fp8),
-            "k k 8>16 a k k 8+16>16 k 8>8 8+16>16 k 8>16 a k 8+16>16 k 8>8 8+16>16 k k 8>16 k");
+            "k k 8>16 a k 8+32>16 k 8>8 8+16>16 k 8>16 a k 8+16>16 k 8>8 8+16>16 k k 8>16 k");
   EXPECT_EQ(quantized_steps(small_bert(2), on_cpu, Precision::int8),
             "k k 8>32 a k 8+32>32 k 8>8 8+32>32 k 8>32 a k 8+32>32 k 8>8 8+32>32 k k 8>32");
 }
