@@ -16,6 +16,7 @@ struct Request {
   BuildOptions build;
   std::vector<std::string> build_flags;  ///< The flags given that only a build can follow.
   std::vector<std::string> inputs;       ///< Each "[NAME=]FILE".
+  std::vector<std::string> plugin_files;
   TensorFormat format = TensorFormat::npy;
   int threads = 0;
   int streams = 1;
@@ -32,6 +33,6 @@ void build_command(const Request& request);
 void run_command(const Request& request);
 void bench_command(const Request& request);
 /// Whether some device is usable.
-bool doctor_command();
+bool doctor_command(const Request& request);
 
 }  // namespace ingot::cli

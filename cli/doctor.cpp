@@ -1,9 +1,11 @@
 #include "api/devices.h"
+#include "base/characters.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "commands.h"
 #include "compile/worker_process.h"
 #include "console.h"
+#include "plugin/definition.h"
 
 namespace ingot::cli {
 namespace {
@@ -29,6 +31,20 @@ Finding diagnose_cache() {
   return {"cache folder", false, "every build tunes anew", "set XDG_CACHE_HOME to a writable folder"};
 }
 
+std::vector<Finding> diagnose_plugins(const std::vector<Plugin>& plugins) {
+  std::vector<Finding> findings;
+  for (const Plugin& plugin : plugins) {
+    const PluginDefinition& definition = *PluginDefinition::of(plugin);
+    const IngotPlugin& code = definition.code;
+    const char* form = definition.function        ? "an ONNX function"
+                       : code.run_cuda == nullptr ? "a CPU function"
+                       : code.run_cpu == nullptr  ? "a CUDA launch"
+                                                  : "a CPU function and a CUDA launch";
+    findings.push_back({printable(plugin.name()), true, fmt::format("{} has {}", plugin_label(definition), form)});
+  }
+  return findings;
+}
+
 void print_findings(std::string_view title, const std::vector<Finding>& findings) {
   print_result(title);
   for (const Finding& finding : findings) {
@@ -39,10 +55,11 @@ void print_findings(std::string_view title, const std::vector<Finding>& findings
 
 }  // namespace
 
-bool doctor_command() {
+bool doctor_command(const Request& request) {
   print_findings("Ingot " INGOT_VERSION, {diagnose_worker(), diagnose_cache()});
   print_findings("CPU", diagnose(Device::Kind::cpu, "back end"));
   print_findings("CUDA", diagnose(Device::Kind::cuda, "back end"));
+  if (!request.build.plugins.empty()) print_findings("Plugins", diagnose_plugins(request.build.plugins));
   try {
     print_result("Builds use " + device_for_build(std::nullopt).text());
     return true;

@@ -52,7 +52,8 @@ Engine Source::open(BuildOptions options) const {
     throw Error(Code::invalid_argument, fmt::format("it is an engine, which {} cannot change", request_.build_flags[0]),
                 "file " + quote(request_.path), "leave the flag out, or give the ONNX model");
   }
-  const LoadOptions load{.device = options.device, .logger = options.logger, .progress = options.progress};
+  const LoadOptions load{
+      .device = options.device, .logger = options.logger, .progress = options.progress, .plugins = options.plugins};
   return piped_ ? Engine::from_bytes(piped_->data(), piped_->size(), load) : Engine::load(request_.path, load);
 }
 
@@ -72,7 +73,7 @@ EngineWithInputs Source::open_with_inputs() const {
 }
 
 double Source::time_loading(const Engine& engine) const {
-  const LoadOptions load{.device = engine.device()};
+  const LoadOptions load{.device = engine.device(), .plugins = request_.build.plugins};
   const bool has_file = !network_ && !piped_;
   const std::vector<std::byte> bytes = has_file ? std::vector<std::byte>() : engine.to_bytes();
   const Stopwatch stopwatch;

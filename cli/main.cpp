@@ -31,6 +31,11 @@ CLI::Option* add_value(CLI::App& command, const std::string& flag, const std::st
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
+void add_plugin_option(CLI::App& command, Request& request) {
+  add_value(command, "--plugin", "LIB", "A library of plugins, or an ONNX file of functions",
+            [&](const std::string& value) { request.plugin_files.push_back(value); });
+}
+
 void add_build_options(CLI::App& command, Request& request) {
   BuildOptions& build = request.build;
   const auto add_for_models = [&](const char* flag, const char* shown, const char* help, const Handler& handle) {
@@ -71,6 +76,7 @@ void add_build_options(CLI::App& command, Request& request) {
                  [&](const std::string& value) { build.time_limit = parse_seconds(value); });
   add_for_models("--timing-cache", "FILE", "Where to keep timings ('' for nowhere; default: the user's cache)",
                  [&](const std::string& value) { build.timing_cache = value; });
+  add_plugin_option(command, request);
   command.add_flag("-v,--verbose", request.verbose, "Say what happens");
 }
 
@@ -128,6 +134,7 @@ int run_program(int count, char** words) {
   const CLI::App& run = add_run(app, request);
   const CLI::App& bench = add_bench(app, request);
   CLI::App& doctor = *app.add_subcommand("doctor", "List the devices and libraries, and what is missing");
+  add_plugin_option(doctor, request);
   doctor.add_flag("-v,--verbose", request.verbose, "Changes nothing: the list is always complete");
   try {
     app.parse(count, words);
@@ -138,6 +145,9 @@ int run_program(int count, char** words) {
     return usage_status;
   }
 
+  for (const std::string& file : request.plugin_files) {
+    std::ranges::copy(Plugin::load(file), std::back_inserter(request.build.plugins));
+  }
   if (build.parsed()) {
     build_command(request);
   } else if (run.parsed()) {
@@ -145,7 +155,7 @@ int run_program(int count, char** words) {
   } else if (bench.parsed()) {
     bench_command(request);
   } else if (doctor.parsed()) {
-    if (!doctor_command()) return failure_status;
+    if (!doctor_command(request)) return failure_status;
   } else {
     std::cerr << app.help();
     return usage_status;

@@ -5,7 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PIPELINE = (
-    "base expr network graph reference import passes calibration kernel plan compile worker runtime engine_file api"
+    "base expr network graph plugin reference import passes calibration kernel "
+    "plan compile worker runtime engine_file api"
 ).split()
 BACK_END_SEES = {"base", "expr", "graph", "reference", "kernel", "plan"}
 LIBRARY_OWNERS = {

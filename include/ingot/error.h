@@ -24,6 +24,7 @@ class INGOT_API Error : public std::runtime_error {
     cancelled,           ///< The progress callback returned false.
     shutting_down,       ///< The process is exiting.
     internal,            ///< A bug in Ingot.
+    plugin,              ///< A plugin failed, is absent, or is no plugin.
   };
 
   Error(Code code, std::string cause, std::string place = {}, std::string remedy = {});

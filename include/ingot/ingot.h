@@ -6,5 +6,6 @@
 #include <ingot/error.h>
 #include <ingot/network.h>
 #include <ingot/options.h>
+#include <ingot/plugin.h>
 #include <ingot/tensor.h>
 #include <ingot/version.h>

@@ -47,6 +47,7 @@ struct WindowOptions {
   Shape dilations = {1};
 };
 
+class Editor;
 class Network;
 
 /// The value of an ONNX attribute. A `Network` is the body of an If, a Loop or a Scan; see `Network::subgraph`.
@@ -85,7 +86,8 @@ class Network {
   /// These two return `name`.
   INGOT_API std::string add_input(const std::string& name, DataType type, const std::vector<Dimension>& shape);
   INGOT_API std::string add_constant(const std::string& name, const Tensor& value);
-  /// Any ONNX operator. An empty name leaves out an optional input or output. The node is named as its first output.
+  /// Any ONNX operator, or "domain::Name" for a function of the model's. An empty name leaves out an optional input or
+  /// output. The node is named as its first output.
   INGOT_API void add_node(const std::string& op_type, const std::vector<std::string>& inputs,
                           const std::vector<std::string>& outputs, const Attributes& attributes = {});
   /// The node takes the plugin's default attributes, and then `attributes`.
@@ -164,8 +166,9 @@ class Network {
 
  private:
   friend struct Internals;
-  struct State;
-  std::shared_ptr<State> state_;
+  explicit Network(std::shared_ptr<Editor> editor) : editor_(std::move(editor)) {}
+
+  std::shared_ptr<Editor> editor_;
 };
 
 }  // namespace ingot

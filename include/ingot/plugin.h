@@ -9,6 +9,8 @@
 
 namespace ingot {
 
+struct PluginDefinition;
+
 namespace plugin {
 /// Defined in <ingot/plugin_class.h>.
 template <typename Class>
@@ -35,11 +37,10 @@ class Plugin {
   INGOT_API int version() const noexcept;
 
  private:
-  friend struct Internals;
-  struct State;
-  explicit Plugin(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  friend struct PluginDefinition;
+  explicit Plugin(std::shared_ptr<const PluginDefinition> definition) : definition_(std::move(definition)) {}
 
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<const PluginDefinition> definition_;
 };
 
 }  // namespace ingot

@@ -83,7 +83,7 @@ typedef struct IngotCall {
   const IngotTensor* outputs;
   int32_t input_count;
   int32_t output_count;
-  void* workspace;  ///< Aligned to 256 bytes. Its content is arbitrary at the start of each run.
+  void* workspace;  ///< Aligned to 64 bytes. Its content is arbitrary at the start of each run.
   size_t workspace_bytes;
   void* stream;    ///< The cudaStream_t that all work must go to.
   int32_t device;  ///< The ordinal of the GPU, which is current; -1 for the CPU function.

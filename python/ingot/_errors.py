@@ -24,6 +24,7 @@ class ErrorCode(str, enum.Enum):
     cancelled = "cancelled"
     shutting_down = "shutting_down"
     internal = "internal"
+    plugin = "plugin"
 
     def __str__(self) -> str:
         return self.name

@@ -8,6 +8,9 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "compile/compile.h"
+#include "import/operators.h"
+#include "plan/plugin_steps.h"
+#include "plugin/matching.h"
 
 namespace ingot {
 namespace {
@@ -49,6 +52,14 @@ bool matches(const Variant& variant, const InputReader& read) {
   });
 }
 
+onnx::Model source_for(const EngineImage& image, const std::vector<Plugin>& plugins) {
+  onnx::Model model = unpack_source(image);
+  const std::string lacking = frontend::OperatorSet(model, &plugins).list_unsupported();
+  if (lacking.empty()) return model;
+  fail(Code::plugin, Remedy{"give each with --plugin, or in LoadOptions::plugins"},
+       "the engine needs a plugin for the {}", lacking);
+}
+
 Reporter make_reporter(const Logger& logger, const ProgressCallback& progress) {
   Logger log;
   if (logger) {
@@ -63,29 +74,32 @@ Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, std::s
                    const Reporter& reporter, const calibration::Simulate& simulate)
     : processor_(std::move(processor)) {
   reporter.progress("importing", 0, 1);
-  auto result = import_model(model, {options.shapes, options.io_types});
+  auto result = import_model(model, import_options_of(options));
   if (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
     reporter.info("the graph depends on the values of {}, so it is compiled when a run gives them",
                   join(needs->names, ", ", quote));
-    image_ = pack_engine(model, options, processor_->target(), nullptr);
+    image_ = pack_engine(with_plugins_written_in(model, options.plugins), options, processor_->target(), nullptr);
     await_values(model, options);
     return;
   }
   report_assumed_sizes(std::get<Imported>(result), options, reporter);
   Plan plan = compile_for(*processor_, model, std::get<Imported>(std::move(result)), options, reporter, simulate);
   reporter.progress("loading", 0, 1);
-  image_ = pack_engine(model, options, processor_->target(), &plan);
+  image_ = pack_engine(with_plugins_written_in(model, options.plugins), options, processor_->target(), &plan);
   adopt(std::move(plan));
 }
 
-Compiled::Compiled(EngineImage image, std::shared_ptr<Processor> processor, const Logger& logger)
+Compiled::Compiled(EngineImage image, std::shared_ptr<Processor> processor, const LoadOptions& load)
     : processor_(std::move(processor)), image_(std::move(image)) {
   if (image_.plan.bytes.empty()) {
     BuildOptions options = image_.options;
-    options.logger = logger;
-    await_values(unpack_source(image_), std::move(options));
+    options.logger = load.logger;
+    options.plugins = load.plugins;
+    await_values(source_for(image_, load.plugins), std::move(options));
   } else {
-    adopt(unpack_plan(image_));
+    Plan plan = unpack_plan(image_);
+    bind_plugins(plan, load.plugins);
+    adopt(std::move(plan));
   }
 }
 
@@ -132,7 +146,7 @@ Variant Compiled::specialize(const InputReader& read) const {
 
   const Reporter reporter = make_reporter(options_.logger);
   Variant variant;
-  ImportOptions import_options{options_.shapes, options_.io_types};
+  ImportOptions import_options = import_options_of(options_);
   auto result = import_model(model_, import_options);
   while (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
     const size_t known_before = variant.known_inputs.size();

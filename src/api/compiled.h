@@ -30,7 +30,7 @@ class Compiled {
   Compiled(const onnx::Model& model, const BuildOptions& options, std::shared_ptr<Processor> processor,
            const Reporter& reporter, const calibration::Simulate& simulate = {});
   /// Loads an image that fits the processor.
-  Compiled(EngineImage image, std::shared_ptr<Processor> processor, const Logger& logger);
+  Compiled(EngineImage image, std::shared_ptr<Processor> processor, const LoadOptions& load);
 
   const EngineImage& image() const { return image_; }
   Processor& processor() const { return *processor_; }
@@ -64,6 +64,9 @@ class Compiled {
   mutable std::mutex mutex_;
   mutable std::list<Variant> variants_;
 };
+
+/// The engine's model. Throws, naming them, if it needs other plugins than these.
+onnx::Model source_for(const EngineImage& image, const std::vector<Plugin>& plugins);
 
 /// Reports to the caller's callbacks, and cancels the work when the process exits.
 Reporter make_reporter(const Logger& logger, const ProgressCallback& progress = {});

@@ -19,7 +19,7 @@ std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::sha
   const RebuildCache cache(image, processor->target());
   if (std::optional<EngineImage> cached = cache.find()) {
     try {
-      auto compiled = std::make_shared<const Compiled>(std::move(*cached), processor, load.logger);
+      auto compiled = std::make_shared<const Compiled>(std::move(*cached), processor, load);
       reporter.info("using the engine as it was rebuilt earlier, since {}", reason);
       return compiled;
     } catch (const Error& error) {
@@ -27,10 +27,12 @@ std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::sha
       reporter.verbose("the engine as it was rebuilt earlier does not load: {}", error.what());
     }
   }
+  const onnx::Model source = source_for(image, load.plugins);
   reporter.warning("rebuilding the engine, since {}", reason);
   BuildOptions options = image.options;
   options.logger = load.logger;
-  auto compiled = std::make_shared<const Compiled>(unpack_source(image), options, processor, reporter);
+  options.plugins = load.plugins;
+  auto compiled = std::make_shared<const Compiled>(source, options, processor, reporter);
   try {
     cache.store(compiled->image());
   } catch (const Error& error) {
@@ -46,7 +48,7 @@ Engine open_engine(const Bytes& file, const LoadOptions& options) {
   reporter.info("device: {}", chosen.text());
   const std::string reason = why_unfit(image, chosen.processor->target());
   if (reason.empty()) {
-    return Internals::make_engine(std::make_shared<const Compiled>(std::move(image), chosen.processor, options.logger));
+    return Internals::make_engine(std::make_shared<const Compiled>(std::move(image), chosen.processor, options));
   }
   if (!options.allow_rebuild) {
     fail(Code::invalid_engine, Remedy{"build it on this machine, or allow rebuilding"}, "the engine does not fit: {}",
@@ -74,7 +76,8 @@ Engine build(const Network& network, const BuildOptions& options) {
     const ChosenDevice chosen = device_for_build(options.device);
     reporter.info("device: {}", chosen.text());
     const onnx::Model& model = Internals::model(network);
-    const BuildOptions calibrated = calibration::calibrate(model, options, trials_on(chosen.processor), reporter);
+    const BuildOptions calibrated = calibration::calibrate(model, Internals::with_plugins_of(network, options),
+                                                           trials_on(chosen.processor), reporter);
     return Internals::make_engine(std::make_shared<const Compiled>(model, calibrated, chosen.processor, reporter));
   });
 }

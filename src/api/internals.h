@@ -3,18 +3,12 @@
 #include <ingot/ingot.h>
 
 #include <atomic>
-#include <set>
 
 #include "api/runner.h"
 
 // What lies behind the public handles. Ingot's own tools may look too.
 
 namespace ingot {
-
-struct Network::State {
-  onnx::Model model;
-  std::set<std::string> names;  ///< Of all values; filled by the first change.
-};
 
 struct Engine::State {
   std::shared_ptr<const Compiled> compiled;
@@ -38,7 +32,10 @@ struct Context::State {
 };
 
 struct Internals {
-  static const onnx::Model& model(const Network& network) { return network.state_->model; }
+  static const onnx::Model& model(const Network& network);
+  static Editor& editor(const Network& network) { return *network.editor_; }
+  /// `options`, with the network's plugins put first.
+  static BuildOptions with_plugins_of(const Network& network, BuildOptions options);
   static const Compiled& compiled(const Engine& engine) { return *engine.state_->compiled; }
   static Runner& runner(const Context& context) { return context.state_->runner; }
 

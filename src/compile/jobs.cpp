@@ -17,7 +17,7 @@ void collect_steps(Program& program, std::vector<Step*>& steps) {
       collect_steps(*branch->else_program, steps);
     } else if (auto* repeat = std::get_if<Repeat>(&step.work)) {
       collect_steps(*repeat->body, steps);
-    } else if (!std::holds_alternative<op::ReadSize>(step.work)) {
+    } else if (!std::holds_alternative<op::ReadSize>(step.work) && !std::holds_alternative<op::Plugin>(step.work)) {
       steps.push_back(&step);
     }
   }

@@ -53,12 +53,15 @@ std::string encode(const Request& request) {
   write_texts(wire, request.skipped);
   wire.real(request.best_ms);
   wire.natural(request.compiles_one_by_one ? 1 : 0);
+  wire.text(request.plugin_library);
+  write_texts(wire, request.plugin_constants);
   return wire.take();
 }
 
 Request decode_request(std::string_view message) {
   WireReader wire(message);
-  return {std::string(wire.text()), read_texts(wire), read_texts(wire), wire.real(), wire.natural() != 0};
+  return {std::string(wire.text()), read_texts(wire),         read_texts(wire), wire.real(),
+          wire.natural() != 0,      std::string(wire.text()), read_texts(wire)};
 }
 
 std::string encode(const Reply& reply) {

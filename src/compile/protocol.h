@@ -13,12 +13,18 @@ namespace ingot {
 /// The descriptor on which the worker finds its end of the socket.
 constexpr int worker_descriptor = 3;
 
+/// A worker's argument in place of a device, where it needs none.
+constexpr const char* no_device = "none";
+
 struct Request {
-  std::string step;                   ///< From `write_step`.
-  std::vector<std::string> excluded;  ///< Globs.
-  std::vector<std::string> skipped;   ///< Tactics that are known to be bad, or that an earlier worker tried.
-  double best_ms = 0;                 ///< The time to beat; 0 if there is none yet.
-  bool compiles_one_by_one = false;   ///< So that a crash in the compiler can be pinned on a tactic.
+  std::string step = {};                   ///< From `write_step`.
+  std::vector<std::string> excluded = {};  ///< Globs.
+  std::vector<std::string> skipped = {};   ///< Tactics that are known to be bad, or that an earlier worker tried.
+  double best_ms = 0;                      ///< The time to beat; 0 if there is none yet.
+  bool compiles_one_by_one = false;        ///< So that a crash in the compiler can be pinned on a tactic.
+  /// If set, the request is to try a plugin from this library, and holds no contest.
+  std::string plugin_library = {};
+  std::vector<std::string> plugin_constants = {};  ///< The bytes of each input; empty where they are to be made up.
 };
 
 struct Reply {

@@ -40,8 +40,8 @@ class Supervisor {
     std::string why = {};
   };
 
-  /// `goes_on` is asked several times a second. It may throw.
-  Supervisor(WorkerSetup setup, Device device, std::string identity, std::function<bool()> goes_on)
+  /// `goes_on` is asked several times a second. It may throw. A worker with no device has an empty identity.
+  Supervisor(WorkerSetup setup, std::optional<Device> device, std::string identity, std::function<bool()> goes_on)
       : setup_(std::move(setup)), device_(device), identity_(std::move(identity)), goes_on_(std::move(goes_on)) {}
 
   /// Each tactic gets `allowance` on top of the usual patience.
@@ -61,7 +61,7 @@ class Supervisor {
   Loss examine_ended_worker();
 
   WorkerSetup setup_;
-  Device device_;
+  std::optional<Device> device_;
   std::string identity_;
   std::function<bool()> goes_on_;
   std::optional<WorkerProcess> worker_;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "compile/plugin_trials.h"
 #include "compile/tuner.h"
 
 namespace ingot {
@@ -75,6 +76,7 @@ void record_losers(const Job& job, const BuildOptions& options) {
 
 void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
                     const WorkerSetup& worker) {
+  try_plugin_steps(plan, options.device.value_or(Device{plan.target.kind}), reporter, worker);
   std::vector<Job> jobs = collect_jobs(plan);
   std::vector<Job*> tunable;
   for (Job& job : jobs) {

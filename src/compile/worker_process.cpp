@@ -72,13 +72,13 @@ std::string worker_path() {
   return {};
 }
 
-WorkerProcess::WorkerProcess(const std::string& program, Device device) {
+WorkerProcess::WorkerProcess(const std::string& program, std::optional<Device> device) {
   if (program.empty()) fail(Code::io, "ingot-worker is not installed beside {}", own_folder());
   int ends[2] = {};
   check_spawning(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? 0 : errno);
   channel_ = Channel(Descriptor(ends[0]));
   const Descriptor theirs(ends[1]);
-  pid_ = SpawnSettings().spawn(program, to_string(device), theirs);
+  pid_ = SpawnSettings().spawn(program, device ? to_string(*device) : no_device, theirs);
 }
 
 std::optional<int> WorkerProcess::stop() noexcept {

@@ -16,7 +16,7 @@ std::string worker_path();
 class WorkerProcess {
  public:
   /// Throws `io` if the program cannot be started.
-  WorkerProcess(const std::string& program, Device device);
+  WorkerProcess(const std::string& program, std::optional<Device> device);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess() { stop(); }

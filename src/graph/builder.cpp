@@ -138,6 +138,10 @@ void Builder::read_size(Value scalar, Expr size) {
   state_->append({op::ReadSize{}, {scalar}, {}, {std::move(size)}, origin()});
 }
 
+Values Builder::plugin(op::Plugin how, Values inputs, std::vector<Type> outputs) {
+  return outputs_of(state_->append({std::move(how), std::move(inputs), std::move(outputs), {}, origin()}));
+}
+
 Values Builder::control_flow(Op op, Values inputs, std::vector<Type> outputs, std::vector<Expr> defines) {
   if (std::holds_alternative<op::If>(op)) {
     ensure(!inputs.empty(), "an If has a condition");
@@ -183,6 +187,11 @@ Values Builder::copy(const Node& node, Values inputs) {
       [&](const op::ReadSize&) -> Values {
         read_size(inputs[0], node.defines[0]);
         return {};
+      },
+      [&](const op::Plugin& how) {
+        ensure(std::ranges::equal(inputs, node.inputs, {}, &Value::element, &Value::element),
+               "a plugin keeps its types");
+        return plugin(how, std::move(inputs), node.outputs);
       },
       [&](const op::If&) { return control_flow(node.op, std::move(inputs), node.outputs, node.defines); },
       [&](const op::Loop&) { return control_flow(node.op, std::move(inputs), node.outputs, node.defines); },

@@ -72,6 +72,7 @@ class Builder {
 
   /// Makes `size`, a fresh variable, stand for the scalar's value. A value outside the size's range fails the run.
   void read_size(Value scalar, Expr size);
+  Values plugin(op::Plugin how, Values inputs, std::vector<Type> outputs);
   /// An If or a Loop.
   Values control_flow(Op op, Values inputs, std::vector<Type> outputs, std::vector<Expr> defines);
 

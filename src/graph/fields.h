@@ -104,6 +104,13 @@ void for_each_field(Is<op::Suppress> auto&, auto&&) {}
 
 void for_each_field(Is<op::ReadSize> auto&, auto&&) {}
 
+void for_each_field(Is<op::Plugin> auto& plugin, auto&& visit) {
+  visit("domain", plugin.domain);
+  visit("name", plugin.name);
+  visit("version", plugin.version);
+  visit("attributes", plugin.attributes);
+}
+
 void for_each_field(Is<op::If> auto& branch, auto&& visit) {
   visit("then_branch", branch.then_branch);
   visit("else_branch", branch.else_branch);

@@ -67,6 +67,7 @@ std::string_view name_of(const Op& op) {
       [](const op::TopK&) -> Name { return "top_k"; },
       [](const op::Suppress&) -> Name { return "suppress"; },
       [](const op::ReadSize&) -> Name { return "read_size"; },
+      [](const op::Plugin&) -> Name { return "plugin"; },
       [](const op::If&) -> Name { return "if"; },
       [](const op::Loop&) -> Name { return "loop"; },
   };

@@ -11,6 +11,7 @@
 namespace ingot {
 
 class Graph;
+struct PluginDefinition;
 using Axes = std::vector<int>;
 
 struct Activation {
@@ -226,12 +227,31 @@ struct Loop {
   bool operator==(const Loop&) const = default;
 };
 
+/// Code of the user's own, over dense tensors. It is never shared, folded or given other types.
+struct Plugin {
+  struct Attribute {
+    std::string name;
+    int kind = 0;  ///< As in <ingot/plugin_abi.h>.
+    Tensor value;
+    bool operator==(const Attribute& other) const {
+      return name == other.name && kind == other.kind && Constant{value} == Constant{other.value};
+    }
+  };
+
+  std::string domain;
+  std::string name;
+  int64_t version = 1;
+  std::vector<Attribute> attributes = {};
+  std::shared_ptr<const PluginDefinition> definition = {};  ///< No archive holds it.
+  bool operator==(const Plugin&) const = default;
+};
+
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Constant, op::Iota, op::Map, op::Reindex, op::Concat, op::Gather, op::Reduce,
-                 op::MatMul, op::Conv, op::Attention, op::Softmax, op::Normalize, op::Scatter, op::Scan, op::TopK,
-                 op::Suppress, op::ReadSize, op::If, op::Loop, op::Quantize, op::Dequantize, op::Reinterpret>;
+using Op = std::variant<op::Input, op::Constant, op::Iota, op::Map, op::Reindex, op::Concat, op::Gather, op::Reduce,
+                        op::MatMul, op::Conv, op::Attention, op::Softmax, op::Normalize, op::Scatter, op::Scan,
+                        op::TopK, op::Suppress, op::ReadSize, op::If, op::Loop, op::Quantize, op::Dequantize,
+                        op::Reinterpret, op::Plugin>;
 
 /// The epilogue, if the variant holds a MatMul or a Conv.
 template <typename Kinds>

@@ -87,6 +87,7 @@ class GraphPrinter {
         [&](const op::Reindex& reindex) { return " " + text(node.outputs[0].shape) + fields(reindex); },
         [&](const op::Gather& gather) { return extents(gather.source, node, 1) + fields(gather); },
         [&](const op::Scatter& scatter) { return extents(scatter.target, node, 2) + fields(scatter); },
+        [&](const op::Plugin& plugin) { return types() + fields(plugin); },
         [&](const op::If& branch) { return types() + field("defines", node.defines) + fields(branch); },
         [&](const op::Loop& loop) { return types() + field("defines", node.defines) + fields(loop); },
         [&](const auto& kind) { return field("defines", node.defines) + fields(kind); },
@@ -149,6 +150,8 @@ class GraphPrinter {
     return std::string(name_of(member));
   }
   static std::string text(DataType type) { return to_string(type); }
+  static std::string text(const std::string& name) { return quote(name); }
+  static std::string text(const op::Plugin::Attribute& named) { return quote(named.name) + " " + text(named.value); }
   static std::string text(Scalar scalar) { return to_string(scalar); }
   static std::string text(std::optional<Reduction> reduction) { return reduction ? text(*reduction) : "none"; }
   static std::string text(const Tensor& tensor) {

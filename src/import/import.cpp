@@ -89,8 +89,12 @@ Imported import_once(const onnx::Graph& graph, const frontend::OperatorSet& oper
 
 }  // namespace
 
+ImportOptions import_options_of(const BuildOptions& options) {
+  return {.shapes = options.shapes, .io_types = options.io_types, .plugins = options.plugins};
+}
+
 std::variant<Imported, NeedsInputValues> import_model(const onnx::Model& model, const ImportOptions& options) {
-  const frontend::OperatorSet operators(model);
+  const frontend::OperatorSet operators(model, &options.plugins);
   operators.refuse_unsupported();
   if (model.graph.outputs.empty())
     fail(Code::invalid_model, Remedy{"mark a tensor as one"}, "the model has no outputs");

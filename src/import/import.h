@@ -17,7 +17,10 @@ struct ImportOptions {
   std::map<std::string, Tensor> known_inputs = {};
   /// Whether an output that is no tensor is left out of the graph, and not an error.
   bool skips_other_outputs = false;
+  std::vector<Plugin> plugins = {};
 };
+
+ImportOptions import_options_of(const BuildOptions& options);
 
 struct Imported {
   /// Its inputs are the model's that have no initializer, and its outputs the model's, both in order.

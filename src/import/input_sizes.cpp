@@ -26,6 +26,12 @@ int64_t assumed_size(const std::string& name, size_t axis, size_t rank, bool is_
   return rank > 4 ? 32 : 128;
 }
 
+/// Some converters name every dynamic dimension alike, without meaning that they are equal.
+bool is_named(const onnx::Dimension& dimension) {
+  const std::string& name = dimension.name;
+  return !dimension.size && !name.empty() && name != "?" && name != "None" && name != "-1";
+}
+
 std::string declared_text(const std::vector<onnx::Dimension>& shape) {
   return "[" +
          join(shape, ", ",
@@ -78,14 +84,16 @@ InputSizes::InputSizes(const std::vector<onnx::ValueInfo>& inputs, const std::ma
   }
 }
 
+std::string size_name(const onnx::ValueInfo& input, size_t axis, const onnx::Dimension& dimension) {
+  return is_named(dimension) ? dimension.name : fmt::format("{}.{}", input.name, axis);
+}
+
 InputSizes::Size& InputSizes::size_for(const onnx::ValueInfo& input, size_t axis, const onnx::Dimension& dimension) {
-  // Some converters name every dynamic dimension alike, without meaning that they are equal.
-  const std::string& name = dimension.name;
-  const bool is_named = !dimension.size && !name.empty() && name != "?" && name != "None" && name != "-1";
-  const size_t place = is_named ? named_.try_emplace(name, sizes_.size()).first->second : sizes_.size();
+  const size_t place =
+      is_named(dimension) ? named_.try_emplace(dimension.name, sizes_.size()).first->second : sizes_.size();
   shapes_.back().push_back(place);
   if (place < sizes_.size()) return sizes_[place];
-  return sizes_.emplace_back(Size{is_named ? name : fmt::format("{}.{}", input.name, axis)});
+  return sizes_.emplace_back(Size{size_name(input, axis, dimension)});
 }
 
 void InputSizes::add_input(const onnx::ValueInfo& input, const ShapeRange* stated) {

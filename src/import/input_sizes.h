@@ -41,4 +41,7 @@ class InputSizes {
   std::vector<std::vector<size_t>> shapes_;  ///< Places in `sizes_`.
 };
 
+/// The dimension's own name, or one made from its place.
+std::string size_name(const onnx::ValueInfo& input, size_t axis, const onnx::Dimension& dimension);
+
 }  // namespace ingot::frontend

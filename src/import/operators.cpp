@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "import/order.h"
+#include "plugin/matching.h"
 
 namespace ingot::frontend {
 namespace {
@@ -29,7 +30,8 @@ std::vector<Family> operator_families() {
           signal_operators(),        loss_operators(),           random_operators()};
 }
 
-OperatorSet::OperatorSet(const onnx::Model& model) : model_(model) {
+OperatorSet::OperatorSet(const onnx::Model& model, const std::vector<Plugin>* plugins)
+    : model_(model), plugins_(plugins) {
   for (const Family& family : operator_families()) {
     for (const Operator& op : family.operators) operators_[op.name] = &op;
   }
@@ -46,7 +48,12 @@ const Operator* OperatorSet::find_operator(const onnx::Node& node, int opset) co
   return is_standard || op.first_opset == any_domain ? &op : nullptr;
 }
 
+std::shared_ptr<const PluginDefinition> OperatorSet::find_plugin(const onnx::Node& node) const {
+  return plugins_ == nullptr ? nullptr : ingot::find_plugin(*plugins_, model_, node);
+}
+
 const onnx::Function* OperatorSet::find_function(const onnx::Node& node) const {
+  if (const auto plugin = find_plugin(node)) return plugin->function ? &*plugin->function : nullptr;
   const auto found = functions_.find({node.domain, node.op_type, node.overload});
   return found == functions_.end() ? nullptr : found->second;
 }
@@ -65,7 +72,18 @@ int OperatorSet::opset_of(const onnx::Function* function) const {
   return static_cast<int>(found->second);
 }
 
-void OperatorSet::refuse_unsupported() const {
+std::string OperatorSet::unsupported_text(const onnx::Node& node, int opset) const {
+  std::string text = quote(node.domain.empty() ? node.op_type : node.domain + "." + node.op_type);
+  if (const auto known = operators_.find(node.op_type); node.domain.empty() && known != operators_.end()) {
+    text += fmt::format(" in opset {} (it exists in {})", opset, opsets_text(*known->second));
+  }
+  if (const auto other = plugins_ ? ingot::find_plugin(*plugins_, node.domain, node.op_type, {}) : nullptr) {
+    text += fmt::format(" in version {} (the plugin has version {})", *wanted_version(model_, node), other->version);
+  }
+  return text;
+}
+
+std::string OperatorSet::list_unsupported() const {
   std::map<std::string, std::vector<const onnx::Node*>> unsupported;
   std::set<const onnx::Function*> called;
   std::vector<Unchecked> pending = {{running_order(model_.graph.nodes, names_of(model_.graph.outputs)), opset_of()}};
@@ -81,25 +99,27 @@ void OperatorSet::refuse_unsupported() const {
       if (const onnx::Function* function = find_function(*node)) {
         if (!called.insert(function).second) continue;
         pending.push_back({running_order(function->nodes, function->outputs), opset_of(function)});
-      } else if (find_operator(*node, next.opset) == nullptr) {
-        std::string name = quote(node->domain.empty() ? node->op_type : node->domain + "." + node->op_type);
-        const auto known = operators_.find(node->op_type);
-        if (node->domain.empty() && known != operators_.end()) {
-          name += fmt::format(" in opset {} (it exists in {})", next.opset, opsets_text(*known->second));
-        }
-        unsupported[name].push_back(node);
+      } else if (find_plugin(*node) == nullptr && find_operator(*node, next.opset) == nullptr) {
+        unsupported[unsupported_text(*node, next.opset)].push_back(node);
       }
     }
   }
-  if (unsupported.empty()) return;
+  if (unsupported.empty()) return {};
   const std::string list = join(unsupported, "; ", [](const auto& entry) {
     const auto& [name, nodes] = entry;
     return fmt::format("{} at node {}{}", name, node_label(*nodes[0]),
                        nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
   });
+  return fmt::format("{}: {}", unsupported.size() == 1 ? "operator" : "operators", list);
+}
+
+void OperatorSet::refuse_unsupported() const {
+  const std::string list = list_unsupported();
+  if (list.empty()) return;
   fail(Code::unsupported,
-       Remedy{"export the model with the operators in docs/operators.md, or define these as functions"},
-       "unsupported {}: {}", unsupported.size() == 1 ? "operator" : "operators", list);
+       Remedy{"export the model with the operators in docs/operators.md, or give these as functions or "
+              "plugins (docs/plugins.md)"},
+       "unsupported {}", list);
 }
 
 std::string operator_tables() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "import/call.h"
+#include "plugin/definition.h"
 
 namespace ingot::frontend {
 
@@ -51,21 +52,33 @@ Family signal_operators();
 
 std::vector<Family> operator_families();
 
-/// What a node runs: an operator, or one of the model's functions.
+/// What a node runs: a plugin, else one of the model's functions, else an operator.
 class OperatorSet {
  public:
-  explicit OperatorSet(const onnx::Model& model);
+  /// Both outlive it, and the plugins may change meanwhile.
+  explicit OperatorSet(const onnx::Model& model, const std::vector<Plugin>* plugins = nullptr);
 
   const Operator* find_operator(const onnx::Node& node, int opset) const;
+  /// A plugin's, or the model's.
   const onnx::Function* find_function(const onnx::Node& node) const;
+  std::shared_ptr<const PluginDefinition> find_plugin(const onnx::Node& node) const;
+  /// Of a node of the model's own graph.
+  bool supports(const onnx::Node& node) const {
+    return find_plugin(node) || find_function(node) || find_operator(node, opset_of());
+  }
   /// The version of the standard operator set that the model, or one of its functions, is written in.
   int opset_of(const onnx::Function* function = nullptr) const;
 
-  /// Throws one error that lists every unsupported operator that the model's outputs need.
+  /// Every unsupported operator that the model's outputs need, as "operator: ..."; empty if there is none.
+  std::string list_unsupported() const;
+  /// Throws one error with that list.
   void refuse_unsupported() const;
 
  private:
+  std::string unsupported_text(const onnx::Node& node, int opset) const;
+
   const onnx::Model& model_;
+  const std::vector<Plugin>* plugins_;
   std::map<std::string_view, const Operator*> operators_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const onnx::Function*> functions_;
 };

@@ -12,26 +12,6 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
-/// The node's inputs, and the outer names that its subgraphs read.
-Names names_read(const onnx::Node& node) {
-  Names names(node.inputs.begin(), node.inputs.end());
-  for (const auto& [key, attribute] : node.attributes) {
-    const auto* subgraph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute);
-    if (subgraph == nullptr) continue;
-    const onnx::Graph& graph = **subgraph;
-    std::set<std::string_view> own, read;
-    for (const auto& input : graph.inputs) own.insert(input.name);
-    for (const auto& initializer : graph.initializers) own.insert(initializer.name);
-    for (const auto& output : graph.outputs) read.insert(output.name);
-    for (const onnx::Node& inner : graph.nodes) {
-      own.insert(inner.outputs.begin(), inner.outputs.end());
-      for (const std::string_view name : names_read(inner)) read.insert(name);
-    }
-    std::ranges::set_difference(read, own, std::back_inserter(names));
-  }
-  return names;
-}
-
 class Sorter {
  public:
   explicit Sorter(const std::vector<onnx::Node>& nodes) : nodes_(nodes), sources_(nodes.size()) {
@@ -111,6 +91,25 @@ std::string node_label(const onnx::Node& node) {
   const std::string& name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
   const std::string type = quote(node.op_type);
   return fmt::format("{} ({})", quote(name), type.substr(1, type.size() - 2));
+}
+
+Names names_read(const onnx::Node& node) {
+  Names names(node.inputs.begin(), node.inputs.end());
+  for (const auto& [key, attribute] : node.attributes) {
+    const auto* subgraph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute);
+    if (subgraph == nullptr) continue;
+    const onnx::Graph& graph = **subgraph;
+    std::set<std::string_view> own, read;
+    for (const auto& input : graph.inputs) own.insert(input.name);
+    for (const auto& initializer : graph.initializers) own.insert(initializer.name);
+    for (const auto& output : graph.outputs) read.insert(output.name);
+    for (const onnx::Node& inner : graph.nodes) {
+      own.insert(inner.outputs.begin(), inner.outputs.end());
+      for (const std::string_view name : names_read(inner)) read.insert(name);
+    }
+    std::ranges::set_difference(read, own, std::back_inserter(names));
+  }
+  return names;
 }
 
 std::vector<std::string> names_of(const std::vector<onnx::ValueInfo>& values) {

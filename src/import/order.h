@@ -9,6 +9,9 @@ namespace ingot::frontend {
 /// `"encoder/proj" (MatMul)`. A node with no name goes by its first output.
 std::string node_label(const onnx::Node& node);
 
+/// The node's inputs, and the outer names that its subgraphs read.
+std::vector<std::string_view> names_read(const onnx::Node& node);
+
 std::vector<std::string> names_of(const std::vector<onnx::ValueInfo>& values);
 
 /// The nodes that `outputs` need, each after those that it reads, and otherwise in the order given.

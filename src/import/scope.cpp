@@ -3,6 +3,7 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "import/order.h"
+#include "import/plugins.h"
 
 namespace ingot::frontend {
 namespace {
@@ -116,6 +117,10 @@ std::optional<Items> Scope::import_node(const onnx::Node& node) {
   }
   if (const onnx::Function* function = shared_.operators.find_function(node)) {
     bind_outputs(node, call_function(*function, node, inputs));
+    return std::nullopt;
+  }
+  if (const auto plugin = shared_.operators.find_plugin(node)) {
+    bind_outputs(node, import_plugin(*this, node, inputs, plugin));
     return std::nullopt;
   }
   const Operator* op = shared_.operators.find_operator(node, opset_);

@@ -1,4 +1,5 @@
 #include "base/overloaded.h"
+#include "network/schemas.h"
 #include "network/wire.h"
 
 namespace ingot::onnx {
@@ -64,48 +65,24 @@ class ModelWriter {
 
 void ModelWriter::attribute(Message message, const std::string& name, const Attribute& value) {
   namespace field = wire::attribute;
-  namespace kind = wire::attribute_type;
   message.add_string(field::name, name);
   const Overloaded write_value{
-      [&](int64_t integer) -> int {
-        message.add_int64(field::integer, integer);
-        return kind::integer;
-      },
-      [&](float real) -> int {
-        message.add_float(field::real, real);
-        return kind::real;
-      },
-      [&](const std::string& text) -> int {
-        message.add_string(field::text, text);
-        return kind::text;
-      },
-      [&](const Tensor& elements) -> int {
-        tensor({message, field::tensor}, {{}, elements});
-        return kind::tensor;
-      },
-      [&](const std::shared_ptr<const Graph>& subgraph) -> int {
-        graph({message, field::graph}, *subgraph);
-        return kind::graph;
-      },
-      [&](const std::vector<int64_t>& integers) -> int {
+      [&](int64_t integer) { message.add_int64(field::integer, integer); },
+      [&](float real) { message.add_float(field::real, real); },
+      [&](const std::string& text) { message.add_string(field::text, text); },
+      [&](const Tensor& elements) { tensor({message, field::tensor}, {{}, elements}); },
+      [&](const std::shared_ptr<const Graph>& subgraph) { graph({message, field::graph}, *subgraph); },
+      [&](const std::vector<int64_t>& integers) {
         for (const int64_t integer : integers) message.add_int64(field::integers, integer);
-        return kind::integers;
       },
-      [&](const std::vector<float>& reals) -> int {
+      [&](const std::vector<float>& reals) {
         for (const float real : reals) message.add_float(field::reals, real);
-        return kind::reals;
       },
-      [&](const std::vector<std::string>& texts) -> int {
-        write_texts(message, field::texts, texts);
-        return kind::texts;
-      },
-      [&](const AttributeReference& reference) -> int {
-        message.add_string(field::reference, reference.name);
-        return reference.onnx_type;
-      },
+      [&](const std::vector<std::string>& texts) { write_texts(message, field::texts, texts); },
+      [&](const AttributeReference& reference) { message.add_string(field::reference, reference.name); },
   };
-  const int type = std::visit(write_value, value);
-  message.add_int32(field::type, type);
+  std::visit(write_value, value);
+  message.add_int32(field::type, type_number(value));
 }
 
 void ModelWriter::node(Message message, const Node& node) {

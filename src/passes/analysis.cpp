@@ -29,7 +29,7 @@ bool is_self_contained(const Node& node) {
     return !mentions_size(conv->pads_begin) && !mentions_size(conv->pads_end);
   }
   return !std::holds_alternative<op::Input>(node.op) && !std::holds_alternative<op::If>(node.op) &&
-         !std::holds_alternative<op::Loop>(node.op);
+         !std::holds_alternative<op::Loop>(node.op) && !std::holds_alternative<op::Plugin>(node.op);
 }
 
 bool is_non_negative(Value value, const ValueSet& known) {

@@ -83,7 +83,7 @@ Magnitudes::Estimate Magnitudes::estimate(Value value) const {
   };
   if (const auto* reduce = value.as<op::Reduce>()) return accumulated(reduce->reduction, reduce->axes);
   if (const auto* scan = value.as<op::Scan>()) return accumulated(scan->reduction, {scan->axis});
-  if (value.node().inputs.empty() || value.as<op::If>() || value.as<op::Loop>()) return {};
+  if (value.node().inputs.empty() || value.as<op::If>() || value.as<op::Loop>() || value.as<op::Plugin>()) return {};
   return {largest_input(value)};
 }
 

@@ -45,6 +45,9 @@ void for_each_member(Kind& kind, auto&& visit) {
   for_each_field(kind, [&](std::string_view, auto& field) { visit(field); });
 }
 
+void for_each_member(Is<op::Plugin::Attribute> auto& x, auto&& visit) {
+  visit(x.name, x.kind, x.value);
+}
 void for_each_member(Is<Branch> auto& x, auto&& visit) {
   visit(x.then_program, x.else_program);
 }

@@ -26,6 +26,8 @@ class Launch {
   /// Scratch memory, whose content is arbitrary at the start of each run.
   virtual size_t workspace_bytes() const = 0;
   virtual void run(const Operands& operands) = 0;
+  /// False only for some plugins, which may also allocate and wait.
+  virtual bool is_recordable() const { return true; }
 };
 
 /// Launches that were recorded with their addresses: a CUDA graph.
@@ -57,6 +59,10 @@ class Queue {
   virtual bool is_captured() const { return false; }
   /// Waits for all work so far. Returns and clears the `fault_code` of a launch that met one, or 0.
   virtual int32_t wait() = 0;
+  /// Only waits, and so leaves a fault for `wait`.
+  virtual void synchronize() {}
+  /// The `CUstream` that work goes to just now, if there is one.
+  virtual void* native_stream() const { return nullptr; }
   /// Runs `work`, waits, and returns the time that it took on the device.
   virtual double time_ms(const std::function<void()>& work) = 0;
 };

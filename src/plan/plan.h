@@ -67,9 +67,9 @@ struct Repeat {
 ///   The bias has any strides, 0 included.
 ///
 /// A stride along an axis of size 1 means nothing. No output overlaps an input. ReadSize, Branch and Repeat are run by
-/// the runtime, and the rest by the back end.
+/// the runtime, a Plugin as in plugin_steps.h, and the rest by the back end.
 using Work = std::variant<kernel::Kernel, op::MatMul, op::Conv, op::Attention, op::Scatter, op::Scan, op::TopK,
-                          op::Suppress, op::ReadSize, Branch, Repeat>;
+                          op::Suppress, op::ReadSize, Branch, Repeat, op::Plugin>;
 
 /// One way to run a step. It is chosen at the typical sizes, and must work at all.
 struct Tactic {

@@ -37,6 +37,7 @@ std::string work_summary(const Work& work) {
   if (const auto* kernel = std::get_if<kernel::Kernel>(&work)) return kernel_summary(*kernel);
   if (const auto* matmul = std::get_if<op::MatMul>(&work)) return epilogue_summary(matmul->epilogue);
   if (const auto* conv = std::get_if<op::Conv>(&work)) return epilogue_summary(conv->epilogue);
+  if (const auto* plugin = std::get_if<op::Plugin>(&work)) return " " + quote(plugin->name);
   if (const auto* attention = std::get_if<op::Attention>(&work)) {
     return std::string(attention->has_bias ? " +bias" : "") + (attention->causal ? " +causal" : "");
   }

@@ -10,6 +10,7 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "graph/check.h"
+#include "plugin/instance.h"
 #include "reference/kinds.h"
 
 namespace ingot::reference {
@@ -124,6 +125,7 @@ Tensors run_node(const Node& node, std::span<const Tensor> inputs, Sizes& sizes)
         define_size(*node.defines[0].as_atom(), element_at(inputs[0], 0).integer(), sizes);
         return {};
       },
+      [&](const op::Plugin&) { return evaluate_plugin(node, inputs, sizes); },
       [&](const op::If& branch) -> Tensors {
         const Graph& taken = element_at(inputs[0], 0).integer() != 0 ? *branch.then_branch : *branch.else_branch;
         return with_bound_sizes(run_graph(taken, inputs.subspan(1), sizes));

@@ -4,6 +4,7 @@
 
 #include "base/data_type.h"
 #include "base/parallel.h"
+#include "plan/plugin_steps.h"
 
 namespace ingot {
 namespace {
@@ -77,7 +78,9 @@ void Executable::load_routines(LoadedProgram& loaded) {
     const Step& step = steps[position];
     if (runs_on_host(step)) return;
     try {
-      loaded.routines[position] = processor_->load(step, plan_.options, constant_operands(loaded, step));
+      loaded.routines[position] = std::holds_alternative<op::Plugin>(step.work)
+                                      ? load_plugin_step(step, plan_.options, processor_->device())
+                                      : processor_->load(step, plan_.options, constant_operands(loaded, step));
     } catch (const std::exception&) {
       throw current_error(step.origin.text());
     }

@@ -17,7 +17,7 @@ void time_step(Session& session, const Dispatch& dispatch, StepProfile& profile)
     for (int repeat = 0; repeat < repeats; ++repeat) once();
   };
   // A recording keeps the host's launch cost out of the time.
-  const std::unique_ptr<Recording> recording = queue.record(repeated);
+  const std::unique_ptr<Recording> recording = dispatch.launch.is_recordable() ? queue.record(repeated) : nullptr;
   std::vector<double> times;
   for (int batch = 0; batch < batches; ++batch) {
     times.push_back(queue.time_ms([&] { recording ? recording->replay() : repeated(); }));

@@ -40,6 +40,7 @@ struct SegmentRunner::Prepared {
   ArenaLayout layout;
   std::vector<size_t> born_bytes;
   std::vector<Entry> entries;
+  std::vector<Stretch> recordable;  ///< All entries as one, unless a plugin among them cannot be recorded.
   size_t workspace_bytes = 0;
 };
 
@@ -80,6 +81,11 @@ std::shared_ptr<SegmentRunner::Prepared> SegmentRunner::make_launches(Session& s
       for (const View& view : step.inputs) entry.operands.push_back(locate(view));
       for (const View& view : step.outputs) entry.operands.push_back(locate(view));
       prepared->workspace_bytes = std::max(prepared->workspace_bytes, entry.launch->workspace_bytes());
+      if (const size_t at = prepared->entries.size(); entry.launch->is_recordable()) {
+        std::vector<Stretch>& stretches = prepared->recordable;
+        if (stretches.empty() || stretches.back().end != at) stretches.push_back({at, at});
+        ++stretches.back().end;
+      }
       prepared->entries.push_back(std::move(entry));
     } catch (const std::exception&) {
       throw current_error(step.origin.text());
@@ -112,38 +118,53 @@ SegmentRunner::Encounter& SegmentRunner::find_encounter(Session& session, const 
   for (const int buffer : segment_.lasting) key_.push_back(number(placement.addresses[buffer]));
   if (Encounter* known = by_addresses_.find(key_)) return *known;
   // Launches that only an encounter still holds were drained when their sizes were forgotten.
-  if (const Encounter* oldest = by_addresses_.next_to_go(); oldest && oldest->recording) session.drain();
-  return by_addresses_.add(key_, {current_});
+  if (const Encounter* oldest = by_addresses_.next_to_go();
+      oldest && std::ranges::any_of(oldest->recordings, &std::unique_ptr<Recording>::get))
+    session.drain();
+  return by_addresses_.add(key_, {current_, std::vector<std::unique_ptr<Recording>>(current_->recordable.size())});
 }
 
 void SegmentRunner::run(Session& session, const Placement& placement) {
   if (current_->entries.empty()) return;
   arena_ = session.reserve_arena(current_->layout);
   workspace_ = session.reserve_workspace(current_->workspace_bytes);
+  size_t next = 0;
+  const auto launch_until = [&](size_t end) {
+    launch_each(session, placement, {next, end});
+    session.statistics.kernels += static_cast<int64_t>(end - next);
+  };
   if (!session.interceptor && !session.queue().is_captured() && !nvtx::wants_launches()) {
     Encounter& encounter = find_encounter(session, placement);
     // The first run is plain: libraries load lazily, and addresses may never recur. Failed attempts grow rarer.
-    if (!encounter.recording && std::has_single_bit(encounter.runs++)) {
-      const auto launches = [&] { launch_each(session, placement); };
-      encounter.recording = session.queue().record(std::ref(launches));
-      if (encounter.recording) ++session.statistics.recordings;
-    }
-    if (encounter.recording) {
-      encounter.recording->replay();
-      session.statistics.kernels += encounter.recording->kernel_count();
-      return;
+    if (std::has_single_bit(encounter.runs++)) record_missing(session, placement, encounter);
+    for (size_t at = 0; at < encounter.recordings.size(); ++at) {
+      Recording* recording = encounter.recordings[at].get();
+      if (recording == nullptr) continue;
+      launch_until(current_->recordable[at].begin);
+      recording->replay();
+      session.statistics.kernels += recording->kernel_count();
+      next = current_->recordable[at].end;
     }
   }
-  launch_each(session, placement);
-  session.statistics.kernels += std::ssize(current_->entries);
+  launch_until(current_->entries.size());
 }
 
-void SegmentRunner::launch_each(Session& session, const Placement& placement) {
+void SegmentRunner::record_missing(Session& session, const Placement& placement, Encounter& encounter) {
+  for (size_t at = 0; at < encounter.recordings.size(); ++at) {
+    if (encounter.recordings[at]) continue;
+    const auto launches = [&] { launch_each(session, placement, current_->recordable[at]); };
+    encounter.recordings[at] = session.queue().record(std::ref(launches));
+    if (encounter.recordings[at]) ++session.statistics.recordings;
+  }
+}
+
+void SegmentRunner::launch_each(Session& session, const Placement& placement, Stretch stretch) {
   const auto start_of = [&](const Prepared::Operand& operand) {
     if (operand.scratch >= 0) return arena_ + current_->layout.offsets[operand.scratch];
     return static_cast<std::byte*>(placement.addresses[operand.buffer]);
   };
-  for (const Prepared::Entry& entry : current_->entries) {
+  for (const Prepared::Entry& entry :
+       std::span(current_->entries).subspan(stretch.begin, stretch.end - stretch.begin)) {
     const Step& step = loaded_.program.steps[entry.step];
     const int number = loaded_.first_step_number + entry.step;
     pointers_.clear();

@@ -25,16 +25,22 @@ class SegmentRunner {
 
  private:
   struct Prepared;
+  /// Consecutive launches, by their positions.
+  struct Stretch {
+    size_t begin = 0;
+    size_t end = 0;
+  };
   /// One combination of sizes and addresses.
   struct Encounter {
-    std::shared_ptr<Prepared> prepared;  // Outlives the recording of its launches.
-    std::unique_ptr<Recording> recording = {};
+    std::shared_ptr<Prepared> prepared;                       // Outlives the recording of its launches.
+    std::vector<std::unique_ptr<Recording>> recordings = {};  // For each recordable stretch; null until it is recorded.
     uint64_t runs = 0;
   };
 
   std::shared_ptr<Prepared> make_launches(Session& session) const;
   Encounter& find_encounter(Session& session, const Placement& placement);
-  void launch_each(Session& session, const Placement& placement);
+  void record_missing(Session& session, const Placement& placement, Encounter& encounter);
+  void launch_each(Session& session, const Placement& placement, Stretch stretch);
 
   const LoadedProgram& loaded_;
   const Segment& segment_;

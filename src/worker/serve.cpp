@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "worker/contest.h"
+#include "worker/plugin_trial.h"
 
 namespace ingot::worker {
 namespace {
@@ -41,12 +42,18 @@ void serve(const std::vector<std::string>& command_line, Backend& (*find_backend
   leave_no_trace();
   TunerLink tuner;
   try {
+    if (command_line[1] == no_device) {
+      tuner.tell({Reply::Kind::ready});
+      try_plugin(tuner.next_request(), nullptr, tuner);
+      tuner.tell_and_exit({Reply::Kind::done});
+    }
     const Device device = Device::parse(command_line[1]);
     Backend& backend = find_backend(device.kind);
     Rig rig(backend.open(device.ordinal));
     tuner.tell({Reply::Kind::ready, {}, identity_of(rig.processor().target())});
     while (true) {
-      hold_contest(tuner.next_request(), backend, rig, tuner);
+      const Request request = tuner.next_request();
+      request.plugin_library.empty() ? hold_contest(request, backend, rig, tuner) : try_plugin(request, &rig, tuner);
       tuner.tell({Reply::Kind::done});
     }
   } catch (...) {

@@ -155,9 +155,13 @@ std::unique_ptr<Recording> StreamQueue::record(const std::function<void()>& laun
   }
 }
 
-int32_t StreamQueue::wait() {
+void StreamQueue::synchronize() {
   refuse_while_capturing();
   check(driver().cuStreamSynchronize(stream_), "finish the work on the GPU");
+}
+
+int32_t StreamQueue::wait() {
+  synchronize();
   return std::exchange(*static_cast<int32_t*>(fault_word_.get()), 0);
 }
 

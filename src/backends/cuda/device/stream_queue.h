@@ -18,6 +18,8 @@ class StreamQueue final : public Queue {
   std::unique_ptr<Recording> record(const std::function<void()>& launches) override;
   bool is_captured() const override { return caller_is_capturing_; }
   int32_t wait() override;
+  void synchronize() override;
+  void* native_stream() const override { return stream_; }
   double time_ms(const std::function<void()>& work) override;
 
   Gpu& gpu() const { return gpu_; }

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "plugin/definition.h"
+
+namespace ingot {
+
+/// Whether the file starts like a shared library. Throws if it cannot be read.
+bool is_shared_library(const std::string& path);
+
+/// Throws unless the library defines Ingot's entry point. It reads the file, and runs none of its code.
+void refuse_foreign_library(const std::string& path);
+
+/// Loads the library for good.
+std::vector<PluginDefinition> load_plugin_library(const std::string& path);
+
+}  // namespace ingot

@@ -1,0 +1,92 @@
+#include "plugin/matching.h"
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "plugin/attributes.h"
+
+namespace ingot {
+namespace {
+
+/// The first with default attributes and overloads for functions.
+constexpr int64_t ir_version_for_functions = 10;
+
+class PluginWriter {
+ public:
+  PluginWriter(onnx::Model& model, std::span<const Plugin> plugins) : model_(model), plugins_(plugins) {}
+
+  void run() {
+    write_into(model_.graph.nodes);
+    for (onnx::Function& function : model_.functions) write_into(function.nodes);
+    for (onnx::Function& function : functions_) {
+      std::erase_if(model_.functions, [&](const onnx::Function& other) {
+        return other.domain == function.domain && other.name == function.name && other.overload == function.overload;
+      });
+      model_.opsets.insert(function.opsets.begin(), function.opsets.end());
+      model_.functions.push_back(std::move(function));
+      model_.ir_version = std::max(model_.ir_version, ir_version_for_functions);
+    }
+  }
+
+ private:
+  void write_into(std::vector<onnx::Node>& nodes) {
+    for (onnx::Node& node : nodes) {
+      for (auto& [name, attribute] : node.attributes) {
+        auto* subgraph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute);
+        if (subgraph == nullptr) continue;
+        auto copy = std::make_shared<onnx::Graph>(**subgraph);
+        write_into(copy->nodes);
+        *subgraph = std::move(copy);
+      }
+      const auto plugin = find_plugin(plugins_, model_, node);
+      if (plugin == nullptr) continue;
+      for (const op::Plugin::Attribute& preset : plugin->defaults)
+        node.attributes.emplace(preset.name, to_onnx(preset));
+      if (plugin->function) add_function(*plugin, node);
+    }
+  }
+
+  void add_function(const PluginDefinition& plugin, onnx::Node& call) {
+    // A function has no version, so one that differs from its domain's becomes an overload.
+    call.overload = call.attributes.erase(version_attribute) > 0 ? std::to_string(plugin.version) : "";
+    if (!written_.emplace(&plugin, call.overload).second) return;
+    onnx::Function function = *plugin.function;
+    function.overload = call.overload;
+    write_into(function.nodes);
+    functions_.push_back(std::move(function));
+  }
+
+  onnx::Model& model_;
+  std::span<const Plugin> plugins_;
+  std::set<std::pair<const PluginDefinition*, std::string>> written_;
+  std::vector<onnx::Function> functions_;
+};
+
+}  // namespace
+
+std::optional<int64_t> wanted_version(const onnx::Model& model, const onnx::Node& node) {
+  if (const auto stated = node.attributes.find(version_attribute); stated != node.attributes.end()) {
+    if (const auto* number = std::get_if<int64_t>(&stated->second)) return *number;
+    int64_t version = 0;  // No plugin has it.
+    if (const auto* text = std::get_if<std::string>(&stated->second)) {
+      std::from_chars(text->data(), text->data() + text->size(), version);
+    }
+    return version;
+  }
+  const auto imported = model.opsets.find(node.domain);
+  if (node.domain.empty() || imported == model.opsets.end()) return std::nullopt;
+  return imported->second;
+}
+
+std::shared_ptr<const PluginDefinition> find_plugin(std::span<const Plugin> plugins, const onnx::Model& model,
+                                                    const onnx::Node& node) {
+  return plugins.empty() ? nullptr : find_plugin(plugins, node.domain, node.op_type, wanted_version(model, node));
+}
+
+onnx::Model with_plugins_written_in(onnx::Model model, std::span<const Plugin> plugins) {
+  if (!plugins.empty()) PluginWriter(model, plugins).run();
+  return model;
+}
+
+}  // namespace ingot
