@@ -28,7 +28,8 @@ Peaks Peaks::completed(const std::string& device_name, Precision precision) cons
 
 std::optional<double> Peaks::floor_ms(const Effort& effort) const {
   if (tflops <= 0 || gbps <= 0) return std::nullopt;
-  return std::max(effort.operations / tflops * 1e-9, effort.bytes / gbps * 1e-6);
+  const double rate = effort.multiplies_bytes ? 2 * tflops : tflops;
+  return std::max(effort.operations / rate * 1e-9, effort.bytes / gbps * 1e-6);
 }
 
 }  // namespace ingot::cli

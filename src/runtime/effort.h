@@ -8,6 +8,7 @@ namespace ingot {
 struct Effort {
   double operations = 0;  ///< The multiplications and additions of its products; other arithmetic is not counted.
   double bytes = 0;       ///< Each element that it reads or writes, once.
+  bool multiplies_bytes = false;
 };
 
 Effort effort_of(const Step& step, const Sizes& sizes);

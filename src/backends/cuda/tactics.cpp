@@ -28,10 +28,6 @@ Target share_of(Target target, const StepOptions& options) {
   return target;
 }
 
-bool is_for_hopper(const Tactic& tactic) {
-  return tactic.name.starts_with("ingot/wgmma");
-}
-
 void add_own_tactics(std::vector<Tactic>& tactics, const Step& step, const StepOptions& options, const Target& target) {
   for (const KernelFamily* family : families) {
     for (std::string& name : family->tactics(step, options, share_of(target, options)))
@@ -120,11 +116,7 @@ std::vector<Tactic> default_tactics(const Step& step, const StepOptions& options
     if (suits(*library, step, target)) tactics.push_back(*library->default_tactic(step));
   }
   add_own_tactics(tactics, step, options, target);
-  // When timed, these win most steps, and they need no library to start.
-  std::ranges::stable_partition(tactics, [](const Tactic& tactic) {
-    constexpr std::string_view favourites[] = {"ingot/wgmma", "ingot/patch", "ingot/depthwise", "ingot/window"};
-    return std::ranges::any_of(favourites, [&](std::string_view prefix) { return tactic.name.starts_with(prefix); });
-  });
+  std::ranges::stable_partition(tactics, usually_wins);
   return tactics;
 }
 

@@ -10,4 +10,9 @@ extern const KernelFamily attention_kernels;
 /// MatMul and Conv steps, as tiled products with their epilogues.
 extern const KernelFamily gemm_kernels;
 
+/// Whether the tactic needs sm_90's `wgmma`.
+bool is_for_hopper(const Tactic& tactic);
+/// Whether it is of a kind that wins most steps when timed, so that it comes before a library's where nothing is.
+bool usually_wins(const Tactic& tactic);
+
 }  // namespace ingot::cuda

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/tensor_core/tensor_core.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -28,6 +29,16 @@ Recipe recipe_named(const Variants& variants, const std::string& name) {
 int64_t typical(const Expr& e, const StepOptions& options) {
   constexpr int64_t guess = 128;  // For a size that depends on data.
   return std::max<int64_t>(1, is_known(e, options.typical_sizes) ? evaluate(e, options.typical_sizes) : guess);
+}
+
+bool is_for_hopper(const Tactic& tactic) {
+  return tactic.name.starts_with("ingot/wgmma");
+}
+
+bool usually_wins(const Tactic& tactic) {
+  constexpr std::string_view specialists[] = {"ingot/patch", "ingot/depthwise", "ingot/window"};
+  return is_for_hopper(tactic) ||
+         std::ranges::any_of(specialists, [&](std::string_view name) { return tactic.name.starts_with(name); });
 }
 
 }  // namespace ingot::cuda
