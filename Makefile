@@ -72,6 +72,7 @@ test-protections: configure-tests python-test
 
 # Real models, which need PyTorch and downloads.
 test-full: configure-tests python-full test-threads
+	@scripts/install-packages browser
 	cmake --build $(BUILD) --parallel $(JOBS)
 	$(PYTEST) tests/full
 

@@ -27,11 +27,20 @@ struct Request {
   bool profile = false;
   bool json = false;
   bool verbose = false;
+  std::string html;
+  std::vector<int> steps;  ///< Those to show in full.
+  std::string data;
+  std::string reduced;
+  std::optional<double> tolerance;
 };
 
 void build_command(const Request& request);
 void run_command(const Request& request);
 void bench_command(const Request& request);
+/// Whether the model imports.
+bool inspect_command(const Request& request);
+/// Whether the outputs match.
+bool verify_command(const Request& request);
 /// Whether some device is usable.
 bool doctor_command(const Request& request);
 

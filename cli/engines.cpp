@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "console.h"
 #include "engine_file/container.h"
+#include "network/external_files.h"
 
 namespace ingot::cli {
 namespace {
@@ -48,10 +49,7 @@ Engine Source::open(BuildOptions options) const {
   options.logger = console_logger(request_.verbose);
   options.progress = console_progress();
   if (network_) return build(*network_, options);
-  if (!request_.build_flags.empty()) {
-    throw Error(Code::invalid_argument, fmt::format("it is an engine, which {} cannot change", request_.build_flags[0]),
-                "file " + quote(request_.path), "leave the flag out, or give the ONNX model");
-  }
+  refuse_build_flags();
   const LoadOptions load{
       .device = options.device, .logger = options.logger, .progress = options.progress, .plugins = options.plugins};
   return piped_ ? Engine::from_bytes(piped_->data(), piped_->size(), load) : Engine::load(request_.path, load);
@@ -80,6 +78,37 @@ double Source::time_loading(const Engine& engine) const {
   const Engine again =
       has_file ? Engine::load(request_.path, load) : Engine::from_bytes(bytes.data(), bytes.size(), load);
   return stopwatch.ms();
+}
+
+EngineImage Source::image() const {
+  refuse_build_flags();
+  return at_place("file " + quote(request_.path),
+                  [&] { return read_engine(piped_ ? *piped_ : read_file(request_.path)); });
+}
+
+void Source::check_destination(const std::string& path, std::string_view what, std::string_view flag) const {
+  struct stat destination{};
+  const bool exists = stat(path.c_str(), &destination) == 0;
+  const auto protect = [&](const std::string& precious, const char* role) {
+    struct stat file{};
+    if (stat(precious.c_str(), &file) != 0 || file.st_dev != destination.st_dev || file.st_ino != destination.st_ino)
+      return;
+    throw Error(Code::invalid_argument, fmt::format("{} would replace {}", what, role), "file " + quote(path),
+                fmt::format("give {} another path", flag));
+  };
+  if (exists) protect(request_.path, network_ ? "its own model" : "the engine");
+  // A model from a pipe has no external data, and cannot be read again.
+  if (exists && network_ && !piped_) {
+    for (const std::string& file : onnx::external_files(request_.path)) protect(file, "its model's external data");
+  }
+  if (!exists || !S_ISFIFO(destination.st_mode)) const AtomicFile trial(path);
+}
+
+void Source::refuse_build_flags() const {
+  if (!request_.build_flags.empty()) {
+    throw Error(Code::invalid_argument, fmt::format("it is an engine, which {} cannot change", request_.build_flags[0]),
+                "file " + quote(request_.path), "leave the flag out, or give the ONNX model");
+  }
 }
 
 }  // namespace ingot::cli

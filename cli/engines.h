@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "commands.h"
+#include "engine_file/image.h"
 #include "tensor_files.h"
 
 namespace ingot::cli {
@@ -27,8 +28,14 @@ class Source {
   EngineWithInputs open_with_inputs() const;
   /// Loads the engine again without a word, now that its device has started, and returns the time that took.
   double time_loading(const Engine& engine) const;
+  /// What an engine's file holds, without loading it on a device.
+  EngineImage image() const;
+  /// Finds a bad `path` for `what`, such as "the engine", before the minutes of tuning and not after.
+  void check_destination(const std::string& path, std::string_view what, std::string_view flag) const;
 
  private:
+  void refuse_build_flags() const;
+
   const Request& request_;
   std::optional<Network> network_;
   std::optional<Bytes> piped_;  // A pipe can be read only once.

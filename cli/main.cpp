@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "commands.h"
 #include "console.h"
+#include "serve.h"
 #include "values.h"
 
 namespace ingot::cli {
@@ -125,7 +126,30 @@ CLI::App& add_bench(CLI::App& app, Request& request) {
   return command;
 }
 
+CLI::App& add_inspect(CLI::App& app, Request& request) {
+  CLI::App& command = add_running(app, request, "inspect", "Show an engine's steps, or why a model does not import");
+  CLI::Option* json = command.add_flag("--json", request.json, "Print one JSON object");
+  command.add_option("--html", request.html, "Write a page with the graph and each step's time")->type_name("FILE");
+  add_value(command, "--step", "N", "Show a step in full, with every tactic and its source",
+            [&](const std::string& value) { request.steps.push_back(parse_count(value)); })
+      ->excludes(json);
+  command.add_flag("--profile", request.profile, "Run the engine to time each step, as --html does");
+  return command;
+}
+
+CLI::App& add_verify(CLI::App& app, Request& request) {
+  CLI::App& command = add_running(app, request, "verify", "Check an engine's results, and find what makes them wrong");
+  command.add_option("--data", request.data, "A folder of input_K and output_K files")
+      ->type_name("DIR")
+      ->excludes("--input");
+  command.add_option("--reduce", request.reduced, "Write a small model that fails likewise")->type_name("SMALL.onnx");
+  add_value(command, "--tolerance", "E", "The relative error to allow (default: what suits the precision)",
+            [&](const std::string& value) { request.tolerance = parse_rate(value); });
+  return command;
+}
+
 int run_program(int count, char** words) {
+  if (count > 1 && std::string_view(words[1]) == "serve") serve_command({words + 2, words + count});
   Request request;
   CLI::App app("Ingot compiles ONNX models into tuned engines, and runs them on a GPU or a CPU.", "ingot");
   app.set_version_flag("--version", "ingot " INGOT_VERSION);
@@ -133,6 +157,9 @@ int run_program(int count, char** words) {
   const CLI::App& build = add_build(app, request);
   const CLI::App& run = add_run(app, request);
   const CLI::App& bench = add_bench(app, request);
+  const CLI::App& inspect = add_inspect(app, request);
+  const CLI::App& verify = add_verify(app, request);
+  app.add_subcommand("serve", "Serve engines over HTTP and gRPC");  // Only for the help.
   CLI::App& doctor = *app.add_subcommand("doctor", "List the devices and libraries, and what is missing");
   add_plugin_option(doctor, request);
   doctor.add_flag("-v,--verbose", request.verbose, "Changes nothing: the list is always complete");
@@ -154,6 +181,10 @@ int run_program(int count, char** words) {
     run_command(request);
   } else if (bench.parsed()) {
     bench_command(request);
+  } else if (inspect.parsed()) {
+    if (!inspect_command(request)) return failure_status;
+  } else if (verify.parsed()) {
+    if (!verify_command(request)) return failure_status;
   } else if (doctor.parsed()) {
     if (!doctor_command(request)) return failure_status;
   } else {

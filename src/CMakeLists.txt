@@ -15,7 +15,7 @@ ingot_component(plan plan ingot_kernel)
 ingot_component(compile compile ingot_calibration ingot_plan)
 ingot_component(runtime runtime ingot_plan)
 
-foreach(folder engine_file worker api backends/cpu backends/cuda)
+foreach(folder engine_file worker inspect verify api backends/cpu backends/cuda)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -8,6 +8,7 @@
 #include "compile/fastest_precision.h"
 #include "compile/tactics.h"
 #include "graph/rewrite.h"
+#include "passes/dump.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
 #include "plan/text.h"
@@ -47,6 +48,7 @@ Program optimize_and_lower(Graph graph, passes::Options options) {
   options.reporter.progress("optimising", 1, 2);
   Program program = lower(graph, options.device);
   if (!reasons.empty() || passes::is_quantized(options.precision)) add_notes(program, reasons);
+  passes::dump("99_plan.txt", [&] { return to_string(program, true); });
   options.reporter.progress("optimising", 2, 2);
   return program;
 }

@@ -7,7 +7,7 @@
 namespace ingot {
 namespace {
 
-constexpr size_t longest_origin = 12;
+constexpr size_t longest_origin = 20;
 
 }  // namespace
 

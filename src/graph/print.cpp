@@ -24,6 +24,8 @@ bool is_usable_name(std::string_view name) {
 
 class GraphPrinter {
  public:
+  explicit GraphPrinter(bool shows_origins) : shows_origins_(shows_origins) {}
+
   std::string statements(const Graph& graph) {
     std::vector<std::string> names(graph.value_count());
     std::set<std::string> taken;
@@ -36,7 +38,8 @@ class GraphPrinter {
       }
       for (const Type& type : node.outputs) lines += declarations(type.shape);
       lines += declarations(node.defines);
-      lines += line(statement(node, names));
+      const bool shows_origin = shows_origins_ && !node.origin.nodes().empty();
+      lines += line(statement(node, names) + (shows_origin ? "  # " + join(node.origin.nodes(), ", ") : ""));
     }
     for (const Check& check : graph.checks()) {
       lines += line(
@@ -168,6 +171,7 @@ class GraphPrinter {
   }
 
   std::string indent_;
+  bool shows_origins_;
   std::map<int, std::string> size_names_;
   std::set<std::string> taken_size_names_;
   bool has_stated_size_ = false;
@@ -176,7 +180,11 @@ class GraphPrinter {
 }  // namespace
 
 std::string to_string(const Graph& graph) {
-  return GraphPrinter().statements(graph);
+  return GraphPrinter(false).statements(graph);
+}
+
+std::string with_origins(const Graph& graph) {
+  return GraphPrinter(true).statements(graph);
 }
 
 }  // namespace ingot

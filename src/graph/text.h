@@ -31,6 +31,8 @@
 namespace ingot {
 
 std::string to_string(const Graph& graph);
+/// With each node's ONNX nodes in a comment.
+std::string with_origins(const Graph& graph);
 Graph parse_graph(std::string_view text);
 
 }  // namespace ingot

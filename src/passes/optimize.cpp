@@ -1,17 +1,14 @@
 #include "passes/optimize.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "base/text.h"
 #include "graph/rewrite.h"
 #include "graph/text.h"
 #include "graph/verify.h"
+#include "passes/dump.h"
 #include "passes/passes.h"
 
 namespace ingot::passes {
@@ -136,18 +133,15 @@ Graph run_everywhere(const Pass& pass, const Graph& graph, const Options& option
   return pass.run(transform_subgraphs(graph, run_inside), options);
 }
 
-void dump(const Graph& graph, const std::string& folder, int number, std::string_view name) {
-  if (folder.empty()) return;
-  ::mkdir(folder.c_str(), 0777);  // If this fails, so does the write, with the reason.
-  write_file(fmt::format("{}/{:02}_{}.ir", folder, number, name), to_string(graph));
+void dump_graph(const Graph& graph, int number, std::string_view name) {
+  dump(fmt::format("{:02}_{}.ir", number, name), [&] { return with_origins(graph); });
 }
 
 }  // namespace
 
 Graph optimize(Graph graph, const Options& options) {
   using Clock = std::chrono::steady_clock;
-  const std::string dump_folder = environment("INGOT_DUMP_IR");
-  dump(graph, dump_folder, 0, "import");
+  dump_graph(graph, 0, "import");
 
   const Occasion occasion = {options, contains_quantizers(graph)};
   int done = 0;
@@ -158,7 +152,7 @@ Graph optimize(Graph graph, const Options& options) {
     at_place(fmt::format("pass {}", pass.name), [&] {
       graph = run_everywhere(pass, graph, options);
       if (options.after_pass) options.after_pass(pass.name, graph);
-      dump(graph, dump_folder, done, pass.name);
+      dump_graph(graph, done, pass.name);
       verify(graph);
     });
     const std::chrono::duration<double, std::milli> time = Clock::now() - start;

@@ -6,6 +6,7 @@
 #include "passes/edit.h"
 #include "passes/match.h"
 #include "passes/passes.h"
+#include "passes/pattern_origin.h"
 
 namespace ingot::passes {
 namespace {
@@ -211,6 +212,7 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
   if (!std::isnormal(how.scale)) return {};
   Values inputs = {q, k, v};
   if (how.has_bias) inputs.push_back(bias.bias());
+  attribute_to_pattern(builder, pattern.scores, result);
   add_origin(builder, pattern.scores);
   return builder.reshape(builder.attention(inputs, how), result.shape());
 }

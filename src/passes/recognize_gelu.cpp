@@ -1,6 +1,7 @@
 #include "passes/activations.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
+#include "passes/pattern_origin.h"
 
 namespace ingot::passes {
 
@@ -23,7 +24,9 @@ Graph recognize_gelu(const Graph& graph) {
   }
   return replace_values(graph, [&](Rewriter& rewriter, Value old) {
     const Gelu& gelu = gelus[old.id()];
-    return gelu.argument ? rewriter.builder().map(gelu.function, {rewriter[gelu.argument]}) : Value();
+    if (!gelu.argument) return Value();
+    attribute_to_pattern(rewriter.builder(), gelu.argument, old);
+    return rewriter.builder().map(gelu.function, {rewriter[gelu.argument]});
   });
 }
 

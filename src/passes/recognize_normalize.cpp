@@ -1,5 +1,6 @@
 #include "passes/edit.h"
 #include "passes/passes.h"
+#include "passes/pattern_origin.h"
 #include "passes/statistics.h"
 
 namespace ingot::passes {
@@ -30,8 +31,8 @@ bool is_difference_of_moments(Element variance, const Statistic& mean) {
          second->axes == mean.axes;
 }
 
-/// `x / sqrt(radicand)` as a Normalize.
-Value as_normalize(Rewriter& rewriter, Value x, const Element& radicand) {
+/// `result`, which is `x / sqrt(radicand)`, as a Normalize.
+Value as_normalize(Rewriter& rewriter, Value result, Value x, const Element& radicand) {
   Element variance = radicand;
   float epsilon = 0;
   if (const std::optional<WithNumber> guarded = with_number(radicand.value, Function::add)) {
@@ -48,7 +49,9 @@ Value as_normalize(Rewriter& rewriter, Value x, const Element& radicand) {
   } else {
     return {};
   }
-  return rewriter.builder().normalize(rewriter[how.centered ? mean->of : x], how);
+  const Value argument = how.centered ? mean->of : x;
+  attribute_to_pattern(rewriter.builder(), argument, result);
+  return rewriter.builder().normalize(rewriter[argument], how);
 }
 
 }  // namespace
@@ -60,7 +63,8 @@ Graph recognize_normalize(const Graph& graph) {
     for (int side = divides ? 1 : 0; side < 2; ++side) {
       const Element factor = Element::of(old).argument(side);
       if (!factor.value.is(divides ? Function::sqrt : Function::rsqrt)) continue;
-      if (const Value normalized = as_normalize(rewriter, old.input(1 - side), factor.argument(0))) return normalized;
+      if (const Value normalized = as_normalize(rewriter, old, old.input(1 - side), factor.argument(0)))
+        return normalized;
     }
     return {};
   });

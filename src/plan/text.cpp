@@ -65,7 +65,7 @@ std::string indented(const std::string& lines) {
   return text;
 }
 
-std::string step_text(const Step& step) {
+std::string step_text(const Step& step, bool with_origins) {
   std::string text = step.outputs.empty() ? "" : join(step.outputs, ", ", view_text) + " = ";
   text += fmt::format("{}({})", kind_of(step), join(step.inputs, ", ", view_text));
   if (!step.defines.empty()) text += " defines " + list_text(step.defines);
@@ -74,9 +74,10 @@ std::string step_text(const Step& step) {
   if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) return text + ' ' + to_string(*kernel);
   text += work_summary(step.work) + '\n';
   if (const auto* branch = std::get_if<Branch>(&step.work)) {
-    text += indented(to_string(*branch->then_program)) + "else\n" + indented(to_string(*branch->else_program));
+    text += indented(to_string(*branch->then_program, with_origins)) + "else\n" +
+            indented(to_string(*branch->else_program, with_origins));
   }
-  if (const auto* repeat = std::get_if<Repeat>(&step.work)) text += indented(to_string(*repeat->body));
+  if (const auto* repeat = std::get_if<Repeat>(&step.work)) text += indented(to_string(*repeat->body, with_origins));
   return text;
 }
 
@@ -105,7 +106,7 @@ std::string describe(const Step& step) {
   return text + work_summary(step.work);
 }
 
-std::string to_string(const Program& program) {
+std::string to_string(const Program& program, bool with_origins) {
   constexpr std::string_view roles[] = {"input", "output", "constant", "temporary"};
   std::string text;
   for (size_t i = 0; i < program.buffers.size(); ++i) {
@@ -113,7 +114,10 @@ std::string to_string(const Program& program) {
     text += fmt::format("b{}: {} {}", i, roles[static_cast<int>(buffer.role)], to_string(buffer.type));
     text += buffer.name.empty() ? "\n" : ' ' + quote(buffer.name) + '\n';
   }
-  for (const Step& step : program.steps) text += step_text(step);
+  for (const Step& step : program.steps) {
+    if (with_origins && !step.origin.nodes().empty()) text += "# " + join(step.origin.nodes(), ", ") + '\n';
+    text += step_text(step, with_origins);
+  }
   return text;
 }
 

@@ -4,18 +4,11 @@
 
 #include "base/data_type.h"
 #include "base/parallel.h"
+#include "plan/nesting.h"
 #include "plan/plugin_steps.h"
 
 namespace ingot {
 namespace {
-
-std::vector<const Program*> programs_of(const Step& step) {
-  if (const auto* branch = std::get_if<Branch>(&step.work)) {
-    return {branch->then_program.get(), branch->else_program.get()};
-  }
-  if (const auto* repeat = std::get_if<Repeat>(&step.work)) return {repeat->body.get()};
-  return {};
-}
 
 std::vector<const void*> constant_operands(const LoadedProgram& loaded, const Step& step) {
   std::vector<const void*> addresses;
@@ -46,7 +39,7 @@ const LoadedProgram& Executable::add_program(const Program& program, std::set<in
   for (const Step& step : program.steps) {
     if (!runs_on_host(step)) continue;
     auto& inner = loaded.inner.emplace_back();
-    for (const Program* nested : programs_of(step)) inner.push_back(&add_program(*nested, known_sizes));
+    for (const Program* nested : programs_in(step)) inner.push_back(&add_program(*nested, known_sizes));
     for (const Expr& size : step.defines) known_sizes.insert(size.as_atom()->id);
   }
   return loaded;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -36,6 +37,8 @@ class FragileQueue final : public Queue {
   explicit FragileQueue(std::unique_ptr<Queue> honest) : honest_(std::move(honest)) {}
 
   Queue& honest() { return *honest_; }
+  /// Whether another launch came before it with no wait in between.
+  bool note_launch() { return std::exchange(is_busy_, true); }
   void poison() { is_poisoned_ = true; }
 
   void enter(std::optional<void*> stream) override { honest_->enter(stream); }
@@ -49,6 +52,7 @@ class FragileQueue final : public Queue {
   double time_ms(const std::function<void()>& work) override { return honest_->time_ms(work); }
   int32_t wait() override {
     if (is_poisoned_) fail(Code::device_failure, "an illegal address was met");
+    is_busy_ = false;
     return honest_->wait();
   }
 
@@ -62,6 +66,7 @@ class FragileQueue final : public Queue {
 
   std::unique_ptr<Queue> honest_;
   bool is_poisoned_ = false;
+  bool is_busy_ = false;
 };
 
 /// Does the honest work on a float32 result, and then its mischief.
@@ -79,6 +84,7 @@ class FaultyLaunch final : public Launch {
   size_t workspace_bytes() const override { return fault_ == "greedy" ? size_t{1} << 40 : honest_->workspace_bytes(); }
 
   void run(const Operands& operands) override {
+    const bool follows_another = queue_.note_launch();
     if (fault_ == "idle") return;
     void* input = const_cast<void*>(operands.inputs[0]);
     if (fault_ == "tf32") truncate_to_tf32(input);
@@ -100,6 +106,7 @@ class FaultyLaunch final : public Launch {
       store(input, 1000);
       store(result, 1000);
     }
+    if (fault_ == "hasty" && follows_another) store(result, fetch(result) + 1);
   }
 
  private:

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <ingot/engine.h>
+
+#include "commands.h"
+#include "verify/verify.h"
+
+namespace ingot::cli {
+
+/// `has_data`: whether the outputs were compared with files, and not with the oracle.
+void print_verification(const verification::Report& report, const Engine& engine, const Request& request,
+                        bool has_data);
+
+/// Where the inputs of a reduced model go: "small_inputs" for "small.onnx".
+std::string inputs_folder_of(const std::string& reduced_model);
+
+}  // namespace ingot::cli

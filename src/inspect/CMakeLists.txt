@@ -1,0 +1,1 @@
+ingot_component(inspect . ingot_engine_file ingot_import ingot_runtime)

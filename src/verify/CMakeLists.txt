@@ -1,0 +1,1 @@
+ingot_component(verify . ingot_compile ingot_runtime)

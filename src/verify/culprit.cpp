@@ -1,0 +1,94 @@
+#include "verify/culprit.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "base/error.h"
+#include "plan/text.h"
+#include "reference/evaluate.h"
+#include "verify/step_oracle.h"
+
+namespace ingot::verification {
+namespace {
+
+/// Bisects, and runs the passes anew for each probe: that costs less than the oracle does, or than keeping each graph.
+std::optional<Culprit> find_wrong_pass(const Workbench& workbench, const Case& given, const Tolerance& tolerance) {
+  std::vector<std::string> names;
+  workbench.watch_passes(given, [&](std::string_view pass, const Graph&, auto) { names.emplace_back(pass); });
+  const auto difference_after = [&](int64_t wanted) {
+    Difference difference;
+    int64_t done = 0;
+    workbench.watch_passes(given, [&](std::string_view, const Graph& graph, std::span<const Tensor> inputs) {
+      if (done++ == wanted) difference = compare(reference::evaluate(graph, inputs), given.expected, tolerance);
+    });
+    return difference;
+  };
+
+  const auto quantizing = workbench.is_calibrated() ? std::ranges::find(names, quantizing_pass) : names.end();
+  int64_t right = quantizing == names.end() ? -1 : quantizing - names.begin();
+  int64_t wrong = std::ssize(names) - 1;
+  Difference difference = difference_after(wrong);
+  if (!difference.exceeds(tolerance)) return std::nullopt;
+  while (wrong - right > 1) {
+    const int64_t middle = (right + wrong) / 2;
+    if (Difference found = difference_after(middle); found.exceeds(tolerance)) {
+      wrong = middle;
+      difference = std::move(found);
+    } else {
+      right = middle;
+    }
+  }
+  return Culprit{Culprit::Kind::pass, names[wrong], "", difference.detail};
+}
+
+/// Whether inputs that are off by their last place move the oracle's own result about as far as the engine is off.
+/// A pass that merely reorders arithmetic would get the blame for such a model.
+bool magnifies_rounding(const Workbench& workbench, const Failure& failure, const Tolerance& tolerance) {
+  if (tolerance.allows_one_step || !std::isfinite(failure.difference.error)) return false;
+  Case nudged = {failure.given.model, failure.given.inputs};
+  std::minstd_rand random;
+  for (auto& [name, tensor] : nudged.inputs) {
+    if (tensor.type() != DataType::float32) continue;
+    std::vector<float> values(tensor.data<float>(), tensor.data<float>() + tensor.element_count());
+    for (float& value : values) value *= random() % 2 == 0 ? 1 + 0x1p-23F : 1 - 0x1p-23F;
+    tensor = Tensor::from(tensor.shape(), values);
+  }
+  const double error = compare(workbench.oracle(nudged), failure.given.expected, tolerance).error;
+  return std::isfinite(error) && error > failure.difference.error / 10;
+}
+
+Culprit blame_tactic(const WrongStep& wrong) {
+  const Step& step = *wrong.step;
+  return {Culprit::Kind::tactic, step.tactic.name, step.origin.text(),
+          fmt::format("in its {}, {}", describe(step), wrong.difference.detail)};
+}
+
+void run_alone(Session& session, const Dispatch& dispatch) {
+  dispatch.launch.run(dispatch.operands);
+  session.wait();
+}
+
+}  // namespace
+
+Culprit find_culprit(const Workbench& workbench, const Failure& failure, const Tolerance& tolerance) {
+  const Case& given = failure.given;
+  if (magnifies_rounding(workbench, failure, tolerance)) return {Culprit::Kind::rounding};
+  if (std::optional<Culprit> pass = find_wrong_pass(workbench, given, tolerance)) return *pass;
+
+  const StepAudit audit = audit_steps(failure.engine, given.inputs);
+  if (audit.first_wrong) return blame_tactic(*audit.first_wrong);
+  // With 16 bits or 8, the plan rounds elsewhere than the graph, which alone can carry it a little over the limit.
+  const double excess = compare(audit.outputs, given.expected, tolerance).error / tolerance.limit;
+  if (excess > (tolerance.limit > Tolerance().limit ? 3 : 1)) return {Culprit::Kind::lowering};
+  const bool fails_alone =
+      compare(run(failure.engine, given.inputs, run_alone), given.expected, tolerance).exceeds(tolerance);
+  return {fails_alone ? Culprit::Kind::rounding : Culprit::Kind::runtime};
+}
+
+std::optional<Culprit> find_wrong_tactic(const std::shared_ptr<const Executable>& engine, const NamedTensors& inputs) {
+  const StepAudit audit = audit_steps(engine, inputs);
+  return audit.first_wrong ? std::optional(blame_tactic(*audit.first_wrong)) : std::nullopt;
+}
+
+}  // namespace ingot::verification

@@ -1,0 +1,117 @@
+#include "verify/difference.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/bytes.h"
+#include "base/data_type.h"
+#include "base/scalar.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "reference/arithmetic.h"
+
+namespace ingot::verification {
+namespace {
+
+constexpr double infinite = std::numeric_limits<double>::infinity();
+/// A tensor that should be all zeros is still allowed what cancellation leaves.
+constexpr double smallest_scale = 1e-3;
+/// One element may stray this much further than the tensor as a whole.
+constexpr double element_allowance = 10;
+
+std::string position_text(int64_t offset, const Shape& shape) {
+  Shape position(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; offset /= shape[axis]) position[axis] = offset % shape[axis];
+  return "[" + join(position, ", ", [](int64_t coordinate) { return std::to_string(coordinate); }) + "]";
+}
+
+std::string wrong_element(const Tensor& got, const Tensor& wanted, int64_t offset) {
+  const auto text = [&](const Tensor& tensor) {
+    const Scalar value = element_at(tensor, offset);
+    return is_float(tensor.type()) ? fmt::format("{:.6g}", value.real()) : std::to_string(value.integer());
+  };
+  return fmt::format("element {} is {} instead of {}", position_text(offset, got.shape()), text(got), text(wanted));
+}
+
+Difference compare_exactly(const Tensor& got, const Tensor& wanted) {
+  int64_t first = -1;
+  int64_t count = 0;
+  for (int64_t at = 0, end = got.element_count(); at < end; ++at) {
+    if (element_at(got, at).integer() == element_at(wanted, at).integer()) continue;
+    if (count++ == 0) first = at;
+  }
+  if (count == 0) return {};
+  return {Difference::Kind::values, infinite,
+          fmt::format("{}; {} of {} differ", wrong_element(got, wanted, first), count, got.element_count())};
+}
+
+/// The gap between neighbouring values of an 8-bit type, near `value`.
+double step_near(double value, DataType type) {
+  return is_float(type) ? std::max(std::abs(value) / 8, 0x1p-9) : 1;
+}
+
+Difference compare_reals(const Tensor& got, const Tensor& wanted, bool allows_one_step) {
+  const std::vector<double> actual = reals_in(got);
+  const std::vector<double> due = reals_in(wanted);
+  // Scaled by the peak, so that no square overflows.
+  double peak = smallest_scale;
+  for (const double value : due) peak = std::isfinite(value) ? std::max(peak, std::abs(value)) : peak;
+  double squares = 0;
+  for (const double value : due) squares += std::isfinite(value) ? (value / peak) * (value / peak) : 0;
+  const auto count = static_cast<double>(due.size());
+  const double scale = std::max(peak * std::sqrt(squares / count), smallest_scale);
+
+  double error_squares = 0;
+  std::pair<double, int64_t> worst = {0, 0};
+  for (int64_t at = 0; at < std::ssize(due); ++at) {
+    if (actual[at] == due[at] || (std::isnan(actual[at]) && std::isnan(due[at]))) continue;
+    if (!std::isfinite(actual[at]) || !std::isfinite(due[at])) {
+      return {Difference::Kind::not_finite, infinite, wrong_element(got, wanted, at)};
+    }
+    double gap = std::abs(actual[at] - due[at]);
+    if (allows_one_step) gap = std::max(gap - step_near(due[at], wanted.type()), 0.0);
+    error_squares += (gap / scale) * (gap / scale);
+    worst = std::max(worst, {gap / (std::abs(due[at]) + scale), at});
+  }
+  if (worst.first == 0) return {};
+  return {Difference::Kind::values, std::max(std::sqrt(error_squares / count), worst.first / element_allowance),
+          wrong_element(got, wanted, worst.second)};
+}
+
+}  // namespace
+
+Difference compare(const Tensor& got, const Tensor& wanted, const Tolerance& tolerance) {
+  if (got.shape() != wanted.shape()) {
+    return {Difference::Kind::shape, infinite,
+            fmt::format("its shape is {} instead of {}", shape_text(got.shape()), shape_text(wanted.shape()))};
+  }
+  if (got.element_count() == 0) return {};
+  if (is_coded(got.type())) {
+    return Bytes::of(got) == Bytes::of(wanted) ? Difference()
+                                               : Difference{Difference::Kind::values, infinite, "its bytes differ"};
+  }
+  const bool is_rounded = tolerance.allows_one_step && is_byte(got.type());
+  return is_float(got.type()) || is_rounded ? compare_reals(got, wanted, is_rounded) : compare_exactly(got, wanted);
+}
+
+Difference compare(std::span<const Tensor> got, std::span<const Tensor> wanted, const Tolerance& tolerance) {
+  ensure(got.size() == wanted.size(), "each tensor has one to be compared with");
+  Difference largest;
+  for (size_t at = 0; at < got.size(); ++at) {
+    Difference difference = compare(got[at], wanted[at], tolerance);
+    if (difference.error > largest.error) largest = std::move(difference);
+  }
+  return largest;
+}
+
+bool is_byte(DataType type) {
+  return !is_coded(type) && size_of(type) == 1 && type != DataType::boolean;
+}
+
+std::vector<double> reals_in(const Tensor& tensor) {
+  std::vector<double> reals(tensor.element_count());
+  reference::load_reals(tensor, 0, reals);
+  return reals;
+}
+
+}  // namespace ingot::verification

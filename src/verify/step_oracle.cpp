@@ -1,0 +1,162 @@
+#include "verify/step_oracle.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/data_type.h"
+#include "base/shape.h"
+#include "kernel/evaluate.h"
+#include "reference/evaluate.h"
+#include "reference/strided_copy.h"
+
+namespace ingot::verification {
+namespace {
+
+/// A view's memory on the host, from its first element to its last.
+struct Stretch {
+  Tensor elements;
+  Shape shape;
+  Shape strides;
+
+  Tensor dense() const {
+    Tensor tensor = uninitialized_tensor(elements.type(), shape);
+    if (tensor.element_count() > 0) reference::copy_strided(elements, 0, strides, tensor);
+    return tensor;
+  }
+
+  /// Where each element lies, in row-major order.
+  std::vector<int64_t> offsets() const {
+    std::vector<int64_t> all(element_count(shape));
+    Shape position(shape.size());
+    for (int64_t& offset : all) {
+      for (size_t axis = 0; axis < shape.size(); ++axis) offset += position[axis] * strides[axis];
+      ingot::advance(position, shape);
+    }
+    return all;
+  }
+};
+
+Stretch fetch(Session& session, const View& view, const void* address) {
+  Stretch stretch = {{}, evaluate(view.shape, session.sizes), evaluate(view.strides, session.sizes)};
+  int64_t length = 1;
+  for (size_t axis = 0; axis < stretch.shape.size(); ++axis)
+    length += (stretch.shape[axis] - 1) * stretch.strides[axis];
+  stretch.elements = uninitialized_tensor(view.element, {element_count(stretch.shape) > 0 ? length : 0});
+  session.read(stretch.elements.raw_data(), address, stretch.elements.byte_count());
+  return stretch;
+}
+
+/// The elements that a step writes to one output: where they lie in its stretch, and what they should be.
+struct Due {
+  std::vector<int64_t> offsets;
+  Tensor values;
+};
+
+std::byte* element_in(Tensor& tensor, int64_t offset) {
+  return static_cast<std::byte*>(tensor.raw_data()) + offset * size_of(tensor.type());
+}
+
+Tensor picked(Tensor from, const std::vector<int64_t>& offsets, const Shape& shape) {
+  Tensor result = uninitialized_tensor(from.type(), shape);
+  for (int64_t at = 0; at < std::ssize(offsets); ++at) {
+    std::memcpy(element_in(result, at), element_in(from, offsets[at]), size_of(from.type()));
+  }
+  return result;
+}
+
+/// A kernel may write only part of a buffer. The rest shows by keeping a pattern that no float result has.
+std::vector<Due> due_from_kernel(const kernel::Kernel& kernel, const Sizes& sizes, const std::vector<Stretch>& inputs,
+                                 const std::vector<Stretch>& outputs) {
+  constexpr auto unwritten = std::byte{0xff};
+  std::vector<Tensor> read;
+  for (const Stretch& input : inputs) read.push_back(input.elements);
+  std::vector<Tensor> written;
+  for (const Stretch& output : outputs) {
+    Tensor& tensor = written.emplace_back(uninitialized_tensor(output.elements.type(), output.elements.shape()));
+    std::fill_n(element_in(tensor, 0), tensor.byte_count(), unwritten);
+  }
+  kernel::evaluate(kernel, sizes, read, written);
+
+  std::vector<Due> dues;
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    std::vector<int64_t> offsets = outputs[at].offsets();
+    const auto erased = std::erase_if(offsets, [&](int64_t offset) {
+      return std::all_of(element_in(written[at], offset), element_in(written[at], offset + 1),
+                         [&](std::byte byte) { return byte == unwritten; });
+    });
+    Tensor values = picked(written[at], offsets, erased == 0 ? outputs[at].shape : Shape{std::ssize(offsets)});
+    dues.push_back({std::move(offsets), std::move(values)});
+  }
+  return dues;
+}
+
+std::vector<Due> due_from_node(Op op, Sizes sizes, const std::vector<Stretch>& inputs,
+                               const std::vector<Stretch>& outputs) {
+  Node node = {std::move(op), Values(inputs.size()), {}};
+  for (const Stretch& output : outputs) node.outputs.push_back({output.elements.type(), to_dims(output.shape)});
+  std::vector<Tensor> operands;
+  for (const Stretch& input : inputs) operands.push_back(input.dense());
+  std::vector<Due> dues;
+  for (Tensor& result : reference::evaluate(node, operands, sizes)) {
+    dues.push_back({outputs[dues.size()].offsets(), std::move(result)});
+  }
+  return dues;
+}
+
+/// Several times what honest kernels stray in one step, and a fraction of what a whole model may.
+Tolerance tolerance_of(const Step& step, const StepOptions& options) {
+  const bool is_kernel = std::holds_alternative<kernel::Kernel>(step.work);
+  Tolerance tolerance = {options.allow_tf32 && !is_kernel ? 3e-3 : 5e-5, true};
+  for (const std::vector<View>* views : {&step.inputs, &step.outputs}) {
+    for (const View& view : *views) {
+      if (view.element == DataType::bfloat16) tolerance.limit = std::max(tolerance.limit, 2e-2);
+      if (view.element == DataType::float16 || is_byte(view.element)) tolerance.limit = std::max(tolerance.limit, 3e-3);
+    }
+  }
+  return tolerance;
+}
+
+void audit_step(Session& session, const Dispatch& dispatch, StepAudit& audit) {
+  const Step& step = dispatch.step;
+  const auto fetch_all = [&](const std::vector<View>& views, auto addresses) {
+    std::vector<Stretch> stretches;
+    for (const View& view : views) stretches.push_back(fetch(session, view, addresses[stretches.size()]));
+    return stretches;
+  };
+  const std::vector<Stretch> inputs = fetch_all(step.inputs, dispatch.operands.inputs);
+  dispatch.launch.run(dispatch.operands);
+  std::vector<Stretch> outputs = fetch_all(step.outputs, dispatch.operands.outputs);
+
+  std::vector<Due> dues = std::visit(
+      [&]<typename Kind>([[maybe_unused]] const Kind& work) -> std::vector<Due> {
+        if constexpr (std::is_same_v<Kind, kernel::Kernel>)
+          return due_from_kernel(work, session.sizes, inputs, outputs);
+        if constexpr (std::is_convertible_v<Kind, Op>) return due_from_node(work, session.sizes, inputs, outputs);
+        return {};
+      },
+      step.work);
+
+  const Tolerance tolerance = tolerance_of(step, session.executable().plan().options);
+  for (size_t at = 0; at < dues.size(); ++at) {
+    auto& [offsets, values] = dues[at];
+    Difference difference = compare(picked(outputs[at].elements, offsets, values.shape()), values, tolerance);
+    if (difference.exceeds(tolerance) && !audit.first_wrong) audit.first_wrong = {&step, std::move(difference)};
+    for (int64_t element = 0; element < std::ssize(offsets); ++element) {
+      std::memcpy(element_in(outputs[at].elements, offsets[element]), element_in(values, element),
+                  size_of(values.type()));
+    }
+    session.copy(dispatch.operands.outputs[at], outputs[at].elements.raw_data(), outputs[at].elements.byte_count(),
+                 Queue::Direction::to_device);
+  }
+}
+
+}  // namespace
+
+StepAudit audit_steps(const std::shared_ptr<const Executable>& engine, const NamedTensors& inputs) {
+  StepAudit audit;
+  audit.outputs =
+      run(engine, inputs, [&](Session& session, const Dispatch& dispatch) { audit_step(session, dispatch, audit); });
+  return audit;
+}
+
+}  // namespace ingot::verification

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <deque>
+
+#include "verify/workbench.h"
+
+namespace ingot::verification {
+
+/// The oracle's value for any tensor of a model, by its ONNX name. It remembers as many as fit in a budget.
+class TensorOracle {
+ public:
+  TensorOracle(const Workbench& workbench, const Case& given, size_t budget_bytes = size_t{1} << 30);
+
+  /// False for an initializer, for a sequence, and for what no output needs.
+  bool knows(const std::string& name) const { return named_.contains(name); }
+  DataType type_of(const std::string& name) const { return named_.at(name).element(); }
+  /// Whether it follows from weights and shapes alone.
+  bool is_constant(const std::string& name) const { return !varies_[named_.at(name).node().id]; }
+  std::vector<Tensor> values_of(const std::vector<std::string>& names);
+
+ private:
+  std::vector<Tensor> compute(const Values& wanted, bool defines_sizes);
+  void remember(Value value, const Tensor& tensor);
+
+  Graph graph_;
+  Sizes sizes_;
+  bool has_all_sizes_ = false;
+  std::map<std::string, Value> named_;
+  std::vector<bool> is_named_;               // By value.
+  std::vector<bool> varies_;                 // By node.
+  std::vector<std::optional<Tensor>> held_;  // By value.
+  std::deque<int> held_order_;
+  size_t held_bytes_ = 0;
+  size_t budget_bytes_;
+};
+
+}  // namespace ingot::verification

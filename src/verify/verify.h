@@ -1,0 +1,39 @@
+#pragma once
+
+#include "verify/overflow.h"
+#include "verify/reduce.h"
+
+namespace ingot::verification {
+
+struct Options {
+  /// Unset: what suits the coarsest arithmetic in the engine.
+  std::optional<double> tolerance = {};
+  bool reduces = false;
+  Reporter reporter = {};
+};
+
+struct WrongTensor {
+  std::string name;
+  std::string node;  ///< `"proj" (MatMul)`; empty for an input.
+  Difference difference;
+};
+
+struct Report {
+  Tolerance tolerance;
+  std::vector<Difference> outputs = {};  ///< In the model's order.
+  /// Of a calibrated engine: how far its scales alone take the outputs from the model's.
+  std::optional<double> quantization_error = {};
+  std::optional<Overflow> overflow = {};
+
+  // Only after a mismatch.
+  std::optional<Culprit> culprit = {};
+  std::optional<WrongTensor> first_wrong = {};
+  std::optional<Reduced> reduced = {};
+
+  bool matches() const { return !culprit; }
+};
+
+/// Runs the engine, and compares its outputs with the expected ones, or with the oracle's if there are none.
+Report verify(Subject subject, Case whole, const Options& options = {});
+
+}  // namespace ingot::verification

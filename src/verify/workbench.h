@@ -1,0 +1,70 @@
+#pragma once
+
+#include "import/import.h"
+#include "passes/optimize.h"
+#include "plan/lower.h"
+#include "runtime/session.h"
+#include "verify/difference.h"
+
+namespace ingot::verification {
+
+using NamedTensors = std::map<std::string, Tensor>;
+
+/// An engine, and how it was made.
+struct Subject {
+  std::shared_ptr<const Executable> engine;
+  Backend& backend;
+  ImportOptions import = {};
+  passes::Options passes = {};
+  std::function<Program(const Graph&, Device::Kind)> lower = ingot::lower;
+};
+
+/// A model, what goes in, and what should come out.
+struct Case {
+  onnx::Model model;
+  NamedTensors inputs;
+  std::vector<Tensor> expected = {};
+};
+
+/// A case's model as a graph, with the tensors for the graph's inputs.
+struct ImportedCase {
+  Imported imported;
+  std::vector<Tensor> inputs;
+};
+
+/// Treats any model, such as a part of the subject's, as the subject's was treated.
+class Workbench {
+ public:
+  /// Sees a graph after a pass, and the tensors for its inputs.
+  using Observer = std::function<void(std::string_view pass, const Graph&, std::span<const Tensor> inputs)>;
+
+  explicit Workbench(Subject subject);
+
+  const Subject& subject() const { return subject_; }
+
+  ImportedCase import(const Case& given) const;
+  /// Runs the passes, for the observer's sake.
+  void watch_passes(const Case& given, const Observer& observe) const;
+  /// Each step that the subject has too gets the same tactic and code. Nothing is timed.
+  std::shared_ptr<const Executable> build(const Case& given) const;
+
+  /// Whether the passes quantise, by scales that the model does not hold.
+  bool is_calibrated() const;
+  /// The oracle's outputs: for the model itself, or else for the first graph that has the calibrated scales.
+  std::vector<Tensor> oracle(const Case& given) const;
+
+ private:
+  Subject subject_;
+  std::map<std::string, const Step*> steps_by_key_;
+};
+
+/// The pass that puts calibrated scales into the graph.
+constexpr std::string_view quantizing_pass = "quantize_layers";
+
+/// The sizes that the inputs of a main graph bind.
+Sizes sizes_of_inputs(const Graph& graph, std::span<const Tensor> inputs);
+
+std::vector<Tensor> run(std::shared_ptr<const Executable> executable, const NamedTensors& inputs,
+                        Interceptor interceptor = {});
+
+}  // namespace ingot::verification

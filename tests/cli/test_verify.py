@@ -1,0 +1,96 @@
+"""The command. tests/verify plants faults in passes and tactics, which no command line can."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+
+def save_data(inputs, outputs, folder="data"):
+    Path(folder).mkdir(exist_ok=True)
+    for stem, tensors in ("input", inputs), ("output", outputs):
+        for number, tensor in enumerate(tensors):
+            np.save(f"{folder}/{stem}_{number}.npy", np.asarray(tensor, np.float32))
+    return folder
+
+
+@pytest.fixture
+def growing(ingot):
+    """Layers whose activations grow from about 1,000, and the first that passes float16's range."""
+    random = np.random.default_rng(1)
+    weights = [random.normal(size=(32, 32)).astype(np.float32) * gain for gain in (0.2, 0.2, 10, 0.2, 0.001)]
+    x = 1000 * random.normal(size=(4, 32)).astype(np.float32)
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", [f"x{k}", f"w{k}"], [f"x{k + 1}"], f"private{k}") for k in range(5)],
+        "private",
+        [helper.make_tensor_value_info("x0", onnx.TensorProto.FLOAT, [4, 32])],
+        [helper.make_tensor_value_info("x5", onnx.TensorProto.FLOAT, [4, 32])],
+        [numpy_helper.from_array(w, f"w{k}") for k, w in enumerate(weights)],
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)]), "growing.onnx")
+    save_data([x], [np.linalg.multi_dot([x, *weights])])
+    return ["growing.onnx", "--data", "data", "--time-limit", 0]
+
+
+def test_a_model_and_its_engine_match_the_oracle(ingot, dense, engine):
+    for words in [dense, "--time-limit", 0], [engine], [engine, "--input", "x.npy"]:
+        assert "the engine matches the oracle" in ingot("verify", *words).stdout
+
+
+def test_data_decides_and_wrong_data_is_not_blamed_on_the_engine(ingot, engine):
+    x, y = [[1, 1], [0, 3]], [[5, 0, 9], [12, 5, 18]]
+    assert "matches the data" in ingot("verify", engine, "--data", save_data([x], [y], "a=b")).stdout
+    assert "matches the oracle" in ingot("verify", engine, "--data", save_data([x], [], "inputs")).stdout
+    y[1][2] = 19
+    shown = ingot("verify", engine, "--data", save_data([x], [y]), "--reduce", "small.onnx", status=1).stdout
+    assert "element [1, 2] is 18 instead of 19" in shown and "the engine agrees with the oracle" in shown
+    assert not Path("small.onnx").exists()
+    ingot("verify", engine, "--data", "data", "--tolerance", 0.1)
+    save_data([x], [[1, 2]])
+    assert "its shape is 2x3 instead of 2" in ingot("verify", engine, "--data", "data", status=1).stdout
+
+
+def test_incomplete_data_is_refused(ingot, engine):
+    assert "holds no input_0" in ingot.refusal("verify", engine, "--data", "nowhere")
+    assert "0 of the model's 1 inputs" in ingot.refusal("verify", engine, "--data", save_data([], [[1]]))
+    assert "2 of the model's 1 outputs" in ingot.refusal("verify", engine, "--data", save_data([[[1, 1]]], [[1], [1]]))
+    assert "give --reduce another path" in ingot.refusal("verify", engine, "--reduce", engine)
+
+
+def test_names_the_layer_that_overflows_and_reduces_to_it(ingot, growing):
+    ingot("verify", *growing)
+    ingot("verify", *growing, "--precision", "bf16")
+    shown = ingot("verify", *growing, "--precision", "fp16", "--reduce", "small.onnx", status=1).stdout
+    assert re.search(r'first wrong tensor +"x3"', shown)
+    assert re.search(r'overflow +at node "private2" \(MatMul\)', shown)
+    assert "1 node, with random weights and inputs" in shown
+
+    onnx.checker.check_model("small.onnx", full_check=True)
+    assert b"private" not in Path("small.onnx").read_bytes()
+    again = shlex.split(re.search(r"to reproduce +ingot (.*)", shown)[1])
+    assert 'at node "n1" (MatMul)' in ingot(*again, status=1).stdout
+
+
+def test_a_float16_model_that_overflows_by_itself_is_pointed_out(ingot, model):
+    squaring = model("squaring (float16[2] x) => (float16[2] y) { [square] y = Mul(x, x) }")
+    assert 'at node "square"' in ingot("verify", squaring, "--data", save_data([[1, 300]], [])).stdout
+
+
+def test_control_flow_and_shapes_that_depend_on_values(ingot, model):
+    np.save("shape.npy", np.array([3, 2]))
+    np.save("x.npy", np.array([0, 1, 2, 0, 4, 5], np.float32))
+    awkward = model(
+        """awkward (float[6] x, int64[n] shape) => (int64[2, m] where, float[6] sum) <int64 trips = {3}> {
+            shaped = Reshape(x, shape)
+            where = NonZero(shaped)
+            sum = Loop(trips, "", x) <body = step (int64 i, bool go, float[6] v) => (bool on, float[6] w) {
+                on = Identity(go)
+                w = Add(v, x)
+            }>
+        }"""
+    )
+    assert ingot("verify", awkward, "-i", "x.npy", "-i", "shape.npy").stdout.count("right, error 0") == 2

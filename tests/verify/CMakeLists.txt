@@ -1,0 +1,5 @@
+if(TARGET ingot_faulty_backend)
+  ingot_test(verify ingot_verify ingot_faulty_backend)
+  target_sources(test_verify PRIVATE ../import/draft.cpp)
+  add_dependencies(test_verify ingot_cpu)
+endif()
