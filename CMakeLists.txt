@@ -15,6 +15,7 @@ include(cmake/Components.cmake)
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(compat)
 add_subdirectory(bench)
 if(INGOT_PYTHON)
   add_subdirectory(python)

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "commands.h"
 #include "console.h"
+#include "exec/exec.h"
 #include "serve.h"
 #include "values.h"
 
@@ -149,6 +150,7 @@ CLI::App& add_verify(CLI::App& app, Request& request) {
 }
 
 int run_program(int count, char** words) {
+  if (count > 1 && words[1] == std::string_view("exec")) return exec::run({words + 2, words + count});
   if (count > 1 && std::string_view(words[1]) == "serve") serve_command({words + 2, words + count});
   Request request;
   CLI::App app("Ingot compiles ONNX models into tuned engines, and runs them on a GPU or a CPU.", "ingot");
@@ -160,6 +162,7 @@ int run_program(int count, char** words) {
   const CLI::App& inspect = add_inspect(app, request);
   const CLI::App& verify = add_verify(app, request);
   app.add_subcommand("serve", "Serve engines over HTTP and gRPC");  // Only for the help.
+  app.add_subcommand("exec", "Build, run and time an engine, with trtexec's flags");
   CLI::App& doctor = *app.add_subcommand("doctor", "List the devices and libraries, and what is missing");
   add_plugin_option(doctor, request);
   doctor.add_flag("-v,--verbose", request.verbose, "Changes nothing: the list is always complete");

@@ -8,21 +8,30 @@ function(ingot_install target component folder)
 endfunction()
 
 install(TARGETS ingot EXPORT ingot LIBRARY DESTINATION lib COMPONENT runtime NAMELINK_COMPONENT development)
+install(TARGETS ingot_nvinfer EXPORT ingot LIBRARY DESTINATION lib COMPONENT compat NAMELINK_COMPONENT development)
 ingot_install(ingot_cpu runtime lib/ingot)
 ingot_install(ingot_cuda runtime lib/ingot)
 ingot_install(ingot_worker runtime bin)
 ingot_install(ingot_cli cli bin)
 
 install(DIRECTORY include/ingot DESTINATION include COMPONENT development)
+# In a folder of their own, so that they never shadow TensorRT's by accident.
+install(DIRECTORY compat/include/ DESTINATION include/ingot/nvinfer COMPONENT development)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(ingot-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT ingot NAMESPACE ingot:: FILE ingot-config.cmake DESTINATION lib/cmake/ingot COMPONENT development)
 install(FILES ${PROJECT_BINARY_DIR}/ingot-config-version.cmake DESTINATION lib/cmake/ingot COMPONENT development)
 
-configure_file(cmake/ingot.pc.in ingot.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/ingot.pc DESTINATION lib/pkgconfig COMPONENT development)
+foreach(package ingot ingot-nvinfer)
+  configure_file(cmake/${package}.pc.in ${package}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${package}.pc DESTINATION lib/pkgconfig COMPONENT development)
+endforeach()
 
+# The Python package, where it is built, goes into a wheel instead.
+foreach(component runtime cli compat development)
+  list(APPEND CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} ingot ${component} /)
+endforeach()
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The Ingot project")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Compiles ONNX models into tuned engines for NVIDIA GPUs and CPUs")

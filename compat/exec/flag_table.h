@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+
+#include "exec/settings.h"
+
+namespace ingot::exec {
+
+struct Flag {
+  const char* names;  ///< Its spellings, without dashes, between spaces.
+  const char* value;  ///< How the help shows it; empty for a switch.
+  const char* help;
+  void (*apply)(Settings& settings, const std::string& value);
+};
+
+/// Flags that share a reason for not being honoured. Each is accepted with a value or without.
+struct FlagGroup {
+  const char* names;
+  const char* reason;
+};
+
+std::span<const Flag> honoured_flags();
+/// They mean nothing here, and leave results as they are.
+std::span<const FlagGroup> noted_flags();
+/// They would change results.
+std::span<const FlagGroup> refused_flags();
+
+}  // namespace ingot::exec

@@ -1,0 +1,143 @@
+#include "exec/open_engine.h"
+
+#include <algorithm>
+
+#include "base/data_type.h"
+#include "base/text.h"
+#include "console.h"
+#include "exec/inputs.h"
+#include "exec/log.h"
+
+namespace ingot::exec {
+namespace {
+
+bool is_quantized(Precision precision) {
+  return precision == Precision::int8 || precision == Precision::fp8;
+}
+
+bool has_quantization_nodes(const Network& network) {
+  return std::ranges::count(network.nodes(), "DequantizeLinear", &NodeInfo::op_type) > 0;
+}
+
+std::vector<Plugin> load_plugins(const Settings& settings) {
+  std::vector<Plugin> plugins;
+  for (const std::string& path : settings.plugins) std::ranges::copy(Plugin::load(path), std::back_inserter(plugins));
+  return plugins;
+}
+
+void add_io_types(BuildOptions& options, const std::vector<std::optional<DataType>>& types,
+                  const std::vector<TensorInfo>& tensors, const char* flag) {
+  if (types.empty()) return;
+  if (types.size() != 1 && types.size() != tensors.size()) {
+    throw Error(Code::invalid_argument, fmt::format("it has {} formats for {} tensors", types.size(), tensors.size()),
+                flag, "give one for each, or one for all");
+  }
+  for (size_t position = 0; position < tensors.size(); ++position) {
+    const TensorInfo& tensor = tensors[position];
+    const DataType type = types[std::min(position, types.size() - 1)].value_or(tensor.type);
+    if (type == tensor.type) continue;
+    if (type == DataType::int8 && is_float(tensor.type)) {
+      throw Error(Code::unsupported, fmt::format("{} would be cast to int8, not scaled", quote(tensor.name)), flag,
+                  "keep it in fp32 or fp16");
+    }
+    options.io_types[tensor.name] = type;
+  }
+}
+
+/// The type that an engine computes in, outside its quantised layers.
+DataType float_type(const BuildOptions& options) {
+  const bool is_gpu = options.device->kind == Device::Kind::cuda;
+  if (options.precision == Precision::fp16 || (is_quantized(options.precision) && is_gpu)) return DataType::float16;
+  return options.precision == Precision::bf16 ? DataType::bfloat16 : DataType::float32;
+}
+
+void constrain_layers(BuildOptions& options, const BuildSettings& build) {
+  if (!build.constrains_precisions) {
+    if (!build.layer_types.empty()) log_warning("layer types change nothing without --precisionConstraints");
+    return;
+  }
+  for (const auto& [layer, type] : build.layer_types) {
+    if (type == DataType::int8 && options.precision == Precision::int8) continue;
+    if (type != float_type(options)) {
+      throw Error(Code::unsupported,
+                  fmt::format("it cannot be {} in an engine that computes in {}", to_string(type),
+                              to_string(float_type(options))),
+                  "layer " + quote(layer), "leave it out, since sums, norms and softmax stay in fp32, or use --bf16");
+    }
+    if (is_quantized(options.precision)) options.float_layers.push_back(layer);
+  }
+}
+
+/// trtexec times int8 without ranges, by making some up. Here they come from the inputs of the run.
+SampleSource inputs_as_sample(const Settings& settings, const Network& network, BuildOptions options) {
+  log_warning(
+      fmt::format("with no --calib and no Q/DQ nodes, ranges come from the {} inputs of this run: "
+                  "use this engine for timing only",
+                  settings.input_files.empty() ? "random" : "loaded"));
+  options.precision = Precision::fp32;
+  options.time_limit = 0;
+  options.logger = {};
+  options.float_layers = {};
+  return [sample = std::optional(make_inputs(settings, build(network, options)))]() mutable {
+    return std::exchange(sample, std::nullopt);
+  };
+}
+
+BuildOptions build_options(const Settings& settings, const Network& network) {
+  BuildOptions options = settings.build.options;
+  options.device = compat::choose_device(settings.device);
+  options.logger = make_logger(settings.verbose);
+  options.plugins = load_plugins(settings);
+  options.shapes = shapes_to_build(settings, network.inputs());
+  add_io_types(options, settings.build.input_types, network.inputs(), "--inputIOFormats");
+  add_io_types(options, settings.build.output_types, network.outputs(), "--outputIOFormats");
+
+  const bool has_ranges = !options.calibration.path.empty() || has_quantization_nodes(network);
+  compat::AllowedPrecisions allowed = settings.build.allowed;
+  allowed.fp16 |= settings.build.best;
+  allowed.int8 |= settings.build.best && has_ranges;
+  options.precision = allowed.narrowest();
+  if (settings.build.best && !is_quantized(options.precision)) {
+    log_warning("--best takes fp16: int8 needs --calib or Q/DQ nodes");
+  }
+  if (!is_quantized(options.precision) && !std::exchange(options.calibration.path, {}).empty()) {
+    log_warning("--calib changes nothing without --int8, --fp8 or --best");
+  }
+  constrain_layers(options, settings.build);
+  if (is_quantized(options.precision) && !has_ranges) {
+    options.calibration.samples = inputs_as_sample(settings, network, options);
+  }
+  return options;
+}
+
+Engine load_engine(const Settings& settings) {
+  if (!settings.onnx_path.empty() || settings.build.best || settings.build.allowed.narrowest() != Precision::tf32 ||
+      !settings.build.profiles.empty() || !settings.build.input_types.empty() || !settings.build.output_types.empty()) {
+    log_warning("the model and the build flags change nothing: --loadEngine takes an engine as it is");
+  }
+  if (settings.used_profile > 0 && settings.shapes.empty()) {
+    throw Error(Code::unsupported, "a saved engine has one range, which covers its profiles", "--useProfile",
+                "give that profile's shapes with --shapes");
+  }
+  const cli::Stopwatch stopwatch;
+  const Engine engine = Engine::load(settings.load_path, {.device = compat::choose_device(settings.device),
+                                                          .logger = make_logger(settings.verbose),
+                                                          .plugins = load_plugins(settings)});
+  log_info(fmt::format("Engine deserialized in {:g} sec.", stopwatch.ms() / 1000));
+  return engine;
+}
+
+}  // namespace
+
+Engine open_engine(const Settings& settings) {
+  if (!settings.load_path.empty()) return load_engine(settings);
+  const Network network = Network::from_onnx(settings.onnx_path);
+  const BuildOptions options = build_options(settings, network);
+  log_info("Precision: " + to_string(options.precision));
+  const cli::Stopwatch stopwatch;
+  const Engine engine = build(network, options);
+  log_info(fmt::format("Engine built in {:g} sec.", stopwatch.ms() / 1000));
+  return engine;
+}
+
+}  // namespace ingot::exec

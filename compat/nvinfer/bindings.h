@@ -1,0 +1,52 @@
+#pragma once
+
+#include "nvinfer/engine.h"
+
+namespace ingot::compat {
+
+/// A context whose shapes and addresses are set apart from each other, as TensorRT's are. Tensors go by position.
+/// Each method throws for a call that does not fit.
+class Bindings {
+ public:
+  explicit Bindings(const EngineState& state);
+
+  void set_shape(int input, const Shape& shape);
+  /// Sizes the dynamic first axes of the inputs that `set_shape` has not.
+  void set_batch(int batch);
+  /// With -1 for what is not known yet.
+  const Shape& shape(int index);
+  /// The inputs with such a size.
+  std::vector<const char*> unspecified_inputs() const;
+  /// Works out the outputs' shapes, if an input's has changed.
+  void infer_shapes();
+
+  void*& address(int index) { return slots_[index].address; }
+  Borrowed<nv::IOutputAllocator>& allocator(int index) { return slots_[index].allocator; }
+
+  void enqueue(cudaStream_t stream);
+  void wait() { context_.wait(); }
+
+ private:
+  struct Slot {
+    TensorView view;
+    void* address = nullptr;
+    Borrowed<nv::IOutputAllocator> allocator = {};
+    bool is_stated = false;  ///< Whether the program gave this input its shape.
+    bool is_open = false;    ///< Whether only a run tells this output's shape.
+  };
+
+  void change_shape(int input, const Shape& shape);
+  void bind_output(int index, cudaStream_t stream);
+  void deliver_output(int index, cudaStream_t stream);
+  void allocate_output(int index, cudaStream_t stream);
+  const std::string& name(int index) const { return state_.tensors[index].name; }
+
+  const EngineState& state_;
+  const int input_count_;
+  Context context_;
+  std::vector<Slot> slots_;
+  bool is_inferred_ = false;
+  bool has_warned_of_batch_ = false;
+};
+
+}  // namespace ingot::compat

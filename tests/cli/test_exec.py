@@ -1,0 +1,205 @@
+"""`ingot exec`, as a script written for trtexec would use it."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+QUICK = ["--builderOptimizationLevel=0", "--warmUp=0", "--duration=0"]
+NUMBER = r"([0-9.e+-]+)"
+STAMP = r"\[\d\d/\d\d/\d{4}-\d\d:\d\d:\d\d\] \[I\] "
+
+
+@pytest.fixture
+def trtexec(ingot, dense):
+    np.load("x.npy").tofile("x.raw")
+    return lambda *flags, **options: ingot("exec", *QUICK, *flags, **options)
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())
+
+
+def outputs(trtexec, *flags):
+    trtexec(*flags, "--shapes=x:2x2", "--loadInputs=x:x.raw", "--exportOutput=y.json")
+    return read_json("y.json")
+
+
+def test_the_line_of_the_public_report_builds_an_engine(ingot, dense):
+    flags = f"--onnx={dense} --saveEngine=swin_b.engine --buildOnly --verbose"
+    lines = ingot("exec", *flags.split()).stdout.splitlines()
+    assert re.fullmatch(rf"&&&& RUNNING Ingot\.exec \[Ingot v[\d.]+\] # ingot exec {flags}", lines[0])
+    assert lines[-1] == lines[0].replace("RUNNING", "PASSED")
+    assert any(re.fullmatch(f"{STAMP}Engine built in {NUMBER} sec.", line) for line in lines)
+    assert not any("Throughput" in line for line in lines)
+    ingot("run", "swin_b.engine", "--input", "x.npy", "--output", "out")
+    assert np.load("out/output_0.npy").tolist() == [[5, 0, 9], [12, 5, 18]]
+
+
+def test_the_summary_agrees_with_the_exported_times(trtexec):
+    text = trtexec("--onnx=model.onnx", "--iterations=20", "--infStreams=2", "--exportTimes=times.json").stdout
+    times = read_json("times.json")
+    assert len(times) == 40
+    spans = [f"{end}{phase}Ms" for phase in ("Enq", "H2d", "Compute", "D2h") for end in ("start", "end")]
+    assert list(times[0]) == [*spans, "h2dMs", "computeMs", "d2hMs", "latencyMs"]
+
+    summary = re.sub(STAMP, "", text).split("=== Performance summary ===\n")[1].splitlines()
+    names = ["min", "max", "mean", "median", r"percentile\(90%\)", r"percentile\(95%\)", r"percentile\(99%\)"]
+    pattern = ", ".join(f"{name} = {NUMBER} ms" for name in names)
+    labels = ["Latency", "Enqueue Time", "H2D Latency", "GPU Compute Time", "D2H Latency"]
+    rows = [
+        re.fullmatch(f"{label}: {pattern}", line).groups() for label, line in zip(labels, summary[1:6], strict=True)
+    ]
+    ms = np.array([query["latencyMs"] for query in times])
+    expected = [ms.min(), ms.max(), ms.mean(), np.median(ms), *np.sort(ms)[[35, 37, 39]]]
+    assert list(map(float, rows[0])) == pytest.approx(expected, rel=1e-4)
+    throughput = float(re.fullmatch(f"Throughput: {NUMBER} qps", summary[0])[1])
+    wall_time = float(re.fullmatch(f"Total Host Walltime: {NUMBER} s", summary[6])[1])
+    assert throughput * wall_time == pytest.approx(40, rel=1e-4)
+    compute_time = float(re.fullmatch(f"Total GPU Compute Time: {NUMBER} s", summary[7])[1])
+    assert compute_time == pytest.approx(ms.sum() / 1000, rel=1e-4)
+
+
+def test_outputs_profiles_and_layers_are_exported(trtexec):
+    flags = ["--exportProfile=profile.json", "--exportLayerInfo=layers.json", "--profilingVerbosity=detailed"]
+    exported = outputs(trtexec, "--onnx=model.onnx", *flags)
+    assert exported == [{"name": "y", "dimensions": "2x3", "values": [5, 0, 9, 12, 5, 18]}]
+    count, step = read_json("profile.json")
+    assert list(step) == ["name", "timeMs", "averageMs", "medianMs", "percentage"]
+    assert step["timeMs"] == pytest.approx(count["count"] * step["averageMs"], rel=1e-4)
+    assert step["percentage"] == 100
+    info = read_json("layers.json")
+    (layer,) = info["Layers"]
+    assert info["Bindings"] == ["x", "y"]
+    assert layer["Name"] == step["name"] == "projection + activation #1"
+    assert [tensor["Name"] for tensor in layer["Inputs"] + layer["Outputs"]] == ["x", "y"]
+    assert layer["Outputs"][0]["Format/Datatype"] == "Row major linear FP32"
+    trtexec("--onnx=model.onnx", "--exportLayerInfo=layers.json", "--skipInference")
+    assert read_json("layers.json")["Layers"] == [layer["Name"]]
+
+
+def test_profiles_become_one_range(trtexec):
+    first = ["--profile=0", "--minShapes=x:2x2", "--optShapes=x:3x2", "--maxShapes=x:4x2"]
+    second = ["--profile=1", "--optShapes='x':9x2"]
+    done = trtexec("--onnx=model.onnx", "--saveEngine=e.plan", *first, *second)
+    assert "x=2x2+3x2+9x2" in done.stdout
+    assert "y with dimensions 3x3" in done.stdout
+    assert "y with dimensions 9x3" in trtexec("--onnx=model.onnx", *first, *second, "--useProfile=1").stdout
+    assert "y with dimensions 6x3" in trtexec("--loadEngine=e.plan", "--shapes=*:6x2").stdout
+    assert "outside the range 2 to 9" in trtexec("--loadEngine=e.plan", "--shapes=x:10x2", status=1).stderr
+
+
+def test_names_hold_colons_and_inputs_may_be_scalars(trtexec, model):
+    path = model('add (float[n] "in:0", float k) => (float[n] y) { y = Add("in:0", k) }', "add.onnx")
+    for shapes in ("'in:0':5,k:scalar", "in:0:5,k:"):
+        assert "y with dimensions 5 " in trtexec(f"--onnx={path}", f"--shapes={shapes}").stdout
+
+
+def test_the_implicit_batch_sizes_the_first_axis(trtexec):
+    text = trtexec("--onnx=model.onnx", "--maxBatch=8", "--batch=4").stdout
+    assert "x=1x2+4x2+8x2" in text
+    assert "y with dimensions 4x3" in text
+
+
+@pytest.mark.parametrize(
+    ("flags", "precision"),
+    [("", "tf32"), ("--noTF32", "fp32"), ("--fp16 --bf16", "fp16"), ("--bf16", "bf16"), ("--best", "fp16")],
+)
+def test_the_narrowest_allowed_precision_is_taken(trtexec, flags, precision):
+    assert f"Precision: {precision}\n" in trtexec("--onnx=model.onnx", "--skipInference", *flags.split()).stdout
+
+
+def test_int8_takes_its_ranges_from_a_cache_or_warns(trtexec, model):
+    ones = ", ".join(["1"] * 256)
+    model(f"sums (float[1, 16] x) => (float[1, 16] y) <float[16, 16] w = {{{ones}}}> {{ [sum] y = MatMul(x, w) }}")
+    np.full(16, 3, np.float32).tofile("x.raw")
+    scale = np.array(1 / 127, ">f4").tobytes().hex()
+    Path("ranges.cache").write_text(f"TRT-8601-EntropyCalibration2\nx: {scale}\n")
+
+    def result(*flags):
+        notes = trtexec("--onnx=model.onnx", "--loadInputs=x:x.raw", "--exportOutput=y.json", *flags).stderr
+        return round(read_json("y.json")[0]["values"][0]), "for timing only" in notes
+
+    # The cache says that x stays within 1, so int8 clips each 3.
+    assert result("--int8", "--calib=ranges.cache") == (16, False)
+    assert result("--best", "--calib=ranges.cache") == (16, False)
+    assert result("--calib=ranges.cache") == (48, False)
+    assert (
+        result("--int8", "--calib=ranges.cache", "--precisionConstraints=obey", "--layerPrecisions=su*:fp32")[0] == 48
+    )
+    assert result("--int8") == (48, True)
+
+
+def test_formats_change_the_types_of_inputs_and_outputs(trtexec):
+    np.load("x.npy").astype(np.float16).tofile("x.raw")
+    outputs(
+        trtexec,
+        "--onnx=model.onnx",
+        "--inputIOFormats=fp16:chw",
+        "--outputIOFormats=int32:chw",
+        "--dumpRawBindingsToFile",
+    )
+    assert np.fromfile("y.output.2.3.int32.raw", np.int32).tolist() == [5, 0, 9, 12, 5, 18]
+
+
+@pytest.mark.parametrize(("metric", "loss"), [("l0", 1 / 6), ("l1", 0.5), ("l2", 1.5), ("lInf", 3), ("cos", 0.00743)])
+def test_reference_outputs_pass_or_fail_the_run(trtexec, metric, loss):
+    np.array([5, 3, 9, 12, 5, 18], np.float32).tofile("y.raw")
+    flags = ["--onnx=model.onnx", "--shapes=x:2x2", "--loadInputs=x:x.raw", "--loadRefOutputs=y:y.raw"]
+    flags.append(f"--accuracyAlgorithm={metric}")
+    trtexec(*flags, f"--accuracyThreshold={loss * 1.01}")
+    assert "above the threshold" in trtexec(*flags, f"--accuracyThreshold={loss * 0.99}", status=1).stderr
+
+
+def test_flags_of_every_release_are_accepted_and_idle_ones_noted(trtexec):
+    honoured = "--workspace=64 --memPoolSize=workspace:0.5G --streams=1 --nvtxMode=verbose --includeDataTransfers"
+    idle = "--explicitBatch --heuristic --minTiming=1 --useCudaGraph --noCudaGraph --noSpinWait --vc --sparsity=enable"
+    notes = trtexec("--onnx=model.onnx", *honoured.split(), *idle.split()).stderr
+    assert re.findall(r"\[W\] (--\w+) changes nothing", notes) == [flag.split("=")[0] for flag in idle.split()]
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        ("--fp61", 2, "Unknown option: --fp61"),
+        ("--fp16=0", 2, "takes no value"),
+        ("--iterations=many", 2, "whole number"),
+        ("--useDLACore=0", 2, "DLA"),
+        ("--sparsity=force", 2, "prune"),
+        ("--inputIOFormats=fp16:hwc8", 2, "row-major"),
+        ("--stronglyTyped --fp16", 2, "contradicts"),
+        ("--inputIOFormats=int8:chw", 1, "not scaled"),
+        ("--fp16 --precisionConstraints=obey --layerPrecisions=projection:fp32", 1, "computes in float16"),
+        ("--minShapes=x:1x2 --maxShapes=x:4x2", 1, "incomplete"),
+        ("--shapes=z:1x2", 1, 'no tensor "z"'),
+        ("--useProfile=1", 1, "no profile 1"),
+        ("--shapes=x:3x2 --loadInputs=x:x.raw", 1, "has 16 bytes"),
+        ("--staticPlugins=absent.so", 1, "absent.so"),
+    ],
+)
+def test_what_cannot_be_honoured_fails(trtexec, flags, status, words):
+    done = trtexec("--onnx=model.onnx", *flags.split(), status=status)
+    assert words in done.stderr
+    assert done.stdout.splitlines()[-1].startswith("&&&& FAILED")
+
+
+def test_it_needs_a_gpu_unless_the_cpu_is_named(trtexec, monkeypatch):
+    monkeypatch.delenv("INGOT_DEVICE")
+    assert "cuda:99" in trtexec("--onnx=model.onnx", "--device=99", status=1).stderr
+
+
+def test_copies_and_runs_on_a_gpu_follow_the_drivers_rules(ingot, dense):
+    build = ingot.path.parent.parent
+    if not (build / "fake_cuda/driver").exists():
+        pytest.skip("the fake driver needs CUDA's headers")
+    flags = [*QUICK, f"--onnx={dense}", "--device=1", "--infStreams=2", "--exportTimes=times.json"]
+    on_fake_gpu = [Path(__file__).parent.parent / "fake_cuda/run", build, ingot.path]
+    done = subprocess.run([*on_fake_gpu, "exec", *flags], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "device: cuda:1" in done.stdout
+    times = read_json("times.json")
+    assert len(times) == 20
+    assert all(query["computeMs"] > 0 and query["endH2dMs"] <= query["startComputeMs"] for query in times)
