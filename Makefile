@@ -5,6 +5,7 @@ BUILD ?= build
 CUDA ?= auto
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 
 INGOT := $(abspath $(BUILD))/bin/ingot
 VENV := $(BUILD)/venv
@@ -17,13 +18,24 @@ CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 PYTEST = INGOT=$(INGOT) PYTHONPATH=$(abspath $(BUILD))/python XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache \
 	$(VENV)/bin/pytest -q
 
-.PHONY: all demo test test-unit test-command test-sanitized test-threads test-protections test-full bench-published lint format configure-tests python-test python-full clean
+.PHONY: all install deb pins demo test test-unit test-command test-sanitized test-threads test-protections test-full bench-published lint format configure-tests python-test python-full clean
 .NOTPARALLEL:
 
 all:
 	@scripts/install-packages build
 	@$(CONFIGURE) -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DINGOT_TESTS=OFF)
-	@cmake --build $(BUILD) --parallel $(JOBS) --target ingot_cli ingot
+	@cmake --build $(BUILD) --parallel $(JOBS) --target ingot_cli ingot ingot_nvinfer
+
+install: all
+	for part in runtime cli compat development; do cmake --install $(BUILD) --prefix $(PREFIX) --component $$part || exit; done
+
+deb: all
+	@scripts/install-packages deb
+	cd $(BUILD) && cpack
+
+# Records the public surface, which tests/surface then holds.
+pins: all
+	python3 tests/surface/surface.py $(INGOT)
 
 demo: all
 ifdef MODEL
