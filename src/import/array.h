@@ -22,6 +22,10 @@ class Array {
   explicit operator bool() const { return static_cast<bool>(value_); }
 
   DataType type() const { return value_.element(); }
+  /// Differs from `type()` for a coded type, whose values are held in a wider one; see coded.h.
+  DataType model_type() const { return coded_type_.value_or(type()); }
+  /// The same values, which the caller knows to be ones of that type.
+  Array as_model_type(DataType type) const;
   const Dims& shape() const { return value_.shape(); }
   int rank() const { return value_.rank(); }
   const Expr& dim(int64_t axis) const;
@@ -36,6 +40,7 @@ class Array {
   Emitter* emitter_ = nullptr;
   Frame* frame_ = nullptr;
   Value value_;
+  std::optional<DataType> coded_type_;
 };
 
 using Arrays = std::vector<Array>;

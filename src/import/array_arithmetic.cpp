@@ -1,4 +1,5 @@
 #include "graph/inspect.h"
+#include "import/coded.h"
 #include "import/emitter.h"
 
 namespace ingot::frontend {
@@ -68,7 +69,8 @@ Array apply(Function function, const Array& x) {
 }
 
 Array cast(const Array& x, DataType to) {
-  return x.type() == to ? x : x.emitter().wrap(x.emitter().builder().cast(x.value(), to));
+  if (is_coded(to)) return narrowed(x, to);
+  return x.type() == to ? x.as_model_type(to) : x.emitter().wrap(x.emitter().builder().cast(x.value(), to));
 }
 
 Array widened(const Array& x) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "import/coded.h"
 
 namespace ingot::frontend {
 namespace {
@@ -54,6 +55,12 @@ Value Array::value() const {
   return emitter_->local(*this);
 }
 
+Array Array::as_model_type(DataType type) const {
+  Array same = *this;
+  same.coded_type_ = is_coded(type) ? std::optional(type) : std::nullopt;
+  return same;
+}
+
 void Emitter::within(Frame& nested, const std::function<void()>& work) {
   struct Return {
     Frame*& innermost;
@@ -93,11 +100,12 @@ Value Emitter::local_to(Frame& frame, const Array& array) {
 }
 
 Array Emitter::constant(Tensor value) {
+  if (is_coded(value.type())) return decoded_constant(*this, value);
   return wrap(builder().constant(std::move(value)));
 }
 
 Array Emitter::full(DataType type, const Dims& shape, Scalar value) {
-  return wrap(builder().full({type, shape}, value.as(type)));
+  return wrap(builder().full({holding_type(type), shape}, value.as(type))).as_model_type(type);
 }
 
 Array Emitter::iota(const Dims& shape, const Expr& value) {
@@ -141,7 +149,7 @@ std::optional<bool> Emitter::find_truth(const Array& condition) {
 Array Emitter::simplified(const Array& x) {
   if (x.frame_ != innermost_ || !Knowledge::is_small(x.shape()) || x.value_.as<op::Constant>()) return x;
   const auto known = emit_known(builder(), frame().knowledge, x.value_);
-  return known ? wrap(*known) : x;
+  return known ? wrap(*known).as_model_type(x.model_type()) : x;
 }
 
 void Emitter::specialize_on(const Array& x) {

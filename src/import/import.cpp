@@ -4,6 +4,7 @@
 
 #include "base/shape.h"
 #include "base/text.h"
+#include "import/coded.h"
 #include "import/input_sizes.h"
 #include "import/order.h"
 #include "import/scope.h"
@@ -54,12 +55,12 @@ Array import_input(frontend::Emitter& emitter, const onnx::ValueInfo& input, con
                    const ImportOptions& options) {
   const Type type = {outer_type(options, input.name, *input.type), shape};
   if (const auto fixed = static_shape(shape)) byte_count(type.element, *fixed);
-  Array x = emitter.wrap(emitter.builder().input(input.name, type));
+  Array x = decoded(emitter, emitter.builder().input(input.name, type));
   if (const auto known = options.known_inputs.find(input.name); known != options.known_inputs.end()) {
     x = emitter.constant(known->second);
-    if (x.type() != type.element || x.shape().size() != shape.size()) {
+    if (x.model_type() != type.element || x.shape().size() != shape.size()) {
       fail(Code::invalid_argument, Remedy{"pass a tensor of that type and shape"}, "it is {}, not {} {}",
-           to_string(type), to_string(x.type()), shape_text(x.shape()));
+           to_string(type), to_string(x.model_type()), shape_text(x.shape()));
     }
   }
   return cast(x, *input.type);
@@ -82,7 +83,7 @@ Imported import_once(const onnx::Graph& graph, const frontend::OperatorSet& oper
     const Array& y = results[i].tensor;
     if (!y && options.skips_other_outputs) continue;
     if (!y) throw Error(Code::unsupported, "it is not a tensor", "output " + quote(name), "return plain tensors");
-    emitter.builder().output(name, cast(y, outer_type(options, name, y.type())).value());
+    emitter.builder().output(name, encoded(cast(y, outer_type(options, name, y.model_type()))));
   }
   return {emitter.builder().finish(), emitter.typical_sizes()};
 }

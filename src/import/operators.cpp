@@ -1,5 +1,7 @@
 #include "import/operators.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "import/order.h"
 #include "plugin/matching.h"
@@ -27,7 +29,15 @@ std::vector<Family> operator_families() {
           normalization_operators(), linear_algebra_operators(), convolution_operators(), pooling_operators(),
           resize_operators(),        sampling_operators(),       detection_operators(),   attention_operators(),
           recurrent_operators(),     control_operators(),        sequence_operators(),    quantization_operators(),
-          signal_operators(),        loss_operators(),           random_operators()};
+          onnx_runtime_operators(),  signal_operators(),         loss_operators(),        random_operators()};
+}
+
+Outputs import_as(std::string_view op_type, Call& node) {
+  for (const Family& family : operator_families()) {
+    const auto found = std::ranges::find(family.operators, op_type, &Operator::name);
+    if (found != family.operators.end()) return found->import(node);
+  }
+  fail(Code::internal, "there is no operator {}", op_type);
 }
 
 OperatorSet::OperatorSet(const onnx::Model& model, const std::vector<Plugin>* plugins)
@@ -41,6 +51,9 @@ OperatorSet::OperatorSet(const onnx::Model& model, const std::vector<Plugin>* pl
 }
 
 const Operator* OperatorSet::find_operator(const onnx::Node& node, int opset) const {
+  if (!node.domain.empty()) {
+    if (const auto own = operators_.find(node.domain + "." + node.op_type); own != operators_.end()) return own->second;
+  }
   const auto found = operators_.find(node.op_type);
   if (found == operators_.end()) return nullptr;
   const Operator& op = *found->second;

@@ -11,7 +11,7 @@ using Importer = Outputs (*)(Call&);
 
 /// One row of the operator table.
 struct Operator {
-  std::string_view name;
+  std::string_view name;  ///< With its domain and a dot before it, unless that is the standard one.
   int first_opset;
   Importer import;
   std::string_view limit = {};  ///< For the documentation.
@@ -38,6 +38,7 @@ Family linear_algebra_operators();
 Family loss_operators();
 Family movement_operators();
 Family normalization_operators();
+Family onnx_runtime_operators();
 Family pooling_operators();
 Family quantization_operators();
 Family random_operators();
@@ -51,6 +52,8 @@ Family shape_operators();
 Family signal_operators();
 
 std::vector<Family> operator_families();
+/// Runs another operator's importer on the node's items and attributes.
+Outputs import_as(std::string_view op_type, Call& node);
 
 /// What a node runs: a plugin, else one of the model's functions, else an operator.
 class OperatorSet {

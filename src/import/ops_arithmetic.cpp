@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "import/coded.h"
 #include "import/operators.h"
 
 namespace ingot::frontend {
@@ -99,16 +100,30 @@ Outputs import_clip(Call& node) {
   return x;
 }
 
+Array cast_input(Call& node, DataType to) {
+  using enum Narrowing::Rounding;
+  const std::string_view mode = node.choice("round_mode", {"up", "down", "nearest"});
+  return narrowed(node.input(0), to,
+                  {node.flag("saturate", true), mode == "up"     ? up
+                                                : mode == "down" ? down
+                                                                 : nearest});
+}
+
 Outputs import_cast(Call& node) {
-  return cast(node.input(0), node.data_type("to"));
+  return cast_input(node, node.data_type("to"));
 }
 
 Outputs import_cast_like(Call& node) {
-  return cast(node.input(0), node.input(1).type());
+  return cast_input(node, node.input(1).model_type());
 }
 
 Outputs import_bit_cast(Call& node) {
-  return node.emitter().wrap(node.emitter().builder().bitcast(node.input(0).value(), node.data_type("to")));
+  Builder& builder = node.emitter().builder();
+  const DataType from = node.input(0).model_type(), to = node.data_type("to");
+  if (bits_of(from) != bits_of(to)) misfit("{} and {} differ in width", to_string(from), to_string(to));
+  const Value x = encoded(node.input(0));
+  const bool is_plain = !is_coded(from) && !is_coded(to);
+  return decoded(node.emitter(), is_plain ? builder.bitcast(x, to) : builder.reinterpret(x, {to, x.shape()}));
 }
 
 }  // namespace

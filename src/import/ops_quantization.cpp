@@ -1,40 +1,22 @@
 #include "import/operators.h"
+#include "import/quantization.h"
 #include "import/window.h"
 
 namespace ingot::frontend {
 namespace {
 
-/// A scale or a zero point, for the whole of `x`, by axis or by block, in a shape that broadcasts to `x`.
-Array spread_parameter(Call& node, const Array& parameter, const Array& x) {
+/// The grid of a QuantizeLinear or a DequantizeLinear: for the whole input, by axis or by block.
+Grid stated_grid(Call& node, DataType type) {
+  const Array x = node.input(0);
   const int64_t block = node.integer("block_size", 0);
-  if (parameter.count() == 1) return sole_element(parameter);
-  const int axis = node.axis(x.rank(), 1);
-  if (block <= 0) return broadcast_to(placed_at(parameter, axis, x.rank()), x.shape());
-  const Array blocks =
-      conformed(parameter, with_dim(x.shape(), axis, ceil_div(x.dim(axis), block)), "it needs one scale a block");
-  Position source = identity_position(x.shape());
-  source[axis] = floor_div(source[axis], block);
-  return reindex(blocks, x.shape(), {source});
-}
-
-/// The scale and the zero point broadcast to `x`.
-Array quantize(const Array& x, const Array& scale, const Array& zero_point) {
-  Emitter& emitter = x.emitter();
-  const Array real = is_float(x.type()) ? x : cast(x, DataType::float32);
-  const Array scales = broadcast_to(emitter.simplified(cast(scale, DataType::float32)), x.shape());
-  return emitter.wrap(
-      emitter.builder().quantize(real.value(), scales.value(), broadcast_to(zero_point, x.shape()).value()));
-}
-
-Array dequantize(const Array& x, const Array& scale, const Array& zero_point) {
-  Emitter& emitter = x.emitter();
-  const Array scales = broadcast_to(emitter.simplified(cast(scale, DataType::float32)), x.shape());
-  return emitter.wrap(
-      emitter.builder().dequantize(x.value(), scales.value(), broadcast_to(zero_point, x.shape()).value()));
-}
-
-Array quantized(const Array& steps, const Array& zero_point) {
-  return quantize(steps, steps.emitter().full(DataType::float32, {}, 1), zero_point);
+  const auto spread = [&](const Array& parameter) {
+    if (parameter.count() == 1) return parameter_along(parameter, x, 0);
+    const int axis = node.axis(x.rank(), 1);
+    if (block > 0) return parameter_by_block(parameter, x, axis, block);
+    if (parameter.rank() != 1) misfit("without a block size, its scale and zero point must be scalars or vectors");
+    return parameter_along(parameter, x, axis);
+  };
+  return {spread(node.input(1)), node.has_input(2) ? spread(node.input(2)) : node.emitter().full(type, {}, 0)};
 }
 
 DataType stated_type(Call& node, const std::string& name, DataType preset) {
@@ -42,22 +24,18 @@ DataType stated_type(Call& node, const std::string& name, DataType preset) {
 }
 
 Outputs import_quantize_linear(Call& node) {
-  const Array x = node.input(0);
-  const Array zero_point = node.has_input(2)
-                               ? spread_parameter(node, node.input(2), x)
-                               : node.emitter().full(stated_type(node, "output_dtype", DataType::uint8), {}, 0);
-  const Array scale = spread_parameter(node, node.input(1), x);
-  const DataType precision = stated_type(node, "precision", DataType::float32);
-  if (precision != DataType::float32) return quantized(cast(x, precision) / cast(scale, precision), zero_point);
-  return quantize(x, scale, zero_point);
+  Array x = node.input(0);
+  Grid grid = stated_grid(node, stated_type(node, "output_dtype", DataType::uint8));
+  if (const DataType precision = stated_type(node, "precision", DataType::float32); precision != DataType::float32) {
+    x = cast(x, precision) / cast(grid.scale, precision);
+    grid.scale = node.emitter().full(DataType::float32, {}, 1);
+  }
+  return quantize(x, grid, node.flag("saturate", true));
 }
 
 Outputs import_dequantize_linear(Call& node) {
-  const Array x = node.input(0), scale = node.input(1);
-  const Array zero_point =
-      node.has_input(2) ? spread_parameter(node, node.input(2), x) : node.emitter().full(x.type(), {}, 0);
-  return cast(dequantize(x, spread_parameter(node, scale, x), zero_point),
-              stated_type(node, "output_dtype", scale.type()));
+  const Array y = dequantize(node.input(0), stated_grid(node, node.input(0).model_type()));
+  return cast(y, stated_type(node, "output_dtype", node.input(1).type()));
 }
 
 Outputs import_dynamic_quantize_linear(Call& node) {
@@ -65,14 +43,8 @@ Outputs import_dynamic_quantize_linear(Call& node) {
   const auto extreme = [&](Reduction reduction) { return sole_element(reduce(x, reduction, axis_range(0, x.rank()))); };
   const Array low = minimum(extreme(Reduction::min), 0), high = maximum(extreme(Reduction::max), 0);
   const Array scale = where(equal(low, high), 1, high - low) / 255;
-  const Array zero_point = quantized(-low / scale, node.emitter().full(DataType::uint8, {}, 0));
-  return {quantize(x, scale, zero_point), scale, zero_point};
-}
-
-/// A vector of parameters goes along `axis` of `x`; any other broadcasts as it is.
-Array parameter_along(const Array& parameter, const Array& x, int axis) {
-  if (parameter.count() == 1) return sole_element(parameter);
-  return parameter.rank() == 1 ? placed_at(parameter, normalize_axis(axis, x.rank()), x.rank()) : parameter;
+  const Array zero_point = quantize(-low, {scale, node.emitter().full(DataType::uint8, {}, 0)});
+  return {quantize(x, {scale, zero_point}), scale, zero_point};
 }
 
 /// Input `position`, less its zero point, as int32.
@@ -81,51 +53,44 @@ Array centered_input(Call& node, size_t position, size_t zero_point, int axis) {
   return node.has_input(zero_point) ? x - cast(parameter_along(node.input(zero_point), x, axis), DataType::int32) : x;
 }
 
-/// Through float64, which holds every such sum exactly.
-Array convolve_integers(Call& node, const Array& x, const Array& weights) {
-  const Window window = read_window(node, spatial_dims(weights), spatial_dims(x));
-  const Array sums =
-      convolve(cast(x, DataType::float64), cast(weights, DataType::float64), {}, window, node.integer("group", 1));
-  return cast(sums, DataType::int32);
+Array convolve_as_stated(Call& node, const Array& x, const Array& weights, const Array& bias = {}) {
+  return convolve(x, weights, bias, read_window(node, spatial_dims(weights), spatial_dims(x)),
+                  node.integer("group", 1));
 }
 
 Outputs import_matmul_integer(Call& node) {
   return matmul(centered_input(node, 0, 2, -2), centered_input(node, 1, 3, -1));
 }
 
+/// Through float64, which holds every such sum exactly.
 Outputs import_conv_integer(Call& node) {
-  return convolve_integers(node, centered_input(node, 0, 2, 1), centered_input(node, 1, 3, 0));
+  const Array x = cast(centered_input(node, 0, 2, 1), DataType::float64);
+  return cast(convolve_as_stated(node, x, cast(centered_input(node, 1, 3, 0), DataType::float64)), DataType::int32);
 }
 
-/// From int32 sums to the output's grid. The two operands' scales go along these axes of the sums.
-Array requantized(Call& node, const Array& sums, int first_axis, int second_axis) {
-  const auto scale = [&](size_t position, int axis) {
-    return cast(parameter_along(node.input(position), sums, axis), DataType::float32);
-  };
-  const Array factor = scale(1, first_axis) * scale(4, second_axis) / scale(6, first_axis);
-  return quantized(cast(sums, DataType::float32) * factor, parameter_along(node.input(7), sums, first_axis));
-}
+// These are spelt as a model in the QDQ format spells them, so that one pass makes quantized products of both.
 
 Outputs import_qlinear_matmul(Call& node) {
-  return requantized(node, matmul(centered_input(node, 0, 2, -2), centered_input(node, 3, 5, -1)), -2, -1);
+  return quantized_output(node, matmul(dequantized_input(node, 0, -2), dequantized_input(node, 3)), 6, 0, -2);
 }
 
 Outputs import_qlinear_conv(Call& node) {
-  const Array sums = convolve_integers(node, centered_input(node, 0, 2, 1), centered_input(node, 3, 5, 0));
-  return requantized(node, node.has_input(8) ? sums + placed_at(node.input(8), 1, sums.rank()) : sums, 1, 1);
+  const Array bias = node.has_input(8) ? dequantized_bias(node, 8, 1, 4) : Array();
+  const Array y = convolve_as_stated(node, dequantized_input(node, 0, 1), dequantized_input(node, 3, 0), bias);
+  return quantized_output(node, y, 6, 0, 1);
 }
 
 }  // namespace
 
 Family quantization_operators() {
   static constexpr Operator table[] = {
-      {"ConvInteger", 10, import_conv_integer, "Exact, but runs on no int8 kernel; nor do the other three products."},
+      {"ConvInteger", 10, import_conv_integer, "Exact, but runs on no int8 kernel."},
       {"DequantizeLinear", 10, import_dequantize_linear},
       {"DynamicQuantizeLinear", 11, import_dynamic_quantize_linear},
-      {"MatMulInteger", 10, import_matmul_integer},
-      {"QLinearConv", 10, import_qlinear_conv},
-      {"QLinearMatMul", 10, import_qlinear_matmul},
-      {"QuantizeLinear", 10, import_quantize_linear},
+      {"MatMulInteger", 10, import_matmul_integer, "Exact. On the CPU, constant weights take the int8 kernels."},
+      {"QLinearConv", 10, import_qlinear_conv, "A result that is all but halfway between two steps may take either."},
+      {"QLinearMatMul", 10, import_qlinear_matmul, "As QLinearConv."},
+      {"QuantizeLinear", 10, import_quantize_linear, "Divides in float32 unless `precision` says otherwise."},
   };
   return {"Quantization", table};
 }

@@ -2,6 +2,7 @@
 
 #include "base/shape.h"
 #include "base/text.h"
+#include "import/coded.h"
 #include "import/order.h"
 #include "import/plugins.h"
 
@@ -16,6 +17,14 @@ void refuse_oversized(const Array& x) {
   Shape least;
   for (const Expr& dim : x.shape()) least.push_back(std::max<int64_t>(dim.range().min, 0));
   byte_count(x.type(), least);
+}
+
+void refuse_coded(const Items& items, std::string_view what) {
+  for (const Item& item : items) {
+    if (!item.tensor || !is_coded(item.tensor.model_type())) continue;
+    fail(Code::unsupported, Remedy{"cast it to a wider type first"}, "{} cannot be {}", what,
+         to_string(item.tensor.model_type()));
+  }
 }
 
 }  // namespace
@@ -65,7 +74,9 @@ Items Scope::run_subgraph(const onnx::Graph& graph, const Items& arguments) {
   }
   Scope inner = nested();
   for (size_t i = 0; i < arguments.size(); ++i) inner.bind(graph.inputs[i].name, arguments[i]);
-  return inner.run(graph);
+  Items results = inner.run(graph);
+  refuse_coded(results, "a subgraph's output");
+  return results;
 }
 
 Items Scope::run_rest(const Items& outputs) {
@@ -120,13 +131,23 @@ std::optional<Items> Scope::import_node(const onnx::Node& node) {
     return std::nullopt;
   }
   if (const auto plugin = shared_.operators.find_plugin(node)) {
+    refuse_coded(inputs, "its input");
     bind_outputs(node, import_plugin(*this, node, inputs, plugin));
     return std::nullopt;
+  }
+  std::optional<DataType> moved_type;
+  if (!only_moves(node.op_type)) {
+    if (!reads_coded_types(node.op_type)) refuse_coded(inputs, "its input");
+  } else if (!inputs.empty() && inputs[0].tensor) {
+    moved_type = inputs[0].tensor.model_type();
   }
   const Operator* op = shared_.operators.find_operator(node, opset_);
   if (op == nullptr) fail(Code::unsupported, "the operator is not supported in opset {}", opset_);
   Call call(*this, node, std::move(inputs), opset_);
   Outputs outputs = op->import(call);
+  if (moved_type) {
+    for (Item& output : outputs.items) output.tensor = output.tensor.as_model_type(*moved_type);
+  }
   if (call.ran_rest()) return std::move(outputs.items);
   bind_outputs(node, outputs.items);
   return std::nullopt;

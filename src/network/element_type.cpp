@@ -7,9 +7,7 @@
 namespace ingot::onnx {
 
 DataType element_type(int64_t number) {
-  if (const auto type = data_type_from_onnx(number); type && !is_coded(*type)) return *type;
-  if (const auto type = data_type_from_onnx(number))
-    fail(Code::unsupported, "the element type {} is not supported", to_string(*type));
+  if (const auto type = data_type_from_onnx(number)) return *type;
   constexpr std::array<std::pair<int, const char*>, 3> others = {
       {{8, "string"}, {14, "complex64"}, {15, "complex128"}}};
   for (const auto& [known, name] : others) {

@@ -79,7 +79,7 @@ Bytes external_bytes(const StoredTensor& stored, DataType type, const ExternalRe
   return read_external({location->second, external_number(stored, "offset", 0), length});
 }
 
-/// Every type but float32 and float64 is listed as varints, 16-bit floats by their bits.
+/// Every type but float32 and float64 is listed as varints, narrow floats by their bits, packed types by the byte.
 Bytes narrowed(const std::vector<int64_t>& integers, size_t width) {
   auto elements = allocate_host(integers.size() * width);
   for (size_t i = 0; i < integers.size(); ++i) {

@@ -67,6 +67,24 @@ std::vector<Slot> arguments_of(const Operation& operation) {
   return slots;
 }
 
+void drop_unused(BlockProgram& program, int slot_count) {
+  std::vector<bool> is_used(slot_count);
+  const auto sift = [&](std::vector<Operation>& operations) {
+    for (auto operation = operations.rbegin(); operation != operations.rend(); ++operation) {
+      const auto& what = operation->what;
+      if (std::holds_alternative<block::Write>(what) || std::holds_alternative<block::Scatter>(what) ||
+          std::holds_alternative<block::CheckRange>(what)) {
+        is_used[operation->result] = true;
+      }
+      if (!is_used[operation->result]) continue;
+      for (const Slot argument : arguments_of(*operation)) is_used[argument] = true;
+    }
+    std::erase_if(operations, [&](const Operation& operation) { return !is_used[operation.result]; });
+  };
+  for (auto phase = program.phases.rbegin(); phase != program.phases.rend(); ++phase) sift(phase->operations);
+  sift(program.constants);
+}
+
 void assign_homes(BlockProgram& program, int slot_count) {
   WorkspaceLayout layout;
   layout.add(slot_count * sizeof(void*));

@@ -126,6 +126,8 @@ BlockProgram translate(const kernel::Kernel& kernel, Blocking blocking, const st
 
 /// The slots that an operation reads.
 std::vector<Slot> arguments_of(const Operation& operation);
+/// Drops the operations that lead to no store and no check.
+void drop_unused(BlockProgram& program, int slot_count);
 /// Sets `homes` and `bytes_per_thread`. Slots that are not alive at the same time share a home.
 void assign_homes(BlockProgram& program, int slot_count);
 

@@ -97,6 +97,7 @@ void BlockWriter::end_sweep() {
 
 BlockProgram BlockWriter::finish() {
   end_sweep();
+  drop_unused(program_, static_cast<int>(slots_.size()));
   assign_homes(program_, static_cast<int>(slots_.size()));
   return std::move(program_);
 }

@@ -219,6 +219,7 @@ Loop conversion_loop(DataType from, DataType to) {
 }
 
 Loop function_loop(Function function, DataType type) {
+  if (is_byte_integer(type)) return vector_loops().byte_loop(function, type);
   Loop loop = type == DataType::float32 ? vector_loops().float_loop(function) : nullptr;
   if (type == DataType::float64 && function == Function::add) loop = vector_loops().add_doubles;
   if (loop == nullptr) loop = visit_register_type(type, [=]<typename T>(T) { return loop_for<T>(function); });

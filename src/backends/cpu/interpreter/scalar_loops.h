@@ -18,6 +18,7 @@ Loop narrowing_loop(DataType type);
 /// Between two register types, or from one to booleans.
 Loop conversion_loop(DataType from, DataType to);
 /// On arguments of a register type. An integer result may still need wrapping. Not for `cast` and `bitcast`.
+/// `min` and `max` also take int8 and uint8 as they are stored.
 Loop function_loop(Function function, DataType type);
 LineReducer line_reducer(Reduction reduction, DataType type);
 /// From int64 to a stored int8 or uint8.

@@ -3,6 +3,7 @@
 #include "backends/cpu/interpreter/block_writer.h"
 #include "backends/cpu/interpreter/scalar_loops.h"
 #include "base/data_type.h"
+#include "kernel/patterns.h"
 
 namespace ingot::cpu {
 namespace {
@@ -71,28 +72,25 @@ class Translator {
       if (is_needed[r] && !is_on_demand(r)) translate(r);
     }
     writer_.end_sweep();
-    // Integer totals are wrapped now that they are complete.
+    // Integer totals are wrapped, or widened, now that they are complete.
     for (Register r = 0; r < body_.size(); ++r) {
       const DataType type = body_[r].type;
       if (!is_needed[r] || !is<kernel::Fold>(r) || is_float(type)) continue;
-      const Reduction reduction = std::get<kernel::Fold>(body_[r].what).reduction;
-      if (!only_chooses(function_of(reduction))) slots_[r] = wrapped(slots_[r], type);
+      const DataType held = total_type(std::get<kernel::Fold>(body_[r].what), type);
+      if (held == DataType::float32) continue;
+      slots_[r] = is_byte_integer(held) ? from_stored(slots_[r], type) : wrapped(slots_[r], type);
     }
   }
 
-  /// A select can do without these: it takes a Test as bounds, and a padded Load as a whole. A Store rounds by itself.
-  bool is_on_demand(Register r) const { return is<kernel::Test>(r) || is<kernel::Load>(r) || only_rounds(r); }
-
-  /// Whether `r` is a cast that is computed by storing its argument and loading it again.
-  bool only_rounds(Register r) const {
-    const auto* apply = std::get_if<kernel::Apply>(&body_[r].what);
-    return apply != nullptr && apply->function == Function::cast &&
-           register_type(body_[apply->arguments[0]].type) == register_type(body_[r].type) &&
-           register_type(body_[r].type) == DataType::float32;
-  }
+  /// A select can do without these: it takes a Test as bounds, and a padded Load as a whole.
+  bool is_on_demand(Register r) const { return is<kernel::Test>(r) || is<kernel::Load>(r); }
 
   void translate(Register r) {
-    slots_[r] = std::visit([&](const auto& what) { return translate(what, body_[r].type); }, body_[r].what);
+    const DataType type = body_[r].type;
+    Slot result = quantized(r);
+    if (result == no_slot) result = dequantized(r);
+    slots_[r] =
+        result != no_slot ? result : std::visit([&](const auto& what) { return translate(what, type); }, body_[r].what);
   }
 
   Slot value_of(Register r) {
@@ -205,10 +203,16 @@ class Translator {
 
   Slot from_stored(Slot stored, DataType type) {
     const DataType held = register_type(type);
-    return held == type ? stored : writer_.map(widening_loop(type), {stored}, size_of(held));
+    if (held == type) return stored;
+    const Slot widened = writer_.map(widening_loop(type), {stored}, size_of(held));
+    if (type != DataType::boolean) stored_forms_[widened] = {stored, type};
+    return widened;
   }
 
   Slot to_stored(Slot held, DataType type) {
+    if (const auto known = stored_forms_.find(held); known != stored_forms_.end() && known->second.type == type) {
+      return known->second.slot;
+    }
     return register_type(type) == type ? held : writer_.map(narrowing_loop(type), {held}, size_of(type));
   }
 
@@ -228,6 +232,32 @@ class Translator {
     if (to == DataType::boolean) return writer_.map(conversion_loop(held, to), {value}, index_bytes);
     if (is_byte_integer(to) && held != DataType::float32) return wrapped(converted(value, held, index_type), to);
     return rounded(converted(value, held, register_type(to)), to);
+  }
+
+  // A Quantize or a Dequantize in one loop. The operations that it stands for are dropped if nothing else needs them.
+
+  Slot on_grid(Loop loop, Slot value, double scale, double zero_point, size_t bytes) {
+    const auto number = [&](double real) { return writer_.constant(real, DataType::float32); };
+    return writer_.map(loop, {value, number(scale), number(zero_point)}, bytes);
+  }
+
+  Slot quantized(Register r) {
+    const auto saturation = kernel::as_saturation(body_, r);
+    if (!saturation) return no_slot;
+    const DataType type = body_[r].type;
+    const auto [real, scale] = kernel::peel(body_, saturation->unrounded, Function::div, 1);
+    return from_stored(on_grid(vector_loops().quantizing_loop(type), value_of(real), scale, saturation->zero_point, 1),
+                       type);
+  }
+
+  Slot dequantized(Register r) {
+    const auto [steps, scale] = kernel::peel(body_, r, Function::mul, 1);
+    if (steps == r || body_[r].type != DataType::float32) return no_slot;
+    const auto [widened, zero_point] = kernel::peel(body_, steps, Function::sub, 0);
+    const auto known = stored_forms_.find(value_of(widened));
+    if (known == stored_forms_.end() || !is_byte_integer(known->second.type)) return no_slot;
+    return on_grid(vector_loops().dequantizing_loop(known->second.type), known->second.slot, scale, zero_point,
+                   sizeof(float));
   }
 
   // Instructions.
@@ -306,9 +336,17 @@ class Translator {
     return writer_.add({check, index_bytes, wide});
   }
 
+  /// A pool compares bytes as they are stored.
+  DataType total_type(const kernel::Fold& fold, DataType type) const {
+    const Function function = function_of(fold.reduction);
+    const bool pools_bytes = is_byte_integer(type) && only_chooses(function) && !writer_.blocking().lanes_are_columns();
+    return pools_bytes ? type : working_type(function, type);
+  }
+
   Slot translate(const kernel::Fold& fold, DataType type) {
-    const DataType held = working_type(function_of(fold.reduction), type);
-    Slot value = converted(value_of(fold.value), register_type(type), held);
+    const DataType held = total_type(fold, type);
+    Slot value = value_of(fold.value);
+    value = is_byte_integer(held) ? to_stored(value, type) : converted(value, register_type(type), held);
     if (writer_.blocking().lanes_are_columns()) {
       const block::Reduce reduce = {line_reducer(fold.reduction, held), writer_.widened(value)};
       value = writer_.add({reduce, writer_.element_bytes(value)});
@@ -318,9 +356,7 @@ class Translator {
   }
 
   Slot translate(const kernel::Store& store, DataType type) {
-    const bool skips_cast = only_rounds(store.value) && !writer_.is_current(slots_[store.value]);
-    const Register source = skips_cast ? std::get<kernel::Apply>(body_[store.value].what).arguments[0] : store.value;
-    const Slot value = to_stored(value_of(source), type);
+    const Slot value = to_stored(value_of(store.value), type);
     const int bytes = writer_.element_bytes(value);
     if (!is_linear(store.offset)) {
       const Slot offsets = writer_.widened(index_of(store.offset));
@@ -331,11 +367,17 @@ class Translator {
     return writer_.add({block::Write{store.output, offset, writer_.widened(value, wide)}, bytes, wide});
   }
 
+  struct Stored {
+    Slot slot = no_slot;
+    DataType type = DataType::uint8;
+  };
+
   const std::vector<kernel::Instruction>& body_;
   const std::vector<bool>& empty_inputs_;
   AxisDependence along_lanes_;
   BlockWriter writer_;
   std::vector<Slot> slots_;
+  std::map<Slot, Stored> stored_forms_;  ///< What each widened slot was widened from.
   std::map<Expr, Slot, FormLess> indices_;
 };
 

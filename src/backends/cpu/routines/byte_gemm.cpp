@@ -18,6 +18,11 @@ uint8_t offset_of_elements(const Step& step) {
   return step.inputs[0].element == DataType::int8 ? 0x80 : 0;
 }
 
+/// The caller's memory can be neither flipped nor overhung by the last quad of a run.
+bool needs_copy(const Step& step, const ByteRuns& runs) {
+  return offset_of_elements(step) != 0 || runs.length % quad_bytes != 0;
+}
+
 class ByteGemmLaunch final : public Launch {
  public:
   ByteGemmLaunch(const Step& step, const ByteRuns& runs, const BytePanels& panels, ByteMultiplier multiplier,
@@ -31,13 +36,12 @@ class ByteGemmLaunch final : public Launch {
         team_(queue.team_for(static_cast<double>(result_.batches() * (result_.rows() + tile_rows)) *
                              static_cast<double>((runs.padded_depth() + 32) * result_.columns()) / 128)),
         row_blocks_(result_.rows(), most_byte_block_rows, result_.batches() * panels.count(), team_.size()),
-        left_(step, sizes, row_blocks_),
-        // A quad may overhang its run in the band, but not in the caller's memory.
-        copies_rows_(flip_ != 0 || (runs.length % quad_bytes != 0 && left_.band_elements() == 0)) {
+        // A copy is made of each element once: in the band where windows overlap, and otherwise row by row.
+        left_(step, sizes, row_blocks_, needs_copy(step, runs) && runs.count * runs.taps_each > 1),
+        copies_rows_(needs_copy(step, runs) && left_.band_elements() == 0) {
     for (int64_t run = 0; run < runs.count; ++run) {
-      sources_.push_back({left_.taps()[run * runs.taps_each], runs.padded_length()});
+      segments_.push_back({left_.taps()[run * runs.taps_each], runs.padded_length()});
     }
-    segments_ = copies_rows_ ? std::vector<Segment>{{0, runs.padded_depth()}} : sources_;
     per_thread_.add(left_.band_elements() + quad_bytes);
     copy_offset_ = per_thread_.add(copies_rows_ ? row_blocks_.most_rows() * runs.padded_depth() : 0);
   }
@@ -63,7 +67,8 @@ class ByteGemmLaunch final : public Launch {
       const int64_t first_row = row_blocks_.first_row(block_of(task));
       const std::span rows(addresses.data(), row_blocks_.rows_in(block_of(task)));
       if (panel == 0 || task == share.begin) {
-        left.locate(batch, first_row, rows);
+        const std::span band = left.locate(batch, first_row, rows);
+        if (flip_ != 0) byte_loops().copy_flipped(band.data(), std::ssize(band), flip_, band.data());
         if (copies_rows_) copy_rows(rows, scratch + copy_offset_);
       }
       const QuantizedDestination to = result_.quantized_destination(operands, batch);
@@ -73,15 +78,12 @@ class ByteGemmLaunch final : public Launch {
     }
   }
 
-  /// Points each row at a dense, unsigned copy of its runs.
+  /// Points each row, which is one run, at an unsigned copy.
   void copy_rows(std::span<const uint8_t*> rows, uint8_t* copy) const {
     const auto copy_flipped = byte_loops().copy_flipped;
     for (const uint8_t*& row : rows) {
-      const uint8_t* original = std::exchange(row, copy);
-      for (const Segment& source : sources_) {
-        copy_flipped(original + source.offset, runs_.length, flip_, copy);
-        copy += source.length;
-      }
+      copy_flipped(std::exchange(row, copy), runs_.length, flip_, copy);
+      copy += segments_[0].length;
     }
   }
 
@@ -94,7 +96,6 @@ class ByteGemmLaunch final : public Launch {
   RowBlocks row_blocks_;
   Windows left_;
   bool copies_rows_;
-  std::vector<Segment> sources_;
   std::vector<Segment> segments_;
   WorkspaceLayout per_thread_;
   size_t copy_offset_ = 0;

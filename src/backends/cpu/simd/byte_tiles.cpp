@@ -180,7 +180,7 @@ void multiply(const BytePanelProduct& product, ByteMultiplier multiplier) {
   multiply_with<ByteMultiplier::pairs_of_words>(product);
 }
 
-void copy_flipped(const uint8_t* __restrict from, int64_t count, uint8_t flip, uint8_t* __restrict to) {
+void copy_flipped(const uint8_t* from, int64_t count, uint8_t flip, uint8_t* to) {
   const hn::ScalableTag<uint8_t> tag;
   constexpr int64_t width = hn::MaxLanes(tag);
   int64_t i = 0;

@@ -58,7 +58,7 @@ struct ByteLoops {
   int panel_width;
   bool has_vnni;
   void (*multiply)(const BytePanelProduct& product, ByteMultiplier multiplier);
-  /// Copies `count` bytes with `flip` xored into each.
+  /// Copies `count` bytes with `flip` xored into each. `to` may be `from`.
   void (*copy_flipped)(const uint8_t* from, int64_t count, uint8_t flip, uint8_t* to);
   /// As `TileLoops::depthwise`, on int8 or uint8 rows, with the epilogue. The weights have a row for each tap.
   void (*depthwise)(std::span<const uint8_t* const> rows, DataType type, std::span<const int64_t> taps,

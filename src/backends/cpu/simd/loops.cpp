@@ -12,6 +12,7 @@
 
 #include "backends/cpu/simd/vectors-inl.h"
 
+#include "backends/cpu/simd/bytes-inl.h"
 #include "backends/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -86,37 +87,6 @@ void select_floats(void* out, const void* const* in, int64_t count) {
 
 void float_to_double(void* out, const void* const* in, int64_t count) {
   std::copy_n(static_cast<const float*>(in[0]), count, static_cast<double*>(out));
-}
-
-template <typename Byte>
-void widen_bytes(void* out, const void* const* in, int64_t count) {
-  const auto* __restrict bytes = static_cast<const Byte*>(in[0]);
-  auto* __restrict reals = static_cast<float*>(out);
-  for (int64_t i = 0; i < count; ++i) reals[i] = static_cast<float>(bytes[i]);
-}
-
-void narrow_to_float8(void* out, const void* const* in, int64_t count) {
-  const auto* reals = static_cast<const float*>(in[0]);
-  for (int64_t i = 0; i < count; ++i) static_cast<uint8_t*>(out)[i] = Float8(reals[i]).bits;
-}
-
-/// A cast saturates to 64 bits and then wraps. Floats beyond 32 bits are multiples of 256.
-void narrow_to_integer_bytes(void* out, const void* const* in, int64_t count) {
-  const auto* reals = static_cast<const float*>(in[0]);
-  for (int64_t i = 0; i < count; ++i) {
-    const float beyond = reals[i] >= 0x1p63F ? -1 : 0;
-    static_cast<uint8_t*>(out)[i] = static_cast<int32_t>(std::abs(reals[i]) < 0x1p31F ? reals[i] : beyond);
-  }
-}
-
-Loop widening_loop(DataType type) {
-  if (type == DataType::float8e4m3fn) return widen_bytes<Float8>;
-  return type == DataType::int8 ? widen_bytes<int8_t> : type == DataType::uint8 ? widen_bytes<uint8_t> : nullptr;
-}
-
-Loop narrowing_loop(DataType type) {
-  if (type == DataType::float8e4m3fn) return narrow_to_float8;
-  return type == DataType::int8 || type == DataType::uint8 ? narrow_to_integer_bytes : nullptr;
 }
 
 void add_doubles(void* out, const void* const* in, int64_t count) {
@@ -303,6 +273,9 @@ VectorLoops make_vector_loops() {
           float_reducer,
           widening_loop,
           narrowing_loop,
+          quantizing_loop,
+          dequantizing_loop,
+          byte_loop,
           float_to_double,
           add_doubles,
           spread_words,

@@ -42,6 +42,11 @@ struct VectorLoops {
   /// Between float32 and a stored int8, uint8 or float8e4m3fn, as a cast converts. Null for other types.
   Loop (*widening_loop)(DataType type);
   Loop (*narrowing_loop)(DataType type);
+  /// A Quantize and a Dequantize of stored int8 or uint8, by the first elements of a float32 scale and zero point.
+  Loop (*quantizing_loop)(DataType type);
+  Loop (*dequantizing_loop)(DataType type);
+  /// `min` or `max` of stored int8 or uint8.
+  Loop (*byte_loop)(Function function, DataType type);
   Loop float_to_double;
   Loop add_doubles;
   /// Repeats each of `lines` 32-bit words `width` times.

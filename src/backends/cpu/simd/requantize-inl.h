@@ -34,9 +34,7 @@ class ByteRounder {
   }
 
   HWY_INLINE void store(Vector x, uint8_t* to, int64_t count) const {
-    // Beside this number a float's last place is 1, so the sum's low bits are the nearest integer.
-    constexpr float shifter = 0x1.8p23F;
-    const Vector shifted = hn::Min(hn::Max(x * splat(inverse_), splat(least_)), splat(most_)) + splat(shifter);
+    const Vector shifted = hn::Min(hn::Max(x * splat(inverse_), splat(least_)), splat(most_)) + splat(rounding_shifter);
     const hn::Rebind<uint8_t, Floats> tag;
     const auto bytes = hn::TruncateTo(tag, hn::BitCast(Words(), shifted) + hn::Set(Words(), zero_));
     if (HWY_LIKELY(count >= lanes)) return hn::StoreU(bytes, tag, to);

@@ -14,6 +14,8 @@ using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
 using Vector = hn::Vec<Floats>;
 constexpr int lanes = hn::MaxLanes(Floats());
+/// Beside this number a float's last place is 1, so the low bits of a sum with it are the nearest integer.
+constexpr float rounding_shifter = 0x1.8p23F;
 
 HWY_INLINE Vector splat(float value) {
   return hn::Set(Floats(), value);

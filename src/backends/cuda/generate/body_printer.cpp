@@ -1,10 +1,10 @@
 #include "backends/cuda/generate/body_printer.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/data_type.h"
 #include "base/text.h"
+#include "kernel/patterns.h"
 #include "kernel/walk.h"
 
 namespace ingot::cuda {
@@ -12,52 +12,23 @@ namespace {
 
 using Body = std::vector<kernel::Instruction>;
 
-const kernel::Apply* as_apply(const Body& body, Register r, Function function) {
-  const auto* apply = std::get_if<kernel::Apply>(&body[r].what);
-  return apply != nullptr && apply->function == function ? apply : nullptr;
-}
-
-std::optional<double> as_number(const Body& body, Register r) {
-  const auto* literal = std::get_if<kernel::Literal>(&body[r].what);
-  return literal != nullptr ? std::optional(literal->value.real()) : std::nullopt;
-}
-
-/// If `r` is the end of a Quantize to 8-bit integers, the float that one instruction can round and saturate instead.
-std::optional<Register> before_saturation(const Body& body, Register r) {
-  const DataType type = body[r].type;
-  const auto* cast = as_apply(body, r, Function::cast);
-  if (cast == nullptr || !is_integer(type) || size_of(type) != 1) return {};
-  const auto* upper = as_apply(body, cast->arguments[0], Function::min);
-  if (upper == nullptr || as_number(body, upper->arguments[1]) != highest_of(type).real()) return {};
-  const auto* lower = as_apply(body, upper->arguments[0], Function::max);
-  if (lower == nullptr || as_number(body, lower->arguments[1]) != lowest_of(type).real()) return {};
-
-  const Register whole = lower->arguments[0];
-  if (body[whole].type != DataType::float32) return {};
-  if (const auto* round = as_apply(body, whole, Function::round)) return round->arguments[0];
-  const auto* sum = as_apply(body, whole, Function::add);
-  if (sum == nullptr || as_apply(body, sum->arguments[0], Function::round) == nullptr) return {};
-  const auto zero_point = as_number(body, sum->arguments[1]);
-  return zero_point && *zero_point == std::floor(*zero_point) ? std::optional(whole) : std::nullopt;
-}
-
 bool rounds_all_it_stores(const Body& body) {
   return std::ranges::all_of(body, [&](const kernel::Instruction& instruction) {
     const auto* store = std::get_if<kernel::Store>(&instruction.what);
-    return store == nullptr || is_short_float(instruction.type) || before_saturation(body, store->value);
+    return store == nullptr || is_short_float(instruction.type) || kernel::as_saturation(body, store->value);
   });
 }
 
 // A Store rounds by itself, so it need not wait for a cast to do the same.
 Register before_rounding(const Body& body, Register r) {
-  const auto* cast = as_apply(body, r, Function::cast);
+  const auto* cast = kernel::as_apply(body, r, Function::cast);
   const bool rounds = cast != nullptr && is_short_float(body[r].type);
   return rounds && body[cast->arguments[0]].type == DataType::float32 ? cast->arguments[0] : r;
 }
 
 bool has_fast_form(const Body& body, const kernel::Apply& apply) {
   if (apply.function == Function::div) {
-    const double divisor = as_number(body, apply.arguments[1]).value_or(0);
+    const double divisor = kernel::as_number(body, apply.arguments[1]).value_or(0);
     return divisor > 0x1p-100 && divisor < 0x1p100;
   }
   return apply.function == Function::exp || apply.function == Function::sigmoid || apply.function == Function::gelu ||
@@ -251,9 +222,10 @@ void BodyPrinter::print_store(Register r) {
 
 std::string BodyPrinter::result_text(Register r) {
   const auto& [what, type] = kernel_.body()[r];
-  // What lies between may have been computed elsewhere, and only its result provided.
-  if (const auto real = before_saturation(kernel_.body(), r); real && !slots_[*real].text.empty()) {
-    return fmt::format("saturate<{}>({})", element_type(type), value(*real));
+  if (const auto saturation = kernel::as_saturation(kernel_.body(), r)) {
+    const Register real = saturation->zero_point == 0 ? saturation->unrounded : saturation->unclamped;
+    // A schedule may have provided only a later result.
+    if (!slots_[real].text.empty()) return fmt::format("saturate<{}>({})", element_type(type), value(real));
   }
   if (const auto* apply = std::get_if<kernel::Apply>(&what)) return apply_text(*apply, type);
   if (const auto* test = std::get_if<kernel::Test>(&what)) return all_hold(test->conditions);

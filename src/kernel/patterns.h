@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "kernel/kernel.h"
+
+// Runs of instructions that a back end can do in one go.
+
+namespace ingot::kernel {
+
+const Apply* as_apply(std::span<const Instruction> body, Register r, Function function);
+std::optional<double> as_number(std::span<const Instruction> body, Register r);
+
+/// A value, and the number that was the second argument of a function of it.
+struct WithNumber {
+  Register value = 0;
+  double number = 0;
+};
+
+/// If `r` is not `function` of a value and a number, it is itself with the `neutral` one.
+WithNumber peel(std::span<const Instruction> body, Register r, Function function, double neutral);
+
+/// The end of a Quantize to int8 or uint8: a float32 is rounded, moved by a zero point, clamped and cast.
+struct Saturation {
+  Register unrounded = 0;
+  Register unclamped = 0;
+  double zero_point = 0;  ///< One of the result's type.
+};
+
+std::optional<Saturation> as_saturation(std::span<const Instruction> body, Register r);
+
+}  // namespace ingot::kernel
