@@ -8,7 +8,7 @@ from pathlib import Path
 
 # What every system with glibc has, as for manylinux wheels.
 SYSTEM = re.compile(r"(libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+|ld-linux.*)\.so")
-# OpenMP keeps its name, so that a process with PyTorch has one pool of threads and not two that spin against each other.
+# OpenMP keeps its name, so that beside PyTorch there is one pool of threads, not two that spin against each other.
 SHARED_WITH_OTHERS = ("libgomp.", "libingot.")
 
 
@@ -37,7 +37,8 @@ def private_name(name: str) -> str:
 def copy_licence(library: Path, folder: Path) -> None:
     """Where the library came from a Debian package."""
     if shutil.which("dpkg-query"):
-        asked = subprocess.run(["dpkg-query", "-S", f"*/{library.resolve().name}"], capture_output=True, text=True)
+        pattern = "*/" + "/".join(library.resolve().parts[-2:])  # It may be listed under /lib or /usr/lib.
+        asked = subprocess.run(["dpkg-query", "-S", pattern], capture_output=True, text=True)
         package = asked.stdout.partition(":")[0]
         if (licence := Path("/usr/share/doc", package, "copyright")).is_file():
             folder.mkdir(exist_ok=True)

@@ -83,16 +83,15 @@ Locked::~Locked() {
   --threads_in_callbacks;
 }
 
-Function::Function(nb::handle function, Error::Code failure)
-    : function_(function.inc_ref().ptr(), release_reference), failure_(failure) {}
+Function::Function(nb::handle function) : function_(function.inc_ref().ptr(), release_reference) {}
 
 nb::object Function::call(const nb::tuple& arguments) const {
   if (PyObject* result = call_python(function_.get(), arguments)) return nb::steal(result);
   const nb::python_error raised;
   const nb::object text = nb::steal(call_python(remember_exception, nb::make_tuple(raised.value())));
-  if (text.is_valid()) throw Error(failure_, nb::borrow<nb::str>(text).c_str());
+  if (text.is_valid()) throw Error(Error::Code::cancelled, nb::borrow<nb::str>(text).c_str());
   PyErr_Clear();
-  throw Error(failure_, "Python code raised an exception");
+  throw Error(Error::Code::cancelled, "Python code raised an exception");
 }
 
 nb::str readable(std::string_view text) {

@@ -45,10 +45,9 @@ class Locked {
 /// A Python function that may be copied and dropped without the GIL.
 class Function {
  public:
-  /// What the function raises is thrown as an `Error` with that code.
-  explicit Function(nb::handle function, Error::Code failure = Error::Code::cancelled);
+  explicit Function(nb::handle function);
 
-  /// Needs the GIL.
+  /// Needs the GIL. What the function raises is thrown as `cancelled`.
   template <typename... Args>
   nb::object operator()(const Args&... arguments) const {
     return call(nb::make_tuple(arguments...));
@@ -58,7 +57,6 @@ class Function {
   nb::object call(const nb::tuple& arguments) const;
 
   std::shared_ptr<PyObject> function_;
-  Error::Code failure_;
 };
 
 /// Decodes text that may hold any bytes, as a model's names do.

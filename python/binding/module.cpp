@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {
   join_interpreter();
   module.def("version", [] { return std::string(ingot::version()); });
   bind_memory(module);
+  bind_plugin(module);
   bind_network(module);
   bind_engine(module);
 }

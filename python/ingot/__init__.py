@@ -4,7 +4,7 @@ from ingot import _core, _nvidia
 from ingot._context import Context
 from ingot._engine import Engine, build
 from ingot._errors import Error, ErrorCode
-from ingot._network import Network, TensorInfo
+from ingot._network import Network, NodeInfo, TensorInfo
 from ingot._options import Calibration, ShapeRange
 from ingot._plugin import Plugin, TensorType
 from ingot._size import Size
@@ -21,6 +21,7 @@ __all__ = [
     "Error",
     "ErrorCode",
     "Network",
+    "NodeInfo",
     "Plugin",
     "ShapeRange",
     "Size",

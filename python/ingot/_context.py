@@ -9,6 +9,7 @@ from ingot import _core
 from ingot._errors import Error, ErrorCode, refusal
 from ingot._frameworks import Framework, Held, framework_of, hold, home_of, stream_handle
 from ingot._tensor import HOST, Memory, Shape, Tensor
+from ingot._types import PACKED
 
 _UNBOUND: Memory = (0, 1, (), HOST)
 # Replaced tensors are kept until their runs are known to be over. Beyond this many, `bind` waits for that.
@@ -19,6 +20,7 @@ class Signature:
     """What the contexts of an engine need to know about it."""
 
     def __init__(self, engine: _core.Engine) -> None:
+        self.packed = [(name, number) for name, number, _ in engine.inputs() + engine.outputs() if number in PACKED]
         self.gpu = _core.ordinal(engine.device())
         self.inputs = dict.fromkeys(name for name, _, _ in engine.inputs())
         self.output_types = {name: number for name, number, _ in engine.outputs()}
@@ -34,6 +36,8 @@ class Signature:
 
     def expect_inputs(self, given: Mapping[str, object]) -> None:
         remedy = f"the engine's inputs are {_quoted(self.inputs)}"
+        if not isinstance(given, Mapping):
+            raise TypeError(f"expected a dictionary of tensors by name, not {type(given).__name__}; {remedy}")
         for name in given.keys() - self.inputs.keys():
             raise refusal(f'"{name}" is no input', remedy)
         for name in self.inputs.keys() - given.keys():
@@ -68,6 +72,9 @@ class Context:
     _native: _core.Context
 
     def __init__(self, native: _core.Context, signature: Signature) -> None:
+        for name, number in signature.packed:
+            cause, remedy = f"Python has no tensors of {PACKED[number]}", "cast it inside the model"
+            raise Error(ErrorCode.unsupported, cause, f'tensor "{name}"', remedy)
         self._native = native
         self._signature = signature
         self._exclusive = _Exclusive()
@@ -87,7 +94,7 @@ class Context:
     ) -> dict[str, Any]:
         """As `Engine.run`. It neither uses nor changes what is bound."""
         with self._exclusive:
-            if inputs.keys() != self._signature.inputs.keys():
+            if not hasattr(inputs, "keys") or inputs.keys() != self._signature.inputs.keys():
                 self._signature.expect_inputs(inputs)
             framework, gpu = home_of([*inputs.values(), *outputs.values()] if outputs else inputs.values())
             if stream is None:

@@ -203,6 +203,12 @@ def home_of(tensors: Iterable[object]) -> tuple[Framework, int]:
     return first or NUMPY, HOST
 
 
+def ready_stream(tensors: Iterable[object]) -> int:
+    """The stream whose work must be done before these tensors are read."""
+    framework, gpu = home_of(tensors)
+    return 0 if gpu == HOST else framework.current_stream(gpu)
+
+
 def stream_handle(stream: Any) -> int:
     """The cudaStream_t of a number, or of a stream of PyTorch, CuPy, PyCUDA or cuda.core."""
     for attribute in ("cuda_stream", "ptr"):

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ingot._errors import choose, refusal
-from ingot._frameworks import Held, hold, home_of
-from ingot._tensor import HOST, Memory, Shape, as_shape
+from ingot._frameworks import Held, hold, ready_stream
+from ingot._tensor import Memory, Shape, as_shape
 
 Path = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
@@ -95,8 +95,7 @@ class _SampleSource:
                 if len(self._inputs) != 1:
                     raise refusal("a calibration sample names no input", "give a dictionary of tensors by name")
                 sample = {self._inputs[0]: sample}
-            framework, gpu = home_of(sample.values())
-            stream = 0 if gpu == HOST else framework.current_stream(gpu)
+            stream = ready_stream(sample.values())
             self._current = {name: hold(name, tensor, stream) for name, tensor in sample.items()}
             return {name: memory for name, (memory, _) in self._current.items()}, stream
         return None

@@ -86,6 +86,8 @@ def _instantiate(prototype: Plugin, attributes: list[Attribute]) -> tuple[object
 
 
 def native_plugin(plugin: Plugin) -> _core.Plugin:
+    if not isinstance(plugin, Plugin):
+        raise TypeError(f"a plugin is an instance of a subclass of ingot.Plugin, not {plugin!r}")
     kind = type(plugin)
     has_cpu, has_cuda = kind.cpu is not Plugin.cpu, kind.cuda is not Plugin.cuda
     if not (hasattr(plugin, "domain") and hasattr(plugin, "name") and (has_cpu or has_cuda)):
@@ -100,10 +102,8 @@ def native_plugin(plugin: Plugin) -> _core.Plugin:
 def native_plugins(given: Iterable[Plugin | Path]) -> list[_core.Plugin]:
     plugins = []
     for plugin in [given] if isinstance(given, str | os.PathLike | Plugin) else given:
-        if isinstance(plugin, Plugin):
-            plugins.append(native_plugin(plugin))
-        elif isinstance(plugin, str | os.PathLike):
+        if isinstance(plugin, str | os.PathLike):
             plugins += _core.Plugin.load(os.fsencode(plugin))
         else:
-            raise TypeError(f"a plugin is an instance of a subclass of ingot.Plugin or a path, not {plugin!r}")
+            plugins.append(native_plugin(plugin))
     return plugins

@@ -24,9 +24,15 @@ _TYPES = {
     "uint64": (13, 1, 64),
     "bfloat16": (16, 4, 16),
     "float8_e4m3fn": (17, 10, 8),
+    "float8_e4m3fnuz": (18, 11, 8),
+    "float8_e5m2": (19, 12, 8),
+    "float8_e5m2fnuz": (20, 13, 8),
+    "float8_e8m0fnu": (24, 14, 8),
 }
+# Several to a byte, which no array of NumPy's or PyTorch's matches.
+PACKED = {21: "uint4", 22: "int4", 23: "float4_e2m1fn", 25: "uint2", 26: "int2"}
 NUMBERS = {name: number for name, (number, _, _) in _TYPES.items()}
-NAMES = {number: name for name, number in NUMBERS.items()}
+NAMES = {number: name for name, number in NUMBERS.items()} | PACKED
 DLPACK_TYPES = {number: (code, bits, 1) for number, code, bits in _TYPES.values()}
 NUMBERS_FROM_DLPACK = {element: number for number, element in DLPACK_TYPES.items()}
 

@@ -7,7 +7,6 @@ import threading
 import time
 
 import numpy as np
-import pytest
 from python_support import DENSE, X, Y, build, model, refused, run_python
 
 import ingot
@@ -110,12 +109,20 @@ def test_ctrl_c_cancels_a_build():
 
 
 EXITING = """
-    import atexit, sys, threading
+    import atexit, sys, threading, time
     import numpy as np
 
     atexit.register(lambda: print(engine.run({"x": x})["y"].tolist()))  # It runs after Ingot's own handler.
 
     import ingot
+
+    class Copy(ingot.Plugin):
+        domain, name = "test", "Copy"
+        def outputs(self, inputs):
+            return inputs
+        def cpu(self, inputs, outputs):
+            time.sleep(0.001)
+            outputs[0][:] = inputs[0]
 
     def forever(work):
         started = threading.Event()
@@ -129,10 +136,14 @@ EXITING = """
     x = np.array([[1, 1], [0, 3]], np.float32)
     engine = ingot.build("dense.onnx", time_limit=0)
     context = engine.create_context()
+    network = ingot.Network()
+    network.mark_output(network.apply(Copy(), network.add_input("x", "float32", [2, 2])))
+    plugged = ingot.build(network, time_limit=0)
     forever(lambda: engine.run({"x": x}))
     forever(lambda: context.run({"x": x}))
     forever(lambda: engine.create_context())
     forever(lambda: ingot.build("dense.onnx", time_limit=0, logger=lambda *_: sum(range(1000))))
+    forever(lambda: plugged.run({"x": x}))
     sys.exit(7)
 """
 

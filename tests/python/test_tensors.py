@@ -14,9 +14,9 @@ import ingot
 TYPES = "float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64 bool".split()
 
 
-@pytest.mark.parametrize("dtype", [*TYPES, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("dtype", [*TYPES, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn])
 def test_every_type_passes_through_numpy_and_dlpack(dtype):
-    network = ingot.Network()
+    network = ingot.Network(21)
     network.add_input("x", dtype, [2, None])
     network.add_node("Transpose", "x", "y")
     network.mark_output("y")
@@ -126,6 +126,8 @@ def test_what_does_not_fit_is_refused_by_name(dense):
             dense.run(inputs, outputs)
     with pytest.raises(TypeError, match="NoneType"):
         dense.run({"x": None})
+    with pytest.raises(TypeError, match='by name.*"x"'):
+        dense.run(X)
     context = dense.create_context()
     context.run({"x": X})
     with refused("invalid_argument", "nothing is bound"):

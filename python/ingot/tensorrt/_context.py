@@ -1,0 +1,179 @@
+"""Runs an engine on bare addresses."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import ingot
+from ingot import _core
+from ingot._errors import refusal
+from ingot._frameworks import stream_handle
+from ingot._tensor import Shape, byte_count
+from ingot._types import item_size, type_number
+from ingot.tensorrt._common import Dims, Scoped, dims_of, logged
+
+if TYPE_CHECKING:
+    from ingot.tensorrt._runtime import ICudaEngine
+
+_ALIGNMENT = 256
+
+
+class IOutputAllocator:
+    def __init__(self) -> None:
+        pass
+
+    def reallocate_output(self, tensor_name: str, memory: int, size: int, alignment: int) -> int:
+        raise NotImplementedError
+
+    def reallocate_output_async(self, tensor_name: str, memory: int, size: int, alignment: int, stream: int) -> int:
+        return self.reallocate_output(tensor_name, memory, size, alignment)
+
+    def notify_shape(self, tensor_name: str, shape: Dims) -> None:
+        return None
+
+
+class IExecutionContext(Scoped):
+    def __init__(self, engine: "ICudaEngine") -> None:
+        self.engine = engine
+        self.logger = engine.logger
+        self.active_optimization_profile = 0
+        self._context = engine._engine.create_context()
+        self._device = engine._engine.device
+        self._input_shapes: dict[str, Shape] = {
+            name: shape for name, tensor in engine._inputs.items() if -1 not in (shape := dims_of(tensor))
+        }
+        self._output_shapes = engine._engine.output_shapes(self._input_shapes)
+        self._result_shapes: dict[str, Shape] = {}  # Those that only a run could tell.
+        self._addresses: dict[str, int] = {}
+        self._allocators: dict[str, IOutputAllocator] = {}
+        self._bound: dict[str, tuple[int, Shape] | None] = {}
+
+    @logged(False)
+    def set_input_shape(self, name: str, shape: Sequence[int]) -> bool:
+        name, dims = self.engine._name(name), Dims(shape)
+        if self._input_shapes.get(name) != dims:
+            self.engine._engine.output_shapes({name: dims})
+            self._input_shapes[name] = dims
+            self._result_shapes.clear()
+            self._output_shapes = {}  # Inputs that share a size may disagree until all are set.
+        return True
+
+    def _shapes_of_outputs(self) -> dict[str, Shape]:
+        if not self._output_shapes:
+            self._output_shapes = self.engine._engine.output_shapes(self._input_shapes)
+        return self._output_shapes
+
+    @logged(None)
+    def get_tensor_shape(self, name: str) -> Dims:
+        tensor = self.engine._tensor(self.engine._name(name))
+        if tensor.name in self.engine._inputs:
+            return Dims(self._input_shapes.get(tensor.name, dims_of(tensor)))
+        return Dims(self._result_shapes.get(tensor.name, self._shapes_of_outputs()[tensor.name]))
+
+    set_binding_shape = set_input_shape
+    get_binding_shape = get_tensor_shape
+
+    def infer_shapes(self) -> list[str]:
+        """The inputs whose shapes are still to be set."""
+        return [name for name in self.engine._inputs if name not in self._input_shapes]
+
+    @property
+    def all_binding_shapes_specified(self) -> bool:
+        return not self.infer_shapes()
+
+    @logged(False)
+    def set_tensor_address(self, name: str, memory: Any) -> bool:
+        self._addresses[self.engine._tensor(name).name] = int(memory or 0)
+        return True
+
+    def get_tensor_address(self, name: str) -> int:
+        return self._addresses.get(name, 0)
+
+    def set_output_allocator(self, name: str, output_allocator: IOutputAllocator | None) -> bool:
+        self._allocators.pop(name, None)
+        if output_allocator is not None and name in self.engine._outputs:
+            self._allocators[name] = output_allocator
+        return name in self.engine._outputs
+
+    def get_output_allocator(self, name: str) -> IOutputAllocator | None:
+        return self._allocators.get(name)
+
+    def set_optimization_profile_async(self, profile_index: int, stream_handle: Any) -> bool:
+        if profile_index >= 0:
+            self.active_optimization_profile = profile_index
+        return profile_index >= 0
+
+    @logged(False)
+    def execute_async_v3(self, stream_handle: Any) -> bool:
+        self._enqueue(stream_handle)
+        return True
+
+    @logged(False)
+    def execute_async_v2(self, bindings: Sequence[Any], stream_handle: Any, input_consumed: None = None) -> bool:
+        self._set_addresses(bindings)
+        self._enqueue(stream_handle)
+        return True
+
+    @logged(False)
+    def execute_v2(self, bindings: Sequence[Any]) -> bool:
+        self._set_addresses(bindings)
+        self._enqueue(0)
+        self._context.wait()
+        return True
+
+    def execute_async(self, batch_size: int = 1, bindings: Sequence[Any] = (), stream_handle: Any = 0) -> bool:
+        """The batch is part of the shapes, as for any network from ONNX."""
+        return self.execute_async_v2(bindings, stream_handle)
+
+    def execute(self, batch_size: int = 1, bindings: Sequence[Any] = ()) -> bool:
+        return self.execute_v2(bindings)
+
+    def _set_addresses(self, bindings: Sequence[Any]) -> None:
+        if len(bindings) < len(self.engine):
+            raise refusal(f"the engine has {len(self.engine)} bindings, not {len(bindings)}")
+        self._addresses = {name: int(address or 0) for name, address in zip(self.engine, bindings, strict=False)}
+
+    def _enqueue(self, given: Any) -> None:
+        stream = stream_handle(given or 0)
+        for name in self.engine._inputs:
+            if name not in self._input_shapes:
+                raise refusal("its shape is not set", "call set_input_shape", f'input "{name}"')
+            self._bind(name, self._addresses.get(name, 0), self._input_shapes[name])
+        shapes = self._shapes_of_outputs()
+        late = [name for name, shape in shapes.items() if -1 in shape or name in self.engine._inputs]
+        for name, shape in shapes.items():
+            if name not in late:
+                self._bind(name, self._output_address(name, shape, stream), shape)
+            elif name not in self.engine._inputs and self._bound.pop(name, None):
+                self._context.bind(name, None)
+        self._context.enqueue(stream)
+        if late:
+            self._deliver(late, stream)
+
+    def _deliver(self, names: list[str], stream: int) -> None:
+        """Outputs whose size depends on data. As in TensorRT, this waits for the run."""
+        self._context.wait()
+        for name in names:
+            written = self._context._native.output(name)
+            shape = self._result_shapes[name] = written[2]
+            address = self._output_address(name, shape, stream)
+            if byte_count(written) > 0:
+                _core.copy(written, self._tensor_at(name, address, shape)._memory, stream)
+
+    def _output_address(self, name: str, shape: Shape, stream: int) -> int:
+        address = self._addresses.get(name, 0)
+        if allocator := self._allocators.get(name):
+            size = max(1, math.prod(shape) * item_size(type_number(self.engine._outputs[name].dtype)))
+            address = int(allocator.reallocate_output_async(name, address, size, _ALIGNMENT, stream) or 0)
+            allocator.notify_shape(name, Dims(shape))
+        return address
+
+    def _tensor_at(self, name: str, address: int, shape: Shape) -> ingot.Tensor:
+        if address == 0 and 0 not in shape:
+            raise refusal("its address is not set", "call set_tensor_address", f'tensor "{name}"')
+        return ingot.Tensor(address, self.engine._tensor(name).dtype, shape, self._device)
+
+    def _bind(self, name: str, address: int, shape: Shape) -> None:
+        if self._bound.get(name) != (address, shape):
+            self._context.bind(name, self._tensor_at(name, address, shape))
+            self._bound[name] = address, shape
