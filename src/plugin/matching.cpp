@@ -12,6 +12,13 @@ namespace {
 /// The first with default attributes and overloads for functions.
 constexpr int64_t ir_version_for_functions = 10;
 
+/// 0, which no plugin has, if it is no number.
+int64_t version_in(std::string_view text) {
+  int64_t version = 0;
+  const char* end = text.data() + text.size();
+  return std::from_chars(text.data(), end, version).ptr == end ? version : 0;
+}
+
 class PluginWriter {
  public:
   PluginWriter(onnx::Model& model, std::span<const Plugin> plugins) : model_(model), plugins_(plugins) {}
@@ -49,7 +56,8 @@ class PluginWriter {
 
   void add_function(const PluginDefinition& plugin, onnx::Node& call) {
     // A function has no version, so one that differs from its domain's becomes an overload.
-    call.overload = call.attributes.erase(version_attribute) > 0 ? std::to_string(plugin.version) : "";
+    const bool states_version = call.attributes.erase(version_attribute) > 0 || !call.overload.empty();
+    call.overload = states_version ? std::to_string(plugin.version) : "";
     if (!written_.emplace(&plugin, call.overload).second) return;
     onnx::Function function = *plugin.function;
     function.overload = call.overload;
@@ -68,12 +76,10 @@ class PluginWriter {
 std::optional<int64_t> wanted_version(const onnx::Model& model, const onnx::Node& node) {
   if (const auto stated = node.attributes.find(version_attribute); stated != node.attributes.end()) {
     if (const auto* number = std::get_if<int64_t>(&stated->second)) return *number;
-    int64_t version = 0;  // No plugin has it.
-    if (const auto* text = std::get_if<std::string>(&stated->second)) {
-      std::from_chars(text->data(), text->data() + text->size(), version);
-    }
-    return version;
+    const auto* text = std::get_if<std::string>(&stated->second);
+    return text != nullptr ? version_in(*text) : 0;
   }
+  if (const int64_t version = version_in(node.overload)) return version;
   const auto imported = model.opsets.find(node.domain);
   if (node.domain.empty() || imported == model.opsets.end()) return std::nullopt;
   return imported->second;

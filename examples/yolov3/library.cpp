@@ -1,0 +1,3 @@
+#include "plugins.h"
+
+INGOT_EXPORT_PLUGINS(yolo::LeakyRelu, yolo::Upsample)

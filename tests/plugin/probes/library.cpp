@@ -1,0 +1,3 @@
+#include "probes.h"
+
+INGOT_EXPORT_PLUGINS(probes::Scale, probes::Counting, probes::Waiting, probes::Faulty, probes::Pick)
