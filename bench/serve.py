@@ -141,7 +141,7 @@ def compare(path: Path, row: Tensors, replicas: int, batch: int, args: argparse.
     expected = engine.run(row)
     http = triton_caller(tritonclient.http, args.port, row, expected)
     grpc = triton_caller(tritonclient.grpc, args.port + 1, row, expected)
-    clients = replicas * max(4, 2 * batch)  # As many as the replicas take at once.
+    clients = replicas * max(4, 2 * batch)  # One batch fills while another runs.
     bare = time_bare(engine, row, replicas, batch, args.seconds / 2)
     with server(path, args.port, replicas, batch):
         measure(http, clients, 1)

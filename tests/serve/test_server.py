@@ -32,12 +32,15 @@ MAX_QUEUE = 12
 TYPES = {"bool": bool, "float": np.float32, "double": np.float64, "float16": np.float16}
 TYPES |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 TYPES |= {"bfloat16": ml_dtypes.bfloat16}
-# Each input comes back reversed, so its rows are anything but independent.
-MIRROR = "mirror ({}) => ({}) <int64[1] back = {{-1}}, int64[1] end = {{-99}}, int64[1] axis = {{0}}> {{ {} }}".format(
+# Each input comes back reversed, and one of them also half a million times.
+MIRROR = """mirror ({}) => ({}, float[500000, n] spread)
+    <int64[1] back = {{-1}}, int64[1] end = {{-99}}, int64[1] axis = {{0}}, int64[2] many = {{500000, 1}}>
+    {{ {} spread = Expand(in_float, many) }}""".format(
     ", ".join(f"{kind}[n] in_{kind}" for kind in TYPES),
     ", ".join(f"{kind}[n] out_{kind}" for kind in TYPES),
     " ".join(f"out_{kind} = Slice(in_{kind}, back, end, axis, back)" for kind in TYPES),
 )
+MIRRORED = [f"out_{kind}" for kind in TYPES]
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +122,7 @@ def test_the_command_says_how_each_model_is_batched(program):
     log = program.log.read_text()
     assert 'model "double": on cpu, batches of up to 8 rows' in log
     assert 'model "lookup": on cpu, batches of up to 4 rows' in log
-    assert 'model "mirror": on cpu, not batched: a row of output "out_' in log
+    assert 'model "mirror": on cpu, not batched: output "spread" does not have one row' in log
 
 
 def test_every_socket_is_on_loopback(program, server):
@@ -145,14 +148,15 @@ def test_metadata(server, stub):
 
 def test_every_type_makes_the_round_trip(triton):
     inputs = {f"in_{kind}": extremes(dtype) for kind, dtype in TYPES.items()}
-    result = triton.infer("mirror", inputs)
+    result = triton.infer("mirror", inputs, MIRRORED)
     for kind in TYPES:
         np.testing.assert_array_equal(result.as_numpy(f"out_{kind}"), inputs[f"in_{kind}"][::-1], strict=True)
 
 
 def test_every_type_makes_the_round_trip_in_json(server):
     inputs = [json_input(f"in_{kind}", extremes(dtype)) for kind, dtype in TYPES.items()]
-    status, answer = server.request("/v2/models/mirror/versions/1/infer", {"id": "seven", "inputs": inputs})
+    request = {"id": "seven", "inputs": inputs, "outputs": [{"name": name} for name in MIRRORED]}
+    status, answer = server.request("/v2/models/mirror/versions/1/infer", request)
     assert (status, answer["id"], answer["model_name"]) == (200, "seven", "mirror")
     assert [(each["datatype"], each["data"][::-1]) for each in answer["outputs"]] == [
         (each["datatype"], each["data"]) for each in inputs
@@ -165,10 +169,15 @@ def test_only_the_wanted_outputs_return(triton):
     assert result.as_numpy("rows") is None
 
 
-@pytest.mark.parametrize("shape", [(0, 3), (3, 200_000)])
+@pytest.mark.parametrize("shape", [(0, 3), (3, 200_000), (1, 1_040_000)])
 def test_empty_and_large_tensors(triton, shape):
     x = np.random.default_rng(0).random(shape, np.float32)
     np.testing.assert_array_equal(triton.infer("double", {"x": x}).as_numpy("y"), 2 * x, strict=True)
+
+
+def test_a_small_request_may_have_a_large_answer(triton):
+    inputs = {f"in_{kind}": extremes(dtype) for kind, dtype in TYPES.items()}
+    assert triton.infer("mirror", inputs, ["spread"]).as_numpy("spread").sum() == 1.5 * 500_000
 
 
 @pytest.mark.parametrize("algorithm", ["gzip", "deflate"])

@@ -1,0 +1,98 @@
+"""Admits requests, within the limits of the queue and of time, and hands them to Ray Serve."""
+
+import asyncio
+import functools
+import sys
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from ray import serve
+
+import ingot
+
+from ._bundling import Bundler
+from ._metrics import Metrics
+from ._protocol import VERSION, Refusal, Status, Tensors, listed, refusal_for
+from ._settings import Settings
+from ._transport import RemoteModel
+
+if sys.version_info >= (3, 11):
+    from asyncio import timeout
+else:
+    from async_timeout import timeout  # Ray brings it, through aiohttp.
+
+SERVER_METADATA = {"name": "ingot", "version": ingot.__version__, "extensions": ["binary_tensor_data"]}
+UNREAD = ""  # Stands for the model of a gRPC request, until its message has told it.
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings, models: dict[str, Any]) -> None:
+        self.metrics = Metrics()
+        self._settings = settings
+        self._application = serve.get_replica_context().app_name
+        self._models = {name: RemoteModel(handle) for name, handle in models.items()}
+        # Serve's autoscaler counts calls, so there each must be one request.
+        most = settings.max_batch if settings.replicas else 1
+        self._bundlers = {name: Bundler(model.infer, most) for name, model in self._models.items()}
+        self._held = Counter[str]()
+        for name in models:
+            self.metrics.held.labels(name).set_function(functools.partial(self._held.__getitem__, name))
+
+    def check_model(self, model: str, version: str) -> None:
+        if model not in self._models:
+            raise Refusal(Status.NOT_FOUND, f'there is no model "{model}"; there are {listed(self._models)}')
+        if version not in ("", VERSION):
+            raise Refusal(Status.NOT_FOUND, f'model "{model}" has no version "{version}", only "{VERSION}"')
+
+    @asynccontextmanager
+    async def deadline(self) -> AsyncIterator[None]:
+        try:
+            async with timeout(self._settings.timeout):
+                yield
+        except asyncio.TimeoutError:
+            raise Refusal(Status.TIMED_OUT, f"the request took more than {self._settings.timeout:g} s") from None
+
+    @asynccontextmanager
+    async def reading(self, model: str = UNREAD) -> AsyncIterator[None]:
+        """Holds a place in a queue, for a bounded time."""
+        if self._held[model] >= self._settings.max_queue:
+            raise Refusal(Status.UNAVAILABLE, f"the queue is full, with {self._held[model]} requests; try again")
+        self._held[model] += 1
+        try:
+            async with self.deadline():
+                yield
+        finally:
+            self._held[model] -= 1
+
+    @asynccontextmanager
+    async def admitted(self, model: str, version: str) -> AsyncIterator[None]:
+        """Surrounds an inference, from before its body is read."""
+        self.check_model(model, version)
+        try:
+            async with self.reading(model):
+                yield
+        except Refusal as refusal:
+            self.metrics.requests.labels(model, int(refusal.status)).inc()
+            raise
+        self.metrics.requests.labels(model, 200).inc()
+
+    async def infer(self, model: str, inputs: Tensors, wanted: list[str]) -> Tensors:
+        start = time.monotonic()
+        reply = await self._bundlers[model].ask((inputs, wanted))
+        if isinstance(reply, Refusal):
+            raise refusal_for(reply)
+        self.metrics.observe(model, reply, time.monotonic() - start)
+        return reply.outputs
+
+    async def metadata(self, model: str) -> dict[str, Any]:
+        return await self._models[model].metadata()
+
+    async def is_ready(self, model: str = "") -> bool:
+        """Whether that model, or else each, has a replica that is past its warm-up."""
+        application = (await asyncio.to_thread(serve.status)).applications.get(self._application)
+        deployments = application.deployments if application else {}
+        running = {name for name, status in deployments.items() if status.replica_states.get("RUNNING")}
+        return running >= ({model} if model else self._models.keys())

@@ -1,0 +1,70 @@
+"""The deployment that runs a model."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import ray
+
+import ingot
+
+from ._batching import Batcher
+from ._bundling import Answer, Question
+from ._loopback import confine_replica
+from ._model import Model
+from ._protocol import Tensors, refusal_for
+from ._settings import ServeError, Settings
+from ._store import StoredFile
+from ._transport import fits_direct_call
+
+
+def load_engine(engine: StoredFile, plugins: dict[str, StoredFile], device: str | None) -> ingot.Engine:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, name) for name in plugins]
+        for path in paths:
+            path.write_bytes(plugins[path.name].read())
+        return ingot.Engine.from_bytes(engine.read(), device=device, plugins=paths)
+
+
+class Replica:
+    async def __init__(  # type: ignore[misc]
+        self, name: str, engine: StoredFile, plugins: dict[str, StoredFile], settings: Settings
+    ) -> None:
+        """Serve sends no request, and does not count the replica as running, until this has returned."""
+        confine_replica()
+        threads = max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
+
+        def open_model() -> Model:
+            return Model(name, load_engine(engine, plugins, settings.device), threads, settings.max_batch, settings.pad)
+
+        try:
+            self._model = await asyncio.to_thread(open_model)
+        except (ingot.Error, ServeError) as error:
+            raise ServeError(f'model "{name}": {error}') from None
+        self._batcher = Batcher(self._model, settings.max_wait_ms / 1000)
+
+    async def infer(self, questions: list[Question]) -> list[Answer]:
+        return await asyncio.gather(*(self._answer(*question) for question in questions))
+
+    async def infer_directly(self, questions: list[Question]) -> list[Answer]:
+        """Empty where the answers are too large for a direct call."""
+        answers = await self.infer(questions)
+        return answers if fits_direct_call(answers) else []
+
+    async def _answer(self, inputs: Tensors, wanted: list[str]) -> Answer:
+        try:
+            return await asyncio.wrap_future(self._batcher.submit(self._model.accept(inputs, wanted)))
+        except Exception as error:
+            return refusal_for(error)
+
+    async def metadata(self) -> dict[str, Any]:
+        return self._model.signature.metadata()
+
+    async def summary(self) -> str:
+        return self._model.summary()
+
+    async def check_health(self) -> None:
+        """Serve replaces a replica for which this raises."""
+        if self._model.lost:
+            raise RuntimeError(self._model.lost)

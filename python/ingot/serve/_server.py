@@ -1,0 +1,90 @@
+"""The life of `ingot serve`: deploy, wait for a signal, drain, remove."""
+
+import contextlib
+import logging
+import sys
+import time
+from pathlib import Path
+
+import ray
+from ray import serve
+from ray.exceptions import RayError
+
+from ._application import bind, name_of
+from ._cluster import joined_ray, local_ray
+from ._loopback import is_loopback
+from ._ports import address_of
+from ._settings import GATEWAY, ServeError, Settings
+from ._signals import interrupt_once
+from ._store import Store
+
+WATCH_SECONDS = 2
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def cause_in(message: str) -> str:
+    """Serve's message holds the replica's traceback, which adds nothing where the error is ours."""
+    _, found, cause = message.rpartition(f"{ServeError.__name__}: ")
+    return cause.strip() if found else message
+
+
+def announce(settings: Settings, application: str) -> None:
+    inputs = set()
+    for name in settings.paths:
+        model = serve.get_deployment_handle(name, application)
+        note(f'model "{name}": {model.summary.remote().result()}')
+        inputs |= {tensor["name"] for tensor in model.metadata.remote().result()["inputs"]}
+    for name in settings.pad.keys() - inputs:
+        raise ServeError(f'--pad names "{name}", which is no input of any model')
+    if not is_loopback(settings.host):
+        note(f"warning: there is no authentication, and anyone who reaches {settings.host} can use the models")
+    http, grpc = (address_of(settings.host, port) for port in settings.ports)
+    print(f"ready: HTTP on {http}, gRPC on {grpc}", flush=True)
+
+
+def deploy(settings: Settings, engines: dict[str, Path]) -> None:
+    context = ray.get_runtime_context()
+    note(f"Ray is at {context.gcs_address}; starting the replicas")
+    application = bind(settings, engines, {"label_selector": {"ray.io/node-id": context.get_node_id()}})
+    try:
+        serve.run(application, name=name_of(settings), route_prefix=None)
+    except RuntimeError as error:
+        raise ServeError(cause_in(str(error))) from None
+    announce(settings, name_of(settings))
+
+
+def watch_node() -> None:
+    node = ray.get_runtime_context().get_node_id()
+    while any(each["NodeID"] == node and each["Alive"] for each in ray.nodes()):
+        time.sleep(WATCH_SECONDS)
+    raise ServeError("this machine's Ray node has died; its logs are in /tmp/ray")
+
+
+def drain(application: str, timeout: float) -> None:
+    status = serve.status().applications.get(application)
+    if status and GATEWAY in status.deployments and status.deployments[GATEWAY].replica_states.get("RUNNING"):
+        note("finishing the requests in flight")
+        with contextlib.suppress(RayError, TimeoutError):  # A gateway that is gone has none.
+            serve.get_app_handle(application).drain.remote().result(timeout_s=timeout + 5)
+
+
+def serve_until_stopped(settings: Settings, engines: dict[str, Path], address: str | None) -> None:
+    name = name_of(settings)
+    with joined_ray(settings, address) if address else local_ray(settings) as settings:
+        interrupt_once()  # Ray has put its own handler in place.
+        logging.getLogger("ray.serve").disabled = not settings.verbose
+        serve.start(proxy_location="Disabled")
+        if name in serve.status().applications:
+            raise ServeError(f'the cluster already runs an application "{name}"; delete it, or take another port')
+        try:
+            deploy(settings, engines)
+            watch_node()
+        except KeyboardInterrupt:
+            drain(name, settings.timeout)
+        finally:
+            if address:
+                serve.delete(name)
+                Store(name).keep_only([])
