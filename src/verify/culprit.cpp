@@ -64,6 +64,14 @@ Culprit blame_tactic(const WrongStep& wrong) {
           fmt::format("in its {}, {}", describe(step), wrong.difference.detail)};
 }
 
+/// With 16 bits or 8, a plan rounds elsewhere than its graph. That alone can carry it a little over the limit, or flip
+/// an index.
+bool is_beyond_rounding(const Difference& difference, const Tolerance& tolerance) {
+  if (tolerance.limit <= Tolerance().limit) return difference.exceeds(tolerance);
+  const bool is_wrong_integer = difference.kind == Difference::Kind::values && std::isinf(difference.error);
+  return !is_wrong_integer && difference.error > 3 * tolerance.limit;
+}
+
 void run_alone(Session& session, const Dispatch& dispatch) {
   dispatch.launch.run(dispatch.operands);
   session.wait();
@@ -78,9 +86,8 @@ Culprit find_culprit(const Workbench& workbench, const Failure& failure, const T
 
   const StepAudit audit = audit_steps(failure.engine, given.inputs);
   if (audit.first_wrong) return blame_tactic(*audit.first_wrong);
-  // With 16 bits or 8, the plan rounds elsewhere than the graph, which alone can carry it a little over the limit.
-  const double excess = compare(audit.outputs, given.expected, tolerance).error / tolerance.limit;
-  if (excess > (tolerance.limit > Tolerance().limit ? 3 : 1)) return {Culprit::Kind::lowering};
+  if (is_beyond_rounding(compare(audit.outputs, given.expected, tolerance), tolerance))
+    return {Culprit::Kind::lowering};
   const bool fails_alone =
       compare(run(failure.engine, given.inputs, run_alone), given.expected, tolerance).exceeds(tolerance);
   return {fails_alone ? Culprit::Kind::rounding : Culprit::Kind::runtime};

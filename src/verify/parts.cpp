@@ -61,6 +61,7 @@ bool Dissector::can_judge(const std::string& tensor) const {
 
 Case Dissector::part(const std::string& output, const Names& cuts) {
   Case piece = {whole_.model, {}};
+  piece.model.ir_version = std::max<int64_t>(piece.model.ir_version, 4);  // Before, initializers had to be inputs.
   onnx::Graph& graph = piece.model.graph;
   for (onnx::Node& node : graph.nodes) {
     for (std::string& name : node.outputs) name = cuts.contains(name) ? name + ".unused" : name;
