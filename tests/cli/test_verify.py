@@ -2,12 +2,15 @@
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+
+QUICK = ("--time-limit", 0)
 
 
 def save_data(inputs, outputs, folder="data"):
@@ -33,11 +36,11 @@ def growing(ingot):
     )
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)]), "growing.onnx")
     save_data([x], [np.linalg.multi_dot([x, *weights])])
-    return ["growing.onnx", "--data", "data", "--time-limit", 0]
+    return ["growing.onnx", "--data", "data", *QUICK]
 
 
 def test_a_model_and_its_engine_match_the_oracle(ingot, dense, engine):
-    for words in [dense, "--time-limit", 0], [engine], [engine, "--input", "x.npy"]:
+    for words in [dense, *QUICK], [engine], [engine, "--input", "x.npy"]:
         assert "the engine matches the oracle" in ingot("verify", *words).stdout
 
 
@@ -94,3 +97,43 @@ def test_control_flow_and_shapes_that_depend_on_values(ingot, model):
         }"""
     )
     assert ingot("verify", awkward, "-i", "x.npy", "-i", "shape.npy").stdout.count("right, error 0") == 2
+
+
+def test_a_calibrated_engine_is_judged_by_its_own_scales(ingot, growing):
+    Path("samples").mkdir()
+    np.save("samples/faint.npy", np.load("data/input_0.npy") / 20)
+    ingot("build", "growing.onnx", "-o", "clipping.ingot", "--precision", "int8", "--calibration", "samples", *QUICK)
+    shown = ingot("verify", "clipping.ingot", "--input", "data/input_0.npy").stdout
+    assert float(re.search(r"cost of quantising +error (\S+)", shown)[1]) > 0.5
+    assert "the engine agrees with the oracle" in ingot("verify", "clipping.ingot", "--data", "data", status=1).stdout
+    assert "; int8, " in ingot("inspect", "clipping.ingot").stdout
+
+
+def test_a_model_with_quantizers_matches(ingot, model):
+    weights = ", ".join(map(str, np.random.default_rng(1).integers(-127, 128, 32 * 8)))
+    quantized = model(
+        f"""quantized (float[4, 32] x) => (int8[4, 8] y)
+        <float fine = {{0.008}}, float coarse = {{0.04}}, int8 zero = {{0}}, int8[32, 8] bytes = {{{weights}}}> {{
+            q = QuantizeLinear(x, fine, zero)
+            rounded = DequantizeLinear(q, fine, zero)
+            weights = DequantizeLinear(bytes, fine, zero)
+            sums = MatMul(rounded, weights)
+            y = QuantizeLinear(sums, coarse, zero)
+        }}"""
+    )
+    assert "matches the oracle, at a tolerance of 0.1" in ingot("verify", quantized, *QUICK).stdout
+
+
+def test_a_plugin_is_needed_to_verify_and_not_to_inspect(ingot):
+    root = Path(__file__).parents[2]
+    source = root / "tests/plugin/foreign/repeat.c"
+    subprocess.run(["cc", "-shared", "-fPIC", f"-I{root}/include", source, "-o", "librepeat.so"], check=True)
+    text = """<ir_version: 9, opset_import: ["": 20, "test": 1]> g (float[2] x) => (float[6] y) {
+        [thrice] repeated = test.Repeat <times = 3> (x)
+        y = Sin(repeated)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), "model.onnx")
+    ingot("build", "model.onnx", "-o", "a.ingot", "--plugin", "librepeat.so", *QUICK)
+    assert "plugin/cpu" in ingot("inspect", "a.ingot", "--html", "page.html", "--step", 1).stdout
+    assert "matches the oracle" in ingot("verify", "a.ingot", "--plugin", "librepeat.so").stdout
+    assert "test.Repeat" in ingot.refusal("verify", "a.ingot")
