@@ -1,7 +1,8 @@
-"""One `ingot serve` with a local Ray, from its start to its end. The first and the last test rely on their places."""
+"""One `ingot serve` with a local Ray, from its start to its end. The tests run in order."""
 
 import gzip
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -326,3 +327,13 @@ def test_sigterm_finishes_the_requests_in_flight_and_leaves_no_process(site, pro
     assert result.result().as_numpy("y") == 2
     assert program.process.wait(PATIENCE) == 0
     assert program.processes() == []
+
+
+def test_an_engine_that_does_not_load_ends_the_command_with_the_cause(site):
+    (site.folder / "cut.ingot").write_bytes(build(DOUBLE).to_bytes()[:5000])
+    program, _ = site.serve("cut.ingot")
+    program.printed("Ray is at")
+    eventually(lambda: not program.processes())
+    assert program.process.wait() == 1
+    assert re.fullmatch(r'error: model "cut": .*cut short.*', program.log.read_text().splitlines()[-1])
+    assert "Traceback" not in program.log.read_text()

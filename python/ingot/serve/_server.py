@@ -25,10 +25,13 @@ def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def cause_in(message: str) -> str:
-    """Serve's message holds the replica's traceback, which adds nothing where the error is ours."""
-    _, found, cause = message.rpartition(f"{ServeError.__name__}: ")
-    return cause.strip() if found else message
+def cause_of_failure(application: str) -> str:
+    """Serve keeps the replica's traceback, which adds nothing where the error is ours."""
+    status = serve.status().applications.get(application)
+    for deployment in status.deployments.values() if status else ():
+        if deployment.status == "DEPLOY_FAILED":
+            return str(deployment.message).rpartition(f"{ServeError.__name__}: ")[2].strip()
+    return ""
 
 
 def announce(settings: Settings, application: str) -> None:
@@ -52,7 +55,7 @@ def deploy(settings: Settings, engines: dict[str, Path]) -> None:
     try:
         serve.run(application, name=name_of(settings), route_prefix=None)
     except RuntimeError as error:
-        raise ServeError(cause_in(str(error))) from None
+        raise ServeError(cause_of_failure(name_of(settings)) or str(error)) from None
     announce(settings, name_of(settings))
 
 
