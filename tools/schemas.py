@@ -11,7 +11,7 @@ MANY = 2**31 - 1
 def signature(schema: onnx.defs.OpSchema) -> str:
     counts = [schema.min_input, schema.max_input, schema.min_output, schema.max_output]
     attributes = " ".join(
-        f"{name}{'!' if attribute.required else ':'}{int(attribute.type)}"
+        f"{name}{'!' if attribute.required else ':'}{int(attribute.type)}"  # type: ignore[call-overload]
         for name, attribute in sorted(schema.attributes.items())
     )
     numbers = ", ".join("many" if count == MANY else str(count) for count in counts)

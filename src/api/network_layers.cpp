@@ -60,6 +60,7 @@ NodeAttributes window_attributes(const WindowOptions& window, size_t axes) {
   // Older pools lack the attribute.
   const Shape dilations = for_each_axis(window.dilations, axes);
   if (dilations != Shape(axes, 1)) attributes["dilations"] = dilations;
+  std::erase_if(attributes, [](const auto& entry) { return std::get<Shape>(entry.second).empty(); });
   return attributes;
 }
 

@@ -182,7 +182,8 @@ Array LiveImport::declare_input(const onnx::ValueInfo& input) {
       continue;
     }
     const std::string name = size_name(input, type.shape.size(), dimension);
-    if (!named_sizes_.contains(name)) named_sizes_.emplace(name, emitter_.new_size(name, any_size, 1));
+    // From 1, so that what would fit only an empty tensor counts as a mistake.
+    if (!named_sizes_.contains(name)) named_sizes_.emplace(name, emitter_.new_size(name, {1, any_size.max}, 1));
     type.shape.push_back(named_sizes_.at(name));
   }
   return emitter_.wrap(emitter_.builder().input(input.name, type));

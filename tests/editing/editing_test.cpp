@@ -42,6 +42,7 @@ TEST_F(Mistake, InShapesIsReportedAtTheCallWithThem) {
   EXPECT_TRUE(is_refused("\"x\" is [batch, 3, 8, 8], \"conv_2.weights\" is 4x5x3x3",
                          [&] { network.conv(x, zeros({4, 5, 3, 3})); }));
   EXPECT_TRUE(is_refused("\"linear_3.bias\" is 6", [&] { network.linear(x, zeros({5, 8}), zeros({6})); }));
+  EXPECT_TRUE(is_refused("[batch, 3, 8, 8]", [&] { network.reshape(x, {0, 191}); }));
   const std::string smaller = network.max_pool(x, {2}, {.strides = {2}});
   EXPECT_TRUE(is_refused("[batch, 3, 4, 4]", [&] { network.add(x, smaller); }));
   EXPECT_TRUE(is_refused("[batch, 3, 4, 4]", [&] { network.concat({x, smaller}, 1); }));

@@ -23,7 +23,7 @@ Network every_helper() {
   const ingot::Tensor variance = ingot::Tensor::from<float>({4}, {1, 2, 3, 4});
   const std::map<std::string, std::string> layers = {
       {"conv", network.conv(x, wave({6, 2, 3, 3}), wave({6}), {{2, 1}, {1, 2}, {1, 2}}, 2)},
-      {"conv_transpose", network.conv_transpose(x, wave({4, 3, 2, 2}), {}, {{2}})},
+      {"conv_transpose", network.conv_transpose(x, wave({4, 3, 2, 2}), {}, {{2}, {}})},
       {"linear", network.linear(x, wave({5, 6}), wave({5}))},
       {"batch_norm", network.batch_norm(x, wave({4}), variance, wave({4}), variance, 0.5F)},
       {"layer_norm", network.layer_norm(x, wave({6, 6}), wave({6, 6}))},
