@@ -1,0 +1,7 @@
+#include <NvInfer.h>
+
+#include <cstdio>
+
+int main() {
+  std::printf("%d\n", getInferLibVersion());
+}

@@ -1,0 +1,109 @@
+"""Installs and packages the build that INGOT lies in, and uses the result from outside the tree."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent.parent
+BUILD = Path(os.environ["INGOT"]).resolve().parent.parent
+DIGITS = ROOT / "examples/digits"
+
+
+def run(*words, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
+    environment |= {"INGOT_DEVICE": "cpu"} | {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300, env=environment)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def version():
+    return run(BUILD / "bin/ingot", "--version").split()[1]
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installation that has moved since."""
+    folder = tmp_path_factory.mktemp("installed")
+    for component in ("runtime", "cli", "compat", "development"):
+        run("cmake", "--install", BUILD, "--prefix", folder / "first", "--component", component)
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture
+def consumer(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "consumer", tmp_path / "consumer"))
+
+
+def test_find_package_gives_both_interfaces(prefix, consumer, version):
+    run("cmake", "-S", ".", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", "build")
+    assert run("build/native") == f"{version} 11\n"
+    assert run("build/migrated") == "100000\n"
+
+
+def test_pkg_config_gives_both_interfaces(prefix, consumer, version):
+    search = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}
+    assert run("pkg-config", "--modversion", "ingot", **search) == f"{version}\n"
+    for package, program, printed in ("ingot", "native", f"{version} 11\n"), ("ingot-nvinfer", "migrated", "100000\n"):
+        flags = run("pkg-config", "--cflags", "--libs", package, **search).split()
+        run("g++", "-std=c++17", f"{program}.cpp", "-o", program, *flags, f"-Wl,-rpath,{prefix}/lib")
+        assert run(f"./{program}") == printed
+
+
+def test_nothing_installed_points_into_the_tree(prefix):
+    for path in prefix.rglob("*"):
+        if path.is_file():
+            is_binary = path.read_bytes().startswith(b"\x7fELF")
+            assert str(ROOT) not in (run("readelf", "--dynamic", path) if is_binary else path.read_text()), path
+
+
+def test_the_library_is_versioned_and_needs_no_heavy_library(prefix, version):
+    dynamic = run("readelf", "--dynamic", prefix / f"lib/libingot.so.{version}")
+    assert f"soname: [libingot.so.{version.split('.')[0]}]" in dynamic
+    assert not re.search("cuda|nvrtc|dnnl|hwy|gomp", " ".join(re.findall(r"Shared library: (.*)", dynamic)))
+
+
+def exported(library):
+    """Without arguments: "ingot::Engine::load"."""
+    lines = run("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines()
+    return {re.split(r"[(\[<]", line.split(maxsplit=2)[2])[0].split(" for ")[-1] for line in lines}
+
+
+def test_libraries_export_only_what_the_headers_declare(prefix):
+    headers = re.sub("//.*", "", "".join(path.read_text() for path in (prefix / "include/ingot").glob("*.h")))
+    classes = re.findall(r"^(?:class|struct) (?:INGOT_API )?(\w+) [{:]", headers, re.MULTILINE)
+    marked = re.findall(r"INGOT_API [^;(]*?(\w+)\(", headers)
+    whole = re.findall(r"class INGOT_API (\w+)", headers)
+    public = rf"ingot::(({'|'.join(whole)})(::[^:]+)?|(({'|'.join(classes)})::)?({'|'.join(marked)}))"
+    names = exported(prefix / "lib/libingot.so")
+    assert "ingot::Engine::load" in names
+    assert {name for name in names if not re.fullmatch(public, name)} == set()
+    assert exported(prefix / "lib/ingot/libingot_cpu.so") == {"ingot_backend"}
+    assert exported(prefix / "lib/libingot_nvinfer.so") == {
+        "nvinfer1::createInferBuilder",
+        "nvinfer1::createInferRuntime",
+        "nvonnxparser::createParser",
+        "getInferLibVersion",
+        "getPluginRegistry",
+    }
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="this is no Debian system")
+def test_the_deb_names_its_libraries_and_runs_a_model(prefix, tmp_path, version):
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path, "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=gzip")
+    (package,) = tmp_path.glob(f"ingot_{version}_*.deb")
+    assert {"libc6", "libgomp1"} <= set(re.findall(r"[\w.+-]+", run("dpkg-deb", "--field", package, "Depends")))
+    run("dpkg-deb", "--extract", package, tmp_path / "root")
+    usr = tmp_path / "root/usr"
+    assert {path.relative_to(usr) for path in usr.rglob("*")} == {
+        path.relative_to(prefix) for path in prefix.rglob("*")
+    }
+    run(usr / "bin/ingot", "run", DIGITS / "digits.onnx", "--input", DIGITS / "seven.npy", "--output", tmp_path)
+    assert np.load(tmp_path / "output_0.npy").argmax() == 7
