@@ -11,7 +11,8 @@ if(NOT DEFINED INGOT_CUDA_ROOTS)
   if(DEFINED ENV{INGOT_CUDA})
     set(mode $ENV{INGOT_CUDA})
   endif()
-  execute_process(COMMAND bash ${PROJECT_SOURCE_DIR}/scripts/find-cuda ${mode} ${PROJECT_BINARY_DIR}
+  # It runs a pip of its own, which must not see the build's isolated packages.
+  execute_process(COMMAND env -u PYTHONPATH bash ${PROJECT_SOURCE_DIR}/scripts/find-cuda ${mode} ${PROJECT_BINARY_DIR}
                   OUTPUT_VARIABLE roots OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set(INGOT_CUDA_ROOTS "${roots}" CACHE STRING "")
 endif()

@@ -96,6 +96,15 @@ def test_an_input_whose_value_decides_the_graph():
     assert engine.run({"x": X, "axes": [1]})["y"].tolist() == [[2], [3]]
 
 
+def test_a_packed_type_is_described_and_refused():
+    network = ingot.Network(21)
+    network.mark_output(network.apply("Cast", network.add_input("x", "float32", [2, 2]), to=22), "y")
+    engine = build(network)
+    assert engine.outputs[0].dtype == "int4"
+    with refused("unsupported", 'tensor "y".*int4'):
+        engine.run({"x": X})
+
+
 def test_a_context_keeps_its_engine_and_its_tensors():
     context, x = build(DENSE).create_context(), X.copy()
     context.bind("x", x)
