@@ -74,7 +74,7 @@ test-threads: configure-tests
 	@$(CONFIGURE) -B $(BUILD)/threads -DINGOT_SANITIZE=thread -DCMAKE_BUILD_TYPE=Sanitized
 	cmake --build $(BUILD)/threads --parallel $(JOBS) --target test_api
 	for device in env "tests/fake_cuda/run $(BUILD)/threads"; do \
-		OMP_THREAD_LIMIT=1 $$device $(BUILD)/threads/bin/test_api --gtest_filter='Threads.*:Shared*' || exit; \
+		OMP_THREAD_LIMIT=1 $$device $(BUILD)/threads/bin/test_api --gtest_filter='Threads.*' || exit; \
 	done
 
 # Takes out each protection against a reported crash, to see its test fail.

@@ -12,7 +12,6 @@
 #include "base/text.h"
 #include "console.h"
 #include "engine_file/container.h"
-#include "network/external_files.h"
 
 namespace ingot::cli {
 namespace {
@@ -97,9 +96,9 @@ void Source::check_destination(const std::string& path, std::string_view what, s
                 fmt::format("give {} another path", flag));
   };
   if (exists) protect(request_.path, network_ ? "its own model" : "the engine");
-  // A model from a pipe has no external data, and cannot be read again.
-  if (exists && network_ && !piped_) {
-    for (const std::string& file : onnx::external_files(request_.path)) protect(file, "its model's external data");
+  if (exists && network_) {
+    for (const std::string& file : Internals::model(*network_).external_files)
+      protect(file, "its model's external data");
   }
   if (!exists || !S_ISFIFO(destination.st_mode)) const AtomicFile trial(path);
 }

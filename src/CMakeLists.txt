@@ -16,7 +16,5 @@ ingot_component(compile compile ingot_calibration ingot_plan)
 ingot_component(runtime runtime ingot_plan)
 
 foreach(folder engine_file worker inspect verify api backends/cpu backends/cuda)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

@@ -21,7 +21,7 @@ class INGOT_API Error : public std::runtime_error {
     device_unavailable,  ///< The device, its driver or a library is missing.
     device_failure,      ///< The device or one of its libraries failed.
     busy,                ///< Another thread is inside this context.
-    cancelled,           ///< The progress callback returned false.
+    cancelled,           ///< The progress callback returned false, or a callback threw.
     shutting_down,       ///< The process is exiting.
     internal,            ///< A bug in Ingot.
     plugin,              ///< A plugin failed, is absent, or is no plugin.

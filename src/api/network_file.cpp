@@ -1,10 +1,13 @@
 // A network to and from ONNX.
 
+#include <filesystem>
+
 #include "api/editor.h"
 #include "api/gate.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "import/operators.h"
 #include "network/serialize.h"
 #include "plugin/matching.h"
 
@@ -50,15 +53,42 @@ void save_with_external_data(const onnx::Model& model, const std::string& path) 
   structure.commit();
 }
 
+/// A type that Ingot lacks stops the reading, and would hide that the model's operators are unsupported too.
+[[noreturn]] void refuse_with_operators(const Error& error, std::string_view bytes) {
+  const onnx::Model outline = onnx::read_outline(bytes);
+  const std::string list = frontend::OperatorSet(outline).list_unsupported();
+  if (list.empty()) throw Error(error);
+  throw Error(error.code(), error.cause() + "; also unsupported " + list, error.place(), error.remedy());
+}
+
+onnx::Model read_from_path(const std::string& path) {
+  try {
+    return onnx::read_model_file(path);
+  } catch (const Error& error) {
+    // A pipe cannot be read again.
+    if (error.code() != Code::unsupported || !std::filesystem::is_regular_file(path)) throw;
+    refuse_with_operators(error, read_file(path).text());
+  }
+}
+
+onnx::Model read_from_bytes(std::string_view bytes) {
+  try {
+    return onnx::read_model(bytes);
+  } catch (const Error& error) {
+    if (error.code() != Code::unsupported) throw;
+    refuse_with_operators(error, bytes);
+  }
+}
+
 }  // namespace
 
 Network Network::from_onnx(const std::string& path) {
-  return translated([&] { return Network(std::make_shared<Editor>(onnx::read_model_file(path))); });
+  return translated([&] { return Network(std::make_shared<Editor>(read_from_path(path))); });
 }
 
 Network Network::from_bytes(const void* data, size_t size) {
   return translated([&] {
-    return Network(std::make_shared<Editor>(onnx::read_model({static_cast<const char*>(data), data ? size : 0})));
+    return Network(std::make_shared<Editor>(read_from_bytes({static_cast<const char*>(data), data ? size : 0})));
   });
 }
 

@@ -10,6 +10,7 @@ namespace ingot::frontend {
 namespace {
 
 constexpr int deepest_scope = 64;
+constexpr int highest_rank = 32;
 /// Functions and unrolled loops let a small file stand for any number of nodes.
 constexpr int64_t most_imported_nodes = 2'000'000;
 
@@ -40,6 +41,14 @@ Scope Scope::nested() const {
   scope.call_attributes_ = call_attributes_;
   scope.depth_ = depth_ + 1;
   return scope;
+}
+
+void Scope::bind(const std::string& name, Item item) {
+  if (item.tensor && item.tensor.rank() > highest_rank) {
+    fail(Code::unsupported, Remedy{"merge some of its axes"}, "{} has {} axes, and the limit is {}", quote(name),
+         item.tensor.rank(), highest_rank);
+  }
+  items_[name] = std::move(item);
 }
 
 const Item* Scope::find(const std::string& name) const {

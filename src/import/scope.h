@@ -21,7 +21,7 @@ class Scope {
 
   Emitter& emitter() const { return shared_.emitter; }
 
-  void bind(const std::string& name, Item item) { items_[name] = std::move(item); }
+  void bind(const std::string& name, Item item);
   /// Imports the graph, whose inputs are bound already, and returns its outputs.
   Items run(const onnx::Graph& graph);
 

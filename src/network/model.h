@@ -80,6 +80,7 @@ struct Model {
   std::vector<Function> functions;
   std::string producer;
   std::map<std::string, std::string> metadata;
+  std::vector<std::string> external_files;  ///< The real paths that its external data was read from.
 };
 
 }  // namespace ingot::onnx

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "network/external_files.h"
 #include "network/serialize.h"
 
 namespace ingot::onnx {
@@ -41,8 +41,7 @@ fs::path resolve_external(const std::string& model, const std::string& location)
   return file;
 }
 
-Bytes read_beside(const std::string& model, const ExternalData& data) {
-  const fs::path file = resolve_external(model, data.location);
+Bytes read_external(const fs::path& file, const ExternalData& data) {
   const size_t size = fs::file_size(file);
   if (data.offset > size || data.length > size - data.offset) {
     fail(Code::invalid_model, Remedy{"copy or download that file again"},
@@ -56,17 +55,13 @@ Bytes read_beside(const std::string& model, const ExternalData& data) {
 
 Model read_model_file(const std::string& path) {
   return at_place("file " + quote(path), [&] {
-    return read_model(read_file(path).text(), [&](const ExternalData& data) { return read_beside(path, data); });
+    std::set<std::string> files;
+    Model model = read_model(read_file(path).text(), [&](const ExternalData& data) {
+      return read_external(*files.insert(resolve_external(path, data.location)).first, data);
+    });
+    model.external_files.assign(files.begin(), files.end());
+    return model;
   });
-}
-
-std::set<std::string> external_files(const std::string& path) {
-  std::set<std::string> files;
-  read_model(read_file(path).text(), [&](const ExternalData& data) {
-    files.insert(resolve_external(path, data.location));
-    return read_beside(path, data);
-  });
-  return files;
 }
 
 }  // namespace ingot::onnx

@@ -63,6 +63,13 @@ const char* container_name(uint32_t field) {
   }
 }
 
+std::string name_in_value_info(std::string_view message) {
+  for (Fields fields(message); fields.next();) {
+    if (fields.number() == wire::value_info::name) return fields.text();
+  }
+  return {};
+}
+
 /// Only the model's own inputs and outputs must be tensors. Elsewhere a container has no `type`.
 ValueInfo read_value_info(std::string_view message, std::string_view role, bool must_be_tensor) {
   ValueInfo info;
@@ -96,7 +103,8 @@ std::vector<float> floats_in(const std::string& bytes) {
 
 class ModelReader {
  public:
-  explicit ModelReader(const ExternalReader& read_external) : read_external_(read_external) {}
+  ModelReader(const ExternalReader& read_external, bool is_outline)
+      : read_external_(read_external), is_outline_(is_outline) {}
 
   Model model(std::string_view message);
 
@@ -108,6 +116,7 @@ class ModelReader {
   Function function(std::string_view message);
 
   const ExternalReader& read_external_;
+  bool is_outline_;
 };
 
 std::pair<std::string, std::optional<Attribute>> ModelReader::attribute(std::string_view message, int depth) {
@@ -118,6 +127,7 @@ std::pair<std::string, std::optional<Attribute>> ModelReader::attribute(std::str
   std::optional<Attribute> single;
   int type = 0;
   for (Fields fields(message); fields.next();) {
+    if (is_outline_ && fields.number() != field::name && fields.number() != field::graph) continue;
     switch (fields.number()) {
       case field::name: name = fields.text(); break;
       case field::type: type = static_cast<int>(fields.integer()); break;
@@ -175,6 +185,10 @@ Graph ModelReader::graph(std::string_view message, int depth) {
   }
   Graph graph;
   for (Fields fields(message); fields.next();) {
+    if (is_outline_ && fields.number() != wire::graph::node) {
+      if (fields.number() == wire::graph::output) graph.outputs.push_back({name_in_value_info(fields.bytes())});
+      continue;
+    }
     switch (fields.number()) {
       case wire::graph::name: graph.name = fields.text(); break;
       case wire::graph::node: graph.nodes.push_back(node(fields.bytes(), depth)); break;
@@ -236,12 +250,10 @@ Model ModelReader::model(std::string_view message) {
   return model;
 }
 
-}  // namespace
-
-Model read_model(std::string_view bytes, const ExternalReader& read_external) {
+Model read_with(ModelReader reader, std::string_view bytes) {
   const Remedy again{"copy, download or export the model again"};
   try {
-    return ModelReader(read_external).model(bytes);
+    return reader.model(bytes);
   } catch (const protozero::end_of_buffer_exception&) {
     refuse_impostor(bytes);
     fail(Code::invalid_model, again, "it is truncated or corrupt: a field runs past the end of its {} bytes",
@@ -250,6 +262,16 @@ Model read_model(std::string_view bytes, const ExternalReader& read_external) {
     refuse_impostor(bytes);
     fail(Code::invalid_model, again, "it is corrupt, or not an ONNX model");
   }
+}
+
+}  // namespace
+
+Model read_model(std::string_view bytes, const ExternalReader& read_external) {
+  return read_with({read_external, false}, bytes);
+}
+
+Model read_outline(std::string_view bytes) {
+  return read_with({{}, true}, bytes);
 }
 
 }  // namespace ingot::onnx

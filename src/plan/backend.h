@@ -109,7 +109,7 @@ class Processor {
   /// Every tactic worth timing, the likeliest first. It may ask libraries, so it is called in the worker.
   virtual std::vector<Tactic> candidates(const Step& step, const StepOptions& options) = 0;
   /// Loads `step.tactic` and `step.code`. `constants` has the device address of each constant input's view, and null
-  /// for the other inputs; they outlive the routine, and launches are given the same ones.
+  /// for the other inputs; they outlive the routine. Launches get the same values, but perhaps in other copies.
   virtual std::unique_ptr<Routine> load(const Step& step, const StepOptions& options,
                                         std::span<const void* const> constants) = 0;
 };

@@ -61,7 +61,8 @@ INSTANTIATE_TEST_SUITE_P(With, Exiting,
                          [](const auto& way) { return way.param; });
 
 TEST(Exit, FollowsTheClosingOfALibraryThatUsedIngot) {
-  expect_own_status("closing_host", own_folder() + "/libusing_library.so");
+  expect_own_status("closing_host", "twice");
+  expect_own_status("closing_host", "at_exit");
 }
 
 TEST(Exit, FollowsTheClosingOfAWindow) {

@@ -74,6 +74,11 @@ def test_generated_cases_hold(cases, program, kind):
     assert sorted(passed) == sorted(model.parent.name for model in (cases / kind).glob("*/model.onnx"))
 
 
+def test_invalid_models_are_refused_within_the_limits_of_time_and_memory(cases):
+    command = [sys.executable, HERE.parents[1] / "tools/check.py", os.environ["INGOT"], cases / "invalid"]
+    assert "16 of 16 cases hold" in subprocess.run(command, capture_output=True, text=True).stdout
+
+
 def test_half_precision_is_safe_where_a_case_declares_it(cases):
     passed, failed = faults("run_cases", "--precision", "fp16", cases / "valid")
     assert (len(passed), failed) == (8, {})

@@ -12,8 +12,9 @@
 // A CUDA driver for machines without a GPU, and the controls that a test which links it has.
 //
 // It is as strict and as late as CUDA may be: device memory is host memory that only kernels and copies can touch,
-// and work waits in its stream until something synchronises with it. Kernels from the fake NVRTC run through the
-// shim; real cubins load, and do nothing. Once its exit handler has run, any call aborts the process.
+// and work waits in its stream until something synchronises with it. The kernels of several threads take turns.
+// Those from the fake NVRTC run through the shim; real cubins load, and do nothing. Once its exit handler has run, any
+// call aborts the process.
 //
 // FAKE_CUDA_DEVICES (1), FAKE_CUDA_ARCHITECTURE (90) and FAKE_CUDA_VERSION (that of cuda.h) describe the machine.
 

@@ -15,6 +15,12 @@ void note_misuse(const std::string& what) {
   state().misuses.push_back(what);
 }
 
+void take_turn() {
+  ++state().waiting_calls;
+  state().mutex.lock();
+  --state().waiting_calls;
+}
+
 CUresult injected_result(const std::string& function, int traits) {
   State& s = state();
   if ((traits & never_fails) != 0) return CUDA_SUCCESS;
@@ -55,7 +61,8 @@ void require(bool holds, const std::string& otherwise, CUresult result) {
 }
 
 CUresult call(const char* function, int traits, const std::function<void()>& work) {
-  const std::lock_guard lock(state().mutex);
+  take_turn();
+  const std::lock_guard lock(state().mutex, std::adopt_lock);
   const std::string name = split(function, '_').front();  // Without the version that cuda.h appends.
   if (state().has_shut_down) {
     note_misuse(name + ": driver shutting down");
@@ -71,6 +78,13 @@ CUresult call(const char* function, int traits, const std::function<void()>& wor
   } catch (const Refusal& refusal) {
     return refusal.result;
   }
+}
+
+void let_other_threads_in() {
+  if (state().waiting_calls == 0) return;
+  state().mutex.unlock();
+  std::this_thread::sleep_for(std::chrono::microseconds(50));
+  take_turn();
 }
 
 int64_t calls(const std::string& function) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <map>
@@ -54,6 +55,7 @@ struct Allocation : Resource {
 
 struct State {
   std::recursive_mutex mutex;
+  std::atomic<int> waiting_calls = 0;
   std::map<const void*, std::unique_ptr<Resource>> resources;
   std::map<uintptr_t, Allocation*> allocations;
   std::set<const Allocation*> live_device_memory;
@@ -101,6 +103,9 @@ enum CallTrait {
 
 /// What every driver function does around its `work`: it locks, counts, checks the context and injects failures.
 CUresult call(const char* function, int traits, const std::function<void()>& work);
+
+/// Within `call`: lets the other threads go on for a moment, so that their kernels come between this thread's.
+void let_other_threads_in();
 
 template <typename Kind>
 Kind& create(const char* kind) {

@@ -22,7 +22,7 @@ struct Graph : Resource {
 };
 
 struct Executable : Resource {
-  std::shared_ptr<const std::vector<Operation>> operations;
+  std::vector<Operation> operations;
 };
 
 void run_operation(const Operation& operation) {
@@ -44,7 +44,11 @@ void run_until(Stream& stream, int64_t ticket) {
 }
 
 void wait_for(Stream& stream, int64_t ticket) {
-  if (stream.completed < ticket) with_device_memory([&] { run_until(stream, ticket); });
+  while (stream.completed < ticket) {
+    const bool is_kernel = stream.pending.front().is_kernel;
+    with_device_memory([&] { run_until(stream, stream.completed + 1); });
+    if (is_kernel) let_other_threads_in();
+  }
   if (state().is_lost) throw Refusal{CUDA_ERROR_ILLEGAL_ADDRESS};
 }
 
@@ -232,7 +236,7 @@ CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* handle, CUgraph graph, unsigned long long /*flags*/) {
   return call(__func__, allocates, [&] {
-    auto operations = std::make_shared<const std::vector<Operation>>(find<Graph>(graph).operations);
+    std::vector<Operation> operations = find<Graph>(graph).operations;
     auto& executable = create<Executable>("executable graph");
     executable.operations = std::move(operations);
     *handle = reinterpret_cast<CUgraphExec>(&executable);
@@ -243,9 +247,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
   return call(__func__, 0, [&] {
     Stream& stream = find_stream(handle);
     forbid_in_capture(stream, "a graph is launched");
-    submit(stream, {[operations = find<Executable>(executable).operations] {
-             for (const Operation& operation : *operations) run_operation(operation);
-           }});
+    for (const Operation& operation : find<Executable>(executable).operations) submit(stream, operation);
   });
 }
 
@@ -260,7 +262,7 @@ CUresult cuGraphDestroy(CUgraph handle) {
 CUresult cuGraphExecDestroy(CUgraphExec handle) {
   return call(__func__, always_acts, [&] {
     auto& executable = find<Executable>(handle);
-    executable.operations.reset();
+    executable.operations.clear();
     executable.is_live = false;
   });
 }

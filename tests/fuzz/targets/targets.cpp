@@ -42,6 +42,7 @@ Seeds onnx_seeds() {
 
 bool read_onnx(std::string_view input) {
   is_accepted([&] { onnx::read_tensor(input); });
+  is_accepted([&] { onnx::read_outline(input); });
   return is_accepted([&] {
     const auto imported = import_model(onnx::read_model(input));
     if (const auto* model = std::get_if<Imported>(&imported)) verify(model->graph);
