@@ -33,9 +33,11 @@ deb: all
 	@scripts/install-packages deb
 	cd $(BUILD) && cpack
 
-# Records the public surface, which tests/surface then holds.
-pins: all
+# Records the public surface, which tests/surface and tests/python then hold.
+pins: all configure-tests
+	cmake --build $(BUILD) --parallel $(JOBS) --target ingot_python
 	python3 tests/surface/surface.py $(INGOT)
+	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python tests/python/python_surface.py
 
 demo: all
 ifdef MODEL
