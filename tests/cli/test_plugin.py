@@ -49,6 +49,14 @@ def test_a_plugin_in_c_serves_every_command(ingot, repeating):
     assert '"test.Repeat" (version 1) has a CPU function' in ingot("doctor", *plugin).stdout
 
 
+def test_exec_takes_plugins_by_trtexecs_flags(ingot, repeating):
+    library = compile_library("cc", "librepeat.so", REPEAT)
+    np.load("x.npy").tofile("x.raw")
+    ingot("exec", f"--onnx={repeating}", "--saveEngine=a.plan", "--skipInference", f"--staticPlugins={library}")
+    flags = ["--shapes=x:2", "--loadInputs=x:x.raw", "--dumpOutput", "--dumpLayerInfo", "--duration=0", "--warmUp=0"]
+    assert "] 1 -2 1 -2 1 -2\n" in ingot("exec", "--loadEngine=a.plan", f"--plugins={library}", *flags).stdout
+
+
 def test_an_engine_names_its_plugin_and_never_loads_it(ingot, repeating):
     Path("mark.c").write_text(
         '#include <stdio.h>\n__attribute__((constructor)) static void mark(void) { fclose(fopen("loaded", "w")); }\n'
