@@ -1,15 +1,16 @@
 #!/usr/bin/env python3
 """Measures how often trained models in INT8 give their FP32 answers, on the CPU, beside ONNX Runtime's quantiser.
 
-    agreement.py INGOT FOLDER [--only resnet|distilbert] [--no-peer]
+    agreement.py INGOT FOLDER [--only resnet|distilbert] [--rows REGEX]
 
-It needs requirements/agreement.txt, downloads two models, and keeps their exports in FOLDER. The FP32 answers are
-ONNX Runtime's. It prints the rows of the agreement table in docs/precision.md.
+It needs requirements/agreement.txt, downloads two models, and keeps their exports and answers in FOLDER.
+The FP32 answers are ONNX Runtime's. It prints the rows of the agreement table in docs/precision.md.
 """
 
 import argparse
 import random
 import re
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ from command import Ingot, Tensors
 
 ANSWERS = 500
 CALIBRATION_ROWS = 100
-BATCH = 10
+BATCH = 50
 
 # No photograph is on both sides.
 CALIBRATION_PHOTOS = ["coffee.png", "china.jpg", "camera.png", "grass.png", "rocket.jpg"]
@@ -83,16 +84,18 @@ class Subject:
     repository: str
     model_class: str
     batches: Callable[[str], list[Tensors]]  # those for calibration first
-    max_error: float
+    rows_a_sample: int
+    max_errors: list[float]
 
 
 SUBJECTS = {
-    "resnet": Subject("microsoft/resnet-50", "AutoModelForImageClassification", image_batches, 0.02),
+    "resnet": Subject("microsoft/resnet-50", "AutoModelForImageClassification", image_batches, 1, [0.003]),
     "distilbert": Subject(
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
         "AutoModelForSequenceClassification",
         sentence_batches,
-        0.05,
+        5,
+        [0.1, 0.05, 0.02],
     ),
 }
 
@@ -139,7 +142,14 @@ def measure(name: str, args: argparse.Namespace, scratch: Path) -> None:
     calibration, tested = batches[: CALIBRATION_ROWS // BATCH], batches[CALIBRATION_ROWS // BATCH :]
     if not model.exists():
         export(subject, batches[0], model)
-    want = onnx_runtime_logits(model, tested)
+    if not (answers := model.with_suffix(".npy")).exists():
+        np.save(answers, onnx_runtime_logits(model, tested))
+    want = np.load(answers)
+    calibration = [
+        {name: array[row : row + subject.rows_a_sample] for name, array in batch.items()}
+        for batch in calibration
+        for row in range(0, BATCH, subject.rows_a_sample)
+    ]
 
     def report(method: str, got: NDArray[Any]) -> None:
         agreement = np.mean(got.argmax(axis=1) == want.argmax(axis=1))
@@ -148,21 +158,19 @@ def measure(name: str, args: argparse.Namespace, scratch: Path) -> None:
 
     (samples := scratch / "samples").mkdir()
     for index, batch in enumerate(calibration):
-        np.savez(samples / f"{index}.npz", *batch.values())
+        np.savez(samples / f"{index:03}.npz", *batch.values())
     ingot, engine = Ingot(args.ingot), scratch / "int8.ingot"
+    int8 = ("--device", "cpu", "--precision", "int8", "--time-limit", 0, "--calibration", samples)
     methods = [f"--calibration-method {method}" for method in ("min-max", "percentile", "entropy")]
-    for flags in (*methods, f"--max-error {subject.max_error}"):
-        int8 = ("--device", "cpu", "--precision", "int8", "--time-limit", 0, "--calibration", samples)
-        ingot.call("build", model, "-o", engine, *int8, *flags.split())
+    bounds = [f"--max-error {bound}" for bound in subject.max_errors]
+    for flags in (flags for flags in methods + bounds if re.search(args.rows, flags)):
+        print(ingot.call("build", model, "-o", engine, *int8, *flags.split()).errors, file=sys.stderr, flush=True)
         report(f"Ingot, `{flags}`", ingot_logits(ingot, engine, tested))
 
-    peers = {"its defaults": None, "Conv, Gemm and MatMul alone": ["Conv", "Gemm", "MatMul"]}
-    for title, types in () if args.no_peer else peers.items():
-        quantized = scratch / "peer.onnx"
-        quantization.quantize_static(
-            model, quantized, Reader(calibration), per_channel=True, op_types_to_quantize=types
-        )
-        report(f"ONNX Runtime, per channel, {title}", onnx_runtime_logits(quantized, tested))
+    if re.search(args.rows, "ONNX Runtime"):
+        peer, layers = scratch / "peer.onnx", ["Conv", "Gemm", "MatMul"]
+        quantization.quantize_static(model, peer, Reader(calibration), per_channel=True, op_types_to_quantize=layers)
+        report("ONNX Runtime, min-max", onnx_runtime_logits(peer, tested))
 
 
 def main() -> None:
@@ -170,7 +178,7 @@ def main() -> None:
     parser.add_argument("ingot", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", choices=SUBJECTS, default=list(SUBJECTS))
-    parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--rows", default="", help="a regular expression that picks among the quantisers")
     args = parser.parse_args()
 
     args.folder.mkdir(parents=True, exist_ok=True)

@@ -22,6 +22,7 @@ class Finished:
     output: str
     seconds: float
     peak_bytes: int  # of the largest process, children included
+    errors: str
 
 
 def read_tensors(case: Path, kind: str, batch: int) -> Tensors:
@@ -57,7 +58,7 @@ class Ingot:
             errors.seek(0)
             if process.returncode:
                 raise SystemExit(f"{self.path.name} {' '.join(map(str, words))} failed: {errors.read().strip()}")
-            return Finished(output.read(), seconds, usage.ru_maxrss * 1024)
+            return Finished(output.read(), seconds, usage.ru_maxrss * 1024, errors.read())
 
     def bench(self, engine: Path, *flags: object) -> dict[str, Any]:
         return dict(json.loads(self.call("bench", engine, "--json", *flags).output))

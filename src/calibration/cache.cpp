@@ -20,22 +20,6 @@ std::string_view without_blanks(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
-/// Windows' editors and shells write byte-order marks, and UTF-16.
-std::string as_utf8(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) return std::string(text.substr(3));
-  const bool is_little = text.starts_with("\xff\xfe");
-  if (!is_little && !text.starts_with("\xfe\xff")) return std::string(text);
-  std::string utf8;
-  for (size_t at = 2; at + 1 < text.size(); at += 2) {
-    const int unit = static_cast<uint8_t>(text[at + is_little]) << 8 | static_cast<uint8_t>(text[at + !is_little]);
-    const int trailing = unit < 0x80 ? 0 : unit < 0x800 ? 1 : 2;
-    constexpr int leads[] = {0, 0xc0, 0xe0};
-    utf8 += static_cast<char>(leads[trailing] | unit >> 6 * trailing);
-    for (int k = trailing - 1; k >= 0; --k) utf8 += static_cast<char>(0x80 | (unit >> 6 * k & 0x3f));
-  }
-  return utf8;
-}
-
 std::optional<double> read_range(std::string_view digits) {
   if (digits.starts_with("0x") || digits.starts_with("0X")) digits.remove_prefix(2);
   uint32_t bits = 0;
@@ -66,10 +50,10 @@ std::string write_cache(const Ranges& ranges, CalibrationMethod method) {
 }
 
 Ranges read_cache(std::string_view text) {
-  const std::string utf8 = as_utf8(text);
-  std::string_view rest = utf8;
-  // A cache from C may end in a null, and one from DOS in Ctrl-Z.
-  while (rest.ends_with('\0') || rest.ends_with('\x1a')) rest.remove_suffix(1);
+  std::string_view rest = text;
+  // An editor may have put a byte-order mark before it, and C a null after it.
+  if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
+  if (rest.ends_with('\0')) rest.remove_suffix(1);
   Ranges ranges;
   bool has_header = false;
   for (int number = 1; !rest.empty(); ++number) {
@@ -78,15 +62,15 @@ Ranges read_cache(std::string_view text) {
     rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
     if (line.empty()) continue;
     if (!std::exchange(has_header, true)) {
-      if (!to_lower(line).starts_with("trt-")) refuse_line(number, line, "should start with TRT-");
+      if (!to_lower(line).starts_with("trt-")) refuse_line(number, line, "should start with TRT-, in UTF-8");
       continue;
     }
     const size_t colon = line.rfind(':');
     const auto range =
         colon == std::string_view::npos ? std::nullopt : read_range(without_blanks(line.substr(colon + 1)));
     if (!range) refuse_line(number, line, "is not a tensor's name, a colon and eight hexadecimal digits");
-    // TensorRT writes an infinite scale for a mask. That gives no range, and no layer reads one.
     if (std::isnan(*range) || *range < 0) refuse_line(number, line, "holds a scale that is negative or NaN");
+    // A mask's scale may be infinite, which is as good as none.
     ranges[std::string(without_blanks(line.substr(0, colon)))] = std::isinf(*range) ? 0 : *range;
   }
   if (!has_header) fail(Code::invalid_argument, Remedy{"calibrate again"}, "the calibration cache is empty");

@@ -181,7 +181,7 @@ class Calibrator {
   std::vector<Sample> held_out_;
 };
 
-/// In the form that Ingot writes, whatever the line ends and the encoding were. Empty if there is none.
+/// In the form that Ingot writes, whatever the line ends were. Empty if there is none.
 std::string given_cache(const onnx::Model& model, const Calibration& calibration) {
   const bool is_file = !calibration.path.empty() && !names_samples(calibration.path);
   if (!is_file && calibration.cache.empty()) return {};

@@ -1,8 +1,8 @@
 #include "compile/compile.h"
 
+#include <algorithm>
 #include <chrono>
 
-#include "base/data_type.h"
 #include "base/error.h"
 #include "calibration/layers.h"
 #include "compile/fastest_precision.h"
@@ -29,7 +29,7 @@ void add_notes(Program& program, const Reasons& reasons) {
       add_notes(*branch->else_program, reasons);
     }
     const bool is_attention = std::holds_alternative<op::Attention>(step.work);
-    if ((!is_attention && epilogue_in(step.work) == nullptr) || size_of(step.inputs[0].element) == 1) continue;
+    if ((!is_attention && epilogue_in(step.work) == nullptr) || multiplies_bytes(step)) continue;
     const auto reason = step.origin.nodes().empty() ? reasons.end() : reasons.find(step.origin.nodes().front());
     if (!is_attention && reason == reasons.end()) continue;
     step.notes.push_back(fmt::format("stays in {}: {}", to_string(step.inputs[0].element),
@@ -68,6 +68,12 @@ void report_waits(const Program& program, const Reporter& reporter) {
   }
 }
 
+void report_quantized(const Program& program, const Reporter& reporter) {
+  const auto is_product = [](const Step& step) { return epilogue_in(step.work) != nullptr; };
+  reporter.info("{} of {} products run in 8 bits", std::ranges::count_if(program.steps, multiplies_bytes),
+                std::ranges::count_if(program.steps, is_product));
+}
+
 /// Never 0, which would skip the timing cache too.
 BuildOptions with_time_left(BuildOptions options, std::chrono::steady_clock::time_point start) {
   const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
@@ -102,13 +108,15 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
                    reporter);
     return plan;
   };
-  if (quantization.input_ranges.empty() || target.kind != Device::Kind::cuda || options.time_limit == 0) {
-    return make_plan(std::move(model.graph), {});
-  }
   const auto make_from_copy = [&](const FloatLayers& float_layers) {
     return make_plan(Rewriter::run(model.graph, [](Rewriter&, const Node&) { return std::nullopt; }), float_layers);
   };
-  return fastest_precision(make_from_copy({}), make_from_copy, reporter);
+  const bool has_choice =
+      !quantization.input_ranges.empty() && target.kind == Device::Kind::cuda && options.time_limit != 0;
+  Plan plan = has_choice ? fastest_precision(make_from_copy({}), make_from_copy, reporter)
+                         : make_plan(std::move(model.graph), {});
+  if (passes::is_quantized(options.precision)) report_quantized(plan.main, reporter);
+  return plan;
 }
 
 }  // namespace ingot

@@ -62,7 +62,7 @@ std::map<std::string, LayerTime> layer_times(const Plan& plan, bool in_bytes) {
   for (const Step& step : plan.main.steps) {
     for (const View& output : step.outputs) writers[output.buffer] = &step;
     if (epilogue_in(step.work) == nullptr || step.origin.nodes().empty()) continue;
-    if ((size_of(step.inputs[0].element) == 1) != in_bytes) continue;
+    if (multiplies_bytes(step) != in_bytes) continue;
     LayerTime& time = times[step.origin.nodes().front()];
     time.ms += step.tuned_ms;
     if (const Step* writer = writers[step.inputs[0].buffer]; in_bytes && only_converts(writer)) {
@@ -73,6 +73,10 @@ std::map<std::string, LayerTime> layer_times(const Plan& plan, bool in_bytes) {
 }
 
 }  // namespace
+
+bool multiplies_bytes(const Step& step) {
+  return epilogue_in(step.work) != nullptr && size_of(step.inputs[0].element) == 1;
+}
 
 Plan fastest_precision(Plan quantized, const std::function<Plan(const FloatLayers&)>& make_plan,
                        const Reporter& reporter) {

@@ -1,6 +1,7 @@
 import io
 import os
 import re
+import shutil
 import struct
 import subprocess
 from pathlib import Path
@@ -120,7 +121,7 @@ def test_samples_need_not_have_the_engines_shape(ingot, layers):
         lambda text: text.encode(),
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.replace("\n", "\r").encode(),
-        lambda text: text.replace("\n", " \r\n\r\n").encode("utf-16"),
+        lambda text: text.replace("\n", " \r\n\r\n").encode(),
         lambda text: (text + "(Unnamed Layer* 4) [Shuffle]_output: 3c010a14").encode(),
     ],
 )
@@ -199,6 +200,15 @@ def test_a_bound_on_the_error_keeps_the_sensitive_layer_and_no_other(ingot, laye
     assert re.findall(r'"(\w+)": alone', done.stderr) == ["second"]
     assert "the cost in time" in done.stderr
     assert 0.005 < error_of(ingot, "a.ingot") < 0.03
+
+
+def test_an_engine_is_rebuilt_for_another_device_without_data(ingot, layers, each_device):
+    ranges_from(ingot, layers, "samples", "--device", "cpu", "--float-layer", "second")
+    done = ingot("build", layers, "-o", "b.ingot", *INT8, "--calibration", "cache", "--float-layer", "second")
+    assert "2 of 3 products run in 8 bits" in done.stderr
+    shutil.rmtree("samples")
+    os.remove("cache")
+    assert error_of(ingot, "b.ingot", "--device", "cpu") == error_of(ingot, "a.ingot")
 
 
 def test_a_bound_that_holds_keeps_no_layer(ingot, layers):
