@@ -63,7 +63,8 @@ Explanation explain(const Culprit& culprit, const verification::Report& report) 
               : "check that the files belong to this model and these inputs; if so, please report it"};
 }
 
-void print_reduced(const verification::Reduced& reduced, const Engine& engine, const std::string& path) {
+void print_reduced(const verification::Reduced& reduced, const Engine& engine, const Request& request) {
+  const std::string& path = request.reduced;
   const char* content = !reduced.has_fresh_weights ? "the ORIGINAL weights and activations, since the fault needs them"
                         : reduced.has_fresh_inputs ? "random weights and inputs"
                                                    : "random weights, but ORIGINAL activations as its inputs";
@@ -71,8 +72,10 @@ void print_reduced(const verification::Reduced& reduced, const Engine& engine, c
   print_finding("reduced model",
                 fmt::format("{}: {} node{}, with {}", quote(path), nodes, nodes == 1 ? "" : "s", content));
   const Precision precision = Internals::compiled(engine).image().options.precision;
-  const std::string data = reduced.given.inputs.empty() ? "" : " --data " + quote(inputs_folder_of(path));
-  print_finding("to reproduce", fmt::format("ingot verify {}{} --device {} --precision {}", quote(path), data,
+  std::string flags = reduced.given.inputs.empty() ? "" : " --data " + quote(inputs_folder_of(path));
+  if (request.tolerance) flags += fmt::format(" --tolerance {}", *request.tolerance);
+  for (const std::string& plugin : request.plugin_files) flags += " --plugin " + quote(plugin);
+  print_finding("to reproduce", fmt::format("ingot verify {}{} --device {} --precision {}", quote(path), flags,
                                             to_string(engine.device()), to_string(precision)));
 }
 
@@ -107,7 +110,7 @@ void print_verification(const verification::Report& report, const Engine& engine
     print_finding("remedy", explanation.remedy);
   }
   if (report.reduced) {
-    print_reduced(*report.reduced, engine, request.reduced);
+    print_reduced(*report.reduced, engine, request);
   } else if (!request.reduced.empty()) {
     print_note("no reduced model was written, since no output was found to differ from the oracle's");
   }

@@ -19,6 +19,11 @@ constexpr double smallest_scale = 1e-3;
 /// One element may stray this much further than the tensor as a whole.
 constexpr double element_allowance = 10;
 
+/// Masks such as -1e9 would drown every other value in the tensor's scale. Each is its own scale.
+bool is_mask(double value) {
+  return value <= -1e4;
+}
+
 std::string position_text(int64_t offset, const Shape& shape) {
   Shape position(shape.size());
   for (size_t axis = shape.size(); axis-- > 0; offset /= shape[axis]) position[axis] = offset % shape[axis];
@@ -54,10 +59,11 @@ Difference compare_reals(const Tensor& got, const Tensor& wanted, bool allows_on
   const std::vector<double> actual = reals_in(got);
   const std::vector<double> due = reals_in(wanted);
   // Scaled by the peak, so that no square overflows.
+  const auto counts = [](double value) { return std::isfinite(value) && !is_mask(value); };
   double peak = smallest_scale;
-  for (const double value : due) peak = std::isfinite(value) ? std::max(peak, std::abs(value)) : peak;
+  for (const double value : due) peak = counts(value) ? std::max(peak, std::abs(value)) : peak;
   double squares = 0;
-  for (const double value : due) squares += std::isfinite(value) ? (value / peak) * (value / peak) : 0;
+  for (const double value : due) squares += counts(value) ? (value / peak) * (value / peak) : 0;
   const auto count = static_cast<double>(due.size());
   const double scale = std::max(peak * std::sqrt(squares / count), smallest_scale);
 
@@ -70,7 +76,7 @@ Difference compare_reals(const Tensor& got, const Tensor& wanted, bool allows_on
     }
     double gap = std::abs(actual[at] - due[at]);
     if (allows_one_step) gap = std::max(gap - step_near(due[at], wanted.type()), 0.0);
-    error_squares += (gap / scale) * (gap / scale);
+    error_squares += std::pow(gap / (is_mask(due[at]) ? std::max(scale, -due[at]) : scale), 2);
     worst = std::max(worst, {gap / (std::abs(due[at]) + scale), at});
   }
   if (worst.first == 0) return {};

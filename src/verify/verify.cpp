@@ -26,11 +26,26 @@ void allow_for(const Program& program, Tolerance& tolerance) {
   }
 }
 
+/// Whether anything is rounded to a grid at run time, which quantised weights alone do not need.
+bool rounds(const Program& program) {
+  const auto is_rounding = [](const kernel::Instruction& instruction) {
+    const auto* apply = std::get_if<kernel::Apply>(&instruction.what);
+    if (apply == nullptr) return false;
+    return apply->function == Function::round ||
+           (apply->function == Function::cast && instruction.type == DataType::float8e4m3fn);
+  };
+  return std::ranges::any_of(program.steps, [&](const Step& step) {
+    const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
+    return is_quantized(step) || (kernel != nullptr && std::ranges::any_of(kernel->body, is_rounding)) ||
+           std::ranges::any_of(programs_in(step), [](const Program* inner) { return rounds(*inner); });
+  });
+}
+
 /// A value close to a tie may round either way, and after a few layers such flips add up to as much as quantising
 /// itself changes. So the limit is wide there, and each step is checked by itself as well.
 Tolerance tolerance_for(const Workbench& workbench, const onnx::Model& model) {
   const Plan& plan = workbench.subject().engine->plan();
-  if (workbench.is_calibrated() || calibration::has_quantizers(model)) return {1e-1, true};
+  if (workbench.is_calibrated() || (calibration::has_quantizers(model) && rounds(plan.main))) return {1e-1, true};
   Tolerance tolerance;
   if (plan.options.allow_tf32 && plan.target.kind == Device::Kind::cuda) tolerance.limit = 1e-2;
   allow_for(plan.main, tolerance);

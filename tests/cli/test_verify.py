@@ -78,6 +78,23 @@ def test_names_the_layer_that_overflows_and_reduces_to_it(ingot, growing):
     assert 'at node "n1" (MatMul)' in ingot(*again, status=1).stdout
 
 
+def test_the_command_that_reproduces_keeps_the_tolerance(ingot, growing):
+    flags = ("--precision", "bf16", "--tolerance", 1e-5, "--reduce", "small.onnx")
+    shown = ingot("verify", *growing, *flags, status=1).stdout
+    assert "WRONG" in ingot(*shlex.split(re.search(r"to reproduce +ingot (.*)", shown)[1]), status=1).stdout
+
+
+def test_quantised_weights_alone_do_not_widen_the_tolerance(ingot, model):
+    scaling = model(
+        """scaling (float[2] x) => (float[2] y) <int8[2] w = {10, 20}, float s = {0.5}> {
+            real = DequantizeLinear(w, s)
+            y = Mul(x, real)
+        }"""
+    )
+    ingot("verify", scaling, "--data", save_data([[1, 1]], [[5, 10]]))
+    ingot("verify", scaling, "--data", save_data([[1, 1]], [[5.2, 10.4]]), status=1)
+
+
 def test_a_float16_model_that_overflows_by_itself_is_pointed_out(ingot, model):
     squaring = model("squaring (float16[2] x) => (float16[2] y) { [square] y = Mul(x, x) }")
     assert 'at node "square"' in ingot("verify", squaring, "--data", save_data([[1, 300]], [])).stdout

@@ -24,6 +24,12 @@ TEST(Difference, SeesOneWrongElementAmongMany) {
   EXPECT_EQ(between(got, wanted).detail, "element [77] is 1.01 instead of 1");
 }
 
+TEST(Difference, IsNotDrownedByAMask) {
+  EXPECT_TRUE(between<float>({-1, -2, -1e9F}, {1, 2, -1e9F}).exceeds({0.1}));
+  EXPECT_TRUE(between<float>({1, 2, -2e9F}, {1, 2, -1e9F}).exceeds({0.1}));
+  EXPECT_FALSE(between<float>({1, 2, -1.00001e9F}, {1, 2, -1e9F}).exceeds({}));
+}
+
 TEST(Difference, ForgivesNoWrongIntegerShapeOrInfinity) {
   const Tolerance wide = {1e9};
   EXPECT_TRUE(between<int64_t>({(1LL << 60) + 1}, {1LL << 60}).exceeds(wide));
