@@ -27,6 +27,7 @@ struct Request {
   bool profile = false;
   bool json = false;
   bool verbose = false;
+  std::string saved_calibration;
   std::string html;
   std::vector<int> steps;  ///< Those to show in full.
   std::string data;

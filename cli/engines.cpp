@@ -42,6 +42,8 @@ Source::Source(const Request& request) : request_(request) {
   const bool is_named_engine = to_lower(path).ends_with(".ingot") && !start.text().starts_with('\x08');
   if (starts_like_engine(start.text()) || is_named_engine) return;
   network_ = piped_ ? Network::from_bytes(piped_->data(), piped_->size()) : Network::from_onnx(path);
+  if (!request.saved_calibration.empty())
+    check_destination(request.saved_calibration, "the cache", "--save-calibration");
 }
 
 Engine Source::open(BuildOptions options) const {

@@ -60,6 +60,7 @@ void add_build_options(CLI::App& command, Request& request) {
   add_for_models("--calibration-method", "M", "min-max (default), entropy, percentile, or a percentile such as 99.99",
                  [&](const std::string& value) { parse_calibration_method(value, build.calibration); });
   add_for_models("--save-calibration", "FILE", "Write the measured ranges as a cache", [&](const std::string& value) {
+    request.saved_calibration = value;
     build.calibration.write_cache = [value](const std::string& text) { write_file(value, text); };
   });
   add_for_models("--max-error", "E", "Keep layers in higher precision until the outputs' relative error is at most E",

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "calibration/calibrate.h"
+#include "compile/compile.h"
 #include "engine_file/container.h"
 #include "engine_file/rebuild_cache.h"
 
@@ -75,6 +76,10 @@ Engine build(const Network& network, const BuildOptions& options) {
     const Reporter reporter = make_reporter(options.logger, options.progress);
     const ChosenDevice chosen = device_for_build(options.device);
     reporter.info("device: {}", chosen.text());
+    if (options.max_error && options.precision == Precision::fp8 && !has_fp8(chosen.processor->target())) {
+      fail(Code::invalid_argument, Remedy{"build on a GPU of sm_89 or later"},
+           "this device has no FP8, so it cannot bound the error for one that has");
+    }
     const onnx::Model& model = Internals::model(network);
     const BuildOptions calibrated = calibration::calibrate(model, Internals::with_plugins_of(network, options),
                                                            trials_on(chosen.processor), reporter);

@@ -7,6 +7,7 @@
 #include "base/scalar.h"
 #include "base/text.h"
 #include "calibration/layers.h"
+#include "reference/arithmetic.h"
 
 namespace ingot::calibration {
 namespace {
@@ -83,8 +84,9 @@ class BudgetSearch {
         for (int64_t position = 0, end = want.element_count(); position < end; ++position) {
           const Scalar exact = element_at(want, position);
           const Scalar rounded = element_at(got, position);
-          if (rounded != exact) error += std::pow(rounded.real() - exact.real(), 2);
-          if (std::isfinite(exact.real())) size += std::pow(exact.real(), 2);
+          const double unit = reference::is_mask(exact.real()) && std::isfinite(exact.real()) ? exact.real() : 1;
+          if (rounded != exact) error += std::pow((rounded.real() - exact.real()) / unit, 2);
+          if (std::isfinite(exact.real())) size += std::pow(exact.real() / unit, 2);
         }
       }
     }

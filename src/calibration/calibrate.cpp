@@ -137,6 +137,7 @@ class Calibrator {
     }
     BuildOptions quantized = trial_options_;
     quantized.calibration = {.cache = cache};
+    quantized.io_types = options_.io_types;
     return spend_budget(model_, quantized, exact, held_out_, build_, reporter_);
   }
 

@@ -33,10 +33,10 @@ void for_each_inner_node(const onnx::Model& model, const std::function<void(cons
   }
 }
 
-/// Nodes may share a label. They then share the widest of their ranges, or have none if one of them has none.
+/// Nodes may share a label. They then have no range unless they agree, since one's could ruin the other.
 void note_range(std::map<std::string, float>& by_label, const std::string& label, float range) {
-  const auto [entry, is_new] = by_label.emplace(label, range);
-  if (!is_new) entry->second = entry->second > 0 && range > 0 ? std::max(entry->second, range) : 0;
+  const auto entry = by_label.emplace(label, range).first;
+  if (entry->second != range) entry->second = 0;
 }
 
 }  // namespace

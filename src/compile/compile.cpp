@@ -83,9 +83,13 @@ BuildOptions with_time_left(BuildOptions options, std::chrono::steady_clock::tim
 
 }  // namespace
 
+bool has_fp8(const Target& target) {
+  return target.kind == Device::Kind::cuda && target.architecture >= first_architecture_with_fp8;
+}
+
 passes::Quantization quantization_for(const onnx::Model& model, const BuildOptions& options, const Target& target) {
   passes::Quantization quantization = calibration::describe_layers(model, options);
-  quantization.has_fp8 = target.architecture >= first_architecture_with_fp8 && target.kind == Device::Kind::cuda;
+  quantization.has_fp8 = has_fp8(target);
   return quantization;
 }
 

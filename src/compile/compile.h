@@ -7,6 +7,8 @@
 
 namespace ingot {
 
+bool has_fp8(const Target& target);
+
 /// What the passes need to know to quantise a model, by options that have been through calibration.
 passes::Quantization quantization_for(const onnx::Model& model, const BuildOptions& options, const Target& target);
 

@@ -25,6 +25,11 @@ double activate(const Activation& activation, double x);
 double apply_epilogue(const Epilogue& epilogue, double sum, int64_t column,
                       const std::function<double(int input, int64_t at)>& input);
 
+/// Masks such as -1e9 would drown all else in a tensor's norm, so comparisons measure each against itself.
+inline bool is_mask(double value) {
+  return value <= -1e4;
+}
+
 /// Elements of `tensor` from `first` on, as doubles; and the reverse.
 void load_reals(const Tensor& tensor, int64_t first, std::span<double> reals);
 void store_reals(Tensor& tensor, int64_t first, std::span<const double> reals);

@@ -19,10 +19,7 @@ constexpr double smallest_scale = 1e-3;
 /// One element may stray this much further than the tensor as a whole.
 constexpr double element_allowance = 10;
 
-/// Masks such as -1e9 would drown every other value in the tensor's scale. Each is its own scale.
-bool is_mask(double value) {
-  return value <= -1e4;
-}
+using reference::is_mask;
 
 std::string position_text(int64_t offset, const Shape& shape) {
   Shape position(shape.size());

@@ -222,6 +222,42 @@ def test_without_fp8_the_engine_says_so_and_computes_in_floats(ingot, layers):
     assert error_of(ingot, "a.ingot") < 1e-5
 
 
+def test_a_bound_needs_the_device_to_have_fp8(ingot, layers):
+    flags = ("--precision", "fp8", "--calibration", "samples", "--max-error", 0.01)
+    assert "has no FP8" in ingot.refusal("build", layers, "-o", "a.ingot", *flags)
+
+
+def test_the_bound_covers_the_type_of_the_outputs(ingot, layers):
+    flags = (*INT8, "--calibration", "samples", "--max-error", 1e-5)
+    ingot("build", layers, "-o", "a.ingot", *flags)
+    ingot("build", layers, "-o", "b.ingot", *flags, "--io-type", "y=float16", status=1)
+
+
+def test_a_mask_in_the_output_hides_no_error(ingot, layers):
+    proto = onnx.load(layers)
+    proto.graph.node[-1].output[0] = "scores"
+    proto.graph.node.append(onnx.helper.make_node("Add", ["scores", "mask"], ["y"]))
+    proto.graph.initializer.append(numpy_helper.from_array(np.float32(-1e9 * (np.arange(WIDTH) == 0)), "mask"))
+    onnx.save(proto, layers)
+    done = ingot("build", layers, "-o", "a.ingot", *INT8, "--calibration", "samples", "--max-error", "3%")
+    assert '"second": alone' in done.stderr
+
+
+def test_layers_of_one_name_do_not_share_a_range(ingot, layers):
+    proto = onnx.load(layers)
+    for node in proto.graph.node:
+        node.name = "layer"
+    onnx.save(proto, layers)
+    ingot("build", layers, "-o", "a.ingot", *INT8, "--calibration", "samples")
+    assert error_of(ingot, "a.ingot") < 1e-5
+
+
+def test_the_cache_does_not_replace_the_model(ingot, layers):
+    flags = (*INT8, "--calibration", "samples", "--save-calibration", layers)
+    assert "would replace its own model" in ingot.refusal("build", layers, "-o", "a.ingot", *flags)
+    onnx.load(layers)
+
+
 def test_memory_does_not_grow_with_the_samples(ingot, layers):
     np.save("large.npy", normal(0, 8192, WIDTH))  # 1 MiB
 
