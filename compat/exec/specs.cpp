@@ -66,7 +66,7 @@ std::vector<std::optional<DataType>> parse_formats(const std::string& text) {
 }
 
 size_t parse_pool_size(const std::string& text) {
-  const bool has_unit = !text.empty() && std::isalpha(static_cast<unsigned char>(text.back())) != 0;
+  const bool has_unit = text.empty() || std::isalpha(static_cast<unsigned char>(text.back())) != 0;
   return cli::parse_byte_size(has_unit ? text : text + "M");
 }
 
