@@ -1,11 +1,13 @@
 """ingot.tensorrt, driven as deployment scripts drive TensorRT. Their addresses are the host's here."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from python_support import DENSE, NONZERO, X, Y, model, run_python
+from python_support import DENSE, LOOKUP, NONZERO, X, Y, model, run_python
 
+import ingot
 import ingot.tensorrt as trt
 
 
@@ -117,6 +119,94 @@ def test_failures_are_logged_and_return_none_or_false(logger):
         assert not call()
         assert cause in logger.problems.pop()
     assert parser.num_errors == 1 and "missing.onnx" in str(parser.get_error(0))
+
+
+def context_for(logger, graph):
+    builder, network, config = prepare(logger, graph)
+    return builder.build_engine(network, config).create_execution_context()
+
+
+def addresses(*arrays):
+    return [array.ctypes.data for array in arrays]
+
+
+def test_an_input_that_is_also_an_output_has_two_bindings(logger):
+    context = context_for(logger, "g (float[2] x) => (float[2] x, float[2] y) { y = Neg(x) }")
+    assert [context.engine.binding_is_input(index) for index in range(3)] == [True, False, False]
+    x, same, y, other = np.float32([[1, 2], [0, 0], [0, 0], [3, 4]])
+    assert context.execute_v2(addresses(x, same, y))
+    assert (same.tolist(), y.tolist()) == ([1, 2], [-1, -2])
+    assert context.set_tensor_address("x", other.ctypes.data) and context.execute_async_v3(0)
+    assert (same.tolist(), y.tolist()) == ([1, 2], [-3, -4])
+
+
+def test_the_run_that_meets_an_error_reports_it(logger):
+    context, x, y = context_for(logger, LOOKUP), np.int64([9]), np.float32([0])
+    assert context.set_input_shape("x", [1]) and not context.execute_async_v2(addresses(x, y), 0)
+    x[0] = 1
+    assert context.execute_v2(addresses(x, y)) and y[0] == 20 and len(logger.problems) == 1
+
+
+def test_a_batch_sizes_the_inputs_that_were_given_no_shape(logger):
+    context = context_for(logger, DENSE)
+    for execute, batch in (context.execute, 2), (context.execute_async, 1):
+        y = np.zeros((2, 3), np.float32)
+        assert execute(batch, addresses(X, y)) and y.tolist() == Y[:batch] + [[0, 0, 0]] * (2 - batch)
+    assert not context.execute(0, addresses(X, y)) and "the batch is 0" in logger.problems.pop()
+    assert context.set_input_shape("x", (1, 2)) and context.execute(2, addresses(X, y)) and not y[1].any()
+    assert "is ignored" in logger.problems.pop()
+
+
+@pytest.mark.parametrize(
+    "side, member, value, cause",
+    [
+        ("get_input", "dtype", trt.int8, "not scaled"),
+        ("get_output", "dtype", trt.int8, "not scaled"),
+        ("get_input", "shape", (-1, 5), "add a profile"),
+    ],
+)
+def test_a_change_that_would_not_be_honoured_is_refused(logger, side, member, value, cause):
+    builder, network, config = prepare(logger, "g (int32[n, m] x) => (int32[n, m] y) { y = Neg(x) }")
+    tensor = getattr(network, side)(0)
+    declared = getattr(tensor, member)
+    setattr(tensor, member, value)
+    assert builder.build_engine(network, config) is None and cause in logger.problems.pop()
+    setattr(tensor, member, declared)
+    assert builder.build_engine(network, config)
+
+
+def test_a_shape_is_a_copy_that_can_be_changed(logger):
+    context = context_for(logger, DENSE)
+    shape = context.engine.get_binding_shape(0)
+    shape[0] = 2
+    assert context.set_binding_shape(0, shape)
+    shape[0] = 3
+    assert (context.get_binding_shape(0), context.engine.get_binding_shape(0)) == ((2, 2), (-1, 2))
+    assert (str(shape), shape[1:]) == ("(3, 2)", (2,))
+
+
+@pytest.mark.parametrize("flag", [trt.BuilderFlag.INT8, trt.BuilderFlag.FP8])
+def test_a_quantised_build_calibrates_on_whole_batches_or_warns(logger, monkeypatch, flag):
+    class Calibrator(trt.IInt8MinMaxCalibrator):
+        def __init__(self):
+            self.batches = iter([addresses(X)])
+
+        def get_batch_size(self):
+            return len(X)
+
+        def get_batch(self, names):
+            return next(self.batches, None)
+
+        def write_calibration_cache(self, cache):
+            self.scales = dict(line.split(": ") for line in bytes(cache).decode().splitlines()[1:])
+
+    builder, network, config = prepare(logger)
+    config.set_flag(flag)
+    assert builder.build_engine(network, config) and f"{flag.name} is not used" in logger.problems.pop()
+    config.int8_calibrator = calibrator = Calibrator()
+    monkeypatch.setattr(ingot, "build", build := Mock(wraps=ingot.build))
+    assert builder.build_engine(network, config) and build.call_args.kwargs["precision"] == flag.name.lower()
+    assert np.frombuffer(bytes.fromhex(calibrator.scales["x"]), ">f4")[0] == pytest.approx(X.max() / 127)
 
 
 def test_the_cpu_is_never_chosen_unasked(monkeypatch):

@@ -9,6 +9,7 @@ from serving import DOUBLE, LOOKUP, PATIENCE, build, lookup_inputs, lookup_of
 
 import ingot
 from ingot.serve._batching import Batcher
+from ingot.serve._independence import TRIALS, has_bias, is_close
 from ingot.serve._model import Model
 from ingot.serve._protocol import Refusal
 from ingot.serve._settings import ServeError
@@ -71,6 +72,43 @@ def test_rows_that_are_not_independent_run_alone(graph, reason):
 @pytest.mark.parametrize("nodes", ["y = Softmax<axis = 1>(x)", "m = ReduceMax(x, second) y = Sub(x, m)", "y = Log(x)"])
 def test_independent_rows_are_batched(nodes):
     assert model_of(over_rows(nodes)).max_rows == 4
+
+
+@pytest.mark.parametrize("kind, number", [("float", 1), ("float16", 10), ("int64", 7)])
+@pytest.mark.parametrize("column, rows", [("CumSum<exclusive = 1>(ones, zero)", 1), ("Identity(ones)", 4)])
+def test_a_batch_index_shows_beside_large_coordinates(kind, number, column, rows):
+    graph = f"""graph (float[n, 99] x) => ({kind}[n, 100] y)
+        <int64[1] second = {{1}}, int64 zero = {{0}}, float large = {{400}}> {{
+            n = Shape<end = 1>(x) shape = Concat<axis = 0>(n, second)
+            ones = ConstantOfShape<value = float[1] {{1}}>(shape) index = {column}
+            boxes = Add(x, large) row = Concat<axis = 1>(index, boxes) y = Cast<to = {number}>(row)
+        }}"""
+    assert model_of(graph).max_rows == rows
+
+
+def test_a_score_that_the_batch_scales_shows_beside_large_coordinates():
+    want = np.random.default_rng(0).uniform(0, [400, 400, 1], (TRIALS, 3))
+    assert is_close(want * [1, 1, 0.5], want) and has_bias(want * [1, 1, 0.5], want)
+
+
+@pytest.mark.parametrize("variety", [1, 0.01])
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda y: (100 * y).astype(np.float16),
+        lambda y: np.maximum(y, 0),
+        lambda y: np.exp(y) / np.exp(y).sum(-1, keepdims=True),
+        lambda y: np.round(25 * y) / 25,
+        lambda y: np.round(25 * y).astype(np.int8),
+        lambda y: y.argmax(-1),
+        lambda y: y > 0,
+    ],
+)
+def test_rounding_is_not_taken_for_dependence(finish, variety):
+    normal, shape = np.random.default_rng(0).standard_normal, (TRIALS, 1000, 20)
+    exact = normal(shape[1:]) + variety * normal(shape)
+    got, want = finish(exact + 0.003 * normal(shape)), finish(exact)
+    assert np.any(got != want) and is_close(got, want) and not has_bias(got, want)
 
 
 def test_a_full_batch_does_not_wait():

@@ -36,6 +36,8 @@ def in_binary(size, **changes):
         (request(shape=[0] + [2**31 - 1] * 3, data=[]), b"", "is too large"),
         (request(shape=[2**31 - 1] * 2, data=[1]), b"", "values, but 1 came"),
         (request(data=[1, 128]), b"", "outside the range of INT8"),
+        (request(data=[1, -129]), b"", "outside the range of INT8"),
+        (request(data=[1, 2**31], datatype="INT32"), b"", "outside the range of INT32"),
         (request(data=[1, -1], datatype="UINT64"), b"", "outside the range of UINT64"),
         (request(data=[1, 1e6], datatype="FP16"), b"", "outside the range of FP16"),
         (request(data=[1, 1e39], datatype="BF16"), b"", "outside the range of BF16"),
@@ -74,6 +76,13 @@ def test_data_may_be_flat_or_nested_however_the_file_was_saved(encoding):
     for data in [1, 2, 3, 4], [[1, 2], [3, 4]]:
         body = json.dumps(request(shape=[2, 2], data=data), indent=1).replace("\n", "\r\n").encode(encoding)
         np.testing.assert_array_equal(read_inference(body, None).inputs["x"], np.int8([[1, 2], [3, 4]]), strict=True)
+
+
+@pytest.mark.parametrize("datatype", ["INT8", "UINT8", "INT64", "UINT64"])
+def test_the_ends_of_a_range_are_inside_it(datatype):
+    limits = np.iinfo(datatype.lower())
+    body = json.dumps(request(datatype=datatype, data=[limits.min, limits.max])).encode()
+    assert read_inference(body, None).inputs["x"].tolist() == [limits.min, limits.max]
 
 
 def assert_fields_match(ours, theirs):

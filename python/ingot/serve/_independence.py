@@ -19,6 +19,7 @@ Run = Callable[[Tensors], Tensors]
 
 # Another batch size may take other kernels, which round differently, at the worst in half precision.
 ROUNDING = 0.02
+TRIALS = 8  # Enough that rounding never moves an element alike in all of them.
 
 
 class Unbatchable(Exception):
@@ -81,8 +82,12 @@ def check_values(signature: Signature, run: Run, sample: Tensors, rows: int) -> 
 
 
 def is_close(got: Array, want: Array) -> bool:
-    if want.dtype.kind in "biu":  # Rounding may tip a few decisions.
-        return bool(np.count_nonzero(got != want) <= ROUNDING * want.size)
+    """Judges an output as a whole."""
+    if want.dtype.kind in "biu":
+        if np.count_nonzero(got != want) <= max(1, ROUNDING * want.size):  # Rounding may tip a few decisions.
+            return True
+        if want.dtype not in (np.int8, np.uint8):  # These alone may be quantised numbers, and not labels.
+            return False
     got, want = got.astype(float), want.astype(float)
     finite = np.isfinite(want)
     if not np.array_equal(got[~finite], want[~finite], equal_nan=True):
@@ -90,13 +95,39 @@ def is_close(got: Array, want: Array) -> bool:
     return bool(np.linalg.norm(got[finite] - want[finite]) <= ROUNDING * np.linalg.norm(want[finite]))
 
 
+def is_steady(trials: Array) -> Array:
+    return np.asarray(np.ptp(trials, axis=0) <= ROUNDING * np.abs(trials).min(axis=0))
+
+
+def has_bias(got: Array, want: Array) -> bool:
+    """Whether some element moves by the same amount or factor in every trial, which are along the first axis.
+
+    Rounding varies with the input. A row's index does not, so it shows however large the elements beside it are.
+    """
+    is_exact = want.dtype.kind in "biu"
+    got, want = (np.nan_to_num(array.astype(float), posinf=0, neginf=0) for array in (got, want))
+    shift, size = got - want, np.abs(want)
+    # An element that no input reaches is rounded alike each time, perhaps from terms that are larger than itself.
+    allowed = 0 if is_exact else ROUNDING * (size + min(1, size.sum() / max(1, size.size)))
+    with np.errstate(all="ignore"):
+        steady = is_steady(shift) | is_steady(shift / want)
+    return bool(np.any(steady & np.all(shift != 0, axis=0) & np.any(np.abs(shift) > allowed, axis=0)))
+
+
 def check_places(signature: Signature, run: Run, sample: Tensors, rows: int, most: int) -> None:
     """This is also the warm-up for the largest batch."""
-    parts = [samples.random(signature, shapes_of(sample), seed) for seed in range(most // rows)]
-    together = run(stacked(parts))
-    for place in {0, 1, len(parts) - 1}:
-        for name, alone in run(parts[place]).items():
-            if not is_close(together[name][place * rows :][:rows], alone):
+    parts = [samples.random(signature, shapes_of(sample), seed) for seed in range(TRIALS)]
+    alone, count = [run(part) for part in parts], most // rows
+    found: dict[int, list[Tensors]] = {place: [] for place in (0, 1, count - 1)}
+    for trial in range(TRIALS):
+        together = run(stacked([parts[(trial + place) % TRIALS] for place in range(count)]))
+        for place, results in found.items():
+            results.append({name: array[place * rows :][:rows].copy() for name, array in together.items()})
+    for place, results in found.items():
+        for name in alone[0]:
+            got = np.stack([result[name] for result in results])
+            want = np.stack([alone[(trial + place) % TRIALS][name] for trial in range(TRIALS)])
+            if not is_close(got, want) or has_bias(got, want):
                 raise Unbatchable(f'a row of output "{name}" depends on the size of the batch or its place there')
 
 

@@ -76,6 +76,17 @@ def narrowed(values: Array, dtype: np.dtype[Any]) -> Array:
     return result
 
 
+def converted(values: Array, dtype: np.dtype[Any]) -> Array:
+    """From Python's numbers. Raises `OverflowError` for one that does not fit, which NumPy 1 would wrap around."""
+    if dtype.kind not in VALUE_TYPES:
+        return narrowed(values.astype(float), dtype)
+    if dtype.kind != "b" and values.size > 0:
+        limits = np.iinfo(dtype)
+        if values.min() < limits.min or values.max() > limits.max:
+            raise OverflowError
+    return values.astype(dtype)
+
+
 @dataclass(frozen=True)
 class Declared:
     """An input as a request describes it. Nothing is allocated before its data proves to be that large."""
@@ -114,7 +125,7 @@ class Declared:
         if given.ndim > 1 and list(given.shape) != self.shape:
             raise self.refusal(f"its data is nested as {list(given.shape)}, but its shape is {self.shape}")
         try:
-            return self._shaped(narrowed(given.astype(float), dtype) if float in allowed else given.astype(dtype))
+            return self._shaped(converted(given, dtype))
         except OverflowError:
             raise self.refusal(f"its data holds a value outside the range of {self.datatype}") from None
 

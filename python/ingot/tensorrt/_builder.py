@@ -24,6 +24,7 @@ from ingot.tensorrt._network import INetworkDefinition
 from ingot.tensorrt._plugins import registered_libraries
 from ingot.tensorrt._runtime import ICudaEngine
 
+_QUANTIZED_PRECISIONS = {BuilderFlag.INT8: "int8", BuilderFlag.FP8: "fp8"}
 _FLOAT_PRECISIONS = {BuilderFlag.FP16: "fp16", BuilderFlag.BF16: "bf16", BuilderFlag.TF32: "tf32"}
 _LIBRARY_TACTICS = {TacticSource.CUBLAS_LT: "cublaslt/*", TacticSource.CUDNN: "cudnn/*"}
 
@@ -32,7 +33,7 @@ def _shape_ranges(network: INetworkDefinition, profiles: Sequence[IOptimizationP
     if not all(profiles):
         raise refusal("an optimization profile is not valid", "give shapes of one rank with 0 <= min <= opt <= max")
     ranges = {
-        name: ingot.ShapeRange(tensor._shape, tensor._shape, tensor._shape)
+        name: ingot.ShapeRange(*[tuple(tensor._shape)] * 3)
         for name, tensor in network._tensors.items()
         if tensor._shape is not None and -1 not in tensor._shape
     }
@@ -41,8 +42,15 @@ def _shape_ranges(network: INetworkDefinition, profiles: Sequence[IOptimizationP
         if len(set(map(len, lows))) > 1:
             raise refusal("the profiles give it shapes of different ranks", place=f'input "{name}"')
         low, high = tuple(map(min, zip(*lows, strict=True))), tuple(map(max, zip(*highs, strict=True)))
-        ranges[name] = ingot.ShapeRange(low, usuals[0], high)
+        ranges[name] = ingot.ShapeRange(low, tuple(usuals[0]), high)
     return ranges
+
+
+def _expect_ranges(network: INetworkDefinition, ranges: dict[str, ingot.ShapeRange]) -> None:
+    """Only a range can carry a changed shape into the build."""
+    for name, tensor in network._tensors.items():
+        if name not in ranges and tensor._shape is not None and tensor._shape != dims_of(tensor._info):
+            raise refusal("it was given a shape that is partly dynamic", "add a profile for it", f'tensor "{name}"')
 
 
 def _io_types(network: INetworkDefinition) -> dict[str, str]:
@@ -50,6 +58,9 @@ def _io_types(network: INetworkDefinition) -> dict[str, str]:
     for tensor in (*network._inputs, *network._outputs):
         changed = network._tensors.get(tensor.name)
         if changed and changed._dtype is not None:
+            if changed._dtype == DataType.INT8 and tensor.dtype != "int8":
+                cause, remedy = "it would be cast to int8, not scaled", "keep it in float32 or float16"
+                raise refusal(cause, remedy, f'tensor "{tensor.name}"')
             types[tensor.name] = TYPE_NAMES[changed._dtype]
         elif tensor.dtype not in TYPES:
             types[tensor.name] = "float32" if tensor.dtype == "float64" else "int64"
@@ -60,8 +71,12 @@ def _calibration(network: INetworkDefinition, config: IBuilderConfig) -> ingot.C
     if config.int8_calibrator is not None:
         profiles = [config._calibration_profile] if config._calibration_profile is not None else config._profiles
         ranges, types = _shape_ranges(network, profiles), _io_types(network)
+        shapes = {name: tensor._shape for name, tensor in network._tensors.items() if tensor._shape is not None}
         inputs: dict[str, tuple[str, Sequence[int]]] = {
-            x.name: (types.get(x.name, x.dtype), ranges[x.name].opt if x.name in ranges else dims_of(x))
+            x.name: (
+                types.get(x.name, x.dtype),
+                ranges[x.name].opt if x.name in ranges else shapes.get(x.name, dims_of(x)),
+            )
             for x in network._inputs
         }
         return calibration_from(config.int8_calibrator, inputs, device())
@@ -118,13 +133,15 @@ class Builder(Scoped):
             if not config.get_flag(BuilderFlag.GPU_FALLBACK):
                 raise ingot.Error(ingot.ErrorCode.unsupported, "Ingot does not use a DLA", "", "set GPU_FALLBACK")
             self.logger.log(Severity.WARNING, "Ingot does not use a DLA, so every layer falls back to the GPU")
+        ranges = _shape_ranges(network, config._profiles)
+        _expect_ranges(network, ranges)
         precision, calibration = self._precision(network, config)
         with _timing_cache_file(config) as timing_cache:
             return ingot.build(
                 network._model,
                 device=device(),
                 precision=precision,
-                shapes=_shape_ranges(network, config._profiles),
+                shapes=ranges,
                 io_types=_io_types(network),
                 workspace_limit=int(config.max_workspace_size),
                 exclude_tactics=[glob for at, glob in _LIBRARY_TACTICS.items() if not config._tactic_sources >> at & 1],
@@ -141,10 +158,12 @@ class Builder(Scoped):
         if network.get_flag(NetworkDefinitionCreationFlag.STRONGLY_TYPED):
             return "tf32" if config.get_flag(BuilderFlag.TF32) else "fp32", None
         has_scales = any(layer.type == LayerType.DEQUANTIZE for layer in network)
-        if config.get_flag(BuilderFlag.INT8) and not has_scales:
+        quantized = next((name for flag, name in _QUANTIZED_PRECISIONS.items() if config.get_flag(flag)), None)
+        if quantized and not has_scales:
             if calibration := _calibration(network, config):
-                return "int8", calibration
-            self.logger.log(Severity.WARNING, "INT8 is not used: there is no calibrator, dynamic range or Q/DQ node")
+                return quantized, calibration
+            cause = "there is no calibrator, dynamic range or Q/DQ node"
+            self.logger.log(Severity.WARNING, f"{quantized.upper()} is not used: {cause}")
         return next((name for flag, name in _FLOAT_PRECISIONS.items() if config.get_flag(flag)), "fp32"), None
 
     def _float_layers(self, network: INetworkDefinition, config: IBuilderConfig, precision: str) -> list[str]:
@@ -153,9 +172,10 @@ class Builder(Scoped):
             return []
         pinned = [layer for layer in network if layer._precision in (DataType.FLOAT, DataType.HALF, DataType.BF16)]
         widest = next((layer for layer in pinned if layer.precision == DataType.FLOAT), None)
-        if widest and precision in ("fp16", "bf16", "int8"):
+        is_quantized = precision in _QUANTIZED_PRECISIONS.values()
+        if widest and (is_quantized or precision in ("fp16", "bf16")):
             cause = f'a single layer such as "{widest.name}" cannot be held in FP32'
-            if must_obey and precision != "int8":
+            if must_obey and not is_quantized:
                 raise ingot.Error(ingot.ErrorCode.unsupported, cause, "", "prefer the constraints, or build in FP32")
             self.logger.log(Severity.WARNING, cause + "; on a GPU it is computed with 16-bit operands")
-        return [layer.name for layer in pinned] if precision == "int8" else []
+        return [layer.name for layer in pinned] if is_quantized else []

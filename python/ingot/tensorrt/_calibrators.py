@@ -51,12 +51,16 @@ class IInt8LegacyCalibrator(IInt8Calibrator):
         return 0.99999
 
 
+def _batch_shape(calibrator: IInt8Calibrator, name: str, shape: Sequence[int]) -> Sequence[int]:
+    if -1 in shape[1:]:
+        raise refusal("its shape in calibration is not known", "add an optimization profile", f'input "{name}"')
+    return (calibrator.get_batch_size(), *shape[1:]) if -1 in shape else shape
+
+
 def _batches(
     calibrator: IInt8Calibrator, inputs: dict[str, tuple[str, Sequence[int]]], device: str
 ) -> Iterator[dict[str, Any]]:
-    for name, (_, shape) in inputs.items():
-        if -1 in shape:
-            raise refusal("its shape in calibration is not known", "add an optimization profile", f'input "{name}"')
+    inputs = {name: (dtype, _batch_shape(calibrator, name, shape)) for name, (dtype, shape) in inputs.items()}
     while addresses := calibrator.get_batch(list(inputs)):
         if len(addresses) != len(inputs):
             raise refusal(f"get_batch gave {len(addresses)} addresses for {len(inputs)} inputs")

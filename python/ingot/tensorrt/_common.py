@@ -47,13 +47,16 @@ def volume(iterable: Iterable[int]) -> int:
     return math.prod(iterable)
 
 
-class Dims(tuple[int, ...]):
-    """A shape, with -1 for each size that is not known. It equals a list of the same sizes, too."""
+class Dims(list[int]):
+    """A shape, with -1 for each size that is not known. As in TensorRT, it equals, prints and slices as a tuple."""
 
     MAX_DIMS = 8
 
-    def __new__(cls, shape: Sequence[int] = (), *more: int) -> "Dims":
-        return super().__new__(cls, as_shape((shape, *more) if more else shape))  # type: ignore[arg-type]
+    def __init__(self, shape: Sequence[int] = (), *more: int) -> None:
+        super().__init__(as_shape((shape, *more) if more else shape))  # type: ignore[arg-type]
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | tuple) and tuple(self) == tuple(other)
@@ -61,7 +64,8 @@ class Dims(tuple[int, ...]):
     def __ne__(self, other: object) -> bool:
         return not self == other
 
-    __hash__ = tuple.__hash__
+    def __repr__(self) -> str:
+        return repr(tuple(self))
 
 
 Dims2 = Dims3 = Dims4 = Dims

@@ -15,7 +15,7 @@ class IOptimizationProfile:
         self._shapes[input] = [Dims(min), Dims(opt), Dims(max)]
 
     def get_shape(self, input: str) -> list[Dims]:
-        return list(self._shapes.get(input, []))
+        return [Dims(shape) for shape in self._shapes.get(input, [])]
 
     def __bool__(self) -> bool:
         return all(

@@ -8,9 +8,10 @@ import ingot
 from ingot import _core
 from ingot._errors import refusal
 from ingot._frameworks import stream_handle
-from ingot._tensor import Shape, byte_count
+from ingot._tensor import Shape, as_shape, byte_count
 from ingot._types import item_size, type_number
 from ingot.tensorrt._common import Dims, Scoped, dims_of, logged
+from ingot.tensorrt._enums import Severity
 
 if TYPE_CHECKING:
     from ingot.tensorrt._runtime import ICudaEngine
@@ -40,23 +41,45 @@ class IExecutionContext(Scoped):
         self._context = engine._engine.create_context()
         self._device = engine._engine.device
         self._input_shapes: dict[str, Shape] = {
-            name: shape for name, tensor in engine._inputs.items() if -1 not in (shape := dims_of(tensor))
+            name: tuple(shape) for name, tensor in engine._inputs.items() if -1 not in (shape := dims_of(tensor))
         }
+        self._stated = set(self._input_shapes)  # The inputs that no batch size changes.
+        self._has_warned_of_batch = False
         self._output_shapes = engine._engine.output_shapes(self._input_shapes)
         self._result_shapes: dict[str, Shape] = {}  # Those that only a run could tell.
-        self._addresses: dict[str, int] = {}
+        # Kept apart, since an output may have the name of an input.
+        self._input_addresses: dict[str, int] = {}
+        self._output_addresses: dict[str, int] = {}
         self._allocators: dict[str, IOutputAllocator] = {}
         self._bound: dict[str, tuple[int, Shape] | None] = {}
 
     @logged(False)
     def set_input_shape(self, name: str, shape: Sequence[int]) -> bool:
-        name, dims = self.engine._name(name), Dims(shape)
-        if self._input_shapes.get(name) != dims:
-            self.engine._engine.output_shapes({name: dims})
-            self._input_shapes[name] = dims
+        name = self.engine._name(name)
+        self._change_shape(name, as_shape(shape))
+        self._stated.add(name)
+        return True
+
+    def _change_shape(self, name: str, shape: Shape) -> None:
+        if self._input_shapes.get(name) != shape:
+            self.engine._engine.output_shapes({name: shape})
+            self._input_shapes[name] = shape
             self._result_shapes.clear()
             self._output_shapes = {}  # Inputs that share a size may disagree until all are set.
-        return True
+
+    def _set_batch(self, batch: int) -> None:
+        """Sizes each dynamic first axis whose input was given no shape."""
+        if batch < 1:
+            raise refusal(f"the batch is {batch}", "give 1 or more")
+        for name, tensor in self.engine._inputs.items():
+            if name not in self._stated and -1 not in (rest := dims_of(tensor)[1:]):
+                self._change_shape(name, (batch, *rest))
+        is_followed = batch == 1 or any(shape and shape[0] >= batch for shape in self._input_shapes.values())
+        if not (is_followed or self._has_warned_of_batch):
+            self._has_warned_of_batch = True
+            self.logger.log(
+                Severity.WARNING, f"the batch of {batch} is ignored, since the inputs' shapes state a smaller one"
+            )
 
     def _shapes_of_outputs(self) -> dict[str, Shape]:
         if not self._output_shapes:
@@ -83,11 +106,14 @@ class IExecutionContext(Scoped):
 
     @logged(False)
     def set_tensor_address(self, name: str, memory: Any) -> bool:
-        self._addresses[self.engine._tensor(name).name] = int(memory or 0)
+        name = self.engine._tensor(name).name
+        addresses = self._input_addresses if name in self.engine._inputs else self._output_addresses
+        self._output_addresses.pop(name, None)
+        addresses[name] = int(memory or 0)
         return True
 
     def get_tensor_address(self, name: str) -> int:
-        return self._addresses.get(name, 0)
+        return self._input_addresses.get(name, self._output_addresses.get(name, 0))
 
     def set_output_allocator(self, name: str, output_allocator: IOutputAllocator | None) -> bool:
         self._allocators.pop(name, None)
@@ -121,24 +147,29 @@ class IExecutionContext(Scoped):
         self._context.wait()
         return True
 
+    @logged(False)
     def execute_async(self, batch_size: int = 1, bindings: Sequence[Any] = (), stream_handle: Any = 0) -> bool:
-        """The batch is part of the shapes, as for any network from ONNX."""
+        self._set_batch(batch_size)
         return self.execute_async_v2(bindings, stream_handle)
 
+    @logged(False)
     def execute(self, batch_size: int = 1, bindings: Sequence[Any] = ()) -> bool:
+        self._set_batch(batch_size)
         return self.execute_v2(bindings)
 
     def _set_addresses(self, bindings: Sequence[Any]) -> None:
         if len(bindings) < len(self.engine):
             raise refusal(f"the engine has {len(self.engine)} bindings, not {len(bindings)}")
-        self._addresses = {name: int(address or 0) for name, address in zip(self.engine, bindings, strict=False)}
+        addresses, inputs = [int(address or 0) for address in bindings], self.engine._inputs
+        self._input_addresses = dict(zip(inputs, addresses, strict=False))
+        self._output_addresses = dict(zip(self.engine._outputs, addresses[len(inputs) :], strict=False))
 
     def _enqueue(self, given: Any) -> None:
         stream = stream_handle(given or 0)
         for name in self.engine._inputs:
             if name not in self._input_shapes:
                 raise refusal("its shape is not set", "call set_input_shape", f'input "{name}"')
-            self._bind(name, self._addresses.get(name, 0), self._input_shapes[name])
+            self._bind(name, self._input_addresses.get(name, 0), self._input_shapes[name])
         shapes = self._shapes_of_outputs()
         late = [name for name, shape in shapes.items() if -1 in shape or name in self.engine._inputs]
         for name, shape in shapes.items():
@@ -149,6 +180,8 @@ class IExecutionContext(Scoped):
         self._context.enqueue(stream)
         if late:
             self._deliver(late, stream)
+        elif self._device == "cpu":  # The run is over, and its errors can be told at once.
+            self._context.wait()
 
     def _deliver(self, names: list[str], stream: int) -> None:
         """Outputs whose size depends on data. As in TensorRT, this waits for the run."""
@@ -161,7 +194,7 @@ class IExecutionContext(Scoped):
                 _core.copy(written, self._tensor_at(name, address, shape)._memory, stream)
 
     def _output_address(self, name: str, shape: Shape, stream: int) -> int:
-        address = self._addresses.get(name, 0)
+        address = self._output_addresses.get(name, self._input_addresses.get(name, 0))
         if allocator := self._allocators.get(name):
             size = max(1, math.prod(shape) * item_size(type_number(self.engine._outputs[name].dtype)))
             address = int(allocator.reallocate_output_async(name, address, size, _ALIGNMENT, stream) or 0)

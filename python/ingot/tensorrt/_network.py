@@ -60,7 +60,7 @@ class ITensor:
 
     @property
     def shape(self) -> Dims:
-        return dims_of(self._info) if self._shape is None else self._shape
+        return dims_of(self._info) if self._shape is None else Dims(self._shape)
 
     @shape.setter
     def shape(self, shape: Sequence[int]) -> None:

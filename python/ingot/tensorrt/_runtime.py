@@ -89,7 +89,8 @@ class ICudaEngine(Scoped):
 
     @logged(False)
     def binding_is_input(self, index: int | str) -> bool:
-        return self._name(index) in self._inputs
+        name = self._name(index)  # An output may have the name of an input.
+        return name in self._inputs if isinstance(index, str) else index < len(self._inputs)
 
     @logged(None)
     def get_profile_shape(self, profile_index: int, binding: int | str) -> list[Dims] | None:
