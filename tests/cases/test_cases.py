@@ -18,7 +18,7 @@ from onnx import TensorProto
 HERE = Path(__file__).parent
 ONNX_TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data"
 PLAIN_TYPES = {*range(TensorProto.FLOAT, TensorProto.STRING), *range(TensorProto.BOOL, TensorProto.COMPLEX64)}
-PLAIN_TYPES.add(TensorProto.BFLOAT16)
+PLAIN_TYPES.update(range(TensorProto.BFLOAT16, TensorProto.INT2 + 1))
 VARIANTS_PER_KIND = int(os.environ.get("INGOT_TEST_VARIANTS", 25))
 GRAPHS = int(os.environ.get("INGOT_TEST_GRAPHS", 60))
 
@@ -45,7 +45,7 @@ def is_promised(case):
 
 @both_ways
 @pytest.mark.parametrize(
-    ("suite", "least"), [("node", 1505), ("pytorch-converted", 82), ("pytorch-operator", 35), ("simple", 12)]
+    ("suite", "least"), [("node", 1669), ("pytorch-converted", 82), ("pytorch-operator", 35), ("simple", 12)]
 )
 def test_onnxs_tests_pass_or_lie_outside_the_promise(program, suite, least):
     passed, failed = faults(program, ONNX_TESTS / suite)

@@ -73,19 +73,11 @@ void add_pointwise_samples(Trials& trials) {
 void add_quantize_samples(Trials& trials) {
   std::vector<Scalar> values = edge_values(DataType::float32);
   for (int step = 0; values.size() < 1024; ++step) values.emplace_back((step % 2 == 0 ? 0.125 : -0x1p-12) * step);
-  trials.add_with(R"(
-    x = input float32[1024]
-    s = full float32[] value=0.25
-    z0 = full int8[] value=0
-    z1 = full uint8[] value=3
-    z2 = full f8[] value=0
-    a = quantize(x, s, z0)
-    b = quantize(x, s, z1)
-    c = quantize(x, s, z2)
-    output a
-    output b
-    output c)",
-                  {tensor_of(DataType::float32, values)});
+  for (const std::string zero_point : {"int8[] value=0", "uint8[] value=3", "f8[] value=0"}) {
+    trials.add_with(
+        "x = input f32[1024]; s = full f32[] value=0.25; z = full " + zero_point + "; y = quantize(x, s, z); output y",
+        {tensor_of(DataType::float32, values)});
+  }
   Tensor codes(DataType::float8e4m3fn, {256});
   std::iota(static_cast<uint8_t*>(codes.raw_data()), static_cast<uint8_t*>(codes.raw_data()) + 256, 0);
   trials.add_with("x = input f8[256]; y = cast(x) float32; output y", {codes});

@@ -1,5 +1,6 @@
 #include "backends/cpu/interpreter/blocking.h"
 
+#include "base/data_type.h"
 #include "base/shape.h"
 #include "kernel/walk.h"
 
@@ -78,7 +79,13 @@ void number_axes(Blocking& blocking, std::optional<int> fastest) {
   }
 }
 
-void size_blocks(Blocking& blocking, bool transposes, int threads) {
+/// Bytes take so little room and time that a block needs more lines to pay for its bookkeeping.
+bool has_only_bytes(const Kernel& kernel) {
+  return std::ranges::all_of(kernel.body,
+                             [](const kernel::Instruction& instruction) { return size_of(instruction.type) == 1; });
+}
+
+void size_blocks(Blocking& blocking, bool transposes, int64_t elements, int threads) {
   int64_t widest = transposes ? block_elements / std::min(transposed_lines, blocking.line_count) : block_elements;
   if (blocking.lanes_are_columns()) {
     if (blocking.lane_count <= widest_whole_row) widest = widest_whole_row;
@@ -90,7 +97,7 @@ void size_blocks(Blocking& blocking, bool transposes, int threads) {
 
   const int64_t lane_tasks = blocking.lanes_are_columns() ? 1 : blocking.lane_blocks();
   const int64_t lines_per_thread = ceil_div(blocking.line_count, ceil_div(threads, lane_tasks));
-  blocking.block_lines = std::clamp<int64_t>(block_elements / blocking.block_lanes, 1, lines_per_thread);
+  blocking.block_lines = std::clamp<int64_t>(elements / blocking.block_lanes, 1, lines_per_thread);
 }
 
 }  // namespace
@@ -114,7 +121,7 @@ Blocking choose_blocking(const Kernel& kernel, int threads) {
   }
   const std::optional<int> transposed = transposed_axis(kernel, blocking.lane_axis);
   number_axes(blocking, transposed);
-  size_blocks(blocking, transposed.has_value(), threads);
+  size_blocks(blocking, transposed.has_value(), block_elements * (has_only_bytes(kernel) ? 4 : 1), threads);
   return blocking;
 }
 

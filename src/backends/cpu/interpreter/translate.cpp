@@ -294,6 +294,7 @@ class Translator {
   }
 
   Slot translate(const kernel::Literal& literal, DataType type) {
+    if (is_byte_integer(type)) return from_stored(writer_.constant(literal.value, type), type);
     return writer_.constant(is_short_float(type) ? literal.value : literal.value.as(type), register_type(type));
   }
 
@@ -317,6 +318,10 @@ class Translator {
     if (apply.function == Function::bitcast) return from_stored(to_stored(arguments[0], from), type);
     if (apply.function == Function::bit_not && type == DataType::boolean) {
       return writer_.apply(Function::bit_xor, index_type, arguments[0], writer_.constant(1, index_type));
+    }
+    if (const Loop on_bytes = vector_loops().byte_loop(apply.function, from)) {
+      return from_stored(writer_.map(on_bytes, {to_stored(arguments[0], from), to_stored(arguments[1], from)}, 1),
+                         type);
     }
     const DataType working = working_type(apply.function, from);
     const Loop loop = function_loop(apply.function, working);

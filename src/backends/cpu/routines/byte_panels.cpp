@@ -76,7 +76,11 @@ void BytePanels::pack(const int8_t* matrices, int offset, int64_t batch, int64_t
       for (int64_t column = 0; column < columns; ++column) {
         const int8_t* weights = corner + (run * runs_.length + k) * depth_stride + column * column_stride;
         std::array<int8_t, quad_bytes> quad = {};
-        for (int64_t i = 0; i < present; ++i) quad[i] = weights[i * depth_stride];
+        if (present == quad_bytes && depth_stride == 1) {
+          std::copy_n(weights, quad_bytes, quad.begin());
+        } else {
+          for (int64_t i = 0; i < present; ++i) quad[i] = weights[i * depth_stride];
+        }
         line[column] = std::bit_cast<int32_t>(quad);
         // Sums wrap, here as in the product.
         starts[column] =

@@ -1,8 +1,16 @@
-// Loops on elements of one byte, for the compiler to vectorise. Included once for each instruction set, so it has no
+// Loops on elements of one byte. Included once for each instruction set, so it has no
 // guard.
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
+
+/// Calls `visit(first, count)` for the whole vectors, and then for the rest.
+template <typename Visitor>
+HWY_INLINE HWY_FLATTEN void for_each_vector(int64_t count, const Visitor& visit) {
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) visit(i, lanes);
+  if (i < count) visit(i, count - i);
+}
 
 template <typename Byte>
 void widen_bytes(void* out, const void* const* in, int64_t count) {
@@ -38,26 +46,29 @@ inline Loop narrowing_loop(DataType type) {
 template <typename Byte>
 void quantize_bytes(void* out, const void* const* in, int64_t count) {
   const auto* reals = static_cast<const float*>(in[0]);
-  const float scale = *static_cast<const float*>(in[1]);
+  const Vector scale = splat(*static_cast<const float*>(in[1]));
   const float zero = *static_cast<const float*>(in[2]);
-  const float least = std::numeric_limits<Byte>::min() - zero;
-  const float most = std::numeric_limits<Byte>::max() - zero;
-  for (int64_t i = 0; i < count; ++i) {
-    const float steps = reals[i] / scale;
-    const float raised = steps < least ? least : steps;
-    const float clamped = raised > most ? most : raised;
-    const float shifted = (std::isnan(steps) ? -zero : clamped) + rounding_shifter;
-    static_cast<uint8_t*>(out)[i] = std::bit_cast<int32_t>(shifted) + static_cast<int32_t>(zero);
-  }
+  const Vector least = splat(std::numeric_limits<Byte>::min() - zero);
+  const Vector most = splat(std::numeric_limits<Byte>::max() - zero);
+  const auto shift = hn::Set(Words(), static_cast<int32_t>(zero));
+  const auto convert = [&](int64_t i, int64_t present) HWY_ATTR {
+    const Vector steps = load(reals + i, present) / scale;
+    const Vector clamped = hn::IfThenElse(hn::IsNaN(steps), splat(-zero), hn::Min(hn::Max(steps, least), most));
+    store_low_bytes(hn::BitCast(Words(), clamped + splat(rounding_shifter)) + shift, static_cast<uint8_t*>(out) + i,
+                    present);
+  };
+  for_each_vector(count, convert);
 }
 
 template <typename Byte>
 void dequantize_bytes(void* out, const void* const* in, int64_t count) {
-  const auto* __restrict bytes = static_cast<const Byte*>(in[0]);
-  auto* __restrict reals = static_cast<float*>(out);
-  const float scale = *static_cast<const float*>(in[1]);
-  const float zero = *static_cast<const float*>(in[2]);
-  for (int64_t i = 0; i < count; ++i) reals[i] = (static_cast<float>(bytes[i]) - zero) * scale;
+  const auto* bytes = static_cast<const uint8_t*>(in[0]);
+  const Vector scale = splat(*static_cast<const float*>(in[1]));
+  const Vector zero = splat(*static_cast<const float*>(in[2]));
+  const auto convert = [&](int64_t i, int64_t present) HWY_ATTR {
+    store((load_bytes<Byte>(bytes + i, present) - zero) * scale, static_cast<float*>(out) + i, present);
+  };
+  for_each_vector(count, convert);
 }
 
 inline Loop quantizing_loop(DataType type) {
@@ -68,18 +79,36 @@ inline Loop dequantizing_loop(DataType type) {
   return type == DataType::int8 ? dequantize_bytes<int8_t> : dequantize_bytes<uint8_t>;
 }
 
-template <typename Byte, bool greater>
-void choose_bytes(void* out, const void* const* in, int64_t count) {
+template <typename Byte, Function function>
+void map_bytes(void* out, const void* const* in, int64_t count) {
   const auto* a = static_cast<const Byte*>(in[0]);
   const auto* b = static_cast<const Byte*>(in[1]);
-  for (int64_t i = 0; i < count; ++i)
-    static_cast<Byte*>(out)[i] = greater ? std::max(a[i], b[i]) : std::min(a[i], b[i]);
+  for (int64_t i = 0; i < count; ++i) {
+    const int shift = std::min<int>(static_cast<uint8_t>(b[i]), 8);
+    static_cast<uint8_t*>(out)[i] = function == Function::min          ? std::min(a[i], b[i])
+                                    : function == Function::max        ? std::max(a[i], b[i])
+                                    : function == Function::bit_and    ? a[i] & b[i]
+                                    : function == Function::shift_left ? a[i] << shift
+                                                                       : a[i] >> shift;
+  }
+}
+
+template <typename Byte>
+Loop byte_loop_of(Function function) {
+  using enum Function;
+  switch (function) {
+    case min: return map_bytes<Byte, min>;
+    case max: return map_bytes<Byte, max>;
+    case bit_and: return map_bytes<uint8_t, bit_and>;
+    case shift_left: return map_bytes<uint8_t, shift_left>;
+    case shift_right: return map_bytes<Byte, shift_right>;
+    default: return nullptr;
+  }
 }
 
 inline Loop byte_loop(Function function, DataType type) {
-  if (type == DataType::int8)
-    return function == Function::max ? choose_bytes<int8_t, true> : choose_bytes<int8_t, false>;
-  return function == Function::max ? choose_bytes<uint8_t, true> : choose_bytes<uint8_t, false>;
+  if (type == DataType::int8) return byte_loop_of<int8_t>(function);
+  return type == DataType::uint8 ? byte_loop_of<uint8_t>(function) : nullptr;
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

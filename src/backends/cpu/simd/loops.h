@@ -45,7 +45,7 @@ struct VectorLoops {
   /// A Quantize and a Dequantize of stored int8 or uint8, by the first elements of a float32 scale and zero point.
   Loop (*quantizing_loop)(DataType type);
   Loop (*dequantizing_loop)(DataType type);
-  /// `min` or `max` of stored int8 or uint8.
+  /// What pooling and unpacking need, on stored int8 or uint8. Null for other functions and types.
   Loop (*byte_loop)(Function function, DataType type);
   Loop float_to_double;
   Loop add_doubles;

@@ -3,22 +3,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 
-using Integers = hn::RebindToSigned<Floats>;
-using Whole = hn::Vec<Integers>;
-
-/// The first `count` lanes, as floats.
-template <typename Byte>
-HWY_INLINE Vector load_bytes(const uint8_t* from, int64_t count) {
-  const auto widened = [](const uint8_t* bytes) HWY_ATTR {
-    const auto narrow = hn::LoadU(hn::Rebind<Byte, Floats>(), reinterpret_cast<const Byte*>(bytes));
-    return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), narrow));
-  };
-  if (HWY_LIKELY(count >= lanes)) return widened(from);
-  uint8_t part[lanes] = {};
-  std::memcpy(part, from, count);
-  return widened(part);
-}
-
 /// Stores floats as the 8-bit integers of a grid.
 class ByteRounder {
  public:
@@ -35,12 +19,7 @@ class ByteRounder {
 
   HWY_INLINE void store(Vector x, uint8_t* to, int64_t count) const {
     const Vector shifted = hn::Min(hn::Max(x * splat(inverse_), splat(least_)), splat(most_)) + splat(rounding_shifter);
-    const hn::Rebind<uint8_t, Floats> tag;
-    const auto bytes = hn::TruncateTo(tag, hn::BitCast(Words(), shifted) + hn::Set(Words(), zero_));
-    if (HWY_LIKELY(count >= lanes)) return hn::StoreU(bytes, tag, to);
-    uint8_t part[lanes];
-    hn::StoreU(bytes, tag, part);
-    std::memcpy(to, part, count);
+    store_low_bytes(hn::BitCast(Words(), shifted) + hn::Set(Words(), zero_), to, count);
   }
 
  private:

@@ -1,4 +1,4 @@
-// Vectors of floats. Included once for each instruction set, so it has no guard.
+// Vectors of floats, and of bytes as floats. Included once for each instruction set, so it has no guard.
 
 #include <algorithm>
 #include <cstring>
@@ -50,6 +50,30 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
 #else
   hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
 #endif
+}
+
+using Integers = hn::RebindToSigned<Floats>;
+using Whole = hn::Vec<Integers>;
+
+/// The first `count` lanes, as floats.
+template <typename Byte>
+HWY_INLINE Vector load_bytes(const uint8_t* from, int64_t count) {
+  const auto widened = [](const uint8_t* bytes) HWY_ATTR {
+    const auto narrow = hn::LoadU(hn::Rebind<Byte, Floats>(), reinterpret_cast<const Byte*>(bytes));
+    return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), narrow));
+  };
+  if (HWY_LIKELY(count >= lanes)) return widened(from);
+  uint8_t part[lanes] = {};
+  std::memcpy(part, from, count);
+  return widened(part);
+}
+
+HWY_INLINE void store_low_bytes(hn::Vec<Words> words, uint8_t* to, int64_t count) {
+  const hn::Rebind<uint8_t, Floats> tag;
+  if (HWY_LIKELY(count >= lanes)) return hn::StoreU(hn::TruncateTo(tag, words), tag, to);
+  uint8_t part[lanes];
+  hn::StoreU(hn::TruncateTo(tag, words), tag, part);
+  std::memcpy(to, part, count);
 }
 
 /// The first `count` lanes of `value`, and `rest` in the others.
