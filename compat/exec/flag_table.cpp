@@ -99,7 +99,7 @@ constexpr Flag honoured[] = {
     {"calib", "PATH", "A calibration cache, or a folder of samples",
      [](Settings& s, Text v) { s.build.options.calibration.path = v; }},
     {"precisionConstraints", "MODE", "none, obey or prefer: whether the next flag counts",
-     [](Settings& s, Text v) { s.build.constrains_precisions = parse_choice(v, {"none", "obey", "prefer"}) > 0; }},
+     [](Settings& s, Text v) { s.build.constraints = BuildSettings::Constraints(parse_choice(v, {"none", "obey", "prefer"})); }},
     {"layerPrecisions layerOutputTypes", "LAYER:TYPE,...", "Keep layers out of int8 or fp8", add_layer_types},
     {"inputIOFormats", "TYPE:chw,...", "Types for the inputs",
      [](Settings& s, Text v) { s.build.input_types = parse_formats(v); }},

@@ -52,19 +52,34 @@ DataType float_type(const BuildOptions& options) {
 }
 
 void constrain_layers(BuildOptions& options, const BuildSettings& build) {
-  if (!build.constrains_precisions) {
+  if (build.constraints == BuildSettings::Constraints::none) {
     if (!build.layer_types.empty()) log_warning("layer types change nothing without --precisionConstraints");
     return;
   }
+  const auto fall_short = [&](const std::string& layer, const std::string& cause, const char* remedy) {
+    const Error error(Code::unsupported, cause, "layer " + quote(layer), remedy);
+    if (build.constraints == BuildSettings::Constraints::obey) throw Error(error);
+    log_warning(error.what());
+  };
+  std::vector<std::string> int8_layers;
   for (const auto& [layer, type] : build.layer_types) {
-    if (type == DataType::int8 && options.precision == Precision::int8) continue;
+    if (type == DataType::int8 && options.precision == Precision::int8) {
+      int8_layers.push_back(layer);
+      continue;
+    }
     if (type != float_type(options)) {
-      throw Error(Code::unsupported,
-                  fmt::format("it cannot be {} in an engine that computes in {}", to_string(type),
-                              to_string(float_type(options))),
-                  "layer " + quote(layer), "leave it out, since sums, norms and softmax stay in fp32, or use --bf16");
+      fall_short(layer,
+                 fmt::format("it cannot be {} in an engine that computes in {}", to_string(type),
+                             to_string(float_type(options))),
+                 "leave it out, since sums, norms and softmax stay in fp32, or use --bf16");
     }
     if (is_quantized(options.precision)) options.float_layers.push_back(layer);
+  }
+  for (const std::string& layer : int8_layers) {
+    const auto covers_it = [&](const std::string& pattern) { return matches_glob(pattern, layer); };
+    if (std::ranges::any_of(options.float_layers, covers_it)) {
+      fall_short(layer, "it cannot be int8, since a pattern keeps it a float", "name the float layers one by one");
+    }
   }
 }
 

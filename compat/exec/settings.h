@@ -17,7 +17,7 @@ struct BuildSettings {
   compat::AllowedPrecisions allowed;
   bool best = false;
   bool strongly_typed = false;
-  bool constrains_precisions = false;
+  enum class Constraints { none, obey, prefer } constraints = Constraints::none;
   Spec<DataType> layer_types;
   /// The min, opt and max shapes of each profile.
   std::map<int, std::array<Spec<Shape>, 3>> profiles;

@@ -22,7 +22,9 @@ std::optional<Sample> next_batch(nv::IInt8Calibrator& calibrator, const NetworkS
   Sample sample;
   for (size_t index = 0; index < names.size(); ++index) {
     const NetworkTensor& input = network.inputs[index];
-    Tensor& tensor = sample[names[index]] = Tensor(input.type, batch_shape(input, profile, calibrator.getBatchSize()));
+    // TensorRT has calibrators give float32 for a float16 input.
+    const DataType type = input.type == DataType::float16 ? DataType::float32 : input.type;
+    Tensor& tensor = sample[names[index]] = Tensor(type, batch_shape(input, profile, calibrator.getBatchSize()));
     copy({addresses[index], tensor.type(), tensor.shape(), device}, TensorView::of(tensor));
   }
   return sample;

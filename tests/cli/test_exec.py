@@ -131,6 +131,9 @@ def test_int8_takes_its_ranges_from_a_cache_or_warns(trtexec, model):
         result("--int8", "--calib=ranges.cache", "--precisionConstraints=obey", "--layerPrecisions=su*:fp32")[0] == 48
     )
     assert result("--int8") == (48, True)
+    both = ("--int8", "--calib=ranges.cache", "--layerPrecisions=*:fp32,sum:int8")
+    assert "cannot be int8" in trtexec("--onnx=model.onnx", *both, "--precisionConstraints=obey", status=1).stderr
+    assert "cannot be int8" in trtexec("--onnx=model.onnx", *both, "--precisionConstraints=prefer").stderr
 
 
 def test_formats_change_the_types_of_inputs_and_outputs(trtexec):
