@@ -15,8 +15,9 @@ CONFIGURE = roots=$$(scripts/find-cuda $(CUDA) $(BUILD)) && cmake -S . -G Ninja 
 # Relative paths let the tests of the wheel, which build copies of this tree, use the same cache entries.
 export CCACHE_BASEDIR ?= $(CURDIR)
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
-PYTEST = INGOT=$(INGOT) PYTHONPATH=$(abspath $(BUILD))/python XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache \
-	$(VENV)/bin/pytest -q
+# The tests' own cache folder must not move ccache's.
+PYTEST = CCACHE_DIR=$$(ccache --get-config cache_dir) XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache \
+	INGOT=$(INGOT) PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/pytest -q
 
 .PHONY: all install deb pins demo test test-unit test-command test-sanitized test-threads test-protections test-full bench-published lint format configure-tests python-test python-full clean
 .NOTPARALLEL:
@@ -98,7 +99,7 @@ bench-published: all python-full
 
 lint: configure-tests python-test
 	@scripts/install-packages lint
-	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 --dry-run --Werror
+	git ls-files -z '*.cpp' '*.h' '*.cuh' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
@@ -109,7 +110,7 @@ lint: configure-tests python-test
 
 format: python-test
 	@scripts/install-packages lint
-	git ls-files -z '*.cpp' '*.h' '*.cuh' | xargs -0 clang-format-19 -i
+	git ls-files -z '*.cpp' '*.h' '*.cuh' '*.cu' | xargs -0 clang-format-19 -i
 	$(VENV)/bin/ruff format .
 
 python-test python-full: python-%:

@@ -32,7 +32,9 @@ void evaluate_into(Shape& shape, const Dims& dims, const Sizes& sizes) {
 }
 
 void bind_input_sizes(const LoadedProgram& loaded, std::span<const Shape> shapes, Sizes& sizes) {
-  const auto buffer_of = [&](size_t input) -> const Buffer& { return loaded.program.buffers[loaded.program.inputs[input]]; };
+  const auto buffer_of = [&](size_t input) -> const Buffer& {
+    return loaded.program.buffers[loaded.program.inputs[input]];
+  };
   for (size_t input = 0; input < shapes.size(); ++input) {
     const Dims& dims = buffer_of(input).type.shape;
     if (shapes[input].size() == dims.size()) continue;

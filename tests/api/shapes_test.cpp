@@ -51,7 +51,8 @@ TEST(Copies, TakeViewsOfOneTypeAndSize) {
   copy(TensorView::of(from), TensorView::of(to));
   EXPECT_TRUE(close_to(to.reshaped({2, 2}), from));
   Tensor small(DataType::float32, {3});
-  EXPECT_TRUE(fails_with(Code::invalid_argument, "cannot copy", [&] { copy(TensorView::of(from), TensorView::of(small)); }));
+  EXPECT_TRUE(
+      fails_with(Code::invalid_argument, "cannot copy", [&] { copy(TensorView::of(from), TensorView::of(small)); }));
 }
 
 }  // namespace
