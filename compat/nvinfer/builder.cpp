@@ -18,10 +18,12 @@ class Builder final : public nv::IBuilder {
   explicit Builder(nv::ILogger& logger) : log_(logger) {}
 
   nv::INetworkDefinition* createNetworkV2(nv::NetworkDefinitionCreationFlags /*flags*/) noexcept override {
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `create` catches it.
     return log_.create([&] { return new NetworkDefinition(log_); });
   }
 
   nv::IBuilderConfig* createBuilderConfig() noexcept override {
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `create` catches it.
     return log_.create([&] { return new BuilderConfig(log_); });
   }
 
@@ -54,5 +56,6 @@ class Builder final : public nv::IBuilder {
 }  // namespace ingot::compat
 
 nvinfer1::IBuilder* nvinfer1::createInferBuilder(ILogger& logger) noexcept {
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `create` catches it.
   return ingot::compat::Log().create([&] { return new ingot::compat::Builder(logger); });
 }

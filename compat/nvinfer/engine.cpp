@@ -129,6 +129,7 @@ nv::IHostMemory* new_serialized(const Engine& engine) {
 }  // namespace ingot::compat
 
 nvinfer1::IRuntime* nvinfer1::createInferRuntime(ILogger& logger) noexcept {
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `create` catches it.
   return ingot::compat::Log().create([&] { return new ingot::compat::Runtime(logger); });
 }
 

@@ -9,7 +9,7 @@ using nvonnxparser::ErrorCode;
 
 class ParserError final : public nvonnxparser::IParserError {
  public:
-  explicit ParserError(const Error& error) : error_(error) {}
+  explicit ParserError(const Error& error) : error_(error) {}  // NOLINT(bugprone-throw-keyword-missing)
 
   ErrorCode code() const noexcept override {
     switch (error_.code()) {
@@ -76,5 +76,6 @@ class Parser final : public nvonnxparser::IParser {
 
 nvonnxparser::IParser* nvonnxparser::createParser(nvinfer1::INetworkDefinition& network,
                                                   nvinfer1::ILogger& logger) noexcept {
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `create` catches it.
   return ingot::compat::Log().create([&] { return new ingot::compat::Parser(network, logger); });
 }

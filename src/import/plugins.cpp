@@ -43,7 +43,7 @@ PluginShapes plugin_shapes(const op::Plugin& plugin, const onnx::Node& node, con
 }  // namespace
 
 Items import_plugin(const Scope& scope, const onnx::Node& node, const Items& inputs,
-                    std::shared_ptr<const PluginDefinition> definition) {
+                    const std::shared_ptr<const PluginDefinition>& definition) {
   size_t count = inputs.size();
   while (count > 0 && !inputs[count - 1].is_present()) --count;
   Values values;

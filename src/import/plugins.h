@@ -7,6 +7,6 @@ namespace ingot::frontend {
 
 /// Imports a node whose operator is a plugin's code.
 Items import_plugin(const Scope& scope, const onnx::Node& node, const Items& inputs,
-                    std::shared_ptr<const PluginDefinition> definition);
+                    const std::shared_ptr<const PluginDefinition>& definition);
 
 }  // namespace ingot::frontend

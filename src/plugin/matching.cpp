@@ -15,8 +15,8 @@ constexpr int64_t ir_version_for_functions = 10;
 /// 0, which no plugin has, if it is no number.
 int64_t version_in(std::string_view text) {
   int64_t version = 0;
-  const char* end = text.data() + text.size();
-  return std::from_chars(text.data(), end, version).ptr == end ? version : 0;
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), version);
+  return parsed.ptr == text.data() + text.size() ? version : 0;
 }
 
 class PluginWriter {

@@ -233,7 +233,7 @@ TEST_F(Verify, FindsAFaultInARealModel) {
   const std::string node = environment("INGOT_TEST_NODE");
   if (node.empty()) GTEST_SKIP() << "set INGOT_TEST_MODEL and INGOT_TEST_NODE";
   plant_in_pass("hoist_rows", node);
-  options_.reporter = Reporter([](Severity, const std::string& message) { std::cout << message << std::endl; });
+  options_.reporter = Reporter([](Severity, const std::string& message) { std::cerr << message << '\n'; });
   const Report report = verified(onnx::read_model_file(environment("INGOT_TEST_MODEL")));
   ASSERT_FALSE(report.matches());
   EXPECT_EQ(report.culprit->name, "hoist_rows");
