@@ -54,7 +54,9 @@ class Subject:
             for index in range(CALIBRATION_SAMPLES):
                 shuffled = [x if "mask" in name else random.permuted(x) for name, x in inputs.items()]
                 np.savez(f"{samples}/{index}.npz", *shuffled)
-            self.build(self.precision, 1, "--calibration", samples, "--save-calibration", self.cache, "--time-limit", 0)
+            # The oracle knows ranges alone. Gains would change the weights, but none of these models' steps.
+            flags = ("--calibration", samples, "--plain-calibration", "--save-calibration", self.cache)
+            self.build(self.precision, 1, *flags, "--time-limit", 0)
 
     def oracle_errors(self, batches: list[int]) -> dict[int, float]:
         """A batch repeats the case's few rows, so only those are simulated."""

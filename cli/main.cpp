@@ -59,6 +59,12 @@ void add_build_options(CLI::App& command, Request& request) {
                  [&](const std::string& value) { build.calibration.path = value; });
   add_for_models("--calibration-method", "M", "min-max (default), entropy, percentile, or a percentile such as 99.99",
                  [&](const std::string& value) { parse_calibration_method(value, build.calibration); });
+  const auto calibrate_plainly = [&request] {
+    request.build_flags.emplace_back("--plain-calibration");
+    request.build.calibration.plain = true;
+  };
+  command.add_flag_callback("--plain-calibration", calibrate_plainly, "Measure ranges alone, and nothing of channels")
+      ->group("Build options");
   add_for_models("--save-calibration", "FILE", "Write the measured ranges as a cache", [&](const std::string& value) {
     request.saved_calibration = value;
     build.calibration.write_cache = [value](const std::string& text) { write_file(value, text); };

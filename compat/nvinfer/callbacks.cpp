@@ -74,6 +74,7 @@ Calibration calibration_by(nv::IInt8Calibrator& calibrator, const NetworkState& 
     calibration.method = CalibrationMethod::percentile;
     calibration.percentile = 100 * static_cast<nv::IInt8LegacyCalibrator&>(calibrator).getQuantile();
   }
+  calibration.plain = true;  // Programs parse the cache.
   calibration.samples = [&, profile, device] { return next_batch(calibrator, network, profile, device); };
   calibration.write_cache = [&](const std::string& text) {
     calibrator.writeCalibrationCache(text.data(), text.size());

@@ -64,6 +64,8 @@ struct Calibration {
   double percentile = 99.999;
   /// Receives the text of a cache, once ranges have been measured on samples.
   std::function<void(const std::string&)> write_cache = {};
+  /// Measures one range a tensor and nothing of its channels: int8 is less exact, and the cache is just TensorRT's.
+  bool plain = false;
 };
 
 struct BuildOptions {

@@ -46,7 +46,8 @@ Calibration calibration_option(const nb::dict& options) {
                              .samples = samples_option(options),
                              .cache = option<std::string>(options, "cache"),
                              .method = static_cast<CalibrationMethod>(option<int>(options, "method")),
-                             .percentile = option<double>(options, "percentile")};
+                             .percentile = option<double>(options, "percentile"),
+                             .plain = option<bool>(options, "plain")};
   if (!options["write_cache"].is_none()) {
     calibration.write_cache = [write = Function(options["write_cache"])](const std::string& text) {
       const Locked scope;

@@ -43,6 +43,8 @@ class Calibration:
     percentile: float = 99.999
     write_cache: Callable[[str], object] | None = None
     """Receives the text of a cache, once ranges have been measured."""
+    plain: bool = False
+    """Measures one range a tensor and nothing of its channels: int8 is less exact, and the cache is just TensorRT's."""
 
 
 def shape_range(name: str, given: Sequence[Any]) -> tuple[Shape, Shape, Shape]:
@@ -77,6 +79,7 @@ def calibration_options(given: Calibration | Path | Iterable[Any] | None, inputs
         "method": choose(_METHODS, given.method, "a calibration method"),
         "percentile": given.percentile,
         "write_cache": given.write_cache,
+        "plain": bool(given.plain),
     }
 
 

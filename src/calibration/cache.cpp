@@ -1,7 +1,10 @@
 #include "calibration/cache.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
+#include <cfloat>
 #include <charconv>
 #include <cmath>
 #include <utility>
@@ -35,6 +38,27 @@ std::optional<double> read_range(std::string_view digits) {
        "line {} of the calibration cache, {}, {}", number, quote(line.substr(0, 80)), why);
 }
 
+/// Whether it is one of the two lines about channels, and sound.
+bool read_channels(std::string_view line, passes::Channels& channels) {
+  const auto take_word = [&] {
+    const std::string_view word = line.substr(0, line.find_first_of(blanks));
+    line = without_blanks(line.substr(word.size()));
+    return word;
+  };
+  const std::string_view kind = take_word();
+  std::vector<float>& numbers = kind == "bounds" ? channels.bounds : channels.means;
+  if ((kind != "bounds" && kind != "means") || !numbers.empty()) return false;
+  while (!line.empty()) {
+    const std::string_view word = take_word();
+    double number = 0;
+    const auto [end, failure] = std::from_chars(word.data(), word.data() + word.size(), number);
+    if (failure != std::errc() || end != word.data() + word.size()) return false;
+    if (!std::isfinite(number) || (kind == "bounds" && number < 0)) return false;
+    numbers.push_back(static_cast<float>(std::clamp<double>(number, -FLT_MAX, FLT_MAX)));
+  }
+  return !numbers.empty();
+}
+
 }  // namespace
 
 std::string write_cache(const Ranges& ranges, CalibrationMethod method) {
@@ -42,9 +66,11 @@ std::string write_cache(const Ranges& ranges, CalibrationMethod method) {
                      : method == CalibrationMethod::entropy ? "TRT-100000-EntropyCalibration2\n"
                                                             : "TRT-100000-LegacyCalibration\n";
   for (const auto& [name, range] : ranges) {
-    const bool fits_a_line = name.find_first_of(std::string_view("\r\n\0", 3)) == std::string::npos;
-    if (fits_a_line)
-      text += fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(static_cast<float>(range / cache_steps)));
+    if (name.find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos) continue;
+    text += fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(static_cast<float>(range.largest / cache_steps)));
+    const auto& [bounds, means] = range.channels;
+    if (!bounds.empty())
+      text += fmt::format("bounds {:.4g}\nmeans {:.4g}\n", fmt::join(bounds, " "), fmt::join(means, " "));
   }
   return text;
 }
@@ -55,6 +81,7 @@ Ranges read_cache(std::string_view text) {
   if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
   if (rest.ends_with('\0')) rest.remove_suffix(1);
   Ranges ranges;
+  Range* last = nullptr;
   bool has_header = false;
   for (int number = 1; !rest.empty(); ++number) {
     const std::string_view line = without_blanks(rest.substr(0, rest.find_first_of("\r\n")));
@@ -66,12 +93,18 @@ Ranges read_cache(std::string_view text) {
       continue;
     }
     const size_t colon = line.rfind(':');
+    if (colon == std::string_view::npos && last != nullptr && read_channels(line, last->channels)) continue;
     const auto range =
         colon == std::string_view::npos ? std::nullopt : read_range(without_blanks(line.substr(colon + 1)));
     if (!range) refuse_line(number, line, "is not a tensor's name, a colon and eight hexadecimal digits");
     if (std::isnan(*range) || *range < 0) refuse_line(number, line, "holds a scale that is negative or NaN");
     // A mask's scale may be infinite, which is as good as none.
-    ranges[std::string(without_blanks(line.substr(0, colon)))] = std::isinf(*range) ? 0 : *range;
+    last = &(ranges[std::string(without_blanks(line.substr(0, colon)))] = {std::isinf(*range) ? 0 : *range});
+  }
+  for (const auto& [name, range] : ranges) {
+    if (range.channels.bounds.size() == range.channels.means.size()) continue;
+    fail(Code::invalid_argument, Remedy{"calibrate again"}, "the calibration cache has {} bounds but {} means for {}",
+         range.channels.bounds.size(), range.channels.means.size(), quote(name));
   }
   if (!has_header) fail(Code::invalid_argument, Remedy{"calibrate again"}, "the calibration cache is empty");
   return ranges;

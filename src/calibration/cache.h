@@ -4,13 +4,21 @@
 
 #include <string_view>
 
+#include "passes/quantization.h"
+
 // TensorRT's calibration cache: a line that names the method, then "tensor: 3c010a14" for each tensor, with the bits of
-// a float32 that is a 127th of its range.
+// a float32 that is a 127th of its range. Ingot may follow a tensor with the lines "bounds 2.5 1.25 ..." and
+// "means 0.5 -0.125 ...", for its channels.
 
 namespace ingot::calibration {
 
-/// The largest magnitude to keep, by the name of an ONNX tensor.
-using Ranges = std::map<std::string, double>;
+struct Range {
+  double largest = 0;  ///< The largest magnitude to keep.
+  passes::Channels channels = {};
+};
+
+/// By the name of an ONNX tensor.
+using Ranges = std::map<std::string, Range>;
 
 std::string write_cache(const Ranges& ranges, CalibrationMethod method);
 Ranges read_cache(std::string_view text);

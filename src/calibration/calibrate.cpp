@@ -96,7 +96,13 @@ class Calibrator {
   std::string measure_ranges() {
     const Calibration& how = options_.calibration;
     SampleReader reader(how);
-    const std::vector<std::string> tensors = observed_tensors(model_);
+    std::vector<std::string> tensors;
+    std::vector<ChannelTally> tallies;
+    const bool has_use_for_channels = !how.plain && options_.precision == Precision::int8;
+    for (const auto& [name, axis] : observed_tensors(model_)) {
+      tensors.push_back(name);
+      tallies.emplace_back(has_use_for_channels ? axis : ChannelAxis::unknown);
+    }
     const Trial observer = build_exact(with_observers(model_, tensors));
     std::vector<Histogram> histograms(tensors.size());
     int64_t count = 0;
@@ -108,15 +114,17 @@ class Calibrator {
         const Tensor& tensor = observed.at(observer_of(k));
         Histogram unused;
         Histogram& histogram = is_held_out ? unused : histograms[k];
-        if (histogram.add({tensor.data<float>(), static_cast<size_t>(tensor.element_count())}, how.method)) continue;
-        throw Error(Code::invalid_argument, fmt::format("it makes the tensor {} infinite or NaN", quote(tensors[k])),
-                    reader.place(), "repair the sample, or leave it out");
+        if (!histogram.add({tensor.data<float>(), static_cast<size_t>(tensor.element_count())}, how.method)) {
+          throw Error(Code::invalid_argument, fmt::format("it makes the tensor {} infinite or NaN", quote(tensors[k])),
+                      reader.place(), "repair the sample, or leave it out");
+        }
+        if (!is_held_out) tallies[k].add(tensor);
       }
     }
     Ranges ranges;
     for (size_t k = 0; k < tensors.size(); ++k) {
       reporter_.progress("choosing ranges", static_cast<int64_t>(k), std::ssize(tensors));
-      ranges[tensors[k]] = histograms[k].range(how.method, how.percentile);
+      ranges[tensors[k]] = {histograms[k].range(how.method, how.percentile), tallies[k].channels()};
     }
     reporter_.info("calibrated {} tensors on {} samples", tensors.size(), count - std::ssize(held_out_));
     return write_cache(ranges, how.method);

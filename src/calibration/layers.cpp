@@ -33,10 +33,18 @@ void for_each_inner_node(const onnx::Model& model, const std::function<void(cons
   }
 }
 
-/// Nodes may share a label. They then have no range unless they agree, since one's could ruin the other.
-void note_range(std::map<std::string, float>& by_label, const std::string& label, float range) {
-  const auto entry = by_label.emplace(label, range).first;
-  if (entry->second != range) entry->second = 0;
+/// A name that is told two different facts has none: nodes may share a label, and one's range could ruin the other.
+template <typename Fact>
+void note_fact(std::map<std::string, Fact>& by_name, const std::string& name, const Fact& fact) {
+  const auto entry = by_name.emplace(name, fact).first;
+  if (entry->second != fact) entry->second = {};
+}
+
+ChannelAxis channel_axis_of(const onnx::Node& layer) {
+  if (layer.op_type == "Conv") return ChannelAxis::second;
+  const auto transposes = layer.attributes.find("transA");
+  const auto* flag = transposes == layer.attributes.end() ? nullptr : std::get_if<int64_t>(&transposes->second);
+  return flag != nullptr && *flag != 0 ? ChannelAxis::unknown : ChannelAxis::last;
 }
 
 }  // namespace
@@ -50,8 +58,8 @@ bool has_quantizers(const onnx::Model& model) {
   return found;
 }
 
-std::vector<std::string> observed_tensors(const onnx::Model& model) {
-  std::set<std::string> observed;
+std::map<std::string, ChannelAxis> observed_tensors(const onnx::Model& model) {
+  std::map<std::string, ChannelAxis> observed;
   std::set<std::string> varying;
   std::set<std::string> convolved;
   for (const onnx::ValueInfo& input : model.graph.inputs) varying.insert(input.name);
@@ -61,9 +69,9 @@ std::vector<std::string> observed_tensors(const onnx::Model& model) {
 
   for (const onnx::Node* node : frontend::running_order(model.graph.nodes, frontend::names_of(model.graph.outputs))) {
     const std::vector<std::string>& inputs = node->inputs;
-    if (is_layer(*node) && !is_varying(inputs[1])) observed.insert(inputs[0]);
+    if (is_layer(*node) && !is_varying(inputs[1])) note_fact(observed, inputs[0], channel_axis_of(*node));
     if (is_among(*node, {"Add", "Sum"}) && std::ranges::all_of(inputs, is_convolved)) {
-      observed.insert(inputs.begin(), inputs.end());
+      for (const std::string& input : inputs) note_fact(observed, input, ChannelAxis::second);
     }
     const bool fits_an_epilogue = is_among(*node, {"Add", "BatchNormalization", "Clip", "HardSwish", "Identity",
                                                    "LeakyRelu", "Mul", "Relu", "Sigmoid", "Sum"});
@@ -74,7 +82,7 @@ std::vector<std::string> observed_tensors(const onnx::Model& model) {
       }
     }
   }
-  return {observed.begin(), observed.end()};
+  return observed;
 }
 
 void check_ranges(const onnx::Model& model, const Ranges& ranges) {
@@ -96,10 +104,11 @@ void check_ranges(const onnx::Model& model, const Ranges& ranges) {
          "the calibration cache is for another model: this one lacks {} of its {} tensors, such as {}",
          strangers.size(), strangers.size() + known, quote(strangers.front()));
   }
-  const std::vector<std::string> needed = observed_tensors(model);
-  if (!needed.empty() && std::ranges::none_of(needed, [&](const std::string& name) { return ranges.contains(name); })) {
+  const std::map<std::string, ChannelAxis> needed = observed_tensors(model);
+  if (!needed.empty() &&
+      std::ranges::none_of(needed, [&](const auto& tensor) { return ranges.contains(tensor.first); })) {
     fail(Code::invalid_argument, remedy, "the calibration cache has no range for any layer's input, such as {}",
-         quote(needed.front()));
+         quote(needed.begin()->first));
   }
 }
 
@@ -119,13 +128,15 @@ passes::Quantization describe_layers(const onnx::Model& model, const BuildOption
   passes::Quantization layers;
   if (options.calibration.cache.empty()) return layers;
   const Ranges ranges = read_cache(options.calibration.cache);
-  const auto range_of = [&](const std::string& tensor) {
-    return ranges.contains(tensor) ? static_cast<float>(ranges.at(tensor)) : 0;
-  };
   for (const onnx::Node& node : model.graph.nodes) {
     const std::string label = frontend::node_label(node);
-    if (is_layer(node)) note_range(layers.input_ranges, label, range_of(node.inputs[0]));
-    if (node.outputs.size() == 1) note_range(layers.result_ranges, label, range_of(node.outputs[0]));
+    const auto note = [&](const std::string& tensor, auto& largest, auto& channels) {
+      const Range range = ranges.contains(tensor) ? ranges.at(tensor) : Range();
+      note_fact(largest, label, static_cast<float>(range.largest));
+      note_fact(channels, label, range.channels);
+    };
+    if (is_layer(node)) note(node.inputs[0], layers.input_ranges, layers.input_channels);
+    if (node.outputs.size() == 1) note(node.outputs[0], layers.result_ranges, layers.result_channels);
   }
   for_each_inner_node(model, [&](const onnx::Node& node) {
     layers.input_ranges.erase(frontend::node_label(node));

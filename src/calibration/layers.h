@@ -1,6 +1,7 @@
 #pragma once
 
 #include "calibration/cache.h"
+#include "calibration/channel_tally.h"
 #include "network/model.h"
 #include "passes/quantization.h"
 
@@ -13,7 +14,7 @@ namespace ingot::calibration {
 bool has_quantizers(const onnx::Model& model);
 
 /// The tensors whose ranges are of use: what each layer reads, and the residuals of convolutions.
-std::vector<std::string> observed_tensors(const onnx::Model& model);
+std::map<std::string, ChannelAxis> observed_tensors(const onnx::Model& model);
 
 /// Throws if the ranges are those of another model.
 void check_ranges(const onnx::Model& model, const Ranges& ranges);

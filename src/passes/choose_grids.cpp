@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "base/disjoint_sets.h"
 #include "base/half.h"
 #include "passes/analysis.h"
 #include "passes/edit.h"
@@ -17,6 +17,28 @@ float range_at(const std::map<std::string, float>& ranges, const std::string& la
   return found == ranges.end() ? 0 : found->second;
 }
 
+/// How far below 0 an activation goes, for those that only dip there. Rounded away from 0.
+std::optional<float> dip_of(Value value) {
+  const Value source = as_unguarded(value) ? value.input(0) : value;
+  const Epilogue* epilogue = epilogue_in(source.node().op);
+  if (epilogue == nullptr || epilogue->residual == Epilogue::Residual::after_activation) return std::nullopt;
+  switch (epilogue->activation.kind) {
+    case Activation::Kind::gelu:
+    case Activation::Kind::gelu_tanh: return 0.171F;
+    case Activation::Kind::silu: return 0.279F;
+    case Activation::Kind::hard_swish: return 0.375F;
+    default: return std::nullopt;
+  }
+}
+
+/// Kernels pad with the byte 0, which stands for 0 only where that is the zero point.
+bool pads_its_input(Value layer) {
+  const auto* conv = layer.as<op::Conv>();
+  const auto is_pad = [](const Expr& size) { return size != 0; };
+  return conv != nullptr &&
+         (std::ranges::any_of(conv->pads_begin, is_pad) || std::ranges::any_of(conv->pads_end, is_pad));
+}
+
 class GridChooser {
  public:
   GridChooser(const Graph& graph, const Options& options)
@@ -27,13 +49,17 @@ class GridChooser {
         constants_(constant_values(graph)),
         non_negative_(non_negative_values(graph)),
         ranges_(graph.value_count()),
-        parents_(graph.value_count()) {
-    std::iota(parents_.begin(), parents_.end(), 0);
-  }
+        channels_(graph.value_count()),
+        padded_(graph),
+        sharers_(graph.value_count()) {}
 
   std::map<int, LayerGrids> run() {
     const Values layers = find_layers();
-    for (const Value layer : layers) widen(layer.input(0), input_range(layer));
+    for (const Value layer : layers) {
+      widen(layer.input(0), input_range(layer));
+      note_channels(layer.input(0), known_.input_channels, layer.node().origin.nodes().front());
+      if (pads_its_input(layer)) padded_.insert(layer.input(0));
+    }
     for (const Value layer : layers) consider_residual(*Product::of(layer));
     share_scales();
 
@@ -41,8 +67,10 @@ class GridChooser {
     for (const Value layer : layers) {
       LayerGrids& chosen = grids[layer.id()] = {grid_for(layer.input(0))};
       const Product product = *Product::of(layer);
+      chosen.input_channels = channels_[product.x.id()];
       if (takes_bytes_as_residual(product) && ranges_[product.residual.id()] > 0) {
         chosen.residual = grid_for(product.residual);
+        chosen.residual_channels = channels_[product.residual.id()];
       }
     }
     return grids;
@@ -89,6 +117,12 @@ class GridChooser {
 
   void widen(Value value, float range) { ranges_[value.id()] = std::max(ranges_[value.id()], range); }
 
+  /// A float's steps are as fine for a quiet channel as for a loud one.
+  void note_channels(Value value, const std::map<std::string, Channels>& by_label, const std::string& label) {
+    const auto found = by_label.find(label);
+    if (found != by_label.end() && options_.precision == Precision::int8) channels_[value.id()] = &found->second;
+  }
+
   /// A transformer's residual stream has outliers that 8 bits do not hold, and little to gain from them.
   bool takes_bytes_as_residual(const Product& product) const {
     return product.residual && product.conv() && options_.precision == Precision::int8;
@@ -101,11 +135,13 @@ class GridChooser {
     const std::span<const std::string> labels = residual.node().origin.nodes();
     if (!residual.as<op::Conv>() || !uses_.sole_reader(residual) || labels.empty()) return;
     widen(residual, range_at(known_.result_ranges, labels.back()));
+    note_channels(residual, known_.result_channels, labels.back());
   }
 
-  int root_of(int id) {
-    while (parents_[id] != id) id = parents_[id] = parents_[parents_[id]];
-    return id;
+  /// How far below 0 the grid must reach. Infinite: as far as above.
+  float depth_of(Value value) const {
+    if (non_negative_.contains(value)) return 0;
+    return padded_.contains(value) ? HUGE_VALF : dip_of(value).value_or(HUGE_VALF);
   }
 
   /// Values that are only moved into one another take one grid, so that they can move as bytes.
@@ -117,32 +153,33 @@ class GridChooser {
       if (ranges_[value.id()] == 0 && !quantized.contains(value)) continue;
       for (const Value source : moved_inputs(value)) {
         quantized.insert(source);
-        parents_[root_of(source.id())] = root_of(value.id());
+        sharers_.join(source.id(), value.id());
       }
     }
     for (const Node& node : graph_.nodes()) {
       for (int slot = 0; slot < node.outputs.size(); ++slot) {
         const Value value = node.output(slot);
         if (ranges_[value.id()] == 0) continue;
-        Shared& shared = shared_[root_of(value.id())];
-        shared = {std::max(shared.range, ranges_[value.id()]), shared.is_signed || !non_negative_.contains(value)};
+        Shared& shared = shared_[sharers_.root_of(value.id())];
+        shared = {std::max(shared.range, ranges_[value.id()]), std::max(shared.depth, depth_of(value))};
       }
     }
   }
 
   Grid grid_for(Value value) {
-    const Shared& shared = shared_.at(root_of(value.id()));
+    const Shared& shared = shared_.at(sharers_.root_of(value.id()));
     if (options_.precision == Precision::fp8) {
       // A power of two costs a float no precision. Kernels then need no division, and more of them are equal.
       return {DataType::float8e4m3fn, std::exp2(std::ceil(std::log2(shared.range / Float8::largest)))};
     }
-    const DataType type = shared.is_signed ? DataType::int8 : DataType::uint8;
-    return {type, shared.range / static_cast<float>(highest_of(type).real())};
+    if (shared.depth >= shared.range) return {DataType::int8, shared.range / INT8_MAX};
+    const float zero = std::ceil(UINT8_MAX * shared.depth / (shared.depth + shared.range));
+    return {DataType::uint8, shared.range / (UINT8_MAX - zero), zero};
   }
 
   struct Shared {
     float range = 0;
-    bool is_signed = false;
+    float depth = 0;
   };
 
   const Graph& graph_;
@@ -152,7 +189,9 @@ class GridChooser {
   ValueSet constants_;
   ValueSet non_negative_;
   std::vector<float> ranges_;  // Of the values that are read as bytes; 0 for the others.
-  std::vector<int> parents_;   // A forest of the values that share a grid.
+  std::vector<const Channels*> channels_;
+  ValueSet padded_;
+  DisjointSets sharers_;  // Of a grid.
   std::map<int, Shared> shared_;
 };
 

@@ -9,6 +9,9 @@ namespace ingot::passes {
 struct LayerGrids {
   Grid input;
   std::optional<Grid> residual = {};  ///< Unset: it stays a float.
+  /// They point into the options, where those have them.
+  const Channels* input_channels = nullptr;
+  const Channels* residual_channels = nullptr;
 };
 
 /// The layers that calibration quantises, by the id of their results.

@@ -1,128 +1,131 @@
 #include <algorithm>
-#include <cmath>
 
-#include "base/bytes.h"
 #include "base/data_type.h"
-#include "passes/choose_grids.h"
-#include "passes/edit.h"
 #include "passes/passes.h"
-#include "reference/evaluate.h"
+#include "passes/product_weights.h"
 
 namespace ingot::passes {
 namespace {
-
-/// Of a Constant, or a Reindex of one.
-Tensor constant_tensor(Value value) {
-  if (const auto* constant = value.as<op::Constant>()) return constant->value;
-  Sizes no_sizes;
-  return reference::evaluate(value.node(), {&value.input(0).as<op::Constant>()->value, 1}, no_sizes)[0];
-}
-
-struct QuantizedWeights {
-  Tensor bytes;
-  Tensor scales;  ///< One an output channel.
-};
-
-/// Visits the position of each weight, with its output channel, which is along the first axis or the last.
-void for_each_weight(const Tensor& weights, int channel_axis, const auto& visit) {
-  const int64_t rows = weights.shape()[0];
-  const int64_t columns = rows == 0 ? 0 : weights.element_count() / rows;
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column)
-      visit(row * columns + column, channel_axis == 0 ? row : column);
-  }
-}
-
-/// Gives nothing for weights that are not all finite.
-template <typename Element>
-std::optional<QuantizedWeights> quantize_elements(const Tensor& weights, int channel_axis, DataType type) {
-  const auto* elements = static_cast<const Element*>(weights.raw_data());
-  QuantizedWeights result = {uninitialized_tensor(type, weights.shape()),
-                             Tensor(DataType::float32, {weights.shape()[channel_axis]})};
-  const std::span scales(result.scales.data<float>(), result.scales.element_count());
-  bool is_finite = true;
-  for_each_weight(weights, channel_axis, [&](int64_t position, int64_t channel) {
-    const float magnitude = std::abs(static_cast<float>(elements[position]));
-    is_finite &= magnitude <= std::numeric_limits<float>::max();
-    scales[channel] = std::max(scales[channel], magnitude);
-  });
-  if (!is_finite) return std::nullopt;
-  const auto highest = static_cast<float>(highest_of(type).real());
-  for (float& scale : scales) scale = std::max(scale / highest, std::numeric_limits<float>::min());
-
-  auto* bytes = static_cast<uint8_t*>(result.bytes.raw_data());
-  constexpr float rounder = 0x1.8p23F;  // Beside it, a float's last place is 1.
-  for_each_weight(weights, channel_axis, [&](int64_t position, int64_t channel) {
-    const float steps = static_cast<float>(elements[position]) / scales[channel];
-    bytes[position] = type == DataType::int8 ? std::bit_cast<uint32_t>(steps + rounder) : Float8(steps).bits;
-  });
-  return result;
-}
-
-std::optional<QuantizedWeights> quantize_weights(const Product& product, const Grid& input) {
-  const Tensor weights = constant_tensor(product.weights);
-  const DataType type = is_float(input.type) ? input.type : DataType::int8;
-  switch (weights.type()) {
-    case DataType::float16: return quantize_elements<Half>(weights, product.channel_axis(), type);
-    case DataType::bfloat16: return quantize_elements<BFloat16>(weights, product.channel_axis(), type);
-    default: return quantize_elements<float>(weights, product.channel_axis(), type);
-  }
-}
 
 Value rounded_to(Builder& builder, Value x, const Grid& grid) {
   return builder.cast(dequantize(builder, quantize(builder, x, grid), grid), x.element());
 }
 
-void run_on_bytes(Builder& builder, Product& product, const LayerGrids& grids, const QuantizedWeights& weights) {
-  product.epilogue().result = product.x.element();
-  product.x = quantize(builder, product.x, grids.input);
-  product.weights = builder.constant(weights.bytes);
-  product.scales = scale_by(builder, builder.constant(weights.scales), grids.input.scale);
-  product.bias = product.bias ? builder.cast(product.bias, DataType::float32) : builder.full(product.scales.type(), 0);
-  product.grids = grids_input(builder);
-  if (grids.residual) product.residual = rounded_to(builder, product.residual, *grids.residual);
+/// A product on its way to 8 bits.
+struct Layer {
+  Product product;
+  const LayerGrids& grids;
+  QuantizedWeights weights;
+  std::vector<float> input_means;  ///< Of each channel, once amplified. Zeros, where they are not known.
+
+  /// The float32 bias. It makes up for what rounding the weights does to the mean input, and for an `offset` of all
+  /// the input's elements.
+  Value bias(Builder& builder, float offset) const {
+    const Value given = product.bias ? builder.cast(product.bias, DataType::float32)
+                                     : builder.full({DataType::float32, {weights.scales.element_count()}}, 0);
+    std::vector<float> offset_means = input_means;
+    for (float& mean : offset_means) mean += offset;
+    if (offset == 0 && std::ranges::all_of(input_means, [](float mean) { return mean == 0; })) return given;
+    const Tensor lost = lost_to_rounding(product, weights, input_means, offset_means);
+    return builder.map(Function::add, {given, builder.constant(lost)});
+  }
+
+  Value on_bytes(Builder& builder) {
+    product.epilogue().result = product.x.element();
+    product.x = quantize(builder, product.x, grids.input);
+    const Value bytes = builder.constant(weights.bytes);
+    product.scales = scale_by(builder, builder.constant(weights.scales), grids.input.scale);
+    product.bias = bias(builder, grids.input.zero * grids.input.scale);
+    product.weights = bytes;
+    product.grids = grids_input(builder);
+    if (grids.residual) product.residual = rounded_to(builder, product.residual, *grids.residual);
+    return product.build(builder);
+  }
+
+  Value rounding_when(Builder& builder, Value is_on) {
+    const auto switch_to = [&](Value& exact, Value rounded) {
+      exact = builder.map(Function::select, {is_on, builder.cast(rounded, exact.element()), exact});
+    };
+    const Dims& shape = product.weights.shape();
+    const Value scales =
+        builder.reindex(builder.constant(weights.scales), shape, {{identity_position(shape)[product.channel_axis()]}});
+    const Value zero = builder.full({weights.bytes.type(), {}}, 0);
+    if (!product.bias) product.bias = builder.full({product.x.element(), {weights.scales.element_count()}}, 0);
+    switch_to(product.bias, bias(builder, 0));
+    switch_to(product.weights, builder.dequantize(builder.constant(weights.bytes), scales, zero));
+    switch_to(product.x, rounded_to(builder, product.x, grids.input));
+    if (grids.residual) switch_to(product.residual, rounded_to(builder, product.residual, *grids.residual));
+    return product.build(builder);
+  }
+};
+
+std::vector<float> amplified_means(const Product& product, const Channels* channels, const Gains& gains) {
+  const int64_t groups = product.conv() ? product.conv()->groups : 1;
+  std::vector<float> means(groups * product.weights.shape()[product.depth_axis()].offset());
+  if (channels != nullptr && channels->means.size() == means.size()) means = channels->means;
+  for (size_t channel = 0; channel < gains.size(); ++channel) means[channel] *= gains[channel];
+  return means;
 }
 
-void round_when(Builder& builder, Value is_on, Product& product, const LayerGrids& grids,
-                const QuantizedWeights& weights) {
-  const auto switch_to = [&](Value& exact, Value rounded) {
-    exact = builder.map(Function::select, {is_on, builder.cast(rounded, exact.element()), exact});
-  };
-  const Dims& shape = product.weights.shape();
-  const Value scales =
-      builder.reindex(builder.constant(weights.scales), shape, {{identity_position(shape)[product.channel_axis()]}});
-  const Value zero = builder.full({weights.bytes.type(), {}}, 0);
-  switch_to(product.weights, builder.dequantize(builder.constant(weights.bytes), scales, zero));
-  switch_to(product.x, rounded_to(builder, product.x, grids.input));
-  if (grids.residual) switch_to(product.residual, rounded_to(builder, product.residual, *grids.residual));
-}
+class LayerQuantizer {
+ public:
+  LayerQuantizer(const Graph& graph, const Options& options)
+      : quantization_(options.quantization),
+        layers_(choose_grids(graph, options)),
+        gains_(choose_gains(graph, layers_)) {}
+
+  Value rewrite(Rewriter& rewriter, Value old) {
+    const bool is_amplified = gains_.contains(old.id());
+    if (!is_amplified && !layers_.contains(old.id())) return {};
+    Builder& builder = rewriter.builder();
+    Product product = *Product::of(rewriter, old);
+    const ProductGains& gains = gains_[old.id()];
+    if (is_amplified) amplify(builder, product, gains);
+    if (!layers_.contains(old.id())) return product.build(builder);
+
+    const LayerGrids& grids = layers_.at(old.id());
+    const std::optional<QuantizedWeights> weights =
+        quantize_weights(product, is_float(grids.input.type) ? grids.input.type : DataType::int8);
+    if (!weights) {
+      if (quantization_.explain) quantization_.explain(old.node().origin, "its weights are not all finite");
+      return product.build(builder);
+    }
+    Layer layer = {product, grids, *weights, amplified_means(product, grids.input_channels, gains.input)};
+    if (!quantization_.simulate) return layer.on_bytes(builder);
+    quantization_.simulate(old.node().origin);
+    return layer.rounding_when(builder, next_switch(builder));
+  }
+
+ private:
+  void amplify(Builder& builder, Product& product, const ProductGains& gains) {
+    const auto times = [&](Value x, const Gains& factors) {
+      // Large constants are told apart by address, and two readers of one input should share its bytes.
+      const Tensor& vector = vectors_.try_emplace(factors, Tensor::from({std::ssize(factors)}, factors)).first->second;
+      return builder.map(Function::mul, {x, builder.broadcast(builder.constant(vector), x.shape())});
+    };
+    product.weights = builder.constant(amplified_weights(product, gains));
+    if (product.bias && !gains.result.empty()) product.bias = times(product.bias, gains.result);
+    if (gains.must_amplify_input) product.x = times(product.x, gains.input);
+  }
+
+  Value next_switch(Builder& builder) {
+    if (!switches_) switches_ = builder.input(Quantization::switches_input, {DataType::boolean, {std::ssize(layers_)}});
+    return builder.reindex(switches_, {}, {{switched_++}});
+  }
+
+  const Quantization& quantization_;
+  std::map<int, LayerGrids> layers_;
+  std::map<int, ProductGains> gains_;
+  std::map<Gains, Tensor> vectors_;
+  Value switches_;
+  int64_t switched_ = 0;
+};
 
 }  // namespace
 
 Graph quantize_layers(const Graph& graph, const Options& options) {
-  const Quantization& quantization = options.quantization;
-  const std::map<int, LayerGrids> layers = choose_grids(graph, options);
-  Value switches;
-  int64_t switched = 0;
-  return replace_values(graph, [&](Rewriter& rewriter, Value old) -> Value {
-    const auto layer = layers.find(old.id());
-    if (layer == layers.end()) return {};
-    Builder& builder = rewriter.builder();
-    Product product = *Product::of(rewriter, old);
-    const std::optional<QuantizedWeights> weights = quantize_weights(product, layer->second.input);
-    if (!weights) {
-      if (quantization.explain) quantization.explain(old.node().origin, "its weights are not all finite");
-      return {};
-    }
-    if (quantization.simulate) {
-      if (!switches) switches = builder.input(Quantization::switches_input, {DataType::boolean, {std::ssize(layers)}});
-      quantization.simulate(old.node().origin);
-      round_when(builder, builder.reindex(switches, {}, {{switched++}}), product, layer->second, *weights);
-    } else {
-      run_on_bytes(builder, product, layer->second, *weights);
-    }
-    return product.build(builder);
-  });
+  LayerQuantizer quantizer(graph, options);
+  return replace_values(graph, [&](Rewriter& rewriter, Value old) { return quantizer.rewrite(rewriter, old); });
 }
 
 }  // namespace ingot::passes

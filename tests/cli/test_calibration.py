@@ -23,7 +23,7 @@ def weights(layer):
     """The first layer has one huge output, which the second ignores: so the second is the one that suffers."""
     matrix = normal(layer, WIDTH, WIDTH) / WIDTH**0.5
     if layer == 1:
-        matrix[:, 0] *= 100
+        matrix[:, 0] *= 800
     if layer == 2:
         matrix[0] = 0
     return matrix
@@ -68,7 +68,7 @@ def ranges_from(ingot, model, samples, *flags):
     ingot("build", model, "-o", "a.ingot", *INT8, "--calibration", samples, "--save-calibration", "cache", *flags)
     header, *lines = Path("cache").read_text().splitlines()
     assert header.startswith("TRT-")
-    pairs = (line.split(": ") for line in lines)
+    pairs = (line.split(": ") for line in lines if not line.startswith(("bounds ", "means ")))
     return {name: 127 * struct.unpack(">f", bytes.fromhex(bits))[0] for name, bits in pairs}
 
 
@@ -82,6 +82,42 @@ def test_min_max_measures_what_each_layer_reads(ingot, layers):
     want = {"x": abs(x).max(), "b": b.max(), "c": abs(b @ weights(2)).max()}
     assert ranges_from(ingot, layers, "samples") == pytest.approx(want, rel=1e-5)
     assert 0.1 < error_of(ingot, "a.ingot") < 0.6
+
+
+def channels_in_cache(tensor):
+    lines = Path("cache").read_text().splitlines()
+    at = [line.partition(":")[0] for line in lines].index(tensor)
+    return {kind: np.array(numbers, float) for kind, *numbers in map(str.split, lines[at + 1 : at + 3])}
+
+
+def test_each_channel_gets_its_mean_and_a_bound_with_room_to_spare(ingot, layers):
+    b = np.maximum(np.concatenate([np.load(file) for file in Path("samples").iterdir()]) @ weights(1), 0)
+    ranges_from(ingot, layers, "samples")
+    bounds = b.max(axis=0) ** 2 / b.mean(axis=0)
+    assert channels_in_cache("b")["means"] == pytest.approx(b.mean(axis=0), rel=1e-3)
+    assert channels_in_cache("b")["bounds"] == pytest.approx(bounds.clip(np.sort(bounds)[WIDTH // 2 - 1]), rel=1e-3)
+
+
+def test_the_channels_of_a_convolution_are_its_second_axis(ingot, model):
+    path = model(
+        """image (float[batch, 2, 1, 3] x) => (float[batch, 1, 1, 3] y) <float[1, 2, 1, 1] w = {1, 1}> {
+            y = Conv(x, w)
+        }"""
+    )
+    np.save("sample.npy", np.tile(np.float32([[[1, 2, 3]], [[-8, 0, 2]]]), (16, 1, 1, 1)))
+    ranges_from(ingot, path, "sample.npy")
+    assert {kind: list(row) for kind, row in channels_in_cache("x").items()} == {"bounds": [3, 8], "means": [2, -2]}
+
+
+def test_quiet_channels_are_amplified_unless_calibration_is_plain_or_has_few_rows(ingot, layers, each_device):
+    ranges_from(ingot, layers, "samples")
+    amplified = error_of(ingot, "a.ingot")
+    ranges_from(ingot, layers, "samples", "--plain-calibration")
+    assert "bounds" not in Path("cache").read_text()
+    assert amplified < error_of(ingot, "a.ingot") / 3
+    np.save("few.npy", normal(0, 15, WIDTH))
+    ranges_from(ingot, layers, "few.npy")
+    assert "bounds" not in Path("cache").read_text()
 
 
 def test_percentile_and_entropy_ignore_an_outlier(ingot, layers):
@@ -139,6 +175,10 @@ def test_a_cache_gives_the_same_engine_however_it_was_saved(ingot, layers, resav
         ("x: 3c010a14\n", "line 1"),
         ("TRT-8601-EntropyCalibration2\nx: 3c010a14\nb: 3c01", "line 3"),
         ("TRT-8601-EntropyCalibration2\nx: 7fc00000\n", "NaN"),
+        ("TRT-8601-EntropyCalibration2\nbounds 1 2\n", "line 2"),
+        ("TRT-8601-EntropyCalibration2\nx: 3c010a14\nbounds 1 -2\nmeans 0 0", "line 3"),
+        ("TRT-8601-EntropyCalibration2\nx: 3c010a14\nbounds 1 2\nmeans 0 nan", "line 4"),
+        ("TRT-8601-EntropyCalibration2\nx: 3c010a14\nbounds 1 2\nmeans 0", '2 bounds but 1 means for "x"'),
         ("TRT-8601-EntropyCalibration2\nx: 3c010a14\n/conv1/Conv_output_0: 3c010a14\n", "for another model"),
         ("TRT-8601-EntropyCalibration2\ny: 3c010a14\n", "no range for any layer"),
     ],

@@ -63,6 +63,7 @@ def make_parser() -> argparse.ArgumentParser:
     group = parser.add_argument_group("for ONNX models, as in `ingot build`")
     for flag in BUILD_FLAGS:
         group.add_argument(flag, metavar="X", dest="build", action="append", type=f"{flag}={{}}".format)
+    group.add_argument("--plain-calibration", dest="build", action="append_const", const="--plain-calibration")
     return parser
 
 

@@ -82,6 +82,7 @@ def calibration_from(
         samples=_batches(calibrator, inputs, device),
         method="min_max" if calibrator.get_algorithm() == CalibrationAlgoType.MINMAX_CALIBRATION else "entropy",
         write_cache=lambda text: calibrator.write_calibration_cache(memoryview(text.encode())),
+        plain=True,  # Programs parse the cache.
     )
     if isinstance(calibrator, IInt8LegacyCalibrator):
         calibration.method, calibration.percentile = "percentile", 100 * calibrator.get_quantile()

@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/npy.h"
 #include "base/text.h"
+#include "calibration/cache.h"
 #include "compile/timing_cache.h"
 #include "engine_file/container.h"
 #include "engine_file/metadata.h"
@@ -95,11 +96,13 @@ bool read_engine_or_part(std::string_view input) {
 }
 
 Seeds cache_seeds() {
-  return {"winner\tkey\tlibrary/algorithm\t00ff\nstrike\tkey\tbad\t\nstrike\tkey\tbad\t"};
+  return {"winner\tkey\tlibrary/algorithm\t00ff\nstrike\tkey\tbad\t\nstrike\tkey\tbad\t",
+          "TRT-8601-MinMaxCalibration\r\nx: 3c010a14\nbounds 2.5 1e-3\nmeans 0.5 -1\ny:0: 0\n"};
 }
 
-/// Each line comes both as it is and behind a right checksum.
+/// As a calibration cache, then as a timing cache, where each line comes both as it is and behind a right checksum.
 bool read_cache(std::string_view input) {
+  if (is_accepted([&] { calibration::write_cache(calibration::read_cache(input), {}); })) return true;
   std::string text(input);
   for (const std::string& line : split(input, '\n')) text += fmt::format("\n{:016x}\t{}\n", hash_bytes(line), line);
   const Descriptor file(memfd_create("timings", MFD_CLOEXEC));
