@@ -7,7 +7,6 @@
 #include "calibration/layers.h"
 #include "compile/fastest_precision.h"
 #include "compile/tactics.h"
-#include "graph/rewrite.h"
 #include "passes/dump.h"
 #include "passes/optimize.h"
 #include "plan/lower.h"
@@ -112,9 +111,7 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
                    reporter);
     return plan;
   };
-  const auto make_from_copy = [&](const FloatLayers& float_layers) {
-    return make_plan(Rewriter::run(model.graph, [](Rewriter&, const Node&) { return std::nullopt; }), float_layers);
-  };
+  const auto make_from_copy = [&](const FloatLayers& float_layers) { return make_plan(model.graph, float_layers); };
   const bool has_choice =
       !quantization.input_ranges.empty() && target.kind == Device::Kind::cuda && options.time_limit != 0;
   Plan plan = has_choice ? fastest_precision(make_from_copy({}), make_from_copy, reporter)

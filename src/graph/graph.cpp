@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 
@@ -37,14 +38,24 @@ std::string Origin::text() const {
   return (nodes().size() == 1 ? "node " : "nodes ") + join(nodes(), ", ");
 }
 
-Uses::Uses(const Graph& graph) : readers_(graph.value_count()), is_output_(graph.value_count()) {
+Uses::Uses(const Graph& graph) : parts_(graph.value_count()), is_output_(graph.value_count()) {
+  for (const Node& node : graph.nodes()) {
+    for (const Value input : node.inputs) ++parts_[input.id()].count;
+  }
+  int reads = 0;
+  for (Part& part : parts_) part = {std::exchange(reads, reads + part.count), 0};
+  readers_.resize(reads);
   for (const Node& node : graph.nodes()) {
     for (const Value input : node.inputs) {
-      std::vector<const Node*>& readers = readers_[input.id()];
-      if (readers.empty() || readers.back() != &node) readers.push_back(&node);
+      auto& [begin, count] = parts_[input.id()];
+      if (count == 0 || readers_[begin + count - 1] != &node) readers_[begin + count++] = &node;
     }
   }
   for (const Output& output : graph.outputs()) is_output_[output.value.id()] = true;
+}
+
+std::span<const Node* const> Uses::readers(Value value) const {
+  return std::span(readers_).subspan(parts_[value.id()].begin, parts_[value.id()].count);
 }
 
 const Node* Uses::sole_reader(Value value) const {

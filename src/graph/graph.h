@@ -97,22 +97,21 @@ struct Output {
 
 /// Nodes in an order in which they can run. `Builder` makes graphs, and a pass makes a new one from the old.
 /// Each dimension of an input is a constant or a size, which the input binds; in a subgraph it may be any expression.
+/// A graph never changes, so its copies share its nodes.
 class Graph {
  public:
-  Graph() = default;
-  Graph(Graph&&) = default;  // NOLINT(performance-noexcept-move-constructor): moving a deque allocates.
-  Graph& operator=(Graph&&) = default;
-
-  const std::deque<Node>& nodes() const { return nodes_; }
+  const std::deque<Node>& nodes() const { return *nodes_; }
   const Values& inputs() const { return inputs_; }
   const std::vector<Output>& outputs() const { return outputs_; }
   const std::vector<Check>& checks() const { return checks_; }
   int value_count() const { return value_count_; }
+  bool is_copy_of(const Graph& other) const { return nodes_ == other.nodes_; }
 
  private:
   friend class Builder;
 
-  std::deque<Node> nodes_;  // A deque, since values point at nodes.
+  // A deque, since values point at nodes.
+  std::shared_ptr<std::deque<Node>> nodes_ = std::make_shared<std::deque<Node>>();
   Values inputs_;
   std::vector<Output> outputs_;
   std::vector<Check> checks_;
@@ -125,13 +124,20 @@ class Uses {
   explicit Uses(const Graph& graph);
 
   /// In graph order, each node once.
-  const std::vector<const Node*>& readers(Value value) const { return readers_[value.id()]; }
+  std::span<const Node* const> readers(Value value) const;
   bool is_output(Value value) const { return is_output_[value.id()]; }
   /// The one node that reads `value`; null if there are others, or if it leaves the graph.
   const Node* sole_reader(Value value) const;
 
  private:
-  std::vector<std::vector<const Node*>> readers_;
+  /// A value's part of `readers_`. A list for each would make allocation most of the cost of a pass.
+  struct Part {
+    int begin = 0;
+    int count = 0;
+  };
+
+  std::vector<Part> parts_;
+  std::vector<const Node*> readers_;
   std::vector<bool> is_output_;
 };
 

@@ -1,27 +1,27 @@
 #include "graph/rewrite.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/error.h"
 #include "base/text.h"
 
 namespace ingot {
 
 Graph Rewriter::run(const Graph& graph, const Rule& rule) {
-  Rewriter rewriter;
+  Rewriter rewriter(graph);
   Builder& builder = rewriter.builder_;
-  rewriter.replacements_.resize(graph.value_count());
-
-  // First, so that a check that a copied node repeats keeps its first wording.
-  for (const Check& check : graph.checks()) {
-    builder.set_origin(check.origin);
-    builder.require(check.condition, check.message, check.shown);
-  }
   for (const Node& node : graph.nodes()) {
-    builder.set_origin(node.origin);
-    std::optional<Values> results = std::holds_alternative<op::Input>(node.op) ? std::nullopt : rule(rewriter, node);
-    if (!results) results = builder.copy(node, rewriter.inputs_of(node));
-    ensure(results->size() == node.outputs.size(), "a rule gives one value for each output of a node");
-    std::copy(results->begin(), results->end(), rewriter.replacements_.begin() + node.first_value_id);
+    rewriter.in_hand_ = &node;
+    if (rewriter.has_started_) builder.set_origin(node.origin);
+    const std::optional<Values> results =
+        std::holds_alternative<op::Input>(node.op) ? std::nullopt : rule(rewriter, node);
+    if (results) rewriter.start();
+    if (rewriter.has_started_)
+      rewriter.replace(node, results ? *results : builder.copy(node, rewriter.inputs_of(node)));
   }
+  if (!rewriter.has_started_) return graph;
+
   for (const Output& output : graph.outputs()) {
     const Value value = rewriter[output.value];
     if (value.type() != output.value.type()) {
@@ -33,7 +33,38 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   return builder.finish();
 }
 
-Values Rewriter::inputs_of(const Node& old) const {
+/// Copies all that precedes the node in hand, the first time.
+void Rewriter::start() {
+  if (std::exchange(has_started_, true)) return;
+  replacements_.resize(graph_.value_count());
+  // First, so that a check that a copied node repeats keeps its first wording.
+  for (const Check& check : graph_.checks()) {
+    builder_.set_origin(check.origin);
+    builder_.require(check.condition, check.message, check.shown);
+  }
+  for (const Node& node : graph_.nodes()) {
+    builder_.set_origin(node.origin);
+    if (&node == in_hand_) break;
+    replace(node, builder_.copy(node, inputs_of(node)));
+  }
+}
+
+void Rewriter::replace(const Node& old, const Values& results) {
+  ensure(results.size() == old.outputs.size(), "a rule gives one value for each output of a node");
+  std::ranges::copy(results, replacements_.begin() + old.first_value_id);
+}
+
+Builder& Rewriter::builder() {
+  start();
+  return builder_;
+}
+
+Value Rewriter::operator[](Value old) {
+  start();
+  return replacements_[old.id()];
+}
+
+Values Rewriter::inputs_of(const Node& old) {
   Values inputs;
   inputs.reserve(old.inputs.size());
   for (const Value input : old.inputs) inputs.push_back((*this)[input]);

@@ -13,16 +13,27 @@ class Rewriter {
   using Rule = std::function<std::optional<Values>(Rewriter&, const Node&)>;
 
   /// Applies `rule` to each node but the inputs, in order. Outputs must keep their types; checks are carried over.
-  /// Subgraphs are left as they are.
+  /// Subgraphs are left as they are. Nothing is built until a rule asks for something of the new graph, so one that
+  /// finds no work gets `graph` back, at the cost of a look at each node.
   static Graph run(const Graph& graph, const Rule& rule);
 
   /// Its origin is that of the node in hand.
-  Builder& builder() { return builder_; }
+  Builder& builder();
   /// What became of a value of the old graph that precedes the node in hand.
-  Value operator[](Value old) const { return replacements_[old.id()]; }
-  Values inputs_of(const Node& old) const;
+  Value operator[](Value old);
+  Values inputs_of(const Node& old);
+  /// As `[]`, but only to look at: while nothing is built, it is `old` itself.
+  Value peek(Value old) const { return has_started_ ? replacements_[old.id()] : old; }
 
  private:
+  explicit Rewriter(const Graph& graph) : graph_(graph) {}
+
+  void start();
+  void replace(const Node& old, const Values& results);
+
+  const Graph& graph_;
+  const Node* in_hand_ = nullptr;
+  bool has_started_ = false;
   Builder builder_;
   Values replacements_;
 };

@@ -185,7 +185,7 @@ class Functions {
     std::vector<const Node*> inside = {&values_[result].node()};
     const auto is_inside = [&](const Node* node) { return std::ranges::find(inside, node) != inside.end(); };
     for (size_t place = result; place-- > 0;) {
-      const auto& readers = uses_.readers(values_[place]);
+      const auto readers = uses_.readers(values_[place]);
       if (std::ranges::none_of(readers, is_inside)) continue;
       if (uses_.is_output(values_[place]) || !std::ranges::all_of(readers, is_inside)) return false;
       inside.push_back(&values_[place].node());

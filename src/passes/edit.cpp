@@ -49,7 +49,7 @@ std::optional<Product> Product::of(Value value) {
   return product;
 }
 
-std::optional<Product> Product::of(const Rewriter& rewriter, Value old) {
+std::optional<Product> Product::of(Rewriter& rewriter, Value old) {
   std::optional<Product> product = of(old);
   if (!product) return std::nullopt;
   for (Value* operand :

@@ -31,7 +31,7 @@ struct Product {
 
   static std::optional<Product> of(Value value);
   /// A node of the old graph, on what became of its inputs.
-  static std::optional<Product> of(const Rewriter& rewriter, Value old);
+  static std::optional<Product> of(Rewriter& rewriter, Value old);
 
   const op::Conv* conv() const { return std::get_if<op::Conv>(&how); }
   Epilogue& epilogue();

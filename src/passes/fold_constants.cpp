@@ -105,7 +105,7 @@ class Folder {
   bool is_worth_storing(Value value) const {
     if (!value.as<op::Reindex>() && !value.as<op::Iota>()) return true;
     if (!is_affordable(value)) return false;
-    const auto& readers = uses_.readers(value);
+    const auto readers = uses_.readers(value);
     const auto is_matrix_of = [&](const Node* reader) {
       return std::holds_alternative<op::MatMul>(reader->op) && reader->inputs[1] == value;
     };

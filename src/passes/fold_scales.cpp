@@ -59,6 +59,7 @@ class ScaleFolder {
 
  private:
   Value fold(Rewriter& rewriter, Value old, Value earlier, Value operand) const {
+    if (!constants_.contains(operand) && !operand.as<op::Reindex>()) return {};  // It is no broadcast.
     Builder& builder = rewriter.builder();
     const Value sum = before_reshape(rewriter[earlier]);
     std::optional<Product> product = Product::of(sum);

@@ -150,10 +150,12 @@ Graph optimize(Graph graph, const Options& options) {
     if (!pass.applies(occasion)) continue;
     const Clock::time_point start = Clock::now();
     at_place(fmt::format("pass {}", pass.name), [&] {
-      graph = run_everywhere(pass, graph, options);
-      if (options.after_pass) options.after_pass(pass.name, graph);
+      Graph result = run_everywhere(pass, graph, options);
+      if (options.after_pass) options.after_pass(pass.name, result);
+      const bool is_verified = done > 1 && result.is_copy_of(graph);
+      graph = std::move(result);
       dump_graph(graph, done, pass.name);
-      verify(graph);
+      if (!is_verified) verify(graph);
     });
     const std::chrono::duration<double, std::milli> time = Clock::now() - start;
     options.reporter.verbose("{}: {} nodes, {:.0f} ms", pass.name, graph.nodes().size(), time.count());

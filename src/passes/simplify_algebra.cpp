@@ -12,14 +12,14 @@ namespace ingot::passes {
 namespace {
 
 /// A constant whose elements are all the same, as a broadcast, which the other rules can see through.
-Value as_broadcast_scalar(Builder& builder, Value old) {
+Value as_broadcast_scalar(Rewriter& rewriter, Value old) {
   const Tensor& tensor = old.as<op::Constant>()->value;
   if (tensor.element_count() < 2) return {};
   const auto* bytes = static_cast<const char*>(tensor.raw_data());
   const size_t width = size_of(tensor.type());
   if (std::memcmp(bytes, bytes + width, tensor.byte_count() - width) != 0) return {};
   const Scalar element = element_at(tensor, 0);
-  return std::isnan(element.real()) ? Value() : builder.full(old.type(), element);
+  return std::isnan(element.real()) ? Value() : rewriter.builder().full(old.type(), element);
 }
 
 /// Whether every value of `from` survives a cast to `to`.
@@ -111,15 +111,22 @@ Value simplify_map(Builder& builder, Value old, const Values& in, bool must_be_e
   return simpler ? simpler : simplify_with_number(builder, function, in[1], in[0]);
 }
 
+/// Every rule but a select's needs an operand that is a number, or that the same function made.
+bool may_simplify(const Rewriter& rewriter, Value old) {
+  const Values& inputs = old.node().inputs;
+  if (inputs.size() == 1 && rewriter.peek(inputs[0]).is(old.as<op::Map>()->function)) return true;
+  const auto is_number = [&](Value input) { return uniform_number(rewriter.peek(input)).has_value(); };
+  return old.is(Function::select) || std::ranges::any_of(inputs, is_number);
+}
+
 }  // namespace
 
 Graph simplify_algebra(const Graph& graph) {
   const ValueSet exact = values_feeding(graph, is_discontinuous);
   return replace_values(graph, [&](Rewriter& rewriter, Value old) -> Value {
-    Builder& builder = rewriter.builder();
-    if (old.as<op::Constant>()) return as_broadcast_scalar(builder, old);
-    if (old.as<op::Map>()) return simplify_map(builder, old, rewriter.inputs_of(old.node()), exact.contains(old));
-    return {};
+    if (old.as<op::Constant>()) return as_broadcast_scalar(rewriter, old);
+    if (!old.as<op::Map>() || !may_simplify(rewriter, old)) return {};
+    return simplify_map(rewriter.builder(), old, rewriter.inputs_of(old.node()), exact.contains(old));
   });
 }
 

@@ -101,15 +101,15 @@ std::optional<Expr> apply_to_expressions(Function function, const std::vector<Ex
   }
 }
 
-Value simplify_position_map(Builder& builder, Value old, const Values& inputs) {
+Value simplify_position_map(Rewriter& rewriter, Value old) {
   std::vector<Expr> arguments;
-  for (const Value input : inputs) {
-    const std::optional<Expr> argument = as_expression(input);
+  for (const Value input : old.node().inputs) {
+    const std::optional<Expr> argument = as_expression(rewriter.peek(input));
     if (!argument) return {};
     arguments.push_back(*argument);
   }
   const std::optional<Expr> value = apply_to_expressions(old.as<op::Map>()->function, arguments, old.element());
-  return value && fits_in(*value, old.element()) ? builder.iota(old.type(), *value) : Value();
+  return value && fits_in(*value, old.element()) ? rewriter.builder().iota(old.type(), *value) : Value();
 }
 
 Value simplify_gather(Builder& builder, Value old, const Values& inputs) {
@@ -140,9 +140,8 @@ Value simplify_gather(Builder& builder, Value old, const Values& inputs) {
 
 Graph simplify_subscripts(const Graph& graph) {
   return replace_values(graph, [](Rewriter& rewriter, Value old) -> Value {
-    Builder& builder = rewriter.builder();
-    if (old.as<op::Map>()) return simplify_position_map(builder, old, rewriter.inputs_of(old.node()));
-    if (old.as<op::Gather>()) return simplify_gather(builder, old, rewriter.inputs_of(old.node()));
+    if (old.as<op::Map>()) return simplify_position_map(rewriter, old);
+    if (old.as<op::Gather>()) return simplify_gather(rewriter.builder(), old, rewriter.inputs_of(old.node()));
     return {};
   });
 }

@@ -75,7 +75,7 @@ class TransposeSinker {
 
   Value rewrite(Rewriter& rewriter, Value old) const {
     if (constants_.contains(old) || old.rank() < 2) return {};
-    if (old.as<op::MatMul>()) return reorder_rows(rewriter.builder(), *Product::of(rewriter, old));
+    if (old.as<op::MatMul>()) return reorder_rows(rewriter, old);
     if (old.as<op::Gather>()) return reorder_gather(rewriter.builder(), old, rewriter.inputs_of(old.node()));
     if (const auto* normalize = old.as<op::Normalize>(); normalize != nullptr && !normalize->axes.empty()) {
       if (const Value grouped = reorder_groups(rewriter.builder(), rewriter[old.input(0)], *normalize)) return grouped;
@@ -101,7 +101,7 @@ class TransposeSinker {
     std::tuple<bool, ptrdiff_t, bool> best_claim = {false, 0, false};
     for (const Value input : old.node().inputs) {
       if (constants_.contains(input)) continue;
-      const std::vector<double> strides = typical_strides(rewriter[input]);
+      const std::vector<double> strides = typical_strides(rewriter.peek(input));
       bool is_repeated = false;
       for (int axis = 0; axis < input.rank(); ++axis) is_repeated |= strides[axis] == 0 && input.shape()[axis] != 1;
       if (is_repeated) continue;
@@ -129,12 +129,14 @@ class TransposeSinker {
     return builder.copy(old.node(), inputs)[0];
   }
 
-  static Value reorder_rows(Builder& builder, Product matmul) {
-    if (matmul.weights.rank() != 2 || matmul.residual) return {};
-    std::vector<double> strides = typical_strides(matmul.x);
+  static Value reorder_rows(Rewriter& rewriter, Value old) {
+    if (old.input(1).rank() != 2 || Product::of(old)->residual) return {};
+    std::vector<double> strides = typical_strides(rewriter.peek(old.input(0)));
     strides.back() = 0;
     const Axes order = memory_order(strides);
     if (std::ranges::is_sorted(order)) return {};
+    Builder& builder = rewriter.builder();
+    Product matmul = *Product::of(rewriter, old);
     matmul.x = builder.transpose(matmul.x, order);
     return builder.transpose(matmul.build(builder), inverse_order(order));
   }

@@ -136,7 +136,7 @@ class Narrower {
   }
 
   /// Whether the node takes its float32 inputs in 16 bits.
-  bool runs_narrow(const Rewriter& rewriter, const Node& node) const {
+  bool runs_narrow(Rewriter& rewriter, const Node& node) const {
     if (node.outputs.size() != 1 || node.outputs[0].element != DataType::float32) return false;
     const Value old = node.output();
     if (is_heavy(node)) return heavy_runs_narrow(old);

@@ -23,21 +23,20 @@ constexpr kernel::Time end_of_program = std::numeric_limits<kernel::Time>::max()
 
 Graph expand_composites(const Graph& graph) {
   return Rewriter::run(graph, [](Rewriter& rewriter, const Node& node) -> std::optional<Values> {
-    Builder& builder = rewriter.builder();
     if (const auto* softmax = std::get_if<op::Softmax>(&node.op)) {
-      return Values{decompose(builder, *softmax, rewriter[node.inputs[0]])};
+      return Values{decompose(rewriter.builder(), *softmax, rewriter[node.inputs[0]])};
     }
     if (const auto* normalize = std::get_if<op::Normalize>(&node.op)) {
-      return Values{decompose(builder, *normalize, rewriter[node.inputs[0]])};
+      return Values{decompose(rewriter.builder(), *normalize, rewriter[node.inputs[0]])};
     }
     if (const auto* quantize = std::get_if<op::Quantize>(&node.op)) {
-      return Values{decompose(builder, *quantize, rewriter.inputs_of(node))};
+      return Values{decompose(rewriter.builder(), *quantize, rewriter.inputs_of(node))};
     }
     if (const auto* dequantize = std::get_if<op::Dequantize>(&node.op)) {
-      return Values{decompose(builder, *dequantize, rewriter.inputs_of(node))};
+      return Values{decompose(rewriter.builder(), *dequantize, rewriter.inputs_of(node))};
     }
     if (const auto* attention = std::get_if<op::Attention>(&node.op); attention != nullptr && !is_heavy(node)) {
-      return Values{decompose(builder, *attention, rewriter.inputs_of(node))};
+      return Values{decompose(rewriter.builder(), *attention, rewriter.inputs_of(node))};
     }
     return std::nullopt;
   });

@@ -131,8 +131,25 @@ TEST(Builder, HandlesAHundredThousandNodes) {
   Value x = builder.input("x", {DataType::float32, {Expr::size(0, "batch"), 8}});
   for (int layer = 0; layer < 50'000; ++layer) x = builder.map(Function::add, {builder.map(Function::neg, {x}), x});
   builder.output("y", x);
-  const Graph copy = Rewriter::run(builder.finish(), [](Rewriter&, const Node&) { return std::nullopt; });
+  const Graph copy = Rewriter::run(builder.finish(), [](Rewriter& rewriter, const Node& node) {
+    return rewriter.builder().copy(node, rewriter.inputs_of(node));
+  });
   EXPECT_EQ(copy.nodes().size(), 100'001);
+}
+
+TEST(Rewriter, BuildsNothingUntilARuleFindsWork) {
+  const Graph graph =
+      parse_graph("x = input f32[n]; require n - 2 \"short\"; a = sin(x); b = neg(a); c = cos(b); output c");
+  const auto without = [&](Function function) {
+    return Rewriter::run(graph, [&](Rewriter& rewriter, const Node& node) {
+      return node.output().is(function) ? std::optional(rewriter.inputs_of(node)) : std::nullopt;
+    });
+  };
+  EXPECT_TRUE(without(Function::exp).is_copy_of(graph));
+  const Graph changed = without(Function::neg);
+  EXPECT_EQ(to_string(changed),
+            to_string(parse_graph("x = input f32[n]; require n - 2 \"short\"; a = sin(x); c = cos(a); output c")));
+  EXPECT_EQ(changed.nodes()[1].origin.text(), graph.nodes()[1].origin.text());
 }
 
 TEST(Inspect, TellsMovementsApart) {

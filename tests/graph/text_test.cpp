@@ -65,7 +65,9 @@ TEST(Text, EveryKindIsPrintedAsItWasRead) {
 
 TEST(Text, ACopyOfAGraphIsTheSame) {
   const auto copy = [](const Graph& graph) {
-    return Rewriter::run(graph, [](Rewriter&, const Node&) { return std::nullopt; });
+    return Rewriter::run(graph, [](Rewriter& rewriter, const Node& node) {
+      return rewriter.builder().copy(node, rewriter.inputs_of(node));
+    });
   };
   EXPECT_EQ(to_string(transform_subgraphs(copy(parse_graph(every_kind)), copy)), every_kind);
 }
