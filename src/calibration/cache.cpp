@@ -59,6 +59,19 @@ bool read_channels(std::string_view line, passes::Channels& channels) {
   return !numbers.empty();
 }
 
+void check_channels(const std::string& name, const passes::Channels& channels) {
+  const auto& [bounds, means] = channels;
+  const Remedy remedy = {"calibrate again"};
+  if (bounds.size() != means.size()) {
+    fail(Code::invalid_argument, remedy, "the calibration cache has {} bounds but {} means for {}", bounds.size(),
+         means.size(), quote(name));
+  }
+  const auto holds = [](float bound, float mean) { return std::abs(mean) / 2 <= bound; };  // Both are rounded.
+  if (!std::ranges::equal(bounds, means, holds)) {
+    fail(Code::invalid_argument, remedy, "the calibration cache has a mean beyond its bound for {}", quote(name));
+  }
+}
+
 }  // namespace
 
 std::string write_cache(const Ranges& ranges, CalibrationMethod method) {
@@ -93,7 +106,10 @@ Ranges read_cache(std::string_view text) {
       continue;
     }
     const size_t colon = line.rfind(':');
-    if (colon == std::string_view::npos && last != nullptr && read_channels(line, last->channels)) continue;
+    if (colon == std::string_view::npos && (line.starts_with("bounds") || line.starts_with("means"))) {
+      if (last != nullptr && read_channels(line, last->channels)) continue;
+      refuse_line(number, line, "does not give the tensor before it one sound number for each channel");
+    }
     const auto range =
         colon == std::string_view::npos ? std::nullopt : read_range(without_blanks(line.substr(colon + 1)));
     if (!range) refuse_line(number, line, "is not a tensor's name, a colon and eight hexadecimal digits");
@@ -101,11 +117,7 @@ Ranges read_cache(std::string_view text) {
     // A mask's scale may be infinite, which is as good as none.
     last = &(ranges[std::string(without_blanks(line.substr(0, colon)))] = {std::isinf(*range) ? 0 : *range});
   }
-  for (const auto& [name, range] : ranges) {
-    if (range.channels.bounds.size() == range.channels.means.size()) continue;
-    fail(Code::invalid_argument, Remedy{"calibrate again"}, "the calibration cache has {} bounds but {} means for {}",
-         range.channels.bounds.size(), range.channels.means.size(), quote(name));
-  }
+  for (const auto& [name, range] : ranges) check_channels(name, range.channels);
   if (!has_header) fail(Code::invalid_argument, Remedy{"calibrate again"}, "the calibration cache is empty");
   return ranges;
 }

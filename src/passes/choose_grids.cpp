@@ -17,6 +17,10 @@ float range_at(const std::map<std::string, float>& ranges, const std::string& la
   return found == ranges.end() ? 0 : found->second;
 }
 
+bool gives_a_scale(float range) {
+  return std::isnormal(range / Float8::largest);
+}
+
 /// How far below 0 an activation goes, for those that only dip there. Rounded away from 0.
 std::optional<float> dip_of(Value value) {
   const Value source = as_unguarded(value) ? value.input(0) : value;
@@ -100,7 +104,7 @@ class GridChooser {
     for (const std::string& label : layer.node().origin.nodes()) {
       if (const auto kept = known_.float_layers.find(label); kept != known_.float_layers.end()) return kept->second;
     }
-    return std::isnormal(input_range(layer) / Float8::largest) ? "" : "calibration gives no range for its input";
+    return gives_a_scale(input_range(layer)) ? "" : "calibration gives no range for its input";
   }
 
   Values find_layers() const {
@@ -134,7 +138,9 @@ class GridChooser {
     const Value residual = product.residual;
     const std::span<const std::string> labels = residual.node().origin.nodes();
     if (!residual.as<op::Conv>() || !uses_.sole_reader(residual) || labels.empty()) return;
-    widen(residual, range_at(known_.result_ranges, labels.back()));
+    const float range = range_at(known_.result_ranges, labels.back());
+    if (!gives_a_scale(range)) return;
+    widen(residual, range);
     note_channels(residual, known_.result_channels, labels.back());
   }
 

@@ -59,10 +59,20 @@ struct Layer {
   }
 };
 
+/// Whether most of a convolution's taps read padding, and not the input's mean.
+bool reads_mostly_padding(const Product& product) {
+  const op::Conv* conv = product.conv();
+  for (size_t axis = 0; conv != nullptr && axis < conv->pads_begin.size(); ++axis) {
+    if (proves_non_negative(conv->pads_begin[axis] + conv->pads_end[axis] - product.x.shape()[axis + 1])) return true;
+  }
+  return false;
+}
+
 std::vector<float> amplified_means(const Product& product, const Channels* channels, const Gains& gains) {
   const int64_t groups = product.conv() ? product.conv()->groups : 1;
   std::vector<float> means(groups * product.weights.shape()[product.depth_axis()].offset());
-  if (channels != nullptr && channels->means.size() == means.size()) means = channels->means;
+  if (channels == nullptr || channels->means.size() != means.size() || reads_mostly_padding(product)) return means;
+  means = channels->means;
   for (size_t channel = 0; channel < gains.size(); ++channel) means[channel] *= gains[channel];
   return means;
 }

@@ -1,5 +1,9 @@
+#include <algorithm>
+#include <cmath>
+
 #include "passes/choose_gains.h"
 #include "passes/optimized.h"
+#include "passes/passes.h"
 #include "reference/evaluate.h"
 #include "support/tensors.h"
 
@@ -124,6 +128,30 @@ TEST(Calibrated, TheBiasMakesUpForRoundedWeightsAtTheMeanInput) {
   const Tensor want = reference::evaluate(graph, inputs)[0];
   EXPECT_FALSE(close_to(result_with({}), want, 1e-3));
   EXPECT_TRUE(close_to(result_with({std::vector(16, calibrated_range), on_the_grid}), want, 1e-5));
+}
+
+TEST(Calibrated, TheBiasStaysWhereMostTapsReadPadding) {
+  const Graph graph = parse_graph(R"(
+    x = input float32[1, 2, 2, 16]
+    w = constant float32[8, 3, 3, 16] random(1)
+    y = conv(x, w) dilations=[4, 4] pads_begin=[4, 4] pads_end=[4, 4]
+    output y)");
+  const auto result_with = [&](const passes::Channels& channels) {
+    return reference::evaluate(passes::optimize(graph, calibrated_for(graph, channels)), sample_inputs(graph))[0];
+  };
+  EXPECT_TRUE(close_to(result_with({std::vector(16, calibrated_range), std::vector(16, 50.0F)}), result_with({}), 0));
+}
+
+TEST(Calibrated, AResidualWithoutAFiniteRangeStaysAFloat) {
+  const Graph graph = parse_graph(two_layers("conv(x, w)", "c = conv(x, w, bias) has_bias=true\n b = add(c, a)"));
+  passes::Options options = calibrated_for(graph, {});
+  const auto residuals_in_bytes = [&] {
+    const auto has_residual = [](const auto& layer) { return layer.second.residual.has_value(); };
+    return std::ranges::count_if(passes::choose_grids(passes::fuse_epilogues(graph), options), has_residual);
+  };
+  EXPECT_EQ(residuals_in_bytes(), 1);
+  for (auto& [label, range] : options.quantization.result_ranges) range = HUGE_VALF;
+  EXPECT_EQ(residuals_in_bytes(), 0);
 }
 
 TEST(Calibrated, AnActivationThatOnlyDipsBelowZeroTakesNearlyAllOfAByte) {
