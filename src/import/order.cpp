@@ -15,6 +15,7 @@ using Names = std::vector<std::string_view>;
 class Sorter {
  public:
   explicit Sorter(const std::vector<onnx::Node>& nodes) : nodes_(nodes), sources_(nodes.size()) {
+    producers_.reserve(nodes.size());
     for (size_t i = 0; i < nodes.size(); ++i) {
       for (const std::string& name : nodes[i].outputs) {
         if (name.empty() || producers_.emplace(name, i).second) continue;

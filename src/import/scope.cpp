@@ -69,6 +69,7 @@ const onnx::Attribute* Scope::find_attribute(const onnx::Node& node, const std::
 }
 
 Items Scope::run(const onnx::Graph& graph) {
+  items_.reserve(items_.size() + graph.initializers.size() + graph.nodes.size());
   for (const auto& [name, value] : graph.initializers) {
     if (!items_.contains(name)) bind(name, emitter().constant(value));
   }
