@@ -97,7 +97,7 @@ bool read_engine_or_part(std::string_view input) {
 
 Seeds cache_seeds() {
   return {"winner\tkey\tlibrary/algorithm\t00ff\nstrike\tkey\tbad\t\nstrike\tkey\tbad\t",
-          "TRT-8601-MinMaxCalibration\r\nx: 3c010a14\nbounds 2.5 1e-3\nmeans 0.5 -1\ny:0: 0\n"};
+          "TRT-8601-MinMaxCalibration\r\nx: 3c010a14\nbounds 2.5 1e-3\nmeans 0.5 -5e-4\ny:0: 0\n"};
 }
 
 /// As a calibration cache, then as a timing cache, where each line comes both as it is and behind a right checksum.
