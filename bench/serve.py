@@ -1,15 +1,18 @@
 #!/usr/bin/env python3
 """Times `ingot serve` against the bare engine on the CPU, and prints a Markdown table.
 
-    serve.py MODEL.onnx [--seconds S] [--update docs/serving.md]
+    serve.py MODEL.onnx [--rounds N] [--seconds S] [--update docs/serving.md]
 
 The model needs a first axis of variable size, and fixed sizes otherwise. A request is one row, sent by tritonclient
 from this machine. The bare engine is as many contexts as there are replicas, with the same threads, each running full
-batches back to back; it is timed before and after the server. Needs the packages in requirements/serve.txt.
+batches back to back. It takes turns with the server, whose processes are suspended meanwhile, so that a change in the
+machine's speed falls on both. Needs the packages in requirements/serve.txt.
 """
 
 import argparse
 import contextlib
+import functools
+import operator
 import os
 import re
 import subprocess
@@ -54,12 +57,17 @@ class Timing:
     def rate(self) -> float:
         return self.requests / self.seconds
 
-    def cells(self, bare: "Timing | None") -> str:
-        share = f"{self.rate / bare.rate:.0%}" if bare else ""
-        p50, p99 = 1000 * np.percentile(self.latencies, [50, 99])
-        gateway = f"{1000 * self.gateway_seconds / self.requests:.1f}" if self.gateway_seconds else ""
-        cpu = 1000 * self.cpu_seconds / self.requests
-        return f"{self.rate:.1f} | {share} | {p50:.1f} | {p99:.1f} | {gateway} | {cpu:.1f}"
+
+def cells(rounds: list[Timing], bare_rounds: list[Timing]) -> str:
+    total = functools.reduce(operator.add, rounds)
+    share = ""
+    if bare_rounds:
+        each = [served.rate / bare.rate for served, bare in zip(rounds, bare_rounds, strict=True)]
+        share = f"{total.rate / functools.reduce(operator.add, bare_rounds).rate:.0%} ({min(each):.0%}–{max(each):.0%})"
+    p50, p99 = 1000 * np.percentile(total.latencies, [50, 99])
+    gateway = f"{1000 * total.gateway_seconds / total.requests:.1f}" if total.gateway_seconds else ""
+    cpu = 1000 * total.cpu_seconds / total.requests
+    return f"{total.rate:.1f} | {share} | {p50:.1f} | {p99:.1f} | {gateway} | {cpu:.1f}"
 
 
 def cpu_seconds(title: str = "") -> float:
@@ -90,7 +98,7 @@ def measure(caller: Caller, clients: int, seconds: float, rows: int = 1) -> Timi
     return Timing(latencies, rows * len(latencies), elapsed, cpu_seconds() - cpu, cpu_seconds(":gateway") - gateway)
 
 
-def time_bare(engine: ingot.Engine, row: Tensors, replicas: int, batch: int, seconds: float) -> Timing:
+def bare_caller(engine: ingot.Engine, row: Tensors, replicas: int, batch: int) -> Caller:
     inputs = {name: np.repeat(array, batch, 0) for name, array in row.items()}
     contexts = [engine.create_context(max(1, CORES // replicas)) for _ in range(replicas)]
     for context in contexts:
@@ -100,8 +108,9 @@ def time_bare(engine: ingot.Engine, row: Tensors, replicas: int, batch: int, sec
     def caller() -> Iterator[Callable[[], object]]:
         context = contexts.pop()
         yield lambda: context.run(inputs)
+        contexts.append(context)
 
-    return measure(caller, replicas, seconds, batch)
+    return caller
 
 
 def triton_caller(module: Any, port: int, row: Tensors, expected: Tensors) -> Caller:
@@ -136,23 +145,43 @@ def server(engine: Path, port: int, replicas: int, batch: int) -> Iterator[None]
             process.terminate()
 
 
+@contextlib.contextmanager
+def children_suspended() -> Iterator[None]:
+    """Even an idle Ray takes some of a core."""
+
+    def for_each(action: Callable[[psutil.Process], None]) -> None:
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                action(process)
+
+    try:
+        for_each(psutil.Process.suspend)
+        yield
+    finally:
+        for_each(psutil.Process.resume)
+
+
 def compare(path: Path, row: Tensors, replicas: int, batch: int, args: argparse.Namespace) -> Iterator[str]:
     engine = ingot.Engine.load(path)
     expected = engine.run(row)
     http = triton_caller(tritonclient.http, args.port, row, expected)
     grpc = triton_caller(tritonclient.grpc, args.port + 1, row, expected)
+    bare = bare_caller(engine, row, replicas, batch)
     clients = replicas * max(4, 2 * batch)  # One batch fills while another runs.
-    bare = time_bare(engine, row, replicas, batch, args.seconds / 2)
+    loads = [("HTTP", http, 1)] if replicas == batch == 1 else []
+    loads += [("HTTP", http, clients), ("gRPC", grpc, clients)]
+    bare_rounds: list[Timing] = []
+    served_rounds: list[list[Timing]] = [[] for _ in loads]
     with server(path, args.port, replicas, batch):
         measure(http, clients, 1)
-        loaded = {"HTTP": measure(http, clients, args.seconds), "gRPC": measure(grpc, clients, args.seconds)}
-        alone = measure(http, 1, args.seconds / 2) if replicas == batch == 1 else None
-    bare += time_bare(engine, row, replicas, batch, args.seconds / 2)
-    yield f"| {replicas} | {batch} | bare | | {bare.cells(None)} |"
-    if alone:
-        yield f"| {replicas} | {batch} | HTTP | 1 | {alone.cells(None)} |"
-    for name, timing in loaded.items():
-        yield f"| {replicas} | {batch} | {name} | {clients} | {timing.cells(bare)} |"
+        for _ in range(args.rounds):
+            with children_suspended():
+                bare_rounds.append(measure(bare, replicas, args.seconds, batch))
+            for rounds, (_, caller, count) in zip(served_rounds, loads, strict=True):
+                rounds.append(measure(caller, count, args.seconds))
+    yield f"| {replicas} | {batch} | bare | | {cells(bare_rounds, [])} |"
+    for rounds, (name, _, count) in zip(served_rounds, loads, strict=True):
+        yield f"| {replicas} | {batch} | {name} | {count} | {cells(rounds, bare_rounds)} |"
 
 
 def build(model: Path, batch: int, path: Path) -> Tensors:
@@ -174,7 +203,8 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--replicas", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 8], help="1 is no batching")
-    parser.add_argument("--seconds", type=float, default=6, help="for each row of the table")
+    parser.add_argument("--rounds", type=int, default=5, help="for each row of the table")
+    parser.add_argument("--seconds", type=float, default=4, help="for each round")
     parser.add_argument("--port", type=int, default=18000)
     parser.add_argument("--update", type=Path, metavar="PAGE", help="replace the table in that Markdown file")
     args = parser.parse_args()
