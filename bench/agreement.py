@@ -89,13 +89,13 @@ class Subject:
 
 
 SUBJECTS = {
-    "resnet": Subject("microsoft/resnet-50", "AutoModelForImageClassification", image_batches, 1, [0.003]),
+    "resnet": Subject("microsoft/resnet-50", "AutoModelForImageClassification", image_batches, 1, [0.01, 0.005, 0.003]),
     "distilbert": Subject(
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
         "AutoModelForSequenceClassification",
         sentence_batches,
         5,
-        [0.1, 0.05, 0.02],
+        [0.1, 0.05],
     ),
 }
 
