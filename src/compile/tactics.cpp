@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "compile/plugin_trials.h"
 #include "compile/tuner.h"
+#include "compile/weight_budget.h"
 
 namespace ingot {
 namespace {
@@ -85,6 +86,7 @@ void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, c
     if (options.time_limit != 0 && backend.is_tunable(job.step())) tunable.push_back(&job);
   }
   tune(std::move(tunable), plan, options, reporter, worker);
+  limit_weight_growth(jobs, plan, backend);
 
   std::mutex counting;
   int64_t done = 0;

@@ -135,6 +135,8 @@ class Backend {
   virtual std::vector<Tactic> defaults(const Step& step, const StepOptions& options, const Target& target) = 0;
   /// Whether `Processor::candidates` has a choice to offer that is worth timing.
   virtual bool is_tunable(const Step& step) = 0;
+  /// By how many bytes the tactic's own form of the step's weights exceeds them. 0 for the plain fallback.
+  virtual size_t weight_growth(const Step& /*step*/, const Tactic& /*tactic*/) { return 0; }
   /// The `code` for `step.tactic`, which may be empty. Needs no device.
   virtual Bytes compile(const Step& step, const StepOptions& options, const Target& target) = 0;
   /// The text that `compile` generates for `step.tactic`, if any. Needs no device.

@@ -93,6 +93,19 @@ def test_ten_times_the_nodes_cost_at_most_fifteen_times_as_much(write, tmp_path)
     ingot("run", tmp_path / "engine", "--random")
 
 
+def test_a_build_of_large_convolutions_peaks_below_four_times_the_model_and_300_mb(tmp_path):
+    """Winograd's method, were it free to, would keep each of these layers at four times its size."""
+    channels, side = 512, 64
+    graph = Graph()
+    graph.constants.append(numpy_helper.from_array(np.array([-1, channels, side, side]), "image"))
+    x = graph.add("Reshape", "x", "image")
+    for _ in range(32):
+        x = graph.add("Conv", x, graph.weights(channels, channels, 3, 3), pads=[1, 1, 1, 1])
+    graph.save(graph.add("Flatten", x), tmp_path / "model.onnx", channels * side * side)
+    _, mebibytes = ingot("build", tmp_path / "model.onnx", "-o", tmp_path / "engine", "--time-limit", 0)
+    assert mebibytes * 2**20 < 4 * (tmp_path / "model.onnx").stat().st_size + 300e6
+
+
 def test_three_gigabytes_of_external_weights_build_and_run(tmp_path):
     width = 8192
     random = np.random.default_rng(0)

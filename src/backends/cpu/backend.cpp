@@ -117,6 +117,8 @@ class CpuBackend final : public Backend {
 
   bool is_tunable(const Step& step) override { return tactics_for(step, {}).size() > 2; }
 
+  size_t weight_growth(const Step& step, const Tactic& tactic) override { return growth_of_weights(step, tactic); }
+
   Bytes compile(const Step& /*step*/, const StepOptions& /*options*/, const Target& /*target*/) override { return {}; }
 };
 

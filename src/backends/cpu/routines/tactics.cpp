@@ -99,6 +99,13 @@ double winograd_guess(const Step& step, const Sizes& sizes) {
   return side * side * (std::max(patches, fetch) + patches * transforms) / (9 * std::max(pixels, fetch));
 }
 
+/// Each filter's nine taps become one number for each position of a patch.
+template <int side>
+size_t winograd_growth(const Step& step) {
+  const Shape weights = *static_shape(step.inputs[1].shape);
+  return weights[0] * weights[3] * (side * side - 9) * sizeof(float);
+}
+
 template <int64_t depth_block>
 std::unique_ptr<Routine> load_gemm_of_depth(const LoadRequest& request) {
   const Layout layout = is_kind<op::MatMul>(request.step) ? Layout::contiguous_rows : Layout::any;
@@ -146,6 +153,7 @@ struct TacticRow {
   bool (*suits)(const Step& step);
   std::unique_ptr<Routine> (*load)(const LoadRequest& request);
   double (*guess)(const Step& step, const Sizes& sizes) = fixed_guess<100>;
+  size_t (*weight_growth)(const Step& step) = nullptr;
 };
 
 constexpr TacticRow tactic_table[] = {
@@ -157,8 +165,8 @@ constexpr TacticRow tactic_table[] = {
     {"ingot/suppress", is_kind<op::Suppress>, load_suppress},
     {"ingot/depthwise", suits_depthwise, load_in<Layout::any, load_depthwise>, fixed_guess<90>},
     {"ingot/gemm", suits_gemm, load_gemm_of_depth<512>, gemm_guess},
-    {"ingot/winograd_2x2", suits_winograd, load_winograd_of_side<4>, winograd_guess<4>},
-    {"ingot/winograd_4x4", suits_winograd, load_winograd_of_side<6>, winograd_guess<6>},
+    {"ingot/winograd_2x2", suits_winograd, load_winograd_of_side<4>, winograd_guess<4>, winograd_growth<4>},
+    {"ingot/winograd_4x4", suits_winograd, load_winograd_of_side<6>, winograd_guess<6>, winograd_growth<6>},
     {"onednn/inner_product", suits_inner_product, load_library<onednn::Form::inner_product>, fixed_guess<120>},
     {"onednn/matmul", is_kind<op::MatMul>, load_library<onednn::Form::matmul>, fixed_guess<130>},
     {"onednn/convolution", suits_library_conv, load_library<onednn::Form::convolution>, fixed_guess<200>},
@@ -189,6 +197,12 @@ std::vector<Tactic> tactics_for(const Step& step, const StepOptions& options) {
   std::vector<Tactic> tactics;
   for (const auto& [guess, name] : ranking) tactics.push_back({std::string(name)});
   return tactics;
+}
+
+size_t growth_of_weights(const Step& step, const Tactic& tactic) {
+  const std::span table = table_for(step);
+  const auto row = std::ranges::find(table, tactic.name, &TacticRow::name);
+  return row != table.end() && row->weight_growth != nullptr && row->suits(step) ? row->weight_growth(step) : 0;
 }
 
 std::unique_ptr<Routine> load_tactic(const LoadRequest& request) {
