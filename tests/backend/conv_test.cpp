@@ -27,6 +27,10 @@ TEST_P(Convolutions, TakeAnyImageSize) {
                {{2, 9, 7}, {1, 1, 1}, {1, 4, 1}, {1, 35, 34}, {0, 3, 3}});
 }
 
+TEST_P(Convolutions, GiveTheBiasForAnEmptyImageWithPadding) {
+  expect_layer("1, h, v, 16", "3, 3, 16", 16, "pads_begin=[2, 2] pads_end=[2, 2]", {{0, 4}, {3, 0}});
+}
+
 TEST_P(Convolutions, TakeManyChannels) {
   expect_layer("1, 6, 5, 72", "3, 3, 72", 83, "pads_begin=[1, 1] pads_end=[1, 1] activation=leaky_relu alpha=0.1");
 }

@@ -176,15 +176,22 @@ class CudnnLaunch final : public Launch {
   size_t input_count_;
 };
 
+/// cuDNN refuses an empty tensor. A step whose result is empty never runs, but padding can make one out of nothing.
+bool may_read_nothing(const Step& step) {
+  const Dims& image = step.inputs[0].shape;
+  for (size_t axis = 1; axis + 1 < image.size(); ++axis) {
+    if (image[axis].range().min == 0 && step.outputs[0].shape[axis].range().min > 0) return true;
+  }
+  return image.back().range().min == 0;
+}
+
 /// What every version of cuDNN has an engine for.
 std::optional<Tactic> cudnn_default(const Step& step) {
   const auto* conv = std::get_if<op::Conv>(&step.work);
   if (conv == nullptr || conv->transposed || conv->strides.empty() || conv->strides.size() > 3) return std::nullopt;
   const auto is_dense = [](const View& view) { return pixel_pitch(view) == view.shape.back(); };
-  const bool has_channels = step.inputs[0].shape.back().range().min > 0;
-  if (conv->pads_begin != conv->pads_end || !has_channels || !is_dense(step.inputs[0]) || !is_dense(step.outputs[0])) {
-    return std::nullopt;
-  }
+  if (conv->pads_begin != conv->pads_end || may_read_nothing(step)) return std::nullopt;
+  if (!is_dense(step.inputs[0]) || !is_dense(step.outputs[0])) return std::nullopt;
   return Tactic{"cudnn/heuristic"};
 }
 
