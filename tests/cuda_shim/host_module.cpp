@@ -38,6 +38,11 @@ extern "C" __attribute__((visibility("default"))) const shim::Entry* connect_ker
          "    {}};\n  return entries;\n}\n";
 }
 
+// Compiling takes longer than running, unless the kernels run thousands of times.
+std::string_view optimization_flag() {
+  return environment("INGOT_STRESS").empty() ? "-O0" : "-O2";
+}
+
 std::string sanitizer_flags() {
   if (dlsym(RTLD_DEFAULT, "__asan_init") == nullptr) return "";
   // Checks that are calls compile much faster. Fibres have no shadow for their stacks.
@@ -56,10 +61,11 @@ HostModule::HostModule(const std::vector<HostSource>& sources) {
   write_file(folder + "/kernels.cpp", translation_unit(sources));
 
   const std::string command = fmt::format(
-      "cd '{0}' && {1} -std=c++17 -O0 -w -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing -fno-exceptions {2} "
+      "cd '{0}' && {1} -std=c++17 {4} -w -fPIC -fvisibility=hidden -fwrapv -fno-strict-aliasing -fno-exceptions {2} "
       "-DINGOT_HOST -I '{3}' -include '{3}/device.h' -c kernels.cpp -o kernels.o 2>log && "
       "{1} -shared {2} kernels.o -o kernels.so 2>log",
-      folder, fmt::format("{} {}", INGOT_SHIM_LAUNCHER, INGOT_SHIM_COMPILER), sanitizer_flags(), INGOT_SHIM_FOLDER);
+      folder, fmt::format("{} {}", INGOT_SHIM_LAUNCHER, INGOT_SHIM_COMPILER), sanitizer_flags(), INGOT_SHIM_FOLDER,
+      optimization_flag());
   if (std::system(command.c_str()) != 0) {
     fail(Code::internal, "the kernels in {} do not compile for the host:\n{}", folder,
          read_file(folder + "/log").text().substr(0, 4000));
