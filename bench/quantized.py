@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Times INT8 and FP8 engines beside fp16 ones on the GPU, and checks their errors against an oracle's.
 
-    quantized.py INGOT FOLDER [--only MODEL ...] [--batches N ...] [--untuned] [--keep DIR] [--jobs N]
+    quantized.py INGOT FOLDER [--only MODEL ...] [--batches N ...] [--untuned] [--channels] [--keep DIR] [--jobs N]
 
 FOLDER holds the cases of tools/zoo.py. It prints the rows of the GPU table in docs/precision.md, and fails if an error
 is more than 1.5 times that of simulated.py with the same scales. --untuned checks the errors alone, with every layer
-that can be quantised. --keep leaves the engines, the caches and a profile of each quantised engine in DIR.
+that can be quantised. --channels calibrates as the command does by default, with gains and corrected biases that the
+oracle lacks. --keep leaves the engines, the caches and a profile of each quantised engine in DIR.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from simulated import simulate
 
 PRECISIONS = {"resnet50": "int8", "yolov3": "int8", "bert_base": "fp8", "vit_b_16": "fp8"}
 CALIBRATION_SAMPLES = 4
+SAMPLES_FOR_CHANNELS = 16
 WORST_ERROR_RATIO = 1.5
 
 
@@ -32,6 +34,7 @@ class Subject:
     precision: str
     folder: Path
     flags: list[str]
+    channels: bool
 
     @property
     def cache(self) -> Path:
@@ -51,11 +54,11 @@ class Subject:
         random = np.random.default_rng(0)
         inputs = read_tensors(self.case, "input", 0)
         with tempfile.TemporaryDirectory() as samples:
-            for index in range(CALIBRATION_SAMPLES):
+            for index in range(SAMPLES_FOR_CHANNELS if self.channels else CALIBRATION_SAMPLES):
                 shuffled = [x if "mask" in name else random.permuted(x) for name, x in inputs.items()]
                 np.savez(f"{samples}/{index}.npz", *shuffled)
-            # The oracle knows ranges alone. Gains would change the weights, but none of these models' steps.
-            flags = ("--calibration", samples, "--plain-calibration", "--save-calibration", self.cache)
+            plain = () if self.channels else ("--plain-calibration",)
+            flags = ("--calibration", samples, *plain, "--save-calibration", self.cache)
             self.build(self.precision, 1, *flags, "--time-limit", 0)
 
     def oracle_errors(self, batches: list[int]) -> dict[int, float]:
@@ -117,6 +120,7 @@ def main() -> None:
     parser.add_argument("--batches", nargs="+", type=int, default=[1, 32])
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--untuned", action="store_true")
+    parser.add_argument("--channels", action="store_true")
     parser.add_argument("--keep", type=Path)
     parser.add_argument("--jobs", type=int, default=12, help="builds at once")
     args = parser.parse_args()
@@ -126,7 +130,8 @@ def main() -> None:
         folder = args.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         subjects = [
-            Subject(Ingot(args.ingot), args.folder / name, PRECISIONS[name], folder, flags) for name in args.only
+            Subject(Ingot(args.ingot), args.folder / name, PRECISIONS[name], folder, flags, args.channels)
+            for name in args.only
         ]
         if not measure(subjects, args):
             raise SystemExit(f"an error is more than {WORST_ERROR_RATIO} times the oracle's")

@@ -22,7 +22,7 @@ KEEP_SIGN = {"MaxPool", "GlobalAveragePool", "ReduceMean", "Flatten", "Reshape",
 
 def read_ranges(cache: Path) -> dict[str, float]:
     lines = (line.rpartition(": ") for line in cache.read_text().splitlines()[1:])
-    return {name: 127 * struct.unpack(">f", bytes.fromhex(bits))[0] for name, _, bits in lines}
+    return {name: 127 * struct.unpack(">f", bytes.fromhex(bits))[0] for name, colon, bits in lines if colon}
 
 
 def round_weights(weights: NDArray[Any], channel_axis: int, precision: str) -> NDArray[Any]:
