@@ -102,6 +102,10 @@ std::string to_string(DataType type) {
   return fmt::format("type {}", static_cast<int>(type));
 }
 
+bool is_byte(DataType type) {
+  return type == DataType::int8 || type == DataType::uint8 || type == DataType::float8e4m3fn;
+}
+
 std::optional<DataType> parse_data_type(std::string_view text) {
   if (text.empty()) return std::nullopt;
   const std::string name = to_lower(text);

@@ -74,10 +74,6 @@ std::map<std::string, LayerTime> layer_times(const Plan& plan, bool in_bytes) {
 
 }  // namespace
 
-bool multiplies_bytes(const Step& step) {
-  return epilogue_in(step.work) != nullptr && size_of(step.inputs[0].element) == 1;
-}
-
 Plan fastest_precision(Plan quantized, const std::function<Plan(const FloatLayers&)>& make_plan,
                        const Reporter& reporter) {
   const std::map<std::string, LayerTime> byte_times = layer_times(quantized, true);

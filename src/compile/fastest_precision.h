@@ -5,9 +5,6 @@
 
 namespace ingot {
 
-/// Whether the step is a product of 8-bit operands.
-bool multiplies_bytes(const Step& step);
-
 /// Layers to leave unquantised, by their labels, each with the reason.
 using FloatLayers = std::map<std::string, std::string>;
 

@@ -86,7 +86,7 @@ void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, c
     if (options.time_limit != 0 && backend.is_tunable(job.step())) tunable.push_back(&job);
   }
   tune(std::move(tunable), plan, options, reporter, worker);
-  limit_weight_growth(jobs, plan, backend);
+  limit_weight_growth(jobs, plan, backend, reporter);
 
   std::mutex counting;
   int64_t done = 0;

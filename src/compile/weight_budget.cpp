@@ -3,19 +3,21 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "plan/nesting.h"
 
 namespace ingot {
 namespace {
 
-size_t constant_bytes(const Program& program) {
+size_t constant_bytes(const Program& program, std::set<const void*>& counted) {
   size_t bytes = 0;
   for (const Buffer& buffer : program.buffers) {
-    if (buffer.role == Buffer::Role::constant) bytes += buffer.constant.byte_count();
+    if (buffer.role != Buffer::Role::constant) continue;
+    if (counted.insert(Bytes::of(buffer.constant).data()).second) bytes += buffer.constant.byte_count();
   }
   for (const Step& step : program.steps) {
-    for (const Program* nested : programs_in(step)) bytes += constant_bytes(*nested);
+    for (const Program* nested : programs_in(step)) bytes += constant_bytes(*nested, counted);
   }
   return bytes;
 }
@@ -37,7 +39,8 @@ void prefer_leaner(Job& job, Backend& backend) {
 
 }  // namespace
 
-void limit_weight_growth(std::vector<Job>& jobs, const Plan& plan, Backend& backend, size_t spare_bytes) {
+void limit_weight_growth(std::vector<Job>& jobs, const Plan& plan, Backend& backend, const Reporter& reporter,
+                         size_t spare_bytes) {
   // The largest weights give way first: their steps mostly wait for memory, and so gain least.
   std::multimap<size_t, Job*, std::greater<>> by_growth;
   size_t total = 0;
@@ -48,12 +51,14 @@ void limit_weight_growth(std::vector<Job>& jobs, const Plan& plan, Backend& back
   };
   for (Job& job : jobs) count(job);
 
-  const size_t budget = constant_bytes(plan.main) + spare_bytes;
+  std::set<const void*> counted;
+  const size_t budget = constant_bytes(plan.main, counted) + spare_bytes;
   while (total > budget) {
     const auto [growth, job] = *by_growth.begin();
     by_growth.erase(by_growth.begin());
     total -= growth * job->steps.size();
     prefer_leaner(*job, backend);
+    reporter.verbose("{}: takes {} instead, to save memory", job->place(), job->choices.front().name);
     count(*job);
   }
 }

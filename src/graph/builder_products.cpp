@@ -63,8 +63,7 @@ DataType Builder::State::product_element(const Values& inputs, const Epilogue& e
     return first;
   }
   const auto expect_storable = [&](DataType type) {
-    const bool is_byte = type == DataType::int8 || type == DataType::uint8;
-    if (!is_byte && (!is_float(type) || type == DataType::float64))
+    if (!is_byte(type) && (!is_float(type) || type == DataType::float64))
       misfit("a quantized {} takes no {}", kind, to_string(type));
   };
   if (!epilogue.has_bias) misfit("a quantized {} needs a bias", kind);

@@ -8,10 +8,6 @@
 
 namespace ingot::passes {
 
-bool is_byte(DataType type) {
-  return type == DataType::int8 || type == DataType::uint8 || type == DataType::float8e4m3fn;
-}
-
 std::optional<Grid> grid_of(Value value) {
   if (!value.as<op::Quantize>() && !value.as<op::Dequantize>()) return std::nullopt;
   const std::optional<Scalar> scale = uniform_value(value.input(1));

@@ -18,7 +18,6 @@ struct Grid {
   bool operator==(const Grid&) const = default;
 };
 
-bool is_byte(DataType type);
 /// The grid of a Quantize or a Dequantize, if it has just one.
 std::optional<Grid> grid_of(Value value);
 

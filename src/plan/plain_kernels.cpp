@@ -15,12 +15,6 @@ Expr offset_within(const View& view, const Position& position) {
   return offset;
 }
 
-const Epilogue& whole_epilogue(const Step& step) {
-  const Epilogue* epilogue = epilogue_in(step.work);
-  ensure(epilogue != nullptr, "only a MatMul or a Conv has an epilogue");
-  return *epilogue;
-}
-
 /// Writes a kernel with one row for each element of the step's result.
 class PlainKernelWriter {
  public:
@@ -97,8 +91,8 @@ class PlainKernelWriter {
   Register grid(Epilogue::Grid number) { return load(Epilogue::grids_input, {int{number}}); }
 
   Register residual() {
-    const Register stored = load(whole_epilogue(step_).residual_input(), row_);
-    if (!whole_epilogue(step_).quantized) return stored;
+    const Register stored = load(epilogue_of(step_).residual_input(), row_);
+    if (!epilogue_of(step_).quantized) return stored;
     const Register steps = body_.apply(Function::sub, {cast(stored, DataType::float32), grid(Epilogue::residual_zero)});
     return body_.apply(Function::mul, {steps, grid(Epilogue::residual_scale)});
   }
@@ -117,7 +111,7 @@ class PlainKernelWriter {
 
   Register sum_of_products(Register a, Register b) {
     DataType type = result_.element;
-    if (whole_epilogue(step_).quantized) type = is_integer(body_[a].type) ? DataType::int32 : DataType::float32;
+    if (epilogue_of(step_).quantized) type = is_integer(body_[a].type) ? DataType::int32 : DataType::float32;
     if (product(columns_) == Expr(0)) {
       columns_.clear();
       return body_.literal(0, type);
@@ -138,7 +132,7 @@ class PlainKernelWriter {
 
 kernel::Kernel contraction_kernel(const Step& step) {
   PlainKernelWriter writer(step);
-  const Epilogue& epilogue = whole_epilogue(step);
+  const Epilogue& epilogue = epilogue_of(step);
   const auto* conv = std::get_if<op::Conv>(&step.work);
   return writer.finish(conv != nullptr ? writer.conv_sum(*conv) : writer.matmul_sum(), epilogue);
 }

@@ -3,6 +3,7 @@
 #include <ingot/options.h>
 
 #include "base/bytes.h"
+#include "base/data_type.h"
 #include "expr/sizes.h"
 #include "graph/graph.h"
 #include "kernel/kernel.h"
@@ -106,10 +107,22 @@ struct Step {
   std::vector<std::string> notes = {};  ///< Such as why the step stayed in a higher precision.
 };
 
+/// Of a MatMul or Conv step.
+inline const Epilogue& epilogue_of(const Step& step) {
+  const Epilogue* epilogue = epilogue_in(step.work);
+  ensure(epilogue != nullptr, "only a MatMul or a Conv has an epilogue");
+  return *epilogue;
+}
+
 /// Whether the step is a quantized MatMul or Conv.
 inline bool is_quantized(const Step& step) {
   const Epilogue* epilogue = epilogue_in(step.work);
   return epilogue != nullptr && epilogue->quantized;
+}
+
+/// Whether the step is a product of 8-bit operands.
+inline bool multiplies_bytes(const Step& step) {
+  return is_quantized(step) && is_byte(step.inputs[0].element);
 }
 
 /// A graph as steps. Each input and output has a buffer of its own, and no step writes an input.

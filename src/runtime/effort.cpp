@@ -57,7 +57,7 @@ Effort effort_of(const Step& step, const Sizes& sizes) {
     }
   }
   Effort effort{operations_of(step, sizes)};
-  effort.multiplies_bytes = is_quantized(step) && size_of(step.inputs[0].element) == 1;
+  effort.multiplies_bytes = multiplies_bytes(step);
   for (size_t input = 0; input < loads.size(); ++input)
     effort.bytes += bytes_of(step.inputs[input], loads[input], sizes);
   for (size_t output = 0; output < stores.size(); ++output) {

@@ -107,10 +107,6 @@ Difference compare(std::span<const Tensor> got, std::span<const Tensor> wanted, 
   return largest;
 }
 
-bool is_byte(DataType type) {
-  return !is_coded(type) && size_of(type) == 1 && type != DataType::boolean;
-}
-
 std::vector<double> reals_in(const Tensor& tensor) {
   std::vector<double> reals(tensor.element_count());
   reference::load_reals(tensor, 0, reals);

@@ -29,8 +29,6 @@ Difference compare(const Tensor& got, const Tensor& wanted, const Tolerance& tol
 /// The largest difference of any pair.
 Difference compare(std::span<const Tensor> got, std::span<const Tensor> wanted, const Tolerance& tolerance);
 
-/// A quantised value's type, or one that could be.
-bool is_byte(DataType type);
 std::vector<double> reals_in(const Tensor& tensor);
 
 }  // namespace ingot::verification

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/data_type.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "compile/jobs.h"

@@ -91,7 +91,7 @@ Specimen::Specimen(LoneStep lone) : step(std::move(lone.step)), options(std::mov
   for (const View& view : step.inputs) inputs.push_back(layout_of(view, options.typical_sizes));
   for (const View& view : step.outputs) outputs.push_back(layout_of(view, options.typical_sizes));
   for (int input = 0; input < std::ssize(inputs); ++input) {
-    blocks.push_back(is_quantized(step) ? quantized_block(*this, *epilogue_in(step.work), input)
+    blocks.push_back(is_quantized(step) ? quantized_block(*this, epilogue_of(step), input)
                                         : random_block(*this, input));
     reference::load_reals(blocks.back(), 0, values.emplace_back(period));
   }

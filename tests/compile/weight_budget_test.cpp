@@ -22,7 +22,7 @@ class WeightBudget : public Tuning {
 
   /// Of the small layer and the large one.
   std::vector<std::string> tactics_with(size_t spare_bytes) {
-    limit_weight_growth(jobs_, plan_, backend_for(Device::Kind::cpu), spare_bytes);
+    limit_weight_growth(jobs_, plan_, backend_for(Device::Kind::cpu), {}, spare_bytes);
     std::vector<std::string> names(2);
     for (const Job& job : jobs_) names.at(is_large(job) ? 1 : 0) = job.choices.front().name;
     return names;
@@ -45,6 +45,11 @@ TEST_F(WeightBudget, TakesFromTheLargestWeightsFirstAndSaysWhy) {
   EXPECT_THAT(tactics_with(2 * (small_bytes + large_bytes) - 1), ElementsAre(fourfold, leaner));
   EXPECT_THAT(std::ranges::find_if(jobs_, is_large)->entrants,
               ElementsAre(testing::FieldsAre(fourfold, Loser::Reason::unsuited, 0, testing::HasSubstr("memory"))));
+}
+
+TEST_F(WeightBudget, CountsASharedConstantOnce) {
+  plan_.main.buffers.push_back(plan_.main.buffers[jobs_[0].step().inputs[1].buffer]);
+  EXPECT_THAT(tactics_with(2 * (small_bytes + large_bytes) - 1), ElementsAre(fourfold, leaner));
 }
 
 TEST_F(WeightBudget, FallsBackToTheFastestOfTheLeanerTactics) {

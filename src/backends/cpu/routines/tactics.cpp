@@ -43,13 +43,13 @@ bool suits_library_conv(const Step& step) {
   return is_kind<op::Conv>(step) && std::get<op::Conv>(step.work).strides.size() <= 3;
 }
 
-bool multiplies_bytes(const Step& step) {
+bool has_packable_integers(const Step& step) {
   return is_integer(step.inputs[0].element) && suits_gemm(step) && is_fixed(with_shared_matrix(step).inputs[1]);
 }
 
 bool suits_byte_gemm(const Step& step) {
   const View& a = step.inputs[0];
-  return multiplies_bytes(step) && (is_kind<op::Conv>(step) || a.strides[2] == Expr(1));
+  return has_packable_integers(step) && (is_kind<op::Conv>(step) || a.strides[2] == Expr(1));
 }
 
 bool suits_vnni_gemm(const Step& step) {
@@ -57,7 +57,7 @@ bool suits_vnni_gemm(const Step& step) {
 }
 
 bool suits_byte_depthwise(const Step& step) {
-  return multiplies_bytes(step) && suits_depthwise(step);
+  return has_packable_integers(step) && suits_depthwise(step);
 }
 
 /// Where bytes can be multiplied, floats are not offered: their long sums are not exact.
@@ -186,6 +186,12 @@ std::span<const TacticRow> table_for(const Step& step) {
   return tactic_table;
 }
 
+const TacticRow* find_row(const Step& step, const Tactic& tactic) {
+  const std::span table = table_for(step);
+  const auto row = std::ranges::find(table, tactic.name, &TacticRow::name);
+  return row != table.end() && row->suits(step) ? &*row : nullptr;
+}
+
 }  // namespace
 
 std::vector<Tactic> tactics_for(const Step& step, const StepOptions& options) {
@@ -200,15 +206,12 @@ std::vector<Tactic> tactics_for(const Step& step, const StepOptions& options) {
 }
 
 size_t growth_of_weights(const Step& step, const Tactic& tactic) {
-  const std::span table = table_for(step);
-  const auto row = std::ranges::find(table, tactic.name, &TacticRow::name);
-  return row != table.end() && row->weight_growth != nullptr && row->suits(step) ? row->weight_growth(step) : 0;
+  const TacticRow* row = find_row(step, tactic);
+  return row != nullptr && row->weight_growth != nullptr ? row->weight_growth(step) : 0;
 }
 
 std::unique_ptr<Routine> load_tactic(const LoadRequest& request) {
-  for (const TacticRow& row : table_for(request.step)) {
-    if (row.name == request.step.tactic.name && row.suits(request.step)) return row.load(request);
-  }
+  if (const TacticRow* row = find_row(request.step, request.step.tactic)) return row->load(request);
   fail(Code::invalid_engine, Remedy{"build the engine again"}, "the CPU has no tactic {} for this step",
        quote(request.step.tactic.name));
 }

@@ -76,7 +76,7 @@ void clip_bytes(Rows<const float> sums, int64_t rows, int64_t columns, const Qua
   for (; i < columns; i += lanes) clip_strip<Residual, 1>(sums.from(0, i), rows, columns - i, to.from(0, i), rounder);
 }
 
-HWY_INLINE bool is_byte(DataType type) {
+HWY_INLINE bool is_8_bit_integer(DataType type) {
   return type == DataType::int8 || type == DataType::uint8;
 }
 
@@ -84,7 +84,7 @@ HWY_INLINE bool is_byte(DataType type) {
 inline void read_residual(const QuantizedDestination& to, int64_t row, int64_t count, float* reals) {
   const DataType type = to.residual.type;
   const uint8_t* stored = to.residual[row];
-  if (!is_byte(type) && type != DataType::float32) {
+  if (!is_8_bit_integer(type) && type != DataType::float32) {
     for (int64_t i = 0; i < count; ++i) reals[i] = static_cast<float>(load_scalar(type, stored, i).real());
   }
   const float* floats = type == DataType::float32 ? reinterpret_cast<const float*>(stored) : reals;
@@ -100,7 +100,7 @@ inline void write_result(float* reals, int64_t row, int64_t count, const Quantiz
                          const ByteRounder& rounder) {
   const DataType type = to.result.type;
   uint8_t* stored = to.result[row];
-  if (is_byte(type)) {
+  if (is_8_bit_integer(type)) {
     for (int64_t i = 0; i < count; i += lanes) rounder.store(load(reals + i), stored + i, count - i);
     return;
   }
@@ -147,7 +147,7 @@ inline void finish(Rows<const float> sums, int64_t rows, int64_t columns, const 
   const Activation::Kind kind = epilogue.activation.kind;
   const bool clips = kind == relu || kind == clip;
   const bool ends_in_clip = kind == none || (clips && epilogue.residual != Epilogue::Residual::after_activation);
-  if (ends_in_clip && is_byte(to.result.type)) {
+  if (ends_in_clip && is_8_bit_integer(to.result.type)) {
     if (!epilogue.has_residual()) return clip_bytes<void>(sums, rows, columns, to);
     if (to.residual.type == DataType::int8) return clip_bytes<int8_t>(sums, rows, columns, to);
     if (to.residual.type == DataType::uint8) return clip_bytes<uint8_t>(sums, rows, columns, to);

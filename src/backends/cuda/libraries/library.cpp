@@ -7,11 +7,6 @@
 
 namespace ingot::cuda {
 
-const Epilogue& epilogue_of(const Step& step) {
-  if (const auto* conv = std::get_if<op::Conv>(&step.work)) return conv->epilogue;
-  return std::get<op::MatMul>(step.work).epilogue;
-}
-
 int64_t byte_alignment(const View& view, const Sizes& sizes) {
   return std::gcd(evaluate(view.offset, sizes) * static_cast<int64_t>(size_of(view.element)), int64_t{16});
 }

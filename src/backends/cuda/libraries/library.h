@@ -39,8 +39,6 @@ class LibraryRoutine final : public Routine {
   StepOptions options_;
 };
 
-/// Of a MatMul or Conv step.
-const Epilogue& epilogue_of(const Step& step);
 /// What the address of the view's first element is a multiple of, up to 16 bytes.
 int64_t byte_alignment(const View& view, const Sizes& sizes);
 /// Whether the step's operands have the shapes that it was tuned for.
