@@ -81,6 +81,21 @@ TEST(Tactics, HopperAlsoOffersThoseOfOlderGpus) {
   EXPECT_THAT(tactics, testing::Contains(testing::StartsWith("ingot/mma_")));
 }
 
+TEST(Tactics, TheCopyEngineGetsNoImageThatMayBeEmptyWhileItsResultIsNot) {
+  const auto offered_with_pads = [](int64_t pad) {
+    const ConvSpec spec = {.input = {1, Expr::size(0, "height"), 8, 64},
+                           .filters = 64,
+                           .window = {3, 3},
+                           .pads_begin = {pad, pad},
+                           .pads_end = {pad, pad},
+                           .sizes = sizes_of({8})};
+    return offered_for(sample(spec), 90);
+  };
+  const auto has_wgmma = testing::Contains(testing::StartsWith("ingot/wgmma_"));
+  EXPECT_THAT(offered_with_pads(1), has_wgmma);
+  EXPECT_THAT(offered_with_pads(2), testing::Not(has_wgmma));
+}
+
 TEST(Tactics, ThinConvolutionsAndSmallWindowsLeadWithTheirOwnKernels) {
   EXPECT_THAT(offered_for(sample(ConvSpec{.input = {1, 115, 115, 16}, .filters = 64, .window = {4, 4}}), 90)[0],
               testing::StartsWith("ingot/patch_"));
