@@ -150,6 +150,8 @@ Array indices_along(const Array& x, int64_t axis);
 Array wrapped(const Array& indices, const Expr& extent);
 /// Each element is `data[source]`, in which datum j is `subscripts[j]`, broadcast to `shape`.
 Array gather(const Array& data, const Dims& shape, const Arrays& subscripts, const Position& source);
+/// As int64. A length beyond 0 to `most` fails the run, as an index out of range does.
+Array checked_lengths(const Array& lengths, const Expr& most);
 /// The axis is replaced by those of `indices`.
 Array take(const Array& x, const Array& indices, int64_t axis);
 /// An index outside the axis, on either side, stands for the nearest one inside.

@@ -12,11 +12,11 @@ std::set<int> sizes_in(const Expr& dim) {
 }
 
 /// Whether to allow for `dim` being 1 where `other` is not. Doing so costs index arithmetic and hides patterns, so two
-/// kinds of dimension must match instead, as they do in any working model: one that is derived from the same sizes as
-/// the other (min(sequence, 512) beside sequence), and a total of several (past + sequence).
+/// kinds of dimension must match instead, unless they are never more than 1: one that is derived from the same sizes
+/// as the other (min(sequence, 512) beside sequence), and a total of several (past + sequence).
 bool may_stretch(const Expr& dim, const Expr& other) {
-  const Range range = dim.range();
-  return range.min <= 1 && range.max >= 1 && dim.terms().size() <= 1 && sizes_in(dim) != sizes_in(other);
+  if (dim.range().min > 1 || dim.range().max < 1) return false;
+  return (dim.terms().size() <= 1 && sizes_in(dim) != sizes_in(other)) || proves_at_most(dim, 1);
 }
 
 bool is_broadcast_of(Emitter& emitter, const Expr& dim, const Expr& part) {

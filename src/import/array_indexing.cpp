@@ -89,6 +89,10 @@ Array take(const Array& x, const Array& indices, int64_t axis) {
   return take_by(x, indices, index, normalize_axis(axis, x.rank()));
 }
 
+Array checked_lengths(const Array& lengths, const Expr& most) {
+  return take(lengths.emitter().arange(most + 1), cast(lengths, DataType::int64), 0);
+}
+
 Array take_clamped(const Array& x, const Array& indices, int64_t axis) {
   x.emitter().require_at_most(min(indices.count(), 1), x.dim(axis), "an empty axis has no element to repeat");
   const Array inside = clamp(indices, 0, x.dim(axis) - 1);

@@ -86,7 +86,7 @@ Outputs import_reverse_sequence(Call& node) {
   const Array x = node.input(0);
   const int time_axis = normalize_axis(node.integer("time_axis", 0), x.rank());
   const int batch_axis = normalize_axis(node.integer("batch_axis", 1), x.rank());
-  const Array lengths = placed_at(cast(node.input_of_rank(1, 1), DataType::int64), batch_axis, x.rank());
+  const Array lengths = placed_at(checked_lengths(node.input_of_rank(1, 1), x.dim(time_axis)), batch_axis, x.rank());
   const Array time = indices_along(x, time_axis);
   return take_along(x, broadcast_to(where(time < lengths, lengths - 1 - time, time), x.shape()), time_axis);
 }

@@ -39,7 +39,11 @@ Array strided_slice(const Array& x, int axis, const Expr& start, const Expr& end
   if (step > 0) {
     const Expr first = slice_bound(start, extent, 0, extent);
     const Expr span = slice_bound(end, extent, 0, extent) - first;
-    return slice(x, axis, first, ceil_div(first == 0 ? span : max(span, 0), step), step);
+    const Expr count = ceil_div(first == 0 ? span : max(span, 0), step);
+    // Broadcasting must be able to tell that x[k : k + 1] has at most one element.
+    const bool is_single =
+        start.is_constant() && end.is_constant() && start.offset() < end.offset() && start + 1 == end;
+    return slice(x, axis, first, is_single ? min(count, 1) : count, step);
   }
   const Expr first = slice_bound(start, extent, 0, extent - 1);
   return slice(x, axis, first, ceil_div(max(first - slice_bound(end, extent, -1, extent - 1), 0), -step), step);

@@ -108,7 +108,7 @@ std::vector<Nonlinearity> read_nonlinearities(Call& node, const Layer& layer, in
 
 /// Over `inputs` [T, B, G * H]. Past its length a sequence keeps its state and gives zeros.
 Looped run_direction(const Cell& cell, Step step, const Array& inputs, const Arrays& start, bool backward) {
-  const Array lengths = cell.node.optional_input(4);
+  const Array lengths = cell.node.has_input(4) ? checked_lengths(cell.node.input(4), inputs.dim(0)) : Array();
   Looped run = repeat(inputs.emitter(), inputs.dim(0), start, [&](const Array& trip, const Arrays& state) -> Trip {
     const Array time = backward ? -trip + (inputs.dim(0) - 1) : trip;
     Arrays next = step(cell, take(inputs, time, 0), state);

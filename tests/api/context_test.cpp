@@ -70,6 +70,26 @@ TEST(Contexts, ReportAnIndexOutOfRangeWithItsNode) {
   EXPECT_TRUE(close_to(look_up(-1), Tensor::from<float>({1, 2}, {0, 3})));
 }
 
+TEST(Contexts, ReportALengthOutOfRangeLikeAnIndex) {
+  for (const bool is_recurrent : {false, true}) {
+    Network network;
+    network.add_input("lengths", is_recurrent ? DataType::int32 : DataType::int64, {1});
+    network.add_input("x", DataType::float32, {2, 1, 1});
+    network.add_constant("w", Tensor::from<float>({1, 1, 1}, {1}));
+    is_recurrent ? network.add_node("RNN", {"x", "w", "w", "", "lengths"}, {"y"}, {{"hidden_size", 1}})
+                 : network.add_node("ReverseSequence", {"x", "lengths"}, {"y"});
+    network.mark_output("y");
+    const Engine engine = build_quickly(network);
+    const auto run = [&](int32_t length) {
+      const Tensor lengths = is_recurrent ? Tensor::from<int32_t>({1}, {length}) : Tensor::from<int64_t>({1}, {length});
+      engine.run({{"x", Tensor::from<float>({2, 1, 1}, {1, 2})}, {"lengths", lengths}});
+    };
+    for (const int32_t length : {0, 2}) EXPECT_NO_THROW(run(length));
+    for (const int32_t length : {-1, 3})
+      EXPECT_TRUE(fails_with(Code::invalid_argument, "out of range", [&] { run(length); }));
+  }
+}
+
 TEST(Contexts, InCheckingModeGiveTheSameBitsAndNameTheNodeThatMakesANan) {
   const Engine engine = build_quickly(example::tiny_transformer());
   Tensor image = example::tiny_image(1).at("image");

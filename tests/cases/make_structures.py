@@ -49,6 +49,31 @@ MODELS: dict[str, tuple[str, list[list[Any]]]] = {
         }""",
         [[floats(2, 3), 5, abs(floats(3))], [floats(7, 3), 1, floats(3)]],
     ),
+    "a_slice_of_one_stretches_over_its_own_axis": (
+        """
+        g (float[n, m, 3] x) => (float[n, m, 3] first, float[n, m, 3] last, float[n, m, 3] spread)
+            <int64[1] zero = {0}, int64[1] one = {1}, int64[1] back = {-1}, int64[1] end = {9223372036854775807}> {
+            head = Slice(x, zero, one, one)
+            first = Sub(x, head)
+            tail = Slice(x, back, end, one)
+            last = Sub(tail, x)
+            row = Slice(x, zero, one, zero)
+            shape = Shape(x)
+            spread = Expand(row, shape)
+        }""",
+        [[floats(2, 4, 3)], [floats(1, 1, 3)], [floats(3, 0, 3)]],
+    ),
+    "an_inner_slice_of_one_stretches_too": (
+        """
+        g (float[n] x) => (float[n] y, float[n] z)
+            <int64[1] one = {1}, int64[1] two = {2}, int64[1] back_one = {-1}, int64[1] back_two = {-2}> {
+            second = Slice(x, one, two)
+            y = Sub(x, second)
+            last_but_one = Slice(x, back_two, back_one)
+            z = Sub(x, last_but_one)
+        }""",
+        [[floats(5)], [floats(2)]],
+    ),
     "loop_grows_its_state": (
         """
         g (float[n, 2] x, int64 trips) => (float[?, 2] y, int64[2] shape) <int64[1] rows = {0}> {
