@@ -38,6 +38,18 @@ double terms_in_sum(Value x, const Axes& axes) {
   return count;
 }
 
+double magnitude_of_sum(double largest, double terms) {
+  const double term = largest > ordinary_magnitude ? largest : std::min(largest, typical_magnitude);
+  return std::max(largest, term * terms);
+}
+
+/// Looks through transposes, reshapes and scales, but not slices: two parts of a tensor are two tensors.
+Value same_elements(Value value) {
+  if (const auto scaled = as_scaled(value)) return same_elements(scaled->value);
+  const bool is_moved = as_unguarded(value) && product(value.shape()) == product(value.input(0).shape());
+  return is_moved ? same_elements(value.input(0)) : value;
+}
+
 }  // namespace
 
 bool suits_float16(double magnitude) {
@@ -77,9 +89,7 @@ Magnitudes::Estimate Magnitudes::estimate(Value value) const {
   const auto accumulated = [&](Reduction reduction, const Axes& axes) -> Estimate {
     if (reduction == Reduction::product) return {unbounded};
     const double largest = largest_input(value);
-    if (reduction != Reduction::sum) return {largest};
-    const double term = largest > ordinary_magnitude ? largest : std::min(largest, typical_magnitude);
-    return {std::max(largest, term * terms_in_sum(value.input(0), axes))};
+    return {reduction == Reduction::sum ? magnitude_of_sum(largest, terms_in_sum(value.input(0), axes)) : largest};
   };
   if (const auto* reduce = value.as<op::Reduce>()) return accumulated(reduce->reduction, reduce->axes);
   if (const auto* scan = value.as<op::Scan>()) return accumulated(scan->reduction, {scan->axis});
@@ -164,6 +174,10 @@ double Magnitudes::estimate_heavy(Value value) const {
   double magnitude = ordinary_magnitude;
   if (product->scales) {
     magnitude *= std::max(1.0, (*this)[product->scales]);
+  } else if (value.as<op::MatMul>() && same_elements(product->x) == same_elements(product->weights)) {
+    // The diagonal holds sums of squares.
+    const double square = (*this)[product->x] * (*this)[product->weights];
+    magnitude = magnitude_of_sum(square, terms_in_sum(product->x, {product->x.rank() - 1}));
   } else {
     magnitude *= excess(product->x) * excess(product->weights);
   }

@@ -19,6 +19,24 @@ CHAIN = """chain (float[n, 64] a, float[n, 64] b) => (float[n, n] y) {
 }"""
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        'squares = Einsum<equation="ij,ij->i">(x, x)  y = Sqrt(squares)',
+        "gram = Gemm<transB=1, alpha=0.5>(x, x)  most = ReduceMax<keepdims=0>(gram, last)"
+        "  twice = Add(most, most)  y = Sqrt(twice)",
+        "turned = Transpose(x)  gram = MatMul(x, turned)  most = ReduceMax<keepdims=0>(gram, last)  y = Sqrt(most)",
+    ],
+    ids=["Einsum", "Gemm", "MatMul"],
+)
+def test_a_sum_of_squares_spelled_as_a_product_does_not_overflow_in_fp16(ingot, model, nodes):
+    x = np.random.default_rng(0).standard_normal((2, 512), np.float32) * 20
+    np.save("x.npy", x)
+    path = model(f"norms (float[2, 512] x) => (float[2] y) <int64[1] last = {{1}}> {{ {nodes} }}")
+    ingot("run", path, "--precision", "fp16", "--time-limit", 0, "--input", "x.npy", "--output", "out")
+    assert np.load("out/output_0.npy") == pytest.approx(np.linalg.norm(x, axis=1), rel=1e-3)
+
+
 def test_run_prints_a_summary_and_writes_either_format(ingot, engine):
     done = ingot("run", engine, "--input", "x.npy", "--output", "new/folder")
     assert done.stdout.splitlines() == [
