@@ -32,6 +32,12 @@ Plan compile_for(const Processor& processor, const onnx::Model& model, Imported 
   return compile(std::move(imported), options, processor.target(), reporter, std::move(quantization));
 }
 
+EngineImage image_of(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan) {
+  EngineImage image = pack_engine(with_plugins_written_in(model, options.plugins), options, target, plan);
+  image.plugins = frontend::OperatorSet(model, &options.plugins).used_plugins();
+  return image;
+}
+
 std::shared_ptr<const Executable> make_executable(Plan plan, const std::shared_ptr<Processor>& processor) {
   auto executable = std::make_shared<const Executable>(std::move(plan), processor);
   guard_exit();
@@ -52,12 +58,11 @@ bool matches(const Variant& variant, const InputReader& read) {
   });
 }
 
-onnx::Model source_for(const EngineImage& image, const std::vector<Plugin>& plugins) {
-  onnx::Model model = unpack_source(image);
-  const std::string lacking = frontend::OperatorSet(model, &plugins).list_unsupported();
-  if (lacking.empty()) return model;
-  fail(Code::plugin, Remedy{"give each with --plugin, or in LoadOptions::plugins"},
-       "the engine needs a plugin for the {}", lacking);
+BuildOptions options_for_source(const EngineImage& image, const LoadOptions& load) {
+  BuildOptions options = image.options;
+  options.logger = load.logger;
+  options.plugins = pick_plugins(image.plugins, load.plugins);
+  return options;
 }
 
 Reporter make_reporter(const Logger& logger, const ProgressCallback& progress) {
@@ -78,24 +83,21 @@ Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, std::s
   if (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
     reporter.info("the graph depends on the values of {}, so it is compiled when a run gives them",
                   join(needs->names, ", ", quote));
-    image_ = pack_engine(with_plugins_written_in(model, options.plugins), options, processor_->target(), nullptr);
+    image_ = image_of(model, options, processor_->target(), nullptr);
     await_values(model, options);
     return;
   }
   report_assumed_sizes(std::get<Imported>(result), options, reporter);
   Plan plan = compile_for(*processor_, model, std::get<Imported>(std::move(result)), options, reporter, simulate);
   reporter.progress("loading", 0, 1);
-  image_ = pack_engine(with_plugins_written_in(model, options.plugins), options, processor_->target(), &plan);
+  image_ = image_of(model, options, processor_->target(), &plan);
   adopt(std::move(plan));
 }
 
 Compiled::Compiled(EngineImage image, std::shared_ptr<Processor> processor, const LoadOptions& load)
     : processor_(std::move(processor)), image_(std::move(image)) {
   if (image_.plan.bytes.empty()) {
-    BuildOptions options = image_.options;
-    options.logger = load.logger;
-    options.plugins = load.plugins;
-    await_values(source_for(image_, load.plugins), std::move(options));
+    await_values(unpack_source(image_), options_for_source(image_, load));
   } else {
     Plan plan = unpack_plan(image_);
     bind_plugins(plan, load.plugins);

@@ -65,8 +65,8 @@ class Compiled {
   mutable std::list<Variant> variants_;
 };
 
-/// The engine's model. Throws, naming them, if it needs other plugins than these.
-onnx::Model source_for(const EngineImage& image, const std::vector<Plugin>& plugins);
+/// For compiling the engine's model again. Throws, naming them, if plugins that it was built with are not given.
+BuildOptions options_for_source(const EngineImage& image, const LoadOptions& load);
 
 /// Reports to the caller's callbacks, and cancels the work when the process exits.
 Reporter make_reporter(const Logger& logger, const ProgressCallback& progress = {});

@@ -17,6 +17,7 @@ namespace {
 
 std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::shared_ptr<Processor>& processor,
                                         const LoadOptions& load, const std::string& reason, const Reporter& reporter) {
+  const BuildOptions options = options_for_source(image, load);
   const RebuildCache cache(image, processor->target());
   if (std::optional<EngineImage> cached = cache.find()) {
     try {
@@ -28,12 +29,8 @@ std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::sha
       reporter.verbose("the engine as it was rebuilt earlier does not load: {}", error.what());
     }
   }
-  const onnx::Model source = source_for(image, load.plugins);
   reporter.warning("rebuilding the engine, since {}", reason);
-  BuildOptions options = image.options;
-  options.logger = load.logger;
-  options.plugins = load.plugins;
-  auto compiled = std::make_shared<const Compiled>(source, options, processor, reporter);
+  auto compiled = std::make_shared<const Compiled>(unpack_source(image), options, processor, reporter);
   try {
     cache.store(compiled->image());
   } catch (const Error& error) {

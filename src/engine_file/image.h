@@ -2,6 +2,7 @@
 
 #include "network/model.h"
 #include "plan/plan.h"
+#include "plugin/definition.h"
 
 namespace ingot {
 
@@ -15,6 +16,8 @@ struct EngineImage {
   BuildOptions options;  ///< Only those that shape the plan: no device, no timing cache and no callbacks.
   Target target;
   uint32_t plan_version = 0;
+  /// The source is compiled with these and no others: a plugin may stand in for a function or an operator.
+  std::vector<PluginName> plugins = {};
   Blob source;             ///< An ONNX model whose large tensors name a blob of the pool.
   Blob plan;               ///< Empty where the plan depends on the values of inputs.
   std::vector<Blob> pool;  ///< Weights and code, each once.

@@ -11,11 +11,14 @@ namespace {
 auto store_options(flatbuffers::FlatBufferBuilder& builder, const BuildOptions& options) {
   std::vector<flatbuffers::Offset<stored::ShapeRange>> shapes;
   for (const auto& [input, range] : options.shapes) {
-    shapes.push_back(stored::CreateShapeRangeDirect(builder, input.c_str(), &range.min, &range.opt, &range.max));
+    const auto name = builder.CreateString(input);
+    const auto min = builder.CreateVector(range.min);
+    const auto opt = builder.CreateVector(range.opt);
+    shapes.push_back(stored::CreateShapeRange(builder, name, min, opt, builder.CreateVector(range.max)));
   }
   std::vector<flatbuffers::Offset<stored::IoType>> io_types;
   for (const auto& [name, type] : options.io_types) {
-    io_types.push_back(stored::CreateIoTypeDirect(builder, name.c_str(), static_cast<int32_t>(type)));
+    io_types.push_back(stored::CreateIoType(builder, builder.CreateString(name), static_cast<int32_t>(type)));
   }
   std::vector<flatbuffers::Offset<flatbuffers::String>> excluded;
   for (const std::string& pattern : options.exclude_tactics) excluded.push_back(builder.CreateString(pattern));
@@ -88,7 +91,13 @@ std::string write_metadata(const EngineImage& image, const std::vector<Extent>& 
                                  from.libraries.c_str(), from.architecture, from.multiprocessors, from.shared_bytes);
   std::vector<stored::Extent> places;
   for (const Extent& extent : extents) places.emplace_back(extent.offset, extent.size, extent.checksum);
-  builder.Finish(stored::CreateMetadataDirect(builder, options, target, image.plan_version, &places));
+  std::vector<flatbuffers::Offset<stored::PluginName>> plugins;
+  for (const PluginName& plugin : image.plugins) {
+    const auto domain = builder.CreateString(plugin.domain);
+    plugins.push_back(stored::CreatePluginName(builder, domain, builder.CreateString(plugin.name), plugin.version));
+  }
+  builder.Finish(stored::CreateMetadataDirect(builder, options, target, image.plan_version, &places,
+                                              plugins.empty() ? nullptr : &plugins));
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
 }
 
@@ -100,6 +109,11 @@ std::vector<Extent> read_metadata(const Bytes& bytes, EngineImage& image) {
   image.options = stored_options(*metadata.options());
   image.target = stored_target(*metadata.target());
   image.plan_version = metadata.plan_version();
+  if (metadata.plugins() != nullptr) {
+    for (const stored::PluginName* plugin : *metadata.plugins()) {
+      image.plugins.push_back({plugin->domain()->str(), plugin->name()->str(), plugin->version()});
+    }
+  }
   static_assert(sizeof(Extent) == sizeof(stored::Extent));
   std::vector<Extent> extents(metadata.extents()->size());
   if (!extents.empty()) std::memcpy(extents.data(), metadata.extents()->Data(), extents.size() * sizeof(Extent));

@@ -96,8 +96,7 @@ std::string OperatorSet::unsupported_text(const onnx::Node& node, int opset) con
   return text;
 }
 
-std::string OperatorSet::list_unsupported() const {
-  std::map<std::string, std::vector<const onnx::Node*>> unsupported;
+void OperatorSet::for_each_needed_node(const std::function<void(const onnx::Node&, int opset)>& visit) const {
   std::set<const onnx::Function*> called;
   std::vector<Unchecked> pending = {{running_order(model_.graph.nodes, names_of(model_.graph.outputs)), opset_of()}};
   while (!pending.empty()) {
@@ -112,11 +111,31 @@ std::string OperatorSet::list_unsupported() const {
       if (const onnx::Function* function = find_function(*node)) {
         if (!called.insert(function).second) continue;
         pending.push_back({running_order(function->nodes, function->outputs), opset_of(function)});
-      } else if (find_plugin(*node) == nullptr && find_operator(*node, next.opset) == nullptr) {
-        unsupported[unsupported_text(*node, next.opset)].push_back(node);
+      } else {
+        visit(*node, next.opset);
       }
     }
   }
+}
+
+std::vector<PluginName> OperatorSet::used_plugins() const {
+  if (plugins_ == nullptr || plugins_->empty()) return {};
+  std::set<std::shared_ptr<const PluginDefinition>> used;
+  for_each_needed_node([&](const onnx::Node& node, int) { used.insert(find_plugin(node)); });
+  std::vector<PluginName> names;
+  for (const Plugin& plugin : *plugins_) {
+    const auto& definition = PluginDefinition::of(plugin);
+    if (used.erase(definition) > 0) names.push_back({definition->domain, definition->name, definition->version});
+  }
+  return names;
+}
+
+std::string OperatorSet::list_unsupported() const {
+  std::map<std::string, std::vector<const onnx::Node*>> unsupported;
+  for_each_needed_node([&](const onnx::Node& node, int opset) {
+    if (find_plugin(node) || find_operator(node, opset)) return;
+    unsupported[unsupported_text(node, opset)].push_back(&node);
+  });
   if (unsupported.empty()) return {};
   const std::string list = join(unsupported, "; ", [](const auto& entry) {
     const auto& [name, nodes] = entry;

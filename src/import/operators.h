@@ -76,8 +76,12 @@ class OperatorSet {
   std::string list_unsupported() const;
   /// Throws one error with that list.
   void refuse_unsupported() const;
+  /// The plugins with code that the model's outputs need, in the order in which they were given.
+  std::vector<PluginName> used_plugins() const;
 
  private:
+  /// Visits what the outputs need, inside subgraphs and functions too, but not the calls of those functions.
+  void for_each_needed_node(const std::function<void(const onnx::Node&, int opset)>& visit) const;
   std::string unsupported_text(const onnx::Node& node, int opset) const;
 
   const onnx::Model& model_;

@@ -1,10 +1,9 @@
 #include "plan/plugin_steps.h"
 
-#include <set>
-
 #include "base/error.h"
 #include "base/text.h"
 #include "plugin/instance.h"
+#include "plugin/matching.h"
 
 namespace ingot {
 namespace {
@@ -58,22 +57,14 @@ bool is_staged_through_host(const Step& step) {
 
 void bind_plugins(Plan& plan, std::span<const Plugin> plugins) {
   const std::vector<PluginStep> steps = plugin_steps(plan.main);
-  std::set<std::string> absent;
+  std::vector<PluginName> names;
   for (const PluginStep& each : steps) {
-    auto& node = std::get<op::Plugin>(each.step.work);
-    node.definition = find_plugin(plugins, node.domain, node.name, node.version);
-    if (node.definition != nullptr && !node.definition->function) continue;
-    const auto other = find_plugin(plugins, node.domain, node.name, {});
-    const std::string given = node.definition ? "an ONNX function"
-                              : other         ? fmt::format("version {}", other->version)
-                                              : "";
-    absent.insert(plugin_label(node) + (given.empty() ? "" : ", not " + given));
+    const auto& node = std::get<op::Plugin>(each.step.work);
+    names.push_back({node.domain, node.name, node.version});
   }
-  if (!absent.empty()) {
-    fail(Code::plugin, Remedy{"give each with --plugin, or in LoadOptions::plugins"}, "the engine needs {}",
-         join(absent, " and "));
-  }
-  for (const PluginStep& each : steps) {
+  const std::vector<Plugin> picked = pick_plugins(names, plugins);
+  for (auto plugin = picked.begin(); const PluginStep& each : steps) {
+    std::get<op::Plugin>(each.step.work).definition = PluginDefinition::of(*plugin++);
     each.step.tactic = plugin_tactic(each.step, plan.target.kind);
     at_place(each.step.origin.text(), [&] { refuse_changed_plugin(each.step, plan.options.typical_sizes); });
   }

@@ -30,6 +30,15 @@ struct PluginDefinition {
   static Plugin to_handle(PluginDefinition definition);
 };
 
+/// How an engine refers to a plugin's code.
+struct PluginName {
+  std::string domain;
+  std::string name;
+  int64_t version = 1;
+
+  bool operator==(const PluginName&) const = default;
+};
+
 /// Takes over `description.self` even if it throws, and keeps the code's library loaded.
 PluginDefinition define_plugin(const IngotPlugin& description);
 PluginDefinition define_plugin(onnx::Function function, int version);

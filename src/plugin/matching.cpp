@@ -4,6 +4,8 @@
 #include <charconv>
 #include <set>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "plugin/attributes.h"
 
 namespace ingot {
@@ -88,6 +90,26 @@ std::optional<int64_t> wanted_version(const onnx::Model& model, const onnx::Node
 std::shared_ptr<const PluginDefinition> find_plugin(std::span<const Plugin> plugins, const onnx::Model& model,
                                                     const onnx::Node& node) {
   return plugins.empty() ? nullptr : find_plugin(plugins, node.domain, node.op_type, wanted_version(model, node));
+}
+
+std::vector<Plugin> pick_plugins(std::span<const PluginName> names, std::span<const Plugin> given) {
+  std::vector<Plugin> picked;
+  std::set<std::string> absent;
+  for (const auto& [domain, name, version] : names) {
+    const auto found = find_plugin(given, domain, name, version);
+    if (found != nullptr && !found->function) {
+      picked.push_back(*std::ranges::find(given, found, PluginDefinition::of));
+      continue;
+    }
+    const auto other = find_plugin(given, domain, name, {});
+    const std::string instead = found   ? ", not an ONNX function"
+                                : other ? fmt::format(", not version {}", other->version)
+                                        : "";
+    absent.insert(plugin_label(domain, name, version) + instead);
+  }
+  if (absent.empty()) return picked;
+  fail(Code::plugin, Remedy{"give each with --plugin, or in LoadOptions::plugins"}, "the engine needs {}",
+       join(absent, " and "));
 }
 
 onnx::Model with_plugins_written_in(onnx::Model model, std::span<const Plugin> plugins) {

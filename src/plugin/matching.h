@@ -16,6 +16,9 @@ std::optional<int64_t> wanted_version(const onnx::Model& model, const onnx::Node
 std::shared_ptr<const PluginDefinition> find_plugin(std::span<const Plugin> plugins, const onnx::Model& model,
                                                     const onnx::Node& node);
 
+/// Those of `given` that an engine names, in its order. Throws one error for all that are absent.
+std::vector<Plugin> pick_plugins(std::span<const PluginName> names, std::span<const Plugin> given);
+
 /// The model with all that its plugins would add at import: their default attributes, and those that are functions.
 onnx::Model with_plugins_written_in(onnx::Model model, std::span<const Plugin> plugins);
 

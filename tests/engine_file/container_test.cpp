@@ -46,6 +46,16 @@ testing::AssertionResult is_refused(std::string_view file, const std::string& wo
   return fails_with(Error::Code::invalid_engine, words, [&] { read_engine(Bytes::copy_of(file)); });
 }
 
+TEST(EngineFile, KeepsPluginsAndNamesWithAnyCharacter) {
+  const std::string name("a\0b", 3);
+  EngineImage written = some_image({.shapes = {{name, ShapeRange::fixed({1})}}, .io_types = {{name, DataType::int8}}});
+  written.plugins = {{"test", name, 2}, {"", "Relu", 1}};
+  const EngineImage image = read_engine(Bytes::copy_of(bytes_of(written)));
+  EXPECT_EQ(image.plugins, written.plugins);
+  EXPECT_TRUE(image.options.shapes.contains(name));
+  EXPECT_EQ(image.options.io_types, written.options.io_types);
+}
+
 TEST(EngineFile, KeepsTheSourceThePlanAndTheOptions) {
   const BuildOptions options{.precision = Precision::bf16,
                              .shapes = {{"x", {{1}, {2}, {3}}}},

@@ -62,6 +62,22 @@ TEST(Matching, RebuildsAGpuEngineForTheCpuWithItsPlugins) {
   EXPECT_TRUE(multiplies_by(reloaded(engine, {.device = Device::cpu(), .plugins = {probes::Scale()}}), 2));
 }
 
+TEST(Matching, AnEngineIsCompiledAgainWithJustThePluginsThatItWasBuiltWith) {
+  Network network;
+  const std::string x = network.add_input("x", DataType::float32, {1});
+  const std::string axes = network.add_input("axes", DataType::int64, {1});
+  network.add_node("Unsqueeze", {network.apply(scale_function(), {x}, {{"factor", 3.0F}}), axes}, {"y"});
+  network.mark_output("y", DataType::float32, {"a", "b"});
+  const Network with_function = through_onnx(network);
+  const auto result_of = [](const Engine& engine) {
+    return *engine.run({{"x", floats({1})}, {"axes", Tensor::from<int64_t>({1}, {0})}}).at("y").data<float>();
+  };
+  EXPECT_EQ(result_of(reloaded(build_untimed(with_function), {.plugins = {probes::Scale()}})), -3);
+  const Engine overridden = build_untimed(with_function, {probes::Scale(), ForeignScale()});
+  EXPECT_EQ(result_of(reloaded(overridden, {.plugins = {probes::Scale()}})), 3);
+  EXPECT_TRUE(fails_with(Code::plugin, "needs plugin \"test.Scale\"", [&] { reloaded(overridden, {}); }));
+}
+
 struct GpuOnly : probes::Probe {
   static constexpr const char* name = "GpuOnly";
   static void cuda(const plugin::Call& /*call*/) {}

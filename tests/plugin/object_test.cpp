@@ -72,8 +72,7 @@ TEST(Plugin, KeepsItsDefaultsInAnEngineThatIsCompiledLater) {
   network.add_node("Unsqueeze", {network.apply("test::Scale", {"x"}), "axes"}, {"y"});
   network.mark_output("y", DataType::float32, {"a", "b"});
   const Engine engine = build_untimed(network);
-  EXPECT_TRUE(
-      fails_with(Code::plugin, "needs a plugin for the operator: \"test.Scale\"", [&] { reloaded(engine, {}); }));
+  EXPECT_TRUE(fails_with(Code::plugin, "needs plugin \"test.Scale\"", [&] { reloaded(engine, {}); }));
   const auto outputs = reloaded(engine, {.plugins = {scale_by(100)}})
                            .run({{"x", floats({1, 2, 3})}, {"axes", Tensor::from<int64_t>({1}, {0})}});
   EXPECT_TRUE(close_to(outputs.at("y"), floats({1, 2, 3}).reshaped({1, 3})));
