@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "calibration/samples.h"
 #include "console.h"
 #include "engine_file/container.h"
 
@@ -42,8 +43,7 @@ Source::Source(const Request& request) : request_(request) {
   const bool is_named_engine = to_lower(path).ends_with(".ingot") && !start.text().starts_with('\x08');
   if (starts_like_engine(start.text()) || is_named_engine) return;
   network_ = piped_ ? Network::from_bytes(piped_->data(), piped_->size()) : Network::from_onnx(path);
-  if (!request.saved_calibration.empty())
-    check_destination(request.saved_calibration, "the cache", "--save-calibration");
+  if (!request.saved_calibration.empty()) check_saved_calibration();
 }
 
 Engine Source::open(BuildOptions options) const {
@@ -88,21 +88,30 @@ EngineImage Source::image() const {
 }
 
 void Source::check_destination(const std::string& path, std::string_view what, std::string_view flag) const {
-  struct stat destination{};
-  const bool exists = stat(path.c_str(), &destination) == 0;
-  const auto protect = [&](const std::string& precious, const char* role) {
-    struct stat file{};
-    if (stat(precious.c_str(), &file) != 0 || file.st_dev != destination.st_dev || file.st_ino != destination.st_ino)
-      return;
-    throw Error(Code::invalid_argument, fmt::format("{} would replace {}", what, role), "file " + quote(path),
-                fmt::format("give {} another path", flag));
-  };
-  if (exists) protect(request_.path, network_ ? "its own model" : "the engine");
-  if (exists && network_) {
-    for (const std::string& file : Internals::model(*network_).external_files)
-      protect(file, "its model's external data");
+  std::vector<PreciousFile> precious = files_read();
+  precious.push_back({request_.saved_calibration, "the saved calibration"});
+  cli::check_destination(path, what, flag, precious);
+}
+
+std::vector<PreciousFile> Source::files_read() const {
+  if (!network_) return {{request_.path, "the engine"}};
+  std::vector<PreciousFile> files = files_of_model(request_.path, *network_);
+  files.push_back({request_.build.calibration.path, "what it is calibrated from"});
+  return files;
+}
+
+void Source::check_saved_calibration() const {
+  const std::string& path = request_.saved_calibration;
+  cli::check_destination(path, "the cache", "--save-calibration", files_read());
+  if (calibration::names_samples(path)) {
+    throw Error(Code::invalid_argument, "a cache of that name would pass for a sample", "file " + quote(path),
+                "give --save-calibration another path");
   }
-  if (!exists || !S_ISFIFO(destination.st_mode)) const AtomicFile trial(path);
+  const std::string& given = request_.build.calibration.path;
+  if (!given.empty() && !calibration::names_samples(given)) {
+    fail(Code::invalid_argument, Remedy{"give --calibration samples, or copy the cache"},
+         "nothing is measured, so --save-calibration has nothing to save");
+  }
 }
 
 void Source::refuse_build_flags() const {

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "commands.h"
+#include "destinations.h"
 #include "engine_file/image.h"
 #include "tensor_files.h"
 
@@ -30,10 +31,12 @@ class Source {
   double time_loading(const Engine& engine) const;
   /// What an engine's file holds, without loading it on a device.
   EngineImage image() const;
-  /// Finds a bad `path` for `what`, such as "the engine", before the minutes of tuning and not after.
+  /// Throws if `path` cannot be written, or is one of the command's other files.
   void check_destination(const std::string& path, std::string_view what, std::string_view flag) const;
 
  private:
+  std::vector<PreciousFile> files_read() const;
+  void check_saved_calibration() const;
   void refuse_build_flags() const;
 
   const Request& request_;

@@ -5,6 +5,7 @@
 #include "base/data_type.h"
 #include "base/text.h"
 #include "console.h"
+#include "destinations.h"
 #include "exec/inputs.h"
 #include "exec/log.h"
 
@@ -125,7 +126,23 @@ BuildOptions build_options(const Settings& settings, const Network& network) {
   return options;
 }
 
+void check_destinations(const Settings& settings, std::vector<cli::PreciousFile> precious) {
+  precious.push_back({settings.build.options.calibration.path, "the calibration cache"});
+  for (const auto& [name, path] : settings.input_files) precious.push_back({path, "an input"});
+  const ReportSettings& report = settings.report;
+  for (const auto& [flag, path] : {std::pair("--saveEngine", settings.save_path),
+                                   {"--exportTimes", report.times_path},
+                                   {"--exportOutput", report.output_path},
+                                   {"--exportProfile", report.profile_path},
+                                   {"--exportLayerInfo", report.layers_path}}) {
+    if (path.empty()) continue;
+    cli::check_destination(path, "writing it", flag, precious);
+    precious.push_back({path, fmt::format("what {} writes", flag)});
+  }
+}
+
 Engine load_engine(const Settings& settings) {
+  check_destinations(settings, {{settings.load_path, "the engine"}, {settings.onnx_path, "the model"}});
   if (!settings.onnx_path.empty() || settings.build.best || settings.build.allowed.narrowest() != Precision::tf32 ||
       !settings.build.profiles.empty() || !settings.build.input_types.empty() || !settings.build.output_types.empty()) {
     log_warning("the model and the build flags change nothing: --loadEngine takes an engine as it is");
@@ -147,6 +164,7 @@ Engine load_engine(const Settings& settings) {
 Engine open_engine(const Settings& settings) {
   if (!settings.load_path.empty()) return load_engine(settings);
   const Network network = Network::from_onnx(settings.onnx_path);
+  check_destinations(settings, cli::files_of_model(settings.onnx_path, network));
   const BuildOptions options = build_options(settings, network);
   log_info("Precision: " + to_string(options.precision));
   const cli::Stopwatch stopwatch;

@@ -46,6 +46,15 @@ std::string bytes_text(size_t bytes) {
   return fmt::format("{:.1f} TiB", amount / 1024);
 }
 
+std::string glob_for(std::string_view text) {
+  std::string pattern;
+  for (const char letter : text) {
+    if (std::string_view("*?[\\").find(letter) != std::string_view::npos) pattern += '\\';
+    pattern += letter;
+  }
+  return pattern;
+}
+
 bool matches_glob(const std::string& pattern, const std::string& text) {
   return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
 }

@@ -14,6 +14,8 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string bytes_text(size_t bytes);
 /// Shell-style matching, where `*` also crosses slashes.
 bool matches_glob(const std::string& pattern, const std::string& text);
+/// The pattern that only `text` matches.
+std::string glob_for(std::string_view text);
 /// The value of an environment variable; empty if it is not set.
 std::string environment(const char* name);
 

@@ -27,6 +27,35 @@ struct Outcome {
   double ms = 0;
 };
 
+class RelativeError {
+ public:
+  void add(const Scalar& exact, const Scalar& rounded, double unit) {
+    if (rounded != exact) error_ += std::pow((rounded.real() - exact.real()) / unit, 2);
+    if (std::isfinite(exact.real())) size_ += std::pow(exact.real() / unit, 2);
+  }
+
+  double value() const {
+    const double ratio = error_ == 0 ? 0 : std::sqrt(error_ / size_);
+    return std::isnan(ratio) ? HUGE_VAL : ratio;
+  }
+
+ private:
+  double error_ = 0;
+  double size_ = 0;
+};
+
+/// What looks like a mask may be one, and would then drown the rest, or may be a result. The bound holds either way.
+struct OutputError {
+  RelativeError plain;
+  RelativeError without_masks;
+
+  void add(const Scalar& exact, const Scalar& rounded) {
+    plain.add(exact, rounded, 1);
+    without_masks.add(exact, rounded,
+                      reference::is_mask(exact.real()) && std::isfinite(exact.real()) ? exact.real() : 1);
+  }
+};
+
 class BudgetSearch {
  public:
   BudgetSearch(const onnx::Model& model, const BuildOptions& options, const Trial& exact,
@@ -66,13 +95,13 @@ class BudgetSearch {
 
   std::vector<std::string> most_sensitive(size_t count) const {
     std::vector<std::string> names;
-    for (size_t k = 0; k < count; ++k) names.push_back(ranked_[k].name);
+    for (size_t k = 0; k < count; ++k) names.push_back(glob_for(ranked_[k].name));
     return names;
   }
 
   /// The largest relative L2 error of an output, over the first `count` samples together.
   double error_of(const Trial& trial, size_t count, const Sample& extra_inputs, const Progress& progress) const {
-    std::map<std::string, std::pair<double, double>> squares;  // Of each output's errors, and of its elements.
+    std::map<std::string, OutputError> errors;
     for (size_t k = 0; k < count; ++k) {
       reporter_.progress(progress.phase, progress.done, progress.total);
       Sample inputs = samples_[k];
@@ -80,21 +109,15 @@ class BudgetSearch {
       for (const auto& [name, got] : trial.run(inputs)) {
         const Tensor& want = wanted_[k].at(name);
         if (got.shape() != want.shape()) return HUGE_VAL;
-        auto& [error, size] = squares[name];
+        OutputError& error = errors[name];
         for (int64_t position = 0, end = want.element_count(); position < end; ++position) {
-          const Scalar exact = element_at(want, position);
-          const Scalar rounded = element_at(got, position);
-          const double unit = reference::is_mask(exact.real()) && std::isfinite(exact.real()) ? exact.real() : 1;
-          if (rounded != exact) error += std::pow((rounded.real() - exact.real()) / unit, 2);
-          if (std::isfinite(exact.real())) size += std::pow(exact.real() / unit, 2);
+          error.add(element_at(want, position), element_at(got, position));
         }
       }
     }
     double largest = 0;
-    for (const auto& [name, sums] : squares) {
-      const double error = sums.first == 0 ? 0 : std::sqrt(sums.first / sums.second);
-      largest = std::isnan(error) ? HUGE_VAL : std::max(largest, error);
-    }
+    for (const auto& [name, error] : errors)
+      largest = std::max({largest, error.plain.value(), error.without_masks.value()});
     return largest;
   }
 

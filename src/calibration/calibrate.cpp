@@ -126,6 +126,10 @@ class Calibrator {
       reporter_.progress("choosing ranges", static_cast<int64_t>(k), std::ssize(tensors));
       ranges[tensors[k]] = {histograms[k].range(how.method, how.percentile), tallies[k].channels()};
     }
+    if (!ranges.empty() && std::ranges::all_of(ranges, [](const auto& entry) { return entry.second.largest == 0; })) {
+      fail(Code::invalid_argument, Remedy{"give samples like the real inputs"},
+           "the samples leave every layer's input empty or zero, so there is no range to measure");
+    }
     reporter_.info("calibrated {} tensors on {} samples", tensors.size(), count - std::ssize(held_out_));
     return write_cache(ranges, how.method);
   }

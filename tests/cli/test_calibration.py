@@ -284,6 +284,36 @@ def test_a_mask_in_the_output_hides_no_error(ingot, layers):
     assert '"second": alone' in done.stderr
 
 
+def test_large_negative_outputs_count_in_full(ingot, layers):
+    """One output is far below zero and suffers from the second layer. The others copy the input, and do not."""
+    proto = onnx.load(layers)
+    proto.graph.node[-1].output[0] = "scores"
+    tail = """g () => () {
+        size = Abs(scores)  below = Mul(size, factor)  far = Sub(below, offset)  near = Mul(x, offset)
+        small = Abs(near)  y = Where(is_first, far, small)
+    }"""
+    proto.graph.node.extend(onnx.parser.parse_graph(tail).node)
+    constants = {"factor": np.float32(-1e8), "offset": np.float32(2e4), "is_first": np.arange(WIDTH) == 0}
+    proto.graph.initializer.extend(numpy_helper.from_array(np.array(value), name) for name, value in constants.items())
+    onnx.save(proto, layers)
+    done = ingot("build", layers, "-o", "a.ingot", *INT8, "--calibration", "samples", "--max-error", "3%")
+    assert '"second": alone' in done.stderr
+
+
+def test_a_kept_layers_name_is_no_pattern(ingot, layers):
+    proto = onnx.load(layers)
+    proto.graph.node[0].name, proto.graph.node[2].name = "layer0", "layer[0]"
+    onnx.save(proto, layers)
+    done = ingot("build", layers, "-o", "a.ingot", *INT8, "--calibration", "samples", "--max-error", "3%")
+    assert "1 of 3 layers stay" in done.stderr and "2 of 3 products run in 8 bits" in done.stderr
+
+
+@pytest.mark.parametrize("rows", [0, 4])
+def test_samples_that_are_empty_or_zero_are_refused(ingot, layers, rows):
+    np.save("nothing.npy", np.zeros((rows, WIDTH), np.float32))
+    assert "no range to measure" in refusal(ingot, layers, "--calibration", "nothing.npy")
+
+
 def test_layers_of_one_name_do_not_share_a_range(ingot, layers):
     proto = onnx.load(layers)
     for node in proto.graph.node:
@@ -297,6 +327,17 @@ def test_the_cache_does_not_replace_the_model(ingot, layers):
     flags = (*INT8, "--calibration", "samples", "--save-calibration", layers)
     assert "would replace its own model" in ingot.refusal("build", layers, "-o", "a.ingot", *flags)
     onnx.load(layers)
+
+
+def test_the_cache_replaces_no_sample_or_engine_and_needs_samples(ingot, layers):
+    def saving(source, destination):
+        return refusal(ingot, layers, "--calibration", source, "--save-calibration", destination)
+
+    assert "would replace" in saving("samples/0.npy", "samples/0.npy")
+    assert "would pass for a sample" in saving("samples", "samples/0.npy")
+    assert "would replace the saved calibration" in saving("samples", "refused.ingot")
+    ranges_from(ingot, layers, "samples")
+    assert "nothing to save" in saving("cache", "copy")
 
 
 def test_memory_does_not_grow_with_the_samples(ingot, layers):

@@ -189,6 +189,21 @@ def test_what_cannot_be_honoured_fails(trtexec, flags, status, words):
     assert done.stdout.splitlines()[-1].startswith("&&&& FAILED")
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--onnx=model.onnx --saveEngine=./model.onnx",
+        "--loadEngine=dense.ingot --exportTimes=dense.ingot",
+        "--onnx=model.onnx --loadInputs=x:x.raw --exportOutput=x.raw",
+        "--onnx=model.onnx --saveEngine=both --exportProfile=both",
+    ],
+)
+def test_nothing_that_it_reads_or_writes_is_replaced(trtexec, engine, flags):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert "would replace" in trtexec(*flags.split(), status=1).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
 def test_it_needs_a_gpu_unless_the_cpu_is_named(trtexec, monkeypatch):
     monkeypatch.delenv("INGOT_DEVICE")
     assert "cuda:99" in trtexec("--onnx=model.onnx", "--device=99", status=1).stderr
