@@ -64,12 +64,12 @@ std::optional<Supervisor::Shortfall> Supervisor::run(Request request, Seconds al
       if (const auto* loss = std::get_if<Loss>(&event)) {
         // A tactic that runs again after its verdict is the one that others are compared with.
         if (is_trying && std::ranges::count(request.skipped, last.tactic.name) == 0) {
-          conclude(
-              {loss->is_from_outside ? Verdict::Kind::interrupted : Verdict::Kind::lethal, last.tactic, loss->why});
+          conclude({loss->cause == Loss::Cause::own ? Verdict::Kind::lethal : Verdict::Kind::interrupted, last.tactic,
+                    loss->why});
         } else if (++blameless_losses == most_blameless_losses) {
           return Shortfall{Shortfall::Kind::step_failed, "the worker " + loss->why};
         } else {
-          request.compiles_one_by_one = request.compiles_one_by_one || !loss->is_from_outside;
+          request.compiles_one_by_one = request.compiles_one_by_one || loss->cause != Loss::Cause::outside;
         }
         continue;
       }
@@ -130,12 +130,12 @@ Supervisor::Event Supervisor::await_event(Seconds patience) {
 
 Supervisor::Loss Supervisor::examine_ended_worker() {
   const std::optional<int> status = worker_->stop();
-  if (!status) return {"crashed or was killed"};
+  if (!status) return {"crashed or was killed", Loss::Cause::unknown};
   if (!WIFSIGNALED(*status)) return {fmt::format("exited with status {}", WEXITSTATUS(*status))};
   const int number = WTERMSIG(*status);
   const bool is_from_outside = number == SIGKILL || number == SIGTERM || number == SIGINT || number == SIGHUP;
   return {fmt::format("{} {}", is_from_outside ? "was killed by" : "crashed with", signal_name(number)),
-          is_from_outside};
+          is_from_outside ? Loss::Cause::outside : Loss::Cause::own};
 }
 
 }  // namespace ingot

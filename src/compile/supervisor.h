@@ -21,7 +21,7 @@ struct Verdict {
     unsuited,
     wrong,
     lethal,       ///< It crashed, hung, or damaged the worker.
-    interrupted,  ///< The worker was killed from outside, so nothing is known.
+    interrupted,  ///< The worker may have been killed from outside, so nothing is known.
   };
 
   Kind kind = Kind::timed;
@@ -51,7 +51,8 @@ class Supervisor {
   /// The worker has ended, or has been ended.
   struct Loss {
     std::string why;
-    bool is_from_outside = false;
+    /// Unknown where the host ignores SIGCHLD or reaps every child.
+    enum class Cause { own, outside, unknown } cause = Cause::own;
   };
   struct Stop {};
   using Event = std::variant<Reply, Loss, Stop>;

@@ -83,7 +83,7 @@ void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, c
   for (Job& job : jobs) {
     job.defaults = at_place(job.place(), [&] { return backend.defaults(job.step(), plan.options, plan.target); });
     job.choices = without_excluded(job.defaults, options.exclude_tactics);
-    if (options.time_limit != 0 && backend.is_tunable(job.step())) tunable.push_back(&job);
+    if (backend.is_tunable(job.step())) tunable.push_back(&job);
   }
   tune(std::move(tunable), plan, options, reporter, worker);
   limit_weight_growth(jobs, plan, backend, reporter);

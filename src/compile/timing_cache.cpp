@@ -107,6 +107,11 @@ TimingCache::TimingCache(const std::optional<std::string>& path, Reporter report
   }
 }
 
+TimingCache TimingCache::to_read(const std::optional<std::string>& path) {
+  const std::string file = path ? *path : default_cache_path();
+  return {access(file.c_str(), F_OK) == 0 ? file : "", {}};
+}
+
 void TimingCache::refresh() {
   std::string block(size_t{1} << 16, '\0');
   while (file_) {

@@ -24,6 +24,8 @@ class TimingCache {
  public:
   /// Unset: the file in the user's cache folder. Empty: none.
   TimingCache(const std::optional<std::string>& path, Reporter reporter);
+  /// Makes no file, and is silently empty where there is none.
+  static TimingCache to_read(const std::optional<std::string>& path);
 
   /// Takes in what other builds have added since.
   void refresh();

@@ -53,7 +53,8 @@ class Tuner {
         options_(options),
         reporter_(reporter),
         target_key_(digest(identity_of(plan.target))),
-        cache_(options.timing_cache, reporter),
+        cache_(options.time_limit == 0 ? TimingCache::to_read(options.timing_cache)
+                                       : TimingCache(options.timing_cache, reporter)),
         supervisor_(setup, options.device.value_or(Device{plan.target.kind}), identity_of(plan.target),
                     [this] { return goes_on(); }) {}
 
@@ -79,6 +80,9 @@ class Tuner {
       reporter_.info("the time limit of {} s left {} of {} distinct steps not fully tuned", *options_.time_limit,
                      untuned, total_);
     }
+  }
+
+  void drop_banned(const std::vector<Job*>& jobs) const {
     for (Job* job : jobs) {
       for (const std::string& name : banned_for(*job)) {
         if (drop_choice(*job, name)) job->entrants.push_back({name, Loser::Reason::faulty, 0, banned_before});
@@ -217,7 +221,9 @@ void tune(std::vector<Job*> jobs, const Plan& plan, const BuildOptions& options,
   if (jobs.empty()) return;
   // The heaviest first, where a time limit does the least harm.
   std::stable_sort(jobs.begin(), jobs.end(), [&](const Job* a, const Job* b) { return weight(a) > weight(b); });
-  Tuner(plan, options, reporter, setup).tune(jobs);
+  Tuner tuner(plan, options, reporter, setup);
+  if (options.time_limit != 0) tuner.tune(jobs);
+  tuner.drop_banned(jobs);
 }
 
 }  // namespace ingot

@@ -127,8 +127,21 @@ TEST_F(Supervising, ATacticThatCrashedTwiceIsNeverTriedAgain) {
   EXPECT_THAT(log_, HasSubstr("test/segfault: it was bad twice before"));
 }
 
+TEST_F(Supervising, ABanHoldsInAnUntimedBuildToo) {
+  const auto untimed_choice = [&] {
+    options_.time_limit = 0;
+    const std::string name = winner("segfault");
+    options_.time_limit.reset();
+    return name;
+  };
+  EXPECT_EQ(untimed_choice(), "test/segfault");
+  for (int build = 0; build < 2; ++build) winner("segfault");
+  EXPECT_THAT(untimed_choice(), Not(StartsWith("test/")));
+}
+
 TEST_F(Supervising, AKillFromOutsideIsNotHeldAgainstATactic) {
-  for (int build = 0; build < 3; ++build) {
+  for (const auto handler : {SIG_IGN, SIG_IGN, SIG_DFL, SIG_DFL, SIG_DFL}) {
+    std::signal(SIGCHLD, handler);
     winner("killed");
     EXPECT_THAT(warnings_, ElementsAre(HasSubstr("test/killed")));
   }
