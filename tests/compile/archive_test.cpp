@@ -3,6 +3,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "plan/text.h"
 #include "support/tensors.h"
 #include "tuning.h"
@@ -67,6 +68,14 @@ TEST_F(Archive, APlanComesBackTheSameAndSharesItsBlobs) {
     if (copy.main.buffers[at].role != Buffer::Role::constant) continue;
     EXPECT_EQ(copy.main.buffers[at].constant.raw_data(), plan_.main.buffers[at].constant.raw_data());
   }
+}
+
+TEST_F(Archive, ItsBytesDoNotChangeUnnoticed) {
+  Plan plan = lowered(every_kind_of_step);
+  plan.target = {};
+  const std::string bytes = write_plan(plan, [](const Bytes& blob) { return blob.size(); });
+  EXPECT_EQ(fmt::format("{} {}", plan_version, digest(bytes)), "4 299b6341bf30ba4a699e305155c05d87")
+      << "raise plan_version, unless only lowering has changed and older plans still mean the same";
 }
 
 TEST_F(Archive, AStepTravelsWithItsCode) {
