@@ -1,7 +1,9 @@
 #include <dlfcn.h>
 #include <execinfo.h>
+#include <malloc.h>
 
 #include <atomic>
+#include <climits>
 #include <cstring>
 #include <span>
 
@@ -27,11 +29,21 @@ bool is_inside_library() {
   return false;
 }
 
+bool next_allocation_fails() {
+  return allocation_count++ == failing_allocation && !is_inside_library();
+}
+
 }  // namespace
 
+// Where tensors and files get their memory. LeakSanitizer watches for leaks of it.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's names are reserved ones.
+extern "C" [[gnu::visibility("default")]] int posix_memalign(void** memory, size_t alignment, size_t bytes) noexcept {
+  *memory = next_allocation_fails() ? nullptr : memalign(alignment, bytes);
+  return *memory == nullptr ? ENOMEM : 0;
+}
+
 void* operator new(size_t bytes) {
-  const bool fails = allocation_count++ == failing_allocation && !is_inside_library();
-  void* memory = fails ? nullptr : std::malloc(bytes == 0 ? 1 : bytes);
+  void* memory = next_allocation_fails() ? nullptr : std::malloc(bytes == 0 ? 1 : bytes);
   if (memory == nullptr) throw std::bad_alloc();
   ++live_allocations;
   return memory;
@@ -58,14 +70,15 @@ void operator delete(void* memory, size_t) noexcept {
 namespace ingot::test {
 namespace {
 
-/// Fails each allocation of `work` in turn. It must then throw `out_of_memory` or succeed, and leak nothing.
+/// Fails the allocations of `work` in turn: 300 of them, or all under stress. It must then throw `out_of_memory` or
+/// succeed, and leak nothing.
 void fail_each_allocation(const std::function<void()>& work) {
   work();
   const int64_t start = allocation_count;
   work();
   const int64_t count = allocation_count - start;
   ASSERT_GT(count, 0);
-  const int64_t stride = count / rounds(300, 5000) + 1;
+  const int64_t stride = count / rounds(300, INT_MAX) + 1;
   for (int64_t position = 0; position < count; position += stride) {
     const int64_t live = live_allocations;
     failing_allocation = allocation_count + position;
@@ -99,6 +112,22 @@ TEST(Allocation, AWarmRunMakesNone) {
   EXPECT_GT(allocations_in_a_round(), 0);
   for (int round = 0; round < 2; ++round) allocations_in_a_round();
   for (int round = 0; round < 10; ++round) EXPECT_EQ(allocations_in_a_round(), 0);
+}
+
+TEST(Allocation, ThoseOfTensorsAreAmongTheFailing) {
+  const Shape shape = {1000};
+  std::string causes;
+  for (int position = 0; position < 8; ++position) {
+    Shape copy = shape;
+    failing_allocation = allocation_count + position;
+    try {
+      const Tensor tensor(DataType::float32, std::move(copy));
+    } catch (const std::exception& error) {
+      causes += error.what();
+    }
+    failing_allocation = -1;
+  }
+  EXPECT_THAT(causes, testing::HasSubstr("of host memory"));
 }
 
 TEST(Allocation, FailuresWhileReadingAndBuildingAreErrors) {

@@ -56,8 +56,8 @@ TEST_P(Exiting, KeepsTheProgramsOwnStatus) {
 }
 
 INSTANTIATE_TEST_SUITE_P(With, Exiting,
-                         testing::Values("global", "atexit", "running", "running_off_main", "building", "late_library",
-                                         "main_thread_ended", "callback"),
+                         testing::Values("global", "atexit", "running", "running_off_main", "building", "tuning",
+                                         "late_library", "main_thread_ended", "callback"),
                          [](const auto& way) { return way.param; });
 
 TEST(Exit, FollowsTheClosingOfALibraryThatUsedIngot) {

@@ -77,6 +77,22 @@ TEST_F(Threads, UseAnEngineEach) {
   on_threads_at_once([&](int thread) { run_many(load(), thread); });
 }
 
+TEST_F(Threads, TuneWhileOthersLoadAndRun) {
+  std::atomic<int> tuners = 2;
+  const auto work = [&](int thread) {
+    if (thread < 2) {
+      EXPECT_NO_THROW(EXPECT_TRUE(computes_dense_layer(build(example::dense_layer(), example::tuning_options()))));
+      --tuners;
+      return;
+    }
+    for (int round = 0; round == 0 || tuners > 0; ++round) {
+      Context context = load().create_context(one_thread);
+      for (int repeat = 0; repeat < 2; ++repeat) ASSERT_TRUE(gives_same_bits(context, round % sample_count));
+    }
+  };
+  on_threads_at_once(work, rounds(3, thread_count));
+}
+
 TEST_F(Threads, CallRunAtOnce) {
   on_threads_at_once([&](int thread) {
     for (int round = 0; round < rounds(hardware() == Hardware::fake_gpu ? 3 : 10, 200); ++round) {

@@ -81,6 +81,9 @@ int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   if (way == "running")
     exit_during([engine = build_tiny()](int round) { engine.run(example::tiny_image(round)); }, delay_us);
   if (way == "building") exit_during([](int round) { build_tiny().run(example::tiny_image(round)); }, delay_us);
+  if (way == "tuning") {
+    exit_during([](int) { ingot::build(example::tiny_transformer(), example::tuning_options()); }, 3 * delay_us);
+  }
   if (way == "running_off_main") {
     const auto run = [engine = build_tiny()](int round) { engine.run(example::tiny_image(round)); };
     run(0);

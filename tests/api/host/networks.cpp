@@ -35,6 +35,13 @@ ingot::BuildOptions quick_options() {
   return options;
 }
 
+ingot::BuildOptions tuning_options() {
+  ingot::BuildOptions options = quick_options();
+  options.time_limit.reset();
+  options.timing_cache = "";
+  return options;
+}
+
 ingot::Network dense_layer() {
   ingot::Network network;
   network.add_input("x", ingot::DataType::float32, {"batch", 2});
