@@ -122,7 +122,7 @@ inline bool is_quantized(const Step& step) {
 
 /// Whether the step is a product of 8-bit operands.
 inline bool multiplies_bytes(const Step& step) {
-  return is_quantized(step) && is_byte(step.inputs[0].element);
+  return epilogue_in(step.work) != nullptr && is_byte(step.inputs[0].element);
 }
 
 /// A graph as steps. Each input and output has a buffer of its own, and no step writes an input.
