@@ -82,14 +82,16 @@ def ingot(*words):
 
 @pytest.mark.parametrize("write", [chain, layers, branches, shapes])
 def test_ten_times_the_nodes_cost_at_most_fifteen_times_as_much(write, tmp_path):
-    costs = []
-    for nodes in (13_000, 130_000):
+    costs = {13_000: [], 130_000: []}
+    for nodes in costs:
         graph = Graph()
-        graph.save(write(graph, nodes), tmp_path / "model.onnx")
-        build = ("build", tmp_path / "model.onnx", "-o", tmp_path / "engine", "--time-limit", 0)
-        costs.append(np.median([ingot(*build) for _ in range(3)], axis=0))
-    print(f"{write.__name__}: seconds and MiB {costs[0].round(2)} to {costs[1].round(2)}")
-    assert (costs[1] <= 15 * costs[0]).all()
+        graph.save(write(graph, nodes), tmp_path / f"{nodes}.onnx")
+    # A shared machine's speed drifts by half within seconds, so the two sizes take turns.
+    for nodes in ([13_000] * 4 + [130_000]) * 5:
+        costs[nodes].append(ingot("build", tmp_path / f"{nodes}.onnx", "-o", tmp_path / "engine", "--time-limit", 0))
+    small, large = (np.mean(runs, axis=0) for runs in costs.values())
+    print(f"{write.__name__}: seconds and MiB {small.round(3)} to {large.round(3)}")
+    assert (large <= 15 * small).all()
     ingot("run", tmp_path / "engine", "--random")
 
 
