@@ -49,10 +49,11 @@ const Node& Builder::State::append(Node node) {
       misfit("the shape {} has a negative size", shape_text(type.shape));
     }
   }
-  node.id = static_cast<int>(graph.nodes_->size());
+  node.id = static_cast<int>(graph.nodes().size());
   node.first_value_id = graph.value_count_;
   graph.value_count_ += static_cast<int>(node.outputs.size());
-  return graph.nodes_->emplace_back(std::move(node));
+  graph.kinds_.set(node.op.index());
+  return graph.shared_->nodes.emplace_back(std::move(node));
 }
 
 const Node& Builder::State::share(Op op, Values inputs, std::vector<Type> outputs) {
@@ -100,10 +101,10 @@ Graph Builder::finish() {
     return draft;
   }
 
-  std::vector<const Node*> moved_to(draft.nodes_->size());
+  std::vector<const Node*> moved_to(draft.nodes().size());
   const auto moved = [&](Value value) { return moved_to[value.node().id]->output(value.slot()); };
 
-  for (Node& node : *draft.nodes_) {
+  for (Node& node : draft.shared_->nodes) {
     const int old_id = node.id;
     if (!needed[old_id]) continue;
     for (Value& input : node.inputs) input = moved(input);

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/hash_index.h"
 #include "graph/builder.h"
-#include "graph/node_table.h"
 
 // What the builder's source files share.
 
@@ -13,7 +13,7 @@ namespace ingot {
 struct Builder::State {
   Graph graph;
   Origin origin;
-  NodeTable nodes_by_hash;
+  HashIndex<const Node> nodes_by_hash;
   std::set<Expr, FormLess> checked_conditions;
 
   const Node& append(Node node);

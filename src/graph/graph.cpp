@@ -62,4 +62,10 @@ const Node* Uses::sole_reader(Value value) const {
   return readers(value).size() == 1 && !is_output(value) ? readers(value).front() : nullptr;
 }
 
+const Uses& Graph::uses() const {
+  const std::scoped_lock lock(shared_->uses_mutex);
+  if (!shared_->uses) shared_->uses = Uses(*this);
+  return *shared_->uses;
+}
+
 }  // namespace ingot

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <bitset>
 #include <deque>
+#include <mutex>
 
 #include "graph/ops.h"
 
@@ -95,34 +97,9 @@ struct Output {
   Value value;
 };
 
-/// Nodes in an order in which they can run. `Builder` makes graphs, and a pass makes a new one from the old.
-/// Each dimension of an input is a constant or a size, which the input binds; in a subgraph it may be any expression.
-/// A graph never changes, so its copies share its nodes.
-class Graph {
- public:
-  const std::deque<Node>& nodes() const { return *nodes_; }
-  const Values& inputs() const { return inputs_; }
-  const std::vector<Output>& outputs() const { return outputs_; }
-  const std::vector<Check>& checks() const { return checks_; }
-  int value_count() const { return value_count_; }
-  bool is_copy_of(const Graph& other) const { return nodes_ == other.nodes_; }
-
- private:
-  friend class Builder;
-
-  // A deque, since values point at nodes.
-  std::shared_ptr<std::deque<Node>> nodes_ = std::make_shared<std::deque<Node>>();
-  Values inputs_;
-  std::vector<Output> outputs_;
-  std::vector<Check> checks_;
-  int value_count_ = 0;
-};
-
 /// Who reads each value.
 class Uses {
  public:
-  explicit Uses(const Graph& graph);
-
   /// In graph order, each node once.
   std::span<const Node* const> readers(Value value) const;
   bool is_output(Value value) const { return is_output_[value.id()]; }
@@ -130,6 +107,9 @@ class Uses {
   const Node* sole_reader(Value value) const;
 
  private:
+  friend class Graph;
+  explicit Uses(const Graph& graph);
+
   /// A value's part of `readers_`. A list for each would make allocation most of the cost of a pass.
   struct Part {
     int begin = 0;
@@ -139,6 +119,42 @@ class Uses {
   std::vector<Part> parts_;
   std::vector<const Node*> readers_;
   std::vector<bool> is_output_;
+};
+
+/// Nodes in an order in which they can run. `Builder` makes graphs, and a pass makes a new one from the old.
+/// Each dimension of an input is a constant or a size, which the input binds; in a subgraph it may be any expression.
+/// A graph never changes, so its copies share its nodes.
+class Graph {
+ public:
+  const std::deque<Node>& nodes() const { return shared_->nodes; }
+  const Values& inputs() const { return inputs_; }
+  const std::vector<Output>& outputs() const { return outputs_; }
+  const std::vector<Check>& checks() const { return checks_; }
+  int value_count() const { return value_count_; }
+  bool is_copy_of(const Graph& other) const { return shared_ == other.shared_; }
+  /// Worked out once, for this graph and its copies.
+  const Uses& uses() const;
+  /// Whether some node is of one of these kinds, at no cost. Subgraphs are not looked into.
+  template <typename... Kinds>
+  bool has() const {
+    return (kinds_[Op(Kinds{}).index()] || ...);
+  }
+
+ private:
+  friend class Builder;
+
+  struct Shared {
+    std::deque<Node> nodes;  // A deque, since values point at nodes.
+    std::mutex uses_mutex;
+    std::optional<Uses> uses;
+  };
+
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  std::bitset<std::variant_size_v<Op>> kinds_;
+  Values inputs_;
+  std::vector<Output> outputs_;
+  std::vector<Check> checks_;
+  int value_count_ = 0;
 };
 
 inline int Value::id() const {

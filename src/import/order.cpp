@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 
 #include "base/error.h"
+#include "base/name_map.h"
 #include "base/text.h"
 
 namespace ingot::frontend {
@@ -15,14 +15,14 @@ using Names = std::vector<std::string_view>;
 class Sorter {
  public:
   explicit Sorter(const std::vector<onnx::Node>& nodes) : nodes_(nodes), sources_(nodes.size()) {
-    producers_.reserve(nodes.size());
-    for (size_t i = 0; i < nodes.size(); ++i) {
-      for (const std::string& name : nodes[i].outputs) {
-        if (name.empty() || producers_.emplace(name, i).second) continue;
-        throw Error(
-            Code::invalid_model,
-            fmt::format("its output {} is also that of node {}", quote(name), node_label(nodes[producers_[name]])),
-            "node " + node_label(nodes[i]), "rename one of them");
+    for (const onnx::Node& node : nodes) {
+      for (const std::string& name : node.outputs) {
+        if (name.empty()) continue;
+        if (const onnx::Node* earlier = std::exchange(producers_[name], &node)) {
+          throw Error(Code::invalid_model,
+                      fmt::format("its output {} is also that of node {}", quote(name), node_label(*earlier)),
+                      "node " + node_label(node), "rename one of them");
+        }
       }
     }
     for (size_t i = 0; i < nodes.size(); ++i) sources_[i] = producers_of(names_read(nodes[i]));
@@ -31,7 +31,7 @@ class Sorter {
   std::vector<size_t> producers_of(const Names& names) const {
     std::vector<size_t> found;
     for (const std::string_view name : names) {
-      if (const auto producer = producers_.find(name); producer != producers_.end()) found.push_back(producer->second);
+      if (const auto* producer = producers_.find(name)) found.push_back(*producer - nodes_.data());
     }
     return found;
   }
@@ -82,7 +82,7 @@ class Sorter {
   }
 
   const std::vector<onnx::Node>& nodes_;
-  std::unordered_map<std::string_view, size_t> producers_;
+  NameMap<const onnx::Node*> producers_;
   std::vector<std::vector<size_t>> sources_;
 };
 

@@ -53,7 +53,7 @@ void Scope::bind(const std::string& name, Item item) {
 
 const Item* Scope::find(const std::string& name) const {
   for (const Scope* scope = this; scope != nullptr; scope = scope->parent_) {
-    if (const auto found = scope->items_.find(name); found != scope->items_.end()) return &found->second;
+    if (const Item* item = scope->items_.find(name)) return item;
   }
   return nullptr;
 }
@@ -69,9 +69,8 @@ const onnx::Attribute* Scope::find_attribute(const onnx::Node& node, const std::
 }
 
 Items Scope::run(const onnx::Graph& graph) {
-  items_.reserve(items_.size() + graph.initializers.size() + graph.nodes.size());
   for (const auto& [name, value] : graph.initializers) {
-    if (!items_.contains(name)) bind(name, emitter().constant(value));
+    if (items_.find(name) == nullptr) bind(name, emitter().constant(value));
   }
   Body body = {.outputs = names_of(graph.outputs)};
   body.nodes = running_order(graph.nodes, body.outputs);

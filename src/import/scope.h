@@ -1,7 +1,6 @@
 #pragma once
 
-#include <unordered_map>
-
+#include "base/name_map.h"
 #include "import/operators.h"
 
 namespace ingot::frontend {
@@ -53,7 +52,7 @@ class Scope {
   const Scope* parent_ = nullptr;
   const Attributes* call_attributes_ = nullptr;
   int depth_ = 0;
-  std::unordered_map<std::string_view, Item> items_;
+  NameMap<Item> items_;
   const Body* body_ = nullptr;
   size_t position_ = 0;
 };

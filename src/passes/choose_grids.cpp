@@ -49,7 +49,7 @@ class GridChooser {
       : graph_(graph),
         options_(options),
         known_(options.quantization),
-        uses_(graph),
+        uses_(graph.uses()),
         constants_(constant_values(graph)),
         non_negative_(non_negative_values(graph)),
         ranges_(graph.value_count()),
@@ -191,7 +191,7 @@ class GridChooser {
   const Graph& graph_;
   const Options& options_;
   const Quantization& known_;
-  Uses uses_;
+  const Uses& uses_;
   ValueSet constants_;
   ValueSet non_negative_;
   std::vector<float> ranges_;  // Of the values that are read as bytes; 0 for the others.

@@ -44,7 +44,7 @@ class Folder {
  public:
   Folder(const Graph& graph, bool only_small)
       : graph_(graph),
-        uses_(graph),
+        uses_(graph.uses()),
         only_small_(only_small),
         foldable_(graph),
         kept_(graph),
@@ -173,7 +173,7 @@ class Folder {
   }
 
   const Graph& graph_;
-  Uses uses_;
+  const Uses& uses_;
   bool only_small_;
   ValueSet foldable_;
   ValueSet kept_;

@@ -17,7 +17,7 @@ struct ChannelStep {
 
 class NormScaleFolder {
  public:
-  explicit NormScaleFolder(const Graph& graph) : uses_(graph), constants_(constant_values(graph)) {}
+  explicit NormScaleFolder(const Graph& graph) : uses_(graph.uses()), constants_(constant_values(graph)) {}
 
   Value rewrite(Rewriter& rewriter, Value old) const {
     if (!old.as<op::MatMul>() || old.element() != DataType::float32 || !owns_weights(*Product::of(old))) return {};
@@ -76,7 +76,7 @@ class NormScaleFolder {
     matmul.bias = matmul.bias ? builder.map(Function::add, {matmul.bias, shift}) : shift;
   }
 
-  Uses uses_;
+  const Uses& uses_;
   ValueSet constants_;
 };
 

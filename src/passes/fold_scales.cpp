@@ -35,7 +35,7 @@ bool distributes(Value factors, Function function) {
 class ScaleFolder {
  public:
   explicit ScaleFolder(const Graph& graph)
-      : uses_(graph), constants_(constant_values(graph)), products_(graph), has_constant_weights_(graph) {}
+      : uses_(graph.uses()), constants_(constant_values(graph)), products_(graph), has_constant_weights_(graph) {}
 
   Value rewrite(Rewriter& rewriter, Value old) {
     if (const std::optional<Product> product = Product::of(old)) {
@@ -88,7 +88,7 @@ class ScaleFolder {
     return builder.reshape(product->build(builder), old.shape());
   }
 
-  Uses uses_;
+  const Uses& uses_;
   ValueSet constants_;
   ValueSet products_;  // What became a product, or a reshape of one, that can take more.
   ValueSet has_constant_weights_;

@@ -30,7 +30,7 @@ bool is_read_in_place(Value value) {
 
 class ChainFinder {
  public:
-  explicit ChainFinder(const Graph& graph) : uses_(graph), claimed_(graph), chains_(graph.value_count()) {
+  explicit ChainFinder(const Graph& graph) : uses_(graph.uses()), claimed_(graph), chains_(graph.value_count()) {
     // Of two products that meet in a sum the later takes it, so that the earlier is not held up.
     for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
       if (node->outputs.size() != 1 || !is_kernel_float(node->output().element())) continue;
@@ -80,7 +80,7 @@ class ChainFinder {
     return sum;
   }
 
-  Uses uses_;
+  const Uses& uses_;
   ValueSet claimed_;
   std::vector<Chain> chains_;
 };

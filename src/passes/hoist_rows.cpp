@@ -35,7 +35,7 @@ bool has_plain_rows(Value x) {
 }  // namespace
 
 Graph hoist_rows(const Graph& graph) {
-  const Uses uses(graph);
+  const Uses& uses = graph.uses();
   return replace_values(graph, [&](Rewriter& rewriter, Value old) -> Value {
     if (!old.as<op::Reindex>() || !old.input(0).as<op::MatMul>() || !uses.sole_reader(old.input(0))) return {};
     Product matmul = *Product::of(rewriter, old.input(0));

@@ -102,7 +102,7 @@ Value merge(Rewriter& rewriter, const Values& group, const Activation& activatio
 
 Graph merge_matmuls(const Graph& graph) {
   EarlyCopier copier(graph);
-  const Uses uses(graph);
+  const Uses& uses = graph.uses();
   const std::vector<Values> groups = find_groups(graph, uses);
   std::vector<const Values*> group_of(graph.value_count());
   for (const Values& group : groups) {

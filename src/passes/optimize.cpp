@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <set>
 
 #include "base/error.h"
 #include "graph/rewrite.h"
@@ -29,6 +30,12 @@ struct Pass {
 template <Graph (*Run)(const Graph&)>
 Graph plain(const Graph& graph, const Options& /*options*/) {
   return Run(graph);
+}
+
+/// A pass that has no work in a graph without one of these kinds of node.
+template <Graph (*Run)(const Graph&), typename... Kinds>
+Graph on(const Graph& graph, const Options& /*options*/) {
+  return graph.has<Kinds...>() ? Run(graph) : graph;
 }
 
 template <DataType Half>
@@ -68,47 +75,48 @@ bool is_bf16(const Occasion& occasion) {
 
 constexpr auto pipeline = std::to_array<Pass>({
     // Each of these four reveals work for the others.
-    {"simplify_concats", plain<simplify_concats>},
+    {"simplify_concats", on<simplify_concats, op::Concat>},
     {"simplify_subscripts", plain<simplify_subscripts>},
-    {"fold_small_constants", plain<fold_small_constants>},
+    {"fold_small_constants", on<fold_small_constants, op::Constant, op::Iota>},
     {"simplify_algebra", plain<simplify_algebra>},
     {"simplify_subscripts", plain<simplify_subscripts>},
-    {"simplify_concats", plain<simplify_concats>},
-    {"fold_small_constants", plain<fold_small_constants>},
+    {"simplify_concats", on<simplify_concats, op::Concat>},
+    {"fold_small_constants", on<fold_small_constants, op::Constant, op::Iota>},
     {"simplify_algebra", plain<simplify_algebra>},
 
-    {"recognize_normalize", plain<recognize_normalize>},
-    {"recognize_softmax", plain<recognize_softmax>},
+    {"recognize_normalize", on<recognize_normalize, op::Reduce>},
+    {"recognize_softmax", on<recognize_softmax, op::Reduce>},
     {"recognize_gelu", plain<recognize_gelu>},
-    {"recognize_attention", plain<recognize_attention>},
+    {"recognize_attention", on<recognize_attention, op::MatMul>},
 
     {"center_grids", plain<center_grids>, has_quantizers},
     {"absorb_dequantizers", absorb_dequantizers, has_quantizers},
 
-    {"fold_pads", plain<fold_pads>},
+    {"fold_pads", on<fold_pads, op::Conv>},
     // Rows are hoisted once the bias is out of their way, and a Conv meets its scales once transposes have cancelled.
-    {"fold_scales", plain<fold_scales>},
-    {"hoist_rows", plain<hoist_rows>},
-    {"sink_transposes", plain<sink_transposes>},
-    {"fold_scales", plain<fold_scales>},
-    {"hoist_rows", plain<hoist_rows>},
-    {"fuse_epilogues", plain<fuse_epilogues>},
-    {"multiply_patches", plain<multiply_patches>},
-    {"skip_unread_rows", plain<skip_unread_rows>},
-    {"merge_matmuls", plain<merge_matmuls>},
-    {"fold_constants", plain<fold_constants>, is_calibrated},
+    {"fold_scales", on<fold_scales, op::Conv, op::MatMul>},
+    {"hoist_rows", on<hoist_rows, op::MatMul>},
+    {"sink_transposes", on<sink_transposes, op::Reindex, op::Gather>},
+    {"fold_scales", on<fold_scales, op::Conv, op::MatMul>},
+    {"hoist_rows", on<hoist_rows, op::MatMul>},
+    {"fuse_epilogues", on<fuse_epilogues, op::Conv, op::MatMul>},
+    {"multiply_patches", on<multiply_patches, op::Conv>},
+    {"skip_unread_rows", on<skip_unread_rows, op::Reindex>},
+    {"merge_matmuls", on<merge_matmuls, op::MatMul>},
+    {"fold_constants", on<fold_constants, op::Constant, op::Iota>, is_calibrated},
     // Calibration measured what a product reads after the scale and shift of a normalisation.
     {"quantize_layers", quantize_layers, is_calibrated},
-    {"fold_norm_scales", plain<fold_norm_scales>, is_cuda},  // On a CPU it would only cost a copy of the weights.
-    {"fold_constants", plain<fold_constants>},
+    {"fold_norm_scales", on<fold_norm_scales, op::Normalize>,
+     is_cuda},  // On a CPU it would only cost a copy of the weights.
+    {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
 
     // The precision of a product depends on the values of its weights, so these follow the folding.
     {"use_float16", use_half<DataType::float16>, is_fp16},
     {"use_bfloat16", use_half<DataType::bfloat16>, is_bf16},
     {"align_channels", plain<align_channels>, is_cuda},
     {"fuse_quantizers", fuse_quantizers, has_bytes},
-    {"multiply_integers", plain<multiply_integers>, is_cpu},
-    {"fold_constants", plain<fold_constants>},
+    {"multiply_integers", on<multiply_integers, op::MatMul>, is_cpu},
+    {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
 });
 
 bool contains_quantizers(const Graph& graph) {
@@ -121,14 +129,8 @@ bool contains_quantizers(const Graph& graph) {
   });
 }
 
-bool has_subgraphs(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node& node) {
-    return std::holds_alternative<op::If>(node.op) || std::holds_alternative<op::Loop>(node.op);
-  });
-}
-
 Graph run_everywhere(const Pass& pass, const Graph& graph, const Options& options) {
-  if (!has_subgraphs(graph)) return pass.run(graph, options);
+  if (!graph.has<op::If, op::Loop>()) return pass.run(graph, options);
   const auto run_inside = [&](const Graph& subgraph) { return run_everywhere(pass, subgraph, options); };
   return pass.run(transform_subgraphs(graph, run_inside), options);
 }
@@ -145,17 +147,20 @@ Graph optimize(Graph graph, const Options& options) {
 
   const Occasion occasion = {options, contains_quantizers(graph)};
   int done = 0;
+  std::set<std::string_view> idle;  // The passes that have found no work in the graph as it is now.
   for (const Pass& pass : pipeline) {
     options.reporter.progress("optimising", done++, pipeline.size());
     if (!pass.applies(occasion)) continue;
     const Clock::time_point start = Clock::now();
     at_place(fmt::format("pass {}", pass.name), [&] {
-      Graph result = run_everywhere(pass, graph, options);
+      Graph result = idle.contains(pass.name) ? graph : run_everywhere(pass, graph, options);
       if (options.after_pass) options.after_pass(pass.name, result);
-      const bool is_verified = done > 1 && result.is_copy_of(graph);
+      const bool is_unchanged = result.is_copy_of(graph);
+      idle.insert(pass.name);
+      if (!is_unchanged) idle.clear();
       graph = std::move(result);
       dump_graph(graph, done, pass.name);
-      if (!is_verified) verify(graph);
+      if (!is_unchanged || done == 1) verify(graph);
     });
     const std::chrono::duration<double, std::milli> time = Clock::now() - start;
     options.reporter.verbose("{}: {} nodes, {:.0f} ms", pass.name, graph.nodes().size(), time.count());

@@ -220,7 +220,7 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
 }  // namespace
 
 Graph recognize_attention(const Graph& graph) {
-  const Uses uses(graph);
+  const Uses& uses = graph.uses();
   return replace_values(graph, [&](Rewriter& rewriter, Value old) {
     const std::optional<AttentionPattern> pattern = match_attention(old, uses);
     return pattern ? build_attention(rewriter, old, *pattern) : Value();

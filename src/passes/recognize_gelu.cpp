@@ -11,7 +11,7 @@ Graph recognize_gelu(const Graph& graph) {
     Function function = Function::gelu;
     Value argument = {};
   };
-  const Uses uses(graph);
+  const Uses& uses = graph.uses();
   std::vector<Gelu> gelus(graph.value_count());
   for (const Node& node : graph.nodes()) {
     for (int slot = 0; slot < node.outputs.size(); ++slot) {

@@ -112,7 +112,7 @@ Value read_from_part(Builder& builder, Value old, Value concat) {
 }  // namespace
 
 Graph simplify_concats(const Graph& graph) {
-  const Uses uses(graph);
+  const Uses& uses = graph.uses();
   return replace_values(graph, [&](Rewriter& rewriter, Value old) -> Value {
     if (old.as<op::Concat>()) return simplify_concat(rewriter, old, uses);
     if (old.as<op::Reindex>() && rewriter[old.input(0)].as<op::Concat>()) {

@@ -45,7 +45,7 @@ class Narrower {
  public:
   Narrower(const Graph& graph, DataType half)
       : half_(half),
-        uses_(graph),
+        uses_(graph.uses()),
         magnitudes_(graph),
         constants_(constant_values(graph)),
         sensitive_(values_feeding(graph, is_sensitive)),
@@ -169,7 +169,7 @@ class Narrower {
   }
 
   DataType half_;
-  Uses uses_;
+  const Uses& uses_;
   Magnitudes magnitudes_;
   ValueSet constants_;
   ValueSet sensitive_;

@@ -75,7 +75,7 @@ class Lowerer {
   Lowerer(const Graph& graph, Device::Kind device)
       : graph_(graph),
         device_(device),
-        uses_(graph),
+        uses_(graph.uses()),
         epochs_(size_epochs(graph)),
         layouts_(choose_layouts(graph, uses_)),
         buffers_(graph.value_count(), -1),
@@ -271,7 +271,7 @@ class Lowerer {
 
   const Graph& graph_;
   Device::Kind device_;
-  Uses uses_;
+  const Uses& uses_;
   std::vector<int> epochs_;
   kernel::Layouts layouts_;
 

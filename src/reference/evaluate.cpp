@@ -60,7 +60,7 @@ Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs, Sizes size
   const auto test_checks = [&] { std::erase_if(untested, [&](const Check& c) { return test_if_known(c, sizes); }); };
   test_checks();
 
-  const Uses uses(graph);
+  const Uses& uses = graph.uses();
   Tensors values(graph.value_count());
   for (size_t at = 0; at < inputs.size(); ++at) values[graph.inputs()[at].id()] = inputs[at];
   for (const Node& node : graph.nodes()) {

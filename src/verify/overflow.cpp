@@ -37,7 +37,7 @@ std::optional<Overflow> overflow_in(const Node& node, std::span<const Tensor> op
 }
 
 std::optional<Overflow> first_overflow(const Graph& graph, std::span<const Tensor> inputs) {
-  const Uses uses(graph);
+  const Uses& uses = graph.uses();
   Sizes sizes = sizes_of_inputs(graph, inputs);
   std::vector<Tensor> values(graph.value_count());
   for (size_t at = 0; at < inputs.size(); ++at) values[graph.inputs()[at].id()] = inputs[at];
