@@ -43,13 +43,6 @@ double magnitude_of_sum(double largest, double terms) {
   return std::max(largest, term * terms);
 }
 
-/// Looks through transposes, reshapes and scales, but not slices: two parts of a tensor are two tensors.
-Value same_elements(Value value) {
-  if (const auto scaled = as_scaled(value)) return same_elements(scaled->value);
-  const bool is_moved = as_unguarded(value) && product(value.shape()) == product(value.input(0).shape());
-  return is_moved ? same_elements(value.input(0)) : value;
-}
-
 }  // namespace
 
 bool suits_float16(double magnitude) {
@@ -57,7 +50,7 @@ bool suits_float16(double magnitude) {
   return magnitude == 0 || (magnitude >= 0x1p-12 && magnitude <= largest_float16);
 }
 
-Magnitudes::Magnitudes(const Graph& graph) : estimates_(graph.value_count()) {
+Magnitudes::Magnitudes(const Graph& graph) : kinship_(graph), estimates_(graph.value_count()) {
   for (const Node& node : graph.nodes()) {
     if (node.outputs.empty()) continue;
     Estimate& first = estimates_[node.output().id()];
@@ -108,9 +101,8 @@ Magnitudes::Estimate Magnitudes::estimate_product(Value a, Value b) const {
     return {is_usual ? std::min(product, largest_float16) : product, false, left.is_reciprocal || right.is_reciprocal};
   }
   if (left.is_reciprocal || right.is_reciprocal) return {std::min(product, ordinary_magnitude)};
-  // Two activations, as in a gated layer, seldom peak together. One and itself do.
-  const auto core = [](Value x) { return x.is(Function::abs) || x.is(Function::relu) ? x.input(0) : x; };
-  const bool is_square = core(a) == core(b);
+  // Two activations, as in a gated layer, seldom peak together. Kin do.
+  const bool is_square = kinship_.are_kin(a, b);
   return {larger > largest_float16 || is_square ? product : std::min(product, std::max(larger, ordinary_magnitude))};
 }
 
@@ -174,7 +166,7 @@ double Magnitudes::estimate_heavy(Value value) const {
   double magnitude = ordinary_magnitude;
   if (product->scales) {
     magnitude *= std::max(1.0, (*this)[product->scales]);
-  } else if (value.as<op::MatMul>() && same_elements(product->x) == same_elements(product->weights)) {
+  } else if (value.as<op::MatMul>() && kinship_.are_kin(product->x, product->weights)) {
     // The diagonal holds sums of squares.
     const double square = (*this)[product->x] * (*this)[product->weights];
     magnitude = magnitude_of_sum(square, terms_in_sum(product->x, {product->x.rank() - 1}));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "passes/kinship.h"
 
 // Estimates of how large values get, which tell what 16 bits can hold.
 
@@ -34,6 +34,7 @@ class Magnitudes {
   double estimate_heavy(Value value) const;
   double largest_input(Value value) const;
 
+  Kinship kinship_;
   std::vector<Estimate> estimates_;
 };
 

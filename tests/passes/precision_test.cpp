@@ -54,6 +54,45 @@ TEST(HalfPrecision, WhatWouldOverflowOrUnderflowStaysWide) {
   }
 }
 
+/// `middle` makes `a` and `b`, both 4x8, of the 4x24 product `h`. Gives the type in which their product is read.
+DataType type_of_product_of_parts(const std::string& middle, const std::string& product) {
+  return type_of_last_product(optimized(R"(
+    x = input float32[4, 8]
+    w = constant float32[8, 24] random(1)
+    v = constant float32[8, 8] random(2)
+    h = matmul(x, w)
+    left = reindex(h) [4, 8] source=[i0, i1]
+    right = reindex(h) [4, 8] source=[i0, i1 + 8]
+  )" + middle + "\n" + product + "\n y = matmul(m, v)\n output y",
+                                        in_float16()));
+}
+
+constexpr std::array products_of_parts = {"m = mul(a, b)", R"(t = reindex(b) [8, 4] source=[i1, i0]
+                                                               g = matmul(a, t)
+                                                               m = concat(g, g) axis=1)"};
+
+TEST(HalfPrecision, ASquareStaysWideHoweverItIsSpelled) {
+  for (const char* product : products_of_parts) {
+    for (const char* middle : {"a = neg(left)\n b = mul(left, 0.9)", "a = add(left, 1)\n b = sub(left, 1)",
+                               "a = add(left, right)\n b = sub(left, right)", "a = gelu(left)\n b = abs(left)",
+                               "a = relu(left)\n b = reindex(h) [4, 8] source=[i0, i1 + 1]",
+                               "a = relu(left)\n c = div(h, 2)\n b = reindex(c) [4, 8] source=[i0, i1]",
+                               "a = relu(left)\n b = reindex(h) [4, 8] source=[i0, 0]"}) {
+      EXPECT_EQ(type_of_product_of_parts(middle, product), DataType::float32) << middle << "\n" << product;
+    }
+  }
+}
+
+TEST(HalfPrecision, SeparatePartsOfATensorMultiplyInSixteenBits) {
+  for (const char* product : products_of_parts) {
+    for (const char* middle :
+         {"a = gelu(left)\n b = neg(right)", "a = sigmoid(left)\n b = add(left, right)",
+          "a = reindex(h) [4, 8] source=[i0, 2 * i1]\n b = reindex(h) [4, 8] source=[i0, 2 * i1 + 1]"}) {
+      EXPECT_EQ(type_of_product_of_parts(middle, product), DataType::float16) << middle << "\n" << product;
+    }
+  }
+}
+
 TEST(HalfPrecision, UsualScalesSumsAndClampsStayNarrow) {
   for (const char* middle : {"a = abs(h)\n m = mul(a, 255)", "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
                              R"(a = reindex(h) [4, 8, 100] source=[i0, i1]

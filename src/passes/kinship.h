@@ -1,0 +1,31 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace ingot::passes {
+
+/// Which values grow with the same elements, so that their product is as large as a square.
+class Kinship {
+ public:
+  explicit Kinship(const Graph& graph);
+
+  /// Errs towards true: parts of one tensor are kin unless they surely lie apart.
+  bool are_kin(Value a, Value b) const;
+
+ private:
+  /// A value that another grows with.
+  struct Source {
+    Value whole;
+    /// The earliest and the latest Reindex on the way that may have left elements out, if any.
+    Value first_part = {};
+    Value last_part = {};
+
+    bool operator==(const Source&) const = default;
+  };
+
+  std::vector<Source> find_sources(Value value) const;
+
+  std::vector<std::vector<Source>> sources_;
+};
+
+}  // namespace ingot::passes
