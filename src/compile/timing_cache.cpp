@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <filesystem>
 #include <system_error>
 
 #include "base/error.h"
@@ -79,6 +80,10 @@ bool begins_with_record(const Descriptor& file) {
   return std::string_view("\n0000000000000000\t").starts_with(start);
 }
 
+Descriptor open_only_to_read(const std::string& path) {
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
+
 std::string default_cache_path() {
   const std::string folder = cache_folder();
   return folder.empty() ? "" : folder + "/timings";
@@ -92,7 +97,7 @@ TimingCache::TimingCache(const std::optional<std::string>& path, Reporter report
   file_ = Descriptor(open(path_.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
   const int error = errno;
   is_writable_ = static_cast<bool>(file_);
-  if (!file_) file_ = Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file_) file_ = open_only_to_read(path_);
 
   struct stat status = {};
   if (!file_) {
@@ -107,9 +112,14 @@ TimingCache::TimingCache(const std::optional<std::string>& path, Reporter report
   }
 }
 
-TimingCache TimingCache::to_read(const std::optional<std::string>& path) {
+TimingCache TimingCache::of_strikes(const std::optional<std::string>& path) {
+  TimingCache cache;
+  cache.wants_winners_ = false;
   const std::string file = path ? *path : default_cache_path();
-  return {access(file.c_str(), F_OK) == 0 ? file : "", {}};
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(file, ignored)) cache.file_ = open_only_to_read(file);
+  cache.refresh();
+  return cache;
 }
 
 void TimingCache::refresh() {
@@ -175,7 +185,8 @@ void TimingCache::remember(Record record, const std::string& key, const Ranking&
 
 void TimingCache::read_line(std::string_view line) {
   const size_t tab = line.find('\t');
-  if (tab == std::string_view::npos || line.substr(0, tab) != checksum_of(line.substr(tab + 1))) return;
+  if (tab == std::string_view::npos || (!wants_winners_ && line.substr(tab + 1).starts_with("winner"))) return;
+  if (line.substr(0, tab) != checksum_of(line.substr(tab + 1))) return;
   std::vector<std::string> fields = split(line.substr(tab + 1), '\t');
   fields.resize(5);
   if (fields[0] == "winner")

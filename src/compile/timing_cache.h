@@ -24,8 +24,8 @@ class TimingCache {
  public:
   /// Unset: the file in the user's cache folder. Empty: none.
   TimingCache(const std::optional<std::string>& path, Reporter reporter);
-  /// Makes no file, and is silently empty where there is none.
-  static TimingCache to_read(const std::optional<std::string>& path);
+  /// Reads the strikes alone. It makes no file, writes none, and is silently empty where there is none.
+  static TimingCache of_strikes(const std::optional<std::string>& path);
 
   /// Takes in what other builds have added since.
   void refresh();
@@ -41,6 +41,8 @@ class TimingCache {
  private:
   enum class Record { winner, strike };
 
+  TimingCache() = default;
+
   void add(Record record, const std::string& key, const Ranking& ranking);
   void remember(Record record, const std::string& key, const Ranking& ranking);
   void read_line(std::string_view line);
@@ -50,6 +52,7 @@ class TimingCache {
   std::string path_;
   Descriptor file_;
   bool is_writable_ = false;
+  bool wants_winners_ = true;
   int64_t bytes_read_ = 0;
   std::string unfinished_line_;
   std::map<std::string, std::vector<Ranking>> winners_;

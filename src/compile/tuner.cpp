@@ -53,7 +53,7 @@ class Tuner {
         options_(options),
         reporter_(reporter),
         target_key_(digest(identity_of(plan.target))),
-        cache_(options.time_limit == 0 ? TimingCache::to_read(options.timing_cache)
+        cache_(options.time_limit == 0 ? TimingCache::of_strikes(options.timing_cache)
                                        : TimingCache(options.timing_cache, reporter)),
         supervisor_(setup, options.device.value_or(Device{plan.target.kind}), identity_of(plan.target),
                     [this] { return goes_on(); }) {}

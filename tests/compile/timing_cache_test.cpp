@@ -1,5 +1,6 @@
 #include "compile/timing_cache.h"
 
+#include <filesystem>
 #include <thread>
 
 #include "tuning.h"
@@ -30,6 +31,18 @@ TEST_F(CacheFile, KeepsWinnersAndBansAtTheSecondStrike) {
   opened(path_).add_strike("device", "bad");
   EXPECT_THAT(opened(path_).banned("device"), ElementsAre("bad"));
   EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(CacheFile, ItsStrikesCanBeReadAloneAndWithoutWriting) {
+  EXPECT_THAT(TimingCache::of_strikes(path_).banned("device"), IsEmpty());
+  EXPECT_FALSE(std::filesystem::exists(path_));
+  opened(path_).add_winner("step", ranking_);
+  opened(path_).add_strike("device", "bad");
+  TimingCache::of_strikes(path_).add_strike("device", "bad");
+  EXPECT_THAT(TimingCache::of_strikes(path_).banned("device"), IsEmpty());
+  opened(path_).add_strike("device", "bad");
+  EXPECT_THAT(TimingCache::of_strikes(path_).banned("device"), ElementsAre("bad"));
+  EXPECT_THAT(TimingCache::of_strikes(path_).winners("step"), IsEmpty());
 }
 
 TEST_F(CacheFile, BuildsThatWriteAtOnceLoseNothing) {
