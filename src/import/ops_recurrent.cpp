@@ -107,14 +107,13 @@ std::vector<Nonlinearity> read_nonlinearities(Call& node, const Layer& layer, in
 }
 
 /// Over `inputs` [T, B, G * H]. Past its length a sequence keeps its state and gives zeros.
-Looped run_direction(const Cell& cell, Step step, const Array& inputs, const Arrays& start, bool backward) {
-  const Array lengths = cell.node.has_input(4) ? checked_lengths(cell.node.input(4), inputs.dim(0)) : Array();
+Looped run_direction(const Cell& cell, Step step, const Array& inputs, const Arrays& start, const Array& lengths,
+                     bool backward) {
   Looped run = repeat(inputs.emitter(), inputs.dim(0), start, [&](const Array& trip, const Arrays& state) -> Trip {
     const Array time = backward ? -trip + (inputs.dim(0) - 1) : trip;
     Arrays next = step(cell, take(inputs, time, 0), state);
     if (!lengths) return {next, {next[0]}};
-    const Array live =
-        time < cast(unsqueeze(conformed(lengths, {inputs.dim(1)}, "it needs one length a batch"), 1), time.type());
+    const Array live = time < unsqueeze(conformed(lengths, {inputs.dim(1)}, "it needs one length a batch"), 1);
     for (size_t i = 0; i < next.size(); ++i) next[i] = where(live, next[i], state[i]);
     return {next, {where(live, next[0], 0)}};
   });
@@ -136,6 +135,7 @@ Outputs import_layer(Call& node, const Layer& layer) {
                 0, side);
   };
   const std::vector<Nonlinearity> nonlinearities = read_nonlinearities(node, layer, directions);
+  const Array lengths = node.has_input(4) ? checked_lengths(node.input(4), x.dim(0)) : Array();
 
   std::vector<Arrays> results(1 + layer.states);
   for (int side = 0; side < directions; ++side) {
@@ -146,7 +146,7 @@ Outputs import_layer(Call& node, const Layer& layer) {
                        std::span(nonlinearities).subspan(side * layer.activations.size())};
     Arrays start;
     for (int i = 0; i < layer.states; ++i) start.push_back(parameter(5 + i, {x.dim(1), hidden}, side));
-    const Looped run = run_direction(cell, layer.step, inputs, start, side == 1 || direction == "reverse");
+    const Looped run = run_direction(cell, layer.step, inputs, start, lengths, side == 1 || direction == "reverse");
     results[0].push_back(run.stacked[0]);
     for (int i = 0; i < layer.states; ++i) results[1 + i].push_back(run.carried[i]);
   }
