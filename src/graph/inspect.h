@@ -18,4 +18,9 @@ bool is_broadcast(Value value);
 
 Axes inverse_order(const Axes& order);
 
+/// Whether a window's input may be empty along an axis while its result is not, being made of padding alone.
+inline bool may_read_only_padding(const Expr& input_size, const Expr& result_size) {
+  return input_size.range().min == 0 && result_size.range().min > 0;
+}
+
 }  // namespace ingot

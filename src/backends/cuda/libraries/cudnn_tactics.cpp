@@ -6,6 +6,7 @@
 #include "backends/cuda/libraries/cudnn_convolution.h"
 #include "backends/cuda/libraries/library.h"
 #include "base/error.h"
+#include "graph/inspect.h"
 
 namespace ingot::cuda {
 namespace {
@@ -176,11 +177,11 @@ class CudnnLaunch final : public Launch {
   size_t input_count_;
 };
 
-/// cuDNN refuses an empty tensor. A step whose result is empty never runs, but padding can make one out of nothing.
+/// cuDNN refuses an empty tensor. A step whose result is empty never runs.
 bool may_read_nothing(const Step& step) {
   const Dims& image = step.inputs[0].shape;
   for (size_t axis = 1; axis + 1 < image.size(); ++axis) {
-    if (image[axis].range().min == 0 && step.outputs[0].shape[axis].range().min > 0) return true;
+    if (may_read_only_padding(image[axis], step.outputs[0].shape[axis])) return true;
   }
   return image.back().range().min == 0;
 }

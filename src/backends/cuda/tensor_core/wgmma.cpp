@@ -1,4 +1,5 @@
 #include "backends/cuda/tensor_core/wgmma.h"
+#include "graph/inspect.h"
 
 #include <algorithm>
 
@@ -13,8 +14,7 @@ Expr upper_corner(const WindowAxis& axis) {
 bool copy_engine_can_gather(const Product& product) {
   const auto is_small = [](const Expr& e) { return e.is_constant() && std::abs(e.offset()) < 128; };
   const auto fits = [&](const WindowAxis& axis) {
-    // An empty image has no map, yet its padding can give a result.
-    if (axis.in.range().min == 0 && axis.out.range().min > 0) return false;
+    if (may_read_only_padding(axis.in, axis.out)) return false;  // An empty image has no map.
     return is_small(axis.pad_begin) && is_small(upper_corner(axis)) && is_small((axis.window - 1) * axis.dilation) &&
            axis.stride <= 8;
   };
