@@ -67,7 +67,7 @@ class BudgetSearch {
   std::vector<std::string> run() {
     const Outcome all = try_keeping(0);
     if (holds(all)) {
-      reporter_.info("the error is {:.3g} on {} held-out samples, within {}", all.error, samples_.size(), bound());
+      reporter_.info("the error is {:.3g} on {} held-out samples, within {:g}", all.error, samples_.size(), bound());
       return {};
     }
     rank_layers();
@@ -83,7 +83,7 @@ class BudgetSearch {
     if (!best) best = try_keeping(enough);
     if (!holds(*best)) {
       fail(Code::invalid_argument, Remedy{"allow a larger error, or build in fp32"},
-           "the error is {:.3g} even with no layer quantised, and the bound is {}", best->error, bound());
+           "the error is {:.3g} even with no layer quantised, and the bound is {:g}", best->error, bound());
     }
     report(enough, all, *best);
     return most_sensitive(enough);
@@ -148,7 +148,7 @@ class BudgetSearch {
   void report(size_t kept, const Outcome& before, const Outcome& after) const {
     reporter_.info(
         "{} of {} layers stay in higher precision, which takes the error on {} held-out samples from {:.3g} "
-        "to {:.3g}, within {}",
+        "to {:.3g}, within {:g}",
         kept, ranked_.size(), samples_.size(), before.error, after.error, bound());
     for (size_t k = 0; k < kept; ++k) {
       reporter_.info("  {}: alone, it makes an error of {:.3g}", quote(ranked_[k].name), ranked_[k].error);

@@ -1,10 +1,8 @@
 #include "passes/kinship.h"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 
-#include "base/data_type.h"
 #include "passes/analysis.h"
 #include "passes/match.h"
 
@@ -14,20 +12,34 @@ namespace {
 /// A long sum keeps its latest sources, which bounds the work for each value.
 constexpr size_t most_sources = 8;
 
-/// Whether a large input can make the result about as large.
-bool passes_growth_on(Value value) {
-  const auto* map = value.as<op::Map>();
-  if (map == nullptr) {
-    return !moved_inputs(value).empty() || value.as<op::Reduce>() || value.as<op::Scan>() || value.as<op::Scatter>();
-  }
+bool is_any_of(Value value, std::initializer_list<Function> functions) {
+  return std::ranges::any_of(functions, [&](Function function) { return value.is(function); });
+}
+
+bool is_bounded(Value value) {
   using enum Function;
-  constexpr std::array growing = {add,    sub,   mul,  neg,   abs,  relu, min,       max,
-                                  select, floor, ceil, round, cast, gelu, gelu_tanh, pow};
-  return std::ranges::count(growing, map->function) > 0;
+  return value.element() == DataType::boolean || is_any_of(value, {sigmoid, tanh, erf, sign, sin, cos});
+}
+
+/// The inputs of which a large one makes the result large.
+Values growing_inputs(Value value) {
+  using enum Function;
+  const Values& inputs = value.node().inputs;
+  const bool grows_with_all = is_any_of(
+      value, {add, sub, mul, pow, sqrt, neg, abs, min, max, select, floor, ceil, round, cast, relu, gelu, gelu_tanh});
+  if (grows_with_all || value.as<op::Scatter>()) return inputs;
+  if (value.as<op::Reduce>() || value.as<op::Scan>() || (value.as<op::TopK>() && value.slot() == 0)) return {inputs[0]};
+  const Epilogue* epilogue = epilogue_in(value.node().op);
+  return epilogue != nullptr && epilogue->has_residual() ? Values{inputs.back()} : moved_inputs(value);
 }
 
 bool takes_part(Value value) {
   return value.as<op::Reindex>() && (!as_unguarded(value) || product(value.shape()) != product(value.input(0).shape()));
+}
+
+bool may_repeat(Value value) {
+  if (value.as<op::Concat>() || value.as<op::Gather>()) return true;
+  return value.as<op::Reindex>() && !proves_at_most(product(value.shape()), product(value.input(0).shape()));
 }
 
 bool ranges_lie_apart(const Expr& a, const Expr& b) {
@@ -54,7 +66,7 @@ Kinship::Kinship(const Graph& graph) : sources_(graph.value_count()) {
   for (const Node& node : graph.nodes()) {
     for (int slot = 0; slot < node.outputs.size(); ++slot) {
       const Value value = node.output(slot);
-      if (is_float(value.element()) && !constants.contains(value)) sources_[value.id()] = find_sources(value);
+      if (!is_bounded(value) && !constants.contains(value)) sources_[value.id()] = find_sources(value);
     }
   }
 }
@@ -64,24 +76,31 @@ bool Kinship::are_kin(Value a, Value b) const {
     return left.whole == right.whole && !parts_lie_apart(left.first_part, right.first_part) &&
            !parts_lie_apart(left.last_part, right.last_part);
   };
-  return std::ranges::find_first_of(sources_[a.id()], sources_[b.id()], overlap) != sources_[a.id()].end();
+  return a == b || std::ranges::find_first_of(sources_[a.id()], sources_[b.id()], overlap) != sources_[a.id()].end();
 }
 
 std::vector<Kinship::Source> Kinship::find_sources(Value value) const {
-  // A computed divisor is nearly always a measure of the dividend.
+  // A divisor that can grow is nearly always a measure of the dividend.
   const bool is_scaled = value.is(Function::div) && sources_[value.input(1).id()].empty();
-  if (!is_scaled && !passes_growth_on(value)) return {{value}};
+  const Values inputs = is_scaled ? Values{value.input(0)} : growing_inputs(value);
 
   std::vector<Source> sources;
-  for (const Value input : value.node().inputs) {
+  const auto note = [&](const Source& source) {
+    if (std::ranges::count(sources, source) > 0) return;
+    if (sources.size() == most_sources) sources.erase(sources.begin());
+    sources.push_back(source);
+  };
+  const bool is_part = takes_part(value);
+  const bool repeats = may_repeat(value);
+  for (const Value input : inputs) {
     for (Source source : sources_[input.id()]) {
-      if (takes_part(value)) source = {source.whole, source.first_part ? source.first_part : value, value};
-      if (std::ranges::count(sources, source) > 0) continue;
-      if (sources.size() == most_sources) sources.erase(sources.begin());
-      sources.push_back(source);
+      if (is_part && !source.is_repeated) source.last_part = value;
+      if (!source.first_part) source.first_part = source.last_part;
+      source.is_repeated |= repeats;
+      note(source);
     }
   }
-  if (sources.empty()) sources.push_back({value});
+  if (inputs.empty() || is_heavy(value.node())) note({value});
   return sources;
 }
 

@@ -9,7 +9,7 @@ class Kinship {
  public:
   explicit Kinship(const Graph& graph);
 
-  /// Errs towards true: parts of one tensor are kin unless they surely lie apart.
+  /// Parts of one tensor are kin unless they surely lie apart.
   bool are_kin(Value a, Value b) const;
 
  private:
@@ -19,13 +19,14 @@ class Kinship {
     /// The earliest and the latest Reindex on the way that may have left elements out, if any.
     Value first_part = {};
     Value last_part = {};
+    bool is_repeated = false;  ///< So that later parts may hold the same elements, wherever they lie.
 
     bool operator==(const Source&) const = default;
   };
 
   std::vector<Source> find_sources(Value value) const;
 
-  std::vector<std::vector<Source>> sources_;
+  std::vector<std::vector<Source>> sources_;  // Empty for a value that is constant or bounded.
 };
 
 }  // namespace ingot::passes

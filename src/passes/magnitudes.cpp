@@ -3,18 +3,19 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "base/data_type.h"
 #include "passes/analysis.h"
 #include "passes/edit.h"
 #include "passes/match.h"
+#include "passes/measures.h"
 
 namespace ingot::passes {
 namespace {
 
 constexpr double unbounded = 1e100;
-/// Of most elements of an ordinary value, which is what a sum of many goes by.
-constexpr double typical_magnitude = 16;
+constexpr double largest_float32 = std::numeric_limits<float>::max();
 /// Of a value whose variance is 1.
 constexpr double standardized_magnitude = 16;
 
@@ -22,14 +23,10 @@ double finite_magnitude(double number) {
   return std::isfinite(number) ? std::abs(number) : 0;
 }
 
-double largest_element(const Tensor& tensor) {
-  if (tensor.type() != DataType::float32) return tensor.type() == DataType::boolean ? 1 : ordinary_magnitude;
-  float largest = 0;
-  for (const float element : std::span(tensor.data<float>(), tensor.element_count())) {
-    const float magnitude = std::abs(element);
-    if (magnitude > largest && magnitude <= std::numeric_limits<float>::max()) largest = magnitude;
-  }
-  return largest;
+/// The float32 constant that `value` is, or is a movement of.
+const Tensor* stored_floats(Value value) {
+  const auto* constant = before_movement(value).as<op::Constant>();
+  return constant != nullptr && value.element() == DataType::float32 ? &constant->value : nullptr;
 }
 
 double terms_in_sum(Value x, const Axes& axes) {
@@ -38,9 +35,47 @@ double terms_in_sum(Value x, const Axes& axes) {
   return count;
 }
 
-double magnitude_of_sum(double largest, double terms) {
-  const double term = largest > ordinary_magnitude ? largest : std::min(largest, typical_magnitude);
-  return std::max(largest, term * terms);
+/// How many times its input a layer's result is. Signed weights, of which the largest is given, are trusted to keep it
+/// ordinary unless they would take it out of float16 altogether.
+double gain_of(const Product& layer, double largest_weight) {
+  constexpr double most_trusted = largest_float16 / ordinary_magnitude;
+  const Tensor* weights = stored_floats(layer.weights);
+  if (weights == nullptr) return 1;
+  Axes summed(layer.conv() ? layer.weights.rank() - 1 : 1);
+  std::iota(summed.begin(), summed.end(), layer.conv() ? 1 : layer.depth_axis());
+  const double terms = terms_in_sum(layer.weights, summed);
+  if (!has_negative_element(*weights)) return std::max(1.0, moments_of(*weights).mean * terms);
+  if (largest_weight * std::sqrt(terms) <= most_trusted) return 1;
+  const double gain = moments_of(*weights).root_mean_square * std::sqrt(terms);
+  return gain > most_trusted ? gain : 1;
+}
+
+/// A moderate scale for each channel is there to bring small values to an ordinary size, as in a batch normalisation.
+double magnitude_of_scaled(double value, double scale) {
+  return std::max(value, scale) <= ordinary_magnitude ? std::min(value * scale, largest_float16) : value * scale;
+}
+
+/// A divisor that is computed is nearly always a measure of the dividend, but it can undo no more than its own size.
+double magnitude_of_quotient(double dividend, double divisor) {
+  return std::max(std::min(dividend, ordinary_magnitude), dividend / std::max(divisor, 1.0));
+}
+
+/// Of the results of an If or a Loop, by the subgraphs that give them.
+std::vector<double> magnitudes_from_subgraphs(const Node& node) {
+  std::vector<double> results(node.outputs.size(), ordinary_magnitude);
+  const auto take_in = [&](const Graph& subgraph, size_t first_output) {
+    const Magnitudes inside(subgraph);
+    for (size_t slot = 0; slot < results.size(); ++slot) {
+      results[slot] = std::max(results[slot], inside[subgraph.outputs()[first_output + slot].value]);
+    }
+  };
+  if (const auto* branch = std::get_if<op::If>(&node.op)) {
+    take_in(*branch->then_branch, 0);
+    take_in(*branch->else_branch, 0);
+  } else {
+    take_in(*std::get<op::Loop>(node.op).body, 1);
+  }
+  return results;
 }
 
 }  // namespace
@@ -53,6 +88,13 @@ bool suits_float16(double magnitude) {
 Magnitudes::Magnitudes(const Graph& graph) : kinship_(graph), estimates_(graph.value_count()) {
   for (const Node& node : graph.nodes()) {
     if (node.outputs.empty()) continue;
+    if (node.output().as<op::If>() || node.output().as<op::Loop>()) {
+      int id = node.first_value_id;
+      for (const double inside : magnitudes_from_subgraphs(node)) {
+        estimates_[id++].magnitude = std::max(inside, largest_input(node.output()));
+      }
+      continue;
+    }
     Estimate& first = estimates_[node.output().id()];
     first = estimate(node.output());
     first.magnitude = node.output().element() == DataType::boolean ? 1 : std::min(first.magnitude, unbounded);
@@ -68,7 +110,9 @@ double Magnitudes::largest_input(Value value) const {
 }
 
 Magnitudes::Estimate Magnitudes::estimate(Value value) const {
-  if (const auto* constant = value.as<op::Constant>()) return {largest_element(constant->value), true};
+  if (const auto* constant = value.as<op::Constant>()) {
+    return {value.element() == DataType::float32 ? largest_element(constant->value) : ordinary_magnitude, true};
+  }
   if (value.as<op::Map>()) return estimate_map(value);
   if (is_heavy(value.node())) return {estimate_heavy(value)};
   if (value.as<op::Quantize>() || value.as<op::Dequantize>()) return {};
@@ -82,11 +126,11 @@ Magnitudes::Estimate Magnitudes::estimate(Value value) const {
   const auto accumulated = [&](Reduction reduction, const Axes& axes) -> Estimate {
     if (reduction == Reduction::product) return {unbounded};
     const double largest = largest_input(value);
-    return {reduction == Reduction::sum ? magnitude_of_sum(largest, terms_in_sum(value.input(0), axes)) : largest};
+    return {reduction == Reduction::sum ? largest * terms_in_sum(value.input(0), axes) : largest};
   };
   if (const auto* reduce = value.as<op::Reduce>()) return accumulated(reduce->reduction, reduce->axes);
   if (const auto* scan = value.as<op::Scan>()) return accumulated(scan->reduction, {scan->axis});
-  if (value.node().inputs.empty() || value.as<op::If>() || value.as<op::Loop>() || value.as<op::Plugin>()) return {};
+  if (value.node().inputs.empty() || value.as<op::Plugin>()) return {};
   return {largest_input(value)};
 }
 
@@ -96,14 +140,27 @@ Magnitudes::Estimate Magnitudes::estimate_product(Value a, Value b) const {
   const double product = left.magnitude * right.magnitude;
   const double larger = std::max(left.magnitude, right.magnitude);
   if (left.is_constant || right.is_constant) {
-    // One moderate scale is there to bring small values to an ordinary size, as in a batch normalisation.
-    const bool is_usual = larger <= ordinary_magnitude;
-    return {is_usual ? std::min(product, largest_float16) : product, false, left.is_reciprocal || right.is_reciprocal};
+    const double scale = (left.is_constant ? left : right).magnitude;
+    const double divisor = scale == 0 ? 0 : std::max(left.divisor, right.divisor) / scale;
+    const bool is_uniform = uniform_number(a) || uniform_number(b);
+    return {is_uniform ? product : magnitude_of_scaled(left.magnitude, right.magnitude), false, divisor};
   }
-  if (left.is_reciprocal || right.is_reciprocal) return {std::min(product, ordinary_magnitude)};
+  if (left.divisor > 0) return {magnitude_of_quotient(right.magnitude, left.divisor)};
+  if (right.divisor > 0) return {magnitude_of_quotient(left.magnitude, right.divisor)};
   // Two activations, as in a gated layer, seldom peak together. Kin do.
   const bool is_square = kinship_.are_kin(a, b);
   return {larger > largest_float16 || is_square ? product : std::min(product, std::max(larger, ordinary_magnitude))};
+}
+
+Magnitudes::Estimate Magnitudes::estimate_quotient(Value dividend, Value divisor) const {
+  const Estimate& above = estimates_[dividend.id()];
+  if (const Tensor* floats = stored_floats(divisor))
+    return {magnitude_of_scaled(above.magnitude, 1 / smallest_element(*floats))};
+  if (above.is_constant) return {ordinary_magnitude, false, (*this)[divisor] / std::max(above.magnitude, 1.0)};
+  if (const double factor = estimates_[divisor.id()].divisor; factor > 0) return {above.magnitude * factor};
+  const Value total = before_movement(dividend);
+  const bool is_mean = (total.as<op::Reduce>() || total.as<op::Scan>()) && !kinship_.are_kin(dividend, divisor);
+  return {is_mean ? largest_input(total) : magnitude_of_quotient(above.magnitude, (*this)[divisor])};
 }
 
 Magnitudes::Estimate Magnitudes::estimate_map(Value value) const {
@@ -113,10 +170,8 @@ Magnitudes::Estimate Magnitudes::estimate_map(Value value) const {
     case Function::mul: return estimate_product(value.input(0), value.input(1));
     case Function::div:
       if (const auto scaled = as_scaled(value)) return {first.magnitude * std::abs(scaled->number)};
-      // A divisor that is computed is nearly always a measure of the dividend.
-      return {first.is_constant ? ordinary_magnitude : std::min(first.magnitude, ordinary_magnitude), false,
-              first.is_constant};
-    case Function::rsqrt: return {ordinary_magnitude, false, true};
+      return estimate_quotient(value.input(0), value.input(1));
+    case Function::rsqrt: return {ordinary_magnitude, false, std::sqrt(largest)};
     case Function::sqrt: return {std::sqrt(largest)};
     case Function::exp:
     case Function::expm1:
@@ -135,20 +190,18 @@ Magnitudes::Estimate Magnitudes::estimate_map(Value value) const {
     case Function::log:
     case Function::log1p:
     case Function::bitcast: return {};
-    case Function::cast: return {is_integer(value.input(0).element()) ? ordinary_magnitude : first.magnitude};
+    case Function::cast:
+      return {std::max(first.magnitude, is_integer(value.input(0).element()) ? ordinary_magnitude : 0)};
     case Function::min:
     case Function::max:
     case Function::select: {
       if (const auto clamp = as_clamp(value)) return {std::max(std::abs(clamp->low), std::abs(clamp->high))};
-      // Where an ordinary activation is a choice, as in ELU, the other is taken only while it is tame.
+      // Beside an ordinary activation, as in ELU, an exponential is chosen only while it is tame.
       const auto is_ordinary = [&](Value input) {
         return is_float(input.element()) && !estimates_[input.id()].is_constant && (*this)[input] <= ordinary_magnitude;
       };
-      const auto is_huge_constant = [&](Value input) {
-        return value.is(Function::select) && estimates_[input.id()].is_constant && (*this)[input] > ordinary_magnitude;
-      };
-      const Values& inputs = value.node().inputs;
-      const bool is_tame = std::ranges::any_of(inputs, is_ordinary) && std::ranges::none_of(inputs, is_huge_constant);
+      const bool may_tame = value.is(Function::min) || (value.is(Function::select) && largest > largest_float32);
+      const bool is_tame = may_tame && std::ranges::any_of(value.node().inputs, is_ordinary);
       return {is_tame ? std::min(largest, ordinary_magnitude) : largest};
     }
     default: return {largest};
@@ -166,12 +219,14 @@ double Magnitudes::estimate_heavy(Value value) const {
   double magnitude = ordinary_magnitude;
   if (product->scales) {
     magnitude *= std::max(1.0, (*this)[product->scales]);
-  } else if (value.as<op::MatMul>() && kinship_.are_kin(product->x, product->weights)) {
+  } else if (kinship_.are_kin(product->x, product->weights)) {
     // The diagonal holds sums of squares.
     const double square = (*this)[product->x] * (*this)[product->weights];
-    magnitude = magnitude_of_sum(square, terms_in_sum(product->x, {product->x.rank() - 1}));
+    magnitude = square * terms_in_sum(product->x, {product->x.rank() - 1});
   } else {
-    magnitude *= excess(product->x) * excess(product->weights);
+    const double largest_weight = (*this)[product->weights];
+    magnitude *= excess(product->x) *
+                 (suits_float16(largest_weight) ? gain_of(*product, largest_weight) : excess(product->weights));
   }
   if (product->bias) magnitude = std::max(magnitude, (*this)[product->bias]);
   const Activation::Kind activation = product->epilogue().activation.kind;

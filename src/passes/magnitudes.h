@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/graph.h"
 #include "passes/kinship.h"
 
 // Estimates of how large values get, which tell what 16 bits can hold.
@@ -24,13 +25,14 @@ class Magnitudes {
  private:
   struct Estimate {
     double magnitude = ordinary_magnitude;
-    bool is_constant = false;    // So the magnitude is known rather than assumed.
-    bool is_reciprocal = false;  // Multiplying by it is a division.
+    bool is_constant = false;  // So the magnitude is known rather than assumed.
+    double divisor = 0;        // Of a reciprocal: the magnitude of what multiplying by it divides by.
   };
 
   Estimate estimate(Value value) const;
   Estimate estimate_map(Value value) const;
   Estimate estimate_product(Value a, Value b) const;
+  Estimate estimate_quotient(Value dividend, Value divisor) const;
   double estimate_heavy(Value value) const;
   double largest_input(Value value) const;
 

@@ -1,7 +1,8 @@
 #include "backends/cuda/tensor_core/wgmma.h"
-#include "graph/inspect.h"
 
 #include <algorithm>
+
+#include "graph/inspect.h"
 
 namespace ingot::cuda {
 namespace {
