@@ -16,6 +16,8 @@ namespace {
 
 constexpr double unbounded = 1e100;
 constexpr double largest_float32 = std::numeric_limits<float>::max();
+/// Models multiply by it to make pixels of fractions.
+constexpr double largest_pixel = 256;
 /// Of a value whose variance is 1.
 constexpr double standardized_magnitude = 16;
 
@@ -29,6 +31,12 @@ const Tensor* stored_floats(Value value) {
   return constant != nullptr && value.element() == DataType::float32 ? &constant->value : nullptr;
 }
 
+/// The Iota that `value` holds as floats.
+const op::Iota* counted(Value value) {
+  const Value source = before_movement(value);
+  return source.is(Function::cast) ? source.input(0).as<op::Iota>() : nullptr;
+}
+
 double terms_in_sum(Value x, const Axes& axes) {
   double count = 1;
   for (const int axis : axes) count *= static_cast<double>(x.shape()[axis].range().max);
@@ -40,17 +48,17 @@ double terms_in_sum(Value x, const Axes& axes) {
 double gain_of(const Product& layer, double largest_weight) {
   constexpr double most_trusted = largest_float16 / ordinary_magnitude;
   const Tensor* weights = stored_floats(layer.weights);
-  if (weights == nullptr) return 1;
+  if (weights == nullptr || !static_shape(layer.weights.shape())) return 1;
   Axes summed(layer.conv() ? layer.weights.rank() - 1 : 1);
   std::iota(summed.begin(), summed.end(), layer.conv() ? 1 : layer.depth_axis());
   const double terms = terms_in_sum(layer.weights, summed);
-  if (!has_negative_element(*weights)) return std::max(1.0, moments_of(*weights).mean * terms);
+  if (!has_negative_element(*weights)) return moments_of(*weights).mean * terms;
   if (largest_weight * std::sqrt(terms) <= most_trusted) return 1;
   const double gain = moments_of(*weights).root_mean_square * std::sqrt(terms);
   return gain > most_trusted ? gain : 1;
 }
 
-/// A moderate scale for each channel is there to bring small values to an ordinary size, as in a batch normalisation.
+/// One moderate scale is there to bring small values to an ordinary size, as in a batch normalisation.
 double magnitude_of_scaled(double value, double scale) {
   return std::max(value, scale) <= ordinary_magnitude ? std::min(value * scale, largest_float16) : value * scale;
 }
@@ -113,6 +121,9 @@ Magnitudes::Estimate Magnitudes::estimate(Value value) const {
   if (const auto* constant = value.as<op::Constant>()) {
     return {value.element() == DataType::float32 ? largest_element(constant->value) : ordinary_magnitude, true};
   }
+  if (const op::Iota* iota = counted(value); iota != nullptr && value.as<op::Map>() && iota->value.range().min >= 0) {
+    return {std::min(static_cast<double>(iota->value.range().max), ordinary_magnitude)};
+  }
   if (value.as<op::Map>()) return estimate_map(value);
   if (is_heavy(value.node())) return {estimate_heavy(value)};
   if (value.as<op::Quantize>() || value.as<op::Dequantize>()) return {};
@@ -142,8 +153,8 @@ Magnitudes::Estimate Magnitudes::estimate_product(Value a, Value b) const {
   if (left.is_constant || right.is_constant) {
     const double scale = (left.is_constant ? left : right).magnitude;
     const double divisor = scale == 0 ? 0 : std::max(left.divisor, right.divisor) / scale;
-    const bool is_uniform = uniform_number(a) || uniform_number(b);
-    return {is_uniform ? product : magnitude_of_scaled(left.magnitude, right.magnitude), false, divisor};
+    const bool is_extreme = (uniform_number(a) || uniform_number(b)) && scale > largest_pixel;
+    return {is_extreme ? product : magnitude_of_scaled(left.magnitude, right.magnitude), false, divisor};
   }
   if (left.divisor > 0) return {magnitude_of_quotient(right.magnitude, left.divisor)};
   if (right.divisor > 0) return {magnitude_of_quotient(left.magnitude, right.divisor)};
@@ -157,10 +168,15 @@ Magnitudes::Estimate Magnitudes::estimate_quotient(Value dividend, Value divisor
   if (const Tensor* floats = stored_floats(divisor))
     return {magnitude_of_scaled(above.magnitude, 1 / smallest_element(*floats))};
   if (above.is_constant) return {ordinary_magnitude, false, (*this)[divisor] / std::max(above.magnitude, 1.0)};
+  const op::Iota* part = counted(dividend);
+  const op::Iota* whole = counted(divisor);
+  if (part && whole && proves_non_negative(part->value) && proves_at_most(part->value, whole->value)) return {1};
   if (const double factor = estimates_[divisor.id()].divisor; factor > 0) return {above.magnitude * factor};
   const Value total = before_movement(dividend);
-  const bool is_mean = (total.as<op::Reduce>() || total.as<op::Scan>()) && !kinship_.are_kin(dividend, divisor);
-  return {is_mean ? largest_input(total) : magnitude_of_quotient(above.magnitude, (*this)[divisor])};
+  const double quotient = magnitude_of_quotient(above.magnitude, (*this)[divisor]);
+  if (!total.as<op::Reduce>() && !total.as<op::Scan>()) return {quotient};
+  // A mean, which is no larger than its terms.
+  return {kinship_.are_kin(dividend, divisor) ? std::min(quotient, largest_input(total)) : largest_input(total)};
 }
 
 Magnitudes::Estimate Magnitudes::estimate_map(Value value) const {
@@ -171,6 +187,10 @@ Magnitudes::Estimate Magnitudes::estimate_map(Value value) const {
     case Function::div:
       if (const auto scaled = as_scaled(value)) return {first.magnitude * std::abs(scaled->number)};
       return estimate_quotient(value.input(0), value.input(1));
+    case Function::sub: {
+      const bool is_fraction = value.input(1).is(Function::floor) && value.input(1).input(0) == value.input(0);
+      return {is_fraction ? 1 : largest};
+    }
     case Function::rsqrt: return {ordinary_magnitude, false, std::sqrt(largest)};
     case Function::sqrt: return {std::sqrt(largest)};
     case Function::exp:
@@ -225,8 +245,9 @@ double Magnitudes::estimate_heavy(Value value) const {
     magnitude = square * terms_in_sum(product->x, {product->x.rank() - 1});
   } else {
     const double largest_weight = (*this)[product->weights];
-    magnitude *= excess(product->x) *
-                 (suits_float16(largest_weight) ? gain_of(*product, largest_weight) : excess(product->weights));
+    magnitude *= excess(product->x) * excess(product->weights);
+    const double gain = suits_float16(largest_weight) ? gain_of(*product, largest_weight) : 1;
+    if (gain > 1) magnitude = std::max(magnitude, (*this)[product->x] * gain);
   }
   if (product->bias) magnitude = std::max(magnitude, (*this)[product->bias]);
   const Activation::Kind activation = product->epilogue().activation.kind;

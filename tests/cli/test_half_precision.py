@@ -1,5 +1,7 @@
 """What would overflow in fp16 stays in FP32, in each of the spellings that exporters have for it."""
 
+import json
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -48,6 +50,7 @@ SPELLINGS = {
     "Gram matrix by convolution": "a = Reshape(h, pixels) b = Conv(a, a) m = Reshape(b, matrix)",
     "sum": "a = Abs(h) b = Tile(a, often) c = ReduceSum(b, columns) m = Add(c, h)",
     "sum by a matrix": "a = Abs(h) b = Tile(a, often) m = MatMul(b, steps)",
+    "scaled activation": "a = Abs(h) b = Mul(thirty, thirty) m = Mul(a, b)",
     "two scales": "a = Mul(h, thirty) m = Mul(a, thirty)",
 }
 
@@ -64,3 +67,25 @@ def test_what_would_overflow_stays_wide(ingot, model, spelling):
 
     ingot("run", path, "--precision", "fp16", "--time-limit", 0, "--input", "x.npy", "--output", "out")
     assert np.linalg.norm(np.load("out/output_0.npy") - want) < 0.02 * np.linalg.norm(want)
+
+
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        'Resize<mode = "linear">(a, , scales)',
+        'Resize<mode = "cubic">(a, , scales)',
+        "RoiAlign<output_height = 4, output_width = 4, sampling_ratio = 2>(x, regions, images)",
+    ],
+)
+def test_a_layer_after_interpolation_runs_in_sixteen_bits(ingot, model, sampling):
+    path = model(
+        f"""sampled (float[1, 1, height, width] x, float[1, 4] regions, int64[1] images) => (float[1, 1, ?, ?] y)
+        <float pixel = {{255}}, float[4] scales = {{1, 1, 0.7, 1.3}}, float[1, 1, 1, 2] w = {{0.5, -0.5}}> {{
+            a = Mul(x, pixel)
+            b = {sampling}
+            y = Conv(b, w)
+        }}"""
+    )
+    ingot("build", path, "-o", "a.ingot", "--precision", "fp16", "--time-limit", 0)
+    steps = json.loads(ingot("inspect", "a.ingot", "--json").stdout)["steps"]
+    assert [step["precision"] for step in steps if step["kind"] == "conv"] == ["fp16"]

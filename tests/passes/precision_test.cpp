@@ -94,7 +94,7 @@ TEST(HalfPrecision, SeparatePartsOfATensorMultiplyInSixteenBits) {
 }
 
 TEST(HalfPrecision, UsualScalesSumsAndClampsStayNarrow) {
-  for (const char* middle : {"a = abs(h)\n m = mul(a, 50)", "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
+  for (const char* middle : {"a = abs(h)\n m = mul(a, 255)", "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
                              R"(a = reindex(h) [4, 8, 49] source=[i0, i1]
                                 b = reduce(a) reduction=sum axes=[2]
                                 m = reshape(b) [4, 8])"}) {
