@@ -48,7 +48,7 @@ double terms_in_sum(Value x, const Axes& axes) {
 double gain_of(const Product& layer, double largest_weight) {
   constexpr double most_trusted = largest_float16 / ordinary_magnitude;
   const Tensor* weights = stored_floats(layer.weights);
-  if (weights == nullptr || !static_shape(layer.weights.shape())) return 1;
+  if (weights == nullptr || !suits_float16(largest_weight) || !static_shape(layer.weights.shape())) return 1;
   Axes summed(layer.conv() ? layer.weights.rank() - 1 : 1);
   std::iota(summed.begin(), summed.end(), layer.conv() ? 1 : layer.depth_axis());
   const double terms = terms_in_sum(layer.weights, summed);
@@ -121,9 +121,6 @@ Magnitudes::Estimate Magnitudes::estimate(Value value) const {
   if (const auto* constant = value.as<op::Constant>()) {
     return {value.element() == DataType::float32 ? largest_element(constant->value) : ordinary_magnitude, true};
   }
-  if (const op::Iota* iota = counted(value); iota != nullptr && value.as<op::Map>() && iota->value.range().min >= 0) {
-    return {std::min(static_cast<double>(iota->value.range().max), ordinary_magnitude)};
-  }
   if (value.as<op::Map>()) return estimate_map(value);
   if (is_heavy(value.node())) return {estimate_heavy(value)};
   if (value.as<op::Quantize>() || value.as<op::Dequantize>()) return {};
@@ -165,8 +162,9 @@ Magnitudes::Estimate Magnitudes::estimate_product(Value a, Value b) const {
 
 Magnitudes::Estimate Magnitudes::estimate_quotient(Value dividend, Value divisor) const {
   const Estimate& above = estimates_[dividend.id()];
-  if (const Tensor* floats = stored_floats(divisor))
+  if (const Tensor* floats = stored_floats(divisor)) {
     return {magnitude_of_scaled(above.magnitude, 1 / smallest_element(*floats))};
+  }
   if (above.is_constant) return {ordinary_magnitude, false, (*this)[divisor] / std::max(above.magnitude, 1.0)};
   const op::Iota* part = counted(dividend);
   const op::Iota* whole = counted(divisor);
@@ -211,6 +209,9 @@ Magnitudes::Estimate Magnitudes::estimate_map(Value value) const {
     case Function::log1p:
     case Function::bitcast: return {};
     case Function::cast:
+      if (const op::Iota* iota = counted(value); iota != nullptr && iota->value.range().min >= 0) {
+        return {std::min(static_cast<double>(iota->value.range().max), ordinary_magnitude)};
+      }
       return {std::max(first.magnitude, is_integer(value.input(0).element()) ? ordinary_magnitude : 0)};
     case Function::min:
     case Function::max:
@@ -244,9 +245,8 @@ double Magnitudes::estimate_heavy(Value value) const {
     const double square = (*this)[product->x] * (*this)[product->weights];
     magnitude = square * terms_in_sum(product->x, {product->x.rank() - 1});
   } else {
-    const double largest_weight = (*this)[product->weights];
     magnitude *= excess(product->x) * excess(product->weights);
-    const double gain = suits_float16(largest_weight) ? gain_of(*product, largest_weight) : 1;
+    const double gain = gain_of(*product, (*this)[product->weights]);
     if (gain > 1) magnitude = std::max(magnitude, (*this)[product->x] * gain);
   }
   if (product->bias) magnitude = std::max(magnitude, (*this)[product->bias]);

@@ -106,8 +106,8 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>, is_calibrated},
     // Calibration measured what a product reads after the scale and shift of a normalisation.
     {"quantize_layers", quantize_layers, is_calibrated},
-    {"fold_norm_scales", on<fold_norm_scales, op::Normalize>,
-     is_cuda},  // On a CPU it would only cost a copy of the weights.
+    // On a CPU it would only cost a copy of the weights.
+    {"fold_norm_scales", on<fold_norm_scales, op::Normalize>, is_cuda},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
 
     // The precision of a product depends on the values of its weights, so these follow the folding.
