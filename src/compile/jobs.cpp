@@ -44,7 +44,8 @@ std::vector<Job> collect_jobs(Plan& plan) {
 }
 
 bool is_excluded(const Tactic& tactic, const std::vector<std::string>& globs) {
-  return std::ranges::any_of(globs, [&](const std::string& glob) { return matches_glob(glob, tactic.name); });
+  const std::string name = to_lower(tactic.name);
+  return std::ranges::any_of(globs, [&](const std::string& glob) { return matches_glob(to_lower(glob), name); });
 }
 
 }  // namespace ingot

@@ -110,6 +110,15 @@ TEST_F(Tuning, ExclusionsNeitherComeFromNorLeakIntoTheCache) {
   EXPECT_NE(winner("slow"), best);
 }
 
+TEST_F(Tuning, AnExclusionMayHaveAnyLetterCase) {
+  options_.exclude_tactics = {"TEST/Slow"};
+  EXPECT_NE(winner("slow"), "test/slow");
+  EXPECT_EQ(count_lines_with(log_, " ms  test/slow"), 0) << log_;
+  options_.time_limit = 0;
+  options_.timing_cache = "";
+  EXPECT_NE(winner("slow"), "test/slow");
+}
+
 TEST_F(Tuning, ThePlainTacticRemainsWhenAllAreExcluded) {
   options_.exclude_tactics = {"*"};
   const Plan plan = lowered(one_product);
