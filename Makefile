@@ -63,7 +63,7 @@ test-unit: configure-tests
 
 test-command: configure-tests python-test
 	cmake --build $(BUILD) --parallel $(JOBS)
-	$(PYTEST) tests --ignore tests/full
+	$(PYTEST) --numprocesses $(JOBS) --dist loadfile tests --ignore tests/full
 
 # LeakSanitizer in GCC 12 misreads the thread-local storage of loaded modules, and crashes on it.
 test-sanitized: export ASAN_OPTIONS = intercept_tls_get_addr=0

@@ -10,7 +10,7 @@ endif()
 
 ingot_component(cpu_simd simd ingot_graph hwy::hwy)
 # Fusing is left to the source, so that a result does not depend on where in a vector loop it falls.
-target_compile_options(ingot_cpu_simd PRIVATE -O3 -ffp-contract=off -fno-trapping-math)
+target_compile_options(ingot_cpu_simd PRIVATE -ffp-contract=off -fno-trapping-math)
 # Vectorising the tiles' address arithmetic would take registers from their sums.
 set_source_files_properties(simd/tiles.cpp simd/byte_tiles.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 # Each file includes itself once for every instruction set, so they cannot share a unit.
@@ -19,7 +19,10 @@ set_target_properties(ingot_cpu_simd PROPERTIES UNITY_BUILD OFF)
 ingot_component(cpu_interpreter interpreter ingot_cpu_simd ingot_plan OpenMP::OpenMP_CXX)
 ingot_component(cpu_routines routines ingot_cpu_interpreter ${DNNL_LIBRARY})
 target_include_directories(ingot_cpu_routines SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-target_compile_options(ingot_cpu_interpreter PRIVATE -O2)
-target_compile_options(ingot_cpu_routines PRIVATE -O2)
+
+# Kernels are optimised in any build, but with sanitizers the higher levels take minutes to compile.
+target_compile_options(ingot_cpu_simd PRIVATE $<IF:$<CONFIG:Sanitized>,-O1,-O3>)
+target_compile_options(ingot_cpu_interpreter PRIVATE $<IF:$<CONFIG:Sanitized>,-O1,-O2>)
+target_compile_options(ingot_cpu_routines PRIVATE $<IF:$<CONFIG:Sanitized>,-O1,-O2>)
 
 ingot_module(cpu backend.cpp ingot_cpu_routines)
