@@ -71,18 +71,20 @@ Values Rewriter::inputs_of(const Node& old) {
   return inputs;
 }
 
-Graph transform_subgraphs(const Graph& graph, const std::function<Graph(const Graph&)>& transform) {
+std::optional<Op> with_subgraphs(const Op& op, const GraphTransform& transform) {
   const auto transformed = [&](const Graph& subgraph) { return std::make_shared<const Graph>(transform(subgraph)); };
+  if (const auto* branch = std::get_if<op::If>(&op)) {
+    return op::If{transformed(*branch->then_branch), transformed(*branch->else_branch)};
+  }
+  if (const auto* loop = std::get_if<op::Loop>(&op)) return op::Loop{transformed(*loop->body), loop->carried};
+  return std::nullopt;
+}
+
+Graph transform_subgraphs(const Graph& graph, const GraphTransform& transform) {
   return Rewriter::run(graph, [&](Rewriter& rewriter, const Node& node) -> std::optional<Values> {
-    Op op;
-    if (const auto* branch = std::get_if<op::If>(&node.op)) {
-      op = op::If{transformed(*branch->then_branch), transformed(*branch->else_branch)};
-    } else if (const auto* loop = std::get_if<op::Loop>(&node.op)) {
-      op = op::Loop{transformed(*loop->body), loop->carried};
-    } else {
-      return std::nullopt;
-    }
-    return rewriter.builder().control_flow(std::move(op), rewriter.inputs_of(node), node.outputs, node.defines);
+    std::optional<Op> op = with_subgraphs(node.op, transform);
+    if (!op) return std::nullopt;
+    return rewriter.builder().control_flow(std::move(*op), rewriter.inputs_of(node), node.outputs, node.defines);
   });
 }
 

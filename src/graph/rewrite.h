@@ -38,7 +38,11 @@ class Rewriter {
   Values replacements_;
 };
 
+using GraphTransform = std::function<Graph(const Graph&)>;
+
+/// An If or a Loop with what `transform` makes of its subgraphs. Nothing for any other kind.
+std::optional<Op> with_subgraphs(const Op& op, const GraphTransform& transform);
 /// Replaces each branch and loop body by what `transform` makes of it.
-Graph transform_subgraphs(const Graph& graph, const std::function<Graph(const Graph&)>& transform);
+Graph transform_subgraphs(const Graph& graph, const GraphTransform& transform);
 
 }  // namespace ingot

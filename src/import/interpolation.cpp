@@ -1,5 +1,7 @@
 #include "import/interpolation.h"
 
+#include <cmath>
+
 #include "base/shape.h"
 
 namespace ingot::frontend {
@@ -12,7 +14,9 @@ Array cubic_weight(const Array& distance, double a) {
   const Array d = apply(Function::abs, distance);
   const Array near = ((a + 2) * d - (a + 3)) * d * d + 1;
   const Array far = (((d - 5) * d + 8) * d - 4) * a;
-  return where(d <= 1, near, where(d < 2, far, 0));
+  // No weight reaches the limit, which tells half precision how large the result gets.
+  const double limit = 1 + std::abs(a) / 4;
+  return minimum(maximum(where(d <= 1, near, where(d < 2, far, 0)), -limit), limit);
 }
 
 Taps taps_around(const Array& coordinate, int count) {

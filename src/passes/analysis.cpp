@@ -57,9 +57,11 @@ bool is_non_negative(Value value, const ValueSet& known) {
     case Function::exp:
     case Function::sigmoid: return true;
     case Function::max: return std::ranges::any_of(inputs, is_known);
+    case Function::mul: return inputs[0] == inputs[1] || std::ranges::all_of(inputs, is_known);
     case Function::min:
     case Function::add:
-    case Function::mul:
+    case Function::sqrt:
+    case Function::log1p:
     case Function::div:
     case Function::cast: return std::ranges::all_of(inputs, is_known);
     default: return false;
@@ -71,6 +73,12 @@ bool is_non_negative(Value value, const ValueSet& known) {
 bool is_heavy(const Node& node) {
   return std::holds_alternative<op::Conv>(node.op) || std::holds_alternative<op::MatMul>(node.op) ||
          std::holds_alternative<op::Attention>(node.op);
+}
+
+double most_elements(const Dims& shape, const Axes& axes) {
+  double count = 1;
+  for (const int axis : axes) count *= static_cast<double>(shape[axis].range().max);
+  return count;
 }
 
 ValueSet constant_values(const Graph& graph) {

@@ -21,6 +21,9 @@ class ValueSet {
 /// Conv, MatMul or Attention.
 bool is_heavy(const Node& node);
 
+/// The most elements that `shape` can have along those axes.
+double most_elements(const Dims& shape, const Axes& axes);
+
 /// The values that depend on no input and no size.
 ValueSet constant_values(const Graph& graph);
 

@@ -63,8 +63,12 @@ Epilogue& Product::epilogue() {
   return std::visit([](auto& kind) -> Epilogue& { return kind.epilogue; }, how);
 }
 
+const Activation& Product::activation() const {
+  return epilogue_in(how)->activation;
+}
+
 bool Product::is_linear() const {
-  return !residual && std::visit([](const auto& kind) { return kind.epilogue.activation == Activation{}; }, how);
+  return !residual && activation() == Activation{};
 }
 
 std::string_view Product::obstacle_to_bytes(Device::Kind device, bool has_constant_weights) const {

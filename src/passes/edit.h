@@ -35,6 +35,7 @@ struct Product {
 
   const op::Conv* conv() const { return std::get_if<op::Conv>(&how); }
   Epilogue& epilogue();
+  const Activation& activation() const;
   /// Whether nothing but a bias follows the sum.
   bool is_linear() const;
   /// The axis of the weights that runs along the result's last.

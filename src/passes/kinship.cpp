@@ -16,11 +16,6 @@ bool is_any_of(Value value, std::initializer_list<Function> functions) {
   return std::ranges::any_of(functions, [&](Function function) { return value.is(function); });
 }
 
-bool is_bounded(Value value) {
-  using enum Function;
-  return value.element() == DataType::boolean || is_any_of(value, {sigmoid, tanh, erf, sign, sin, cos});
-}
-
 /// The inputs of which a large one makes the result large.
 Values growing_inputs(Value value) {
   using enum Function;
@@ -66,7 +61,8 @@ Kinship::Kinship(const Graph& graph) : sources_(graph.value_count()) {
   for (const Node& node : graph.nodes()) {
     for (int slot = 0; slot < node.outputs.size(); ++slot) {
       const Value value = node.output(slot);
-      if (!is_bounded(value) && !constants.contains(value)) sources_[value.id()] = find_sources(value);
+      if (value.element() != DataType::boolean && !constants.contains(value))
+        sources_[value.id()] = find_sources(value);
     }
   }
 }

@@ -4,7 +4,7 @@
 
 namespace ingot::passes {
 
-/// Which values grow with the same elements, so that their product is as large as a square.
+/// Which values grow with the same elements, so that one is a measure of the other.
 class Kinship {
  public:
   explicit Kinship(const Graph& graph);
@@ -26,7 +26,7 @@ class Kinship {
 
   std::vector<Source> find_sources(Value value) const;
 
-  std::vector<std::vector<Source>> sources_;  // Empty for a value that is constant or bounded.
+  std::vector<std::vector<Source>> sources_;  // Empty for a value that is constant or boolean.
 };
 
 }  // namespace ingot::passes

@@ -1,43 +1,64 @@
 #pragma once
 
-#include "graph/graph.h"
+#include <map>
+#include <span>
+
+#include "passes/analysis.h"
+#include "passes/edit.h"
+#include "passes/estimate.h"
 #include "passes/kinship.h"
 
-// Estimates of how large values get, which tell what 16 bits can hold.
+// Estimates of how large and how small values get, which tell what 16 bits can hold.
 
 namespace ingot::passes {
 
-/// What an input or the result of a layer is taken to reach. float16 holds it with room to spare, but not its square.
-constexpr double ordinary_magnitude = 1024;
-constexpr double largest_float16 = 65504;
-
-/// Whether float16 keeps the precision of a tensor whose largest elements have this magnitude.
-bool suits_float16(double magnitude);
-
-/// For each value, about the largest finite magnitude in it. These are not bounds: they follow what makes an ordinary
-/// activation much larger or smaller, such as squares, exponentials, long sums and extreme constants.
+/// An estimate for each value. These are not bounds: they follow what makes an ordinary activation much larger or
+/// smaller, such as products, exponentials, long sums, strong weights and extreme constants.
 class Magnitudes {
  public:
-  explicit Magnitudes(const Graph& graph);
+  /// A subgraph comes with the estimates of its inputs, and the number of loops around it.
+  explicit Magnitudes(const Graph& graph, std::span<const Estimate> inputs = {}, int loops = 0);
 
-  double operator[](Value value) const { return estimates_[value.id()].magnitude; }
+  const Estimate& operator[](Value value) const { return estimates_[value.id()]; }
+  /// Of a Conv or a MatMul, before its activation and residual.
+  Estimate of_sums(const Product& layer) const;
+  /// Of a branch or the body of `node`.
+  Magnitudes inside(const Node& node, const Graph& subgraph) const;
 
  private:
-  struct Estimate {
-    double magnitude = ordinary_magnitude;
-    bool is_constant = false;  // So the magnitude is known rather than assumed.
-    double divisor = 0;        // Of a reciprocal: the magnitude of what multiplying by it divides by.
-  };
-
   Estimate estimate(Value value) const;
-  Estimate estimate_map(Value value) const;
-  Estimate estimate_product(Value a, Value b) const;
-  Estimate estimate_quotient(Value dividend, Value divisor) const;
-  double estimate_heavy(Value value) const;
-  double largest_input(Value value) const;
+  Estimate any_input(Value value) const;
+  Estimate estimate_reduction(Value value, Reduction reduction, const Axes& axes) const;
+  void estimate_branches(const Node& node, const op::If& branches);
+  void estimate_loop(const Node& node, const op::Loop& loop);
 
+  // map_magnitudes.cpp
+  Estimate estimate_map(Value value) const;
+  Estimate estimate_sum(Value value) const;
+  Estimate estimate_exponential(Value value) const;
+  Estimate estimate_cast(Value value) const;
+  Estimate estimate_choice(Value value) const;
+
+  // product_magnitudes.cpp
+  Estimate estimate_product(Value value) const;
+  Estimate estimate_scaled(Value value, Value x, double scale) const;
+  Estimate estimate_division(Value value) const;
+  Estimate estimate_quotient(Value dividend, Value divisor, double power) const;
+  Estimate estimate_power(Value base, double exponent) const;
+  double smallest_magnitude(Value value, int depth = 0) const;
+
+  // layer_magnitudes.cpp
+  Estimate estimate_layer(Value value) const;
+  Estimate estimate_weighted(const Product& layer, const Estimate& x, Value weights) const;
+  Estimate estimate_quantized(const Product& layer) const;
+  Estimate estimate_contraction(const Product& layer) const;
+
+  const Uses& uses_;
+  int loops_;
   Kinship kinship_;
+  ValueSet non_negative_;
   std::vector<Estimate> estimates_;
+  std::map<const Node*, std::vector<Estimate>> subgraph_inputs_;
 };
 
 }  // namespace ingot::passes

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <span>
+#include <vector>
 
 namespace ingot::passes {
 namespace {
@@ -31,19 +33,33 @@ double smallest_element(const Tensor& floats) {
   return smallest;
 }
 
-Moments moments_of(const Tensor& floats) {
-  double sum = 0;
-  double squares = 0;
-  for (const double element : elements_of(floats)) {
-    sum += element;
-    squares += element * element;
+Gain gain_of(const Tensor& floats, int64_t channels, int64_t terms) {
+  const std::span<const float> elements = elements_of(floats);
+  if (elements.empty()) return {0, 0};
+  std::vector<double> sums(channels);
+  std::vector<double> squares(channels);
+  for (auto element = elements.begin(); element != elements.end();) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      double sum = 0;
+      double square = 0;
+      for (const auto end = element + terms; element != end; ++element) {
+        sum += *element;
+        square += double{*element} * *element;
+      }
+      sums[channel] += sum;
+      squares[channel] += square;
+    }
   }
-  const auto count = static_cast<double>(std::max<int64_t>(floats.element_count(), 1));
-  return {sum / count, std::sqrt(squares / count)};
-}
+  const double total = std::abs(std::reduce(sums.begin(), sums.end()));
+  const double all_squares = std::reduce(squares.begin(), squares.end());
+  if (!std::isfinite(all_squares)) return {};
 
-bool has_negative_element(const Tensor& floats) {
-  return std::ranges::any_of(elements_of(floats), [](float element) { return element < 0; });
+  const auto count = static_cast<double>(channels);
+  const Gain random = {std::sqrt(all_squares / count), std::sqrt(std::ranges::max(squares))};
+  // Unless the mean is a quarter of the root mean square.
+  if (total < std::sqrt(all_squares * static_cast<double>(elements.size())) / 4) return random;
+  const auto [least, most] = std::ranges::minmax(sums);
+  return {std::max(random.usual, total / count), std::max({random.largest, -least, most}), true};
 }
 
 }  // namespace ingot::passes

@@ -11,12 +11,14 @@ double largest_element(const Tensor& floats);
 /// The smallest magnitude but 0.
 double smallest_element(const Tensor& floats);
 
-struct Moments {
-  double mean = 0;
-  double root_mean_square = 0;
+/// How many times its input a layer's result is.
+struct Gain {
+  double usual = 1;
+  double largest = 1;    ///< Of any one channel.
+  bool adds_up = false;  ///< The weights have mostly one sign, so that little cancels.
 };
 
-Moments moments_of(const Tensor& floats);
-bool has_negative_element(const Tensor& floats);
+/// Of weights that lie as [groups of terms, channels, terms].
+Gain gain_of(const Tensor& floats, int64_t channels, int64_t terms);
 
 }  // namespace ingot::passes

@@ -25,6 +25,7 @@ struct Pass {
   std::string_view name;
   Graph (*run)(const Graph&, const Options&);
   bool (*applies)(const Occasion&) = [](const Occasion&) { return true; };
+  bool enters_subgraphs = false;  ///< By itself, to carry what it knows into them.
 };
 
 template <Graph (*Run)(const Graph&)>
@@ -69,6 +70,10 @@ bool is_fp16(const Occasion& occasion) {
          (is_quantized(options.precision) && is_cuda(occasion) && !options.quantization.simulate);
 }
 
+bool is_cuda_or_fp16(const Occasion& occasion) {
+  return is_cuda(occasion) || is_fp16(occasion);
+}
+
 bool is_bf16(const Occasion& occasion) {
   return occasion.options.precision == Precision::bf16;
 }
@@ -106,13 +111,13 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>, is_calibrated},
     // Calibration measured what a product reads after the scale and shift of a normalisation.
     {"quantize_layers", quantize_layers, is_calibrated},
-    // On a CPU it would only cost a copy of the weights.
-    {"fold_norm_scales", on<fold_norm_scales, op::Normalize>, is_cuda},
+    // On a CPU it costs a copy of the weights, and only sharpens the estimates of what float16 holds.
+    {"fold_norm_scales", on<fold_norm_scales, op::Normalize>, is_cuda_or_fp16},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
 
     // The precision of a product depends on the values of its weights, so these follow the folding.
-    {"use_float16", use_half<DataType::float16>, is_fp16},
-    {"use_bfloat16", use_half<DataType::bfloat16>, is_bf16},
+    {"use_float16", use_half<DataType::float16>, is_fp16, true},
+    {"use_bfloat16", use_half<DataType::bfloat16>, is_bf16, true},
     {"align_channels", plain<align_channels>, is_cuda},
     {"fuse_quantizers", fuse_quantizers, has_bytes},
     {"multiply_integers", on<multiply_integers, op::MatMul>, is_cpu},
@@ -130,7 +135,7 @@ bool contains_quantizers(const Graph& graph) {
 }
 
 Graph run_everywhere(const Pass& pass, const Graph& graph, const Options& options) {
-  if (!graph.has<op::If, op::Loop>()) return pass.run(graph, options);
+  if (pass.enters_subgraphs || !graph.has<op::If, op::Loop>()) return pass.run(graph, options);
   const auto run_inside = [&](const Graph& subgraph) { return run_everywhere(pass, subgraph, options); };
   return pass.run(transform_subgraphs(graph, run_inside), options);
 }

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/data_type.h"
+#include "graph/decompose.h"
 #include "passes/analysis.h"
 #include "passes/edit.h"
 #include "passes/magnitudes.h"
@@ -43,18 +45,25 @@ bool is_sensitive(const Node& node, int input) {
 
 class Narrower {
  public:
-  Narrower(const Graph& graph, DataType half)
-      : half_(half),
+  Narrower(const Graph& graph, DataType half, Magnitudes magnitudes)
+      : graph_(graph),
+        half_(half),
         uses_(graph.uses()),
-        magnitudes_(graph),
+        magnitudes_(std::move(magnitudes)),
         constants_(constant_values(graph)),
         sensitive_(values_feeding(graph, is_sensitive)),
         rounded_(graph) {}
 
+  Graph run() {
+    return Rewriter::run(graph_, [&](Rewriter& rewriter, const Node& node) { return rewrite(rewriter, node); });
+  }
+
+ private:
   Values rewrite(Rewriter& rewriter, const Node& node) {
     Builder& builder = rewriter.builder();
-    if (const Epilogue* epilogue = epilogue_in(node.op); epilogue != nullptr && epilogue->quantized) {
-      return {narrow_result(rewriter, node.output())};
+    if (const Epilogue* epilogue = epilogue_in(node.op)) {
+      if (epilogue->quantized) return {narrow_result(rewriter, node.output())};
+      if (has_wide_residual_alone(node.output())) return {add_residual_apart(rewriter, node.output())};
     }
     const bool is_narrow = runs_narrow(rewriter, node);
     Values inputs = rewriter.inputs_of(node);
@@ -66,7 +75,7 @@ class Narrower {
       const bool narrows = is_narrow && !is_wide_bias(node, k);
       inputs[k] = convert(builder, inputs[k], narrows ? half_ : DataType::float32);
     }
-    Values results = builder.copy(node, inputs);
+    Values results = copy(builder, node, inputs);
     if (results.size() != 1 || node.outputs[0].element != DataType::float32) return results;
 
     const Value old = node.output();
@@ -79,7 +88,35 @@ class Narrower {
     return results;
   }
 
- private:
+  Values copy(Builder& builder, const Node& node, const Values& inputs) const {
+    const std::optional<Op> narrowed = with_subgraphs(node.op, [&](const Graph& subgraph) {
+      return Narrower(subgraph, half_, magnitudes_.inside(node, subgraph)).run();
+    });
+    return narrowed ? builder.control_flow(*narrowed, inputs, node.outputs, node.defines) : builder.copy(node, inputs);
+  }
+
+  /// Whether a layer could run narrow but for the stream that it adds to.
+  bool has_wide_residual_alone(Value old) const {
+    const Product layer = *Product::of(old);
+    return layer.residual && old.element() == DataType::float32 && !heavy_runs_narrow(old) && fits(layer.x) &&
+           fits(layer.weights) && fits(magnitudes_.of_sums(layer)) && !is_shallow_and_sensitive(old);
+  }
+
+  Value add_residual_apart(Rewriter& rewriter, Value old) {
+    Builder& builder = rewriter.builder();
+    Product layer = *Product::of(rewriter, old);
+    const Value stream = convert(builder, std::exchange(layer.residual, {}), DataType::float32);
+    Epilogue& epilogue = layer.epilogue();
+    const bool is_before = std::exchange(epilogue.residual, {}) == Epilogue::Residual::before_activation;
+    const Activation later = is_before ? std::exchange(epilogue.activation, {}) : Activation{};
+    for (Value* operand : {&layer.x, &layer.weights, &layer.bias}) {
+      if (*operand) *operand = convert(builder, *operand, half_);
+    }
+    rounded_.insert(old);
+    const Value branch = builder.cast(layer.build(builder), DataType::float32);
+    return decompose(builder, later, builder.map(Function::add, {branch, stream}));
+  }
+
   /// Of a quantised product, whose operands are narrow already.
   Value narrow_result(Rewriter& rewriter, Value old) {
     Builder& builder = rewriter.builder();
@@ -91,13 +128,15 @@ class Narrower {
     return convert(builder, product.build(builder), uses_.is_output(old) ? DataType::float32 : type);
   }
 
-  bool fits(Value value) const {
-    return half_ == DataType::bfloat16 ? magnitudes_[value] <= largest_bfloat16 : suits_float16(magnitudes_[value]);
+  bool fits(const Estimate& estimate) const {
+    return half_ == DataType::bfloat16 ? estimate.magnitude <= largest_bfloat16 : suits_float16(estimate);
   }
+
+  bool fits(Value value) const { return fits(magnitudes_[value]); }
 
   /// A heavy node has much to gain from 16 bits, and any other little, so those keep a wider margin.
   bool may_round(Value value) const {
-    const bool has_margin = half_ == DataType::bfloat16 || magnitudes_[value] <= largest_float16 / 4;
+    const bool has_margin = half_ == DataType::bfloat16 || magnitudes_[value].magnitude <= largest_float16 / 4;
     return fits(value) && has_margin && !sensitive_.contains(value);
   }
 
@@ -122,17 +161,20 @@ class Narrower {
 
   bool is_wide_bias(const Node& node, size_t input) const {
     return std::holds_alternative<op::Attention>(node.op) && input == 3 &&
-           magnitudes_[node.inputs[input]] > largest_narrow_bias;
+           magnitudes_[node.inputs[input]].magnitude > largest_narrow_bias;
+  }
+
+  bool is_shallow_and_sensitive(Value old) const {
+    return old.as<op::MatMul>() && proves_at_most(old.input(0).shape().back(), shallow_depth) &&
+           sensitive_.contains(old);
   }
 
   bool heavy_runs_narrow(Value old) const {
-    const Values& inputs = old.node().inputs;
-    const int operands = old.as<op::Attention>() ? 3 : 2;
-    if (!fits(old) || !std::all_of(inputs.begin(), inputs.begin() + operands, [&](Value x) { return fits(x); })) {
-      return false;
-    }
-    const bool is_shallow = old.as<op::MatMul>() && proves_at_most(inputs[0].shape().back(), shallow_depth);
-    return !(is_shallow && sensitive_.contains(old));
+    if (!fits(old) || !fits(old.input(0)) || !fits(old.input(1))) return false;
+    if (old.as<op::Attention>()) return fits(old.input(2));
+    // A bias or a residual is added to more, so it may underflow.
+    const auto stays_finite = [&](Value addend) { return fits(Estimate{magnitudes_[addend].magnitude}); };
+    return std::ranges::all_of(old.node().inputs, stays_finite) && !is_shallow_and_sensitive(old);
   }
 
   /// Whether the node takes its float32 inputs in 16 bits.
@@ -168,6 +210,7 @@ class Narrower {
     return builder.cast(value, to);
   }
 
+  const Graph& graph_;
   DataType half_;
   const Uses& uses_;
   Magnitudes magnitudes_;
@@ -179,8 +222,7 @@ class Narrower {
 }  // namespace
 
 Graph use_half_precision(const Graph& graph, DataType half) {
-  Narrower narrower(graph, half);
-  return Rewriter::run(graph, [&](Rewriter& rewriter, const Node& node) { return narrower.rewrite(rewriter, node); });
+  return Narrower(graph, half, Magnitudes(graph)).run();
 }
 
 }  // namespace ingot::passes

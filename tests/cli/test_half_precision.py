@@ -1,4 +1,4 @@
-"""What would overflow in fp16 stays in FP32, in each of the spellings that exporters have for it."""
+"""What would overflow or underflow in fp16 stays in FP32, in each of the spellings that exporters have for it."""
 
 import json
 
@@ -13,8 +13,13 @@ X = (200 * RANDOM.standard_normal((16, 16))).astype(np.float32)
 CONSTANTS = {
     **{name: (RANDOM.standard_normal((16, 16)) / 4).astype(np.float32) for name in ("first", "inner", "last")},
     "channels": RANDOM.uniform(0.8, 1.2, 16).astype(np.float32),
+    **{name: (4 * RANDOM.standard_normal((16, 16))).astype(np.float32) for name in ("strong", "stronger")},
+    "brisk": RANDOM.standard_normal((16, 16)).astype(np.float32) * 0.7,
+    "faint": RANDOM.standard_normal((16, 16)).astype(np.float32) / 4000,
+    "outliers": np.float32([900] + [1] * 15),
     "steps": np.tril(np.ones((1024, 16), np.float32)),
     **{name: np.float32(number) for name, number in {"one": 1, "two": 2, "three": 3, "thirty": 30}.items()},
+    "trips": np.array(200),
     "columns": np.array([1]),
     "all": np.array([16]),
     "twice": np.array([1, 2]),
@@ -52,21 +57,60 @@ SPELLINGS = {
     "sum by a matrix": "a = Abs(h) b = Tile(a, often) m = MatMul(b, steps)",
     "scaled activation": "a = Abs(h) b = Mul(thirty, thirty) m = Mul(a, b)",
     "two scales": "a = Mul(h, thirty) m = Mul(a, thirty)",
+    "one loud channel": "a = Abs(h) m = Mul(a, outliers)",
+    "gated": "g = MatMul(x, inner) a = Gelu(g) m = Mul(a, h)",
+    "gated halves": "c = Concat<axis = 1>(first, inner) g = MatMul(x, c)"
+    " a, b = Split<axis = 1, num_outputs = 2>(g) m = Mul(a, b)",
+    "gated by the input": "m = Mul(x, h)",
+    "gated after a normalisation": "n = LayerNormalization(h, channels) k = Mul(strong, three) l = Mul(stronger, three)"
+    " a = MatMul(n, k) b = MatMul(n, l) r = Relu(a) p = Mul(r, b) m = MatMul(p, k)",
+    "scores": "g = MatMul(x, inner) t = Transpose(g) m = MatMul(h, t)",
+    "over another activation": "g = MatMul(x, inner) s = Sigmoid(g) t = Div(one, outliers) a = Add(s, t) m = Div(h, a)",
+    "strong layers": "a = MatMul(h, strong) b = Add(a, channels) c = Relu(b) m = MatMul(c, stronger)",
+    "many brisk layers": "a0 = Relu(h) "
+    + " ".join(f"b{k} = Gemm(a{k}, brisk, channels) a{k + 1} = Abs(b{k})" for k in range(6))
+    + " m = Neg(a6)",
+    "doubled often": "a0 = Neg(h) " + " ".join(f"a{k + 1} = Add(a{k}, a{k})" for k in range(8)) + " m = Neg(a8)",
+    "into a branch": "s = Mul(h, h) r = ReduceMax<keepdims = 0>(h) c = Greater(r, one) m = If(c) <"
+    " then_branch = t () => (float[16, 16] p) { p = MatMul(s, inner) },"
+    " else_branch = e () => (float[16, 16] q) { q = Neg(h) }>",
+    "summed by a loop": "m = Loop(trips, , h) <body = b (int64 i, bool go, float[16, 16] s) => (bool on, float[16, 16] t)"
+    " { on = Identity(go) t = Add(s, h) }>",
+}
+# The same, for what would be lost below float16's smallest numbers.
+FAINT_SPELLINGS = {
+    "faint layers": "a = MatMul(h, faint) b = Relu(a) c = MatMul(b, faint) d = Relu(c) m = MatMul(d, faint)",
+    "product of faint layers": "t = Tanh(h) a = MatMul(t, faint) b = Abs(a) c = Mul(a, b) m = Mul(c, b)",
+    "divided often": "a = Tanh(h) b = Pow(thirty, three) c = Div(a, b) d = Abs(c) m = Div(d, b)",
 }
 
 
-@pytest.mark.parametrize("spelling", SPELLINGS)
-def test_what_would_overflow_stays_wide(ingot, model, spelling):
-    body = f"h = MatMul(x, first) {SPELLINGS[spelling]} y = MatMul(m, last)"
-    proto = onnx.load(path := model(f"spelled (float[16, 16] x) => (float[16, 16] y) {{ {body} }}"))
-    proto.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in CONSTANTS.items())
-    onnx.save(proto, path)
-    np.save("x.npy", X)
-    want = onnxruntime.InferenceSession(path).run(None, {"x": X})[0]
-    assert np.abs(want).max() > 65504
+@pytest.fixture
+def checked_in_fp16(ingot, model):
+    """Holds the fp16 engine of a spelling to ONNX Runtime's result, and gives that result."""
 
-    ingot("run", path, "--precision", "fp16", "--time-limit", 0, "--input", "x.npy", "--output", "out")
-    assert np.linalg.norm(np.load("out/output_0.npy") - want) < 0.02 * np.linalg.norm(want)
+    def check(spelling):
+        body = f"h = MatMul(x, first) {spelling} y = MatMul(m, last)"
+        proto = onnx.load(path := model(f"spelled (float[16, 16] x) => (float[16, 16] y) {{ {body} }}"))
+        proto.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in CONSTANTS.items())
+        onnx.save(proto, path)
+        np.save("x.npy", X)
+        want = onnxruntime.InferenceSession(path).run(None, {"x": X})[0].astype(np.float64)
+        ingot("run", path, "--precision", "fp16", "--time-limit", 0, "--input", "x.npy", "--output", "out")
+        assert np.linalg.norm(np.load("out/output_0.npy") - want) < 0.02 * np.linalg.norm(want)
+        return want
+
+    return check
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_what_would_overflow_stays_wide(checked_in_fp16, spelling):
+    assert np.abs(checked_in_fp16(SPELLINGS[spelling])).max() > 65504
+
+
+@pytest.mark.parametrize("spelling", FAINT_SPELLINGS)
+def test_what_would_underflow_stays_wide(checked_in_fp16, spelling):
+    assert np.abs(checked_in_fp16(FAINT_SPELLINGS[spelling])).max() < 2**-20
 
 
 @pytest.mark.parametrize(
@@ -75,11 +119,14 @@ def test_what_would_overflow_stays_wide(ingot, model, spelling):
         'Resize<mode = "linear">(a, , scales)',
         'Resize<mode = "cubic">(a, , scales)',
         "RoiAlign<output_height = 4, output_width = 4, sampling_ratio = 2>(x, regions, images)",
+        'GridSample<mode = "linear">(a, grid)',
+        'GridSample<mode = "cubic">(a, grid)',
     ],
 )
 def test_a_layer_after_interpolation_runs_in_sixteen_bits(ingot, model, sampling):
     path = model(
-        f"""sampled (float[1, 1, height, width] x, float[1, 4] regions, int64[1] images) => (float[1, 1, ?, ?] y)
+        f"""sampled (float[1, 1, height, width] x, float[1, 4] regions, int64[1] images, float[1, 5, 5, 2] grid)
+        => (float[1, 1, ?, ?] y)
         <float pixel = {{255}}, float[4] scales = {{1, 1, 0.7, 1.3}}, float[1, 1, 1, 2] w = {{0.5, -0.5}}> {{
             a = Mul(x, pixel)
             b = {sampling}

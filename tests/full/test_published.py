@@ -1,5 +1,6 @@
 """Trained models, as they are published, give their own frameworks' answers. INGOT names the command."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from sklearn.datasets import load_sample_images
 from tokenizers import Tokenizer
-from transformers import AutoImageProcessor, ResNetForImageClassification
+from transformers import AutoImageProcessor, AutoTokenizer, ResNetForImageClassification, T5EncoderModel
 
 SENTENCES = [
     "A man is playing the guitar on a street corner.",
@@ -22,9 +23,10 @@ SENTENCES = [
 ]
 
 
-def ingot(*words: object) -> None:
+def ingot(*words: object) -> str:
     done = subprocess.run([os.environ["INGOT"], *map(str, words)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def build(model: Path, folder: Path, precision: str) -> Path:
@@ -93,3 +95,22 @@ def test_resnet_gives_pytorchs_logits(
     got = run(build(model, tmp_path, precision), {"pixels": pixels})
     assert np.linalg.norm(got - want) <= most_error * np.linalg.norm(want)
     assert got.argmax(axis=1).tolist() == want.argmax(axis=1).tolist()
+
+
+def test_flan_t5_keeps_only_its_overflowing_layers_in_fp32(tmp_path: Path) -> None:
+    repository = "google/flan-t5-small"
+    model = T5EncoderModel.from_pretrained(repository).eval()
+    ids = AutoTokenizer.from_pretrained(repository)(" ".join(SENTENCES), return_tensors="pt").input_ids
+    peaks = []
+    for block in model.encoder.block:
+        block.layer[-1].DenseReluDense.wo.register_forward_hook(lambda _, x, y: peaks.append(y.detach().abs().max()))
+    with torch.no_grad():
+        want = model(ids).last_hidden_state.numpy()
+        assert max(peaks) > 65504
+        torch.onnx.export(model, (ids,), tmp_path / "model.onnx", input_names=["ids"], dynamo=False)
+
+    engine = build(tmp_path / "model.onnx", tmp_path, "fp16")
+    assert np.linalg.norm(run(engine, {"ids": ids.numpy()}) - want) <= 5e-3 * np.linalg.norm(want)
+    steps = json.loads(ingot("inspect", engine, "--json"))["steps"]
+    wide = [step for step in steps if step["kind"] in ("matmul", "attention") and step["precision"] != "fp16"]
+    assert all("DenseReluDense/wo" in str(step["nodes"]) for step in wide)

@@ -45,7 +45,7 @@ TEST(HalfPrecision, AGraphWithoutHeavyNodesIsUnchanged) {
 
 TEST(HalfPrecision, WhatWouldOverflowOrUnderflowStaysWide) {
   for (const char* middle : {"a = abs(h)\n b = add(a, 300)\n m = mul(b, b)", "a = abs(h)\n b = add(a, 12)\n m = exp(b)",
-                             "a = abs(h)\n m = mul(a, 1e6)", "a = abs(h)\n m = mul(a, 1e-9)",
+                             "a = abs(h)\n m = mul(a, 255)", "a = abs(h)\n m = mul(a, 1e-6)",
                              R"(a = abs(h)
                                 b = reindex(a) [4, 8, 90000] source=[i0, i1]
                                 c = reduce(b) reduction=sum axes=[2]
@@ -83,19 +83,65 @@ TEST(HalfPrecision, ASquareStaysWideHoweverItIsSpelled) {
   }
 }
 
-TEST(HalfPrecision, SeparatePartsOfATensorMultiplyInSixteenBits) {
+TEST(HalfPrecision, AProductOfSeparateActivationsStaysWide) {
   for (const char* product : products_of_parts) {
     for (const char* middle :
-         {"a = gelu(left)\n b = neg(right)", "a = sigmoid(left)\n b = add(left, right)",
+         {"a = gelu(left)\n b = neg(right)",
           "a = reindex(h) [4, 8] source=[i0, 2 * i1]\n b = reindex(h) [4, 8] source=[i0, 2 * i1 + 1]"}) {
-      EXPECT_EQ(type_of_product_of_parts(middle, product), DataType::float16) << middle << "\n" << product;
+      EXPECT_EQ(type_of_product_of_parts(middle, product), DataType::float32) << middle << "\n" << product;
     }
   }
 }
 
+TEST(HalfPrecision, ABoundedGateMultipliesInSixteenBits) {
+  for (const char* product : products_of_parts) {
+    for (const char* gate : {"a = sigmoid(left)", "a = softmax(left) axis=1", "c = relu(left)\n a = min(c, 6)"}) {
+      EXPECT_EQ(type_of_product_of_parts(gate + std::string("\n b = neg(right)"), product), DataType::float16) << gate;
+    }
+  }
+}
+
+/// The types of the products in a normalised, gated block with weights of that scale, and in a plain block after it.
+std::vector<DataType> types_in_gated_block(double scale, Device::Kind device) {
+  const Graph graph = optimized(fmt::format(R"(
+    x = input float32[4, 8]
+    w = constant float32[8, 16] random(1)
+    v = constant float32[8, 8] random(2)
+    u = constant float32[8, 8] random(3)
+    up = mul(w, {0})
+    down = mul(v, {0})
+    n = normalize(x) axes=[1] epsilon=1e-6
+    h = matmul(n, up)
+    left = reindex(h) [4, 8] source=[i0, i1]
+    right = reindex(h) [4, 8] source=[i0, i1 + 8]
+    gate = gelu(left)
+    m = mul(gate, right)
+    stream = matmul(m, down, x) residual=before_activation
+    again = normalize(stream) axes=[1] epsilon=1e-6
+    y = matmul(again, u, stream) residual=before_activation activation=relu
+    output y)",
+                                            scale),
+                                in_float16(device));
+  std::vector<DataType> types;
+  for (const Node& node : graph.nodes()) {
+    if (std::holds_alternative<op::MatMul>(node.op)) types.push_back(node.outputs[0].element);
+  }
+  return types;
+}
+
+TEST(HalfPrecision, AGatedLayerAfterANormalisationIsAsWideAsItsWeightsNeed) {
+  using enum DataType;
+  for (const Device::Kind device : {Device::Kind::cpu, Device::Kind::cuda}) {
+    EXPECT_EQ(types_in_gated_block(1, device), (std::vector{float16, float16, float16}));
+    EXPECT_EQ(types_in_gated_block(30, device), (std::vector{float16, float32, float16}));
+  }
+}
+
 TEST(HalfPrecision, UsualScalesSumsAndClampsStayNarrow) {
-  for (const char* middle : {"a = abs(h)\n m = mul(a, 255)", "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
-                             R"(a = reindex(h) [4, 8, 49] source=[i0, i1]
+  for (const char* middle :
+       {"a = abs(x)\n m = mul(a, 255)", "a = abs(h)\n m = mul(a, 8)", "a = abs(h)\n b = add(a, 1)\n m = div(x, b)",
+        "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
+        R"(a = reindex(h) [4, 8, 16] source=[i0, i1]
                                 b = reduce(a) reduction=sum axes=[2]
                                 m = reshape(b) [4, 8])"}) {
     EXPECT_EQ(type_of_last_product(between_matmuls(middle)), DataType::float16) << middle;

@@ -1,0 +1,157 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/data_type.h"
+#include "passes/magnitudes.h"
+#include "passes/match.h"
+#include "passes/measures.h"
+
+// The estimates of elementwise products, quotients and powers.
+
+namespace ingot::passes {
+namespace {
+
+/// Models multiply by it to make pixels of fractions.
+constexpr double largest_pixel = 256;
+/// How near an activation comes to 0, if nothing keeps it away.
+constexpr double smallest_activation = 1e-6;
+/// How many nodes are searched for what keeps a divisor from 0, or for the divisor of a reciprocal.
+constexpr int deepest_search = 6;
+
+/// `factor / divisor ^ power`.
+struct Reciprocal {
+  Value divisor;
+  double power = 1;
+  double factor = 1;
+};
+
+std::optional<Reciprocal> as_reciprocal(Value value, const Magnitudes& estimates) {
+  const auto is_constant = [&](Value operand) { return estimates[operand].footing == Footing::constant; };
+  double factor = 1;
+  for (int depth = 0; depth < deepest_search; ++depth) {
+    value = before_movement(value);
+    if (value.is(Function::rsqrt)) return Reciprocal{value.input(0), 0.5, factor};
+    if (value.is(Function::pow) && uniform_number(value.input(1)).value_or(0) < 0) {
+      return Reciprocal{value.input(0), -*uniform_number(value.input(1)), factor};
+    }
+    if (value.is(Function::div) && is_constant(value.input(0))) {
+      return Reciprocal{value.input(1), 1, factor * estimates[value.input(0)].magnitude};
+    }
+    if (!value.is(Function::mul) || is_constant(value.input(0)) == is_constant(value.input(1))) break;
+    const int side = is_constant(value.input(0)) ? 0 : 1;
+    factor *= estimates[value.input(side)].magnitude;
+    value = value.input(1 - side);
+  }
+  return std::nullopt;
+}
+
+/// The Iota that `value` holds as floats.
+const op::Iota* counted(Value value) {
+  const Value source = before_movement(value);
+  return source.is(Function::cast) ? source.input(0).as<op::Iota>() : nullptr;
+}
+
+bool is_sum(Value value) {
+  const auto* reduce = value.as<op::Reduce>();
+  const auto* scan = value.as<op::Scan>();
+  return (reduce && reduce->reduction == Reduction::sum) || (scan && scan->reduction == Reduction::sum);
+}
+
+/// Whether a product is by a number for each channel, and a shift follows.
+bool is_batch_normalization(Value product, const Uses& uses) {
+  const Node* reader = uses.sole_reader(product);
+  if (as_scaled(product) || reader == nullptr || reader->outputs.empty()) return false;
+  const auto is_stored = [](Value input) { return before_movement(input).as<op::Constant>() != nullptr; };
+  return reader->output().is(Function::add) && std::ranges::any_of(reader->inputs, is_stored);
+}
+
+}  // namespace
+
+Estimate Magnitudes::estimate_product(Value value) const {
+  for (const int side : {1, 0}) {
+    const Value factor = value.input(side);
+    const Value other = value.input(1 - side);
+    if ((*this)[factor].footing == Footing::constant) return estimate_scaled(value, other, (*this)[factor].magnitude);
+    if ((*this)[other].footing == Footing::constant) continue;
+    if (const std::optional<Reciprocal> reciprocal = as_reciprocal(factor, *this)) {
+      return times(estimate_quotient(other, reciprocal->divisor, reciprocal->power), reciprocal->factor);
+    }
+  }
+  return product_of((*this)[value.input(0)], (*this)[value.input(1)]);
+}
+
+Estimate Magnitudes::estimate_scaled(Value value, Value x, double scale) const {
+  const Estimate& before = (*this)[x];
+  const Estimate scaled = times(before, scale);
+  const double ordinary = std::max(before.magnitude, ordinary_magnitude);
+  const bool is_input = before.footing == Footing::input;
+  if (scaled.magnitude <= ordinary || (!is_input && before.footing != Footing::layer)) return scaled;
+  // These two are there to bring small values to an ordinary size.
+  const bool is_trusted =
+      (is_input && scale <= largest_pixel) || (scale <= ordinary_magnitude && is_batch_normalization(value, uses_));
+  return is_trusted ? Estimate{ordinary, Footing::rescaled, scaled.quiet_magnitude} : scaled;
+}
+
+Estimate Magnitudes::estimate_division(Value value) const {
+  const Value dividend = value.input(0);
+  const Value divisor = value.input(1);
+  if (is_integer(value.element())) return (*this)[dividend];
+  const bool is_stored = before_movement(divisor).as<op::Constant>() != nullptr;
+  if (is_stored) return estimate_scaled(value, dividend, 1 / smallest_magnitude(divisor));
+  const op::Iota* part = counted(dividend);
+  const op::Iota* whole = counted(divisor);
+  if (part && whole && proves_non_negative(part->value) && proves_at_most(part->value, whole->value)) {
+    return {1, Footing::bounded};
+  }
+  return estimate_quotient(dividend, divisor, 1);
+}
+
+Estimate Magnitudes::estimate_quotient(Value dividend, Value divisor, double power) const {
+  const Estimate& above = (*this)[dividend];
+  const Value total = before_movement(dividend);
+  if (!kinship_.are_kin(dividend, divisor)) {
+    // A mean, which is no larger than its terms.
+    if (is_sum(total) && power == 1) return (*this)[total.input(0)];
+    Estimate quotient = either(above, {0, Footing::bounded, 0});
+    quotient.magnitude /= std::pow(smallest_magnitude(divisor), power);
+    return quotient;
+  }
+  // The divisor is a measure of the dividend, but it can undo no more than its own size.
+  const Value measure = before_movement(divisor);
+  if (power == 1 && is_sum(measure) && measure.input(0) == dividend && non_negative_.contains(dividend)) {
+    return {1, Footing::bounded};
+  }
+  const double undone = above.magnitude / std::max(std::pow((*this)[divisor].magnitude, power), 1.0);
+  return {std::max(std::clamp(above.magnitude, standardized_magnitude, ordinary_magnitude), undone)};
+}
+
+Estimate Magnitudes::estimate_power(Value base, double exponent) const {
+  const Estimate& before = (*this)[base];
+  if (exponent < 0) return {std::pow(smallest_magnitude(base), exponent)};
+  return {std::pow(before.magnitude, exponent), before.footing, std::pow(before.quiet_magnitude, exponent)};
+}
+
+/// 0 aside, by which no precision can divide.
+double Magnitudes::smallest_magnitude(Value value, int depth) const {
+  value = before_movement(value);
+  if (const std::optional<double> number = uniform_number(value)) return *number == 0 ? 1 : std::abs(*number);
+  if (const auto* constant = value.as<op::Constant>(); constant != nullptr && value.element() == DataType::float32) {
+    return smallest_element(constant->value);
+  }
+  if (!is_float(value.element())) return 1;
+  if (depth == deepest_search) return smallest_activation;
+  const auto of_input = [&](int input) { return smallest_magnitude(value.input(input), depth + 1); };
+  if (value.is(Function::cast) || value.is(Function::abs) || value.is(Function::neg)) return of_input(0);
+  if (value.is(Function::sqrt)) return std::sqrt(of_input(0));
+  if (value.is(Function::mul)) return of_input(0) * of_input(1);
+  if (value.is(Function::pow) && uniform_number(value.input(1)).value_or(0) > 0) {
+    return std::pow(of_input(0), *uniform_number(value.input(1)));
+  }
+  if (const auto clamp = as_clamp(value); clamp && clamp->low > 0) return clamp->low;
+  if (const auto floored = with_number(value, Function::max); floored && floored->number > 0) return floored->number;
+  const auto raised = with_number(value, Function::add);
+  if (raised && raised->number > 0 && non_negative_.contains(raised->value)) return raised->number;
+  return is_sum(value) && non_negative_.contains(value.input(0)) ? of_input(0) : smallest_activation;
+}
+
+}  // namespace ingot::passes
