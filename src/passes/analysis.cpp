@@ -36,6 +36,7 @@ bool is_non_negative(Value value, const ValueSet& known) {
   const Values& inputs = value.node().inputs;
   const auto is_known = [&](Value input) { return known.contains(input); };
   if (const std::optional<Scalar> number = uniform_value(value)) return number->real() >= 0;
+  if (value.element() == DataType::boolean) return true;
   if (const Epilogue* epilogue = epilogue_in(value.node().op)) {
     const Activation& activation = epilogue->activation;
     const bool is_floored =

@@ -9,12 +9,15 @@ constexpr double largest_float16 = 65504;
 constexpr double ordinary_magnitude = 1024;
 /// Of a value whose variance is 1.
 constexpr double standardized_magnitude = 16;
+/// What a size or a position is taken to reach, if the model sets no bound.
+constexpr double largest_position = 1 << 20;
 constexpr double unbounded_magnitude = 1e100;
 
 /// What an estimate rests on. One that is made of several rests on the latest of theirs.
 enum class Footing {
   constant,
-  bounded,  ///< Such as a sigmoid, a mask or a row of a table.
+  position,  ///< Made of sizes and positions.
+  bounded,   ///< Such as a sigmoid, a mask or a row of a table.
   normalized,
   one_layer_on,  ///< From a normalisation.
   two_layers_on,
@@ -28,6 +31,7 @@ constexpr bool is_derived(Footing footing) {
   return footing >= Footing::normalized && footing <= Footing::two_layers_on;
 }
 
+/// By default, of an ordinary result of a layer.
 struct Estimate {
   double magnitude = ordinary_magnitude;  ///< About the largest finite one, were the inputs ordinary.
   Footing footing = Footing::layer;

@@ -37,6 +37,11 @@ bool may_repeat(Value value) {
   return value.as<op::Reindex>() && !proves_at_most(product(value.shape()), product(value.input(0).shape()));
 }
 
+bool pools(Value value) {
+  const auto* reduce = value.as<op::Reduce>();
+  return (reduce != nullptr && reduce->reduction == Reduction::max) || is_sum(value);
+}
+
 bool ranges_lie_apart(const Expr& a, const Expr& b) {
   return a.range().max < b.range().min || b.range().max < a.range().min;
 }
@@ -61,22 +66,29 @@ Kinship::Kinship(const Graph& graph) : sources_(graph.value_count()) {
   for (const Node& node : graph.nodes()) {
     for (int slot = 0; slot < node.outputs.size(); ++slot) {
       const Value value = node.output(slot);
-      if (value.element() != DataType::boolean && !constants.contains(value))
+      if (value.element() != DataType::boolean && !value.as<op::Iota>() && !constants.contains(value))
         sources_[value.id()] = find_sources(value);
     }
   }
 }
 
+bool Kinship::overlap(const Source& a, const Source& b) {
+  return a.whole == b.whole && !parts_lie_apart(a.first_part, b.first_part) &&
+         !parts_lie_apart(a.last_part, b.last_part);
+}
+
 bool Kinship::are_kin(Value a, Value b) const {
-  const auto overlap = [](const Source& left, const Source& right) {
-    return left.whole == right.whole && !parts_lie_apart(left.first_part, right.first_part) &&
-           !parts_lie_apart(left.last_part, right.last_part);
-  };
   return a == b || std::ranges::find_first_of(sources_[a.id()], sources_[b.id()], overlap) != sources_[a.id()].end();
 }
 
+bool Kinship::measures(Value measure, Value value) const {
+  const auto pools = [](const Source& pool, const Source& part) { return pool.is_pooled && overlap(pool, part); };
+  const std::vector<Source>& sources = sources_[measure.id()];
+  return std::ranges::find_first_of(sources, sources_[value.id()], pools) != sources.end();
+}
+
 std::vector<Kinship::Source> Kinship::find_sources(Value value) const {
-  // A divisor that can grow is nearly always a measure of the dividend.
+  // Any divisor but a constant or a count may undo what the dividend grows with.
   const bool is_scaled = value.is(Function::div) && sources_[value.input(1).id()].empty();
   const Values inputs = is_scaled ? Values{value.input(0)} : growing_inputs(value);
 
@@ -93,6 +105,7 @@ std::vector<Kinship::Source> Kinship::find_sources(Value value) const {
       if (is_part && !source.is_repeated) source.last_part = value;
       if (!source.first_part) source.first_part = source.last_part;
       source.is_repeated |= repeats;
+      source.is_pooled |= pools(value);
       note(source);
     }
   }

@@ -1,57 +1,40 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
 #include "base/data_type.h"
 #include "passes/magnitudes.h"
 #include "passes/match.h"
-#include "passes/measures.h"
+#include "passes/weight_gain.h"
 
 // The estimates of convolutions and matrix products.
 
 namespace ingot::passes {
 namespace {
 
-/// Trained weights match their inputs, so a layer's true gain may lie this far from what they suggest.
-constexpr double gain_allowance = 4;
+/// A batch normalisation inflates the weights that it is folded into, by up to this much more than they amplify.
+constexpr double folded_norm_allowance = 4;
 /// A window over one channel mostly takes differences of neighbours, which cancel unless it is stronger than this.
 constexpr double most_cancelled_gain = largest_float16 / ordinary_magnitude;
-/// A sum of unbounded length is taken to have this many terms.
-constexpr double most_terms = 1 << 16;
 
-double terms_in(const Product& layer) {
-  Axes summed(layer.conv() ? layer.weights.rank() - 1 : 1);
-  std::iota(summed.begin(), summed.end(), layer.conv() ? 1 : layer.depth_axis());
-  return most_elements(layer.weights.shape(), summed);
+bool is_depthwise(const Product& layer) {
+  return layer.conv() && layer.conv()->groups > 1 && layer.weights.shape().back() == 1;
 }
 
-/// `weights` is either operand.
-std::optional<Gain> measure_gain(const Product& layer, Value weights) {
-  const bool is_transposed = !layer.conv() && weights.rank() == 2 && as_transpose(weights);
-  const Value stored = before_movement(weights);
-  const auto* constant = stored.as<op::Constant>();
-  if (constant == nullptr || stored.element() != DataType::float32) return std::nullopt;
-  if (weights == layer.weights && (stored == weights || is_transposed)) {
-    const int64_t channels = weights.shape()[layer.channel_axis()].offset();
-    return gain_of(constant->value, channels, layer.conv() || is_transposed ? std::llround(terms_in(layer)) : 1);
+/// A rectifier halves the mean square.
+double gain_of_activation(const Product& layer) {
+  return layer.activation() == Activation{} ? 1 : 1 / std::numbers::sqrt2;
+}
+
+/// Of a layer with no normalisation just before it.
+double magnitude_of_plain(const Product& layer, double x, Gain gain, bool may_hold_norm) {
+  if (is_depthwise(layer) && gain.usual <= most_cancelled_gain && (may_hold_norm || gain.summing == 0)) {
+    gain.usual = gain.largest = std::min(gain.usual, 1.0);
   }
-  // Its channels cannot be told apart, so it is measured as one.
-  const int64_t count = constant->value.element_count();
-  Gain gain = gain_of(constant->value, 1, count);
-  const double share = std::min(terms_in(layer), most_terms) / static_cast<double>(std::max<int64_t>(count, 1));
-  gain.largest = gain.usual *= gain.adds_up ? share : std::sqrt(share);
-  return gain;
-}
-
-/// Whether its rows add up to at most 1, as a softmax's do, masked or not.
-bool holds_shares(Value value, int depth = 0) {
-  constexpr int deepest_search = 3;
-  value = before_movement(value);
-  if (value.as<op::Softmax>()) return true;
-  const bool may_mask = value.is(Function::select) || value.is(Function::mul) || value.is(Function::cast);
-  return may_mask && depth < deepest_search &&
-         std::ranges::any_of(value.node().inputs, [&](Value input) { return holds_shares(input, depth + 1); });
+  const double peak = x * (may_hold_norm ? gain.usual : gain.largest);
+  if (peak > largest_float16) return peak;
+  if (may_hold_norm) return peak / folded_norm_allowance;
+  return x * std::max(gain.usual * gain_of_activation(layer), gain.summing);
 }
 
 Estimate activated(Estimate sums, const Activation& activation) {
@@ -86,32 +69,20 @@ Estimate Magnitudes::of_sums(const Product& layer) const {
 }
 
 Estimate Magnitudes::estimate_weighted(const Product& layer, const Estimate& x, Value weights) const {
-  const std::optional<Gain> measured = measure_gain(layer, weights);
-  const double assumed = suits_float16((*this)[weights]) ? 1 : (*this)[weights].magnitude;
-  const Gain gain = measured.value_or(Gain{assumed, assumed});
-  const double quiet = std::min(x.quiet_magnitude * gain.largest * gain_allowance, 1.0);
-
+  const Gain gain = gain_of(layer, weights, *this);
+  const double quiet = std::min(x.quiet_magnitude * gain.largest * gain_of_activation(layer), 1.0);
   // A transformer's outliers line up with its strongest channels, for the two layers of a block.
-  if (measured && x.footing == Footing::normalized) return {x.magnitude * gain.largest, Footing::one_layer_on, quiet};
-  if (measured && x.footing == Footing::one_layer_on)
-    return {x.magnitude * gain.largest, Footing::two_layers_on, quiet};
-
-  const bool is_depthwise = layer.conv() && layer.conv()->groups > 1 && layer.weights.shape().back() == 1;
-  const bool cancels = is_depthwise && !gain.adds_up && gain.usual <= most_cancelled_gain;
-  const double grown = x.magnitude * (cancels ? std::min(gain.usual, 1.0) : gain.usual);
-  if (grown > largest_float16 || gain.adds_up) return {std::max(grown, ordinary_magnitude), Footing::layer, quiet};
-  // A batch normalisation inflates the weights that it is folded into, and a rectifier halves the variance.
+  if (x.footing == Footing::normalized) return {x.magnitude * gain.largest, Footing::one_layer_on, quiet};
+  if (x.footing == Footing::one_layer_on) return {x.magnitude * gain.largest, Footing::two_layers_on, quiet};
   const bool may_hold_norm = layer.conv() && layer.bias && (*this)[layer.bias].magnitude > 0;
-  const double allowance = may_hold_norm                        ? gain_allowance
-                           : layer.activation() == Activation{} ? 1
-                                                                : std::numbers::sqrt2;
-  return {std::max(grown / allowance, ordinary_magnitude), Footing::layer, quiet};
+  const double magnitude = magnitude_of_plain(layer, x.magnitude, gain, may_hold_norm);
+  return {std::max(magnitude, ordinary_magnitude), Footing::layer, quiet};
 }
 
 Estimate Magnitudes::estimate_quantized(const Product& layer) const {
-  // The scales make each channel's largest weight the highest of its type, and a usual one about a quarter of that.
+  // The scales make each channel's largest weight the highest of its type.
   const auto highest = [](Value bytes) { return is_byte(bytes.element()) ? highest_of(bytes.element()).real() : 1; };
-  const double sums = highest(layer.x) * highest(layer.weights) / 4 * std::sqrt(std::min(terms_in(layer), most_terms));
+  const double sums = highest(layer.x) * highest(layer.weights) / peak_of_weights * std::sqrt(terms_in(layer));
   return {std::max(sums * (*this)[layer.scales].magnitude, ordinary_magnitude)};
 }
 
@@ -119,13 +90,19 @@ Estimate Magnitudes::estimate_contraction(const Product& layer) const {
   const Estimate& left = (*this)[layer.x];
   const Estimate& right = (*this)[layer.weights];
   const Estimate term = product_of(left, right);
-  if (holds_shares(layer.x) || holds_shares(layer.weights)) return term;
-  const double terms = std::min(terms_in(layer), most_terms);
-  // Squares, as on the diagonal of a Gram matrix, do not cancel.
-  const bool adds_up =
-      !is_derived(term.footing) && (kinship_.are_kin(layer.x, layer.weights) ||
-                                    (non_negative_.contains(layer.x) && non_negative_.contains(layer.weights)));
-  return {term.magnitude * (adds_up ? terms : std::sqrt(terms)), term.footing, term.quiet_magnitude};
+  const int depth = layer.x.rank() - 1;
+  if (!layer.conv() &&
+      (is_share_along(Element::of(layer.x), depth) || is_share_along(Element::of(layer.weights), layer.depth_axis()))) {
+    return term;
+  }
+  // Squares, as on the diagonal of a Gram matrix, do not cancel. Nor does the mean of what positive factors weigh.
+  const int positive = int{non_negative_.contains(layer.x)} + int{non_negative_.contains(layer.weights)};
+  const bool adds_up = positive == 2 || kinship_.are_kin(layer.x, layer.weights);
+  const double terms = terms_in(layer);
+  const double steady = adds_up && !is_derived(term.footing) ? terms
+                        : adds_up || positive == 1           ? terms / standardized_magnitude
+                                                             : 0;
+  return {term.magnitude * std::max(steady, std::sqrt(terms)), term.footing, term.quiet_magnitude};
 }
 
 }  // namespace ingot::passes

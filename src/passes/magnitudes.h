@@ -28,7 +28,13 @@ class Magnitudes {
  private:
   Estimate estimate(Value value) const;
   Estimate any_input(Value value) const;
-  Estimate estimate_reduction(Value value, Reduction reduction, const Axes& axes) const;
+  Estimate estimate_joined(Value value) const;
+  Estimate estimate_normalized(Value value, const op::Normalize& normalize) const;
+  Estimate estimate_dequantized(Value value) const;
+  Estimate estimate_reduction(Value x, Reduction reduction, const Axes& axes) const;
+  Estimate estimate_scatter(Value value, const op::Scatter& scatter) const;
+
+  // subgraph_magnitudes.cpp
   void estimate_branches(const Node& node, const op::If& branches);
   void estimate_loop(const Node& node, const op::Loop& loop);
 
@@ -36,7 +42,6 @@ class Magnitudes {
   Estimate estimate_map(Value value) const;
   Estimate estimate_sum(Value value) const;
   Estimate estimate_exponential(Value value) const;
-  Estimate estimate_cast(Value value) const;
   Estimate estimate_choice(Value value) const;
 
   // product_magnitudes.cpp
@@ -45,6 +50,7 @@ class Magnitudes {
   Estimate estimate_division(Value value) const;
   Estimate estimate_quotient(Value dividend, Value divisor, double power) const;
   Estimate estimate_power(Value base, double exponent) const;
+  bool is_total(Value value) const;
   double smallest_magnitude(Value value, int depth = 0) const;
 
   // layer_magnitudes.cpp

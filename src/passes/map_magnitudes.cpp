@@ -18,6 +18,15 @@ Estimate at_most(double magnitude, const Estimate& argument) {
   return {std::min(argument.magnitude, magnitude), Footing::bounded, std::min(argument.quiet_magnitude, magnitude)};
 }
 
+/// Of a select that compares something with 0: what it picks where that is above.
+Value option_for_positives(Value choice) {
+  if (!choice.is(Function::select)) return {};
+  const Value condition = choice.input(0);
+  if (!condition.is(Function::less) && !condition.is(Function::less_equal)) return {};
+  if (uniform_number(condition.input(0)) == 0.0) return choice.input(1);
+  return uniform_number(condition.input(1)) == 0.0 ? choice.input(2) : Value{};
+}
+
 }  // namespace
 
 Estimate Magnitudes::estimate_map(Value value) const {
@@ -52,7 +61,9 @@ Estimate Magnitudes::estimate_map(Value value) const {
       [[fallthrough]];
     case Function::log: return {largest_logarithm, Footing::bounded};
     case Function::bitcast: return {};
-    case Function::cast: return estimate_cast(value);
+    case Function::cast:
+    case Function::shift_right: return first;
+    case Function::bit_and: return at_most((*this)[value.input(1)].magnitude, first);
     case Function::min:
     case Function::max:
     case Function::select: return estimate_choice(value);
@@ -65,7 +76,7 @@ Estimate Magnitudes::estimate_sum(Value value) const {
   const Value b = value.input(1);
   if (value.is(Function::sub) && b.is(Function::floor) && b.input(0) == a) return {1, Footing::bounded};
   Estimate sum = sum_of((*this)[a], (*this)[b]);
-  if (value.is(Function::add) && (a == b || (non_negative_.contains(value) && kinship_.are_kin(a, b)))) {
+  if (value.is(Function::add) && (a == b || non_negative_.contains(value))) {
     sum.magnitude = (*this)[a].magnitude + (*this)[b].magnitude;
   }
   return sum;
@@ -76,22 +87,11 @@ Estimate Magnitudes::estimate_exponential(Value value) const {
   const std::optional<WithNumber> capped = with_number(exponent, Function::min);
   const bool is_negated = exponent.is(Function::neg) && non_negative_.contains(exponent.input(0));
   const bool is_one_sided = value.is(Function::exp) || value.is(Function::expm1);
-  if (is_one_sided && (is_negated || (capped && capped->number == 0))) return {1, Footing::bounded};
-  return {std::exp((*this)[exponent].magnitude)};
-}
-
-Estimate Magnitudes::estimate_cast(Value value) const {
-  const Value source = before_movement(value.input(0));
-  Estimate cast = (*this)[source];
-  const bool is_flag = source.is(Function::cast) && source.input(0).element() == DataType::boolean;
-  if (!is_integer(source.element()) || is_flag) return (*this)[value.input(0)];
-  if (const auto* iota = source.as<op::Iota>(); iota != nullptr && iota->value.range().min >= 0) {
-    return at_most(static_cast<double>(iota->value.range().max), cast);
+  const double reach = (*this)[exponent].magnitude;
+  if (is_one_sided && (is_negated || (capped && capped->number == 0))) {
+    return {1, Footing::bounded, value.is(Function::exp) ? std::max(std::exp(-reach), 1 / unbounded_magnitude) : 1};
   }
-  // What is done to integers is followed only in part.
-  cast.magnitude = std::min(std::max(cast.magnitude, ordinary_magnitude), highest_of(source.element()).real());
-  cast.quiet_magnitude = 1;
-  return cast;
+  return {std::exp(reach)};
 }
 
 Estimate Magnitudes::estimate_choice(Value value) const {
@@ -111,7 +111,9 @@ Estimate Magnitudes::estimate_choice(Value value) const {
   // A constant limit does not make small values larger.
   if (quiet > 0) choice.quiet_magnitude = quiet;
   // Beside an ordinary activation, as in ELU, an exponential is chosen only while it is tame.
-  if (tame > 0 && choice.magnitude > largest_float32 && !value.is(Function::max)) choice.magnitude = tame;
+  const Value upper = option_for_positives(value);
+  const bool may_tame = value.is(Function::min) || (upper && (*this)[upper].magnitude <= largest_float16);
+  if (may_tame && tame > 0 && choice.magnitude > largest_float32) choice.magnitude = tame;
   return choice;
 }
 

@@ -54,6 +54,13 @@ std::optional<Clamp> as_clamp(Value value) {
   return is_bounded ? std::optional(clamp) : std::nullopt;
 }
 
+bool is_sum(Value value) {
+  if (const auto* reduce = value.as<op::Reduce>()) return reduce->reduction == Reduction::sum;
+  if (const auto* scan = value.as<op::Scan>()) return scan->reduction == Reduction::sum;
+  const auto* scatter = value.as<op::Scatter>();
+  return scatter != nullptr && scatter->combine == Reduction::sum;
+}
+
 const op::Reindex* as_unguarded(Value value) {
   const auto* reindex = value.as<op::Reindex>();
   return reindex != nullptr && reindex->guards.empty() ? reindex : nullptr;
@@ -88,6 +95,17 @@ Element Element::at_source() const {
 
 bool Element::varies_along(int axis) const {
   return std::ranges::any_of(position, [&](const Expr& coordinate) { return uses_index(coordinate, axis); });
+}
+
+bool is_share_along(const Element& element, int axis) {
+  const auto is_softmax = [&](const Element& source) {
+    const auto* softmax = source.value.as<op::Softmax>();
+    return softmax != nullptr && uses_index(source.position[softmax->axis], axis);
+  };
+  const Element source = element.at_source();
+  if (!source.value.is(Function::select) && !source.value.is(Function::mul)) return is_softmax(source);
+  const int last = static_cast<int>(source.value.node().inputs.size()) - 1;
+  return is_softmax(source.argument(last)) || is_softmax(source.argument(last - 1));
 }
 
 Element gathered_element(Value data, const Position& source, size_t count) {

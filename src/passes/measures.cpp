@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <span>
-#include <vector>
+
+#include "base/data_type.h"
+#include "base/scalar.h"
+#include "passes/estimate.h"
 
 namespace ingot::passes {
 namespace {
@@ -14,11 +16,23 @@ std::span<const float> elements_of(const Tensor& floats) {
   return {floats.data<float>(), static_cast<size_t>(floats.element_count())};
 }
 
+double largest_of_any_type(const Tensor& tensor) {
+  constexpr int64_t most_read = 1 << 18;
+  if (tensor.element_count() > most_read) return std::min(highest_of(tensor.type()).real(), ordinary_magnitude);
+  double largest = 0;
+  for (int64_t position = 0; position < tensor.element_count(); ++position) {
+    const double magnitude = std::abs(element_at(tensor, position).real());
+    if (std::isfinite(magnitude)) largest = std::max(largest, magnitude);
+  }
+  return largest;
+}
+
 }  // namespace
 
-double largest_element(const Tensor& floats) {
+double largest_element(const Tensor& tensor) {
+  if (tensor.type() != DataType::float32) return largest_of_any_type(tensor);
   float largest = 0;
-  for (const float element : elements_of(floats)) {
+  for (const float element : elements_of(tensor)) {
     const float magnitude = std::abs(element);
     if (magnitude > largest && magnitude <= std::numeric_limits<float>::max()) largest = magnitude;
   }
@@ -33,33 +47,10 @@ double smallest_element(const Tensor& floats) {
   return smallest;
 }
 
-Gain gain_of(const Tensor& floats, int64_t channels, int64_t terms) {
-  const std::span<const float> elements = elements_of(floats);
-  if (elements.empty()) return {0, 0};
-  std::vector<double> sums(channels);
-  std::vector<double> squares(channels);
-  for (auto element = elements.begin(); element != elements.end();) {
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      double sum = 0;
-      double square = 0;
-      for (const auto end = element + terms; element != end; ++element) {
-        sum += *element;
-        square += double{*element} * *element;
-      }
-      sums[channel] += sum;
-      squares[channel] += square;
-    }
-  }
-  const double total = std::abs(std::reduce(sums.begin(), sums.end()));
-  const double all_squares = std::reduce(squares.begin(), squares.end());
-  if (!std::isfinite(all_squares)) return {};
-
-  const auto count = static_cast<double>(channels);
-  const Gain random = {std::sqrt(all_squares / count), std::sqrt(std::ranges::max(squares))};
-  // Unless the mean is a quarter of the root mean square.
-  if (total < std::sqrt(all_squares * static_cast<double>(elements.size())) / 4) return random;
-  const auto [least, most] = std::ranges::minmax(sums);
-  return {std::max(random.usual, total / count), std::max({random.largest, -least, most}), true};
+double root_mean_square(const Tensor& floats) {
+  double squares = 0;
+  for (const double element : elements_of(floats)) squares += element * element;
+  return std::sqrt(squares / static_cast<double>(std::max<int64_t>(floats.element_count(), 1)));
 }
 
 }  // namespace ingot::passes

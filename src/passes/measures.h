@@ -6,19 +6,11 @@
 
 namespace ingot::passes {
 
-/// The largest finite magnitude.
-double largest_element(const Tensor& floats);
+/// The largest finite magnitude. Of another type, it may be only a bound or a guess if the tensor is large.
+double largest_element(const Tensor& tensor);
 /// The smallest magnitude but 0.
 double smallest_element(const Tensor& floats);
 
-/// How many times its input a layer's result is.
-struct Gain {
-  double usual = 1;
-  double largest = 1;    ///< Of any one channel.
-  bool adds_up = false;  ///< The weights have mostly one sign, so that little cancels.
-};
-
-/// Of weights that lie as [groups of terms, channels, terms].
-Gain gain_of(const Tensor& floats, int64_t channels, int64_t terms);
+double root_mean_square(const Tensor& floats);
 
 }  // namespace ingot::passes

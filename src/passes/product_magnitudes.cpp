@@ -51,10 +51,10 @@ const op::Iota* counted(Value value) {
   return source.is(Function::cast) ? source.input(0).as<op::Iota>() : nullptr;
 }
 
-bool is_sum(Value value) {
-  const auto* reduce = value.as<op::Reduce>();
-  const auto* scan = value.as<op::Scan>();
-  return (reduce && reduce->reduction == Reduction::sum) || (scan && scan->reduction == Reduction::sum);
+bool is_fraction_of_positions(Value dividend, Value divisor) {
+  const op::Iota* part = counted(dividend);
+  const op::Iota* whole = counted(divisor);
+  return part && whole && proves_non_negative(part->value) && proves_at_most(part->value, whole->value);
 }
 
 /// Whether a product is by a number for each channel, and a shift follows.
@@ -98,36 +98,53 @@ Estimate Magnitudes::estimate_division(Value value) const {
   if (is_integer(value.element())) return (*this)[dividend];
   const bool is_stored = before_movement(divisor).as<op::Constant>() != nullptr;
   if (is_stored) return estimate_scaled(value, dividend, 1 / smallest_magnitude(divisor));
-  const op::Iota* part = counted(dividend);
-  const op::Iota* whole = counted(divisor);
-  if (part && whole && proves_non_negative(part->value) && proves_at_most(part->value, whole->value)) {
-    return {1, Footing::bounded};
-  }
   return estimate_quotient(dividend, divisor, 1);
 }
 
 Estimate Magnitudes::estimate_quotient(Value dividend, Value divisor, double power) const {
   const Estimate& above = (*this)[dividend];
-  const Value total = before_movement(dividend);
-  if (!kinship_.are_kin(dividend, divisor)) {
-    // A mean, which is no larger than its terms.
-    if (is_sum(total) && power == 1) return (*this)[total.input(0)];
-    Estimate quotient = either(above, {0, Footing::bounded, 0});
-    quotient.magnitude /= std::pow(smallest_magnitude(divisor), power);
-    return quotient;
+  const Estimate& below = (*this)[divisor];
+  const double least = std::pow(smallest_magnitude(divisor), power);
+  const Estimate bound = {above.magnitude / least, std::max(above.footing, below.footing),
+                          above.quiet_magnitude / std::max(least, 1.0)};
+  if (bound.footing <= Footing::position) {
+    return {std::min(bound.magnitude, is_fraction_of_positions(dividend, divisor) ? 1 : standardized_magnitude),
+            bound.footing};
   }
-  // The divisor is a measure of the dividend, but it can undo no more than its own size.
-  const Value measure = before_movement(divisor);
-  if (power == 1 && is_sum(measure) && measure.input(0) == dividend && non_negative_.contains(dividend)) {
-    return {1, Footing::bounded};
+  const Value sum = before_movement(dividend);
+  // A mean, which is no larger than its terms.
+  const bool is_mean = power == 1 && is_total(dividend) && (is_total(divisor) || below.footing == Footing::position);
+  const double ratio = above.magnitude / std::pow(below.magnitude, power);
+  if (kinship_.measures(divisor, dividend) && ratio > 0) {
+    return {std::min(std::max(ratio * standardized_magnitude, 1.0), bound.magnitude)};
   }
-  const double undone = above.magnitude / std::max(std::pow((*this)[divisor].magnitude, power), 1.0);
-  return {std::max(std::clamp(above.magnitude, standardized_magnitude, ordinary_magnitude), undone)};
+  if (is_mean && is_sum(sum)) return (*this)[sum.input(sum.as<op::Scatter>() ? 1 : 0)];
+  if (is_mean && ratio > 0) return {std::max(ratio, ordinary_magnitude)};
+  return bound;
+}
+
+/// Whether it is a sum, or a product of activations that holds one, but for a guard against 0.
+bool Magnitudes::is_total(Value value) const {
+  for (int depth = 0; depth < deepest_search; ++depth) {
+    value = before_movement(value);
+    if (value.as<op::MatMul>()) {
+      return (*this)[value.input(0)].footing != Footing::constant &&
+             (*this)[value.input(1)].footing != Footing::constant;
+    }
+    const std::optional<WithNumber> guarded =
+        with_number(value, value.is(Function::add) ? Function::add : Function::max);
+    if (!guarded && !value.is(Function::cast)) break;
+    value = guarded ? guarded->value : value.input(0);
+  }
+  return is_sum(value);
 }
 
 Estimate Magnitudes::estimate_power(Value base, double exponent) const {
   const Estimate& before = (*this)[base];
-  if (exponent < 0) return {std::pow(smallest_magnitude(base), exponent)};
+  if (exponent < 0) {
+    const double most = std::pow(smallest_magnitude(base), exponent);
+    return {most, before.footing, std::min(most, 1.0)};
+  }
   return {std::pow(before.magnitude, exponent), before.footing, std::pow(before.quiet_magnitude, exponent)};
 }
 
@@ -151,7 +168,7 @@ double Magnitudes::smallest_magnitude(Value value, int depth) const {
   if (const auto floored = with_number(value, Function::max); floored && floored->number > 0) return floored->number;
   const auto raised = with_number(value, Function::add);
   if (raised && raised->number > 0 && non_negative_.contains(raised->value)) return raised->number;
-  return is_sum(value) && non_negative_.contains(value.input(0)) ? of_input(0) : smallest_activation;
+  return value.as<op::Reduce>() && non_negative_.contains(value.input(0)) ? of_input(0) : smallest_activation;
 }
 
 }  // namespace ingot::passes

@@ -105,10 +105,12 @@ class Narrower {
   Value add_residual_apart(Rewriter& rewriter, Value old) {
     Builder& builder = rewriter.builder();
     Product layer = *Product::of(rewriter, old);
-    const Value stream = convert(builder, std::exchange(layer.residual, {}), DataType::float32);
+    const Value stream = convert(builder, layer.residual, DataType::float32);
     Epilogue& epilogue = layer.epilogue();
-    const bool is_before = std::exchange(epilogue.residual, {}) == Epilogue::Residual::before_activation;
-    const Activation later = is_before ? std::exchange(epilogue.activation, {}) : Activation{};
+    Activation later;
+    if (epilogue.residual == Epilogue::Residual::before_activation) std::swap(later, epilogue.activation);
+    epilogue.residual = Epilogue::Residual::none;
+    layer.residual = {};
     for (Value* operand : {&layer.x, &layer.weights, &layer.bias}) {
       if (*operand) *operand = convert(builder, *operand, half_);
     }

@@ -19,6 +19,20 @@ CONSTANTS = {
     "outliers": np.float32([900] + [1] * 15),
     "steps": np.tril(np.ones((1024, 16), np.float32)),
     **{name: np.float32(number) for name, number in {"one": 1, "two": 2, "three": 3, "thirty": 30}.items()},
+    "spectrum": np.cos(np.outer(np.arange(1024), np.arange(16)) * np.pi / 512).astype(np.float32),
+    "loud": (RANDOM.standard_normal((16, 1024)) / 4 * ([900] + [1] * 1023)).astype(np.float32),
+    "zeros": np.zeros((16, 16), np.float32),
+    "targets": np.zeros((1024, 16), np.int64),
+    "table": np.arange(16) * 100_000,
+    "codes": RANDOM.integers(0, 256, (16, 1, 8)).astype(np.uint8),
+    "code_scales": np.full(16, 0.05, np.float32),
+    "rate": np.float32(1.009),
+    "tiny": np.float32(1e-3),
+    "zero": np.float32(0),
+    "down": np.array([64, 1]),
+    "rows": np.array([0]),
+    "thousand": np.array(1000),
+    "forty": np.array(40),
     "trips": np.array(200),
     "columns": np.array([1]),
     "all": np.array([16]),
@@ -29,6 +43,10 @@ CONSTANTS = {
     "pixels": np.array([16, 16, 1, 1]),
 }
 HALVES = "r = Relu(c) a, b = Split<axis = 1, num_outputs = 2>(r) m = Mul(a, b)"
+LOOP = (
+    "m = Loop({}, , h) <body = b (int64 i, bool go, float[16, 16] s) => (bool on, float[16, 16] t)"
+    " {{ on = Identity(go) {} }}>"
+)
 # Each makes `m` of `h`. A product comes before, and another after.
 SPELLINGS = {
     "difference of squares": "a = Add(h, channels) b = Sub(h, channels) m = Mul(a, b)",
@@ -74,26 +92,68 @@ SPELLINGS = {
     "into a branch": "s = Mul(h, h) r = ReduceMax<keepdims = 0>(h) c = Greater(r, one) m = If(c) <"
     " then_branch = t () => (float[16, 16] p) { p = MatMul(s, inner) },"
     " else_branch = e () => (float[16, 16] q) { q = Neg(h) }>",
-    "summed by a loop": "m = Loop(trips, , h) <body = b (int64 i, bool go, float[16, 16] s) => (bool on, float[16, 16] t)"
-    " { on = Identity(go) t = Add(s, h) }>",
+    "summed by a loop": LOOP.format("trips", "t = Add(s, h)"),
+    "slowly grown by a loop": LOOP.format("thousand", "t = Mul(s, rate)"),
+    "handed on by a loop": "a, b, m = Loop(trips, , h, h, h) <body = l (int64 i, bool go, float[16, 16] p,"
+    " float[16, 16] q, float[16, 16] r) => (bool on, float[16, 16] s, float[16, 16] t, float[16, 16] u)"
+    " { on = Identity(go) s = Mul(h, h) t = Neg(p) u = Neg(q) }>",
+    "sum by scattering": 'a = Abs(h) b = Tile(a, down) m = ScatterElements<reduction = "add">(zeros, targets, b)',
+    "sum across a softmax": "a = Abs(h) b = Tile(a, down) s = Softmax(b) t = Transpose(s)"
+    " c = MatMul(t, b) m = Add(c, c)",
+    "sum by a mask": "a = Add(h, outliers) b = Tile(a, down) c = Greater(b, one) d = Cast<to = 1>(c) t = Transpose(d)"
+    " m = MatMul(t, b)",
+    "sum in a spectrum": "a = Abs(h) b = Tile(a, often) m = MatMul(b, spectrum)",
+    "sum over a gate": "a = Abs(h) b = Tile(a, often) c = ReduceSum(b, columns) s = Sigmoid(h) d = Add(s, one)"
+    " m = Div(c, d)",
+    "one loud column": "a = MatMul(h, loud) b = Abs(a) c = ReduceMax(b, columns) m = Add(c, h)",
+    "over its own part": "a = Relu(h) b = Add(a, tiny) m = Div(h, b)",
+    "exponential of the positives": "a = Div(h, thirty) b = Exp(a) c = Greater(h, zero) m = Where(c, b, h)",
+    "table of integers": "a = ArgMax<axis = 1>(h) b = Gather(table, a) c = Cast<to = 1>(b) m = Add(c, h)",
 }
 # The same, for what would be lost below float16's smallest numbers.
 FAINT_SPELLINGS = {
     "faint layers": "a = MatMul(h, faint) b = Relu(a) c = MatMul(b, faint) d = Relu(c) m = MatMul(d, faint)",
     "product of faint layers": "t = Tanh(h) a = MatMul(t, faint) b = Abs(a) c = Mul(a, b) m = Mul(c, b)",
     "divided often": "a = Tanh(h) b = Pow(thirty, three) c = Div(a, b) d = Abs(c) m = Div(d, b)",
+    "bell curve": "a = Tanh(h) b = Abs(a) c = Add(b, thirty) d = Neg(c) m = Exp(d)",
+    "halved by a loop": LOOP.format("forty", "t = Div(s, two)"),
+    "over a large offset": "a = Tanh(h) b = Pow(thirty, three) c = Mul(b, b) d = Abs(h) e = Add(d, c) m = Div(a, e)",
+}
+PACKED = "com.microsoft.MatMulNBits<K = 16, N = 16, bits = 4, block_size = 16>(n, codes, code_scales)"
+# These leave the layer after them in 16 bits.
+TAME_SPELLINGS = {
+    "cosines": "n = ReduceL2(h, columns) a = Div(h, n) t = Transpose(a) m = MatMul(a, t)",
+    "linear attention": "q = Relu(h) g = MatMul(x, inner) k = Softplus(g) t = Transpose(k) s = MatMul(t, h)"
+    " a = MatMul(q, s) r = ReduceSum(t, columns) b = MatMul(q, r) c = Add(b, tiny) m = Div(a, c)",
+    "pooled by attention": "a = Tile(h, down) b = Div(a, thirty) s = Softmax<axis = 0>(b) p = Mul(s, a)"
+    " c = ReduceSum(p, rows) m = Add(c, h)",
+    "gated with packed weights": f"n = LayerNormalization(h, channels) a = {PACKED} b = Gelu(a) m = Mul(a, b)",
+    "recurrent": LOOP.format("trips", "a = MatMul(s, inner) z = Sigmoid(h) b = Mul(z, s) c = Tanh(a) t = Max(b, c)"),
+    "ELU": "m = Elu(h)",
 }
 
 
 @pytest.fixture
-def checked_in_fp16(ingot, model):
-    """Holds the fp16 engine of a spelling to ONNX Runtime's result, and gives that result."""
+def spelled(model):
+    """Saves a spelling between its two products."""
 
-    def check(spelling):
+    def save(spelling):
         body = f"h = MatMul(x, first) {spelling} y = MatMul(m, last)"
         proto = onnx.load(path := model(f"spelled (float[16, 16] x) => (float[16, 16] y) {{ {body} }}"))
         proto.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in CONSTANTS.items())
+        proto.opset_import.add(domain="com.microsoft", version=1)
         onnx.save(proto, path)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def checked_in_fp16(ingot, spelled):
+    """Holds the fp16 engine of a spelling to ONNX Runtime's result, and gives that result."""
+
+    def check(spelling):
+        path = spelled(spelling)
         np.save("x.npy", X)
         want = onnxruntime.InferenceSession(path).run(None, {"x": X})[0].astype(np.float64)
         ingot("run", path, "--precision", "fp16", "--time-limit", 0, "--input", "x.npy", "--output", "out")
@@ -101,6 +161,12 @@ def checked_in_fp16(ingot, model):
         return want
 
     return check
+
+
+def precisions_of(ingot, path, kind):
+    ingot("build", path, "-o", "a.ingot", "--precision", "fp16", "--time-limit", 0)
+    steps = json.loads(ingot("inspect", "a.ingot", "--json").stdout)["steps"]
+    return [step["precision"] for step in steps if step["kind"] == kind]
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -111,6 +177,11 @@ def test_what_would_overflow_stays_wide(checked_in_fp16, spelling):
 @pytest.mark.parametrize("spelling", FAINT_SPELLINGS)
 def test_what_would_underflow_stays_wide(checked_in_fp16, spelling):
     assert np.abs(checked_in_fp16(FAINT_SPELLINGS[spelling])).max() < 2**-20
+
+
+@pytest.mark.parametrize("spelling", TAME_SPELLINGS)
+def test_what_is_tame_leaves_the_next_layer_narrow(ingot, spelled, spelling):
+    assert precisions_of(ingot, spelled(TAME_SPELLINGS[spelling]), "matmul")[-1] == "fp16"
 
 
 @pytest.mark.parametrize(
@@ -133,6 +204,4 @@ def test_a_layer_after_interpolation_runs_in_sixteen_bits(ingot, model, sampling
             y = Conv(b, w)
         }}"""
     )
-    ingot("build", path, "-o", "a.ingot", "--precision", "fp16", "--time-limit", 0)
-    steps = json.loads(ingot("inspect", "a.ingot", "--json").stdout)["steps"]
-    assert [step["precision"] for step in steps if step["kind"] == "conv"] == ["fp16"]
+    assert precisions_of(ingot, path, "conv") == ["fp16"]

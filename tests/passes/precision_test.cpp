@@ -139,9 +139,10 @@ TEST(HalfPrecision, AGatedLayerAfterANormalisationIsAsWideAsItsWeightsNeed) {
 
 TEST(HalfPrecision, UsualScalesSumsAndClampsStayNarrow) {
   for (const char* middle :
-       {"a = abs(x)\n m = mul(a, 255)", "a = abs(h)\n m = mul(a, 8)", "a = abs(h)\n b = add(a, 1)\n m = div(x, b)",
-        "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
-        R"(a = reindex(h) [4, 8, 16] source=[i0, i1]
+       {"a = abs(x)\n m = mul(a, 255)", "a = normalize(h) axes=[1] epsilon=1e-6\n b = abs(a)\n m = mul(b, 255)",
+        "a = abs(h)\n b = add(a, 1)\n m = div(x, b)", "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
+        R"(n = normalize(h) axes=[1] epsilon=1e-6
+                                a = reindex(n) [4, 8, 100] source=[i0, i1]
                                 b = reduce(a) reduction=sum axes=[2]
                                 m = reshape(b) [4, 8])"}) {
     EXPECT_EQ(type_of_last_product(between_matmuls(middle)), DataType::float16) << middle;
