@@ -59,6 +59,7 @@ bool is_non_negative(Value value, const ValueSet& known) {
     case Function::sigmoid: return true;
     case Function::max: return std::ranges::any_of(inputs, is_known);
     case Function::mul: return inputs[0] == inputs[1] || std::ranges::all_of(inputs, is_known);
+    case Function::select:
     case Function::min:
     case Function::add:
     case Function::sqrt:

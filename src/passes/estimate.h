@@ -9,6 +9,8 @@ constexpr double largest_float16 = 65504;
 constexpr double ordinary_magnitude = 1024;
 /// Of a value whose variance is 1.
 constexpr double standardized_magnitude = 16;
+/// A batch normalisation, and weights that it is folded into, amplify this many times less than their size suggests.
+constexpr double batch_norm_allowance = 4;
 /// What a size or a position is taken to reach, if the model sets no bound.
 constexpr double largest_position = 1 << 20;
 constexpr double unbounded_magnitude = 1e100;
@@ -35,15 +37,20 @@ constexpr bool is_derived(Footing footing) {
 struct Estimate {
   double magnitude = ordinary_magnitude;  ///< About the largest finite one, were the inputs ordinary.
   Footing footing = Footing::layer;
-  double quiet_magnitude = 1;  ///< The same, were the inputs about 1.
+  double quiet_magnitude = 1;   ///< The same, were the inputs about 1.
+  bool holds_infinity = false;  ///< As a mask may, which any float holds.
 };
 
 /// Whether float16 holds the largest elements, and keeps their precision.
 bool suits_float16(const Estimate& estimate);
-/// Of a choice between two values.
+/// The larger in each respect.
 Estimate either(const Estimate& a, const Estimate& b);
+/// Of a tensor that may hold just one of two values, so that it underflows if either does.
+Estimate one_of(const Estimate& a, const Estimate& b);
+/// Of terms that are no kin.
 Estimate sum_of(const Estimate& a, const Estimate& b);
 Estimate product_of(const Estimate& a, const Estimate& b);
+Estimate clamped(const Estimate& estimate, double low, double high);
 Estimate times(const Estimate& estimate, double factor);
 
 }  // namespace ingot::passes

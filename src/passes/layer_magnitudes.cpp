@@ -12,8 +12,8 @@
 namespace ingot::passes {
 namespace {
 
-/// A batch normalisation inflates the weights that it is folded into, by up to this much more than they amplify.
-constexpr double folded_norm_allowance = 4;
+/// A channel that is this many times as loud as the usual one sets the size of what follows.
+constexpr double loud_channel = 4;
 /// A window over one channel mostly takes differences of neighbours, which cancel unless it is stronger than this.
 constexpr double most_cancelled_gain = largest_float16 / ordinary_magnitude;
 
@@ -28,24 +28,31 @@ double gain_of_activation(const Product& layer) {
 
 /// Of a layer with no normalisation just before it.
 double magnitude_of_plain(const Product& layer, double x, Gain gain, bool may_hold_norm) {
-  if (is_depthwise(layer) && gain.usual <= most_cancelled_gain && (may_hold_norm || gain.summing == 0)) {
-    gain.usual = gain.largest = std::min(gain.usual, 1.0);
+  if (is_depthwise(layer) && gain.usual <= most_cancelled_gain && !gain.all_sum) {
+    const double kept = std::min(gain.usual, 1.0);
+    gain = {kept, kept};
   }
   const double peak = x * (may_hold_norm ? gain.usual : gain.largest);
   if (peak > largest_float16) return peak;
-  if (may_hold_norm) return peak / folded_norm_allowance;
+  if (may_hold_norm) return gain.all_sum ? peak : peak / batch_norm_allowance;
+  if (gain.largest > gain.usual * loud_channel) return peak;
   return x * std::max(gain.usual * gain_of_activation(layer), gain.summing);
 }
 
+/// Whether only parts of it are read, as of merged layers.
+bool is_split(Value value, const Uses& uses) {
+  const auto moves = [](const Node* reader) { return std::holds_alternative<op::Reindex>(reader->op); };
+  return uses.readers(value).size() > 1 && std::ranges::all_of(uses.readers(value), moves);
+}
+
 Estimate activated(Estimate sums, const Activation& activation) {
-  using enum Activation::Kind;
-  if (activation.kind == sigmoid) return {1, Footing::bounded};
-  const double limit = activation.kind == tanh ? 1 : std::max(std::abs(activation.alpha), std::abs(activation.beta));
-  if ((activation.kind == tanh || activation.kind == clip) && limit < sums.magnitude) {
-    return {limit, Footing::bounded, sums.quiet_magnitude};
+  switch (activation.kind) {
+    case Activation::Kind::sigmoid: return {1, Footing::bounded};
+    case Activation::Kind::tanh: return clamped(sums, -1, 1);
+    case Activation::Kind::clip: return clamped(sums, activation.alpha, activation.beta);
+    case Activation::Kind::leaky_relu: return either(sums, times(sums, std::abs(activation.alpha)));
+    default: return sums;
   }
-  if (activation.kind == leaky_relu) sums.magnitude *= std::max(limit, 1.0);
-  return sums;
 }
 
 }  // namespace
@@ -53,24 +60,29 @@ Estimate activated(Estimate sums, const Activation& activation) {
 Estimate Magnitudes::estimate_layer(Value value) const {
   const Product layer = *Product::of(value);
   const Epilogue& epilogue = *epilogue_in(value.node().op);
-  Estimate result = of_sums(layer);
+  Estimate result = of_sums(value);
   if (epilogue.residual == Epilogue::Residual::before_activation) result = sum_of(result, (*this)[layer.residual]);
   result = activated(result, epilogue.activation);
   return epilogue.residual == Epilogue::Residual::after_activation ? sum_of(result, (*this)[layer.residual]) : result;
 }
 
-Estimate Magnitudes::of_sums(const Product& layer) const {
+Estimate Magnitudes::of_sums(Value value) const {
+  const Product layer = *Product::of(value);
+  const bool is_merged = !layer.conv() && is_split(value, uses_);
   const auto is_constant = [&](Value operand) { return (*this)[operand].footing == Footing::constant; };
-  const Estimate sums = layer.scales                 ? estimate_quantized(layer)
-                        : is_constant(layer.weights) ? estimate_weighted(layer, (*this)[layer.x], layer.weights)
-                        : is_constant(layer.x)       ? estimate_weighted(layer, (*this)[layer.weights], layer.x)
-                                                     : estimate_contraction(layer);
+  const Estimate sums = [&] {
+    if (layer.scales) return estimate_quantized(layer);
+    if (is_constant(layer.weights)) return estimate_weighted(layer, (*this)[layer.x], layer.weights, is_merged);
+    if (is_constant(layer.x)) return estimate_weighted(layer, (*this)[layer.weights], layer.x, false);
+    return estimate_contraction(layer);
+  }();
   return layer.bias ? sum_of(sums, (*this)[layer.bias]) : sums;
 }
 
-Estimate Magnitudes::estimate_weighted(const Product& layer, const Estimate& x, Value weights) const {
+Estimate Magnitudes::estimate_weighted(const Product& layer, const Estimate& x, Value weights, bool is_merged) const {
   const Gain gain = gain_of(layer, weights, *this);
-  const double quiet = std::min(x.quiet_magnitude * gain.largest * gain_of_activation(layer), 1.0);
+  const double quiet =
+      std::min(x.quiet_magnitude * (is_merged ? gain.faintest : gain.largest) * gain_of_activation(layer), 1.0);
   // A transformer's outliers line up with its strongest channels, for the two layers of a block.
   if (x.footing == Footing::normalized) return {x.magnitude * gain.largest, Footing::one_layer_on, quiet};
   if (x.footing == Footing::one_layer_on) return {x.magnitude * gain.largest, Footing::two_layers_on, quiet};
@@ -80,10 +92,9 @@ Estimate Magnitudes::estimate_weighted(const Product& layer, const Estimate& x, 
 }
 
 Estimate Magnitudes::estimate_quantized(const Product& layer) const {
-  // The scales make each channel's largest weight the highest of its type.
-  const auto highest = [](Value bytes) { return is_byte(bytes.element()) ? highest_of(bytes.element()).real() : 1; };
-  const double sums = highest(layer.x) * highest(layer.weights) / peak_of_weights * std::sqrt(terms_in(layer));
-  return {std::max(sums * (*this)[layer.scales].magnitude, ordinary_magnitude)};
+  const double codes = is_byte(layer.x.element()) ? highest_of(layer.x.element()).real() : (*this)[layer.x].magnitude;
+  const double reach = codes * gain_of(layer, layer.weights, *this).largest * (*this)[layer.scales].magnitude;
+  return {std::max(reach, ordinary_magnitude), Footing::layer, std::min(reach, 1.0)};
 }
 
 Estimate Magnitudes::estimate_contraction(const Product& layer) const {
@@ -95,13 +106,11 @@ Estimate Magnitudes::estimate_contraction(const Product& layer) const {
       (is_share_along(Element::of(layer.x), depth) || is_share_along(Element::of(layer.weights), layer.depth_axis()))) {
     return term;
   }
-  // Squares, as on the diagonal of a Gram matrix, do not cancel. Nor does the mean of what positive factors weigh.
-  const int positive = int{non_negative_.contains(layer.x)} + int{non_negative_.contains(layer.weights)};
-  const bool adds_up = positive == 2 || kinship_.are_kin(layer.x, layer.weights);
+  // Squares, as on the diagonal of a Gram matrix, do not cancel. Of other terms, the means add up.
+  const bool adds_up = (non_negative_.contains(layer.x) && non_negative_.contains(layer.weights)) ||
+                       kinship_.are_kin(layer.x, layer.weights);
   const double terms = terms_in(layer);
-  const double steady = adds_up && !is_derived(term.footing) ? terms
-                        : adds_up || positive == 1           ? terms / standardized_magnitude
-                                                             : 0;
+  const double steady = adds_up && !is_derived(term.footing) ? terms : terms / standardized_magnitude;
   return {term.magnitude * std::max(steady, std::sqrt(terms)), term.footing, term.quiet_magnitude};
 }
 

@@ -15,7 +15,12 @@ constexpr double largest_normalized = 64;
 
 Estimate of_number(double number) {
   const double magnitude = std::isfinite(number) ? std::abs(number) : 0;
-  return {magnitude, Footing::constant, magnitude};
+  return {magnitude, Footing::constant, magnitude, std::isinf(number)};
+}
+
+Estimate of_constant(Value value) {
+  const std::optional<double> number = uniform_number(value);
+  return of_number(number ? *number : largest_element(value.as<op::Constant>()->value));
 }
 
 Estimate of_positions(const Expr& positions) {
@@ -42,32 +47,37 @@ Magnitudes::Magnitudes(const Graph& graph, std::span<const Estimate> inputs, int
     } else if (const auto* loop = std::get_if<op::Loop>(&node.op)) {
       estimate_loop(node, *loop);
     } else if (!node.outputs.empty()) {
-      Estimate first = estimate(node.output());
-      first.magnitude = std::min(first.magnitude, unbounded_magnitude);
-      first.quiet_magnitude = std::min(first.quiet_magnitude, unbounded_magnitude);
-      if (is_integer(node.output().element())) {
-        first.magnitude = std::min(first.magnitude, highest_of(node.output().element()).real());
-        first.quiet_magnitude = 1;
-      }
-      if (constants.contains(node.output())) first.footing = Footing::constant;
-      estimates_[node.output().id()] = first;
+      estimates_[node.output().id()] = within_limits(node.output(), constants.contains(node.output()));
       if (node.output().as<op::TopK>()) estimates_[node.output(1).id()] = of_positions(product(node.inputs[0].shape()));
     }
   }
 }
 
-Estimate Magnitudes::any_input(Value value) const {
-  Estimate any = of_number(0);
+Estimate Magnitudes::within_limits(Value value, bool is_constant) const {
+  Estimate limited = estimate(value);
+  const bool is_whole = is_integer(value.element());
+  limited.magnitude = std::min(limited.magnitude, is_whole ? highest_of(value.element()).real() : unbounded_magnitude);
+  limited.quiet_magnitude = is_whole ? 1 : std::min(limited.quiet_magnitude, unbounded_magnitude);
+  // What data picks from constants is no constant.
+  const auto is_data = [&](Value input) { return (*this)[input].footing > Footing::position; };
+  if (std::ranges::any_of(value.node().inputs, is_data)) limited.footing = std::max(limited.footing, Footing::bounded);
+  if (is_constant) limited.footing = Footing::constant;
+  return limited;
+}
+
+/// Conditions and subscripts do not count.
+Estimate Magnitudes::of_inputs(Value value, Estimate (*combine)(const Estimate&, const Estimate&)) const {
+  Estimate all = of_number(0);
   for (const Value input : value.node().inputs) {
-    if (is_float(input.element()) || input.element() == value.element()) any = either(any, (*this)[input]);
+    if (is_float(input.element()) || input.element() == value.element()) all = combine(all, (*this)[input]);
   }
-  return any;
+  return all;
 }
 
 Estimate Magnitudes::estimate(Value value) const {
   if (value.element() == DataType::boolean) return {1, Footing::bounded};
   if (value.as<op::Input>()) return (*this)[value];
-  if (const auto* constant = value.as<op::Constant>()) return of_number(largest_element(constant->value));
+  if (value.as<op::Constant>()) return of_constant(value);
   if (const auto* iota = value.as<op::Iota>()) return of_positions(iota->value);
   if (value.as<op::Map>()) return estimate_map(value);
   if (value.as<op::Attention>()) return (*this)[value.input(2)];
@@ -77,26 +87,16 @@ Estimate Magnitudes::estimate(Value value) const {
   if (const auto* reindex = value.as<op::Reindex>()) {
     return either((*this)[value.input(0)], of_number(reindex->guards.empty() ? 0 : reindex->fill.real()));
   }
-  if (value.as<op::Gather>()) return either((*this)[value.input(0)], {0, Footing::bounded, 0});
-  if (const auto* reduce = value.as<op::Reduce>())
+  if (value.as<op::Gather>()) return (*this)[value.input(0)];
+  if (const auto* reduce = value.as<op::Reduce>()) {
     return estimate_reduction(value.input(0), reduce->reduction, reduce->axes);
+  }
   if (const auto* scan = value.as<op::Scan>()) return estimate_reduction(value.input(0), scan->reduction, {scan->axis});
   if (const auto* scatter = value.as<op::Scatter>()) return estimate_scatter(value, *scatter);
-  if (value.as<op::Concat>()) return estimate_joined(value);
   if (value.as<op::Dequantize>()) return estimate_dequantized(value);
-  if (value.as<op::Quantize>() || value.as<op::Plugin>() || value.as<op::Reinterpret>()) return {};
-  return any_input(value);
-}
-
-Estimate Magnitudes::estimate_joined(Value value) const {
-  Estimate joined = any_input(value);
-  // The next layer may amplify a faint part.
-  for (const Value part : value.node().inputs) {
-    const Estimate& own = (*this)[part];
-    if (own.footing == Footing::constant || own.quiet_magnitude == 0) continue;
-    joined.quiet_magnitude = std::min(joined.quiet_magnitude, own.quiet_magnitude);
-  }
-  return joined;
+  if (value.as<op::Quantize>()) return {highest_of(value.element()).real()};
+  if (value.as<op::Plugin>() || value.as<op::Reinterpret>()) return {};
+  return of_inputs(value, one_of);
 }
 
 Estimate Magnitudes::estimate_normalized(Value value, const op::Normalize& normalize) const {

@@ -21,14 +21,14 @@ class Magnitudes {
 
   const Estimate& operator[](Value value) const { return estimates_[value.id()]; }
   /// Of a Conv or a MatMul, before its activation and residual.
-  Estimate of_sums(const Product& layer) const;
+  Estimate of_sums(Value value) const;
   /// Of a branch or the body of `node`.
   Magnitudes inside(const Node& node, const Graph& subgraph) const;
 
  private:
+  Estimate within_limits(Value value, bool is_constant) const;
   Estimate estimate(Value value) const;
-  Estimate any_input(Value value) const;
-  Estimate estimate_joined(Value value) const;
+  Estimate of_inputs(Value value, Estimate (*combine)(const Estimate&, const Estimate&)) const;
   Estimate estimate_normalized(Value value, const op::Normalize& normalize) const;
   Estimate estimate_dequantized(Value value) const;
   Estimate estimate_reduction(Value x, Reduction reduction, const Axes& axes) const;
@@ -42,6 +42,7 @@ class Magnitudes {
   Estimate estimate_map(Value value) const;
   Estimate estimate_sum(Value value) const;
   Estimate estimate_exponential(Value value) const;
+  Estimate estimate_bit_and(Value value) const;
   Estimate estimate_choice(Value value) const;
 
   // product_magnitudes.cpp
@@ -51,11 +52,12 @@ class Magnitudes {
   Estimate estimate_quotient(Value dividend, Value divisor, double power) const;
   Estimate estimate_power(Value base, double exponent) const;
   bool is_total(Value value) const;
+  double usual_divisor(Value divisor) const;
   double smallest_magnitude(Value value, int depth = 0) const;
 
   // layer_magnitudes.cpp
   Estimate estimate_layer(Value value) const;
-  Estimate estimate_weighted(const Product& layer, const Estimate& x, Value weights) const;
+  Estimate estimate_weighted(const Product& layer, const Estimate& x, Value weights, bool is_merged) const;
   Estimate estimate_quantized(const Product& layer) const;
   Estimate estimate_contraction(const Product& layer) const;
 

@@ -7,7 +7,6 @@
 
 #include "base/data_type.h"
 #include "base/scalar.h"
-#include "passes/estimate.h"
 
 namespace ingot::passes {
 namespace {
@@ -16,27 +15,19 @@ std::span<const float> elements_of(const Tensor& floats) {
   return {floats.data<float>(), static_cast<size_t>(floats.element_count())};
 }
 
-double largest_of_any_type(const Tensor& tensor) {
-  constexpr int64_t most_read = 1 << 18;
-  if (tensor.element_count() > most_read) return std::min(highest_of(tensor.type()).real(), ordinary_magnitude);
-  double largest = 0;
-  for (int64_t position = 0; position < tensor.element_count(); ++position) {
-    const double magnitude = std::abs(element_at(tensor, position).real());
-    if (std::isfinite(magnitude)) largest = std::max(largest, magnitude);
-  }
-  return largest;
-}
-
 }  // namespace
 
 double largest_element(const Tensor& tensor) {
-  if (tensor.type() != DataType::float32) return largest_of_any_type(tensor);
-  float largest = 0;
-  for (const float element : elements_of(tensor)) {
-    const float magnitude = std::abs(element);
-    if (magnitude > largest && magnitude <= std::numeric_limits<float>::max()) largest = magnitude;
-  }
-  return largest;
+  if (is_coded(tensor.type()) || tensor.type() == DataType::boolean) return highest_of(tensor.type()).real();
+  return visit_type(tensor.type(), [&]<typename T>(T) {
+    using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+    Real largest = 0;
+    for (const T element : std::span(static_cast<const T*>(tensor.raw_data()), tensor.element_count())) {
+      const Real magnitude = std::abs(static_cast<Real>(element));
+      if (magnitude > largest && magnitude <= std::numeric_limits<Real>::max()) largest = magnitude;
+    }
+    return double{largest};
+  });
 }
 
 double smallest_element(const Tensor& floats) {

@@ -2,11 +2,11 @@
 
 #include <ingot/tensor.h>
 
-// What the elements of a float32 constant say about the size of what is made of them.
+// What the elements of a constant say about the size of what is made of them.
 
 namespace ingot::passes {
 
-/// The largest finite magnitude. Of another type, it may be only a bound or a guess if the tensor is large.
+/// The largest finite magnitude.
 double largest_element(const Tensor& tensor);
 /// The smallest magnitude but 0.
 double smallest_element(const Tensor& floats);

@@ -83,13 +83,14 @@ Estimate Magnitudes::estimate_product(Value value) const {
 Estimate Magnitudes::estimate_scaled(Value value, Value x, double scale) const {
   const Estimate& before = (*this)[x];
   const Estimate scaled = times(before, scale);
-  const double ordinary = std::max(before.magnitude, ordinary_magnitude);
+  // Both of these are there to bring values to an ordinary size.
   const bool is_input = before.footing == Footing::input;
-  if (scaled.magnitude <= ordinary || (!is_input && before.footing != Footing::layer)) return scaled;
-  // These two are there to bring small values to an ordinary size.
-  const bool is_trusted =
-      (is_input && scale <= largest_pixel) || (scale <= ordinary_magnitude && is_batch_normalization(value, uses_));
-  return is_trusted ? Estimate{ordinary, Footing::rescaled, scaled.quiet_magnitude} : scaled;
+  const bool makes_pixels = is_input && scale <= largest_pixel && scaled.magnitude > ordinary_magnitude;
+  const bool normalizes = (is_input || before.footing == Footing::layer) && before.magnitude <= largest_float16 &&
+                          scale <= ordinary_magnitude && is_batch_normalization(value, uses_);
+  if (!makes_pixels && !normalizes) return scaled;
+  const double kept = std::min(before.magnitude, scaled.magnitude) / (normalizes ? batch_norm_allowance : 1);
+  return {std::max(kept, ordinary_magnitude), Footing::rescaled, scaled.quiet_magnitude};
 }
 
 Estimate Magnitudes::estimate_division(Value value) const {
@@ -106,7 +107,7 @@ Estimate Magnitudes::estimate_quotient(Value dividend, Value divisor, double pow
   const Estimate& below = (*this)[divisor];
   const double least = std::pow(smallest_magnitude(divisor), power);
   const Estimate bound = {above.magnitude / least, std::max(above.footing, below.footing),
-                          above.quiet_magnitude / std::max(least, 1.0)};
+                          above.quiet_magnitude / std::pow(usual_divisor(divisor), power)};
   if (bound.footing <= Footing::position) {
     return {std::min(bound.magnitude, is_fraction_of_positions(dividend, divisor) ? 1 : standardized_magnitude),
             bound.footing};
@@ -142,10 +143,16 @@ bool Magnitudes::is_total(Value value) const {
 Estimate Magnitudes::estimate_power(Value base, double exponent) const {
   const Estimate& before = (*this)[base];
   if (exponent < 0) {
-    const double most = std::pow(smallest_magnitude(base), exponent);
-    return {most, before.footing, std::min(most, 1.0)};
+    return {std::pow(smallest_magnitude(base), exponent), before.footing, std::pow(usual_divisor(base), exponent)};
   }
   return {std::pow(before.magnitude, exponent), before.footing, std::pow(before.quiet_magnitude, exponent)};
+}
+
+/// At least 1. An exponential, as in a sigmoid, is taken to be small somewhere.
+double Magnitudes::usual_divisor(Value divisor) const {
+  const Estimate& below = (*this)[divisor];
+  const bool is_sized = below.footing > Footing::position && below.magnitude < unbounded_magnitude;
+  return std::max({is_sized ? below.magnitude / standardized_magnitude : 0, smallest_magnitude(divisor), 1.0});
 }
 
 /// 0 aside, by which no precision can divide.

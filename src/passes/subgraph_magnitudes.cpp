@@ -41,7 +41,7 @@ void Magnitudes::estimate_branches(const Node& node, const op::If& branches) {
   const Magnitudes if_true = inside(node, *branches.then_branch);
   const Magnitudes if_false = inside(node, *branches.else_branch);
   for (int slot = 0; slot < node.outputs.size(); ++slot) {
-    estimates_[node.output(slot).id()] = either(if_true[branches.then_branch->outputs()[slot].value],
+    estimates_[node.output(slot).id()] = one_of(if_true[branches.then_branch->outputs()[slot].value],
                                                 if_false[branches.else_branch->outputs()[slot].value]);
   }
 }

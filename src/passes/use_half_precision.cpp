@@ -99,7 +99,7 @@ class Narrower {
   bool has_wide_residual_alone(Value old) const {
     const Product layer = *Product::of(old);
     return layer.residual && old.element() == DataType::float32 && !heavy_runs_narrow(old) && fits(layer.x) &&
-           fits(layer.weights) && fits(magnitudes_.of_sums(layer)) && !is_shallow_and_sensitive(old);
+           fits(layer.weights) && fits(magnitudes_.of_sums(old)) && !is_shallow_and_sensitive(old);
   }
 
   Value add_residual_apart(Rewriter& rewriter, Value old) {

@@ -4,48 +4,74 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/data_type.h"
 #include "passes/match.h"
 #include "passes/measures.h"
 
 namespace ingot::passes {
 namespace {
 
-constexpr double most_terms = 1 << 16;
+constexpr double terms_without_bound = 1 << 16;
+/// About how many times their root mean square the largest of a channel's weights is.
+constexpr double peak_of_weights = 4;
 /// In times the usual channel.
 constexpr double strongest_unmeasured_channel = 3;
-/// Weights whose mean is this share of their root mean square have one sign, or nearly.
-constexpr double one_signed_mean = 0.7;
+/// A channel whose sum is this share of its weights' magnitudes has one sign, or nearly.
+constexpr double one_signed_share = 0.8;
+/// Merged layers start at multiples of it.
+constexpr int64_t channels_in_run = 8;
 
 const Tensor* stored_floats(Value value) {
   const auto* constant = value.as<op::Constant>();
   return constant != nullptr && value.element() == DataType::float32 ? &constant->value : nullptr;
 }
 
-/// The channels take turns, each with a `run` of elements.
-Gain measure(const Tensor& floats, int64_t channels, int64_t run) {
-  std::vector<double> sums(channels);
-  std::vector<double> squares(channels);
-  const float* element = floats.data<float>();
-  for (const float* end = element + floats.element_count(); element != end;) {
-    for (int64_t channel = 0; channel < channels; ++channel, element += run) {
-      sums[channel] += std::reduce(element, element + run, 0.0);
-      squares[channel] +=
-          std::transform_reduce(element, element + run, 0.0, std::plus(), [](double x) { return x * x; });
+struct Channel {
+  double sum = 0;
+  double magnitudes = 0;
+  double squares = 0;
+
+  void add(double weight) {
+    sum += weight;
+    magnitudes += std::abs(weight);
+    squares += weight * weight;
+  }
+
+  bool sums() const { return std::abs(sum) > one_signed_share * magnitudes; }
+  double gain() const { return std::max(sums() ? std::abs(sum) : 0, std::sqrt(squares)); }
+};
+
+/// Weights that lie as [outer, terms, inner], with a channel for each outer and inner position.
+template <typename T>
+std::vector<Channel> channels_of(const T* weight, int64_t outer, int64_t terms, int64_t inner) {
+  std::vector<Channel> channels(outer * inner);
+  for (int64_t first = 0; first < outer * inner; first += inner) {
+    for (int64_t term = 0; term < terms; ++term) {
+      for (Channel& channel : std::span(channels).subspan(first, inner)) channel.add(static_cast<float>(*weight++));
     }
   }
-  const double terms = static_cast<double>(floats.element_count()) / static_cast<double>(channels);
-  Gain gain = {0, 0};
-  double all_squares = 0;
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    const double sum = std::abs(sums[channel]);
-    const bool is_summing = sum >= one_signed_mean * std::sqrt(squares[channel] * terms);
-    const double own = std::max(is_summing ? sum : 0, std::sqrt(squares[channel]));
-    if (is_summing) gain.summing = std::max(gain.summing, own);
+  return channels;
+}
+
+Gain measure(const Tensor& weights, int64_t terms, int64_t inner) {
+  const std::vector<Channel> channels = visit_type(weights.type(), [&]<typename T>(T) {
+    return channels_of(static_cast<const T*>(weights.raw_data()), weights.element_count() / (terms * inner), terms,
+                       inner);
+  });
+  Gain gain = {.largest = 0, .all_sum = std::ranges::all_of(channels, &Channel::sums), .faintest = unbounded_magnitude};
+  double squares = 0;
+  double largest_in_run = 0;
+  for (size_t k = 0; k < channels.size(); ++k) {
+    const double own = channels[k].gain();
+    squares += own * own;
     gain.largest = std::max(gain.largest, own);
-    all_squares += own * own;
+    if (channels[k].sums()) gain.summing = std::max(gain.summing, own);
+    largest_in_run = std::max(k % channels_in_run == 0 ? 0 : largest_in_run, own);
+    if ((k + 1) % channels_in_run == 0 && largest_in_run > 0) gain.faintest = std::min(gain.faintest, largest_in_run);
   }
-  gain.usual = std::sqrt(all_squares / static_cast<double>(channels));
-  return std::isfinite(all_squares) ? gain : Gain{};
+  gain.faintest = std::min(gain.faintest, gain.largest);
+  gain.usual = std::sqrt(squares / static_cast<double>(channels.size()));
+  return std::isfinite(squares) ? gain : Gain{};
 }
 
 /// The root mean square of weights whose channels cannot be measured.
@@ -65,22 +91,23 @@ double usual_weight(Value weights, const Magnitudes& estimates) {
 double terms_in(const Product& layer) {
   Axes summed(layer.conv() ? layer.weights.rank() - 1 : 1);
   std::iota(summed.begin(), summed.end(), layer.conv() ? 1 : layer.depth_axis());
-  return std::min(most_elements(layer.weights.shape(), summed), most_terms);
+  const double terms = most_elements(layer.weights.shape(), summed);
+  return terms < static_cast<double>(any_size.max) ? terms : terms_without_bound;
 }
 
 Gain gain_of(const Product& layer, Value weights, const Magnitudes& estimates) {
   const bool is_left = weights != layer.weights;
   const bool is_transposed = !layer.conv() && weights.rank() == 2 && as_transpose(weights) == Axes{1, 0};
-  const Tensor* floats = stored_floats(is_transposed ? weights.input(0) : weights);
-  if (floats != nullptr && floats->element_count() > 0) {
-    const Shape& shape = floats->shape();
-    const int64_t count = floats->element_count();
-    if (layer.conv() && !is_left) return measure(*floats, shape[0], count / shape[0]);
-    if (!layer.conv() && is_left != is_transposed) return measure(*floats, count / shape.back(), shape.back());
-    if (!layer.conv() && shape.size() == 2) return measure(*floats, shape.back(), 1);
+  const auto* constant = (is_transposed ? weights.input(0) : weights).as<op::Constant>();
+  if (constant == nullptr || constant->value.element_count() == 0 || (is_left && layer.conv())) {
+    const double usual = usual_weight(weights, estimates) * std::sqrt(terms_in(layer));
+    return {.usual = usual, .largest = usual * strongest_unmeasured_channel, .faintest = usual};
   }
-  const double usual = usual_weight(weights, estimates) * std::sqrt(terms_in(layer));
-  return {usual, usual * strongest_unmeasured_channel};
+  const Tensor& stored = constant->value;
+  const Shape& shape = stored.shape();
+  if (layer.conv()) return measure(stored, stored.element_count() / shape[0], 1);
+  return is_left != is_transposed ? measure(stored, shape.back(), 1)
+                                  : measure(stored, shape[shape.size() - 2], shape.back());
 }
 
 }  // namespace ingot::passes

@@ -6,19 +6,18 @@
 
 namespace ingot::passes {
 
-/// About how many times their root mean square the largest of a channel's weights is.
-constexpr double peak_of_weights = 4;
-
 /// How many times its input a channel of the result is.
 struct Gain {
   double usual = 1;
   double largest = 1;
-  double summing = 0;  ///< The largest among the channels whose weights have one sign, so that nothing cancels.
+  double summing = 0;  ///< The largest among the channels whose weights have one sign, so that little cancels.
+  bool all_sum = false;
+  double faintest = 1;  ///< The least among runs of channels, of which each counts by its largest.
 };
 
 /// The terms in each of a layer's sums, or a large number if that has no bound.
 double terms_in(const Product& layer);
-/// `weights` is either operand. Those that are not stored as floats are judged by their estimate or their scales.
+/// `weights` is either operand. Those that are not stored are judged by their estimate or their scales.
 Gain gain_of(const Product& layer, Value weights, const Magnitudes& estimates);
 
 }  // namespace ingot::passes

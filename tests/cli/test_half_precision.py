@@ -33,6 +33,14 @@ CONSTANTS = {
     "rows": np.array([0]),
     "thousand": np.array(1000),
     "forty": np.array(40),
+    "bands": np.eye(16, dtype=np.float32)[np.arange(1024) % 4],
+    "whisper": RANDOM.standard_normal((16, 16)).astype(np.float32) / 1e8,
+    "lowest": np.float32(-np.inf),
+    "floor": np.float32(-1e5),
+    "ceiling": np.float32(1e5),
+    "step": np.float32(25),
+    "middle": np.uint16(32768),
+    "ten_thousand": np.array(10_000),
     "trips": np.array(200),
     "columns": np.array([1]),
     "all": np.array([16]),
@@ -108,6 +116,15 @@ SPELLINGS = {
     "one loud column": "a = MatMul(h, loud) b = Abs(a) c = ReduceMax(b, columns) m = Add(c, h)",
     "over its own part": "a = Relu(h) b = Add(a, tiny) m = Div(h, b)",
     "exponential of the positives": "a = Div(h, thirty) b = Exp(a) c = Greater(h, zero) m = Where(c, b, h)",
+    "sum in bands": "a = Abs(h) b = Tile(a, often) c = Add(b, b) m = MatMul(c, bands)",
+    "sum by chosen ones": "a = Abs(h) b = Tile(a, down) c = Greater(b, one) d = Where(c, one, zero) t = Transpose(d)"
+    " m = MatMul(t, b)",
+    "counted by a loop": LOOP.format("ten_thousand", "t = Add(s, thirty)"),
+    "grown by halves": "a0 = Neg(h) "
+    + " ".join(f"b{k} = Relu(a{k}) c{k} = Div(b{k}, two) a{k + 1} = Add(a{k}, c{k})" for k in range(15))
+    + " m = Neg(a15)",
+    "clamped infinity": "c = Greater(h, zero) a = Where(c, h, lowest) m = Clip(a, floor, ceiling)",
+    "sixteen-bit codes": "a = Mul(h, h) q = QuantizeLinear(a, step, middle) m = DequantizeLinear(q, step, middle)",
     "table of integers": "a = ArgMax<axis = 1>(h) b = Gather(table, a) c = Cast<to = 1>(b) m = Add(c, h)",
 }
 # The same, for what would be lost below float16's smallest numbers.
@@ -116,6 +133,11 @@ FAINT_SPELLINGS = {
     "product of faint layers": "t = Tanh(h) a = MatMul(t, faint) b = Abs(a) c = Mul(a, b) m = Mul(c, b)",
     "divided often": "a = Tanh(h) b = Pow(thirty, three) c = Div(a, b) d = Abs(c) m = Div(d, b)",
     "bell curve": "a = Tanh(h) b = Abs(a) c = Add(b, thirty) d = Neg(c) m = Exp(d)",
+    "inverse cube": "a = Abs(h) b = Add(a, thirty) c = Mul(b, thirty) d = Neg(three) m = Pow(c, d)",
+    "in one branch": "a = Tanh(h) r = ReduceMax<keepdims = 0>(h) c = Greater(r, one) m = If(c) <"
+    " then_branch = t () => (float[16, 16] p) { p = MatMul(a, whisper) },"
+    " else_branch = e () => (float[16, 16] q) { q = Neg(a) }>",
+    "beside a sibling": "a = Tanh(h) b = MatMul(a, whisper) c = MatMul(a, inner) d = Sigmoid(c) m = Mul(b, d)",
     "halved by a loop": LOOP.format("forty", "t = Div(s, two)"),
     "over a large offset": "a = Tanh(h) b = Pow(thirty, three) c = Mul(b, b) d = Abs(h) e = Add(d, c) m = Div(a, e)",
 }
@@ -128,7 +150,10 @@ TAME_SPELLINGS = {
     "pooled by attention": "a = Tile(h, down) b = Div(a, thirty) s = Softmax<axis = 0>(b) p = Mul(s, a)"
     " c = ReduceSum(p, rows) m = Add(c, h)",
     "gated with packed weights": f"n = LayerNormalization(h, channels) a = {PACKED} b = Gelu(a) m = Mul(a, b)",
-    "recurrent": LOOP.format("trips", "a = MatMul(s, inner) z = Sigmoid(h) b = Mul(z, s) c = Tanh(a) t = Max(b, c)"),
+    "gated recurrence": LOOP.format(
+        "thousand",
+        "a = MatMul(s, inner) z = Sigmoid(h) r = Sub(one, z) b = Mul(z, s) c = Tanh(a) d = Mul(r, c) t = Add(d, b)",
+    ),
     "ELU": "m = Elu(h)",
 }
 
@@ -141,6 +166,7 @@ def spelled(model):
         body = f"h = MatMul(x, first) {spelling} y = MatMul(m, last)"
         proto = onnx.load(path := model(f"spelled (float[16, 16] x) => (float[16, 16] y) {{ {body} }}"))
         proto.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in CONSTANTS.items())
+        proto.opset_import[0].version = 21
         proto.opset_import.add(domain="com.microsoft", version=1)
         onnx.save(proto, path)
         return path

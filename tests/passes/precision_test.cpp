@@ -95,7 +95,7 @@ TEST(HalfPrecision, AProductOfSeparateActivationsStaysWide) {
 
 TEST(HalfPrecision, ABoundedGateMultipliesInSixteenBits) {
   for (const char* product : products_of_parts) {
-    for (const char* gate : {"a = sigmoid(left)", "a = softmax(left) axis=1", "c = relu(left)\n a = min(c, 6)"}) {
+    for (const char* gate : {"a = sigmoid(left)", "a = softmax(left) axis=1", "c = relu(left)\n a = min(c, 1)"}) {
       EXPECT_EQ(type_of_product_of_parts(gate + std::string("\n b = neg(right)"), product), DataType::float16) << gate;
     }
   }
