@@ -32,7 +32,14 @@ bool is_self_contained(const Node& node) {
          !std::holds_alternative<op::Loop>(node.op) && !std::holds_alternative<op::Plugin>(node.op);
 }
 
-bool is_non_negative(Value value, const ValueSet& known) {
+bool only_maxima_read(Value value, const Uses& uses) {
+  return std::ranges::all_of(uses.readers(value), [](const Node* reader) {
+    const auto* reduce = std::get_if<op::Reduce>(&reader->op);
+    return reduce != nullptr && reduce->reduction == Reduction::max;
+  });
+}
+
+bool is_non_negative(Value value, const ValueSet& known, const Uses& uses) {
   const Values& inputs = value.node().inputs;
   const auto is_known = [&](Value input) { return known.contains(input); };
   if (const std::optional<Scalar> number = uniform_value(value)) return number->real() >= 0;
@@ -46,7 +53,7 @@ bool is_non_negative(Value value, const ValueSet& known) {
   }
   if (const auto* reindex = value.as<op::Reindex>()) {
     const double fill = reindex->guards.empty() ? 0 : reindex->fill.real();
-    return is_known(inputs[0]) && (fill >= 0 || std::isinf(fill));
+    return is_known(inputs[0]) && (fill >= 0 || (std::isinf(fill) && only_maxima_read(value, uses)));
   }
   if (value.as<op::Gather>() || value.as<op::Reduce>()) return is_known(inputs[0]);
   if (value.as<op::Concat>()) return std::ranges::all_of(inputs, is_known);
@@ -96,7 +103,7 @@ ValueSet constant_values(const Graph& graph) {
 ValueSet non_negative_values(const Graph& graph) {
   ValueSet known(graph);
   for (const Node& node : graph.nodes()) {
-    if (node.outputs.size() == 1 && is_non_negative(node.output(), known)) known.insert(node.output());
+    if (node.outputs.size() == 1 && is_non_negative(node.output(), known, graph.uses())) known.insert(node.output());
   }
   return known;
 }

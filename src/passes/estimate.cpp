@@ -36,7 +36,7 @@ Estimate sum_of(const Estimate& a, const Estimate& b) {
   if (is_derived(sum.footing)) {
     sum.magnitude = a.magnitude + b.magnitude;  // A transformer's blocks write their outliers to the same channels.
   } else if (sum.magnitude > standardized_magnitude || sum.footing > Footing::bounded) {
-    sum.magnitude = std::hypot(a.magnitude, b.magnitude);  // Others seldom peak together.
+    sum.magnitude = std::sqrt(a.magnitude * a.magnitude + b.magnitude * b.magnitude);  // Others seldom peak together.
   }
   return sum;
 }

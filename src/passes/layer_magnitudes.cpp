@@ -102,15 +102,14 @@ Estimate Magnitudes::estimate_contraction(const Product& layer) const {
   const Estimate& right = (*this)[layer.weights];
   const Estimate term = product_of(left, right);
   const int depth = layer.x.rank() - 1;
-  if (!layer.conv() &&
-      (is_share_along(Element::of(layer.x), depth) || is_share_along(Element::of(layer.weights), layer.depth_axis()))) {
+  if (!layer.conv() && (is_share_along(layer.x, depth) || is_share_along(layer.weights, layer.depth_axis()))) {
     return term;
   }
   // Squares, as on the diagonal of a Gram matrix, do not cancel. Of other terms, the means add up.
-  const bool adds_up = (non_negative_.contains(layer.x) && non_negative_.contains(layer.weights)) ||
-                       kinship_.are_kin(layer.x, layer.weights);
+  const bool is_positive = non_negative_.contains(layer.x) && non_negative_.contains(layer.weights);
+  const bool adds_up = kinship_.are_kin(layer.x, layer.weights) || (is_positive && !is_derived(term.footing));
   const double terms = terms_in(layer);
-  const double steady = adds_up && !is_derived(term.footing) ? terms : terms / standardized_magnitude;
+  const double steady = adds_up ? terms : terms / standardized_magnitude;
   return {term.magnitude * std::max(steady, std::sqrt(terms)), term.footing, term.quiet_magnitude};
 }
 

@@ -19,8 +19,11 @@ Estimate of_number(double number) {
 }
 
 Estimate of_constant(Value value) {
-  const std::optional<double> number = uniform_number(value);
-  return of_number(number ? *number : largest_element(value.as<op::Constant>()->value));
+  if (const std::optional<double> number = uniform_number(value)) return of_number(*number);
+  const Tensor& stored = value.as<op::Constant>()->value;
+  Estimate estimate = of_number(largest_element(stored));
+  estimate.holds_infinity = stored.type() == DataType::float32 && has_infinity(stored);
+  return estimate;
 }
 
 Estimate of_positions(const Expr& positions) {
@@ -103,7 +106,7 @@ Estimate Magnitudes::estimate_normalized(Value value, const op::Normalize& norma
   const double outlier = std::sqrt(most_elements(value.shape(), normalize.axes));
   const double quiet = (*this)[value.input(0)].quiet_magnitude;
   return {std::clamp(outlier, standardized_magnitude, largest_normalized), Footing::normalized,
-          quiet == 0 ? 0 : quiet / std::hypot(quiet, std::sqrt(normalize.epsilon))};
+          quiet == 0 ? 0 : quiet / std::sqrt(quiet * quiet + normalize.epsilon)};
 }
 
 Estimate Magnitudes::estimate_dequantized(Value value) const {
@@ -117,7 +120,7 @@ Estimate Magnitudes::estimate_dequantized(Value value) const {
 Estimate Magnitudes::estimate_reduction(Value x, Reduction reduction, const Axes& axes) const {
   // A long product of fractions underflows.
   if (reduction == Reduction::product) return {unbounded_magnitude};
-  if (reduction != Reduction::sum || (axes.size() == 1 && is_share_along(Element::of(x), axes[0]))) return (*this)[x];
+  if (reduction != Reduction::sum || (axes.size() == 1 && is_share_along(x, axes[0]))) return (*this)[x];
   return times((*this)[x], most_elements(x.shape(), axes));
 }
 

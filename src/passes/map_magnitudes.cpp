@@ -74,7 +74,7 @@ Estimate Magnitudes::estimate_map(Value value) const {
     case Function::log1p:
       if (non_negative_.contains(value.input(0))) return at_most(std::log1p(first.magnitude), first);
       [[fallthrough]];
-    case Function::log: return {largest_logarithm, Footing::bounded};
+    case Function::log: return {.magnitude = largest_logarithm, .footing = Footing::bounded, .holds_infinity = true};
     case Function::bitcast: return {};
     case Function::cast:
     case Function::shift_right: return first;

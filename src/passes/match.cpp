@@ -97,12 +97,13 @@ bool Element::varies_along(int axis) const {
   return std::ranges::any_of(position, [&](const Expr& coordinate) { return uses_index(coordinate, axis); });
 }
 
-bool is_share_along(const Element& element, int axis) {
+bool is_share_along(Value value, int axis) {
   const auto is_softmax = [&](const Element& source) {
     const auto* softmax = source.value.as<op::Softmax>();
-    return softmax != nullptr && uses_index(source.position[softmax->axis], axis);
+    return softmax != nullptr && uses_index(source.position[softmax->axis], axis) &&
+           proves_at_most(value.shape()[axis], source.value.shape()[softmax->axis]);
   };
-  const Element source = element.at_source();
+  const Element source = Element::of(value).at_source();
   if (!source.value.is(Function::select) && !source.value.is(Function::mul)) return is_softmax(source);
   const int last = static_cast<int>(source.value.node().inputs.size()) - 1;
   return is_softmax(source.argument(last)) || is_softmax(source.argument(last - 1));

@@ -35,6 +35,9 @@ std::optional<Clamp> as_clamp(Value value);
 /// Whether it is a Reduce, a Scan or a Scatter that adds.
 bool is_sum(Value value);
 
+/// Whether it is a softmax along that axis with no element repeated, masked or scaled or not.
+bool is_share_along(Value value, int axis);
+
 /// The producer's attributes, if it is a Reindex without guards.
 const op::Reindex* as_unguarded(Value value);
 /// The input of a Reindex, or else the value itself.
@@ -58,9 +61,6 @@ struct Element {
   Element argument(int number) const { return Element{value.input(number), position}.at_source(); }
   bool varies_along(int axis) const;
 };
-
-/// Whether `element` is of a softmax along that axis of its position, masked or scaled or not.
-bool is_share_along(const Element& element, int axis);
 
 /// What a Gather with `count` subscripts reads, before any movement of its data that keeps every subscript in use.
 Element gathered_element(Value data, const Position& source, size_t count);

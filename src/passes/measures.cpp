@@ -30,6 +30,11 @@ double largest_element(const Tensor& tensor) {
   });
 }
 
+bool has_infinity(const Tensor& floats) {
+  // Unlike a search, a count is vectorised.
+  return std::ranges::count_if(elements_of(floats), [](float element) { return std::isinf(element); }) > 0;
+}
+
 double smallest_element(const Tensor& floats) {
   float smallest = std::numeric_limits<float>::max();
   for (const float element : elements_of(floats)) {

@@ -8,6 +8,7 @@ namespace ingot::passes {
 
 /// The largest finite magnitude.
 double largest_element(const Tensor& tensor);
+bool has_infinity(const Tensor& floats);
 /// The smallest magnitude but 0.
 double smallest_element(const Tensor& floats);
 

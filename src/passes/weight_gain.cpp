@@ -37,7 +37,7 @@ struct Channel {
     squares += weight * weight;
   }
 
-  bool sums() const { return std::abs(sum) > one_signed_share * magnitudes; }
+  bool sums() const { return std::abs(sum) >= one_signed_share * magnitudes; }
   double gain() const { return std::max(sums() ? std::abs(sum) : 0, std::sqrt(squares)); }
 };
 

@@ -41,6 +41,8 @@ CONSTANTS = {
     "step": np.float32(25),
     "middle": np.uint16(32768),
     "ten_thousand": np.array(10_000),
+    "causal": np.triu(np.full((16, 16), -np.inf, np.float32), 1),
+    "boxes": np.ones((16, 1, 15), np.float32) * np.float32([0] + [3] * 15)[:, None, None],
     "trips": np.array(200),
     "columns": np.array([1]),
     "all": np.array([16]),
@@ -124,6 +126,12 @@ SPELLINGS = {
     + " ".join(f"b{k} = Relu(a{k}) c{k} = Div(b{k}, two) a{k + 1} = Add(a{k}, c{k})" for k in range(15))
     + " m = Neg(a15)",
     "clamped infinity": "c = Greater(h, zero) a = Where(c, h, lowest) m = Clip(a, floor, ceiling)",
+    "clamped mask": "a = Add(h, causal) m = Clip(a, floor, ceiling)",
+    "clamped logarithm": "a = Relu(h) b = Log(a) m = Clip(b, floor, ceiling)",
+    "pruned box filter": "a = Abs(h) b = Reshape(a, lines) c = Conv<group = 16, pads = [7, 7]>(b, boxes)"
+    " d = Relu(c) e = Reshape(d, matrix) m = Mul(e, step)",
+    "sum by a repeated softmax": "s = Softmax(h) a = Tile(s, often) b = Abs(h) c = Tile(b, down) d = MatMul(a, c)"
+    " e = Relu(d) m = Mul(e, step)",
     "sixteen-bit codes": "a = Mul(h, h) q = QuantizeLinear(a, step, middle) m = DequantizeLinear(q, step, middle)",
     "table of integers": "a = ArgMax<axis = 1>(h) b = Gather(table, a) c = Cast<to = 1>(b) m = Add(c, h)",
 }

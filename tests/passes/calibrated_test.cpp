@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "passes/analysis.h"
 #include "passes/choose_gains.h"
 #include "passes/optimized.h"
 #include "passes/passes.h"
@@ -152,6 +153,19 @@ TEST(Calibrated, AResidualWithoutAFiniteRangeStaysAFloat) {
   EXPECT_EQ(residuals_in_bytes(), 1);
   for (auto& [label, range] : options.quantization.result_ranges) range = HUGE_VALF;
   EXPECT_EQ(residuals_in_bytes(), 0);
+}
+
+TEST(Calibrated, PaddingOfMinusInfinityKeepsNegativesUnlessItIsPooled) {
+  const auto is_unsigned_after = [](const std::string& reader) {
+    const Graph graph = parse_graph(R"(
+      x = input float32[4, 4]
+      a = relu(x)
+      padded = reindex(a) [4, 4] source=[i0, i1 - 1] guards=[i1 - 1] fill=-inf
+      y = )" + reader + "\n output y");
+    return passes::non_negative_values(graph).contains(graph.outputs()[0].value);
+  };
+  EXPECT_TRUE(is_unsigned_after("reduce(padded) reduction=max axes=[1]"));
+  EXPECT_FALSE(is_unsigned_after("max(padded, x)"));
 }
 
 TEST(Calibrated, AnActivationThatOnlyDipsBelowZeroTakesNearlyAllOfAByte) {
