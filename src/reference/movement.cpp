@@ -103,9 +103,10 @@ std::optional<Separated> separate(const Expr& e, const Call& call) {
   return parts;
 }
 
-/// For large weights that are padded, or transposed and then flattened: evaluates once a row and once a column.
+/// For large tensors that are padded, sampled, or transposed and then flattened: evaluates once a row and once a
+/// column.
 std::optional<Tensor> reindex_by_rows(const op::Reindex& reindex, const Call& call) {
-  constexpr int64_t fewest_elements = 1 << 14;
+  constexpr int64_t fewest_elements = 1 << 8;
   const Tensor& input = call.inputs[0];
   if (element_count(call.shape) < fewest_elements) return std::nullopt;
   std::vector<Expr> exprs = with_sizes(reindex.guards, call.sizes);
@@ -120,21 +121,30 @@ std::optional<Tensor> reindex_by_rows(const op::Reindex& reindex, const Call& ca
   Tensor result = call.new_result();
   const int64_t columns = call.shape.back();
   const int64_t available = input.element_count();
+  // As a rule a row is read in one piece, or not at all.
+  const Shape& offsets = parts.back().by_column;
+  const auto is_even = [](const Separated& guard) {
+    return std::ranges::adjacent_find(guard.by_column, std::not_equal_to()) == guard.by_column.end();
+  };
+  const bool is_one_piece =
+      std::all_of(parts.begin(), parts.end() - 1, is_even) &&
+      std::ranges::adjacent_find(offsets, [](int64_t a, int64_t b) { return b != a + 1; }) == offsets.end();
+  const int64_t piece = is_one_piece ? columns : 1;
   Shape starts(parts.size());
   for_each_position({call.shape.begin(), call.shape.end() - 1}, [&](const Shape& position, int64_t row) {
     for (size_t at = 0; at < parts.size(); ++at) starts[at] = ingot::evaluate(parts[at].by_row, call.sizes, position);
-    for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t column = 0; column < columns; column += piece) {
       bool is_read = true;
       for (size_t guard = 0; guard + 1 < parts.size(); ++guard) {
         is_read = is_read && starts[guard] + parts[guard].by_column[column] >= 0;
       }
       if (!is_read) {
-        set_element(result, row * columns + column, reindex.fill);
+        for (int64_t at = 0; at < piece; ++at) set_element(result, row * columns + column + at, reindex.fill);
         continue;
       }
-      const int64_t offset = starts.back() + parts.back().by_column[column];
-      ensure(offset >= 0 && offset < available, "a Reindex reads within its input");
-      copy_elements(input, offset, result, row * columns + column);
+      const int64_t offset = starts.back() + offsets[column];
+      ensure(offset >= 0 && offset + piece <= available, "a Reindex reads within its input");
+      copy_elements(input, offset, result, row * columns + column, piece);
     }
   });
   return result;

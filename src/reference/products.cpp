@@ -3,6 +3,7 @@
 #include "reference/products.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -14,16 +15,47 @@
 namespace ingot::reference {
 namespace {
 
+/// So many rows of a result share each piece of the weights, which are never widened whole.
+constexpr int64_t rows_at_once = 16;
+/// Loops over this many elements become vector instructions.
+constexpr size_t lanes = 4;
+
 /// Floats and quantized products are summed as `double`, and other integers as `uint64_t`, which wraps.
+template <typename Number>
+void load_numbers(const Tensor& tensor, int64_t first, std::vector<Number>& numbers) {
+  if constexpr (std::is_same_v<Number, double>) {
+    load_reals(tensor, first, numbers);
+  } else {
+    for (Number& number : numbers) number = element_at(tensor, first++).integer();
+  }
+}
+
 template <typename Number>
 std::vector<Number> numbers_of(const Tensor& tensor) {
   std::vector<Number> numbers(tensor.element_count());
-  if constexpr (std::is_same_v<Number, double>) {
-    load_reals(tensor, 0, numbers);
-  } else {
-    for (size_t at = 0; at < numbers.size(); ++at) numbers[at] = element_at(tensor, at).integer();
-  }
+  load_numbers(tensor, 0, numbers);
   return numbers;
+}
+
+template <typename Number>
+void add_multiple(Number* __restrict sums, Number factor, const Number* __restrict terms, size_t count) {
+  size_t at = 0;
+  for (; at + lanes <= count; at += lanes) {
+#pragma GCC unroll 4
+    for (size_t lane = 0; lane < lanes; ++lane) sums[at + lane] += factor * terms[at + lane];
+  }
+  for (; at < count; ++at) sums[at] += factor * terms[at];
+}
+
+template <typename Number>
+Number dot(const Number* a, const Number* b, size_t count) {
+  std::array<Number, lanes> sums = {};
+  size_t at = 0;
+  for (; at + lanes <= count; at += lanes) {
+#pragma GCC unroll 4
+    for (size_t lane = 0; lane < lanes; ++lane) sums[lane] += a[at + lane] * b[at + lane];
+  }
+  return std::inner_product(a + at, a + count, b + at, std::accumulate(sums.begin(), sums.end(), Number{0}));
 }
 
 template <typename Number>
@@ -50,17 +82,18 @@ Tensor finish_sums(const std::vector<Number>& sums, const Epilogue& epilogue, co
 template <typename Number>
 Tensor multiply(const op::MatMul& matmul, const Call& call) {
   const auto a = numbers_of<Number>(call.inputs[0]);
-  const auto b = numbers_of<Number>(call.inputs[1]);
-  const int64_t m = call.shape[call.shape.size() - 2];
   const int64_t n = call.shape.back();
   const int64_t k = call.inputs[0].shape().back();
-  const bool shares_b = call.inputs[1].shape().size() == 2;
-  std::vector<Number> sums(element_count(call.shape));
-  for (int64_t row = 0; row * n < std::ssize(sums); ++row) {
-    const Number* matrix = b.data() + (shares_b ? 0 : row / m * k * n);
+  const int64_t rows = n == 0 ? 0 : element_count(call.shape) / n;
+  const int64_t rows_a_matrix = call.inputs[1].shape().size() == 2 ? rows : call.shape[call.shape.size() - 2];
+  std::vector<Number> sums(rows * n);
+  std::vector<Number> row_of_b(n);
+  for (int64_t first = 0, end = 0; first < rows; first = end) {
+    const int64_t matrix = first / rows_a_matrix;
+    end = std::min(first + rows_at_once, (matrix + 1) * rows_a_matrix);
     for (int64_t inner = 0; inner < k; ++inner) {
-      const Number factor = a[row * k + inner];
-      for (int64_t column = 0; column < n; ++column) sums[row * n + column] += factor * matrix[inner * n + column];
+      load_numbers(call.inputs[1], (matrix * k + inner) * n, row_of_b);
+      for (int64_t row = first; row < end; ++row) add_multiple(&sums[row * n], a[row * k + inner], row_of_b.data(), n);
     }
   }
   return finish_sums(sums, matmul.epilogue, call);
@@ -69,7 +102,6 @@ Tensor multiply(const op::MatMul& matmul, const Call& call) {
 template <typename Number>
 Tensor convolve(const op::Conv& conv, const Call& call) {
   const auto x = numbers_of<Number>(call.inputs[0]);
-  const auto weights = numbers_of<Number>(call.inputs[1]);
   const Shape& x_shape = call.inputs[0].shape();
   const Shape& weight_shape = call.inputs[1].shape();
   const Shape window(weight_shape.begin() + 1, weight_shape.end() - 1);
@@ -78,18 +110,32 @@ Tensor convolve(const op::Conv& conv, const Call& call) {
   const int64_t filters = call.shape.back();
   const int64_t depth = weight_shape.back();
 
+  struct Tapped {
+    int64_t pixel;
+    int64_t tap;
+    int64_t source;
+  };
+  std::vector<Tapped> terms;
   std::vector<Number> sums(element_count(call.shape));
+  std::vector<Number> weights(taps * depth);
+  const auto add_terms = [&] {
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      load_numbers(call.inputs[1], filter * taps * depth, weights);
+      const Number* group = x.data() + filter / (filters / conv.groups) * depth;
+      for (const auto [pixel, tap, source] : terms) {
+        sums[pixel * filters + filter] += dot(group + source * x_shape.back(), weights.data() + tap * depth, depth);
+      }
+    }
+    terms.clear();
+  };
   for_each_position({call.shape.begin(), call.shape.end() - 1}, [&](const Shape& output, int64_t pixel) {
     for_each_position(window, [&](const Shape& tap, int64_t tap_offset) {
-      const std::optional<int64_t> source = pixel_under_tap(conv, pads, x_shape, output, tap);
-      if (!source) return;
-      for (int64_t filter = 0; filter < filters; ++filter) {
-        const Number* channels = x.data() + *source * x_shape.back() + filter / (filters / conv.groups) * depth;
-        const Number* factors = weights.data() + (filter * taps + tap_offset) * depth;
-        sums[pixel * filters + filter] += std::inner_product(channels, channels + depth, factors, Number{0});
-      }
+      if (const auto source = pixel_under_tap(conv, pads, x_shape, output, tap))
+        terms.push_back({pixel, tap_offset, *source});
     });
+    if ((pixel + 1) % rows_at_once == 0) add_terms();
   });
+  add_terms();
   return finish_sums(sums, conv.epilogue, call);
 }
 
