@@ -16,7 +16,7 @@ Array cubic_weight(const Array& distance, double a) {
   const Array far = (((d - 5) * d + 8) * d - 4) * a;
   // No weight reaches the limit, which tells half precision how large the result gets.
   const double limit = 1 + std::abs(a) / 4;
-  return minimum(maximum(where(d <= 1, near, where(d < 2, far, 0)), -limit), limit);
+  return clamp(where(d <= 1, near, where(d < 2, far, 0)), -limit, limit);
 }
 
 Taps taps_around(const Array& coordinate, int count) {

@@ -74,9 +74,10 @@ bool Product::is_linear() const {
 std::string_view Product::obstacle_to_bytes(Device::Kind device, bool has_constant_weights) const {
   if (!has_constant_weights || (!conv() && weights.rank() != 2)) return "it has no constant matrix of weights";
   if (conv() && conv()->groups != 1 && device == Device::Kind::cuda) {
-    const bool is_depthwise = weights.shape().back() == 1 && weights.shape()[0] == conv()->groups;
-    if (!is_depthwise || conv()->groups % byte_channel_multiple != 0)
+    const bool keeps_channels = is_depthwise() && weights.shape()[0] == conv()->groups;
+    if (!keeps_channels || conv()->groups % byte_channel_multiple != 0) {
       return "the GPU has no 8-bit kernel for its groups";
+    }
   }
   if (conv() && conv()->transposed) return "there is no 8-bit kernel for a transposed convolution";
   return {};

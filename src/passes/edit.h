@@ -36,6 +36,8 @@ struct Product {
   const op::Conv* conv() const { return std::get_if<op::Conv>(&how); }
   Epilogue& epilogue();
   const Activation& activation() const;
+  /// Whether it is a Conv of several groups, of which each reads one channel.
+  bool is_depthwise() const { return conv() && conv()->groups > 1 && weights.shape().back() == 1; }
   /// Whether nothing but a bias follows the sum.
   bool is_linear() const;
   /// The axis of the weights that runs along the result's last.

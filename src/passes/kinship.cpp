@@ -82,9 +82,9 @@ bool Kinship::are_kin(Value a, Value b) const {
 }
 
 bool Kinship::measures(Value measure, Value value) const {
-  const auto pools = [](const Source& pool, const Source& part) { return pool.is_pooled && overlap(pool, part); };
+  const auto covers = [](const Source& pool, const Source& part) { return pool.is_pooled && overlap(pool, part); };
   const std::vector<Source>& sources = sources_[measure.id()];
-  return std::ranges::find_first_of(sources, sources_[value.id()], pools) != sources.end();
+  return std::ranges::find_first_of(sources, sources_[value.id()], covers) != sources.end();
 }
 
 std::vector<Kinship::Source> Kinship::find_sources(Value value) const {

@@ -17,6 +17,11 @@ std::optional<double> uniform_number(Value value) {
   return scalar ? std::optional(scalar->real()) : std::nullopt;
 }
 
+const Tensor* stored_floats(Value value) {
+  const auto* constant = value.as<op::Constant>();
+  return constant != nullptr && value.element() == DataType::float32 ? &constant->value : nullptr;
+}
+
 bool is_near(double got, double want, DataType type) {
   const double tolerance = type == DataType::bfloat16 ? 1e-2 : type == DataType::float16 ? 2e-3 : 2e-5;
   return std::abs(got - want) <= tolerance * std::abs(want);

@@ -10,6 +10,8 @@ namespace ingot::passes {
 bool is_kernel_float(DataType type);
 
 std::optional<double> uniform_number(Value value);
+/// The elements of a float32 constant, or else null.
+const Tensor* stored_floats(Value value);
 /// Whether `got` is `want`, as an exporter might round it for `type`.
 bool is_near(double got, double want, DataType type);
 
