@@ -5,8 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PIPELINE = (
-    "base expr network graph plugin reference import passes calibration kernel "
-    "plan compile worker runtime engine_file inspect verify api"
+    "base expr network graph plugin reference import rehearsal passes calibration "
+    "kernel plan compile worker runtime engine_file inspect verify api"
 ).split()
 BACK_END_SEES = {"base", "expr", "graph", "reference", "kernel", "plan"}
 LIBRARY_OWNERS = {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "calibration/layers.h"
 #include "compile/fastest_precision.h"
+#include "compile/precision_notes.h"
 #include "compile/tactics.h"
 #include "passes/dump.h"
 #include "passes/optimize.h"
@@ -17,36 +18,14 @@ namespace {
 
 constexpr int first_architecture_with_fp8 = 89;
 
-/// Why layers stay in higher precision, by their labels.
-using Reasons = std::map<std::string, std::string>;
-
-void add_notes(Program& program, const Reasons& reasons) {
-  for (Step& step : program.steps) {
-    if (const auto* repeat = std::get_if<Repeat>(&step.work)) add_notes(*repeat->body, reasons);
-    if (const auto* branch = std::get_if<Branch>(&step.work)) {
-      add_notes(*branch->then_program, reasons);
-      add_notes(*branch->else_program, reasons);
-    }
-    const bool is_attention = std::holds_alternative<op::Attention>(step.work);
-    if ((!is_attention && epilogue_in(step.work) == nullptr) || multiplies_bytes(step)) continue;
-    const auto reason = step.origin.nodes().empty() ? reasons.end() : reasons.find(step.origin.nodes().front());
-    if (!is_attention && reason == reasons.end()) continue;
-    step.notes.push_back(fmt::format("stays in {}: {}", to_string(step.inputs[0].element),
-                                     is_attention ? "attention is not quantised" : reason->second));
-  }
-}
-
 /// Takes the graph, so that the weights that lowering has replaced are freed before tuning.
 Program optimize_and_lower(Graph graph, passes::Options options) {
-  Reasons reasons;
-  options.quantization.explain = [&](const Origin& origin, const std::string& why) {
-    if (!origin.nodes().empty()) reasons[origin.nodes().front()] = why;
-  };
+  PrecisionNotes notes(options);
   options.reporter.progress("optimising", 0, 2);
   graph = passes::optimize(std::move(graph), options);
   options.reporter.progress("optimising", 1, 2);
   Program program = lower(graph, options.device);
-  if (!reasons.empty() || passes::is_quantized(options.precision)) add_notes(program, reasons);
+  notes.add_to(program);
   passes::dump("99_plan.txt", [&] { return to_string(program, true); });
   options.reporter.progress("optimising", 2, 2);
   return program;
@@ -103,7 +82,7 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
   const bool allow_tf32 = options.precision != Precision::fp32;
   const auto make_plan = [&](Graph graph, const FloatLayers& float_layers) {
     Plan plan = {target, {model.typical_sizes, allow_tf32, options.workspace_limit, options.streams}, {}};
-    passes::Options how = {target.kind, options.precision, reporter, {}, quantization};
+    passes::Options how = {target.kind, options.precision, reporter, {}, quantization, model.typical_sizes};
     how.quantization.float_layers.insert(float_layers.begin(), float_layers.end());
     plan.main = optimize_and_lower(std::move(graph), std::move(how));
     if (float_layers.empty()) report_waits(plan.main, reporter);

@@ -84,6 +84,12 @@ bool is_broadcast(Value value) {
   return std::ranges::is_sorted(*axes);
 }
 
+std::vector<const Graph*> subgraphs_of(const Op& op) {
+  if (const auto* branch = std::get_if<op::If>(&op)) return {branch->then_branch.get(), branch->else_branch.get()};
+  if (const auto* loop = std::get_if<op::Loop>(&op)) return {loop->body.get()};
+  return {};
+}
+
 Axes inverse_order(const Axes& order) {
   Axes inverse(order.size());
   for (size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = static_cast<int>(axis);

@@ -16,6 +16,9 @@ bool is_reshape(Value value);
 /// Whether `value` is a Reindex that only repeats its input along some axes, and perhaps adds axes.
 bool is_broadcast(Value value);
 
+/// An If's branches, or a Loop's body. None for any other kind.
+std::vector<const Graph*> subgraphs_of(const Op& op);
+
 Axes inverse_order(const Axes& order);
 
 /// Whether a window's input may be empty along an axis while its result is not, being made of padding alone.

@@ -17,10 +17,6 @@ constexpr double loud_channel = 4;
 /// A window over one channel mostly takes differences of neighbours, which cancel unless it is stronger than this.
 constexpr double most_cancelled_gain = largest_float16 / ordinary_magnitude;
 
-bool is_depthwise(const Product& layer) {
-  return layer.conv() && layer.conv()->groups > 1 && layer.weights.shape().back() == 1;
-}
-
 /// A rectifier halves the mean square.
 double gain_of_activation(const Product& layer) {
   return layer.activation() == Activation{} ? 1 : 1 / std::numbers::sqrt2;
@@ -28,7 +24,7 @@ double gain_of_activation(const Product& layer) {
 
 /// Of a layer with no normalisation just before it.
 double magnitude_of_plain(const Product& layer, double x, Gain gain, bool may_hold_norm) {
-  if (is_depthwise(layer) && gain.usual <= most_cancelled_gain && !gain.all_sum) {
+  if (layer.is_depthwise() && gain.usual <= most_cancelled_gain && !gain.all_sum) {
     const double kept = std::min(gain.usual, 1.0);
     gain = {kept, kept};
   }
@@ -37,12 +33,6 @@ double magnitude_of_plain(const Product& layer, double x, Gain gain, bool may_ho
   if (may_hold_norm) return gain.all_sum ? peak : peak / batch_norm_allowance;
   if (gain.largest > gain.usual * loud_channel) return peak;
   return x * std::max(gain.usual * gain_of_activation(layer), gain.summing);
-}
-
-/// Whether only parts of it are read, as of merged layers.
-bool is_split(Value value, const Uses& uses) {
-  const auto moves = [](const Node* reader) { return std::holds_alternative<op::Reindex>(reader->op); };
-  return uses.readers(value).size() > 1 && std::ranges::all_of(uses.readers(value), moves);
 }
 
 Estimate activated(Estimate sums, const Activation& activation) {
@@ -68,21 +58,18 @@ Estimate Magnitudes::estimate_layer(Value value) const {
 
 Estimate Magnitudes::of_sums(Value value) const {
   const Product layer = *Product::of(value);
-  const bool is_merged = !layer.conv() && is_split(value, uses_);
-  const auto is_constant = [&](Value operand) { return (*this)[operand].footing == Footing::constant; };
   const Estimate sums = [&] {
     if (layer.scales) return estimate_quantized(layer);
-    if (is_constant(layer.weights)) return estimate_weighted(layer, (*this)[layer.x], layer.weights, is_merged);
-    if (is_constant(layer.x)) return estimate_weighted(layer, (*this)[layer.weights], layer.x, false);
+    if (is_constant(layer.weights)) return estimate_weighted(layer, (*this)[layer.x], layer.weights);
+    if (is_constant(layer.x)) return estimate_weighted(layer, (*this)[layer.weights], layer.x);
     return estimate_contraction(layer);
   }();
   return layer.bias ? sum_of(sums, (*this)[layer.bias]) : sums;
 }
 
-Estimate Magnitudes::estimate_weighted(const Product& layer, const Estimate& x, Value weights, bool is_merged) const {
+Estimate Magnitudes::estimate_weighted(const Product& layer, const Estimate& x, Value weights) const {
   const Gain gain = gain_of(layer, weights, *this);
-  const double quiet =
-      std::min(x.quiet_magnitude * (is_merged ? gain.faintest : gain.largest) * gain_of_activation(layer), 1.0);
+  const double quiet = std::min(x.quiet_magnitude * gain.largest * gain_of_activation(layer), 1.0);
   // A transformer's outliers line up with its strongest channels, for the two layers of a block.
   if (x.footing == Footing::normalized) return {x.magnitude * gain.largest, Footing::one_layer_on, quiet};
   if (x.footing == Footing::one_layer_on) return {x.magnitude * gain.largest, Footing::two_layers_on, quiet};

@@ -50,13 +50,13 @@ Magnitudes::Magnitudes(const Graph& graph, std::span<const Estimate> inputs, int
     } else if (const auto* loop = std::get_if<op::Loop>(&node.op)) {
       estimate_loop(node, *loop);
     } else if (!node.outputs.empty()) {
-      estimates_[node.output().id()] = within_limits(node.output(), constants.contains(node.output()));
+      estimates_[node.output().id()] = within_limits(node.output(), constants);
       if (node.output().as<op::TopK>()) estimates_[node.output(1).id()] = of_positions(product(node.inputs[0].shape()));
     }
   }
 }
 
-Estimate Magnitudes::within_limits(Value value, bool is_constant) const {
+Estimate Magnitudes::within_limits(Value value, const ValueSet& constants) const {
   Estimate limited = estimate(value);
   const bool is_whole = is_integer(value.element());
   limited.magnitude = std::min(limited.magnitude, is_whole ? highest_of(value.element()).real() : unbounded_magnitude);
@@ -64,7 +64,7 @@ Estimate Magnitudes::within_limits(Value value, bool is_constant) const {
   // What data picks from constants is no constant.
   const auto is_data = [&](Value input) { return (*this)[input].footing > Footing::position; };
   if (std::ranges::any_of(value.node().inputs, is_data)) limited.footing = std::max(limited.footing, Footing::bounded);
-  if (is_constant) limited.footing = Footing::constant;
+  if (constants.contains(value)) limited.footing = Footing::constant;
   return limited;
 }
 

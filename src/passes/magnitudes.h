@@ -20,13 +20,14 @@ class Magnitudes {
   explicit Magnitudes(const Graph& graph, std::span<const Estimate> inputs = {}, int loops = 0);
 
   const Estimate& operator[](Value value) const { return estimates_[value.id()]; }
+  bool is_constant(Value value) const { return (*this)[value].footing == Footing::constant; }
   /// Of a Conv or a MatMul, before its activation and residual.
   Estimate of_sums(Value value) const;
   /// Of a branch or the body of `node`.
   Magnitudes inside(const Node& node, const Graph& subgraph) const;
 
  private:
-  Estimate within_limits(Value value, bool is_constant) const;
+  Estimate within_limits(Value value, const ValueSet& constants) const;
   Estimate estimate(Value value) const;
   Estimate of_inputs(Value value, Estimate (*combine)(const Estimate&, const Estimate&)) const;
   Estimate estimate_normalized(Value value, const op::Normalize& normalize) const;
@@ -57,7 +58,7 @@ class Magnitudes {
 
   // layer_magnitudes.cpp
   Estimate estimate_layer(Value value) const;
-  Estimate estimate_weighted(const Product& layer, const Estimate& x, Value weights, bool is_merged) const;
+  Estimate estimate_weighted(const Product& layer, const Estimate& x, Value weights) const;
   Estimate estimate_quantized(const Product& layer) const;
   Estimate estimate_contraction(const Product& layer) const;
 

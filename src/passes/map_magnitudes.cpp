@@ -131,7 +131,7 @@ Estimate Magnitudes::estimate_choice(Value value) const {
   double tame = 0;
   for (const Value input : value.node().inputs) {
     const Estimate& option = (*this)[input];
-    if (input.element() != value.element() || option.footing == Footing::constant) continue;
+    if (input.element() != value.element() || is_constant(input)) continue;
     quiet = std::max(quiet, option.quiet_magnitude);
     if (option.magnitude <= largest_float16) tame = std::max({tame, option.magnitude, ordinary_magnitude});
   }

@@ -3,19 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <span>
 
 #include "base/data_type.h"
 #include "base/scalar.h"
 
 namespace ingot::passes {
-namespace {
 
 std::span<const float> elements_of(const Tensor& floats) {
   return {floats.data<float>(), static_cast<size_t>(floats.element_count())};
 }
-
-}  // namespace
 
 double largest_element(const Tensor& tensor) {
   if (is_coded(tensor.type()) || tensor.type() == DataType::boolean) return highest_of(tensor.type()).real();

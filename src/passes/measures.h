@@ -2,10 +2,13 @@
 
 #include <ingot/tensor.h>
 
-// What the elements of a constant say about the size of what is made of them.
+#include <span>
+
+// What the elements of a tensor say about the size of what is made of them.
 
 namespace ingot::passes {
 
+std::span<const float> elements_of(const Tensor& floats);
 /// The largest finite magnitude.
 double largest_element(const Tensor& tensor);
 bool has_infinity(const Tensor& floats);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "graph/inspect.h"
 #include "graph/rewrite.h"
 #include "graph/text.h"
 #include "graph/verify.h"
@@ -40,8 +41,8 @@ Graph on(const Graph& graph, const Options& /*options*/) {
 }
 
 template <DataType Half>
-Graph use_half(const Graph& graph, const Options& /*options*/) {
-  return use_half_precision(graph, Half);
+Graph use_half(const Graph& graph, const Options& options) {
+  return use_half_precision(graph, Half, options);
 }
 
 bool is_cuda(const Occasion& occasion) {
@@ -126,11 +127,8 @@ constexpr auto pipeline = std::to_array<Pass>({
 
 bool contains_quantizers(const Graph& graph) {
   return std::ranges::any_of(graph.nodes(), [](const Node& node) {
-    if (const auto* branch = std::get_if<op::If>(&node.op)) {
-      return contains_quantizers(*branch->then_branch) || contains_quantizers(*branch->else_branch);
-    }
-    if (const auto* loop = std::get_if<op::Loop>(&node.op)) return contains_quantizers(*loop->body);
-    return std::holds_alternative<op::Quantize>(node.op) || std::holds_alternative<op::Dequantize>(node.op);
+    return std::holds_alternative<op::Quantize>(node.op) || std::holds_alternative<op::Dequantize>(node.op) ||
+           std::ranges::any_of(subgraphs_of(node.op), [](const Graph* inner) { return contains_quantizers(*inner); });
   });
 }
 

@@ -52,7 +52,7 @@ Graph fold_norm_scales(const Graph& graph);
 /// Makes a quantised product, with a float result, of each Conv or MatMul that calibration and the kernels allow.
 Graph quantize_layers(const Graph& graph, const Options& options);
 /// Gives the type `half` to the float32 values that can bear it, in subgraphs too.
-Graph use_half_precision(const Graph& graph, DataType half);
+Graph use_half_precision(const Graph& graph, DataType half, const Options& options);
 /// Gives an int32 MatMul of bytes, less their zero points, to quantized products. It stays exact.
 Graph multiply_integers(const Graph& graph);
 /// Pads the channels of 16-bit and quantised products to what tensor cores need.

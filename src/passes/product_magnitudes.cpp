@@ -26,7 +26,6 @@ struct Reciprocal {
 };
 
 std::optional<Reciprocal> as_reciprocal(Value value, const Magnitudes& estimates) {
-  const auto is_constant = [&](Value operand) { return estimates[operand].footing == Footing::constant; };
   double factor = 1;
   for (int depth = 0; depth < deepest_search; ++depth) {
     value = before_movement(value);
@@ -34,11 +33,12 @@ std::optional<Reciprocal> as_reciprocal(Value value, const Magnitudes& estimates
     if (value.is(Function::pow) && uniform_number(value.input(1)).value_or(0) < 0) {
       return Reciprocal{value.input(0), -*uniform_number(value.input(1)), factor};
     }
-    if (value.is(Function::div) && is_constant(value.input(0))) {
+    if (value.is(Function::div) && estimates.is_constant(value.input(0))) {
       return Reciprocal{value.input(1), 1, factor * estimates[value.input(0)].magnitude};
     }
-    if (!value.is(Function::mul) || is_constant(value.input(0)) == is_constant(value.input(1))) break;
-    const int side = is_constant(value.input(0)) ? 0 : 1;
+    if (!value.is(Function::mul) || estimates.is_constant(value.input(0)) == estimates.is_constant(value.input(1)))
+      break;
+    const int side = estimates.is_constant(value.input(0)) ? 0 : 1;
     factor *= estimates[value.input(side)].magnitude;
     value = value.input(1 - side);
   }
@@ -71,8 +71,8 @@ Estimate Magnitudes::estimate_product(Value value) const {
   for (const int side : {1, 0}) {
     const Value factor = value.input(side);
     const Value other = value.input(1 - side);
-    if ((*this)[factor].footing == Footing::constant) return estimate_scaled(value, other, (*this)[factor].magnitude);
-    if ((*this)[other].footing == Footing::constant) continue;
+    if (is_constant(factor)) return estimate_scaled(value, other, (*this)[factor].magnitude);
+    if (is_constant(other)) continue;
     if (const std::optional<Reciprocal> reciprocal = as_reciprocal(factor, *this)) {
       return times(estimate_quotient(other, reciprocal->divisor, reciprocal->power), reciprocal->factor);
     }
@@ -129,8 +129,7 @@ bool Magnitudes::is_total(Value value) const {
   for (int depth = 0; depth < deepest_search; ++depth) {
     value = before_movement(value);
     if (value.as<op::MatMul>()) {
-      return (*this)[value.input(0)].footing != Footing::constant &&
-             (*this)[value.input(1)].footing != Footing::constant;
+      return !is_constant(value.input(0)) && !is_constant(value.input(1));
     }
     const std::optional<WithNumber> guarded =
         with_number(value, value.is(Function::add) ? Function::add : Function::max);
@@ -159,9 +158,7 @@ double Magnitudes::usual_divisor(Value divisor) const {
 double Magnitudes::smallest_magnitude(Value value, int depth) const {
   value = before_movement(value);
   if (const std::optional<double> number = uniform_number(value)) return *number == 0 ? 1 : std::abs(*number);
-  if (const auto* constant = value.as<op::Constant>(); constant != nullptr && value.element() == DataType::float32) {
-    return smallest_element(constant->value);
-  }
+  if (const Tensor* floats = stored_floats(value)) return smallest_element(*floats);
   if (!is_float(value.element())) return 1;
   if (depth == deepest_search) return smallest_activation;
   const auto of_input = [&](int input) { return smallest_magnitude(value.input(input), depth + 1); };

@@ -7,6 +7,7 @@
 #include "passes/edit.h"
 #include "passes/magnitudes.h"
 #include "passes/match.h"
+#include "passes/misfits.h"
 #include "passes/passes.h"
 
 // Heavy nodes take and give 16 bits, unless a value would not fit. Between them, what matters is the type of the values
@@ -45,11 +46,13 @@ bool is_sensitive(const Node& node, int input) {
 
 class Narrower {
  public:
-  Narrower(const Graph& graph, DataType half, Magnitudes magnitudes)
+  Narrower(const Graph& graph, DataType half, Magnitudes magnitudes, const Misfits& misfits, const Options& options)
       : graph_(graph),
         half_(half),
         uses_(graph.uses()),
         magnitudes_(std::move(magnitudes)),
+        misfits_(misfits),
+        options_(options),
         constants_(constant_values(graph)),
         sensitive_(values_feeding(graph, is_sensitive)),
         rounded_(graph) {}
@@ -66,6 +69,9 @@ class Narrower {
       if (has_wide_residual_alone(node.output())) return {add_residual_apart(rewriter, node.output())};
     }
     const bool is_narrow = runs_narrow(rewriter, node);
+    if (!is_narrow && is_heavy(node) && node.outputs[0].element == DataType::float32 && options_.explain_wide) {
+      options_.explain_wide(node.origin, obstacle_to(node.output()));
+    }
     Values inputs = rewriter.inputs_of(node);
     bool reads_rounded = std::holds_alternative<op::Dequantize>(node.op);
     for (size_t k = 0; k < inputs.size(); ++k) {
@@ -90,7 +96,7 @@ class Narrower {
 
   Values copy(Builder& builder, const Node& node, const Values& inputs) const {
     const std::optional<Op> narrowed = with_subgraphs(node.op, [&](const Graph& subgraph) {
-      return Narrower(subgraph, half_, magnitudes_.inside(node, subgraph)).run();
+      return Narrower(subgraph, half_, magnitudes_.inside(node, subgraph), misfits_, options_).run();
     });
     return narrowed ? builder.control_flow(*narrowed, inputs, node.outputs, node.defines) : builder.copy(node, inputs);
   }
@@ -98,8 +104,9 @@ class Narrower {
   /// Whether a layer could run narrow but for the stream that it adds to.
   bool has_wide_residual_alone(Value old) const {
     const Product layer = *Product::of(old);
-    return layer.residual && old.element() == DataType::float32 && !heavy_runs_narrow(old) && fits(layer.x) &&
-           fits(layer.weights) && fits(magnitudes_.of_sums(old)) && !is_shallow_and_sensitive(old);
+    return layer.residual && old.element() == DataType::float32 && !obstacle_to(old).empty() && fits(layer.x) &&
+           fits(layer.weights) && fits(magnitudes_.of_sums(old)) && !misfits_.has_sums_of(old) &&
+           !is_shallow_and_sensitive(old);
   }
 
   Value add_residual_apart(Rewriter& rewriter, Value old) {
@@ -134,7 +141,7 @@ class Narrower {
     return half_ == DataType::bfloat16 ? estimate.magnitude <= largest_bfloat16 : suits_float16(estimate);
   }
 
-  bool fits(Value value) const { return fits(magnitudes_[value]); }
+  bool fits(Value value) const { return fits(magnitudes_[value]) && !misfits_.has(value); }
 
   /// A heavy node has much to gain from 16 bits, and any other little, so those keep a wider margin.
   bool may_round(Value value) const {
@@ -171,19 +178,35 @@ class Narrower {
            sensitive_.contains(old);
   }
 
-  bool heavy_runs_narrow(Value old) const {
-    if (!fits(old) || !fits(old.input(0)) || !fits(old.input(1))) return false;
-    if (old.as<op::Attention>()) return fits(old.input(2));
-    // A bias or a residual is added to more, so it may underflow.
-    const auto stays_finite = [&](Value addend) { return fits(Estimate{magnitudes_[addend].magnitude}); };
-    return std::ranges::all_of(old.node().inputs, stays_finite) && !is_shallow_and_sensitive(old);
+  std::string why_unfit(Value value) const {
+    if (misfits_.has(value)) return misfits_.reasons.at(value);
+    const double magnitude = magnitudes_[value].magnitude;
+    if (fits(Estimate{magnitude})) return "is estimated to underflow";
+    return magnitude < largest_bfloat16 ? fmt::format("is estimated to reach {:.2g}", magnitude) : "may be of any size";
+  }
+
+  /// Why a heavy node cannot run in 16 bits; empty if it can.
+  std::string obstacle_to(Value old) const {
+    const Values& inputs = old.node().inputs;
+    const size_t operands = old.as<op::Attention>() ? 3 : 2;
+    for (const Value operand : std::span(inputs).first(operands)) {
+      if (!fits(operand)) return (constants_.contains(operand) ? "a weight " : "an input ") + why_unfit(operand);
+    }
+    if (!fits(old)) return "its result " + why_unfit(old);
+    if (old.as<op::Attention>()) return {};
+    for (const Value addend : std::span(inputs).subspan(operands)) {
+      // It is added to more, so it may underflow unless that was seen to matter.
+      const bool is_fit = fits(Estimate{magnitudes_[addend].magnitude}) && !misfits_.has(addend);
+      if (!is_fit) return "its bias or residual " + why_unfit(addend);
+    }
+    return is_shallow_and_sensitive(old) ? "it makes angles or coordinates" : "";
   }
 
   /// Whether the node takes its float32 inputs in 16 bits.
   bool runs_narrow(Rewriter& rewriter, const Node& node) const {
     if (node.outputs.size() != 1 || node.outputs[0].element != DataType::float32) return false;
     const Value old = node.output();
-    if (is_heavy(node)) return heavy_runs_narrow(old);
+    if (is_heavy(node)) return obstacle_to(old).empty();
     const auto is_narrow = [&](Value input) { return rewriter[input].element() == half_; };
     if (const auto* reindex = old.as<op::Reindex>()) {
       const bool keeps_fill = reindex->guards.empty() || reindex->fill.as(half_).real() == reindex->fill.real();
@@ -216,6 +239,8 @@ class Narrower {
   DataType half_;
   const Uses& uses_;
   Magnitudes magnitudes_;
+  const Misfits& misfits_;
+  const Options& options_;
   ValueSet constants_;
   ValueSet sensitive_;
   ValueSet rounded_;  // What is computed from 16-bit values, and so has little to lose.
@@ -223,8 +248,9 @@ class Narrower {
 
 }  // namespace
 
-Graph use_half_precision(const Graph& graph, DataType half) {
-  return Narrower(graph, half, Magnitudes(graph)).run();
+Graph use_half_precision(const Graph& graph, DataType half, const Options& options) {
+  const Misfits misfits = half == DataType::float16 ? find_misfits(graph, options) : Misfits();
+  return Narrower(graph, half, Magnitudes(graph), misfits, options).run();
 }
 
 }  // namespace ingot::passes

@@ -18,13 +18,6 @@ constexpr double peak_of_weights = 4;
 constexpr double strongest_unmeasured_channel = 3;
 /// A channel whose sum is this share of its weights' magnitudes has one sign, or nearly.
 constexpr double one_signed_share = 0.8;
-/// Merged layers start at multiples of it.
-constexpr int64_t channels_in_run = 8;
-
-const Tensor* stored_floats(Value value) {
-  const auto* constant = value.as<op::Constant>();
-  return constant != nullptr && value.element() == DataType::float32 ? &constant->value : nullptr;
-}
 
 struct Channel {
   double sum = 0;
@@ -58,18 +51,14 @@ Gain measure(const Tensor& weights, int64_t terms, int64_t inner) {
     return channels_of(static_cast<const T*>(weights.raw_data()), weights.element_count() / (terms * inner), terms,
                        inner);
   });
-  Gain gain = {.largest = 0, .all_sum = std::ranges::all_of(channels, &Channel::sums), .faintest = unbounded_magnitude};
+  Gain gain = {.largest = 0, .all_sum = std::ranges::all_of(channels, &Channel::sums)};
   double squares = 0;
-  double largest_in_run = 0;
-  for (size_t k = 0; k < channels.size(); ++k) {
-    const double own = channels[k].gain();
+  for (const Channel& channel : channels) {
+    const double own = channel.gain();
     squares += own * own;
     gain.largest = std::max(gain.largest, own);
-    if (channels[k].sums()) gain.summing = std::max(gain.summing, own);
-    largest_in_run = std::max(k % channels_in_run == 0 ? 0 : largest_in_run, own);
-    if ((k + 1) % channels_in_run == 0 && largest_in_run > 0) gain.faintest = std::min(gain.faintest, largest_in_run);
+    if (channel.sums()) gain.summing = std::max(gain.summing, own);
   }
-  gain.faintest = std::min(gain.faintest, gain.largest);
   gain.usual = std::sqrt(squares / static_cast<double>(channels.size()));
   return std::isfinite(squares) ? gain : Gain{};
 }
@@ -101,7 +90,7 @@ Gain gain_of(const Product& layer, Value weights, const Magnitudes& estimates) {
   const auto* constant = (is_transposed ? weights.input(0) : weights).as<op::Constant>();
   if (constant == nullptr || constant->value.element_count() == 0 || (is_left && layer.conv())) {
     const double usual = usual_weight(weights, estimates) * std::sqrt(terms_in(layer));
-    return {.usual = usual, .largest = usual * strongest_unmeasured_channel, .faintest = usual};
+    return {.usual = usual, .largest = usual * strongest_unmeasured_channel};
   }
   const Tensor& stored = constant->value;
   const Shape& shape = stored.shape();

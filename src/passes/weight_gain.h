@@ -12,7 +12,6 @@ struct Gain {
   double largest = 1;
   double summing = 0;  ///< The largest among the channels whose weights have one sign, so that little cancels.
   bool all_sum = false;
-  double faintest = 1;  ///< The least among runs of channels, of which each counts by its largest.
 };
 
 /// The terms in each of a layer's sums, or a large number if that has no bound.

@@ -160,7 +160,8 @@ TAME_SPELLINGS = {
     "gated with packed weights": f"n = LayerNormalization(h, channels) a = {PACKED} b = Gelu(a) m = Mul(a, b)",
     "gated recurrence": LOOP.format(
         "thousand",
-        "a = MatMul(s, inner) z = Sigmoid(h) r = Sub(one, z) b = Mul(z, s) c = Tanh(a) d = Mul(r, c) t = Add(d, b)",
+        "g = MatMul(s, inner) a = Add(g, h) z = Sigmoid(h) r = Sub(one, z) b = Mul(z, s) c = Tanh(a) d = Mul(r, c)"
+        " t = Add(d, b)",
     ),
     "ELU": "m = Elu(h)",
 }
@@ -232,8 +233,8 @@ def test_a_layer_after_interpolation_runs_in_sixteen_bits(ingot, model, sampling
     path = model(
         f"""sampled (float[1, 1, height, width] x, float[1, 4] regions, int64[1] images, float[1, 5, 5, 2] grid)
         => (float[1, 1, ?, ?] y)
-        <float pixel = {{255}}, float[4] scales = {{1, 1, 0.7, 1.3}}, float[1, 1, 1, 2] w = {{0.5, -0.5}}> {{
-            a = Mul(x, pixel)
+        <float[4] scales = {{1, 1, 0.7, 1.3}}, float[1, 1, 1, 2] w = {{0.5, -0.5}}> {{
+            a = Relu(x)
             b = {sampling}
             y = Conv(b, w)
         }}"""

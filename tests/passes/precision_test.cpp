@@ -44,9 +44,10 @@ TEST(HalfPrecision, AGraphWithoutHeavyNodesIsUnchanged) {
 }
 
 TEST(HalfPrecision, WhatWouldOverflowOrUnderflowStaysWide) {
-  for (const char* middle : {"a = abs(h)\n b = add(a, 300)\n m = mul(b, b)", "a = abs(h)\n b = add(a, 12)\n m = exp(b)",
-                             "a = abs(h)\n m = mul(a, 255)", "a = abs(h)\n m = mul(a, 1e-6)",
-                             R"(a = abs(h)
+  for (const char* middle :
+       {"a = abs(h)\n b = add(a, 300)\n m = mul(b, b)", "a = abs(h)\n b = add(a, 12)\n m = exp(b)",
+        "a = abs(h)\n m = mul(a, 255)", "a = abs(x)\n m = mul(a, 255)", "a = abs(h)\n m = mul(a, 1e-6)",
+        R"(a = abs(h)
                                 b = reindex(a) [4, 8, 90000] source=[i0, i1]
                                 c = reduce(b) reduction=sum axes=[2]
                                 m = reshape(c) [4, 8])"}) {
@@ -96,7 +97,9 @@ TEST(HalfPrecision, AProductOfSeparateActivationsStaysWide) {
 TEST(HalfPrecision, ABoundedGateMultipliesInSixteenBits) {
   for (const char* product : products_of_parts) {
     for (const char* gate : {"a = sigmoid(left)", "a = softmax(left) axis=1", "c = relu(left)\n a = min(c, 1)"}) {
-      EXPECT_EQ(type_of_product_of_parts(gate + std::string("\n b = neg(right)"), product), DataType::float16) << gate;
+      for (const char* gated : {"\n b = neg(right)", "\n b = add(left, right)"}) {
+        EXPECT_EQ(type_of_product_of_parts(gate + std::string(gated), product), DataType::float16) << gate << gated;
+      }
     }
   }
 }
@@ -139,7 +142,7 @@ TEST(HalfPrecision, AGatedLayerAfterANormalisationIsAsWideAsItsWeightsNeed) {
 
 TEST(HalfPrecision, UsualScalesSumsAndClampsStayNarrow) {
   for (const char* middle :
-       {"a = abs(x)\n m = mul(a, 255)", "a = normalize(h) axes=[1] epsilon=1e-6\n b = abs(a)\n m = mul(b, 255)",
+       {"a = normalize(h) axes=[1] epsilon=1e-6\n b = abs(a)\n m = mul(b, 255)",
         "a = abs(h)\n b = add(a, 1)\n m = div(x, b)", "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
         R"(n = normalize(h) axes=[1] epsilon=1e-6
                                 a = reindex(n) [4, 8, 100] source=[i0, i1]
@@ -187,7 +190,7 @@ TEST(HalfPrecision, ATinyEpsilonSurvives) {
 }
 
 TEST(HalfPrecision, ExtremeWeightsStayWide) {
-  for (const char* scale : {"1e7", "1e-9"}) {
+  for (const char* scale : {"1e6", "1e7", "1e-9"}) {
     const Graph graph = between_matmuls(fmt::format("m = mul(h, {})", scale));
     EXPECT_EQ(type_of(graph, "matmul"), DataType::float32);
   }

@@ -1,0 +1,245 @@
+#include "rehearsal/miniature.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/scalar.h"
+#include "base/shape.h"
+#include "graph/indexing.h"
+#include "reference/arithmetic.h"
+#include "reference/evaluate.h"
+
+namespace ingot::rehearsal {
+namespace {
+
+/// Suppression takes time in proportion to this, and gives no floats.
+constexpr int64_t most_boxes_kept = 16;
+
+/// Visits a node's kind.
+class Cutter {
+ public:
+  Cutter(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes, int64_t rows, Allowance& allowance)
+      : inputs_(inputs),
+        sizes_(sizes),
+        rows_(rows),
+        allowance_(allowance),
+        shape_(evaluate(node.outputs[0].shape, sizes)),
+        counts_(sample_counts(shape_, rows)),
+        element_(node.outputs[0].element) {}
+
+  Miniature operator()(const op::Iota& iota) { return finish(op::Iota{at_samples({iota.value})[0]}); }
+  Miniature operator()(const op::Map& map) { return elementwise(map); }
+  Miniature operator()(const op::Quantize& quantize) { return elementwise(quantize); }
+  Miniature operator()(const op::Dequantize& dequantize) { return elementwise(dequantize); }
+  Miniature operator()(const op::Concat& concat) { return whole_along(concat.axis, concat); }
+  Miniature operator()(const op::Softmax& softmax) { return whole_along(softmax.axis, softmax); }
+  Miniature operator()(const op::Scan& scan) { return whole_along(scan.axis, scan); }
+  Miniature operator()(const op::TopK& top_k) { return whole_along(top_k.axis, top_k); }
+  Miniature operator()(const op::Reinterpret& reinterpret) { return whole(reinterpret); }
+
+  Miniature operator()(const op::Normalize& normalize) {
+    counts_ = widened_along(normalize.axes);
+    return elementwise(normalize);
+  }
+
+  Miniature operator()(const op::Reduce& reduce) {
+    const Shape terms = widened_along(reduce.axes);
+    Tensor& x = take(inputs_[0], terms);
+    double weight = 1;  // A term stands for those that were left out.
+    for (const int axis : reduce.axes) {
+      if (terms[axis] > 0) weight *= static_cast<double>(inputs_[0].shape()[axis]) / static_cast<double>(terms[axis]);
+    }
+    if (reduce.reduction == Reduction::sum && weight > 1) x = scaled(x, weight);
+    return finish(reduce);
+  }
+
+  Miniature operator()(const op::Gather& gather) {
+    take(inputs_[0], inputs_[0].shape());
+    take_subscripts(inputs_.subspan(1), gather.source, counts_);
+    return finish(op::Gather{at_samples(gather.source)});
+  }
+
+  Miniature operator()(const op::Scatter& scatter) {
+    counts_ = shape_;
+    for (const Swatch& input : inputs_.first(2)) take(input, input.shape());
+    take_subscripts(inputs_.subspan(2), scatter.target, inputs_[1].shape());
+    return finish(op::Scatter{with_sizes(scatter.target, sizes_), scatter.combine});
+  }
+
+  Miniature operator()(const op::Suppress& suppress) {
+    Miniature miniature = whole(suppress);
+    Tensor& most = miniature.operands.back();
+    most = Tensor::from<int64_t>(most.shape(), {std::min(*most.data<int64_t>(), most_boxes_kept)});
+    return miniature;
+  }
+
+  Miniature operator()(const op::MatMul& matmul) {
+    take(inputs_[0], ending_as(inputs_[0], 1));
+    if (inputs_[1].shape().size() == 2) {
+      operands_.push_back(inputs_[1].sample(inputs_[1].shape()));  // Weights are never too many.
+    } else {
+      take(inputs_[1], ending_as(inputs_[1], 2));
+    }
+    take_epilogue(matmul.epilogue);
+    return finish(matmul);
+  }
+
+  /// The window of each sampled pixel is laid beside the last, for a Conv whose windows tile its input.
+  Miniature operator()(const op::Conv& conv) {
+    const Shape& weights = inputs_[1].shape();
+    const Shape window(weights.begin() + 1, weights.end() - 1);
+    Shape tiled = ending_as(inputs_[0], 1);
+    for (size_t axis = 0; axis < window.size(); ++axis) tiled[axis + 1] *= window[axis];
+    take(inputs_[0].moved(windows_of(conv, window, tiled), tiled, rows_), tiled);
+    operands_.push_back(inputs_[1].sample(weights));
+    take_epilogue(conv.epilogue);
+    const Dims none(window.size());
+    return finish(op::Conv{window, Shape(window.size(), 1), none, none, conv.groups, false, conv.epilogue});
+  }
+
+  /// Heads are channels, so they all stay.
+  Miniature operator()(const op::Attention& attention) {
+    const int64_t queries = std::min(shape_[2], rows_);
+    const int64_t keys = std::min(inputs_[1].shape()[2], rows_);
+    counts_ = {std::min(shape_[0], rows_ / std::max<int64_t>(queries, 1)), shape_[1], queries, shape_[3]};
+    take(inputs_[0], ending_as(inputs_[0], 1));
+    for (const Swatch& input : inputs_.subspan(1, 2)) {
+      take(input, {counts_[0], input.shape()[1], keys, input.shape()[3]});
+    }
+    if (attention.has_bias) take(inputs_[3], {std::min(inputs_[3].shape()[0], counts_[0]), shape_[1], queries, keys});
+    return finish(attention);
+  }
+
+  template <typename Kind>
+  Miniature operator()(const Kind& kind) {
+    fail(Code::internal, "{} has no miniature", name_of(kind));
+  }
+
+ private:
+  Tensor& take(const Swatch& input, const Shape& counts) {
+    if (counts != input.known().shape()) allowance_.spend_on_elements(element_count(counts));
+    return operands_.emplace_back(input.sample(counts));
+  }
+
+  Miniature finish(Op op) {
+    allowance_.spend_on_elements(element_count(counts_));
+    return {std::move(op), std::move(operands_), counts_, element_};
+  }
+
+  Miniature elementwise(Op op) {
+    for (const Swatch& input : inputs_) take(input, counts_);
+    return finish(std::move(op));
+  }
+
+  Miniature whole(Op op) {
+    counts_ = shape_;
+    for (const Swatch& input : inputs_) take(input, input.shape());
+    return finish(std::move(op));
+  }
+
+  Miniature whole_along(int axis, Op op) {
+    for (const Swatch& input : inputs_) {
+      counts_[axis] = input.shape()[axis];
+      take(input, counts_);
+    }
+    counts_[axis] = shape_[axis];
+    return finish(std::move(op));
+  }
+
+  /// The result's counts, with the input's own size along its last `axes`.
+  Shape ending_as(const Swatch& input, int axes) const {
+    Shape counts = counts_;
+    std::copy(input.shape().end() - axes, input.shape().end(), counts.end() - axes);
+    return counts;
+  }
+
+  /// Enough of the first input along `axes` for a statistic, or for all of a pooling window.
+  Shape widened_along(const Axes& axes) const {
+    constexpr int64_t fewest_terms = 16;
+    const Shape& shape = inputs_[0].shape();
+    const Shape usual = sample_counts(shape, rows_);
+    Shape counts = counts_;
+    for (const int axis : axes) counts[axis] = std::max(usual[axis], std::min(shape[axis], fewest_terms));
+    return counts;
+  }
+
+  Position at_samples(const Position& exprs) const {
+    return at_position(with_sizes(exprs, sizes_), sampled_position(shape_, counts_));
+  }
+
+  void take_epilogue(const Epilogue& epilogue) {
+    for (int input = Epilogue::bias_input; input < inputs_.size(); ++input) {
+      take(inputs_[input], epilogue.is_vector_input(input) ? inputs_[input].shape() : counts_);
+    }
+  }
+
+  /// Made-up subscripts know no bounds, so they wrap around.
+  void take_subscripts(std::span<const Swatch> subscripts, const Position& position, const Shape& counts) {
+    for (int id = 0; id < subscripts.size(); ++id) {
+      const int64_t extent = std::max<int64_t>(evaluate(datum_extent(position, id), sizes_), 1);
+      Tensor& taken = take(subscripts[id], counts);
+      Tensor wrapped(DataType::int64, counts);
+      std::ranges::transform(std::span(taken.data<int64_t>(), taken.element_count()), wrapped.data<int64_t>(),
+                             [&](int64_t subscript) { return (subscript % extent + extent) % extent; });
+      taken = wrapped;
+    }
+  }
+
+  op::Reindex windows_of(const op::Conv& conv, const Shape& window, const Shape& tiled) const {
+    op::Reindex windows = {identity_position(to_dims(tiled))};
+    Position sampled = windows.source;
+    for (size_t axis = 0; axis < window.size(); ++axis) sampled[axis + 1] = floor_div(sampled[axis + 1], window[axis]);
+    const Position pixel = at_position(sampled_position(shape_, counts_), sampled);
+    windows.source[0] = pixel[0];
+    for (size_t axis = 0; axis < window.size(); ++axis) {
+      Expr& at = windows.source[axis + 1];
+      const Expr shift = mod(at, window[axis]) * conv.dilations[axis] - evaluate(conv.pads_begin[axis], sizes_);
+      if (conv.transposed) {
+        windows.guards.push_back(-mod(pixel[axis + 1] - shift, conv.strides[axis]));
+        at = floor_div(pixel[axis + 1] - shift, conv.strides[axis]);
+      } else {
+        at = pixel[axis + 1] * conv.strides[axis] + shift;
+      }
+      // Among a few pixels, one at the border would count for too much, and the signal would fade layer by layer.
+      const int64_t size = inputs_[0].shape()[axis + 1];
+      if (counts_[axis + 1] < shape_[axis + 1] && size > 0) {
+        at = mod(at, size);
+      } else {
+        windows.guards.insert(windows.guards.end(), {at, size - 1 - at});
+      }
+    }
+    return windows;
+  }
+
+  static Tensor scaled(const Tensor& tensor, double factor) {
+    std::vector<double> reals(tensor.element_count());
+    reference::load_reals(tensor, 0, reals);
+    for (double& real : reals) real *= factor;
+    Tensor result(tensor.type(), tensor.shape());
+    reference::store_reals(result, 0, reals);
+    return result;
+  }
+
+  std::span<const Swatch> inputs_;
+  const Sizes& sizes_;
+  int64_t rows_;
+  Allowance& allowance_;
+  Shape shape_;
+  Shape counts_;
+  DataType element_;
+  std::vector<Tensor> operands_;
+};
+
+}  // namespace
+
+std::vector<Tensor> Miniature::evaluate() const {
+  Sizes none;
+  return reference::evaluate({op, Values(operands.size()), {{element, to_dims(counts)}}}, operands, none);
+}
+
+Miniature miniature_of(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes, int64_t rows,
+                       Allowance& allowance) {
+  return std::visit(Cutter(node, inputs, sizes, rows, allowance), node.op);
+}
+
+}  // namespace ingot::rehearsal

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "expr/sizes.h"
+#include "graph/graph.h"
+#include "rehearsal/allowance.h"
+#include "rehearsal/swatch.h"
+
+namespace ingot::rehearsal {
+
+/// A node, cut down to compute just a sample of its results.
+struct Miniature {
+  Op op;
+  std::vector<Tensor> operands;
+  Shape counts;  ///< The shape of each result.
+  DataType element = DataType::float32;
+
+  std::vector<Tensor> evaluate() const;
+};
+
+/// For a node that computes: not an input, a constant, a Reindex, a ReadSize, a plugin, or one with subgraphs.
+Miniature miniature_of(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes, int64_t rows,
+                       Allowance& allowance);
+
+}  // namespace ingot::rehearsal

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "rehearsal/miniature.h"
+
+// A run of a graph on the host that shows how large its values get, at a cost that does not grow with their shapes.
+// A small graph is computed exactly. Of a large one's tensors, only a few rows are.
+
+namespace ingot::rehearsal {
+
+/// Gives a rehearsal its data, and sees what comes of it, in subgraphs too.
+class Director {
+ public:
+  virtual ~Director() = default;
+  /// Elements for an input of the graph, or for a result that could not be computed, such as a plugin's.
+  virtual Tensor make_up(Value value, const Shape& counts) = 0;
+  /// All that a value's elements are drawn from.
+  virtual void see_value(Value value, const Tensor& known) = 0;
+  virtual void see_computation(const Node& node, const Miniature& miniature, const Tensor& result) = 0;
+  /// A node failed, or would have taken too long.
+  virtual void see_failure(const Error& error) = 0;
+};
+
+/// The most rows a tensor for which a rehearsal takes well under a second, but at least a few.
+int64_t affordable_rows(const Graph& graph, const Sizes& typical);
+
+/// Runs both sides of each branch, and a long loop only in part. Gives a sample of each output, or none if a failure
+/// ended the run. The inputs have their `typical` sizes.
+std::vector<Tensor> rehearse(const Graph& graph, const Sizes& typical, int64_t rows, Director& director);
+
+}  // namespace ingot::rehearsal

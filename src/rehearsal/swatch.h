@@ -1,0 +1,38 @@
+#pragma once
+
+#include "graph/ops.h"
+
+namespace ingot::rehearsal {
+
+/// A tensor of which only some rows are known. Along an axis that is cut short, those stand for the others in turn.
+class Swatch {
+ public:
+  Swatch() = default;
+  /// The whole of a tensor.
+  explicit Swatch(const Tensor& whole) : Swatch(whole, whole.shape()) {}
+  /// `elements` are a sample of a tensor of that shape.
+  Swatch(Tensor elements, Shape shape);
+
+  const Shape& shape() const { return shape_; }
+  bool is_moved() const { return into_known_.has_value(); }
+  /// All that its elements are drawn from.
+  const Tensor& known() const { return known_; }
+
+  /// As a Reindex would make it, by a map that holds no sizes. Nothing is copied, unless this one is moved itself:
+  /// then `rows` of it are.
+  Swatch moved(const op::Reindex& reindex, Shape shape, int64_t rows) const;
+  /// The elements at `sampled_position`. It costs nothing if they are just the known ones.
+  Tensor sample(const Shape& counts) const;
+
+ private:
+  Tensor known_;
+  Shape shape_;
+  std::optional<op::Reindex> into_known_;  // Unset until it is moved.
+};
+
+/// How many positions to take along each axis, for about `rows` in all. The last axis stays whole.
+Shape sample_counts(const Shape& shape, int64_t rows);
+/// Where each element of a sample lies. They are spread along each axis, and each is one that it will stand for.
+Position sampled_position(const Shape& shape, const Shape& counts);
+
+}  // namespace ingot::rehearsal

@@ -1,0 +1,128 @@
+"""Layers whose values only a run shows to overflow or underflow in fp16 stay in FP32, and `inspect` says why."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+RANDOM = np.random.default_rng(1)
+CHANNELS = 16
+SQUARE = (CHANNELS, CHANNELS, 1, 1)
+
+
+def noise(deviation, *shape):
+    return (deviation * RANDOM.standard_normal(shape)).astype(np.float32)
+
+
+def channels(*first, rest):
+    return np.float32([*first] + [rest] * (CHANNELS - len(first))).reshape(1, -1, 1, 1)
+
+
+CONSTANTS = {
+    "first": noise(0.25, *SQUARE),
+    "last": noise(0.25, *SQUARE),
+    "bias": noise(0.5, CHANNELS),
+    "slight": noise(1e-3, CHANNELS),
+    **{f"triple{k}": noise(0.75, *SQUARE) for k in range(14)},
+    **{f"even{k}": noise(0.23, *SQUARE) for k in range(10)},
+    "leaning": noise(0.25, *SQUARE) + np.float32(0.2),
+    "windows": noise(16, CHANNELS, 1, 3, 3),
+    "loud": channels(rest=900) * (1 + noise(0.01, 1, CHANNELS, 1, 1)),
+    "shift": noise(1, 1, CHANNELS, 1, 1),
+    "ones": np.ones(CHANNELS, np.float32),
+    "zeros": np.zeros(CHANNELS, np.float32),
+    "muffled": noise(0.25, *SQUARE) * channels(1e-8, rest=1).reshape(-1, 1, 1, 1),
+    "lead": channels(20, rest=0),
+    "others": channels(0, rest=1e8),
+    **{name: np.float32(number) for name, number in {"pixel": 255, "twenty": 20, "tiny": 1e-30}.items()},
+    "space": np.array([2, 3]),
+}
+
+
+def chain(count, layer):
+    """`layer` makes `b` of `a`, with `k` for its number."""
+    layers = " ".join(layer.format(a=f"a{k}", b=f"a{k + 1}", k=k) for k in range(count))
+    return f"a0 = Neg(h) {layers} m = Neg(a{count})"
+
+
+DEPTHWISE = "Conv<group = 16, pads = [1, 1, 1, 1]>"
+GROWING = chain(14, "c{k} = Conv({a}, triple{k}, bias) {b} = Abs(c{k})")
+# Each makes `m` of `h`, between two convolutions, and fails on inputs of that deviation if all is in 16 bits.
+MODELS = {
+    "growth through biased convolutions": (1, GROWING),
+    "growth through residual blocks": (
+        1,
+        chain(14, "c{k} = Conv({a}, triple{k}, bias) r{k} = Relu(c{k}) {b} = Add(r{k}, {a})"),
+    ),
+    "weights with a mean": (1, chain(12, "c{k} = Conv({a}, leaning, bias) {b} = Abs(c{k})")),
+    "depthwise twice": (200, f"a = {DEPTHWISE}(h, windows) b = Abs(a) m = {DEPTHWISE}(b, windows)"),
+    "a loud scale and shift": (200, "a = Abs(h) b = Mul(a, loud) m = Add(b, shift)"),
+    "pixels made of pixels": (200, "a = Abs(x) m = Mul(a, pixel)"),
+    "the tail of a sigmoid": (1, "a = Sub(h, twenty) m = Sigmoid(a)"),
+    "the tail of a softplus": (1, "a = Sub(h, twenty) m = Softplus(a)"),
+    "the tail of a softmax": (
+        1,
+        "a = Add(h, lead) b = Softmax<axis = 1>(a) c = Conv(b, even0) d = Tanh(c) e = Mul(b, others) m = Add(e, d)",
+    ),
+    "a faint channel that is normalised": (
+        1,
+        "a = Conv(h, muffled) b = Relu(a) m = InstanceNormalization<epsilon = 1e-30>(b, ones, zeros)",
+    ),
+    "growth in a branch": (
+        1,
+        "r = ReduceMax<keepdims = 0>(h) c = Less(r, twenty) n = If(c) <"
+        f" then_branch = t () => (float[?, ?, ?, ?] m) {{ {GROWING} }},"
+        " else_branch = e () => (float[?, ?, ?, ?] q) { q = Neg(h) }> m = Neg(n)",
+    ),
+}
+
+
+@pytest.fixture
+def between_convolutions(model):
+    def save(middle, size):
+        shape = f"float[2, {CHANNELS}, {size}, {size}]"
+        path = model(f"rehearsed ({shape} x) => ({shape} y) {{ h = Conv(x, first) {middle} y = Conv(m, last) }}")
+        proto = onnx.load(path)
+        proto.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in CONSTANTS.items())
+        onnx.save(proto, path)
+        return path
+
+    return save
+
+
+def layers_of(ingot, path):
+    ingot("build", path, "-o", "a.ingot", "--precision", "fp16", "--time-limit", 0)
+    return [
+        step for step in json.loads(ingot("inspect", "a.ingot", "--json").stdout)["steps"] if step["kind"] == "conv"
+    ]
+
+
+@pytest.mark.parametrize("size", [8, 200], ids=["whole", "sampled"])
+@pytest.mark.parametrize("name", MODELS)
+def test_what_only_a_run_shows_stays_wide(ingot, between_convolutions, name, size):
+    deviation, middle = MODELS[name]
+    path = between_convolutions(middle, size)
+    x = (deviation * np.random.default_rng(size).standard_normal((2, CHANNELS, size, size))).astype(np.float32)
+    np.save("x.npy", x)
+    # ONNX Runtime's sigmoid is only as good as float16 in its tail.
+    for precision in ("fp32", "fp16"):
+        ingot("run", path, "--precision", precision, "--time-limit", 0, "--input", "x.npy", "--output", precision)
+    want = np.load("fp32/output_0.npy").astype(np.float64)
+    assert np.linalg.norm(np.load("fp16/output_0.npy") - want) < 0.02 * np.linalg.norm(want)
+
+
+def test_inspect_says_why_a_layer_stays_wide(ingot, between_convolutions):
+    layers = layers_of(ingot, between_convolutions(GROWING, 8))
+    assert {layer["precision"] for layer in layers} == {"fp16", "fp32"}
+    for layer in layers:
+        assert ("stays in float32" in str(layer["notes"])) == (layer["precision"] == "fp32")
+    assert "on standardised inputs" in str(layers[-1]["notes"])
+
+
+@pytest.mark.parametrize(("bias", "precisions"), [("bias", {"fp16"}), ("slight", {"fp16", "fp32"})])
+def test_inputs_that_drown_the_biases_do_not_count(ingot, between_convolutions, bias, precisions):
+    weights = [f"even{k}" for k in range(10)] + [f"triple{k}" for k in range(5)]
+    layers = chain(len(weights), "c{k} = Conv({a}, {{}}, " + bias + ") {b} = Abs(c{k})").format(*weights)
+    assert {layer["precision"] for layer in layers_of(ingot, between_convolutions(layers, 8))} == precisions

@@ -1,0 +1,1 @@
+ingot_test(rehearsal ingot_rehearsal)
