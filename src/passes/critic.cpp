@@ -15,6 +15,10 @@ namespace {
 
 using rehearsal::Miniature;
 
+constexpr int64_t elements_a_poll = 1 << 18;
+constexpr int64_t elements_a_node = 1 << 8;
+constexpr size_t most_failures = 4;
+
 /// What a node's results may come from, and the inputs of its subgraphs too.
 Values sources_of(const Node& node) {
   Values sources = node.inputs;
@@ -34,8 +38,8 @@ Tensor own_sums(Miniature layer) {
 
 class Critic : public rehearsal::Director {
  public:
-  Critic(const Graph& graph, const KindOfData& kind, const std::function<void()>& on_layer)
-      : graph_(graph), kind_(kind), on_layer_(on_layer), data_(graph, kind) {
+  Critic(const Graph& graph, const KindOfData& kind, const std::function<void()>& poll)
+      : graph_(graph), kind_(kind), poll_(poll), data_(graph, kind) {
     find_owners(graph);
   }
 
@@ -67,9 +71,14 @@ class Critic : public rehearsal::Director {
   }
 
   void see_computation(const Node& node, const Miniature& miniature, const Tensor& result) override {
-    if (is_heavy(node)) on_layer_();
-    if (result.type() != DataType::float32) return;
-    if (const Epilogue* epilogue = epilogue_in(node.op)) see_layer(node.output(), *epilogue, miniature, result);
+    unpolled_ += elements_a_node + result.element_count();
+    if (unpolled_ >= elements_a_poll) {
+      unpolled_ = 0;
+      poll_();
+    }
+    const Epilogue* epilogue = epilogue_in(node.op);
+    if (epilogue != nullptr && result.type() == DataType::float32)
+      see_layer(node.output(), *epilogue, miniature, result);
     for (size_t at = 0; at < node.inputs.size(); ++at) {
       if (!tiny_.contains(node.inputs[at])) continue;
       Miniature rounded = miniature;
@@ -79,7 +88,9 @@ class Critic : public rehearsal::Director {
   }
 
   void see_failure(const Error& error) override {
-    if (review_.first_failure.empty()) review_.first_failure = error.what();
+    if (std::ranges::count(review_.failures, error.what()) > 0) return;
+    if (review_.failures.size() == most_failures) review_.failures.pop_back();
+    review_.failures.emplace_back(error.what());
   }
 
  private:
@@ -121,20 +132,21 @@ class Critic : public rehearsal::Director {
 
   const Graph& graph_;
   const KindOfData& kind_;
-  const std::function<void()>& on_layer_;
+  const std::function<void()>& poll_;
   MadeUpData data_;
   Review review_;
   std::set<Value, ValueLess> tiny_;                 // The values with tiny elements.
   Values needed_;                                   // Those whose tiny elements matter to what reads them.
   std::map<Value, const Node*, ValueLess> owners_;  // Of the inputs of subgraphs.
   std::map<Value, Tensor, ValueLess> last_seen_;
+  int64_t unpolled_ = 0;
 };
 
 }  // namespace
 
 Review review(const Graph& graph, const KindOfData& kind, const Sizes& typical, int64_t rows,
-              const std::function<void()>& on_layer) {
-  return Critic(graph, kind, on_layer).run(typical, rows);
+              const std::function<void()>& poll) {
+  return Critic(graph, kind, poll).run(typical, rows);
 }
 
 }  // namespace ingot::passes

@@ -10,12 +10,12 @@ struct Review {
   Misfits misfits;
   /// For each layer with a bias: its root mean square over that of the layer's result.
   std::map<Value, double, ValueLess> shares_of_biases;
-  /// Why a part of the graph was not rehearsed, if one was not.
-  std::string first_failure;
+  /// Why parts of the graph were not rehearsed: the first few, and the last, which may have ended it.
+  std::vector<std::string> failures;
 };
 
-/// Rehearses the graph on one kind of data. `on_layer` is called after each heavy node.
+/// Rehearses the graph on one kind of data. `poll` is called now and then, and may cancel it.
 Review review(const Graph& graph, const KindOfData& kind, const Sizes& typical, int64_t rows,
-              const std::function<void()>& on_layer);
+              const std::function<void()>& poll);
 
 }  // namespace ingot::passes

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "base/data_type.h"
 #include "base/parallel.h"
@@ -32,15 +33,18 @@ std::vector<Review> review_each_kind(const Graph& graph, const Options& options)
   const int64_t rows = rehearsal::affordable_rows(graph, options.typical_sizes);
   options.reporter.verbose("rehearsing with up to {} rows a tensor", rows);
 
-  std::mutex counting;
+  std::mutex reporting;
   int64_t done = 0;
-  const int64_t layers = std::ranges::count_if(graph.nodes(), is_heavy) * std::ssize(reviews);
-  const auto count_layer = [&] {
-    const std::lock_guard lock(counting);
-    options.reporter.progress("rehearsing", std::min(++done, layers), layers);
+  bool is_cancelled = false;
+  const auto report = [&](int64_t finished) {
+    const std::lock_guard lock(reporting);
+    if (std::exchange(is_cancelled, true)) fail(Code::cancelled, "cancelled while rehearsing");
+    options.reporter.progress("rehearsing", done += finished, std::ssize(reviews));
+    is_cancelled = false;  // Unless that threw.
   };
   run_in_parallel(std::ssize(reviews), [&](int64_t kind) {
-    reviews[kind] = review(graph, kinds_of_data[kind], options.typical_sizes, rows, count_layer);
+    reviews[kind] = review(graph, kinds_of_data[kind], options.typical_sizes, rows, [&] { report(0); });
+    report(1);
   });
   return reviews;
 }
@@ -54,10 +58,15 @@ Misfits find_misfits(const Graph& graph, const Options& options) {
     Review& review = reviews[kind];
     const std::string_view data = kinds_of_data[kind].name;
     if (is_too_loud(review, reviews[0])) {
-      options.reporter.verbose("the model is not made for {}, which drown its biases", data);
+      if (std::ranges::any_of(review.misfits.reasons, [&](const auto& misfit) {
+            return is_heavy(misfit.first.node()) && !all.has(misfit.first);
+          })) {
+        options.reporter.info("by its biases the model is not made for {}; if it is to get them, use bf16", data);
+      }
       continue;
     }
-    if (!review.first_failure.empty()) options.reporter.verbose("not rehearsed on {}: {}", data, review.first_failure);
+    for (const std::string& failure : review.failures)
+      options.reporter.verbose("not rehearsed on {}: {}", data, failure);
     all.reasons.merge(review.misfits.reasons);
     all.sums.merge(review.misfits.sums);
   }

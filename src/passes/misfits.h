@@ -24,7 +24,7 @@ struct Misfits {
   bool has_sums_of(Value layer) const { return sums.contains(layer); }
 };
 
-/// Rehearses the graph on each kind of made-up data. What it finds does not depend on how the graph is spelled.
+/// Rehearses the graph on each kind of made-up data.
 Misfits find_misfits(const Graph& graph, const Options& options);
 
 }  // namespace ingot::passes

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/half.h"
+#include "base/data_type.h"
 #include "passes/measures.h"
+#include "reference/arithmetic.h"
 
 namespace ingot::passes {
 namespace {
@@ -34,16 +35,21 @@ Tensor with_underflow(const Tensor& floats) {
 }
 
 bool is_spoilt(const Tensor& got, const Tensor& want) {
-  const std::span<const float> gots = elements_of(got);
-  const std::span<const float> wants = elements_of(want);
+  if (is_coded(want.type())) return false;
+  std::vector<double> gots(got.element_count());
+  std::vector<double> wants(want.element_count());
+  reference::load_reals(got, 0, gots);
+  reference::load_reals(want, 0, wants);
   double errors = 0;
   double squares = 0;
+  int64_t changed = 0;
   for (size_t at = 0; at < wants.size(); ++at) {
-    const double wanted = wants[at];
-    if (!std::isfinite(wanted)) continue;
-    errors += (gots[at] - wanted) * (gots[at] - wanted);
-    squares += wanted * wanted;
+    if (!std::isfinite(wants[at])) continue;
+    errors += (gots[at] - wants[at]) * (gots[at] - wants[at]);
+    squares += wants[at] * wants[at];
+    changed += static_cast<int>(gots[at] != wants[at]);
   }
+  if (!is_float(want.type())) return static_cast<double>(changed) > static_cast<double>(wants.size()) * most_error;
   return !(errors <= squares * most_error * most_error);
 }
 

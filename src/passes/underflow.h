@@ -10,7 +10,8 @@ namespace ingot::passes {
 bool has_tiny_elements(const Tensor& tensor);
 /// With the elements that are subnormal in float16 rounded as there, and all others as they are.
 Tensor with_underflow(const Tensor& floats);
-/// Whether `got` is much further from `want` than float16's usual rounding would put it.
+/// Whether `got` is much further from `want` than float16's usual rounding would put it. Of integers, the
+/// share that differ counts.
 bool is_spoilt(const Tensor& got, const Tensor& want);
 
 }  // namespace ingot::passes

@@ -1,33 +1,34 @@
 #pragma once
 
-#include "base/error.h"
+#include "expr/sizes.h"
+#include "graph/graph.h"
+
+// What a rehearsal may cost. Work is counted in multiply-adds, and in what takes about as long.
 
 namespace ingot::rehearsal {
 
-// Work is counted in multiply-adds, and in what takes about as long.
-constexpr double work_of_element = 32;
-constexpr double work_of_rehearsal = 1 << 30;
+/// The most elements in one tensor that a rehearsal makes.
+constexpr int64_t most_elements = 1 << 25;
 
-/// The work that one node of the main graph may take, with all that is inside it.
+/// Of a size that nothing gives a value.
+int64_t guess_for(const Atom& size);
+
+/// The most rows a tensor for which a rehearsal takes well under a second, but at least a few.
+int64_t affordable_rows(const Graph& graph, const Sizes& typical);
+
+/// The work that a rehearsal has left. It starts with a reserve, for loops and for sizes that depend on data.
 class Allowance {
  public:
-  /// Before a tensor is made. Throws if too little is left.
-  void spend_on_elements(int64_t count) {
-    const double work = work_of_tensor + work_of_element * static_cast<double>(count);
-    if (work > left_) fail(Code::unsupported, "it would take too long");
-    left_ -= work;
-  }
+  Allowance();
 
-  /// Never refuses, so that a layer of any size is rehearsed once.
-  void spend_on_products(double multiply_adds) { left_ -= multiply_adds; }
-
-  /// A loop stops here, and leaves the rest to its last trip.
-  bool runs_low() const { return left_ < 3 * work_of_rehearsal; }
+  /// Adds enough for so many rows of the node, however large its weights are.
+  void grant(const Node& node, const Sizes& sizes, int64_t rows);
+  /// Before a tensor is made, each of whose elements is a sum of so many products. Throws if it is too much.
+  void spend_on(const Shape& shape, int64_t products = 0);
+  double left() const { return left_; }
 
  private:
-  static constexpr double work_of_tensor = 1 << 12;
-
-  double left_ = 4 * work_of_rehearsal;
+  double left_;
 };
 
 }  // namespace ingot::rehearsal

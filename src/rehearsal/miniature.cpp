@@ -6,7 +6,6 @@
 #include "base/scalar.h"
 #include "base/shape.h"
 #include "graph/indexing.h"
-#include "reference/arithmetic.h"
 #include "reference/evaluate.h"
 
 namespace ingot::rehearsal {
@@ -44,13 +43,13 @@ class Cutter {
 
   Miniature operator()(const op::Reduce& reduce) {
     const Shape terms = widened_along(reduce.axes);
-    Tensor& x = take(inputs_[0], terms);
-    double weight = 1;  // A term stands for those that were left out.
+    take(inputs_[0], terms);
+    Miniature miniature = finish(reduce);
     for (const int axis : reduce.axes) {
-      if (terms[axis] > 0) weight *= static_cast<double>(inputs_[0].shape()[axis]) / static_cast<double>(terms[axis]);
+      if (reduce.reduction != Reduction::sum || terms[axis] == 0) continue;
+      miniature.weight *= static_cast<double>(inputs_[0].shape()[axis]) / static_cast<double>(terms[axis]);
     }
-    if (reduce.reduction == Reduction::sum && weight > 1) x = scaled(x, weight);
-    return finish(reduce);
+    return miniature;
   }
 
   Miniature operator()(const op::Gather& gather) {
@@ -74,27 +73,33 @@ class Cutter {
   }
 
   Miniature operator()(const op::MatMul& matmul) {
-    take(inputs_[0], ending_as(inputs_[0], 1));
-    if (inputs_[1].shape().size() == 2) {
-      operands_.push_back(inputs_[1].sample(inputs_[1].shape()));  // Weights are never too many.
-    } else {
-      take(inputs_[1], ending_as(inputs_[1], 2));
-    }
+    const Swatch& b = inputs_[1];
+    const int64_t depth = inputs_[0].shape().back();
+    Shape b_counts(counts_.end() - std::ssize(b.shape()), counts_.end());
+    b_counts[b_counts.size() - 2] = depth;
+    // Stored weights are read as they lie. Any others are copied, and so only as many columns as fit.
+    const int64_t fitting = std::max<int64_t>(most_elements / 2 / std::max<int64_t>(depth, 1), 1);
+    b_counts.back() = counts_.back() = b.holds(b.shape()) ? shape_.back() : std::min(counts_.back(), fitting);
+    take(inputs_[0], with_columns_of(inputs_[0]));
+    take(b, b_counts);
     take_epilogue(matmul.epilogue);
-    return finish(matmul);
+    return finish(matmul, depth);
   }
 
   /// The window of each sampled pixel is laid beside the last, for a Conv whose windows tile its input.
   Miniature operator()(const op::Conv& conv) {
     const Shape& weights = inputs_[1].shape();
     const Shape window(weights.begin() + 1, weights.end() - 1);
-    Shape tiled = ending_as(inputs_[0], 1);
+    counts_.back() = shape_.back();
+    Shape tiled = with_columns_of(inputs_[0]);
     for (size_t axis = 0; axis < window.size(); ++axis) tiled[axis + 1] *= window[axis];
+    if (inputs_[0].is_moved()) allowance_.spend_on(sample_counts(inputs_[0].shape(), rows_));
     take(inputs_[0].moved(windows_of(conv, window, tiled), tiled, rows_), tiled);
-    operands_.push_back(inputs_[1].sample(weights));
+    take(inputs_[1], weights);
     take_epilogue(conv.epilogue);
     const Dims none(window.size());
-    return finish(op::Conv{window, Shape(window.size(), 1), none, none, conv.groups, false, conv.epilogue});
+    return finish(op::Conv{window, Shape(window.size(), 1), none, none, conv.groups, false, conv.epilogue},
+                  element_count(window) * weights.back());
   }
 
   /// Heads are channels, so they all stay.
@@ -102,12 +107,12 @@ class Cutter {
     const int64_t queries = std::min(shape_[2], rows_);
     const int64_t keys = std::min(inputs_[1].shape()[2], rows_);
     counts_ = {std::min(shape_[0], rows_ / std::max<int64_t>(queries, 1)), shape_[1], queries, shape_[3]};
-    take(inputs_[0], ending_as(inputs_[0], 1));
+    take(inputs_[0], with_columns_of(inputs_[0]));
     for (const Swatch& input : inputs_.subspan(1, 2)) {
       take(input, {counts_[0], input.shape()[1], keys, input.shape()[3]});
     }
     if (attention.has_bias) take(inputs_[3], {std::min(inputs_[3].shape()[0], counts_[0]), shape_[1], queries, keys});
-    return finish(attention);
+    return finish(attention, 2 * keys);
   }
 
   template <typename Kind>
@@ -117,12 +122,12 @@ class Cutter {
 
  private:
   Tensor& take(const Swatch& input, const Shape& counts) {
-    if (counts != input.known().shape()) allowance_.spend_on_elements(element_count(counts));
+    if (!input.holds(counts)) allowance_.spend_on(counts);
     return operands_.emplace_back(input.sample(counts));
   }
 
-  Miniature finish(Op op) {
-    allowance_.spend_on_elements(element_count(counts_));
+  Miniature finish(Op op, int64_t products = 0) {
+    allowance_.spend_on(counts_, products);
     return {std::move(op), std::move(operands_), counts_, element_};
   }
 
@@ -146,10 +151,9 @@ class Cutter {
     return finish(std::move(op));
   }
 
-  /// The result's counts, with the input's own size along its last `axes`.
-  Shape ending_as(const Swatch& input, int axes) const {
+  Shape with_columns_of(const Swatch& input) const {
     Shape counts = counts_;
-    std::copy(input.shape().end() - axes, input.shape().end(), counts.end() - axes);
+    counts.back() = input.shape().back();
     return counts;
   }
 
@@ -169,7 +173,9 @@ class Cutter {
 
   void take_epilogue(const Epilogue& epilogue) {
     for (int input = Epilogue::bias_input; input < inputs_.size(); ++input) {
-      take(inputs_[input], epilogue.is_vector_input(input) ? inputs_[input].shape() : counts_);
+      const bool is_grids = epilogue.quantized && input == Epilogue::grids_input;
+      const Shape vector = is_grids ? inputs_[input].shape() : Shape{counts_.back()};
+      take(inputs_[input], epilogue.is_vector_input(input) ? vector : counts_);
     }
   }
 
@@ -211,15 +217,6 @@ class Cutter {
     return windows;
   }
 
-  static Tensor scaled(const Tensor& tensor, double factor) {
-    std::vector<double> reals(tensor.element_count());
-    reference::load_reals(tensor, 0, reals);
-    for (double& real : reals) real *= factor;
-    Tensor result(tensor.type(), tensor.shape());
-    reference::store_reals(result, 0, reals);
-    return result;
-  }
-
   std::span<const Swatch> inputs_;
   const Sizes& sizes_;
   int64_t rows_;
@@ -234,7 +231,13 @@ class Cutter {
 
 std::vector<Tensor> Miniature::evaluate() const {
   Sizes none;
-  return reference::evaluate({op, Values(operands.size()), {{element, to_dims(counts)}}}, operands, none);
+  std::vector<Tensor> results =
+      reference::evaluate({op, Values(operands.size()), {{element, to_dims(counts)}}}, operands, none);
+  if (weight == 1) return results;
+  for (int64_t at = 0; at < results[0].element_count(); ++at) {
+    set_element(results[0], at, element_at(results[0], at).real() * weight);
+  }
+  return results;
 }
 
 Miniature miniature_of(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes, int64_t rows,

@@ -13,6 +13,7 @@ struct Miniature {
   std::vector<Tensor> operands;
   Shape counts;  ///< The shape of each result.
   DataType element = DataType::float32;
+  double weight = 1;  ///< Of a sum, each of whose terms stands for so many.
 
   std::vector<Tensor> evaluate() const;
 };

@@ -15,40 +15,10 @@ namespace {
 
 using Swatches = std::vector<Swatch>;
 
-constexpr int64_t fewest_rows = 4;
-
-/// Of a size that nothing gives a value.
-int64_t guess_for(const Atom& size) {
-  return std::clamp<int64_t>(4, size.range.min, size.range.max);
-}
-
-double typical_value(const Expr& e, const Sizes& typical) {
-  const auto value_of = [&](const Atom& size) { return Expr(typical.find(size.id).value_or(guess_for(size))); };
-  return static_cast<double>(substitute(e, value_of).offset());
-}
-
-/// In each sum of a Conv or a MatMul. Other nodes have none.
-double terms_in(const Node& node, const Sizes& sizes) {
-  if (epilogue_in(node.op) == nullptr) return 0;
-  const Dims& weights = node.inputs[1].shape();
-  const bool is_conv = std::holds_alternative<op::Conv>(node.op);
-  return typical_value(is_conv ? product(std::span(weights).subspan(1)) : node.inputs[0].shape().back(), sizes);
-}
-
-double work_of_row(const Graph& graph, const Sizes& typical) {
-  double work = 0;
-  for (const Node& node : graph.nodes()) {
-    for (const Graph* subgraph : subgraphs_of(node.op)) work += work_of_row(*subgraph, typical);
-    if (node.outputs.empty() || node.outputs[0].shape.empty() || node.output().as<op::Constant>()) continue;
-    const double columns = typical_value(node.outputs[0].shape.back(), typical);
-    const double terms = terms_in(node, typical);
-    work += (columns + terms) * work_of_element + columns * terms;
-    if (node.output().as<op::Attention>()) {
-      work += 2 * columns * typical_value(node.outputs[0].shape[1] * node.inputs[1].shape()[2], typical);
-    }
-  }
-  return work;
-}
+/// The share of what is left that one loop may spend.
+constexpr double share_of_loop = 1.0 / 4;
+/// Of a loop that the data had stop at once.
+constexpr int64_t forced_trips = 16;
 
 /// Gives the sizes that are whole dimensions of `dims`, and still unknown, their values.
 void bind_sizes(const Dims& dims, const Shape& shape, Sizes& sizes) {
@@ -67,31 +37,35 @@ int64_t number_in(const Swatch& scalar) {
 
 class Rehearsal {
  public:
-  Rehearsal(int64_t rows, Director& director) : rows_(rows), director_(director) {}
+  Rehearsal(const Graph& main, const Sizes& typical, int64_t rows, Director& director)
+      : rows_(rows), director_(director), main_(main), foreseen_(typical) {}
 
-  std::vector<Tensor> run(const Graph& graph, const Sizes& typical) {
-    std::vector<Tensor> outputs = run_once(graph, typical);
+  std::vector<Tensor> run() {
+    std::vector<Tensor> outputs = run_once();
     // A detector finds nothing in noise, and what it would do with its finds is to be seen all the same.
-    finds_something_ = has_met_nothing_;
-    if (finds_something_) run_once(graph, typical);
+    is_eager_ = has_idled_;
+    if (is_eager_) run_once();
     return outputs;
   }
 
  private:
-  std::vector<Tensor> run_once(const Graph& graph, const Sizes& typical) {
+  std::vector<Tensor> run_once() {
     std::vector<Tensor> samples;
     attempt([&] {
       Sizes sizes;
       Swatches inputs;
-      for (const Value input : graph.inputs()) {
+      for (const Value input : main_.inputs()) {
         for (const Expr& dimension : input.shape()) {
           const Atom* size = dimension.as_atom();
-          if (size != nullptr) sizes.set(size->id, typical.find(size->id).value_or(guess_for(*size)));
+          if (size != nullptr) sizes.set(size->id, foreseen_.find(size->id).value_or(guess_for(*size)));
         }
+        allowance_.grant(input.node(), sizes, rows_);
         inputs.push_back(made_up(input, sizes));
       }
       std::vector<Tensor> outputs;
-      for (const Swatch& output : run_graph(graph, inputs, sizes)) outputs.push_back(sample_of(output));
+      for (const Swatch& output : run_graph(main_, inputs, sizes)) {
+        outputs.push_back(output.sample(afford_sample(output.shape(), output.known().type())));
+      }
       samples = std::move(outputs);
     });
     return samples;
@@ -109,24 +83,18 @@ class Rehearsal {
     }
   }
 
-  /// Throws if even a sample is too large.
-  Shape affordable_counts(const Shape& shape) const {
-    Shape counts = sample_counts(shape, rows_);
-    Allowance().spend_on_elements(element_count(counts));
+  Shape afford_sample(const Shape& shape, DataType type) {
+    Shape counts = is_coded(type) ? shape : sample_counts(shape, rows_);
+    allowance_.spend_on(counts);
     return counts;
   }
 
   Swatch made_up(Value value, const Sizes& sizes) {
     const Shape shape = evaluate(value.shape(), sizes);
-    return {director_.make_up(value, is_coded(value.element()) ? shape : affordable_counts(shape)), shape};
+    return {director_.make_up(value, afford_sample(shape, value.element())), shape};
   }
 
-  Tensor sample_of(const Swatch& swatch) const {
-    return is_coded(swatch.known().type()) ? swatch.known() : swatch.sample(affordable_counts(swatch.shape()));
-  }
-
-  /// The nodes of a subgraph share one allowance.
-  Swatches run_graph(const Graph& graph, std::span<const Swatch> inputs, Sizes sizes, Allowance* shared = nullptr) {
+  Swatches run_graph(const Graph& graph, std::span<const Swatch> inputs, Sizes sizes) {
     Swatches values(graph.value_count());
     for (size_t at = 0; at < inputs.size(); ++at) {
       bind_sizes(graph.inputs()[at].shape(), inputs[at].shape(), sizes);
@@ -145,22 +113,27 @@ class Rehearsal {
       for (const Value input : node.inputs) {
         if (uses.readers(input).back() == &node && !uses.is_output(input)) values[input.id()] = {};
       }
-      Allowance own;
-      std::ranges::move(run_or_make_up(node, operands, sizes, shared != nullptr ? *shared : own),
-                        values.begin() + node.first_value_id);
+      if (&graph == &main_) allowance_.grant(node, foreseen_, rows_);
+      std::ranges::move(run_or_make_up(node, operands, sizes), values.begin() + node.first_value_id);
       if (!node.defines.empty()) test_checks();
+      for (const Expr& size : node.defines) foresee(*size.as_atom(), evaluate(size, sizes));
     }
     Swatches outputs;
     for (const Output& output : graph.outputs()) outputs.push_back(values[output.value.id()]);
     return outputs;
   }
 
-  Swatches run_or_make_up(const Node& node, std::span<const Swatch> inputs, Sizes& sizes, Allowance& allowance) {
+  /// A size that data makes far larger than foreseen leaves fewer rows for the rest.
+  void foresee(const Atom& size, int64_t value) {
+    if (value / 2 <= foreseen_.find(size.id).value_or(guess_for(size))) return;
+    foreseen_.set(size.id, value);
+    rows_ = std::min(rows_, affordable_rows(main_, foreseen_));
+  }
+
+  Swatches run_or_make_up(const Node& node, std::span<const Swatch> inputs, Sizes& sizes) {
     for (const Expr& size : node.defines) sizes.unset(size.as_atom()->id);
     Swatches results;
-    const auto run = [&] {
-      results = at_place(node.origin.text(), [&] { return run_node(node, inputs, sizes, allowance); });
-    };
+    const auto run = [&] { results = at_place(node.origin.text(), [&] { return run_node(node, inputs, sizes); }); };
     if (std::holds_alternative<op::Plugin>(node.op) || !attempt(run)) {
       for (const Expr& size : node.defines) sizes.set(size.as_atom()->id, guess_for(*size.as_atom()));
       for (int slot = 0; slot < node.outputs.size(); ++slot) results.push_back(made_up(node.output(slot), sizes));
@@ -169,28 +142,28 @@ class Rehearsal {
     return results;
   }
 
-  Swatches run_node(const Node& node, std::span<const Swatch> inputs, Sizes& sizes, Allowance& allowance) {
+  Swatches run_node(const Node& node, std::span<const Swatch> inputs, Sizes& sizes) {
     if (const auto* constant = std::get_if<op::Constant>(&node.op)) return {Swatch(constant->value)};
     if (const auto* reindex = std::get_if<op::Reindex>(&node.op)) {
       const op::Reindex sized = {with_sizes(reindex->source, sizes), with_sizes(reindex->guards, sizes), reindex->fill};
-      if (inputs[0].is_moved()) allowance.spend_on_elements(element_count(sample_counts(inputs[0].shape(), rows_)));
+      if (inputs[0].is_moved()) afford_sample(inputs[0].shape(), node.outputs[0].element);
       return {inputs[0].moved(sized, evaluate(node.outputs[0].shape, sizes), rows_)};
     }
     if (std::holds_alternative<op::ReadSize>(node.op)) {
       const Atom& size = *node.defines[0].as_atom();
       const int64_t number = number_in(inputs[0]);
-      has_met_nothing_ |= number <= 0;
+      has_idled_ |= number <= 0;
       sizes.set(size.id,
-                number <= 0 && finds_something_ ? guess_for(size) : std::clamp(number, size.range.min, size.range.max));
+                number <= 0 && is_eager_ ? guess_for(size) : std::clamp(number, size.range.min, size.range.max));
       return {};
     }
     Swatches results;
     if (const auto* branches = std::get_if<op::If>(&node.op)) {
-      results = run_branches(*branches, inputs, sizes, allowance);
+      results = run_branches(*branches, inputs, sizes);
     } else if (const auto* loop = std::get_if<op::Loop>(&node.op)) {
-      results = run_loop(*loop, node, inputs, sizes, allowance);
+      results = run_loop(*loop, node, inputs, sizes);
     } else {
-      results = compute(node, inputs, sizes, allowance);
+      results = compute(node, inputs, sizes);
     }
     for (size_t slot = 0; slot < results.size(); ++slot) {
       bind_sizes(node.outputs[slot].shape, results[slot].shape(), sizes);
@@ -198,9 +171,8 @@ class Rehearsal {
     return results;
   }
 
-  Swatches compute(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes, Allowance& allowance) {
-    const Miniature miniature = miniature_of(node, inputs, sizes, rows_, allowance);
-    allowance.spend_on_products(terms_in(node, sizes) * static_cast<double>(element_count(miniature.counts)));
+  Swatches compute(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes) {
+    const Miniature miniature = miniature_of(node, inputs, sizes, rows_, allowance_);
     Swatches results;
     for (Tensor& result : miniature.evaluate()) {
       results.emplace_back(std::move(result), evaluate(node.outputs[0].shape, sizes));
@@ -209,10 +181,9 @@ class Rehearsal {
     return results;
   }
 
-  Swatches run_branches(const op::If& branches, std::span<const Swatch> inputs, const Sizes& sizes,
-                        Allowance& allowance) {
+  Swatches run_branches(const op::If& branches, std::span<const Swatch> inputs, const Sizes& sizes) {
     const auto run_side = [&](bool side) {
-      return run_graph(side ? *branches.then_branch : *branches.else_branch, inputs.subspan(1), sizes, &allowance);
+      return run_graph(side ? *branches.then_branch : *branches.else_branch, inputs.subspan(1), sizes);
     };
     const bool is_true = number_in(inputs[0]) != 0;
     Swatches results;
@@ -222,33 +193,35 @@ class Rehearsal {
     return results;
   }
 
-  Swatches run_loop(const op::Loop& loop, const Node& node, std::span<const Swatch> inputs, const Sizes& sizes,
-                    Allowance& allowance) {
+  Swatches run_loop(const op::Loop& loop, const Node& node, std::span<const Swatch> inputs, const Sizes& sizes) {
     const int64_t most_trips = number_in(inputs[0]);
+    const int64_t least_trips = std::min(uniform_value(node.inputs[0]).value_or(forced_trips).integer(), forced_trips);
+    const double to_keep = allowance_.left() * (1 - share_of_loop);
     Swatches arguments(inputs.begin(), inputs.end());
     std::vector<Swatches> slices(node.outputs.size() - loop.carried);
-    for (int64_t trip = 0; trip < most_trips && number_in(arguments[1]) != 0; ++trip) {
-      if (trip > 0 && allowance.runs_low()) break;
-      allowance.spend_on_elements(1);
+    for (int64_t trip = 0; allowance_.left() >= to_keep; ++trip) {
+      const bool goes_on = trip < most_trips && number_in(arguments[1]) != 0;
+      has_idled_ |= !goes_on && trip <= 1 && trip < least_trips;
+      if (!goes_on && !(is_eager_ && trip < least_trips)) break;
+      allowance_.spend_on({});
       arguments[0] = Swatch(Tensor::from<int64_t>({}, {trip}));
-      const Swatches results = run_graph(*loop.body, arguments, sizes, &allowance);
+      const Swatches results = run_graph(*loop.body, arguments, sizes);
       std::copy_n(results.begin(), 1 + loop.carried, arguments.begin() + 1);
       for (size_t at = 0; at < slices.size(); ++at) slices[at].push_back(results[1 + loop.carried + at]);
     }
     Swatches outputs(arguments.begin() + 2, arguments.begin() + 2 + loop.carried);
-    for (const Swatches& trips : slices)
-      outputs.push_back(stack(trips, node.outputs[outputs.size()], sizes, allowance));
+    for (const Swatches& trips : slices) outputs.push_back(stack(trips, node.outputs[outputs.size()], sizes));
     return outputs;
   }
 
-  Swatch stack(const Swatches& trips, const Type& type, const Sizes& sizes, Allowance& allowance) const {
+  Swatch stack(const Swatches& trips, const Type& type, const Sizes& sizes) {
     if (trips.empty()) fail(Code::unsupported, "a loop made no trips");
     Shape shape = trips[0].shape();
     Shape counts = sample_counts(shape, rows_);
     std::vector<Tensor> samples;
     for (const Swatch& slice : trips) {
       if (slice.shape() != shape) fail(Code::invalid_argument, "the slices of a stacked output differ in shape");
-      allowance.spend_on_elements(element_count(counts));
+      allowance_.spend_on(counts);
       samples.push_back(slice.sample(counts));
     }
     counts.insert(counts.begin(), std::ssize(trips));
@@ -258,18 +231,17 @@ class Rehearsal {
 
   int64_t rows_;
   Director& director_;
-  bool has_met_nothing_ = false;  // A size that depends on data was 0.
-  bool finds_something_ = false;  // Such sizes are made larger.
+  const Graph& main_;
+  Sizes foreseen_;
+  Allowance allowance_;
+  bool has_idled_ = false;  // The data made a size 0, or a loop stop at once.
+  bool is_eager_ = false;   // Such sizes and loops are made longer.
 };
 
 }  // namespace
 
-int64_t affordable_rows(const Graph& graph, const Sizes& typical) {
-  return std::max(static_cast<int64_t>(work_of_rehearsal / std::max(work_of_row(graph, typical), 1.0)), fewest_rows);
-}
-
 std::vector<Tensor> rehearse(const Graph& graph, const Sizes& typical, int64_t rows, Director& director) {
-  return Rehearsal(rows, director).run(graph, typical);
+  return Rehearsal(graph, typical, rows, director).run();
 }
 
 }  // namespace ingot::rehearsal

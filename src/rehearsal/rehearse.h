@@ -20,10 +20,8 @@ class Director {
   virtual void see_failure(const Error& error) = 0;
 };
 
-/// The most rows a tensor for which a rehearsal takes well under a second, but at least a few.
-int64_t affordable_rows(const Graph& graph, const Sizes& typical);
-
-/// Runs both sides of each branch, and a long loop only in part. Gives a sample of each output, or none if a failure
+/// Runs both sides of each branch, and a long loop only in part. Where the data leaves something empty or a loop
+/// hardly run, it runs again as if that were not so. Gives a sample of each output, or none if a failure
 /// ended the run. The inputs have their `typical` sizes.
 std::vector<Tensor> rehearse(const Graph& graph, const Sizes& typical, int64_t rows, Director& director);
 

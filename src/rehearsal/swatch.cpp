@@ -29,7 +29,7 @@ Swatch Swatch::moved(const op::Reindex& reindex, Shape shape, int64_t rows) cons
 }
 
 Tensor Swatch::sample(const Shape& counts) const {
-  if (!into_known_ && counts == known_.shape()) return known_;
+  if (holds(counts)) return known_;
   const op::Reindex map = into_known_ ? *into_known_ : op::Reindex{repeating(known_.shape(), shape_)};
   const Position position = sampled_position(shape_, counts);
   const op::Reindex picks = {at_position(map.source, position), at_position(map.guards, position), map.fill};
@@ -38,6 +38,7 @@ Tensor Swatch::sample(const Shape& counts) const {
 
 Shape sample_counts(const Shape& shape, int64_t rows) {
   Shape counts = shape;
+  if (!shape.empty()) counts.back() = std::min(counts.back(), most_columns);
   if (shape.size() < 2) return counts;
   // Short axes leave their share to long ones. The first is a batch as a rule, and gets what is left.
   Axes inner(shape.size() - 2);

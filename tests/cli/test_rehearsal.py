@@ -70,6 +70,15 @@ MODELS = {
         1,
         "a = Conv(h, muffled) b = Relu(a) m = InstanceNormalization<epsilon = 1e-30>(b, ones, zeros)",
     ),
+    "a sum of tails": (
+        1,
+        "a = Sub(h, twenty) b = Sigmoid(a) c = Conv(b, even0) d = Abs(c) e = ReduceSum(d, space) f = Div(e, tiny)"
+        " m = Mul(f, h)",
+    ),
+    "a comparison of tails": (
+        1,
+        "a = Sub(h, twenty) b = Sigmoid(a) c = Conv(b, even0) d = Greater(c, tiny) m = Where(d, h, x)",
+    ),
     "growth in a branch": (
         1,
         "r = ReduceMax<keepdims = 0>(h) c = Less(r, twenty) n = If(c) <"

@@ -136,13 +136,41 @@ TEST(Rehearsal, LeavesAnEndlessLoop) {
   EXPECT_GT(first_of(outputs), 1e30);
 }
 
+TEST(Rehearsal, RunsALoopThatTheDataWouldSkip) {
+  Recorder recorder;
+  const std::vector<Tensor> outputs = recorder.run(parse_graph(R"(
+    steps = input int64[]
+    go = input bool[]
+    x = input float32[1]
+    most = sub(steps, 1)
+    y = loop(most, go, x) float32[1] carried=1 body={
+      trip = input int64[]; on = input bool[]; a = input float32[1]; b = neg(a); output on; output b }
+    output y)"),
+                                                   25);
+  EXPECT_EQ(std::ranges::count(recorder.computed, "neg"), 16);
+  EXPECT_EQ(first_of(outputs), 1);
+}
+
+TEST(Rehearsal, CopiesOnlyPartOfAHugeOperand) {
+  Recorder recorder;
+  const std::vector<Tensor> outputs = recorder.run(parse_graph(R"(
+    x = input float32[100000, 1]
+    across = reindex(x) [1, 100000] source=[i1, 0]
+    gram = matmul(x, across)
+    y = matmul(across, gram)
+    output y)"),
+                                                   4);
+  EXPECT_THAT(recorder.failures, testing::IsEmpty());
+  EXPECT_EQ(first_of(outputs), 100000);
+}
+
 TEST(Rehearsal, MakesUpWhatItCannotAffordAndGoesOn) {
   Recorder recorder;
   const std::vector<Tensor> outputs = recorder.run(parse_graph(R"(
     x = input float32[1, 1]
     wide = broadcast(x) [1, 2000000000]
-    total = reduce(wide) reduction=sum axes=[1]
-    y = neg(total)
+    totals = scan(wide) reduction=sum axis=1
+    y = neg(totals)
     output y)"),
                                                    25);
   ASSERT_EQ(recorder.failures.size(), 1);
