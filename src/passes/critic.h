@@ -14,8 +14,7 @@ struct Review {
   std::vector<std::string> failures;
 };
 
-/// Rehearses the graph on one kind of data. `poll` is called now and then, and may cancel it.
-Review review(const Graph& graph, const KindOfData& kind, const Sizes& typical, int64_t rows,
-              const std::function<void()>& poll);
+/// Rehearses the graph. `poll` is called now and then, and may cancel it.
+Review review(const Graph& graph, const Take& take, const std::function<void()>& poll);
 
 }  // namespace ingot::passes

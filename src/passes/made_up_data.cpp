@@ -4,45 +4,107 @@
 
 #include "base/data_type.h"
 #include "base/scalar.h"
+#include "base/text.h"
+#include "passes/estimate.h"
 
 namespace ingot::passes {
 namespace {
 
+constexpr Noise standardized = {-3.5, 3.5};
+constexpr Noise fractions = {0, 1};
+constexpr Noise bright = {0, ordinary_magnitude};
+constexpr Noise loud = {-ordinary_magnitude, ordinary_magnitude};
+/// Real data has structure, on which a trained model responds far more than on noise of the same size.
+constexpr double quiet_headroom = 8;
+constexpr double loud_headroom = 1.5;
+/// More inputs than this are alike as a rule, as in a cache.
+constexpr size_t most_unlike_inputs = 4;
 /// About the size of a vocabulary. A rehearsal wraps subscripts around their axis.
 constexpr uint64_t made_up_subscripts = 1 << 15;
 
-bool is_subscript(const Node& node, int input) {
-  return (std::holds_alternative<op::Gather>(node.op) && input >= 1) ||
-         (std::holds_alternative<op::Scatter>(node.op) && input >= 2);
+ValueSet subscripts_in(const Graph& graph) {
+  return values_feeding(graph, [](const Node& node, int input) {
+    return (std::holds_alternative<op::Gather>(node.op) && input >= 1) ||
+           (std::holds_alternative<op::Scatter>(node.op) && input >= 2);
+  });
+}
+
+/// The values of which floats are made, such as a time step or pixels.
+ValueSet quantities_in(const Graph& graph) {
+  return values_feeding(graph, [](const Node& node, int input) {
+    return is_integer(node.inputs[input].element()) && !node.outputs.empty() && node.output().is(Function::cast) &&
+           is_float(node.outputs[0].element);
+  });
+}
+
+/// With each size of an input at its bound, where it has one.
+Sizes largest_sizes(const Graph& graph, Sizes sizes) {
+  for (const Value input : graph.inputs()) {
+    for (const Expr& dimension : input.shape()) {
+      const Atom* size = dimension.as_atom();
+      if (size != nullptr && size->range.max < any_size.max) sizes.set(size->id, size->range.max);
+    }
+  }
+  return sizes;
 }
 
 }  // namespace
 
-MadeUpData::MadeUpData(const Graph& graph, const KindOfData& kind)
-    : kind_(kind), inputs_(graph.inputs()), subscripts_(values_feeding(graph, is_subscript)) {}
+std::vector<Take> plan_takes(const Graph& graph, const Sizes& typical) {
+  const Values& inputs = graph.inputs();
+  const auto all = [&](const Noise& noise) { return std::vector(inputs.size(), noise); };
+  std::vector<size_t> floats;
+  for (size_t at = 0; at < inputs.size(); ++at) {
+    if (is_float(inputs[at].element())) floats.push_back(at);
+  }
+  const ValueSet quantities = quantities_in(graph);
+  const bool takes_quantities = std::ranges::any_of(inputs, [&](Value input) { return quantities.contains(input); });
+
+  std::vector<Take> takes = {{"standardised inputs", all(standardized), quiet_headroom, typical}};
+  if (!floats.empty()) takes.push_back({"inputs from 0 to 1", all(fractions), quiet_headroom, typical});
+  if (const Sizes largest = largest_sizes(graph, typical); largest != typical) {
+    takes.push_back({"the largest shapes", all(standardized), quiet_headroom, largest});
+  }
+  if (!floats.empty() || takes_quantities)
+    takes.push_back({"inputs from 0 to 1,024", all(bright), loud_headroom, typical});
+  if (!floats.empty()) takes.push_back({"inputs from -1,024 to 1,024", all(loud), loud_headroom, typical});
+  if (floats.size() < 2 || floats.size() > most_unlike_inputs) return takes;
+  for (const size_t at : floats) {
+    const std::string name = fmt::format("{} alone from 0 to 1,024", quote(inputs[at].as<op::Input>()->name));
+    takes.push_back({name, all(fractions), loud_headroom, typical});
+    takes.back().inputs[at] = bright;
+  }
+  return takes;
+}
+
+MadeUpData::MadeUpData(const Graph& graph, const Take& take)
+    : graph_(graph), take_(take), subscripts_(subscripts_in(graph)), quantities_(quantities_in(graph)) {}
 
 Tensor MadeUpData::make(Value value, const Shape& shape) {
   const DataType type = value.element();
   Tensor tensor(type, shape);
   if (is_coded(type)) return tensor;
-  const bool is_input = std::ranges::find(inputs_, value) != inputs_.end();
+  const size_t place = std::ranges::find(graph_.inputs(), value) - graph_.inputs().begin();
+  const bool is_input = place < take_.inputs.size();
+  const Noise& noise = is_input ? take_.inputs[place] : standardized;
   const auto next = [&]() -> Scalar {
-    if (is_float(type)) return real(is_input ? kind_ : kinds_of_data[0]);
+    if (is_float(type)) return draw(noise);
     if (type == DataType::boolean) return random_() % 2;
     if (size_of(type) <= 2) return Scalar(random_()).as(type);  // Pixels and sound use their whole range.
-    // Other integers are masks, lengths and the like, which 1 suits.
-    return is_input && subscripts_.contains(value) ? random_() % made_up_subscripts : 1;
+    if (is_input && subscripts_.contains(value)) return random_() % made_up_subscripts;
+    if (is_input && quantities_.contains(value) && noise.highest >= ordinary_magnitude) return draw(bright);
+    return 1;  // It suits masks, lengths and the like.
   };
   for (int64_t at = 0, count = tensor.element_count(); at < count; ++at) set_element(tensor, at, next());
   return tensor;
 }
 
 /// The standard library's distributions differ between its makers.
-double MadeUpData::real(const KindOfData& kind) {
-  const int draws = kind.lowest < 0 ? 4 : 1;
+double MadeUpData::draw(const Noise& noise) {
+  const int draws = noise.lowest < 0 ? 4 : 1;
   double sum = 0;
-  for (int draw = 0; draw < draws; ++draw) sum += static_cast<double>(random_() >> 11) * 0x1p-53;
-  return kind.lowest + (kind.highest - kind.lowest) * sum / draws;
+  for (int done = 0; done < draws; ++done) sum += static_cast<double>(random_() >> 11) * 0x1p-53;
+  return noise.lowest + (noise.highest - noise.lowest) * sum / draws;
 }
 
 }  // namespace ingot::passes

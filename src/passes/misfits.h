@@ -24,7 +24,7 @@ struct Misfits {
   bool has_sums_of(Value layer) const { return sums.contains(layer); }
 };
 
-/// Rehearses the graph on each kind of made-up data.
+/// Rehearses the graph on several kinds of made-up data.
 Misfits find_misfits(const Graph& graph, const Options& options);
 
 }  // namespace ingot::passes

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/data_type.h"
+#include "base/half.h"
 #include "passes/measures.h"
 #include "reference/arithmetic.h"
 
@@ -16,14 +17,50 @@ constexpr float tiny = 0x1p-18F;
 constexpr int64_t elements_a_tiny_one = 1024;
 constexpr double most_error = 0x1p-8;
 
+int64_t columns_of(const Tensor& tensor) {
+  return tensor.shape().empty() ? 1 : tensor.shape().back();
+}
+
+bool is_tiny(float magnitude) {
+  return magnitude > 0 && magnitude < tiny;
+}
+
+struct Deviation {
+  double errors = 0;
+  double squares = 0;
+
+  void add(double error, double wanted) {
+    errors += error * error;
+    squares += wanted * wanted;
+  }
+
+  bool is_large() const { return !(errors <= squares * most_error * most_error); }
+};
+
 }  // namespace
 
 bool has_tiny_elements(const Tensor& tensor) {
   if (tensor.type() != DataType::float32) return false;
-  int64_t count = 0;
-  for (const float element : elements_of(tensor))
-    count += static_cast<int>(std::abs(element) < tiny) - static_cast<int>(element == 0);
-  return count > tensor.element_count() / elements_a_tiny_one;
+  const std::span<const float> elements = elements_of(tensor);
+  const int64_t columns = columns_of(tensor);
+  const int64_t count = std::ranges::count_if(elements, [](float element) { return is_tiny(std::abs(element)); });
+  if (count == 0 || count > std::ssize(elements) / elements_a_tiny_one) return count > 0;
+
+  std::vector<float> column_peaks(columns);
+  for (size_t first = 0; first < elements.size(); first += columns) {
+    float row_peak = 0;
+    for (int64_t column = 0; column < columns; ++column) {
+      const float magnitude = std::abs(elements[first + column]);
+      column_peaks[column] = std::max(column_peaks[column], magnitude);
+      row_peak = std::max(row_peak, magnitude);
+    }
+    if (is_tiny(row_peak)) return true;
+  }
+  return std::ranges::any_of(column_peaks, is_tiny);
+}
+
+bool is_faint(const Tensor& tensor) {
+  return tensor.type() == DataType::float32 && root_mean_square(tensor) < tiny;
 }
 
 Tensor with_underflow(const Tensor& floats) {
@@ -34,23 +71,27 @@ Tensor with_underflow(const Tensor& floats) {
   return rounded;
 }
 
-bool is_spoilt(const Tensor& got, const Tensor& want) {
-  if (is_coded(want.type())) return false;
-  std::vector<double> gots(got.element_count());
-  std::vector<double> wants(want.element_count());
-  reference::load_reals(got, 0, gots);
-  reference::load_reals(want, 0, wants);
-  double errors = 0;
-  double squares = 0;
-  int64_t changed = 0;
-  for (size_t at = 0; at < wants.size(); ++at) {
-    if (!std::isfinite(wants[at])) continue;
-    errors += (gots[at] - wants[at]) * (gots[at] - wants[at]);
-    squares += wants[at] * wants[at];
-    changed += static_cast<int>(gots[at] != wants[at]);
+Damage damage_to(const Tensor& got, const Tensor& want) {
+  if (is_coded(want.type())) return Damage::none;
+  const bool are_floats = is_float(want.type());
+  std::vector<double> gots(columns_of(want));
+  std::vector<double> wants(gots.size());
+  std::vector<Deviation> columns(gots.size());
+  Deviation overall;
+  bool spoils_a_row = false;
+  for (int64_t first = 0, count = want.element_count(); first < count; first += std::ssize(gots)) {
+    reference::load_reals(got, first, gots);
+    reference::load_reals(want, first, wants);
+    Deviation row;
+    for (size_t at = 0; at < wants.size(); ++at) {
+      if (!std::isfinite(wants[at])) continue;
+      const double error = are_floats ? gots[at] - wants[at] : (gots[at] == wants[at] ? 0 : std::sqrt(most_error));
+      for (Deviation* line : {&overall, &row, &columns[at]}) line->add(error, are_floats ? wants[at] : 1);
+    }
+    spoils_a_row |= row.is_large();
   }
-  if (!is_float(want.type())) return static_cast<double>(changed) > static_cast<double>(wants.size()) * most_error;
-  return !(errors <= squares * most_error * most_error);
+  if (overall.is_large()) return Damage::overall;
+  return spoils_a_row || std::ranges::any_of(columns, &Deviation::is_large) ? Damage::to_a_line : Damage::none;
 }
 
 }  // namespace ingot::passes

@@ -2,16 +2,20 @@
 
 #include <ingot/tensor.h>
 
-// What float16's smallest numbers do to a tensor.
+// What float16's smallest numbers do to a tensor. An element is tiny if it would keep under 6 bits.
 
 namespace ingot::passes {
 
-/// Whether it is float32, and more of its elements than chance explains would keep under 6 bits in float16.
+/// Whether it is float32, and a whole row or column is tiny, or more elements are than chance explains.
 bool has_tiny_elements(const Tensor& tensor);
+/// Whether it is float32, and tiny on the whole.
+bool is_faint(const Tensor& tensor);
 /// With the elements that are subnormal in float16 rounded as there, and all others as they are.
 Tensor with_underflow(const Tensor& floats);
-/// Whether `got` is much further from `want` than float16's usual rounding would put it. Of integers, the
-/// share that differ counts.
-bool is_spoilt(const Tensor& got, const Tensor& want);
+
+/// Where `got` is much further from `want` than float16's usual rounding would put it.
+enum class Damage { none, to_a_line, overall };
+/// Of integers, the share that differ counts.
+Damage damage_to(const Tensor& got, const Tensor& want);
 
 }  // namespace ingot::passes

@@ -35,9 +35,11 @@ double work_of_row(const Node& node, const Sizes& sizes) {
   }
   if (epilogue_in(node.op) == nullptr) return work + std::min<double>(columns, most_columns) * work_of_element;
   const Dims& weights = result.input(1).shape();
+  const auto* conv = result.as<op::Conv>();
   const double terms =
-      value_of(result.as<op::Conv>() ? product(std::span(weights).subspan(1)) : result.input(0).shape().back(), sizes);
-  return (columns + terms) * work_of_element + columns * terms;
+      value_of(conv != nullptr ? product(std::span(weights).subspan(1)) : result.input(0).shape().back(), sizes);
+  const double read = conv != nullptr ? terms * static_cast<double>(conv->groups) : terms;
+  return (columns + read) * work_of_element + columns * terms;
 }
 
 double work_of_row(const Graph& graph, const Sizes& sizes) {

@@ -13,6 +13,7 @@ namespace {
 
 /// Suppression takes time in proportion to this, and gives no floats.
 constexpr int64_t most_boxes_kept = 16;
+constexpr int64_t fewest_pixels_with_border = 32;
 
 /// Visits a node's kind.
 class Cutter {
@@ -208,7 +209,7 @@ class Cutter {
       }
       // Among a few pixels, one at the border would count for too much, and the signal would fade layer by layer.
       const int64_t size = inputs_[0].shape()[axis + 1];
-      if (counts_[axis + 1] < shape_[axis + 1] && size > 0) {
+      if (counts_[axis + 1] < std::min(shape_[axis + 1], fewest_pixels_with_border) && size > 0) {
         at = mod(at, size);
       } else {
         windows.guards.insert(windows.guards.end(), {at, size - 1 - at});

@@ -177,7 +177,10 @@ class Rehearsal {
     for (Tensor& result : miniature.evaluate()) {
       results.emplace_back(std::move(result), evaluate(node.outputs[0].shape, sizes));
     }
-    director_.see_computation(node, miniature, results[0].known());
+    const auto again = [&](std::span<const Swatch> others) {
+      return miniature_of(node, others, sizes, rows_, allowance_).evaluate()[0];
+    };
+    director_.see_computation({node, inputs, miniature, results[0].known(), again});
     return results;
   }
 

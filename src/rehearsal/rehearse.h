@@ -7,6 +7,15 @@
 
 namespace ingot::rehearsal {
 
+struct Computation {
+  const Node& node;
+  std::span<const Swatch> inputs;
+  const Miniature& miniature;
+  const Tensor& result;  ///< The first.
+  /// Gives that for inputs with other elements.
+  std::function<Tensor(std::span<const Swatch>)> again;
+};
+
 /// Gives a rehearsal its data, and sees what comes of it, in subgraphs too.
 class Director {
  public:
@@ -15,7 +24,7 @@ class Director {
   virtual Tensor make_up(Value value, const Shape& counts) = 0;
   /// All that a value's elements are drawn from.
   virtual void see_value(Value value, const Tensor& known) = 0;
-  virtual void see_computation(const Node& node, const Miniature& miniature, const Tensor& result) = 0;
+  virtual void see_computation(const Computation& computation) = 0;
   /// A node failed, or would have taken too long.
   virtual void see_failure(const Error& error) = 0;
 };

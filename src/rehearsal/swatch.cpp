@@ -21,6 +21,12 @@ Position repeating(const Shape& period, const Shape& shape) {
 
 Swatch::Swatch(Tensor elements, Shape shape) : known_(std::move(elements)), shape_(std::move(shape)) {}
 
+Swatch Swatch::with_known(Tensor known) const {
+  Swatch other = *this;
+  other.known_ = std::move(known);
+  return other;
+}
+
 Swatch Swatch::moved(const op::Reindex& reindex, Shape shape, int64_t rows) const {
   Swatch result(into_known_ ? sample(sample_counts(shape_, rows)) : known_, std::move(shape));
   result.into_known_ = reindex;
@@ -58,7 +64,10 @@ Position sampled_position(const Shape& shape, const Shape& counts) {
   Position position = identity_position(to_dims(counts));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const int64_t count = counts[axis];
-    if (count > 0) position[axis] = position[axis] + floor_div(position[axis] * (shape[axis] / count), count) * count;
+    if (count <= 1 || count == shape[axis]) continue;
+    const Expr spread = position[axis] + floor_div(position[axis] * (shape[axis] / count), count) * count;
+    const int64_t last = shape[axis] - 1;
+    position[axis] = last % count == 0 ? spread : select(is_equal(position[axis], last % count), last, spread);
   }
   return position;
 }

@@ -20,6 +20,8 @@ class Swatch {
   /// All that its elements are drawn from.
   const Tensor& known() const { return known_; }
 
+  /// The same, drawn from other elements of the same shape.
+  Swatch with_known(Tensor known) const;
   /// As a Reindex would make it, by a map that holds no sizes. Nothing is copied, unless this one is moved itself:
   /// then `rows` of it are.
   Swatch moved(const op::Reindex& reindex, Shape shape, int64_t rows) const;
@@ -37,7 +39,8 @@ constexpr int64_t most_columns = 32749;
 
 /// How many positions to take along each axis, for about `rows` in all. The last stays whole, up to `most_columns`.
 Shape sample_counts(const Shape& shape, int64_t rows);
-/// Where each element of a sample lies. They are spread along each axis, and each is one that it will stand for.
+/// Where each element of a sample lies. They are spread along each axis from end to end, and each is one that it will
+/// stand for.
 Position sampled_position(const Shape& shape, const Shape& counts);
 
 }  // namespace ingot::rehearsal

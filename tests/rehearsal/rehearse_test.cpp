@@ -42,8 +42,8 @@ class Recorder : public rehearsal::Director {
     most_elements = std::max(most_elements, known.element_count());
   }
 
-  void see_computation(const Node& node, const rehearsal::Miniature& /*miniature*/, const Tensor& /*result*/) override {
-    computed.emplace_back(name_of(node.op));
+  void see_computation(const rehearsal::Computation& computation) override {
+    computed.emplace_back(name_of(computation.node.op));
   }
 
   void see_failure(const Error& error) override { failures.push_back(error); }

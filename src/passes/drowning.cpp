@@ -1,0 +1,71 @@
+#include "passes/drowning.h"
+
+#include <algorithm>
+
+#include "graph/inspect.h"
+
+namespace ingot::passes {
+namespace {
+
+/// A bias with this share in its layer's result counts, and it is drowned once the share is so many times smaller.
+constexpr double share_that_counts = 1.0 / 8;
+constexpr double drowning = 16;
+constexpr int excusing_depth = 8;
+
+class Excuser {
+ public:
+  Excuser(const Review& standard, Review& review) : standard_(standard), review_(review) {}
+
+  /// A value's depth is how many more layers with a drowned bias than others lie on a path to it. Gives the greatest
+  /// among the outputs.
+  int walk(const Graph& graph, int depth_of_inputs) {
+    std::vector<int> depths(graph.value_count());
+    for (const Node& node : graph.nodes()) {
+      int depth = std::holds_alternative<op::Input>(node.op) ? depth_of_inputs : 0;
+      for (const Value input : node.inputs) depth = std::max(depth, depths[input.id()]);
+      const int before = depth;
+      for (const Graph* subgraph : subgraphs_of(node.op)) depth = std::max(depth, walk(*subgraph, before));
+      for (int slot = 0; slot < node.outputs.size(); ++slot) {
+        const Value value = node.output(slot);
+        depths[value.id()] = std::max(depth + vote_of(value), 0);
+        if (depths[value.id()] >= excusing_depth) excuse(value);
+      }
+    }
+    int depth = 0;
+    for (const Output& output : graph.outputs()) depth = std::max(depth, depths[output.value.id()]);
+    return depth;
+  }
+
+  bool has_excused_a_layer() const { return has_excused_a_layer_; }
+
+ private:
+  int vote_of(Value layer) const {
+    const auto usual = standard_.shares_of_biases.find(layer);
+    const auto here = review_.shares_of_biases.find(layer);
+    if (usual == standard_.shares_of_biases.end() || here == review_.shares_of_biases.end()) return 0;
+    return usual->second >= share_that_counts && here->second * drowning < usual->second ? 1 : -1;
+  }
+
+  /// Unless it has the fault from another branch, which has no excuse.
+  void excuse(Value value) {
+    Misfits& misfits = review_.misfits;
+    if (std::ranges::any_of(value.node().inputs, [&](Value input) { return misfits.has(input); })) return;
+    has_excused_a_layer_ |= misfits.has(value) && is_heavy(value.node()) && !standard_.misfits.has(value);
+    misfits.reasons.erase(value);
+    misfits.sums.erase(value);
+  }
+
+  const Review& standard_;
+  Review& review_;
+  bool has_excused_a_layer_ = false;
+};
+
+}  // namespace
+
+bool excuse_drowned(const Graph& graph, const Review& standard, Review& review) {
+  Excuser excuser(standard, review);
+  excuser.walk(graph, 0);
+  return excuser.has_excused_a_layer();
+}
+
+}  // namespace ingot::passes

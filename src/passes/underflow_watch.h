@@ -1,0 +1,37 @@
+#pragma once
+
+#include "passes/misfits.h"
+#include "rehearsal/rehearse.h"
+
+namespace ingot::passes {
+
+/// Finds, in a rehearsal, the values whose tiny elements matter. Beside a value that underflow would spoil in part, it
+/// carries the spoilt one on from node to node, until the damage either fades or takes over a result.
+class UnderflowWatch {
+ public:
+  explicit UnderflowWatch(const Graph& graph);
+
+  void see_value(Value value, const Tensor& known);
+  void see_computation(const rehearsal::Computation& computation);
+  void see_output(Value value, const Tensor& sample);
+
+  Values find_culprits();
+
+ private:
+  struct Shadow {
+    Tensor exact;
+    Tensor spoilt;
+  };
+
+  void find_owners(const Graph& graph);
+  /// What would be known of the input after underflow; nothing if that makes no difference.
+  std::optional<Tensor> spoilt(Value input, const Tensor& known) const;
+
+  std::map<Value, const Node*, ValueLess> owners_;  // Of the inputs of subgraphs.
+  std::map<Value, Tensor, ValueLess> last_seen_;    // Of what may be weights, which a loop shows on each trip.
+  std::set<Value, ValueLess> tiny_;                 // The values with tiny elements.
+  std::map<Value, Shadow, ValueLess> shadows_;
+  Values blamed_;
+};
+
+}  // namespace ingot::passes
