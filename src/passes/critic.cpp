@@ -30,7 +30,7 @@ class Critic : public rehearsal::Director {
       : graph_(graph), take_(take), poll_(poll), data_(graph, take), underflow_(graph) {}
 
   Review run() {
-    const int64_t rows = rehearsal::affordable_rows(graph_, take_.sizes);
+    const int64_t rows = std::min(rehearsal::affordable_rows(graph_, take_.sizes), take_.most_rows);
     const std::vector<Tensor> outputs = rehearsal::rehearse(graph_, take_.sizes, rows, *this);
     for (size_t at = 0; at < outputs.size(); ++at) underflow_.see_output(graph_.outputs()[at].value, outputs[at]);
     for (const Value culprit : underflow_.find_culprits()) {

@@ -1,11 +1,13 @@
 #include "passes/made_up_data.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/data_type.h"
 #include "base/scalar.h"
 #include "base/text.h"
 #include "passes/estimate.h"
+#include "passes/match.h"
 
 namespace ingot::passes {
 namespace {
@@ -19,6 +21,10 @@ constexpr double quiet_headroom = 8;
 constexpr double loud_headroom = 1.5;
 /// More inputs than this are alike as a rule, as in a cache.
 constexpr size_t most_unlike_inputs = 4;
+constexpr int64_t long_sequence = 1 << 15;
+constexpr int64_t large_side = 1 << 10;
+/// Large shapes differ in their sums, which a few rows show.
+constexpr int64_t rows_of_largest = 16;
 /// About the size of a vocabulary. A rehearsal wraps subscripts around their axis.
 constexpr uint64_t made_up_subscripts = 1 << 15;
 
@@ -37,15 +43,30 @@ ValueSet quantities_in(const Graph& graph) {
   });
 }
 
-/// With each size of an input at its bound, where it has one.
+/// With each size of an input at its bound. One without a bound gets a large value, unless it is a batch.
 Sizes largest_sizes(const Graph& graph, Sizes sizes) {
   for (const Value input : graph.inputs()) {
-    for (const Expr& dimension : input.shape()) {
-      const Atom* size = dimension.as_atom();
-      if (size != nullptr && size->range.max < any_size.max) sizes.set(size->id, size->range.max);
+    const auto open_axes = std::ranges::count_if(input.shape() | std::views::drop(1), std::not_fn(&Expr::is_constant));
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      const Atom* size = input.shape()[axis].as_atom();
+      if (size == nullptr || (axis == 0 && size->range.max >= any_size.max)) continue;
+      const int64_t large =
+          std::max({open_axes > 1 ? large_side : long_sequence, size->range.min, sizes.find(size->id).value_or(0)});
+      sizes.set(size->id, size->range.max < any_size.max ? size->range.max : large);
     }
   }
   return sizes;
+}
+
+/// Of the largest table from which the graph picks rows.
+rehearsal::Outliers outliers_of_table(const Graph& graph) {
+  const Tensor* table = nullptr;
+  for (const Node& node : graph.nodes()) {
+    const Tensor* data = std::holds_alternative<op::Gather>(node.op) ? stored_floats(node.inputs[0]) : nullptr;
+    if (data == nullptr || data->shape().size() != 2) continue;
+    if (table == nullptr || data->element_count() > table->element_count()) table = data;
+  }
+  return table != nullptr ? rehearsal::find_outliers(*table, table->shape()[1]) : rehearsal::Outliers();
 }
 
 }  // namespace
@@ -63,7 +84,7 @@ std::vector<Take> plan_takes(const Graph& graph, const Sizes& typical) {
   std::vector<Take> takes = {{"standardised inputs", all(standardized), quiet_headroom, typical}};
   if (!floats.empty()) takes.push_back({"inputs from 0 to 1", all(fractions), quiet_headroom, typical});
   if (const Sizes largest = largest_sizes(graph, typical); largest != typical) {
-    takes.push_back({"the largest shapes", all(standardized), quiet_headroom, largest});
+    takes.push_back({"the largest shapes", all(standardized), quiet_headroom, largest, rows_of_largest});
   }
   if (!floats.empty() || takes_quantities)
     takes.push_back({"inputs from 0 to 1,024", all(bright), loud_headroom, typical});
@@ -78,7 +99,11 @@ std::vector<Take> plan_takes(const Graph& graph, const Sizes& typical) {
 }
 
 MadeUpData::MadeUpData(const Graph& graph, const Take& take)
-    : graph_(graph), take_(take), subscripts_(subscripts_in(graph)), quantities_(quantities_in(graph)) {}
+    : graph_(graph),
+      take_(take),
+      subscripts_(subscripts_in(graph)),
+      quantities_(quantities_in(graph)),
+      table_(outliers_of_table(graph)) {}
 
 Tensor MadeUpData::make(Value value, const Shape& shape) {
   const DataType type = value.element();
@@ -96,6 +121,11 @@ Tensor MadeUpData::make(Value value, const Shape& shape) {
     return 1;  // It suits masks, lengths and the like.
   };
   for (int64_t at = 0, count = tensor.element_count(); at < count; ++at) set_element(tensor, at, next());
+  // The first and the last row are in nearly every sample.
+  if (is_input && is_integer(type) && subscripts_.contains(value) && table_.loudest > 0 && tensor.element_count() > 0) {
+    set_element(tensor, tensor.element_count() - 1, table_.faintest_row);
+    set_element(tensor, 0, table_.loudest_row);
+  }
   return tensor;
 }
 

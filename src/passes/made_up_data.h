@@ -4,6 +4,7 @@
 
 #include "expr/sizes.h"
 #include "passes/analysis.h"
+#include "rehearsal/outliers.h"
 
 namespace ingot::passes {
 
@@ -20,6 +21,7 @@ struct Take {
   /// How many times larger than here a value may get on other data of the kind.
   double headroom = 1;
   Sizes sizes;
+  int64_t most_rows = std::numeric_limits<int64_t>::max();
 };
 
 /// The first has standardised inputs, for which most models are made.
@@ -40,6 +42,7 @@ class MadeUpData {
   const Take& take_;
   ValueSet subscripts_;
   ValueSet quantities_;
+  rehearsal::Outliers table_;
   std::mt19937_64 random_;  // NOLINT(cert-msc32-c, cert-msc51-cpp): a build is to be repeatable.
 };
 

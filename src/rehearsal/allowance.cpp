@@ -10,6 +10,9 @@ namespace ingot::rehearsal {
 namespace {
 
 constexpr double work_of_element = 32;
+constexpr double work_of_sorting = 1 << 10;
+/// Of finding where a row lies.
+constexpr double work_of_place = 1 << 9;
 constexpr double work_of_tensor = 1 << 12;
 constexpr double work_of_rehearsal = 1 << 30;
 /// How many times the foreseen work is allowed.
@@ -33,13 +36,19 @@ double work_of_row(const Node& node, const Sizes& sizes) {
     const double keys = value_of(result.input(1).shape()[2], sizes);
     return value_of(result.shape()[1], sizes) * columns * (4 * work_of_element + 2 * keys);
   }
-  if (epilogue_in(node.op) == nullptr) return work + std::min<double>(columns, most_columns) * work_of_element;
+  if (result.as<op::TopK>()) return value_of(result.input(0).shape().back(), sizes) * work_of_sorting;
+  if (result.as<op::Softmax>() || result.as<op::Scan>()) return work_of_place + columns * work_of_element;
+  if (epilogue_in(node.op) == nullptr) {
+    return work + work_of_place + std::min<double>(columns, most_columns) * work_of_element;
+  }
   const Dims& weights = result.input(1).shape();
   const auto* conv = result.as<op::Conv>();
   const double terms =
       value_of(conv != nullptr ? product(std::span(weights).subspan(1)) : result.input(0).shape().back(), sizes);
   const double read = conv != nullptr ? terms * static_cast<double>(conv->groups) : terms;
-  return (columns + read) * work_of_element + columns * terms;
+  const double taps =
+      terms / std::max(value_of(weights[conv != nullptr ? weights.size() - 1 : weights.size() - 2], sizes), 1.0);
+  return taps * work_of_place + (columns + read) * work_of_element + columns * terms;
 }
 
 double work_of_row(const Graph& graph, const Sizes& sizes) {

@@ -25,6 +25,7 @@ class Allowance {
   void grant(const Node& node, const Sizes& sizes, int64_t rows);
   /// Before a tensor is made, each of whose elements is a sum of so many products. Throws if it is too much.
   void spend_on(const Shape& shape, int64_t products = 0);
+  void spend_on_reading(const Tensor& tensor) { left_ -= static_cast<double>(tensor.element_count()); }
   double left() const { return left_; }
 
  private:

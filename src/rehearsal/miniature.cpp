@@ -1,19 +1,28 @@
 #include "rehearsal/miniature.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/scalar.h"
 #include "base/shape.h"
 #include "graph/indexing.h"
 #include "reference/evaluate.h"
+#include "rehearsal/outliers.h"
 
 namespace ingot::rehearsal {
 namespace {
 
 /// Suppression takes time in proportion to this, and gives no floats.
 constexpr int64_t most_boxes_kept = 16;
-constexpr int64_t fewest_pixels_with_border = 32;
+constexpr int64_t fewest_pixels_with_corner = 9;
+
+/// Whether a sample may lack known floats that the input has. A slice does not have them.
+bool leaves_out_rows(const Swatch& input, const Shape& counts) {
+  const double elements = std::accumulate(input.shape().begin(), input.shape().end(), 1.0, std::multiplies());
+  return input.known().type() == DataType::float32 && counts != input.shape() && !input.holds(counts) &&
+         elements >= static_cast<double>(input.known().element_count());
+}
 
 /// Visits a node's kind.
 class Cutter {
@@ -54,9 +63,15 @@ class Cutter {
   }
 
   Miniature operator()(const op::Gather& gather) {
-    take(inputs_[0], inputs_[0].shape());
-    take_subscripts(inputs_.subspan(1), gather.source, counts_);
-    return finish(op::Gather{at_samples(gather.source)});
+    Position source = at_samples(gather.source);
+    if (const op::Reindex map = inputs_[0].into_known(); map.guards.empty()) {
+      operands_.push_back(inputs_[0].known());
+      source = at_position(map.source, source);
+    } else {
+      take(inputs_[0], inputs_[0].shape());
+    }
+    take_subscripts(inputs_.subspan(1), source, counts_);
+    return finish(op::Gather{source});
   }
 
   Miniature operator()(const op::Scatter& scatter) {
@@ -124,7 +139,12 @@ class Cutter {
  private:
   Tensor& take(const Swatch& input, const Shape& counts) {
     if (!input.holds(counts)) allowance_.spend_on(counts);
-    return operands_.emplace_back(input.sample(counts));
+    Tensor sample = input.sample(counts);
+    if (leaves_out_rows(input, counts)) {
+      allowance_.spend_on_reading(input.known());
+      sample = with_outliers_of(input.known(), sample);
+    }
+    return operands_.emplace_back(sample);
   }
 
   Miniature finish(Op op, int64_t products = 0) {
@@ -198,6 +218,10 @@ class Cutter {
     for (size_t axis = 0; axis < window.size(); ++axis) sampled[axis + 1] = floor_div(sampled[axis + 1], window[axis]);
     const Position pixel = at_position(sampled_position(shape_, counts_), sampled);
     windows.source[0] = pixel[0];
+    // Among a few pixels, those at the border would count for too much, and the signal would fade layer by layer. So
+    // windows wrap around, but for the one in the corner.
+    Expr from_corner = element_count({counts_.begin(), counts_.end() - 1}) < fewest_pixels_with_corner ? 1 : 0;
+    for (size_t axis = 0; axis <= window.size(); ++axis) from_corner = from_corner + sampled[axis];
     for (size_t axis = 0; axis < window.size(); ++axis) {
       Expr& at = windows.source[axis + 1];
       const Expr shift = mod(at, window[axis]) * conv.dilations[axis] - evaluate(conv.pads_begin[axis], sizes_);
@@ -207,13 +231,11 @@ class Cutter {
       } else {
         at = pixel[axis + 1] * conv.strides[axis] + shift;
       }
-      // Among a few pixels, one at the border would count for too much, and the signal would fade layer by layer.
       const int64_t size = inputs_[0].shape()[axis + 1];
-      if (counts_[axis + 1] < std::min(shape_[axis + 1], fewest_pixels_with_border) && size > 0) {
-        at = mod(at, size);
-      } else {
-        windows.guards.insert(windows.guards.end(), {at, size - 1 - at});
-      }
+      const bool wraps = counts_[axis + 1] < shape_[axis + 1] && size > 0;
+      const Expr slack = wraps ? from_corner * any_size.max : 0;
+      windows.guards.insert(windows.guards.end(), {at + slack, size - 1 - at + slack});
+      if (wraps) at = mod(at, size);
     }
     return windows;
   }

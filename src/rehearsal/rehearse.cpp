@@ -78,7 +78,7 @@ class Rehearsal {
       return true;
     } catch (const Error& error) {
       if (error.code() == Code::out_of_memory || error.code() == Code::cancelled) throw;
-      director_.see_failure(error);
+      if (!is_eager_) director_.see_failure(error);  // Sizes that were forced need not fit each other.
       return false;
     }
   }

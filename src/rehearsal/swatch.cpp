@@ -21,6 +21,10 @@ Position repeating(const Shape& period, const Shape& shape) {
 
 Swatch::Swatch(Tensor elements, Shape shape) : known_(std::move(elements)), shape_(std::move(shape)) {}
 
+op::Reindex Swatch::into_known() const {
+  return into_known_ ? *into_known_ : op::Reindex{repeating(known_.shape(), shape_)};
+}
+
 Swatch Swatch::with_known(Tensor known) const {
   Swatch other = *this;
   other.known_ = std::move(known);
@@ -36,7 +40,7 @@ Swatch Swatch::moved(const op::Reindex& reindex, Shape shape, int64_t rows) cons
 
 Tensor Swatch::sample(const Shape& counts) const {
   if (holds(counts)) return known_;
-  const op::Reindex map = into_known_ ? *into_known_ : op::Reindex{repeating(known_.shape(), shape_)};
+  const op::Reindex map = into_known();
   const Position position = sampled_position(shape_, counts);
   const op::Reindex picks = {at_position(map.source, position), at_position(map.guards, position), map.fill};
   return reference::compute(picks, {{&known_, 1}, Sizes(), known_.type(), counts});

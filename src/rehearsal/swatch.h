@@ -20,6 +20,9 @@ class Swatch {
   /// All that its elements are drawn from.
   const Tensor& known() const { return known_; }
 
+  /// Where each element lies among those.
+  op::Reindex into_known() const;
+
   /// The same, drawn from other elements of the same shape.
   Swatch with_known(Tensor known) const;
   /// As a Reindex would make it, by a map that holds no sizes. Nothing is copied, unless this one is moved itself:

@@ -26,7 +26,7 @@ CONSTANTS = {
     "bias": noise(0.5, CHANNELS),
     "slight": noise(1e-3, CHANNELS),
     **{f"triple{k}": noise(0.75, *SQUARE) for k in range(14)},
-    **{f"even{k}": noise(0.23, *SQUARE) for k in range(10)},
+    **{f"even{k}": noise(0.23, *SQUARE) for k in range(16)},
     "leaning": noise(0.25, *SQUARE) + np.float32(0.2),
     "windows": noise(16, CHANNELS, 1, 3, 3),
     "loud": channels(rest=900) * (1 + noise(0.01, 1, CHANNELS, 1, 1)),
@@ -34,6 +34,7 @@ CONSTANTS = {
     "ones": np.ones(CHANNELS, np.float32),
     "zeros": np.zeros(CHANNELS, np.float32),
     "muffled": noise(0.25, *SQUARE) * channels(1e-8, rest=1).reshape(-1, 1, 1, 1),
+    "gain": channels(1e4, rest=1),
     "lead": channels(20, rest=0),
     "others": channels(0, rest=1e8),
     **{name: np.float32(number) for name, number in {"pixel": 255, "twenty": 20, "tiny": 1e-30}.items()},
@@ -79,6 +80,10 @@ MODELS = {
         1,
         "a = Sub(h, twenty) b = Sigmoid(a) c = Conv(b, even0) d = Greater(c, tiny) m = Where(d, h, x)",
     ),
+    "a faint channel, amplified in two steps": (
+        1,
+        "a = Conv(h, muffled) b = Abs(a) c = Mul(b, gain) d = Abs(c) e = Tanh(d) m = Mul(e, gain)",
+    ),
     "growth in a branch": (
         1,
         "r = ReduceMax<keepdims = 0>(h) c = Less(r, twenty) n = If(c) <"
@@ -88,17 +93,73 @@ MODELS = {
 }
 
 
+SHORT_GROWTH = chain(6, "c{k} = Conv({a}, triple{k}, slight) {b} = Abs(c{k})")
+ROWS = 100_000
+PIXELS = RANDOM.integers(0, 1000, (1, CHANNELS, 4, 1))
+ODD_ROW = np.arange(ROWS).reshape(1, 1, ROWS, 1) == 54_321
+CONSTANTS |= {
+    "spike": np.where(ODD_ROW, np.float32(900), np.float32(1)),
+    "table": noise(1, 8000, CHANNELS) * np.where(np.arange(8000) == 4321, np.float32(300), np.float32(1))[:, None],
+    "ends": np.array([0, 3]),
+    "rows": np.array([2]),
+    "gate": np.float32(-0.1),
+}
+# Each makes `m` of its inputs, of which there is something that standardised noise lacks.
+INPUTS = {
+    "pixels as wide integers": ("int64[1, 16, 4, 1] x", "h = Cast<to = 1>(x) " + SHORT_GROWTH, [PIXELS]),
+    "the one loud token": (
+        "int64[3] x",
+        "a = Gather(table, x) b = Transpose(a) h = Unsqueeze(b, ends) " + SHORT_GROWTH,
+        [np.array([5, 4321, 7])],
+    ),
+    "the one loud position": (
+        f"float[1, 16, {ROWS}, 1] x",
+        "a = Tanh(x) h = Add(a, spike) " + SHORT_GROWTH,
+        [noise(1, 1, CHANNELS, ROWS, 1)],
+    ),
+    "one loud input of two": (
+        "float[1, 16, 4, 1] x, float[1, 16, 4, 1] z",
+        "a = Abs(z) b = Mul(a, gate) c = Sigmoid(b) d = ReduceMin(c) h = Mul(x, d) " + SHORT_GROWTH,
+        [np.float32(PIXELS), np.zeros(PIXELS.shape, np.float32)],
+    ),
+    "a long sequence": (
+        "float[1, 16, length, 1] x",
+        "a = Sigmoid(x) b = ReduceSum(a, rows) c = Div(a, b) m = Mul(c, c)",
+        [noise(1, 1, CHANNELS, 20_000, 1)],
+    ),
+}
+
+
 @pytest.fixture
-def between_convolutions(model):
-    def save(middle, size):
-        shape = f"float[2, {CHANNELS}, {size}, {size}]"
-        path = model(f"rehearsed ({shape} x) => ({shape} y) {{ h = Conv(x, first) {middle} y = Conv(m, last) }}")
+def before_a_convolution(model):
+    def save(inputs, body):
+        path = model(f"rehearsed ({inputs}) => (float[?, ?, ?, ?] y) {{ {body} y = Conv(m, last) }}")
         proto = onnx.load(path)
         proto.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in CONSTANTS.items())
         onnx.save(proto, path)
         return path
 
     return save
+
+
+@pytest.fixture
+def between_convolutions(before_a_convolution):
+    def save(middle, size):
+        return before_a_convolution(f"float[2, {CHANNELS}, {size}, {size}] x", "h = Conv(x, first) " + middle)
+
+    return save
+
+
+def error_in_fp16(ingot, path, inputs):
+    """Against fp32, since ONNX Runtime's sigmoid is only as good as float16 in its tail."""
+    flags = ["--time-limit", 0]
+    for name, value in zip("xz", inputs, strict=False):
+        np.save(name, value)
+        flags += ["--input", f"{name}={name}.npy"]
+    for precision in ("fp32", "fp16"):
+        ingot("run", path, "--precision", precision, *flags, "--output", precision)
+    want = np.load("fp32/output_0.npy").astype(np.float64)
+    return np.linalg.norm(np.load("fp16/output_0.npy") - want) / np.linalg.norm(want)
 
 
 def layers_of(ingot, path):
@@ -114,12 +175,13 @@ def test_what_only_a_run_shows_stays_wide(ingot, between_convolutions, name, siz
     deviation, middle = MODELS[name]
     path = between_convolutions(middle, size)
     x = (deviation * np.random.default_rng(size).standard_normal((2, CHANNELS, size, size))).astype(np.float32)
-    np.save("x.npy", x)
-    # ONNX Runtime's sigmoid is only as good as float16 in its tail.
-    for precision in ("fp32", "fp16"):
-        ingot("run", path, "--precision", precision, "--time-limit", 0, "--input", "x.npy", "--output", precision)
-    want = np.load("fp32/output_0.npy").astype(np.float64)
-    assert np.linalg.norm(np.load("fp16/output_0.npy") - want) < 0.02 * np.linalg.norm(want)
+    assert error_in_fp16(ingot, path, [x]) < 0.02
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_inputs_are_made_up_to_suit_the_model(ingot, before_a_convolution, name):
+    declared, body, inputs = INPUTS[name]
+    assert error_in_fp16(ingot, before_a_convolution(declared, body), inputs) < 0.02
 
 
 def test_inspect_says_why_a_layer_stays_wide(ingot, between_convolutions):
@@ -130,8 +192,18 @@ def test_inspect_says_why_a_layer_stays_wide(ingot, between_convolutions):
     assert "on standardised inputs" in str(layers[-1]["notes"])
 
 
+def deep(bias):
+    """Many level layers, and then a few that amplify."""
+    weights = [f"even{k}" for k in range(16)] + [f"triple{k}" for k in range(5)]
+    return chain(len(weights), "c{k} = Conv({a}, {{}}, " + bias + ") {b} = Abs(c{k})").format(*weights)
+
+
 @pytest.mark.parametrize(("bias", "precisions"), [("bias", {"fp16"}), ("slight", {"fp16", "fp32"})])
 def test_inputs_that_drown_the_biases_do_not_count(ingot, between_convolutions, bias, precisions):
-    weights = [f"even{k}" for k in range(10)] + [f"triple{k}" for k in range(5)]
-    layers = chain(len(weights), "c{k} = Conv({a}, {{}}, " + bias + ") {b} = Abs(c{k})").format(*weights)
-    assert {layer["precision"] for layer in layers_of(ingot, between_convolutions(layers, 8))} == precisions
+    assert {layer["precision"] for layer in layers_of(ingot, between_convolutions(deep(bias), 8))} == precisions
+
+
+def test_the_build_says_what_the_model_is_not_made_for(ingot, between_convolutions):
+    flags = ("-o", "a.ingot", "--precision", "fp16", "--time-limit", 0)
+    assert "not made for inputs from 0 to 1,024" in ingot("build", between_convolutions(deep("bias"), 8), *flags).stderr
+    assert "not made for" not in ingot("build", between_convolutions(deep("slight"), 8), *flags).stderr

@@ -1,4 +1,5 @@
 #include "passes/optimized.h"
+#include "support/tensors.h"
 
 namespace ingot::test {
 namespace {
@@ -220,6 +221,16 @@ TEST(HalfPrecision, AHugeMaskStaysFiniteAndASmallBiasNarrows) {
     EXPECT_EQ(type_of(graph, "attention"), DataType::float16);
     EXPECT_EQ(node_of(graph, "attention").inputs[3].element(), type);
   }
+}
+
+TEST(HalfPrecision, ARehearsalCanBeCancelledAndAsksNoMore) {
+  int asked = 0;
+  passes::Options options = in_float16();
+  options.reporter =
+      Reporter({}, [&](const Progress& progress) { return progress.phase != "rehearsing" || ++asked > 1; });
+  const Graph graph = parse_graph("x = input float32[64, 64]\n y = matmul(x, x)\n output y");
+  EXPECT_TRUE(fails_with(Error::Code::cancelled, "rehearsing", [&] { passes::optimize(graph, options); }));
+  EXPECT_EQ(asked, 1);
 }
 
 TEST(Alignment, AStridedStemRunsOnBlocksOfPixels) {

@@ -5,6 +5,7 @@
 #include "base/scalar.h"
 #include "graph/text.h"
 #include "reference/evaluate.h"
+#include "rehearsal/outliers.h"
 #include "support/random_graph.h"
 #include "support/tensors.h"
 
@@ -76,7 +77,6 @@ TEST(Rehearsal, CutsDownEveryKindOfNode) {
     const RandomGraph random = random_graph(seed, {.longest_axis = 12, .most_elements = 2000});
     Recorder recorder(random.inputs);
     EXPECT_EQ(recorder.run(random.graph, 1 + seed % 7).size(), random.graph.outputs().size());
-    if (random.graph.has<op::ReadSize>()) return;  // Sizes that are made up may fail a check.
     for (const Error& error : recorder.failures) ADD_FAILURE() << error.what() << "\n" << to_string(random.graph);
   });
 }
@@ -96,7 +96,7 @@ TEST(Rehearsal, ComputesTheSampledRowsOfRowWiseLayersExactly) {
   EXPECT_TRUE(close_to(Recorder(inputs).run(graph, 7).at(0), want.sample({1, 7, 16})));
 }
 
-TEST(Rehearsal, OfAHugeImageMakesOnlySmallTensorsAndLosesNothingAtTheBorders) {
+TEST(Rehearsal, OfAHugeImageMakesOnlySmallTensorsAndLosesLittleAtTheBorders) {
   Recorder recorder;
   const std::vector<Tensor> outputs = recorder.run(parse_graph(R"(
     x = input float32[64, 4096, 4096, 1]
@@ -105,8 +105,19 @@ TEST(Rehearsal, OfAHugeImageMakesOnlySmallTensorsAndLosesNothingAtTheBorders) {
     y = reduce(h) reduction=sum axes=[1, 2]
     output y)"),
                                                    25);
-  EXPECT_EQ(first_of(outputs), 9.0 * 4096 * 4096);
+  EXPECT_GT(first_of(outputs), 0.95 * 9 * 4096 * 4096);
+  EXPECT_LT(first_of(outputs), 9 * 4096 * 4096) << "one window meets the padding";
   EXPECT_LE(recorder.most_elements, 25);
+}
+
+TEST(Rehearsal, ASampleStandsForTheRowsThatAreFarLouderOrFainter) {
+  Tensor known = Tensor::from<float>({6, 2}, {1, 1, 1, 2, 3, 900, 1, 1, 1e-9, 0, 0, 0});
+  const auto sample = [] { return Tensor::from<float>({3, 2}, {1, 2, 1, 1, 1, 1}); };
+  const Tensor planted = rehearsal::with_outliers_of(known, sample());
+  EXPECT_TRUE(close_to(planted, Tensor::from<float>({3, 2}, {1, 2, 0, 0, 900, 900})));
+  EXPECT_FLOAT_EQ(planted.data<float>()[2], 1e-9);
+  known = Tensor::from<float>({4, 2}, {1, 1, 1, 5, 0.01, 0, 0, 0});
+  EXPECT_TRUE(close_to(rehearsal::with_outliers_of(known, sample()), sample()));
 }
 
 TEST(Rehearsal, RunsTheBranchThatIsNotTakenToo) {
