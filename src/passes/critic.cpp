@@ -46,8 +46,10 @@ class Critic : public rehearsal::Director {
     if (value.element() != DataType::float32) return;
     underflow_.see_value(value, known);
     // A constant's estimate is exact, and needs no headroom.
-    if (before_movement(value).as<op::Constant>() || review_.misfits.has(value)) return;
+    if (before_movement(value).as<op::Constant>()) return;
     const double peak = largest_element(known);
+    if (peak <= review_.peaks[value]) return;
+    review_.peaks[value] = peak;
     if (overflows(peak)) review_.misfits.reasons[value] = fmt::format("reaches {:.2g} on {}", peak, take_.name);
   }
 

@@ -8,6 +8,7 @@ namespace ingot::passes {
 /// What one rehearsal showed.
 struct Review {
   Misfits misfits;
+  std::map<Value, double, ValueLess> peaks;  ///< Of float32 values, but for constants.
   /// For each layer with a bias: its root mean square over that of the layer's result.
   std::map<Value, double, ValueLess> shares_of_biases;
   /// Why parts of the graph were not rehearsed: the first few, and the last, which may have ended it.

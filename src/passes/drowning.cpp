@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/inspect.h"
+#include "passes/match.h"
 
 namespace ingot::passes {
 namespace {
@@ -11,13 +12,14 @@ namespace {
 constexpr double share_that_counts = 1.0 / 8;
 constexpr double drowning = 16;
 constexpr int excusing_depth = 8;
+constexpr double largest_trained_gain = 16;
 
 class Excuser {
  public:
   Excuser(const Review& standard, Review& review) : standard_(standard), review_(review) {}
 
-  /// A value's depth is how many more layers with a drowned bias than others lie on a path to it. Gives the greatest
-  /// among the outputs.
+  /// A value's depth is how many more layers with a drowned bias than others lie on a path to it, since its last leap.
+  /// Gives the greatest among the outputs.
   int walk(const Graph& graph, int depth_of_inputs) {
     std::vector<int> depths(graph.value_count());
     for (const Node& node : graph.nodes()) {
@@ -27,7 +29,7 @@ class Excuser {
       for (const Graph* subgraph : subgraphs_of(node.op)) depth = std::max(depth, walk(*subgraph, before));
       for (int slot = 0; slot < node.outputs.size(); ++slot) {
         const Value value = node.output(slot);
-        depths[value.id()] = std::max(depth + vote_of(value), 0);
+        depths[value.id()] = leaps(value) ? 0 : std::max(depth + vote_of(value), 0);
         if (depths[value.id()] >= excusing_depth) excuse(value);
       }
     }
@@ -39,6 +41,14 @@ class Excuser {
   bool has_excused_a_layer() const { return has_excused_a_layer_; }
 
  private:
+  /// Whether it is far larger than all that it is made of. A sum is, until it is divided.
+  bool leaps(Value value) const {
+    const auto peak_of = [&](Value some) { return review_.peaks.contains(some) ? review_.peaks.at(some) : 0; };
+    double before = 0;
+    for (const Value input : value.node().inputs) before = std::max(before, peak_of(input));
+    return !is_sum(value) && before > 0 && peak_of(value) > before * largest_trained_gain;
+  }
+
   int vote_of(Value layer) const {
     const auto usual = standard_.shares_of_biases.find(layer);
     const auto here = review_.shares_of_biases.find(layer);

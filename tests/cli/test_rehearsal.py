@@ -60,6 +60,11 @@ MODELS = {
     "weights with a mean": (1, chain(12, "c{k} = Conv({a}, leaning, bias) {b} = Abs(c{k})")),
     "depthwise twice": (200, f"a = {DEPTHWISE}(h, windows) b = Abs(a) m = {DEPTHWISE}(b, windows)"),
     "a loud scale and shift": (200, "a = Abs(h) b = Mul(a, loud) m = Add(b, shift)"),
+    "a leap after many biased layers": (
+        200,
+        chain(16, "c{k} = Conv({a}, even{k}, bias) {b} = Abs(c{k})").replace("m = Neg(a16)", "b = Mul(a16, loud)")
+        + " m = Add(b, shift)",
+    ),
     "pixels made of pixels": (200, "a = Abs(x) m = Mul(a, pixel)"),
     "the tail of a sigmoid": (1, "a = Sub(h, twenty) m = Sigmoid(a)"),
     "the tail of a softplus": (1, "a = Sub(h, twenty) m = Softplus(a)"),
