@@ -1,6 +1,7 @@
 #include "passes/critic.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "passes/estimate.h"
 #include "passes/match.h"
@@ -44,9 +45,13 @@ class Critic : public rehearsal::Director {
 
   void see_value(Value value, const Tensor& known) override {
     if (value.element() != DataType::float32) return;
+    // A loop shows the same weights and sequences on each trip.
+    const Value source = before_movement(value);
+    const bool may_repeat = source.as<op::Constant>() || source.as<op::Input>();
+    if (may_repeat && std::exchange(last_seen_[value], known).raw_data() == known.raw_data()) return;
     underflow_.see_value(value, known);
     // A constant's estimate is exact, and needs no headroom.
-    if (before_movement(value).as<op::Constant>()) return;
+    if (source.as<op::Constant>()) return;
     const double peak = largest_element(known);
     if (peak <= review_.peaks[value]) return;
     review_.peaks[value] = peak;
@@ -93,6 +98,7 @@ class Critic : public rehearsal::Director {
   MadeUpData data_;
   UnderflowWatch underflow_;
   Review review_;
+  std::map<Value, Tensor, ValueLess> last_seen_;
   int64_t unpolled_ = 0;
 };
 

@@ -7,7 +7,6 @@
 #include "base/scalar.h"
 #include "base/text.h"
 #include "passes/estimate.h"
-#include "passes/match.h"
 
 namespace ingot::passes {
 namespace {
@@ -58,17 +57,6 @@ Sizes largest_sizes(const Graph& graph, Sizes sizes) {
   return sizes;
 }
 
-/// Of the largest table from which the graph picks rows.
-rehearsal::Outliers outliers_of_table(const Graph& graph) {
-  const Tensor* table = nullptr;
-  for (const Node& node : graph.nodes()) {
-    const Tensor* data = std::holds_alternative<op::Gather>(node.op) ? stored_floats(node.inputs[0]) : nullptr;
-    if (data == nullptr || data->shape().size() != 2) continue;
-    if (table == nullptr || data->element_count() > table->element_count()) table = data;
-  }
-  return table != nullptr ? rehearsal::find_outliers(*table, table->shape()[1]) : rehearsal::Outliers();
-}
-
 }  // namespace
 
 std::vector<Take> plan_takes(const Graph& graph, const Sizes& typical) {
@@ -86,8 +74,9 @@ std::vector<Take> plan_takes(const Graph& graph, const Sizes& typical) {
   if (const Sizes largest = largest_sizes(graph, typical); largest != typical) {
     takes.push_back({"the largest shapes", all(standardized), quiet_headroom, largest, rows_of_largest});
   }
-  if (!floats.empty() || takes_quantities)
+  if (!floats.empty() || takes_quantities) {
     takes.push_back({"inputs from 0 to 1,024", all(bright), loud_headroom, typical});
+  }
   if (!floats.empty()) takes.push_back({"inputs from -1,024 to 1,024", all(loud), loud_headroom, typical});
   if (floats.size() < 2 || floats.size() > most_unlike_inputs) return takes;
   for (const size_t at : floats) {
@@ -99,11 +88,7 @@ std::vector<Take> plan_takes(const Graph& graph, const Sizes& typical) {
 }
 
 MadeUpData::MadeUpData(const Graph& graph, const Take& take)
-    : graph_(graph),
-      take_(take),
-      subscripts_(subscripts_in(graph)),
-      quantities_(quantities_in(graph)),
-      table_(outliers_of_table(graph)) {}
+    : graph_(graph), take_(take), subscripts_(subscripts_in(graph)), quantities_(quantities_in(graph)) {}
 
 Tensor MadeUpData::make(Value value, const Shape& shape) {
   const DataType type = value.element();
@@ -121,11 +106,6 @@ Tensor MadeUpData::make(Value value, const Shape& shape) {
     return 1;  // It suits masks, lengths and the like.
   };
   for (int64_t at = 0, count = tensor.element_count(); at < count; ++at) set_element(tensor, at, next());
-  // The first and the last row are in nearly every sample.
-  if (is_input && is_integer(type) && subscripts_.contains(value) && table_.loudest > 0 && tensor.element_count() > 0) {
-    set_element(tensor, tensor.element_count() - 1, table_.faintest_row);
-    set_element(tensor, 0, table_.loudest_row);
-  }
   return tensor;
 }
 

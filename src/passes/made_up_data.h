@@ -4,7 +4,6 @@
 
 #include "expr/sizes.h"
 #include "passes/analysis.h"
-#include "rehearsal/outliers.h"
 
 namespace ingot::passes {
 
@@ -42,7 +41,6 @@ class MadeUpData {
   const Take& take_;
   ValueSet subscripts_;
   ValueSet quantities_;
-  rehearsal::Outliers table_;
   std::mt19937_64 random_;  // NOLINT(cert-msc32-c, cert-msc51-cpp): a build is to be repeatable.
 };
 

@@ -1,7 +1,6 @@
 #include "passes/misfits.h"
 
 #include <mutex>
-#include <utility>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -15,12 +14,16 @@ std::vector<Review> review_each(const Graph& graph, const std::vector<Take>& tak
   std::vector<Review> reviews(takes.size());
   std::mutex reporting;
   int64_t done = 0;
-  bool is_cancelled = false;
+  std::exception_ptr refusal;
   const auto report = [&](int64_t finished) {
     const std::lock_guard lock(reporting);
-    if (std::exchange(is_cancelled, true)) fail(Code::cancelled, "cancelled while rehearsing");
-    reporter.progress("rehearsing", done += finished, std::ssize(reviews));
-    is_cancelled = false;  // Unless that threw.
+    if (refusal) std::rethrow_exception(refusal);  // The host is not asked again.
+    try {
+      reporter.progress("rehearsing", done += finished, std::ssize(reviews));
+    } catch (const Error&) {
+      refusal = std::current_exception();
+      throw;
+    }
   };
   run_in_parallel(std::ssize(reviews), [&](int64_t at) {
     reviews[at] = review(graph, takes[at], [&] { report(0); });

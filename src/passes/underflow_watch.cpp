@@ -1,12 +1,18 @@
 #include "passes/underflow_watch.h"
 
-#include <utility>
+#include <algorithm>
 
 #include "graph/inspect.h"
 #include "passes/match.h"
 #include "passes/underflow.h"
 
 namespace ingot::passes {
+namespace {
+
+/// A value is read soon after it is made, as a rule.
+constexpr size_t most_shadows = 64;
+
+}  // namespace
 
 UnderflowWatch::UnderflowWatch(const Graph& graph) {
   find_owners(graph);
@@ -22,38 +28,50 @@ void UnderflowWatch::find_owners(const Graph& graph) {
 }
 
 void UnderflowWatch::see_value(Value value, const Tensor& known) {
-  const Value source = before_movement(value);
-  const bool may_be_weights = source.as<op::Constant>() || owners_.contains(source);
-  if (may_be_weights && std::exchange(last_seen_[value], known).raw_data() == known.raw_data()) return;
   if (!tiny_.contains(value) && has_tiny_elements(known)) tiny_.insert(value);
 }
 
-std::optional<Tensor> UnderflowWatch::spoilt(Value input, const Tensor& known) const {
-  const auto shadow = shadows_.find(before_movement(input));
-  if (shadow != shadows_.end() && shadow->second.exact.raw_data() == known.raw_data()) {
-    return with_underflow(shadow->second.spoilt);
+void UnderflowWatch::keep_shadow(Value value, Shadow shadow) {
+  damaged_.insert(value);
+  shadowed_elements_ += shadow.exact.element_count();
+  shadows_.push_back(std::move(shadow));
+  while (shadows_.size() > most_shadows || (shadows_.size() > 1 && shadowed_elements_ > rehearsal::most_elements / 4)) {
+    shadowed_elements_ -= shadows_.front().exact.element_count();
+    shadows_.pop_front();
   }
-  return tiny_.contains(input) ? std::optional(with_underflow(known)) : std::nullopt;
 }
 
 void UnderflowWatch::see_computation(const rehearsal::Computation& computation) {
   const Node& node = computation.node;
   std::vector<rehearsal::Swatch> inputs(computation.inputs.begin(), computation.inputs.end());
   Values suspects;
+  bool has_shadow = false;
   for (size_t at = 0; at < inputs.size(); ++at) {
-    const std::optional<Tensor> known = spoilt(node.inputs[at], inputs[at].known());
-    if (!known) continue;
-    inputs[at] = inputs[at].with_known(*known);
-    suspects.push_back(node.inputs[at]);
+    const auto is_its_own = [&](const Shadow& shadow) {
+      return shadow.exact.raw_data() == inputs[at].known().raw_data();
+    };
+    const auto shadow = std::ranges::find_if(shadows_, is_its_own);
+    if (shadow != shadows_.end())
+      inputs[at] = inputs[at].with_known(shadow->spoilt.reshaped(inputs[at].known().shape()));
+    has_shadow |= shadow != shadows_.end();
+    // What a Gather picks from a table shows by itself whether it is tiny.
+    const bool is_rounded = tiny_.contains(node.inputs[at]) && !node.output().as<op::Gather>();
+    if (shadow != shadows_.end() || is_rounded) suspects.push_back(node.inputs[at]);
   }
   if (suspects.empty()) return;
+  rehearsal::Miniature spoilt = has_shadow ? computation.again(inputs) : computation.miniature;
+  for (size_t at = 0; at < inputs.size(); ++at) {
+    Tensor& operand = spoilt.operands[at];
+    const bool is_suspect = std::ranges::count(suspects, node.inputs[at]) > 0;
+    if (is_suspect && operand.element_count() <= rehearsal::most_elements) operand = with_underflow(operand);
+  }
   const Tensor& exact = computation.result;
-  const Tensor result = computation.again(inputs);
+  const Tensor result = spoilt.evaluate()[0];
   const Damage damage = damage_to(result, exact);
   if (damage == Damage::overall && !is_faint(exact)) {
     blamed_.insert(blamed_.end(), suspects.begin(), suspects.end());
   } else if (damage != Damage::none && exact.type() == DataType::float32) {
-    shadows_[node.output()] = {exact, result};
+    keep_shadow(node.output(), {exact, result});
   }
 }
 
@@ -73,7 +91,7 @@ Values UnderflowWatch::find_culprits() {
     if (!visited.insert(value).second) continue;
     if (tiny_.contains(value)) {
       culprits.push_back(value);
-    } else if (!shadows_.contains(before_movement(value))) {
+    } else if (!damaged_.contains(before_movement(value))) {
       continue;
     }
     const auto owner = owners_.find(value);

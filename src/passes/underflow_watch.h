@@ -24,13 +24,13 @@ class UnderflowWatch {
   };
 
   void find_owners(const Graph& graph);
-  /// What would be known of the input after underflow; nothing if that makes no difference.
-  std::optional<Tensor> spoilt(Value input, const Tensor& known) const;
+  void keep_shadow(Value value, Shadow shadow);
 
   std::map<Value, const Node*, ValueLess> owners_;  // Of the inputs of subgraphs.
-  std::map<Value, Tensor, ValueLess> last_seen_;    // Of what may be weights, which a loop shows on each trip.
   std::set<Value, ValueLess> tiny_;                 // The values with tiny elements.
-  std::map<Value, Shadow, ValueLess> shadows_;
+  std::set<Value, ValueLess> damaged_;              // Those that have had a shadow.
+  std::deque<Shadow> shadows_;                      // The latest.
+  int64_t shadowed_elements_ = 0;
   Values blamed_;
 };
 

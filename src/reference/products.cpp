@@ -130,8 +130,9 @@ Tensor convolve(const op::Conv& conv, const Call& call) {
   };
   for_each_position({call.shape.begin(), call.shape.end() - 1}, [&](const Shape& output, int64_t pixel) {
     for_each_position(window, [&](const Shape& tap, int64_t tap_offset) {
-      if (const auto source = pixel_under_tap(conv, pads, x_shape, output, tap))
+      if (const auto source = pixel_under_tap(conv, pads, x_shape, output, tap)) {
         terms.push_back({pixel, tap_offset, *source});
+      }
     });
     if ((pixel + 1) % rows_at_once == 0) add_terms();
   });

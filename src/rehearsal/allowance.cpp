@@ -10,18 +10,23 @@ namespace ingot::rehearsal {
 namespace {
 
 constexpr double work_of_element = 32;
-constexpr double work_of_sorting = 1 << 10;
 /// Of finding where a row lies.
-constexpr double work_of_place = 1 << 9;
+constexpr double work_of_place = 1 << 11;
 constexpr double work_of_tensor = 1 << 12;
 constexpr double work_of_rehearsal = 1 << 30;
 /// How many times the foreseen work is allowed.
 constexpr double generosity = 4;
+/// Enough for a few rows of the largest layers.
+constexpr double largest_grant = 32 * work_of_rehearsal;
 constexpr int64_t fewest_rows = 4;
 
 double value_of(const Expr& e, const Sizes& sizes) {
   const auto given_or_guessed = [&](const Atom& size) { return Expr(sizes.find(size.id).value_or(guess_for(size))); };
-  return static_cast<double>(substitute(e, given_or_guessed).offset());
+  try {
+    return static_cast<double>(substitute(e, given_or_guessed).offset());
+  } catch (const Error&) {
+    return 0;  // It overflows, so its node will fail at once.
+  }
 }
 
 double work_of_row(const Graph& graph, const Sizes& sizes);
@@ -71,7 +76,12 @@ Allowance::Allowance() : left_(generosity * work_of_rehearsal) {}
 
 void Allowance::grant(const Node& node, const Sizes& sizes, int64_t rows) {
   const auto tensors = static_cast<double>(node.inputs.size() + node.outputs.size());
-  left_ += generosity * (tensors * work_of_tensor + static_cast<double>(rows) * work_of_row(node, sizes));
+  const double foreseen = tensors * work_of_tensor + static_cast<double>(rows) * work_of_row(node, sizes);
+  left_ += std::clamp(generosity * foreseen, 0.0, largest_grant);
+}
+
+double Allowance::floor_for_loop() const {
+  return left_ - std::clamp(left_ / generosity, 0.0, work_of_rehearsal);
 }
 
 void Allowance::spend_on(const Shape& shape, int64_t products) {
@@ -80,7 +90,9 @@ void Allowance::spend_on(const Shape& shape, int64_t products) {
     if (size < 0) fail(Code::invalid_argument, "a size is {}", size);
     elements *= static_cast<double>(size);
   }
-  const double work = work_of_tensor + elements * (work_of_element + static_cast<double>(products));
+  const double rows = shape.empty() ? 1 : elements / static_cast<double>(std::max<int64_t>(shape.back(), 1));
+  const double work =
+      work_of_tensor + rows * work_of_place / generosity + elements * (work_of_element + static_cast<double>(products));
   if (elements > most_elements || work > left_) fail(Code::unsupported, "it would take too long");
   left_ -= work;
 }

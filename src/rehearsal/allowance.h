@@ -10,6 +10,9 @@ namespace ingot::rehearsal {
 /// The most elements in one tensor that a rehearsal makes.
 constexpr int64_t most_elements = 1 << 25;
 
+/// For each element.
+constexpr int64_t work_of_sorting = 1 << 10;
+
 /// Of a size that nothing gives a value.
 int64_t guess_for(const Atom& size);
 
@@ -26,6 +29,8 @@ class Allowance {
   /// Before a tensor is made, each of whose elements is a sum of so many products. Throws if it is too much.
   void spend_on(const Shape& shape, int64_t products = 0);
   void spend_on_reading(const Tensor& tensor) { left_ -= static_cast<double>(tensor.element_count()); }
+  /// What a loop that starts now must leave.
+  double floor_for_loop() const;
   double left() const { return left_; }
 
  private:

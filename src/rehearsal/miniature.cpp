@@ -24,11 +24,19 @@ bool leaves_out_rows(const Swatch& input, const Shape& counts) {
          elements >= static_cast<double>(input.known().element_count());
 }
 
+/// Of embeddings, say. Made-up subscripts would meet every row of a smaller one.
+bool is_table(Value data) {
+  constexpr int64_t fewest_rows = 16;
+  return data.element() == DataType::float32 && data.rank() == 2 && data.shape()[0].offset() >= fewest_rows &&
+         (data.as<op::Constant>() || data.as<op::Input>());
+}
+
 /// Visits a node's kind.
 class Cutter {
  public:
   Cutter(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes, int64_t rows, Allowance& allowance)
-      : inputs_(inputs),
+      : node_(node),
+        inputs_(inputs),
         sizes_(sizes),
         rows_(rows),
         allowance_(allowance),
@@ -43,8 +51,13 @@ class Cutter {
   Miniature operator()(const op::Concat& concat) { return whole_along(concat.axis, concat); }
   Miniature operator()(const op::Softmax& softmax) { return whole_along(softmax.axis, softmax); }
   Miniature operator()(const op::Scan& scan) { return whole_along(scan.axis, scan); }
-  Miniature operator()(const op::TopK& top_k) { return whole_along(top_k.axis, top_k); }
   Miniature operator()(const op::Reinterpret& reinterpret) { return whole(reinterpret); }
+
+  Miniature operator()(const op::TopK& top_k) {
+    Miniature miniature = whole_along(top_k.axis, top_k);
+    allowance_.spend_on(miniature.operands[0].shape(), work_of_sorting);
+    return miniature;
+  }
 
   Miniature operator()(const op::Normalize& normalize) {
     counts_ = widened_along(normalize.axes);
@@ -71,7 +84,10 @@ class Cutter {
       take(inputs_[0], inputs_[0].shape());
     }
     take_subscripts(inputs_.subspan(1), source, counts_);
-    return finish(op::Gather{source});
+    Miniature miniature = finish(op::Gather{source});
+    miniature.reads_table = is_table(node_.inputs[0]);
+    if (miniature.reads_table) allowance_.spend_on_reading(miniature.operands[0]);
+    return miniature;
   }
 
   Miniature operator()(const op::Scatter& scatter) {
@@ -240,6 +256,7 @@ class Cutter {
     return windows;
   }
 
+  const Node& node_;
   std::span<const Swatch> inputs_;
   const Sizes& sizes_;
   int64_t rows_;
@@ -256,6 +273,7 @@ std::vector<Tensor> Miniature::evaluate() const {
   Sizes none;
   std::vector<Tensor> results =
       reference::evaluate({op, Values(operands.size()), {{element, to_dims(counts)}}}, operands, none);
+  if (reads_table) results[0] = with_outliers_of(operands[0], results[0]);
   if (weight == 1) return results;
   for (int64_t at = 0; at < results[0].element_count(); ++at) {
     set_element(results[0], at, element_at(results[0], at).real() * weight);

@@ -13,7 +13,8 @@ struct Miniature {
   std::vector<Tensor> operands;
   Shape counts;  ///< The shape of each result.
   DataType element = DataType::float32;
-  double weight = 1;  ///< Of a sum, each of whose terms stands for so many.
+  double weight = 1;         ///< Of a sum, each of whose terms stands for so many.
+  bool reads_table = false;  ///< A Gather from stored rows, whose outliers its result must stand for.
 
   std::vector<Tensor> evaluate() const;
 };

@@ -15,11 +15,6 @@ namespace {
 
 using Swatches = std::vector<Swatch>;
 
-/// The share of what is left that one loop may spend.
-constexpr double share_of_loop = 1.0 / 4;
-/// Of a loop that the data had stop at once.
-constexpr int64_t forced_trips = 16;
-
 /// Gives the sizes that are whole dimensions of `dims`, and still unknown, their values.
 void bind_sizes(const Dims& dims, const Shape& shape, Sizes& sizes) {
   for (size_t axis = 0; axis < dims.size(); ++axis) {
@@ -172,13 +167,15 @@ class Rehearsal {
   }
 
   Swatches compute(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes) {
+    const Allowance before = allowance_;
     const Miniature miniature = miniature_of(node, inputs, sizes, rows_, allowance_);
     Swatches results;
     for (Tensor& result : miniature.evaluate()) {
       results.emplace_back(std::move(result), evaluate(node.outputs[0].shape, sizes));
     }
     const auto again = [&](std::span<const Swatch> others) {
-      return miniature_of(node, others, sizes, rows_, allowance_).evaluate()[0];
+      Allowance spare = before;
+      return miniature_of(node, others, sizes, rows_, spare);
     };
     director_.see_computation({node, inputs, miniature, results[0].known(), again});
     return results;
@@ -199,7 +196,7 @@ class Rehearsal {
   Swatches run_loop(const op::Loop& loop, const Node& node, std::span<const Swatch> inputs, const Sizes& sizes) {
     const int64_t most_trips = number_in(inputs[0]);
     const int64_t least_trips = std::min(uniform_value(node.inputs[0]).value_or(forced_trips).integer(), forced_trips);
-    const double to_keep = allowance_.left() * (1 - share_of_loop);
+    const double to_keep = allowance_.floor_for_loop();
     Swatches arguments(inputs.begin(), inputs.end());
     std::vector<Swatches> slices(node.outputs.size() - loop.carried);
     for (int64_t trip = 0; allowance_.left() >= to_keep; ++trip) {

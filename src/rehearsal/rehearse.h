@@ -2,18 +2,21 @@
 
 #include "rehearsal/miniature.h"
 
-// A run of a graph on the host that shows how large its values get, at a cost that does not grow with their shapes.
+// A run of a graph on the host that shows how large its values get, at a cost that is bounded whatever their shapes.
 // A small graph is computed exactly. Of a large one's tensors, only a few rows are.
 
 namespace ingot::rehearsal {
+
+/// Of a loop that the data had stop at once.
+constexpr int64_t forced_trips = 16;
 
 struct Computation {
   const Node& node;
   std::span<const Swatch> inputs;
   const Miniature& miniature;
   const Tensor& result;  ///< The first.
-  /// Gives that for inputs with other elements.
-  std::function<Tensor(std::span<const Swatch>)> again;
+  /// The miniature for inputs with other elements.
+  std::function<Miniature(std::span<const Swatch>)> again;
 };
 
 /// Gives a rehearsal its data, and sees what comes of it, in subgraphs too.

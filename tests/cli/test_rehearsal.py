@@ -117,6 +117,14 @@ INPUTS = {
         "a = Gather(table, x) b = Transpose(a) h = Unsqueeze(b, ends) " + SHORT_GROWTH,
         [np.array([5, 4321, 7])],
     ),
+    "the one loud token, in a branch": (
+        "int64[3] x",
+        "r = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(r) a = If(c) <"
+        " then_branch = t () => (float[3, 16] p) { p = Gather(table, x) },"
+        " else_branch = e () => (float[3, 16] q) { u = Gather(table, x) q = Tanh(u) }>"
+        " b = Transpose(a) h = Unsqueeze(b, ends) " + SHORT_GROWTH,
+        [np.array([5, 4321, 7])],
+    ),
     "the one loud position": (
         f"float[1, 16, {ROWS}, 1] x",
         "a = Tanh(x) h = Add(a, spike) " + SHORT_GROWTH,

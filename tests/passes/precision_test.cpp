@@ -223,6 +223,17 @@ TEST(HalfPrecision, AHugeMaskStaysFiniteAndASmallBiasNarrows) {
   }
 }
 
+TEST(HalfPrecision, ShapesThatOverflowAtTheirLargestStillBuild) {
+  const Graph graph = passes::optimize(parse_graph(R"(
+    x = input float32[1, a, b, c, d, e, f, g, 8]
+    w = constant float32[8, 8] random(1)
+    h = matmul(x, w)
+    y = reshape(h) [a * b * c * d * e * f * g * 8]
+    output y)"),
+                                       in_float16());
+  EXPECT_EQ(type_of(graph, "matmul"), DataType::float16);
+}
+
 TEST(HalfPrecision, ARehearsalCanBeCancelledAndAsksNoMore) {
   int asked = 0;
   passes::Options options = in_float16();

@@ -158,7 +158,7 @@ TEST(Rehearsal, RunsALoopThatTheDataWouldSkip) {
       trip = input int64[]; on = input bool[]; a = input float32[1]; b = neg(a); output on; output b }
     output y)"),
                                                    25);
-  EXPECT_EQ(std::ranges::count(recorder.computed, "neg"), 16);
+  EXPECT_EQ(std::ranges::count(recorder.computed, "neg"), rehearsal::forced_trips);
   EXPECT_EQ(first_of(outputs), 1);
 }
 
