@@ -6,6 +6,7 @@
 #include "passes/estimate.h"
 #include "passes/match.h"
 #include "passes/measures.h"
+#include "passes/underflow.h"
 #include "passes/underflow_watch.h"
 
 namespace ingot::passes {
@@ -15,6 +16,7 @@ using rehearsal::Miniature;
 
 constexpr int64_t elements_a_poll = 1 << 18;
 constexpr int64_t elements_a_node = 1 << 8;
+constexpr double faint_in_silence = 0x1p-6;
 constexpr size_t most_failures = 4;
 
 /// Of a layer with a residual: the sums and the bias alone.
@@ -28,12 +30,17 @@ Tensor own_sums(Miniature layer) {
 class Critic : public rehearsal::Director {
  public:
   Critic(const Graph& graph, const Take& take, const std::function<void()>& poll)
-      : graph_(graph), take_(take), poll_(poll), data_(graph, take), underflow_(graph) {}
+      : graph_(graph),
+        take_(take),
+        poll_(poll),
+        data_(graph, take),
+        underflow_(graph, take.is_silent ? faint_in_silence : tiny) {}
 
   Review run() {
     const int64_t rows = std::min(rehearsal::affordable_rows(graph_, take_.sizes), take_.most_rows);
     const std::vector<Tensor> outputs = rehearsal::rehearse(graph_, take_.sizes, rows, *this);
-    for (size_t at = 0; at < outputs.size(); ++at) underflow_.see_output(graph_.outputs()[at].value, outputs[at]);
+    for (size_t at = 0; at < outputs.size() && !take_.is_silent; ++at)
+      underflow_.see_output(graph_.outputs()[at].value, outputs[at]);
     for (const Value culprit : underflow_.find_culprits()) {
       review_.misfits.reasons.try_emplace(culprit, "underflows on " + take_.name);
       review_.misfits.sums.insert(culprit);

@@ -12,7 +12,9 @@ namespace {
 constexpr double share_that_counts = 1.0 / 8;
 constexpr double drowning = 16;
 constexpr int excusing_depth = 8;
-constexpr double largest_trained_gain = 16;
+constexpr double leap = 16;
+/// A batch normalisation that is folded into a depthwise layer amplifies by up to half of this.
+constexpr double leap_with_bias = 64;
 
 class Excuser {
  public:
@@ -30,7 +32,8 @@ class Excuser {
       for (int slot = 0; slot < node.outputs.size(); ++slot) {
         const Value value = node.output(slot);
         depths[value.id()] = leaps(value) ? 0 : std::max(depth + vote_of(value), 0);
-        if (depths[value.id()] >= excusing_depth) excuse(value);
+        deepest_ = std::max(deepest_, depths[value.id()]);
+        if (depths[value.id()] > 0) drowned_.push_back(value);
       }
     }
     int depth = 0;
@@ -38,7 +41,19 @@ class Excuser {
     return depth;
   }
 
-  bool has_excused_a_layer() const { return has_excused_a_layer_; }
+  bool excuse_all() {
+    bool has_excused_a_layer = false;
+    if (deepest_ < excusing_depth) return false;
+    Misfits& misfits = review_.misfits;
+    for (const Value value : drowned_) {
+      // It may have the fault from another branch, which has no excuse.
+      if (std::ranges::any_of(value.node().inputs, [&](Value input) { return misfits.has(input); })) continue;
+      has_excused_a_layer |= misfits.has(value) && is_heavy(value.node()) && !standard_.misfits.has(value);
+      misfits.reasons.erase(value);
+      misfits.sums.erase(value);
+    }
+    return has_excused_a_layer;
+  }
 
  private:
   /// Whether it is far larger than all that it is made of. A sum is, until it is divided.
@@ -46,7 +61,7 @@ class Excuser {
     const auto peak_of = [&](Value some) { return review_.peaks.contains(some) ? review_.peaks.at(some) : 0; };
     double before = 0;
     for (const Value input : value.node().inputs) before = std::max(before, peak_of(input));
-    return !is_sum(value) && before > 0 && peak_of(value) > before * largest_trained_gain;
+    return !is_sum(value) && before > 0 && peak_of(value) > before * (vote_of(value) != 0 ? leap_with_bias : leap);
   }
 
   int vote_of(Value layer) const {
@@ -56,18 +71,10 @@ class Excuser {
     return usual->second >= share_that_counts && here->second * drowning < usual->second ? 1 : -1;
   }
 
-  /// Unless it has the fault from another branch, which has no excuse.
-  void excuse(Value value) {
-    Misfits& misfits = review_.misfits;
-    if (std::ranges::any_of(value.node().inputs, [&](Value input) { return misfits.has(input); })) return;
-    has_excused_a_layer_ |= misfits.has(value) && is_heavy(value.node()) && !standard_.misfits.has(value);
-    misfits.reasons.erase(value);
-    misfits.sums.erase(value);
-  }
-
   const Review& standard_;
   Review& review_;
-  bool has_excused_a_layer_ = false;
+  int deepest_ = 0;
+  Values drowned_;  // Those of any depth, in order.
 };
 
 }  // namespace
@@ -75,7 +82,7 @@ class Excuser {
 bool excuse_drowned(const Graph& graph, const Review& standard, Review& review) {
   Excuser excuser(standard, review);
   excuser.walk(graph, 0);
-  return excuser.has_excused_a_layer();
+  return excuser.excuse_all();
 }
 
 }  // namespace ingot::passes

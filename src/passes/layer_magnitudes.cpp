@@ -14,6 +14,8 @@ namespace {
 
 /// A channel that is this many times as loud as the usual one sets the size of what follows.
 constexpr double loud_channel = 4;
+/// Trained weights keep the size of noise, and those of a Fourier transform or a template do not.
+constexpr double gain_of_filter = 4;
 /// A window over one channel mostly takes differences of neighbours, which cancel unless it is stronger than this.
 constexpr double most_cancelled_gain = largest_float16 / ordinary_magnitude;
 
@@ -74,6 +76,11 @@ Estimate Magnitudes::estimate_weighted(const Product& layer, const Estimate& x, 
   if (x.footing == Footing::normalized) return {x.magnitude * gain.largest, Footing::one_layer_on, quiet};
   if (x.footing == Footing::one_layer_on) return {x.magnitude * gain.largest, Footing::two_layers_on, quiet};
   const bool may_hold_norm = layer.conv() && layer.bias && (*this)[layer.bias].magnitude > 0;
+  // An input, unlike an activation, may well be the very tone or edge that a filter is made to find.
+  const bool is_filter_bank = x.footing == Footing::input && !may_hold_norm && gain.largest >= gain_of_filter;
+  if (is_filter_bank && x.magnitude * gain.matched > largest_float16) {
+    return {x.magnitude * gain.matched, Footing::layer, quiet};
+  }
   const double magnitude = magnitude_of_plain(layer, x.magnitude, gain, may_hold_norm);
   return {std::max(magnitude, ordinary_magnitude), Footing::layer, quiet};
 }

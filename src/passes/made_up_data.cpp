@@ -13,6 +13,7 @@ namespace {
 
 constexpr Noise standardized = {-3.5, 3.5};
 constexpr Noise fractions = {0, 1};
+constexpr Noise hush = {0, 1e-7};
 constexpr Noise bright = {0, ordinary_magnitude};
 constexpr Noise loud = {-ordinary_magnitude, ordinary_magnitude};
 /// Real data has structure, on which a trained model responds far more than on noise of the same size.
@@ -22,8 +23,8 @@ constexpr double loud_headroom = 1.5;
 constexpr size_t most_unlike_inputs = 4;
 constexpr int64_t long_sequence = 1 << 15;
 constexpr int64_t large_side = 1 << 10;
-/// Large shapes differ in their sums, which a few rows show.
-constexpr int64_t rows_of_largest = 16;
+/// Enough to show what long sums or silence do.
+constexpr int64_t few_rows = 16;
 /// About the size of a vocabulary. A rehearsal wraps subscripts around their axis.
 constexpr uint64_t made_up_subscripts = 1 << 15;
 
@@ -37,7 +38,7 @@ ValueSet subscripts_in(const Graph& graph) {
 /// The values of which floats are made, such as a time step or pixels.
 ValueSet quantities_in(const Graph& graph) {
   return values_feeding(graph, [](const Node& node, int input) {
-    return is_integer(node.inputs[input].element()) && !node.outputs.empty() && node.output().is(Function::cast) &&
+    return !is_float(node.inputs[input].element()) && !node.outputs.empty() && node.output().is(Function::cast) &&
            is_float(node.outputs[0].element);
   });
 }
@@ -72,12 +73,16 @@ std::vector<Take> plan_takes(const Graph& graph, const Sizes& typical) {
   std::vector<Take> takes = {{"standardised inputs", all(standardized), quiet_headroom, typical}};
   if (!floats.empty()) takes.push_back({"inputs from 0 to 1", all(fractions), quiet_headroom, typical});
   if (const Sizes largest = largest_sizes(graph, typical); largest != typical) {
-    takes.push_back({"the largest shapes", all(standardized), quiet_headroom, largest, rows_of_largest});
+    takes.push_back({"the largest shapes", all(standardized), quiet_headroom, largest, few_rows});
   }
   if (!floats.empty() || takes_quantities) {
     takes.push_back({"inputs from 0 to 1,024", all(bright), loud_headroom, typical});
   }
   if (!floats.empty()) takes.push_back({"inputs from -1,024 to 1,024", all(loud), loud_headroom, typical});
+  if (!floats.empty() || takes_quantities) {
+    takes.push_back(
+        {.name = "near silence", .inputs = all(hush), .sizes = typical, .most_rows = few_rows, .is_silent = true});
+  }
   if (floats.size() < 2 || floats.size() > most_unlike_inputs) return takes;
   for (const size_t at : floats) {
     const std::string name = fmt::format("{} alone from 0 to 1,024", quote(inputs[at].as<op::Input>()->name));
@@ -99,6 +104,7 @@ Tensor MadeUpData::make(Value value, const Shape& shape) {
   const Noise& noise = is_input ? take_.inputs[place] : standardized;
   const auto next = [&]() -> Scalar {
     if (is_float(type)) return draw(noise);
+    if (is_input && take_.is_silent && quantities_.contains(value)) return 0;
     if (type == DataType::boolean) return random_() % 2;
     if (size_of(type) <= 2) return Scalar(random_()).as(type);  // Pixels and sound use their whole range.
     if (is_input && subscripts_.contains(value)) return random_() % made_up_subscripts;

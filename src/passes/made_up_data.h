@@ -21,6 +21,8 @@ struct Take {
   double headroom = 1;
   Sizes sizes;
   int64_t most_rows = std::numeric_limits<int64_t>::max();
+  /// Then what is faint may be lost, as long as no result of an ordinary size depends on it.
+  bool is_silent = false;
 };
 
 /// The first has standardised inputs, for which most models are made.

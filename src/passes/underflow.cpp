@@ -12,7 +12,6 @@ namespace ingot::passes {
 namespace {
 
 constexpr float smallest_normal = 0x1p-14F;
-constexpr float tiny = 0x1p-18F;
 /// Among weights of about 0.01, a third as many are tiny by chance.
 constexpr int64_t elements_a_tiny_one = 1024;
 constexpr double most_error = 0x1p-8;
@@ -57,10 +56,6 @@ bool has_tiny_elements(const Tensor& tensor) {
     if (is_tiny(row_peak)) return true;
   }
   return std::ranges::any_of(column_peaks, is_tiny);
-}
-
-bool is_faint(const Tensor& tensor) {
-  return tensor.type() == DataType::float32 && root_mean_square(tensor) < tiny;
 }
 
 Tensor with_underflow(const Tensor& floats) {

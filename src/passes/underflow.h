@@ -6,10 +6,10 @@
 
 namespace ingot::passes {
 
+constexpr float tiny = 0x1p-18F;
+
 /// Whether it is float32, and a whole row or column is tiny, or more elements are than chance explains.
 bool has_tiny_elements(const Tensor& tensor);
-/// Whether it is float32, and tiny on the whole.
-bool is_faint(const Tensor& tensor);
 /// With the elements that are subnormal in float16 rounded as there, and all others as they are.
 Tensor with_underflow(const Tensor& floats);
 

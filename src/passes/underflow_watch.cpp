@@ -4,6 +4,7 @@
 
 #include "graph/inspect.h"
 #include "passes/match.h"
+#include "passes/measures.h"
 #include "passes/underflow.h"
 
 namespace ingot::passes {
@@ -14,7 +15,7 @@ constexpr size_t most_shadows = 64;
 
 }  // namespace
 
-UnderflowWatch::UnderflowWatch(const Graph& graph) {
+UnderflowWatch::UnderflowWatch(const Graph& graph, double faint) : faint_(faint) {
   find_owners(graph);
 }
 
@@ -68,9 +69,10 @@ void UnderflowWatch::see_computation(const rehearsal::Computation& computation) 
   const Tensor& exact = computation.result;
   const Tensor result = spoilt.evaluate()[0];
   const Damage damage = damage_to(result, exact);
-  if (damage == Damage::overall && !is_faint(exact)) {
+  const bool is_floats = exact.type() == DataType::float32;
+  if (damage == Damage::overall && !(is_floats && root_mean_square(exact) < faint_)) {
     blamed_.insert(blamed_.end(), suspects.begin(), suspects.end());
-  } else if (damage != Damage::none && exact.type() == DataType::float32) {
+  } else if (damage != Damage::none && is_floats) {
     keep_shadow(node.output(), {exact, result});
   }
 }

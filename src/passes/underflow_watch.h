@@ -9,7 +9,8 @@ namespace ingot::passes {
 /// carries the spoilt one on from node to node, until the damage either fades or takes over a result.
 class UnderflowWatch {
  public:
-  explicit UnderflowWatch(const Graph& graph);
+  /// Damage to a result whose root mean square is below `faint` does not count yet.
+  UnderflowWatch(const Graph& graph, double faint);
 
   void see_value(Value value, const Tensor& known);
   void see_computation(const rehearsal::Computation& computation);
@@ -26,6 +27,7 @@ class UnderflowWatch {
   void find_owners(const Graph& graph);
   void keep_shadow(Value value, Shadow shadow);
 
+  double faint_;
   std::map<Value, const Node*, ValueLess> owners_;  // Of the inputs of subgraphs.
   std::set<Value, ValueLess> tiny_;                 // The values with tiny elements.
   std::set<Value, ValueLess> damaged_;              // Those that have had a shadow.

@@ -195,8 +195,10 @@ class Narrower {
     if (!fits(old)) return "its result " + why_unfit(old);
     if (old.as<op::Attention>()) return {};
     for (const Value addend : std::span(inputs).subspan(operands)) {
-      // It is added to more, so it may underflow unless that was seen to matter.
-      const bool is_fit = fits(Estimate{magnitudes_[addend].magnitude}) && !misfits_.has(addend);
+      // It is added to more, so it may underflow, unless that was seen to matter or it keeps a divisor from 0.
+      const bool is_guard = sensitive_.contains(old) && constants_.contains(addend);
+      const bool is_fit =
+          is_guard ? fits(addend) : fits(Estimate{magnitudes_[addend].magnitude}) && !misfits_.has(addend);
       if (!is_fit) return "its bias or residual " + why_unfit(addend);
     }
     return is_shallow_and_sensitive(old) ? "it makes angles or coordinates" : "";

@@ -57,6 +57,7 @@ Gain measure(const Tensor& weights, int64_t terms, int64_t inner) {
     const double own = channel.gain();
     squares += own * own;
     gain.largest = std::max(gain.largest, own);
+    gain.matched = std::max(gain.matched, channel.magnitudes);
     if (channel.sums()) gain.summing = std::max(gain.summing, own);
   }
   gain.usual = std::sqrt(squares / static_cast<double>(channels.size()));

@@ -11,6 +11,7 @@ struct Gain {
   double usual = 1;
   double largest = 1;
   double summing = 0;  ///< The largest among the channels whose weights have one sign, so that little cancels.
+  double matched = 0;  ///< On the input that follows the signs of a channel's weights. 0 if it is not known.
   bool all_sum = false;
 };
 

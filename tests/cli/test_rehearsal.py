@@ -102,7 +102,11 @@ SHORT_GROWTH = chain(6, "c{k} = Conv({a}, triple{k}, slight) {b} = Abs(c{k})")
 ROWS = 100_000
 PIXELS = RANDOM.integers(0, 1000, (1, CHANNELS, 4, 1))
 ODD_ROW = np.arange(ROWS).reshape(1, 1, ROWS, 1) == 54_321
+TONES = np.float32(np.sin(np.outer(np.arange(1, 17), np.arange(512)) * np.pi / 32)).reshape(16, 1, 512, 1)
 CONSTANTS |= {
+    "tones": TONES,
+    "positive": np.abs(noise(0.1, *SQUARE)),
+    "epsilon": np.float32(1e-10),
     "spike": np.where(ODD_ROW, np.float32(900), np.float32(1)),
     "table": noise(1, 8000, CHANNELS) * np.where(np.arange(8000) == 4321, np.float32(300), np.float32(1))[:, None],
     "ends": np.array([0, 3]),
@@ -134,6 +138,26 @@ INPUTS = {
         "float[1, 16, 4, 1] x, float[1, 16, 4, 1] z",
         "a = Abs(z) b = Mul(a, gate) c = Sigmoid(b) d = ReduceMin(c) h = Mul(x, d) " + SHORT_GROWTH,
         [np.float32(PIXELS), np.zeros(PIXELS.shape, np.float32)],
+    ),
+    "a logarithm of silence": (
+        "float[1, 16, 4, 1] x",
+        "a = Conv(x, positive) b = Add(a, epsilon) m = Log(b)",
+        [np.float32(PIXELS * [[1], [1], [0], [0]])],
+    ),
+    "a logarithm of blurred silence": (
+        "float[1, 16, 4, 1] x",
+        "a = Add(x, epsilon) b = Conv(a, positive) m = Log(b)",
+        [np.float32(PIXELS * [[1], [1], [0], [0]])],
+    ),
+    "a count of none": (
+        "float[1, 16, 4, 1] x",
+        "k = Greater(x, gate) a = Cast<to = 1>(k) b = Conv(a, positive) c = Add(b, epsilon) m = Div(a, c)",
+        [np.float32(PIXELS * [[1], [1], [-1], [-1]] - 1)],
+    ),
+    "a tone that a filter is made for": (
+        "float[1, 1, 512, 1] x",
+        "a = Conv(x, tones) m = Abs(a)",
+        [1000 * TONES[3:4]],
     ),
     "a long sequence": (
         "float[1, 16, length, 1] x",

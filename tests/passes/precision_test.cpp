@@ -32,7 +32,7 @@ DataType type_of_last_product(const Graph& graph) {
 TEST(HalfPrecision, OrdinaryLayersRunInSixteenBits) {
   for (const auto& [precision, type] :
        {std::pair(Precision::fp16, DataType::float16), std::pair(Precision::bf16, DataType::bfloat16)}) {
-    const Graph graph = between_matmuls("m = normalize(h) axes=[1] epsilon=1e-12", {Device::Kind::cpu, precision});
+    const Graph graph = between_matmuls("m = normalize(h) axes=[1] epsilon=1e-6", {Device::Kind::cpu, precision});
     EXPECT_EQ(work_in(graph), "cast matmul cast normalize cast matmul cast");
     EXPECT_EQ(type_of(graph, "matmul"), type);
     EXPECT_EQ(type_of_last_product(graph), type);
@@ -114,7 +114,9 @@ std::vector<DataType> types_in_gated_block(double scale, Device::Kind device) {
     u = constant float32[8, 8] random(3)
     up = mul(w, {0})
     down = mul(v, {0})
-    n = normalize(x) axes=[1] epsilon=1e-6
+    positions = constant float32[4, 8] random(4)
+    placed = add(x, positions)
+    n = normalize(placed) axes=[1] epsilon=1e-6
     h = matmul(n, up)
     left = reindex(h) [4, 8] source=[i0, i1]
     right = reindex(h) [4, 8] source=[i0, i1 + 8]
@@ -190,6 +192,10 @@ TEST(HalfPrecision, ATinyEpsilonSurvives) {
     m = div(zero, moved))");
 }
 
+TEST(HalfPrecision, WhatATinyEpsilonLetsANormalisationMagnifyStaysWide) {
+  EXPECT_EQ(type_of(between_matmuls("m = normalize(h) axes=[1] epsilon=1e-12"), "matmul"), DataType::float32);
+}
+
 TEST(HalfPrecision, ExtremeWeightsStayWide) {
   for (const char* scale : {"1e6", "1e7", "1e-9"}) {
     const Graph graph = between_matmuls(fmt::format("m = mul(h, {})", scale));
@@ -247,7 +253,8 @@ TEST(HalfPrecision, ARehearsalCanBeCancelledAndAsksNoMore) {
 TEST(Alignment, AStridedStemRunsOnBlocksOfPixels) {
   const Graph graph = optimized(R"(
     x = input float32[n, 9, w, 3]
-    weights = constant float32[8, 7, 7, 3] random(1)
+    strong = constant float32[8, 7, 7, 3] random(1)
+    weights = mul(strong, 0.1)
     y = conv(x, weights) strides=[2, 2] pads_begin=[3, 3] pads_end=[3, 3]
     output y)",
                                 in_float16(Device::Kind::cuda));
