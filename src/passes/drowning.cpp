@@ -1,6 +1,7 @@
 #include "passes/drowning.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/inspect.h"
 #include "passes/match.h"
@@ -32,7 +33,7 @@ class Excuser {
       for (int slot = 0; slot < node.outputs.size(); ++slot) {
         const Value value = node.output(slot);
         depths[value.id()] = leaps(value) ? 0 : std::max(depth + vote_of(value), 0);
-        deepest_ = std::max(deepest_, depths[value.id()]);
+        if (depths[value.id()] >= excusing_depth) leads_deep_.insert(value);
         if (depths[value.id()] > 0) drowned_.push_back(value);
       }
     }
@@ -43,9 +44,12 @@ class Excuser {
 
   bool excuse_all() {
     bool has_excused_a_layer = false;
-    if (deepest_ < excusing_depth) return false;
+    for (const Value value : drowned_ | std::views::reverse) {
+      if (leads_deep_.contains(value)) leads_deep_.insert(value.node().inputs.begin(), value.node().inputs.end());
+    }
     Misfits& misfits = review_.misfits;
     for (const Value value : drowned_) {
+      if (!leads_deep_.contains(value)) continue;
       // It may have the fault from another branch, which has no excuse.
       if (std::ranges::any_of(value.node().inputs, [&](Value input) { return misfits.has(input); })) continue;
       has_excused_a_layer |= misfits.has(value) && is_heavy(value.node()) && !standard_.misfits.has(value);
@@ -73,8 +77,8 @@ class Excuser {
 
   const Review& standard_;
   Review& review_;
-  int deepest_ = 0;
   Values drowned_;  // Those of any depth, in order.
+  std::set<Value, ValueLess> leads_deep_;  // Those that are deep enough, or lead to such a one.
 };
 
 }  // namespace

@@ -64,6 +64,7 @@ Estimate Magnitudes::within_limits(Value value, const ValueSet& constants) const
   // What data picks from constants is no constant.
   const auto is_data = [&](Value input) { return (*this)[input].footing > Footing::position; };
   if (std::ranges::any_of(value.node().inputs, is_data)) limited.footing = std::max(limited.footing, Footing::bounded);
+  if (is_heavy(value.node()) && limited.footing == Footing::input) limited.footing = Footing::layer;
   if (constants.contains(value)) limited.footing = Footing::constant;
   return limited;
 }

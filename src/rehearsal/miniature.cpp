@@ -17,11 +17,15 @@ namespace {
 constexpr int64_t most_boxes_kept = 16;
 constexpr int64_t fewest_pixels_with_corner = 9;
 
+/// Unlike `element_count`, it cannot overflow.
+double elements_in(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
+}
+
 /// Whether a sample may lack known floats that the input has. A slice does not have them.
 bool leaves_out_rows(const Swatch& input, const Shape& counts) {
-  const double elements = std::accumulate(input.shape().begin(), input.shape().end(), 1.0, std::multiplies());
   return input.known().type() == DataType::float32 && counts != input.shape() && !input.holds(counts) &&
-         elements >= static_cast<double>(input.known().element_count());
+         elements_in(input.shape()) >= static_cast<double>(input.known().element_count());
 }
 
 /// Of embeddings, say. Made-up subscripts would meet every row of a smaller one.
@@ -45,13 +49,19 @@ class Cutter {
         element_(node.outputs[0].element) {}
 
   Miniature operator()(const op::Iota& iota) { return finish(op::Iota{at_samples({iota.value})[0]}); }
-  Miniature operator()(const op::Map& map) { return elementwise(map); }
   Miniature operator()(const op::Quantize& quantize) { return elementwise(quantize); }
   Miniature operator()(const op::Dequantize& dequantize) { return elementwise(dequantize); }
   Miniature operator()(const op::Concat& concat) { return whole_along(concat.axis, concat); }
   Miniature operator()(const op::Softmax& softmax) { return whole_along(softmax.axis, softmax); }
   Miniature operator()(const op::Scan& scan) { return whole_along(scan.axis, scan); }
   Miniature operator()(const op::Reinterpret& reinterpret) { return whole(reinterpret); }
+
+  Miniature operator()(const op::Map& map) {
+    for (const Swatch& input : inputs_) {
+      if (input.is_moved()) keep_axes_whole(2 * input.known().element_count());
+    }
+    return elementwise(map);
+  }
 
   Miniature operator()(const op::TopK& top_k) {
     Miniature miniature = whole_along(top_k.axis, top_k);
@@ -126,7 +136,8 @@ class Cutter {
     Shape tiled = with_columns_of(inputs_[0]);
     for (size_t axis = 0; axis < window.size(); ++axis) tiled[axis + 1] *= window[axis];
     if (inputs_[0].is_moved()) allowance_.spend_on(sample_counts(inputs_[0].shape(), rows_));
-    take(inputs_[0].moved(windows_of(conv, window, tiled), tiled, rows_), tiled);
+    Tensor& windows = take(inputs_[0].moved(windows_of(conv, window, tiled), tiled, rows_), tiled);
+    if (counts_ != shape_) stand_for_outliers(inputs_[0], with_columns_of(inputs_[0]), windows);
     take(inputs_[1], weights);
     take_epilogue(conv.epilogue);
     const Dims none(window.size());
@@ -155,12 +166,15 @@ class Cutter {
  private:
   Tensor& take(const Swatch& input, const Shape& counts) {
     if (!input.holds(counts)) allowance_.spend_on(counts);
-    Tensor sample = input.sample(counts);
-    if (leaves_out_rows(input, counts)) {
-      allowance_.spend_on_reading(input.known());
-      sample = with_outliers_of(input.known(), sample);
-    }
-    return operands_.emplace_back(sample);
+    Tensor& sample = operands_.emplace_back(input.sample(counts));
+    stand_for_outliers(input, counts, sample);
+    return sample;
+  }
+
+  void stand_for_outliers(const Swatch& input, const Shape& counts, Tensor& sample) {
+    if (!leaves_out_rows(input, counts)) return;
+    allowance_.spend_on_reading(input.known());
+    sample = with_outliers_of(input.known(), sample);
   }
 
   Miniature finish(Op op, int64_t products = 0) {
@@ -192,6 +206,18 @@ class Cutter {
     Shape counts = counts_;
     counts.back() = input.shape().back();
     return counts;
+  }
+
+  /// In another layout, what is known of an input may lie along any axis. Short ones are kept whole while that fits.
+  void keep_axes_whole(int64_t elements) {
+    Axes axes(shape_.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    std::ranges::stable_sort(axes, {}, [&](int axis) { return axis == 0 ? any_size.max : shape_[axis]; });
+    for (const int axis : axes) {
+      Shape wider = counts_;
+      wider[axis] = shape_[axis];
+      if (elements_in(wider) <= static_cast<double>(std::min(elements, most_elements / 8))) counts_ = wider;
+    }
   }
 
   /// Enough of the first input along `axes` for a statistic, or for all of a pooling window.
