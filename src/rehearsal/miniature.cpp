@@ -174,7 +174,10 @@ class Cutter {
   void stand_for_outliers(const Swatch& input, const Shape& counts, Tensor& sample) {
     if (!leaves_out_rows(input, counts)) return;
     allowance_.spend_on_reading(input.known());
-    sample = with_outliers_of(input.known(), sample);
+    // An activation's faint rows are there by chance, and would differ once they have underflowed.
+    const Value value = node_.inputs[operands_.size() - 1];
+    const bool is_stored = (value.as<op::Reindex>() ? value.input(0) : value).as<op::Constant>() != nullptr;
+    sample = with_outliers_of(input.known(), sample, is_stored ? Seek::loud_and_faint : Seek::loud);
   }
 
   Miniature finish(Op op, int64_t products = 0) {
@@ -299,7 +302,7 @@ std::vector<Tensor> Miniature::evaluate() const {
   Sizes none;
   std::vector<Tensor> results =
       reference::evaluate({op, Values(operands.size()), {{element, to_dims(counts)}}}, operands, none);
-  if (reads_table) results[0] = with_outliers_of(operands[0], results[0]);
+  if (reads_table) results[0] = with_outliers_of(operands[0], results[0], Seek::loud_and_faint);
   if (weight == 1) return results;
   for (int64_t at = 0; at < results[0].element_count(); ++at) {
     set_element(results[0], at, element_at(results[0], at).real() * weight);

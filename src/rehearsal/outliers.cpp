@@ -39,7 +39,7 @@ Outliers find_outliers(const Tensor& floats, int64_t columns) {
   return outliers;
 }
 
-Tensor with_outliers_of(const Tensor& known, const Tensor& sample) {
+Tensor with_outliers_of(const Tensor& known, const Tensor& sample, Seek seek) {
   if (known.shape().empty() || sample.shape().empty()) return sample;
   const int64_t columns = sample.shape().back();
   const Outliers sampled = find_outliers(sample, columns);
@@ -48,7 +48,8 @@ Tensor with_outliers_of(const Tensor& known, const Tensor& sample) {
   const bool has_same_rows = known.shape().back() == columns;
   const Outliers all = find_outliers(known, has_same_rows ? columns : 1);
   const bool misses_loud = all.loudest > sampled.loudest * far_louder;
-  const bool misses_faint = all.faintest < sampled.faintest * far_fainter && sample.element_count() > columns &&
+  const bool misses_faint = seek == Seek::loud_and_faint && all.faintest < sampled.faintest * far_fainter &&
+                            sample.element_count() > columns &&
                             (has_same_rows || find_outliers(sample, 1).faintest == sampled.faintest);
   if (!misses_loud && !misses_faint) return sample;
 
@@ -57,8 +58,13 @@ Tensor with_outliers_of(const Tensor& known, const Tensor& sample) {
   // Where one axis is cut, this is the row that stands for the outlier's own.
   const auto plant = [&](int64_t known_row, float peak) {
     const std::span<float> row(planted.data<float>() + known_row * columns % sample.element_count(), columns);
+    if (has_same_rows) {
+      std::copy_n(known.data<float>() + known_row * columns, columns, row.begin());
+      return;
+    }
+    // A row that is all but empty has no pattern to keep.
     const double own = peak_of(row);
-    for (float& element : row) element = own == 0 ? peak : static_cast<float>(element / own * peak);
+    for (float& element : row) element = own <= peak * far_fainter ? peak : static_cast<float>(element / own * peak);
   };
   if (misses_faint) plant(all.faintest_row, all.faintest);
   if (misses_loud) plant(all.loudest_row, all.loudest);

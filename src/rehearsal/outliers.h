@@ -14,8 +14,10 @@ struct Outliers {
 
 Outliers find_outliers(const Tensor& floats, int64_t columns);
 
-/// If the sample has missed a row of `known` that is far louder or fainter than any of its own, one of them is scaled
-/// to stand for it.
-Tensor with_outliers_of(const Tensor& known, const Tensor& sample);
+enum class Seek { loud, loud_and_faint };
+
+/// If the sample has missed a row of `known` that is far louder or fainter than any of its own, one of them is
+/// replaced by it, or in another layout scaled to its size.
+Tensor with_outliers_of(const Tensor& known, const Tensor& sample, Seek seek);
 
 }  // namespace ingot::rehearsal

@@ -113,11 +113,11 @@ TEST(Rehearsal, OfAHugeImageMakesOnlySmallTensorsAndLosesLittleAtTheBorders) {
 TEST(Rehearsal, ASampleStandsForTheRowsThatAreFarLouderOrFainter) {
   Tensor known = Tensor::from<float>({6, 2}, {1, 1, 1, 2, 3, 900, 1, 1, 1e-9, 0, 0, 0});
   const auto sample = [] { return Tensor::from<float>({3, 2}, {1, 2, 1, 1, 1, 1}); };
-  const Tensor planted = rehearsal::with_outliers_of(known, sample());
-  EXPECT_TRUE(close_to(planted, Tensor::from<float>({3, 2}, {1, 2, 0, 0, 900, 900})));
+  const Tensor planted = rehearsal::with_outliers_of(known, sample(), rehearsal::Seek::loud_and_faint);
+  EXPECT_TRUE(close_to(planted, Tensor::from<float>({3, 2}, {1, 2, 0, 0, 3, 900})));
   EXPECT_FLOAT_EQ(planted.data<float>()[2], 1e-9);
   known = Tensor::from<float>({4, 2}, {1, 1, 1, 5, 0.01, 0, 0, 0});
-  EXPECT_TRUE(close_to(rehearsal::with_outliers_of(known, sample()), sample()));
+  EXPECT_TRUE(close_to(rehearsal::with_outliers_of(known, sample(), rehearsal::Seek::loud_and_faint), sample()));
 }
 
 TEST(Rehearsal, RunsTheBranchThatIsNotTakenToo) {
