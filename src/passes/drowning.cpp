@@ -77,7 +77,7 @@ class Excuser {
 
   const Review& standard_;
   Review& review_;
-  Values drowned_;  // Those of any depth, in order.
+  Values drowned_;                         // Those of any depth, in order.
   std::set<Value, ValueLess> leads_deep_;  // Those that are deep enough, or lead to such a one.
 };
 

@@ -9,13 +9,13 @@
 #include "graph/indexing.h"
 #include "reference/evaluate.h"
 #include "rehearsal/outliers.h"
+#include "rehearsal/windows.h"
 
 namespace ingot::rehearsal {
 namespace {
 
 /// Suppression takes time in proportion to this, and gives no floats.
 constexpr int64_t most_boxes_kept = 16;
-constexpr int64_t fewest_pixels_with_corner = 9;
 
 /// Unlike `element_count`, it cannot overflow.
 double elements_in(const Shape& shape) {
@@ -136,7 +136,10 @@ class Cutter {
     Shape tiled = with_columns_of(inputs_[0]);
     for (size_t axis = 0; axis < window.size(); ++axis) tiled[axis + 1] *= window[axis];
     if (inputs_[0].is_moved()) allowance_.spend_on(sample_counts(inputs_[0].shape(), rows_));
-    Tensor& windows = take(inputs_[0].moved(windows_of(conv, window, tiled), tiled, rows_), tiled);
+    Tensor& windows =
+        take(inputs_[0].moved(sampled_windows(conv, {inputs_[0].shape(), shape_, counts_, window, tiled}, sizes_),
+                              tiled, rows_),
+             tiled);
     if (counts_ != shape_) stand_for_outliers(inputs_[0], with_columns_of(inputs_[0]), windows);
     take(inputs_[1], weights);
     take_epilogue(conv.epilogue);
@@ -255,34 +258,6 @@ class Cutter {
                              [&](int64_t subscript) { return (subscript % extent + extent) % extent; });
       taken = wrapped;
     }
-  }
-
-  op::Reindex windows_of(const op::Conv& conv, const Shape& window, const Shape& tiled) const {
-    op::Reindex windows = {identity_position(to_dims(tiled))};
-    Position sampled = windows.source;
-    for (size_t axis = 0; axis < window.size(); ++axis) sampled[axis + 1] = floor_div(sampled[axis + 1], window[axis]);
-    const Position pixel = at_position(sampled_position(shape_, counts_), sampled);
-    windows.source[0] = pixel[0];
-    // Among a few pixels, those at the border would count for too much, and the signal would fade layer by layer. So
-    // windows wrap around, but for the one in the corner.
-    Expr from_corner = element_count({counts_.begin(), counts_.end() - 1}) < fewest_pixels_with_corner ? 1 : 0;
-    for (size_t axis = 0; axis <= window.size(); ++axis) from_corner = from_corner + sampled[axis];
-    for (size_t axis = 0; axis < window.size(); ++axis) {
-      Expr& at = windows.source[axis + 1];
-      const Expr shift = mod(at, window[axis]) * conv.dilations[axis] - evaluate(conv.pads_begin[axis], sizes_);
-      if (conv.transposed) {
-        windows.guards.push_back(-mod(pixel[axis + 1] - shift, conv.strides[axis]));
-        at = floor_div(pixel[axis + 1] - shift, conv.strides[axis]);
-      } else {
-        at = pixel[axis + 1] * conv.strides[axis] + shift;
-      }
-      const int64_t size = inputs_[0].shape()[axis + 1];
-      const bool wraps = counts_[axis + 1] < shape_[axis + 1] && size > 0;
-      const Expr slack = wraps ? from_corner * any_size.max : 0;
-      windows.guards.insert(windows.guards.end(), {at + slack, size - 1 - at + slack});
-      if (wraps) at = mod(at, size);
-    }
-    return windows;
   }
 
   const Node& node_;

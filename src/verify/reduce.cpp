@@ -173,11 +173,13 @@ Reduced disguise(const Workbench& workbench, const Failure& failure, const Culpr
   const auto scrambled = [&]() -> Reduced {
     int seed = 0;
     for (const bool scrambles_inputs : {true, false}) {
-      // Trained weights line up with their inputs, so random ones must be larger to overflow as they did.
-      for (const double gain : {1, 1, 2, 8}) {
+      // Trained weights line up with their inputs, so random ones must be larger to overflow as they did. But the
+      // builder sees larger weights and may keep them wide, so larger inputs are tried first.
+      for (const auto& [gain, gain_of_inputs] : {std::pair(1.0, 1.0), {1, 1}, {0.5, 2}, {1, 2}, {2, 2}, {8, 8}}) {
+        if (!scrambles_inputs && gain != gain_of_inputs) continue;
         Case given = {failure.given.model, failure.given.inputs};
-        Scrambler scrambler(++seed, gain);
-        scrambler.scramble_weights(given.model);
+        Scrambler(++seed, gain).scramble_weights(given.model);
+        Scrambler scrambler(++seed, gain_of_inputs);
         for (auto& [name, tensor] : given.inputs) {
           if (scrambles_inputs) scrambler.scramble(tensor);
         }

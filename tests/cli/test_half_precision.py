@@ -43,6 +43,8 @@ CONSTANTS = {
     "ten_thousand": np.array(10_000),
     "causal": np.triu(np.full((16, 16), -np.inf, np.float32), 1),
     "boxes": np.ones((16, 1, 15), np.float32) * np.float32([0] + [3] * 15)[:, None, None],
+    "nearly_one": np.float32(1 - 1e-5),
+    "narrow": np.eye(16, dtype=np.float32) / 2.5,
     "trips": np.array(200),
     "columns": np.array([1]),
     "all": np.array([16]),
@@ -212,6 +214,19 @@ def test_what_would_overflow_stays_wide(checked_in_fp16, spelling):
 @pytest.mark.parametrize("spelling", FAINT_SPELLINGS)
 def test_what_would_underflow_stays_wide(checked_in_fp16, spelling):
     assert np.abs(checked_in_fp16(FAINT_SPELLINGS[spelling])).max() < 2**-20
+
+
+@pytest.mark.parametrize(
+    "limited",
+    [
+        "p = Clip(h, zero, nearly_one)",
+        "a = Div(h, step) g = MatMul(a, narrow) p = Sigmoid(g)",
+        "p = Min(h, nearly_one)",
+    ],
+)
+@pytest.mark.parametrize("logarithm", ["q = Sub(one, p) m = Log(q)", "q = Sub(one, p) r = Div(one, q) m = Log(r)"])
+def test_a_result_stays_short_of_its_limit(checked_in_fp16, limited, logarithm):
+    assert np.isfinite(checked_in_fp16(f"{limited} {logarithm}")).all()
 
 
 @pytest.mark.parametrize("spelling", TAME_SPELLINGS)
