@@ -85,11 +85,10 @@ double Allowance::floor_for_loop() const {
 }
 
 void Allowance::spend_on(const Shape& shape, int64_t products) {
-  double elements = 1;
   for (const int64_t size : shape) {
     if (size < 0) fail(Code::invalid_argument, "a size is {}", size);
-    elements *= static_cast<double>(size);
   }
+  const double elements = elements_in(shape);
   const double rows = shape.empty() ? 1 : elements / static_cast<double>(std::max<int64_t>(shape.back(), 1));
   const double work =
       work_of_tensor + rows * work_of_place / generosity + elements * (work_of_element + static_cast<double>(products));

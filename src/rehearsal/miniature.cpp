@@ -17,11 +17,6 @@ namespace {
 /// Suppression takes time in proportion to this, and gives no floats.
 constexpr int64_t most_boxes_kept = 16;
 
-/// Unlike `element_count`, it cannot overflow.
-double elements_in(const Shape& shape) {
-  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
-}
-
 /// Whether a sample may lack known floats that the input has. A slice does not have them.
 bool leaves_out_rows(const Swatch& input, const Shape& counts) {
   return input.known().type() == DataType::float32 && counts != input.shape() && !input.holds(counts) &&

@@ -19,7 +19,13 @@ float peak_of(std::span<const float> row) {
   return peak;
 }
 
-}  // namespace
+/// Among the rows of a float32 tensor that are not all zero, by their largest finite magnitudes.
+struct Outliers {
+  int64_t loudest_row = 0;
+  int64_t faintest_row = 0;
+  float loudest = 0;
+  float faintest = 0;
+};
 
 Outliers find_outliers(const Tensor& floats, int64_t columns) {
   Outliers outliers;
@@ -38,6 +44,8 @@ Outliers find_outliers(const Tensor& floats, int64_t columns) {
   }
   return outliers;
 }
+
+}  // namespace
 
 Tensor with_outliers_of(const Tensor& known, const Tensor& sample, Seek seek) {
   if (known.shape().empty() || sample.shape().empty()) return sample;

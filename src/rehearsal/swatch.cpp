@@ -46,6 +46,10 @@ Tensor Swatch::sample(const Shape& counts) const {
   return reference::compute(picks, {{&known_, 1}, Sizes(), known_.type(), counts});
 }
 
+double elements_in(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
+}
+
 Shape sample_counts(const Shape& shape, int64_t rows) {
   Shape counts = shape;
   if (!shape.empty()) counts.back() = std::min(counts.back(), most_columns);

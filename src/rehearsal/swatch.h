@@ -37,6 +37,9 @@ class Swatch {
   std::optional<op::Reindex> into_known_;  // Unset until it is moved.
 };
 
+/// Unlike `element_count`, it cannot overflow.
+double elements_in(const Shape& shape);
+
 /// A prime, so that the columns of a sample do not line up with any folding of the axis.
 constexpr int64_t most_columns = 32749;
 

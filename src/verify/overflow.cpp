@@ -60,7 +60,8 @@ std::optional<Overflow> first_overflow(const Graph& graph, std::span<const Tenso
 
 std::optional<Overflow> find_overflow(const Workbench& workbench, const Case& given) {
   ImportedCase start = workbench.import(given);
-  return first_overflow(passes::optimize(start.imported.graph, workbench.passes_for(start.imported)), start.inputs);
+  const passes::Options options = workbench.passes_for(start.imported);
+  return first_overflow(passes::optimize(std::move(start.imported.graph), options), start.inputs);
 }
 
 }  // namespace ingot::verification
