@@ -55,7 +55,7 @@ void add_build_options(CLI::App& command, Request& request) {
             });
   add_for_models("--precision", "P", "fp32 (default), tf32, fp16, bf16, int8 or fp8",
                  [&](const std::string& value) { build.precision = parse_precision(value); });
-  add_for_models("--calibration", "DIR|CACHE", "For int8 and fp8: a folder of .npy or .npz samples, or a cache",
+  add_for_models("--calibration", "DIR|CACHE", "For int8, fp8 and fp16: a folder of .npy or .npz samples, or a cache",
                  [&](const std::string& value) { build.calibration.path = value; });
   add_for_models("--calibration-method", "M", "min-max (default), entropy, percentile, or a percentile such as 99.99",
                  [&](const std::string& value) { parse_calibration_method(value, build.calibration); });

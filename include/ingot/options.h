@@ -53,6 +53,7 @@ enum class CalibrationMethod {
 using SampleSource = std::function<std::optional<std::map<std::string, Tensor>>()>;
 
 /// Where int8 and fp8 find the range of each tensor. A model with Q/DQ nodes needs none of it.
+/// fp16 may have it too, by min-max, to learn how large the inputs get.
 /// Given both a cache and samples, the ranges are the cache's, and the samples serve `max_error` alone.
 struct Calibration {
   /// A folder of .npy or .npz samples, or a file that holds a cache.

@@ -169,7 +169,7 @@ def build(
         time_limit: Seconds of tuning. 0 takes untimed defaults.
         timing_cache: By default a file in the user's cache folder. "" means none.
         streams: How many contexts will run at once on a GPU.
-        calibration: For int8 and fp8: samples, a folder of them, a cache file, or a `Calibration`.
+        calibration: For int8, fp8 and fp16: samples, a folder of them, a cache file, or a `Calibration`.
         max_error: The largest relative L2 error of any output. Layers stay in higher precision until it holds.
         float_layers: Names of ONNX nodes, or glob patterns over them, that shall not be quantised.
         plugins: `Plugin`s, and paths of plugin libraries.

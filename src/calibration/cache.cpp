@@ -122,4 +122,10 @@ Ranges read_cache(std::string_view text) {
   return ranges;
 }
 
+bool holds_peaks(std::string_view text) {
+  const std::string lower = to_lower(text);
+  const size_t header = lower.find("trt-");
+  return lower.find("minmax", header) < lower.find_first_of("\r\n", header);
+}
+
 }  // namespace ingot::calibration

@@ -22,5 +22,7 @@ using Ranges = std::map<std::string, Range>;
 
 std::string write_cache(const Ranges& ranges, CalibrationMethod method);
 Ranges read_cache(std::string_view text);
+/// Whether a sound cache says that nothing was clipped.
+bool holds_peaks(std::string_view text);
 
 }  // namespace ingot::calibration

@@ -10,6 +10,7 @@
 #include "calibration/histogram.h"
 #include "calibration/layers.h"
 #include "calibration/samples.h"
+#include "passes/measures.h"
 
 namespace ingot::calibration {
 namespace {
@@ -26,6 +27,22 @@ bool asks_for_calibration(const BuildOptions& options) {
   const Calibration& calibration = options.calibration;
   return calibration.samples || !calibration.path.empty() || !calibration.cache.empty() || options.max_error ||
          !options.float_layers.empty();
+}
+
+void check_unquantized(const BuildOptions& options) {
+  const std::string precision = to_string(options.precision);
+  if (options.max_error || !options.float_layers.empty()) {
+    fail(Code::invalid_argument, Remedy{"set the precision to int8 or fp8"},
+         "a bound on the error and float layers do nothing in {}", precision);
+  }
+  if (options.precision != Precision::fp16) {
+    fail(Code::invalid_argument, Remedy{"set the precision to fp16, int8 or fp8"}, "calibration does nothing in {}",
+         precision);
+  }
+  if (options.calibration.method != CalibrationMethod::min_max) {
+    fail(Code::invalid_argument, Remedy{"leave the method at min-max"},
+         "fp16 needs each tensor's peak, which this method would clip");
+  }
 }
 
 void check_options(const onnx::Model& model, const BuildOptions& options) {
@@ -126,12 +143,26 @@ class Calibrator {
       reporter_.progress("choosing ranges", static_cast<int64_t>(k), std::ssize(tensors));
       ranges[tensors[k]] = {histograms[k].range(how.method, how.percentile), tallies[k].channels()};
     }
-    if (!ranges.empty() && std::ranges::all_of(ranges, [](const auto& entry) { return entry.second.largest == 0; })) {
-      fail(Code::invalid_argument, Remedy{"give samples like the real inputs"},
-           "the samples leave every layer's input empty or zero, so there is no range to measure");
+    return finish(ranges, count - std::ssize(held_out_));
+  }
+
+  /// For fp16. Infinities do not count, since any float holds them.
+  std::string measure_peaks() {
+    SampleReader reader(options_.calibration);
+    const std::set<std::string> names = tensors_around_layers(model_);
+    const std::vector<std::string> tensors(names.begin(), names.end());
+    const Trial observer = build_exact(with_observers(model_, tensors));
+    Ranges ranges;
+    const auto see = [&](const std::string& name, const Tensor& tensor) {
+      ranges[name].largest = std::max(ranges[name].largest, passes::largest_element(tensor));
+    };
+    int64_t count = 0;
+    for (; const std::optional<Sample> sample = next(reader, observer); ++count) {
+      for (const auto& [name, input] : *sample) see(name, input);
+      const Sample observed = run_on(observer, *sample, reader);
+      for (size_t k = 0; k < tensors.size(); ++k) see(tensors[k], observed.at(observer_of(k)));
     }
-    reporter_.info("calibrated {} tensors on {} samples", tensors.size(), count - std::ssize(held_out_));
-    return write_cache(ranges, how.method);
+    return finish(ranges, count);
   }
 
   /// Gives the further layers to keep in higher precision.
@@ -154,6 +185,15 @@ class Calibrator {
   }
 
  private:
+  std::string finish(const Ranges& ranges, int64_t samples) const {
+    if (!ranges.empty() && std::ranges::all_of(ranges, [](const auto& entry) { return entry.second.largest == 0; })) {
+      fail(Code::invalid_argument, Remedy{"give samples like the real inputs"},
+           "the samples leave every layer's input empty or zero, so there is no range to measure");
+    }
+    reporter_.info("calibrated {} tensors on {} samples", ranges.size(), samples);
+    return write_cache(ranges, options_.calibration.method);
+  }
+
   Trial build_exact(const onnx::Model& model) {
     BuildOptions exact = trial_options_;
     exact.precision = Precision::fp32;
@@ -195,12 +235,18 @@ class Calibrator {
 };
 
 /// In the form that Ingot writes, whatever the line ends were. Empty if there is none.
-std::string given_cache(const onnx::Model& model, const Calibration& calibration) {
+std::string given_cache(const onnx::Model& model, const BuildOptions& options) {
+  const Calibration& calibration = options.calibration;
   const bool is_file = !calibration.path.empty() && !names_samples(calibration.path);
   if (!is_file && calibration.cache.empty()) return {};
   return at_place(is_file ? "file " + quote(calibration.path) : "", [&] {
-    const Ranges ranges = is_file ? read_cache(read_file(calibration.path).text()) : read_cache(calibration.cache);
+    const std::string text = is_file ? std::string(read_file(calibration.path).text()) : calibration.cache;
+    const Ranges ranges = read_cache(text);
     check_ranges(model, ranges);
+    if (options.precision == Precision::fp16 && !holds_peaks(text)) {
+      fail(Code::invalid_argument, Remedy{"give samples, or a cache made by min-max"},
+           "fp16 needs each tensor's peak, and the cache's ranges may be clipped");
+    }
     return write_cache(ranges, calibration.method);
   });
 }
@@ -209,18 +255,18 @@ std::string given_cache(const onnx::Model& model, const Calibration& calibration
 
 BuildOptions calibrate(const onnx::Model& model, BuildOptions options, const TrialBuilder& build,
                        const Reporter& reporter) {
-  if (!passes::is_quantized(options.precision)) {
+  const bool quantizes = passes::is_quantized(options.precision);
+  if (!quantizes) {
     if (!asks_for_calibration(options)) return options;
-    fail(Code::invalid_argument, Remedy{"set the precision to int8 or fp8"},
-         "calibration, a bound on the error and float layers do nothing in {}", to_string(options.precision));
+    check_unquantized(options);
   }
   std::string cache;
   if (!has_quantizers(model)) {
     check_options(model, options);
     Calibrator calibrator(model, options, build, reporter);
-    cache = given_cache(model, options.calibration);
+    cache = given_cache(model, options);
     const bool is_measured = cache.empty();
-    if (is_measured) cache = calibrator.measure_ranges();
+    if (is_measured) cache = quantizes ? calibrator.measure_ranges() : calibrator.measure_peaks();
     if (is_measured && options.calibration.write_cache) options.calibration.write_cache(cache);
     if (options.max_error) {
       std::ranges::move(calibrator.meet_bound(cache, is_measured), std::back_inserter(options.float_layers));

@@ -1,7 +1,6 @@
 #include "calibration/layers.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -16,6 +15,11 @@ bool is_among(const onnx::Node& node, std::initializer_list<std::string_view> ty
 
 bool is_layer(const onnx::Node& node) {
   return is_among(node, {"Conv", "Gemm", "MatMul"}) && node.inputs.size() >= 2 && !node.outputs.empty();
+}
+
+bool fits_an_epilogue(const onnx::Node& node) {
+  return is_among(node, {"Add", "BatchNormalization", "Clip", "HardSwish", "Identity", "LeakyRelu", "Mul", "Relu",
+                         "Sigmoid", "Sum"});
 }
 
 /// Visits the nodes of branches, loops and functions, whose tensors cannot be observed.
@@ -73,16 +77,31 @@ std::map<std::string, ChannelAxis> observed_tensors(const onnx::Model& model) {
     if (is_among(*node, {"Add", "Sum"}) && std::ranges::all_of(inputs, is_convolved)) {
       for (const std::string& input : inputs) note_fact(observed, input, ChannelAxis::second);
     }
-    const bool fits_an_epilogue = is_among(*node, {"Add", "BatchNormalization", "Clip", "HardSwish", "Identity",
-                                                   "LeakyRelu", "Mul", "Relu", "Sigmoid", "Sum"});
     for (const std::string& output : node->outputs) {
       if (!output.empty() && std::ranges::any_of(inputs, is_varying)) varying.insert(output);
-      if (node->op_type == "Conv" || (fits_an_epilogue && std::ranges::any_of(inputs, is_convolved))) {
+      if (node->op_type == "Conv" || (fits_an_epilogue(*node) && std::ranges::any_of(inputs, is_convolved))) {
         convolved.insert(output);
       }
     }
   }
   return observed;
+}
+
+std::set<std::string> tensors_around_layers(const onnx::Model& model) {
+  std::set<std::string> operands;
+  std::set<std::string> results;
+  std::set<std::string> stored;
+  for (const onnx::Initializer& initializer : model.graph.initializers) stored.insert(initializer.name);
+  const auto is_result = [&](const std::string& name) { return results.contains(name); };
+  for (const onnx::Node* node : frontend::running_order(model.graph.nodes, frontend::names_of(model.graph.outputs))) {
+    if (is_layer(*node) && !stored.contains(node->inputs[0])) operands.insert(node->inputs[0]);
+    const bool multiplies = is_layer(*node) || is_among(*node, {"ConvTranspose", "Einsum"});
+    if (multiplies || (fits_an_epilogue(*node) && std::ranges::any_of(node->inputs, is_result))) {
+      results.insert(node->outputs[0]);
+    }
+  }
+  results.merge(operands);
+  return results;
 }
 
 void check_ranges(const onnx::Model& model, const Ranges& ranges) {
@@ -128,6 +147,10 @@ passes::Quantization describe_layers(const onnx::Model& model, const BuildOption
   passes::Quantization layers;
   if (options.calibration.cache.empty()) return layers;
   const Ranges ranges = read_cache(options.calibration.cache);
+  for (const onnx::ValueInfo& input : model.graph.inputs) {
+    if (!ranges.contains(input.name)) continue;
+    layers.model_input_ranges[input.name] = static_cast<float>(ranges.at(input.name).largest);
+  }
   for (const onnx::Node& node : model.graph.nodes) {
     const std::string label = frontend::node_label(node);
     const auto note = [&](const std::string& tensor, auto& largest, auto& channels) {

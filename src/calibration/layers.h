@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "calibration/cache.h"
 #include "calibration/channel_tally.h"
 #include "network/model.h"
@@ -15,6 +17,9 @@ bool has_quantizers(const onnx::Model& model);
 
 /// The tensors whose ranges are of use: what each layer reads, and the residuals of convolutions.
 std::map<std::string, ChannelAxis> observed_tensors(const onnx::Model& model);
+
+/// The tensors whose peaks are of use to fp16: what each layer reads, and gives with all that it may take in.
+std::set<std::string> tensors_around_layers(const onnx::Model& model);
 
 /// Throws if the ranges are those of another model.
 void check_ranges(const onnx::Model& model, const Ranges& ranges);

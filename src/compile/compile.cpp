@@ -91,8 +91,8 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
     return plan;
   };
   const auto make_from_copy = [&](const FloatLayers& float_layers) { return make_plan(model.graph, float_layers); };
-  const bool has_choice =
-      !quantization.input_ranges.empty() && target.kind == Device::Kind::cuda && options.time_limit != 0;
+  const bool has_choice = passes::is_quantized(options.precision) && !quantization.input_ranges.empty() &&
+                          target.kind == Device::Kind::cuda && options.time_limit != 0;
   Plan plan = has_choice ? fastest_precision(make_from_copy({}), make_from_copy, reporter)
                          : make_plan(std::move(model.graph), {});
   if (passes::is_quantized(options.precision)) report_quantized(plan.main, reporter);

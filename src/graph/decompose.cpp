@@ -88,6 +88,7 @@ Value decompose(Builder& builder, const op::Normalize& normalize, Value x) {
 Value decompose(Builder& builder, const Activation& activation, Value x) {
   const Formula f(builder);
   const auto clip = [&](Value y, double low, double high) { return f(Function::min, f(Function::max, y, low), high); };
+  const double steepness = activation.steepness;
   switch (activation.kind) {
     case Activation::Kind::none: return x;
     case Activation::Kind::relu: return f(Function::relu, x);
@@ -96,9 +97,10 @@ Value decompose(Builder& builder, const Activation& activation, Value x) {
     case Activation::Kind::clip: return clip(x, activation.alpha, activation.beta);
     case Activation::Kind::sigmoid: return f(Function::sigmoid, x);
     case Activation::Kind::tanh: return f(Function::tanh, x);
-    case Activation::Kind::silu: return f(Function::mul, x, f(Function::sigmoid, x));
+    case Activation::Kind::silu:
+      return f(Function::mul, x, f(Function::sigmoid, steepness == 1 ? x : f(Function::mul, x, steepness)));
     case Activation::Kind::hard_swish:
-      return f(Function::mul, x, clip(f(Function::add, f(Function::mul, x, 1.0 / 6), 0.5), 0, 1));
+      return f(Function::mul, x, clip(f(Function::add, f(Function::mul, x, steepness / 6), 0.5), 0, 1));
     case Activation::Kind::gelu: return f(Function::gelu, x);
     case Activation::Kind::gelu_tanh: return f(Function::gelu_tanh, x);
   }

@@ -18,6 +18,7 @@ void for_each_field(Is<Epilogue> auto& epilogue, auto&& visit) {
   visit("activation", epilogue.activation.kind);
   visit("alpha", epilogue.activation.alpha);
   visit("beta", epilogue.activation.beta);
+  visit("steepness", epilogue.activation.steepness);
   visit("residual", epilogue.residual);
   visit("quantized", epilogue.quantized);
   visit("result", epilogue.result);
@@ -58,6 +59,7 @@ void for_each_field(Is<op::Conv> auto& conv, auto&& visit) {
   visit("groups", conv.groups);
   visit("transposed", conv.transposed);
   for_each_field(conv.epilogue, visit);
+  visit("direct", conv.direct);
 }
 
 void for_each_field(Is<op::Attention> auto& attention, auto&& visit) {

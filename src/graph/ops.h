@@ -20,6 +20,8 @@ struct Activation {
   Kind kind = Kind::none;
   float alpha = 0;  ///< The slope of leaky_relu; the lower bound of clip.
   float beta = 0;   ///< The upper bound of clip.
+  /// The gate of silu and hard_swish reads so many times the argument.
+  float steepness = 1;
 
   bool operator==(const Activation&) const = default;
 };
@@ -128,6 +130,8 @@ struct Conv {
   int64_t groups = 1;
   bool transposed = false;
   Epilogue epilogue = {};
+  /// Each sum must be of its own terms alone. Winograd's method mixes in the rounding of its neighbours.
+  bool direct = false;
   bool operator==(const Conv&) const = default;
 };
 

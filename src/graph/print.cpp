@@ -126,7 +126,7 @@ class GraphPrinter {
     const bool is_rare = name == "alpha" || name == "beta" || name == "fill";
     const bool is_silent = value == "none" || value == (defaults_to_true ? "true" : "false") ||
                            (value == "[]" && name != "source" && name != "target") || (is_rare && value == "0") ||
-                           (name == "result" && value == "float32");
+                           (name == "result" && value == "float32") || (name == "steepness" && value == "1");
     return is_silent ? "" : fmt::format(" {}={}", name, value);
   }
 

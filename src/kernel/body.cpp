@@ -63,13 +63,17 @@ Register Body::activate(const Activation& activation, Register x) {
     case Kind::gelu: return apply(Function::gelu, {x});
     case Kind::gelu_tanh: return apply(Function::gelu_tanh, {x});
     case Kind::clip: return clip(x, activation.alpha, activation.beta);
-    case Kind::silu: return apply(Function::mul, {x, apply(Function::sigmoid, {x})});
+    case Kind::silu: {
+      const Register gate = activation.steepness == 1 ? x : apply(Function::mul, {x, number(activation.steepness)});
+      return apply(Function::mul, {x, apply(Function::sigmoid, {gate})});
+    }
     case Kind::leaky_relu: {
       const Register is_negative = apply(Function::less, {x, number(0)});
       return apply(Function::select, {is_negative, apply(Function::mul, {x, number(activation.alpha)}), x});
     }
     case Kind::hard_swish: {
-      const Register ramp = apply(Function::add, {apply(Function::mul, {x, number(1.0 / 6)}), number(0.5)});
+      const Register ramp =
+          apply(Function::add, {apply(Function::mul, {x, number(activation.steepness / 6.0)}), number(0.5)});
       return apply(Function::mul, {x, clip(ramp, 0, 1)});
     }
   }

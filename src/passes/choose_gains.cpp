@@ -28,19 +28,6 @@ Gains unless_all_one(Gains gains) {
   return std::ranges::all_of(gains, [](float gain) { return gain == 1; }) ? Gains{} : std::move(gains);
 }
 
-/// The inputs of a node whose result is amplified alike if they all are. None, for a node of any other kind.
-Values amplified_alike(Value value) {
-  const Values& inputs = value.node().inputs;
-  if (const auto* reindex = value.as<op::Reindex>()) {
-    const double fill = reindex->guards.empty() ? 0 : reindex->fill.real();
-    return fill == 0 || std::isinf(fill) ? inputs : Values{};
-  }
-  if (const auto* reduce = value.as<op::Reduce>()) return reduce->reduction == Reduction::product ? Values{} : inputs;
-  if (const std::optional<WithNumber> scaled = as_scaled(value)) return {scaled->value};
-  const bool is_homogeneous = value.as<op::Concat>() || value.is(Function::relu) || value.is(Function::add);
-  return is_homogeneous ? inputs : Values{};
-}
-
 /// Where the channels lie in `value`, if they lie along `axis` in its input. Nothing if they are mixed or cut.
 std::optional<int> channel_axis_after(Value value, int axis) {
   if (const auto* reindex = value.as<op::Reindex>()) {
@@ -108,14 +95,12 @@ class GainChooser {
   }
 
   void start_group(Value value) {
-    using enum Activation::Kind;
     const Product product = *Product::of(value);
-    const Activation::Kind activation = epilogue_in(value.node().op)->activation.kind;
     products_.push_back(value);
     moved_from_products_.insert(value);
     channel_axes_[value.id()] = value.rank() - 1;
     if (!can_take_gains(product)) keep_all(value.node().inputs);
-    if (!can_take_gains(product) || (activation != none && activation != relu && activation != leaky_relu)) keep(value);
+    if (!can_take_gains(product) || !passes_gains_on(product.activation())) keep(value);
     if (!has_channels_last(product.x)) keep(product.x);
     if (product.residual) groups_.join(product.residual.id(), value.id());
     if (product.residual && !has_channels_last(product.residual)) keep(value);

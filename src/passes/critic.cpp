@@ -12,20 +12,10 @@
 namespace ingot::passes {
 namespace {
 
-using rehearsal::Miniature;
-
 constexpr int64_t elements_a_poll = 1 << 18;
 constexpr int64_t elements_a_node = 1 << 8;
 constexpr double faint_in_silence = 0x1p-6;
 constexpr size_t most_failures = 4;
-
-/// Of a layer with a residual: the sums and the bias alone.
-Tensor own_sums(Miniature layer) {
-  auto* conv = std::get_if<op::Conv>(&layer.op);
-  (conv != nullptr ? conv->epilogue : std::get<op::MatMul>(layer.op).epilogue).activation = {};
-  layer.operands.back() = Tensor(layer.operands.back().type(), layer.counts);
-  return layer.evaluate()[0];
-}
 
 class Critic : public rehearsal::Director {
  public:
@@ -66,16 +56,12 @@ class Critic : public rehearsal::Director {
   }
 
   void see_computation(const rehearsal::Computation& computation) override {
-    const Tensor& result = computation.result;
-    unpolled_ += elements_a_node + result.element_count();
+    unpolled_ += elements_a_node + computation.result.element_count();
     if (unpolled_ >= elements_a_poll) {
       unpolled_ = 0;
       poll_();
     }
-    const Epilogue* epilogue = epilogue_in(computation.node.op);
-    if (epilogue != nullptr && result.type() == DataType::float32) {
-      see_layer(computation.node.output(), *epilogue, computation.miniature, result);
-    }
+    if (epilogue_in(computation.node.op) != nullptr) see_stages(computation.node.output(), computation.stages);
     underflow_.see_computation(computation);
   }
 
@@ -88,15 +74,12 @@ class Critic : public rehearsal::Director {
  private:
   bool overflows(double peak) const { return peak * take_.headroom > largest_float16; }
 
-  void see_layer(Value layer, const Epilogue& epilogue, const Miniature& miniature, const Tensor& result) {
-    if (epilogue.has_bias) {
-      review_.shares_of_biases[layer] =
-          root_mean_square(miniature.operands[Epilogue::bias_input]) / root_mean_square(result);
-    }
-    if (epilogue.has_residual() && overflows(largest_element(result)) &&
-        overflows(largest_element(own_sums(miniature)))) {
-      review_.misfits.sums.insert(layer);
-    }
+  void see_stages(Value layer, const rehearsal::Stages& stages) {
+    if (overflows(stages.of_sums)) review_.misfits.sums.insert(layer);
+    if (!overflows(stages.that_matter)) return;
+    double& peak = review_.peaks_partway[layer];
+    peak = std::max(peak, stages.that_matter);
+    review_.misfits.reasons.try_emplace(layer, fmt::format("comes of sums of {:.2g} on {}", peak, take_.name));
   }
 
   const Graph& graph_;

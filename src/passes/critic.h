@@ -9,8 +9,8 @@ namespace ingot::passes {
 struct Review {
   Misfits misfits;
   std::map<Value, double, ValueLess> peaks;  ///< Of float32 values, but for constants.
-  /// For each layer with a bias: its root mean square over that of the layer's result.
-  std::map<Value, double, ValueLess> shares_of_biases;
+  /// Of the layers that overflow before their activation or residual.
+  std::map<Value, double, ValueLess> peaks_partway;
   /// Why parts of the graph were not rehearsed: the first few, and the last, which may have ended it.
   std::vector<std::string> failures;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/data_type.h"
+#include "graph/inspect.h"
 
 namespace ingot::passes {
 namespace {
@@ -45,6 +46,15 @@ HalfFit::HalfFit(const Graph& graph, DataType half, Magnitudes magnitudes, const
 
 HalfFit HalfFit::inside(const Node& node, const Graph& subgraph) const {
   return {subgraph, half_, magnitudes_.inside(node, subgraph), misfits_};
+}
+
+int64_t HalfFit::count_wide_layers(const Graph& graph) const {
+  int64_t count = 0;
+  for (const Node& node : graph.nodes()) {
+    for (const Graph* subgraph : subgraphs_of(node.op)) count += inside(node, *subgraph).count_wide_layers(*subgraph);
+    count += is_heavy(node) && node.outputs[0].element == DataType::float32 && !obstacle_to(node.output()).empty();
+  }
+  return count;
 }
 
 bool HalfFit::fits(const Estimate& estimate) const {

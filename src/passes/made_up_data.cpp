@@ -6,7 +6,7 @@
 #include "base/data_type.h"
 #include "base/scalar.h"
 #include "base/text.h"
-#include "passes/estimate.h"
+#include "passes/measured_ranges.h"
 
 namespace ingot::passes {
 namespace {
@@ -14,8 +14,17 @@ namespace {
 constexpr Noise standardized = {-3.5, 3.5};
 constexpr Noise fractions = {0, 1};
 constexpr Noise hush = {0, 1e-7};
-constexpr Noise bright = {0, ordinary_magnitude};
-constexpr Noise loud = {-ordinary_magnitude, ordinary_magnitude};
+
+/// Noise up to all that an input reaches.
+struct Loudness {
+  double lowest_share;
+  std::string_view guessed_range;
+};
+constexpr Loudness bright = {0, "from 0 to 1,024"};
+/// As a sky is, to which a trained ResNet responds five times as much as to noise.
+constexpr Loudness flat = {31.0 / 32, "from 992 to 1,024"};
+constexpr Loudness swinging = {-1, "from -1,024 to 1,024"};
+
 /// Real data has structure, on which a trained model responds far more than on noise of the same size.
 constexpr double quiet_headroom = 8;
 constexpr double loud_headroom = 1.5;
@@ -60,35 +69,43 @@ Sizes largest_sizes(const Graph& graph, Sizes sizes) {
 
 }  // namespace
 
-std::vector<Take> plan_takes(const Graph& graph, const Sizes& typical) {
+std::vector<Take> plan_takes(const Graph& graph, const Options& options) {
+  const Sizes& typical = options.typical_sizes;
   const Values& inputs = graph.inputs();
   const auto all = [&](const Noise& noise) { return std::vector(inputs.size(), noise); };
+  const ValueSet quantities = quantities_in(graph);
   std::vector<size_t> floats;
+  std::vector<size_t> sizable;
   for (size_t at = 0; at < inputs.size(); ++at) {
     if (is_float(inputs[at].element())) floats.push_back(at);
+    if (is_float(inputs[at].element()) || quantities.contains(inputs[at])) sizable.push_back(at);
   }
-  const ValueSet quantities = quantities_in(graph);
-  const bool takes_quantities = std::ranges::any_of(inputs, [&](Value input) { return quantities.contains(input); });
 
   std::vector<Take> takes = {{"standardised inputs", all(standardized), quiet_headroom, typical}};
   if (!floats.empty()) takes.push_back({"inputs from 0 to 1", all(fractions), quiet_headroom, typical});
   if (const Sizes largest = largest_sizes(graph, typical); largest != typical) {
     takes.push_back({"the largest shapes", all(standardized), quiet_headroom, largest, few_rows});
   }
-  if (!floats.empty() || takes_quantities) {
-    takes.push_back({"inputs from 0 to 1,024", all(bright), loud_headroom, typical});
-  }
-  if (!floats.empty()) takes.push_back({"inputs from -1,024 to 1,024", all(loud), loud_headroom, typical});
-  if (!floats.empty() || takes_quantities) {
-    takes.push_back(
-        {.name = "near silence", .inputs = all(hush), .sizes = typical, .most_rows = few_rows, .is_silent = true});
-  }
+  if (sizable.empty()) return takes;
+  takes.push_back(
+      {.name = "near silence", .inputs = all(hush), .sizes = typical, .most_rows = few_rows, .is_silent = true});
+
+  const std::vector<Estimate> reaches = estimate_inputs(graph, options);
+  const auto is_guess = [&](size_t at) { return !is_measured(inputs[at], options); };
+  const auto add_loud = [&](const std::string& what, std::span<const size_t> loud, const Loudness& how) {
+    Take take = {.inputs = all(fractions), .headroom = loud_headroom, .sizes = typical};
+    for (const size_t at : loud) {
+      take.inputs[at] = {reaches[at].magnitude * how.lowest_share, reaches[at].magnitude, true};
+    }
+    take.guesses_loudness = std::ranges::any_of(loud, is_guess);
+    take.name = fmt::format("{} {}", what, take.guesses_loudness ? how.guessed_range : "louder than the samples");
+    takes.push_back(std::move(take));
+  };
+  add_loud("inputs", sizable, bright);
+  add_loud("inputs", sizable, flat);
+  if (!floats.empty()) add_loud("inputs", sizable, swinging);
   if (floats.size() < 2 || floats.size() > most_unlike_inputs) return takes;
-  for (const size_t at : floats) {
-    const std::string name = fmt::format("{} alone from 0 to 1,024", quote(inputs[at].as<op::Input>()->name));
-    takes.push_back({name, all(fractions), loud_headroom, typical});
-    takes.back().inputs[at] = bright;
-  }
+  for (const size_t& at : floats) add_loud(quote(inputs[at].as<op::Input>()->name) + " alone", {&at, 1}, bright);
   return takes;
 }
 
@@ -108,7 +125,7 @@ Tensor MadeUpData::make(Value value, const Shape& shape) {
     if (type == DataType::boolean) return random_() % 2;
     if (size_of(type) <= 2) return Scalar(random_()).as(type);  // Pixels and sound use their whole range.
     if (is_input && subscripts_.contains(value)) return random_() % made_up_subscripts;
-    if (is_input && quantities_.contains(value) && noise.highest >= ordinary_magnitude) return draw(bright);
+    if (noise.is_loud) return draw({std::max(noise.lowest, 0.0), noise.highest});
     return 1;  // It suits masks, lengths and the like.
   };
   for (int64_t at = 0, count = tensor.element_count(); at < count; ++at) set_element(tensor, at, next());

@@ -4,6 +4,7 @@
 
 #include "expr/sizes.h"
 #include "passes/analysis.h"
+#include "passes/optimize.h"
 
 namespace ingot::passes {
 
@@ -11,6 +12,7 @@ namespace ingot::passes {
 struct Noise {
   double lowest = 0;
   double highest = 1;
+  bool is_loud = false;  ///< As much as the input is taken to be at most.
 };
 
 /// What one rehearsal is given.
@@ -23,10 +25,11 @@ struct Take {
   int64_t most_rows = std::numeric_limits<int64_t>::max();
   /// Then what is faint may be lost, as long as no result of an ordinary size depends on it.
   bool is_silent = false;
+  bool guesses_loudness = false;  ///< Of an input that no sample has sized.
 };
 
-/// The first has standardised inputs, for which most models are made.
-std::vector<Take> plan_takes(const Graph& graph, const Sizes& typical);
+/// The quiet ones come first.
+std::vector<Take> plan_takes(const Graph& graph, const Options& options);
 
 /// Seeded, and the same on every machine.
 class MadeUpData {

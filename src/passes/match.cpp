@@ -1,6 +1,7 @@
 #include "passes/match.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/data_type.h"
@@ -57,6 +58,25 @@ std::optional<Clamp> as_clamp(Value value) {
   }
   const bool is_bounded = std::isfinite(clamp.low) && std::isfinite(clamp.high) && clamp.low <= clamp.high;
   return is_bounded ? std::optional(clamp) : std::nullopt;
+}
+
+Values amplified_alike(Value value) {
+  using enum Function;
+  const Values& inputs = value.node().inputs;
+  if (const auto* reindex = value.as<op::Reindex>()) {
+    const double fill = reindex->guards.empty() ? 0 : reindex->fill.real();
+    return fill == 0 || std::isinf(fill) ? inputs : Values{};
+  }
+  if (const auto* reduce = value.as<op::Reduce>()) return reduce->reduction == Reduction::product ? Values{} : inputs;
+  if (const std::optional<WithNumber> scaled = as_scaled(value)) return {scaled->value};
+  const bool is_homogeneous = std::ranges::any_of(std::array{relu, abs, neg, add, sub, min, max},
+                                                  [&](Function function) { return value.is(function); });
+  return is_homogeneous || value.as<op::Concat>() ? inputs : Values{};
+}
+
+bool passes_gains_on(const Activation& activation) {
+  using enum Activation::Kind;
+  return activation.kind == none || activation.kind == relu || activation.kind == leaky_relu;
 }
 
 bool is_sum(Value value) {

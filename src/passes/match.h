@@ -37,6 +37,11 @@ std::optional<Clamp> as_clamp(Value value);
 /// Whether it is a Reduce, a Scan or a Scatter that adds.
 bool is_sum(Value value);
 
+/// The inputs of a node whose result is amplified alike if they all are. None, for a node of any other kind.
+Values amplified_alike(Value value);
+/// Whether the activation's result is amplified as its argument is.
+bool passes_gains_on(const Activation& activation);
+
 /// Whether it is a softmax along that axis with no element repeated, masked or scaled or not.
 bool is_share_along(Value value, int axis);
 

@@ -1,11 +1,12 @@
 #include "passes/misfits.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "base/error.h"
 #include "base/parallel.h"
 #include "passes/critic.h"
-#include "passes/drowning.h"
+#include "passes/measured_ranges.h"
 
 namespace ingot::passes {
 namespace {
@@ -32,25 +33,32 @@ std::vector<Review> review_each(const Graph& graph, const std::vector<Take>& tak
   return reviews;
 }
 
+void add_review(Misfits& all, const Take& take, const Review& review) {
+  for (const auto& [value, reason] : review.misfits.reasons) {
+    const bool is_new = all.reasons.try_emplace(value, reason).second;
+    all.rest_on_a_guess |= is_new && take.guesses_loudness && is_heavy(value.node());
+  }
+  all.sums.insert(review.misfits.sums.begin(), review.misfits.sums.end());
+  for (const auto& [value, peak] : review.peaks) {
+    Swing& swing = all.swings[value];
+    const double partway = review.peaks_partway.contains(value) ? review.peaks_partway.at(value) : 0;
+    swing.loudest = std::max(swing.loudest, std::max(peak, partway) * take.headroom);
+    if (peak > 0 && !take.is_silent) swing.faintest = std::min(swing.faintest, peak);
+  }
+}
+
 }  // namespace
 
 Misfits find_misfits(const Graph& graph, const Options& options) {
-  const std::vector<Take> takes = plan_takes(graph, options.typical_sizes);
-  std::vector<Review> reviews = review_each(graph, takes, options.reporter);
-  std::string unsuitable;
+  const std::vector<Take> takes = plan_takes(graph, options);
+  const std::vector<Review> reviews = review_each(graph, takes, options.reporter);
   Misfits all;
+  add_measured_misfits(graph, options, all);
   for (size_t at = 0; at < takes.size(); ++at) {
-    Review& review = reviews[at];
-    for (const std::string& failure : review.failures) {
+    for (const std::string& failure : reviews[at].failures) {
       options.reporter.verbose("not rehearsed on {}: {}", takes[at].name, failure);
     }
-    if (excuse_drowned(graph, reviews[0], review) && unsuitable.empty()) unsuitable = takes[at].name;
-    all.reasons.insert(review.misfits.reasons.begin(), review.misfits.reasons.end());
-    all.sums.merge(review.misfits.sums);
-  }
-  if (!unsuitable.empty()) {
-    options.reporter.info("by its biases the model is not made for {}; if it is to get such data, use bf16",
-                          unsuitable);
+    add_review(all, takes[at], reviews[at]);
   }
   return all;
 }

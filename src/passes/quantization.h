@@ -28,6 +28,8 @@ struct Quantization {
   /// The largest magnitude to keep, of each layer's input and of each node's result.
   std::map<std::string, float> input_ranges = {};
   std::map<std::string, float> result_ranges = {};
+  /// The same, of the model's inputs, by name.
+  std::map<std::string, float> model_input_ranges = {};
   std::map<std::string, Channels> input_channels = {};
   std::map<std::string, Channels> result_channels = {};
   /// The layers not to quantise, each with the reason.

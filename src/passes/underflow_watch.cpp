@@ -67,7 +67,7 @@ void UnderflowWatch::see_computation(const rehearsal::Computation& computation) 
     if (is_suspect && operand.element_count() <= rehearsal::most_elements) operand = with_underflow(operand);
   }
   const Tensor& exact = computation.result;
-  const Tensor result = spoilt.evaluate()[0];
+  const Tensor result = spoilt.evaluate().tensors[0];
   const Damage damage = damage_to(result, exact);
   const bool is_floats = exact.type() == DataType::float32;
   if (damage == Damage::overall && !(is_floats && root_mean_square(exact) < faint_)) {

@@ -4,9 +4,11 @@
 #include "base/data_type.h"
 #include "graph/decompose.h"
 #include "passes/analysis.h"
+#include "passes/attenuate.h"
 #include "passes/edit.h"
 #include "passes/half_fit.h"
 #include "passes/match.h"
+#include "passes/measured_ranges.h"
 #include "passes/passes.h"
 
 // Heavy nodes take and give 16 bits, unless a value would not fit. Between them, what matters is the type of the values
@@ -177,11 +179,34 @@ class Narrower {
   ValueSet rounded_;  // What is computed from 16-bit values, and so has little to lose.
 };
 
+HalfFit fit_of(const Graph& graph, DataType half, const Misfits& misfits, const Options& options) {
+  return {graph, half, Magnitudes(graph, estimate_inputs(graph, options)), misfits};
+}
+
+Graph narrow(const Graph& graph, DataType half, HalfFit fit, const Misfits& misfits, const Options& options) {
+  if (misfits.rest_on_a_guess && options.precision == Precision::fp16) {
+    options.reporter.info(
+        "some layers stay in FP32 for inputs of up to 1,024; if yours are smaller, give samples (--calibration)");
+  }
+  return Narrower(graph, half, std::move(fit), options).run();
+}
+
 }  // namespace
 
 Graph use_half_precision(const Graph& graph, DataType half, const Options& options) {
   const Misfits misfits = half == DataType::float16 ? find_misfits(graph, options) : Misfits();
-  return Narrower(graph, half, HalfFit(graph, half, Magnitudes(graph), misfits), options).run();
+  HalfFit fit = fit_of(graph, half, misfits, options);
+  // An attenuated graph is judged afresh, since its small values may now underflow.
+  if (const std::optional<Attenuated> quieter = attenuate(graph, misfits.swings)) {
+    const Misfits remaining = find_misfits(quieter->graph, options);
+    HalfFit quieter_fit = fit_of(quieter->graph, half, remaining, options);
+    const int64_t saved = fit.count_wide_layers(graph) - quieter_fit.count_wide_layers(quieter->graph);
+    if (saved > 0) {
+      options.reporter.verbose("{} more layers fit float16 with their values divided by {}", saved, quieter->divisor);
+      return narrow(quieter->graph, half, std::move(quieter_fit), remaining, options);
+    }
+  }
+  return narrow(graph, half, std::move(fit), misfits, options);
 }
 
 }  // namespace ingot::passes

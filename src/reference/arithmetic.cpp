@@ -166,8 +166,8 @@ double activate(const Activation& activation, double x) {
     case Activation::Kind::clip: return clip(x, activation.alpha, activation.beta);
     case Activation::Kind::sigmoid: return apply_to_reals(Function::sigmoid, x);
     case Activation::Kind::tanh: return std::tanh(x);
-    case Activation::Kind::silu: return x * apply_to_reals(Function::sigmoid, x);
-    case Activation::Kind::hard_swish: return x * clip(x / 6 + 0.5, 0, 1);
+    case Activation::Kind::silu: return x * apply_to_reals(Function::sigmoid, x * activation.steepness);
+    case Activation::Kind::hard_swish: return x * clip(x * activation.steepness / 6 + 0.5, 0, 1);
     case Activation::Kind::gelu: return apply_to_reals(Function::gelu, x);
     case Activation::Kind::gelu_tanh: return gelu_by_tanh(x);
   }

@@ -17,6 +17,12 @@ namespace {
 /// Suppression takes time in proportion to this, and gives no floats.
 constexpr int64_t most_boxes_kept = 16;
 
+Op without_epilogue(Op layer) {
+  auto* conv = std::get_if<op::Conv>(&layer);
+  (conv != nullptr ? conv->epilogue : std::get<op::MatMul>(layer).epilogue) = {};
+  return layer;
+}
+
 /// Whether a sample may lack known floats that the input has. A slice does not have them.
 bool leaves_out_rows(const Swatch& input, const Shape& counts) {
   return input.known().type() == DataType::float32 && counts != input.shape() && !input.holds(counts) &&
@@ -268,15 +274,24 @@ class Cutter {
 
 }  // namespace
 
-std::vector<Tensor> Miniature::evaluate() const {
-  Sizes none;
-  std::vector<Tensor> results =
-      reference::evaluate({op, Values(operands.size()), {{element, to_dims(counts)}}}, operands, none);
-  if (reads_table) results[0] = with_outliers_of(operands[0], results[0], Seek::loud_and_faint);
-  if (weight == 1) return results;
-  for (int64_t at = 0; at < results[0].element_count(); ++at) {
-    set_element(results[0], at, element_at(results[0], at).real() * weight);
+Miniature::Results Miniature::evaluate() const {
+  const auto run = [&](const Op& what, std::span<const Tensor> inputs) {
+    Sizes none;
+    return reference::evaluate({what, Values(inputs.size()), {{element, to_dims(counts)}}}, inputs, none);
+  };
+  Results results;
+  const Epilogue* epilogue = epilogue_in(op);
+  if (epilogue != nullptr && !epilogue->quantized && element == DataType::float32) {
+    results.tensors = run(without_epilogue(op), std::span(operands).first(2));
+    results.stages = finish_in_stages(results.tensors[0], *epilogue, operands);
+  } else {
+    results.tensors = run(op, operands);
   }
+  Tensor& first = results.tensors[0];
+  if (reads_table) first = with_outliers_of(operands[0], first, Seek::loud_and_faint);
+  if (weight == 1) return results;
+  for (int64_t at = 0; at < first.element_count(); ++at) set_element(first, at, element_at(first, at).real() * weight);
+  results.stages = {results.stages.of_sums * weight, results.stages.that_matter * weight};
   return results;
 }
 

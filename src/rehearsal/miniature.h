@@ -3,6 +3,7 @@
 #include "expr/sizes.h"
 #include "graph/graph.h"
 #include "rehearsal/allowance.h"
+#include "rehearsal/stages.h"
 #include "rehearsal/swatch.h"
 
 namespace ingot::rehearsal {
@@ -16,7 +17,11 @@ struct Miniature {
   double weight = 1;         ///< Of a sum, each of whose terms stands for so many.
   bool reads_table = false;  ///< A Gather from stored rows, whose outliers its result must stand for.
 
-  std::vector<Tensor> evaluate() const;
+  struct Results {
+    std::vector<Tensor> tensors;
+    Stages stages;  ///< Of a float32 layer.
+  };
+  Results evaluate() const;
 };
 
 /// For a node that computes: not an input, a constant, a Reindex, a ReadSize, a plugin, or one with subgraphs.

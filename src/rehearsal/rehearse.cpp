@@ -169,15 +169,16 @@ class Rehearsal {
   Swatches compute(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes) {
     const Allowance before = allowance_;
     const Miniature miniature = miniature_of(node, inputs, sizes, rows_, allowance_);
+    auto [tensors, stages] = miniature.evaluate();
     Swatches results;
-    for (Tensor& result : miniature.evaluate()) {
+    for (Tensor& result : tensors) {
       results.emplace_back(std::move(result), evaluate(node.outputs[0].shape, sizes));
     }
     const auto again = [&](std::span<const Swatch> others) {
       Allowance spare = before;
       return miniature_of(node, others, sizes, rows_, spare);
     };
-    director_.see_computation({node, inputs, miniature, results[0].known(), again});
+    director_.see_computation({node, inputs, miniature, results[0].known(), stages, again});
     return results;
   }
 

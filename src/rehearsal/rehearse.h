@@ -15,6 +15,7 @@ struct Computation {
   std::span<const Swatch> inputs;
   const Miniature& miniature;
   const Tensor& result;  ///< The first.
+  Stages stages;
   /// The miniature for inputs with other elements.
   std::function<Miniature(std::span<const Swatch>)> again;
 };

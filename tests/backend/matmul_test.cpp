@@ -43,7 +43,7 @@ TEST_P(MatMuls, ShareOutAmongManyThreads) {
 
 TEST_P(MatMuls, ApplyEveryActivation) {
   for (const char* activation : {"relu", "leaky_relu alpha=0.1", "clip alpha=-0.5 beta=2", "sigmoid", "tanh", "silu",
-                                 "hard_swish", "gelu", "gelu_tanh"}) {
+                                 "silu steepness=4", "hard_swish", "hard_swish steepness=4", "gelu", "gelu_tanh"}) {
     expect_matches_in({DataType::float32, DataType::float16},
                       linear_layer(24, 40, fmt::format("activation={} residual=after_activation", activation)), {{11}});
   }

@@ -225,7 +225,8 @@ def test_missing_or_pointless_calibration_is_refused(ingot, layers):
     assert "--calibration" in refusal(ingot, layers)
     assert "holds no .npy or .npz samples" in refusal(ingot, layers, "--calibration", "empty")
     assert "No such file" in refusal(ingot, layers, "--calibration", "nowhere")
-    assert "do nothing in fp16" in refusal(ingot, layers, "--calibration", "samples", "--precision", "fp16")
+    assert "does nothing in bf16" in refusal(ingot, layers, "--calibration", "samples", "--precision", "bf16")
+    assert "do nothing in fp16" in refusal(ingot, layers, "--max-error", 0.1, "--precision", "fp16")
     assert 'named "fourth"' in refusal(ingot, layers, "--calibration", "samples", "--float-layer", "fourth")
     assert "at least two samples" in refusal(ingot, layers, "--calibration", "samples/0.npy", "--max-error", 0.1)
 

@@ -1,6 +1,7 @@
 """Layers whose values only a run shows to overflow or underflow in fp16 stay in FP32, and `inspect` says why."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -226,21 +227,4 @@ def test_inspect_says_why_a_layer_stays_wide(ingot, between_convolutions):
     assert {layer["precision"] for layer in layers} == {"fp16", "fp32"}
     for layer in layers:
         assert ("stays in float32" in str(layer["notes"])) == (layer["precision"] == "fp32")
-    assert "on standardised inputs" in str(layers[-1]["notes"])
-
-
-def deep(bias):
-    """Many level layers, and then a few that amplify."""
-    weights = [f"even{k}" for k in range(16)] + [f"triple{k}" for k in range(5)]
-    return chain(len(weights), "c{k} = Conv({a}, {{}}, " + bias + ") {b} = Abs(c{k})").format(*weights)
-
-
-@pytest.mark.parametrize(("bias", "precisions"), [("bias", {"fp16"}), ("slight", {"fp16", "fp32"})])
-def test_inputs_that_drown_the_biases_do_not_count(ingot, between_convolutions, bias, precisions):
-    assert {layer["precision"] for layer in layers_of(ingot, between_convolutions(deep(bias), 8))} == precisions
-
-
-def test_the_build_says_what_the_model_is_not_made_for(ingot, between_convolutions):
-    flags = ("-o", "a.ingot", "--precision", "fp16", "--time-limit", 0)
-    assert "not made for inputs from 0 to 1,024" in ingot("build", between_convolutions(deep("bias"), 8), *flags).stderr
-    assert "not made for" not in ingot("build", between_convolutions(deep("slight"), 8), *flags).stderr
+    assert re.search(r"reaches \S+ on .*inputs", str(layers[-1]["notes"]))

@@ -173,7 +173,9 @@ TEST(Product, EveryActivationIsFused) {
                                        {Kind::sigmoid},
                                        {Kind::tanh},
                                        {Kind::silu},
+                                       {.kind = Kind::silu, .steepness = 4},
                                        {Kind::hard_swish},
+                                       {.kind = Kind::hard_swish, .steepness = 4},
                                        {Kind::gelu_tanh}}) {
     const MatMulSpec spec = {
         .rows = 16, .columns = 16, .depth = 32, .epilogue = {false, activation}, .type = DataType::float32};

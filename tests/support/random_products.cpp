@@ -17,6 +17,8 @@ Epilogue GraphMaker::random_epilogue(Values& inputs, const Type& result) {
   epilogue.activation.kind = one_of({none, relu, leaky_relu, clip, sigmoid, tanh, silu, hard_swish, gelu, gelu_tanh});
   if (epilogue.activation.kind == leaky_relu) epilogue.activation.alpha = 0.125F;
   if (epilogue.activation.kind == clip) epilogue.activation = {clip, -0.5F, 0.75F};
+  const bool is_gated = epilogue.activation.kind == silu || epilogue.activation.kind == hard_swish;
+  if (is_gated && one_in(2)) epilogue.activation.steepness = 4;
   if (one_in(2)) {
     epilogue.residual = one_of({Epilogue::Residual::before_activation, Epilogue::Residual::after_activation});
     inputs.push_back(partner(result).value);

@@ -196,6 +196,7 @@ bool suits_winograd(const Step& step) {
   if (conv == nullptr || conv->transposed || conv->groups != 1 || conv->strides != ones || conv->dilations != ones) {
     return false;
   }
+  if (conv->direct) return false;
   const View& weights = step.inputs[1];
   constexpr int64_t fewest_channels = 8;
   return is_fixed(weights) && weights.shape[1] == Expr(3) && weights.shape[2] == Expr(3) &&

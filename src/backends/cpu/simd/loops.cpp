@@ -187,9 +187,7 @@ HWY_INLINE void finish_group(const float* sums, const Destination& to, int64_t r
   if (to.bias != nullptr) add(to.bias);
   if (epilogue.residual == Epilogue::Residual::before_activation) add(to.residual[row]);
 #pragma GCC unroll 4
-  for (int g = 0; g < group; ++g) {
-    x[g] = math::activate<kind>(x[g], splat(epilogue.activation.alpha), splat(epilogue.activation.beta));
-  }
+  for (int g = 0; g < group; ++g) x[g] = math::activate<kind>(x[g], epilogue.activation);
   if (epilogue.residual == Epilogue::Residual::after_activation) add(to.residual[row]);
   for (int g = 0; g < group; ++g) store(x[g], to.result[row] + column + g * lanes, count);
 }

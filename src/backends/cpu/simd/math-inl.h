@@ -104,17 +104,17 @@ HWY_INLINE Vector gelu_tanh(Vector x) {
 }
 
 template <Activation::Kind kind>
-HWY_INLINE Vector activate(Vector x, Vector alpha, Vector beta) {
+HWY_INLINE Vector activate(Vector x, const Activation& how) {
   using Kind = Activation::Kind;
   switch (kind) {
     case Kind::none: break;
     case Kind::relu: return at_least(x, splat(0));
-    case Kind::leaky_relu: return hn::IfThenElse(x < splat(0), x * alpha, x);
-    case Kind::clip: return at_most(at_least(x, alpha), beta);
+    case Kind::leaky_relu: return hn::IfThenElse(x < splat(0), x * splat(how.alpha), x);
+    case Kind::clip: return at_most(at_least(x, splat(how.alpha)), splat(how.beta));
     case Kind::sigmoid: return sigmoid(x);
     case Kind::tanh: return tanh(x);
-    case Kind::silu: return x * sigmoid(x);
-    case Kind::hard_swish: return x * at_most(at_least(polynomial(x, 0.5F, 1.0F / 6), splat(0)), splat(1));
+    case Kind::silu: return x * sigmoid(x * splat(how.steepness));
+    case Kind::hard_swish: return x * at_most(at_least(polynomial(x, 0.5F, how.steepness / 6), splat(0)), splat(1));
     case Kind::gelu: return gelu(x);
     case Kind::gelu_tanh: return gelu_tanh(x);
   }

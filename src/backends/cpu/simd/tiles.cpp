@@ -55,14 +55,14 @@ template <int rows, int vectors>
 HWY_INLINE void finish_in_registers(Vector (&sums)[rows][vectors], const Destination& to) {
   using Kind = Activation::Kind;
   const Epilogue& epilogue = *to.epilogue;
-  const Vector alpha = splat(epilogue.activation.alpha);
+  const Activation activation = epilogue.activation;
   if (to.bias != nullptr) add_rows(sums, {to.bias, 0});
   if (epilogue.residual == Epilogue::Residual::before_activation) add_rows(sums, to.residual);
   if (epilogue.activation.kind == Kind::relu) {
-    for_each_sum(sums, [&](Vector& sum, int, int) HWY_ATTR { sum = math::activate<Kind::relu>(sum, alpha, alpha); });
+    for_each_sum(sums, [&](Vector& sum, int, int) HWY_ATTR { sum = math::activate<Kind::relu>(sum, activation); });
   } else if (epilogue.activation.kind == Kind::leaky_relu) {
     for_each_sum(sums,
-                 [&](Vector& sum, int, int) HWY_ATTR { sum = math::activate<Kind::leaky_relu>(sum, alpha, alpha); });
+                 [&](Vector& sum, int, int) HWY_ATTR { sum = math::activate<Kind::leaky_relu>(sum, activation); });
   }
   if (epilogue.residual == Epilogue::Residual::after_activation) add_rows(sums, to.residual);
 }

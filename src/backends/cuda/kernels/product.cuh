@@ -19,8 +19,8 @@ INGOT_DEVICE float activate(float x) {
     case Activation::clip: return -at_least(-at_least(x, P::alpha()), -P::beta());
     case Activation::sigmoid: return sigmoid(x);
     case Activation::tanh: return tanhf(x);
-    case Activation::silu: return x * sigmoid(x);
-    case Activation::hard_swish: return x * fminf(fmaxf(x * (1.0F / 6) + 0.5F, 0), 1);
+    case Activation::silu: return x * sigmoid(x * P::steepness());
+    case Activation::hard_swish: return x * fminf(fmaxf(x * (P::steepness() / 6) + 0.5F, 0), 1);
     case Activation::gelu: return may_approximate ? fast_gelu(x) : 0.5F * x * erfcf(-0.707106781F * x);
     case Activation::gelu_tanh: return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x));
     default: return x;

@@ -141,6 +141,7 @@ TemplateCall describe(const Product& product, int vector) {
   }
   call.constant("activation", fmt::format("Activation::{}", name_of(epilogue.activation.kind)));
   call.real("alpha", epilogue.activation.alpha).real("beta", epilogue.activation.beta);
+  call.real("steepness", epilogue.activation.steepness);
   return call;
 }
 
