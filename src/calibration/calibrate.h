@@ -5,8 +5,8 @@
 
 namespace ingot::calibration {
 
-/// Gives options that need no data: the ranges are in `calibration.cache`, and the layers that `max_error` keeps in
-/// higher precision are among `float_layers`.
+/// Gives options that need no data: the ranges, or for fp16 the peaks, are in `calibration.cache`, and the layers that
+/// `max_error` keeps in higher precision are among `float_layers`.
 BuildOptions calibrate(const onnx::Model& model, BuildOptions options, const TrialBuilder& build,
                        const Reporter& reporter);
 

@@ -11,6 +11,7 @@ class HalfFit {
   HalfFit(const Graph& graph, DataType half, Magnitudes magnitudes, const Misfits& misfits);
   HalfFit inside(const Node& node, const Graph& subgraph) const;
 
+  /// Of the graph that this is for, and its subgraphs.
   int64_t count_wide_layers(const Graph& graph) const;
   bool fits(Value value) const;
   /// A heavy node has much to gain from 16 bits, and any other little, so those keep a wider margin.

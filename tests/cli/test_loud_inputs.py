@@ -34,6 +34,7 @@ CONSTANTS = {
     "even": square(rotation()),
     "bias": noise(0.5, CHANNELS),
     "mean": square(np.full((CHANNELS, CHANNELS), 1 / CHANNELS)),
+    "white": np.float32(255),
     "high": np.full(CHANNELS, -750, np.float32),
     "sinking": square(np.vstack([np.full(CHANNELS, -2), rotation()[1:] / 4])),
     "pattern": PATTERN / 24,
@@ -87,7 +88,7 @@ def build(ingot, path, *flags, sample=None):
 
 def wide_layers(ingot):
     steps = json.loads(ingot("inspect", "a.ingot", "--json").stdout)["steps"]
-    return [step for step in steps if step["kind"] in ("conv", "matmul") and step["precision"] == "fp32"]
+    return [step for step in steps if step["kind"] in ("conv", "matmul") and step["precision"] != "fp16"]
 
 
 def exact(ingot, path, x):
@@ -109,6 +110,14 @@ def test_what_is_scaled_down_fits_on_loud_and_on_quiet_inputs(ingot, growing, na
     assert not wide_layers(ingot)
     assert np.abs(exact(ingot, path, PIXELS)).max() > 65504
     for x in (PIXELS, STANDARD, STANDARD / 100):
+        assert error(ingot, path, x) < 0.005
+
+
+def test_pixels_that_the_model_makes_are_scaled_down_too(ingot, network):
+    path = network("a0 = Mul(x, white) " + growth(SCALABLE["relu"], 2))
+    build(ingot, path)
+    assert not wide_layers(ingot)
+    for x in (PIXELS, PIXELS / 1000):
         assert error(ingot, path, x) < 0.005
 
 

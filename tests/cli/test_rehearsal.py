@@ -224,7 +224,7 @@ def test_inputs_are_made_up_to_suit_the_model(ingot, before_a_convolution, name)
 
 def test_inspect_says_why_a_layer_stays_wide(ingot, between_convolutions):
     layers = layers_of(ingot, between_convolutions(GROWING, 8))
-    assert {layer["precision"] for layer in layers} == {"fp16", "fp32"}
+    assert {layer["precision"] == "fp16" for layer in layers} == {True, False}
     for layer in layers:
-        assert ("stays in float32" in str(layer["notes"])) == (layer["precision"] == "fp32")
+        assert ("stays in float32" in str(layer["notes"])) == (layer["precision"] != "fp16")
     assert re.search(r"reaches \S+ on .*inputs", str(layers[-1]["notes"]))
