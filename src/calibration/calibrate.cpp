@@ -136,9 +136,10 @@ class Calibrator {
 
  private:
   std::string finish(const Ranges& ranges, int64_t samples) const {
-    if (!ranges.empty() && std::ranges::all_of(ranges, [](const auto& entry) { return entry.second.largest == 0; })) {
+    const auto is_zero = [](const auto& entry) { return entry.second.largest == 0; };
+    if (!ranges.empty() && (!has_seen_data_ || std::ranges::all_of(ranges, is_zero))) {
       fail(Code::invalid_argument, Remedy{"give samples like the real inputs"},
-           "the samples leave every layer's input empty or zero, so there is no range to measure");
+           "the samples, or all that the layers get of them, are empty or zero, so there is no range to measure");
     }
     reporter_.info("calibrated {} tensors on {} samples", ranges.size(), samples);
     return write_cache(ranges, options_.calibration.method);
@@ -157,13 +158,15 @@ class Calibrator {
     }
   }
 
-  std::optional<Sample> next(SampleReader& reader, const Trial& trial) const {
+  std::optional<Sample> next(SampleReader& reader, const Trial& trial) {
     reporter_.progress("calibrating", reader.done(), reader.total());
     std::optional<Sample> sample = reader.next(trial.inputs);
     if (!sample && reader.done() == 0) {
       fail(Code::invalid_argument, Remedy{"check that the iterator was not used up"},
            "calibration was given no samples");
     }
+    const auto holds_data = [](const auto& input) { return passes::largest_element(input.second) > 0; };
+    if (sample && !has_seen_data_) has_seen_data_ = sample->empty() || std::ranges::any_of(*sample, holds_data);
     return sample;
   }
 
@@ -182,6 +185,7 @@ class Calibrator {
   const TrialBuilder& build_;
   const Reporter& reporter_;
   std::vector<Sample> held_out_;
+  bool has_seen_data_ = false;
 };
 
 /// In the form that Ingot writes, whatever the line ends were. Empty if there is none.

@@ -12,8 +12,7 @@
 namespace ingot::passes {
 namespace {
 
-/// These leave an octave for data that is louder than any rehearsal's, and six above the subnormals for quieter.
-constexpr double highest_peak = largest_float16 / 2;
+/// Leaves six octaves above the subnormals, for data that is quieter than any rehearsal's.
 constexpr double lowest_peak = 0x1p-8;
 /// Weights that are scaled by more would not fit float16 themselves.
 constexpr double largest_divisor = 1 << 12;
@@ -44,7 +43,7 @@ class Attenuator {
       if (epilogue_in(node.op) == nullptr) continue;
       for (const Value value : {node.inputs[0], node.output()}) {
         if (loudest(value) <= largest_float16) continue;
-        const double needed = std::exp2(std::ceil(std::log2(loudest(value) / highest_peak)));
+        const double needed = std::exp2(std::ceil(std::log2(loudest(value) / largest_float16)));
         if (needed > largest_divisor || !can_take(value, needed)) continue;
         divisor_ = std::max(divisor_, needed);
         too_loud.push_back(value);

@@ -29,8 +29,9 @@ class Critic : public rehearsal::Director {
   Review run() {
     const int64_t rows = std::min(rehearsal::affordable_rows(graph_, take_.sizes), take_.most_rows);
     const std::vector<Tensor> outputs = rehearsal::rehearse(graph_, take_.sizes, rows, *this);
-    for (size_t at = 0; at < outputs.size() && !take_.is_silent; ++at)
+    for (size_t at = 0; at < outputs.size() && take_.watches_underflow && !take_.is_silent; ++at) {
       underflow_.see_output(graph_.outputs()[at].value, outputs[at]);
+    }
     for (const Value culprit : underflow_.find_culprits()) {
       review_.misfits.reasons.try_emplace(culprit, "underflows on " + take_.name);
       review_.misfits.sums.insert(culprit);
@@ -46,7 +47,7 @@ class Critic : public rehearsal::Director {
     const Value source = before_movement(value);
     const bool may_repeat = source.as<op::Constant>() || source.as<op::Input>();
     if (may_repeat && std::exchange(last_seen_[value], known).raw_data() == known.raw_data()) return;
-    underflow_.see_value(value, known);
+    if (take_.watches_underflow) underflow_.see_value(value, known);
     // A constant's estimate is exact, and needs no headroom.
     if (source.as<op::Constant>()) return;
     const double peak = largest_element(known);

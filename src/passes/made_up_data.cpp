@@ -7,6 +7,7 @@
 #include "base/scalar.h"
 #include "base/text.h"
 #include "passes/measured_ranges.h"
+#include "rehearsal/allowance.h"
 
 namespace ingot::passes {
 namespace {
@@ -17,22 +18,32 @@ constexpr Noise hush = {0, 1e-7};
 
 /// Noise up to all that an input reaches.
 struct Loudness {
+  std::string_view name;
   double lowest_share;
-  std::string_view guessed_range;
+  Signs signs;
+  bool is_even;  ///< So that a few rows show all.
 };
-constexpr Loudness bright = {0, "from 0 to 1,024"};
-/// As a sky is, to which a trained ResNet responds five times as much as to noise.
-constexpr Loudness flat = {31.0 / 32, "from 992 to 1,024"};
-constexpr Loudness swinging = {-1, "from -1,024 to 1,024"};
+constexpr double nearly_all = 31.0 / 32;
+constexpr Loudness bright = {"noise", 0, Signs::kept, false};
+/// A trained ResNet responds five times as much to a bright sky as to noise.
+constexpr Loudness flat = {"a flat field", nearly_all, Signs::kept, true};
+constexpr Loudness for_floats[] = {{"signed noise", nearly_all, Signs::random, false},
+                                   {"a negative field", nearly_all, Signs::all, true}};
+constexpr Loudness for_signals[] = {{"a checkerboard", nearly_all, Signs::checkered, true},
+                                    {"a red field", nearly_all, Signs::but_red, true},
+                                    {"a green field", nearly_all, Signs::but_green, true},
+                                    {"a blue field", nearly_all, Signs::but_blue, true}};
 
 /// Real data has structure, on which a trained model responds far more than on noise of the same size.
 constexpr double quiet_headroom = 8;
-constexpr double loud_headroom = 1.5;
+constexpr double loud_headroom = 4;
+/// Samples have that structure, and a margin of their own.
+constexpr double sampled_headroom = 1.5;
 /// More inputs than this are alike as a rule, as in a cache.
 constexpr size_t most_unlike_inputs = 4;
 constexpr int64_t long_sequence = 1 << 15;
 constexpr int64_t large_side = 1 << 10;
-/// Enough to show what long sums or silence do.
+/// Enough to show what long sums, silence or an even field do.
 constexpr int64_t few_rows = 16;
 /// About the size of a vocabulary. A rehearsal wraps subscripts around their axis.
 constexpr uint64_t made_up_subscripts = 1 << 15;
@@ -50,6 +61,13 @@ ValueSet quantities_in(const Graph& graph) {
     return !is_float(node.inputs[input].element()) && !node.outputs.empty() && node.output().is(Function::cast) &&
            is_float(node.outputs[0].element);
   });
+}
+
+/// Negative for a batch of vectors.
+int channel_axis_of(Value input) {
+  if (input.rank() < 3) return -1;
+  const bool has_colours_last = proves_at_most(input.shape().back(), 4) && !proves_at_most(input.shape()[1], 4);
+  return has_colours_last ? input.rank() - 1 : 1;
 }
 
 /// With each size of an input at its bound. One without a bound gets a large value, unless it is a batch.
@@ -91,21 +109,30 @@ std::vector<Take> plan_takes(const Graph& graph, const Options& options) {
       {.name = "near silence", .inputs = all(hush), .sizes = typical, .most_rows = few_rows, .is_silent = true});
 
   const std::vector<Estimate> reaches = estimate_inputs(graph, options);
+  const int64_t even_rows = std::max(few_rows, rehearsal::affordable_rows(graph, typical) / 8);
   const auto is_guess = [&](size_t at) { return !is_measured(inputs[at], options); };
-  const auto add_loud = [&](const std::string& what, std::span<const size_t> loud, const Loudness& how) {
-    Take take = {.inputs = all(fractions), .headroom = loud_headroom, .sizes = typical};
+  const auto add_loud = [&](const Loudness& how, std::span<const size_t> loud, const std::string& where = "") {
+    Take take = {.inputs = all(fractions), .sizes = typical, .guesses_loudness = std::ranges::any_of(loud, is_guess)};
     for (const size_t at : loud) {
-      take.inputs[at] = {reaches[at].magnitude * how.lowest_share, reaches[at].magnitude, true};
+      take.inputs[at] = {reaches[at].magnitude * how.lowest_share, reaches[at].magnitude, how.signs, true};
     }
-    take.guesses_loudness = std::ranges::any_of(loud, is_guess);
-    take.name = fmt::format("{} {}", what, take.guesses_loudness ? how.guessed_range : "louder than the samples");
+    take.name = fmt::format("{} {}{}", how.name, take.guesses_loudness ? "of 1,024" : "louder than the samples", where);
+    take.headroom = take.guesses_loudness ? loud_headroom : sampled_headroom;
+    if (how.is_even) take.most_rows = even_rows;
+    take.watches_underflow = !how.is_even;
     takes.push_back(std::move(take));
   };
-  add_loud("inputs", sizable, bright);
-  add_loud("inputs", sizable, flat);
-  if (!floats.empty()) add_loud("inputs", sizable, swinging);
+  add_loud(bright, sizable);
+  add_loud(flat, sizable);
+  if (floats.empty()) return takes;
+  for (const Loudness& how : for_floats) add_loud(how, sizable);
+  if (std::ranges::any_of(floats, [&](size_t at) { return inputs[at].rank() > 2; })) {
+    for (const Loudness& how : for_signals) add_loud(how, sizable);
+  }
   if (floats.size() < 2 || floats.size() > most_unlike_inputs) return takes;
-  for (const size_t& at : floats) add_loud(quote(inputs[at].as<op::Input>()->name) + " alone", {&at, 1}, bright);
+  for (const size_t& at : floats) {
+    add_loud(bright, {&at, 1}, fmt::format(" in {} alone", quote(inputs[at].as<op::Input>()->name)));
+  }
   return takes;
 }
 
@@ -119,17 +146,31 @@ Tensor MadeUpData::make(Value value, const Shape& shape) {
   const size_t place = std::ranges::find(graph_.inputs(), value) - graph_.inputs().begin();
   const bool is_input = place < take_.inputs.size();
   const Noise& noise = is_input ? take_.inputs[place] : standardized;
-  const auto next = [&]() -> Scalar {
-    if (is_float(type)) return draw(noise);
+  const int channel_axis = channel_axis_of(value);
+  const auto next = [&](int64_t at) -> Scalar {
+    if (is_float(type)) return is_negated(noise.signs, shape, channel_axis, at) ? -draw(noise) : draw(noise);
     if (is_input && take_.is_silent && quantities_.contains(value)) return 0;
     if (type == DataType::boolean) return random_() % 2;
     if (size_of(type) <= 2) return Scalar(random_()).as(type);  // Pixels and sound use their whole range.
     if (is_input && subscripts_.contains(value)) return random_() % made_up_subscripts;
-    if (noise.is_loud) return draw({std::max(noise.lowest, 0.0), noise.highest});
+    if (noise.is_loud) return draw(noise);
     return 1;  // It suits masks, lengths and the like.
   };
-  for (int64_t at = 0, count = tensor.element_count(); at < count; ++at) set_element(tensor, at, next());
+  for (int64_t at = 0, count = tensor.element_count(); at < count; ++at) set_element(tensor, at, next(at));
   return tensor;
+}
+
+bool MadeUpData::is_negated(Signs signs, const Shape& shape, int channel_axis, int64_t at) {
+  if (signs == Signs::kept || signs == Signs::all) return signs == Signs::all;
+  if (signs == Signs::random) return random_() % 2 == 1;
+  int64_t channel = 0;
+  int64_t steps = 0;
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+    (axis == channel_axis ? channel : steps) += at % shape[axis];
+    at /= shape[axis];
+  }
+  if (signs == Signs::checkered) return steps % 2 == 1;
+  return channel % 3 != static_cast<int>(signs) - static_cast<int>(Signs::but_red);
 }
 
 /// The standard library's distributions differ between its makers.

@@ -8,10 +8,14 @@
 
 namespace ingot::passes {
 
+/// Which elements are negated. A model may respond far more to such order than to noise.
+enum class Signs { kept, all, random, checkered, but_red, but_green, but_blue };
+
 /// Noise around 0 is bell-shaped, and any other is flat.
 struct Noise {
   double lowest = 0;
   double highest = 1;
+  Signs signs = Signs::kept;
   bool is_loud = false;  ///< As much as the input is taken to be at most.
 };
 
@@ -25,6 +29,7 @@ struct Take {
   int64_t most_rows = std::numeric_limits<int64_t>::max();
   /// Then what is faint may be lost, as long as no result of an ordinary size depends on it.
   bool is_silent = false;
+  bool watches_underflow = true;  ///< Which doubles the work.
   bool guesses_loudness = false;  ///< Of an input that no sample has sized.
 };
 
@@ -41,6 +46,7 @@ class MadeUpData {
 
  private:
   double draw(const Noise& noise);
+  bool is_negated(Signs signs, const Shape& shape, int channel_axis, int64_t at);
 
   const Graph& graph_;
   const Take& take_;

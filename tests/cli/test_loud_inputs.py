@@ -33,13 +33,12 @@ CONSTANTS = {
     **{f"w{k}": square(2.6 * rotation()) for k in range(9)},
     "even": square(rotation()),
     "bias": noise(0.5, CHANNELS),
-    "mean": square(np.full((CHANNELS, CHANNELS), 1 / CHANNELS)),
     "white": np.float32(255),
-    "high": np.full(CHANNELS, -750, np.float32),
-    "sinking": square(np.vstack([np.full(CHANNELS, -2), rotation()[1:] / 4])),
+    "high": np.float32([-750]),
+    "sinking": square(np.vstack([np.full(CHANNELS, -6), rotation()[1:] / 4])),
     "pattern": PATTERN / 24,
     "threshold": np.float32([-20]),
-    "fan": noise(1, CHANNELS, 1, 1, 1),
+    "fan": noise(4, CHANNELS, 1, 1, 1),
 }
 PIXELS = np.float32(RANDOM.uniform(0, 1000, SHAPE))
 STANDARD = noise(1, *SHAPE)
@@ -127,19 +126,33 @@ def test_what_cannot_be_scaled_stays_wide_and_the_build_says_what_would_help(ing
     assert error(ingot, path, PIXELS) < 0.005
 
 
-def test_a_flat_input_is_rehearsed(ingot, network):
-    """Only what is near 1,024 in all channels passes the threshold."""
-    path = network("u = Conv(x, mean, high) a0 = Relu(u) " + growth(UNSCALABLE))
+CHECKS = np.float32(np.indices((8, 8)).sum(0) % 2 * 2 - 1)
+ORDERED = {
+    "flat": np.ones(SHAPE[1:], np.float32),
+    "negative": -np.ones(SHAPE[1:], np.float32),
+    "checkered": np.broadcast_to(CHECKS, SHAPE[1:]),
+    **{
+        colour: np.float32(np.where(np.indices(SHAPE[1:])[0] % 3 == k, 1, -1))
+        for k, colour in enumerate(["red", "green", "blue"])
+    },
+}
+CONSTANTS |= {name: np.float32(order[None] / order.size) for name, order in ORDERED.items()}
+
+
+@pytest.mark.parametrize("name", ORDERED)
+def test_ordered_inputs_are_rehearsed(ingot, network, name):
+    """Nothing else passes the threshold."""
+    path = network(f"p = Conv(x, {name}, high) q = Relu(p) a0 = Conv(q, fan, bias) " + growth(UNSCALABLE))
     build(ingot, path)
-    flat = np.full(SHAPE, 1020, np.float32)
-    assert np.abs(exact(ingot, path, flat)).max() > 65504
-    assert error(ingot, path, flat) < 0.005
+    x = np.broadcast_to(ORDERED[name] * 1020, SHAPE)
+    assert np.abs(exact(ingot, path, x)).max() > 65504
+    assert error(ingot, path, x) < 0.005
 
 
 def test_sums_that_overflow_before_their_activation_stay_wide(ingot, network):
     """A library's kernel may store them, and GELU makes a NaN of minus infinity."""
     path = network(
-        "a0 = Identity(x) " + growth(UNSCALABLE, 4).replace("m =", "g =") + " s = Conv(g, sinking) m = Gelu(s)"
+        "a0 = Identity(x) " + growth(UNSCALABLE, 1).replace("m =", "g =") + " s = Conv(g, sinking) m = Gelu(s)"
     )
     build(ingot, path, "--exclude-tactic", "ingot/*")
     assert error(ingot, path, PIXELS) < 0.005
@@ -197,3 +210,9 @@ def test_ranges_that_may_be_clipped_are_refused(ingot, growing):
         assert "needs each tensor's peak" in ingot.refusal(
             "build", path, "-o", "b.ingot", *FP16, "--calibration", *flags
         )
+
+
+def test_samples_of_zeros_are_refused_although_biases_fill_the_layers(ingot, growing):
+    np.save("zeros.npy", np.zeros(SHAPE, np.float32))
+    flags = ("-o", "a.ingot", *FP16, "--calibration", "zeros.npy")
+    assert "empty or zero" in ingot.refusal("build", growing(UNSCALABLE), *flags)

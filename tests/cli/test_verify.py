@@ -26,7 +26,7 @@ def growing(ingot):
     """Layers that pass float16's range at the third, on inputs far larger than the builder assumes."""
     random = np.random.default_rng(1)
     weights = [random.normal(size=(32, 32)).astype(np.float32) * gain for gain in (0.2, 0.2, 2, 0.2, 0.001)]
-    x = 5000 * random.normal(size=(4, 32)).astype(np.float32)
+    x = 12000 * random.normal(size=(4, 32)).astype(np.float32)
     graph = helper.make_graph(
         [helper.make_node("MatMul", [f"x{k}", f"w{k}"], [f"x{k + 1}"], f"private{k}") for k in range(5)],
         "private",

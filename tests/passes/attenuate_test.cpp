@@ -32,7 +32,7 @@ TEST(Attenuate, CostsOneMultiplicationWhereItEnds) {
   swings[node_of(graph, "mul").inputs[1]].loudest = 1;
   const std::optional<passes::Attenuated> quieter = passes::attenuate(graph, swings);
   ASSERT_TRUE(quieter);
-  EXPECT_EQ(quieter->divisor, 32);
+  EXPECT_EQ(quieter->divisor, 16);
   EXPECT_EQ(work_in(quieter->graph), "matmul matmul mul matmul mul");
   const std::vector<Tensor> inputs = sample_inputs(graph);
   EXPECT_TRUE(outputs_agree(reference::evaluate(quieter->graph, inputs), reference::evaluate(graph, inputs), 0));
@@ -40,7 +40,7 @@ TEST(Attenuate, CostsOneMultiplicationWhereItEnds) {
 
 TEST(Attenuate, SparesWhatWouldGetTooFaint) {
   const Graph graph = parse_graph(block);
-  EXPECT_FALSE(passes::attenuate(graph, all_loud(graph, 0.1)));
+  EXPECT_FALSE(passes::attenuate(graph, all_loud(graph, 0.05)));
 }
 
 TEST(Attenuate, KeepsTheResultsOfRandomGraphs) {

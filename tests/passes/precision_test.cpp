@@ -62,7 +62,8 @@ DataType type_of_product_of_parts(const std::string& middle, const std::string& 
     x = input float32[4, 8]
     w = constant float32[8, 24] random(1)
     v = constant float32[8, 8] random(2)
-    h = matmul(x, w)
+    quiet = mul(x, 0.25)
+    h = matmul(quiet, w)
     left = reindex(h) [4, 8] source=[i0, i1]
     right = reindex(h) [4, 8] source=[i0, i1 + 8]
   )" + middle + "\n" + product + "\n y = matmul(m, v)\n output y",

@@ -135,11 +135,11 @@ TEST_F(Verify, NamesTheLayerThatOverflowsInFloat16) {
   std::vector<std::string> products;
   for (int layer = 0; layer < 6; ++layer) {
     products.push_back(
-        draft.node("MatMul", {x, draft.constant(scaled(random_tensor(DataType::float32, {16, 16}, layer), 0.9))}));
+        draft.node("MatMul", {x, draft.constant(scaled(random_tensor(DataType::float32, {16, 16}, layer), 0.75))}));
     x = draft.node("Relu", {products.back()});
   }
   // Far larger than the builder assumes.
-  const verification::NamedTensors inputs = {{"x", scaled(random_tensor(DataType::float32, {4, 16}, 9), 10000)}};
+  const verification::NamedTensors inputs = {{"x", scaled(random_tensor(DataType::float32, {4, 16}, 9), 20000)}};
   size_t first = 0;
   for (Draft head = draft; first < products.size(); ++first) {
     head.model.graph.outputs[0].name = head.model.graph.nodes[2 * first + 1].outputs[0];
