@@ -18,7 +18,7 @@ bool has_quantizers(const onnx::Model& model);
 /// The tensors whose ranges are of use: what each layer reads, and the residuals of convolutions.
 std::map<std::string, ChannelAxis> observed_tensors(const onnx::Model& model);
 
-/// The tensors whose peaks are of use to fp16: what each layer reads, and gives with all that it may take in.
+/// The tensors whose peaks are of use to fp16: each layer's input and result, and those of its likely epilogue.
 std::set<std::string> tensors_around_layers(const onnx::Model& model);
 
 /// Throws if the ranges are those of another model.

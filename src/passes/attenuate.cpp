@@ -22,8 +22,8 @@ bool has_gate(const Activation& activation) {
   return activation.kind == Activation::Kind::silu || activation.kind == Activation::Kind::hard_swish;
 }
 
-/// Whatever is broadcast or transposed is scaled as it lies.
-Value scaled_in_place(Builder& builder, Value value, double factor) {
+/// So that a transposed matrix is still read in place.
+Value scaled_as_it_lies(Builder& builder, Value value, double factor) {
   if (factor == 1 || !as_unguarded(value)) return scale_by(builder, value, factor);
   return builder.copy(value.node(), {scale_by(builder, value.input(0), factor)})[0];
 }
@@ -37,7 +37,7 @@ class Attenuator {
         chosen_(graph),
         attenuated_(graph.value_count()) {}
 
-  std::optional<Attenuated> run() {
+  std::optional<Attenuated> run(const Quantization& known) {
     Values too_loud;
     for (const Node& node : graph_.nodes()) {
       if (epilogue_in(node.op) == nullptr) continue;
@@ -52,13 +52,29 @@ class Attenuator {
     if (too_loud.empty()) return std::nullopt;
     spread_from(std::move(too_loud));
     const auto rule = [&](Rewriter& rewriter, Value old) { return rewrite(rewriter, old); };
-    return Attenuated{fold_constants(replace_values(graph_, rule)), divisor_};
+    return Attenuated{fold_constants(replace_values(graph_, rule)), divisor_, with_ranges_divided(known)};
   }
 
  private:
   bool has_plain_weights(const Product& layer) const {
-    return !layer.scales && layer.weights.element() == DataType::float32 && constants_.contains(layer.weights) &&
-           before_movement(layer.weights).as<op::Constant>();
+    return layer.has_stored_floats() && constants_.contains(layer.weights);
+  }
+
+  /// Ranges go by the labels of ONNX nodes.
+  Quantization with_ranges_divided(Quantization known) const {
+    std::set<std::string> results;
+    std::set<std::string> inputs;
+    for (const Node& node : graph_.nodes()) {
+      const std::span<const std::string> labels = node.origin.nodes();
+      if (node.outputs.size() != 1 || labels.empty()) continue;
+      const std::optional<Product> layer = Product::of(node.output());
+      if (chosen_.contains(node.output())) results.insert(labels.begin(), labels.end());
+      if (layer && chosen_.contains(layer->x) && has_plain_weights(*layer)) inputs.insert(labels.front());
+    }
+    for (auto& [label, range] : known.result_ranges)
+      range /= results.contains(label) ? static_cast<float>(divisor_) : 1;
+    for (auto& [label, range] : known.input_ranges) range /= inputs.contains(label) ? static_cast<float>(divisor_) : 1;
+    return known;
   }
 
   /// The inputs that are as much smaller as the result is. A layer's `x` is not among them: its weights can make up.
@@ -124,7 +140,7 @@ class Attenuator {
       if (has_gate(layer.activation())) layer.epilogue().activation.steepness *= static_cast<float>(divisor_);
       gain /= divisor_;
     }
-    layer.weights = scaled_in_place(rewriter.builder(), layer.weights, gain);
+    layer.weights = scaled_as_it_lies(rewriter.builder(), layer.weights, gain);
     return layer.build(rewriter.builder());
   }
 
@@ -139,7 +155,7 @@ class Attenuator {
 
   Value attenuated(Rewriter& rewriter, Value old) const {
     if (chosen_.contains(old)) return attenuated_[old.id()];
-    return scaled_in_place(rewriter.builder(), rewriter[old], 1 / divisor_);
+    return scaled_as_it_lies(rewriter.builder(), rewriter[old], 1 / divisor_);
   }
 
   const Graph& graph_;
@@ -152,8 +168,8 @@ class Attenuator {
 
 }  // namespace
 
-std::optional<Attenuated> attenuate(const Graph& graph, const Swings& swings) {
-  return Attenuator(graph, swings).run();
+std::optional<Attenuated> attenuate(const Graph& graph, const Swings& swings, const Quantization& known) {
+  return Attenuator(graph, swings).run(known);
 }
 
 }  // namespace ingot::passes

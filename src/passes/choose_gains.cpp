@@ -87,11 +87,9 @@ class GainChooser {
 
   bool has_channels_last(Value value) const { return channel_axes_[value.id()] == value.rank() - 1; }
 
-  /// 16-bit weights would be rounded a second time.
   bool can_take_gains(const Product& product) const {
-    return !product.scales && product.weights.element() == DataType::float32 &&
-           (product.conv() || product.weights.rank() == 2) && constants_.contains(product.weights) &&
-           before_movement(product.weights).as<op::Constant>() && (!product.bias || constants_.contains(product.bias));
+    return product.has_stored_floats() && (product.conv() || product.weights.rank() == 2) &&
+           constants_.contains(product.weights) && (!product.bias || constants_.contains(product.bias));
   }
 
   void start_group(Value value) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "passes/estimate.h"
+#include "passes/made_up_data.h"
 #include "passes/match.h"
 #include "passes/measures.h"
 #include "passes/underflow.h"

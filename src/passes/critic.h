@@ -1,7 +1,7 @@
 #pragma once
 
-#include "passes/made_up_data.h"
 #include "passes/misfits.h"
+#include "passes/takes.h"
 
 namespace ingot::passes {
 

@@ -1,6 +1,7 @@
 #include "passes/edit.h"
 
 #include "passes/grid.h"
+#include "passes/match.h"
 
 namespace ingot::passes {
 
@@ -65,6 +66,10 @@ Epilogue& Product::epilogue() {
 
 const Activation& Product::activation() const {
   return epilogue_in(how)->activation;
+}
+
+bool Product::has_stored_floats() const {
+  return !scales && stored_floats(before_movement(weights)) != nullptr;
 }
 
 bool Product::is_linear() const {

@@ -38,6 +38,8 @@ struct Product {
   const Activation& activation() const;
   /// Whether it is a Conv of several groups, of which each reads one channel.
   bool is_depthwise() const { return conv() && conv()->groups > 1 && weights.shape().back() == 1; }
+  /// Whether the weights are stored as float32, so that scaling them rounds nothing twice.
+  bool has_stored_floats() const;
   /// Whether nothing but a bias follows the sum.
   bool is_linear() const;
   /// The axis of the weights that runs along the result's last.

@@ -1,6 +1,10 @@
+#include <algorithm>
+#include <ranges>
+
 #include "passes/analysis.h"
 #include "passes/edit.h"
 #include "passes/match.h"
+#include "passes/measures.h"
 #include "passes/passes.h"
 
 // Beside large values, Winograd's method leaves a little of their rounding where a sum should be 0. A root makes a NaN
@@ -8,6 +12,8 @@
 
 namespace ingot::passes {
 namespace {
+
+constexpr double largest_guard = 1e-2;
 
 /// One over space has the large values in its statistics.
 bool normalizes_each_pixel(const Node& node) {
@@ -39,30 +45,69 @@ bool passes_zeros_on(Value value) {
          !value.is(Function::exp);
 }
 
-ValueSet values_with_exact_zeros(const Graph& graph) {
+/// A larger one than a guard against 0 hides what is left of the rounding.
+bool has_real_bias(Value value) {
+  const std::optional<Product> layer = Product::of(value);
+  if (!layer || !layer->bias) return false;
+  const auto* bias = before_movement(layer->bias).as<op::Constant>();
+  return bias != nullptr && largest_element(bias->value) > largest_guard;
+}
+
+/// Whether a subgraph of the node, at any depth, has a use for exact zeros.
+bool needs_them_inside(const Node& node) {
+  return std::ranges::any_of(subgraphs_of(node.op), [](const Graph* subgraph) {
+    return std::ranges::any_of(subgraph->nodes(), [](const Node& inner) {
+      const auto needs = [&](int input) { return needs_exact_zeros(inner, input); };
+      return std::ranges::any_of(std::views::iota(0, static_cast<int>(inner.inputs.size())), needs) ||
+             needs_them_inside(inner);
+    });
+  });
+}
+
+bool has_exact_result(const Node& node, const ValueSet& exact) {
+  for (int slot = 0; slot < node.outputs.size(); ++slot) {
+    if (exact.contains(node.output(slot))) return true;
+  }
+  return false;
+}
+
+ValueSet values_with_exact_zeros(const Graph& graph, bool has_exact_outputs) {
   ValueSet exact(graph);
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    const Epilogue* epilogue = epilogue_in(node->op);
-    const bool passes_on = !node->outputs.empty() && exact.contains(node->output()) &&
-                           passes_zeros_on(node->output()) && (epilogue == nullptr || !epilogue->has_bias);
-    for (int input = 0; input < node->inputs.size(); ++input) {
-      if (passes_on || needs_exact_zeros(*node, input)) exact.insert(node->inputs[input]);
+  for (const Output& output : graph.outputs()) {
+    if (has_exact_outputs) exact.insert(output.value);
+  }
+  for (const Node& node : graph.nodes() | std::views::reverse) {
+    const bool passes_on = needs_them_inside(node) || (has_exact_result(node, exact) &&
+                                                       passes_zeros_on(node.output()) && !has_real_bias(node.output()));
+    for (int input = 0; input < node.inputs.size(); ++input) {
+      if (passes_on || needs_exact_zeros(node, input)) exact.insert(node.inputs[input]);
     }
   }
   return exact;
 }
 
+Graph make_direct(const Graph& graph, bool has_exact_outputs) {
+  const ValueSet exact = values_with_exact_zeros(graph, has_exact_outputs);
+  return Rewriter::run(graph, [&](Rewriter& rewriter, const Node& node) -> std::optional<Values> {
+    // A loop's results are its next trip's inputs.
+    const bool is_needed =
+        has_exact_result(node, exact) || (std::holds_alternative<op::Loop>(node.op) && needs_them_inside(node));
+    if (const auto how = with_subgraphs(node.op, [&](const Graph& inner) { return make_direct(inner, is_needed); })) {
+      return rewriter.builder().control_flow(*how, rewriter.inputs_of(node), node.outputs, node.defines);
+    }
+    const auto* conv = std::get_if<op::Conv>(&node.op);
+    if (conv == nullptr || conv->epilogue.quantized || !is_needed || !passes_zeros_on(node.output()))
+      return std::nullopt;
+    op::Conv direct = *conv;
+    direct.direct = true;
+    return Values{rewriter.builder().conv(rewriter.inputs_of(node), direct)};
+  });
+}
+
 }  // namespace
 
 Graph keep_zeros_exact(const Graph& graph) {
-  const ValueSet exact = values_with_exact_zeros(graph);
-  return replace_values(graph, [&](Rewriter& rewriter, Value old) -> Value {
-    const auto* conv = old.as<op::Conv>();
-    if (conv == nullptr || conv->epilogue.quantized || !exact.contains(old) || !passes_zeros_on(old)) return {};
-    op::Conv direct = *conv;
-    direct.direct = true;
-    return rewriter.builder().conv(rewriter.inputs_of(old.node()), direct);
-  });
+  return make_direct(graph, false);
 }
 
 }  // namespace ingot::passes

@@ -4,6 +4,7 @@
 #include <cfloat>
 
 #include "passes/analysis.h"
+#include "passes/match.h"
 
 namespace ingot::passes {
 namespace {
@@ -24,6 +25,13 @@ std::optional<Estimate> measured(Value input, const Options& options) {
   return measured(options.quantization.model_input_ranges, input.as<op::Input>()->name, options);
 }
 
+/// The multiplication that ends an attenuation has the origin, and so the range, of what it reads.
+double restoring_factor(Value value) {
+  const std::optional<WithNumber> scaled = as_scaled(value);
+  const bool restores = scaled && std::ranges::equal(scaled->value.node().origin.nodes(), value.node().origin.nodes());
+  return restores ? std::max(scaled->number, 1.0) : 1;
+}
+
 }  // namespace
 
 bool is_measured(Value input, const Options& options) {
@@ -42,6 +50,7 @@ void add_measured_misfits(const Graph& graph, const Options& options, Misfits& m
   const auto judge = [&](Value value, const std::optional<Estimate>& seen) {
     if (!seen || suits_float16(*seen) || value.element() != DataType::float32) return false;
     misfits.reasons.try_emplace(value, fmt::format("peaks at {:.2g} on the samples", seen->magnitude / sample_margin));
+    misfits.swings[value].loudest = std::max(misfits.swings[value].loudest, seen->magnitude);
     return true;
   };
   const Quantization& known = options.quantization;
@@ -50,14 +59,16 @@ void add_measured_misfits(const Graph& graph, const Options& options, Misfits& m
     const std::span<const std::string> labels = node.origin.nodes();
     if (node.outputs.size() != 1 || labels.empty() || constants.contains(node.output())) continue;
     const Value value = node.output();
-    if (epilogue_in(node.op) == nullptr) {
-      // A composite stands for several nodes, of which it stores only the last one's result.
-      judge(value, measured(known.result_ranges, labels.back(), options));
-      continue;
-    }
+    std::optional<Estimate> seen = measured(known.result_ranges, labels.back(), options);
+    if (seen) seen = times(*seen, restoring_factor(value));
+    const bool is_misfit = judge(value, seen);
+    if (epilogue_in(node.op) == nullptr) continue;
     judge(node.inputs[0], measured(known.input_ranges, labels.front(), options));
+    if (is_misfit) misfits.sums.insert(value);
+    // The nodes that a layer took in stand for its sums, of which only an overflow does harm.
     for (const std::string& label : labels) {
-      if (judge(value, measured(known.result_ranges, label, options))) misfits.sums.insert(value);
+      const std::optional<Estimate> partway = measured(known.result_ranges, label, options);
+      if (partway && judge(value, Estimate{partway->magnitude})) misfits.sums.insert(value);
     }
   }
 }

@@ -120,10 +120,10 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"use_float16", use_half<DataType::float16>, is_fp16, true},
     {"use_bfloat16", use_half<DataType::bfloat16>, is_bf16, true},
     {"align_channels", plain<align_channels>, is_cuda},
-    {"keep_zeros_exact", on<keep_zeros_exact, op::Conv>},
     {"fuse_quantizers", fuse_quantizers, has_bytes},
     {"multiply_integers", on<multiply_integers, op::MatMul>, is_cpu},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
+    {.name = "keep_zeros_exact", .run = on<keep_zeros_exact, op::Conv, op::If, op::Loop>, .enters_subgraphs = true},
 });
 
 bool contains_quantizers(const Graph& graph) {

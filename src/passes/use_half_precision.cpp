@@ -185,8 +185,9 @@ HalfFit fit_of(const Graph& graph, DataType half, const Misfits& misfits, const 
 
 Graph narrow(const Graph& graph, DataType half, HalfFit fit, const Misfits& misfits, const Options& options) {
   if (misfits.rest_on_a_guess && options.precision == Precision::fp16) {
-    options.reporter.info(
-        "some layers stay in FP32 for inputs of up to 1,024; if yours are smaller, give samples (--calibration)");
+    const bool has_samples = !options.quantization.model_input_ranges.empty();
+    options.reporter.info("some layers stay in FP32 for inputs of up to {}; if yours are smaller, give samples {}",
+                          ordinary_magnitude, has_samples ? "in which no input is all zeros" : "(--calibration)");
   }
   return Narrower(graph, half, std::move(fit), options).run();
 }
@@ -197,8 +198,10 @@ Graph use_half_precision(const Graph& graph, DataType half, const Options& optio
   const Misfits misfits = half == DataType::float16 ? find_misfits(graph, options) : Misfits();
   HalfFit fit = fit_of(graph, half, misfits, options);
   // An attenuated graph is judged afresh, since its small values may now underflow.
-  if (const std::optional<Attenuated> quieter = attenuate(graph, misfits.swings)) {
-    const Misfits remaining = find_misfits(quieter->graph, options);
+  if (const std::optional<Attenuated> quieter = attenuate(graph, misfits.swings, options.quantization)) {
+    Options adjusted = options;
+    adjusted.quantization = quieter->known;
+    const Misfits remaining = find_misfits(quieter->graph, adjusted);
     HalfFit quieter_fit = fit_of(quieter->graph, half, remaining, options);
     const int64_t saved = fit.count_wide_layers(graph) - quieter_fit.count_wide_layers(quieter->graph);
     if (saved > 0) {

@@ -194,7 +194,7 @@ Reduced disguise(const Workbench& workbench, const Failure& failure, const Culpr
   model.metadata.clear();
   model.producer = "ingot verify --reduce";
   drop_uncalled_functions(model);
-  if (!workbench.is_calibrated()) anonymize(reduced.given);  // Calibrated ranges go by name.
+  if (!workbench.has_ranges()) anonymize(reduced.given);  // Calibrated ranges go by name.
   return reduced;
 }
 

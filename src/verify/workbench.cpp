@@ -112,8 +112,12 @@ std::shared_ptr<const Executable> Workbench::build(const Case& given) const {
   return std::make_shared<const Executable>(std::move(plan), processor);
 }
 
+bool Workbench::has_ranges() const {
+  return !subject_.passes.quantization.input_ranges.empty();
+}
+
 bool Workbench::is_calibrated() const {
-  return passes::is_quantized(subject_.passes.precision) && !subject_.passes.quantization.input_ranges.empty();
+  return passes::is_quantized(subject_.passes.precision) && has_ranges();
 }
 
 std::vector<Tensor> Workbench::oracle(const Case& given) const {

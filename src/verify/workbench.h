@@ -51,6 +51,8 @@ class Workbench {
 
   /// Whether the passes quantise, by scales that the model does not hold.
   bool is_calibrated() const;
+  /// As it may in fp16 too, from samples.
+  bool has_ranges() const;
   /// The oracle's outputs: for the model itself, or else for the first graph that has the calibrated scales.
   std::vector<Tensor> oracle(const Case& given) const;
 

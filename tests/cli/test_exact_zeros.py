@@ -14,13 +14,27 @@ X = np.float32(RANDOM.uniform(0, 1e4, (1, CHANNELS, 32, 32)) * (np.arange(32) % 
 CONSTANTS = {
     "blur": np.float32(RANDOM.uniform(0, 0.01, (CHANNELS, CHANNELS, 3, 3))),
     "ones": np.ones(CHANNELS, np.float32),
+    "guard": np.full(CHANNELS, 1e-6, np.float32),
     "zero": np.float32(0),
     "epsilon": np.float32(1e-6),
 }
 BLUR = "Conv<pads = [1, 1, 1, 1]>"
+
+
+def branch(taken, result):
+    return (
+        f"r = ReduceMax<keepdims = 0>(x) c = Greater(r, zero) {result} = If(c) <"
+        f" then_branch = t () => (float[?, ?, ?, ?] p) {{ {taken} }},"
+        " else_branch = e () => (float[?, ?, ?, ?] q) { q = Abs(x) }>"
+    )
+
+
 READERS = {
     "a root": "y = Sqrt(h)",
     "a root after a second blur": f"g = {BLUR}(h, blur) y = Sqrt(g)",
+    "a root after a guard in a bias": f"g = {BLUR}(h, blur, guard) y = Sqrt(g)",
+    "a root in a branch": branch("p = Sqrt(h)", "y"),
+    "a root after a branch": branch(f"p = {BLUR}(x, blur)", "g") + " y = Sqrt(g)",
     "a logarithm": "g = Add(h, epsilon) y = Log(g)",
     "a divisor": "g = Add(h, epsilon) y = Div(h, g)",
     "a comparison": "g = Greater(h, zero) y = Cast<to = 1>(g)",

@@ -176,6 +176,13 @@ def test_loud_samples_make_louder_inputs_safe(ingot, growing, activation, factor
     assert error(ingot, path, PIXELS * factor) < 0.005
 
 
+def test_what_loud_samples_make_is_scaled_down_too(ingot, growing):
+    path = growing(SCALABLE["relu"])
+    build(ingot, path, sample=PIXELS)
+    assert not wide_layers(ingot)
+    assert error(ingot, path, PIXELS * 3) < 0.005
+
+
 def test_faint_samples_make_faint_inputs_safe(ingot, network):
     path = network("m = Conv(x, even)")
     build(ingot, path)

@@ -227,4 +227,4 @@ def test_inspect_says_why_a_layer_stays_wide(ingot, between_convolutions):
     assert {layer["precision"] == "fp16" for layer in layers} == {True, False}
     for layer in layers:
         assert ("stays in float32" in str(layer["notes"])) == (layer["precision"] != "fp16")
-    assert re.search(r"reaches \S+ on noise of 1,024", str(layers[-1]["notes"]))
+    assert re.search(r"reaches \S+ on noise of 1024", str(layers[-1]["notes"]))

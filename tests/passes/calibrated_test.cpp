@@ -75,6 +75,7 @@ std::string gains_in(const std::string& text) {
 TEST(Gains, PassThroughWhatScalesWithItsInput) {
   for (const char* between : {
            "b = relu(a)",
+           "m = neg(a)\n s = abs(a)\n t = min(m, a)\n u = max(t, a)\n b = sub(u, s)",
            "r = relu(a)\n b = reduce(r) reduction=max axes=[1]",
            "s = reduce(a) reduction=sum axes=[1, 2]\n b = mul(s, 0.0625)",
            "b = reindex(a) [n, 5, 4, 16] source=[i0, i1, i2, i3] guards=[3 - i1]",
