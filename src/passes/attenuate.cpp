@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "passes/analysis.h"
 #include "passes/edit.h"
@@ -37,7 +38,7 @@ class Attenuator {
         chosen_(graph),
         attenuated_(graph.value_count()) {}
 
-  std::optional<Attenuated> run(const Quantization& known) {
+  std::optional<Attenuated> run(Ending ending, const Quantization& known) {
     Values too_loud;
     for (const Node& node : graph_.nodes()) {
       if (epilogue_in(node.op) == nullptr) continue;
@@ -51,6 +52,8 @@ class Attenuator {
     }
     if (too_loud.empty()) return std::nullopt;
     spread_from(std::move(too_loud));
+    if (ending == Ending::early) drop_quiet_ends();
+    drop_dead_ends();
     const auto rule = [&](Rewriter& rewriter, Value old) { return rewrite(rewriter, old); };
     return Attenuated{fold_constants(replace_values(graph_, rule)), divisor_, with_ranges_divided(known)};
   }
@@ -115,13 +118,47 @@ class Attenuator {
     }
   }
 
+  /// Keeps what is too loud or leads there, and what follows from that up to the next layers.
+  void drop_quiet_ends() {
+    ValueSet kept(graph_);
+    const auto is_kept = [&](Value value) { return kept.contains(value); };
+    const auto makes_kept = [&](const Node* node) { return !node->outputs.empty() && is_kept(node->output()); };
+    for (const Node& node : graph_.nodes() | std::views::reverse) {
+      if (!is_chosen(node)) continue;
+      const Value value = node.output();
+      if (loudest(value) > largest_float16 || std::ranges::any_of(graph_.uses().readers(value), makes_kept)) {
+        kept.insert(value);
+      }
+    }
+    for (const Node& node : graph_.nodes()) {
+      if (is_chosen(node) && std::ranges::any_of(inputs_in_step(node.output()), is_kept)) kept.insert(node.output());
+    }
+    chosen_ = std::move(kept);
+  }
+
+  /// What leads to no layer gains nothing, and scaling it would hide its pattern from the estimates.
+  void drop_dead_ends() {
+    ValueSet useful(graph_);
+    ValueSet kept(graph_);
+    for (const Node& node : graph_.nodes() | std::views::reverse) {
+      const bool is_layer = epilogue_in(node.op) != nullptr;
+      if (is_layer) useful.insert(node.inputs[0]);
+      if (!is_chosen(node) || !(is_layer || useful.contains(node.output()))) continue;
+      kept.insert(node.output());
+      for (const Value input : inputs_in_step(node.output())) useful.insert(input);
+    }
+    chosen_ = std::move(kept);
+  }
+
+  bool is_chosen(const Node& node) const { return node.outputs.size() == 1 && chosen_.contains(node.output()); }
+
   /// What replaces a value has its true size, and is dropped if all readers take the attenuated one.
   Value rewrite(Rewriter& rewriter, Value old) {
     const std::optional<Product> layer = Product::of(old);
-    const bool is_chosen = chosen_.contains(old);
-    if (!is_chosen && !(layer && chosen_.contains(layer->x) && has_plain_weights(*layer))) return {};
+    const bool shrinks = chosen_.contains(old);
+    if (!shrinks && !(layer && chosen_.contains(layer->x) && has_plain_weights(*layer))) return {};
     const Value result = layer ? rebuild_layer(rewriter, old) : rebuild_other(rewriter, old);
-    if (!is_chosen) return result;
+    if (!shrinks) return result;
     attenuated_[old.id()] = result;
     return scale_by(rewriter.builder(), result, divisor_);
   }
@@ -168,8 +205,9 @@ class Attenuator {
 
 }  // namespace
 
-std::optional<Attenuated> attenuate(const Graph& graph, const Swings& swings, const Quantization& known) {
-  return Attenuator(graph, swings).run(known);
+std::optional<Attenuated> attenuate(const Graph& graph, const Swings& swings, Ending ending,
+                                    const Quantization& known) {
+  return Attenuator(graph, swings).run(ending, known);
 }
 
 }  // namespace ingot::passes

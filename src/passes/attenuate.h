@@ -4,6 +4,12 @@
 
 namespace ingot::passes {
 
+/// Where the factor is taken back.
+enum class Ending {
+  early,  ///< After the last value that needs it, as a rule in the next layer's weights.
+  late,   ///< Where nothing passes it on, by a multiplication.
+};
+
 struct Attenuated {
   Graph graph;
   double divisor = 1;
@@ -11,8 +17,9 @@ struct Attenuated {
 };
 
 /// The same computation, with what is too large for float16 divided by a power of two, which rounds nothing. Sums,
-/// maxima and rectified or gated layers pass such a factor on, so it takes only smaller biases, and a multiplication
-/// where it ends. Nothing, if no value is known that would then fit.
-std::optional<Attenuated> attenuate(const Graph& graph, const Swings& swings, const Quantization& known = {});
+/// maxima and rectified or gated layers pass such a factor on, so it takes little but smaller biases. Nothing, if no
+/// value is known that would then fit.
+std::optional<Attenuated> attenuate(const Graph& graph, const Swings& swings, Ending ending,
+                                    const Quantization& known = {});
 
 }  // namespace ingot::passes

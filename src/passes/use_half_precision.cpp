@@ -183,6 +183,18 @@ HalfFit fit_of(const Graph& graph, DataType half, const Misfits& misfits, const 
   return {graph, half, Magnitudes(graph, estimate_inputs(graph, options)), misfits};
 }
 
+/// An early ending adds no work, but the estimates may take fright at the weights that it enlarges.
+std::optional<Attenuated> best_attenuation(const Graph& graph, const Swings& swings, const Options& options) {
+  std::optional<Attenuated> early = attenuate(graph, swings, Ending::early, options.quantization);
+  if (!early) return std::nullopt;
+  std::optional<Attenuated> late = attenuate(graph, swings, Ending::late, options.quantization);
+  const Misfits none;
+  const auto wide_in = [&](const Graph& some) {
+    return fit_of(some, DataType::float16, none, options).count_wide_layers(some);
+  };
+  return late && wide_in(late->graph) < wide_in(early->graph) ? std::move(late) : std::move(early);
+}
+
 Graph narrow(const Graph& graph, DataType half, HalfFit fit, const Misfits& misfits, const Options& options) {
   if (misfits.rest_on_a_guess && options.precision == Precision::fp16) {
     const bool has_samples = !options.quantization.model_input_ranges.empty();
@@ -198,7 +210,7 @@ Graph use_half_precision(const Graph& graph, DataType half, const Options& optio
   const Misfits misfits = half == DataType::float16 ? find_misfits(graph, options) : Misfits();
   HalfFit fit = fit_of(graph, half, misfits, options);
   // An attenuated graph is judged afresh, since its small values may now underflow.
-  if (const std::optional<Attenuated> quieter = attenuate(graph, misfits.swings, options.quantization)) {
+  if (const std::optional<Attenuated> quieter = best_attenuation(graph, misfits.swings, options)) {
     Options adjusted = options;
     adjusted.quantization = quieter->known;
     const Misfits remaining = find_misfits(quieter->graph, adjusted);

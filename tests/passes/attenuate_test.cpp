@@ -30,7 +30,7 @@ TEST(Attenuate, CostsOneMultiplicationWhereItEnds) {
   const Graph graph = parse_graph(block);
   passes::Swings swings = all_loud(graph);
   swings[node_of(graph, "mul").inputs[1]].loudest = 1;
-  const std::optional<passes::Attenuated> quieter = passes::attenuate(graph, swings);
+  const std::optional<passes::Attenuated> quieter = passes::attenuate(graph, swings, passes::Ending::late);
   ASSERT_TRUE(quieter);
   EXPECT_EQ(quieter->divisor, 16);
   EXPECT_EQ(work_in(quieter->graph), "matmul matmul mul matmul mul");
@@ -38,9 +38,23 @@ TEST(Attenuate, CostsOneMultiplicationWhereItEnds) {
   EXPECT_TRUE(outputs_agree(reference::evaluate(quieter->graph, inputs), reference::evaluate(graph, inputs), 0));
 }
 
+TEST(Attenuate, CostsNothingIfItEndsInWeights) {
+  const Graph graph = parse_graph(R"(
+    x = input float32[4, 8]
+    w = constant float32[8, 8] random(1)
+    h = matmul(x, w) activation=relu
+    y = matmul(h, w)
+    output y)");
+  passes::Swings swings = all_loud(graph);
+  swings[graph.outputs()[0].value].loudest = 1000;
+  const std::optional<passes::Attenuated> quieter = passes::attenuate(graph, swings, passes::Ending::early);
+  ASSERT_TRUE(quieter);
+  EXPECT_EQ(work_in(quieter->graph), "matmul matmul");
+}
+
 TEST(Attenuate, SparesWhatWouldGetTooFaint) {
   const Graph graph = parse_graph(block);
-  EXPECT_FALSE(passes::attenuate(graph, all_loud(graph, 0.05)));
+  EXPECT_FALSE(passes::attenuate(graph, all_loud(graph, 0.05), passes::Ending::late));
 }
 
 TEST(Attenuate, KeepsTheResultsOfRandomGraphs) {
@@ -48,7 +62,9 @@ TEST(Attenuate, KeepsTheResultsOfRandomGraphs) {
   for_each_seed(1000, [&](uint64_t seed) {
     const RandomGraph original = random_graph(seed, {.other_types = false});
     const Graph graph = passes::optimize(original.graph, {});
-    const std::optional<passes::Attenuated> quieter = passes::attenuate(graph, all_loud(graph));
+    passes::Swings swings = all_loud(graph);
+    for (auto& [value, swing] : swings) swing.loudest = (value.id() + seed) % 3 == 0 ? 1000 : swing.loudest;
+    const auto quieter = passes::attenuate(graph, swings, seed % 2 == 0 ? passes::Ending::early : passes::Ending::late);
     if (!quieter) return;
     ++attenuated;
     ASSERT_TRUE(outputs_agree(reference::evaluate(quieter->graph, original.inputs),
