@@ -25,6 +25,7 @@ class Critic : public rehearsal::Director {
         take_(take),
         poll_(poll),
         data_(graph, take),
+        matched_(take.matches_filters ? filters_in(graph) : std::set<const Node*>()),
         underflow_(graph, take.is_silent ? faint_in_silence : tiny) {}
 
   Review run() {
@@ -41,6 +42,8 @@ class Critic : public rehearsal::Director {
   }
 
   Tensor make_up(Value value, const Shape& counts) override { return data_.make(value, counts); }
+
+  bool matches(const Node& node) const override { return matched_.contains(&node); }
 
   void see_value(Value value, const Tensor& known) override {
     if (value.element() != DataType::float32) return;
@@ -88,6 +91,7 @@ class Critic : public rehearsal::Director {
   const Take& take_;
   const std::function<void()>& poll_;
   MadeUpData data_;
+  std::set<const Node*> matched_;
   UnderflowWatch underflow_;
   Review review_;
   std::map<Value, Tensor, ValueLess> last_seen_;

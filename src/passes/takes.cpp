@@ -5,6 +5,8 @@
 
 #include "base/data_type.h"
 #include "base/text.h"
+#include "graph/inspect.h"
+#include "passes/edit.h"
 #include "passes/measured_ranges.h"
 #include "rehearsal/allowance.h"
 
@@ -21,28 +23,37 @@ struct Loudness {
   Signs signs;
   bool is_even;  ///< So that a few rows show all.
 };
-constexpr double nearly_all = 31.0 / 32;
 constexpr Loudness bright = {"noise", 0, Signs::kept, false};
 /// A trained ResNet responds five times as much to a bright sky as to noise.
-constexpr Loudness flat = {"a flat field", nearly_all, Signs::kept, true};
-constexpr Loudness for_floats[] = {{"signed noise", nearly_all, Signs::random, false},
-                                   {"a negative field", nearly_all, Signs::all, true}};
-constexpr Loudness for_signals[] = {{"a checkerboard", nearly_all, Signs::checkered, true},
-                                    {"a red field", nearly_all, Signs::but_red, true},
-                                    {"a green field", nearly_all, Signs::but_green, true},
-                                    {"a blue field", nearly_all, Signs::but_blue, true}};
+constexpr Loudness flat = {"a flat field", 1, Signs::kept, true};
+constexpr Loudness tones = {"matched tones", 1, Signs::random, true};
+constexpr Loudness for_floats[] = {{"signed noise", 1, Signs::random, false},
+                                   {"a negative field", 1, Signs::all, true}};
+constexpr Loudness for_signals[] = {{"a checkerboard", 1, Signs::checkered, true},
+                                    {"a red field", 1, Signs::but_red, true},
+                                    {"a green field", 1, Signs::but_green, true},
+                                    {"a blue field", 1, Signs::but_blue, true}};
 
 /// Real data has structure, on which a trained model responds far more than on noise of the same size.
 constexpr double quiet_headroom = 8;
 constexpr double loud_headroom = 4;
-/// Samples have that structure, and a margin of their own.
-constexpr double sampled_headroom = 1.5;
+/// Samples and matched tones have that structure.
+constexpr double slight_headroom = 1.5;
 /// More inputs than this are alike as a rule, as in a cache.
 constexpr size_t most_unlike_inputs = 4;
 constexpr int64_t long_sequence = 1 << 15;
 constexpr int64_t large_side = 1 << 10;
 /// Enough to show what long sums, silence or an even field do.
 constexpr int64_t few_rows = 16;
+
+bool has_long_window(const Node* node) {
+  constexpr int64_t most_channels = 4;
+  constexpr int64_t fewest_taps = 64;
+  if (!std::holds_alternative<op::Conv>(node->op)) return false;
+  const Dims& weights = node->inputs[1].shape();
+  const Expr taps = product(std::span(weights).subspan(1, weights.size() - 2));
+  return proves_at_most(weights.back(), most_channels) && proves_at_most(fewest_taps, taps);
+}
 
 /// With each size of an input at its bound. One without a bound gets a large value, unless it is a batch.
 Sizes largest_sizes(const Graph& graph, Sizes sizes) {
@@ -60,6 +71,24 @@ Sizes largest_sizes(const Graph& graph, Sizes sizes) {
 }
 
 }  // namespace
+
+std::set<const Node*> filters_in(const Graph& graph) {
+  std::set<const Node*> filters;
+  ValueSet filtered(graph);
+  for (const Node& node : graph.nodes()) {
+    for (const Graph* subgraph : subgraphs_of(node.op)) {
+      std::ranges::copy_if(filters_in(*subgraph), std::inserter(filters, filters.end()), has_long_window);
+    }
+    const auto is_filtered = [&](Value input) { return filtered.contains(input); };
+    if (is_heavy(node) || !subgraphs_of(node.op).empty() || std::ranges::any_of(node.inputs, is_filtered)) {
+      for (int slot = 0; slot < node.outputs.size(); ++slot) filtered.insert(node.output(slot));
+    }
+    const std::optional<Product> layer = node.outputs.empty() ? std::nullopt : Product::of(node.output());
+    if (!layer || !layer->has_stored_floats() || (!layer->conv() && layer->weights.rank() != 2)) continue;
+    if (!is_filtered(layer->x) || has_long_window(&node)) filters.insert(&node);
+  }
+  return filters;
+}
 
 ValueSet quantities_in(const Graph& graph) {
   return values_feeding(graph, [](const Node& node, int input) {
@@ -100,13 +129,18 @@ std::vector<Take> plan_takes(const Graph& graph, const Options& options) {
     const std::string size =
         take.guesses_loudness ? fmt::format("of {}", ordinary_magnitude) : "louder than the samples";
     take.name = fmt::format("{} {}{}", how.name, size, where);
-    take.headroom = take.guesses_loudness ? loud_headroom : sampled_headroom;
+    take.headroom = take.guesses_loudness ? loud_headroom : slight_headroom;
     if (how.is_even) take.most_rows = even_rows;
     take.watches_underflow = !how.is_even;
     takes.push_back(std::move(take));
   };
   add_loud(bright, sizable);
   add_loud(flat, sizable);
+  if (!filters_in(graph).empty()) {
+    add_loud(tones, sizable);
+    takes.back().matches_filters = true;
+    takes.back().headroom = slight_headroom;
+  }
   if (floats.empty()) return takes;
   for (const Loudness& how : for_floats) add_loud(how, sizable);
   if (std::ranges::any_of(floats, [&](size_t at) { return inputs[at].rank() > 2; })) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <set>
 
 #include "expr/sizes.h"
 #include "passes/analysis.h"
@@ -34,11 +35,16 @@ struct Take {
   /// Then what is faint may be lost, as long as no result of an ordinary size depends on it.
   bool is_silent = false;
   bool watches_underflow = true;  ///< Which doubles the work.
+  bool matches_filters = false;   ///< Each meets the very tone or edge that it is made to find.
   bool guesses_loudness = false;  ///< Of an input that no sample has sized.
 };
 
 /// The quiet ones come first.
 std::vector<Take> plan_takes(const Graph& graph, const Options& options);
+
+/// The layers with constant weights that a signal can reach intact: those that no other precedes, and convolutions
+/// with long windows over few channels.
+std::set<const Node*> filters_in(const Graph& graph);
 
 /// The values of which floats are made, such as a time step or pixels.
 ValueSet quantities_in(const Graph& graph);

@@ -8,6 +8,7 @@
 #include "base/shape.h"
 #include "graph/indexing.h"
 #include "reference/evaluate.h"
+#include "rehearsal/matched.h"
 #include "rehearsal/outliers.h"
 #include "rehearsal/windows.h"
 
@@ -283,6 +284,7 @@ Miniature::Results Miniature::evaluate() const {
   const Epilogue* epilogue = epilogue_in(op);
   if (epilogue != nullptr && !epilogue->quantized && element == DataType::float32) {
     results.tensors = run(without_epilogue(op), std::span(operands).first(2));
+    if (is_matched) match_sums(results.tensors[0], op, operands[0], operands[1]);
     results.stages = finish_in_stages(results.tensors[0], *epilogue, operands);
   } else {
     results.tensors = run(op, operands);

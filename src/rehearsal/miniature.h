@@ -16,6 +16,7 @@ struct Miniature {
   DataType element = DataType::float32;
   double weight = 1;         ///< Of a sum, each of whose terms stands for so many.
   bool reads_table = false;  ///< A Gather from stored rows, whose outliers its result must stand for.
+  bool is_matched = false;   ///< A layer that meets the signals that it responds to most.
 
   struct Results {
     std::vector<Tensor> tensors;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 namespace ingot::rehearsal {
 namespace {
@@ -10,14 +9,6 @@ namespace {
 /// Chance does not make such ratios.
 constexpr float far_louder = 4;
 constexpr float far_fainter = 0x1p-12F;
-
-float peak_of(std::span<const float> row) {
-  float peak = 0;
-  for (const float element : row) {
-    if (std::abs(element) > peak && std::isfinite(element)) peak = std::abs(element);
-  }
-  return peak;
-}
 
 /// Among the rows of a float32 tensor that are not all zero, by their largest finite magnitudes.
 struct Outliers {
@@ -46,6 +37,14 @@ Outliers find_outliers(const Tensor& floats, int64_t columns) {
 }
 
 }  // namespace
+
+float peak_of(std::span<const float> row) {
+  float peak = 0;
+  for (const float element : row) {
+    if (std::abs(element) > peak && std::isfinite(element)) peak = std::abs(element);
+  }
+  return peak;
+}
 
 Tensor with_outliers_of(const Tensor& known, const Tensor& sample, Seek seek) {
   if (known.shape().empty() || sample.shape().empty()) return sample;

@@ -2,7 +2,12 @@
 
 #include <ingot/tensor.h>
 
+#include <span>
+
 namespace ingot::rehearsal {
+
+/// The largest finite magnitude.
+float peak_of(std::span<const float> row);
 
 enum class Seek { loud, loud_and_faint };
 

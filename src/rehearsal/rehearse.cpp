@@ -168,7 +168,8 @@ class Rehearsal {
 
   Swatches compute(const Node& node, std::span<const Swatch> inputs, const Sizes& sizes) {
     const Allowance before = allowance_;
-    const Miniature miniature = miniature_of(node, inputs, sizes, rows_, allowance_);
+    Miniature miniature = miniature_of(node, inputs, sizes, rows_, allowance_);
+    miniature.is_matched = director_.matches(node);
     auto [tensors, stages] = miniature.evaluate();
     Swatches results;
     for (Tensor& result : tensors) {

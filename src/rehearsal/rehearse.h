@@ -26,6 +26,8 @@ class Director {
   virtual ~Director() = default;
   /// Elements for an input of the graph, or for a result that could not be computed, such as a plugin's.
   virtual Tensor make_up(Value value, const Shape& counts) = 0;
+  /// Whether the node is a layer with constant weights that is to meet its worst input: see `match_sums`.
+  virtual bool matches(const Node& /*node*/) const { return false; }
   /// All that a value's elements are drawn from.
   virtual void see_value(Value value, const Tensor& known) = 0;
   virtual void see_computation(const Computation& computation) = 0;

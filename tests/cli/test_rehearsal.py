@@ -106,6 +106,9 @@ ODD_ROW = np.arange(ROWS).reshape(1, 1, ROWS, 1) == 54_321
 TONES = np.float32(np.sin(np.outer(np.arange(1, 17), np.arange(512)) * np.pi / 32)).reshape(16, 1, 512, 1)
 CONSTANTS |= {
     "tones": TONES,
+    "soft_tones": TONES / 4,
+    "smooth": np.float32([0.25, 0.5, 0.25]).reshape(1, 1, 3, 1),
+    "slack": np.float32(1e-3),
     "positive": np.abs(noise(0.1, *SQUARE)),
     "epsilon": np.float32(1e-10),
     "spike": np.where(ODD_ROW, np.float32(900), np.float32(1)),
@@ -159,6 +162,21 @@ INPUTS = {
         "float[1, 1, 512, 1] x",
         "a = Conv(x, tones) m = Abs(a)",
         [1000 * TONES[3:4]],
+    ),
+    "a tone that a filter with a bias is made for": (
+        "float[1, 1, 512, 1] x",
+        "a = Conv(x, soft_tones, bias) m = Abs(a)",
+        [1000 * np.sign(TONES[:1])],
+    ),
+    "a tone that a second filter is made for": (
+        "float[1, 1, 514, 1] x",
+        "h = Conv(x, smooth) a = Conv(h, soft_tones, bias) m = Abs(a)",
+        [np.pad(1000 * np.sign(TONES[:1]), [(0, 0), (0, 0), (1, 1), (0, 0)])],
+    ),
+    "a flat input over its deviation": (
+        "float[1, 16, 4, 1] x",
+        "a = ReduceMean(x) b = Sub(x, a) c = Mul(b, b) d = ReduceMean(c) e = Sqrt(d) f = Add(e, slack) m = Div(x, f)",
+        [np.full((1, CHANNELS, 4, 1), 255, np.float32)],
     ),
     "a long sequence": (
         "float[1, 16, length, 1] x",
