@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/scalar.h"
 #include "passes/analysis.h"
 #include "passes/edit.h"
 #include "passes/match.h"
@@ -45,12 +46,17 @@ bool passes_zeros_on(Value value) {
          !value.is(Function::exp);
 }
 
-/// A larger one than a guard against 0 hides what is left of the rounding.
-bool has_real_bias(Value value) {
+/// Whether it is a layer that is no blur. Only a blur, with at most a guard for a bias, is meant to keep zeros.
+bool mixes_zeros_away(Value value) {
   const std::optional<Product> layer = Product::of(value);
-  if (!layer || !layer->bias) return false;
-  const auto* bias = before_movement(layer->bias).as<op::Constant>();
-  return bias != nullptr && largest_element(bias->value) > largest_guard;
+  if (!layer) return false;
+  const auto* bias = layer->bias ? before_movement(layer->bias).as<op::Constant>() : nullptr;
+  if (bias != nullptr && largest_element(bias->value) > largest_guard) return true;
+  const auto* weights = before_movement(layer->weights).as<op::Constant>();
+  for (int64_t at = 0, count = weights != nullptr ? weights->value.element_count() : 0; at < count; ++at) {
+    if (element_at(weights->value, at).real() < 0) return true;
+  }
+  return false;
 }
 
 /// Whether a subgraph of the node, at any depth, has a use for exact zeros.
@@ -77,8 +83,9 @@ ValueSet values_with_exact_zeros(const Graph& graph, bool has_exact_outputs) {
     if (has_exact_outputs) exact.insert(output.value);
   }
   for (const Node& node : graph.nodes() | std::views::reverse) {
-    const bool passes_on = needs_them_inside(node) || (has_exact_result(node, exact) &&
-                                                       passes_zeros_on(node.output()) && !has_real_bias(node.output()));
+    const bool passes_on =
+        needs_them_inside(node) ||
+        (has_exact_result(node, exact) && passes_zeros_on(node.output()) && !mixes_zeros_away(node.output()));
     for (int input = 0; input < node.inputs.size(); ++input) {
       if (passes_on || needs_exact_zeros(node, input)) exact.insert(node.inputs[input]);
     }

@@ -15,6 +15,7 @@ CONSTANTS = {
     "blur": np.float32(RANDOM.uniform(0, 0.01, (CHANNELS, CHANNELS, 3, 3))),
     "ones": np.ones(CHANNELS, np.float32),
     "guard": np.full(CHANNELS, 1e-6, np.float32),
+    "signed": np.float32(RANDOM.standard_normal((CHANNELS, CHANNELS, 1, 1))),
     "zero": np.float32(0),
     "epsilon": np.float32(1e-6),
 }
@@ -65,7 +66,12 @@ def test_zeros_stay_exact_before(ingot, blurred, name):
 
 @pytest.mark.parametrize(
     "reader",
-    ["y = Relu(h)", "g = Sigmoid(h) y = Log(g)", "y = InstanceNormalization(h, ones, ones)"],
+    [
+        "y = Relu(h)",
+        "g = Sigmoid(h) y = Log(g)",
+        "y = InstanceNormalization(h, ones, ones)",
+        "g = Conv(h, signed) y = Div(x, g)",
+    ],
 )
 def test_other_convolutions_may_take_winograd(ingot, blurred, reader):
     ingot("build", blurred(reader), "-o", "a.ingot", "--time-limit", 0)
