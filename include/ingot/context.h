@@ -45,6 +45,9 @@ class Context {
   INGOT_API void enqueue(void* stream);
   /// Waits for all runs, and throws the error that one of them met, such as an index out of range.
   INGOT_API void wait();
+  /// Runs and waits. Where fp16 overflows, it runs again in FP32, whereas `enqueue` leaves an error for the next call.
+  INGOT_API void run();
+  INGOT_API void run(void* stream);
 
   /// An output of the last run, with its true shape. The context holds an unbound one, until its next run.
   INGOT_API TensorView output(std::string_view name) const;

@@ -50,6 +50,14 @@ void Context::wait() {
   inside(*state_, [](Runner& runner) { runner.wait(); });
 }
 
+void Context::run() {
+  inside(*state_, [](Runner& runner) { runner.run(std::nullopt); });
+}
+
+void Context::run(void* stream) {
+  inside(*state_, [&](Runner& runner) { runner.run(stream); });
+}
+
 TensorView Context::output(std::string_view name) const {
   return inside(*state_, [&](const Runner& runner) { return runner.output(name); });
 }

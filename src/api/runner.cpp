@@ -174,6 +174,11 @@ void Runner::wait() {
   if (!lanes_.empty()) executor().wait();
 }
 
+void Runner::run(std::optional<void*> stream) {
+  enqueue(stream);
+  wait();
+}
+
 TensorView Runner::output(std::string_view name) const {
   const int output = compiled_->find_output(name);
   if (output < 0) {

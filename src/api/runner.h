@@ -15,6 +15,7 @@ class Runner {
   void bind(std::string_view name, const TensorView& view);
   void enqueue(std::optional<void*> stream);
   void wait();
+  void run(std::optional<void*> stream);
   TensorView output(std::string_view name) const;
   size_t memory_bytes() const;
   /// Binds every input, runs and waits.
