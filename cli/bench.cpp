@@ -6,8 +6,8 @@
 #include "base/parallel.h"
 #include "bench_report.h"
 #include "console.h"
+#include "engine/random_inputs.h"
 #include "engines.h"
-#include "random_inputs.h"
 
 namespace ingot::cli {
 namespace {
@@ -24,6 +24,7 @@ class ReadyContext {
   }
 
   Executor& executor() const { return Internals::runner(context_).executor(); }
+  void run() { context_.run(); }
   void wait() { context_.wait(); }
   void enqueue(int64_t runs = 1) {
     for (int64_t run = 0; run < runs; ++run) context_.enqueue();
@@ -127,12 +128,11 @@ void bench_command(const Request& request) {
   if (source.network()) report.build_ms = opened.opening_ms;
   report.load_ms = source.time_loading(engine);
 
-  const Tensors inputs = complete_inputs(engine, std::move(opened.inputs), request.build.shapes);
+  const Tensors inputs = complete_inputs(Internals::compiled(engine), std::move(opened.inputs), request.build.shapes);
   for (const TensorInfo& input : engine.inputs()) report.inputs.emplace_back(input.name, inputs.at(input.name).shape());
   ReadyContext ready(engine, inputs, request.threads);
   const Stopwatch first_run;
-  ready.enqueue();
-  ready.wait();
+  ready.run();
   report.first_run_ms = first_run.ms();
 
   measure_latency(ready, 1000 * request.seconds, report);

@@ -6,12 +6,12 @@
 #include <set>
 
 #include "api/internals.h"
-#include "api/signature.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "calibration/samples.h"
+#include "calibrate/samples.h"
 #include "console.h"
+#include "engine/signature.h"
 #include "engine_file/container.h"
 
 namespace ingot::cli {

@@ -2,21 +2,20 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "console.h"
+#include "engine/random_inputs.h"
 #include "engine_file/container.h"
 #include "engines.h"
 #include "inspect_report.h"
-#include "random_inputs.h"
 
 namespace ingot::cli {
 namespace {
 
 /// Runs the engine once, for the plan that its inputs call for, and for the time of each step if that is wanted.
 EngineDescription describe_by_running(const Request& request, EngineWithInputs opened, bool measures) {
-  Tensors inputs = complete_inputs(opened.engine, std::move(opened.inputs), request.build.shapes);
+  Tensors inputs = complete_inputs(Internals::compiled(opened.engine), std::move(opened.inputs), request.build.shapes);
   Context context = opened.engine.create_context({.threads = request.threads});
   for (auto& [name, tensor] : inputs) context.bind(name, TensorView::of(tensor));
-  context.enqueue();
-  context.wait();
+  context.run();
   Executor& executor = Internals::runner(context).executor();
   EngineDescription description =
       describe_engine(Internals::compiled(opened.engine).image(), executor.executable().plan());

@@ -1,12 +1,13 @@
 #include <cmath>
 
+#include "api/internals.h"
 #include "base/data_type.h"
 #include "base/scalar.h"
 #include "base/shape.h"
 #include "base/text.h"
 #include "console.h"
+#include "engine/random_inputs.h"
 #include "engines.h"
-#include "random_inputs.h"
 #include "tensor_files.h"
 
 namespace ingot::cli {
@@ -74,7 +75,7 @@ void run_command(const Request& request) {
   const Source source(request);
   auto [engine, inputs, opening_ms] = source.open_with_inputs();
   if (request.random) {
-    inputs = complete_inputs(engine, std::move(inputs), request.build.shapes);
+    inputs = complete_inputs(Internals::compiled(engine), std::move(inputs), request.build.shapes);
   } else if (!source.network() && !request.build.shapes.empty()) {
     print_note("warning: --shape has no effect here, since the files give the shapes");
   }

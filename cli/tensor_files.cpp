@@ -4,13 +4,13 @@
 
 #include <filesystem>
 
-#include "api/signature.h"
 #include "base/convert.h"
 #include "base/data_type.h"
 #include "base/file.h"
 #include "base/npy.h"
 #include "base/text.h"
 #include "console.h"
+#include "engine/signature.h"
 #include "network/serialize.h"
 
 namespace ingot::cli {

@@ -4,9 +4,9 @@
 
 #include "commands.h"
 
-namespace ingot::cli {
+#include "engine/compiled.h"
 
-using Tensors = std::map<std::string, Tensor>;
+namespace ingot::cli {
 
 /// Reads each "[NAME=]FILE" as the type that its input takes. Inputs that none names are left out.
 Tensors read_inputs(const std::vector<std::string>& arguments, const std::vector<TensorInfo>& inputs);

@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "compile/compile.h"
 #include "console.h"
+#include "engine/random_inputs.h"
 #include "engines.h"
 #include "network/serialize.h"
-#include "random_inputs.h"
 #include "verify_report.h"
 
 namespace ingot::cli {
@@ -96,9 +96,10 @@ bool verify_command(const Request& given) {
   std::vector<Tensor> expected = read_expected(request, opened);
   const bool has_data = !expected.empty();
   verification::Case whole = {unpack_source(compiled.image()),
-                              complete_inputs(engine, std::move(opened.inputs), request.build.shapes),
+                              complete_inputs(compiled, std::move(opened.inputs), request.build.shapes),
                               std::move(expected)};
-  engine.run(whole.inputs);  // It words what is wrong with an input.
+  // It words what is wrong with an input, and leaves the plan as it is after an overflow.
+  Runner(Internals::shared(engine), {}).try_run(whole.inputs);
 
   verification::Subject subject = subject_of(compiled, whole.model, whole.inputs, request.build.plugins);
   const verification::Report report =

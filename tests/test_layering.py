@@ -5,15 +5,15 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PIPELINE = (
-    "base expr network graph plugin reference import rehearsal passes calibration "
-    "kernel plan compile worker runtime engine_file inspect verify api"
+    "base expr network graph plugin reference import passes calibration "
+    "kernel plan compile worker runtime engine_file engine calibrate inspect verify api"
 ).split()
 BACK_END_SEES = {"base", "expr", "graph", "reference", "kernel", "plan"}
 LIBRARY_OWNERS = {
     r"(oneapi/)?dnnl|hwy/|omp\.h": "backends/cpu",
     r"cuda\.h|nvrtc|cudnn|cublas": "backends/cuda",
     r"protozero/": "network",
-    r"zlib\.h": "calibration",
+    r"zlib\.h": "calibrate",
     r"flatbuffers/": "engine_file",
 }
 

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
+#include "api/internals.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/shape.h"
 #include "base/text.h"
+#include "engine/random_inputs.h"
 #include "exec/specs.h"
-#include "random_inputs.h"
 
 namespace ingot::exec {
 namespace {
@@ -96,7 +97,7 @@ Tensors make_inputs(const Settings& settings, const Engine& engine) {
     return files.contains(input.name) && !shapes.contains(input.name) &&
            std::ranges::count(compat::declared_shape(input), -1) > 0;
   });
-  const Tensors made_up = needs_shapes ? cli::complete_inputs(engine, {}, asked) : Tensors();
+  const Tensors made_up = needs_shapes ? complete_inputs(Internals::compiled(engine), {}, asked) : Tensors();
   Tensors given;
   for (const TensorInfo& input : engine.inputs()) {
     const std::string& name = input.name;
@@ -104,7 +105,7 @@ Tensors make_inputs(const Settings& settings, const Engine& engine) {
     shapes.try_emplace(name, needs_shapes ? made_up.at(name).shape() : compat::declared_shape(input));
     given[name] = read_raw(files.at(name), input.type, shapes.at(name));
   }
-  return cli::complete_inputs(engine, std::move(given), asked);
+  return complete_inputs(Internals::compiled(engine), std::move(given), asked);
 }
 
 }  // namespace ingot::exec

@@ -5,8 +5,6 @@
 
 namespace ingot::exec {
 
-using cli::Tensors;
-
 /// The ranges to build for: the profiles' covering range, else the shapes to run.
 compat::Profile shapes_to_build(const Settings& settings, const std::vector<TensorInfo>& inputs);
 /// The inputs of --loadInputs, and random ones for the rest, in the shapes to run.

@@ -25,8 +25,7 @@ struct LayerTimes {
 std::vector<LayerTimes> time_layers(const LaneSetup& run) {
   const std::unique_ptr<Lane> lane = make_lane(run);
   Context& context = lane->context();
-  context.enqueue();
-  context.wait();
+  context.run();
   Executor& executor = Internals::runner(context).executor();
   const EngineDescription engine =
       describe_engine(Internals::compiled(run.engine).image(), executor.executable().plan());

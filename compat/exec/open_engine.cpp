@@ -122,6 +122,7 @@ BuildOptions build_options(const Settings& settings, const Network& network) {
   constrain_layers(options, settings.build);
   if (is_quantized(options.precision) && !has_ranges) {
     options.calibration.samples = inputs_as_sample(settings, network, options);
+    options.calibration.timing_only = true;
   }
   return options;
 }

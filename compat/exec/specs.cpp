@@ -4,9 +4,9 @@
 #include <charconv>
 #include <cmath>
 
-#include "api/signature.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/signature.h"
 #include "values.h"
 
 namespace ingot::exec {

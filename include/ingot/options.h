@@ -53,7 +53,7 @@ enum class CalibrationMethod {
 using SampleSource = std::function<std::optional<std::map<std::string, Tensor>>()>;
 
 /// Where int8 and fp8 find the range of each tensor. A model with Q/DQ nodes needs none of it.
-/// fp16 may have it too, by min-max, to learn how large the inputs get.
+/// fp16 takes it too, by min-max, to find the layers that need FP32; without it, it tries generated inputs.
 /// Given both a cache and samples, the ranges are the cache's, and the samples serve `max_error` alone.
 struct Calibration {
   /// A folder of .npy or .npz samples, or a file that holds a cache.
@@ -67,6 +67,8 @@ struct Calibration {
   std::function<void(const std::string&)> write_cache = {};
   /// Measures one range a tensor and nothing of its channels: int8 is less exact, and the cache is just TensorRT's.
   bool plain = false;
+  /// Says that the samples are not real data, so that the engine warns of that whenever it is loaded.
+  bool timing_only = false;
 };
 
 struct BuildOptions {
@@ -91,10 +93,11 @@ struct BuildOptions {
   /// and all of them together faster. Any number of contexts may run either way.
   int streams = 1;
   Calibration calibration = {};
-  /// For int8 and fp8: the largest relative L2 error of any output, on samples held out from calibration.
-  /// The most sensitive layers stay in higher precision until it holds.
+  /// The largest relative L2 error of any output against FP32, on the samples; int8 and fp8 hold those out from
+  /// calibration. The most sensitive layers stay in higher precision until it holds.
   std::optional<double> max_error = {};
-  /// Names of ONNX nodes, or glob patterns over them, that calibration shall not quantise.
+  /// Names of ONNX nodes, or glob patterns over them, to keep in FP32. In int8 and fp8, a Conv, Gemm or
+  /// MatMul is only left unquantised.
   std::vector<std::string> float_layers = {};
   /// For the nodes that match them, beside those that the network holds.
   std::vector<Plugin> plugins = {};

@@ -1,6 +1,6 @@
-#include "api/gate.h"
 #include "api/internals.h"
 #include "base/error.h"
+#include "engine/gate.h"
 
 namespace ingot {
 namespace {

@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "api/devices.h"
-#include "api/gate.h"
 #include "base/error.h"
 #include "base/shape.h"
+#include "engine/gate.h"
 
 namespace ingot {
 

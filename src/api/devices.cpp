@@ -1,8 +1,8 @@
 #include "api/devices.h"
 
-#include "api/gate.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/gate.h"
 
 namespace ingot {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "api/signature.h"
 #include "base/bytes.h"
 #include "base/shape.h"
 #include "base/text.h"
+#include "engine/signature.h"
 #include "import/order.h"
 #include "network/schemas.h"
 #include "plugin/attributes.h"

@@ -1,14 +1,13 @@
 #include <cmath>
 
 #include "api/devices.h"
-#include "api/gate.h"
 #include "api/internals.h"
-#include "api/trials.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "calibration/calibrate.h"
+#include "calibrate/calibrate.h"
 #include "compile/compile.h"
+#include "engine/gate.h"
 #include "engine_file/container.h"
 #include "engine_file/rebuild_cache.h"
 
@@ -44,6 +43,9 @@ Engine open_engine(const Bytes& file, const LoadOptions& options) {
   const Reporter reporter = make_reporter(options.logger, options.progress);
   const ChosenDevice chosen = device_for_engine(options.device, image.target.kind);
   reporter.info("device: {}", chosen.text());
+  if (image.options.calibration.timing_only) {
+    reporter.warning("this engine was calibrated on made-up data, so its results are wrong: use it for timing only");
+  }
   const std::string reason = why_unfit(image, chosen.processor->target());
   if (reason.empty()) {
     return Internals::make_engine(std::make_shared<const Compiled>(std::move(image), chosen.processor, options));
@@ -78,8 +80,8 @@ Engine build(const Network& network, const BuildOptions& options) {
            "this device has no FP8, so it cannot bound the error for one that has");
     }
     const onnx::Model& model = Internals::model(network);
-    const BuildOptions calibrated = calibration::calibrate(model, Internals::with_plugins_of(network, options),
-                                                           trials_on(chosen.processor), reporter);
+    const BuildOptions calibrated =
+        calibration::calibrate(model, Internals::with_plugins_of(network, options), chosen.processor, reporter);
     return Internals::make_engine(std::make_shared<const Compiled>(model, calibrated, chosen.processor, reporter));
   });
 }

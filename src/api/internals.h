@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "api/runner.h"
+#include "engine/runner.h"
 
 // What lies behind the public handles. Ingot's own tools may look too.
 
@@ -37,6 +37,7 @@ struct Internals {
   /// `options`, with the network's plugins put first.
   static BuildOptions with_plugins_of(const Network& network, BuildOptions options);
   static const Compiled& compiled(const Engine& engine) { return *engine.state_->compiled; }
+  static const std::shared_ptr<const Compiled>& shared(const Engine& engine) { return engine.state_->compiled; }
   static Runner& runner(const Context& context) { return context.state_->runner; }
 
   static Engine make_engine(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason = {});

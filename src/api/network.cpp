@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "api/editor.h"
-#include "api/gate.h"
 #include "api/internals.h"
-#include "api/signature.h"
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "base/text.h"
+#include "engine/gate.h"
+#include "engine/signature.h"
 #include "network/schemas.h"
 #include "plugin/matching.h"
 

@@ -3,10 +3,10 @@
 #include <filesystem>
 
 #include "api/editor.h"
-#include "api/gate.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "engine/gate.h"
 #include "import/operators.h"
 #include "network/serialize.h"
 #include "plugin/matching.h"

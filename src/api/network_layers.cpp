@@ -1,8 +1,8 @@
 // The typed helpers, each a few ONNX nodes and their constants.
 
 #include "api/editor.h"
-#include "api/gate.h"
 #include "base/error.h"
+#include "engine/gate.h"
 
 namespace ingot {
 namespace {

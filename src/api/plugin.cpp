@@ -1,9 +1,9 @@
 #include <ingot/plugin.h>
 
-#include "api/gate.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "compile/plugin_trials.h"
+#include "engine/gate.h"
 #include "network/serialize.h"
 #include "plugin/library.h"
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "api/gate.h"
 #include "api/internals.h"
-#include "api/signature.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/gate.h"
+#include "engine/signature.h"
 #include "graph/check.h"
 
 // What an engine can tell about shapes before a run.

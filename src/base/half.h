@@ -5,6 +5,10 @@
 
 namespace ingot {
 
+constexpr float largest_half = 65504;
+/// The smallest magnitude that rounds to infinity.
+constexpr float half_overflow = 65520;
+
 /// IEEE binary16, as storage. Conversion rounds to nearest even.
 struct Half {
   uint16_t bits = 0;

@@ -22,19 +22,43 @@ bool fits_an_epilogue(const onnx::Node& node) {
                          "Sigmoid", "Sum"});
 }
 
-/// Visits the nodes of branches, loops and functions, whose tensors cannot be observed.
-void for_each_inner_node(const onnx::Model& model, const std::function<void(const onnx::Node&)>& visit) {
-  std::vector<const std::vector<onnx::Node>*> pending = {&model.graph.nodes};
-  for (const onnx::Function& function : model.functions) pending.push_back(&function.nodes);
+/// The nodes of a branch or a loop, or of the function that the node calls.
+std::vector<const onnx::Node*> nodes_within(const onnx::Model& model, const onnx::Node& node) {
+  std::vector<const onnx::Node*> within;
+  const auto add = [&](const std::vector<onnx::Node>& nodes) {
+    for (const onnx::Node& inner : nodes) within.push_back(&inner);
+  };
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* graph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute)) add((*graph)->nodes);
+  }
+  for (const onnx::Function& function : model.functions) {
+    if (function.name == node.op_type && function.domain == node.domain) add(function.nodes);
+  }
+  return within;
+}
+
+/// Visits, once each, the nodes at any depth within `outer`. Their tensors cannot be observed.
+void for_each_inner_node(const onnx::Model& model, std::span<const onnx::Node> outer,
+                         const std::function<void(const onnx::Node&)>& visit) {
+  std::vector<const onnx::Node*> pending;
+  for (const onnx::Node& node : outer) pending.push_back(&node);
+  std::set<const onnx::Node*> seen;
   for (size_t next = 0; next < pending.size(); ++next) {
-    for (const onnx::Node& node : *pending[next]) {
-      if (next > 0) visit(node);
-      for (const auto& [name, attribute] : node.attributes) {
-        const auto* graph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute);
-        if (graph != nullptr) pending.push_back(&(*graph)->nodes);
-      }
+    for (const onnx::Node* inner : nodes_within(model, *pending[next])) {
+      if (!seen.insert(inner).second) continue;
+      visit(*inner);
+      pending.push_back(inner);
     }
   }
+}
+
+void for_each_node(const onnx::Model& model, const std::function<void(const onnx::Node&)>& visit) {
+  std::ranges::for_each(model.graph.nodes, visit);
+  for_each_inner_node(model, model.graph.nodes, visit);
+}
+
+const std::string& name_of(const onnx::Node& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
 }
 
 /// A name that is told two different facts has none: nodes may share a label, and one's range could ruin the other.
@@ -57,8 +81,8 @@ bool has_quantizers(const onnx::Model& model) {
   const auto quantizes = [](const onnx::Node& node) {
     return node.op_type.ends_with("uantizeLinear") || node.op_type.starts_with("QLinear");
   };
-  bool found = std::ranges::any_of(model.graph.nodes, quantizes);
-  for_each_inner_node(model, [&](const onnx::Node& node) { found = found || quantizes(node); });
+  bool found = false;
+  for_each_node(model, [&](const onnx::Node& node) { found = found || quantizes(node); });
   return found;
 }
 
@@ -131,11 +155,9 @@ void check_ranges(const onnx::Model& model, const Ranges& ranges) {
   }
 }
 
-std::map<std::string, std::string> layer_names(const onnx::Model& model) {
+std::map<std::string, std::string> node_names(const onnx::Model& model) {
   std::map<std::string, std::string> names;
-  for (const onnx::Node& node : model.graph.nodes) {
-    if (is_layer(node)) names[frontend::node_label(node)] = node.name.empty() ? node.outputs[0] : node.name;
-  }
+  for_each_node(model, [&](const onnx::Node& node) { names[frontend::node_label(node)] = name_of(node); });
   return names;
 }
 
@@ -145,12 +167,19 @@ bool names_layer(const std::string& pattern, const std::string& name) {
 
 passes::Quantization describe_layers(const onnx::Model& model, const BuildOptions& options) {
   passes::Quantization layers;
+  const auto keep = [&](const onnx::Node& node) {
+    const std::string label = frontend::node_label(node);
+    layers.float_layers[label] = "it was kept so, by name or to meet the bound on the error";
+    if (!passes::is_quantized(options.precision) || !is_layer(node)) layers.fp32_nodes.insert(label);
+  };
+  for_each_node(model, [&](const onnx::Node& node) {
+    const auto names_it = [&](const std::string& pattern) { return names_layer(pattern, name_of(node)); };
+    if (std::ranges::none_of(options.float_layers, names_it)) return;
+    keep(node);
+    for_each_inner_node(model, {&node, 1}, keep);
+  });
   if (options.calibration.cache.empty()) return layers;
   const Ranges ranges = read_cache(options.calibration.cache);
-  for (const onnx::ValueInfo& input : model.graph.inputs) {
-    if (!ranges.contains(input.name)) continue;
-    layers.model_input_ranges[input.name] = static_cast<float>(ranges.at(input.name).largest);
-  }
   for (const onnx::Node& node : model.graph.nodes) {
     const std::string label = frontend::node_label(node);
     const auto note = [&](const std::string& tensor, auto& largest, auto& channels) {
@@ -161,15 +190,10 @@ passes::Quantization describe_layers(const onnx::Model& model, const BuildOption
     if (is_layer(node)) note(node.inputs[0], layers.input_ranges, layers.input_channels);
     if (node.outputs.size() == 1) note(node.outputs[0], layers.result_ranges, layers.result_channels);
   }
-  for_each_inner_node(model, [&](const onnx::Node& node) {
+  for_each_inner_node(model, model.graph.nodes, [&](const onnx::Node& node) {
     layers.input_ranges.erase(frontend::node_label(node));
     layers.result_ranges.erase(frontend::node_label(node));
   });
-  for (const auto& layer : layer_names(model)) {
-    const auto names_it = [&](const std::string& pattern) { return names_layer(pattern, layer.second); };
-    if (std::ranges::none_of(options.float_layers, names_it)) continue;
-    layers.float_layers[layer.first] = "it was kept so, by name or to meet the bound on the error";
-  }
   return layers;
 }
 

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "calibration/cache.h"
-#include "calibration/channel_tally.h"
 #include "network/model.h"
 #include "passes/quantization.h"
 
@@ -11,6 +10,9 @@
 // tensors matter, and to which layers.
 
 namespace ingot::calibration {
+
+/// Which axis of a tensor its reader takes for the channels.
+enum class ChannelAxis { unknown, second, last };
 
 /// Whether the model says itself what is quantised.
 bool has_quantizers(const onnx::Model& model);
@@ -27,8 +29,8 @@ void check_ranges(const onnx::Model& model, const Ranges& ranges);
 /// What the passes need of `options.calibration.cache` and `options.float_layers`.
 passes::Quantization describe_layers(const onnx::Model& model, const BuildOptions& options);
 
-/// The names of the nodes that can be quantised, by their labels.
-std::map<std::string, std::string> layer_names(const onnx::Model& model);
+/// The name of every node, at any depth, by its label.
+std::map<std::string, std::string> node_names(const onnx::Model& model);
 bool names_layer(const std::string& pattern, const std::string& name);
 
 }  // namespace ingot::calibration

@@ -82,7 +82,7 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
   const bool allow_tf32 = options.precision != Precision::fp32;
   const auto make_plan = [&](Graph graph, const FloatLayers& float_layers) {
     Plan plan = {target, {model.typical_sizes, allow_tf32, options.workspace_limit, options.streams}, {}};
-    passes::Options how = {target.kind, options.precision, reporter, {}, quantization, model.typical_sizes};
+    passes::Options how = {target.kind, options.precision, reporter, {}, quantization};
     how.quantization.float_layers.insert(float_layers.begin(), float_layers.end());
     plan.main = optimize_and_lower(std::move(graph), std::move(how));
     if (float_layers.empty()) report_waits(plan.main, reporter);

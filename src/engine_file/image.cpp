@@ -54,17 +54,18 @@ std::string target_text(const Target& target) {
 }  // namespace
 
 EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan) {
-  EngineImage image{.options = {.precision = options.precision,
-                                .shapes = options.shapes,
-                                .io_types = options.io_types,
-                                .workspace_limit = options.workspace_limit,
-                                .exclude_tactics = options.exclude_tactics,
-                                .time_limit = options.time_limit,
-                                .streams = options.streams,
-                                .calibration = {.cache = options.calibration.cache},
-                                .float_layers = options.float_layers},
-                    .target = target,
-                    .plan_version = plan_version};
+  EngineImage image{
+      .options = {.precision = options.precision,
+                  .shapes = options.shapes,
+                  .io_types = options.io_types,
+                  .workspace_limit = options.workspace_limit,
+                  .exclude_tactics = options.exclude_tactics,
+                  .time_limit = options.time_limit,
+                  .streams = options.streams,
+                  .calibration = {.cache = options.calibration.cache, .timing_only = options.calibration.timing_only},
+                  .float_layers = options.float_layers},
+      .target = target,
+      .plan_version = plan_version};
   PoolWriter pool(image.pool);
   const auto store_tensor = [&](const Tensor& tensor) -> std::optional<onnx::ExternalData> {
     constexpr size_t smallest_blob = 256;

@@ -28,7 +28,7 @@ auto store_options(flatbuffers::FlatBufferBuilder& builder, const BuildOptions& 
   return stored::CreateOptionsDirect(builder, to_string(options.precision).c_str(), &shapes, &io_types,
                                      options.workspace_limit, &excluded, options.time_limit.value_or(-1),
                                      options.streams, cache.empty() ? nullptr : cache.c_str(),
-                                     float_layers.empty() ? nullptr : &float_layers);
+                                     float_layers.empty() ? nullptr : &float_layers, options.calibration.timing_only);
 }
 
 [[noreturn]] void refuse_metadata(std::string_view what) {
@@ -67,6 +67,7 @@ BuildOptions stored_options(const stored::Options& from) {
   for (const flatbuffers::String* pattern : *from.exclude_tactics()) options.exclude_tactics.push_back(pattern->str());
   if (from.time_limit() >= 0) options.time_limit = from.time_limit();
   if (from.calibration() != nullptr) options.calibration.cache = from.calibration()->str();
+  options.calibration.timing_only = from.timing_only();
   if (from.float_layers() != nullptr) {
     for (const flatbuffers::String* pattern : *from.float_layers()) options.float_layers.push_back(pattern->str());
   }

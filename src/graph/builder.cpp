@@ -159,16 +159,16 @@ Values Builder::control_flow(Op op, Values inputs, std::vector<Type> outputs, st
 Values Builder::copy(const Node& node, Values inputs) {
   ensure(inputs.size() == node.inputs.size(), "a copy has as many inputs as the node");
   const auto after = [&](int count) { return Values(inputs.begin() + count, inputs.end()); };
-  const auto copy_map = [&](Function function) {
-    if (function == Function::cast) return cast(inputs[0], node.outputs[0].element);
-    if (function == Function::bitcast) return bitcast(inputs[0], node.outputs[0].element);
-    return map(function, std::move(inputs));
+  const auto copy_map = [&](const op::Map& how) {
+    if (how.function == Function::cast) return cast(inputs[0], node.outputs[0].element, how.checks_overflow);
+    if (how.function == Function::bitcast) return bitcast(inputs[0], node.outputs[0].element);
+    return map(how.function, std::move(inputs));
   };
   const Overloaded copy_of = {
       [&](const op::Input& how) -> Values { return {input(how.name, node.outputs[0])}; },
       [&](const op::Constant& how) -> Values { return {constant(how.value)}; },
       [&](const op::Iota& how) -> Values { return {iota(node.outputs[0], how.value)}; },
-      [&](const op::Map& how) -> Values { return {copy_map(how.function)}; },
+      [&](const op::Map& how) -> Values { return {copy_map(how)}; },
       [&](const op::Reindex& how) -> Values { return {reindex(inputs[0], node.outputs[0].shape, how)}; },
       [&](const op::Concat& how) -> Values { return {concat(std::move(inputs), how.axis)}; },
       [&](const op::Gather& how) -> Values { return {gather(inputs[0], after(1), how.source)}; },

@@ -37,7 +37,7 @@ class Builder {
 
   /// The inputs have equal shapes, but for any of rank 0, which is broadcast.
   Value map(Function function, Values inputs);
-  Value cast(Value x, DataType to);
+  Value cast(Value x, DataType to, bool checks_overflow = false);
   Value bitcast(Value x, DataType to);
   /// The caller vouches for equal byte counts.
   Value reinterpret(Value x, Type type);

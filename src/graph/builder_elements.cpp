@@ -107,10 +107,10 @@ Value Builder::map(Function function, Values inputs) {
   });
 }
 
-Value Builder::cast(Value x, DataType to) {
+Value Builder::cast(Value x, DataType to, bool checks_overflow) {
   if (x.element() == to) return x;
   return before_broadcast(*this, {x}, [&](const Values& operands) {
-    return state_->add(op::Map{Function::cast}, operands, {to, operands[0].shape()});
+    return state_->add(op::Map{Function::cast, checks_overflow}, operands, {to, operands[0].shape()});
   });
 }
 

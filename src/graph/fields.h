@@ -22,6 +22,8 @@ void for_each_field(Is<Epilogue> auto& epilogue, auto&& visit) {
   visit("residual", epilogue.residual);
   visit("quantized", epilogue.quantized);
   visit("result", epilogue.result);
+  visit("checks_overflow", epilogue.checks_overflow);
+  visit("forbids_tf32", epilogue.forbids_tf32);
 }
 
 void for_each_field(Is<op::Iota> auto& iota, auto&& visit) {

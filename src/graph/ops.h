@@ -43,6 +43,8 @@ struct Epilogue {
   Residual residual = Residual::none;   ///< A tensor of the result's shape.
   bool quantized = false;               ///< It needs `has_bias`.
   DataType result = DataType::float32;  ///< Of a quantized product.
+  bool checks_overflow = false;         ///< As a cast does; see `op::Map`.
+  bool forbids_tf32 = false;            ///< TF32 rounds operands as float16 does, which this layer cannot bear.
 
   static constexpr int bias_input = 2;
   static constexpr int scales_input = 3;
@@ -54,6 +56,8 @@ struct Epilogue {
   /// Whether that input is the bias, the scales or the grids.
   bool is_vector_input(int input) const { return input >= bias_input && input < residual_input(); }
   bool has_residual() const { return residual != Residual::none; }
+  /// Whether the sums are the result.
+  bool is_empty() const { return !has_bias && !has_residual() && activation.kind == Activation::Kind::none; }
 
   bool operator==(const Epilogue&) const = default;
 };
@@ -81,6 +85,8 @@ struct Iota {
 /// A scalar function of inputs that all have the result's shape. Broadcasting is a Reindex.
 struct Map {
   Function function = Function::add;
+  /// Of a cast to float16 that the model did not ask for: a finite value that becomes infinite raises the run's flag.
+  bool checks_overflow = false;
   bool operator==(const Map&) const = default;
 };
 

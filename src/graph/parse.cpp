@@ -158,7 +158,10 @@ class GraphParser {
   Value map(Function function, const Values& in) {
     if (function != Function::cast && function != Function::bitcast) return builder_.map(function, in);
     const DataType to = parts_.element_type();
-    return function == Function::cast ? builder_.cast(in[0], to) : builder_.bitcast(in[0], to);
+    if (function == Function::bitcast) return builder_.bitcast(in[0], to);
+    bool checks_overflow = false;
+    attribute("checks_overflow", checks_overflow);
+    return builder_.cast(in[0], to, checks_overflow);
   }
 
   Value slice(Value x) {

@@ -85,7 +85,8 @@ class GraphPrinter {
         [&](const op::Iota& iota) { return types() + fields(iota); },
         [&](const op::Map& map) {
           const bool converts = map.function == Function::cast || map.function == Function::bitcast;
-          return converts ? " " + to_string(node.outputs[0].element) : "";
+          if (!converts) return std::string();
+          return " " + to_string(node.outputs[0].element) + (map.checks_overflow ? " checks_overflow=true" : "");
         },
         [&](const op::Reindex& reindex) { return " " + text(node.outputs[0].shape) + fields(reindex); },
         [&](const op::Gather& gather) { return extents(gather.source, node, 1) + fields(gather); },

@@ -69,7 +69,8 @@ std::string take_unquoted(std::string_view& text, char end) {
 std::string precision_of(const Step& step, const Plan& plan) {
   if (!multiplies(step)) return short_name(narrowest_type(step));
   const DataType type = step.inputs[0].element;
-  const bool is_tf32 = type == DataType::float32 && plan.options.allow_tf32 && plan.target.kind == Device::Kind::cuda;
+  const bool is_tf32 =
+      type == DataType::float32 && allows_tf32(step, plan.options) && plan.target.kind == Device::Kind::cuda;
   return is_tf32 ? "tf32" : type == DataType::uint8 ? "int8" : short_name(type);
 }
 

@@ -103,7 +103,9 @@ class Emitter {
     const Value value = element.value;
     const DataType type = value.element();
     result_.origin = result_.origin.merged(value.node().origin);
-    if (const auto* map = value.as<op::Map>()) return body_.add({Apply{map->function, arguments}, type});
+    if (const auto* map = value.as<op::Map>()) {
+      return body_.add({Apply{map->function, arguments, map->checks_overflow}, type});
+    }
     if (const auto* iota = value.as<op::Iota>()) {
       return body_.add({Compute{translate(at_position(iota->value, element.position))}, type});
     }

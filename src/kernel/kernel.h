@@ -40,6 +40,7 @@ struct Test {
 struct Apply {
   Function function = Function::add;
   std::vector<Register> arguments;
+  bool checks_overflow = false;  ///< See `op::Map`.
   bool operator==(const Apply&) const = default;
 };
 

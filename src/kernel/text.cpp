@@ -36,7 +36,8 @@ std::string instruction_text(const Instruction& instruction, Register r) {
           [&](const Compute& compute) { return defines(ingot::to_string(compute.value)); },
           [&](const Test& test) { return defines(conditions_text(test.conditions)); },
           [&](const Apply& apply) {
-            return defines(fmt::format("{}({})", name_of(apply.function), join(apply.arguments, ", ", register_text)));
+            return defines(fmt::format("{}{}({})", apply.checks_overflow ? "checked " : "", name_of(apply.function),
+                                       join(apply.arguments, ", ", register_text)));
           },
           [&](const Subscript& subscript) {
             return fmt::format("d{} = r{} below {}{}", r, subscript.value, ingot::to_string(subscript.extent),

@@ -86,6 +86,8 @@ class Folder {
       // Quantised weights are kept for the pass that makes quantised products.
       if (only_small_ && result.as<op::Dequantize>()) continue;
       if (unpacks_weights(result)) continue;
+      // Only a run can report an overflow.
+      if (const auto* map = result.as<op::Map>(); map != nullptr && map->checks_overflow) continue;
       double stored = result.as<op::Constant>() ? elements_in(result) : 0;
       for (const Value input : node.inputs) stored += stored_elements_[input.id()];
       if (!node.inputs.empty() && !result.as<op::Reindex>()) {

@@ -71,10 +71,6 @@ bool is_fp16(const Occasion& occasion) {
          (is_quantized(options.precision) && is_cuda(occasion) && !options.quantization.simulate);
 }
 
-bool is_cuda_or_fp16(const Occasion& occasion) {
-  return is_cuda(occasion) || is_fp16(occasion);
-}
-
 bool is_bf16(const Occasion& occasion) {
   return occasion.options.precision == Precision::bf16;
 }
@@ -112,8 +108,8 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>, is_calibrated},
     // Calibration measured what a product reads after the scale and shift of a normalisation.
     {"quantize_layers", quantize_layers, is_calibrated},
-    // On a CPU it costs a copy of the weights, and only sharpens the estimates of what float16 holds.
-    {"fold_norm_scales", on<fold_norm_scales, op::Normalize>, is_cuda_or_fp16},
+    // On a CPU it would cost a copy of the weights, and gain nothing.
+    {"fold_norm_scales", on<fold_norm_scales, op::Normalize>, is_cuda},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
 
     // The precision of a product depends on the values of its weights, so these follow the folding.

@@ -3,7 +3,6 @@
 #include <ingot/options.h>
 
 #include "base/reporter.h"
-#include "expr/sizes.h"
 #include "graph/graph.h"
 #include "passes/quantization.h"
 
@@ -16,8 +15,6 @@ struct Options {
   /// Is handed the graph after each pass that runs.
   std::function<void(std::string_view pass, Graph& graph)> after_pass = {};
   Quantization quantization = {};
-  /// For a rehearsal. A size that is not among them gets a small value.
-  Sizes typical_sizes = {};
   /// Hears why a layer does not run in 16 bits.
   std::function<void(const Origin&, const std::string&)> explain_wide = {};
 };

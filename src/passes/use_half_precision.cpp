@@ -3,34 +3,58 @@
 
 #include "base/data_type.h"
 #include "graph/decompose.h"
-#include "passes/analysis.h"
-#include "passes/attenuate.h"
 #include "passes/edit.h"
-#include "passes/half_fit.h"
+#include "passes/half_choices.h"
 #include "passes/match.h"
-#include "passes/measured_ranges.h"
 #include "passes/passes.h"
-
-// Heavy nodes take and give 16 bits, unless a value would not fit. Between them, what matters is the type of the values
-// that end up in memory: one that came from 16 bits goes back to them if it fits and nothing depends on its last
-// places. All else stays float32, which costs nothing inside a fused kernel.
 
 namespace ingot::passes {
 namespace {
 
-/// A smaller table may hold coordinates or labels, and would save nothing.
-constexpr int64_t smallest_embedding_table = 1 << 16;
+using Mode = HalfChoices::Mode;
 
-class Narrower {
+/// For the label of each node that rounds in a simulation: its element of `Quantization::switches_input`.
+using Switches = std::map<std::string, int64_t>;
+
+int64_t count_nodes(const Graph& graph) {
+  int64_t count = std::ssize(graph.nodes());
+  for (const Node& node : graph.nodes()) {
+    for (const Graph* subgraph : subgraphs_of(node.op)) count += count_nodes(*subgraph);
+  }
+  return count;
+}
+
+/// The graph with the switches as its last input, which it hands on to its subgraphs.
+Graph with_switches(const Graph& graph, int64_t count) {
+  Builder builder;
+  Values copies(graph.value_count());
+  for (const Value input : graph.inputs()) copies[input.id()] = builder.copy(input.node(), {})[0];
+  const Value switches = builder.input(Quantization::switches_input, {DataType::boolean, {count}});
+  for (const Check& check : graph.checks()) builder.require(check.condition, check.message, check.shown);
+  for (const Node& node : graph.nodes()) {
+    if (std::holds_alternative<op::Input>(node.op)) continue;
+    builder.set_origin(node.origin);
+    Values inputs;
+    for (const Value input : node.inputs) inputs.push_back(copies[input.id()]);
+    const auto nested = with_subgraphs(node.op, [&](const Graph& subgraph) { return with_switches(subgraph, count); });
+    if (nested) inputs.push_back(switches);
+    std::ranges::copy(
+        nested ? builder.control_flow(*nested, inputs, node.outputs, node.defines) : builder.copy(node, inputs),
+        copies.begin() + node.first_value_id);
+  }
+  for (const Output& output : graph.outputs()) builder.output(output.name, copies[output.value.id()]);
+  return builder.finish();
+}
+
+/// Carries out the choices for one graph: with casts, or in a simulation with rounding that can be switched off.
+class HalfConverter {
  public:
-  Narrower(const Graph& graph, DataType half, HalfFit fit, const Options& options)
+  HalfConverter(const Graph& graph, DataType half, const Options& options, Switches* switches)
       : graph_(graph),
         half_(half),
-        uses_(graph.uses()),
-        fit_(std::move(fit)),
         options_(options),
-        constants_(constant_values(graph)),
-        rounded_(graph) {}
+        choices_(graph, half, options.quantization),
+        switches_(switches) {}
 
   Graph run() {
     return Rewriter::run(graph_, [&](Rewriter& rewriter, const Node& node) { return rewrite(rewriter, node); });
@@ -39,189 +63,112 @@ class Narrower {
  private:
   Values rewrite(Rewriter& rewriter, const Node& node) {
     Builder& builder = rewriter.builder();
-    if (const Epilogue* epilogue = epilogue_in(node.op)) {
-      if (epilogue->quantized) return {narrow_result(rewriter, node.output())};
-      if (fit_.has_wide_residual_alone(node.output())) return {add_residual_apart(rewriter, node.output())};
-      if (fit_.loses_its_limit(node.output())) return {activate_apart(rewriter, node.output())};
-    }
-    const bool is_narrow = runs_narrow(rewriter, node);
-    if (!is_narrow && is_heavy(node) && node.outputs[0].element == DataType::float32 && options_.explain_wide) {
-      options_.explain_wide(node.origin, fit_.obstacle_to(node.output()));
-    }
+    if (switches_ != nullptr) switches_input_ = rewriter[graph_.inputs().back()];
+    const HalfChoices::Choice& choice = choices_.of(node);
+    if (!choice.reason.empty() && options_.explain_wide) options_.explain_wide(node.origin, choice.reason);
+    const bool is_float32 = node.outputs.size() == 1 && node.outputs[0].element == DataType::float32;
+    Values results = is_float32 && epilogue_in(node.op) ? Values{rewrite_layer(rewriter, node.output())}
+                                                        : rewrite_other(rewriter, node);
+    if (!is_float32) return results;
+    const bool stores_half = choices_.stores_half(node.output());
+    const bool rounds = choice.mode == Mode::half ? is_heavy(node) : stores_half;
+    const Value result = rounds ? to_half(builder, results[0]) : results[0];
+    return {stores_half ? result : to_fp32(builder, result)};
+  }
+
+  Values rewrite_other(Rewriter& rewriter, const Node& node) {
+    Builder& builder = rewriter.builder();
     Values inputs = rewriter.inputs_of(node);
-    bool reads_rounded = std::holds_alternative<op::Dequantize>(node.op);
     for (size_t k = 0; k < inputs.size(); ++k) {
-      const Value old = node.inputs[k];
-      reads_rounded |= rounded_.contains(old);
-      if (old.element() != DataType::float32) continue;
-      const bool narrows = is_narrow && !fit_.is_wide_bias(node, k);
-      inputs[k] = convert(builder, inputs[k], narrows ? half_ : DataType::float32);
+      if (node.inputs[k].element() != DataType::float32) continue;
+      if (!choices_.takes_half(node, k)) {
+        inputs[k] = to_fp32(builder, inputs[k]);
+      } else if (is_heavy(node) || !choices_.stores_half(node.inputs[k])) {
+        inputs[k] = to_half(builder, inputs[k]);
+      }
     }
-    Values results = copy(builder, node, inputs);
-    if (results.size() != 1 || node.outputs[0].element != DataType::float32) return results;
-
-    const Value old = node.output();
-    if (is_narrow || reads_rounded) rounded_.insert(old);
-    if (uses_.is_output(old)) {
-      results[0] = convert(builder, results[0], DataType::float32);
-    } else if (rounded_.contains(old) && fit_.may_round(old) && is_likely_stored(old)) {
-      results[0] = convert(builder, results[0], half_);
-    }
-    return results;
+    const std::optional<Op> converted = with_subgraphs(
+        node.op, [&](const Graph& subgraph) { return HalfConverter(subgraph, half_, options_, switches_).run(); });
+    return converted ? builder.control_flow(*converted, inputs, node.outputs, node.defines)
+                     : builder.copy(node, inputs);
   }
 
-  Values copy(Builder& builder, const Node& node, const Values& inputs) const {
-    const std::optional<Op> narrowed = with_subgraphs(node.op, [&](const Graph& subgraph) {
-      return Narrower(subgraph, half_, fit_.inside(node, subgraph), options_).run();
-    });
-    return narrowed ? builder.control_flow(*narrowed, inputs, node.outputs, node.defines) : builder.copy(node, inputs);
-  }
-
-  Value add_residual_apart(Rewriter& rewriter, Value old) {
+  Value rewrite_layer(Rewriter& rewriter, Value old) {
     Builder& builder = rewriter.builder();
+    const HalfChoices::Choice& choice = choices_.of(old.node());
     Product layer = *Product::of(rewriter, old);
-    const Value stream = convert(builder, layer.residual, DataType::float32);
     Epilogue& epilogue = layer.epilogue();
-    Activation later;
-    if (epilogue.residual == Epilogue::Residual::before_activation) std::swap(later, epilogue.activation);
-    epilogue.residual = Epilogue::Residual::none;
-    layer.residual = {};
-    rounded_.insert(old);
-    const Value branch = build_narrow(builder, layer);
-    return decompose(builder, later, builder.map(Function::add, {branch, stream}));
-  }
-
-  Value activate_apart(Rewriter& rewriter, Value old) {
-    Product layer = *Product::of(rewriter, old);
-    const Activation later = std::exchange(layer.epilogue().activation, {});
-    rounded_.insert(old);
-    return decompose(rewriter.builder(), later, build_narrow(rewriter.builder(), layer));
-  }
-
-  /// Gives the result as float32.
-  Value build_narrow(Builder& builder, Product layer) const {
+    if (epilogue.quantized) {
+      // A CPU's 8-bit routines do not check, and leave that to a cast.
+      if (choice.mode == Mode::half && options_.device != Device::Kind::cpu) {
+        epilogue.result = half_;
+        epilogue.checks_overflow = is_checked();
+      }
+      return layer.build(builder);
+    }
+    epilogue.checks_overflow = choice.mode != Mode::fp32 && is_checked() && switches_ == nullptr;
+    epilogue.forbids_tf32 = choice.needs_digits || switches_ != nullptr;
+    Epilogue later;
+    Value residual;
+    if (choice.mode == Mode::half_sums) {
+      std::swap(later.activation, epilogue.activation);
+      std::swap(later.residual, epilogue.residual);
+      std::swap(residual, layer.residual);
+    }
     for (Value* operand : {&layer.x, &layer.weights, &layer.bias, &layer.residual}) {
-      if (*operand) *operand = convert(builder, *operand, half_);
+      if (*operand) *operand = choice.mode == Mode::fp32 ? to_fp32(builder, *operand) : to_half(builder, *operand);
     }
-    return builder.cast(layer.build(builder), DataType::float32);
+    Value result = layer.build(builder);
+    if (choice.mode != Mode::half_sums) return result;
+
+    result = to_fp32(builder, to_half(builder, result));
+    const auto add_residual = [&] { result = builder.map(Function::add, {result, to_fp32(builder, residual)}); };
+    if (later.residual == Epilogue::Residual::before_activation) add_residual();
+    result = decompose(builder, later.activation, result);
+    if (later.residual == Epilogue::Residual::after_activation) add_residual();
+    return result;
   }
 
-  /// Of a quantised product, whose operands are narrow already.
-  Value narrow_result(Rewriter& rewriter, Value old) {
-    Builder& builder = rewriter.builder();
-    Product product = *Product::of(rewriter, old);
-    if (old.element() != DataType::float32) return product.build(builder);
-    rounded_.insert(old);
-    const DataType type = fit_.fits(old) ? half_ : DataType::float32;
-    product.epilogue().result = type;
-    return convert(builder, product.build(builder), uses_.is_output(old) ? DataType::float32 : type);
-  }
+  bool is_checked() const { return half_ == DataType::float16; }
 
-  bool is_embedding_table(Value value) const {
-    return constants_.contains(value) && product(value.shape()).offset() >= smallest_embedding_table;
-  }
+  static Value to_fp32(Builder& builder, Value value) { return builder.cast(value, DataType::float32); }
 
-  /// Whether `value` is the end of a run of nodes that fuse. A sum is kept wide all the same: it is small, and what
-  /// divides it may come later.
-  bool is_likely_stored(Value value) const {
-    if (value.as<op::Reindex>() || value.as<op::Reduce>()) return false;
-    const Node* reader = uses_.sole_reader(value);
-    if (reader != nullptr && std::holds_alternative<op::Reindex>(reader->op)) {
-      const Value moved = reader->output();
-      if (product(moved.shape()) == product(value.shape())) reader = uses_.sole_reader(moved);
-    }
-    if (reader == nullptr || reader->outputs.empty()) return true;
-    const Value next = reader->output();
-    return !next.as<op::Map>() && !next.as<op::Normalize>() && !next.as<op::Softmax>() && !next.as<op::Reduce>() &&
-           !next.as<op::Quantize>();
-  }
-
-  /// Whether the node takes its float32 inputs in 16 bits.
-  bool runs_narrow(Rewriter& rewriter, const Node& node) const {
-    if (node.outputs.size() != 1 || node.outputs[0].element != DataType::float32) return false;
-    const Value old = node.output();
-    if (is_heavy(node)) return fit_.obstacle_to(old).empty();
-    const auto is_narrow = [&](Value input) { return rewriter[input].element() == half_; };
-    if (const auto* reindex = old.as<op::Reindex>()) {
-      const bool keeps_fill = reindex->guards.empty() || reindex->fill.as(half_).real() == reindex->fill.real();
-      return is_narrow(old.input(0)) && keeps_fill;
-    }
-    if (old.as<op::Gather>())
-      return is_narrow(old.input(0)) || (is_embedding_table(old.input(0)) && fit_.may_round(old));
-    if (old.as<op::Concat>()) {
-      const auto is_inexact = [&](Value part) { return rounded_.contains(part) || constants_.contains(part); };
-      return std::ranges::all_of(node.inputs, is_narrow) ||
-             (fit_.may_round(old) && std::ranges::any_of(node.inputs, is_narrow) &&
-              std::ranges::all_of(node.inputs, is_inexact));
-    }
-    const auto* reduce = old.as<op::Reduce>();
-    const bool picks =
-        reduce != nullptr && (reduce->reduction == Reduction::max || reduce->reduction == Reduction::min);
-    return picks && is_narrow(old.input(0));
-  }
-
-  static Value convert(Builder& builder, Value value, DataType to) {
-    if (value.element() == to) return value;
-    if (value.is(Function::cast) && value.input(0).element() == to && is_half(to)) return value.input(0);
+  Value to_half(Builder& builder, Value value) {
+    // A constant was seen to fit.
+    const bool is_constant = before_movement(value).as<op::Constant>() != nullptr;
+    if (switches_ != nullptr) return is_constant ? value : rounded_if_switched_on(builder, value);
+    if (value.is(Function::cast) && value.input(0).element() == half_) return value.input(0);
     // Weights are cast as they lie, so that a transposed matrix is still read in place.
-    if (as_unguarded(value) && value.input(0).as<op::Constant>()) {
-      return builder.copy(value.node(), {builder.cast(value.input(0), to)})[0];
-    }
-    return builder.cast(value, to);
+    if (is_constant && as_unguarded(value)) return builder.copy(value.node(), {builder.cast(value.input(0), half_)})[0];
+    return builder.cast(value, half_, is_checked() && !value.as<op::Constant>());
+  }
+
+  Value rounded_if_switched_on(Builder& builder, Value value) {
+    const Origin origin = builder.origin();
+    if (origin.nodes().empty()) return value;
+    const auto [entry, is_new] = switches_->try_emplace(origin.nodes().front(), switches_->size());
+    if (is_new) options_.quantization.simulate(origin);
+    const Value is_on = builder.reindex(switches_input_, {}, {{entry->second}});
+    // What is switched off must not overflow.
+    const Value chosen = builder.map(Function::select, {is_on, value, builder.full(value.type(), 0)});
+    const Value rounded = to_fp32(builder, builder.cast(chosen, half_, is_checked()));
+    return builder.map(Function::select, {is_on, rounded, value});
   }
 
   const Graph& graph_;
   DataType half_;
-  const Uses& uses_;
-  HalfFit fit_;
   const Options& options_;
-  ValueSet constants_;
-  ValueSet rounded_;  // What is computed from 16-bit values, and so has little to lose.
+  HalfChoices choices_;
+  Switches* switches_;  // Null, unless this is a simulation.
+  Value switches_input_;
 };
-
-HalfFit fit_of(const Graph& graph, DataType half, const Misfits& misfits, const Options& options) {
-  return {graph, half, Magnitudes(graph, estimate_inputs(graph, options)), misfits};
-}
-
-/// An early ending adds no work, but the estimates may take fright at the weights that it enlarges.
-std::optional<Attenuated> best_attenuation(const Graph& graph, const Swings& swings, const Options& options) {
-  std::optional<Attenuated> early = attenuate(graph, swings, Ending::early, options.quantization);
-  if (!early) return std::nullopt;
-  std::optional<Attenuated> late = attenuate(graph, swings, Ending::late, options.quantization);
-  const Misfits none;
-  const auto wide_in = [&](const Graph& some) {
-    return fit_of(some, DataType::float16, none, options).count_wide_layers(some);
-  };
-  return late && wide_in(late->graph) < wide_in(early->graph) ? std::move(late) : std::move(early);
-}
-
-Graph narrow(const Graph& graph, DataType half, HalfFit fit, const Misfits& misfits, const Options& options) {
-  if (misfits.rest_on_a_guess && options.precision == Precision::fp16) {
-    const bool has_samples = !options.quantization.model_input_ranges.empty();
-    options.reporter.info("some layers stay in FP32 for inputs of up to {}; if yours are smaller, give samples {}",
-                          ordinary_magnitude, has_samples ? "in which no input is all zeros" : "(--calibration)");
-  }
-  return Narrower(graph, half, std::move(fit), options).run();
-}
 
 }  // namespace
 
 Graph use_half_precision(const Graph& graph, DataType half, const Options& options) {
-  const Misfits misfits = half == DataType::float16 ? find_misfits(graph, options) : Misfits();
-  HalfFit fit = fit_of(graph, half, misfits, options);
-  // An attenuated graph is judged afresh, since its small values may now underflow.
-  if (const std::optional<Attenuated> quieter = best_attenuation(graph, misfits.swings, options)) {
-    Options adjusted = options;
-    adjusted.quantization = quieter->known;
-    const Misfits remaining = find_misfits(quieter->graph, adjusted);
-    HalfFit quieter_fit = fit_of(quieter->graph, half, remaining, options);
-    const int64_t saved = fit.count_wide_layers(graph) - quieter_fit.count_wide_layers(quieter->graph);
-    if (saved > 0) {
-      options.reporter.verbose("{} more layers fit float16 with their values divided by {}", saved, quieter->divisor);
-      return narrow(quieter->graph, half, std::move(quieter_fit), remaining, options);
-    }
-  }
-  return narrow(graph, half, std::move(fit), misfits, options);
+  if (!options.quantization.simulate) return HalfConverter(graph, half, options, nullptr).run();
+  Switches switches;
+  return HalfConverter(with_switches(graph, count_nodes(graph)), half, options, &switches).run();
 }
 
 }  // namespace ingot::passes

@@ -21,7 +21,7 @@ void for_each_member(Is<kernel::Test> auto& x, auto&& visit) {
   visit(x.conditions);
 }
 void for_each_member(Is<kernel::Apply> auto& x, auto&& visit) {
-  visit(x.function, x.arguments);
+  visit(x.function, x.arguments, x.checks_overflow);
 }
 void for_each_member(Is<kernel::Subscript> auto& x, auto&& visit) {
   visit(x.value, x.extent, x.guards);

@@ -16,7 +16,7 @@ struct Operands {
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
   void* workspace = nullptr;
-  int32_t fault_code = 1;  ///< What `Queue::wait` returns if this launch meets a subscript out of range.
+  int32_t fault_code = 1;  ///< What the queue reports if this launch meets a subscript out of range, or overflows.
 };
 
 /// A step at fixed sizes, on one queue. Running it allocates nothing and can be recorded.
@@ -59,6 +59,10 @@ class Queue {
   virtual bool is_captured() const { return false; }
   /// Waits for all work so far. Returns and clears the `fault_code` of a launch that met one, or 0.
   virtual int32_t wait() = 0;
+  /// The `fault_code` of the first launch so far in which a checked value overflowed float16, or 0. These two do not
+  /// wait, and need no `enter`.
+  virtual int32_t overflow() const { return 0; }
+  virtual void clear_overflow() {}
   /// Only waits, and so leaves a fault for `wait`.
   virtual void synchronize() {}
   /// The `CUstream` that work goes to just now, if there is one.

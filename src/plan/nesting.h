@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "plan/plan.h"
 
 namespace ingot {
@@ -11,6 +13,29 @@ inline std::vector<const Program*> programs_in(const Step& step) {
   }
   if (const auto* repeat = std::get_if<Repeat>(&step.work)) return {repeat->body.get()};
   return {};
+}
+
+/// Whether some step, at any depth, satisfies the predicate.
+bool has_step(const Program& program, const auto& predicate) {
+  for (const Step& step : program.steps) {
+    if (predicate(step)) return true;
+    for (const Program* inner : programs_in(step)) {
+      if (has_step(*inner, predicate)) return true;
+    }
+  }
+  return false;
+}
+
+/// Whether the program stores in float16 what the model has in float32.
+inline bool may_overflow(const Program& program) {
+  const auto is_checked = [](const kernel::Instruction& instruction) {
+    const auto* apply = std::get_if<kernel::Apply>(&instruction.what);
+    return apply != nullptr && apply->checks_overflow;
+  };
+  return has_step(program, [&](const Step& step) {
+    const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
+    return kernel != nullptr ? std::ranges::any_of(kernel->body, is_checked) : checks_overflow(step);
+  });
 }
 
 }  // namespace ingot

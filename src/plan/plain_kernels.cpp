@@ -69,6 +69,11 @@ class PlainKernelWriter {
     value = body_.activate(epilogue.activation, value);
     if (epilogue.residual == Epilogue::Residual::after_activation) add_residual();
     if (epilogue.quantized) value = requantized(value);
+    if (checks_overflow(step_)) {
+      value = body_.add({kernel::Apply{Function::cast, {value}, true}, result_.element});
+    } else {
+      value = cast(value, result_.element);
+    }
     body_.add({kernel::Store{0, offset_within(result_, row_), value}, result_.element});
     return kernel::simplify({result_.shape, columns_, body_.finish()});
   }
@@ -106,7 +111,7 @@ class PlainKernelWriter {
       value = body_.apply(Function::max, {value, body_.literal(lowest_of(type), DataType::float32)});
       value = body_.apply(Function::min, {value, body_.literal(highest_of(type), DataType::float32)});
     }
-    return cast(value, type);
+    return value;
   }
 
   Register sum_of_products(Register a, Register b) {

@@ -120,6 +120,12 @@ inline bool is_quantized(const Step& step) {
   return epilogue != nullptr && epilogue->quantized;
 }
 
+/// Whether the step is a MatMul or Conv that reports a result too large for its float16.
+inline bool checks_overflow(const Step& step) {
+  const Epilogue* epilogue = epilogue_in(step.work);
+  return epilogue != nullptr && epilogue->checks_overflow && step.outputs[0].element == DataType::float16;
+}
+
 /// Whether the step is a product of 8-bit operands.
 inline bool multiplies_bytes(const Step& step) {
   return epilogue_in(step.work) != nullptr && is_byte(step.inputs[0].element);
@@ -141,6 +147,11 @@ struct StepOptions {
   size_t workspace_limit = size_t{1} << 30;
   int streams = 1;  ///< The contexts that share the device.
 };
+
+inline bool allows_tf32(const Step& step, const StepOptions& options) {
+  const Epilogue* epilogue = epilogue_in(step.work);
+  return options.allow_tf32 && (epilogue == nullptr || !epilogue->forbids_tf32);
+}
 
 struct Plan {
   Target target;

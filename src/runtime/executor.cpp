@@ -21,6 +21,7 @@ Executor::Executor(std::shared_ptr<const Executable> executable, int threads)
     : session_(std::move(executable), threads),
       main_(session_.executable().main()),
       staged_inputs_(program().inputs.size()),
+      is_staged_(program().inputs.size()),
       output_capacities_(program().outputs.size()),
       delivered_(program().outputs.size()),
       alignment_(session_.executable().processor().alignment()) {}
@@ -66,7 +67,8 @@ void Executor::enqueue(std::span<const Binding> inputs, std::span<const Binding>
     const Binding& binding = inputs[input];
     const DataType type = program().buffers[program().inputs[input]].type.element;
     const size_t bytes = byte_count(type, binding.shape);
-    if (is_usable(binding, type) && !is_overwritten(binding, bytes, outputs)) continue;
+    is_staged_[input] = !is_usable(binding, type) || is_overwritten(binding, bytes, outputs);
+    if (!is_staged_[input]) continue;
     void* staged = session_.reserve(staged_inputs_[input], bytes);
     session_.copy(staged, binding.data, bytes,
                   binding.on_device ? Queue::Direction::within_device : Queue::Direction::to_device);
@@ -97,6 +99,20 @@ void Executor::wait() {
   std::optional<QueueScope> scope;
   if (!is_timing_) scope.emplace(session_.queue());
   session_.wait();
+}
+
+const Step* Executor::take_overflow() {
+  const Step* step = session_.overflow();
+  if (step != nullptr) session_.queue().clear_overflow();
+  return step;
+}
+
+std::vector<Binding> Executor::preserved(std::span<const Binding> inputs) const {
+  std::vector<Binding> bindings(inputs.begin(), inputs.end());
+  for (size_t input = 0; input < bindings.size(); ++input) {
+    if (is_staged_[input]) bindings[input] = {staged_inputs_[input].data(), inputs[input].shape};
+  }
+  return bindings;
 }
 
 std::vector<Tensor> Executor::fetch_outputs() {

@@ -24,6 +24,11 @@ class Executor {
   /// Memory that is not on the device, is misaligned, or is both read and written goes through a copy.
   void enqueue(std::span<const Binding> inputs, std::span<const Binding> outputs, std::optional<void*> stream = {});
   void wait();
+  /// The first step to overflow float16 since the last call, or null. It does not wait.
+  const Step* take_overflow();
+  /// The inputs of the last run, with the executor's copy of each that went through one: an output may have
+  /// overwritten the original.
+  std::vector<Binding> preserved(std::span<const Binding> inputs) const;
 
   /// Where an output of the last run lies: in the memory that was bound, or else in the executor's own.
   struct Delivered {
@@ -54,6 +59,7 @@ class Executor {
   Session session_;
   Frame main_;
   std::vector<Block> staged_inputs_;
+  std::vector<bool> is_staged_;  // In the last run.
   std::vector<size_t> output_capacities_;
   std::vector<Delivered> delivered_;
   size_t alignment_;

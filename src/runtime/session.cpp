@@ -5,6 +5,11 @@
 
 namespace ingot {
 
+Error overflow_error(const Step& step) {
+  return {Code::invalid_argument, "a value is too large for fp16", step.origin.text(),
+          "build with samples of such inputs (--calibration), with --float-layer for that layer, or in bf16"};
+}
+
 Session::Session(std::shared_ptr<const Executable> executable, int threads)
     : executable_(std::move(executable)), queue_(executable_->processor().create_queue(threads)) {}
 
@@ -54,6 +59,12 @@ void Session::copy(void* to, const void* from, size_t bytes, Queue::Direction di
 void Session::read(void* to, const void* from, size_t bytes) {
   copy(to, from, bytes, Queue::Direction::to_host);
   wait();
+  if (const Step* step = overflow()) throw overflow_error(*step);
+}
+
+const Step* Session::overflow() const {
+  const int32_t code = queue_->overflow();
+  return code == 0 ? nullptr : &executable_->step(code);
 }
 
 void Session::drain() {

@@ -37,6 +37,9 @@ struct Dispatch {
   std::span<const WrittenBuffer> written;  ///< For each output.
 };
 
+/// What a run throws if that step overflowed float16.
+Error overflow_error(const Step& step);
+
 class Session;
 /// Runs each step in place of the runtime, to time or to check it.
 using Interceptor = std::function<void(Session&, const Dispatch&)>;
@@ -56,12 +59,14 @@ class Session {
   std::byte* reserve_workspace(size_t bytes);
 
   void copy(void* to, const void* from, size_t bytes, Queue::Direction direction = Queue::Direction::within_device);
-  /// Copies from the device, and waits.
+  /// Copies from the device, and waits. It throws after an overflow, lest a wrong value keep a loop running.
   void read(void* to, const void* from, size_t bytes);
   /// Waits so that something can be released. A fault is kept for `wait`.
   void drain();
   /// Waits, and throws if a step met an index out of range.
   void wait();
+  /// The first step so far that overflowed float16, or null. It neither waits nor needs the queue entered.
+  const Step* overflow() const;
 
   Sizes sizes;
   RunStatistics statistics;

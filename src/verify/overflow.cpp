@@ -60,8 +60,7 @@ std::optional<Overflow> first_overflow(const Graph& graph, std::span<const Tenso
 
 std::optional<Overflow> find_overflow(const Workbench& workbench, const Case& given) {
   ImportedCase start = workbench.import(given);
-  const passes::Options options = workbench.passes_for(start.imported);
-  return first_overflow(passes::optimize(std::move(start.imported.graph), options), start.inputs);
+  return first_overflow(passes::optimize(std::move(start.imported.graph), workbench.subject().passes), start.inputs);
 }
 
 }  // namespace ingot::verification

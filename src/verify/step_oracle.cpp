@@ -106,7 +106,7 @@ std::vector<Due> due_from_node(Op op, Sizes sizes, const std::vector<Stretch>& i
 /// Several times what honest kernels stray in one step, and a fraction of what a whole model may.
 Tolerance tolerance_of(const Step& step, const StepOptions& options) {
   const bool is_kernel = std::holds_alternative<kernel::Kernel>(step.work);
-  Tolerance tolerance = {options.allow_tf32 && !is_kernel ? 3e-3 : 5e-5, true};
+  Tolerance tolerance = {allows_tf32(step, options) && !is_kernel ? 3e-3 : 5e-5, true};
   for (const std::vector<View>* views : {&step.inputs, &step.outputs}) {
     for (const View& view : *views) {
       if (view.element == DataType::bfloat16) tolerance.limit = std::max(tolerance.limit, 2e-2);

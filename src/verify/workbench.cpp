@@ -71,15 +71,9 @@ ImportedCase Workbench::import(const Case& given) const {
   return imported;
 }
 
-passes::Options Workbench::passes_for(const Imported& model) const {
-  passes::Options options = subject_.passes;
-  options.typical_sizes = model.typical_sizes;
-  return options;
-}
-
 void Workbench::watch_passes(const Case& given, const Observer& observe) const {
   ImportedCase start = import(given);
-  passes::Options options = passes_for(start.imported);
+  passes::Options options = subject_.passes;
   options.after_pass = [&](std::string_view pass, Graph& graph) {
     if (subject_.passes.after_pass) subject_.passes.after_pass(pass, graph);
     observe(pass, graph, start.inputs);
@@ -91,7 +85,7 @@ std::shared_ptr<const Executable> Workbench::build(const Case& given) const {
   const Plan& original = subject_.engine->plan();
   Imported model = import(given).imported;
   Plan plan = {original.target, original.options,
-               subject_.lower(passes::optimize(std::move(model.graph), passes_for(model)), original.target.kind)};
+               subject_.lower(passes::optimize(std::move(model.graph), subject_.passes), original.target.kind)};
   const std::vector<Job> jobs = collect_jobs(plan);  // Before the sizes change, so that keys can be equal.
   plan.options.typical_sizes = model.typical_sizes;
   run_in_parallel(std::ssize(jobs), [&](int64_t at) {

@@ -43,7 +43,6 @@ class Workbench {
   const Subject& subject() const { return subject_; }
 
   ImportedCase import(const Case& given) const;
-  passes::Options passes_for(const Imported& model) const;
   /// Runs the passes, for the observer's sake.
   void watch_passes(const Case& given, const Observer& observe) const;
   /// Each step that the subject has too gets the same tactic and code. Nothing is timed.

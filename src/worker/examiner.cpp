@@ -20,7 +20,7 @@ constexpr int64_t sample_elements = 8;
 /// Several times the error of honest kernels, Winograd's and those that round once more between two parts included.
 /// A missing term still shows, and so does TF32 where float32 was promised.
 double tolerance_for(const Specimen& specimen) {
-  const bool may_use_tf32 = specimen.options.allow_tf32 && specimen.is_product();
+  const bool may_use_tf32 = allows_tf32(specimen.step, specimen.options) && specimen.is_product();
   double tolerance = may_use_tf32 ? 8e-3 : 1.5e-4;
   const auto allow_for = [&](DataType type) {
     if (is_half(type)) tolerance = std::max(tolerance, type == DataType::float16 ? 8e-3 : 5e-2);

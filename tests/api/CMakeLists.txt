@@ -17,7 +17,7 @@ ingot_test(api example_networks)
 add_dependencies(test_api exiting_host using_library closing_host)
 ingot_test_on_fake_gpu(api threads Threads.*)
 ingot_test_on_fake_gpu(api exit *Exit*:Fork.*)
-ingot_test_on_fake_gpu(api host Shared*:Contexts.*)
+ingot_test_on_fake_gpu(api host Shared*:Contexts.*:Overflow.*)
 # The suite finds its hosts and fixtures beside itself, so that the build folder can move to a machine with a GPU.
 set_target_properties(using_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 configure_file(fixtures/format_1.ingot ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fixtures/format_1.ingot COPYONLY)

@@ -174,6 +174,8 @@ DeviceProgram::Outcome DeviceProgram::run(int round, std::span<const Tensor> inp
     if (is_idle(step)) continue;
     outcome.faulted |= at_place(describe(step), [&] { return run_step(step, *routines[number], sizes, memory); });
   }
+  outcome.overflowed = queue_->overflow() != 0;
+  queue_->clear_overflow();
   for (size_t k = 0; k < inputs.size(); ++k) {
     if (memory.at(program_.inputs[k]).read() != Bytes::of(inputs[k]).text())
       fail(Code::internal, "input {} changed", k);

@@ -23,6 +23,7 @@ class DeviceProgram {
   struct Outcome {
     std::vector<Tensor> outputs;
     bool faulted = false;
+    bool overflowed = false;
   };
   /// Throws where a step fails, or writes where it must not.
   Outcome run(int round, std::span<const Tensor> inputs);

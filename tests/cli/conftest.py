@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx import numpy_helper
 
 
 class Command:
@@ -54,10 +55,12 @@ def each_device(request, ingot, monkeypatch):
 
 @pytest.fixture
 def model(ingot):
-    """Saves a graph in ONNX's text form."""
+    """Saves a graph in ONNX's text form, with arrays as its initializers."""
 
-    def save(graph, path="model.onnx"):
-        onnx.save(onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 20]>' + graph), path)
+    def save(graph, path="model.onnx", constants=None, opsets='"": 20'):
+        proto = onnx.parser.parse_model(f"<ir_version: 9, opset_import: [{opsets}]>{graph}")
+        proto.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in (constants or {}).items())
+        onnx.save(proto, path)
         return path
 
     return save

@@ -120,13 +120,31 @@ def test_quiet_channels_are_amplified_unless_calibration_is_plain_or_has_few_row
     assert "bounds" not in Path("cache").read_text()
 
 
-def test_percentile_and_entropy_ignore_an_outlier(ingot, layers):
+@pytest.fixture
+def saturating(model):
+    """A tanh follows the layer, so that the size of an outlier matters little."""
     x = normal(0, 4096, WIDTH)
-    x[0, 0] = 30
-    np.save("samples/last.npy", x)
-    assert ranges_from(ingot, layers, "samples")["x"] == pytest.approx(30)
-    assert ranges_from(ingot, layers, "samples", "--calibration-method", "99")["x"] == pytest.approx(2.576, rel=0.01)
-    assert 3 < ranges_from(ingot, layers, "samples", "--calibration-method", "entropy")["x"] < 6
+    x[0, 0] = 300
+    np.save("outlier.npy", x)
+    graph = f"layer (float[batch, {WIDTH}] x) => (float[batch, {WIDTH}] y) {{ a = MatMul(x, w) y = Tanh(a) }}"
+    return model(graph, constants={"w": weights(3)})
+
+
+def test_percentile_and_entropy_ignore_an_outlier(ingot, saturating):
+    def range_by(*flags):
+        return ranges_from(ingot, saturating, "outlier.npy", *flags)["x"]
+
+    assert range_by() == pytest.approx(300)
+    assert range_by("--calibration-method", "99") == pytest.approx(2.576, rel=0.02)
+    assert 3 < range_by("--calibration-method", "entropy") < 40
+
+
+@pytest.mark.parametrize("method", ["99", "entropy"])
+def test_no_range_is_clipped_where_the_outputs_depend_on_outliers(ingot, layers, method):
+    x = normal(0, 512, WIDTH)
+    x[::128, 1] = 300
+    np.save("outliers.npy", x)
+    assert ranges_from(ingot, layers, "outliers.npy", "--calibration-method", method)["x"] == pytest.approx(300)
 
 
 def test_samples_may_be_npz_compressed_wider_or_without_their_batch_axis(ingot, layers):
@@ -226,7 +244,7 @@ def test_missing_or_pointless_calibration_is_refused(ingot, layers):
     assert "holds no .npy or .npz samples" in refusal(ingot, layers, "--calibration", "empty")
     assert "No such file" in refusal(ingot, layers, "--calibration", "nowhere")
     assert "does nothing in bf16" in refusal(ingot, layers, "--calibration", "samples", "--precision", "bf16")
-    assert "do nothing in fp16" in refusal(ingot, layers, "--max-error", 0.1, "--precision", "fp16")
+    assert "do nothing in tf32" in refusal(ingot, layers, "--max-error", 0.1, "--precision", "tf32")
     assert 'named "fourth"' in refusal(ingot, layers, "--calibration", "samples", "--float-layer", "fourth")
     assert "at least two samples" in refusal(ingot, layers, "--calibration", "samples/0.npy", "--max-error", 0.1)
 

@@ -221,3 +221,11 @@ def test_copies_and_runs_on_a_gpu_follow_the_drivers_rules(ingot, dense):
     times = read_json("times.json")
     assert len(times) == 20
     assert all(query["computeMs"] > 0 and query["endH2dMs"] <= query["startComputeMs"] for query in times)
+
+
+def test_an_int8_engine_without_data_warns_at_every_load(ingot, trtexec, dense):
+    trtexec(f"--onnx={dense}", "--int8", "--saveEngine=timing.ingot")
+    for _ in range(2):
+        assert "use it for timing only" in ingot("run", "timing.ingot", "--input", "x.npy").stderr
+    ingot("build", dense, "-o", "real.ingot", "--precision", "int8", "--calibration", "x.npy")
+    assert "timing only" not in ingot("run", "real.ingot", "--input", "x.npy").stderr

@@ -169,7 +169,7 @@ HostRecipes::HostRecipes(std::vector<cuda::Recipe> recipes, bool prefers_wide) :
 int HostRecipes::run(size_t recipe, const Step& step, const Sizes& sizes, std::span<Tensor> buffers) const {
   const auto& calls = recipes_.at(recipe).calls;
   const StepMemory memory(step, sizes, buffers, evaluate(recipes_[recipe].workspace_bytes, sizes));
-  int fault = 0;
+  std::array<int, cuda::FaultSlot::words> faults = {};
   for (size_t number = 0; number < calls.size(); ++number) {
     const cuda::KernelCall& call = calls[number];
     GridLaunch launch = {.threads = call.threads, .cluster = call.cluster, .on_await = [&] { memory.allow(); }};
@@ -183,7 +183,7 @@ int HostRecipes::run(size_t recipe, const Step& step, const Sizes& sizes, std::s
         [&](const cuda::Address& address) { arguments.add(memory.find(address)); },
         [&](const cuda::TensorMap& map) { arguments.add(encode(map, memory, sizes)); },
         [&](const cuda::FaultSlot&) {
-          arguments.add(&fault);
+          arguments.add(faults.data());
           arguments.add(1);
         },
         [&](const cuda::Integer& integer) {
@@ -197,7 +197,7 @@ int HostRecipes::run(size_t recipe, const Step& step, const Sizes& sizes, std::s
     at_place(call.entry, [&] { run_grid(entry, launch); });
   }
   memory.copy_outputs_to(buffers);
-  return fault;
+  return faults[0] + 2 * faults[1];
 }
 
 }  // namespace ingot::test

@@ -19,7 +19,7 @@ class HostRecipes {
   /// Of a kernel that `KernelWriter` wrote both ways, only the 32-bit one is compiled and run, or only the other.
   explicit HostRecipes(std::vector<cuda::Recipe> recipes, bool prefers_wide = false);
 
-  /// Runs the recipe with that number, and returns the fault code: 1 after a bad subscript, else 0.
+  /// Runs the recipe with that number, and returns 1 after a bad subscript, 2 after an overflow, or else 0.
   /// `buffers` is indexed by `View::buffer`; those of the step's outputs must exist, and are updated.
   ///
   /// Throws if threads deadlock, if the launch is one that CUDA would refuse, or if a kernel never awaits the previous

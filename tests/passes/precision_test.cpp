@@ -1,3 +1,5 @@
+#include <gmock/gmock.h>
+
 #include "passes/optimized.h"
 #include "support/tensors.h"
 
@@ -44,116 +46,56 @@ TEST(HalfPrecision, AGraphWithoutHeavyNodesIsUnchanged) {
             "add mul");
 }
 
-TEST(HalfPrecision, WhatWouldOverflowOrUnderflowStaysWide) {
-  for (const char* middle :
-       {"a = abs(h)\n b = add(a, 300)\n m = mul(b, b)", "a = abs(h)\n b = add(a, 12)\n m = exp(b)",
-        "a = abs(h)\n m = mul(a, 255)", "a = abs(x)\n m = mul(a, 255)", "a = abs(h)\n m = mul(a, 1e-6)",
-        R"(a = abs(h)
-                                b = reindex(a) [4, 8, 90000] source=[i0, i1]
-                                c = reduce(b) reduction=sum axes=[2]
-                                m = reshape(c) [4, 8])"}) {
-    EXPECT_EQ(type_of_last_product(between_matmuls(middle)), DataType::float32) << middle;
-  }
-}
-
-/// `middle` makes `a` and `b`, both 4x8, of the 4x24 product `h`. Gives the type in which their product is read.
-DataType type_of_product_of_parts(const std::string& middle, const std::string& product) {
-  return type_of_last_product(optimized(R"(
+TEST(HalfPrecision, OnlyWhatThePassPutsInFloat16IsChecked) {
+  const std::string text = R"(
     x = input float32[4, 8]
-    w = constant float32[8, 24] random(1)
-    v = constant float32[8, 8] random(2)
-    quiet = mul(x, 0.25)
-    h = matmul(quiet, w)
-    left = reindex(h) [4, 8] source=[i0, i1]
-    right = reindex(h) [4, 8] source=[i0, i1 + 8]
-  )" + middle + "\n" + product + "\n y = matmul(m, v)\n output y",
-                                        in_float16()));
-}
-
-constexpr std::array products_of_parts = {"m = mul(a, b)", R"(t = reindex(b) [8, 4] source=[i1, i0]
-                                                               g = matmul(a, t)
-                                                               m = concat(g, g) axis=1)"};
-
-TEST(HalfPrecision, ASquareStaysWideHoweverItIsSpelled) {
-  for (const char* product : products_of_parts) {
-    for (const char* middle : {"a = neg(left)\n b = mul(left, 0.9)", "a = add(left, 1)\n b = sub(left, 1)",
-                               "a = add(left, right)\n b = sub(left, right)", "a = gelu(left)\n b = abs(left)",
-                               "a = relu(left)\n b = reindex(h) [4, 8] source=[i0, i1 + 1]",
-                               "a = relu(left)\n c = div(h, 2)\n b = reindex(c) [4, 8] source=[i0, i1]",
-                               "a = relu(left)\n b = reindex(h) [4, 8] source=[i0, 0]"}) {
-      EXPECT_EQ(type_of_product_of_parts(middle, product), DataType::float32) << middle << "\n" << product;
+    w = constant float32[8, 8] random(1)
+    h = matmul(x, w)
+    own = cast(h) float16
+    t = transpose(own) order=[1, 0]
+    y = matmul(own, t)
+    output y)";
+  const auto checked_in = [&](Precision precision) {
+    std::vector<bool> checked;
+    for (const Graph graph = optimized(text, {Device::Kind::cpu, precision}); const Node& node : graph.nodes()) {
+      if (const auto* map = std::get_if<op::Map>(&node.op)) checked.push_back(map->checks_overflow);
+      if (const Epilogue* epilogue = epilogue_in(node.op)) checked.push_back(epilogue->checks_overflow);
     }
-  }
+    return checked;
+  };
+  EXPECT_THAT(checked_in(Precision::fp16), testing::ElementsAre(true, true, false, false, false));
+  EXPECT_THAT(checked_in(Precision::bf16), testing::Each(false));
 }
 
-TEST(HalfPrecision, AProductOfSeparateActivationsStaysWide) {
-  for (const char* product : products_of_parts) {
-    for (const char* middle :
-         {"a = gelu(left)\n b = neg(right)",
-          "a = reindex(h) [4, 8] source=[i0, 2 * i1]\n b = reindex(h) [4, 8] source=[i0, 2 * i1 + 1]"}) {
-      EXPECT_EQ(type_of_product_of_parts(middle, product), DataType::float32) << middle << "\n" << product;
-    }
-  }
+TEST(HalfPrecision, WhatMakesIntegersIsTrueFloat32) {
+  const auto product_before = [](const char* type) {
+    const std::string text = fmt::format(R"(
+      x = input float32[4, 8]
+      w = constant float32[8, 8] random(1)
+      h = matmul(x, w)
+      low = floor(h)
+      y = cast(low) {}
+      output y)",
+                                         type);
+    const Graph graph = passes::optimize(parse_graph(text), in_float16());
+    return std::pair(type_of(graph, "matmul"), attributes_of<op::MatMul>(graph).epilogue.forbids_tf32);
+  };
+  EXPECT_EQ(product_before("int64"), std::pair(DataType::float32, true));
+  EXPECT_EQ(product_before("uint8"), std::pair(DataType::float16, false));
 }
 
-TEST(HalfPrecision, ABoundedGateMultipliesInSixteenBits) {
-  for (const char* product : products_of_parts) {
-    for (const char* gate : {"a = sigmoid(left)", "a = softmax(left) axis=1", "c = relu(left)\n a = min(c, 1)"}) {
-      for (const char* gated : {"\n b = neg(right)", "\n b = add(left, right)"}) {
-        EXPECT_EQ(type_of_product_of_parts(gate + std::string(gated), product), DataType::float16) << gate << gated;
-      }
-    }
-  }
-}
-
-/// The types of the products in a normalised, gated block with weights of that scale, and in a plain block after it.
-std::vector<DataType> types_in_gated_block(double scale, Device::Kind device) {
-  const Graph graph = optimized(fmt::format(R"(
+TEST(HalfPrecision, AnOffsetIsAddedToACoordinateInFloat32) {
+  const Graph graph = passes::optimize(parse_graph(R"(
     x = input float32[4, 8]
-    w = constant float32[8, 16] random(1)
-    v = constant float32[8, 8] random(2)
-    u = constant float32[8, 8] random(3)
-    up = mul(w, {0})
-    down = mul(v, {0})
-    positions = constant float32[4, 8] random(4)
-    placed = add(x, positions)
-    n = normalize(placed) axes=[1] epsilon=1e-6
-    h = matmul(n, up)
-    left = reindex(h) [4, 8] source=[i0, i1]
-    right = reindex(h) [4, 8] source=[i0, i1 + 8]
-    gate = gelu(left)
-    m = mul(gate, right)
-    stream = matmul(m, down, x) residual=before_activation
-    again = normalize(stream) axes=[1] epsilon=1e-6
-    y = matmul(again, u, stream) residual=before_activation activation=relu
-    output y)",
-                                            scale),
-                                in_float16(device));
-  std::vector<DataType> types;
-  for (const Node& node : graph.nodes()) {
-    if (std::holds_alternative<op::MatMul>(node.op)) types.push_back(node.outputs[0].element);
-  }
-  return types;
-}
-
-TEST(HalfPrecision, AGatedLayerAfterANormalisationIsAsWideAsItsWeightsNeed) {
-  using enum DataType;
-  for (const Device::Kind device : {Device::Kind::cpu, Device::Kind::cuda}) {
-    EXPECT_EQ(types_in_gated_block(1, device), (std::vector{float16, float16, float16}));
-    EXPECT_EQ(types_in_gated_block(30, device), (std::vector{float16, float32, float16}));
-  }
-}
-
-TEST(HalfPrecision, UsualScalesSumsAndClampsStayNarrow) {
-  for (const char* middle :
-       {"a = normalize(h) axes=[1] epsilon=1e-6\n b = abs(a)\n m = mul(b, 255)",
-        "a = abs(h)\n b = add(a, 1)\n m = div(x, b)", "a = exp(h)\n b = max(a, 0.5)\n m = min(b, 9)",
-        R"(n = normalize(h) axes=[1] epsilon=1e-6
-                                a = reindex(n) [4, 8, 100] source=[i0, i1]
-                                b = reduce(a) reduction=sum axes=[2]
-                                m = reshape(b) [4, 8])"}) {
-    EXPECT_EQ(type_of_last_product(between_matmuls(middle)), DataType::float16) << middle;
-  }
+    places = input float32[4, 8]
+    w = constant float32[8, 8] random(1)
+    moved = matmul(x, w, places) residual=before_activation
+    y = cast(moved) int64
+    output y)"),
+                                       in_float16());
+  EXPECT_EQ(work_in(graph), "cast matmul cast add cast");
+  EXPECT_EQ(type_of(graph, "matmul"), DataType::float16);
+  EXPECT_EQ(type_of(graph, "add"), DataType::float32);
 }
 
 TEST(HalfPrecision, TheLowestFloatStaysFiniteOutsideAnAttention) {
@@ -193,13 +135,16 @@ TEST(HalfPrecision, ATinyEpsilonSurvives) {
     m = div(zero, moved))");
 }
 
-TEST(HalfPrecision, WhatATinyEpsilonLetsANormalisationMagnifyStaysWide) {
-  EXPECT_EQ(type_of(between_matmuls("m = normalize(h) axes=[1] epsilon=1e-12"), "matmul"), DataType::float32);
-}
-
 TEST(HalfPrecision, ExtremeWeightsStayWide) {
   for (const char* scale : {"1e6", "1e7", "1e-9"}) {
-    const Graph graph = between_matmuls(fmt::format("m = mul(h, {})", scale));
+    const Graph graph = optimized(fmt::format(R"(
+      x = input float32[4, 8]
+      w = constant float32[8, 8] random(1)
+      extreme = mul(w, {})
+      y = matmul(x, extreme)
+      output y)",
+                                              scale),
+                                  in_float16());
     EXPECT_EQ(type_of(graph, "matmul"), DataType::float32);
   }
 }
@@ -228,27 +173,6 @@ TEST(HalfPrecision, AHugeMaskStaysFiniteAndASmallBiasNarrows) {
     EXPECT_EQ(type_of(graph, "attention"), DataType::float16);
     EXPECT_EQ(node_of(graph, "attention").inputs[3].element(), type);
   }
-}
-
-TEST(HalfPrecision, ShapesThatOverflowAtTheirLargestStillBuild) {
-  const Graph graph = passes::optimize(parse_graph(R"(
-    x = input float32[1, a, b, c, d, e, f, g, 8]
-    w = constant float32[8, 8] random(1)
-    h = matmul(x, w)
-    y = reshape(h) [a * b * c * d * e * f * g * 8]
-    output y)"),
-                                       in_float16());
-  EXPECT_EQ(type_of(graph, "matmul"), DataType::float16);
-}
-
-TEST(HalfPrecision, ARehearsalCanBeCancelledAndAsksNoMore) {
-  int asked = 0;
-  passes::Options options = in_float16();
-  options.reporter =
-      Reporter({}, [&](const Progress& progress) { return progress.phase != "rehearsing" || ++asked > 1; });
-  const Graph graph = parse_graph("x = input float32[64, 64]\n y = matmul(x, x)\n output y");
-  EXPECT_TRUE(fails_with(Error::Code::cancelled, "rehearsing", [&] { passes::optimize(graph, options); }));
-  EXPECT_EQ(asked, 1);
 }
 
 TEST(Alignment, AStridedStemRunsOnBlocksOfPixels) {

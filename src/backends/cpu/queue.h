@@ -24,6 +24,10 @@ class CpuQueue final : public Queue {
     int32_t none = 0;
     fault_.compare_exchange_strong(none, code);
   }
+  void raise_overflow(int32_t code) {
+    int32_t none = 0;
+    overflow_.compare_exchange_strong(none, code);
+  }
 
   void enter(std::optional<void*> /*stream*/) override {}
   void leave() noexcept override {}
@@ -32,6 +36,8 @@ class CpuQueue final : public Queue {
   }
   std::unique_ptr<Recording> record(const std::function<void()>& /*launches*/) override { return nullptr; }
   int32_t wait() override { return fault_.exchange(0); }
+  int32_t overflow() const override { return overflow_; }
+  void clear_overflow() override { overflow_ = 0; }
   double time_ms(const std::function<void()>& work) override {
     const auto start = std::chrono::steady_clock::now();
     work();
@@ -42,6 +48,7 @@ class CpuQueue final : public Queue {
   int threads_;
   TeamAccount account_;
   std::atomic<int32_t> fault_ = 0;
+  std::atomic<int32_t> overflow_ = 0;
 };
 
 /// Lays out the parts of a workspace.

@@ -41,11 +41,18 @@ const Library* library_of(const Tactic& tactic) {
   return found == std::end(libraries) ? nullptr : *found;
 }
 
-/// The kernels of ours that `step.tactic` runs: all of the step, or what a library leaves of the epilogue.
+/// What follows a library's kernel: the check for overflow, and the rest of the epilogue.
+std::optional<Recipe> finishing_recipe(const Step& step, const Epilogue& rest, const StepOptions& options,
+                                       const Target& target) {
+  Recipe recipe = checks_overflow(step) ? overflow_scan_recipe(step, rest) : Recipe();
+  if (!rest.is_empty()) append_renamed(epilogue_recipe(step, rest, options, target), "", recipe);
+  return recipe.calls.empty() ? std::nullopt : std::optional(recipe);
+}
+
+/// The kernels of ours that `step.tactic` runs: all of the step, or what a library leaves of it.
 std::optional<Recipe> recipe_of(const Step& step, const StepOptions& options, const Target& target) {
   if (const Library* library = library_of(step.tactic)) {
-    const Epilogue rest = library->remaining_epilogue(step);
-    return rest == Epilogue{} ? std::nullopt : std::optional(epilogue_recipe(step, rest, options, target));
+    return finishing_recipe(step, library->remaining_epilogue(step), options, target);
   }
   for (const KernelFamily* family : families) {
     if (std::ranges::count(family->tactics(step, options, share_of(target, options)), step.tactic.name) > 0) {

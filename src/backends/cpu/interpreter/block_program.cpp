@@ -61,6 +61,7 @@ std::vector<Slot> arguments_of(const Operation& operation) {
           [](const block::Gather& gather) { return Slots{gather.offsets, gather.mask}; },
           [](const block::Scatter& scatter) { return Slots{scatter.offsets, scatter.value}; },
           [](const block::CheckRange& check) { return Slots{check.value, check.extent, check.mask}; },
+          [](const block::CheckOverflow& check) { return Slots{check.value}; },
       },
       operation.what);
   std::erase(slots, no_slot);
@@ -73,7 +74,7 @@ void drop_unused(BlockProgram& program, int slot_count) {
     for (auto operation = operations.rbegin(); operation != operations.rend(); ++operation) {
       const auto& what = operation->what;
       if (std::holds_alternative<block::Write>(what) || std::holds_alternative<block::Scatter>(what) ||
-          std::holds_alternative<block::CheckRange>(what)) {
+          std::holds_alternative<block::CheckRange>(what) || std::holds_alternative<block::CheckOverflow>(what)) {
         is_used[operation->result] = true;
       }
       if (!is_used[operation->result]) continue;

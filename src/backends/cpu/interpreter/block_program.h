@@ -96,11 +96,16 @@ struct CheckRange {
   Slot mask = no_slot;
 };
 
+/// Whether a float32 is finite, and too large for float16.
+struct CheckOverflow {
+  Slot value = no_slot;
+};
+
 }  // namespace block
 
 struct Operation {
   std::variant<block::Fill, block::Coordinate, block::Ramp, block::Spread, block::Map, block::Reduce, block::Choose,
-               block::Read, block::Write, block::Gather, block::Scatter, block::CheckRange>
+               block::Read, block::Write, block::Gather, block::Scatter, block::CheckRange, block::CheckOverflow>
       what;
   int element_bytes = 0;
   bool is_wide = false;

@@ -26,9 +26,8 @@ class KernelLaunch final : public Launch {
 
   void run(const Operands& operands) override {
     for (const Piece& piece : pieces_) {
-      piece.team.share_out(count_blocks(piece.program.blocking), [&](Share share) {
-        if (!run_blocks(piece.program, operands, share)) queue_.raise_fault(operands.fault_code);
-      });
+      piece.team.share_out(count_blocks(piece.program.blocking),
+                           [&](Share share) { run_blocks(piece.program, operands, share, queue_); });
     }
   }
 

@@ -1,7 +1,9 @@
 #include "backends/cpu/interpreter/machine.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/half.h"
 #include "base/shape.h"
 
 namespace ingot::cpu {
@@ -40,6 +42,7 @@ class Machine {
   }
 
   bool faulted() const { return faulted_; }
+  bool overflowed() const { return overflowed_; }
 
   void run_block(int64_t number) {
     const bool sweeps_lanes = blocking_.lanes_are_columns();
@@ -242,6 +245,18 @@ class Machine {
     }
   }
 
+  void execute(const block::CheckOverflow& check, void* /*result*/, int64_t width) {
+    const auto* values = elements<float>(check.value);
+    const int64_t count = lines_ * width;
+    int found = 0;
+#pragma omp simd reduction(| : found)
+    for (int64_t i = 0; i < count; ++i) {
+      const float magnitude = std::abs(values[i]);
+      found |= static_cast<int>(magnitude >= half_overflow) & static_cast<int>(magnitude < HUGE_VALF);
+    }
+    overflowed_ |= found != 0;
+  }
+
   const BlockProgram& program_;
   const Blocking& blocking_;
   const Operands& operands_;
@@ -255,6 +270,7 @@ class Machine {
   int64_t column_position_ = 0;
   Slot result_ = no_slot;
   bool faulted_ = false;
+  bool overflowed_ = false;
 };
 
 }  // namespace
@@ -264,10 +280,11 @@ int64_t count_blocks(const Blocking& blocking) {
   return blocking.lanes_are_columns() ? line_blocks : line_blocks * blocking.lane_blocks();
 }
 
-bool run_blocks(const BlockProgram& program, const Operands& operands, Share share) {
+void run_blocks(const BlockProgram& program, const Operands& operands, Share share, CpuQueue& queue) {
   Machine machine(program, operands, share.thread);
   for (int64_t number = share.begin; number < share.end; ++number) machine.run_block(number);
-  return !machine.faulted();
+  if (machine.faulted()) queue.raise_fault(operands.fault_code);
+  if (machine.overflowed()) queue.raise_overflow(operands.fault_code);
 }
 
 }  // namespace ingot::cpu

@@ -8,7 +8,7 @@ namespace ingot::cpu {
 /// The blocks that can run independently.
 int64_t count_blocks(const Blocking& blocking);
 
-/// Runs one thread's share of the blocks. Returns false if a subscript was out of range.
-bool run_blocks(const BlockProgram& program, const Operands& operands, Share share);
+/// Runs one thread's share of the blocks, and tells the queue of a subscript out of range or an overflow.
+void run_blocks(const BlockProgram& program, const Operands& operands, Share share, CpuQueue& queue);
 
 }  // namespace ingot::cpu

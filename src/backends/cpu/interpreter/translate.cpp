@@ -314,6 +314,9 @@ class Translator {
     std::vector<Slot> arguments;
     for (const Register argument : apply.arguments) arguments.push_back(value_of(argument));
     const DataType from = body_[apply.arguments.back()].type;
+    if (apply.checks_overflow) {
+      writer_.add({block::CheckOverflow{arguments[0]}, sizeof(float), writer_.is_wide(arguments[0])});
+    }
     if (apply.function == Function::cast) return cast(arguments[0], from, type);
     if (apply.function == Function::bitcast) return from_stored(to_stored(arguments[0], from), type);
     if (apply.function == Function::bit_not && type == DataType::boolean) {

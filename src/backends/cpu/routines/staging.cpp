@@ -36,8 +36,10 @@ struct Stage {
   int operand = 0;
   View original;
   Dims shape;  ///< Of the copy, which leaves out broadcasts along all but the last axis.
+  bool checks_overflow = false;
 
-  Stage(int number, const View& view) : operand(number), original(view), shape(view.shape) {
+  Stage(int number, const View& view, bool checks_overflow)
+      : operand(number), original(view), shape(view.shape), checks_overflow(checks_overflow) {
     for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
       if (view.strides[axis] == Expr(0)) shape[axis] = min(shape[axis], 1);
     }
@@ -63,14 +65,14 @@ struct Stage {
     };
     kernel::Body body;
     const kernel::Register loaded = body.add({kernel::Load{0, offset_in(from)}, from.element});
-    const kernel::Register converted = body.add({kernel::Apply{Function::cast, {loaded}}, to.element});
+    const kernel::Register converted = body.add({kernel::Apply{Function::cast, {loaded}, checks_overflow}, to.element});
     body.add({kernel::Store{0, offset_in(to), converted}, to.element});
     return prepare_kernel({shape, {}, body.finish()}, {&from, 1}, queue, sizes);
   }
 };
 
-void run_copy(Launch& copy, const void* from, void* to, void* workspace) {
-  copy.run({{&from, 1}, {&to, 1}, workspace});
+void run_copy(Launch& copy, const void* from, void* to, void* workspace, int32_t fault_code = 1) {
+  copy.run({{&from, 1}, {&to, 1}, workspace, fault_code});
 }
 
 /// For each input, its stand-in if that was made at load time.
@@ -109,7 +111,8 @@ class StagedLaunch final : public Launch {
     }
     inner_->run({{inputs.data(), operands.inputs.size()}, {&result, 1}, operands.workspace, operands.fault_code});
     for (const Copy& copy : copies_) {
-      if (copy.operand == result_operand) run_copy(*copy.launch, result, operands.outputs[0], operands.workspace);
+      if (copy.operand != result_operand) continue;
+      run_copy(*copy.launch, result, operands.outputs[0], operands.workspace, operands.fault_code);
     }
   }
 
@@ -142,7 +145,7 @@ class StagedRoutine final : public Routine {
     for (int operand = result_operand; operand < std::ssize(step_.inputs); ++operand) {
       if (is_usable_in_place(step_, operand, layout)) continue;
       View& view = operand == result_operand ? inner.outputs[0] : inner.inputs[operand];
-      const Stage stage(operand, view);
+      const Stage stage(operand, view, operand == result_operand && checks_overflow(step_));
       if (is_fixed(view)) {
         fixed_[operand] = copy_constant(stage, constants[operand]);
         constants[operand] = fixed_[operand].get();

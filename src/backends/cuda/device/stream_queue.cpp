@@ -1,5 +1,8 @@
 #include "backends/cuda/device/stream_queue.h"
 
+#include <algorithm>
+
+#include "backends/cuda/generate/recipe.h"
 #include "base/error.h"
 
 namespace ingot::cuda {
@@ -85,11 +88,12 @@ StreamQueue::StreamQueue(Gpu& gpu)
       timer_start_(create_event(gpu.context(), CU_EVENT_DEFAULT)),
       timer_end_(create_event(gpu.context(), CU_EVENT_DEFAULT)) {
   // Host memory, so that reading it after a run needs no copy.
-  void* word = nullptr;
-  check(driver().cuMemHostAlloc(&word, sizeof(int32_t), CU_MEMHOSTALLOC_DEVICEMAP), "allocate pinned memory");
-  fault_word_ = {gpu.context(), word, driver().cuMemFreeHost};
-  *static_cast<int32_t*>(word) = 0;
-  check(driver().cuMemHostGetDevicePointer(&fault_address_, word, 0), "map pinned memory");
+  void* words = nullptr;
+  check(driver().cuMemHostAlloc(&words, FaultSlot::words * sizeof(int32_t), CU_MEMHOSTALLOC_DEVICEMAP),
+        "allocate pinned memory");
+  fault_memory_ = {gpu.context(), words, driver().cuMemFreeHost};
+  std::fill_n(static_cast<int32_t*>(words), FaultSlot::words, 0);
+  check(driver().cuMemHostGetDevicePointer(&fault_address_, words, 0), "map pinned memory");
 }
 
 StreamQueue::~StreamQueue() {
@@ -162,7 +166,7 @@ void StreamQueue::synchronize() {
 
 int32_t StreamQueue::wait() {
   synchronize();
-  return std::exchange(*static_cast<int32_t*>(fault_word_.get()), 0);
+  return std::exchange(*static_cast<int32_t*>(fault_memory_.get()), 0);
 }
 
 double StreamQueue::time_ms(const std::function<void()>& work) {

@@ -18,6 +18,8 @@ class StreamQueue final : public Queue {
   std::unique_ptr<Recording> record(const std::function<void()>& launches) override;
   bool is_captured() const override { return caller_is_capturing_; }
   int32_t wait() override;
+  int32_t overflow() const override { return fault_words()[1]; }
+  void clear_overflow() override { fault_words()[1] = 0; }
   void synchronize() override;
   void* native_stream() const override { return stream_; }
   double time_ms(const std::function<void()>& work) override;
@@ -25,7 +27,7 @@ class StreamQueue final : public Queue {
   Gpu& gpu() const { return gpu_; }
   /// Where work goes just now.
   CUstream stream() const { return stream_; }
-  /// The device's address for the word in which kernels report a bad subscript.
+  /// The device's address for the words of a `FaultSlot`.
   CUdeviceptr fault_address() const { return fault_address_; }
 
   /// A library's handle that lives as long as this queue, made by `create` on first use.
@@ -33,13 +35,14 @@ class StreamQueue final : public Queue {
 
  private:
   void refuse_while_capturing() const;
+  volatile int32_t* fault_words() const { return static_cast<int32_t*>(fault_memory_.get()); }
 
   Gpu& gpu_;
   Owned<CUstream> own_stream_;
   Owned<CUevent> last_work_;
   Owned<CUevent> timer_start_;
   Owned<CUevent> timer_end_;
-  Owned<void*> fault_word_;
+  Owned<void*> fault_memory_;
   CUdeviceptr fault_address_ = 0;
   std::shared_ptr<void> library_handle_;
 

@@ -233,15 +233,16 @@ std::string BodyPrinter::result_text(Register r) {
     return fmt::format("{}({})", register_type(type), writer_.hoist(compute->value));
   }
   const auto& subscript = std::get<kernel::Subscript>(what);
-  writer_.parameter("int* fault, int code", FaultSlot{});
+  const std::string fault_slot = writer_.fault_slot();
   const std::string extent = writer_.hoist(subscript.extent);
-  return fmt::format("subscript<Index>({}, {}, {}, fault, code)", value(subscript.value), extent,
-                     all_hold(subscript.guards));
+  return fmt::format("subscript<Index>({}, {}, {}, {})", value(subscript.value), extent, all_hold(subscript.guards),
+                     fault_slot);
 }
 
-std::string BodyPrinter::apply_text(const kernel::Apply& apply, DataType type) const {
+std::string BodyPrinter::apply_text(const kernel::Apply& apply, DataType type) {
   const std::string arguments = join(apply.arguments, ", ", [&](Register argument) { return value(argument); });
   const Register last = apply.arguments.back();
+  if (apply.checks_overflow) return fmt::format("fn::cast<f16>({}.see({}))", writer_.overflow_watch(), arguments);
   if (apply.function == Function::cast) return fmt::format("fn::cast<{}>({})", element_type(type), arguments);
   if (apply.function == Function::bitcast) {
     return fmt::format("fn::bitcast<{}, {}>({})", element_type(type), element_type(kernel_.body()[last].type),

@@ -60,7 +60,7 @@ class BodyPrinter {
   void note_load(Register r, const std::string& variable);
   std::string load_type(Register r) const;
   std::string result_text(Register r);
-  std::string apply_text(const kernel::Apply& apply, DataType type) const;
+  std::string apply_text(const kernel::Apply& apply, DataType type);
   std::string all_hold(const std::vector<Expr>& conditions);
 
   KernelWriter& writer_;

@@ -22,8 +22,11 @@ struct Integer {
   bool is_wide = false;  ///< `long long`, not `int`.
 };
 
-/// Two parameters, `int* fault, int code`: a kernel that meets a bad subscript stores the code there.
-struct FaultSlot {};
+/// Two parameters, `int* fault, int code`. A kernel stores the code in `fault[0]` if it meets a bad subscript, and in
+/// `fault[1]` if a checked value overflows.
+struct FaultSlot {
+  static constexpr int words = 2;
+};
 
 /// A TMA descriptor, passed by value, for 16-bit elements. Axes run from the innermost; reads out of range give 0.
 struct TensorMap {

@@ -103,6 +103,16 @@ void KernelWriter::parameter(const std::string& declaration, const Argument& arg
   }
 }
 
+std::string KernelWriter::fault_slot() {
+  parameter("int* fault, int code", FaultSlot{});
+  return "fault, code";
+}
+
+std::string KernelWriter::overflow_watch() {
+  prologue_ = fmt::format("  OverflowWatch watch({});\n", fault_slot());
+  return "watch";
+}
+
 std::string KernelWriter::print(const Expr& e) {
   reserve(e);
   return sum_text(e);
@@ -245,7 +255,7 @@ void KernelWriter::finish(KernelCall call, Recipe& recipe, int min_blocks) const
     recipe.source +=
         fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}{}) {}({}) {{\n", call.threads,
                     min_blocks > 0 ? fmt::format(", {}", min_blocks) : "", variant.entry, join(declarations, ", "));
-    recipe.source += fmt::format("  using Index = {};\n{}}}\n", index_type, body_);
+    recipe.source += fmt::format("  using Index = {};\n{}{}}}\n", index_type, prologue_, body_);
     recipe.calls.push_back(std::move(variant));
   }
 }

@@ -35,8 +35,12 @@ class KernelWriter {
   /// The parameter that points at an operand, added on first use: "in0", "out1".
   std::string input(int operand, DataType type);
   std::string output(int operand, DataType type);
-  /// Adds any other parameter, unless it is there already. A `FaultSlot` is declared as "int* fault, int code".
+  /// Adds any other parameter, unless it is there already.
   void parameter(const std::string& declaration, const Argument& argument);
+  /// The two parameters of a `FaultSlot`, added on first use: "fault, code".
+  std::string fault_slot();
+  /// The name of an `OverflowWatch` that lives as long as the thread.
+  std::string overflow_watch();
 
   /// `e` as C++. Sizes become parameters; the body must declare `Index i0` for index 0, and `Index d3` for datum 3.
   std::string print(const Expr& e);
@@ -77,6 +81,7 @@ class KernelWriter {
   int next_name_ = 0;
   std::set<Expr, FormLess> magnitudes_;  // Bounds, in the sizes alone, on all that `Index` must hold.
   bool is_always_wide_ = false;
+  std::string prologue_;
 };
 
 }  // namespace ingot::cuda

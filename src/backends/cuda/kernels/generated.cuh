@@ -1,6 +1,7 @@
 #pragma once
 
 #include "functions.cuh"
+#include "overflow.cuh"
 
 // What printed kernels are made of, and the handwritten ones share.
 

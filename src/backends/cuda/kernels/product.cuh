@@ -1,5 +1,6 @@
 #pragma once
 
+#include "overflow.cuh"
 #include "quantized.cuh"
 
 // What all tiled products share. `P` is the problem that tensor_core/product.cpp writes: `batches` products of
@@ -34,6 +35,19 @@ INGOT_DEVICE float apply_epilogue(float sum, float bias, float residual) {
   sum = activate<P>(sum);
   if constexpr (P::has_residual && !P::residual_is_first) sum += residual;
   return sum;
+}
+
+/// `rounded` holds the `results` as they are stored.
+template <typename P, int N, typename Rounded>
+INGOT_DEVICE void check_overflow(const P& p, const float (&results)[N], const Rounded& rounded) {
+  if constexpr (P::checks_overflow) {
+    if constexpr (N > 1) {
+      if (__builtin_expect(!may_hold_infinity(bit_cast<Vector<u32, N / 2>>(rounded)), 1)) return;
+    }
+    OverflowWatch watch(p.fault, p.code);
+#pragma unroll
+    for (int i = 0; i < N; ++i) watch.see(results[i]);
+  }
 }
 
 /// How many operands make 16 bytes, the unit in which they are copied.
@@ -115,6 +129,7 @@ struct ResultPiece {
       }
     }
     const Vector<Result, N> elements = round_to<Result>(results);
+    check_overflow(p, results, elements);
     Result* out = p.out + batch * p.out_batch + row * p.out_row + column;
     if constexpr (P::results_are_aligned) {
       store(out, elements);
@@ -146,14 +161,43 @@ struct ResultPiece {
   }
 };
 
+/// In a kernel with a thread for each piece of the result. The last threads may have a batch that does not exist.
+template <int N, typename P>
+INGOT_DEVICE ResultPiece<P, N> piece_of_thread(const P& p) {
+  const int across = udiv(p.columns + N - 1, N);
+  const i64 index = i64(blockIdx.x) * blockDim.x + threadIdx.x, line = udiv(index, across);
+  return {int(udiv(line, p.rows)), int(umod(line, p.rows)), int(umod(index, across)) * N};
+}
+
+/// The kernel that follows a library's, which checks nothing. It takes each infinity in the result for an overflow,
+/// unless the bias or the residual brought it.
+template <typename P>
+INGOT_DEVICE void scan_for_overflow(const P& p) {
+  release_next_kernel();
+  await_previous_kernel();
+  ResultPiece<P, 8> piece = piece_of_thread<8>(p);
+  if (piece.batch >= p.batches) return;
+  const Vector<u32, 4> results = piece.read(p, p.out + piece.batch * p.out_batch + piece.row * p.out_row);
+  if (!may_hold_infinity(results)) return;
+  piece.read_terms(p);
+  piece.read_residual(p);
+  const auto is_infinite = [](const Vector<u32, 4>& words, int i) {
+    return (element_of<f16>(words, i).bits & 0x7fff) == 0x7c00;
+  };
+  bool overflows = false;
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    overflows |= is_infinite(results, i) && !is_infinite(piece.terms.bias, i) && !is_infinite(piece.residual, i);
+  }
+  if (overflows) OverflowWatch(p.fault, p.code).raise();
+}
+
 /// The kernel that follows a product with a split depth. It adds in a fixed order, so results never vary.
 template <typename P>
 INGOT_DEVICE void sum_splits(const P& p) {
   release_next_kernel();
   await_previous_kernel();
-  const int across = udiv(p.columns + 3, 4);
-  const i64 index = i64(blockIdx.x) * blockDim.x + threadIdx.x, line = udiv(index, across);
-  ResultPiece<P, 4> piece = {int(udiv(line, p.rows)), int(umod(line, p.rows)), int(umod(index, across)) * 4};
+  ResultPiece<P, 4> piece = piece_of_thread<4>(p);
   if (piece.batch >= p.batches) return;
   Vector<float, 4> sums = {};
 #pragma unroll

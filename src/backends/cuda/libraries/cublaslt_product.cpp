@@ -83,7 +83,7 @@ LtProduct::LtProduct(const Gpu& gpu, const Step& step, const StepOptions& option
       residual_(fused_.has_residual() ? step.inputs[residual_input_] : step.outputs[0], sizes),
       result_(step.outputs[0], sizes),
       product_(nullptr, cublaslt().cublasLtMatmulDescDestroy) {
-  const bool use_tf32 = options.allow_tf32 && step.inputs[0].element == DataType::float32;
+  const bool use_tf32 = allows_tf32(step, options) && step.inputs[0].element == DataType::float32;
   cublasLtMatmulDesc_t created = nullptr;
   check(cublaslt().cublasLtMatmulDescCreate(&created, use_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
                                             CUDA_R_32F),

@@ -16,8 +16,8 @@ bool is_pointwise(const op::Conv& conv, const View& weights) {
   const auto all_are = [](const auto& values, int64_t wanted) {
     return std::ranges::all_of(values, [&](const auto& value) { return value == wanted; });
   };
-  return conv.groups == 1 && all_are(conv.strides, 1) && all_are(conv.pads_begin, 0) && all_are(conv.pads_end, 0) &&
-         all_are(std::span(weights.shape).subspan(1, conv.strides.size()), 1);
+  return conv.groups == 1 && conv.strides.size() <= 3 && all_are(conv.strides, 1) && all_are(conv.pads_begin, 0) &&
+         all_are(conv.pads_end, 0) && all_are(std::span(weights.shape).subspan(1, conv.strides.size()), 1);
 }
 
 View as_rows_of_channels(View view) {

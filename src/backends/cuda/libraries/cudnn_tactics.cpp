@@ -47,6 +47,7 @@ class Planner {
       : handle_(cudnn_handle(queue)),
         graph_(convolution_graph(handle_, step, sizes, fused)),
         fused_(fused),
+        allows_tf32_(allows_tf32(step, options)),
         is_float32_(step.inputs[0].element == DataType::float32),
         is_direct_(std::get<op::Conv>(step.work).direct),
         options_(options) {}
@@ -126,7 +127,7 @@ class Planner {
                                                                      CUDNN_TYPE_NUMERICAL_NOTE, most_notes_or_knobs);
     return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
       switch (note) {
-        case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !is_float32_ || options_.allow_tf32;
+        case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !is_float32_ || allows_tf32_;
         case CUDNN_NUMERICAL_NOTE_WINOGRAD:
         case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4: return is_float32_ && !is_direct_;
         case CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP: return true;
@@ -138,6 +139,7 @@ class Planner {
   cudnnHandle_t handle_;
   CudnnDescriptor graph_;
   bool fused_;
+  bool allows_tf32_;
   bool is_float32_;
   bool is_direct_;
   const StepOptions& options_;

@@ -1,5 +1,7 @@
 #include "backends/cuda/tensor_core/product.h"
 
+#include "backends/cuda/tensor_core/tensor_core.h"
+
 namespace ingot::cuda {
 namespace {
 
@@ -97,6 +99,7 @@ std::optional<Product> as_product(const Step& step) {
   const auto* conv = std::get_if<op::Conv>(&step.work);
   if (matmul == nullptr && (conv == nullptr || conv->strides.size() > 3)) return {};
   Product product = matmul != nullptr ? matmul_product(step, *matmul) : conv_product(step, *conv);
+  product.epilogue.checks_overflow = checks_overflow(step);
   for (int input = Epilogue::bias_input; product.epilogue.is_vector_input(input); ++input) {
     product.terms_are_constant &= step.inputs[input].is_constant;
   }
@@ -142,7 +145,23 @@ TemplateCall describe(const Product& product, int vector) {
   call.constant("activation", fmt::format("Activation::{}", name_of(epilogue.activation.kind)));
   call.real("alpha", epilogue.activation.alpha).real("beta", epilogue.activation.beta);
   call.real("steepness", epilogue.activation.steepness);
+  call.flag("checks_overflow", epilogue.checks_overflow);
+  if (epilogue.checks_overflow) call.fault_slot();
   return call;
+}
+
+Recipe overflow_scan_recipe(const Step& step, const Epilogue& rest) {
+  constexpr int vector = 8;
+  constexpr int threads = 256;
+  Product product = *as_product(step);
+  // What the library did not add cannot explain an infinity.
+  if (rest.has_bias) product.epilogue.has_bias = false;
+  if (rest.has_residual()) product.epilogue.residual = Epilogue::Residual::none;
+  const Expr pieces = product.batches * product.rows * ceil_div(product.columns, vector);
+  Recipe recipe;
+  describe(product, vector)
+      .finish("product.cuh", {"scan_for_overflow", {ceil_div(pieces, threads), 1, 1}, threads}, recipe);
+  return recipe;
 }
 
 Expr Tiling::tiles(const Product& product) const {

@@ -66,6 +66,14 @@ TemplateCall& TemplateCall::tensor_map(const std::string& name, const TensorMap&
   return *this;
 }
 
+TemplateCall& TemplateCall::fault_slot() {
+  parameters_.emplace_back("int* fault, int code");
+  members_ += "  int* fault;\n  int code;\n";
+  initializers_.emplace_back("fault, code");
+  arguments_.emplace_back(FaultSlot{});
+  return *this;
+}
+
 void TemplateCall::finish(const std::string& header, KernelCall launch, Recipe& recipe, int min_blocks) const {
   recipe.source += fmt::format(
       "#include \"{0}\"\n\nstruct {1}_problem {{\n{2}}};\n\n"

@@ -15,4 +15,7 @@ bool is_for_hopper(const Tactic& tactic);
 /// Whether it is of a kind that wins most steps when timed, so that it comes before a library's where nothing is.
 bool usually_wins(const Tactic& tactic);
 
+/// Looks for overflow in the float16 result of a library's kernel, which did all of the step but `rest`.
+Recipe overflow_scan_recipe(const Step& step, const Epilogue& rest);
+
 }  // namespace ingot::cuda

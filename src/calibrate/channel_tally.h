@@ -1,0 +1,34 @@
+#pragma once
+
+#include <ingot/tensor.h>
+
+#include "calibration/layers.h"
+
+namespace ingot::calibration {
+
+/// What each channel of a tensor has held, in constant memory. A row is a slice along the first axis: as a rule, one
+/// image or one sentence.
+class ChannelTally {
+ public:
+  explicit ChannelTally(ChannelAxis axis) : axis_(axis) {}
+
+  /// Of finite float32 elements.
+  void add(const Tensor& tensor);
+
+  /// Empty if there were too few rows to go by.
+  passes::Channels channels() const;
+
+ private:
+  struct Channel {
+    float peak = 0;
+    double sum_of_peaks = 0;  ///< One a row.
+    double sum = 0;
+  };
+
+  ChannelAxis axis_;
+  std::vector<Channel> channels_;
+  int64_t rows_ = 0;
+  int64_t elements_ = 0;  // Of each channel.
+};
+
+}  // namespace ingot::calibration

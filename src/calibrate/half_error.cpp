@@ -1,0 +1,145 @@
+#include "calibrate/half_error.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "calibrate/observer.h"
+#include "engine/random_inputs.h"
+
+namespace ingot::calibration {
+namespace {
+
+/// Rounding alone makes a tenth of this in most models, and up to half in a trained CNN that is given noise.
+constexpr double large_error = 0.02;
+/// From here on, a value may be out of float16's range rather than short of its digits.
+constexpr double range_error = 0.1;
+/// A change is taken if it divides the error by this much.
+constexpr double clear_gain = 2;
+constexpr int most_searches = 4;
+
+std::map<std::string, ShapeRange> smallest_batches(const Plan& plan) {
+  Sizes sizes = plan.options.typical_sizes;
+  for (const int input : plan.main.inputs) {
+    const Dims& shape = plan.main.buffers[input].type.shape;
+    const Atom* batch = shape.size() < 2 ? nullptr : shape[0].as_atom();
+    if (batch != nullptr) sizes.set(batch->id, std::max<int64_t>(batch->range.min, 1));
+  }
+  std::map<std::string, ShapeRange> shapes;
+  for (const int input : plan.main.inputs) {
+    const Buffer& buffer = plan.main.buffers[input];
+    shapes[buffer.name] = ShapeRange::fixed(evaluate(buffer.type.shape, sizes));
+  }
+  return shapes;
+}
+
+/// All the nodes that overflow; or else the worst, if few of them make all but a quarter of the error.
+std::span<const RankedNode> culprits_among(std::span<const RankedNode> ranked, double error) {
+  const size_t overflowing = std::ranges::count(ranked, HUGE_VAL, &RankedNode::error);
+  if (overflowing > 0) return ranked.first(overflowing);
+  // Independent errors add in squares.
+  double total = 0;
+  for (const RankedNode& node : ranked) total += node.error * node.error;
+  const size_t few = std::min(ranked.size(), std::max<size_t>(8, ranked.size() / 20));
+  double rest = total;
+  for (size_t count = 1; count <= few && total > 0; ++count) {
+    rest -= ranked[count - 1].error * ranked[count - 1].error;
+    if (rest <= std::min(total, error * error) / 16) return ranked.first(count);
+  }
+  return {};
+}
+
+class ErrorReducer {
+ public:
+  ErrorReducer(TrialSetup setup, Trial candidate, std::span<const Reference> references)
+      : setup_(std::move(setup)), references_(references), errors_(errors_of(candidate)) {}
+
+  BuildOptions run(std::string_view inputs) {
+    if (errors_[worst()] > range_error && setup_.options.calibration.cache.empty()) try_ranges();
+    for (int search = 0; search < most_searches && errors_[worst()] > large_error && try_culprits(); ++search) {
+    }
+    const double error = errors_[worst()];
+    const std::string finding =
+        fmt::format("the error of fp16 against FP32 is {:.2g}, on {} {}", error, references_.size(), inputs);
+    if (error <= large_error) {
+      setup_.reporter.info("{}", finding);
+    } else {
+      setup_.reporter.warning("{}, and no few layers cause it; --max-error keeps as many in FP32 as it takes", finding);
+    }
+    return setup_.options;
+  }
+
+ private:
+  size_t worst() const { return std::ranges::max_element(errors_) - errors_.begin(); }
+
+  std::vector<double> errors_of(Trial& trial) const {
+    std::vector<double> errors;
+    for (const Reference& reference : references_) {
+      setup_.reporter.progress("checking the error", std::ssize(errors), std::ssize(references_));
+      errors.push_back(error_of(trial, {&reference, 1}, Counted::floats_of_equal_shape));
+    }
+    return errors;
+  }
+
+  /// One overflow may hide the next, so an infinite error takes any change.
+  bool adopt_if_better(const TrialSetup& changed) {
+    Trial trial(changed);
+    std::vector<double> errors = errors_of(trial);
+    if (clear_gain * errors[worst()] > errors_[worst()]) return false;
+    setup_.options = changed.options;
+    errors_ = std::move(errors);
+    return true;
+  }
+
+  void try_ranges() {
+    RangeObserver observer(setup_);
+    for (const Reference& reference : references_) observer.observe(reference.inputs);
+    TrialSetup changed = setup_;
+    changed.options.calibration.cache =
+        write_cache(observer.ranges(CalibrationMethod::min_max), CalibrationMethod::min_max);
+    if (adopt_if_better(changed)) setup_.reporter.info("the layers whose values do not fit fp16 stay in FP32");
+  }
+
+  bool try_culprits() {
+    const std::vector<RankedNode> ranked =
+        rank_nodes(setup_, references_.subspan(worst(), 1), Counted::floats_of_equal_shape);
+    const std::span<const RankedNode> culprits = culprits_among(ranked, errors_[worst()]);
+    if (culprits.empty() || !adopt_if_better(keeping(setup_, culprits))) return false;
+    for (const RankedNode& node : culprits) {
+      const std::string harm =
+          std::isinf(node.error) ? "it overflows" : fmt::format("alone, it makes an error of {:.2g}", node.error);
+      setup_.reporter.info("{} stays in FP32: {}", quote(node.name), harm);
+    }
+    return true;
+  }
+
+  TrialSetup setup_;
+  std::span<const Reference> references_;
+  std::vector<double> errors_;  // On each reference, with the options so far.
+};
+
+}  // namespace
+
+std::vector<Reference> generate_references(const TrialSetup& setup, const Trial& trial) {
+  if (!trial.compiled().executable()) fail(Code::invalid_argument, "the graph depends on the values of its inputs");
+  const auto shapes = smallest_batches(trial.compiled().executable()->plan());
+  const FloatDistribution distributions[] = {
+      std::normal_distribution<double>(), std::uniform_real_distribution<double>(),
+      std::uniform_real_distribution<double>(0.75, 0.85), [](std::mt19937_64&) { return 0.0; }};
+  Trial exact = Trial::exact(setup);
+  std::vector<Reference> references;
+  for (const FloatDistribution& floats : distributions) {
+    const Tensors inputs = complete_inputs(trial.compiled(), {}, shapes, floats);
+    references.push_back({inputs, *exact.run(inputs)});
+  }
+  set_least_norms(references);
+  return references;
+}
+
+BuildOptions reduce_half_error(const TrialSetup& setup, Trial candidate, std::span<const Reference> references,
+                               std::string_view inputs) {
+  ErrorReducer reducer(setup, std::move(candidate), references);
+  return reducer.run(inputs);
+}
+
+}  // namespace ingot::calibration

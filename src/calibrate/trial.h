@@ -1,0 +1,37 @@
+#pragma once
+
+#include "engine/runner.h"
+
+namespace ingot::calibration {
+
+/// A model, and how its trials are built.
+struct TrialSetup {
+  const onnx::Model& model;
+  BuildOptions options;
+  std::shared_ptr<Processor> processor;
+  const Reporter& reporter;
+  /// On such data a loop may never end, so each run has a deadline.
+  bool has_made_up_inputs = false;
+};
+
+/// An untuned engine on the build's device, made only to be measured.
+class Trial {
+ public:
+  explicit Trial(const TrialSetup& setup, const Simulate& simulate = {});
+  /// The model in FP32, with outputs of the model's own types.
+  static Trial exact(TrialSetup setup);
+
+  const Compiled& compiled() const { return *compiled_; }
+  const std::vector<TensorInfo>& inputs() const { return compiled_->inputs(); }
+  /// Nothing if float16 overflows.
+  std::optional<Tensors> run(const Tensors& inputs);
+  /// Of a run on the device, once it is warm.
+  double time_ms(const Tensors& inputs);
+
+ private:
+  std::shared_ptr<const Compiled> compiled_;
+  std::unique_ptr<Runner> runner_;
+  bool limits_loops_ = false;
+};
+
+}  // namespace ingot::calibration

@@ -1,0 +1,195 @@
+#include "engine/compiled.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "compile/compile.h"
+#include "engine/gate.h"
+#include "engine/signature.h"
+#include "import/operators.h"
+#include "plan/nesting.h"
+#include "plan/plugin_steps.h"
+#include "plugin/matching.h"
+
+namespace ingot {
+namespace {
+
+void report_assumed_sizes(const Imported& imported, const BuildOptions& options, const Reporter& reporter) {
+  for (const Value input : imported.graph.inputs()) {
+    const std::string& name = input.as<op::Input>()->name;
+    if (is_bounded(input.shape()) || options.shapes.contains(name)) continue;
+    reporter.info("input {} takes any {}; assuming {} for tuning", quote(name), shape_text(input.shape()),
+                  shape_text(evaluate(input.shape(), imported.typical_sizes)));
+  }
+}
+
+Plan compile_for(const Processor& processor, const onnx::Model& model, Imported imported, BuildOptions options,
+                 const Reporter& reporter, const Simulate& simulate, bool avoids_half) {
+  options.device = processor.device();
+  passes::Quantization quantization = quantization_for(model, options, processor.target());
+  quantization.simulate = simulate;
+  quantization.avoids_half = avoids_half;
+  return compile(std::move(imported), options, processor.target(), reporter, std::move(quantization));
+}
+
+EngineImage image_of(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan) {
+  EngineImage image = pack_engine(with_plugins_written_in(model, options.plugins), options, target, plan);
+  image.plugins = frontend::OperatorSet(model, &options.plugins).used_plugins();
+  return image;
+}
+
+std::shared_ptr<const Executable> make_executable(Plan plan, const std::shared_ptr<Processor>& processor) {
+  auto executable = std::make_shared<const Executable>(std::move(plan), processor);
+  guard_exit();
+  return executable;
+}
+
+int position_in(const std::map<std::string, int, std::less<>>& positions, std::string_view name) {
+  const auto found = positions.find(name);
+  return found == positions.end() ? -1 : found->second;
+}
+
+}  // namespace
+
+bool matches(const Variant& variant, const InputReader& read) {
+  return std::ranges::all_of(variant.known_inputs, [&](const auto& known) {
+    const Tensor& value = read(known.first);
+    return value.shape() == known.second.shape() && Bytes::of(value) == Bytes::of(known.second);
+  });
+}
+
+BuildOptions options_for_source(const EngineImage& image, const LoadOptions& load) {
+  BuildOptions options = image.options;
+  options.logger = load.logger;
+  options.plugins = pick_plugins(image.plugins, load.plugins);
+  return options;
+}
+
+Reporter make_reporter(const Logger& logger, const ProgressCallback& progress) {
+  Logger log;
+  if (logger) {
+    log = [logger](Severity severity, const std::string& message) {
+      if (!is_exiting()) logger(severity, message);
+    };
+  }
+  return Reporter(log, [progress](const Progress& now) { return !is_exiting() && (!progress || progress(now)); });
+}
+
+Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, std::shared_ptr<Processor> processor,
+                   const Reporter& reporter, const Simulate& simulate)
+    : processor_(std::move(processor)), options_(options) {
+  options_.progress = {};
+  reporter.progress("importing", 0, 1);
+  auto result = import_model(model, import_options_of(options));
+  if (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
+    reporter.info("the graph depends on the values of {}, so it is compiled when a run gives them",
+                  join(needs->names, ", ", quote));
+    image_ = image_of(model, options, processor_->target(), nullptr);
+    await_values(model);
+    return;
+  }
+  report_assumed_sizes(std::get<Imported>(result), options, reporter);
+  Plan plan =
+      compile_for(*processor_, model, std::get<Imported>(std::move(result)), options, reporter, simulate, false);
+  reporter.progress("loading", 0, 1);
+  image_ = image_of(model, options, processor_->target(), &plan);
+  adopt(std::move(plan));
+}
+
+Compiled::Compiled(EngineImage image, std::shared_ptr<Processor> processor, const LoadOptions& load)
+    : processor_(std::move(processor)), image_(std::move(image)) {
+  if (image_.plan.bytes.empty()) {
+    options_ = options_for_source(image_, load);
+    await_values(unpack_source(image_));
+  } else {
+    Plan plan = unpack_plan(image_);
+    bind_plugins(plan, load.plugins);
+    options_ = image_.options;
+    options_.logger = load.logger;
+    options_.plugins = load.plugins;
+    adopt(std::move(plan));
+  }
+}
+
+void Compiled::adopt(Plan plan) {
+  executable_ = make_executable(std::move(plan), processor_);
+  // Such an engine never compiles again, so what the caller's logger refers to need not outlive it.
+  if (!may_overflow(executable_->plan().main)) options_ = {};
+  const Program& main = executable_->plan().main;
+  for (const int input : main.inputs) inputs_.push_back(describe(main.buffers[input].name, main.buffers[input].type));
+  for (const int output : main.outputs) {
+    outputs_.push_back(describe(main.buffers[output].name, main.buffers[output].type));
+  }
+  index_names();
+}
+
+void Compiled::await_values(const onnx::Model& model) {
+  inputs_ = declared_inputs(model, options_);
+  for (const onnx::ValueInfo& output : model.graph.outputs) outputs_.push_back(describe(output, options_));
+  index_names();
+}
+
+void Compiled::index_names() {
+  for (int input = 0; input < inputs_.size(); ++input) input_positions_.emplace(inputs_[input].name, input);
+  for (int output = 0; output < outputs_.size(); ++output) output_positions_.emplace(outputs_[output].name, output);
+}
+
+int Compiled::find_input(std::string_view name) const {
+  return position_in(input_positions_, name);
+}
+
+int Compiled::find_output(std::string_view name) const {
+  return position_in(output_positions_, name);
+}
+
+void Compiled::note_overflow(const Error& error) const {
+  if (has_overflowed_.exchange(true)) return;
+  const std::lock_guard lock(mutex_);  // The logger is never called by two threads at once.
+  make_reporter(options_.logger)
+      .warning("{}{}, so from here on the engine runs in FP32, after compiling for that. To avoid the delay, {}",
+               error.place().empty() ? "" : error.place() + ": ", error.cause(), error.remedy());
+}
+
+Variant Compiled::specialize(const InputReader& read) const {
+  constexpr size_t kept_variants = 16;
+  const std::lock_guard lock(mutex_);
+  Variant variant = {.avoids_half = has_overflowed_};
+  const auto known = std::ranges::find_if(variants_, [&](const Variant& other) {
+    return other.avoids_half == variant.avoids_half && matches(other, read);
+  });
+  if (known != variants_.end()) {
+    variants_.splice(variants_.begin(), variants_, known);
+    return variants_.front();
+  }
+
+  const onnx::Model model = unpack_source(image_);
+  BuildOptions options = options_;
+  options.plugins = pick_plugins(image_.plugins, options_.plugins);
+  // The caller is in the middle of a run, and has had the build's messages.
+  if (variant.avoids_half) options.time_limit = 0;
+  const Reporter reporter = make_reporter(variant.avoids_half ? Logger() : options.logger);
+  ImportOptions import_options = import_options_of(options);
+  auto result = import_model(model, import_options);
+  while (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
+    const size_t known_before = variant.known_inputs.size();
+    for (const std::string& name : needs->names) {
+      const int input = find_input(name);
+      ensure(input >= 0, "the importer asks for the values of inputs");
+      import_options.known_inputs[name] = variant.known_inputs[input] = read(input);
+    }
+    ensure(variant.known_inputs.size() > known_before, "the importer asks for each value once");
+    result = import_model(model, import_options);
+  }
+  reporter.verbose("compiling for new values of {}",
+                   join(import_options.known_inputs, ", ", [](const auto& entry) { return quote(entry.first); }));
+  Plan plan = compile_for(*processor_, model, std::get<Imported>(std::move(result)), options, reporter, {},
+                          variant.avoids_half);
+  variant.executable = make_executable(std::move(plan), processor_);
+  variants_.push_front(variant);
+  if (variants_.size() > kept_variants) variants_.pop_back();
+  return variant;
+}
+
+}  // namespace ingot

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <ingot/network.h>
+
+#include <atomic>
+#include <list>
+#include <mutex>
+
+#include "base/reporter.h"
+#include "engine_file/image.h"
+#include "runtime/executable.h"
+
+namespace ingot {
+
+using Tensors = std::map<std::string, Tensor>;
+/// See `passes::Quantization::simulate`.
+using Simulate = std::function<void(const Origin&)>;
+
+/// An executable for certain values of some inputs, by their position.
+struct Variant {
+  std::map<int, Tensor> known_inputs;
+  std::shared_ptr<const Executable> executable;
+  bool avoids_half = false;
+};
+
+/// Gives the value of an input, on the host.
+using InputReader = std::function<const Tensor&(int input)>;
+
+bool matches(const Variant& variant, const InputReader& read);
+
+/// What an engine and its contexts share. Thread-safe.
+class Compiled {
+ public:
+  /// Compiles the model for the processor. The options have been through calibration.
+  Compiled(const onnx::Model& model, const BuildOptions& options, std::shared_ptr<Processor> processor,
+           const Reporter& reporter, const Simulate& simulate = {});
+  /// Loads an image that fits the processor.
+  Compiled(EngineImage image, std::shared_ptr<Processor> processor, const LoadOptions& load);
+
+  const EngineImage& image() const { return image_; }
+  Processor& processor() const { return *processor_; }
+  const std::vector<TensorInfo>& inputs() const { return inputs_; }
+  const std::vector<TensorInfo>& outputs() const { return outputs_; }
+  /// The position of the input or output with that name, or -1.
+  int find_input(std::string_view name) const;
+  int find_output(std::string_view name) const;
+
+  /// Null where the values of some inputs decide the graph's structure.
+  const std::shared_ptr<const Executable>& executable() const { return executable_; }
+  /// For that case, and after an overflow: compiles a variant, unless it is one of those used last.
+  Variant specialize(const InputReader& read) const;
+
+  /// Whether a run has overflowed float16, so that all later ones need a variant without it.
+  bool has_overflowed() const { return has_overflowed_; }
+  /// Warns, the first time.
+  void note_overflow(const Error& error) const;
+
+ private:
+  void adopt(Plan plan);
+  void await_values(const onnx::Model& model);
+  void index_names();
+
+  std::shared_ptr<Processor> processor_;
+  EngineImage image_;
+  std::shared_ptr<const Executable> executable_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> outputs_;
+  std::map<std::string, int, std::less<>> input_positions_;
+  std::map<std::string, int, std::less<>> output_positions_;
+
+  // Only for specialising.
+  BuildOptions options_;
+  mutable std::atomic<bool> has_overflowed_ = false;
+  mutable std::mutex mutex_;
+  mutable std::list<Variant> variants_;
+};
+
+/// For compiling the engine's model again. Throws, naming them, if plugins that it was built with are not given.
+BuildOptions options_for_source(const EngineImage& image, const LoadOptions& load);
+
+/// Reports to the caller's callbacks, and cancels the work when the process exits.
+Reporter make_reporter(const Logger& logger, const ProgressCallback& progress = {});
+
+}  // namespace ingot

@@ -1,1 +1,0 @@
-ingot_test(rehearsal ingot_rehearsal)
