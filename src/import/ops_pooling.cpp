@@ -125,13 +125,10 @@ Outputs import_max_unpool(Call& node) {
     shape[2 + axis] = (shape[2 + axis] - 1) * window.strides[axis] + window.kernel[axis] - window.pads_begin[axis] -
                       window.pads_end[axis];
   }
+  if (node.has_input(2)) shape = node.sizes(2);
+  if (std::ssize(shape) != x.rank()) misfit("its output shape must have {} sizes", x.rank());
   const Array zeros = node.emitter().full(x.type(), {product(shape)}, 0);
-  Array y = reshape(put_along(zeros, flattened(node.input(1)), flattened(x), 0), shape);
-  if (!node.has_input(2)) return y;
-  const Dims wanted = node.sizes(2);
-  if (wanted.size() != shape.size()) misfit("its output shape must have {} sizes", shape.size());
-  for (int axis = 0; axis < y.rank(); ++axis) y = pad(y, axis, 0, wanted[axis] - shape[axis]);
-  return y;
+  return reshape(put_along(zeros, flattened(node.input(1)), flattened(x), 0), shape);
 }
 
 }  // namespace
@@ -144,8 +141,7 @@ Family pooling_operators() {
       {"GlobalMaxPool", 1, import_global_max_pool},
       {"LpPool", 1, in_float32<import_lp_pool>},
       {"MaxPool", 1, import_max_pool},
-      {"MaxUnpool", 9, import_max_unpool,
-       "As in ONNX's tests, indices address the inferred shape; `output_shape` pads it."},
+      {"MaxUnpool", 9, import_max_unpool, "As in PyTorch and ONNX Runtime, indices address `output_shape`."},
   };
   return {"Pooling", table};
 }

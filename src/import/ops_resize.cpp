@@ -81,11 +81,40 @@ bool changes_nothing(const ResizedAxis& target) {
   return target.exact_scale && target.exact_scale->numerator == target.exact_scale->denominator && !target.crop_start;
 }
 
+/// 1 if no axis changes its length, and else 0. Empty tensors may count as either.
+Expr keeps_shape(const Array& x, const ResizedAxes& targets) {
+  Expr keeps = 1;
+  for (const ResizedAxis& target : targets) {
+    if (const auto& scale = target.exact_scale) {
+      const auto& [top, bottom] = *scale;
+      const bool is_rounded_down = target.length == floor_div(x.dim(target.axis) * top, bottom);
+      if (proves_at_most(bottom * 2, top) || (is_rounded_down && proves_less(top, bottom))) return 0;
+    }
+    keeps = min(keeps, is_equal(target.length, x.dim(target.axis)));
+  }
+  return keeps;
+}
+
+/// Scales so near 1 that the shape stays give `x` itself, and others `resized`.
+Array unless_shape_stays(const Array& x, const ResizedAxes& targets, const Array& resized) {
+  const Expr keeps = keeps_shape(x, targets);
+  if (keeps.is_constant()) return keeps == 1 ? x : resized;
+  Emitter& emitter = x.emitter();
+  Array copy = x;
+  for (const ResizedAxis& target : targets) {
+    if (!changes_nothing(target)) copy = take_clamped(copy, emitter.arange(target.length), target.axis);
+  }
+  return where(cast(emitter.iota({}, keeps), DataType::boolean), copy, resized);
+}
+
 Array resize(const Array& x, const ResizedAxes& targets, const ResizeMethod& method) {
   const bool filters = method.mode != "nearest";
   Array y = !filters ? x : is_float(x.type()) ? widened(x) : cast(x, DataType::float32);
   for (const ResizedAxis& target : targets) {
-    if (!changes_nothing(target)) y = resize_axis(y, target, method);
+    if (changes_nothing(target)) continue;
+    const Array resized = resize_axis(y, target, method);
+    // With antialiasing, PyTorch and ONNX Runtime skip each axis whose length stays.
+    y = filters && method.antialias && !target.crop_start ? unless_shape_stays(y, {target}, resized) : resized;
   }
   if (filters && !is_float(x.type())) y = clamp(apply(Function::round, y), lowest_of(x.type()), highest_of(x.type()));
   return cast(y, x.type());
@@ -109,20 +138,21 @@ Array crop_and_resize(Call& node, ResizedAxes targets, const ResizeMethod& metho
 
 /// Upsample, and Resize in opset 10.
 Outputs import_upsample(Call& node) {
-  Array x = node.input(0);
+  const Array x = node.input(0);
   const std::vector<float> listed = node.reals("scales", std::vector<float>());
   const Array scales =
       listed.empty() ? node.input(1) : node.emitter().constant(Tensor::from({std::ssize(listed)}, listed));
   const ResizedAxes targets = by_scales(x, axis_range(0, x.rank()), scales);
   if (node.choice("mode", {"nearest", "linear", "bilinear"}) != "nearest") {
-    return resize(x, targets, {"linear", "asymmetric"});
+    return unless_shape_stays(x, targets, resize(x, targets, {"linear", "asymmetric"}));
   }
+  Array y = x;
   for (const ResizedAxis& target : targets) {
     const bool shrinks =
         target.exact_scale && proves_less(target.exact_scale->numerator, target.exact_scale->denominator);
-    x = resize(x, {target}, {"nearest", "asymmetric", shrinks ? "ceil" : "floor"});
+    y = resize(y, {target}, {"nearest", "asymmetric", shrinks ? "ceil" : "floor"});
   }
-  return x;
+  return unless_shape_stays(x, targets, y);
 }
 
 Outputs import_resize(Call& node) {
@@ -141,15 +171,19 @@ Outputs import_resize(Call& node) {
   const std::string_view policy = node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const bool has_sizes = node.has_input(3) && node.input(3).count() != 0;
   const ResizedAxes targets = has_sizes ? by_sizes(x, axes, node.input(3), policy) : by_scales(x, axes, node.input(2));
-  return method.transformation == "tf_crop_and_resize" ? crop_and_resize(node, targets, method)
-                                                       : resize(x, targets, method);
+  if (method.transformation == "tf_crop_and_resize") return crop_and_resize(node, targets, method);
+  const Array y = resize(x, targets, method);
+  // Sizes that are met exactly keep the shape only at a scale of 1.
+  return has_sizes && policy == "stretch" ? y : unless_shape_stays(x, targets, y);
 }
 
 }  // namespace
 
 Family resize_operators() {
   static constexpr Operator table[] = {
-      {"Resize", 10, import_resize, "A constant scale is read as the simplest fraction that rounds to it."},
+      {"Resize", 10, import_resize,
+       "A constant scale is read as the simplest fraction that rounds to it. As in PyTorch and ONNX Runtime, "
+       "`align_corners` spans the output's whole length, and a Resize that keeps the shape copies, unless it crops."},
       {"Upsample", 7, import_upsample, "", 9},
   };
   return {"Resizing", table};

@@ -20,7 +20,6 @@ Line<Number> source_line(std::string_view transformation, const Number& p, const
                          const Number& out, const Number& several) {
   const Number zero = several * 0;
   if (transformation == "asymmetric") return {q, zero, p};
-  if (transformation == "align_corners") return {(in - 1) * q, zero, (p * in - q) * several + 1 - several};
   if (transformation == "tf_half_pixel_for_nn") return {q * 2, q, p * 2};
   if (transformation == "pytorch_half_pixel") return {q * 2, (q - p) * several, p * 2};
   if (transformation == "half_pixel_symmetric") return {q * 2, q - p + in * p - out * q, p * 2};
@@ -41,23 +40,24 @@ Array real_coordinates(Emitter& emitter, const ResizedAxis& target, const Expr& 
   const Array i = cast(emitter.arange(target.length), DataType::float64);
   const Array scale = real_scale(emitter, target), several = real_number(emitter, is_less(1, target.length));
   if (target.crop_start) {
-    const Array share = where(several > 0, i / (scale * extent - 1), 0.5);
+    const Array share = where(several > 0, i / (target.length - 1), 0.5);
     return (target.crop_start + share * (target.crop_end - target.crop_start)) * (extent - 1);
   }
   const Line line = source_line(transformation, scale, real_number(emitter, 1), real_number(emitter, extent),
                                 real_number(emitter, target.length), several);
-  return (line.slope * i + line.shift) / line.divisor;
+  return where(equal(scale, 1), i, (line.slope * i + line.shift) / line.divisor);
 }
 
 /// Over index 0, the output's position.
 std::optional<Ratio> exact_coordinate(const ResizedAxis& target, const Expr& extent, std::string_view transformation) {
+  const Expr i = Expr::index(0, target.length);
+  // The corners meet even where the scale does not give a whole length.
+  if (transformation == "align_corners") return Ratio{i * (extent - 1), max(target.length - 1, 1)};
   if (!target.exact_scale || target.crop_start) return std::nullopt;
   const auto& [p, q] = *target.exact_scale;
-  const Expr i = Expr::index(0, target.length);
-  if (transformation == "align_corners" && p * extent == q * target.length) {
-    return Ratio{i * (extent - 1), max(target.length - 1, 1)};
-  }
-  const Line line = source_line(transformation, p, q, extent, target.length, is_less(1, target.length));
+  Line line = source_line(transformation, p, q, extent, target.length, is_less(1, target.length));
+  // The only line that would move the elements at a scale of 1.
+  if (transformation == "tf_half_pixel_for_nn") line.shift = select(is_equal(p, q), 0, line.shift);
   return Ratio{line.slope * i + line.shift, max(line.divisor, 1)};
 }
 

@@ -40,6 +40,13 @@ bool is_drawn_by_numpy(const std::string& name) {
          (name.starts_with("test_training_dropout") && name.find("zero_ratio") == std::string::npos);
 }
 
+/// PyTorch and ONNX Runtime read these operators otherwise, and models follow them.
+bool is_disputed(const std::string& name) {
+  return name == "test_resize_downsample_scales_linear_align_corners" ||
+         name == "test_resize_downsample_scales_cubic_align_corners" ||
+         name == "test_maxunpool_export_with_output_shape";
+}
+
 std::string difference_in_norm(const Tensor& got, const Tensor& want, double bound) {
   double error = 0, norm = 0;
   for (int64_t i = 0, count = want.element_count(); i < count; ++i) {
@@ -98,7 +105,8 @@ std::string judge_valid(const fs::path& folder, const Json& limits, const std::s
 std::string judge(const fs::path& folder, const std::string& precision, const Prepare& prepare) {
   const Json limits = read_limits(folder);
   const auto precisions = limits.value("precisions", std::vector<std::string>{"fp32"});
-  if (std::ranges::count(precisions, precision) == 0 || is_drawn_by_numpy(folder.filename())) return "skipped";
+  const std::string name = folder.filename();
+  if (std::ranges::count(precisions, precision) == 0 || is_drawn_by_numpy(name) || is_disputed(name)) return "skipped";
   const auto causes = limits.value("message_mentions", std::vector<std::string>());
   try {
     const Inference infer = prepare(folder / "model.onnx");
