@@ -3,6 +3,20 @@
 #include "import/emitter.h"
 
 namespace ingot::frontend {
+namespace {
+
+/// Rounded toward zero. The sum may not fit the type, though the mean does.
+Array integer_mean(const Array& x, const Axes& axes, const Expr& count) {
+  if (size_of(x.type()) < 8) return cast(sum(cast(x, DataType::int64), axes) / count, x.type());
+  // No type is wider, so quotients and remainders are summed apart.
+  const Array quotients = x / count;
+  const Array remainders = sum(x - quotients * count, axes);
+  const Array whole = sum(quotients, axes) + remainders / count;
+  const Array rest = remainders - remainders / count * count;
+  return where((whole > 0) & (rest < 0), whole - 1, where((whole < 0) & (rest > 0), whole + 1, whole));
+}
+
+}  // namespace
 
 Array reduce(const Array& x, Reduction reduction, Axes axes) {
   std::erase_if(axes, [&](int axis) { return x.dim(axis) == 1; });
@@ -18,7 +32,7 @@ Array sum(const Array& x, const Axes& axes) {
 Array mean(const Array& x, const Axes& axes) {
   Expr count = 1;
   for (const int axis : axes) count = count * x.dim(axis);
-  return cast(sum(widened(x), axes) / count, x.type());
+  return is_float(x.type()) ? cast(sum(widened(x), axes) / count, x.type()) : integer_mean(x, axes, count);
 }
 
 Array arg_extreme(const Array& x, Reduction reduction, int64_t axis, bool last) {
