@@ -90,6 +90,19 @@ Items with_arrays(Items items, const Arrays& more) {
   return items;
 }
 
+/// Runs a Loop's body. It gets its counter and its condition as vectors of one if it declares them so.
+Items run_trip(Call& node, const Array& trip, const Array& goes_on, const Items& carried) {
+  const onnx::Graph& body = node.graph("body");
+  Items arguments = {trip, goes_on};
+  for (size_t i = 0; i < std::min(arguments.size(), body.inputs.size()); ++i) {
+    if (const auto& shape = body.inputs[i].shape) {
+      arguments[i] = reshape(arguments[i].tensor, Dims(shape->size(), 1));
+    }
+  }
+  arguments.insert(arguments.end(), carried.begin(), carried.end());
+  return node.run(body, arguments);
+}
+
 /// For a loop that carries a sequence, whose length must be known after each trip.
 Outputs unroll_loop(Call& node, const Array& most, Array goes_on, Items carried) {
   Emitter& emitter = node.emitter();
@@ -101,9 +114,8 @@ Outputs unroll_loop(Call& node, const Array& most, Array goes_on, Items carried)
     if (trip == most_unrolled_for_sequences) {
       fail(Code::unsupported, Remedy{"use a scan output in place of the sequence"}, "it takes over {} trips", trip);
     }
-    carried.insert(carried.begin(), {emitter.iota({}, trip), goes_on});
-    const Items results = node.run(node.graph("body"), carried);
-    const size_t first_slice = carried.size() - 1;
+    const Items results = run_trip(node, emitter.iota({}, trip), goes_on, carried);
+    const size_t first_slice = 1 + carried.size();
     slices.push_back(tensors_in(results, first_slice, results.size()));
     goes_on = truth_value(results[0].tensor);
     carried.assign(results.begin() + 1, results.begin() + static_cast<int64_t>(first_slice));
@@ -122,7 +134,7 @@ Outputs import_loop(Call& node) {
     return unroll_loop(node, most, enters, initial);
   }
   const Looped run = loop(most, enters, node.inputs(2), [&](const Array& trip, const Arrays& carried) -> Trip {
-    const Items results = node.run(node.graph("body"), with_arrays({trip, yes}, carried));
+    const Items results = run_trip(node, trip, yes, with_arrays({}, carried));
     return {tensors_in(results, 1, 1 + carried.size()), tensors_in(results, 1 + carried.size(), results.size()),
             truth_value(results[0].tensor)};
   });
