@@ -1,4 +1,4 @@
-"""A convolution of zeros gives 0 beside large values too, wherever that matters."""
+"""A convolution of zeros gives 0 beside large values too, with Winograd's method as its tactic."""
 
 import json
 
@@ -15,7 +15,6 @@ CONSTANTS = {
     "blur": np.float32(RANDOM.uniform(0, 0.01, (CHANNELS, CHANNELS, 3, 3))),
     "ones": np.ones(CHANNELS, np.float32),
     "guard": np.full(CHANNELS, 1e-6, np.float32),
-    "signed": np.float32(RANDOM.standard_normal((CHANNELS, CHANNELS, 1, 1))),
     "zero": np.float32(0),
     "epsilon": np.float32(1e-6),
 }
@@ -64,16 +63,7 @@ def test_zeros_stay_exact_before(ingot, blurred, name):
     np.testing.assert_allclose(np.load("out/output_0.npy"), want, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    "reader",
-    [
-        "y = Relu(h)",
-        "g = Sigmoid(h) y = Log(g)",
-        "y = InstanceNormalization(h, ones, ones)",
-        "g = Conv(h, signed) y = Div(x, g)",
-    ],
-)
-def test_other_convolutions_may_take_winograd(ingot, blurred, reader):
-    ingot("build", blurred(reader), "-o", "a.ingot", "--time-limit", 0)
+def test_such_convolutions_still_take_winograd(ingot, blurred):
+    ingot("build", blurred(READERS["a root"]), "-o", "a.ingot", "--time-limit", 0)
     steps = json.loads(ingot("inspect", "a.ingot", "--json").stdout)["steps"]
     assert any("winograd" in step["tactic"] for step in steps)

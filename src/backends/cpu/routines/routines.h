@@ -20,6 +20,7 @@ bool is_fixed(const View& view);
 
 /// Our own products of packed panels: a MatMul whose a is contiguous along K, or a Conv that is not transposed.
 std::unique_ptr<Routine> load_gemm(const LoadRequest& request, int64_t depth_block);
+constexpr int64_t gemm_depth_block = 512;
 /// A Conv that is not transposed, with fixed weights and a group for each channel; or a quantized one of integers.
 std::unique_ptr<Routine> load_depthwise(const LoadRequest& request);
 

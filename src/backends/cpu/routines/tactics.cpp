@@ -136,7 +136,7 @@ std::unique_ptr<Routine> load_bytes_by(const LoadRequest& request) {
 
 std::unique_ptr<Routine> load_float_sums(const LoadRequest& request) {
   const Step sums = sums_of(request.step);
-  const auto load = suits_gemm(sums) ? load_gemm_of_depth<512> : load_library<onednn::Form::convolution>;
+  const auto load = suits_gemm(sums) ? load_gemm_of_depth<gemm_depth_block> : load_library<onednn::Form::convolution>;
   return finish_float_sums(request.step, load({sums, request.options, request.constants.first(2)}));
 }
 
@@ -164,7 +164,7 @@ constexpr TacticRow tactic_table[] = {
     {"ingot/top_k", is_kind<op::TopK>, load_top_k},
     {"ingot/suppress", is_kind<op::Suppress>, load_suppress},
     {"ingot/depthwise", suits_depthwise, load_in<Layout::any, load_depthwise>, fixed_guess<90>},
-    {"ingot/gemm", suits_gemm, load_gemm_of_depth<512>, gemm_guess},
+    {"ingot/gemm", suits_gemm, load_gemm_of_depth<gemm_depth_block>, gemm_guess},
     {"ingot/winograd_2x2", suits_winograd, load_winograd_of_side<4>, winograd_guess<4>, winograd_growth<4>},
     {"ingot/winograd_4x4", suits_winograd, load_winograd_of_side<6>, winograd_guess<6>, winograd_growth<6>},
     {"onednn/inner_product", suits_inner_product, load_library<onednn::Form::inner_product>, fixed_guess<120>},

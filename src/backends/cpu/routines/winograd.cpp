@@ -1,5 +1,6 @@
 // A 3x3 Conv by Winograd's method. A thread transforms a block of patches, and then for each panel of output
 // channels makes one product a position and transforms those back, so that nothing in between leaves its caches.
+// Patches that fail the range check are computed directly.
 
 #include "backends/cpu/simd/winograd.h"
 
@@ -9,12 +10,12 @@
 #include "backends/cpu/routines/panels.h"
 #include "backends/cpu/routines/result.h"
 #include "backends/cpu/routines/routines.h"
+#include "backends/cpu/routines/winograd_range.h"
 #include "base/shape.h"
 
 namespace ingot::cpu {
 namespace {
 
-constexpr int most_positions = largest_patch_side * largest_patch_side;
 constexpr int64_t most_block_patches = 11 * tile_rows;
 /// Keeps the positions of a patch out of each other's cache sets.
 constexpr int64_t position_gap = 16;
@@ -27,8 +28,7 @@ MatrixLayout transformed_layout(const Step& step, int side) {
 
 PackedPanels transform_weights(const LoadRequest& request, int side) {
   const Shape shape = *static_shape(request.step.inputs[1].shape);
-  const MatrixLayout plain = {
-      .depth = 9 * shape[3], .columns = shape[0], .depth_stride = 1, .column_stride = 9 * shape[3]};
+  const MatrixLayout plain = right_operand(request.step, {});
   return {transformed_layout(request.step, side), [&](int64_t /*batch*/, int64_t panel, float* to) {
             const int64_t per_tap = shape[3] * plain.width_of(panel);
             std::vector<float> taps(9 * per_tap);
@@ -45,10 +45,13 @@ int64_t patches_per_block(const MatrixLayout& weights) {
 
 class WinogradLaunch final : public Launch {
  public:
-  WinogradLaunch(const Step& step, const PackedPanels& packed, int side, CpuQueue& queue, const Sizes& sizes)
+  WinogradLaunch(const Step& step, const PackedPanels& packed, const WinogradRangeCheck& check, int side,
+                 CpuQueue& queue, const Sizes& sizes)
       : packed_(packed),
+        check_(check),
         side_(side),
         weights_(transformed_layout(step, side)),
+        plain_weights_(right_operand(step, sizes)),
         x_(evaluate(step.inputs[0].shape, sizes)),
         x_strides_(evaluate(step.inputs[0].strides, sizes)),
         y_(evaluate(step.outputs[0].shape, sizes)),
@@ -65,6 +68,7 @@ class WinogradLaunch final : public Launch {
     per_thread_.add_floats(side * side * input_stride_);
     products_offset_ = per_thread_.add_floats(side * side * product_stride_);
     outputs_offset_ = per_thread_.add_floats(side * side * tile_loops().panel_width);
+    taps_offset_ = per_thread_.add_floats(plain_weights_.depth * tile_loops().panel_width);
   }
 
   size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
@@ -75,12 +79,18 @@ class WinogradLaunch final : public Launch {
       auto* memory = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
       const Rows<float> inputs = {memory, input_stride_};
       const Rows<float> products = {part_at<float>(memory, products_offset_), product_stride_};
+      auto* sums = part_at<float>(memory, outputs_offset_);
+      Block block;
       for (int64_t task = share.begin; task < share.end; ++task) {
-        const int64_t block = task / panels;
         const int64_t panel = task % panels;
-        if (panel == 0 || task == share.begin) transform_inputs(operands, block, inputs);
-        multiply(inputs, block, panel, products);
-        transform_outputs(products, block, panel, part_at<float>(memory, outputs_offset_), operands);
+        if (panel == 0 || task == share.begin) transform_inputs(operands, task / panels, inputs, block);
+        if (!block.transformed().empty()) multiply(inputs, block.transformed().size(), panel, products);
+        transform_outputs(products, block.transformed(), panel, sums, operands);
+        if (block.direct().empty()) continue;
+        // Packed only now, since a lasting copy would enlarge every model for the sake of rare inputs.
+        auto* taps = part_at<float>(memory, taps_offset_);
+        plain_weights_.pack(static_cast<const float*>(operands.inputs[1]), 0, panel, 0, plain_weights_.depth, taps);
+        for (const Corner& corner : block.direct()) convolve_directly(operands, corner, taps, panel, sums);
       }
     });
   }
@@ -93,32 +103,56 @@ class WinogradLaunch final : public Launch {
     int64_t x;
   };
 
+  /// The patches of a block: first those that passed the range check, and then the others.
+  struct Block {
+    std::array<Corner, most_block_patches> corners;
+    size_t count = 0;
+    size_t passed = 0;
+
+    std::span<const Corner> transformed() const { return std::span(corners).first(passed); }
+    std::span<const Corner> direct() const { return std::span(corners).subspan(passed, count - passed); }
+  };
+
+  using Pixels = std::array<const float*, most_patch_positions>;
+
+  /// The outputs of a patch that lie within the image.
+  int64_t rows_at(const Corner& corner) const { return std::min<int64_t>(side_ - 2, y_[1] - corner.y); }
+  int64_t columns_at(const Corner& corner) const { return std::min<int64_t>(side_ - 2, y_[2] - corner.x); }
+
   Corner corner_of(int64_t patch) const {
     const int64_t band = patch / patches_across_;
     return {band / patches_down_, band % patches_down_ * (side_ - 2), patch % patches_across_ * (side_ - 2)};
   }
 
-  void transform_inputs(const Operands& operands, int64_t block, Rows<float> inputs) const {
-    const auto* input = static_cast<const float*>(operands.inputs[0]);
-    const int64_t first = blocks_.first_row(block);
-    for (int64_t patch = first, end = blocks_.first_row(block + 1); patch < end; ++patch) {
-      const Corner corner = corner_of(patch);
-      std::array<const float*, most_positions> pixels;
-      const float** pixel = pixels.data();
-      for (int64_t y = corner.y - pads_[0]; y < corner.y - pads_[0] + side_; ++y) {
-        for (int64_t x = corner.x - pads_[1]; x < corner.x - pads_[1] + side_; ++x) {
-          const bool is_inside = y >= 0 && y < x_[1] && x >= 0 && x < x_[2];
-          *pixel++ =
-              is_inside ? input + corner.image * x_strides_[0] + y * x_strides_[1] + x * x_strides_[2] : zeros_.data();
-        }
+  Pixels pixels_at(const Operands& operands, const Corner& corner) const {
+    const auto* image = static_cast<const float*>(operands.inputs[0]) + corner.image * x_strides_[0];
+    Pixels pixels;
+    const float** pixel = pixels.data();
+    for (int64_t y = corner.y - pads_[0]; y < corner.y - pads_[0] + side_; ++y) {
+      for (int64_t x = corner.x - pads_[1]; x < corner.x - pads_[1] + side_; ++x) {
+        const bool is_inside = y >= 0 && y < x_[1] && x >= 0 && x < x_[2];
+        *pixel++ = is_inside ? image + y * x_strides_[1] + x * x_strides_[2] : zeros_.data();
       }
-      winograd_loops().transform_input(side_, pixels.data(), x_[3], inputs.from(0, (patch - first) * x_[3]));
+    }
+    return pixels;
+  }
+
+  void transform_inputs(const Operands& operands, int64_t number, Rows<float> inputs, Block& block) const {
+    block.count = blocks_.rows_in(number);
+    block.passed = 0;
+    size_t first_direct = block.count;
+    for (int64_t patch = blocks_.first_row(number), end = blocks_.first_row(number + 1); patch < end; ++patch) {
+      const Corner corner = corner_of(patch);
+      const Pixels pixels = pixels_at(operands, corner);
+      winograd_loops().transform_input(side_, pixels.data(), x_[3], inputs.from(0, block.passed * x_[3]));
+      const bool passes = check_.passes(side_, pixels.data(), rows_at(corner), columns_at(corner));
+      block.corners[passes ? block.passed++ : --first_direct] = corner;
     }
   }
 
-  void multiply(Rows<float> inputs, int64_t block, int64_t panel, Rows<float> products) const {
+  void multiply(Rows<float> inputs, size_t patches, int64_t panel, Rows<float> products) const {
     std::array<const float*, most_block_patches> addresses;
-    const std::span rows(addresses.data(), blocks_.rows_in(block));
+    const std::span rows(addresses.data(), patches);
     for (size_t row = 0; row < rows.size(); ++row) rows[row] = inputs.data + row * x_[3];
     const int64_t width = weights_.width_of(panel);
     const int64_t per_position = x_[3] * width;
@@ -134,28 +168,53 @@ class WinogradLaunch final : public Launch {
     }
   }
 
-  void transform_outputs(Rows<float> products, int64_t block, int64_t panel, float* sums,
+  void transform_outputs(Rows<float> products, std::span<const Corner> corners, int64_t panel, float* sums,
                          const Operands& operands) const {
     const int64_t width = weights_.width_of(panel);
-    const int64_t columns = weights_.columns_in(panel);
-    const Destination to = result_.destination(operands).from(0, weights_.first_column(panel));
-    const int64_t out_side = side_ - 2;
-    const int64_t first = blocks_.first_row(block);
-    for (int64_t patch = first, end = blocks_.first_row(block + 1); patch < end; ++patch) {
-      const Rows<const float> positions = {products.data + (patch - first) * width, products.stride};
-      winograd_loops().transform_output(side_, positions, width, {sums, width});
-      const Corner corner = corner_of(patch);
-      for (int64_t y = 0; y < std::min(out_side, y_[1] - corner.y); ++y) {
-        const int64_t pixel = (corner.image * y_[1] + corner.y + y) * y_[2] + corner.x;
-        vector_loops().finish({sums + y * out_side * width, width}, std::min(out_side, y_[2] - corner.x), columns,
-                              to.from(pixel, 0));
+    for (size_t patch = 0; patch < corners.size(); ++patch) {
+      winograd_loops().transform_output(side_, {products.data + patch * width, products.stride}, width, {sums, width});
+      finish(operands, corners[patch], panel, {sums, width});
+    }
+  }
+
+  /// `taps` is the panel of the plain weights.
+  void convolve_directly(const Operands& operands, const Corner& corner, const float* taps, int64_t panel,
+                         float* sums) const {
+    const Pixels pixels = pixels_at(operands, corner);
+    const int64_t width = weights_.width_of(panel);
+    const int out_side = side_ - 2;
+    const Segment channels = {0, x_[3]};
+    Pixels addresses;
+    const std::span rows(addresses.data(), rows_at(corner) * out_side);
+    for (int tap = 0; tap < 9; ++tap) {
+      for (int i = 0; i < std::ssize(rows); ++i) {
+        rows[i] = pixels[(i / out_side + tap / 3) * side_ + i % out_side + tap % 3];
       }
+      tile_loops().multiply({.rows = rows,
+                             .segments = {&channels, 1},
+                             .panel = taps + tap * x_[3] * width,
+                             .columns = width,
+                             .to = {{sums, width}},
+                             .accumulates = tap > 0});
+    }
+    finish(operands, corner, panel, {sums, width});
+  }
+
+  /// `sums` has a row for each output of the patch.
+  void finish(const Operands& operands, const Corner& corner, int64_t panel, Rows<const float> sums) const {
+    const Destination to = result_.destination(operands).from(0, weights_.first_column(panel));
+    const int64_t channels = weights_.columns_in(panel);
+    for (int64_t y = 0; y < rows_at(corner); ++y) {
+      const int64_t pixel = (corner.image * y_[1] + corner.y + y) * y_[2] + corner.x;
+      vector_loops().finish(sums.from(y * (side_ - 2), 0), columns_at(corner), channels, to.from(pixel, 0));
     }
   }
 
   const PackedPanels& packed_;
+  const WinogradRangeCheck& check_;
   int side_;
   MatrixLayout weights_;
+  MatrixLayout plain_weights_;
   Shape x_;
   Shape x_strides_;
   Shape y_;
@@ -171,19 +230,21 @@ class WinogradLaunch final : public Launch {
   WorkspaceLayout per_thread_;
   size_t products_offset_ = 0;
   size_t outputs_offset_ = 0;
+  size_t taps_offset_ = 0;
 };
 
 class WinogradRoutine final : public Routine {
  public:
-  WinogradRoutine(const LoadRequest& request, int side)
-      : step_(request.step), side_(side), packed_(transform_weights(request, side)) {}
+  WinogradRoutine(const LoadRequest& request, WinogradRangeCheck check, int side)
+      : step_(request.step), check_(std::move(check)), side_(side), packed_(transform_weights(request, side)) {}
 
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
-    return std::make_unique<WinogradLaunch>(step_, packed_, side_, CpuQueue::of(queue), sizes);
+    return std::make_unique<WinogradLaunch>(step_, packed_, check_, side_, CpuQueue::of(queue), sizes);
   }
 
  private:
   Step step_;
+  WinogradRangeCheck check_;
   int side_;
   PackedPanels packed_;
 };
@@ -196,7 +257,6 @@ bool suits_winograd(const Step& step) {
   if (conv == nullptr || conv->transposed || conv->groups != 1 || conv->strides != ones || conv->dilations != ones) {
     return false;
   }
-  if (conv->direct) return false;
   const View& weights = step.inputs[1];
   constexpr int64_t fewest_channels = 8;
   return is_fixed(weights) && weights.shape[1] == Expr(3) && weights.shape[2] == Expr(3) &&
@@ -204,7 +264,10 @@ bool suits_winograd(const Step& step) {
 }
 
 std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side) {
-  return std::make_unique<WinogradRoutine>(request, patch_side);
+  auto check = WinogradRangeCheck::for_weights(static_cast<const float*>(request.constants[1]),
+                                               *static_shape(request.step.inputs[1].shape));
+  if (!check) return load_gemm(request, gemm_depth_block);
+  return std::make_unique<WinogradRoutine>(request, *std::move(check), patch_side);
 }
 
 }  // namespace ingot::cpu

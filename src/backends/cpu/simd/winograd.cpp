@@ -127,6 +127,24 @@ void transform_input_of(const float* const* pixels, int64_t channels, Rows<float
 }
 
 template <int side>
+void measure_pixels_of(const float* const* pixels, const float* gains, int64_t channels, int32_t* peaks) {
+  for (int y = 0; y < side; ++y, pixels += side, peaks += side) {
+    Whole highest[side];
+    for (Whole& bits : highest) bits = hn::Zero(Integers());
+    const auto take = [&](int64_t channel, int64_t count) HWY_ATTR {
+      const Vector gain = load(gains + channel, count);
+      for (int x = 0; x < side; ++x) {
+        highest[x] = hn::Max(highest[x], hn::BitCast(Integers(), hn::Abs(load(pixels[x] + channel, count) * gain)));
+      }
+    };
+    int64_t c = 0;
+    for (; c + lanes <= channels; c += lanes) take(c, lanes);
+    if (c < channels) take(c, channels - c);
+    for (int x = 0; x < side; ++x) peaks[x] = hn::GetLane(hn::MaxOfLanes(Integers(), highest[x]));
+  }
+}
+
+template <int side>
 void transform_output_of(Rows<const float> in, int64_t channels, Rows<float> out) {
   constexpr int out_side = side - 2;
   for (int64_t c = 0; c < channels; c += lanes) {
@@ -152,6 +170,10 @@ void transform_input(int side, const float* const* pixels, int64_t channels, Row
   (side == 4 ? transform_input_of<4> : transform_input_of<6>)(pixels, channels, out);
 }
 
+void measure_pixels(int side, const float* const* pixels, const float* gains, int64_t channels, int32_t* peaks) {
+  (side == 4 ? measure_pixels_of<4> : measure_pixels_of<6>)(pixels, gains, channels, peaks);
+}
+
 void transform_output(int side, Rows<const float> in, int64_t channels, Rows<float> out) {
   (side == 4 ? transform_output_of<4> : transform_output_of<6>)(in, channels, out);
 }
@@ -159,7 +181,7 @@ void transform_output(int side, Rows<const float> in, int64_t channels, Rows<flo
 }  // namespace
 
 WinogradLoops make_winograd_loops() {
-  return {transform_weights, transform_input, transform_output};
+  return {transform_weights, transform_input, measure_pixels, transform_output};
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

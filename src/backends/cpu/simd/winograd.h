@@ -8,12 +8,16 @@
 namespace ingot::cpu {
 
 constexpr int largest_patch_side = 6;
+constexpr int most_patch_positions = largest_patch_side * largest_patch_side;
 
 struct WinogradLoops {
   /// `taps` has a row for each of the nine taps and `out` one for each position. `count` is whole vectors.
   void (*transform_weights)(int side, Rows<const float> taps, int64_t count, Rows<float> out);
   /// `pixels` holds the address of each of the patch's pixels. `out` gets a row of channels for each position.
   void (*transform_input)(int side, const float* const* pixels, int64_t channels, Rows<float> out);
+  /// For each of the patch's pixels, the largest absolute value of a channel times its gain, as bits. These are
+  /// ordered as the numbers are, with NaN above infinity.
+  void (*measure_pixels)(int side, const float* const* pixels, const float* gains, int64_t channels, int32_t* peaks);
   /// `in` has a row for each position and `out` one for each output pixel. Both are padded to whole vectors.
   void (*transform_output)(int side, Rows<const float> in, int64_t channels, Rows<float> out);
 };

@@ -48,7 +48,6 @@ class Planner {
         graph_(convolution_graph(handle_, step, sizes, fused)),
         fused_(fused),
         is_float32_(step.inputs[0].element == DataType::float32),
-        is_direct_(std::get<op::Conv>(step.work).direct),
         options_(options) {}
 
   /// What the heuristics offer that is accurate and repeatable, best guess first.
@@ -127,9 +126,8 @@ class Planner {
     return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
       switch (note) {
         case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !is_float32_ || options_.allow_tf32;
-        case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-        case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4: return is_float32_ && !is_direct_;
         case CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP: return true;
+        // Winograd and FFT engines among them, which carry a NaN or an outlier beyond its windows.
         default: return false;
       }
     });
@@ -139,7 +137,6 @@ class Planner {
   CudnnDescriptor graph_;
   bool fused_;
   bool is_float32_;
-  bool is_direct_;
   const StepOptions& options_;
 };
 

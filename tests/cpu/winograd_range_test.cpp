@@ -1,0 +1,58 @@
+// Ordinary layers keep Winograd's speed. What the check must catch is in backend/conv_windows_test.cpp.
+
+#include "backends/cpu/routines/winograd_range.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+
+#include "support/tensors.h"
+
+namespace ingot::test {
+namespace {
+
+constexpr int64_t patch_channels = 64;
+
+std::optional<cpu::WinogradRangeCheck> check_for(const Tensor& weights) {
+  return cpu::WinogradRangeCheck::for_weights(weights.data<float>(), weights.shape());
+}
+
+Tensor layer_weights() {
+  return random_tensor(DataType::float32, {16, 3, 3, patch_channels}, 1);
+}
+
+/// How many of 200 patches pass, if their values are normal ones less `threshold`, after a ReLU.
+int count_passing(int side, float threshold) {
+  const auto check = check_for(layer_weights());
+  std::mt19937 random(side);
+  std::normal_distribution<float> normal;
+  std::vector<float> values(side * side * patch_channels);
+  std::vector<const float*> pixels(side * side);
+  for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = &values[i * patch_channels];
+  int passing = 0;
+  for (int patch = 0; patch < 200; ++patch) {
+    for (float& value : values) value = std::max(normal(random) - threshold, 0.0F);
+    if (check && check->passes(side, pixels.data(), side - 2, side - 2)) ++passing;
+  }
+  return passing;
+}
+
+TEST(WinogradRange, PassesReluActivationsHoweverManyAreZero) {
+  for (const int side : {4, 6}) {
+    EXPECT_EQ(count_passing(side, 0), 200);
+    EXPECT_EQ(count_passing(side, 1.3F), 200);  // Nine in ten are zero.
+    EXPECT_EQ(count_passing(side, 100), 200);
+  }
+}
+
+TEST(WinogradRange, TakesPrunedWeightsAndDeadFiltersAndChannels) {
+  Tensor weights = layer_weights();
+  for (int64_t i = 0; i < weights.element_count(); ++i) {
+    if (i < 9 * patch_channels || i % patch_channels == 5 || i % 3 == 0) weights.data<float>()[i] = 0;
+  }
+  EXPECT_TRUE(check_for(weights).has_value());
+}
+
+}  // namespace
+}  // namespace ingot::test
