@@ -123,7 +123,6 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"fuse_quantizers", fuse_quantizers, has_bytes},
     {"multiply_integers", on<multiply_integers, op::MatMul>, is_cpu},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
-    {.name = "keep_zeros_exact", .run = on<keep_zeros_exact, op::Conv, op::If, op::Loop>, .enters_subgraphs = true},
 });
 
 bool contains_quantizers(const Graph& graph) {

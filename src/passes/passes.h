@@ -53,8 +53,6 @@ Graph fold_norm_scales(const Graph& graph);
 Graph quantize_layers(const Graph& graph, const Options& options);
 /// Gives the type `half` to the float32 values that can bear it, in subgraphs too.
 Graph use_half_precision(const Graph& graph, DataType half, const Options& options);
-/// Makes a Conv direct if a root, a divisor, a comparison or the like depends on its zeros.
-Graph keep_zeros_exact(const Graph& graph);
 /// Gives an int32 MatMul of bytes, less their zero points, to quantized products. It stays exact.
 Graph multiply_integers(const Graph& graph);
 /// Pads the channels of 16-bit and quantised products to what tensor cores need.
