@@ -132,7 +132,11 @@ Value decompose(Builder& builder, const op::Attention& attention, const Values& 
   const Dims shape = scores.shape();
   if (attention.scale != 1) scores = f(Function::mul, scores, attention.scale);
   if (attention.has_bias) {
-    scores = f(Function::add, scores, repeat_batches(builder, builder.cast(inputs[3], scores.element()), shape));
+    const Value bias = repeat_batches(builder, builder.cast(inputs[3], scores.element()), shape);
+    scores = f(Function::add, scores, bias);
+    if (attention.has_mask()) {
+      scores = builder.map(Function::select, {f(Function::less_equal, bias, attention.mask_limit), bias, scores});
+    }
   }
   if (attention.causal) {
     const Position position = identity_position(shape);

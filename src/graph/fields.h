@@ -59,13 +59,13 @@ void for_each_field(Is<op::Conv> auto& conv, auto&& visit) {
   visit("groups", conv.groups);
   visit("transposed", conv.transposed);
   for_each_field(conv.epilogue, visit);
-  visit("direct", conv.direct);
 }
 
 void for_each_field(Is<op::Attention> auto& attention, auto&& visit) {
   visit("scale", attention.scale);
   visit("has_bias", attention.has_bias);
   visit("causal", attention.causal);
+  visit("mask_limit", attention.mask_limit);
 }
 
 void for_each_field(Is<op::Softmax> auto& softmax, auto&& visit) {

@@ -130,8 +130,6 @@ struct Conv {
   int64_t groups = 1;
   bool transposed = false;
   Epilogue epilogue = {};
-  /// Each sum must be of its own terms alone. Winograd's method mixes in the rounding of its neighbours.
-  bool direct = false;
   bool operator==(const Conv&) const = default;
 };
 
@@ -142,6 +140,13 @@ struct Attention {
   float scale = 1;
   bool has_bias = false;
   bool causal = false;  ///< Query s sees keys 0 to s.
+  /// If negative, the bias holds a mask too: an element at or below this replaces its score, even a NaN or a huge one.
+  float mask_limit = 0;
+
+  bool has_mask() const { return mask_limit < 0; }
+  /// What the softmax takes, for a scaled score and its bias.
+  double biased(double score, double bias) const { return has_mask() && bias <= mask_limit ? bias : score + bias; }
+
   bool operator==(const Attention&) const = default;
 };
 

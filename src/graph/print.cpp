@@ -123,7 +123,7 @@ class GraphPrinter {
   std::string field(std::string_view name, const T& member) {
     const std::string value = text(member);
     const bool defaults_to_true = name == "centered" || name == "largest";
-    const bool is_rare = name == "alpha" || name == "beta" || name == "fill";
+    const bool is_rare = name == "alpha" || name == "beta" || name == "fill" || name == "mask_limit";
     const bool is_silent = value == "none" || value == (defaults_to_true ? "true" : "false") ||
                            (value == "[]" && name != "source" && name != "target") || (is_rare && value == "0") ||
                            (name == "result" && value == "float32") || (name == "steepness" && value == "1");

@@ -23,11 +23,17 @@ Array repeat_heads(const Array& x, const Expr& heads) {
   return merge_axes(broadcast_to(spread, with_dim(spread.shape(), 2, copies)), 1);
 }
 
-/// The sum of the masks that the node has, broadcastable to [B, H, S, T]; absent if it has none.
-Array attention_bias(Call& node, const Dims& scores, DataType type, const std::optional<Expr>& causal_offset) {
+struct Bias {
+  Array values;           ///< Broadcastable to [B, H, S, T]; absent if the node has no mask of any kind.
+  bool has_mask = false;  ///< Whether -inf replaces a score, as it does unless it comes from a float mask alone.
+};
+
+Bias attention_bias(Call& node, const Dims& scores, DataType type, const std::optional<Expr>& causal_offset) {
   Emitter& emitter = node.emitter();
   Array bias;
+  bool has_mask = false;
   const auto allow_only = [&](const Array& allowed) {
+    has_mask = true;
     bias = where(allowed, bias ? bias : emitter.full(type, {}, 0), -HUGE_VAL);
   };
   if (node.has_input(3)) {
@@ -39,6 +45,7 @@ Array attention_bias(Call& node, const Dims& scores, DataType type, const std::o
     }
     if (node.opset() >= 24) {
       emitter.require_at_most(bias.dim(-1), scores[3], "the mask is longer than the keys");
+      has_mask = has_mask || bias.dim(-1) != scores[3];
       bias = pad(bias, -1, 0, scores[3] - bias.dim(-1), -HUGE_VAL);
     }
     bias = broadcast_to(bias, with_dim(scores, 0, bias.rank() == 4 && bias.dim(0) != 1 ? scores[0] : 1));
@@ -47,7 +54,7 @@ Array attention_bias(Call& node, const Dims& scores, DataType type, const std::o
   if (causal_offset) allow_only(keys <= unsqueeze(emitter.arange(scores[2]), 1) + *causal_offset);
   if (node.has_input(6))
     allow_only(keys < placed_at(conformed(node.input(6), {scores[0]}, "it needs one length a batch"), 0, 4));
-  return bias ? broadcast_to(bias, with_dim(scores, 0, bias.rank() == 4 ? bias.dim(0) : 1)) : bias;
+  return {bias ? broadcast_to(bias, with_dim(scores, 0, bias.rank() == 4 ? bias.dim(0) : 1)) : bias, has_mask};
 }
 
 struct Attended {
@@ -56,13 +63,14 @@ struct Attended {
 };
 
 /// Step by step, for what the graph's own Attention cannot express.
-Attended attend_in_steps(Call& node, const Array& q, const Array& k, const Array& v, const Array& bias) {
+Attended attend_in_steps(Call& node, const Array& q, const Array& k, const Array& v, const Bias& bias) {
   Array scores = matmul(widened(q), move_axis(widened(repeat_heads(k, q.dim(1))), 2, 3));
   scores = node.has("scale") ? scores * node.real("scale")
                              : scores / apply(Function::sqrt, cast(node.emitter().iota({}, q.dim(3)), scores.type()));
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   if (const double cap = node.real("softcap", 0); cap > 0) scores = apply(Function::tanh, scores / cap) * cap;
-  const Array masked = bias ? scores + widened(bias) : scores;
+  Array masked = bias.values ? scores + widened(bias.values) : scores;
+  if (bias.has_mask) masked = where(equal(bias.values, -HUGE_VAL), -HUGE_VAL, masked);
   const Array weights = where(equal(reduce(masked, Reduction::max, {3}), -HUGE_VAL), 0, softmax(masked, 3));
   return {matmul(cast(weights, v.type()), repeat_heads(v, q.dim(1))), cast(stage == 3   ? weights
                                                                            : stage == 2 ? masked
@@ -88,15 +96,16 @@ Outputs import_attention(Call& node) {
   const bool is_plain = node.real("softcap", 0) <= 0 && !node.wants_output(3) && q.type() == v.type() &&
                         q.type() != DataType::float64 && q.dim(3).is_constant();
   const bool is_causal = node.flag("is_causal"), is_plainly_causal = is_causal && is_plain && past == 0;
-  const Array bias = attention_bias(node, with_dim(q.shape(), 3, k.dim(2)), q.type(),
-                                    is_causal && !is_plainly_causal ? std::optional(past) : std::nullopt);
+  const Bias bias = attention_bias(node, with_dim(q.shape(), 3, k.dim(2)), q.type(),
+                                   is_causal && !is_plainly_causal ? std::optional(past) : std::nullopt);
   Attended attended;
   if (is_plain) {
     Values inputs = {q.value(), k.value(), v.value()};
-    if (bias) inputs.push_back(bias.value());
+    if (bias.values) inputs.push_back(bias.values.value());
     const float scale = node.real("scale", 1 / std::sqrt(static_cast<float>(q.dim(3).offset())));
-    attended.result =
-        emitter.wrap(emitter.builder().attention(inputs, {scale, static_cast<bool>(bias), is_plainly_causal}));
+    const op::Attention how = {scale, static_cast<bool>(bias.values), is_plainly_causal,
+                               bias.has_mask ? -HUGE_VALF : 0};
+    attended.result = emitter.wrap(emitter.builder().attention(inputs, how));
   } else {
     attended = attend_in_steps(node, q, k, v, bias);
   }

@@ -45,8 +45,8 @@ Value find_softmax(Value weights, const Uses& uses) {
   return {};
 }
 
-/// Whether adding `number` to a score gives just what replacing the score by it does.
-bool swallows_scores(double number, DataType type) {
+/// Whether `number` lies so far below any ordinary score or bias that it can mark a mask within the bias.
+bool is_mask_value(double number, DataType type) {
   return number <= (type == DataType::float16 ? -65504 : -1e9);
 }
 
@@ -85,7 +85,7 @@ std::optional<AttentionPattern> trace_scores(Value value, const Uses& uses, int 
   if (!value.is(Function::select)) return std::nullopt;
   for (const int side : {1, 2}) {
     const std::optional<double> hidden = uniform_number(value.input(3 - side));
-    if (!hidden || !swallows_scores(*hidden, value.element())) continue;
+    if (!hidden || !is_mask_value(*hidden, value.element())) continue;
     return through(value.input(side),
                    ScoreStep{side == 1 ? Kind::keep_where : Kind::hide_where, value.input(0), *hidden});
   }

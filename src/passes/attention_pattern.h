@@ -13,6 +13,11 @@ struct ScoreStep {
   Kind kind = Kind::scale;
   Value tensor = {};  ///< The term or the condition.
   double number = 0;  ///< The scale, the term's sign, or the score of a hidden key.
+  /// Of a mask that the model adds as a term of 0 or `number`, and that therefore lets a NaN through.
+  bool is_added = false;
+
+  bool is_mask() const { return kind == Kind::keep_where || kind == Kind::hide_where; }
+  bool replaces() const { return is_mask() && !is_added; }
 };
 
 struct AttentionPattern {

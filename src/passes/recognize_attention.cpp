@@ -71,7 +71,7 @@ std::optional<int64_t> period_of(Value tensor) {
 
 /// Whether `step` is a mask that lets query s see just keys 0 to s.
 bool is_causal(const ScoreStep& step) {
-  if (step.kind != ScoreStep::Kind::keep_where && step.kind != ScoreStep::Kind::hide_where) return false;
+  if (!step.is_mask()) return false;
   const Element element = Element::of(step.tensor).at_source();
   const auto* iota = element.value.as<op::Iota>();
   if (iota == nullptr) return false;
@@ -81,7 +81,7 @@ bool is_causal(const ScoreStep& step) {
   return kept == is_less(here[3], here[2] + 1) || kept == 1 - is_less(here[2], here[3]);
 }
 
-/// Joins the changes to the scores into a scale and one bias.
+/// Joins the changes to the scores into a scale and one bias. A hidden key's bias is its whole score.
 class BiasBuilder {
  public:
   BiasBuilder(Rewriter& rewriter, const std::vector<ScoreStep>& steps, const Dims& scores)
@@ -90,21 +90,43 @@ class BiasBuilder {
       if (step.tensor) step.tensor = builder_.reshape(rewriter[step.tensor], scores);
       take(step);
     }
-    // Beside other masks, a finite one differs from the causal flag in the rows that those hide wholly.
-    const auto masks = std::ranges::count_if(steps_, [](const ScoreStep& step) { return bool(step.tensor); });
-    causal_ = std::erase_if(steps_, [&](const ScoreStep& step) {
-                const ScoreStep mask = as_mask(step);
-                return (masks == 1 || std::isinf(mask.number)) && is_causal(mask);
-              }) > 0;
+    causal_ = remove_causal_masks();
     type_.shape[0] = common_period();
     for (const ScoreStep& step : steps_) apply(step);
   }
 
-  double scale() const { return scale_; }
-  bool causal() const { return causal_; }
   Value bias() const { return bias_; }
 
+  /// For scores that were multiplied by `scale` before the steps. Unset if one node cannot do the steps.
+  std::optional<op::Attention> attention(double scale) const {
+    op::Attention how = {static_cast<float>(scale * scale_), bool(bias_), causal_};
+    // Half, so that neither a later term nor rounding the bias to 16 bits lifts a hidden key above the limit.
+    if (highest_fill_) how.mask_limit = static_cast<float>(*highest_fill_ / 2);
+    const bool is_unambiguous = !highest_fill_ || how.mask_limit <= (has_terms_ ? highest_limit_beside_terms : -1);
+    return std::isnormal(how.scale) && is_unambiguous ? std::optional(how) : std::nullopt;
+  }
+
  private:
+  /// A term below the limit replaces its score too, so it must be one that all but rounds the score away.
+  static constexpr float highest_limit_beside_terms = -3e4;
+
+  /// Returns whether there were any. The causal flag acts last, and as a mask of -inf.
+  bool remove_causal_masks() {
+    // Beside other masks, a finite one differs from the flag in the rows that those hide wholly.
+    const bool is_alone = std::ranges::count_if(steps_, [](const ScoreStep& step) { return bool(step.tensor); }) == 1;
+    bool found = false;
+    for (auto step = steps_.end(); step != steps_.begin();) {
+      const ScoreStep mask = as_mask(*--step);
+      if ((is_alone || std::isinf(mask.number)) && is_causal(mask)) {
+        step = steps_.erase(step);
+        found = true;
+      } else if (step->replaces() && !std::isinf(step->number)) {
+        break;  // It brings back keys that earlier masks hid.
+      }
+    }
+    return found;
+  }
+
   /// A term that is 0 or hugely negative, as the mask that it was made from.
   ScoreStep as_mask(const ScoreStep& step) {
     if (step.kind != ScoreStep::Kind::add || step.number != 1) return step;
@@ -114,7 +136,7 @@ class BiasBuilder {
       const double hidden = uniform_number(term.value.input(3 - side)).value_or(0);
       if (uniform_number(term.value.input(side)) != 0 || hidden > -6e4) continue;
       const Value condition = builder_.reindex(term.value.input(0), step.tensor.shape(), {term.position});
-      return {side == 1 ? ScoreStep::Kind::keep_where : ScoreStep::Kind::hide_where, condition, hidden};
+      return {side == 1 ? ScoreStep::Kind::keep_where : ScoreStep::Kind::hide_where, condition, hidden, true};
     }
     return step;
   }
@@ -123,11 +145,12 @@ class BiasBuilder {
   void take(const ScoreStep& step) {
     const ScoreStep mask = as_mask(step);
     const bool keeps = mask.kind == ScoreStep::Kind::keep_where;
-    if ((keeps || mask.kind == ScoreStep::Kind::hide_where) && std::isinf(mask.number)) {
+    if (mask.is_mask() && std::isinf(mask.number)) {
       const Element both = Element::of(mask.tensor).at_source();
       if (both.value.is(keeps ? Function::bit_and : Function::bit_or)) {
         for (const Value part : both.value.node().inputs) {
-          steps_.push_back({mask.kind, builder_.reindex(part, type_.shape, {both.position}), mask.number});
+          steps_.push_back(
+              {mask.kind, builder_.reindex(part, type_.shape, {both.position}), mask.number, mask.is_added});
         }
         return;
       }
@@ -150,8 +173,11 @@ class BiasBuilder {
     if (step.kind == Kind::scale) {
       scale_ *= step.number;
       if (bias_) bias_ = scale_by(builder_, bias_, step.number);
+      if (highest_fill_) *highest_fill_ *= step.number;
       return;
     }
+    if (step.replaces()) highest_fill_ = std::max(highest_fill_.value_or(step.number), step.number);
+    has_terms_ = has_terms_ || !step.replaces();
     const Value tensor = builder_.reindex(step.tensor, type_.shape, {identity_position(type_.shape)});
     if (step.kind == Kind::add) {
       const Value term = scale_by(builder_, builder_.cast(tensor, type_.element), step.number);
@@ -168,6 +194,8 @@ class BiasBuilder {
   Type type_;
   double scale_ = 1;
   bool causal_ = false;
+  bool has_terms_ = false;
+  std::optional<double> highest_fill_;  ///< Of the scores that masks give to hidden keys.
   Value bias_;
 };
 
@@ -208,13 +236,13 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
   }
 
   const BiasBuilder bias(rewriter, pattern.steps, {*batch, heads, q.shape()[2], k.shape()[2]});
-  const op::Attention how = {static_cast<float>(scale * bias.scale()), bool(bias.bias()), bias.causal()};
-  if (!std::isnormal(how.scale)) return {};
+  const std::optional<op::Attention> how = bias.attention(scale);
+  if (!how) return {};
   Values inputs = {q, k, v};
-  if (how.has_bias) inputs.push_back(bias.bias());
+  if (how->has_bias) inputs.push_back(bias.bias());
   attribute_to_pattern(builder, pattern.scores, result);
   add_origin(builder, pattern.scores);
-  return builder.reshape(builder.attention(inputs, how), result.shape());
+  return builder.reshape(builder.attention(inputs, *how), result.shape());
 }
 
 }  // namespace

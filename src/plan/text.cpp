@@ -39,7 +39,8 @@ std::string work_summary(const Work& work) {
   if (const auto* conv = std::get_if<op::Conv>(&work)) return epilogue_summary(conv->epilogue);
   if (const auto* plugin = std::get_if<op::Plugin>(&work)) return " " + quote(plugin->name);
   if (const auto* attention = std::get_if<op::Attention>(&work)) {
-    return std::string(attention->has_bias ? " +bias" : "") + (attention->causal ? " +causal" : "");
+    return std::string(attention->has_bias ? " +bias" : "") + (attention->has_mask() ? " +mask" : "") +
+           (attention->causal ? " +causal" : "");
   }
   return "";
 }

@@ -195,7 +195,7 @@ Tensor compute(const op::Attention& attention, const Call& call) {
           attention.scale * std::inner_product(q_row, q_row + depth, k.data() + (first_key + key) * depth, 0.0);
       if (!attention.has_bias) continue;
       const Tensor& bias = call.inputs[3];
-      scores[key] += element_at(bias, (row * keys + key) % bias.element_count()).real();
+      scores[key] = attention.biased(scores[key], element_at(bias, (row * keys + key) % bias.element_count()).real());
     }
     weigh_scores(scores);
     std::vector<double> sums(width);

@@ -79,7 +79,8 @@ std::vector<double> attention_elements(const Specimen& specimen, const op::Atten
     weights[key] = attention.scale * dot(specimen, q, line_through(specimen, 1, {batch, key_head, key, 0}, 3), keys[3]);
     if (!attention.has_bias) continue;
     const Layout& bias = specimen.inputs[3];
-    weights[key] += specimen.input_at(3, bias.offset_of({batch % bias.shape[0], head, query, key}));
+    const int64_t offset = bias.offset_of({batch % bias.shape[0], head, query, key});
+    weights[key] = attention.biased(weights[key], specimen.input_at(3, offset));
   }
   reference::weigh_scores(weights);
 

@@ -80,5 +80,33 @@ TEST_P(Attentions, GiveZerosForARowThatIsAllMasked) {
   }
 }
 
+TEST_P(Attentions, ReplaceTheScoresOfHiddenKeys) {
+  constexpr int64_t length = 70, depth = 64, first_hidden = 50;
+  for (const DataType type : {DataType::float32, DataType::float16}) {
+    const Shape shape = {1, 1, length, depth};
+    Tensor keys = random_tensor(type, shape, 2);
+    for (int64_t key = first_hidden; key < length; ++key) {
+      set_element(keys, key * depth, key % 3 == 0 ? std::nan("") : key % 3 == 1 ? HUGE_VAL : 6e4);
+    }
+    for (const double fill : {-HUGE_VAL, -3e38, -1e9}) {
+      Tensor bias = random_tensor(DataType::float32, {1, 1, length, length}, 4);
+      for (int64_t i = 0; i < length * length; ++i) {
+        if (i % length >= first_hidden || i / length % 10 == 9) set_element(bias, i, fill);
+      }
+      for (const bool causal : {false, true}) {
+        expect_matches(fmt::format(R"(
+          q = input {0}[1, 1, 70, 64]
+          k = input {0}[1, 1, 70, 64]
+          v = input {0}[1, 1, 70, 64]
+          bias = input float32[1, 1, 70, 70]
+          y = attention(q, k, v, bias) scale=0.5 has_bias=true causal={1} mask_limit={2}
+          output y)",
+                                   to_string(type), causal, fill / 2),
+                       {random_tensor(type, shape, 1), keys, random_tensor(type, shape, 3), bias});
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ingot::test

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "base/scalar.h"
 #include "steps.h"
 
@@ -92,6 +94,29 @@ TEST(Attention, MasksNeverTurnIntoNaN) {
   std::fill_n(bias + 3 * keys, keys - 3, -std::numeric_limits<float>::infinity());
   expect_tactics_match_reference(
       {{masked, {"window_repeat1", "flash_64x32_warps4x1", "flash_16x64_warps1x4", "simt_attention"}}});
+}
+
+TEST(Attention, AMaskReplacesTheScoresOfHiddenKeys) {
+  constexpr int keys = 40, first_hidden = 33, depth = 16;
+  const auto hiding_by = [](float fill, DataType bias_type) {
+    SampleStep masked = sample(AttentionSpec{.queries = 4,
+                                             .keys = keys,
+                                             .depth = depth,
+                                             .bias = Bias::full,
+                                             .bias_type = bias_type,
+                                             .mask_limit = fill / 2});
+    for (int key = first_hidden; key < keys; ++key) {
+      set_element(masked.buffers[masked.step.inputs[1].buffer], key * depth, key % 2 == 0 ? std::nan("") : 6e4);
+    }
+    for (int i = 0; i < 4 * keys; ++i) {
+      if (i < keys || i % keys >= first_hidden) set_element(masked.buffers[masked.step.inputs[3].buffer], i, fill);
+    }
+    return TacticTrial{masked,
+                       {"window_repeat1", "flash_16x64_warps1x4", "wgmma_flash_64x48_rounds1", "simt_attention"}};
+  };
+  expect_tactics_match_reference({hiding_by(-std::numeric_limits<float>::infinity(), DataType::float32),
+                                  hiding_by(std::numeric_limits<float>::lowest(), DataType::float32),
+                                  hiding_by(-65504, DataType::float16)});
 }
 
 }  // namespace

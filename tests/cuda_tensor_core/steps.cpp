@@ -100,7 +100,7 @@ SampleStep sample(const ConvSpec& spec) {
 
 SampleStep sample(const AttentionSpec& spec) {
   using Bias = AttentionSpec::Bias;
-  SampleStep result = {{op::Attention{0.4F, spec.bias != Bias::none, spec.causal}}, spec.sizes};
+  SampleStep result = {{op::Attention{0.4F, spec.bias != Bias::none, spec.causal, spec.mask_limit}}, spec.sizes};
   const auto strides = [](int64_t heads, const Expr& tokens, int64_t size) {
     return Dims{tokens * heads * size, size, heads * size, 1};
   };

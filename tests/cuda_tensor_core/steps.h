@@ -51,6 +51,7 @@ struct AttentionSpec {
   int64_t period = 1;  ///< Of a full bias.
   DataType type = DataType::float16;
   DataType bias_type = DataType::float16;
+  float mask_limit = 0;
   Sizes sizes = {};
 };
 

@@ -130,7 +130,15 @@ TEST(Tactics, ASplitWhoseWorkspaceHasNoBoundIsNotOffered) {
 
 TEST(Tactics, NvrtcCompilesThemForEveryArchitecture) {
 #ifdef INGOT_HAS_CUDA
-  for (const SampleStep& step : typical_steps()) {
+  std::vector<SampleStep> steps = typical_steps();
+  for (const int length : {49, 200}) {
+    steps.push_back(sample(AttentionSpec{.batches = 128,
+                                         .queries = length,
+                                         .keys = length,
+                                         .bias = AttentionSpec::Bias::key_mask,
+                                         .mask_limit = -std::numeric_limits<float>::infinity()}));
+  }
+  for (const SampleStep& step : steps) {
     for (const int architecture : every_architecture) {
       const std::string tactic = offered_for(step, architecture)[0];
       SCOPED_TRACE(tactic + " on " + std::to_string(architecture));

@@ -54,6 +54,11 @@ TEST(Decompose, AttentionWithSharedHeadsSharedBiasesAndAMaskedRow) {
       y = attention(q, k, v, b) scale=0.7 has_bias=true causal=true
       output y)",
                                               inputs, 1e-6));
+  EXPECT_TRUE(decomposes_alike<op::Attention>(R"(
+      q = input f32[4, 6, s, 2]; k = input f32[4, 2, t, 2]; v = input f32[4, 2, t, 7]; b = input f32[2, 6, s, t]
+      y = attention(q, k, v, b) scale=0.7 has_bias=true mask_limit=-0.5
+      output y)",
+                                              inputs, 1e-6));
 }
 
 TEST(Decompose, EveryActivation) {

@@ -93,8 +93,41 @@ TEST(Attention, SplitsACausalMaskFromPaddingOnlyWhereEmptyRowsAgree) {
       past = iota boolean[b, 2, t, t] value=min(max(i2 - i3 + 1, 0), 1)
       both = bit_and(past, kept)
       logits = select(both, scores, )" + hidden + ")"));
-    EXPECT_EQ(attributes_of<op::Attention>(graph), (op::Attention{1, true, hidden == "-inf"}));
+    const op::Attention want = {1, true, hidden == "-inf", std::stof(hidden) / 2};
+    EXPECT_EQ(attributes_of<op::Attention>(graph), want);
   }
+}
+
+TEST(Attention, KeepsACausalMaskThatALaterOneOverwrites) {
+  const Graph graph = optimized(attention_with(R"(
+    past = iota boolean[b, 2, t, t] value=min(max(i2 - i3 + 1, 0), 1)
+    hidden = input boolean[b, 2, t, t]
+    earlier = select(past, scores, -inf)
+    logits = select(hidden, -1e9, earlier))"));
+  EXPECT_EQ(attributes_of<op::Attention>(graph), (op::Attention{1, true, false, -5e8F}));
+}
+
+TEST(Attention, AnAddedMaskStaysABias) {
+  const Graph graph = optimized(attention_with(R"(
+    padding = input boolean[b, 2, t, t]
+    past = iota boolean[b, 2, t, t] value=min(max(i2 - i3 + 1, 0), 1)
+    first = iota boolean[b, 2, t, t] value=max(1 - i3, 0)
+    kept = bit_or(padding, first)
+    both = bit_and(past, kept)
+    zero = full float32[b, 2, t, t] value=0
+    bias = select(both, zero, -inf)
+    logits = add(scores, bias))"));
+  EXPECT_EQ(attributes_of<op::Attention>(graph), (op::Attention{1, true, true}));
+}
+
+TEST(Attention, IsLeftAloneWhenATermCouldPassForItsMask) {
+  const std::string scaled_down = R"(
+    hidden = input boolean[b, 2, t, t]
+    term = input float32[b, 2, t, t]
+    masked = select(hidden, -1e9, scores)
+    scaled = mul(masked, 1e-8)
+    logits = add(scaled, term))";
+  EXPECT_EQ(work_in(optimized(attention_with(scaled_down))), "transpose matmul select mul add softmax matmul");
 }
 
 TEST(Attention, MovesATemperatureForEachHeadToTheQueries) {

@@ -107,11 +107,11 @@ class AttentionLaunch final : public Launch {
     if (how_.causal) {
       for (int64_t query = 0; query < queries; ++query) {
         const int64_t seen = std::min(keys, first + query + 1);
-        vector_loops().softmax(scores.from(query, 0), 1, seen, how_.scale, bias.from(first + query, 0));
+        vector_loops().softmax(scores.from(query, 0), 1, seen, how_, bias.from(first + query, 0));
         std::fill(scores[query] + seen, scores[query] + keys, 0.0F);
       }
     } else {
-      vector_loops().softmax(scores, queries, keys, how_.scale, bias.from(first, 0));
+      vector_loops().softmax(scores, queries, keys, how_, bias.from(first, 0));
     }
 
     const Rows<float> result = result_.head(static_cast<float*>(operands.outputs[0]), batch, head).from(first, 0);

@@ -222,15 +222,16 @@ void finish(Rows<const float> sums, int64_t rows, int64_t columns, const Destina
 
 /// Several rows side by side: each pass ends in a reduction, which one short row would spend most of its time on.
 template <int rows>
-HWY_INLINE void softmax_rows(Rows<float> scores, int64_t count, float scale, Rows<const float> bias) {
+HWY_INLINE void softmax_rows(Rows<float> scores, int64_t count, const op::Attention how, Rows<const float> bias) {
   Vector highest[rows];
   Vector sums[rows];
   for (int r = 0; r < rows; ++r) highest[r] = splat(-infinity);
   for (int64_t i = 0; i < count; i += lanes) {
     for (int r = 0; r < rows; ++r) {
       const Vector added = bias.data != nullptr ? load(bias[r] + i, count - i) : splat(0);
-      const Vector score =
-          first_lanes(hn::MulAdd(load(scores[r] + i), splat(scale), added), count - i, splat(-infinity));
+      Vector score = hn::MulAdd(load(scores[r] + i), splat(how.scale), added);
+      if (how.has_mask()) score = hn::IfThenElse(added <= splat(how.mask_limit), added, score);
+      score = first_lanes(score, count - i, splat(-infinity));
       store(score, scores[r] + i);
       highest[r] = hn::Max(highest[r], score);
     }
@@ -256,11 +257,10 @@ HWY_INLINE void softmax_rows(Rows<float> scores, int64_t count, float scale, Row
   }
 }
 
-void softmax(Rows<float> scores, int64_t rows, int64_t count, float scale, Rows<const float> bias) {
+void softmax(Rows<float> scores, int64_t rows, int64_t count, const op::Attention& how, Rows<const float> bias) {
   int64_t row = 0;
-  for (; row + chains <= rows; row += chains)
-    softmax_rows<chains>(scores.from(row, 0), count, scale, bias.from(row, 0));
-  for (; row < rows; ++row) softmax_rows<1>(scores.from(row, 0), count, scale, bias.from(row, 0));
+  for (; row + chains <= rows; row += chains) softmax_rows<chains>(scores.from(row, 0), count, how, bias.from(row, 0));
+  for (; row < rows; ++row) softmax_rows<1>(scores.from(row, 0), count, how, bias.from(row, 0));
 }
 
 }  // namespace

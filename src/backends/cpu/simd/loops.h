@@ -53,9 +53,9 @@ struct VectorLoops {
   void (*spread_words)(void* out, const void* in, int64_t lines, int64_t width);
   /// Applies the epilogue to `sums`, which may be the result itself.
   void (*finish)(Rows<const float> sums, int64_t rows, int64_t columns, const Destination& to);
-  /// Replaces each row of `scores`, which is padded to whole vectors, by the softmax of `scale * scores + bias`.
-  /// `bias` may be null. A row that is all -inf gives zeros.
-  void (*softmax)(Rows<float> scores, int64_t rows, int64_t count, float scale, Rows<const float> bias);
+  /// Replaces each row of `scores`, which is padded to whole vectors, by its softmax, after the scale, the bias and the
+  /// mask of `how`. `bias` may be null. A row that is all -inf gives zeros.
+  void (*softmax)(Rows<float> scores, int64_t rows, int64_t count, const op::Attention& how, Rows<const float> bias);
 };
 
 const VectorLoops& vector_loops();

@@ -22,6 +22,13 @@ INGOT_DEVICE float bias_exponent(Bias bias) {
   return value == minus_infinity() ? value : at_least(value, -2.3e38F) * log2_e;
 }
 
+/// A product of a query and a key as an exponent of two, with a bias that is one already.
+template <typename P>
+INGOT_DEVICE float biased_exponent(float product, float bias) {
+  if constexpr (P::has_mask) product = bias <= bias_exponent(P::mask_limit()) ? 0 : product;
+  return product * (P::scale() * log2_e) + bias;
+}
+
 /// The bias of `query` for the even `key` and the next, or zeros where there are none.
 template <bool may_overhang, typename P>
 INGOT_DEVICE Vector<typename P::Bias, 2> load_bias_pair(const P& p, int batch, int head, int query, int key) {
@@ -64,8 +71,11 @@ struct ScoreMask {
 #pragma unroll
       for (int j = 0; j < blocks * 2; ++j) {
         float& score = scores[i / 2][j / 2][i % 2 * 2 + j % 2];
-        if (!scales_late) score *= P::scale() * log2_e;
-        if constexpr (P::has_bias) score += bias_exponent(bias[i][j / 2][j % 2]);
+        if constexpr (P::has_bias) {
+          score = biased_exponent<P>(score, bias_exponent(bias[i][j / 2][j % 2]));
+        } else if (!scales_late) {
+          score *= P::scale() * log2_e;
+        }
         const int column = key + j / 2 * 8 + j % 2;
         if ((may_overhang && column >= p.keys) || (P::causal && column > row + i * 8)) score = minus_infinity();
       }

@@ -70,7 +70,8 @@ INGOT_DEVICE void simt_attention(const P& p) {
         scores[i][j] = is_seen ? scores[i][j] * P::scale() : minus_infinity();
         if constexpr (P::has_bias) {
           const i64 offset = umod(batch, p.period) * p.bias_batch + head * p.bias_head + row * p.bias_row;
-          if (is_seen) scores[i][j] += widen(p.bias[offset + key * p.bias_column]);
+          const float bias = is_seen ? widen(p.bias[offset + key * p.bias_column]) : 0;
+          scores[i][j] = P::has_mask && bias <= P::mask_limit() ? bias : scores[i][j] + bias;
         }
         peak = fmaxf(peak, scores[i][j]);
       }

@@ -54,7 +54,7 @@ INGOT_DEVICE void window_attention(const P& p) {
     softmax.score(ring + stage + keys_at, scores);
 #pragma unroll
     for (int i = 0; i < blocks * 4; ++i) {
-      scores[0][i / 4][i % 4] = scores[0][i / 4][i % 4] * (P::scale() * log2_e) + bias[i / 4][i % 4];
+      scores[0][i / 4][i % 4] = biased_exponent<P>(scores[0][i / 4][i % 4], bias[i / 4][i % 4]);
     }
     softmax.absorb(scores, 1.0F, ring + stage + values_at, true);
     softmax.store_rows(dynamic_shared() + stage + warp_row * Layout::pitch,

@@ -32,6 +32,7 @@ AttentionProblem describe_attention(const Step& step, const op::Attention& how, 
   TemplateCall& call = problem.call;
   call.type("Element", q.element).type("Bias", how.has_bias ? step.inputs[3].element : q.element);
   call.real("scale", how.scale).flag("causal", how.causal).flag("has_bias", how.has_bias);
+  call.flag("has_mask", how.has_mask()).real("mask_limit", how.mask_limit);
   call.flag("bias_is_constant", !how.has_bias || step.inputs[3].is_constant);
   add_head_operand(call, "q", q, input_address(0));
   add_head_operand(call, "k", k, input_address(1));
