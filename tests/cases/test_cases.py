@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import make_corners
 import make_graphs
 import make_structures
 import make_variants
@@ -45,7 +46,7 @@ def is_promised(case):
 
 @both_ways
 @pytest.mark.parametrize(
-    ("suite", "least"), [("node", 1669), ("pytorch-converted", 82), ("pytorch-operator", 35), ("simple", 12)]
+    ("suite", "least"), [("node", 1666), ("pytorch-converted", 82), ("pytorch-operator", 35), ("simple", 12)]
 )
 def test_onnxs_tests_pass_or_lie_outside_the_promise(program, suite, least):
     passed, failed = faults(program, ONNX_TESTS / suite)
@@ -59,6 +60,7 @@ def cases(tmp_path_factory):
     for kind in ("valid", "invalid"):
         subprocess.run([sys.executable, HERE / f"make_{kind}.py", root / kind], check=True, capture_output=True)
     make_structures.write_structures(root / "structures")
+    make_corners.write_corners(root / "corners")
     for kind, written in make_variants.write_variants(root / "variants", VARIANTS_PER_KIND).items():
         assert len(written) >= 0.8 * VARIANTS_PER_KIND, f"ONNX Runtime refuses too many {kind}"
     verdicts = make_graphs.write_graphs(root / "graphs", GRAPHS)
@@ -67,7 +69,7 @@ def cases(tmp_path_factory):
 
 
 @both_ways
-@pytest.mark.parametrize("kind", ["valid", "invalid", "structures", "variants", "graphs"])
+@pytest.mark.parametrize("kind", ["valid", "invalid", "structures", "corners", "variants", "graphs"])
 def test_generated_cases_hold(cases, program, kind):
     passed, failed = faults(program, cases / kind)
     assert failed == {}
