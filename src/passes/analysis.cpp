@@ -84,12 +84,6 @@ bool is_heavy(const Node& node) {
          std::holds_alternative<op::Attention>(node.op);
 }
 
-double most_elements(const Dims& shape, const Axes& axes) {
-  double count = 1;
-  for (const int axis : axes) count *= static_cast<double>(shape[axis].range().max);
-  return count;
-}
-
 ValueSet constant_values(const Graph& graph) {
   ValueSet constants(graph);
   for (const Node& node : graph.nodes()) {

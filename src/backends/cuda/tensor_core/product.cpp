@@ -144,7 +144,6 @@ TemplateCall describe(const Product& product, int vector) {
   }
   call.constant("activation", fmt::format("Activation::{}", name_of(epilogue.activation.kind)));
   call.real("alpha", epilogue.activation.alpha).real("beta", epilogue.activation.beta);
-  call.real("steepness", epilogue.activation.steepness);
   call.flag("checks_overflow", epilogue.checks_overflow);
   if (epilogue.checks_overflow) call.fault_slot();
   return call;
