@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -82,6 +83,24 @@ std::string descriptor_path(const Descriptor& file) {
   return fmt::format("/proc/self/fd/{}", file.get());
 }
 
+/// Opens the draft to the same users as the file that it replaces, and never to more.
+void inherit_access(const Descriptor& draft, const std::string& path, const struct stat& older) {
+  constexpr const char* acl_name = "system.posix_acl_access";
+  constexpr auto same_owner = static_cast<uid_t>(-1);
+  // Only root may give a file away, and only a member may give it to a group.
+  bool keeps_group =
+      fchown(draft.get(), older.st_uid, older.st_gid) == 0 || fchown(draft.get(), same_owner, older.st_gid) == 0;
+  std::string acl(std::max<ssize_t>(getxattr(path.c_str(), acl_name, nullptr, 0), 0), '\0');
+  if (acl.empty()) {
+    fremovexattr(draft.get(), acl_name);  // The folder's default.
+  } else {
+    keeps_group = keeps_group && getxattr(path.c_str(), acl_name, acl.data(), acl.size()) == std::ssize(acl) &&
+                  fsetxattr(draft.get(), acl_name, acl.data(), acl.size(), 0) == 0;
+  }
+  // Where a file system has no modes, this fails and changes nothing.
+  fchmod(draft.get(), older.st_mode & (S_IRWXU | (keeps_group ? S_IRWXG : 0) | S_IRWXO));
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
@@ -102,19 +121,23 @@ Bytes read_file(const std::string& path, size_t offset, size_t size) {
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   struct stat status{};
-  in_place_ = stat(path_.c_str(), &status) == 0 && (!S_ISREG(status.st_mode) || status.st_nlink == 0);
+  const bool exists = stat(path_.c_str(), &status) == 0;
+  in_place_ = exists && (!S_ISREG(status.st_mode) || status.st_nlink == 0);
   if (in_place_) {
     draft_ = Descriptor(open(path_.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
     if (!draft_) fail_on_file("write", path_);
     return;
   }
   path_ = behind_links(path_);
+  const mode_t mode = exists ? 0600 : 0666;
   // A draft with no name leaves nothing behind, even after SIGKILL.
-  draft_ = Descriptor(open(fs::path(path_).replace_filename(".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-  if (draft_ && access(descriptor_path(draft_).c_str(), F_OK) == 0) return;
-  draft_path_ = draft_name(path_);
-  draft_ = Descriptor(open(draft_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
-  if (!draft_) fail_on_file("write", path_);
+  draft_ = Descriptor(open(fs::path(path_).replace_filename(".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
+  if (!draft_ || access(descriptor_path(draft_).c_str(), F_OK) != 0) {
+    draft_path_ = draft_name(path_);
+    draft_ = Descriptor(open(draft_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
+    if (!draft_) fail_on_file("write", path_);
+  }
+  if (exists) inherit_access(draft_, path_, status);
 }
 
 AtomicFile::~AtomicFile() {

@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -28,6 +29,22 @@ TEST_F(Files, AnUnfinishedWriteKeepsTheOlderFile) {
   EXPECT_EQ(read_file(path()).text(), "older");
   write_file(path(), "newer");
   EXPECT_EQ(read_file(path(), 1, 3).text(), "ewe");
+}
+
+TEST_F(Files, ANewFileFollowsTheUmaskAndAReplacedOneKeepsItsMode) {
+  const auto mode_after_writing = [&] {
+    write_file(path(), "content");
+    struct stat status{};
+    EXPECT_EQ(stat(path().c_str(), &status), 0);
+    return status.st_mode & 07777;
+  };
+  const mode_t mask = umask(022);
+  EXPECT_EQ(mode_after_writing(), 0644);
+  for (const mode_t mode : {0600, 0640, 0666, 0444}) {
+    EXPECT_EQ(chmod(path().c_str(), mode), 0);
+    EXPECT_EQ(mode_after_writing(), mode);
+  }
+  umask(mask);
 }
 
 TEST_F(Files, ErrorsNameTheFileAndTheCause) {
