@@ -1,1 +1,1 @@
-ingot_component(inspect . ingot_engine_file ingot_import ingot_runtime)
+ingot_component(inspect . ingot_engine_file ingot_import ingot_passes ingot_runtime)
