@@ -39,7 +39,7 @@ class IParserError {
 /// Reads a model into a network. Its operators are checked by the build, when shapes and plugins are known.
 class IParser : public nvinfer1::detail::Owned {
  public:
-  /// The bytes are copied. A model with external data is read from `path` instead.
+  /// The bytes are copied. `path` only says where the model's external data lies: in that file's folder.
   virtual bool parse(const void* model, std::size_t size, const char* path = nullptr) noexcept = 0;
   virtual bool parseFromFile(const char* path, int verbosity) noexcept = 0;
 

@@ -33,14 +33,7 @@ class Parser final : public nvonnxparser::IParser {
       : network_(static_cast<NetworkDefinition&>(network).state), log_(logger) {}
 
   bool parse(const void* model, size_t size, const char* path) noexcept override {
-    return fill([&] {
-      try {
-        return Network::from_bytes(model, size);
-      } catch (const Error& error) {
-        if (path == nullptr || error.cause().find("external") == std::string::npos) throw;
-        return Network::from_onnx(path);
-      }
-    });
+    return fill([&] { return Network::from_bytes(model, size, path == nullptr ? "" : path); });
   }
 
   bool parseFromFile(const char* path, int /*verbosity*/) noexcept override {

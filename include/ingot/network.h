@@ -70,6 +70,8 @@ class Network {
   INGOT_API static Network from_onnx(const std::string& path);
   /// The bytes are copied.
   INGOT_API static Network from_bytes(const void* data, size_t size);
+  /// As if they were the file at `path`: external data is read from its folder. That file itself is not read.
+  INGOT_API static Network from_bytes(const void* data, size_t size, const std::string& path);
 
   /// Writes an ONNX file, atomically. Weights beyond ONNX's 2 GB go to `path + ".data"`.
   INGOT_API void save(const std::string& path) const;

@@ -69,8 +69,10 @@ void bind_files(nb::class_<Network>& type) {
           "from_onnx",
           [](const nb::bytes& path) { return unlocked([text = path_of(path)] { return Network::from_onnx(text); }); })
       .def_static("from_bytes",
-                  [](uintptr_t address, size_t size) {
-                    return unlocked([&] { return Network::from_bytes(reinterpret_cast<void*>(address), size); });
+                  [](uintptr_t address, size_t size, const nb::bytes& path) {
+                    return unlocked([&, text = path_of(path)] {
+                      return Network::from_bytes(reinterpret_cast<void*>(address), size, text);
+                    });
                   })
       .def("save", [](const Network& network,
                       const nb::bytes& path) { unlocked([&, text = path_of(path)] { network.save(text); }); })

@@ -106,9 +106,10 @@ class Network:
         return cls._around(_core.Network.from_onnx(os.fsencode(path)))
 
     @classmethod
-    def from_bytes(cls, data: Bytes) -> "Network":
+    def from_bytes(cls, data: Bytes, path: Path | None = None) -> "Network":
+        """With `path`, external data is read from that file's folder. The file itself is not read."""
         with memoryview(data) as view:
-            return cls._around(_core.Network.from_bytes(_core.address_of(view), view.nbytes))
+            return cls._around(_core.Network.from_bytes(_core.address_of(view), view.nbytes, os.fsencode(path or "")))
 
     def save(self, path: Path) -> None:
         """Writes an ONNX file, atomically. Weights beyond ONNX's 2 GB go to a second, whose name ends in ".data"."""

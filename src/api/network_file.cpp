@@ -71,9 +71,9 @@ onnx::Model read_from_path(const std::string& path) {
   }
 }
 
-onnx::Model read_from_bytes(std::string_view bytes) {
+onnx::Model read_from_bytes(std::string_view bytes, const std::string& path) {
   try {
-    return onnx::read_model(bytes);
+    return path.empty() ? onnx::read_model(bytes) : onnx::read_model_at(bytes, path);
   } catch (const Error& error) {
     if (error.code() != Code::unsupported) throw;
     refuse_with_operators(error, bytes);
@@ -87,8 +87,12 @@ Network Network::from_onnx(const std::string& path) {
 }
 
 Network Network::from_bytes(const void* data, size_t size) {
+  return from_bytes(data, size, {});
+}
+
+Network Network::from_bytes(const void* data, size_t size, const std::string& path) {
   return translated([&] {
-    return Network(std::make_shared<Editor>(read_from_bytes({static_cast<const char*>(data), data ? size : 0})));
+    return Network(std::make_shared<Editor>(read_from_bytes({static_cast<const char*>(data), data ? size : 0}, path)));
   });
 }
 

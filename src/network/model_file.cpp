@@ -53,15 +53,17 @@ Bytes read_external(const fs::path& file, const ExternalData& data) {
 
 }  // namespace
 
-Model read_model_file(const std::string& path) {
-  return at_place("file " + quote(path), [&] {
-    std::set<std::string> files;
-    Model model = read_model(read_file(path).text(), [&](const ExternalData& data) {
-      return read_external(*files.insert(resolve_external(path, data.location)).first, data);
-    });
-    model.external_files.assign(files.begin(), files.end());
-    return model;
+Model read_model_at(std::string_view bytes, const std::string& path) {
+  std::set<std::string> files;
+  Model model = read_model(bytes, [&](const ExternalData& data) {
+    return read_external(*files.insert(resolve_external(path, data.location)).first, data);
   });
+  model.external_files.assign(files.begin(), files.end());
+  return model;
+}
+
+Model read_model_file(const std::string& path) {
+  return at_place("file " + quote(path), [&] { return read_model_at(read_file(path).text(), path); });
 }
 
 }  // namespace ingot::onnx

@@ -25,6 +25,8 @@ constexpr int max_nesting = 32;
 Model read_model(std::string_view bytes, const ExternalReader& read_external = {});
 /// External data comes from the model's folder.
 Model read_model_file(const std::string& path);
+/// The model in `bytes`, with its external data found as if it were the file at `path`, which need not exist.
+Model read_model_at(std::string_view bytes, const std::string& path);
 /// Without tensors, inputs or types: enough to tell the operators of a model that cannot be read for its types.
 Model read_outline(std::string_view bytes);
 std::string write_model(const Model& model, const ExternalWriter& write_external = {});
