@@ -12,6 +12,7 @@ get_target_property(nanobind_library ingot_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 set_target_properties(${nanobind_library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_link_libraries(ingot_python PRIVATE ingot)
+target_include_directories(ingot_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
 add_dependencies(ingot_python ingot_cli)
 set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -1,3 +1,4 @@
+#include "api/batching.h"
 #include "values.h"
 
 namespace ingot::python {
@@ -10,11 +11,11 @@ void enqueue(Context& context, Bindings bindings, std::optional<uintptr_t> strea
   const Unlocked scope;
   for (auto& [name, memory] : bindings) context.bind(name, view_of(std::move(memory)));
   if (stream) {
-    context.enqueue(reinterpret_cast<void*>(*stream));
+    void* const handle = reinterpret_cast<void*>(*stream);
+    waits ? context.run(handle) : context.enqueue(handle);
   } else {
-    context.enqueue();
+    waits ? context.run() : context.enqueue();
   }
-  if (waits) context.wait();
 }
 
 nb::dict shape_ranges(const Engine& engine) {
@@ -62,6 +63,8 @@ void bind_engine(nb::module_& module) {
       .def("shape_ranges", shape_ranges)
       .def("output_shapes", [](const Engine& engine,
                                const std::map<std::string, Shape>& inputs) { return engine.output_shapes(inputs); })
+      .def("why_unbatchable",
+           [](const Engine& engine) { return readable(unlocked([&] { return internal::why_unbatchable(engine); })); })
       .def("create_context", [](const Engine& engine, int threads) {
         return unlocked([&] { return engine.create_context({.threads = threads}); });
       });

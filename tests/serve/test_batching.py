@@ -9,12 +9,15 @@ from serving import DOUBLE, LOOKUP, PATIENCE, build, lookup_inputs, lookup_of
 
 import ingot
 from ingot.serve._batching import Batcher
-from ingot.serve._independence import TRIALS, has_bias, is_close
 from ingot.serve._model import Model
 from ingot.serve._protocol import Refusal
 from ingot.serve._settings import ServeError
 
 CONSTANTS = "<int64[1] first = {0}, int64[1] second = {1}, int64 zero = {0}, float large = {500}>"
+# As long-context rotary embeddings do, it changes its frequencies once the batch's largest position passes a limit.
+SWITCH = """limit = Constant<value_int = 4096>() [longest] m = ReduceMax<keepdims = 0>(x) c = Greater(m, limit)
+    y = If<then_branch = long () => (int64[n, 16] a) { a = Add(x, x) },
+           else_branch = short () => (int64[n, 16] b) { b = Identity(x) }>(c)"""
 
 
 def model_of(graph, max_batch=4, pad=None, **options):
@@ -42,15 +45,20 @@ def rows_of_batches(model, requests, max_wait=PATIENCE):
 @pytest.mark.parametrize(
     "graph, reason",
     [
-        (over_rows("y = Softmax<axis = 0>(x)"), "depends on the other rows"),
-        (over_rows("m = ReduceMean(x, first) y = Sub(x, m)"), "depends on the other rows"),
-        (over_rows("m = ReduceMax(x, first) y = Add(x, m)"), "depends on the other rows"),
-        (over_rows("m = ReduceMin(x, first) y = Add(x, m)", "int32"), "depends on the other rows"),
-        (over_rows("y = CumSum(x, zero)"), "depends on the other rows"),
-        (over_rows("y = CumSum<reverse = 1>(x, zero)"), "depends on the other rows"),
-        (over_rows("t = Transpose(x) s = MatMul(x, t) y = MatMul(s, x)"), "depends on the other rows"),
-        (over_rows("m = ReduceMax(x) c = Greater(m, large) y = Where(c, large, x)"), "depends on the other rows"),
-        (over_rows("n = Shape<end = 1>(x) f = Cast<to = 1>(n) y = Div(x, f)"), "depends on the size of the batch"),
+        (over_rows("[across] y = Softmax<axis = 0>(x)"), 'node "across" (Softmax) may mix the rows'),
+        (over_rows("[mean] m = ReduceMean(x, first) y = Sub(x, m)"), '"mean" (ReduceMean)'),
+        (over_rows("m = ReduceMax(x, first) y = Add(x, m)"), "(ReduceMax) may mix the rows"),
+        (over_rows("m = ReduceMin(x, first) y = Add(x, m)", "int32"), "(ReduceMin) may mix the rows"),
+        (over_rows("y = CumSum(x, zero)"), "(CumSum) may mix the rows"),
+        (over_rows("y = CumSum<reverse = 1>(x, zero)"), "(CumSum) may mix the rows"),
+        (over_rows("t = Transpose(x) s = MatMul(x, t) y = MatMul(s, x)"), "(MatMul) may mix the rows"),
+        (over_rows("m = ReduceMax(x) c = Greater(m, large) y = Where(c, large, x)"), "(ReduceMax) may mix the rows"),
+        (over_rows("n = Shape<end = 1>(x) f = Cast<to = 1>(n) y = Div(x, f)"), "depend on the size of the batch"),
+        (over_rows("r = RandomUniformLike(x) y = Add(x, r)"), "a row's place in it"),
+        (over_rows("f = ReduceMax<keepdims = 0>(x, second) y = Gather(x, f)", "int64"), "(Gather) may mix the rows"),
+        (over_rows(SWITCH, "int64"), '"longest" (ReduceMax) may mix the rows'),
+        ("graph (float[n, n] x) => (float[n, n] y) { y = Relu(x) }", "on another axis too"),
+        ("graph (float[n] x, int64[n] s) => (float[n] y) { y = ReduceSum(x, s) }", 'depends on the values of "s"'),
         (over_rows("y = ReduceSum(x, first)", output="[1, 16]"), "one row of a known shape"),
         (over_rows("y = Transpose(x)", output="[16, n]"), "one row of a known shape"),
         (over_rows("y = Concat<axis = 0>(x, x)", output="[m, 16]"), "one row of a known shape"),
@@ -63,7 +71,7 @@ def test_rows_that_are_not_independent_run_alone(graph, reason):
     model = model_of(graph)
     assert reason in model.summary()
     inputs = {
-        info.name: np.ones([1 if size == "n" else size for size in info.shape], info.dtype)
+        info.name: np.zeros([1 if size == "n" else size for size in info.shape], info.dtype)
         for info in model.signature.engine.inputs
     }
     assert [each.result(PATIENCE / 2).batch_rows for each in submit(model, [inputs] * 4)] == [1] * 4
@@ -86,29 +94,79 @@ def test_a_batch_index_shows_beside_large_coordinates(kind, number, column, rows
     assert model_of(graph).max_rows == rows
 
 
-def test_a_score_that_the_batch_scales_shows_beside_large_coordinates():
-    want = np.random.default_rng(0).uniform(0, [400, 400, 1], (TRIALS, 3))
-    assert is_close(want * [1, 1, 0.5], want) and has_bias(want * [1, 1, 0.5], want)
+INDEPENDENT = {
+    "inputs whose first axes have other names": "(float[n, 4] x, float[m, 4] z) => (float[n, 4] y) { y = Add(x, z) }",
+    "rows merged with the next axis": """(float[n, t, 4] x) => (float[n, t, 4] y) <int64[2] flat = {-1, 4}> {
+        f = Reshape(x, flat) s = Softmax(f) shape = Shape(x) y = Reshape(s, shape) }""",
+    "rows merged with the axis before": """(float[n, 3, 4] x) => (float[n, 3, 4] y)
+        <int64[2] flat = {-1, 4}, int64[3] back = {3, -1, 4}> {
+        t = Transpose<perm = [1, 0, 2]>(x) f = Reshape(t, flat) s = Softmax(f) b = Reshape(s, back)
+        y = Transpose<perm = [1, 0, 2]>(b) }""",
+    "two inputs through one tower": """(float[n, 4] x, float[n, 4] z) => (float[n, 4] y) {
+        both = Concat<axis = 0>(x, z) s = Softmax(both) a, b = Split<num_outputs = 2>(s) y = Mul(a, b) }""",
+    "a recurrent layer": """(float[n, t, 1] x) => (float[n, t, 1, 1] y)
+        <float[1, 4, 1] w = {1, 2, 3, 4}, float[1, 4, 1] r = {0.5, -1, 1, 0.25}> {
+        s = Transpose<perm = [1, 0, 2]>(x) h = LSTM<hidden_size = 1>(s, w, r)
+        y = Transpose<perm = [2, 0, 1, 3]>(h) }""",
+    "a branch on the length": """(float[n, t] x) => (float[n, t] y) <int64[1] two = {2}> {
+        t = Shape<start = 1>(x) c = Greater(t, two)
+        y = If<then_branch = a () => (float[n, t] p) { p = Neg(x) },
+               else_branch = b () => (float[n, t] q) { q = Abs(x) }>(c) }""",
+    "a gather by row numbers": """(float[n, 4] x) => (float[n] y)
+        <int64 zero = {0}, int64 one = {1}, int64[1] last = {1}> {
+        shape = Shape(x) n = Gather(shape, zero) rows = Range(zero, n, one) column = Unsqueeze(rows, last)
+        best = ArgMax<axis = 1>(x) at = Concat<axis = 1>(column, best) y = GatherND(x, at) }""",
+    "a scatter of the largest": """(float[n, 4] x) => (float[n, 4] y) <int64[1] k = {2}> {
+        top, at = TopK(x, k) m = Neg(top) y = ScatterElements<axis = 1>(x, at, m) }""",
+    "a pool and a resize": """(float[n, 1, 4, 4] x) => (float[n, 1, 4, 4] y) <float[4] by = {1, 1, 2, 2}> {
+        p = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(x)
+        y = Resize<mode = "linear">(p, "", by) }""",
+}
 
 
-@pytest.mark.parametrize("variety", [1, 0.01])
-@pytest.mark.parametrize(
-    "finish",
-    [
-        lambda y: (100 * y).astype(np.float16),
-        lambda y: np.maximum(y, 0),
-        lambda y: np.exp(y) / np.exp(y).sum(-1, keepdims=True),
-        lambda y: np.round(25 * y) / 25,
-        lambda y: np.round(25 * y).astype(np.int8),
-        lambda y: y.argmax(-1),
-        lambda y: y > 0,
-    ],
-)
-def test_rounding_is_not_taken_for_dependence(finish, variety):
-    normal, shape = np.random.default_rng(0).standard_normal, (TRIALS, 1000, 20)
-    exact = normal(shape[1:]) + variety * normal(shape)
-    got, want = finish(exact + 0.003 * normal(shape)), finish(exact)
-    assert np.any(got != want) and is_close(got, want) and not has_bias(got, want)
+@pytest.mark.parametrize("name", INDEPENDENT)
+def test_what_is_proved_gives_each_request_its_own_answer(name):
+    model, random = model_of("graph " + INDEPENDENT[name]), np.random.default_rng(0)
+    assert "batches of up to 4 rows" in model.summary()
+    engine = model.signature.engine
+
+    def request(rows):
+        shapes = {info.name: [3 if size == "t" else size for size in info.shape[1:]] for info in engine.inputs}
+        return {name: random.standard_normal((rows, *shape), np.float32) for name, shape in shapes.items()}
+
+    requests = [request(1), request(2), request(1)]
+    for inputs, future in zip(requests, submit(model, requests), strict=True):
+        reply = future.result(PATIENCE / 2)
+        assert reply.batch_rows == 4
+        np.testing.assert_allclose(reply.outputs["y"], engine.run(inputs)["y"], rtol=1e-5)
+
+
+def test_a_neighbour_cannot_throw_a_models_switch():
+    short, long = ({"x": np.full((1, 16), position, np.int64)} for position in (7, 5000))
+    replies = [each.result(PATIENCE / 2) for each in submit(model_of(over_rows(SWITCH, "int64")), [short, long] * 2)]
+    assert [reply.outputs["y"][0, 0] for reply in replies] == [7, 10000] * 2
+
+
+def test_a_loaded_engine_is_proved_from_the_model_that_it_holds():
+    for nodes, rows in ("y = Softmax<axis = 1>(x)", 4), ("y = Softmax<axis = 0>(x)", 1):
+        engine = ingot.Engine.from_bytes(build(over_rows(nodes)).to_bytes())
+        assert Model("model", engine, 1, 4, {}).max_rows == rows
+
+
+def test_a_plugin_is_not_taken_on_trust():
+    class Center(ingot.Plugin):
+        domain, name = "test", "Center"
+
+        def outputs(self, inputs):
+            return [inputs[0]]
+
+        def cpu(self, inputs, outputs):
+            outputs[0][:] = inputs[0] - inputs[0].mean(0)
+
+    network = ingot.Network()
+    network.mark_output(network.apply(Center(), network.add_input("x", "float32", ["n", 4])), "y")
+    engine = ingot.build(network, device="cpu", time_limit=0)
+    assert 'not batched: the plugin "Center"' in Model("model", engine, 1, 4, {}).summary()
 
 
 def test_a_full_batch_does_not_wait():

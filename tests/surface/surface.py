@@ -29,7 +29,8 @@ def symbols(command):
     """Mangled, as the linker matches them. Copies of inline functions come and go with the optimiser."""
     for name in ("libingot.so", "libingot_nvinfer.so"):
         lines = output_of("nm", "--dynamic", "--defined-only", command.parent.parent / "lib" / name).splitlines()
-        yield from sorted(f"{name} {symbol}" for _, kind, symbol in map(str.split, lines) if kind != "W")
+        exported = (symbol for _, kind, symbol in map(str.split, lines) if kind != "W")
+        yield from sorted(f"{name} {symbol}" for symbol in exported if not symbol.startswith("_ZN5ingot8internal"))
 
 
 def flags_in(help_text):

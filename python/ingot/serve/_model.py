@@ -8,7 +8,6 @@ import numpy as np
 import ingot
 
 from . import _samples as samples
-from ._independence import Unbatchable, batch_limit
 from ._protocol import Array, Refusal, Status, Tensors
 from ._settings import ServeError
 from ._signature import Shapes, Signature
@@ -34,11 +33,14 @@ class Model:
         self._pad = {name: self._padding(name, value) for name, value in pad.items() if name in self.signature.inputs}
         self._context = engine.create_context(threads=threads)
         self._sample = self._warm_up()
-        try:
-            self.max_rows = batch_limit(self.signature, self._context.run, self._sample, max_batch)
-            self._unbatched = ""
-        except Unbatchable as reason:
-            self.max_rows, self._unbatched = 1, str(reason)
+        limits = [each for each in engine.shape_ranges.values() if each.max]
+        most = min([max_batch, *(each.max[0] for each in limits)])
+        # The proof comes from the model's graph: see src/inspect/row_independence.cpp.
+        self._unbatched = "batching is off" if max_batch == 1 else engine._native.why_unbatchable()
+        if not self._unbatched and most < 2 * max([1, *(each.min[0] for each in limits)]):
+            self._unbatched = "its range of shapes has no room for two requests"
+        self.max_rows = 1 if self._unbatched else most
+        self._warm_up_batch()
 
     def summary(self) -> str:
         batching = f"not batched: {self._unbatched}" if self._unbatched else f"batches of up to {self.max_rows} rows"
@@ -103,7 +105,7 @@ class Model:
     def _warm_up(self) -> Tensors | None:
         """Returns the inputs that ran, unless the model refused them all."""
         for shapes in samples.candidate_shapes(self.signature):
-            sample = samples.filled(self.signature, shapes, 0.5, 1)
+            sample = samples.filled(self.signature, shapes)
             try:
                 self._context.run(sample)
                 return sample
@@ -111,6 +113,17 @@ class Model:
                 if error.code not in ("invalid_argument", "invalid_model"):
                     raise
         return None
+
+    def _warm_up_batch(self) -> None:
+        """The model may refuse this size, or memory may not hold it. The requests of such a batch then run alone."""
+        if self._sample is None or self.max_rows == 1:
+            return
+        shapes = {name: (self.max_rows, *array.shape[1:]) for name, array in self._sample.items()}
+        try:
+            self._context.run(samples.filled(self.signature, shapes))
+        except ingot.Error as error:
+            if error.code not in STATUSES:
+                raise
 
     def _padding(self, name: str, value: float) -> Array:
         dtype = self.signature.dtypes[name]

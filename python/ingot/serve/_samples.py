@@ -1,4 +1,4 @@
-"""Made-up inputs, for warming a model up and for testing whether its rows are independent."""
+"""Made-up inputs, for warming a model up."""
 
 from collections.abc import Iterator
 
@@ -28,22 +28,7 @@ def candidate_shapes(signature: Signature) -> Iterator[Shapes]:
         yield shapes
 
 
-def filled(signature: Signature, shapes: Shapes, real: float, integer: int) -> Tensors:
-    def tensor(name: str) -> np.ndarray:
-        dtype = signature.dtypes[name]
-        return np.full(shapes[name], integer if dtype.kind in "biu" else real).astype(dtype)
-
-    return {name: tensor(name) for name in shapes}
-
-
-def random(signature: Signature, shapes: Shapes, seed: int, scale: float = 1, integers: int = 2) -> Tensors:
-    """By default an integer is 0 or 1, which is valid as an index and as a mask."""
-    generator = np.random.default_rng(seed)
-
-    def tensor(name: str) -> np.ndarray:
-        dtype, shape = signature.dtypes[name], shapes[name]
-        if dtype.kind in "biu":
-            return np.asarray(generator.integers(0, integers, shape)).astype(dtype)
-        return np.asarray(generator.uniform(-scale, scale, shape)).astype(dtype)
-
-    return {name: tensor(name) for name in shapes}
+def filled(signature: Signature, shapes: Shapes) -> Tensors:
+    """An integer is 1, which is valid as an index and as a mask."""
+    dtypes = signature.dtypes
+    return {name: np.full(shapes[name], 1 if dtypes[name].kind in "biu" else 0.5, dtypes[name]) for name in shapes}
