@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import resource
 import signal
 import subprocess
@@ -162,3 +163,29 @@ def test_doctor_lists_what_it_finds_and_how_to_get_the_rest(ingot):
     assert all("to fix it" in lines[at + 1] for at, line in enumerate(lines) if line.startswith("  missing"))
     assert lines[-1].startswith("Builds use cpu")
     assert ingot("doctor", "--verbose").stdout.splitlines() == lines
+
+
+def idle_exclusions(ingot, dense, patterns):
+    flags = [f"--exclude-tactic={pattern}" for pattern in patterns]
+    notes = ingot("build", dense, "-o", "out.ingot", "--time-limit=0", *flags).stderr
+    return re.findall(r'the pattern "(.*)" matches no tactic', notes)
+
+
+def test_an_exclusion_that_can_match_no_tactic_is_reported(ingot, dense):
+    idle = ["cudnn", "cudn/*", "gemm", "*wgmna*", "ingot/gemm2", "ingot/wgmma", "ingot/int8"]
+    sound = ["CUDNN/*", "*wgmma*", "ingot/gemm", "cudnn/eng7_k2=1_k13=0", "*_256x64", "*_alone", "ingot/mma_???x*", "*"]
+    assert idle_exclusions(ingot, dense, idle + sound) == idle
+
+
+def test_every_name_in_a_back_end_is_known_as_a_tactic(ingot, dense):
+    sources = [path.read_text() for path in (Path(__file__).parents[2] / "src/backends").rglob("*.cpp")]
+    names = re.findall(r'"((?:ingot|onednn|cudnn|cublaslt)/[\w{}=]+)"', "".join(sources))
+    assert len(names) > 30
+    assert idle_exclusions(ingot, dense, {name.replace("{}", "*") + "*" for name in names}) == []
+
+
+def test_a_rebuilt_engine_keeps_its_mode(ingot, dense, engine):
+    Path(engine).chmod(0o600)
+    before = Path(engine).stat()
+    ingot("build", dense, "-o", engine, "--time-limit=0")
+    assert Path(engine).stat().st_ino != before.st_ino and Path(engine).stat().st_mode == before.st_mode
