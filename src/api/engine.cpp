@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "calibration/calibrate.h"
 #include "compile/compile.h"
+#include "compile/tactic_patterns.h"
 #include "engine_file/container.h"
 #include "engine_file/rebuild_cache.h"
 
@@ -71,6 +72,7 @@ Engine build(const Network& network, const BuildOptions& options) {
            static_cast<int>(options.precision));
     }
     const Reporter reporter = make_reporter(options.logger, options.progress);
+    warn_of_idle_exclusions(options.exclude_tactics, reporter);
     const ChosenDevice chosen = device_for_build(options.device);
     reporter.info("device: {}", chosen.text());
     if (options.max_error && options.precision == Precision::fp8 && !has_fp8(chosen.processor->target())) {
