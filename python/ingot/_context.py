@@ -1,6 +1,7 @@
 """Runs an engine, one inference at a time."""
 
 import functools
+import math
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -48,6 +49,21 @@ def _quoted(names: Mapping[str, object]) -> str:
     return ", ".join(f'"{name}"' for name in names) or "none"
 
 
+def _expect_fit(name: str, given: Shape, result: Shape, may_be_larger: bool) -> None:
+    """A result fills the start of its tensor. Unless that is flat or only has more rows, its elements would move.
+
+    With `may_be_larger`, any tensor with room to spare passes, as a buffer. One that is too small is left to the run.
+    """
+    if given == result or math.prod(result) == 0 or math.prod(given) < math.prod(result):
+        return
+    if may_be_larger and math.prod(given) > math.prod(result):
+        return
+    held, written = ([size for size in shape if size != 1] for shape in (given, result))
+    if len(held) > 1 and held[1:] not in (written, written[1:]):
+        cause = f"its shape is {result}, but the tensor given for it is {given}"
+        raise refusal(cause, "give a tensor of that shape, or a flat one", f'output "{name}"')
+
+
 class _Exclusive:
     """Spans a whole method, where C++ guards only each of its calls."""
 
@@ -79,6 +95,7 @@ class Context:
         self._signature = signature
         self._exclusive = _Exclusive()
         self._bound: dict[str, tuple[Held, Any]] = {}
+        self._outputs_fit = False  # Whether the shapes that are bound now have been checked.
         self._enqueued: dict[str, tuple[Held, Any]] | None = None  # The bindings of the last run, for `output`.
         self._retired: dict[int, object] = {}
 
@@ -124,6 +141,8 @@ class Context:
         for name in signature.bindable_outputs:
             if name in given:
                 memory = given[name][0][0]
+                if name in known:
+                    _expect_fit(name, memory[2], known[name], may_be_larger=False)
             elif name in known:
                 memory, results[name] = framework.empty(signature.output_types[name], known[name], gpu)
             else:
@@ -148,6 +167,7 @@ class Context:
         shape = written[2]
         if name in given and name not in self._signature.inputs:
             held, tensor = given[name]
+            _expect_fit(name, held[0][2], shape, may_be_larger=True)
             return tensor if held[0][2] == shape else framework_of(tensor).start_of(tensor, held, shape)
         return framework.copy_of(written, gpu, stream or 0)
 
@@ -166,7 +186,7 @@ class Context:
                 bound[name] = held, tensor
             elif name not in self._signature.inputs:
                 self._native.bind(name, _UNBOUND)
-            self._bound = bound
+            self._bound, self._outputs_fit = bound, False
             if replaced and self._signature.gpu != HOST:
                 (memory, owner), _ = replaced
                 self._retire(memory[0], owner)
@@ -180,12 +200,17 @@ class Context:
 
     def enqueue(self, stream: Any = None) -> None:
         """Starts a run on what is bound, after this context's earlier ones. On a CPU it is over on return."""
+        self._start(stream, waits=False)
+
+    def _start(self, stream: Any, waits: bool) -> None:
         with self._exclusive:
             bound = self._bound
             self._enqueued = None
             for name in self._signature.inputs:
                 if name not in bound:
                     raise refusal("nothing is bound to it", "bind every input before a run", f'input "{name}"')
+            if not self._outputs_fit:
+                self._expect_bound_outputs_fit()
             bindings = [(name, held[0]) for name, (held, _) in bound.items()]
             bindings += [(name, _UNBOUND) for name in self._signature.bindable_outputs if name not in bound]
             if stream is None:
@@ -193,8 +218,16 @@ class Context:
                 handle = None if gpu == HOST else framework.current_stream(gpu)
             else:
                 handle = stream_handle(stream)
-            self._native.enqueue(bindings, handle, False)
+            self._native.enqueue(bindings, handle, waits)
             self._enqueued = bound
+
+    def _expect_bound_outputs_fit(self) -> None:
+        shapes = {name: memory[2] for name, ((memory, _), _) in self._bound.items()}
+        known = self._signature.known_shapes(*((name, shapes[name]) for name in self._signature.inputs))
+        for name in self._signature.bindable_outputs:
+            if name in shapes and name in known:
+                _expect_fit(name, shapes[name], known[name], may_be_larger=True)
+        self._outputs_fit = True
 
     def wait(self) -> None:
         """Waits for all runs, and raises the error that one of them met, such as an index out of range."""

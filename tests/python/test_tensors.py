@@ -150,3 +150,39 @@ def test_an_index_out_of_range_names_its_node():
     with refused("invalid_argument", "lookup"):
         engine.run({"x": [3]})
     assert engine.run({"x": [2]})["y"].tolist() == [30]
+
+
+TALL = "g (float[n, 6] x) => (float[6, n] y) { y = Transpose(x) }"
+WIDE = np.arange(12, dtype=np.float32).reshape(2, 6)
+
+
+@pytest.mark.parametrize("shape", [(2, 6), (3, 4), (2, 3, 2), (6, 3)])
+def test_run_refuses_an_output_in_which_the_elements_would_move(shape):
+    y = np.zeros(shape, np.float32)
+    with refused("invalid_argument", r'output "y": its shape is \(6, 2\)'):
+        build(TALL).run({"x": WIDE}, {"y": y})
+    assert not y.any()
+
+
+@pytest.mark.parametrize("shape", [(6, 2), (9, 2), (1, 6, 2), (12,), (20,)])
+def test_run_fills_an_output_that_is_flat_or_has_more_rows(shape):
+    y = np.zeros(shape, np.float32)
+    np.testing.assert_array_equal(build(TALL).run({"x": WIDE}, {"y": y})["y"].reshape(6, 2), WIDE.T)
+    np.testing.assert_array_equal(y.reshape(-1, 2)[:6], WIDE.T)
+
+
+def test_a_bound_output_may_be_larger_but_not_reshaped():
+    context = build(TALL).create_context()
+    context.bind("x", WIDE)
+    context.bind("y", np.zeros((6, 8), np.float32))
+    context.enqueue()
+    np.testing.assert_array_equal(context.output("y"), WIDE.T)
+    context.bind("y", np.zeros((2, 6), np.float32))
+    with refused("invalid_argument", "a flat one"):
+        context.enqueue()
+
+
+def test_an_output_whose_shape_depends_on_data_is_checked_after_the_run():
+    engine = build("g (float[12] x, int64[2] shape) => (float[a, b] y) { y = Reshape(x, shape) }")
+    with refused("invalid_argument", "a flat one"):
+        engine.run({"x": WIDE.ravel(), "shape": np.int64([6, 2])}, {"y": np.zeros((2, 6), np.float32)})
