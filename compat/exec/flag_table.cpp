@@ -47,11 +47,17 @@ void set_tactic_sources(Settings& settings, Text text) {
   }
 }
 
-void add_layer_types(Settings& settings, Text text) {
-  for (const auto& [layer, types] : parse_spec(text)) {
-    for (const std::string& type : split(types, '+')) {
-      settings.build.layer_types.emplace_back(layer, cli::parse_type(type));
-    }
+void add_layer_precisions(Settings& settings, Text text) {
+  for (const auto& [layer, type] : parse_spec(text)) {
+    settings.build.layer_precisions.emplace_back(layer, cli::parse_type(type));
+  }
+}
+
+void add_layer_output_types(Settings& settings, Text text) {
+  for (const auto& [layer, names] : parse_spec(text)) {
+    std::vector<DataType> types;
+    for (const std::string& name : split(names, '+')) types.push_back(cli::parse_type(name));
+    settings.build.layer_output_types.emplace_back(layer, std::move(types));
   }
 }
 
@@ -80,15 +86,28 @@ void set_metric(Settings& settings, Text text) {
 }
 
 // clang-format off
-constexpr Flag honoured[] = {
-    {"onnx", "FILE", "The model to build", [](Settings& s, Text v) { s.onnx_path = v; }},
+constexpr Flag general[] = {
     {"loadEngine", "FILE", "The engine to load instead", [](Settings& s, Text v) { s.load_path = v; }},
     {"saveEngine", "FILE", "Where to save the engine", [](Settings& s, Text v) { s.save_path = v; }},
     {"skipInference buildOnly", "", "Stop after the build", [](Settings& s, Text) { s.skip_inference = true; }},
     {"device", "N", "The GPU to use", [](Settings& s, Text v) { s.device = parse_whole(v); }},
     {"staticPlugins dynamicPlugins plugins plugin", "LIB", "A library of Ingot plugins; repeatable",
      [](Settings& s, Text v) { s.plugins.push_back(v); }},
+    {"useProfile", "N", "The profile to tune for and run", [](Settings& s, Text v) { s.used_profile = parse_whole(v); }},
+    {"shapes", "NAME:DIMS,...", "The shapes to run",
+     [](Settings& s, Text v) { std::ranges::copy(parse_shapes(v), std::back_inserter(s.shapes)); }},
+    {"batch", "N", "The size of that axis to run", [](Settings& s, Text v) { s.batch = parse_whole(v); }},
+    {"loadInputs", "NAME:FILE,...", "Raw inputs; the others are random",
+     [](Settings& s, Text v) { std::ranges::copy(parse_spec(v), std::back_inserter(s.input_files)); }},
+    {"profilingVerbosity nvtxMode", "LEVEL", "detailed describes each layer in full", set_verbosity},
+    {"dumpLayerInfo", "", "Print the layers", [](Settings& s, Text) { s.report.dump_layers = true; }},
+    {"exportLayerInfo", "FILE", "The layers, as JSON", [](Settings& s, Text v) { s.report.layers_path = v; }},
+    {"verbose", "", "Say what happens", [](Settings& s, Text) { s.verbose = true; }},
+    {"help", "", "Print this", [](Settings& s, Text) { s.help = true; }},
+};
 
+constexpr Flag building[] = {
+    {"onnx", "FILE", "The model to build", [](Settings& s, Text v) { s.onnx_path = v; }},
     {"noTF32", "", "Keep fp32 products out of TF32", [](Settings& s, Text) { s.build.allowed.tf32 = false; }},
     {"fp16", "", "Allow fp16", [](Settings& s, Text) { s.build.allowed.fp16 = true; }},
     {"bf16", "", "Allow bf16", [](Settings& s, Text) { s.build.allowed.bf16 = true; }},
@@ -98,36 +117,31 @@ constexpr Flag honoured[] = {
     {"stronglyTyped", "", "Compute in the model's types", [](Settings& s, Text) { s.build.strongly_typed = true; }},
     {"calib", "PATH", "A calibration cache, or a folder of samples",
      [](Settings& s, Text v) { s.build.options.calibration.path = v; }},
-    {"precisionConstraints", "MODE", "none, obey or prefer: whether the next flag counts",
+    {"precisionConstraints", "MODE", "none, obey or prefer: whether the next two flags count",
      [](Settings& s, Text v) { s.build.constraints = BuildSettings::Constraints(parse_choice(v, {"none", "obey", "prefer"})); }},
-    {"layerPrecisions layerOutputTypes", "LAYER:TYPE,...", "Keep layers out of int8 or fp8", add_layer_types},
+    {"layerPrecisions", "LAYER:TYPE,...", "The types that ONNX nodes compute in", add_layer_precisions},
+    {"layerOutputTypes", "LAYER:TYPE,...", "The types of their results", add_layer_output_types},
     {"inputIOFormats", "TYPE:chw,...", "Types for the inputs",
      [](Settings& s, Text v) { s.build.input_types = parse_formats(v); }},
     {"outputIOFormats", "TYPE:chw,...", "Types for the outputs",
      [](Settings& s, Text v) { s.build.output_types = parse_formats(v); }},
     {"sparsity", "MODE", "disable or enable; kernels are dense either way", set_sparsity},
-
     {"minShapes", "NAME:DIMS,...", "A profile's smallest shapes", add_profile_shapes<0>},
     {"optShapes", "NAME:DIMS,...", "The shapes to tune for", add_profile_shapes<1>},
     {"maxShapes", "NAME:DIMS,...", "A profile's largest shapes", add_profile_shapes<2>},
     {"profile", "N", "Start a profile; all become one covering range",
      [](Settings& s, Text v) { s.build.open_profile = parse_whole(v); }},
-    {"useProfile", "N", "The profile to tune for and run", [](Settings& s, Text v) { s.used_profile = parse_whole(v); }},
-    {"shapes", "NAME:DIMS,...", "The shapes to run",
-     [](Settings& s, Text v) { std::ranges::copy(parse_shapes(v), std::back_inserter(s.shapes)); }},
     {"maxBatch", "N", "The largest size of a dynamic first axis",
      [](Settings& s, Text v) { s.build.max_batch = parse_whole(v); }},
-    {"batch", "N", "The size of that axis to run", [](Settings& s, Text v) { s.batch = parse_whole(v); }},
-
     {"memPoolSize", "workspace:SIZE", "The most scratch memory for one step", set_pool_sizes},
     {"workspace", "MIB", "The same", [](Settings& s, Text v) { s.build.options.workspace_limit = parse_pool_size(v); }},
     {"builderOptimizationLevel", "N", "0 skips tuning; 1 to 5 tune in full", set_optimization_level},
     {"timingCacheFile", "FILE", "Where to keep timings", [](Settings& s, Text v) { s.build.options.timing_cache = v; }},
     {"noBuilderCache", "", "Keep no timings", [](Settings& s, Text) { s.build.options.timing_cache = ""; }},
     {"tacticSources", "-NAME,...", "-CUDNN and -CUBLAS_LT leave a library out", set_tactic_sources},
+};
 
-    {"loadInputs", "NAME:FILE,...", "Raw inputs; the others are random",
-     [](Settings& s, Text v) { std::ranges::copy(parse_spec(v), std::back_inserter(s.input_files)); }},
+constexpr Flag running[] = {
     {"warmUp", "MS", "Run untimed first (200)", [](Settings& s, Text v) { s.timing.warm_up_ms = parse_real(v); }},
     {"duration", "S", "Time for at least so long (3)", [](Settings& s, Text v) { s.timing.seconds = parse_real(v); }},
     {"iterations", "N", "And at least so many runs (10)",
@@ -139,30 +153,33 @@ constexpr Flag honoured[] = {
     {"includeDataTransfers", "", "Copy it for each run (default)", [](Settings& s, Text) { s.timing.transfers = true; }},
     {"exposeDMA", "", "Keep copies from overlapping runs",
      [](Settings& s, Text) { s.timing.overlaps_transfers = false; }},
-
     {"loadRefOutputs", "NAME:FILE,...", "Raw outputs to compare with",
      [](Settings& s, Text v) { std::ranges::copy(parse_spec(v), std::back_inserter(s.accuracy.references)); }},
+    {"avgRuns", "N", "Runs in each average (10)",
+     [](Settings& s, Text v) { s.report.averaged_runs = std::max(1, parse_whole(v)); }},
+    {"percentile", "P,...", "The percentiles to print (90,95,99)", set_percentiles},
+    {"dumpOutput", "", "Print the outputs", [](Settings& s, Text) { s.report.dump_output = true; }},
+    {"dumpRawBindingsToFile", "", "Write each input and output to a .raw file",
+     [](Settings& s, Text) { s.report.dump_raw_bindings = true; }},
+    {"dumpProfile", "", "Print each layer's time", [](Settings& s, Text) { s.report.dump_profile = true; }},
+    {"exportTimes", "FILE", "Each run's times, as JSON", [](Settings& s, Text v) { s.report.times_path = v; }},
+    {"exportOutput", "FILE", "The outputs, as JSON", [](Settings& s, Text v) { s.report.output_path = v; }},
+    {"exportProfile", "FILE", "Each layer's time, as JSON", [](Settings& s, Text v) { s.report.profile_path = v; }},
+};
+
+constexpr Flag comparing[] = {
     {"accuracyAlgorithm", "NAME", "l0 (default), l1, l2, lInf or cos", set_metric},
     {"accuracyThreshold", "X", "The largest loss that passes",
      [](Settings& s, Text v) { s.accuracy.threshold = parse_real(v); }},
     {"atol", "X", "The absolute tolerance of l0", [](Settings& s, Text v) { s.accuracy.atol = parse_real(v); }},
     {"rtol", "X", "Its relative tolerance", [](Settings& s, Text v) { s.accuracy.rtol = parse_real(v); }},
+};
 
-    {"avgRuns", "N", "Runs in each average (10)",
-     [](Settings& s, Text v) { s.report.averaged_runs = std::max(1, parse_whole(v)); }},
-    {"percentile", "P,...", "The percentiles to print (90,95,99)", set_percentiles},
-    {"profilingVerbosity nvtxMode", "LEVEL", "detailed describes each layer in full", set_verbosity},
-    {"dumpOutput", "", "Print the outputs", [](Settings& s, Text) { s.report.dump_output = true; }},
-    {"dumpRawBindingsToFile", "", "Write each input and output to a .raw file",
-     [](Settings& s, Text) { s.report.dump_raw_bindings = true; }},
-    {"dumpProfile", "", "Print each layer's time", [](Settings& s, Text) { s.report.dump_profile = true; }},
-    {"dumpLayerInfo", "", "Print the layers", [](Settings& s, Text) { s.report.dump_layers = true; }},
-    {"exportTimes", "FILE", "Each run's times, as JSON", [](Settings& s, Text v) { s.report.times_path = v; }},
-    {"exportOutput", "FILE", "The outputs, as JSON", [](Settings& s, Text v) { s.report.output_path = v; }},
-    {"exportProfile", "FILE", "Each layer's time, as JSON", [](Settings& s, Text v) { s.report.profile_path = v; }},
-    {"exportLayerInfo", "FILE", "The layers, as JSON", [](Settings& s, Text v) { s.report.layers_path = v; }},
-    {"verbose", "", "Say what happens", [](Settings& s, Text) { s.verbose = true; }},
-    {"help", "", "Print this", [](Settings& s, Text) { s.help = true; }},
+constexpr FlagSection honoured[] = {
+    {"General", general, [](const Settings&) { return false; }},
+    {"Building", building, [](const Settings& s) { return !s.load_path.empty(); }, "--loadEngine takes an engine as it is"},
+    {"Running", running, [](const Settings& s) { return s.skip_inference; }, "--skipInference leaves the run out"},
+    {"Comparing", comparing, [](const Settings& s) { return s.accuracy.references.empty(); }, "there is no --loadRefOutputs"},
 };
 // clang-format on
 
@@ -200,7 +217,7 @@ constexpr FlagGroup refused[] = {
 
 }  // namespace
 
-std::span<const Flag> honoured_flags() {
+std::span<const FlagSection> honoured_flags() {
   return honoured;
 }
 

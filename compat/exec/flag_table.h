@@ -13,13 +13,21 @@ struct Flag {
   void (*apply)(Settings& settings, const std::string& value);
 };
 
+/// The flags of one phase, which a command line may leave out.
+struct FlagSection {
+  const char* title;
+  std::span<const Flag> flags;
+  bool (*is_idle)(const Settings& settings);
+  const char* why_idle = "";
+};
+
 /// Flags that share a reason for not being honoured. Each is accepted with a value or without.
 struct FlagGroup {
   const char* names;
   const char* reason;
 };
 
-std::span<const Flag> honoured_flags();
+std::span<const FlagSection> honoured_flags();
 /// They mean nothing here, and leave results as they are.
 std::span<const FlagGroup> noted_flags();
 /// They would change results.

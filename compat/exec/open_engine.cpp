@@ -7,6 +7,7 @@
 #include "console.h"
 #include "destinations.h"
 #include "exec/inputs.h"
+#include "exec/layer_precision.h"
 #include "exec/log.h"
 
 namespace ingot::exec {
@@ -45,45 +46,6 @@ void add_io_types(BuildOptions& options, const std::vector<std::optional<DataTyp
   }
 }
 
-/// The type that an engine computes in, outside its quantised layers.
-DataType float_type(const BuildOptions& options) {
-  const bool is_gpu = options.device->kind == Device::Kind::cuda;
-  if (options.precision == Precision::fp16 || (is_quantized(options.precision) && is_gpu)) return DataType::float16;
-  return options.precision == Precision::bf16 ? DataType::bfloat16 : DataType::float32;
-}
-
-void constrain_layers(BuildOptions& options, const BuildSettings& build) {
-  if (build.constraints == BuildSettings::Constraints::none) {
-    if (!build.layer_types.empty()) log_warning("layer types change nothing without --precisionConstraints");
-    return;
-  }
-  const auto fall_short = [&](const std::string& layer, const std::string& cause, const char* remedy) {
-    const Error error(Code::unsupported, cause, "layer " + quote(layer), remedy);
-    if (build.constraints == BuildSettings::Constraints::obey) throw Error(error);
-    log_warning(error.what());
-  };
-  std::vector<std::string> int8_layers;
-  for (const auto& [layer, type] : build.layer_types) {
-    if (type == DataType::int8 && options.precision == Precision::int8) {
-      int8_layers.push_back(layer);
-      continue;
-    }
-    if (type != float_type(options)) {
-      fall_short(layer,
-                 fmt::format("it cannot be {} in an engine that computes in {}", to_string(type),
-                             to_string(float_type(options))),
-                 "leave it out, since sums, norms and softmax stay in fp32, or use --bf16");
-    }
-    if (is_quantized(options.precision)) options.float_layers.push_back(layer);
-  }
-  for (const std::string& layer : int8_layers) {
-    const auto covers_it = [&](const std::string& pattern) { return matches_glob(pattern, layer); };
-    if (std::ranges::any_of(options.float_layers, covers_it)) {
-      fall_short(layer, "it cannot be int8, since a pattern keeps it a float", "name the float layers one by one");
-    }
-  }
-}
-
 /// trtexec times int8 without ranges, by making some up. Here they come from the inputs of the run.
 SampleSource inputs_as_sample(const Settings& settings, const Network& network, BuildOptions options) {
   log_warning(
@@ -119,7 +81,7 @@ BuildOptions build_options(const Settings& settings, const Network& network) {
   if (!is_quantized(options.precision) && !std::exchange(options.calibration.path, {}).empty()) {
     log_warning("--calib changes nothing without --int8, --fp8 or --best");
   }
-  constrain_layers(options, settings.build);
+  options.float_layers = layers_to_keep(settings.build, network, options);
   if (is_quantized(options.precision) && !has_ranges) {
     options.calibration.samples = inputs_as_sample(settings, network, options);
   }
@@ -143,10 +105,6 @@ void check_destinations(const Settings& settings, std::vector<cli::PreciousFile>
 
 Engine load_engine(const Settings& settings) {
   check_destinations(settings, {{settings.load_path, "the engine"}, {settings.onnx_path, "the model"}});
-  if (!settings.onnx_path.empty() || settings.build.best || settings.build.allowed.narrowest() != Precision::tf32 ||
-      !settings.build.profiles.empty() || !settings.build.input_types.empty() || !settings.build.output_types.empty()) {
-    log_warning("the model and the build flags change nothing: --loadEngine takes an engine as it is");
-  }
   if (settings.used_profile > 0 && settings.shapes.empty()) {
     throw Error(Code::unsupported, "a saved engine has one range, which covers its profiles", "--useProfile",
                 "give that profile's shapes with --shapes");

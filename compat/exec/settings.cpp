@@ -16,11 +16,29 @@ const Row* find_flag(std::span<const Row> rows, const std::string& name) {
   return found == rows.end() ? nullptr : &*found;
 }
 
+std::string flag_name(const std::string& word) {
+  return word.starts_with("--") ? word.substr(0, word.find('=')).substr(2) : word == "-h" ? "help" : "";
+}
+
+const Flag* find_honoured(const std::string& name) {
+  for (const FlagSection& section : honoured_flags()) {
+    if (const Flag* flag = find_flag(section.flags, name)) return flag;
+  }
+  return nullptr;
+}
+
+void note_if_idle(Settings& settings, const std::string& name) {
+  for (const FlagSection& section : honoured_flags()) {
+    if (!section.is_idle(settings) || find_flag(section.flags, name) == nullptr) continue;
+    settings.notes.push_back(fmt::format("--{} changes nothing: {}", name, section.why_idle));
+  }
+}
+
 void apply_word(Settings& settings, const std::string& word) {
   const size_t equals = word.find('=');
-  const std::string name = word.starts_with("--") ? word.substr(0, equals).substr(2) : word == "-h" ? "help" : "";
+  const std::string name = flag_name(word);
   const std::string value = equals == std::string::npos ? "" : word.substr(equals + 1);
-  if (const Flag* flag = find_flag(honoured_flags(), name)) {
+  if (const Flag* flag = find_honoured(name)) {
     at_place("--" + name, [&] {
       const bool is_switch = *flag->value == '\0';
       if (is_switch && equals != std::string::npos) {
@@ -65,16 +83,20 @@ Settings parse_flags(const std::vector<std::string>& words) {
   Settings settings;
   settings.help = words.empty();
   for (const std::string& word : words) apply_word(settings, word);
+  for (const std::string& word : words) note_if_idle(settings, flag_name(word));
   if (!settings.help) refuse_contradictions(settings);
   return settings;
 }
 
 std::string help_text() {
   std::string text = "Build, run and time an engine, with trtexec's flags. It needs a GPU unless INGOT_DEVICE=cpu.\n";
-  text += "Usage: ingot exec --onnx=FILE | --loadEngine=FILE [FLAGS]\n\n";
-  for (const Flag& flag : honoured_flags()) {
-    const std::string shown = dashed(flag.names) + (*flag.value == '\0' ? "" : "=") + flag.value;
-    text += fmt::format("  {:<40}  {}\n", shown, flag.help);
+  text += "Usage: ingot exec --onnx=FILE | --loadEngine=FILE [FLAGS]\n";
+  for (const FlagSection& section : honoured_flags()) {
+    text += fmt::format("\n{}:\n", section.title);
+    for (const Flag& flag : section.flags) {
+      const std::string shown = dashed(flag.names) + (*flag.value == '\0' ? "" : "=") + flag.value;
+      text += fmt::format("  {:<40}  {}\n", shown, flag.help);
+    }
   }
   text += "\nAccepted with a note:\n";
   for (const FlagGroup& group : noted_flags())

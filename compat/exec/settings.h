@@ -18,7 +18,8 @@ struct BuildSettings {
   bool best = false;
   bool strongly_typed = false;
   enum class Constraints { none, obey, prefer } constraints = Constraints::none;
-  Spec<DataType> layer_types;
+  Spec<DataType> layer_precisions;
+  Spec<std::vector<DataType>> layer_output_types;  ///< One for each output, or one for all.
   /// The min, opt and max shapes of each profile.
   std::map<int, std::array<Spec<Shape>, 3>> profiles;
   int open_profile = 0;

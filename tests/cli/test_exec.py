@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 QUICK = ["--builderOptimizationLevel=0", "--warmUp=0", "--duration=0"]
@@ -131,9 +132,64 @@ def test_int8_takes_its_ranges_from_a_cache_or_warns(trtexec, model):
         result("--int8", "--calib=ranges.cache", "--precisionConstraints=obey", "--layerPrecisions=su*:fp32")[0] == 48
     )
     assert result("--int8") == (48, True)
-    both = ("--int8", "--calib=ranges.cache", "--layerPrecisions=*:fp32,sum:int8")
-    assert "cannot be int8" in trtexec("--onnx=model.onnx", *both, "--precisionConstraints=obey", status=1).stderr
-    assert "cannot be int8" in trtexec("--onnx=model.onnx", *both, "--precisionConstraints=prefer").stderr
+    obey = "--int8", "--calib=ranges.cache", "--precisionConstraints=obey"
+    assert result(*obey, "--layerPrecisions=sum:int8,*:fp32")[0] == 16
+
+
+@pytest.mark.parametrize("precision", ["--fp16", "--bf16"])
+@pytest.mark.parametrize(
+    ("flags", "is_exact"),
+    [
+        ("--precisionConstraints=obey --layerPrecisions=*:fp32", True),
+        ("--precisionConstraints=obey --layerPrecisions=dense[0]:fp32", True),
+        ("--precisionConstraints=prefer --layerOutputTypes=dense[0]:fp32", True),
+        ("--precisionConstraints=obey --layerPrecisions=dense0:fp32", False),
+        ("--layerPrecisions=*:fp32", False),
+    ],
+)
+def test_a_layer_is_held_in_fp32(trtexec, precision, flags, is_exact):
+    """The name `dense[0]`, read as a glob, would match `dense0`."""
+    weights = np.random.default_rng(0).uniform(0.5, 1, (2, 64, 64)).astype(np.float32)
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 20]>
+        g (float[8, 64] x) => (float[8, 64] y, float[8, 64] z) { y = MatMul(x, v) n = Neg(x) z = MatMul(n, w) }""")
+    model.graph.initializer.extend(map(onnx.numpy_helper.from_array, weights, "vw"))
+    model.graph.node[0].name, model.graph.node[2].name = "dense[0]", "dense0"
+    onnx.save(model, "two.onnx")
+    x = weights[1, :8]
+    x.tofile("x.raw")
+    trtexec("--onnx=two.onnx", precision, *flags.split(), "--loadInputs=x:x.raw", "--dumpRawBindingsToFile")
+    y = np.fromfile(next(Path().glob("y.output.*")), np.float32)
+    assert np.allclose(y, (x @ weights[0]).ravel(), rtol=2e-6, atol=0) == is_exact
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--layerPrecisions=projection:fp16", 'layer "projection": it cannot be float16'),
+        ("--fp16 --layerOutputTypes=projection:int32", "it cannot be int32"),
+        ("--fp16 --layerPrecisions=absent:fp16", 'no ONNX node is named "absent"'),
+    ],
+)
+def test_a_constraint_that_cannot_be_met_fails_or_warns(trtexec, flags, words):
+    for mode, status in ("obey", 1), ("prefer", 0):
+        assert (
+            words
+            in trtexec("--onnx=model.onnx", f"--precisionConstraints={mode}", *flags.split(), status=status).stderr
+        )
+
+
+@pytest.mark.parametrize(
+    ("flags", "idle"),
+    [
+        ("--loadEngine=dense.ingot", "--fp16 --calib=c --layerPrecisions=*:fp32 --workspace=1 --tacticSources=-CUDNN"),
+        ("--onnx=model.onnx --skipInference", "--exportOutput=y.json --dumpProfile --infStreams=2"),
+        ("--onnx=model.onnx", "--atol=1 --accuracyThreshold=0"),
+    ],
+)
+def test_a_flag_of_a_phase_that_is_left_out_is_noted(trtexec, engine, flags, idle):
+    noted = re.findall(r"\[W\] (--\w+) changes nothing", trtexec(*flags.split(), *idle.split()).stderr)
+    assert set(noted) >= {flag.split("=")[0] for flag in idle.split()}
+    assert not set(noted) & {flag.split("=")[0] for flag in flags.split()}
 
 
 def test_formats_change_the_types_of_inputs_and_outputs(trtexec):
@@ -175,7 +231,7 @@ def test_flags_of_every_release_are_accepted_and_idle_ones_noted(trtexec):
         ("--inputIOFormats=fp16:hwc8", 2, "row-major"),
         ("--stronglyTyped --fp16", 2, "contradicts"),
         ("--inputIOFormats=int8:chw", 1, "not scaled"),
-        ("--fp16 --precisionConstraints=obey --layerPrecisions=projection:fp32", 1, "computes in float16"),
+        ("--fp16 --precisionConstraints=obey --layerPrecisions=projection:bf16", 1, "computes in float16"),
         ("--minShapes=x:1x2 --maxShapes=x:4x2", 1, "incomplete"),
         ("--shapes=z:1x2", 1, 'no tensor "z"'),
         ("--useProfile=1", 1, "no profile 1"),

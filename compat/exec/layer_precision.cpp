@@ -1,0 +1,112 @@
+#include "exec/layer_precision.h"
+
+#include <algorithm>
+
+#include "base/data_type.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "exec/log.h"
+
+namespace ingot::exec {
+namespace {
+
+/// The types that an engine's layers take unless they are told otherwise.
+struct EngineTypes {
+  DataType usual = DataType::float32;
+  DataType kept = DataType::float32;  ///< Of a layer among `float_layers`.
+};
+
+EngineTypes engine_types(const BuildOptions& options) {
+  const bool is_gpu = options.device && options.device->kind == Device::Kind::cuda;
+  const DataType unquantized = is_gpu ? DataType::float16 : DataType::float32;
+  switch (options.precision) {
+    case Precision::fp16: return {DataType::float16};
+    case Precision::bf16: return {DataType::bfloat16};
+    case Precision::int8: return {DataType::int8, unquantized};
+    case Precision::fp8: return {DataType::float8e4m3fn, unquantized};
+    default: return {};
+  }
+}
+
+std::string layer_name(const NodeInfo& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs.front() : node.name;
+}
+
+/// As in trtexec, a layer's own name beats any pattern. Otherwise the last entry counts.
+template <typename Value>
+const Value* entry_for(const Spec<Value>& spec, const std::string& name) {
+  for (const bool is_exact : {true, false}) {
+    for (auto entry = spec.rbegin(); entry != spec.rend(); ++entry) {
+      if (is_exact ? entry->first == name : matches_glob(entry->first, name)) return &entry->second;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<DataType> types_asked_of(const BuildSettings& build, const std::string& name) {
+  std::vector<DataType> types;
+  if (const auto* outputs = entry_for(build.layer_output_types, name)) types = *outputs;
+  if (const DataType* precision = entry_for(build.layer_precisions, name)) types.push_back(*precision);
+  return types;
+}
+
+/// Integers and booleans keep the model's types in every engine.
+bool gives_integers_of(DataType type, const NodeInfo& node, const Network& network) {
+  return !is_float(type) && std::ranges::any_of(node.outputs, [&](const std::string& output) {
+    return !output.empty() && network.info(output).type == type;
+  });
+}
+
+/// The first layer for each cause, since one pattern may cover thousands.
+using Shortfalls = std::map<std::string, std::string>;
+
+template <typename Value>
+void find_idle_patterns(const Spec<Value>& spec, const std::vector<NodeInfo>& nodes, Shortfalls& shortfalls) {
+  for (const auto& entry : spec) {
+    const auto is_named = [&](const std::string& name) {
+      return name == entry.first || matches_glob(entry.first, name);
+    };
+    if (std::ranges::any_of(nodes, is_named, layer_name)) continue;
+    shortfalls.emplace(fmt::format("no ONNX node is named {}", quote(entry.first)), "");
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> layers_to_keep(const BuildSettings& build, const Network& network,
+                                        const BuildOptions& options) {
+  if (build.layer_precisions.empty() && build.layer_output_types.empty()) return {};
+  if (build.constraints == BuildSettings::Constraints::none) {
+    log_warning("layer types change nothing without --precisionConstraints");
+    return {};
+  }
+  const std::vector<NodeInfo> nodes = network.nodes();
+  const EngineTypes engine = engine_types(options);
+  Shortfalls shortfalls;
+  find_idle_patterns(build.layer_precisions, nodes, shortfalls);
+  find_idle_patterns(build.layer_output_types, nodes, shortfalls);
+
+  std::vector<std::string> kept;
+  for (const NodeInfo& node : nodes) {
+    const std::string name = layer_name(node);
+    bool is_kept = false;
+    for (const DataType type : types_asked_of(build, name)) {
+      if (type == engine.usual || gives_integers_of(type, node, network)) continue;
+      is_kept |= size_of(type) > 1 && is_float(type) && engine.kept != engine.usual;
+      if (type == engine.kept) continue;
+      const std::string others = engine.kept == engine.usual ? "" : " and " + to_string(engine.kept);
+      shortfalls.emplace(fmt::format("it cannot be {} in an engine that computes in {}{}", to_string(type),
+                                     to_string(engine.usual), others),
+                         "layer " + quote(name));
+    }
+    if (is_kept) kept.push_back(glob_for(name));
+  }
+  for (const auto& [cause, place] : shortfalls) {
+    const Error error(Code::unsupported, cause, place, "change the constraint, or the precision flags");
+    if (build.constraints == BuildSettings::Constraints::obey) throw Error(error);
+    log_warning(error.what());
+  }
+  return kept;
+}
+
+}  // namespace ingot::exec
