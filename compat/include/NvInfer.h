@@ -168,7 +168,7 @@ class IBuilderConfig : public detail::Owned {
   static BuilderFlags bit(BuilderFlag flag) noexcept { return 1U << static_cast<uint32_t>(flag); }
 };
 
-/// Neither changes anything: a network always states its batch, and keeps its types unless a flag allows others.
+/// A network always states its batch. A strongly typed one keeps the model's types, whatever the builder's flags allow.
 enum class NetworkDefinitionCreationFlag : int32_t { kEXPLICIT_BATCH, kSTRONGLY_TYPED };
 using NetworkDefinitionCreationFlags = uint32_t;
 

@@ -119,7 +119,7 @@ void Bindings::deliver_output(int index, cudaStream_t stream) {
   copy(result, slot.view, stream);
 }
 
-void Bindings::enqueue(cudaStream_t stream) {
+void Bindings::start(cudaStream_t stream, bool waits) {
   for (const char* input : unspecified_inputs()) {
     refuse("input " + quoted(input) + " has dynamic sizes, and was given no shape", "call setInputShape");
   }
@@ -129,12 +129,15 @@ void Bindings::enqueue(cudaStream_t stream) {
     context_.bind(name(input), slots_[input].view);
   }
   for (int index = input_count_; index < slots_.size(); ++index) bind_output(index, stream);
-  context_.enqueue(stream);
+  // On a CPU the run is over on return either way, so its errors can be told at once.
+  if (waits || state_.engine.device().kind == Device::Kind::cpu) {
+    context_.run(stream);
+  } else {
+    context_.enqueue(stream);
+  }
   for (int index = input_count_; index < slots_.size(); ++index) {
     if (slots_[index].is_open) deliver_output(index, stream);
   }
-  // On a CPU the run is over, and its errors can be told at once.
-  if (state_.engine.device().kind == Device::Kind::cpu) context_.wait();
 }
 
 }  // namespace ingot::compat

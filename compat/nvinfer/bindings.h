@@ -23,7 +23,8 @@ class Bindings {
   void*& address(int index) { return slots_[index].address; }
   Borrowed<nv::IOutputAllocator>& allocator(int index) { return slots_[index].allocator; }
 
-  void enqueue(cudaStream_t stream);
+  /// A run that waits recovers from an overflow in fp16. One that does not leaves its errors to a later call.
+  void start(cudaStream_t stream, bool waits);
   void wait() { context_.wait(); }
 
  private:

@@ -17,9 +17,11 @@ class Builder final : public nv::IBuilder {
  public:
   explicit Builder(nv::ILogger& logger) : log_(logger) {}
 
-  nv::INetworkDefinition* createNetworkV2(nv::NetworkDefinitionCreationFlags /*flags*/) noexcept override {
+  nv::INetworkDefinition* createNetworkV2(nv::NetworkDefinitionCreationFlags flags) noexcept override {
+    const bool is_typed =
+        (flags >> static_cast<uint32_t>(nv::NetworkDefinitionCreationFlag::kSTRONGLY_TYPED) & 1U) != 0;
     // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `create` catches it.
-    return log_.create([&] { return new NetworkDefinition(log_); });
+    return log_.create([&] { return new NetworkDefinition(log_, is_typed); });
   }
 
   nv::IBuilderConfig* createBuilderConfig() noexcept override {

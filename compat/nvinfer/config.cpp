@@ -70,7 +70,11 @@ BuilderConfig::BuilderConfig(Log log) : log_(std::move(log)) {
 }
 
 void BuilderConfig::setMemoryPoolLimit(nv::MemoryPoolType pool, size_t bytes) noexcept {
-  if (pool == nv::MemoryPoolType::kWORKSPACE) workspace_limit_ = bytes;
+  if (pool == nv::MemoryPoolType::kWORKSPACE) {
+    workspace_limit_ = bytes;
+  } else {
+    log_.write(nv::ILogger::Severity::kWARNING, "the limit on that pool changes nothing: only the workspace has one");
+  }
 }
 
 size_t BuilderConfig::getMemoryPoolLimit(nv::MemoryPoolType pool) const noexcept {
@@ -116,6 +120,11 @@ BuildOptions BuilderConfig::options_for(const NetworkState& network) const {
   options.plugins = registered_plugins();
   options.precision =
       AllowedPrecisions{getFlag(kTF32), getFlag(kFP16), getFlag(kBF16), getFlag(kINT8), getFlag(kFP8)}.narrowest();
+  const Precision own = AllowedPrecisions{getFlag(kTF32)}.narrowest();
+  if (network.is_strongly_typed && options.precision != own) {
+    log_.warn("the flag for " + to_string(options.precision) + " changes nothing: the network is strongly typed");
+    options.precision = own;
+  }
   options.workspace_limit = workspace_limit_;
   if (level_ == 0) options.time_limit = 0;
   if (getFlag(kDISABLE_TIMING_CACHE)) options.timing_cache = "";
@@ -130,9 +139,12 @@ BuildOptions BuilderConfig::options_for(const NetworkState& network) const {
   }
   for (const NetworkTensor& output : network.outputs) apply_type(output, options);
 
-  if (calibrator_.get() != nullptr && (getFlag(kINT8) || getFlag(kFP8))) {
+  if (calibrator_.get() == nullptr) return options;
+  if (options.precision == Precision::int8 || options.precision == Precision::fp8) {
     const Profile shapes = calibration_profile_ ? calibration_profile_->ranges() : options.shapes;
     options.calibration = calibration_by(*calibrator_.get(), network, shapes, *options.device);
+  } else {
+    log_.warn("the calibrator changes nothing: the build is in " + to_string(options.precision));
   }
   return options;
 }

@@ -92,19 +92,22 @@ class ExecutionContext final : public nv::IExecutionContext {
   }
 
   bool enqueueV3(cudaStream_t stream) noexcept override {
-    return succeeds([&] { start(stream, input_consumed_); });
+    return succeeds([&] { start(stream, false); });
   }
 
   bool enqueueV2(void* const* addresses, cudaStream_t stream, cudaEvent_t* consumed) noexcept override {
     return succeeds([&] {
-      if (addresses == nullptr) refuse("the bindings are null", "give an address for each input and output");
-      for (int index = 0; index < state_->tensors.size(); ++index) bindings_.address(index) = addresses[index];
-      start(stream, consumed != nullptr ? *consumed : nullptr);
+      set_addresses(addresses);
+      start(stream, false);
+      if (consumed != nullptr) record(*consumed, stream);
     });
   }
 
   bool executeV2(void* const* addresses) noexcept override {
-    return attempt(false, [&] { return enqueueV2(addresses, nullptr, nullptr) && finishes(); });
+    return succeeds([&] {
+      set_addresses(addresses);
+      start(nullptr, true);
+    });
   }
 
   bool enqueue(int32_t batch, void* const* addresses, cudaStream_t stream, cudaEvent_t* consumed) noexcept override {
@@ -115,7 +118,10 @@ class ExecutionContext final : public nv::IExecutionContext {
   }
 
   bool execute(int32_t batch, void* const* addresses) noexcept override {
-    return attempt(false, [&] { return enqueue(batch, addresses, nullptr, nullptr) && finishes(); });
+    return attempt(false, [&] {
+      bindings_.set_batch(batch);
+      return executeV2(addresses);
+    });
   }
 
  private:
@@ -131,14 +137,18 @@ class ExecutionContext final : public nv::IExecutionContext {
     return state_->log.succeeds(work);
   }
 
-  bool finishes() {
-    return succeeds([&] { bindings_.wait(); });
+  void set_addresses(void* const* addresses) {
+    if (addresses == nullptr) refuse("the bindings are null", "give an address for each input and output");
+    for (int index = 0; index < state_->tensors.size(); ++index) bindings_.address(index) = addresses[index];
   }
 
-  void start(cudaStream_t stream, cudaEvent_t input_consumed) {
-    bindings_.enqueue(stream);
-    const bool is_gpu = state_->engine.device().kind == Device::Kind::cuda;
-    if (is_gpu && input_consumed != nullptr) record_event(input_consumed, stream);
+  void start(cudaStream_t stream, bool waits) {
+    bindings_.start(stream, waits);
+    record(input_consumed_, stream);
+  }
+
+  void record(cudaEvent_t event, cudaStream_t stream) const {
+    if (event != nullptr && state_->engine.device().kind == Device::Kind::cuda) record_event(event, stream);
   }
 
   SharedEngine state_;

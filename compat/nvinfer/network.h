@@ -35,6 +35,7 @@ struct NetworkState {
   void fill(const Network& model);
 
   Log log;
+  bool is_strongly_typed = false;
   std::optional<Network> network = {};
   std::deque<NetworkTensor> inputs = {};
   std::deque<NetworkTensor> outputs = {};
@@ -42,7 +43,8 @@ struct NetworkState {
 
 class NetworkDefinition final : public nv::INetworkDefinition {
  public:
-  explicit NetworkDefinition(const Log& log) : state(std::make_shared<NetworkState>(NetworkState{log})) {}
+  NetworkDefinition(const Log& log, bool is_strongly_typed)
+      : state(std::make_shared<NetworkState>(NetworkState{log, is_strongly_typed})) {}
 
   int32_t getNbInputs() const noexcept override { return static_cast<int32_t>(state->inputs.size()); }
   int32_t getNbOutputs() const noexcept override { return static_cast<int32_t>(state->outputs.size()); }

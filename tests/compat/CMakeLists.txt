@@ -12,5 +12,5 @@ foreach(program style_8 style_10 eight_threads)
   set_target_properties(nvinfer_${program} PROPERTIES CXX_STANDARD 14)
 endforeach()
 
-ingot_test(compat example_networks ingot::nvinfer)
+ingot_test(compat example_networks ingot::nvinfer ingot_network)
 add_dependencies(test_compat nvinfer_style_8 nvinfer_style_10 nvinfer_eight_threads)

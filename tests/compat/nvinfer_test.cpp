@@ -5,6 +5,7 @@
 
 #include "api/helpers.h"
 #include "base/file.h"
+#include "network/serialize.h"
 
 namespace ingot::test {
 namespace {
@@ -104,6 +105,32 @@ TEST(NvInferObjects, GoInAnyOrder) {
       ASSERT_TRUE(runs_dense_layer(*context));
     }
   } while (std::ranges::next_permutation(order).found);
+}
+
+TEST_F(NvInfer, ParseBuildsItsBytesWithTheExternalDataBesideThePath) {
+  const std::vector<std::byte> whole = example::dense_layer().to_bytes();
+  std::string weights;
+  const std::string bytes = onnx::write_model(
+      onnx::read_model({reinterpret_cast<const char*>(whole.data()), whole.size()}), [&](const Tensor& tensor) {
+        const onnx::ExternalData place = {"weights", weights.size(), tensor.byte_count()};
+        weights += Bytes::of(tensor).text();
+        return place;
+      });
+  write_file(folder + "/weights", weights);
+  write_file(folder + "/model.onnx", "another model");
+  EXPECT_FALSE(parser->parse(bytes.data(), bytes.size()));
+  ASSERT_TRUE(parser->parse(bytes.data(), bytes.size(), (folder + "/model.onnx").c_str()));
+  ASSERT_TRUE(start());
+  EXPECT_TRUE(runs_dense_layer(*context));
+}
+
+TEST_F(NvInfer, AStronglyTypedNetworkKeepsItsTypes) {
+  network.reset(builder->createNetworkV2(1U << static_cast<int>(nv::NetworkDefinitionCreationFlag::kSTRONGLY_TYPED)));
+  parser.reset(nvonnxparser::createParser(*network, *logger));
+  config->setFlag(nv::BuilderFlag::kINT8);  // Which would fail for lack of a calibrator.
+  ASSERT_TRUE(parse(example::dense_layer()) && start());
+  EXPECT_THAT(logger->take(), HasSubstr("strongly typed"));
+  EXPECT_TRUE(runs_dense_layer(*context));
 }
 
 TEST_F(NvInfer, AParserAndAProfileOutliveTheirMakers) {
