@@ -1,4 +1,4 @@
-"""GPU memory for results, where the caller's framework offers no allocator that Ingot knows."""
+"""GPU memory for results, where the caller's framework offers no allocator that Ingot knows; and CUDA events."""
 
 import contextlib
 import ctypes
@@ -13,7 +13,7 @@ from ingot._errors import Error, ErrorCode
 def _call(function: str, *arguments: object) -> None:
     if status := getattr(_driver(), function)(*arguments):
         code = ErrorCode.out_of_memory if status == 2 else ErrorCode.device_failure
-        raise Error(code, f"cannot hold a result on the GPU: {function} returned {status}")
+        raise Error(code, f"a call to the CUDA driver failed: {function} returned {status}")
 
 
 @functools.cache
@@ -44,6 +44,11 @@ def current_gpu() -> int:
     with contextlib.suppress(OSError, Error):
         _call("cuCtxGetDevice", ctypes.byref(device))
     return device.value
+
+
+def record_event(event: int, stream: int, ordinal: int) -> None:
+    with _on_gpu(ordinal):
+        _call("cuEventRecord", ctypes.c_void_p(event), ctypes.c_void_p(stream))
 
 
 def _free(address: int, ordinal: int) -> None:

@@ -3,10 +3,13 @@
 Its runner allocates and copies through libcudart. For the CPU, a few lines that do so in host memory take its place.
 """
 
+import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -95,3 +98,28 @@ with TrtRunner(EngineFromNetwork(NetworkFromOnnxPath("convnet.onnx"), config)) a
     (exact,) = onnxruntime.InferenceSession(convnet).run(None, {"x": batches[0]})
     assert 2e-3 < np.linalg.norm(np.load("y.npy") - exact) / np.linalg.norm(exact) < 5e-2
     assert Path("cache").read_text().startswith("TRT-")
+
+
+def test_debug_precision_finds_the_layers_that_need_fp32(python):
+    """The second layer tells apart two columns that fp16 would round alike."""
+    random = np.random.default_rng(0)
+    graph = """g (float[8, 64] x) => (float[8, 64] y) {
+        ["/first[0]"] a = MatMul(x, near) ["/second[0]"] b = MatMul(a, differences)
+        c = Tanh(b) d = MatMul(c, plain) y = Relu(d) }"""
+    near = np.repeat(random.uniform(0.5, 1, (64, 32)), 2, 1) + random.normal(0, 1e-3, (64, 64))
+    weights = {
+        "near": near,
+        "differences": np.kron(np.eye(32), [[64, -64], [-64, 64]]),
+        "plain": random.normal(0, 0.1, (64, 64)),
+    }
+    network = onnx.load_from_string(model(graph))
+    network.graph.initializer.extend(onnx.numpy_helper.from_array(w.astype(np.float32), n) for n, w in weights.items())
+    onnx.save(network, "close.onnx")
+    python(COMMAND, "run", "close.onnx", "--onnxrt", "--save-inputs", "inputs.json", "--save-outputs", "outputs.json")
+    Path("polygraphy_on_ingot.py").write_text(COMMAND)
+    compare = "--load-inputs", "inputs.json", "--load-outputs", "outputs.json", "--atol", 2e-2, "--rtol", 2e-2
+    check = sys.executable, "polygraphy_on_ingot.py", "run", "polygraphy_debug.engine", "--trt", *compare
+    build = "--fp16", "--builder-optimization-level=0"
+    log = python(COMMAND, "debug", "precision", "close.onnx", *build, "--no-debug-replay", "--check", *check)
+    assert "Failed to create network or engine" not in log
+    assert re.search(r"try running the first [12] layer\(s\) in higher precision", log), log

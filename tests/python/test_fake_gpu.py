@@ -47,3 +47,68 @@ def test_one_build_takes_the_libraries_of_an_older_driver(tmp_path):
         print(engine.run({"x": X})["y"].sum(), "libnvrtc.so.12" in open("/proc/self/maps").read())
     """
     assert on_fake_gpu(source, tmp_path, FAKE_CUDA_VERSION="12080") == "-5.0 True\n"
+
+
+TENSORRT_LOOKUP = """
+        import ctypes, numpy as np
+        from ingot._device_memory import _call, _on_gpu
+        from ingot._frameworks import Framework
+        from test_tensorrt import LOOKUP, context_for, trt
+
+        class Printer(trt.ILogger):
+            def log(self, severity, message):
+                if severity <= trt.Logger.ERROR:
+                    print(message)
+
+        def on_gpu(array, number):
+            return Framework().copy_of((array.ctypes.data, number, array.shape, -1), 0, 0)
+
+        context = context_for(Printer(), LOOKUP)
+        indices, results = np.int64([1, 9]), np.float32([0])
+        good, bad, y = on_gpu(indices[:1], 7), on_gpu(indices[1:], 7), on_gpu(results, 1)
+        context.set_input_shape("x", [1])
+        context.set_tensor_address("y", y.address)
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "del context; print('told')",
+        "context.__exit__(); print('told')",
+        "assert not context.execute_v2([good.address, y.address]); print('told')",
+        "",
+    ],
+)
+def test_an_error_after_execute_async_v3_is_logged(ending):
+    source = f"""
+        context.set_tensor_address("x", bad.address)
+        assert context.execute_async_v3(0)
+        {ending}
+    """
+    first, *rest = on_fake_gpu(TENSORRT_LOOKUP + source).splitlines()
+    assert '"lookup" (Gather): an index is out of range' in first
+    assert rest == ["told"] * bool(ending)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "context.execute_async_v2([good.address, y.address], 0, input_consumed=event.value)",
+        "context.set_input_consumed_event(event.value) and context.execute_async_v3(0)",
+    ],
+)
+def test_the_event_for_the_inputs_follows_the_run(start):
+    source = f"""
+        before, event, ms = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_float()
+        context.set_tensor_address("x", good.address)
+        with _on_gpu(0):
+            _call("cuEventCreate", ctypes.byref(before), 0)
+            _call("cuEventCreate", ctypes.byref(event), 0)
+            _call("cuEventRecord", before, None)
+            assert {start}
+            _call("cuEventSynchronize", event)
+            _call("cuEventElapsedTime_v2", ctypes.byref(ms), before, event)
+        print(ms.value > 0, np.asarray(y))
+    """
+    assert on_fake_gpu(TENSORRT_LOOKUP + source) == "True [20.]\n"

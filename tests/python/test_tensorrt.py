@@ -4,6 +4,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
+import onnx
 import pytest
 from python_support import DENSE, LOOKUP, NONZERO, X, Y, model, run_python
 
@@ -260,3 +261,114 @@ def test_a_calibrator_gives_batches_once_and_then_its_cache(logger, base):
     network.get_layer(0).precision = trt.float32
     config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
     assert error() < 1e-5
+
+
+def test_parse_builds_the_bytes_and_takes_only_external_data_from_the_path(logger):
+    saved = onnx.load_from_string(model(DENSE))
+    for tensor in saved.graph.initializer:
+        tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor), tensor.name))
+    Path("models").mkdir()
+    onnx.save(saved, "models/dense.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    edited = onnx.load("models/dense.onnx", load_external_data=False)
+    edited.graph.node[1].op_type = "Neg"
+    builder = trt.Builder(logger)
+    for path in "models/dense.onnx", "models/unsaved.onnx":
+        network, y = builder.create_network(), np.zeros((2, 3), np.float32)
+        assert trt.OnnxParser(network, logger).parse(edited.SerializeToString(), path)
+        context = builder.build_engine(network, prepare(logger)[2]).create_execution_context()
+        assert context.execute(2, addresses(X, y)) and y.tolist() == [[-5, 3, -9], [-12, -5, -18]]
+    assert not trt.OnnxParser(builder.create_network(), logger).parse(b"no model", "models/dense.onnx")
+
+
+def test_what_cannot_be_honoured_cannot_be_set(logger):
+    builder, network, config = prepare(logger)
+    context = builder.build_engine(network, config).create_execution_context()
+    for owner, name, remedy in [
+        (context, "profiler", "bench --profile"),
+        (context, "device_memory", "owns its memory"),
+        (builder, "gpu_allocator", "own their memory"),
+        (config, "algorithm_selector", "exclude_tactics"),
+        (config, "engine_capability", ""),
+        (context.engine, "weight_streaming_budget", ""),
+        (trt.Runtime(logger), "error_recorder", "logger"),
+        (network.get_input(0), "location", ""),
+        (network.get_layer(0), "num_inputs", ""),
+        (network, "has_implicit_batch_dimension", ""),
+    ]:
+        with pytest.raises(AttributeError, match=f"{name}.*{remedy}"):
+            setattr(owner, name, 4096)
+    context.profiler = None
+    assert logger.problems == []
+    config.avg_timing_iterations = 8
+    assert "avg_timing_iterations changes nothing" in logger.problems.pop()
+
+
+def test_allowed_formats_must_hold_the_linear_one(logger):
+    builder, network, config = prepare(logger)
+    network.get_input(0).allowed_formats = 1 << trt.TensorFormat.HWC
+    assert builder.build_engine(network, config) is None and "LINEAR" in logger.problems.pop()
+    network.get_input(0).allowed_formats |= 1 << trt.TensorFormat.LINEAR
+    assert builder.build_engine(network, config) and logger.problems == []
+
+
+@pytest.mark.parametrize(
+    "change, words",
+    [
+        (lambda network, config: setattr(network.get_layer(0).get_output(0), "dtype", trt.float16), "no input or"),
+        (lambda network, config: setattr(network.get_layer(0), "precision", trt.float32), "without OBEY"),
+        (lambda network, config: network.get_input(0).set_dynamic_range(-1, 1), "neither INT8 nor FP8"),
+        (lambda network, config: setattr(network, "flags", 2) or config.set_flag(trt.BuilderFlag.FP16), "strongly"),
+    ],
+)
+def test_a_setting_that_the_build_does_not_use_is_warned_of(logger, change, words):
+    builder, network, config = prepare(logger)
+    change(network, config)
+    assert builder.build_engine(network, config)
+    assert len(logger.problems) == 1 and words in logger.problems[0]
+
+
+def test_a_layers_precision_and_output_types_are_kept_apart(logger):
+    layer = prepare(logger)[1].get_layer(0)
+    layer.set_output_type(0, trt.float16)
+    assert (layer.precision_is_set, layer.output_type_is_set(0), layer.get_output_type(0)) == (False, True, trt.float16)
+    layer.reset_output_type(0)
+    assert (layer.output_type_is_set(0), layer.get_output_type(0)) == (False, trt.float32)
+    with pytest.raises(IndexError):
+        layer.set_output_type(1, trt.float32)
+
+
+@pytest.mark.parametrize("precision", [trt.BuilderFlag.FP16, trt.BuilderFlag.BF16])
+@pytest.mark.parametrize("by_output_type", [False, True])
+def test_a_layer_is_held_in_fp32(logger, precision, by_output_type):
+    """The name `dense[0]`, read as a glob, would match `dense0`."""
+    weights = np.random.default_rng(0).uniform(0.5, 1, (2, 64, 64)).astype(np.float32)
+    graph = "g (float[8, 64] x) => (float[8, 64] y, float[8, 64] z) { y = MatMul(x, v) n = Abs(x) z = MatMul(n, w) }"
+    two = onnx.load_from_string(model(graph))
+    two.graph.initializer.extend(map(onnx.numpy_helper.from_array, weights, "vw"))
+    two.graph.node[0].name, two.graph.node[2].name = "dense[0]", "dense0"
+    builder, network, config = prepare(logger, two.SerializeToString())
+    config.set_flag(precision)
+
+    def which_are_exact():
+        x, results = weights[1, :8], np.zeros((2, 8, 64), np.float32)
+        assert builder.build_engine(network, config).create_execution_context().execute_v2(addresses(x, *results))
+        return np.isclose(results, x @ weights, rtol=2e-6, atol=0).all((1, 2)).tolist()
+
+    assert which_are_exact() == [False, False]
+    if by_output_type:
+        config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+        network.get_layer(0).set_output_type(0, trt.float32)
+    else:
+        config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+        network.get_layer(0).precision = trt.float32
+    assert which_are_exact() == [True, False] and logger.problems == []
+
+
+@pytest.mark.parametrize("dtype", [trt.float16, trt.int8, trt.int32])
+def test_a_constraint_that_cannot_be_met_fails_or_warns(logger, dtype):
+    builder, network, config = prepare(logger)
+    network.get_layer(0).precision = dtype
+    config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+    assert builder.build_engine(network, config) and 'layer "projection": it cannot be' in logger.problems.pop()
+    config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+    assert builder.build_engine(network, config) is None and "computes in float32" in logger.problems.pop()

@@ -9,7 +9,18 @@ from pathlib import Path
 import ingot
 from ingot._errors import refusal
 from ingot.tensorrt._calibrators import calibration_from
-from ingot.tensorrt._common import TYPE_NAMES, TYPES, IHostMemory, ILogger, Scoped, device, dims_of, forward_to, logged
+from ingot.tensorrt._common import (
+    TYPE_NAMES,
+    TYPES,
+    IHostMemory,
+    ILogger,
+    Scoped,
+    device,
+    dims_of,
+    forward_to,
+    logged,
+    nearest_type,
+)
 from ingot.tensorrt._config import IBuilderConfig, IOptimizationProfile
 from ingot.tensorrt._enums import (
     BuilderFlag,
@@ -19,14 +30,25 @@ from ingot.tensorrt._enums import (
     NetworkDefinitionCreationFlag,
     Severity,
     TacticSource,
+    TensorFormat,
 )
 from ingot.tensorrt._network import INetworkDefinition
 from ingot.tensorrt._plugins import registered_libraries
+from ingot.tensorrt._precision import float_layers
 from ingot.tensorrt._runtime import ICudaEngine
+from ingot.tensorrt._settings import Strict
 
 _QUANTIZED_PRECISIONS = {BuilderFlag.INT8: "int8", BuilderFlag.FP8: "fp8"}
 _FLOAT_PRECISIONS = {BuilderFlag.FP16: "fp16", BuilderFlag.BF16: "bf16", BuilderFlag.TF32: "tf32"}
 _LIBRARY_TACTICS = {TacticSource.CUBLAS_LT: "cublaslt/*", TacticSource.CUDNN: "cudnn/*"}
+_IDLE_FLAGS = (
+    BuilderFlag.DEBUG,
+    BuilderFlag.REFIT,
+    BuilderFlag.SPARSE_WEIGHTS,
+    BuilderFlag.DIRECT_IO,
+    BuilderFlag.REJECT_EMPTY_ALGORITHMS,
+    BuilderFlag.VERSION_COMPATIBLE,
+)
 
 
 def _shape_ranges(network: INetworkDefinition, profiles: Sequence[IOptimizationProfile]) -> dict[str, ingot.ShapeRange]:
@@ -53,6 +75,13 @@ def _expect_ranges(network: INetworkDefinition, ranges: dict[str, ingot.ShapeRan
             raise refusal("it was given a shape that is partly dynamic", "add a profile for it", f'tensor "{name}"')
 
 
+def _expect_linear_formats(network: INetworkDefinition) -> None:
+    for name, tensor in network._tensors.items():
+        if not tensor.allowed_formats >> TensorFormat.LINEAR & 1:
+            cause, remedy = "its allowed_formats leave out LINEAR, Ingot's only layout", "allow TensorFormat.LINEAR"
+            raise ingot.Error(ingot.ErrorCode.unsupported, cause, f'tensor "{name}"', remedy)
+
+
 def _io_types(network: INetworkDefinition) -> dict[str, str]:
     types = {}
     for tensor in (*network._inputs, *network._outputs):
@@ -63,7 +92,7 @@ def _io_types(network: INetworkDefinition) -> dict[str, str]:
                 raise refusal(cause, remedy, f'tensor "{tensor.name}"')
             types[tensor.name] = TYPE_NAMES[changed._dtype]
         elif tensor.dtype not in TYPES:
-            types[tensor.name] = "float32" if tensor.dtype == "float64" else "int64"
+            types[tensor.name] = nearest_type(tensor)
     return types
 
 
@@ -102,18 +131,21 @@ def _timing_cache_file(config: IBuilderConfig) -> Iterator[Path | str | None]:
             config._timing_cache._content = file.read_bytes()
 
 
-class Builder(Scoped):
+class Builder(Scoped, Strict):
+    _idle = "max_batch_size", "max_threads"
+
     platform_has_fast_fp16 = platform_has_fast_int8 = platform_has_tf32 = True
     num_DLA_cores = 0
 
     def __init__(self, logger: ILogger) -> None:
         self.logger = logger
+        self._seal(logger)
 
     def create_network(self, flags: int = 0) -> INetworkDefinition:
-        return INetworkDefinition(flags)
+        return INetworkDefinition(flags, self.logger)
 
     def create_builder_config(self) -> IBuilderConfig:
-        return IBuilderConfig()
+        return IBuilderConfig(self.logger)
 
     def create_optimization_profile(self) -> IOptimizationProfile:
         return IOptimizationProfile()
@@ -135,6 +167,8 @@ class Builder(Scoped):
             self.logger.log(Severity.WARNING, "Ingot does not use a DLA, so every layer falls back to the GPU")
         ranges = _shape_ranges(network, config._profiles)
         _expect_ranges(network, ranges)
+        _expect_linear_formats(network)
+        self._warn_of_idle_settings(network, config)
         precision, calibration = self._precision(network, config)
         with _timing_cache_file(config) as timing_cache:
             return ingot.build(
@@ -148,34 +182,34 @@ class Builder(Scoped):
                 time_limit=0 if config.builder_optimization_level == 0 else None,
                 timing_cache=timing_cache,
                 calibration=calibration,
-                float_layers=self._float_layers(network, config, precision),
+                float_layers=float_layers(network, config, precision, self.logger),
                 plugins=registered_libraries(),
                 logger=forward_to(self.logger),
             )
 
     def _precision(self, network: INetworkDefinition, config: IBuilderConfig) -> tuple[str, ingot.Calibration | None]:
         """TensorRT's flags allow precisions; this takes the lowest that can be used."""
+        allowed = [name for flag, name in (_QUANTIZED_PRECISIONS | _FLOAT_PRECISIONS).items() if config.get_flag(flag)]
         if network.get_flag(NetworkDefinitionCreationFlag.STRONGLY_TYPED):
-            return "tf32" if config.get_flag(BuilderFlag.TF32) else "fp32", None
-        has_scales = any(layer.type == LayerType.DEQUANTIZE for layer in network)
-        quantized = next((name for flag, name in _QUANTIZED_PRECISIONS.items() if config.get_flag(flag)), None)
-        if quantized and not has_scales:
+            if allowed and allowed[0] != "tf32":
+                self._warn(f"{allowed[0].upper()} is not used: the network is strongly typed")
+            allowed = [name for name in allowed if name == "tf32"]
+        quantized = next((name for name in allowed if name in _QUANTIZED_PRECISIONS.values()), None)
+        has_ranges = any(tensor.dynamic_range for tensor in network._tensors.values())
+        if quantized and not any(layer.type == LayerType.DEQUANTIZE for layer in network):
+            if has_ranges and config.int8_calibrator is not None:
+                self._warn("the dynamic ranges are not used: the calibrator gives all ranges")
             if calibration := _calibration(network, config):
                 return quantized, calibration
-            cause = "there is no calibrator, dynamic range or Q/DQ node"
-            self.logger.log(Severity.WARNING, f"{quantized.upper()} is not used: {cause}")
-        return next((name for flag, name in _FLOAT_PRECISIONS.items() if config.get_flag(flag)), "fp32"), None
+            self._warn(f"{quantized.upper()} is not used: there is no calibrator, dynamic range or Q/DQ node")
+        elif has_ranges or config.int8_calibrator is not None:
+            cause = "the model's Q/DQ nodes give the scales" if quantized else "the build is in neither INT8 nor FP8"
+            self._warn(f"the calibrator and the dynamic ranges are not used: {cause}")
+        return next((name for name in allowed if name in _FLOAT_PRECISIONS.values()), "fp32"), None
 
-    def _float_layers(self, network: INetworkDefinition, config: IBuilderConfig, precision: str) -> list[str]:
-        must_obey = config.get_flag(BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
-        if not (must_obey or config.get_flag(BuilderFlag.PREFER_PRECISION_CONSTRAINTS)):
-            return []
-        pinned = [layer for layer in network if layer._precision in (DataType.FLOAT, DataType.HALF, DataType.BF16)]
-        widest = next((layer for layer in pinned if layer.precision == DataType.FLOAT), None)
-        is_quantized = precision in _QUANTIZED_PRECISIONS.values()
-        if widest and (is_quantized or precision in ("fp16", "bf16")):
-            cause = f'a single layer such as "{widest.name}" cannot be held in FP32'
-            if must_obey and not is_quantized:
-                raise ingot.Error(ingot.ErrorCode.unsupported, cause, "", "prefer the constraints, or build in FP32")
-            self.logger.log(Severity.WARNING, cause + "; on a GPU it is computed with 16-bit operands")
-        return [layer.name for layer in pinned] if is_quantized else []
+    def _warn_of_idle_settings(self, network: INetworkDefinition, config: IBuilderConfig) -> None:
+        for flag in filter(config.get_flag, _IDLE_FLAGS):
+            self.logger.log(Severity.INFO, f"{flag} changes nothing in Ingot")
+        for name, tensor in network._tensors.items():
+            if tensor._dtype is not None and not (tensor.is_network_input or tensor.is_network_output):
+                self._warn(f'the dtype of "{name}" changes nothing: it is no input or output; use set_output_type')

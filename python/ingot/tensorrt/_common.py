@@ -36,6 +36,11 @@ def data_type(tensor: ingot.TensorInfo) -> DataType:
     return TYPES[tensor.dtype]
 
 
+def nearest_type(tensor: ingot.TensorInfo) -> str:
+    """What a network's tensor becomes if TensorRT lacks its type."""
+    return tensor.dtype if tensor.dtype in TYPES else "float32" if "float" in tensor.dtype else "int64"
+
+
 def nptype(trt_type: DataType) -> type[np.generic]:
     if trt_type in (DataType.BF16, DataType.FP8):
         raise TypeError(f"NumPy has no type for {trt_type}")

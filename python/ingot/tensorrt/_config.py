@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 
 from ingot.tensorrt._calibrators import IInt8Calibrator
-from ingot.tensorrt._common import Dims, IHostMemory, Scoped
+from ingot.tensorrt._common import Dims, IHostMemory, ILogger, Scoped
 from ingot.tensorrt._enums import BuilderFlag, DeviceType, MemoryPoolType, ProfilingVerbosity, TacticSource
+from ingot.tensorrt._settings import Strict
 
 
-class IOptimizationProfile:
+class IOptimizationProfile(Strict):
+    _honoured = ("extra_memory_target",)  # With one range for all profiles, none takes extra memory.
+
     def __init__(self) -> None:
         self._shapes: dict[str, list[Dims]] = {}
+        self._seal(None)
 
     def set_shape(self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]) -> None:
         self._shapes[input] = [Dims(min), Dims(opt), Dims(max)]
@@ -42,8 +46,19 @@ class ITimingCache:
         return True
 
 
-class IBuilderConfig(Scoped):
-    def __init__(self) -> None:
+class IBuilderConfig(Scoped, Strict):
+    _honoured = (
+        "flags",
+        "max_workspace_size",
+        "int8_calibrator",
+        "builder_optimization_level",
+        "default_device_type",
+        "DLA_core",  # It is for the layers on a DLA, and a build refuses or warns of those.
+        "profiling_verbosity",  # Every engine is described in full.
+    )
+    _idle = "avg_timing_iterations", "min_timing_iterations", "max_aux_streams", "profile_stream"
+
+    def __init__(self, logger: ILogger | None = None) -> None:
         self.flags = 1 << BuilderFlag.TF32
         self.max_workspace_size = 1 << 30
         self.int8_calibrator: IInt8Calibrator | None = None
@@ -55,6 +70,7 @@ class IBuilderConfig(Scoped):
         self._calibration_profile: IOptimizationProfile | None = None
         self._timing_cache: ITimingCache | None = None
         self._tactic_sources = (1 << len(TacticSource)) - 1
+        self._seal(logger)
 
     def set_flag(self, flag: BuilderFlag) -> None:
         self.flags |= 1 << flag
@@ -66,7 +82,10 @@ class IBuilderConfig(Scoped):
         return bool(self.flags >> flag & 1)
 
     def set_memory_pool_limit(self, pool: MemoryPoolType, pool_size: int) -> None:
-        self.max_workspace_size = pool_size
+        if pool == MemoryPoolType.WORKSPACE:
+            self.max_workspace_size = pool_size
+        else:
+            self._warn("the limit on that pool changes nothing: only the workspace has one")
 
     def get_memory_pool_limit(self, pool: MemoryPoolType) -> int:
         return self.max_workspace_size

@@ -1,17 +1,20 @@
 """Runs an engine on bare addresses."""
 
 import math
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import ingot
 from ingot import _core
+from ingot._device_memory import record_event
 from ingot._errors import refusal
 from ingot._frameworks import stream_handle
 from ingot._tensor import Shape, as_shape, byte_count
 from ingot._types import item_size, type_number
-from ingot.tensorrt._common import Dims, Scoped, dims_of, logged
+from ingot.tensorrt._common import Dims, ILogger, Scoped, dims_of, logged
 from ingot.tensorrt._enums import Severity
+from ingot.tensorrt._settings import Strict
 
 if TYPE_CHECKING:
     from ingot.tensorrt._runtime import ICudaEngine
@@ -33,7 +36,26 @@ class IOutputAllocator:
         return None
 
 
-class IExecutionContext(Scoped):
+def _report_deferred_error(context: ingot.Context, logger: ILogger) -> None:
+    try:
+        context.wait()
+    except ingot.Error as error:
+        if error.code is not ingot.ErrorCode.shutting_down:
+            logger.log(Severity.ERROR, str(error))
+
+
+def _event_handle(event: Any) -> int:
+    """The cudaEvent_t of a number, or of an event of PyTorch, CuPy or PyCUDA."""
+    handle = next((getattr(event, name) for name in ("cuda_event", "ptr", "handle") if hasattr(event, name)), event)
+    if event and not handle:  # PyTorch makes it at its first `record`.
+        raise refusal("the event for the inputs has not been created yet", "record it once first")
+    return int(handle or 0)
+
+
+class IExecutionContext(Scoped, Strict):
+    _honoured = "name", "active_optimization_profile"
+    _idle = "debug_sync", "enqueue_emits_profile", "nvtx_verbosity", "persistent_cache_limit"
+
     def __init__(self, engine: "ICudaEngine") -> None:
         self.engine = engine
         self.logger = engine.logger
@@ -52,6 +74,13 @@ class IExecutionContext(Scoped):
         self._output_addresses: dict[str, int] = {}
         self._allocators: dict[str, IOutputAllocator] = {}
         self._bound: dict[str, tuple[int, Shape] | None] = {}
+        self._input_consumed: Any = None
+        self._seal(self.logger)
+        # A program waits on its own stream, so the end may be the only chance to tell it of an error that a run met.
+        weakref.finalize(self, _report_deferred_error, self._context, self.logger)
+
+    def __exit__(self, *_: object) -> None:
+        _report_deferred_error(self._context, self.logger)
 
     @logged(False)
     def set_input_shape(self, name: str, shape: Sequence[int]) -> bool:
@@ -130,21 +159,30 @@ class IExecutionContext(Scoped):
         return profile_index >= 0
 
     @logged(False)
+    def set_input_consumed_event(self, event: Any) -> bool:
+        """The event is recorded after each later run."""
+        _event_handle(event)
+        self._input_consumed = event
+        return True
+
+    def get_input_consumed_event(self) -> Any:
+        return self._input_consumed
+
+    @logged(False)
     def execute_async_v3(self, stream_handle: Any) -> bool:
-        self._enqueue(stream_handle)
+        self._start(stream_handle, waits=False)
         return True
 
     @logged(False)
-    def execute_async_v2(self, bindings: Sequence[Any], stream_handle: Any, input_consumed: None = None) -> bool:
+    def execute_async_v2(self, bindings: Sequence[Any], stream_handle: Any, input_consumed: Any = None) -> bool:
         self._set_addresses(bindings)
-        self._enqueue(stream_handle)
+        self._start(stream_handle, waits=False, event=_event_handle(input_consumed))
         return True
 
     @logged(False)
     def execute_v2(self, bindings: Sequence[Any]) -> bool:
         self._set_addresses(bindings)
-        self._enqueue(0)
-        self._context.wait()
+        self._start(0, waits=True)
         return True
 
     @logged(False)
@@ -164,7 +202,7 @@ class IExecutionContext(Scoped):
         self._input_addresses = dict(zip(inputs, addresses, strict=False))
         self._output_addresses = dict(zip(self.engine._outputs, addresses[len(inputs) :], strict=False))
 
-    def _enqueue(self, given: Any) -> None:
+    def _start(self, given: Any, waits: bool, event: int = 0) -> None:
         stream = stream_handle(given or 0)
         for name in self.engine._inputs:
             if name not in self._input_shapes:
@@ -177,15 +215,15 @@ class IExecutionContext(Scoped):
                 self._bind(name, self._output_address(name, shape, stream), shape)
             elif name not in self.engine._inputs and self._bound.pop(name, None):
                 self._context.bind(name, None)
-        self._context.enqueue(stream)
-        if late:
-            self._deliver(late, stream)
-        elif self._device == "cpu":  # The run is over, and its errors can be told at once.
-            self._context.wait()
+        # A run that must be waited for anyway tells its errors at once, and recovers from an overflow in fp16.
+        self._context._start(stream, waits or bool(late) or self._device == "cpu")
+        self._deliver(late, stream)
+        if self._device != "cpu":
+            for each in filter(None, (event, _event_handle(self._input_consumed))):
+                record_event(each, stream, _core.ordinal(self._device))
 
     def _deliver(self, names: list[str], stream: int) -> None:
-        """Outputs whose size depends on data. As in TensorRT, this waits for the run."""
-        self._context.wait()
+        """Outputs whose size depends on data."""
         for name in names:
             written = self._context._native.output(name)
             shape = self._result_shapes[name] = written[2]

@@ -1,13 +1,21 @@
 """A parsed ONNX model. Its layers are the model's nodes, and none can be added."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import ingot
 from ingot._errors import refusal
 from ingot._options import Bytes, Path
-from ingot.tensorrt._common import Dims, ILogger, Scoped, data_type, dims_of
-from ingot.tensorrt._enums import DataType, LayerType, NetworkDefinitionCreationFlag, OnnxParserFlag, Severity
+from ingot.tensorrt._common import TYPES, Dims, ILogger, Scoped, dims_of, nearest_type
+from ingot.tensorrt._enums import (
+    DataType,
+    LayerType,
+    NetworkDefinitionCreationFlag,
+    OnnxParserFlag,
+    Severity,
+    TensorFormat,
+)
+from ingot.tensorrt._settings import Strict
 
 _OPERATORS = {
     LayerType.CONVOLUTION: "Conv",
@@ -28,8 +36,10 @@ _OPERATORS = {
 _LAYER_TYPES = {operator: kind for kind, operators in _OPERATORS.items() for operator in operators.split()}
 
 
-class ITensor:
+class ITensor(Strict):
     """An input's shape may be fixed, and an input's or output's type changed."""
+
+    _honoured = "dynamic_range", "allowed_formats"
 
     is_shape_tensor = False
     is_execution_tensor = True
@@ -40,6 +50,8 @@ class ITensor:
         self._dtype: DataType | None = None
         self._shape: Dims | None = None
         self.dynamic_range: tuple[float, float] | None = None
+        self.allowed_formats = 1 << TensorFormat.LINEAR
+        self._seal(network._log)
 
     @property
     def name(self) -> str:
@@ -52,7 +64,7 @@ class ITensor:
 
     @property
     def dtype(self) -> DataType:
-        return data_type(self._info) if self._dtype is None else self._dtype
+        return TYPES[nearest_type(self._info)] if self._dtype is None else self._dtype
 
     @dtype.setter
     def dtype(self, dtype: DataType) -> None:
@@ -79,21 +91,30 @@ class ITensor:
         return True
 
 
-class ILayer:
-    """A float `precision` keeps it from being quantised."""
+class ILayer(Strict):
+    """It computes in the wider of its `precision` and its output types, where the builder's flags say to mind them."""
+
+    _idle = ("metadata",)
 
     def __init__(self, network: "INetworkDefinition", node: ingot.NodeInfo) -> None:
         self._network = network
         self._node = node
+        self._outputs = [name for name in node.outputs if name]  # ONNX leaves an unwanted one unnamed.
         self._precision: DataType | None = None
+        self._output_types: dict[int, DataType] = {}
         is_standard = node.domain in ("", "ai.onnx")
         self.type = _LAYER_TYPES.get(node.op_type, LayerType.OTHER) if is_standard else LayerType.PLUGIN
         self.num_inputs = len(node.inputs)
-        self.num_outputs = len(node.outputs)
+        self.num_outputs = len(self._outputs)
+        self._seal(network._log)
 
     @property
     def name(self) -> str:
         return self._node.name or self._node.outputs[0]
+
+    @property
+    def _types_asked(self) -> list[DataType]:
+        return [dtype for dtype in (self._precision, *self._output_types.values()) if dtype is not None]
 
     @property
     def precision(self) -> DataType:
@@ -101,7 +122,7 @@ class ILayer:
 
     @precision.setter
     def precision(self, precision: DataType) -> None:
-        self._precision = precision
+        self._precision = DataType(precision)
 
     @property
     def precision_is_set(self) -> bool:
@@ -111,23 +132,41 @@ class ILayer:
         self._precision = None
 
     def set_output_type(self, index: int, dtype: DataType) -> None:
-        if self._precision is None:
-            self._precision = dtype
+        self._output(index)
+        self._output_types[index] = DataType(dtype)
+
+    def get_output_type(self, index: int) -> DataType:
+        return self._output_types[index] if index in self._output_types else self._output(index).dtype
+
+    def output_type_is_set(self, index: int) -> bool:
+        return index in self._output_types
+
+    def reset_output_type(self, index: int) -> None:
+        self._output_types.pop(index, None)
+
+    def _output(self, index: int) -> ITensor:
+        if tensor := self.get_output(index):
+            return tensor
+        raise IndexError(f'layer "{self.name}" has no output {index}')
 
     def get_input(self, index: int) -> ITensor | None:
         return self._network._tensor(self._node.inputs, index)
 
     def get_output(self, index: int) -> ITensor | None:
-        return self._network._tensor(self._node.outputs, index)
+        return self._network._tensor(self._outputs, index)
 
 
-class INetworkDefinition(Scoped):
+class INetworkDefinition(Scoped, Strict):
+    _honoured = ("flags",)
+    _idle = ("name",)
+
     has_implicit_batch_dimension = False
 
-    def __init__(self, flags: int) -> None:
+    def __init__(self, flags: int, logger: ILogger | None = None) -> None:
         self.name = "Unnamed Network 0"
         self.flags = flags
         self._tensors: dict[str, ITensor] = {}
+        self._seal(logger)
         self._adopt(ingot.Network())
 
     def _adopt(self, model: ingot.Network) -> None:
@@ -196,27 +235,30 @@ class ParserError:
     __str__ = __repr__ = desc
 
 
-class OnnxParser(Scoped):
+class OnnxParser(Scoped, Strict):
     """It reads the file. Operators and shapes are checked by the build."""
+
+    _honoured = ("flags",)  # The one flag asks for what Ingot always does.
 
     def __init__(self, network: INetworkDefinition, logger: ILogger) -> None:
         self.flags = 0
         self._network = network
         self._logger = logger
         self._errors: list[ParserError] = []
+        self._seal(logger)
 
     def parse(self, model: Bytes, path: Path | None = None) -> bool:
-        """With `path`, a model whose weights lie beside that file is read from there."""
-        return self._parse(model, path)
+        """`path` only says where the model's external data lies: in that file's folder."""
+        return self._parse(lambda: ingot.Network.from_bytes(model, path))
 
     def parse_from_file(self, model: Path) -> bool:
-        return self._parse(None, model)
+        return self._parse(lambda: ingot.Network.from_onnx(model))
 
-    def _parse(self, content: Bytes | None, path: Path | None) -> bool:
+    def _parse(self, read: Callable[[], ingot.Network]) -> bool:
         try:
             if self._network.num_outputs > 0:
                 raise refusal("this network already holds a model", "create another")
-            self._network._adopt(_read(content, path))
+            self._network._adopt(read())
         except ingot.Error as error:
             self._errors.append(ParserError(error))
             self._logger.log(Severity.ERROR, str(error))
@@ -238,13 +280,3 @@ class OnnxParser(Scoped):
 
     def clear_flag(self, flag: OnnxParserFlag) -> None:
         self.flags &= ~(1 << flag)
-
-
-def _read(content: Bytes | None, path: Path | None) -> ingot.Network:
-    if content is not None:
-        try:
-            return ingot.Network.from_bytes(content)
-        except ingot.Error:
-            if not path:
-                raise
-    return ingot.Network.from_onnx(path or "")

@@ -9,10 +9,13 @@ from ingot.tensorrt._common import Dims, IHostMemory, ILogger, Scoped, data_type
 from ingot.tensorrt._context import IExecutionContext
 from ingot.tensorrt._enums import DataType, TensorFormat, TensorIOMode, TensorLocation
 from ingot.tensorrt._plugins import IPluginRegistry, get_plugin_registry, registered_libraries
+from ingot.tensorrt._settings import Strict
 
 
-class ICudaEngine(Scoped):
+class ICudaEngine(Scoped, Strict):
     """Inputs come first, then outputs. Every profile index stands for the one range that covers them all."""
+
+    _honoured = ("name",)
 
     name = "Unnamed Network 0"
     num_optimization_profiles = 1
@@ -27,6 +30,7 @@ class ICudaEngine(Scoped):
         self._outputs = {tensor.name: tensor for tensor in engine.outputs}
         self._names = [*self._inputs, *self._outputs]
         self.num_io_tensors = self.num_bindings = len(self._names)
+        self._seal(logger)
 
     def _tensor(self, name: str) -> ingot.TensorInfo:
         if tensor := self._inputs.get(name) or self._outputs.get(name):
@@ -114,11 +118,15 @@ class IStreamReader:
         raise NotImplementedError
 
 
-class Runtime(Scoped):
+class Runtime(Scoped, Strict):
+    _honoured = ("engine_host_code_allowed",)  # No engine holds any.
+    _idle = "DLA_core", "max_threads", "temporary_directory", "tempfile_control_flags"
+
     num_DLA_cores = 0
 
     def __init__(self, logger: ILogger) -> None:
         self.logger = logger
+        self._seal(logger)
 
     @logged(None)
     def deserialize_cuda_engine(self, serialized_engine: Bytes | IStreamReader) -> ICudaEngine:
