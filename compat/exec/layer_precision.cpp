@@ -10,22 +10,29 @@
 namespace ingot::exec {
 namespace {
 
-/// The types that an engine's layers take unless they are told otherwise.
-struct EngineTypes {
+/// The types that a layer can take in an engine.
+struct LayerTypes {
   DataType usual = DataType::float32;
-  DataType kept = DataType::float32;  ///< Of a layer among `float_layers`.
+  DataType kept = DataType::float32;  ///< If it is among `float_layers`.
 };
 
-EngineTypes engine_types(const BuildOptions& options) {
+LayerTypes types_of(const NodeInfo& node, const BuildOptions& options) {
   const bool is_gpu = options.device && options.device->kind == Device::Kind::cuda;
   const DataType unquantized = is_gpu ? DataType::float16 : DataType::float32;
+  const bool multiplies = node.op_type == "Conv" || node.op_type == "Gemm" || node.op_type == "MatMul";
   switch (options.precision) {
     case Precision::fp16: return {DataType::float16};
     case Precision::bf16: return {DataType::bfloat16};
-    case Precision::int8: return {DataType::int8, unquantized};
-    case Precision::fp8: return {DataType::float8e4m3fn, unquantized};
+    case Precision::int8: return multiplies ? LayerTypes{DataType::int8, unquantized} : LayerTypes{unquantized};
+    case Precision::fp8: return multiplies ? LayerTypes{DataType::float8e4m3fn, unquantized} : LayerTypes{unquantized};
     default: return {};
   }
+}
+
+/// Only products are quantised, and the other layers follow them where they can.
+bool is_quantized_type_of(const BuildOptions& options, DataType type) {
+  return (options.precision == Precision::int8 && type == DataType::int8) ||
+         (options.precision == Precision::fp8 && type == DataType::float8e4m3fn);
 }
 
 std::string layer_name(const NodeInfo& node) {
@@ -81,7 +88,6 @@ std::vector<std::string> layers_to_keep(const BuildSettings& build, const Networ
     return {};
   }
   const std::vector<NodeInfo> nodes = network.nodes();
-  const EngineTypes engine = engine_types(options);
   Shortfalls shortfalls;
   find_idle_patterns(build.layer_precisions, nodes, shortfalls);
   find_idle_patterns(build.layer_output_types, nodes, shortfalls);
@@ -89,14 +95,16 @@ std::vector<std::string> layers_to_keep(const BuildSettings& build, const Networ
   std::vector<std::string> kept;
   for (const NodeInfo& node : nodes) {
     const std::string name = layer_name(node);
+    const LayerTypes possible = types_of(node, options);
     bool is_kept = false;
     for (const DataType type : types_asked_of(build, name)) {
-      if (type == engine.usual || gives_integers_of(type, node, network)) continue;
-      is_kept |= size_of(type) > 1 && is_float(type) && engine.kept != engine.usual;
-      if (type == engine.kept) continue;
-      const std::string others = engine.kept == engine.usual ? "" : " and " + to_string(engine.kept);
-      shortfalls.emplace(fmt::format("it cannot be {} in an engine that computes in {}{}", to_string(type),
-                                     to_string(engine.usual), others),
+      if (type == possible.usual || is_quantized_type_of(options, type) || gives_integers_of(type, node, network))
+        continue;
+      is_kept |= size_of(type) > 1 && is_float(type) && possible.kept != possible.usual;
+      if (type == possible.kept) continue;
+      const std::string others = possible.kept == possible.usual ? "" : " and " + to_string(possible.kept);
+      shortfalls.emplace(fmt::format("it cannot be {} where the engine computes in {}{}", to_string(type),
+                                     to_string(possible.usual), others),
                          "layer " + quote(name));
     }
     if (is_kept) kept.push_back(glob_for(name));

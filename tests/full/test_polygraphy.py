@@ -3,7 +3,6 @@
 Its runner allocates and copies through libcudart. For the CPU, a few lines that do so in host memory take its place.
 """
 
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -101,25 +100,19 @@ with TrtRunner(EngineFromNetwork(NetworkFromOnnxPath("convnet.onnx"), config)) a
 
 
 def test_debug_precision_finds_the_layers_that_need_fp32(python):
-    """The second layer tells apart two columns that fp16 would round alike."""
-    random = np.random.default_rng(0)
-    graph = """g (float[8, 64] x) => (float[8, 64] y) {
-        ["/first[0]"] a = MatMul(x, near) ["/second[0]"] b = MatMul(a, differences)
-        c = Tanh(b) d = MatMul(c, plain) y = Relu(d) }"""
-    near = np.repeat(random.uniform(0.5, 1, (64, 32)), 2, 1) + random.normal(0, 1e-3, (64, 64))
-    weights = {
-        "near": near,
-        "differences": np.kron(np.eye(32), [[64, -64], [-64, 64]]),
-        "plain": random.normal(0, 0.1, (64, 64)),
-    }
+    """Of two outputs, one is held to a tolerance that only FP32 meets. The first two layers make it."""
+    graph = """g (float[8, 64] x) => (float[8, 64] exact, float[8, 64] rough) {
+        ["/first[0]"] a = MatMul(x, u) ["/second[0]"] exact = MatMul(a, v)
+        b = MatMul(exact, w) c = Tanh(b) rough = MatMul(c, w) }"""
+    weights = np.random.default_rng(0).normal(0, 0.125, (3, 64, 64)).astype(np.float32)
     network = onnx.load_from_string(model(graph))
-    network.graph.initializer.extend(onnx.numpy_helper.from_array(w.astype(np.float32), n) for n, w in weights.items())
-    onnx.save(network, "close.onnx")
-    python(COMMAND, "run", "close.onnx", "--onnxrt", "--save-inputs", "inputs.json", "--save-outputs", "outputs.json")
+    network.graph.initializer.extend(map(onnx.numpy_helper.from_array, weights, "uvw"))
+    onnx.save(network, "chain.onnx")
+    python(COMMAND, "run", "chain.onnx", "--onnxrt", "--save-inputs", "inputs.json", "--save-outputs", "outputs.json")
     Path("polygraphy_on_ingot.py").write_text(COMMAND)
-    compare = "--load-inputs", "inputs.json", "--load-outputs", "outputs.json", "--atol", 2e-2, "--rtol", 2e-2
+    compare = "--load-inputs", "inputs.json", "--load-outputs", "outputs.json", "--atol", "exact:1e-5", "rough:1e-2"
     check = sys.executable, "polygraphy_on_ingot.py", "run", "polygraphy_debug.engine", "--trt", *compare
     build = "--fp16", "--builder-optimization-level=0"
-    log = python(COMMAND, "debug", "precision", "close.onnx", *build, "--no-debug-replay", "--check", *check)
+    log = python(COMMAND, "debug", "precision", "chain.onnx", *build, "--check", *check)
     assert "Failed to create network or engine" not in log
-    assert re.search(r"try running the first [12] layer\(s\) in higher precision", log), log
+    assert "try running the first 2 layer(s) in higher precision" in log

@@ -123,7 +123,7 @@ def test_the_command_says_how_each_model_is_batched(program):
     log = program.log.read_text()
     assert 'model "double": on cpu, batches of up to 8 rows' in log
     assert 'model "lookup": on cpu, batches of up to 4 rows' in log
-    assert 'model "mirror": on cpu, not batched: output "spread" does not have one row' in log
+    assert 'model "mirror": on cpu, not batched: output "out_bool" does not have one row' in log
 
 
 def test_every_socket_is_on_loopback(program, server):

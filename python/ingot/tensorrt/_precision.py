@@ -5,12 +5,12 @@ import re
 import ingot
 from ingot.tensorrt._common import TYPE_NAMES, ILogger, device
 from ingot.tensorrt._config import IBuilderConfig
-from ingot.tensorrt._enums import BuilderFlag, DataType, Severity
+from ingot.tensorrt._enums import BuilderFlag, DataType, LayerType, Severity
 from ingot.tensorrt._network import ILayer, INetworkDefinition
 
 _FLOATS = DataType.FLOAT, DataType.HALF, DataType.BF16
 _QUANTIZED = {"int8": DataType.INT8, "fp8": DataType.FP8}
-_USUAL_TYPES = {"fp16": DataType.HALF, "bf16": DataType.BF16} | _QUANTIZED
+_HALVES = {"fp16": DataType.HALF, "bf16": DataType.BF16}
 
 
 def _glob_for(name: str) -> str:
@@ -23,6 +23,16 @@ def _gives_integers_of(layer: ILayer, dtype: DataType) -> bool:
     return dtype not in _FLOATS and any(output and output.dtype == dtype for output in outputs)
 
 
+def _possible_types(layer: ILayer, precision: str) -> tuple[DataType, DataType]:
+    """Its usual one, and the one that it takes if it is among `float_layers`."""
+    if precision not in _QUANTIZED:
+        return _HALVES.get(precision, DataType.FLOAT), DataType.FLOAT
+    unquantized = DataType.FLOAT if device() == "cpu" else DataType.HALF
+    if layer.type in (LayerType.CONVOLUTION, LayerType.MATRIX_MULTIPLY):
+        return _QUANTIZED[precision], unquantized
+    return unquantized, DataType.FLOAT
+
+
 def float_layers(network: INetworkDefinition, config: IBuilderConfig, precision: str, logger: ILogger) -> list[str]:
     """A constraint that cannot be met is an error under OBEY, and a warning under PREFER."""
     constrained = [layer for layer in network if layer._types_asked]
@@ -31,21 +41,20 @@ def float_layers(network: INetworkDefinition, config: IBuilderConfig, precision:
         flags = "OBEY_PRECISION_CONSTRAINTS or PREFER_PRECISION_CONSTRAINTS"
         logger.log(Severity.WARNING, f"the precisions and output types of layers change nothing without {flags}")
         return []
-    usual = _USUAL_TYPES.get(precision, DataType.FLOAT)
-    kept = DataType.HALF if precision in _QUANTIZED and device() != "cpu" else DataType.FLOAT
     globs: dict[str, None] = {}
     unmet: dict[DataType, ILayer] = {}  # The first layer for each type, since there may be thousands.
     for layer in constrained:
+        usual, kept = _possible_types(layer, precision)
         for dtype in layer._types_asked:
-            if dtype == usual or _gives_integers_of(layer, dtype):
+            if dtype in (usual, _QUANTIZED.get(precision)) or _gives_integers_of(layer, dtype):
                 continue
             if dtype in _FLOATS and kept != usual:
                 globs[_glob_for(layer.name)] = None
             if dtype != kept:
                 unmet.setdefault(dtype, layer)
     for dtype, layer in unmet.items():
-        present = " and ".join(dict.fromkeys(TYPE_NAMES[each] for each in (usual, kept)))
-        cause = f"it cannot be {TYPE_NAMES[dtype]} in an engine that computes in {present}"
+        present = " and ".join(dict.fromkeys(TYPE_NAMES[each] for each in _possible_types(layer, precision)))
+        cause = f"it cannot be {TYPE_NAMES[dtype]} where the engine computes in {present}"
         remedy = "change the constraint, or the builder's flags"
         error = ingot.Error(ingot.ErrorCode.unsupported, cause, f'layer "{layer.name}"', remedy)
         # Scripts name any float type to keep a layer from being quantised, and that much does hold.
