@@ -84,6 +84,7 @@ BuildOptions build_options(const Settings& settings, const Network& network) {
   options.float_layers = layers_to_keep(settings.build, network, options);
   if (is_quantized(options.precision) && !has_ranges) {
     options.calibration.samples = inputs_as_sample(settings, network, options);
+    options.calibration.timing_only = true;
   }
   return options;
 }

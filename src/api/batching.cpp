@@ -1,9 +1,9 @@
 #include "api/batching.h"
 
-#include "api/gate.h"
 #include "api/internals.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "engine/gate.h"
 #include "import/import.h"
 #include "inspect/row_independence.h"
 
