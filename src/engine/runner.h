@@ -19,6 +19,7 @@ class Runner {
   /// These two throw if an earlier run overflowed float16.
   void enqueue(std::optional<void*> stream);
   void wait();
+  bool has_fault() const { return !lanes_.empty() && executor().has_fault(); }
   /// Runs and waits. After an overflow it runs again, without float16.
   void run(std::optional<void*> stream);
   TensorView output(std::string_view name) const;

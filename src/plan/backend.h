@@ -63,6 +63,8 @@ class Queue {
   /// wait, and need no `enter`.
   virtual int32_t overflow() const { return 0; }
   virtual void clear_overflow() {}
+  /// Whether `wait` is known by now to return a fault. It does not wait either.
+  virtual bool has_fault() const { return false; }
   /// Only waits, and so leaves a fault for `wait`.
   virtual void synchronize() {}
   /// The `CUstream` that work goes to just now, if there is one.

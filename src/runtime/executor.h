@@ -24,6 +24,7 @@ class Executor {
   /// Memory that is not on the device, is misaligned, or is both read and written goes through a copy.
   void enqueue(std::span<const Binding> inputs, std::span<const Binding> outputs, std::optional<void*> stream = {});
   void wait();
+  bool has_fault() const { return session_.has_fault(); }
   /// The first step to overflow float16 since the last call, or null. It does not wait.
   const Step* take_overflow();
   /// The inputs of the last run, with the executor's copy of each that went through one: an output may have

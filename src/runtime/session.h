@@ -61,6 +61,7 @@ class Session {
   void copy(void* to, const void* from, size_t bytes, Queue::Direction direction = Queue::Direction::within_device);
   /// Copies from the device, and waits. It throws after an overflow, lest a wrong value keep a loop running.
   void read(void* to, const void* from, size_t bytes);
+  bool has_fault() const { return fault_ != 0 || queue_->has_fault(); }
   /// Waits so that something can be released. A fault is kept for `wait`.
   void drain();
   /// Waits, and throws if a step met an index out of range.

@@ -20,6 +20,7 @@ class StreamQueue final : public Queue {
   int32_t wait() override;
   int32_t overflow() const override { return fault_words()[1]; }
   void clear_overflow() override { fault_words()[1] = 0; }
+  bool has_fault() const override { return fault_words()[0] != 0; }
   void synchronize() override;
   void* native_stream() const override { return stream_; }
   double time_ms(const std::function<void()>& work) override;
