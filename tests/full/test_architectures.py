@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import ingot
+
 TOOLS = Path(__file__).parents[2] / "tools"
 
 
@@ -25,3 +27,11 @@ def cases(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFacto
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_every_architecture_matches_pytorch(cases: Path, precision: str) -> None:
     run_tool("check.py", os.environ["INGOT"], cases, "--precision", precision)
+
+
+def test_every_architecture_is_proved_fit_for_batching(cases: Path) -> None:
+    engines = {
+        model.parent.name: ingot.build(model, device="cpu", time_limit=0) for model in cases.glob("*/model.onnx")
+    }
+    assert engines
+    assert {name: why for name, engine in engines.items() if (why := engine._native.why_unbatchable())} == {}
