@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "api/private_exports.h"
+
 namespace ingot::compat {
 namespace {
 
@@ -120,6 +122,8 @@ void Bindings::deliver_output(int index, cudaStream_t stream) {
 }
 
 void Bindings::start(cudaStream_t stream, bool waits) {
+  // A program that never waits here must still hear of it.
+  if (internal::has_deferred_error(context_)) context_.wait();
   for (const char* input : unspecified_inputs()) {
     refuse("input " + quoted(input) + " has dynamic sizes, and was given no shape", "call setInputShape");
   }

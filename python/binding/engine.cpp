@@ -1,4 +1,4 @@
-#include "api/batching.h"
+#include "api/private_exports.h"
 #include "values.h"
 
 namespace ingot::python {
@@ -35,6 +35,7 @@ void bind_engine(nb::module_& module) {
       .def("enqueue", enqueue, nb::arg("bindings"), nb::arg("stream").none(), nb::arg("waits"))
       .def("wait", [](Context& context) { unlocked([&] { context.wait(); }); })
       .def("output", [](const Context& context, std::string_view name) { return memory_of(context.output(name)); })
+      .def("has_deferred_error", internal::has_deferred_error)
       .def("memory_bytes", &Context::memory_bytes);
 
   nb::class_<Engine>(module, "Engine")

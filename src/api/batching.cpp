@@ -1,4 +1,4 @@
-#include "api/batching.h"
+#include "api/private_exports.h"
 
 #include "api/internals.h"
 #include "base/error.h"

@@ -1,4 +1,5 @@
 #include "api/internals.h"
+#include "api/private_exports.h"
 #include "base/error.h"
 #include "engine/gate.h"
 
@@ -56,6 +57,10 @@ void Context::run() {
 
 void Context::run(void* stream) {
   inside(*state_, [&](Runner& runner) { runner.run(stream); });
+}
+
+bool internal::has_deferred_error(const Context& context) {
+  return Internals::runner(context).has_fault();
 }
 
 TensorView Context::output(std::string_view name) const {

@@ -77,6 +77,7 @@ TENSORRT_LOOKUP = """
         "del context; print('told')",
         "context.__exit__(); print('told')",
         "assert not context.execute_v2([good.address, y.address]); print('told')",
+        "np.asarray(y); assert not context.execute_async_v2([good.address, y.address], 0); print('told')",
         "",
     ],
 )
@@ -112,3 +113,26 @@ def test_the_event_for_the_inputs_follows_the_run(start):
         print(ms.value > 0, np.asarray(y))
     """
     assert on_fake_gpu(TENSORRT_LOOKUP + source) == "True [20.]\n"
+
+
+def test_execute_v2_recovers_from_an_overflow_and_execute_async_v2_reports_it():
+    source = """
+        import numpy as np, onnx
+        from ingot._frameworks import Framework
+        from test_tensorrt import Recorder, model, prepare, trt
+
+        product = onnx.load_from_string(model("g (float[8, 64] x) => (float[8, 64] y) { y = MatMul(x, w) }"))
+        product.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((64, 64), np.float32), "w"))
+        large = np.full((8, 64), 1 << 17, np.float32)
+        for waits in True, False:
+            builder, network, config = prepare(logger := Recorder(), product.SerializeToString())
+            config.set_flag(trt.BuilderFlag.FP16)
+            context = builder.build_engine(network, config).create_execution_context()
+            x, y = (Framework().copy_of((large.ctypes.data, 1, large.shape, -1), 0, 0) for _ in range(2))
+            if not waits:
+                assert context.execute_async_v2([x.address, y.address], 0) and np.asarray(y).size
+                assert not context.execute_async_v2([x.address, y.address], 0)
+            assert context.execute_v2([x.address, y.address])
+            print(np.unique(y), "results are wrong" in "".join(logger.problems))
+    """
+    assert on_fake_gpu(source) == "[8.388608e+06] False\n[8.388608e+06] True\n"

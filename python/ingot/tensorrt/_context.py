@@ -203,6 +203,8 @@ class IExecutionContext(Scoped, Strict):
         self._output_addresses = dict(zip(self.engine._outputs, addresses[len(inputs) :], strict=False))
 
     def _start(self, given: Any, waits: bool, event: int = 0) -> None:
+        if self._context._native.has_deferred_error():  # A program that never waits here must still hear of it.
+            self._context.wait()
         stream = stream_handle(given or 0)
         for name in self.engine._inputs:
             if name not in self._input_shapes:
