@@ -88,7 +88,6 @@ Value decompose(Builder& builder, const op::Normalize& normalize, Value x) {
 Value decompose(Builder& builder, const Activation& activation, Value x) {
   const Formula f(builder);
   const auto clip = [&](Value y, double low, double high) { return f(Function::min, f(Function::max, y, low), high); };
-  const double steepness = activation.steepness;
   switch (activation.kind) {
     case Activation::Kind::none: return x;
     case Activation::Kind::relu: return f(Function::relu, x);
@@ -97,10 +96,9 @@ Value decompose(Builder& builder, const Activation& activation, Value x) {
     case Activation::Kind::clip: return clip(x, activation.alpha, activation.beta);
     case Activation::Kind::sigmoid: return f(Function::sigmoid, x);
     case Activation::Kind::tanh: return f(Function::tanh, x);
-    case Activation::Kind::silu:
-      return f(Function::mul, x, f(Function::sigmoid, steepness == 1 ? x : f(Function::mul, x, steepness)));
+    case Activation::Kind::silu: return f(Function::mul, x, f(Function::sigmoid, x));
     case Activation::Kind::hard_swish:
-      return f(Function::mul, x, clip(f(Function::add, f(Function::mul, x, steepness / 6), 0.5), 0, 1));
+      return f(Function::mul, x, clip(f(Function::add, f(Function::mul, x, 1.0 / 6), 0.5), 0, 1));
     case Activation::Kind::gelu: return f(Function::gelu, x);
     case Activation::Kind::gelu_tanh: return f(Function::gelu_tanh, x);
   }
@@ -132,7 +130,11 @@ Value decompose(Builder& builder, const op::Attention& attention, const Values& 
   const Dims shape = scores.shape();
   if (attention.scale != 1) scores = f(Function::mul, scores, attention.scale);
   if (attention.has_bias) {
-    scores = f(Function::add, scores, repeat_batches(builder, builder.cast(inputs[3], scores.element()), shape));
+    const Value bias = repeat_batches(builder, builder.cast(inputs[3], scores.element()), shape);
+    scores = f(Function::add, scores, bias);
+    if (attention.has_mask()) {
+      scores = builder.map(Function::select, {f(Function::less_equal, bias, attention.mask_limit), bias, scores});
+    }
   }
   if (attention.causal) {
     const Position position = identity_position(shape);
