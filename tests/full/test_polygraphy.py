@@ -4,9 +4,11 @@ Its runner allocates and copies through libcudart. For the CPU, a few lines that
 """
 
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -95,3 +97,22 @@ with TrtRunner(EngineFromNetwork(NetworkFromOnnxPath("convnet.onnx"), config)) a
     (exact,) = onnxruntime.InferenceSession(convnet).run(None, {"x": batches[0]})
     assert 2e-3 < np.linalg.norm(np.load("y.npy") - exact) / np.linalg.norm(exact) < 5e-2
     assert Path("cache").read_text().startswith("TRT-")
+
+
+def test_debug_precision_finds_the_layers_that_need_fp32(python):
+    """Of two outputs, one is held to a tolerance that only FP32 meets. The first two layers make it."""
+    graph = """g (float[8, 64] x) => (float[8, 64] exact, float[8, 64] rough) {
+        ["/first[0]"] a = MatMul(x, u) ["/second[0]"] exact = MatMul(a, v)
+        b = MatMul(exact, w) c = Tanh(b) rough = MatMul(c, w) }"""
+    weights = np.random.default_rng(0).normal(0, 0.125, (3, 64, 64)).astype(np.float32)
+    network = onnx.load_from_string(model(graph))
+    network.graph.initializer.extend(map(onnx.numpy_helper.from_array, weights, "uvw"))
+    onnx.save(network, "chain.onnx")
+    python(COMMAND, "run", "chain.onnx", "--onnxrt", "--save-inputs", "inputs.json", "--save-outputs", "outputs.json")
+    Path("polygraphy_on_ingot.py").write_text(COMMAND)
+    compare = "--load-inputs", "inputs.json", "--load-outputs", "outputs.json", "--atol", "exact:1e-5", "rough:1e-2"
+    check = sys.executable, "polygraphy_on_ingot.py", "run", "polygraphy_debug.engine", "--trt", *compare
+    build = "--fp16", "--builder-optimization-level=0"
+    log = python(COMMAND, "debug", "precision", "chain.onnx", *build, "--check", *check)
+    assert "Failed to create network or engine" not in log
+    assert "try running the first 2 layer(s) in higher precision" in log
