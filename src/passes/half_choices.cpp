@@ -1,13 +1,14 @@
 #include "passes/half_choices.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "base/data_type.h"
 #include "base/half.h"
+#include "passes/bounds.h"
 #include "passes/edit.h"
 #include "passes/match.h"
-#include "passes/measures.h"
 
 // Heavy nodes take and give 16 bits. Between them, what matters is the type of the values that end up in memory: one
 // that came from 16 bits goes back to them unless something depends on its last places. All else stays float32, which
@@ -34,6 +35,13 @@ bool has_float32_result(const Node& node) {
 double range_of(const std::map<std::string, float>& ranges, const std::string& label) {
   const auto found = ranges.find(label);
   return found == ranges.end() ? 0 : found->second;
+}
+
+/// Whether it is a constant with an infinite element, which a GPU's check would take for an overflow.
+bool has_infinity(Value value) {
+  const Tensor* floats = stored_floats(before_movement(value));
+  return floats != nullptr && std::ranges::any_of(std::span(floats->data<float>(), floats->element_count()),
+                                                  [](float x) { return std::isinf(x); });
 }
 
 /// Whether the node magnifies the rounding of that input.
@@ -102,12 +110,11 @@ HalfChoices::HalfChoices(const Graph& graph, DataType half, const Quantization& 
       large_(graph),
       rounded_(graph),
       stored_half_(graph),
-      amaxes_(graph.value_count()),
+      bounds_(magnitude_bounds(graph)),
       choices_(graph.nodes().size()) {
   for (const Node& node : graph.nodes()) {
     if (!has_float32_result(node)) continue;
     const Value value = node.output();
-    if (const auto* constant = value.as<op::Constant>()) amaxes_[value.id()] = largest_element(constant->value);
     if (may_be_large(value)) large_.insert(value);
     if (is_heavy(node)) choices_[node.id] = choose_for_heavy(value);
   }
@@ -125,6 +132,13 @@ bool HalfChoices::takes_half(const Node& node, size_t input) const {
   return stores_half(value) || constant_amax(value).value_or(HUGE_VAL) <= largest_attention_bias;
 }
 
+bool HalfChoices::needs_check(Value value) const {
+  constexpr double room_for_rounding = 2;
+  if (half_ != DataType::float16) return false;
+  // A constant is rounded only if it fits.
+  return !constant_amax(value) && is_too_large(room_for_rounding * bounds_[value.id()]);
+}
+
 bool HalfChoices::is_named(const Node& node) const {
   return std::ranges::any_of(node.origin.nodes(), [&](const auto& label) { return known_.fp32_nodes.contains(label); });
 }
@@ -139,7 +153,8 @@ bool HalfChoices::is_too_small(double amax) const {
 
 std::optional<double> HalfChoices::constant_amax(Value value) const {
   const Value source = before_movement(value);
-  return source.as<op::Constant>() ? std::optional(amaxes_[source.id()]) : std::nullopt;
+  const bool is_known = source.as<op::Constant>() && source.element() == DataType::float32;
+  return is_known ? std::optional(bounds_[value.id()]) : std::nullopt;
 }
 
 bool HalfChoices::may_be_large(Value value) const {
@@ -195,7 +210,7 @@ std::string HalfChoices::range_obstacle(Value value) const {
   if (layer->bias) {
     // A tiny bias matters where it keeps a divisor or a logarithm's argument from 0.
     const bool vanishes = sensitive_.contains(value) && is_too_small(constant_amax(layer->bias).value_or(0));
-    if (vanishes || large_.contains(layer->bias)) return "its bias does not fit";
+    if (vanishes || large_.contains(layer->bias) || has_infinity(layer->bias)) return "its bias does not fit";
   }
   const std::span<const std::string> labels = value.node().origin.nodes();
   if (labels.empty()) return {};

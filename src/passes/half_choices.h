@@ -26,6 +26,8 @@ class HalfChoices {
   const Choice& of(const Node& node) const { return choices_[node.id]; }
   bool takes_half(const Node& node, size_t input) const;
   bool stores_half(Value value) const { return stored_half_.contains(value); }
+  /// Whether the run must check the value as it is rounded.
+  bool needs_check(Value value) const;
 
  private:
   bool is_named(const Node& node) const;
@@ -50,7 +52,7 @@ class HalfChoices {
   ValueSet large_;        // What was measured, or is seen from a constant such as a mask, not to fit.
   ValueSet rounded_;      // What is computed from 16-bit values, and so has little to lose.
   ValueSet stored_half_;
-  std::vector<double> amaxes_;  // Of constants.
+  std::vector<double> bounds_;
   std::vector<Choice> choices_;
 };
 

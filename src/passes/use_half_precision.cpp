@@ -72,7 +72,7 @@ class HalfConverter {
     if (!is_float32) return results;
     const bool stores_half = choices_.stores_half(node.output());
     const bool rounds = choice.mode == Mode::half ? is_heavy(node) : stores_half;
-    const Value result = rounds ? to_half(builder, results[0]) : results[0];
+    const Value result = rounds ? to_half(builder, results[0], node.output()) : results[0];
     return {stores_half ? result : to_fp32(builder, result)};
   }
 
@@ -84,7 +84,7 @@ class HalfConverter {
       if (!choices_.takes_half(node, k)) {
         inputs[k] = to_fp32(builder, inputs[k]);
       } else if (is_heavy(node) || !choices_.stores_half(node.inputs[k])) {
-        inputs[k] = to_half(builder, inputs[k]);
+        inputs[k] = to_half(builder, inputs[k], node.inputs[k]);
       }
     }
     const std::optional<Op> converted = with_subgraphs(
@@ -102,11 +102,11 @@ class HalfConverter {
       // A CPU's 8-bit routines do not check, and leave that to a cast.
       if (choice.mode == Mode::half && options_.device != Device::Kind::cpu) {
         epilogue.result = half_;
-        epilogue.checks_overflow = is_checked();
+        epilogue.checks_overflow = choices_.needs_check(old);
       }
       return layer.build(builder);
     }
-    epilogue.checks_overflow = choice.mode != Mode::fp32 && is_checked() && switches_ == nullptr;
+    epilogue.checks_overflow = choice.mode != Mode::fp32 && choices_.needs_check(old) && switches_ == nullptr;
     epilogue.forbids_tf32 = choice.needs_digits || switches_ != nullptr;
     Epilogue later;
     Value residual;
@@ -115,13 +115,15 @@ class HalfConverter {
       std::swap(later.residual, epilogue.residual);
       std::swap(residual, layer.residual);
     }
-    for (Value* operand : {&layer.x, &layer.weights, &layer.bias, &layer.residual}) {
-      if (*operand) *operand = choice.mode == Mode::fp32 ? to_fp32(builder, *operand) : to_half(builder, *operand);
+    const Product before = *Product::of(old);
+    for (Value Product::* operand : {&Product::x, &Product::weights, &Product::bias, &Product::residual}) {
+      Value& value = layer.*operand;
+      if (value) value = choice.mode == Mode::fp32 ? to_fp32(builder, value) : to_half(builder, value, before.*operand);
     }
     Value result = layer.build(builder);
     if (choice.mode != Mode::half_sums) return result;
 
-    result = to_fp32(builder, to_half(builder, result));
+    result = to_fp32(builder, to_half(builder, result, old));
     const auto add_residual = [&] { result = builder.map(Function::add, {result, to_fp32(builder, residual)}); };
     if (later.residual == Epilogue::Residual::before_activation) add_residual();
     result = decompose(builder, later.activation, result);
@@ -129,18 +131,16 @@ class HalfConverter {
     return result;
   }
 
-  bool is_checked() const { return half_ == DataType::float16; }
-
   static Value to_fp32(Builder& builder, Value value) { return builder.cast(value, DataType::float32); }
 
-  Value to_half(Builder& builder, Value value) {
-    // A constant was seen to fit.
+  /// `value` is what became of `old`.
+  Value to_half(Builder& builder, Value value, Value old) {
     const bool is_constant = before_movement(value).as<op::Constant>() != nullptr;
     if (switches_ != nullptr) return is_constant ? value : rounded_if_switched_on(builder, value);
     if (value.is(Function::cast) && value.input(0).element() == half_) return value.input(0);
     // Weights are cast as they lie, so that a transposed matrix is still read in place.
     if (is_constant && as_unguarded(value)) return builder.copy(value.node(), {builder.cast(value.input(0), half_)})[0];
-    return builder.cast(value, half_, is_checked() && !value.as<op::Constant>());
+    return builder.cast(value, half_, choices_.needs_check(old));
   }
 
   Value rounded_if_switched_on(Builder& builder, Value value) {
@@ -151,7 +151,7 @@ class HalfConverter {
     const Value is_on = builder.reindex(switches_input_, {}, {{entry->second}});
     // What is switched off must not overflow.
     const Value chosen = builder.map(Function::select, {is_on, value, builder.full(value.type(), 0)});
-    const Value rounded = to_fp32(builder, builder.cast(chosen, half_, is_checked()));
+    const Value rounded = to_fp32(builder, builder.cast(chosen, half_, half_ == DataType::float16));
     return builder.map(Function::select, {is_on, rounded, value});
   }
 

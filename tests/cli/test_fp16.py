@@ -136,9 +136,10 @@ def test_sums_that_sink_below_the_range_before_a_gelu_make_no_nan(ingot, network
     assert run(ingot, path, PIXELS * 3)[0] < 0.005
 
 
+@pytest.mark.usefixtures("each_device")
 @pytest.mark.parametrize("special", [np.nan, -np.inf])
-def test_what_is_not_finite_already_is_no_overflow(ingot, network, special):
-    path = network("m = Conv(x, w0)")
+def test_a_nan_or_a_mask_of_infinity_is_no_overflow(ingot, network, special):
+    path = network("a = Tanh(x) scores = Conv(a, w0) masked = Add(scores, x) m = Softmax<axis = 1>(masked)")
     build(ingot, path)
     x = STANDARD.copy()
     x[0, 3, 2, 2] = special

@@ -67,6 +67,24 @@ TEST(HalfPrecision, OnlyWhatThePassPutsInFloat16IsChecked) {
   EXPECT_THAT(checked_in(Precision::bf16), testing::Each(false));
 }
 
+TEST(HalfPrecision, ALayerThatANormalisationBoundsNeedsNoCheck) {
+  const auto is_checked = [](double gain) {
+    const Graph graph = passes::optimize(parse_graph(fmt::format(R"(
+      x = input float32[4, 64]
+      w = constant float32[64, 8] random(1)
+      n = normalize(x) axes=[1] epsilon=1e-6
+      scaled = mul(w, {})
+      y = matmul(n, scaled)
+      output y)",
+                                                                 gain)),
+                                         in_float16());
+    return attributes_of<op::MatMul>(graph).epilogue.checks_overflow;
+  };
+  EXPECT_FALSE(is_checked(1));
+  // 64 inputs of magnitude 1 can make 64 times the gain.
+  EXPECT_TRUE(is_checked(1024));
+}
+
 TEST(HalfPrecision, WhatMakesIntegersIsTrueFloat32) {
   const auto product_before = [](const char* type) {
     const std::string text = fmt::format(R"(

@@ -109,7 +109,7 @@ std::string KernelWriter::fault_slot() {
 }
 
 std::string KernelWriter::overflow_watch() {
-  prologue_ = fmt::format("  OverflowWatch watch({});\n", fault_slot());
+  prologue_ = fmt::format("  OverflowWatch watch = {{{}}};\n", fault_slot());
   return "watch";
 }
 

@@ -2,16 +2,23 @@
 
 #include "prelude.cuh"
 
-/// Tells the host if a finite value is too large for float16. It does so when it ends, so that watching takes no
-/// branch.
+// A thread keeps the largest magnitude that it stores as float16, and tells the host when it ends, so that watching
+// takes no branch. `faults` and `code` are a `FaultSlot`.
+
+/// The first launch to overflow is the one to blame.
+INGOT_DEVICE void raise_overflow(int* faults, int code) {
+  volatile int* word = faults + 1;
+  if (*word == 0) *word = code;
+}
+
+/// Watches values before they are rounded.
 struct OverflowWatch {
-  int* faults;  ///< The words of a `FaultSlot`.
+  int* faults;
   int code;
   float largest = 0;
 
-  INGOT_DEVICE OverflowWatch(int* faults, int code) : faults(faults), code(code) {}
   INGOT_DEVICE ~OverflowWatch() {
-    if (largest >= 65520) raise();
+    if (largest >= 65520) raise_overflow(faults, code);
   }
 
   /// An infinity times 0 is NaN, which `fmaxf` ignores.
@@ -19,30 +26,33 @@ struct OverflowWatch {
     largest = fmaxf(largest, fabsf(fmaf(value, 0, value)));
     return value;
   }
+};
 
-  /// The first launch to overflow is the one to blame.
-  INGOT_DEVICE void raise() const {
-    volatile int* word = faults + 1;
-    if (*word == 0) *word = code;
+/// Watches pairs of rounded values for infinities, at an eighth of that cost.
+struct InfinityWatch {
+  int* faults;
+  int code;
+  u32 largest = 0;
+
+  INGOT_DEVICE ~InfinityWatch() {
+    if (((largest + 0x04000400) & 0x80008000) != 0) raise_overflow(faults, code);
+  }
+
+  INGOT_DEVICE void see(u32 pair) {
+#if __CUDA_ARCH__ >= 800
+    asm("{.reg .b32 magnitudes; abs.f16x2 magnitudes, %1; max.f16x2 %0, %0, magnitudes;}" : "+r"(largest) : "r"(pair));
+#else
+    if ((pair & 0x7fff) == 0x7c00 || (pair & 0x7fff0000) == 0x7c000000) largest = 0x7c00;
+#endif
   }
 };
 
-/// A first test on pairs of f16, at a fraction of the cost of watching each value. It errs towards true.
-template <int N>
-INGOT_DEVICE bool may_hold_infinity(const Vector<u32, N>& pairs) {
-#if __CUDA_ARCH__ >= 800
-  u32 largest = 0;
-#pragma unroll
-  for (int i = 0; i < N; ++i) {
-    asm("{.reg .b32 magnitudes; abs.f16x2 magnitudes, %1; max.f16x2 %0, %0, magnitudes;}"
-        : "+r"(largest)
-        : "r"(pairs[i]));
-  }
-  return ((largest + 0x04000400) & 0x80008000) != 0;
+/// The pair, with NaN wherever an addend, such as a mask, was infinite already.
+INGOT_DEVICE u32 unless_infinite(u32 pair, u32 addends) {
+#ifdef INGOT_HOST
+  return pair | ((addends & 0x7c00) == 0x7c00 ? 0x7fff : 0) | ((addends & 0x7c000000) == 0x7c000000 ? 0x7fff0000 : 0);
 #else
-  u32 carries = 0;  // Out of an exponent of all ones.
-#pragma unroll
-  for (int i = 0; i < N; ++i) carries |= (pairs[i] & 0x7fff7fff) + 0x04000400;
-  return (carries & 0x80008000) != 0;
+  asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(pair) : "r"(addends), "r"(0));
+  return pair;
 #endif
 }

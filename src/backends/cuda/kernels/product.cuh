@@ -37,16 +37,14 @@ INGOT_DEVICE float apply_epilogue(float sum, float bias, float residual) {
   return sum;
 }
 
-/// `rounded` holds the `results` as they are stored.
-template <typename P, int N, typename Rounded>
-INGOT_DEVICE void check_overflow(const P& p, const float (&results)[N], const Rounded& rounded) {
+/// For two neighbouring results, with their bias and residual if those are f16 too. A constant bias is finite. An
+/// infinity among the factors passes for an overflow.
+template <typename P>
+INGOT_DEVICE void watch_pair(const P& p, u32 results, u32 biases, u32 residuals) {
   if constexpr (P::checks_overflow) {
-    if constexpr (N > 1) {
-      if (__builtin_expect(!may_hold_infinity(bit_cast<Vector<u32, N / 2>>(rounded)), 1)) return;
-    }
-    OverflowWatch watch(p.fault, p.code);
-#pragma unroll
-    for (int i = 0; i < N; ++i) watch.see(results[i]);
+    if constexpr (P::has_bias && !P::terms_are_constant && !P::quantized) results = unless_infinite(results, biases);
+    if constexpr (P::has_residual && is_same<typename P::Residual, f16>) results = unless_infinite(results, residuals);
+    p.watch.see(results);
   }
 }
 
@@ -68,6 +66,18 @@ INGOT_DEVICE T element_of(const Packed& words, int i) {
     return bit_cast<T>(Unsigned<T>(words[i / count] >> i % count * 8 * sizeof(T)));
   } else {
     return words[i];
+  }
+}
+
+/// Elements `i` and `i + 1` if they are f16, or a lone one beside a zero.
+template <typename T, typename Packed>
+INGOT_DEVICE u32 pair_at(const Packed& words, int i) {
+  if constexpr (!is_same<T, f16>) {
+    return 0;
+  } else if constexpr (sizeof(words) == 2) {
+    return words[0].bits;
+  } else {
+    return words[i / 2];
   }
 }
 
@@ -129,7 +139,12 @@ struct ResultPiece {
       }
     }
     const Vector<Result, N> elements = round_to<Result>(results);
-    check_overflow(p, results, elements);
+    if constexpr (P::checks_overflow) {
+      const auto pairs = bit_cast<Words<Result, N>>(elements);
+#pragma unroll
+      for (int i = 0; i < N; i += 2)
+        watch_pair(p, pair_at<Result>(pairs, i), pair_at<Bias>(terms.bias, i), pair_at<Residual>(residual, i));
+    }
     Result* out = p.out + batch * p.out_batch + row * p.out_row + column;
     if constexpr (P::results_are_aligned) {
       store(out, elements);
@@ -169,8 +184,8 @@ INGOT_DEVICE ResultPiece<P, N> piece_of_thread(const P& p) {
   return {int(udiv(line, p.rows)), int(umod(line, p.rows)), int(umod(index, across)) * N};
 }
 
-/// The kernel that follows a library's, which checks nothing. It takes each infinity in the result for an overflow,
-/// unless the bias or the residual brought it.
+/// The kernel that follows a library's, which checks nothing. An infinity in the result is an overflow unless the bias
+/// or the residual brought it. So is the largest finite number, at which some of cuDNN's engines saturate.
 template <typename P>
 INGOT_DEVICE void scan_for_overflow(const P& p) {
   release_next_kernel();
@@ -178,18 +193,19 @@ INGOT_DEVICE void scan_for_overflow(const P& p) {
   ResultPiece<P, 8> piece = piece_of_thread<8>(p);
   if (piece.batch >= p.batches) return;
   const Vector<u32, 4> results = piece.read(p, p.out + piece.batch * p.out_batch + piece.row * p.out_row);
-  if (!may_hold_infinity(results)) return;
+  const auto magnitude = [](const Vector<u32, 4>& words, int i) { return element_of<f16>(words, i).bits & 0x7fff; };
+  const auto is_extreme = [&](int i) { return magnitude(results, i) == 0x7bff || magnitude(results, i) == 0x7c00; };
+  bool is_suspect = false;
+#pragma unroll
+  for (int i = 0; i < 8; ++i) is_suspect |= is_extreme(i);
+  if (!is_suspect) return;
   piece.read_terms(p);
   piece.read_residual(p);
-  const auto is_infinite = [](const Vector<u32, 4>& words, int i) {
-    return (element_of<f16>(words, i).bits & 0x7fff) == 0x7c00;
-  };
-  bool overflows = false;
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    overflows |= is_infinite(results, i) && !is_infinite(piece.terms.bias, i) && !is_infinite(piece.residual, i);
+    if (is_extreme(i) && most(magnitude(piece.terms.bias, i), magnitude(piece.residual, i)) < magnitude(results, i))
+      p.watch.see(0x7c00);
   }
-  if (overflows) OverflowWatch(p.fault, p.code).raise();
 }
 
 /// The kernel that follows a product with a split depth. It adds in a fixed order, so results never vary.

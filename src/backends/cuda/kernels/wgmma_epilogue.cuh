@@ -90,22 +90,20 @@ struct WarpEpilogue {
       if constexpr (P::has_bias) biases[n] = load_fragment(terms + (column + n * 16 + lane_index() / 16 * 8) * 2);
       if constexpr (P::has_residual) residuals[n] = load_fragment(row_in<Result>(slot, n));
     }
-    float results[blocks * 8];
-    Fragment rounded[blocks];
 #pragma unroll
     for (int n = 0; n < blocks; ++n) {
+      Fragment results;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         // Words 0 and 1 hold the same bias, as do 2 and 3.
         const auto b = bit_cast<Pair>(biases[n][i / 2 * 2]), r = bit_cast<Pair>(residuals[n][i]);
-        const int at = n * 8 + i * 2;
-        results[at] = apply_epilogue<P>(sums[at], widen(b[0]), widen(r[0]));
-        results[at + 1] = apply_epilogue<P>(sums[at + 1], widen(b[1]), widen(r[1]));
-        rounded[n][i] = pack<Result>(results[at], results[at + 1]);
+        const float* pair = sums + n * 8 + i * 2;
+        results[i] = pack<Result>(apply_epilogue<P>(pair[0], widen(b[0]), widen(r[0])),
+                                  apply_epilogue<P>(pair[1], widen(b[1]), widen(r[1])));
+        watch_pair(p, results[i], biases[n][i / 2 * 2], residuals[n][i]);
       }
-      store_fragment(row_in<Result>(slot, n), rounded[n]);
+      store_fragment(row_in<Result>(slot, n), results);
     }
-    check_overflow(p, results, rounded);
   }
 
   // A lane's four pairs of a block, in the order of its sums. Only 16-bit ones can move as a fragment.
@@ -145,7 +143,6 @@ struct WarpEpilogue {
   template <typename Sum>
   INGOT_DEVICE void finish_quantized_chunk(const Sum* sums, int column, u32 slot) const {
     const float* biases = shared_at<float>(terms) + column + lane_index() % 4 * 2;
-    float unrounded[blocks * 8];
     Pairs<Result> results[blocks];
 #pragma unroll
     for (int n = 0; n < blocks; ++n) {
@@ -160,15 +157,14 @@ struct WarpEpilogue {
         for (int j = 0; j < 2; ++j) {
           const float sum = float(sums[n * 8 + i * 2 + j]) * scale[j];
           pair[j] = grids.steps_of<Result>(apply_epilogue<P>(sum, bias[j], grids.real_of<Residual>(residuals[i], j)));
-          unrounded[n * 8 + i * 2 + j] = pair[j];
         }
         results[n][i] = bit_cast<Unsigned<Vector<Result, 2>>>(round_to<Result>(pair));
+        watch_pair(p, results[n][i], 0, residuals[i]);
       }
     }
     if constexpr (sizeof(Result) != sizeof(Residual)) __syncwarp();
 #pragma unroll
     for (int n = 0; n < blocks; ++n) store_pairs<Result>(slot, n, results[n]);
-    check_overflow(p, unrounded, results);
   }
 
   INGOT_DEVICE void store_results(const Tile& tile, const Sums& sums) {

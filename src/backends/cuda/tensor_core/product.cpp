@@ -145,7 +145,7 @@ TemplateCall describe(const Product& product, int vector) {
   call.constant("activation", fmt::format("Activation::{}", name_of(epilogue.activation.kind)));
   call.real("alpha", epilogue.activation.alpha).real("beta", epilogue.activation.beta);
   call.flag("checks_overflow", epilogue.checks_overflow);
-  if (epilogue.checks_overflow) call.fault_slot();
+  if (epilogue.checks_overflow) call.infinity_watch("watch");
   return call;
 }
 

@@ -66,10 +66,10 @@ TemplateCall& TemplateCall::tensor_map(const std::string& name, const TensorMap&
   return *this;
 }
 
-TemplateCall& TemplateCall::fault_slot() {
+TemplateCall& TemplateCall::infinity_watch(const std::string& name) {
   parameters_.emplace_back("int* fault, int code");
-  members_ += "  int* fault;\n  int code;\n";
-  initializers_.emplace_back("fault, code");
+  members_ += fmt::format("  mutable InfinityWatch {};\n", name);
+  initializers_.emplace_back("{fault, code}");
   arguments_.emplace_back(FaultSlot{});
   return *this;
 }

@@ -22,8 +22,8 @@ class TemplateCall {
   TemplateCall& stride(const std::string& name, const Expr& value);
   TemplateCall& pointer(const std::string& name, DataType type, const Address& address);
   TemplateCall& tensor_map(const std::string& name, const TensorMap& map);
-  /// The members `fault` and `code`.
-  TemplateCall& fault_slot();
+  /// An `InfinityWatch`, which ends with the thread.
+  TemplateCall& infinity_watch(const std::string& name);
 
   /// Appends a kernel that calls `launch.entry`, from `header`. `min_blocks` should fit on a multiprocessor at once.
   void finish(const std::string& header, KernelCall launch, Recipe& recipe, int min_blocks = 1) const;
