@@ -30,8 +30,11 @@ class Overflows : public DeviceTest {
       Tensors inputs = ones();
       set_element(inputs[probe.input], inputs[probe.input].element_count() - 1, probe.value);
       for (int round = 0; round < program.rounds(); ++round) {
-        EXPECT_EQ(program.run(round, inputs).overflowed, probe.overflows)
-            << program.describe_round(round) << "with " << probe.value << " in input " << probe.input;
+        const DeviceProgram::Outcome outcome = program.run(round, inputs);
+        const Tensor& result = outcome.outputs[0];
+        EXPECT_EQ(outcome.overflowed, probe.overflows)
+            << program.describe_round(round) << "gave " << element_at(result, result.element_count() - 1).real()
+            << " with " << probe.value << " in input " << probe.input;
       }
     }
   }
@@ -60,7 +63,7 @@ const std::vector<Probe> product_probes = {{0, 15000, false},    {0, 20000, true
                                            {2, -INFINITY, false}};
 
 TEST_P(Overflows, EveryMatMulReportsItsResult) {
-  for (const auto& [rows, depth, columns] : {std::tuple(300, 512, 136), {5, 19, 47}}) {
+  for (const auto& [rows, depth, columns] : {std::tuple(300, 512, 136), {5, 19, 47}, {5, 64, 64}}) {
     expect_reports(fmt::format(R"(
       x = input float16[{0}, {1}]
       r = input float16[{0}, {2}]

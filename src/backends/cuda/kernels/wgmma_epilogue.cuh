@@ -81,8 +81,13 @@ struct WarpEpilogue {
     return place_in<T>(slot, lane_index() % 16, block * 16 + lane_index() / 16 * 8);
   }
 
-  /// Finishes the sums from `column` of the tile on, into a slot.
-  INGOT_DEVICE void finish_chunk(const float* sums, int column, u32 slot) const {
+  /// Whether a lane's pair `i` of a block that starts at `row` is in the result. The sums of others may be anything.
+  INGOT_DEVICE bool exists(int row, int i) const {
+    return p.rows >= P::tile_rows || row + lane_index() / 4 + i % 2 * 8 < p.rows;
+  }
+
+  /// Finishes the sums at `row` of the result, from `column` of the tile on, into a slot.
+  INGOT_DEVICE void finish_chunk(const float* sums, int row, int column, u32 slot) const {
     using Pair = Vector<Result, 2>;
     Fragment biases[blocks] = {}, residuals[blocks] = {};
 #pragma unroll
@@ -100,7 +105,7 @@ struct WarpEpilogue {
         const float* pair = sums + n * 8 + i * 2;
         results[i] = pack<Result>(apply_epilogue<P>(pair[0], widen(b[0]), widen(r[0])),
                                   apply_epilogue<P>(pair[1], widen(b[1]), widen(r[1])));
-        watch_pair(p, results[i], biases[n][i / 2 * 2], residuals[n][i]);
+        if (exists(row, i)) watch_pair(p, results[i], biases[n][i / 2 * 2], residuals[n][i]);
       }
       store_fragment(row_in<Result>(slot, n), results);
     }
@@ -141,7 +146,7 @@ struct WarpEpilogue {
 
   /// All results wait in registers for the last read, since they may be wider or narrower than the residual.
   template <typename Sum>
-  INGOT_DEVICE void finish_quantized_chunk(const Sum* sums, int column, u32 slot) const {
+  INGOT_DEVICE void finish_quantized_chunk(const Sum* sums, int row, int column, u32 slot) const {
     const float* biases = shared_at<float>(terms) + column + lane_index() % 4 * 2;
     Pairs<Result> results[blocks];
 #pragma unroll
@@ -159,7 +164,7 @@ struct WarpEpilogue {
           pair[j] = grids.steps_of<Result>(apply_epilogue<P>(sum, bias[j], grids.real_of<Residual>(residuals[i], j)));
         }
         results[n][i] = bit_cast<Unsigned<Vector<Result, 2>>>(round_to<Result>(pair));
-        watch_pair(p, results[n][i], 0, residuals[i]);
+        if (exists(row, i)) watch_pair(p, results[n][i], 0, residuals[i]);
       }
     }
     if constexpr (sizeof(Result) != sizeof(Residual)) __syncwarp();
@@ -182,9 +187,9 @@ struct WarpEpilogue {
       const u32 slot = staging + chunk % P::slots * chunk_bytes;
       const int column = chunk % across * P::chunk_columns;
       if constexpr (P::quantized) {
-        finish_quantized_chunk(&sums[chunk / across][column / 2], column, slot);
+        finish_quantized_chunk(&sums[chunk / across][column / 2], row_of(tile, chunk), column, slot);
       } else {
-        finish_chunk(&sums[chunk / across][column / 2], column, slot);
+        finish_chunk(&sums[chunk / across][column / 2], row_of(tile, chunk), column, slot);
       }
       publish_to_copy_engine();
       __syncwarp();
