@@ -184,8 +184,7 @@ INGOT_DEVICE ResultPiece<P, N> piece_of_thread(const P& p) {
   return {int(udiv(line, p.rows)), int(umod(line, p.rows)), int(umod(index, across)) * N};
 }
 
-/// The kernel that follows a library's, which checks nothing. An infinity in the result is an overflow unless the bias
-/// or the residual brought it. So is the largest finite number, at which some of cuDNN's engines saturate.
+/// The kernel that follows a library's, which checks nothing.
 template <typename P>
 INGOT_DEVICE void scan_for_overflow(const P& p) {
   release_next_kernel();
@@ -193,19 +192,15 @@ INGOT_DEVICE void scan_for_overflow(const P& p) {
   ResultPiece<P, 8> piece = piece_of_thread<8>(p);
   if (piece.batch >= p.batches) return;
   const Vector<u32, 4> results = piece.read(p, p.out + piece.batch * p.out_batch + piece.row * p.out_row);
-  const auto magnitude = [](const Vector<u32, 4>& words, int i) { return element_of<f16>(words, i).bits & 0x7fff; };
-  const auto is_extreme = [&](int i) { return magnitude(results, i) == 0x7bff || magnitude(results, i) == 0x7c00; };
-  bool is_suspect = false;
+  // Without an exponent of all ones, the bias and the residual are not worth reading.
+  u32 carries = 0;
 #pragma unroll
-  for (int i = 0; i < 8; ++i) is_suspect |= is_extreme(i);
-  if (!is_suspect) return;
+  for (int i = 0; i < 4; ++i) carries |= (results[i] & 0x7fff7fff) + 0x04000400;
+  if ((carries & 0x80008000) == 0) return;
   piece.read_terms(p);
   piece.read_residual(p);
 #pragma unroll
-  for (int i = 0; i < 8; ++i) {
-    if (is_extreme(i) && most(magnitude(piece.terms.bias, i), magnitude(piece.residual, i)) < magnitude(results, i))
-      p.watch.see(0x7c00);
-  }
+  for (int i = 0; i < 4; ++i) watch_pair(p, results[i], piece.terms.bias[i], piece.residual[i]);
 }
 
 /// The kernel that follows a product with a split depth. It adds in a fixed order, so results never vary.

@@ -1,5 +1,7 @@
 #include "backends/cuda/libraries/cudnn_convolution.h"
 
+#include <algorithm>
+
 #include "backends/cuda/libraries/library.h"
 
 namespace ingot::cuda {
@@ -127,6 +129,21 @@ bool cudnn_can_fuse(const Epilogue& epilogue) {
 
 CudnnDescriptor convolution_graph(cudnnHandle_t handle, const Step& step, const Sizes& sizes, bool with_epilogue) {
   return GraphWriter(step, sizes).write(handle, with_epilogue ? epilogue_of(step) : Epilogue{});
+}
+
+void run_convolution(StreamQueue& queue, const CudnnDescriptor& plan, std::span<const void* const> inputs, void* result,
+                     void* workspace) {
+  const int64_t ids[] = {cudnn_result_id, 0, 1, 2, 3};
+  const void* addresses[std::size(ids)] = {result};
+  std::ranges::copy(inputs, addresses + 1);
+  const CudnnDescriptor arguments =
+      CudnnDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+          .set_array(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, inputs.size() + 1, ids)
+          .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, inputs.size() + 1,
+                     static_cast<const void*>(addresses))
+          .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
+          .finalize();
+  check(cudnn().cudnnBackendExecute(cudnn_handle(queue), plan.get(), arguments.get()), "convolve");
 }
 
 }  // namespace ingot::cuda

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/cuda/libraries/cudnn_convolution.h"
+#include "backends/cuda/libraries/cudnn_probe.h"
 #include "backends/cuda/libraries/library.h"
 #include "base/error.h"
 #include "graph/inspect.h"
@@ -44,10 +45,12 @@ struct EngineChoice {
 class Planner {
  public:
   Planner(StreamQueue& queue, const Step& step, const StepOptions& options, const Sizes& sizes, bool fused)
-      : handle_(cudnn_handle(queue)),
+      : gpu_(queue.gpu()),
+        step_(step),
+        sizes_(sizes),
+        handle_(cudnn_handle(queue)),
         graph_(convolution_graph(handle_, step, sizes, fused)),
         fused_(fused),
-        allows_tf32_(allows_tf32(step, options)),
         is_float32_(step.inputs[0].element == DataType::float32),
         options_(options) {}
 
@@ -99,18 +102,26 @@ class Planner {
     if (static_cast<size_t>(plan.get_integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)) > options_.workspace_limit) {
       fail(Code::unsupported, "cuDNN's engine {} needs more than the workspace limit", *choice.engine);
     }
+    if (!keeps_minus_infinity(gpu_, plan, *choice.engine, fused_, step_, sizes_)) {
+      fail(Code::unsupported, "cuDNN's engine {} stores minus infinity as a finite number", *choice.engine);
+    }
     return plan;
+  }
+
+  std::optional<CudnnDescriptor> try_plan(const EngineChoice& choice) const {
+    try {
+      return plan(choice);
+    } catch (const Error& error) {
+      if (error.code() != Code::unsupported) throw;
+      return std::nullopt;
+    }
   }
 
   /// The first suggestion that works at these sizes.
   CudnnDescriptor plan_by_heuristics() const {
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       for (const EngineChoice& choice : suggest(mode)) {
-        try {
-          return plan(choice);
-        } catch (const Error& error) {
-          if (error.code() != Code::unsupported) throw;
-        }
+        if (std::optional<CudnnDescriptor> found = try_plan(choice)) return *std::move(found);
       }
     }
     fail(Code::unsupported, Remedy{"build with --exclude-tactic 'cudnn/*'"}, "cuDNN has no engine for these sizes");
@@ -126,7 +137,7 @@ class Planner {
                                                                      CUDNN_TYPE_NUMERICAL_NOTE, most_notes_or_knobs);
     return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
       switch (note) {
-        case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !is_float32_ || allows_tf32_;
+        case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !is_float32_ || allows_tf32(step_, options_);
         case CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP: return true;
         // Winograd and FFT engines among them, which carry a NaN or an outlier beyond its windows.
         default: return false;
@@ -134,10 +145,12 @@ class Planner {
     });
   }
 
+  Gpu& gpu_;
+  const Step& step_;
+  const Sizes& sizes_;
   cudnnHandle_t handle_;
   CudnnDescriptor graph_;
   bool fused_;
-  bool allows_tf32_;
   bool is_float32_;
   const StepOptions& options_;
 };
@@ -159,17 +172,7 @@ class CudnnLaunch final : public Launch {
   size_t workspace_bytes() const override { return plan_.get_integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE); }
 
   void run(const Operands& operands) override {
-    const int64_t ids[] = {cudnn_result_id, 0, 1, 2, 3};
-    const void* addresses[std::size(ids)] = {operands.outputs[0]};
-    std::copy_n(operands.inputs.begin(), input_count_, addresses + 1);
-    const CudnnDescriptor arguments =
-        CudnnDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-            .set_array(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, input_count_ + 1, ids)
-            .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, input_count_ + 1,
-                       static_cast<const void*>(addresses))
-            .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, operands.workspace)
-            .finalize();
-    check(cudnn().cudnnBackendExecute(cudnn_handle(queue_), plan_.get(), arguments.get()), "convolve");
+    run_convolution(queue_, plan_, operands.inputs.first(input_count_), operands.outputs[0], operands.workspace);
   }
 
  private:
@@ -207,7 +210,8 @@ std::vector<Tactic> cudnn_candidates(StreamQueue& queue, const Step& step, const
       const Planner planner(queue, step, options, options.typical_sizes, fused);
       for (const EngineChoice& choice : planner.suggest(CUDNN_HEUR_MODE_A)) {
         Tactic tactic = choice.to_tactic();
-        if (tactics.size() < most && std::ranges::count(tactics, tactic) == 0) tactics.push_back(std::move(tactic));
+        if (tactics.size() < most && std::ranges::count(tactics, tactic) == 0 && planner.try_plan(choice))
+          tactics.push_back(std::move(tactic));
       }
     } catch (const Error& error) {
       if (error.code() != Code::unsupported) throw;
