@@ -71,7 +71,7 @@ void add_build_options(CLI::App& command, Request& request) {
   });
   add_for_models("--max-error", "E", "Keep layers in higher precision until the outputs' relative error is at most E",
                  [&](const std::string& value) { build.max_error = parse_error_bound(value); });
-  add_for_models("--float-layer", "GLOB", "Do not quantise the ONNX nodes of that name",
+  add_for_models("--float-layer", "GLOB", "Keep the ONNX nodes of that name in FP32, or in int8 and fp8 unquantised",
                  [&](const std::string& value) { build.float_layers.push_back(value); });
   add_for_models("--io-type", "NAME=TYPE", "Another type for an input or an output", [&](const std::string& value) {
     const auto [name, type] = split_assignment(value);

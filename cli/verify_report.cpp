@@ -32,7 +32,7 @@ Explanation explain(const Culprit& culprit, const verification::Report& report) 
   switch (culprit.kind) {
     case Culprit::Kind::pass:
       if (report.overflow)
-        return {"pass " + culprit.name + ", by that overflow", "build with --precision bf16 or fp32"};
+        return {"pass " + culprit.name + ", by that overflow", "build with samples of such inputs (--calibration), or in bf16"};
       if (culprit.name.starts_with("use_") && culprit.name.ends_with("float16")) {
         return {"pass " + culprit.name + ": 16 bits are too few here",
                 "use a higher precision, or a wider --tolerance"};
