@@ -18,7 +18,7 @@ class ReadyContext {
   ReadyContext(const Engine& engine, const Tensors& inputs, int threads)
       : context_(engine.create_context({.threads = threads})) {
     for (const auto& [name, tensor] : inputs) {
-      memory_.push_back(Internals::compiled(engine).processor().upload({&tensor, 1}).front());
+      memory_.push_back(Internals::compiled(engine).device().upload({&tensor, 1}).front());
       context_.bind(name, {const_cast<void*>(memory_.back().get()), tensor.type(), tensor.shape(), engine.device()});
     }
   }
@@ -121,7 +121,7 @@ void bench_command(const Request& request) {
   const Engine& engine = opened.engine;
   const Compiled& compiled = Internals::compiled(engine);
   BenchReport report{.device = engine.device(),
-                     .device_name = compiled.processor().target().name,
+                     .device_name = compiled.device().target().name,
                      .precision = compiled.image().options.precision,
                      .threads = request.threads > 0 ? request.threads : available_cores(),
                      .streams = request.streams};

@@ -4,7 +4,7 @@
 
 #include "api/internals.h"
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 
 namespace ingot::cli {

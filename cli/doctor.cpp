@@ -1,11 +1,11 @@
 #include "api/devices.h"
 #include "base/characters.h"
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "commands.h"
-#include "compile/worker_process.h"
 #include "console.h"
 #include "plugin/definition.h"
+#include "tune/worker_process.h"
 
 namespace ingot::cli {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "api/internals.h"
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "calibrate/samples.h"
 #include "console.h"

@@ -2,7 +2,7 @@
 
 #include <ingot/ingot.h>
 
-#include "base/bytes.h"
+#include "base/io/bytes.h"
 #include "commands.h"
 #include "destinations.h"
 #include "engine_file/image.h"

@@ -1,5 +1,5 @@
 #include "api/internals.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "console.h"
 #include "engine/random_inputs.h"

@@ -44,7 +44,7 @@ std::string operand_json(const OperandDescription& operand) {
 }
 
 std::string described_step_json(const StepDescription& step) {
-  const auto loser_json = [&](const Loser& loser) {
+  const auto loser_json = [&](const RejectedTactic& loser) {
     return json::object({{"tactic", json::string(loser.tactic)},
                          {"reason", json::string(name_of(loser.reason))},
                          {"ms", loser.ms > 0 ? json::real(loser.ms) : "null"},
@@ -64,7 +64,7 @@ std::string described_step_json(const StepDescription& step) {
                        {"tactic", json::string(step.tactic)},
                        {"tuned_ms", optional_json(step.tuned_ms)},
                        {"ms", optional_json(step.measured_ms)},
-                       {"losers", json::array(step.losers, loser_json)},
+                       {"losers", json::array(step.rejected_tactics, loser_json)},
                        {"operations", json::real(step.effort.operations)},
                        {"bytes", json::real(step.effort.bytes)},
                        {"source", optional_json(step.source)}});

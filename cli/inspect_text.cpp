@@ -51,18 +51,18 @@ std::string operand_text(const OperandDescription& operand) {
                      operand.name.empty() ? fmt::format("b{}", operand.buffer) : quote(operand.name));
 }
 
-std::string loser_text(const Loser& loser, const StepDescription& step) {
+std::string loser_text(const RejectedTactic& loser, const StepDescription& step) {
   const std::string time = loser.ms > 0 ? microseconds(loser.ms) + ", " : "";
   return fmt::format("{}: {}{}", loser.tactic, time, why_lost(loser, step));
 }
 
 /// The closest rival, each that was faulty, and a count of the rest.
 void print_losers_briefly(const StepDescription& step) {
-  std::map<Loser::Reason, int> others;
+  std::map<RejectedTactic::Reason, int> others;
   const char* label = "lost";
-  for (const Loser& loser : step.losers) {
-    const bool is_closest = &loser == &step.losers.front() && loser.reason == Loser::Reason::slower;
-    if (is_closest || loser.reason == Loser::Reason::faulty) {
+  for (const RejectedTactic& loser : step.rejected_tactics) {
+    const bool is_closest = &loser == &step.rejected_tactics.front() && loser.reason == RejectedTactic::Reason::slower;
+    if (is_closest || loser.reason == RejectedTactic::Reason::faulty) {
       show_detail(std::exchange(label, ""), loser_text(loser, step));
     } else {
       ++others[loser.reason];
@@ -123,7 +123,7 @@ void print_steps(const EngineDescription& engine, bool in_full) {
 
 void print_step_in_full(const EngineDescription& engine, const StepDescription& step) {
   print_step_head(step, step.nodes.size());
-  for (const Loser& loser : step.losers) show_detail("lost", loser_text(loser, step));
+  for (const RejectedTactic& loser : step.rejected_tactics) show_detail("lost", loser_text(loser, step));
   for (const OperandDescription& input : step.inputs) show_detail("reads", operand_text(input));
   for (const OperandDescription& output : step.outputs) show_detail("writes", operand_text(output));
   if (!step.source) return;

@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "commands.h"
 #include "console.h"
 #include "exec/exec.h"

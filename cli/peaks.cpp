@@ -26,9 +26,9 @@ Peaks Peaks::completed(const std::string& device_name, Precision precision) cons
   return {tflops > 0 ? tflops : rate, gbps > 0 ? gbps : known->gbps};
 }
 
-std::optional<double> Peaks::floor_ms(const Effort& effort) const {
+std::optional<double> Peaks::floor_ms(const Workload& effort) const {
   if (tflops <= 0 || gbps <= 0) return std::nullopt;
-  const double rate = effort.multiplies_bytes ? 2 * tflops : tflops;
+  const double rate = effort.has_8bit_operands ? 2 * tflops : tflops;
   return std::max(effort.operations / rate * 1e-9, effort.bytes / gbps * 1e-6);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/effort.h"
+#include "runtime/workload.h"
 
 namespace ingot::cli {
 
@@ -12,7 +12,7 @@ struct Peaks {
   /// Fills in what was not given, for the devices that Ingot has been measured on.
   Peaks completed(const std::string& device_name, Precision precision) const;
   /// The larger of the times for the arithmetic and for the memory traffic; unset unless both rates are known.
-  std::optional<double> floor_ms(const Effort& effort) const;
+  std::optional<double> floor_ms(const Workload& effort) const;
 };
 
 }  // namespace ingot::cli

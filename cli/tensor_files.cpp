@@ -6,8 +6,8 @@
 
 #include "base/convert.h"
 #include "base/data_type.h"
-#include "base/file.h"
-#include "base/npy.h"
+#include "base/io/file.h"
+#include "base/io/npy.h"
 #include "base/text.h"
 #include "console.h"
 #include "engine/signature.h"

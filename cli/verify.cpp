@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "api/internals.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "compile/compile.h"
 #include "console.h"
@@ -62,13 +62,13 @@ verification::Subject subject_of(const Compiled& compiled, const onnx::Model& mo
   const InputReader read = [&](int input) -> const Tensor& { return inputs.at(compiled.inputs()[input].name); };
   BuildOptions options = compiled.image().options;
   options.plugins = plugins;
-  const Target& target = compiled.processor().target();
+  const Target& target = compiled.device().target();
   return {compiled.executable() ? compiled.executable() : compiled.specialize(read).executable,
           backend_for(target.kind),
           import_options_of(options),
           {.device = target.kind,
            .precision = options.precision,
-           .quantization = quantization_for(model, options, target)}};
+           .layers = layer_settings_for(model, options, unpack_ranges(compiled.image()), target)}};
 }
 
 void write_reduced(const verification::Case& reduced, const std::string& path) {
@@ -99,7 +99,7 @@ bool verify_command(const Request& given) {
                               complete_inputs(compiled, std::move(opened.inputs), request.build.shapes),
                               std::move(expected)};
   // It words what is wrong with an input, and leaves the plan as it is after an overflow.
-  Runner(Internals::shared(engine), {}).try_run(whole.inputs);
+  ExecutionContext(Internals::shared(engine), {}).try_run(whole.inputs);
 
   verification::Subject subject = subject_of(compiled, whole.model, whole.inputs, request.build.plugins);
   const verification::Report report =

@@ -1,8 +1,9 @@
 # The kinds of target that Ingot is made of.
 
-# A static library from the sources in one folder.
-function(ingot_component name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+# A static library from the sources in a folder, or in a list of them.
+function(ingot_component name folders)
+  list(TRANSFORM folders APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${folders})
   add_library(ingot_${name} STATIC ${sources})
   target_include_directories(ingot_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(ingot_${name} PUBLIC ${ARGN})

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-ingot_component(test_support support ingot_plan GTest::gmock)
+ingot_component(test_support support ingot_lower GTest::gmock)
 target_include_directories(ingot_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
 # Runs some tests of a suite again, in one process, on the fake driver.

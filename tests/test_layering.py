@@ -5,8 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PIPELINE = (
-    "base expr network graph plugin reference import passes calibration "
-    "kernel plan compile worker runtime engine_file engine calibrate inspect verify api"
+    "base expr network graph plugin reference import passes precision "
+    "kernel plan lower runtime tune compile engine_file engine calibrate inspect verify api"
 ).split()
 BACK_END_SEES = {"base", "expr", "graph", "reference", "kernel", "plan"}
 LIBRARY_OWNERS = {
@@ -50,7 +50,7 @@ def test_folders_include_only_folders_above_them():
 
 
 def test_the_rule_catches_includes_that_point_the_wrong_way():
-    assert not may_include("graph", '"', "passes/optimize.h")
+    assert not may_include("graph", '"', "compile/optimize.h")
     assert not may_include("runtime", '"', "backends/cpu/module.h")
     assert not may_include("backends/cpu", '"', "backends/cuda/tactics.h")
     assert not may_include("api", "<", "cuda.h")

@@ -4,7 +4,7 @@
 
 #include "api/internals.h"
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/shape.h"
 #include "base/text.h"
 #include "engine/random_inputs.h"

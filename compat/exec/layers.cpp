@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "api/internals.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "exec/log.h"
 #include "exec/timing.h"
 #include "json.h"

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/data_type.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/scalar.h"
 #include "base/shape.h"
 #include "exec/log.h"

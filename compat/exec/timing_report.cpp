@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "exec/log.h"
 #include "exec/timing.h"

@@ -36,27 +36,27 @@ Context Internals::make_context(std::shared_ptr<const Compiled> compiled, const 
 }
 
 void Context::bind(std::string_view name, const TensorView& view) {
-  inside(*state_, [&](Runner& runner) { runner.bind(name, view); });
+  inside(*state_, [&](ExecutionContext& runner) { runner.bind(name, view); });
 }
 
 void Context::enqueue() {
-  inside(*state_, [](Runner& runner) { runner.enqueue(std::nullopt); });
+  inside(*state_, [](ExecutionContext& runner) { runner.enqueue(std::nullopt); });
 }
 
 void Context::enqueue(void* stream) {
-  inside(*state_, [&](Runner& runner) { runner.enqueue(stream); });
+  inside(*state_, [&](ExecutionContext& runner) { runner.enqueue(stream); });
 }
 
 void Context::wait() {
-  inside(*state_, [](Runner& runner) { runner.wait(); });
+  inside(*state_, [](ExecutionContext& runner) { runner.wait(); });
 }
 
 void Context::run() {
-  inside(*state_, [](Runner& runner) { runner.run(std::nullopt); });
+  inside(*state_, [](ExecutionContext& runner) { runner.run(std::nullopt); });
 }
 
 void Context::run(void* stream) {
-  inside(*state_, [&](Runner& runner) { runner.run(stream); });
+  inside(*state_, [&](ExecutionContext& runner) { runner.run(stream); });
 }
 
 bool internal::has_deferred_error(const Context& context) {
@@ -64,11 +64,11 @@ bool internal::has_deferred_error(const Context& context) {
 }
 
 TensorView Context::output(std::string_view name) const {
-  return inside(*state_, [&](const Runner& runner) { return runner.output(name); });
+  return inside(*state_, [&](const ExecutionContext& runner) { return runner.output(name); });
 }
 
 size_t Context::memory_bytes() const {
-  return inside(*state_, [](const Runner& runner) { return runner.memory_bytes(); });
+  return inside(*state_, [](const ExecutionContext& runner) { return runner.memory_bytes(); });
 }
 
 }  // namespace ingot

@@ -26,8 +26,8 @@ void copy(const TensorView& from, const TensorView& to, void* stream) {
       std::memmove(to.data, from.data, bytes);
       return;
     }
-    const std::shared_ptr<Processor> processor = device_for_build(reads_host ? to.device : from.device).processor;
-    const std::unique_ptr<Queue> queue = processor->create_queue(1);
+    const std::shared_ptr<DeviceHandle> device = device_for_build(reads_host ? to.device : from.device).device;
+    const std::unique_ptr<Queue> queue = device->create_queue(1);
     const QueueScope scope(*queue, stream);
     using enum Queue::Direction;
     queue->copy(to.data, from.data, bytes, reads_host ? to_device : writes_host ? to_host : within_device);

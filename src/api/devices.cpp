@@ -7,12 +7,11 @@
 namespace ingot {
 namespace {
 
-std::shared_ptr<Processor> open_device(Device device) {
+std::shared_ptr<DeviceHandle> open_device(Device device) {
   guard_exit();  // From here on a fork is noticed, even if opening fails halfway.
-  auto processor =
-      at_place("device " + to_string(device), [&] { return backend_for(device.kind).open(device.ordinal); });
+  auto handle = at_place("device " + to_string(device), [&] { return backend_for(device.kind).open(device.ordinal); });
   guard_exit();
-  return processor;
+  return handle;
 }
 
 std::optional<Device> device_from_environment() {
@@ -22,7 +21,7 @@ std::optional<Device> device_from_environment() {
 }
 
 /// Throws the first GPU's error if none opens.
-std::shared_ptr<Processor> open_first_gpu() {
+std::shared_ptr<DeviceHandle> open_first_gpu() {
   constexpr int most_gpus = 16;
   std::optional<Error> first;
   for (int ordinal = 0; ordinal < most_gpus; ++ordinal) {
@@ -39,7 +38,7 @@ std::shared_ptr<Processor> open_first_gpu() {
 }  // namespace
 
 std::string ChosenDevice::text() const {
-  return fmt::format("{} ({}), {}", to_string(processor->device()), processor->target().name, reason);
+  return fmt::format("{} ({}), {}", to_string(device->id()), device->target().name, reason);
 }
 
 ChosenDevice device_for_build(std::optional<Device> asked) {

@@ -5,7 +5,7 @@
 namespace ingot {
 
 struct ChosenDevice {
-  std::shared_ptr<Processor> processor;
+  std::shared_ptr<DeviceHandle> device;
   std::string reason;
 
   /// "cuda:0 (NVIDIA H100), the first usable GPU".

@@ -3,25 +3,25 @@
 #include "api/devices.h"
 #include "api/internals.h"
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "calibrate/calibrate.h"
 #include "compile/compile.h"
-#include "compile/tactic_patterns.h"
 #include "engine/gate.h"
 #include "engine_file/container.h"
 #include "engine_file/rebuild_cache.h"
+#include "tune/tactic_patterns.h"
 
 namespace ingot {
 namespace {
 
-std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::shared_ptr<Processor>& processor,
+std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::shared_ptr<DeviceHandle>& device,
                                         const LoadOptions& load, const std::string& reason, const Reporter& reporter) {
   const BuildOptions options = options_for_source(image, load);
-  const RebuildCache cache(image, processor->target());
+  const RebuildCache cache(image, device->target());
   if (std::optional<EngineImage> cached = cache.find()) {
     try {
-      auto compiled = std::make_shared<const Compiled>(std::move(*cached), processor, load);
+      auto compiled = std::make_shared<const Compiled>(std::move(*cached), device, load);
       reporter.info("using the engine as it was rebuilt earlier, since {}", reason);
       return compiled;
     } catch (const Error& error) {
@@ -30,7 +30,8 @@ std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::sha
     }
   }
   reporter.warning("rebuilding the engine, since {}", reason);
-  auto compiled = std::make_shared<const Compiled>(unpack_source(image), options, processor, reporter);
+  auto compiled =
+      std::make_shared<const Compiled>(unpack_source(image), options, unpack_ranges(image), device, reporter);
   try {
     cache.store(compiled->image());
   } catch (const Error& error) {
@@ -47,15 +48,15 @@ Engine open_engine(const Bytes& file, const LoadOptions& options) {
   if (image.options.calibration.timing_only) {
     reporter.warning("this engine was calibrated on made-up data, so its results are wrong: use it for timing only");
   }
-  const std::string reason = why_unfit(image, chosen.processor->target());
+  const std::string reason = why_unfit(image, chosen.device->target());
   if (reason.empty()) {
-    return Internals::make_engine(std::make_shared<const Compiled>(std::move(image), chosen.processor, options));
+    return Internals::make_engine(std::make_shared<const Compiled>(std::move(image), chosen.device, options));
   }
   if (!options.allow_rebuild) {
     fail(Code::invalid_engine, Remedy{"build it on this machine, or allow rebuilding"}, "the engine does not fit: {}",
          reason);
   }
-  return Internals::make_engine(rebuild(image, chosen.processor, options, reason, reporter), reason);
+  return Internals::make_engine(rebuild(image, chosen.device, options, reason, reporter), reason);
 }
 
 }  // namespace
@@ -77,14 +78,15 @@ Engine build(const Network& network, const BuildOptions& options) {
     warn_of_idle_exclusions(options.exclude_tactics, reporter);
     const ChosenDevice chosen = device_for_build(options.device);
     reporter.info("device: {}", chosen.text());
-    if (options.max_error && options.precision == Precision::fp8 && !has_fp8(chosen.processor->target())) {
+    if (options.max_error && options.precision == Precision::fp8 && !has_fp8(chosen.device->target())) {
       fail(Code::invalid_argument, Remedy{"build on a GPU of sm_89 or later"},
            "this device has no FP8, so it cannot bound the error for one that has");
     }
     const onnx::Model& model = Internals::model(network);
-    const BuildOptions calibrated =
-        calibration::calibrate(model, Internals::with_plugins_of(network, options), chosen.processor, reporter);
-    return Internals::make_engine(std::make_shared<const Compiled>(model, calibrated, chosen.processor, reporter));
+    const calibration::Calibrated calibrated =
+        calibration::calibrate(model, Internals::with_plugins_of(network, options), chosen.device, reporter);
+    return Internals::make_engine(
+        std::make_shared<const Compiled>(model, calibrated.options, calibrated.ranges, chosen.device, reporter));
   });
 }
 
@@ -133,12 +135,12 @@ const std::vector<TensorInfo>& Engine::outputs() const noexcept {
 std::map<std::string, Tensor> Engine::run(const std::map<std::string, Tensor>& inputs) const {
   constexpr size_t most_idle = 16;
   return gated([&] {
-    std::unique_ptr<Runner> runner;
+    std::unique_ptr<ExecutionContext> runner;
     if (const std::lock_guard lock(state_->mutex); !state_->idle.empty()) {
       runner = std::move(state_->idle.back());
       state_->idle.pop_back();
     }
-    if (!runner) runner = std::make_unique<Runner>(state_->compiled, ContextOptions());
+    if (!runner) runner = std::make_unique<ExecutionContext>(state_->compiled, ContextOptions());
     std::map<std::string, Tensor> outputs = runner->run(inputs);
     const std::lock_guard lock(state_->mutex);
     if (state_->idle.size() < most_idle) state_->idle.push_back(std::move(runner));

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "engine/runner.h"
+#include "engine/execution_context.h"
 
 // What lies behind the public handles. Ingot's own tools may look too.
 
@@ -15,16 +15,16 @@ struct Engine::State {
   Device device;
   std::string rebuild_reason;
   std::mutex mutex;
-  std::vector<std::unique_ptr<Runner>> idle;  ///< Left by earlier calls of `run`.
+  std::vector<std::unique_ptr<ExecutionContext>> idle;  ///< Left by earlier calls of `run`.
 
   State(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason)
       : compiled(std::move(compiled)),
-        device(this->compiled->processor().device()),
+        device(this->compiled->device().id()),
         rebuild_reason(std::move(rebuild_reason)) {}
 };
 
 struct Context::State {
-  Runner runner;
+  ExecutionContext runner;
   std::atomic_flag is_entered;
 
   State(std::shared_ptr<const Compiled> compiled, const ContextOptions& options)
@@ -38,7 +38,7 @@ struct Internals {
   static BuildOptions with_plugins_of(const Network& network, BuildOptions options);
   static const Compiled& compiled(const Engine& engine) { return *engine.state_->compiled; }
   static const std::shared_ptr<const Compiled>& shared(const Engine& engine) { return engine.state_->compiled; }
-  static Runner& runner(const Context& context) { return context.state_->runner; }
+  static ExecutionContext& runner(const Context& context) { return context.state_->runner; }
 
   static Engine make_engine(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason = {});
   static Context make_context(std::shared_ptr<const Compiled> compiled, const ContextOptions& options);

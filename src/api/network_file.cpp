@@ -4,7 +4,7 @@
 
 #include "api/editor.h"
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "engine/gate.h"
 #include "import/operators.h"

@@ -2,10 +2,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "compile/plugin_trials.h"
 #include "engine/gate.h"
 #include "network/serialize.h"
 #include "plugin/library.h"
+#include "tune/plugin_trials.h"
 
 namespace ingot {
 namespace {

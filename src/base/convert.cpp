@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "base/bytes.h"
 #include "base/data_type.h"
+#include "base/io/bytes.h"
 #include "base/scalar.h"
 
 namespace ingot {

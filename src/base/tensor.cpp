@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "base/bytes.h"
 #include "base/data_type.h"
+#include "base/io/bytes.h"
 #include "base/shape.h"
 
 namespace ingot {

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "passes/quantization.h"
+#include "precision/options.h"
 
 namespace ingot::calibration {
 namespace {

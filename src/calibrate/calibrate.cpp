@@ -3,16 +3,17 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "calibrate/budget.h"
 #include "calibrate/check_options.h"
 #include "calibrate/half_error.h"
 #include "calibrate/observer.h"
 #include "calibrate/samples.h"
+#include "engine_file/calibration_cache.h"
 #include "import/operators.h"
-#include "passes/measures.h"
 #include "plan/nesting.h"
+#include "precision/amax.h"
 
 namespace ingot::calibration {
 namespace {
@@ -23,8 +24,8 @@ constexpr int64_t holding_period = 4;
 constexpr size_t most_for_bound = 32;
 constexpr size_t most_for_checks = 8;
 
-/// In the form that Ingot writes, whatever the line ends were. Empty if there is none.
-std::string given_cache(const onnx::Model& model, const BuildOptions& options) {
+/// Those of the user's cache, if there is one.
+Ranges given_ranges(const onnx::Model& model, const BuildOptions& options) {
   const Calibration& calibration = options.calibration;
   const bool is_file = !calibration.path.empty() && !names_samples(calibration.path);
   if (!is_file && calibration.cache.empty()) return {};
@@ -36,7 +37,7 @@ std::string given_cache(const onnx::Model& model, const BuildOptions& options) {
       fail(Code::invalid_argument, Remedy{"give samples, or a cache made by min-max"},
            "fp16 needs each tensor's peak, and the cache's ranges may be clipped");
     }
-    return write_cache(ranges, calibration.method);
+    return read_cache(write_cache(ranges, calibration.method));  // As an engine stores them.
   });
 }
 
@@ -52,16 +53,16 @@ auto on_sample(const SampleReader& reader, const auto& work) {
 
 bool holds_data(const Tensors& sample) {
   return sample.empty() ||
-         std::ranges::any_of(sample, [](const auto& input) { return passes::largest_element(input.second) > 0; });
+         std::ranges::any_of(sample, [](const auto& input) { return passes::amax_of(input.second) > 0; });
 }
 
 class Calibrator {
  public:
   explicit Calibrator(TrialSetup setup) : setup_(std::move(setup)), stated_shapes_(setup_.options.shapes) {}
 
-  BuildOptions run() {
+  Calibrated run() {
     const BuildOptions& options = setup_.options;
-    cache() = given_cache(setup_.model, options);
+    setup_.ranges = given_ranges(setup_.model, options);
     if (has_samples(options.calibration)) {
       use_samples();
     } else if (!quantizes()) {
@@ -70,12 +71,11 @@ class Calibrator {
       refuse_bound();
     }
     setup_.options.shapes = stated_shapes_;
-    return options;
+    return {options, setup_.ranges};
   }
 
  private:
   bool quantizes() const { return passes::is_quantized(setup_.options.precision); }
-  std::string& cache() { return setup_.options.calibration.cache; }
 
   [[noreturn]] static void refuse_bound() {
     fail(Code::invalid_argument, Remedy{"give a folder of at least two samples"},
@@ -85,7 +85,7 @@ class Calibrator {
   void use_samples() {
     BuildOptions& options = setup_.options;
     std::vector<Tensors> kept;
-    if (cache().empty() && options.precision != Precision::bf16) {
+    if (setup_.ranges.empty() && options.precision != Precision::bf16) {
       kept = measure_ranges();
     } else if (options.max_error || !quantizes()) {
       kept = first_samples();
@@ -97,7 +97,7 @@ class Calibrator {
       Trial candidate(setup_);
       // Where each run compiles for its own values, one engine cannot rank the layers.
       if (candidate.compiled().executable()) {
-        options = reduce_half_error(setup_, std::move(candidate), references_for(kept), "samples");
+        reduce_half_error(setup_, std::move(candidate), references_for(kept), "samples");
       }
     }
   }
@@ -121,7 +121,7 @@ class Calibrator {
     std::vector<Reference> references;
     try {
       references = generate_references(setup_, candidate);
-      if (!options.max_error) options = reduce_half_error(setup_, std::move(candidate), references, "generated inputs");
+      if (!options.max_error) reduce_half_error(setup_, std::move(candidate), references, "generated inputs");
     } catch (const Error& error) {
       if (error.code() == Code::cancelled) throw;
       return leave_unmeasured(error.cause());
@@ -166,7 +166,7 @@ class Calibrator {
 
   size_t most_kept() const { return setup_.options.max_error ? most_for_bound : most_for_checks; }
 
-  /// Sets the cache, and gives the samples to measure the error on.
+  /// Sets the ranges, and gives the samples to measure the error on.
   std::vector<Tensors> measure_ranges() {
     const Calibration how = setup_.options.calibration;
     const bool holds_out = quantizes() && setup_.options.max_error;
@@ -189,30 +189,30 @@ class Calibrator {
     }
     setup_.reporter.info("calibrated {} tensors on {} samples", ranges.size(),
                          count - (holds_out ? std::ssize(kept) : 0));
-    cache() = write_cache(ranges, how.method);
+    setup_.ranges = ranges;
     if (how.method != CalibrationMethod::min_max && !kept.empty()) {
-      check_clipping(write_cache(observer.ranges(CalibrationMethod::min_max), how.method), references_for(kept));
+      check_clipping(observer.ranges(CalibrationMethod::min_max), references_for(kept));
     }
-    if (how.write_cache) how.write_cache(cache());
+    if (how.write_cache) how.write_cache(write_cache(setup_.ranges, how.method));
     return kept;
   }
 
   /// Many models depend on their outliers, which no histogram shows.
-  void check_clipping(const std::string& unclipped, std::span<const Reference> references) {
-    if (unclipped == cache()) return;
-    const auto error_with = [&](const std::string& ranges) {
+  void check_clipping(const Ranges& unclipped, std::span<const Reference> references) {
+    if (unclipped == setup_.ranges) return;
+    const auto error_with = [&](const Ranges& ranges) {
       TrialSetup setup = setup_;
-      setup.options.calibration.cache = ranges;
+      setup.ranges = ranges;
       Trial trial(setup);
       return error_of(trial, references, Counted::floats_of_equal_shape);
     };
-    const double clipped_error = error_with(cache());
+    const double clipped_error = error_with(setup_.ranges);
     const double unclipped_error = error_with(unclipped);
     if (clipped_error <= unclipped_error) return;
     setup_.reporter.info(
         "no range is clipped: the error on {} samples is {:.3g} with min-max, and {:.3g} with this method",
         references.size(), unclipped_error, clipped_error);
-    cache() = unclipped;
+    setup_.ranges = unclipped;
   }
 
   std::vector<Reference> references_for(const std::vector<Tensors>& samples) const {
@@ -228,20 +228,20 @@ class Calibrator {
 
 }  // namespace
 
-BuildOptions calibrate(const onnx::Model& model, BuildOptions options, const std::shared_ptr<Processor>& processor,
-                       const Reporter& reporter) {
+Calibrated calibrate(const onnx::Model& model, const BuildOptions& options, const std::shared_ptr<DeviceHandle>& device,
+                     const Reporter& reporter) {
   check_options(model, options);
   const bool measures =
       passes::is_quantized(options.precision) || options.precision == Precision::fp16 || options.max_error;
+  Calibrated result = {options, {}};
   if (has_quantizers(model)) {
     if (has_data(options.calibration)) reporter.warning("the model has Q/DQ nodes of its own, so it is not calibrated");
-    options.calibration = {};
   } else if (measures) {
-    options = Calibrator({model, std::move(options), processor, reporter}).run();
+    result = Calibrator({model, options, device, reporter}).run();
   }
-  options.calibration = {.cache = std::move(options.calibration.cache), .timing_only = options.calibration.timing_only};
-  options.max_error.reset();
-  return options;
+  result.options.calibration = {.method = options.calibration.method, .timing_only = options.calibration.timing_only};
+  result.options.max_error.reset();
+  return result;
 }
 
 }  // namespace ingot::calibration

@@ -3,12 +3,18 @@
 #include "base/reporter.h"
 #include "network/model.h"
 #include "plan/backend.h"
+#include "precision/ranges.h"
 
 namespace ingot::calibration {
 
-/// Gives options that need no data: the ranges, or for fp16 the peaks, are in `calibration.cache`, and the layers that
-/// their error keeps in higher precision are among `float_layers`.
-BuildOptions calibrate(const onnx::Model& model, BuildOptions options, const std::shared_ptr<Processor>& processor,
-                       const Reporter& reporter);
+/// What a build needs in place of data.
+struct Calibrated {
+  BuildOptions options;  ///< The layers that their error keeps in higher precision are among its `float_layers`.
+  Ranges ranges;
+};
+
+/// Measures what the precision needs, on trial engines.
+Calibrated calibrate(const onnx::Model& model, const BuildOptions& options, const std::shared_ptr<DeviceHandle>& device,
+                     const Reporter& reporter);
 
 }  // namespace ingot::calibration

@@ -43,9 +43,9 @@ void ChannelTally::add(const Tensor& tensor) {
   elements_ += shape[0] * places;
 }
 
-passes::Channels ChannelTally::channels() const {
+passes::ChannelStatistics ChannelTally::channels() const {
   if (rows_ < fewest_rows) return {};
-  passes::Channels result;
+  passes::ChannelStatistics result;
   for (const Channel& channel : channels_) {
     // Other data may pass the highest row by as much as that passes the usual one.
     const double headroom = channel.peak == 0 ? 1 : channel.peak * static_cast<double>(rows_) / channel.sum_of_peaks;

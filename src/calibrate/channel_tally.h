@@ -2,7 +2,7 @@
 
 #include <ingot/tensor.h>
 
-#include "calibration/layers.h"
+#include "precision/ranges.h"
 
 namespace ingot::calibration {
 
@@ -16,7 +16,7 @@ class ChannelTally {
   void add(const Tensor& tensor);
 
   /// Empty if there were too few rows to go by.
-  passes::Channels channels() const;
+  passes::ChannelStatistics channels() const;
 
  private:
   struct Channel {

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "calibrate/samples.h"
-#include "calibration/layers.h"
+#include "precision/ranges.h"
 
 namespace ingot::calibration {
 

@@ -6,7 +6,7 @@
 #include "base/data_type.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "calibration/layers.h"
+#include "precision/ranges.h"
 #include "reference/arithmetic.h"
 
 namespace ingot::calibration {
@@ -90,19 +90,20 @@ double error_of(Trial& trial, std::span<const Reference> references, Counted cou
 
 std::vector<RankedNode> rank_nodes(const TrialSetup& setup, std::span<const Reference> references, Counted counted) {
   const std::map<std::string, std::string> names = node_names(setup.model);
-  std::vector<RankedNode> ranked;
-  Trial simulator(setup, [&](const Origin& origin) { ranked.push_back({names.at(origin.nodes().front())}); });
+  Trial simulator(setup, Compiled::Purpose::simulation);
   if (!simulator.compiled().executable()) {
     fail(Code::unsupported, Remedy{"make those inputs constants, or name the float layers yourself"},
          "layers cannot be ranked by their error where the values of inputs decide the graph's structure");
   }
-  const char* switches_input = passes::Quantization::switches_input;
-  const auto input = std::ranges::find(simulator.inputs(), switches_input, &TensorInfo::name);
+  std::vector<RankedNode> ranked;
+  for (const std::string& label : simulator.compiled().executable()->plan().switches)
+    ranked.push_back({names.at(label)});
+  const auto input = std::ranges::find(simulator.inputs(), passes::switches_input, &TensorInfo::name);
   for (int64_t node = 0; node < std::ssize(ranked); ++node) {
     setup.reporter.progress("ranking layers", node, std::ssize(ranked));
     Tensor switches(DataType::boolean, {input->shape[0].size});
     switches.data<bool>()[node] = true;
-    ranked[node].error = error_of(simulator, references, counted, {{switches_input, switches}});
+    ranked[node].error = error_of(simulator, references, counted, {{passes::switches_input, switches}});
     setup.reporter.verbose("{} alone makes an error of {:.3g}", quote(ranked[node].name), ranked[node].error);
   }
   std::ranges::stable_sort(ranked, std::greater(), &RankedNode::error);

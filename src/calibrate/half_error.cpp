@@ -51,11 +51,11 @@ std::span<const RankedNode> culprits_among(std::span<const RankedNode> ranked, d
 
 class ErrorReducer {
  public:
-  ErrorReducer(TrialSetup setup, Trial candidate, std::span<const Reference> references)
-      : setup_(std::move(setup)), references_(references), errors_(errors_of(candidate)) {}
+  ErrorReducer(TrialSetup& setup, Trial candidate, std::span<const Reference> references)
+      : setup_(setup), references_(references), errors_(errors_of(candidate)) {}
 
-  BuildOptions run(std::string_view inputs) {
-    if (errors_[worst()] > range_error && setup_.options.calibration.cache.empty()) try_ranges();
+  void run(std::string_view inputs) {
+    if (errors_[worst()] > range_error && setup_.ranges.empty()) try_ranges();
     for (int search = 0; search < most_searches && errors_[worst()] > large_error && try_culprits(); ++search) {
     }
     const double error = errors_[worst()];
@@ -66,7 +66,6 @@ class ErrorReducer {
     } else {
       setup_.reporter.warning("{}, and no few layers cause it; --max-error keeps as many in FP32 as it takes", finding);
     }
-    return setup_.options;
   }
 
  private:
@@ -87,6 +86,7 @@ class ErrorReducer {
     std::vector<double> errors = errors_of(trial);
     if (clear_gain * errors[worst()] > errors_[worst()]) return false;
     setup_.options = changed.options;
+    setup_.ranges = changed.ranges;
     errors_ = std::move(errors);
     return true;
   }
@@ -95,8 +95,7 @@ class ErrorReducer {
     RangeObserver observer(setup_);
     for (const Reference& reference : references_) observer.observe(reference.inputs);
     TrialSetup changed = setup_;
-    changed.options.calibration.cache =
-        write_cache(observer.ranges(CalibrationMethod::min_max), CalibrationMethod::min_max);
+    changed.ranges = observer.ranges(CalibrationMethod::min_max);
     if (adopt_if_better(changed)) setup_.reporter.info("the layers whose values do not fit fp16 stay in FP32");
   }
 
@@ -113,7 +112,7 @@ class ErrorReducer {
     return true;
   }
 
-  TrialSetup setup_;
+  TrialSetup& setup_;
   std::span<const Reference> references_;
   std::vector<double> errors_;  // On each reference, with the options so far.
 };
@@ -136,10 +135,10 @@ std::vector<Reference> generate_references(const TrialSetup& setup, const Trial&
   return references;
 }
 
-BuildOptions reduce_half_error(const TrialSetup& setup, Trial candidate, std::span<const Reference> references,
-                               std::string_view inputs) {
+void reduce_half_error(TrialSetup& setup, Trial candidate, std::span<const Reference> references,
+                       std::string_view inputs) {
   ErrorReducer reducer(setup, std::move(candidate), references);
-  return reducer.run(inputs);
+  reducer.run(inputs);
 }
 
 }  // namespace ingot::calibration

@@ -8,9 +8,9 @@ namespace ingot::calibration {
 /// from 0 to 1, nearly flat, which shows a difference of near values, and zero, which shows a lost epsilon.
 std::vector<Reference> generate_references(const TrialSetup& setup, const Trial& trial);
 
-/// Reports the error of the fp16 `candidate`. Where a few nodes cause most of a large one, or overflow, it gives
-/// options that keep them in FP32. `inputs` words what the references are.
-BuildOptions reduce_half_error(const TrialSetup& setup, Trial candidate, std::span<const Reference> references,
-                               std::string_view inputs);
+/// Reports the error of the fp16 `candidate`. Where a few nodes cause most of a large one, or overflow, it changes
+/// the setup to keep them in FP32. `inputs` words what the references are.
+void reduce_half_error(TrialSetup& setup, Trial candidate, std::span<const Reference> references,
+                       std::string_view inputs);
 
 }  // namespace ingot::calibration

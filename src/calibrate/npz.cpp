@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/npy.h"
+#include "base/io/npy.h"
 #include "base/text.h"
 
 // An .npz file is a zip archive of .npy files. The directory at its end says where each lies.

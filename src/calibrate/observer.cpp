@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/half.h"
 #include "base/text.h"
+#include "engine_file/calibration_cache.h"
 
 namespace ingot::calibration {
 namespace {
@@ -63,7 +64,7 @@ Trial RangeObserver::build(const TrialSetup& setup) const {
     graph.nodes.push_back({"ReduceMax", {"ingot.abs." + name}, {amax_output(name)}});
     graph.outputs.push_back({amax_output(name)});
   }
-  return Trial::exact({model, setup.options, setup.processor, setup.reporter, setup.has_made_up_inputs});
+  return Trial::exact({model, setup.options, setup.device, setup.reporter, setup.has_made_up_inputs});
 }
 
 void RangeObserver::observe(const Tensors& sample, bool is_held_out) {
@@ -96,7 +97,8 @@ Ranges RangeObserver::ranges(CalibrationMethod method) const {
     reporter_.progress("choosing ranges", done++, std::ssize(quantized_));
     ranges[tensor.name] = {tensor.histogram.range(method, how_.percentile), tensor.channels.channels()};
   }
-  return ranges;
+  // As an engine stores them, so that a rebuild makes the same choices.
+  return read_cache(write_cache(ranges, method));
 }
 
 }  // namespace ingot::calibration

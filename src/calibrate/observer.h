@@ -3,7 +3,7 @@
 #include "calibrate/channel_tally.h"
 #include "calibrate/histogram.h"
 #include "calibrate/trial.h"
-#include "calibration/layers.h"
+#include "precision/ranges.h"
 
 namespace ingot::calibration {
 

@@ -6,8 +6,8 @@
 
 #include "base/convert.h"
 #include "base/data_type.h"
-#include "base/file.h"
-#include "base/npy.h"
+#include "base/io/file.h"
+#include "base/io/npy.h"
 #include "base/scalar.h"
 #include "base/shape.h"
 #include "base/text.h"

@@ -8,13 +8,13 @@
 
 namespace ingot::calibration {
 
-Trial::Trial(const TrialSetup& setup, const Simulate& simulate) {
+Trial::Trial(const TrialSetup& setup, Compiled::Purpose purpose) {
   BuildOptions options = setup.options;
   options.time_limit = 0;
   options.logger = {};
-  compiled_ = std::make_shared<const Compiled>(setup.model, options, setup.processor,
-                                               make_reporter({}, options.progress), simulate);
-  runner_ = std::make_unique<Runner>(compiled_, ContextOptions(), Runner::Memory::on_demand);
+  compiled_ = std::make_shared<const Compiled>(setup.model, options, setup.ranges, setup.device,
+                                               make_reporter({}, options.progress), purpose);
+  runner_ = std::make_unique<ExecutionContext>(compiled_, ContextOptions(), ExecutionContext::Memory::on_demand);
   const auto is_loop = [](const Step& step) { return std::holds_alternative<Repeat>(step.work); };
   limits_loops_ =
       setup.has_made_up_inputs && compiled_->executable() && has_step(compiled_->executable()->plan().main, is_loop);
@@ -22,7 +22,7 @@ Trial::Trial(const TrialSetup& setup, const Simulate& simulate) {
 
 Trial Trial::exact(TrialSetup setup) {
   setup.options.precision = Precision::fp32;
-  setup.options.calibration = {};
+  setup.ranges = {};
   std::erase_if(setup.options.io_types, [&](const auto& entry) {
     return std::ranges::count(setup.model.graph.inputs, entry.first, &onnx::ValueInfo::name) == 0;
   });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/runner.h"
+#include "engine/execution_context.h"
 
 namespace ingot::calibration {
 
@@ -8,16 +8,17 @@ namespace ingot::calibration {
 struct TrialSetup {
   const onnx::Model& model;
   BuildOptions options;
-  std::shared_ptr<Processor> processor;
+  std::shared_ptr<DeviceHandle> device;
   const Reporter& reporter;
   /// On such data a loop may never end, so each run has a deadline.
   bool has_made_up_inputs = false;
+  Ranges ranges = {};
 };
 
 /// An untuned engine on the build's device, made only to be measured.
 class Trial {
  public:
-  explicit Trial(const TrialSetup& setup, const Simulate& simulate = {});
+  explicit Trial(const TrialSetup& setup, Compiled::Purpose purpose = Compiled::Purpose::engine);
   /// The model in FP32, with outputs of the model's own types.
   static Trial exact(TrialSetup setup);
 
@@ -30,7 +31,7 @@ class Trial {
 
  private:
   std::shared_ptr<const Compiled> compiled_;
-  std::unique_ptr<Runner> runner_;
+  std::unique_ptr<ExecutionContext> runner_;
   bool limits_loops_ = false;
 };
 

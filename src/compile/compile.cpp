@@ -4,14 +4,14 @@
 #include <chrono>
 
 #include "base/error.h"
-#include "calibration/layers.h"
+#include "compile/dump.h"
 #include "compile/fastest_precision.h"
+#include "compile/optimize.h"
 #include "compile/precision_notes.h"
-#include "compile/tactics.h"
-#include "passes/dump.h"
-#include "passes/optimize.h"
-#include "plan/lower.h"
+#include "lower/lower.h"
 #include "plan/text.h"
+#include "precision/ranges.h"
+#include "tune/tactics.h"
 
 namespace ingot {
 namespace {
@@ -19,13 +19,12 @@ namespace {
 constexpr int first_architecture_with_fp8 = 89;
 
 /// Takes the graph, so that the weights that lowering has replaced are freed before tuning.
-Program optimize_and_lower(Graph graph, passes::Options options) {
-  PrecisionNotes notes(options);
+Program optimize_and_lower(Graph graph, const passes::Options& options, passes::PrecisionLog& log) {
   options.reporter.progress("optimising", 0, 2);
-  graph = passes::optimize(std::move(graph), options);
+  graph = passes::optimize(std::move(graph), options, log);
   options.reporter.progress("optimising", 1, 2);
   Program program = lower(graph, options.device);
-  notes.add_to(program);
+  add_precision_notes(program, log, options.precision);
   passes::dump("99_plan.txt", [&] { return to_string(program, true); });
   options.reporter.progress("optimising", 2, 2);
   return program;
@@ -48,7 +47,7 @@ void report_waits(const Program& program, const Reporter& reporter) {
 
 void report_quantized(const Program& program, const Reporter& reporter) {
   const auto is_product = [](const Step& step) { return epilogue_in(step.work) != nullptr; };
-  reporter.info("{} of {} products run in 8 bits", std::ranges::count_if(program.steps, multiplies_bytes),
+  reporter.info("{} of {} products run in 8 bits", std::ranges::count_if(program.steps, has_8bit_operands),
                 std::ranges::count_if(program.steps, is_product));
 }
 
@@ -65,15 +64,16 @@ bool has_fp8(const Target& target) {
   return target.kind == Device::Kind::cuda && target.architecture >= first_architecture_with_fp8;
 }
 
-passes::Quantization quantization_for(const onnx::Model& model, const BuildOptions& options, const Target& target) {
-  passes::Quantization quantization = calibration::describe_layers(model, options);
-  quantization.has_fp8 = has_fp8(target);
-  return quantization;
+passes::LayerSettings layer_settings_for(const onnx::Model& model, const BuildOptions& options,
+                                         const calibration::Ranges& ranges, const Target& target) {
+  passes::LayerSettings layers = calibration::describe_layers(model, options, ranges);
+  layers.has_fp8 = has_fp8(target);
+  return layers;
 }
 
 Plan compile(Imported model, const BuildOptions& options, const Target& target, const Reporter& reporter,
-             passes::Quantization quantization) {
-  if (options.precision == Precision::fp8 && !quantization.has_fp8) {
+             passes::LayerSettings layers) {
+  if (options.precision == Precision::fp8 && !layers.has_fp8) {
     reporter.warning("FP8 needs a GPU of sm_89 or later, so here the engine computes in {}",
                      target.kind == Device::Kind::cpu ? "fp32" : "fp16");
   }
@@ -82,16 +82,18 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
   const bool allow_tf32 = options.precision != Precision::fp32;
   const auto make_plan = [&](Graph graph, const FloatLayers& float_layers) {
     Plan plan = {target, {model.typical_sizes, allow_tf32, options.workspace_limit, options.streams}, {}};
-    passes::Options how = {target.kind, options.precision, reporter, {}, quantization};
-    how.quantization.float_layers.insert(float_layers.begin(), float_layers.end());
-    plan.main = optimize_and_lower(std::move(graph), std::move(how));
+    passes::Options how = {target.kind, options.precision, reporter, {}, layers};
+    how.layers.float_layers.insert(float_layers.begin(), float_layers.end());
+    passes::PrecisionLog log;
+    plan.main = optimize_and_lower(std::move(graph), how, log);
+    plan.switches = std::move(log.switches);
     if (float_layers.empty()) report_waits(plan.main, reporter);
     assign_tactics(plan, backend_for(target.kind), float_layers.empty() ? options : with_time_left(options, start),
                    reporter);
     return plan;
   };
   const auto make_from_copy = [&](const FloatLayers& float_layers) { return make_plan(model.graph, float_layers); };
-  const bool has_choice = passes::is_quantized(options.precision) && !quantization.input_ranges.empty() &&
+  const bool has_choice = passes::is_quantized(options.precision) && !layers.input_ranges.empty() &&
                           target.kind == Device::Kind::cuda && options.time_limit != 0;
   Plan plan = has_choice ? fastest_precision(make_from_copy({}), make_from_copy, reporter)
                          : make_plan(std::move(model.graph), {});

@@ -2,20 +2,21 @@
 
 #include "base/reporter.h"
 #include "import/import.h"
-#include "passes/quantization.h"
 #include "plan/backend.h"
+#include "precision/ranges.h"
 
 namespace ingot {
 
 bool has_fp8(const Target& target);
 
-/// What the passes need to know to quantise a model, by options that have been through calibration.
-passes::Quantization quantization_for(const onnx::Model& model, const BuildOptions& options, const Target& target);
+/// What decides the precision of each of the model's nodes on that target.
+passes::LayerSettings layer_settings_for(const onnx::Model& model, const BuildOptions& options,
+                                         const calibration::Ranges& ranges, const Target& target);
 
 /// Optimises, lowers, chooses tactics and compiles their code.
 /// Tuning happens in a worker, on `options.device`, which is set and matches `target`. With a time limit of 0 no
 /// device is needed.
 Plan compile(Imported model, const BuildOptions& options, const Target& target, const Reporter& reporter,
-             passes::Quantization quantization = {});
+             passes::LayerSettings layers = {});
 
 }  // namespace ingot

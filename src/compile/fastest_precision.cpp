@@ -62,7 +62,7 @@ std::map<std::string, LayerTime> layer_times(const Plan& plan, bool in_bytes) {
   for (const Step& step : plan.main.steps) {
     for (const View& output : step.outputs) writers[output.buffer] = &step;
     if (epilogue_in(step.work) == nullptr || step.origin.nodes().empty()) continue;
-    if (multiplies_bytes(step) != in_bytes) continue;
+    if (has_8bit_operands(step) != in_bytes) continue;
     LayerTime& time = times[step.origin.nodes().front()];
     time.ms += step.tuned_ms;
     if (const Step* writer = writers[step.inputs[0].buffer]; in_bytes && only_converts(writer)) {
@@ -87,22 +87,22 @@ Plan fastest_precision(Plan quantized, const std::function<Plan(const FloatLayer
   if (!unquantized_ms) return quantized;
   reporter.verbose("the steps add up to {:.4f} ms in 8 bits, and {:.4f} ms without", *best_ms, *unquantized_ms);
 
-  FloatLayers losers;
+  FloatLayers rejected_tactics;
   for (const auto& [label, half] : layer_times(unquantized, false)) {
     if (!byte_times.contains(label)) continue;
     const LayerTime& bytes = byte_times.at(label);
     const double ms = bytes.ms + bytes.conversion_ms;
     if (ms <= (bytes.conversion_ms > 0 ? 1 : clear_loss) * half.ms) continue;
-    losers[label] = fmt::format("in tuning it took {:.4f} ms so, and {:.4f} ms in 8 bits", half.ms, ms);
+    rejected_tactics[label] = fmt::format("in tuning it took {:.4f} ms so, and {:.4f} ms in 8 bits", half.ms, ms);
   }
   size_t kept = 0;
-  if (!losers.empty() && losers.size() < all.size()) {
-    Plan mixed = make_plan(losers);
+  if (!rejected_tactics.empty() && rejected_tactics.size() < all.size()) {
+    Plan mixed = make_plan(rejected_tactics);
     if (const std::optional<double> ms = estimated_ms(mixed); ms && *ms < *best_ms) {
-      reporter.verbose("they add up to {:.4f} ms with {} layers unquantised", *ms, losers.size());
+      reporter.verbose("they add up to {:.4f} ms with {} layers unquantised", *ms, rejected_tactics.size());
       quantized = std::move(mixed);
       best_ms = ms;
-      kept = losers.size();
+      kept = rejected_tactics.size();
     }
   }
   if (*best_ms > clear_gain * *unquantized_ms) {

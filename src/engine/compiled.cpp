@@ -10,8 +10,8 @@
 #include "engine/signature.h"
 #include "import/operators.h"
 #include "plan/nesting.h"
-#include "plan/plugin_steps.h"
 #include "plugin/matching.h"
+#include "runtime/plugin_steps.h"
 
 namespace ingot {
 namespace {
@@ -25,23 +25,21 @@ void report_assumed_sizes(const Imported& imported, const BuildOptions& options,
   }
 }
 
-Plan compile_for(const Processor& processor, const onnx::Model& model, Imported imported, BuildOptions options,
-                 const Reporter& reporter, const Simulate& simulate, bool avoids_half) {
-  options.device = processor.device();
-  passes::Quantization quantization = quantization_for(model, options, processor.target());
-  quantization.simulate = simulate;
-  quantization.avoids_half = avoids_half;
-  return compile(std::move(imported), options, processor.target(), reporter, std::move(quantization));
+Plan compile_for(const DeviceHandle& device, Imported imported, BuildOptions options, passes::LayerSettings layers,
+                 const Reporter& reporter) {
+  options.device = device.id();
+  return compile(std::move(imported), options, device.target(), reporter, std::move(layers));
 }
 
-EngineImage image_of(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan) {
-  EngineImage image = pack_engine(with_plugins_written_in(model, options.plugins), options, target, plan);
+EngineImage image_of(const onnx::Model& model, const BuildOptions& options, const calibration::Ranges& ranges,
+                     const Target& target, const Plan* plan) {
+  EngineImage image = pack_engine(with_plugins_written_in(model, options.plugins), options, target, plan, ranges);
   image.plugins = frontend::OperatorSet(model, &options.plugins).used_plugins();
   return image;
 }
 
-std::shared_ptr<const Executable> make_executable(Plan plan, const std::shared_ptr<Processor>& processor) {
-  auto executable = std::make_shared<const Executable>(std::move(plan), processor);
+std::shared_ptr<const Executable> make_executable(Plan plan, const std::shared_ptr<DeviceHandle>& device) {
+  auto executable = std::make_shared<const Executable>(std::move(plan), device);
   guard_exit();
   return executable;
 }
@@ -53,7 +51,7 @@ int position_in(const std::map<std::string, int, std::less<>>& positions, std::s
 
 }  // namespace
 
-bool matches(const Variant& variant, const InputReader& read) {
+bool matches(const Specialization& variant, const InputReader& read) {
   return std::ranges::all_of(variant.known_inputs, [&](const auto& known) {
     const Tensor& value = read(known.first);
     return value.shape() == known.second.shape() && Bytes::of(value) == Bytes::of(known.second);
@@ -77,29 +75,30 @@ Reporter make_reporter(const Logger& logger, const ProgressCallback& progress) {
   return Reporter(log, [progress](const Progress& now) { return !is_exiting() && (!progress || progress(now)); });
 }
 
-Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, std::shared_ptr<Processor> processor,
-                   const Reporter& reporter, const Simulate& simulate)
-    : processor_(std::move(processor)), options_(options) {
+Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, const calibration::Ranges& ranges,
+                   std::shared_ptr<DeviceHandle> device, const Reporter& reporter, Purpose purpose)
+    : device_(std::move(device)), options_(options) {
   options_.progress = {};
   reporter.progress("importing", 0, 1);
   auto result = import_model(model, import_options_of(options));
   if (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
     reporter.info("the graph depends on the values of {}, so it is compiled when a run gives them",
                   join(needs->names, ", ", quote));
-    image_ = image_of(model, options, processor_->target(), nullptr);
+    image_ = image_of(model, options, ranges, device_->target(), nullptr);
     await_values(model);
     return;
   }
   report_assumed_sizes(std::get<Imported>(result), options, reporter);
-  Plan plan =
-      compile_for(*processor_, model, std::get<Imported>(std::move(result)), options, reporter, simulate, false);
+  passes::LayerSettings layers = layer_settings_for(model, options, ranges, device_->target());
+  layers.simulates = purpose == Purpose::simulation;
+  Plan plan = compile_for(*device_, std::get<Imported>(std::move(result)), options, std::move(layers), reporter);
   reporter.progress("loading", 0, 1);
-  image_ = image_of(model, options, processor_->target(), &plan);
+  image_ = image_of(model, options, ranges, device_->target(), &plan);
   adopt(std::move(plan));
 }
 
-Compiled::Compiled(EngineImage image, std::shared_ptr<Processor> processor, const LoadOptions& load)
-    : processor_(std::move(processor)), image_(std::move(image)) {
+Compiled::Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, const LoadOptions& load)
+    : device_(std::move(device)), image_(std::move(image)) {
   if (image_.plan.bytes.empty()) {
     options_ = options_for_source(image_, load);
     await_values(unpack_source(image_));
@@ -114,7 +113,7 @@ Compiled::Compiled(EngineImage image, std::shared_ptr<Processor> processor, cons
 }
 
 void Compiled::adopt(Plan plan) {
-  executable_ = make_executable(std::move(plan), processor_);
+  executable_ = make_executable(std::move(plan), device_);
   // Such an engine never compiles again, so what the caller's logger refers to need not outlive it.
   if (!may_overflow(executable_->plan().main)) options_ = {};
   const Program& main = executable_->plan().main;
@@ -152,11 +151,11 @@ void Compiled::note_overflow(const Error& error) const {
                error.place().empty() ? "" : error.place() + ": ", error.cause(), error.remedy());
 }
 
-Variant Compiled::specialize(const InputReader& read) const {
+Specialization Compiled::specialize(const InputReader& read) const {
   constexpr size_t kept_variants = 16;
   const std::lock_guard lock(mutex_);
-  Variant variant = {.avoids_half = has_overflowed_};
-  const auto known = std::ranges::find_if(variants_, [&](const Variant& other) {
+  Specialization variant = {.avoids_half = has_overflowed_};
+  const auto known = std::ranges::find_if(variants_, [&](const Specialization& other) {
     return other.avoids_half == variant.avoids_half && matches(other, read);
   });
   if (known != variants_.end()) {
@@ -184,9 +183,10 @@ Variant Compiled::specialize(const InputReader& read) const {
   }
   reporter.verbose("compiling for new values of {}",
                    join(import_options.known_inputs, ", ", [](const auto& entry) { return quote(entry.first); }));
-  Plan plan = compile_for(*processor_, model, std::get<Imported>(std::move(result)), options, reporter, {},
-                          variant.avoids_half);
-  variant.executable = make_executable(std::move(plan), processor_);
+  passes::LayerSettings layers = layer_settings_for(model, options, unpack_ranges(image_), device_->target());
+  layers.avoids_half = variant.avoids_half;
+  Plan plan = compile_for(*device_, std::get<Imported>(std::move(result)), options, std::move(layers), reporter);
+  variant.executable = make_executable(std::move(plan), device_);
   variants_.push_front(variant);
   if (variants_.size() > kept_variants) variants_.pop_back();
   return variant;

@@ -13,11 +13,9 @@
 namespace ingot {
 
 using Tensors = std::map<std::string, Tensor>;
-/// See `passes::Quantization::simulate`.
-using Simulate = std::function<void(const Origin&)>;
 
 /// An executable for certain values of some inputs, by their position.
-struct Variant {
+struct Specialization {
   std::map<int, Tensor> known_inputs;
   std::shared_ptr<const Executable> executable;
   bool avoids_half = false;
@@ -26,19 +24,22 @@ struct Variant {
 /// Gives the value of an input, on the host.
 using InputReader = std::function<const Tensor&(int input)>;
 
-bool matches(const Variant& variant, const InputReader& read);
+bool matches(const Specialization& variant, const InputReader& read);
 
 /// What an engine and its contexts share. Thread-safe.
 class Compiled {
  public:
-  /// Compiles the model for the processor. The options have been through calibration.
-  Compiled(const onnx::Model& model, const BuildOptions& options, std::shared_ptr<Processor> processor,
-           const Reporter& reporter, const Simulate& simulate = {});
+  /// A simulation is as `passes::LayerSettings::simulates` describes.
+  enum class Purpose { engine, simulation };
+
+  /// Compiles the model for the device, with the options and the ranges that calibration gave.
+  Compiled(const onnx::Model& model, const BuildOptions& options, const calibration::Ranges& ranges,
+           std::shared_ptr<DeviceHandle> device, const Reporter& reporter, Purpose purpose = Purpose::engine);
   /// Loads an image that fits the processor.
-  Compiled(EngineImage image, std::shared_ptr<Processor> processor, const LoadOptions& load);
+  Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, const LoadOptions& load);
 
   const EngineImage& image() const { return image_; }
-  Processor& processor() const { return *processor_; }
+  DeviceHandle& device() const { return *device_; }
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   /// The position of the input or output with that name, or -1.
@@ -48,7 +49,7 @@ class Compiled {
   /// Null where the values of some inputs decide the graph's structure.
   const std::shared_ptr<const Executable>& executable() const { return executable_; }
   /// For that case, and after an overflow: compiles a variant, unless it is one of those used last.
-  Variant specialize(const InputReader& read) const;
+  Specialization specialize(const InputReader& read) const;
 
   /// Whether a run has overflowed float16, so that all later ones need a variant without it.
   bool has_overflowed() const { return has_overflowed_; }
@@ -60,7 +61,7 @@ class Compiled {
   void await_values(const onnx::Model& model);
   void index_names();
 
-  std::shared_ptr<Processor> processor_;
+  std::shared_ptr<DeviceHandle> device_;
   EngineImage image_;
   std::shared_ptr<const Executable> executable_;
   std::vector<TensorInfo> inputs_;
@@ -72,7 +73,7 @@ class Compiled {
   BuildOptions options_;
   mutable std::atomic<bool> has_overflowed_ = false;
   mutable std::mutex mutex_;
-  mutable std::list<Variant> variants_;
+  mutable std::list<Specialization> variants_;
 };
 
 /// For compiling the engine's model again. Throws, naming them, if plugins that it was built with are not given.

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/hash.h"
+#include "base/io/file.h"
 #include "base/parallel.h"
 #include "base/shape.h"
 #include "engine_file/metadata.h"

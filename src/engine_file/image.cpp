@@ -6,8 +6,9 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "engine_file/calibration_cache.h"
 #include "network/serialize.h"
-#include "plan/archive.h"
+#include "plan/archive/archive.h"
 
 namespace ingot {
 namespace {
@@ -53,19 +54,20 @@ std::string target_text(const Target& target) {
 
 }  // namespace
 
-EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan) {
-  EngineImage image{
-      .options = {.precision = options.precision,
-                  .shapes = options.shapes,
-                  .io_types = options.io_types,
-                  .workspace_limit = options.workspace_limit,
-                  .exclude_tactics = options.exclude_tactics,
-                  .time_limit = options.time_limit,
-                  .streams = options.streams,
-                  .calibration = {.cache = options.calibration.cache, .timing_only = options.calibration.timing_only},
-                  .float_layers = options.float_layers},
-      .target = target,
-      .plan_version = plan_version};
+EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan,
+                        const calibration::Ranges& ranges) {
+  const std::string cache = ranges.empty() ? "" : calibration::write_cache(ranges, options.calibration.method);
+  EngineImage image{.options = {.precision = options.precision,
+                                .shapes = options.shapes,
+                                .io_types = options.io_types,
+                                .workspace_limit = options.workspace_limit,
+                                .exclude_tactics = options.exclude_tactics,
+                                .time_limit = options.time_limit,
+                                .streams = options.streams,
+                                .calibration = {.cache = cache, .timing_only = options.calibration.timing_only},
+                                .float_layers = options.float_layers},
+                    .target = target,
+                    .plan_version = plan_version};
   PoolWriter pool(image.pool);
   const auto store_tensor = [&](const Tensor& tensor) -> std::optional<onnx::ExternalData> {
     constexpr size_t smallest_blob = 256;
@@ -76,6 +78,11 @@ EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, c
   const auto store_blob = [&](const Bytes& bytes) { return pool.add(bytes); };
   image.plan = make_blob(plan ? Bytes::copy_of(write_plan(*plan, store_blob)) : Bytes());
   return image;
+}
+
+calibration::Ranges unpack_ranges(const EngineImage& image) {
+  const std::string& cache = image.options.calibration.cache;
+  return cache.empty() ? calibration::Ranges() : calibration::read_cache(cache);
 }
 
 onnx::Model unpack_source(const EngineImage& image) {

@@ -3,6 +3,7 @@
 #include "network/model.h"
 #include "plan/plan.h"
 #include "plugin/definition.h"
+#include "precision/ranges.h"
 
 namespace ingot {
 
@@ -23,7 +24,9 @@ struct EngineImage {
   std::vector<Blob> pool;  ///< Weights and code, each once.
 };
 
-EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan);
+EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan,
+                        const calibration::Ranges& ranges = {});
+calibration::Ranges unpack_ranges(const EngineImage& image);
 onnx::Model unpack_source(const EngineImage& image);
 /// Only for an image of this release's plan version.
 Plan unpack_plan(const EngineImage& image);

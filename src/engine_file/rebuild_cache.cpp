@@ -7,10 +7,10 @@
 #include <filesystem>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/hash.h"
+#include "base/io/file.h"
 #include "engine_file/container.h"
-#include "plan/archive.h"
+#include "plan/archive/archive.h"
 
 namespace ingot {
 namespace {

@@ -184,7 +184,9 @@ Values Builder::copy(const Node& node, Values inputs) {
       [&](const op::Scatter& how) -> Values { return {scatter(inputs[0], inputs[1], after(2), how)}; },
       [&](const op::Scan& how) -> Values { return {scan(inputs[0], how)}; },
       [&](const op::TopK& how) -> Values { return top_k(inputs[0], how); },
-      [&](const op::Suppress&) -> Values { return {suppress(inputs[0], inputs[1], inputs[2], inputs[3])}; },
+      [&](const op::NonMaxSuppression&) -> Values {
+        return {non_max_suppression(inputs[0], inputs[1], inputs[2], inputs[3])};
+      },
       [&](const op::ReadSize&) -> Values {
         read_size(inputs[0], node.defines[0]);
         return {};

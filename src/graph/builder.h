@@ -68,7 +68,7 @@ class Builder {
   Value scan(Value x, op::Scan how);
   /// Values, then positions.
   Values top_k(Value x, op::TopK how);
-  Value suppress(Value boxes, Value eligible, Value overlap_limit, Value most);
+  Value non_max_suppression(Value boxes, Value eligible, Value overlap_limit, Value most);
 
   /// Makes `size`, a fresh variable, stand for the scalar's value. A value outside the size's range fails the run.
   void read_size(Value scalar, Expr size);

@@ -27,7 +27,7 @@ void fit_epilogue(Builder& builder, Values& inputs, const Epilogue& epilogue, co
   }
   if (epilogue.quantized) {
     inputs[Epilogue::scales_input] = fit_shape(builder, inputs[Epilogue::scales_input], {result.back()}, "the scales");
-    fit_shape(builder, inputs[Epilogue::grids_input], {int{Epilogue::grid_numbers}}, "the grids");
+    fit_shape(builder, inputs[Epilogue::quant_params_input], {int{Epilogue::quant_param_count}}, "the grids");
   }
   if (epilogue.has_residual()) inputs.back() = fit_shape(builder, inputs.back(), result, "the residual");
 }

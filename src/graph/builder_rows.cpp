@@ -44,7 +44,7 @@ Values Builder::top_k(Value x, op::TopK how) {
   return {node.output(0), node.output(1)};
 }
 
-Value Builder::suppress(Value boxes, Value eligible, Value overlap_limit, Value most) {
+Value Builder::non_max_suppression(Value boxes, Value eligible, Value overlap_limit, Value most) {
   state_->expect_element(boxes, DataType::float32, "the boxes");
   state_->expect_rank(boxes, 3, "the boxes");
   state_->expect_element(eligible, DataType::boolean, "the mask of eligible boxes");
@@ -57,7 +57,7 @@ Value Builder::suppress(Value boxes, Value eligible, Value overlap_limit, Value 
   require_equal(boxes.shape()[2], 4, "a box has {} coordinates instead of {}");
   boxes = respell(*this, boxes, {groups, count, 4});
   eligible = respell(*this, eligible, {groups, count});
-  return state_->add(op::Suppress{}, {boxes, eligible, overlap_limit, most}, eligible.type());
+  return state_->add(op::NonMaxSuppression{}, {boxes, eligible, overlap_limit, most}, eligible.type());
 }
 
 }  // namespace ingot

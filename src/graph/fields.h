@@ -103,7 +103,7 @@ void for_each_field(Is<op::TopK> auto& top_k, auto&& visit) {
   visit("largest", top_k.largest);
 }
 
-void for_each_field(Is<op::Suppress> auto&, auto&&) {}
+void for_each_field(Is<op::NonMaxSuppression> auto&, auto&&) {}
 
 void for_each_field(Is<op::ReadSize> auto&, auto&&) {}
 

@@ -1,8 +1,8 @@
 #include "graph/ops.h"
 
-#include "base/bytes.h"
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/io/bytes.h"
 #include "base/overloaded.h"
 #include "graph/op_hash.h"
 
@@ -65,7 +65,7 @@ std::string_view name_of(const Op& op) {
       [](const op::Scatter&) -> Name { return "scatter"; },
       [](const op::Scan&) -> Name { return "scan"; },
       [](const op::TopK&) -> Name { return "top_k"; },
-      [](const op::Suppress&) -> Name { return "suppress"; },
+      [](const op::NonMaxSuppression&) -> Name { return "suppress"; },
       [](const op::ReadSize&) -> Name { return "read_size"; },
       [](const op::Plugin&) -> Name { return "plugin"; },
       [](const op::If&) -> Name { return "if"; },

@@ -30,9 +30,9 @@ struct Activation {
 /// A quantized product has the inputs (a, b, bias, scales, grids, residual). Its operands are int8 or uint8 by int8,
 /// summed in int32, or of one float type, float8e4m3fn included. The bias and the scales are float32 vectors, and each
 /// sum is first multiplied by its scale. The residual and the result each have an 8-bit or float type of their own,
-/// and an element stands for (element - zero) * scale, by the four float32 numbers of `grids`. The result is rounded
-/// to even, and saturates. Padding is the element 0; the operands have no zero points but what the bias holds of them.
-/// Scales are inputs so that layers which differ only in them are equal steps.
+/// and an element stands for (element - zero) * scale, by the four float32 numbers of `quant_params`. The result is
+/// rounded to even, and saturates. Padding is the element 0; the operands have no zero points but what the bias holds
+/// of them. Scales are inputs so that layers which differ only in them are equal steps.
 struct Epilogue {
   enum class Residual { none, before_activation, after_activation };
 
@@ -46,9 +46,9 @@ struct Epilogue {
 
   static constexpr int bias_input = 2;
   static constexpr int scales_input = 3;
-  static constexpr int grids_input = 4;
+  static constexpr int quant_params_input = 4;
   /// The places within the grids. A float's grid is (1, 0).
-  enum Grid { residual_scale, residual_zero, result_scale, result_zero, grid_numbers };
+  enum QuantParam { residual_scale, residual_zero, result_scale, result_zero, quant_param_count };
 
   int residual_input() const { return quantized ? 5 : has_bias ? 3 : 2; }
   /// Whether that input is the bias, the scales or the grids.
@@ -214,8 +214,8 @@ struct TopK {
 /// The core of non-maximum suppression. (boxes [G, N, 4] as float32 y0 x0 y1 x1 with y0 <= y1 and x0 <= x1,
 /// eligible [G, N], overlap limit, most to keep as int64) gives kept [G, N]. In each group, in order, an eligible box
 /// is kept unless its intersection over union with a kept one exceeds the limit.
-struct Suppress {
-  bool operator==(const Suppress&) const = default;
+struct NonMaxSuppression {
+  bool operator==(const NonMaxSuppression&) const = default;
 };
 
 /// Defines one size as the value of an int64 scalar, for shapes that depend on data. It has no outputs.
@@ -263,7 +263,7 @@ struct Plugin {
 
 using Op = std::variant<op::Input, op::Constant, op::Iota, op::Map, op::Reindex, op::Concat, op::Gather, op::Reduce,
                         op::MatMul, op::Conv, op::Attention, op::Softmax, op::Normalize, op::Scatter, op::Scan,
-                        op::TopK, op::Suppress, op::ReadSize, op::If, op::Loop, op::Quantize, op::Dequantize,
+                        op::TopK, op::NonMaxSuppression, op::ReadSize, op::If, op::Loop, op::Quantize, op::Dequantize,
                         op::Reinterpret, op::Plugin>;
 
 /// The epilogue, if the variant holds a MatMul or a Conv.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "import/emitter.h"
+#include "import/array/emitter.h"
 #include "network/model.h"
 
 namespace ingot::frontend {

@@ -4,7 +4,7 @@
 
 #include "base/shape.h"
 #include "base/text.h"
-#include "import/coded.h"
+#include "import/array/coded.h"
 #include "import/input_sizes.h"
 #include "import/order.h"
 #include "import/scope.h"

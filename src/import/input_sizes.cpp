@@ -5,7 +5,7 @@
 #include "base/shape.h"
 #include "base/text.h"
 #include "graph/check.h"
-#include "import/emitter.h"
+#include "import/array/emitter.h"
 
 namespace ingot::frontend {
 namespace {

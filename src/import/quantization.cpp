@@ -1,6 +1,6 @@
 #include "import/quantization.h"
 
-#include "import/coded.h"
+#include "import/array/coded.h"
 
 namespace ingot::frontend {
 namespace {

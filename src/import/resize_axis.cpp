@@ -1,7 +1,7 @@
 #include "import/resize_axis.h"
 
-#include "import/emitter.h"
-#include "import/interpolation.h"
+#include "import/array/emitter.h"
+#include "import/array/interpolation.h"
 
 namespace ingot::frontend {
 namespace {

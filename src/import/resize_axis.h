@@ -1,7 +1,7 @@
 #pragma once
 
-#include "import/array.h"
-#include "import/element.h"
+#include "import/array/array.h"
+#include "import/array/element.h"
 
 namespace ingot::frontend {
 

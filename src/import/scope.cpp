@@ -2,7 +2,7 @@
 
 #include "base/shape.h"
 #include "base/text.h"
-#include "import/coded.h"
+#include "import/array/coded.h"
 #include "import/order.h"
 #include "import/plugins.h"
 

@@ -105,11 +105,11 @@ class Describer {
     described.inputs = describe_operands(program, step.inputs);
     described.outputs = describe_operands(program, step.outputs);
     described.tactic = step.tactic.name;
-    described.losers = step.losers;
+    described.rejected_tactics = step.rejected_tactics;
     described.notes = step.notes;
     if (step.tuned_ms > 0) described.tuned_ms = step.tuned_ms;
     if (runs_on_host(step)) return described;
-    described.effort = effort_of(step, plan_.options.typical_sizes);
+    described.effort = workload_of(step, plan_.options.typical_sizes);
     if (!std::holds_alternative<op::Plugin>(step.work)) described.source = add_source(step);
     count_once(step.code, description_.memory.code);
     return described;
@@ -159,7 +159,7 @@ void add_measurements(EngineDescription& description, std::span<const StepProfil
   description.memory.workspace = run.workspace_bytes;
 }
 
-std::string_view name_of(Loser::Reason reason) {
+std::string_view name_of(RejectedTactic::Reason reason) {
   constexpr std::string_view names[] = {"slower", "unsuited", "faulty", "excluded", "untimed"};
   return names[static_cast<int>(reason)];
 }
@@ -169,10 +169,11 @@ std::string_view name_of(Buffer::Role role) {
   return names[static_cast<int>(role)];
 }
 
-std::string why_lost(const Loser& loser, const StepDescription& step) {
-  if (loser.reason == Loser::Reason::excluded) return "the build's options exclude it";
-  if (loser.reason == Loser::Reason::untimed && loser.detail.empty()) return "it ranks lower, and was not timed";
-  if (loser.reason != Loser::Reason::slower || !step.tuned_ms) return loser.detail;
+std::string why_lost(const RejectedTactic& loser, const StepDescription& step) {
+  if (loser.reason == RejectedTactic::Reason::excluded) return "the build's options exclude it";
+  if (loser.reason == RejectedTactic::Reason::untimed && loser.detail.empty())
+    return "it ranks lower, and was not timed";
+  if (loser.reason != RejectedTactic::Reason::slower || !step.tuned_ms) return loser.detail;
   const double ratio = loser.ms / *step.tuned_ms;
   const std::string verdict = ratio < 1.01 ? "within 1% of the winner" : fmt::format("{:.2f} times as slow", ratio);
   return loser.detail.empty() ? verdict : verdict + ' ' + loser.detail;

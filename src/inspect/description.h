@@ -43,9 +43,9 @@ struct StepDescription {
   std::vector<OperandDescription> outputs;
   std::vector<int> after;  ///< The steps whose results it reads.
   std::string tactic;
-  std::vector<Loser> losers;
+  std::vector<RejectedTactic> rejected_tactics;
   std::vector<std::string> notes;
-  Effort effort;
+  Workload effort;
   std::optional<double> tuned_ms = {};
   std::optional<double> measured_ms = {};
   std::optional<int> source = {};  ///< A place in the engine's `sources`.
@@ -82,9 +82,9 @@ EngineDescription describe_engine(const EngineImage& image, const Plan& plan);
 /// Adds what a profile of that plan measured.
 void add_measurements(EngineDescription& description, std::span<const StepProfile> profile, const RunStatistics& run);
 
-std::string_view name_of(Loser::Reason reason);
+std::string_view name_of(RejectedTactic::Reason reason);
 std::string_view name_of(Buffer::Role role);
 /// Why the tactic lost to the step's, as a phrase: "1.4 times as slow".
-std::string why_lost(const Loser& loser, const StepDescription& step);
+std::string why_lost(const RejectedTactic& loser, const StepDescription& step);
 
 }  // namespace ingot

@@ -201,7 +201,7 @@ class RowProof {
     require_at(bias, {mod(Expr::index(0, goal.value.shape()[0]), bias.shape()[0])}, goal);
   }
 
-  void derive(const op::Suppress& /*kind*/, const Goal& goal) {
+  void derive(const op::NonMaxSuppression& /*kind*/, const Goal& goal) {
     expect(goal.layout.axis <= 0, mixes_rows);
     for (int input = 0; input < 4; ++input) require(node_->inputs[input], input < 2 ? goal.layout : RowLayout());
   }

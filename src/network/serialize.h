@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "base/bytes.h"
+#include "base/io/bytes.h"
 #include "network/model.h"
 
 namespace ingot::onnx {

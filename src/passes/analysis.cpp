@@ -113,7 +113,7 @@ bool is_discontinuous(const Node& node, int input) {
   if (!is_float(node.inputs[input].element())) return false;
   const auto* map = std::get_if<op::Map>(&node.op);
   if (map == nullptr) {
-    return std::holds_alternative<op::TopK>(node.op) || std::holds_alternative<op::Suppress>(node.op) ||
+    return std::holds_alternative<op::TopK>(node.op) || std::holds_alternative<op::NonMaxSuppression>(node.op) ||
            std::holds_alternative<op::If>(node.op) || std::holds_alternative<op::Loop>(node.op);
   }
   switch (map->function) {

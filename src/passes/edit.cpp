@@ -1,6 +1,5 @@
 #include "passes/edit.h"
 
-#include "passes/grid.h"
 #include "passes/match.h"
 
 namespace ingot::passes {
@@ -29,8 +28,8 @@ Value pad_with_zeros(Builder& builder, Value x, int axis, int64_t size) {
   return builder.reindex(x, shape, {source, {x.shape()[axis] - 1 - source[axis]}, Scalar(0).as(x.element())});
 }
 
-std::optional<Product> Product::of(Value value) {
-  Product product;
+std::optional<Contraction> Contraction::of(Value value) {
+  Contraction product;
   if (const auto* matmul = value.as<op::MatMul>()) {
     product.how = *matmul;
   } else if (const auto* conv = value.as<op::Conv>()) {
@@ -44,57 +43,45 @@ std::optional<Product> Product::of(Value value) {
   if (epilogue.has_bias) product.bias = value.input(Epilogue::bias_input);
   if (epilogue.quantized) {
     product.scales = value.input(Epilogue::scales_input);
-    product.grids = value.input(Epilogue::grids_input);
+    product.quant_params = value.input(Epilogue::quant_params_input);
   }
   if (epilogue.has_residual()) product.residual = value.input(epilogue.residual_input());
   return product;
 }
 
-std::optional<Product> Product::of(Rewriter& rewriter, Value old) {
-  std::optional<Product> product = of(old);
+std::optional<Contraction> Contraction::of(Rewriter& rewriter, Value old) {
+  std::optional<Contraction> product = of(old);
   if (!product) return std::nullopt;
   for (Value* operand :
-       {&product->x, &product->weights, &product->bias, &product->residual, &product->scales, &product->grids}) {
+       {&product->x, &product->weights, &product->bias, &product->residual, &product->scales, &product->quant_params}) {
     if (*operand) *operand = rewriter[*operand];
   }
   return product;
 }
 
-Epilogue& Product::epilogue() {
+Epilogue& Contraction::epilogue() {
   return std::visit([](auto& kind) -> Epilogue& { return kind.epilogue; }, how);
 }
 
-const Activation& Product::activation() const {
+const Activation& Contraction::activation() const {
   return epilogue_in(how)->activation;
 }
 
-bool Product::has_stored_floats() const {
+bool Contraction::has_stored_floats() const {
   return !scales && stored_floats(before_movement(weights)) != nullptr;
 }
 
-bool Product::is_linear() const {
+bool Contraction::is_linear() const {
   return !residual && activation() == Activation{};
 }
 
-std::string_view Product::obstacle_to_bytes(Device::Kind device, bool has_constant_weights) const {
-  if (!has_constant_weights || (!conv() && weights.rank() != 2)) return "it has no constant matrix of weights";
-  if (conv() && conv()->groups != 1 && device == Device::Kind::cuda) {
-    const bool keeps_channels = is_depthwise() && weights.shape()[0] == conv()->groups;
-    if (!keeps_channels || conv()->groups % byte_channel_multiple != 0) {
-      return "the GPU has no 8-bit kernel for its groups";
-    }
-  }
-  if (conv() && conv()->transposed) return "there is no 8-bit kernel for a transposed convolution";
-  return {};
-}
-
-Value Product::build(Builder& builder) const {
-  Product complete = *this;
+Value Contraction::build(Builder& builder) const {
+  Contraction complete = *this;
   complete.epilogue().has_bias = static_cast<bool>(bias);
   complete.epilogue().quantized = static_cast<bool>(scales);
   Values inputs = {x, weights};
   if (bias) inputs.push_back(bias);
-  if (scales) inputs.insert(inputs.end(), {scales, grids});
+  if (scales) inputs.insert(inputs.end(), {scales, quant_params});
   if (residual) inputs.push_back(residual);
   return conv() ? builder.conv(inputs, *complete.conv()) : builder.matmul(inputs, std::get<op::MatMul>(complete.how));
 }

@@ -8,6 +8,9 @@
 
 namespace ingot::passes {
 
+/// The 8-bit kernels of a GPU load this many channels at a time.
+constexpr int64_t int8_channel_multiple = 16;
+
 /// Rebuilds `graph`. The rule sees each node with one output, and gives its replacement, or no value to keep it.
 Graph replace_values(const Graph& graph, const std::function<Value(Rewriter&, Value)>& rule);
 
@@ -20,18 +23,18 @@ Value scale_by(Builder& builder, Value x, double factor);
 Value pad_with_zeros(Builder& builder, Value x, int axis, int64_t size);
 
 /// A Conv or a MatMul taken apart, to be changed and built anew.
-struct Product {
+struct Contraction {
   std::variant<op::MatMul, op::Conv> how;
   Value x;
   Value weights;
   Value bias;      ///< If any.
   Value residual;  ///< Set just when the epilogue has one.
   Value scales;    ///< Set just when it is quantised, as are the grids.
-  Value grids;
+  Value quant_params;
 
-  static std::optional<Product> of(Value value);
+  static std::optional<Contraction> of(Value value);
   /// A node of the old graph, on what became of its inputs.
-  static std::optional<Product> of(Rewriter& rewriter, Value old);
+  static std::optional<Contraction> of(Rewriter& rewriter, Value old);
 
   const op::Conv* conv() const { return std::get_if<op::Conv>(&how); }
   Epilogue& epilogue();
@@ -46,8 +49,6 @@ struct Product {
   int channel_axis() const { return conv() ? 0 : weights.rank() - 1; }
   /// The axis of the weights that runs along the last of `x`.
   int depth_axis() const { return weights.rank() - (conv() ? 1 : 2); }
-  /// Why no fast kernel would take it in 8 bits, whatever its sizes; empty if one would.
-  std::string_view obstacle_to_bytes(Device::Kind device, bool has_constant_weights) const;
 
   Value build(Builder& builder) const;
 };

@@ -92,17 +92,17 @@ Value before_reshape(Value value) {
   return is_reshape(value) ? value.input(0) : value;
 }
 
-Element Element::of(Value value) {
+ElementRef ElementRef::of(Value value) {
   return {value, identity_position(value.shape())};
 }
 
-Element Element::reshaped(Value value, const Dims& shape) {
+ElementRef ElementRef::reshaped(Value value, const Dims& shape) {
   if (value.shape() == shape || product(shape) == 0) return of(value);
   return {value, reshape_source(value.shape(), shape)};
 }
 
-Element Element::at_source() const {
-  Element element = *this;
+ElementRef ElementRef::at_source() const {
+  ElementRef element = *this;
   while (const op::Reindex* reindex = as_unguarded(element.value)) {
     Position source = at_position(reindex->source, element.position);
     if (atom_count(source, most_composed_atoms) > most_composed_atoms) break;
@@ -111,12 +111,12 @@ Element Element::at_source() const {
   return element;
 }
 
-bool Element::varies_along(int axis) const {
+bool ElementRef::varies_along(int axis) const {
   return std::ranges::any_of(position, [&](const Expr& coordinate) { return uses_index(coordinate, axis); });
 }
 
-Element gathered_element(Value data, const Position& source, size_t count) {
-  Element direct = Element{data, source}.at_source();
+ElementRef gathered_element(Value data, const Position& source, size_t count) {
+  ElementRef direct = ElementRef{data, source}.at_source();
   for (int id = 0; id < count; ++id) {
     if (datum_extent(direct.position, id) != datum_extent(source, id)) return {data, source};
   }

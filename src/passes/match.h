@@ -47,24 +47,24 @@ Value before_movement(Value value);
 Value before_reshape(Value value);
 
 /// One element of a value, for following data back through movement.
-struct Element {
+struct ElementRef {
   Value value;
   Position position;
 
   /// The element of `value` at the identity position over its shape.
-  static Element of(Value value);
+  static ElementRef of(Value value);
   /// The element of `value` that a reshape to `shape` puts at the identity position.
-  static Element reshaped(Value value, const Dims& shape);
+  static ElementRef reshaped(Value value, const Dims& shape);
 
   /// The same element, before any unguarded Reindex.
-  Element at_source() const;
+  ElementRef at_source() const;
   /// The source of what a Map reads for this element.
-  Element argument(int number) const { return Element{value.input(number), position}.at_source(); }
+  ElementRef argument(int number) const { return ElementRef{value.input(number), position}.at_source(); }
   bool varies_along(int axis) const;
 };
 
 /// What a Gather with `count` subscripts reads, before any movement of its data that keeps every subscript in use.
-Element gathered_element(Value data, const Position& source, size_t count);
+ElementRef gathered_element(Value data, const Position& source, size_t count);
 
 /// Visits each floor_div and mod in `e`, nested ones too.
 void for_each_division(const Expr& e, const std::function<void(const Atom&)>& visit);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "passes/optimize.h"
+#include "graph/graph.h"
 
-// Each pass is in the file of its name, and leaves subgraphs alone. optimize.cpp gives their order.
+// Each pass is in the file of its name, and leaves subgraphs alone. compile/optimize.cpp gives their order.
 
 namespace ingot::passes {
 
@@ -24,11 +24,6 @@ Graph recognize_softmax(const Graph& graph);
 Graph recognize_gelu(const Graph& graph);
 Graph recognize_attention(const Graph& graph);
 
-/// Gives a tensor the other 8-bit integer type, where that makes its zero point 0.
-Graph center_grids(const Graph& graph);
-/// Makes a quantised product, with a float result, of each Conv or MatMul whose operands the model dequantises.
-Graph absorb_dequantizers(const Graph& graph, const Options& options);
-
 /// Moves padding with zeros into the Conv that reads it.
 Graph fold_pads(const Graph& graph);
 /// Turns a Conv whose windows tile its input into a MatMul.
@@ -49,15 +44,7 @@ Graph merge_matmuls(const Graph& graph);
 /// Folds the scale and shift of a normalisation into the one MatMul that reads it.
 Graph fold_norm_scales(const Graph& graph);
 
-/// Makes a quantised product, with a float result, of each Conv or MatMul that calibration and the kernels allow.
-Graph quantize_layers(const Graph& graph, const Options& options);
-/// Gives the type `half` to the float32 values that can bear it, in subgraphs too.
-Graph use_half_precision(const Graph& graph, DataType half, const Options& options);
-/// Gives an int32 MatMul of bytes, less their zero points, to quantized products. It stays exact.
-Graph multiply_integers(const Graph& graph);
 /// Pads the channels of 16-bit and quantised products to what tensor cores need.
 Graph align_channels(const Graph& graph);
-/// Has products write bytes and add them, and has bytes moved in place of floats, where a Quantize follows anyway.
-Graph fuse_quantizers(const Graph& graph, const Options& options);
 
 }  // namespace ingot::passes

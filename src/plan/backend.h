@@ -11,7 +11,7 @@
 namespace ingot {
 
 /// The addresses for one launch: of each view's first element, with the view's offset applied.
-/// Buffers start on multiples of `Processor::alignment`, and the workspace on a multiple of 256 bytes.
+/// Buffers start on multiples of `DeviceHandle::alignment`, and the workspace on a multiple of 256 bytes.
 struct Operands {
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
@@ -27,13 +27,13 @@ class Launch {
   virtual size_t workspace_bytes() const = 0;
   virtual void run(const Operands& operands) = 0;
   /// False only for some plugins, which may also allocate and wait.
-  virtual bool is_recordable() const { return true; }
+  virtual bool is_capturable() const { return true; }
 };
 
 /// Launches that were recorded with their addresses: a CUDA graph.
-class Recording {
+class CapturedGraph {
  public:
-  virtual ~Recording() = default;
+  virtual ~CapturedGraph() = default;
   virtual void replay() = 0;
   virtual int kernel_count() const = 0;
 };
@@ -53,7 +53,7 @@ class Queue {
   /// Host memory that is read is free again on return; host memory that is written is complete after `wait`.
   virtual void copy(void* to, const void* from, size_t bytes, Direction direction) = 0;
   /// Records what `launches` runs, without running it. Null where this queue cannot record, or cannot just now.
-  virtual std::unique_ptr<Recording> record(const std::function<void()>& launches) = 0;
+  virtual std::unique_ptr<CapturedGraph> capture(const std::function<void()>& launches) = 0;
   /// Whether the caller is capturing this stream into a graph of their own. It then takes only plain launches and
   /// copies within the device: no replay, no wait.
   virtual bool is_captured() const { return false; }
@@ -94,11 +94,11 @@ class Routine {
 };
 
 /// An open device. Thread-safe.
-class Processor {
+class DeviceHandle {
  public:
-  virtual ~Processor() = default;
+  virtual ~DeviceHandle() = default;
 
-  virtual Device device() const = 0;
+  virtual Device id() const = 0;
   virtual const Target& target() const = 0;
   /// What the address of a buffer must be a multiple of, beyond the size of its elements.
   virtual size_t alignment() const = 0;
@@ -135,11 +135,11 @@ class Backend {
 
   virtual std::vector<Finding> diagnose() = 0;
   /// Throws `device_unavailable`, naming the missing piece.
-  virtual std::shared_ptr<Processor> open(int ordinal) = 0;
+  virtual std::shared_ptr<DeviceHandle> open(int ordinal) = 0;
 
   /// Tactics that are sure to work, best guess first; the last is the plain fallback. Needs no device.
   virtual std::vector<Tactic> defaults(const Step& step, const StepOptions& options, const Target& target) = 0;
-  /// Whether `Processor::candidates` has a choice to offer that is worth timing.
+  /// Whether `DeviceHandle::candidates` has a choice to offer that is worth timing.
   virtual bool is_tunable(const Step& step) = 0;
   /// By how many bytes the tactic's own form of the step's weights exceeds them. 0 for the plain fallback.
   virtual size_t weight_growth(const Step& /*step*/, const Tactic& /*tactic*/) { return 0; }

@@ -93,7 +93,7 @@ class PlainKernelWriter {
     return body_[value].type == type ? value : body_.add({kernel::Apply{Function::cast, {value}}, type});
   }
 
-  Register grid(Epilogue::Grid number) { return load(Epilogue::grids_input, {int{number}}); }
+  Register grid(Epilogue::QuantParam number) { return load(Epilogue::quant_params_input, {int{number}}); }
 
   Register residual() {
     const Register stored = load(epilogue_of(step_).residual_input(), row_);

@@ -2,8 +2,8 @@
 
 #include <ingot/options.h>
 
-#include "base/bytes.h"
 #include "base/data_type.h"
+#include "base/io/bytes.h"
 #include "expr/sizes.h"
 #include "graph/graph.h"
 #include "kernel/kernel.h"
@@ -70,7 +70,7 @@ struct Repeat {
 /// A stride along an axis of size 1 means nothing. No output overlaps an input. ReadSize, Branch and Repeat are run by
 /// the runtime, a Plugin as in plugin_steps.h, and the rest by the back end.
 using Work = std::variant<kernel::Kernel, op::MatMul, op::Conv, op::Attention, op::Scatter, op::Scan, op::TopK,
-                          op::Suppress, op::ReadSize, Branch, Repeat, op::Plugin>;
+                          op::NonMaxSuppression, op::ReadSize, Branch, Repeat, op::Plugin>;
 
 /// One way to run a step. It is chosen at the typical sizes, and must work at all.
 struct Tactic {
@@ -81,7 +81,7 @@ struct Tactic {
 };
 
 /// A tactic that a step does not use, and why.
-struct Loser {
+struct RejectedTactic {
   enum class Reason { slower, unsuited, faulty, excluded, untimed };
 
   std::string tactic;
@@ -89,7 +89,7 @@ struct Loser {
   double ms = 0;            ///< Of one that was timed.
   std::string detail = {};  ///< Such as "wrote beyond its buffers".
 
-  bool operator==(const Loser&) const = default;
+  bool operator==(const RejectedTactic&) const = default;
 };
 
 struct Step {
@@ -103,7 +103,7 @@ struct Step {
 
   // Only for people to read. A run needs none of it.
   double tuned_ms = 0;  ///< The tactic's time when it was chosen; 0 if it was not timed.
-  std::vector<Loser> losers = {};
+  std::vector<RejectedTactic> rejected_tactics = {};
   std::vector<std::string> notes = {};  ///< Such as why the step stayed in a higher precision.
 };
 
@@ -127,7 +127,7 @@ inline bool checks_overflow(const Step& step) {
 }
 
 /// Whether the step is a product of 8-bit operands.
-inline bool multiplies_bytes(const Step& step) {
+inline bool has_8bit_operands(const Step& step) {
   return epilogue_in(step.work) != nullptr && is_byte(step.inputs[0].element);
 }
 
@@ -157,6 +157,8 @@ struct Plan {
   Target target;
   StepOptions options;
   Program main;
+  /// Of a plan that only simulates rounding: the node that each of its switches belongs to. No archive holds them.
+  std::vector<std::string> switches = {};
 };
 
 }  // namespace ingot

@@ -1,7 +1,7 @@
 #include "plugin/attributes.h"
 
-#include "base/bytes.h"
 #include "base/data_type.h"
+#include "base/io/bytes.h"
 #include "base/overloaded.h"
 #include "base/shape.h"
 #include "base/text.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/bytes.h"
 #include "base/characters.h"
 #include "base/error.h"
+#include "base/io/bytes.h"
 #include "base/text.h"
 #include "plugin/attributes.h"
 #include "plugin/shape_call.h"

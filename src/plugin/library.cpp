@@ -10,7 +10,7 @@
 
 #include "base/characters.h"
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 
 namespace ingot {

@@ -176,7 +176,7 @@ double activate(const Activation& activation, double x) {
 
 double apply_epilogue(const Epilogue& epilogue, double sum, int64_t column,
                       const std::function<double(int input, int64_t at)>& input) {
-  const auto grid = [&](Epilogue::Grid number) { return input(Epilogue::grids_input, number); };
+  const auto grid = [&](Epilogue::QuantParam number) { return input(Epilogue::quant_params_input, number); };
   double residual = epilogue.has_residual() ? input(epilogue.residual_input(), 0) : 0;
   if (epilogue.quantized) {
     sum *= input(Epilogue::scales_input, column);

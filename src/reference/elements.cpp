@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/bytes.h"
 #include "base/data_type.h"
+#include "base/io/bytes.h"
 #include "reference/arithmetic.h"
 #include "reference/kinds.h"
 

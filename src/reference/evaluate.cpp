@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "base/bytes.h"
 #include "base/error.h"
+#include "base/io/bytes.h"
 #include "base/overloaded.h"
 #include "base/shape.h"
 #include "base/text.h"

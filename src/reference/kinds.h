@@ -33,7 +33,7 @@ Tensor compute(const op::Softmax& softmax, const Call& call);
 Tensor compute(const op::Normalize& normalize, const Call& call);
 Tensor compute(const op::Scan& scan, const Call& call);
 std::vector<Tensor> compute(const op::TopK& top_k, const Call& call);
-Tensor compute(const op::Suppress& suppress, const Call& call);
+Tensor compute(const op::NonMaxSuppression& non_max_suppression, const Call& call);
 
 Tensor compute(const op::MatMul& matmul, const Call& call);
 Tensor compute(const op::Conv& conv, const Call& call);

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/bytes.h"
 #include "base/data_type.h"
+#include "base/io/bytes.h"
 #include "base/shape.h"
 #include "reference/arithmetic.h"
 #include "reference/kinds.h"
@@ -134,7 +134,7 @@ std::vector<Tensor> compute(const op::TopK& top_k, const Call& call) {
   return {values, positions};
 }
 
-Tensor compute(const op::Suppress&, const Call& call) {
+Tensor compute(const op::NonMaxSuppression&, const Call& call) {
   const auto* boxes = call.inputs[0].data<float>();
   const float limit = *call.inputs[2].data<float>();
   const int64_t most = *call.inputs[3].data<int64_t>();

@@ -17,7 +17,7 @@ class Guarded {
  public:
   Guarded(Session& session, size_t bytes, DataType type)
       : image_(bytes + 2 * guard_bytes, guard_value),
-        memory_(session.executable().processor().allocate(image_.size())),
+        memory_(session.executable().device().allocate(image_.size())),
         bytes_(bytes),
         type_(type) {}
 

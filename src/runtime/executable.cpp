@@ -5,7 +5,7 @@
 #include "base/data_type.h"
 #include "base/parallel.h"
 #include "plan/nesting.h"
-#include "plan/plugin_steps.h"
+#include "runtime/plugin_steps.h"
 
 namespace ingot {
 namespace {
@@ -22,8 +22,8 @@ std::vector<const void*> constant_operands(const LoadedProgram& loaded, const St
 
 }  // namespace
 
-Executable::Executable(Plan plan, std::shared_ptr<Processor> processor)
-    : processor_(std::move(processor)), plan_(std::move(plan)) {
+Executable::Executable(Plan plan, std::shared_ptr<DeviceHandle> device)
+    : device_(std::move(device)), plan_(std::move(plan)) {
   add_program(plan_.main, {});
   upload_constants();
   for (LoadedProgram& loaded : programs_) load_routines(loaded);
@@ -60,7 +60,7 @@ void Executable::upload_constants() {
       uses.emplace_back(&loaded.constants[buffer], entry->second);
     }
   }
-  constants_ = processor_->upload(distinct);
+  constants_ = device_->upload(distinct);
   for (const auto& [address, position] : uses) *address = const_cast<void*>(constants_[position].get());
 }
 
@@ -72,15 +72,15 @@ void Executable::load_routines(LoadedProgram& loaded) {
     if (runs_on_host(step)) return;
     try {
       loaded.routines[position] = std::holds_alternative<op::Plugin>(step.work)
-                                      ? load_plugin_step(step, plan_.options, processor_->device())
-                                      : processor_->load(step, plan_.options, constant_operands(loaded, step));
+                                      ? load_plugin_step(step, plan_.options, device_->id())
+                                      : device_->load(step, plan_.options, constant_operands(loaded, step));
     } catch (const std::exception&) {
       throw current_error(step.origin.text());
     }
   };
   // A CPU's routines pack their weights on all cores already.
   constexpr size_t worth_threads = 16;
-  if (processor_->device().kind != Device::Kind::cpu && steps.size() >= worth_threads) {
+  if (device_->id().kind != Device::Kind::cpu && steps.size() >= worth_threads) {
     run_in_parallel(std::ssize(steps), load);
   } else {
     for (int64_t position = 0; position < std::ssize(steps); ++position) load(position);

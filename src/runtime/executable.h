@@ -20,12 +20,12 @@ struct LoadedProgram {
 /// A plan made ready on a device. It never changes, and any number of executors share it.
 class Executable {
  public:
-  Executable(Plan plan, std::shared_ptr<Processor> processor);
+  Executable(Plan plan, std::shared_ptr<DeviceHandle> device);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
   const Plan& plan() const { return plan_; }
-  Processor& processor() const { return *processor_; }
+  DeviceHandle& device() const { return *device_; }
   const LoadedProgram& main() const { return programs_.front(); }
   const Step& step(int number) const { return *steps_.at(number - 1); }
 
@@ -34,7 +34,7 @@ class Executable {
   void upload_constants();
   void load_routines(LoadedProgram& loaded);
 
-  std::shared_ptr<Processor> processor_;
+  std::shared_ptr<DeviceHandle> device_;
   Plan plan_;
   std::vector<std::shared_ptr<const void>> constants_;
   std::deque<LoadedProgram> programs_;

@@ -24,7 +24,7 @@ Executor::Executor(std::shared_ptr<const Executable> executable, int threads)
       is_staged_(program().inputs.size()),
       output_capacities_(program().outputs.size()),
       delivered_(program().outputs.size()),
-      alignment_(session_.executable().processor().alignment()) {}
+      alignment_(session_.executable().device().alignment()) {}
 
 Executor::~Executor() {
   try {

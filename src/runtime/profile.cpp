@@ -17,14 +17,15 @@ void time_step(Session& session, const Dispatch& dispatch, StepProfile& profile)
     for (int repeat = 0; repeat < repeats; ++repeat) once();
   };
   // A recording keeps the host's launch cost out of the time.
-  const std::unique_ptr<Recording> recording = dispatch.launch.is_recordable() ? queue.record(repeated) : nullptr;
+  const std::unique_ptr<CapturedGraph> captured_graph =
+      dispatch.launch.is_capturable() ? queue.capture(repeated) : nullptr;
   std::vector<double> times;
   for (int batch = 0; batch < batches; ++batch) {
-    times.push_back(queue.time_ms([&] { recording ? recording->replay() : repeated(); }));
+    times.push_back(queue.time_ms([&] { captured_graph ? captured_graph->replay() : repeated(); }));
   }
   std::ranges::sort(times);
   profile.ms += times[batches / 2] / repeats;
-  if (recording) profile.kernels = recording->kernel_count() / repeats;
+  if (captured_graph) profile.kernels = captured_graph->kernel_count() / repeats;
 }
 
 }  // namespace
@@ -39,7 +40,7 @@ std::vector<StepProfile> profile_steps(Executor& executor, const std::function<v
       for (const View& view : dispatch.step.inputs) profile.inputs.push_back(evaluate(view.shape, session.sizes));
       for (const View& view : dispatch.step.outputs) profile.outputs.push_back(evaluate(view.shape, session.sizes));
     }
-    const Effort effort = effort_of(dispatch.step, session.sizes);
+    const Workload effort = workload_of(dispatch.step, session.sizes);
     profile.effort.operations += effort.operations;
     profile.effort.bytes += effort.bytes;
     time_step(session, dispatch, profile);

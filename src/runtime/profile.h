@@ -1,16 +1,16 @@
 #pragma once
 
-#include "runtime/effort.h"
 #include "runtime/executor.h"
+#include "runtime/workload.h"
 
 namespace ingot {
 
 struct StepProfile {
   const Step* step = nullptr;
   int number = 0;
-  double ms = 0;       ///< Over all its calls in one run.
-  Effort effort = {};  ///< Likewise.
-  int calls = 0;       ///< More than 1 inside a loop.
+  double ms = 0;         ///< Over all its calls in one run.
+  Workload effort = {};  ///< Likewise.
+  int calls = 0;         ///< More than 1 inside a loop.
   int kernels = 1;
   std::vector<Shape> inputs = {};
   std::vector<Shape> outputs = {};

@@ -81,7 +81,7 @@ std::shared_ptr<SegmentRunner::Prepared> SegmentRunner::make_launches(Session& s
       for (const View& view : step.inputs) entry.operands.push_back(locate(view));
       for (const View& view : step.outputs) entry.operands.push_back(locate(view));
       prepared->workspace_bytes = std::max(prepared->workspace_bytes, entry.launch->workspace_bytes());
-      if (const size_t at = prepared->entries.size(); entry.launch->is_recordable()) {
+      if (const size_t at = prepared->entries.size(); entry.launch->is_capturable()) {
         std::vector<Stretch>& stretches = prepared->recordable;
         if (stretches.empty() || stretches.back().end != at) stretches.push_back({at, at});
         ++stretches.back().end;
@@ -112,16 +112,16 @@ std::span<const size_t> SegmentRunner::prepare(Session& session) {
   return current_->born_bytes;
 }
 
-SegmentRunner::Encounter& SegmentRunner::find_encounter(Session& session, const Placement& placement) {
+SegmentRunner::GraphCacheEntry& SegmentRunner::find_encounter(Session& session, const Placement& placement) {
   const auto number = [](const void* address) { return reinterpret_cast<int64_t>(address); };
   key_ = {number(current_.get()), number(arena_), number(workspace_)};
   for (const int buffer : segment_.lasting) key_.push_back(number(placement.addresses[buffer]));
-  if (Encounter* known = by_addresses_.find(key_)) return *known;
+  if (GraphCacheEntry* known = by_addresses_.find(key_)) return *known;
   // Launches that only an encounter still holds were drained when their sizes were forgotten.
-  if (const Encounter* oldest = by_addresses_.next_to_go();
-      oldest && std::ranges::any_of(oldest->recordings, &std::unique_ptr<Recording>::get))
+  if (const GraphCacheEntry* oldest = by_addresses_.next_to_go();
+      oldest && std::ranges::any_of(oldest->captured_graphs, &std::unique_ptr<CapturedGraph>::get))
     session.drain();
-  return by_addresses_.add(key_, {current_, std::vector<std::unique_ptr<Recording>>(current_->recordable.size())});
+  return by_addresses_.add(key_, {current_, std::vector<std::unique_ptr<CapturedGraph>>(current_->recordable.size())});
 }
 
 void SegmentRunner::run(Session& session, const Placement& placement) {
@@ -134,27 +134,27 @@ void SegmentRunner::run(Session& session, const Placement& placement) {
     session.statistics.kernels += static_cast<int64_t>(end - next);
   };
   if (!session.interceptor && !session.queue().is_captured() && !nvtx::wants_launches()) {
-    Encounter& encounter = find_encounter(session, placement);
+    GraphCacheEntry& encounter = find_encounter(session, placement);
     // The first run is plain: libraries load lazily, and addresses may never recur. Failed attempts grow rarer.
     if (std::has_single_bit(encounter.runs++)) record_missing(session, placement, encounter);
-    for (size_t at = 0; at < encounter.recordings.size(); ++at) {
-      Recording* recording = encounter.recordings[at].get();
-      if (recording == nullptr) continue;
+    for (size_t at = 0; at < encounter.captured_graphs.size(); ++at) {
+      CapturedGraph* captured_graph = encounter.captured_graphs[at].get();
+      if (captured_graph == nullptr) continue;
       launch_until(current_->recordable[at].begin);
-      recording->replay();
-      session.statistics.kernels += recording->kernel_count();
+      captured_graph->replay();
+      session.statistics.kernels += captured_graph->kernel_count();
       next = current_->recordable[at].end;
     }
   }
   launch_until(current_->entries.size());
 }
 
-void SegmentRunner::record_missing(Session& session, const Placement& placement, Encounter& encounter) {
-  for (size_t at = 0; at < encounter.recordings.size(); ++at) {
-    if (encounter.recordings[at]) continue;
+void SegmentRunner::record_missing(Session& session, const Placement& placement, GraphCacheEntry& encounter) {
+  for (size_t at = 0; at < encounter.captured_graphs.size(); ++at) {
+    if (encounter.captured_graphs[at]) continue;
     const auto launches = [&] { launch_each(session, placement, current_->recordable[at]); };
-    encounter.recordings[at] = session.queue().record(std::ref(launches));
-    if (encounter.recordings[at]) ++session.statistics.recordings;
+    encounter.captured_graphs[at] = session.queue().capture(std::ref(launches));
+    if (encounter.captured_graphs[at]) ++session.statistics.captured_graphs;
   }
 }
 

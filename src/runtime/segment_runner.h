@@ -31,21 +31,22 @@ class SegmentRunner {
     size_t end = 0;
   };
   /// One combination of sizes and addresses.
-  struct Encounter {
-    std::shared_ptr<Prepared> prepared;                       // Outlives the recording of its launches.
-    std::vector<std::unique_ptr<Recording>> recordings = {};  // For each recordable stretch; null until it is recorded.
+  struct GraphCacheEntry {
+    std::shared_ptr<Prepared> prepared;  // Outlives the recording of its launches.
+    std::vector<std::unique_ptr<CapturedGraph>> captured_graphs =
+        {};  // For each recordable stretch; null until it is recorded.
     uint64_t runs = 0;
   };
 
   std::shared_ptr<Prepared> make_launches(Session& session) const;
-  Encounter& find_encounter(Session& session, const Placement& placement);
-  void record_missing(Session& session, const Placement& placement, Encounter& encounter);
+  GraphCacheEntry& find_encounter(Session& session, const Placement& placement);
+  void record_missing(Session& session, const Placement& placement, GraphCacheEntry& encounter);
   void launch_each(Session& session, const Placement& placement, Stretch stretch);
 
   const LoadedProgram& loaded_;
   const Segment& segment_;
   Lru<std::shared_ptr<Prepared>> by_sizes_;
-  Lru<Encounter> by_addresses_;
+  Lru<GraphCacheEntry> by_addresses_;
   std::shared_ptr<Prepared> current_;
   std::byte* arena_ = nullptr;
   std::byte* workspace_ = nullptr;

@@ -19,7 +19,7 @@ struct RunStatistics {
   size_t peak_live_bytes = 0;  ///< The largest set of temporaries that lived at once.
   int64_t kernels = 0;         ///< In the last run.
   int64_t preparations = 0;    ///< How often a segment met new sizes.
-  int64_t recordings = 0;
+  int64_t captured_graphs = 0;
 };
 
 /// A buffer that a step writes.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/bytes.h"
 #include "base/data_type.h"
+#include "base/io/bytes.h"
 #include "base/scalar.h"
 #include "base/shape.h"
 #include "base/text.h"

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/data_type.h"
-#include "calibration/layers.h"
 #include "import/order.h"
 #include "plan/nesting.h"
+#include "precision/ranges.h"
 #include "reference/evaluate.h"
 
 namespace ingot::verification {

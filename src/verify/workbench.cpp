@@ -5,12 +5,12 @@
 #include "base/data_type.h"
 #include "base/error.h"
 #include "base/parallel.h"
-#include "compile/jobs.h"
-#include "plan/archive.h"
+#include "plan/archive/archive.h"
 #include "plan/nesting.h"
-#include "plan/plugin_steps.h"
 #include "reference/evaluate.h"
 #include "runtime/executor.h"
+#include "runtime/plugin_steps.h"
+#include "tune/jobs.h"
 
 namespace ingot::verification {
 namespace {
@@ -33,14 +33,14 @@ void list_device_steps(const Program& program, std::vector<const Step*>& steps) 
 }
 
 /// Tuning may have left layers in floats because they were faster so, which only the plan tells.
-void adopt_float_layers(const std::vector<const Step*>& steps, passes::Quantization& quantization) {
+void adopt_float_layers(const std::vector<const Step*>& steps, passes::LayerSettings& layers) {
   std::map<std::string, bool> is_quantized;
   for (const Step* step : steps) {
     if (epilogue_in(step->work) == nullptr || step->origin.nodes().empty()) continue;
     is_quantized[step->origin.nodes().front()] |= is_byte(step->inputs[0].element);
   }
   for (const auto& [layer, quantized] : is_quantized) {
-    if (!quantized) quantization.float_layers.try_emplace(layer, "the engine has it so");
+    if (!quantized) layers.float_layers.try_emplace(layer, "the engine has it so");
   }
 }
 
@@ -51,7 +51,7 @@ Workbench::Workbench(Subject subject) : subject_(std::move(subject)) {
   std::vector<const Step*> steps;
   list_device_steps(plan.main, steps);
   for (const Step* step : steps) steps_by_key_.try_emplace(step_key(*step, plan.options), step);
-  if (is_calibrated()) adopt_float_layers(steps, subject_.passes.quantization);
+  if (is_calibrated()) adopt_float_layers(steps, subject_.passes.layers);
 }
 
 ImportedCase Workbench::import(const Case& given) const {
@@ -102,12 +102,12 @@ std::shared_ptr<const Executable> Workbench::build(const Case& given) const {
     }
   });
   for (const auto& [step, program] : plugin_steps(plan.main)) step.tactic = plugin_tactic(step, plan.target.kind);
-  const std::shared_ptr<Processor> processor(subject_.engine, &subject_.engine->processor());
-  return std::make_shared<const Executable>(std::move(plan), processor);
+  const std::shared_ptr<DeviceHandle> device(subject_.engine, &subject_.engine->device());
+  return std::make_shared<const Executable>(std::move(plan), device);
 }
 
 bool Workbench::has_ranges() const {
-  return !subject_.passes.quantization.input_ranges.empty();
+  return !subject_.passes.layers.input_ranges.empty();
 }
 
 bool Workbench::is_calibrated() const {

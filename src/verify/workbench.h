@@ -1,8 +1,8 @@
 #pragma once
 
+#include "compile/optimize.h"
 #include "import/import.h"
-#include "passes/optimize.h"
-#include "plan/lower.h"
+#include "lower/lower.h"
 #include "runtime/session.h"
 #include "verify/difference.h"
 

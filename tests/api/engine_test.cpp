@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "base/file.h"
+#include "base/io/file.h"
 #include "helpers.h"
 
 namespace ingot::test {

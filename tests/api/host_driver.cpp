@@ -1,6 +1,6 @@
 #include "host_driver.h"
 
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "fake_cuda/spy.h"
 #include "helpers.h"

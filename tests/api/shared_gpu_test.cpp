@@ -3,7 +3,7 @@
 #include <future>
 #include <thread>
 
-#include "base/bytes.h"
+#include "base/io/bytes.h"
 #include "helpers.h"
 #include "host_driver.h"
 

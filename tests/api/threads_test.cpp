@@ -5,7 +5,7 @@
 #include <random>
 #include <thread>
 
-#include "base/bytes.h"
+#include "base/io/bytes.h"
 #include "helpers.h"
 #include "host_driver.h"
 

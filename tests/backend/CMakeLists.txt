@@ -3,7 +3,7 @@ if(NOT TARGET ingot_cpu)
 endif()
 
 find_package(hwy CONFIG REQUIRED)
-ingot_test(backend ingot_plan hwy::hwy)
+ingot_test(backend ingot_lower hwy::hwy)
 add_dependencies(test_backend ingot_cpu)
 if(TARGET ingot_cuda)
   add_dependencies(test_backend ingot_cuda)

@@ -5,7 +5,7 @@
 
 #include "base/data_type.h"
 #include "base/shape.h"
-#include "plan/lower.h"
+#include "lower/lower.h"
 #include "plan/text.h"
 
 namespace ingot::test {
@@ -13,8 +13,8 @@ namespace ingot::test {
 class DeviceProgram::GuardedMemory {
  public:
   /// The content starts on a multiple of `alignment`, and of nothing larger.
-  GuardedMemory(Processor& processor, Queue& queue, size_t bytes, size_t alignment, const void* content = nullptr)
-      : queue_(queue), bytes_(bytes), guard_(1024 + alignment), memory_(processor.allocate(bytes + 2 * guard_)) {
+  GuardedMemory(DeviceHandle& device, Queue& queue, size_t bytes, size_t alignment, const void* content = nullptr)
+      : queue_(queue), bytes_(bytes), guard_(1024 + alignment), memory_(device.allocate(bytes + 2 * guard_)) {
     std::string image(bytes + 2 * guard_, poison);
     if (content != nullptr) std::memcpy(&image[guard_], content, bytes);
     queue.copy(memory_.get(), image.data(), image.size(), Queue::Direction::to_device);
@@ -42,25 +42,25 @@ class DeviceProgram::GuardedMemory {
   std::shared_ptr<void> memory_;
 };
 
-DeviceProgram::DeviceProgram(Processor& processor, const Graph& graph, std::span<const Tensor> typical_inputs,
+DeviceProgram::DeviceProgram(DeviceHandle& device, const Graph& graph, std::span<const Tensor> typical_inputs,
                              int threads)
-    : processor_(processor),
-      backend_(backend_for(processor.device().kind)),
-      program_(lower(graph, processor.device().kind)),
+    : device_(device),
+      backend_(backend_for(device.id().kind)),
+      program_(lower(graph, device.id().kind)),
       options_{sizes_of(typical_inputs)},
-      queue_(processor.create_queue(threads)) {
+      queue_(device.create_queue(threads)) {
   for (int number = 0; number < program_.buffers.size(); ++number) {
     const Buffer& buffer = program_.buffers[number];
-    if (buffer.role == Buffer::Role::constant) constants_[number] = processor.upload({&buffer.constant, 1})[0];
+    if (buffer.role == Buffer::Role::constant) constants_[number] = device.upload({&buffer.constant, 1})[0];
   }
   for (const Step& step : program_.steps) {
-    std::vector<Tactic>& tactics = tactics_.emplace_back(backend_.defaults(step, options_, processor.target()));
+    std::vector<Tactic>& tactics = tactics_.emplace_back(backend_.defaults(step, options_, device.target()));
     if (tactics.empty()) fail(Code::internal, "{} has no default tactic", describe(step));
     const auto is_empty = [&](const View& view) {
       return element_count(evaluate(view.shape, options_.typical_sizes)) == 0;
     };
     if (std::ranges::all_of(step.outputs, is_empty)) continue;
-    for (const Tactic& candidate : processor.candidates(step, options_)) {
+    for (const Tactic& candidate : device.candidates(step, options_)) {
       if (std::ranges::count(tactics, candidate) == 0) tactics.push_back(candidate);
     }
   }
@@ -100,7 +100,7 @@ const Routine& DeviceProgram::routine(size_t number, int tactic) {
   if (routine) return *routine;
   Step step = program_.steps[number];
   step.tactic = tactics_[number][tactic];
-  step.code = backend_.compile(step, options_, processor_.target());
+  step.code = backend_.compile(step, options_, device_.target());
   std::vector<const void*> constants(step.inputs.size());
   for (size_t k = 0; k < constants.size(); ++k) {
     const View& view = step.inputs[k];
@@ -108,7 +108,7 @@ const Routine& DeviceProgram::routine(size_t number, int tactic) {
     const int64_t offset = evaluate(view.offset, options_.typical_sizes);
     constants[k] = static_cast<const std::byte*>(constants_.at(view.buffer).get()) + offset * size_of(view.element);
   }
-  routine = processor_.load(step, options_, constants);
+  routine = device_.load(step, options_, constants);
   return *routine;
 }
 
@@ -125,7 +125,7 @@ bool DeviceProgram::run_step(const Step& step, const Routine& routine, const Siz
   for (const View& view : step.outputs) outputs.push_back(memory.at(view.buffer).data() + offset_of(view));
 
   const std::unique_ptr<Launch> launch = routine.prepare(*queue_, sizes);
-  const GuardedMemory workspace(processor_, *queue_, launch->workspace_bytes(), 256);
+  const GuardedMemory workspace(device_, *queue_, launch->workspace_bytes(), 256);
   const auto run_launch = [&] { launch->run({inputs, outputs, workspace.data(), fault_code}); };
   const auto read_outputs = [&] {
     std::string bytes;
@@ -137,8 +137,8 @@ bool DeviceProgram::run_step(const Step& step, const Routine& routine, const Siz
   if (fault != 0 && fault != fault_code) fail(Code::internal, "the queue reports fault {}, not {}", fault, fault_code);
   const std::string first = read_outputs();
 
-  const std::unique_ptr<Recording> recording = queue_->record(run_launch);
-  recording ? recording->replay() : run_launch();
+  const std::unique_ptr<CapturedGraph> captured_graph = queue_->capture(run_launch);
+  captured_graph ? captured_graph->replay() : run_launch();
   if (queue_->wait() != fault) fail(Code::internal, "only one of two runs raised a fault");
   if (fault == 0 && read_outputs() != first) fail(Code::internal, "a second run gave other bytes");
   workspace.read();
@@ -163,8 +163,8 @@ DeviceProgram::Outcome DeviceProgram::run(int round, std::span<const Tensor> inp
     const Type& type = program_.buffers[number].type;
     if (constants_.contains(number)) continue;
     const auto input = std::ranges::find(program_.inputs, number) - program_.inputs.begin();
-    memory.try_emplace(number, processor_, *queue_, byte_count(type.element, evaluate(type.shape, sizes)),
-                       std::max(processor_.alignment(), size_of(type.element)),
+    memory.try_emplace(number, device_, *queue_, byte_count(type.element, evaluate(type.shape, sizes)),
+                       std::max(device_.alignment(), size_of(type.element)),
                        input < inputs.size() ? inputs[input].raw_data() : nullptr);
   }
 

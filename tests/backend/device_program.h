@@ -13,7 +13,7 @@ namespace ingot::test {
 class DeviceProgram {
  public:
   /// The inputs' shapes are the typical ones.
-  DeviceProgram(Processor& processor, const Graph& graph, std::span<const Tensor> typical_inputs, int threads);
+  DeviceProgram(DeviceHandle& device, const Graph& graph, std::span<const Tensor> typical_inputs, int threads);
 
   /// Round k runs each step's k-th tactic, or its last.
   int rounds() const;
@@ -36,7 +36,7 @@ class DeviceProgram {
   const Routine& routine(size_t step, int tactic);
   bool run_step(const Step& step, const Routine& routine, const Sizes& sizes, std::map<int, GuardedMemory>& memory);
 
-  Processor& processor_;
+  DeviceHandle& device_;
   Backend& backend_;
   Program program_;
   StepOptions options_;

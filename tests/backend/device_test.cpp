@@ -4,7 +4,7 @@
 
 #include "base/data_type.h"
 #include "base/text.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "reference/evaluate.h"
 #include "support/tensors.h"
 
@@ -35,7 +35,7 @@ testing::AssertionResult close_by_type(const Tensors& got, const Tensors& want) 
 void DeviceTest::SetUp() {
   limit_instruction_set();
   try {
-    processor_ = backend_for(GetParam()).open(0);
+    device_ = backend_for(GetParam()).open(0);
   } catch (const Error& error) {
     if (GetParam() == Device::Kind::cpu || error.code() != Code::device_unavailable) throw;
     GTEST_SKIP() << error.what();
@@ -44,7 +44,7 @@ void DeviceTest::SetUp() {
 
 void DeviceTest::expect_matches(const Graph& graph, const std::vector<Tensors>& input_sets, const Comparison& compare) {
   std::optional<DeviceProgram> program;
-  ASSERT_NO_THROW(program.emplace(processor(), graph, input_sets[0], threads_)) << to_string(graph);
+  ASSERT_NO_THROW(program.emplace(device(), graph, input_sets[0], threads_)) << to_string(graph);
   for (const Tensors& inputs : input_sets) {
     const Tensors want = reference::evaluate(graph, inputs);
     for (int round = 0; round < program->rounds(); ++round) {
@@ -94,7 +94,7 @@ void DeviceTest::expect_matches_in(const std::vector<DataType>& types, const std
 }
 
 void DeviceTest::expect_fault(const std::string& text, const Tensors& inputs) {
-  DeviceProgram program(processor(), parse_graph(text), inputs, threads_);
+  DeviceProgram program(device(), parse_graph(text), inputs, threads_);
   for (int round = 0; round < program.rounds(); ++round) {
     EXPECT_TRUE(program.run(round, inputs).faulted) << program.describe_round(round);
   }

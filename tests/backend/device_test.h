@@ -19,7 +19,7 @@ class DeviceTest : public testing::TestWithParam<Device::Kind> {
   /// Skips the test where there is no GPU.
   void SetUp() override;
 
-  Processor& processor() { return *processor_; }
+  DeviceHandle& device() { return *device_; }
 
   /// Expects every tactic to agree with the oracle, for each set of inputs. The first is the typical one.
   void expect_matches(const Graph& graph, const std::vector<Tensors>& input_sets, const Comparison& compare);
@@ -37,7 +37,7 @@ class DeviceTest : public testing::TestWithParam<Device::Kind> {
   int threads_ = 3;
 
  private:
-  std::shared_ptr<Processor> processor_;
+  std::shared_ptr<DeviceHandle> device_;
 };
 
 std::vector<DataType> all_types();

@@ -4,7 +4,7 @@
 #include "base/data_type.h"
 #include "graph/builder.h"
 #include "graph/domain.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 
 namespace ingot::test {
 namespace {

@@ -1,4 +1,4 @@
-// The kinds of step whose result depends on an order: Scatter, Scan, TopK and Suppress.
+// The kinds of step whose result depends on an order: Scatter, Scan, TopK and NonMaxSuppression.
 
 #include <cmath>
 

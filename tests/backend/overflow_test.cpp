@@ -2,7 +2,7 @@
 
 #include "backend/device_test.h"
 #include "base/text.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 
 namespace ingot::test {
 namespace {
@@ -25,7 +25,7 @@ class Overflows : public DeviceTest {
         inputs.push_back(tensor_of(input.element(), *static_shape(input.shape()), {1}));
       return inputs;
     };
-    DeviceProgram program(processor(), graph, ones(), threads_);
+    DeviceProgram program(device(), graph, ones(), threads_);
     for (const Probe& probe : probes) {
       Tensors inputs = ones();
       set_element(inputs[probe.input], inputs[probe.input].element_count() - 1, probe.value);

@@ -2,8 +2,8 @@
 #include <thread>
 
 #include "backend/device_test.h"
-#include "graph/text.h"
-#include "plan/lower.h"
+#include "graph/text/text.h"
+#include "lower/lower.h"
 #include "reference/evaluate.h"
 #include "support/tensors.h"
 
@@ -30,7 +30,7 @@ TEST_P(Processors, RefuseADeviceThatIsNotThere) {
 
 TEST_P(Processors, AlignTheirMemory) {
   for (const size_t bytes : {1, 100, 70'000}) {
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(processor().allocate(bytes).get()) % 256, 0);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(device().allocate(bytes).get()) % 256, 0);
   }
 }
 
@@ -38,7 +38,7 @@ TEST_P(Processors, RefuseAnUnknownTactic) {
   Step step = lower(parse_graph(one_product), GetParam()).steps.at(0);
   step.tactic.name = "nobody/nothing";
   const void* constants[] = {nullptr, nullptr};
-  EXPECT_THROW(processor().load(step, {}, constants), Error);
+  EXPECT_THROW(device().load(step, {}, constants), Error);
 }
 
 TEST_P(Processors, ShareARoutineBetweenThreads) {
@@ -47,7 +47,7 @@ TEST_P(Processors, ShareARoutineBetweenThreads) {
   Step step = program.steps.at(0);
   StepOptions options;
   options.typical_sizes.set(0, 8);
-  const auto weights = processor().upload({&program.buffers[step.inputs[1].buffer].constant, 1})[0];
+  const auto weights = device().upload({&program.buffers[step.inputs[1].buffer].constant, 1})[0];
   const void* constants[] = {nullptr, weights.get()};
 
   const auto multiply = [&](const Routine& routine, int64_t rows) {
@@ -55,12 +55,12 @@ TEST_P(Processors, ShareARoutineBetweenThreads) {
     Tensor y(DataType::float32, {rows, 96});
     Sizes sizes;
     sizes.set(0, rows);
-    const std::unique_ptr<Queue> queue = processor().create_queue(2);
-    const auto x_memory = processor().allocate(x.byte_count());
-    const auto y_memory = processor().allocate(y.byte_count());
+    const std::unique_ptr<Queue> queue = device().create_queue(2);
+    const auto x_memory = device().allocate(x.byte_count());
+    const auto y_memory = device().allocate(y.byte_count());
     const QueueScope scope(*queue);
     const std::unique_ptr<Launch> launch = routine.prepare(*queue, sizes);
-    const auto workspace = processor().allocate(launch->workspace_bytes() + 1);
+    const auto workspace = device().allocate(launch->workspace_bytes() + 1);
     const void* inputs[] = {x_memory.get(), weights.get()};
     void* outputs[] = {y_memory.get()};
     queue->copy(x_memory.get(), x.raw_data(), x.byte_count(), Queue::Direction::to_device);
@@ -71,10 +71,10 @@ TEST_P(Processors, ShareARoutineBetweenThreads) {
   };
 
   Backend& backend = backend_for(GetParam());
-  for (const Tactic& tactic : backend.defaults(step, options, processor().target())) {
+  for (const Tactic& tactic : backend.defaults(step, options, device().target())) {
     step.tactic = tactic;
-    step.code = backend.compile(step, options, processor().target());
-    const std::unique_ptr<Routine> routine = processor().load(step, options, constants);
+    step.code = backend.compile(step, options, device().target());
+    const std::unique_ptr<Routine> routine = device().load(step, options, constants);
     std::vector<std::jthread> callers;
     for (const int64_t rows : {1, 8, 8, 150})
       callers.emplace_back([&, rows] { EXPECT_NO_THROW(multiply(*routine, rows)); });

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "api/helpers.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "network/serialize.h"
 
 namespace ingot::test {

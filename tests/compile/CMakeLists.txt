@@ -10,7 +10,7 @@ if(INGOT_HAS_CUDA)
 endif()
 
 add_executable(faulty_worker worker/main.cpp)
-target_link_libraries(faulty_worker PRIVATE ingot_faulty_backend ingot_trials)
+target_link_libraries(faulty_worker PRIVATE ingot_faulty_backend ingot_autotune)
 
 ingot_test(compile ingot_compile ingot_runtime ingot_faulty_backend)
 add_dependencies(test_compile faulty_worker ingot_worker ingot_cpu)

@@ -1,4 +1,4 @@
-#include "plan/archive.h"
+#include "plan/archive/archive.h"
 
 #include <random>
 

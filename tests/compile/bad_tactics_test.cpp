@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 #include "faulty/backend.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "reference/evaluate.h"
 #include "runtime/checking.h"
 #include "runtime/executor.h"

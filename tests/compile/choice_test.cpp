@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "compile/compile.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "tuning.h"
 
 namespace ingot::test {
@@ -31,7 +31,7 @@ TEST_F(Tuning, TheFasterTacticWinsAndGetsItsCode) {
 }
 
 TEST_F(Tuning, AStepRemembersWhyEachTacticLost) {
-  using Reason = Loser::Reason;
+  using Reason = RejectedTactic::Reason;
   const std::string faults = "slow,lie,unsuited,unwanted";
   options_.exclude_tactics = {"test/unwanted"};
   const Plan cold = tuned(lowered(one_product), faults);
@@ -40,11 +40,11 @@ TEST_F(Tuning, AStepRemembersWhyEachTacticLost) {
     return testing::Contains(testing::FieldsAre(name, reason, ms, HasSubstr(why)));
   };
   EXPECT_GT(step.tuned_ms, 0);
-  EXPECT_THAT(step.losers, lost("test/slow", Reason::slower, testing::Ge(30), ""));
-  EXPECT_THAT(step.losers, lost("test/lie", Reason::faulty, 0, "gave wrong results"));
-  EXPECT_THAT(step.losers, lost("test/unsuited", Reason::unsuited, 0, "these sizes"));
-  EXPECT_THAT(step.losers, lost("test/unwanted", Reason::excluded, 0, ""));
-  EXPECT_EQ(std::ranges::count(step.losers, step.tactic.name, &Loser::tactic), 0);
+  EXPECT_THAT(step.rejected_tactics, lost("test/slow", Reason::slower, testing::Ge(30), ""));
+  EXPECT_THAT(step.rejected_tactics, lost("test/lie", Reason::faulty, 0, "gave wrong results"));
+  EXPECT_THAT(step.rejected_tactics, lost("test/unsuited", Reason::unsuited, 0, "these sizes"));
+  EXPECT_THAT(step.rejected_tactics, lost("test/unwanted", Reason::excluded, 0, ""));
+  EXPECT_EQ(std::ranges::count(step.rejected_tactics, step.tactic.name, &RejectedTactic::tactic), 0);
   worker_.program = missing_worker;
   EXPECT_EQ(bytes_of(tuned(lowered(one_product), faults)), bytes_of(cold));
 }

@@ -1,4 +1,4 @@
-#include "compile/timing_cache.h"
+#include "tune/timing_cache.h"
 
 #include <filesystem>
 #include <thread>
@@ -19,7 +19,7 @@ class CacheFile : public Tuning {
   }
 
   const Ranking ranking_ = {{"library/algorithm", {'\0', '\n', '\t', '\xff'}},
-                            {{"other", Loser::Reason::faulty, 0.1, "a\tb\n"}}};
+                            {{"other", RejectedTactic::Reason::faulty, 0.1, "a\tb\n"}}};
   const std::string path_ = folder_ + "/timings";
 };
 

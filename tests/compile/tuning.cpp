@@ -4,9 +4,9 @@
 
 #include "base/hash.h"
 #include "faulty/backend.h"
-#include "graph/text.h"
-#include "plan/archive.h"
-#include "plan/lower.h"
+#include "graph/text/text.h"
+#include "lower/lower.h"
+#include "plan/archive/archive.h"
 
 namespace ingot::test {
 

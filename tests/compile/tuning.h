@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "compile/tactics.h"
+#include "tune/tactics.h"
 
 namespace ingot::test {
 

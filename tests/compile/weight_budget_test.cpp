@@ -1,6 +1,6 @@
 // Tactics that enlarge the weights give way where the whole plan would grow too much.
 
-#include "compile/weight_budget.h"
+#include "tune/weight_budget.h"
 
 #include "tuning.h"
 
@@ -43,8 +43,9 @@ TEST_F(WeightBudget, LeavesWhatFits) {
 
 TEST_F(WeightBudget, TakesFromTheLargestWeightsFirstAndSaysWhy) {
   EXPECT_THAT(tactics_with(2 * (small_bytes + large_bytes) - 1), ElementsAre(fourfold, leaner));
-  EXPECT_THAT(std::ranges::find_if(jobs_, is_large)->entrants,
-              ElementsAre(testing::FieldsAre(fourfold, Loser::Reason::unsuited, 0, testing::HasSubstr("memory"))));
+  EXPECT_THAT(
+      std::ranges::find_if(jobs_, is_large)->entrants,
+      ElementsAre(testing::FieldsAre(fourfold, RejectedTactic::Reason::unsuited, 0, testing::HasSubstr("memory"))));
 }
 
 TEST_F(WeightBudget, CountsASharedConstantOnce) {
@@ -54,9 +55,9 @@ TEST_F(WeightBudget, CountsASharedConstantOnce) {
 
 TEST_F(WeightBudget, FallsBackToTheFastestOfTheLeanerTactics) {
   for (Job& job : jobs_) {
-    job.entrants = {{fourfold, Loser::Reason::slower, 1},
-                    {leaner, Loser::Reason::slower, 3},
-                    {"ingot/gemm", Loser::Reason::slower, 2}};
+    job.entrants = {{fourfold, RejectedTactic::Reason::slower, 1},
+                    {leaner, RejectedTactic::Reason::slower, 3},
+                    {"ingot/gemm", RejectedTactic::Reason::slower, 2}};
   }
   EXPECT_THAT(tactics_with(0), ElementsAre(fourfold, "ingot/gemm"));
 }

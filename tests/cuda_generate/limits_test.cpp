@@ -4,8 +4,8 @@
 #include "cuda_shim/grid.h"
 #include "cuda_shim/host_module.h"
 #include "cuda_shim/shim.h"
-#include "graph/text.h"
-#include "plan/lower.h"
+#include "graph/text/text.h"
+#include "lower/lower.h"
 #include "support/tensors.h"
 
 namespace ingot::test {

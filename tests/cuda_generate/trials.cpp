@@ -5,8 +5,8 @@
 
 #include "backends/cuda/generate/generate.h"
 #include "base/data_type.h"
-#include "graph/text.h"
-#include "plan/lower.h"
+#include "graph/text/text.h"
+#include "lower/lower.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
 #include "support/random_graph.h"

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "backends/cuda/libraries/library.h"
-#include "graph/text.h"
-#include "plan/lower.h"
+#include "graph/text/text.h"
+#include "lower/lower.h"
 
 namespace ingot::test {
 namespace {

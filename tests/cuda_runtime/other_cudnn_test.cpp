@@ -1,6 +1,6 @@
 #include <dlfcn.h>
 
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "cuda_runtime/fixture.h"
 

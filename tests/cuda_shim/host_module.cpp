@@ -6,7 +6,7 @@
 
 #include "backends/cuda/generate/embedded.h"
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "cuda_shim/grid.h"
 

@@ -134,7 +134,7 @@ TEST(Editing, SaysWhyATypeIsNotKnown) {
   EXPECT_EQ(shape_of(network.info("y")), "2 ");
 }
 
-/// Processor time, which other programs hardly change.
+/// DeviceHandle time, which other programs hardly change.
 double seconds_to_make_and_edit(int layers) {
   const std::clock_t start = std::clock();
   Network network;

@@ -1,9 +1,9 @@
 #include "engine_file/container.h"
 
 #include "base/hash.h"
-#include "graph/text.h"
-#include "plan/archive.h"
-#include "plan/lower.h"
+#include "graph/text/text.h"
+#include "lower/lower.h"
+#include "plan/archive/archive.h"
 #include "plan/text.h"
 #include "support/tensors.h"
 

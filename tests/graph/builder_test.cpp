@@ -5,7 +5,7 @@
 #include "graph/indexing.h"
 #include "graph/inspect.h"
 #include "graph/rewrite.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "graph/verify.h"
 #include "reference/evaluate.h"
 #include "support/tensors.h"

@@ -1,6 +1,6 @@
 #include "graph/decompose.h"
 
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "graph/verify.h"
 #include "reference/arithmetic.h"
 #include "reference/evaluate.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "import/draft.h"
 #include "import/operators.h"

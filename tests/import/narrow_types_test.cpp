@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
 #include "base/data_type.h"
+#include "compile/optimize.h"
 #include "import/draft.h"
-#include "passes/optimize.h"
-#include "plan/lower.h"
+#include "lower/lower.h"
 #include "support/tensors.h"
 
 namespace ingot::test {

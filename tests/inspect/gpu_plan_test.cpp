@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
+#include "compile/optimize.h"
 #include "import/draft.h"
 #include "inspect/description.h"
-#include "passes/optimize.h"
-#include "plan/lower.h"
+#include "lower/lower.h"
 #include "support/tensors.h"
 
 namespace ingot::test {

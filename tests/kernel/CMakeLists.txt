@@ -1,1 +1,1 @@
-ingot_test(kernel ingot_plan)
+ingot_test(kernel ingot_lower)

@@ -1,6 +1,6 @@
 #include "plan/plain_kernels.h"
 
-#include "plan/lower.h"
+#include "lower/lower.h"
 #include "reference/evaluate.h"
 #include "support/random_graph.h"
 #include "support/run_program.h"

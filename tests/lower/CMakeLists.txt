@@ -1,1 +1,1 @@
-ingot_test(lower ingot_plan)
+ingot_test(lower ingot_lower)

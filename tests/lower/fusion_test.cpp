@@ -1,7 +1,7 @@
 #include "base/error.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
+#include "lower/lower.h"
 #include "lower/lowered.h"
-#include "plan/lower.h"
 #include "support/run_program.h"
 #include "support/tensors.h"
 

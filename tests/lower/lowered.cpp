@@ -1,8 +1,8 @@
 #include "lower/lowered.h"
 
 #include "base/text.h"
-#include "graph/text.h"
-#include "plan/lower.h"
+#include "graph/text/text.h"
+#include "lower/lower.h"
 #include "reference/evaluate.h"
 #include "support/random_graph.h"
 #include "support/run_program.h"

@@ -1,6 +1,6 @@
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "graph/verify.h"
-#include "plan/lower.h"
+#include "lower/lower.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
 #include "support/random_graph.h"

@@ -1,1 +1,1 @@
-ingot_test(models ingot_inspect ingot_passes ingot_plan)
+ingot_test(models ingot_inspect ingot_compile ingot_lower)

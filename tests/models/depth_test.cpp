@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 #include <pthread.h>
 
+#include "compile/optimize.h"
 #include "graph/builder.h"
-#include "passes/optimize.h"
-#include "plan/lower.h"
+#include "lower/lower.h"
 
 namespace ingot::test {
 namespace {

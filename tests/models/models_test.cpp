@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "passes/optimize.h"
-#include "plan/lower.h"
+#include "compile/optimize.h"
+#include "lower/lower.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
 #include "support/random_graph.h"

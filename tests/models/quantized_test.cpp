@@ -2,9 +2,9 @@
 
 #include "base/data_type.h"
 #include "base/text.h"
+#include "compile/optimize.h"
+#include "lower/lower.h"
 #include "models/models.h"
-#include "passes/optimize.h"
-#include "plan/lower.h"
 #include "plan/text.h"
 #include "reference/evaluate.h"
 #include "support/random_graph.h"
@@ -26,12 +26,12 @@ std::string widths_of(const Step& step) {
 std::string quantized_steps(Graph graph, Device::Kind device, Precision precision,
                             const std::string& float_layer = {}) {
   passes::Options options = {device, precision};
-  options.quantization.has_fp8 = device == Device::Kind::cuda;
-  options.quantization.float_layers[float_layer] = "asked";
+  options.layers.has_fp8 = device == Device::Kind::cuda;
+  options.layers.float_layers[float_layer] = "asked";
   for (const Node& node : graph.nodes()) {
-    for (const std::string& label : node.origin.nodes()) options.quantization.input_ranges[label] = 4;
+    for (const std::string& label : node.origin.nodes()) options.layers.input_ranges[label] = 4;
   }
-  options.quantization.result_ranges = options.quantization.input_ranges;
+  options.layers.result_ranges = options.layers.input_ranges;
   const std::vector<Tensor> inputs = random_inputs(graph, 1);
   const std::vector<Tensor> want = reference::evaluate(graph, inputs);
   const Program program = lower(passes::optimize(std::move(graph), options), device);

@@ -5,7 +5,7 @@
 
 #include "graph/builder.h"
 #include "graph/inspect.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "inspect/row_independence.h"
 #include "reference/evaluate.h"
 #include "support/tensors.h"

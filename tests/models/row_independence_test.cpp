@@ -2,9 +2,9 @@
 
 #include <gmock/gmock.h>
 
-#include "graph/text.h"
+#include "compile/optimize.h"
+#include "graph/text/text.h"
 #include "models/models.h"
-#include "passes/optimize.h"
 
 namespace ingot::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/data_type.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/scalar.h"
 #include "base/shape.h"
 #include "base/text.h"

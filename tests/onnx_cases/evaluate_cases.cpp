@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "graph/verify.h"
 #include "import/import.h"
 #include "network/serialize.h"

@@ -1,1 +1,1 @@
-ingot_test(passes ingot_passes)
+ingot_test(passes ingot_compile)

@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "passes/analysis.h"
-#include "passes/choose_gains.h"
 #include "passes/optimized.h"
 #include "passes/passes.h"
+#include "precision/quantize/equalize.h"
 #include "reference/evaluate.h"
 #include "support/tensors.h"
 
@@ -16,15 +16,15 @@ namespace {
 constexpr float calibrated_range = 64;
 
 /// Channel c may take a gain of 1 + c / 2, but for the limit of 8.
-passes::Channels ever_quieter_channels() {
-  passes::Channels channels = {std::vector<float>(16), std::vector<float>(16)};
+passes::ChannelStatistics ever_quieter_channels() {
+  passes::ChannelStatistics channels = {std::vector<float>(16), std::vector<float>(16)};
   for (int channel = 0; channel < 16; ++channel) channels.bounds[channel] = calibrated_range / (1 + channel / 2.0F);
   return channels;
 }
 
-passes::Options calibrated_for(const Graph& graph, const passes::Channels& channels) {
+passes::Options calibrated_for(const Graph& graph, const passes::ChannelStatistics& channels) {
   passes::Options options = {Device::Kind::cpu, Precision::int8};
-  passes::Quantization& known = options.quantization;
+  passes::LayerSettings& known = options.layers;
   for (const Node& node : graph.nodes()) {
     for (const std::string& label : node.origin.nodes()) {
       known.input_ranges[label] = known.result_ranges[label] = calibrated_range;
@@ -45,17 +45,21 @@ std::string two_layers(const std::string& first, const std::string& between) {
          first + "\n" + between + "\n y = conv(b, w)\n output y";
 }
 
+auto layers_to_quantize(const Graph& graph, const passes::Options& options) {
+  passes::PrecisionLog unread;
+  return passes::choose_grids(graph, options, unread);
+}
+
 /// Expects the same results with gains and no rounding. Gives a letter for each product: "i" if its input is amplified
 /// for it alone, "r" if it reads the gains of others, "w" if it writes gains, "b" for both, and "-" for none.
 std::string gains_in(const std::string& text) {
   const Graph graph = parse_graph(text);
   passes::Options options = calibrated_for(graph, ever_quieter_channels());
-  int64_t layers = 0;
-  options.quantization.simulate = [&](const Origin&) { ++layers; };
+  options.layers.simulates = true;
   std::string letters;
   options.after_pass = [&](std::string_view pass, Graph& now) {
     if (pass != "merge_matmuls") return;
-    auto chosen = passes::choose_gains(now, passes::choose_grids(now, options));
+    auto chosen = passes::choose_gains(now, layers_to_quantize(now, options));
     for (const Node& node : now.nodes()) {
       if (epilogue_in(node.op) == nullptr) continue;
       const passes::ProductGains& gains = chosen[node.output().id()];
@@ -63,10 +67,11 @@ std::string gains_in(const std::string& text) {
       letters += !gains.result.empty() ? (reads ? 'b' : 'w') : reads ? 'r' : gains.must_amplify_input ? 'i' : '-';
     }
   };
-  const Graph simulated = passes::optimize(parse_graph(text), options);
+  passes::PrecisionLog log;
+  const Graph simulated = passes::optimize(parse_graph(text), options, log);
   std::vector<Tensor> inputs = sample_inputs(graph);
   const std::vector<Tensor> want = reference::evaluate(graph, inputs);
-  inputs.emplace_back(DataType::boolean, Shape{layers});
+  inputs.emplace_back(DataType::boolean, Shape{std::ssize(log.switches)});
   const std::vector<Tensor> got = reference::evaluate(simulated, inputs);
   for (size_t k = 0; k < want.size(); ++k) EXPECT_TRUE(close_to(got.at(k), want[k], 1e-5)) << text;
   return letters;
@@ -113,7 +118,7 @@ TEST(Gains, AreAppliedInPassingToWhatNoProductMakes) {
 TEST(Gains, FillTheGridUpToALimit) {
   const Graph graph = parse_graph(two_layers("conv(x, w)", "b = conv(a, w)"));
   const passes::Options options = calibrated_for(graph, ever_quieter_channels());
-  const passes::Gains gains = passes::choose_gains(graph, passes::choose_grids(graph, options)).begin()->second.result;
+  const passes::Gains gains = passes::choose_gains(graph, layers_to_quantize(graph, options)).begin()->second.result;
   ASSERT_EQ(gains.size(), 16);
   for (int channel = 0; channel < 16; ++channel) EXPECT_FLOAT_EQ(gains[channel], std::min(1 + channel / 2.0F, 8.0F));
 }
@@ -124,7 +129,7 @@ TEST(Calibrated, TheBiasMakesUpForRoundedWeightsAtTheMeanInput) {
   const std::vector<float> on_the_grid(16, 100 * calibrated_range / 127);
   const std::vector<Tensor> inputs = {Tensor::from({1, 16}, on_the_grid)};
   const Graph graph = parse_graph(text);
-  const auto result_with = [&](const passes::Channels& channels) {
+  const auto result_with = [&](const passes::ChannelStatistics& channels) {
     return reference::evaluate(passes::optimize(parse_graph(text), calibrated_for(graph, channels)), inputs)[0];
   };
   const Tensor want = reference::evaluate(graph, inputs)[0];
@@ -138,7 +143,7 @@ TEST(Calibrated, TheBiasStaysWhereMostTapsReadPadding) {
     w = constant float32[8, 3, 3, 16] random(1)
     y = conv(x, w) dilations=[4, 4] pads_begin=[4, 4] pads_end=[4, 4]
     output y)");
-  const auto result_with = [&](const passes::Channels& channels) {
+  const auto result_with = [&](const passes::ChannelStatistics& channels) {
     return reference::evaluate(passes::optimize(graph, calibrated_for(graph, channels)), sample_inputs(graph))[0];
   };
   EXPECT_TRUE(close_to(result_with({std::vector(16, calibrated_range), std::vector(16, 50.0F)}), result_with({}), 0));
@@ -149,10 +154,10 @@ TEST(Calibrated, AResidualWithoutAFiniteRangeStaysAFloat) {
   passes::Options options = calibrated_for(graph, {});
   const auto residuals_in_bytes = [&] {
     const auto has_residual = [](const auto& layer) { return layer.second.residual.has_value(); };
-    return std::ranges::count_if(passes::choose_grids(passes::fuse_epilogues(graph), options), has_residual);
+    return std::ranges::count_if(layers_to_quantize(passes::fuse_epilogues(graph), options), has_residual);
   };
   EXPECT_EQ(residuals_in_bytes(), 1);
-  for (auto& [label, range] : options.quantization.result_ranges) range = HUGE_VALF;
+  for (auto& [label, range] : options.layers.result_ranges) range = HUGE_VALF;
   EXPECT_EQ(residuals_in_bytes(), 0);
 }
 
@@ -174,7 +179,7 @@ TEST(Calibrated, AnActivationThatOnlyDipsBelowZeroTakesNearlyAllOfAByte) {
     const std::string text = two_layers("conv(x, w)", "s = sigmoid(a)\n h = mul(a, s)\n b = " + reader);
     const Graph graph = parse_graph(text);
     passes::Options options = calibrated_for(graph, {});
-    for (auto& [label, range] : options.quantization.input_ranges) range = label.starts_with("\"y\"") ? 0 : 8;
+    for (auto& [label, range] : options.layers.input_ranges) range = label.starts_with("\"y\"") ? 0 : 8;
     const Graph quantized = passes::optimize(parse_graph(text), options);
     const std::vector<Tensor> inputs = sample_inputs(graph);
     EXPECT_TRUE(close_to(reference::evaluate(quantized, inputs)[0], reference::evaluate(graph, inputs)[0], 0.08));

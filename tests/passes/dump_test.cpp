@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "base/file.h"
+#include "base/io/file.h"
 #include "passes/optimized.h"
 
 namespace ingot::test {

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "graph/text.h"
-#include "passes/optimize.h"
+#include "compile/optimize.h"
+#include "graph/text/text.h"
 
 namespace ingot::test {
 

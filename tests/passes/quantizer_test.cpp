@@ -31,11 +31,10 @@ std::string padded_conv(const std::string& x_rounding) {
 }
 
 std::string reason_in(const std::string& text) {
-  std::string reason;
-  passes::Options options;
-  options.quantization.explain = [&](const Origin&, const std::string& why) { reason = why; };
-  EXPECT_FALSE(attributes_of<op::MatMul>(optimized(text, options)).epilogue.quantized);
-  return reason;
+  EXPECT_FALSE(attributes_of<op::MatMul>(optimized(text)).epilogue.quantized);
+  passes::PrecisionLog log;
+  passes::optimize(parse_graph(text), {}, log);
+  return log.unquantized.empty() ? "" : log.unquantized.begin()->second;
 }
 
 TEST(Quantizers, AZeroPointGoesIntoTheBias) {
@@ -86,7 +85,7 @@ TEST(Quantizers, ALayerThatStaysAFloatSaysWhy) {
 
 TEST(Quantizers, Fp8FoldsWhereTheDeviceHasIt) {
   passes::Options options = {Device::Kind::cuda};
-  options.quantization.has_fp8 = true;
+  options.layers.has_fp8 = true;
   const Graph graph =
       optimized(dense_layer(rounding("x", "float8e4m3fn"), weights("w", "[16, 16]", "float8e4m3fn")), options);
   EXPECT_EQ(node_of(graph, "matmul").inputs[0].element(), DataType::float8e4m3fn);

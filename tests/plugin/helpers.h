@@ -4,7 +4,7 @@
 #include <ingot/ingot.h>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "plugin/probes/probes.h"
 #include "support/tensors.h"
 

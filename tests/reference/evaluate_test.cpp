@@ -2,7 +2,7 @@
 
 #include "reference/evaluate.h"
 
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "graph/verify.h"
 #include "support/tensors.h"
 

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "lazy_device.h"
 #include "reference/evaluate.h"
 #include "runtime/checking.h"

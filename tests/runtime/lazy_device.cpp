@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "base/data_type.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "kernel/evaluate.h"
-#include "plan/lower.h"
+#include "lower/lower.h"
 
 namespace ingot::test {
 namespace {
@@ -51,7 +51,7 @@ class LazyQueue : public Queue {
       submit([=] { std::memcpy(to, from, bytes); });
     }
   }
-  std::unique_ptr<Recording> record(const std::function<void()>& launches) override;
+  std::unique_ptr<CapturedGraph> capture(const std::function<void()>& launches) override;
   int32_t wait() override {
     EXPECT_TRUE(is_entered_);
     ++log.waits;
@@ -77,7 +77,7 @@ class LazyQueue : public Queue {
   Jobs* recorded_ = nullptr;
 };
 
-class LazyRecording : public Recording {
+class LazyRecording : public CapturedGraph {
  public:
   LazyRecording(LazyQueue& queue, Jobs jobs)
       : resource_(queue.log, queue.log.live_recordings), queue_(queue), jobs_(std::move(jobs)) {}
@@ -93,7 +93,7 @@ class LazyRecording : public Recording {
   Jobs jobs_;
 };
 
-std::unique_ptr<Recording> LazyQueue::record(const std::function<void()>& launches) {
+std::unique_ptr<CapturedGraph> LazyQueue::capture(const std::function<void()>& launches) {
   ++log.record_attempts;
   if (!log.can_record) return nullptr;
   Jobs jobs;
@@ -157,11 +157,11 @@ class LazyRoutine : public Routine {
   const Step& step_;
 };
 
-class LazyProcessor : public Processor {
+class LazyProcessor : public DeviceHandle {
  public:
   explicit LazyProcessor(DeviceLog& log) : log_(log) {}
 
-  Device device() const override { return Device::cuda(); }
+  Device id() const override { return Device::cuda(); }
   const Target& target() const override { return target_; }
   size_t alignment() const override { return device_alignment; }
   size_t cache_bytes() const override { return 0; }

@@ -198,7 +198,7 @@ TEST_F(Verify, JudgesACalibratedEngineByItsOwnScales) {
   passes_.precision = Precision::int8;
   for (const onnx::Node& node : model_.graph.nodes) {
     // So tight that much is clipped, which takes the outputs far from the model's.
-    if (node.op_type == "MatMul") passes_.quantization.input_ranges[frontend::node_label(node)] = 0.2F;
+    if (node.op_type == "MatMul") passes_.layers.input_ranges[frontend::node_label(node)] = 0.2F;
   }
   const Report honest = verified(model_);
   EXPECT_TRUE(honest.matches());

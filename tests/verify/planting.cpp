@@ -1,10 +1,10 @@
 #include "planting.h"
 
 #include "base/text.h"
-#include "compile/tactics.h"
 #include "faulty/backend.h"
 #include "graph/rewrite.h"
 #include "support/tensors.h"
+#include "tune/tactics.h"
 
 namespace ingot::test {
 namespace {
@@ -35,16 +35,16 @@ void Planting::plant_in_tactic(const std::string& fault, const std::string& node
 
 verification::Subject Planting::subject_for(const onnx::Model& model) const {
   Backend& backend = faulty_backend(Device::Kind::cpu);
-  const std::shared_ptr<Processor> processor = backend.open(0);
+  const std::shared_ptr<DeviceHandle> device = backend.open(0);
   Imported imported = std::get<Imported>(import_model(model));
-  Plan plan = {processor->target(),
+  Plan plan = {device->target(),
                {imported.typical_sizes},
                lower_(passes::optimize(std::move(imported.graph), passes_), Device::Kind::cpu)};
   assign_tactics(plan, backend, {.time_limit = 0}, {});
   for (Step& step : plan.main.steps) {
     if (!fault_.empty() && comes_from(step.origin, faulty_node_)) step.tactic = {"test/" + fault_};
   }
-  return {std::make_shared<const Executable>(std::move(plan), processor), backend, {}, passes_, lower_};
+  return {std::make_shared<const Executable>(std::move(plan), device), backend, {}, passes_, lower_};
 }
 
 verification::Report Planting::verified(const onnx::Model& model, verification::NamedTensors inputs,

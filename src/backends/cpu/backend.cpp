@@ -38,11 +38,11 @@ std::string library_at(const void* address) {
   return dladdr(address, &library) != 0 ? library.dli_fname : "an unknown path";
 }
 
-class CpuProcessor final : public Processor {
+class CpuDevice final : public DeviceHandle {
  public:
-  CpuProcessor() : target_{Device::Kind::cpu, instruction_set(), "oneDNN " + onednn::version()} {}
+  CpuDevice() : target_{Device::Kind::cpu, instruction_set(), "oneDNN " + onednn::version()} {}
 
-  Device device() const override { return Device::cpu(); }
+  Device id() const override { return Device::cpu(); }
   const Target& target() const override { return target_; }
   size_t alignment() const override { return 1; }
 
@@ -105,10 +105,10 @@ class CpuBackend final : public Backend {
     };
   }
 
-  std::shared_ptr<Processor> open(int ordinal) override {
+  std::shared_ptr<DeviceHandle> open(int ordinal) override {
     if (ordinal != 0) fail(Code::device_unavailable, Remedy{"use \"cpu\""}, "there is no CPU number {}", ordinal);
     onednn::start();
-    return std::make_shared<CpuProcessor>();
+    return std::make_shared<CpuDevice>();
   }
 
   std::vector<Tactic> defaults(const Step& step, const StepOptions& options, const Target& /*target*/) override {

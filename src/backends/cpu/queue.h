@@ -34,7 +34,7 @@ class CpuQueue final : public Queue {
   void copy(void* to, const void* from, size_t bytes, Direction /*direction*/) override {
     if (bytes > 0) std::memmove(to, from, bytes);
   }
-  std::unique_ptr<Recording> record(const std::function<void()>& /*launches*/) override { return nullptr; }
+  std::unique_ptr<CapturedGraph> capture(const std::function<void()>& /*launches*/) override { return nullptr; }
   int32_t wait() override { return fault_.exchange(0); }
   int32_t overflow() const override { return overflow_; }
   void clear_overflow() override { overflow_ = 0; }

@@ -42,7 +42,7 @@ class CudaBackend final : public Backend {
     return findings;
   }
 
-  std::shared_ptr<Processor> open(int ordinal) override { return open_processor(ordinal); }
+  std::shared_ptr<DeviceHandle> open(int ordinal) override { return open_device(ordinal); }
 
   std::vector<Tactic> defaults(const Step& step, const StepOptions& options, const Target& target) override {
     return default_tactics(step, options, target);

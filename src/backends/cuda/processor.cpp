@@ -20,11 +20,11 @@ std::string installed_libraries() {
   return list;
 }
 
-class CudaProcessor final : public Processor {
+class CudaDevice final : public DeviceHandle {
  public:
-  explicit CudaProcessor(Gpu& gpu) : gpu_(gpu), target_(gpu.hardware()) { target_.libraries = installed_libraries(); }
+  explicit CudaDevice(Gpu& gpu) : gpu_(gpu), target_(gpu.hardware()) { target_.libraries = installed_libraries(); }
 
-  Device device() const override { return Device::cuda(gpu_.ordinal()); }
+  Device id() const override { return Device::cuda(gpu_.ordinal()); }
   const Target& target() const override { return target_; }
   size_t alignment() const override { return 16; }
   size_t cache_bytes() const override { return gpu_.cache_bytes(); }
@@ -80,8 +80,8 @@ class CudaProcessor final : public Processor {
 
 }  // namespace
 
-std::shared_ptr<Processor> open_processor(int ordinal) {
-  return std::make_shared<CudaProcessor>(Gpu::open(ordinal));
+std::shared_ptr<DeviceHandle> open_device(int ordinal) {
+  return std::make_shared<CudaDevice>(Gpu::open(ordinal));
 }
 
 }  // namespace ingot::cuda

@@ -5,6 +5,6 @@
 namespace ingot::cuda {
 
 /// Throws `device_unavailable` without the driver, the GPU or NVRTC.
-std::shared_ptr<Processor> open_processor(int ordinal);
+std::shared_ptr<DeviceHandle> open_device(int ordinal);
 
 }  // namespace ingot::cuda

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "faulty/gpu_faults.h"
 
@@ -46,7 +46,7 @@ class FragileQueue final : public Queue {
   void copy(void* to, const void* from, size_t bytes, Direction direction) override {
     honest_->copy(to, from, bytes, direction);
   }
-  std::unique_ptr<Recording> record(const std::function<void()>& launches) override {
+  std::unique_ptr<CapturedGraph> capture(const std::function<void()>& launches) override {
     return std::make_unique<Replay>(launches);
   }
   double time_ms(const std::function<void()>& work) override { return honest_->time_ms(work); }
@@ -57,7 +57,7 @@ class FragileQueue final : public Queue {
   }
 
  private:
-  struct Replay final : Recording {
+  struct Replay final : CapturedGraph {
     explicit Replay(std::function<void()> launches) : launches(std::move(launches)) {}
     void replay() override { launches(); }
     int kernel_count() const override { return 0; }
@@ -176,11 +176,11 @@ Step made_honest(Step step, const StepOptions& options, const Target& target) {
   return step;
 }
 
-class FaultyProcessor final : public Processor {
+class FaultyProcessor final : public DeviceHandle {
  public:
-  explicit FaultyProcessor(std::shared_ptr<Processor> honest) : honest_(std::move(honest)) {}
+  explicit FaultyProcessor(std::shared_ptr<DeviceHandle> honest) : honest_(std::move(honest)) {}
 
-  Device device() const override { return honest_->device(); }
+  Device id() const override { return honest_->id(); }
   const Target& target() const override { return honest_->target(); }
   size_t alignment() const override { return honest_->alignment(); }
   size_t cache_bytes() const override { return 1 << 18; }
@@ -194,17 +194,17 @@ class FaultyProcessor final : public Processor {
 
   std::vector<Tactic> candidates(const Step& step, const StepOptions& options) override {
     if (std::ranges::count(faults(), "crash_listing") > 0) die_of(SIGSEGV);
-    return faulty_backend(device().kind).defaults(step, options, target());
+    return faulty_backend(id().kind).defaults(step, options, target());
   }
 
   std::unique_ptr<Routine> load(const Step& step, const StepOptions& options,
                                 std::span<const void* const> constants) override {
     return std::make_unique<FaultyRoutine>(honest_->load(made_honest(step, options, target()), options, constants),
-                                           step, device());
+                                           step, id());
   }
 
  private:
-  std::shared_ptr<Processor> honest_;
+  std::shared_ptr<DeviceHandle> honest_;
 };
 
 class FaultyBackend final : public Backend {
@@ -212,7 +212,7 @@ class FaultyBackend final : public Backend {
   explicit FaultyBackend(Device::Kind kind) : kind_(kind) {}
 
   std::vector<Finding> diagnose() override { return {}; }
-  std::shared_ptr<Processor> open(int ordinal) override {
+  std::shared_ptr<DeviceHandle> open(int ordinal) override {
     return std::make_shared<FaultyProcessor>(backend_for(kind_).open(ordinal));
   }
   bool is_tunable(const Step& /*step*/) override { return true; }

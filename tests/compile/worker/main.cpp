@@ -1,5 +1,5 @@
 #include "faulty/backend.h"
-#include "worker/serve.h"
+#include "tune/worker/serve.h"
 
 int main(int argc, char** argv) {
   ingot::worker::serve({argv, argv + argc}, ingot::test::faulty_backend);

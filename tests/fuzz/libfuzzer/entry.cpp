@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/hash.h"
+#include "base/io/file.h"
 #include "base/text.h"
 #include "targets/targets.h"
 

@@ -5,18 +5,18 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/npy.h"
+#include "base/io/npy.h"
 #include "base/text.h"
-#include "calibration/cache.h"
-#include "compile/timing_cache.h"
+#include "engine_file/calibration_cache.h"
 #include "engine_file/container.h"
 #include "engine_file/metadata.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "graph/verify.h"
 #include "import/import.h"
+#include "lower/lower.h"
 #include "network/serialize.h"
-#include "plan/archive.h"
-#include "plan/lower.h"
+#include "plan/archive/archive.h"
+#include "tune/timing_cache.h"
 
 namespace ingot::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/bytes.h"
+#include "base/io/bytes.h"
 #include "base/parallel.h"
 #include "base/shape.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/bytes.h"
+#include "base/io/bytes.h"
 #include "base/parallel.h"
 #include "base/shape.h"
 

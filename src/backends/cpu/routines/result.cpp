@@ -67,7 +67,7 @@ QuantizedDestination ResultMatrices::quantized_destination(const Operands& opera
           &epilogue_,
           floats(Epilogue::bias_input) + batch * bias_.batch,
           floats(Epilogue::scales_input) + batch * bias_.batch,
-          floats(Epilogue::grids_input),
+          floats(Epilogue::quant_params_input),
           rows(static_cast<const uint8_t*>(residual), residual_, residual_type_)};
 }
 

@@ -8,7 +8,7 @@
 
 namespace ingot::cpu {
 
-/// As `Processor::load` takes them.
+/// As `DeviceHandle::load` takes them.
 struct LoadRequest {
   const Step& step;
   const StepOptions& options;

@@ -162,7 +162,7 @@ constexpr TacticRow tactic_table[] = {
     {"ingot/scatter", is_kind<op::Scatter>, load_scatter},
     {"ingot/scan", is_kind<op::Scan>, load_scan},
     {"ingot/top_k", is_kind<op::TopK>, load_top_k},
-    {"ingot/suppress", is_kind<op::Suppress>, load_suppress},
+    {"ingot/suppress", is_kind<op::NonMaxSuppression>, load_suppress},
     {"ingot/depthwise", suits_depthwise, load_in<Layout::any, load_depthwise>, fixed_guess<90>},
     {"ingot/gemm", suits_gemm, load_gemm_of_depth<gemm_depth_block>, gemm_guess},
     {"ingot/winograd_2x2", suits_winograd, load_winograd_of_side<4>, winograd_guess<4>, winograd_growth<4>},

@@ -30,11 +30,12 @@ struct QuantizedDestination {
   const Epilogue* epilogue = nullptr;
   const float* bias = nullptr;
   const float* scales = nullptr;
-  const float* grids = nullptr;
+  const float* quant_params = nullptr;
   TypedRows<const uint8_t> residual = {};
 
   QuantizedDestination from(int64_t row, int64_t column) const {
-    return {result.from(row, column), epilogue, bias + column, scales + column, grids, residual.from(row, column)};
+    return {result.from(row, column), epilogue,     bias + column,
+            scales + column,          quant_params, residual.from(row, column)};
   }
 };
 

@@ -8,9 +8,9 @@ class ByteRounder {
  public:
   /// Values are first clipped to [low, high].
   ByteRounder(const QuantizedDestination& to, float low, float high) {
-    const float zero = to.grids[Epilogue::result_zero];
+    const float zero = to.quant_params[Epilogue::result_zero];
     const float least = (to.result.type == DataType::int8 ? -128.0F : 0.0F) - zero;
-    inverse_ = 1 / to.grids[Epilogue::result_scale];
+    inverse_ = 1 / to.quant_params[Epilogue::result_scale];
     if (inverse_ < 0) std::swap(low, high);
     least_ = std::clamp(low * inverse_, least, least + 255);
     most_ = std::clamp(high * inverse_, least, least + 255);
@@ -40,9 +40,10 @@ constexpr int strip = strip_vectors * lanes;
 template <typename Residual, int vectors>
 HWY_INLINE void clip_strip(Rows<const float> sums, int64_t rows, int64_t count, const QuantizedDestination to,
                            const ByteRounder rounder) {
-  const Vector residual_scale = splat(to.grids[Epilogue::residual_scale]);
-  const float offset =
-      std::is_void_v<Residual> ? 0 : to.grids[Epilogue::residual_zero] * to.grids[Epilogue::residual_scale];
+  const Vector residual_scale = splat(to.quant_params[Epilogue::residual_scale]);
+  const float offset = std::is_void_v<Residual>
+                           ? 0
+                           : to.quant_params[Epilogue::residual_zero] * to.quant_params[Epilogue::residual_scale];
   Vector scales[vectors];
   Vector bias[vectors];
   for (int v = 0; v < vectors; ++v) {
@@ -92,7 +93,8 @@ inline void read_residual(const QuantizedDestination& to, int64_t row, int64_t c
     const Vector x = type == DataType::int8    ? load_bytes<int8_t>(stored + i, count - i)
                      : type == DataType::uint8 ? load_bytes<uint8_t>(stored + i, count - i)
                                                : load(floats + i, count - i);
-    store((x - splat(to.grids[Epilogue::residual_zero])) * splat(to.grids[Epilogue::residual_scale]), reals + i);
+    store((x - splat(to.quant_params[Epilogue::residual_zero])) * splat(to.quant_params[Epilogue::residual_scale]),
+          reals + i);
   }
 }
 
@@ -104,10 +106,10 @@ inline void write_result(float* reals, int64_t row, int64_t count, const Quantiz
     for (int64_t i = 0; i < count; i += lanes) rounder.store(load(reals + i), stored + i, count - i);
     return;
   }
-  const Vector inverse = splat(1 / to.grids[Epilogue::result_scale]);
+  const Vector inverse = splat(1 / to.quant_params[Epilogue::result_scale]);
   float* floats = type == DataType::float32 ? reinterpret_cast<float*>(stored) : reals;
   for (int64_t i = 0; i < count; i += lanes) {
-    store(hn::MulAdd(load(reals + i), inverse, splat(to.grids[Epilogue::result_zero])), floats + i, count - i);
+    store(hn::MulAdd(load(reals + i), inverse, splat(to.quant_params[Epilogue::result_zero])), floats + i, count - i);
   }
   if (type == DataType::float32) return;
   if (const Loop narrow = vector_loops().narrowing_loop(type)) {

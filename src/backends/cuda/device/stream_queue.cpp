@@ -48,9 +48,9 @@ int count_kernels(CUgraph graph) {
   return kernels;
 }
 
-class GraphRecording final : public Recording {
+class CudaGraph final : public CapturedGraph {
  public:
-  GraphRecording(const StreamQueue& queue, CUgraph graph) : queue_(queue), kernel_count_(count_kernels(graph)) {
+  CudaGraph(const StreamQueue& queue, CUgraph graph) : queue_(queue), kernel_count_(count_kernels(graph)) {
     CUgraphExec executable = nullptr;
     check(driver().cuGraphInstantiateWithFlags(&executable, graph, 0), "instantiate a graph");
     executable_ = {queue.gpu().context(), executable, driver().cuGraphExecDestroy};
@@ -146,14 +146,14 @@ void StreamQueue::copy(void* to, const void* from, size_t bytes, Direction direc
   }
 }
 
-std::unique_ptr<Recording> StreamQueue::record(const std::function<void()>& launches) {
+std::unique_ptr<CapturedGraph> StreamQueue::capture(const std::function<void()>& launches) {
   if (caller_is_capturing_) return nullptr;
   // The caller's stream may be the legacy one, which cannot be captured.
   const Override redirect(stream_, own_stream_.get());
   try {
     Capture capture(gpu_.context(), stream_);
     launches();
-    return std::make_unique<GraphRecording>(*this, capture.finish().get());
+    return std::make_unique<CudaGraph>(*this, capture.finish().get());
   } catch (const Error&) {
     return nullptr;  // The host can break a capture at any time. A real fault will recur in plain launches.
   }

@@ -15,7 +15,7 @@ class StreamQueue final : public Queue {
   void enter(std::optional<void*> stream) override;
   void leave() noexcept override;
   void copy(void* to, const void* from, size_t bytes, Direction direction) override;
-  std::unique_ptr<Recording> record(const std::function<void()>& launches) override;
+  std::unique_ptr<CapturedGraph> capture(const std::function<void()>& launches) override;
   bool is_captured() const override { return caller_is_capturing_; }
   int32_t wait() override;
   int32_t overflow() const override { return fault_words()[1]; }

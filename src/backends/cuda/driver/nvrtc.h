@@ -3,7 +3,7 @@
 #include <string>
 
 #include "backends/cuda/driver/shared_library.h"
-#include "base/bytes.h"
+#include "base/io/bytes.h"
 
 namespace ingot::cuda {
 

@@ -7,7 +7,7 @@ namespace ingot::cuda {
 /// Kernel steps, printed from the kernel IR; and any MatMul or Conv, as "ingot/plain".
 extern const KernelFamily generated_kernels;
 
-/// Scatter, Scan, TopK and Suppress.
+/// Scatter, Scan, TopK and NonMaxSuppression.
 extern const KernelFamily handwritten_kernels;
 
 /// Applies `rest` in place to the result of a MatMul or Conv step; see `epilogue_kernel`.

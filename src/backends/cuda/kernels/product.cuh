@@ -92,7 +92,7 @@ struct ResultPiece {
   /// What is the same in every row.
   struct Terms {
     Words<Bias, N> bias, scales;
-    Grids grids;
+    QuantParams quant_params;
   };
 
   int batch, row, column;
@@ -116,7 +116,7 @@ struct ResultPiece {
     if constexpr (P::has_bias) terms.bias = read(p, p.bias + batch * p.bias_batch);
     if constexpr (P::quantized) {
       terms.scales = read(p, p.scales + batch * p.bias_batch);
-      terms.grids = Grids::read(p.grids);
+      terms.quant_params = QuantParams::read(p.quant_params);
     }
   }
 
@@ -132,8 +132,9 @@ struct ResultPiece {
       if constexpr (P::quantized) {
         constexpr int each = sizeof(residual[0]) / sizeof(Residual);
         const auto word = bit_cast<Unsigned<decltype(residual.lanes[0])>>(residual[i / each]);
-        const float addend = terms.grids.template real_of<Residual>(word, i % each);
-        results[i] = terms.grids.template steps_of<Result>(apply_epilogue<P>(sums[i] * terms.scales[i], bias, addend));
+        const float addend = terms.quant_params.template real_of<Residual>(word, i % each);
+        results[i] =
+            terms.quant_params.template steps_of<Result>(apply_epilogue<P>(sums[i] * terms.scales[i], bias, addend));
       } else {
         results[i] = apply_epilogue<P>(sums[i], bias, widen(element_of<Residual>(residual, i)));
       }

@@ -22,11 +22,11 @@ INGOT_DEVICE float byte_less(u32 word, int i, float zero) {
 #endif
 }
 
-struct Grids {
+struct QuantParams {
   float residual_scale, residual_zero, result_factor, result_zero;
 
-  static INGOT_DEVICE Grids read(const float* grids) {
-    return {grids[0], grids[1], fast_reciprocal(grids[2]), grids[3]};
+  static INGOT_DEVICE QuantParams read(const float* quant_params) {
+    return {quant_params[0], quant_params[1], fast_reciprocal(quant_params[2]), quant_params[3]};
   }
 
   /// For element `i` of a word of the residual.

@@ -20,7 +20,7 @@ struct WarpEpilogue {
   const u32 staging, terms, barrier;
   const int first_row;  ///< Within the tile.
   int parity = 0;
-  Grids grids = {};
+  QuantParams quant_params = {};
 
   INGOT_DEVICE int row_of(const Tile& tile, int chunk) const { return tile.row + first_row + chunk / across * 64; }
   template <typename T>
@@ -161,7 +161,8 @@ struct WarpEpilogue {
 #pragma unroll
         for (int j = 0; j < 2; ++j) {
           const float sum = float(sums[n * 8 + i * 2 + j]) * scale[j];
-          pair[j] = grids.steps_of<Result>(apply_epilogue<P>(sum, bias[j], grids.real_of<Residual>(residuals[i], j)));
+          pair[j] = quant_params.steps_of<Result>(
+              apply_epilogue<P>(sum, bias[j], quant_params.real_of<Residual>(residuals[i], j)));
         }
         results[n][i] = bit_cast<Unsigned<Vector<Result, 2>>>(round_to<Result>(pair));
         if (exists(row, i)) watch_pair(p, results[n][i], 0, residuals[i]);

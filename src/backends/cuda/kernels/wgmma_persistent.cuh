@@ -43,7 +43,7 @@ struct PersistentGemm {
       if constexpr (P::has_residual) prefetch_map(p.residual_map);
     }
     await_previous_kernel();
-    if constexpr (P::quantized) epilogue.grids = Grids::read(p.grids);
+    if constexpr (P::quantized) epilogue.quant_params = QuantParams::read(p.quant_params);
 
     if (team == 1) pipeline.skip_tile();
 #pragma unroll 1

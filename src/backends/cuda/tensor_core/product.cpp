@@ -133,7 +133,7 @@ TemplateCall describe(const Product& product, int vector) {
   call.flag("quantized", epilogue.quantized);
   if (epilogue.quantized) {
     call.pointer("scales", DataType::float32, input_address(Epilogue::scales_input));
-    call.pointer("grids", DataType::float32, input_address(Epilogue::grids_input));
+    call.pointer("quant_params", DataType::float32, input_address(Epilogue::quant_params_input));
   }
   call.flag("has_residual", epilogue.has_residual());
   call.flag("residual_is_first", epilogue.residual == Epilogue::Residual::before_activation);

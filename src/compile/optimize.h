@@ -1,0 +1,12 @@
+#pragma once
+
+#include "precision/options.h"
+
+namespace ingot::passes {
+
+/// Runs every pass, on subgraphs too, and verifies the graph after each. Inputs and outputs keep their types.
+/// Softmax and Normalize stay whole, for fusion to expand.
+Graph optimize(Graph graph, const Options& options, PrecisionLog& log);
+Graph optimize(Graph graph, const Options& options);
+
+}  // namespace ingot::passes

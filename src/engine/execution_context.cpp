@@ -1,0 +1,293 @@
+#include "engine/execution_context.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "base/shape.h"
+#include "base/text.h"
+#include "engine/gate.h"
+#include "engine/signature.h"
+#include "runtime/checking.h"
+
+namespace ingot {
+namespace {
+
+std::string place_of(const char* role, std::string_view name) {
+  return fmt::format("{} {}", role, quote(name));
+}
+
+/// The largest shape of each input, if all are bounded.
+std::optional<std::vector<Shape>> largest_shapes(const Program& main) {
+  std::vector<Shape> shapes;
+  for (const int input : main.inputs) {
+    const Buffer& buffer = main.buffers[input];
+    if (!is_bounded(buffer.type.shape)) return std::nullopt;
+    Shape& shape = shapes.emplace_back();
+    for (const Expr& dim : buffer.type.shape) shape.push_back(dim.range().max);
+  }
+  return shapes;
+}
+
+void preallocate(Executor& executor) {
+  const auto shapes = largest_shapes(executor.executable().plan().main);
+  if (!shapes) return;
+  try {
+    executor.reserve(*shapes);
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    if (error.code() != Code::out_of_memory && error.code() != Code::invalid_argument) throw;
+    fail(error.code(), Remedy{"build the engine with a smaller maximum shape, or free some memory"},
+         "cannot preallocate for the largest inputs that the engine takes ({}): {}",
+         join(*shapes, ", ", [](const Shape& shape) { return shape_text(shape); }), error.cause());
+  }
+}
+
+const Buffer& output_buffer(const Executor& executor, int output) {
+  const Program& main = executor.executable().plan().main;
+  return main.buffers[main.outputs[output]];
+}
+
+}  // namespace
+
+ExecutionContext::ExecutionContext(std::shared_ptr<const Compiled> compiled, const ContextOptions& options,
+                                   Memory memory)
+    : compiled_(std::move(compiled)),
+      options_(options),
+      device_(compiled_->device().id()),
+      inputs_(compiled_->inputs().size()),
+      outputs_(compiled_->outputs().size()),
+      is_bound_(inputs_.size()),
+      bound_types_(outputs_.size()) {
+  constexpr int most_threads = 1024;
+  if (options.threads < 0 || options.threads > most_threads) {
+    fail(Code::invalid_argument, Remedy{"use 0 for all cores"}, "a context takes up to {} threads, not {}",
+         most_threads, options.threads);
+  }
+  if (!compiled_->executable()) return;
+  add_lane({{}, compiled_->executable()});
+  if (memory == Memory::for_largest_inputs) preallocate(executor());
+}
+
+void ExecutionContext::add_lane(Specialization variant) {
+  constexpr size_t kept_lanes = 4;
+  auto added = std::make_unique<Executor>(variant.executable, options_.threads);
+  added->intercept(interceptor_from_environment());
+  lanes_.push_front({std::move(variant), std::move(added)});
+  if (lanes_.size() > kept_lanes) lanes_.pop_back();
+}
+
+void ExecutionContext::expect_type(DataType given, DataType wanted, const char* role, std::string_view name) const {
+  if (given == wanted) return;
+  throw Error(Code::invalid_argument, fmt::format("it is {}, not {}", to_string(wanted), to_string(given)),
+              place_of(role, name), "convert the data, or change the type when building (io_types)");
+}
+
+void ExecutionContext::check_view(const TensorView& view, const char* role, std::string_view name) const {
+  try {
+    if (byte_count(view.type, view.shape) > 0 && view.data == nullptr) {
+      fail(Code::invalid_argument, Remedy{"set the view's data"}, "its view points to nothing");
+    }
+    if (view.device != device_ && view.device.kind != Device::Kind::cpu) {
+      fail(Code::invalid_argument, Remedy{"copy it to the engine's device, or load the engine on that one"},
+           "its memory is on {}, and the engine runs on {}", to_string(view.device), to_string(device_));
+    }
+  } catch (const Error&) {
+    throw current_error(place_of(role, name));
+  }
+}
+
+void ExecutionContext::bind(std::string_view name, const TensorView& view) {
+  const auto assign = [&](Binding& binding) {
+    binding.shape = view.shape;
+    binding.data = view.data;
+    binding.on_device = view.device.kind == device_.kind;
+  };
+  if (const int input = compiled_->find_input(name); input >= 0) {
+    expect_type(view.type, compiled_->inputs()[input].type, "input", name);
+    check_view(view, "input", name);
+    assign(inputs_[input]);
+    is_bound_[input] = true;
+  } else if (const int output = compiled_->find_output(name); output >= 0) {
+    if (view.data != nullptr) {
+      if (compiled_->executable()) expect_type(view.type, compiled_->outputs()[output].type, "output", name);
+      check_view(view, "output", name);
+    }
+    assign(outputs_[output]);
+    bound_types_[output] = view.type;
+  } else {
+    fail(Code::invalid_argument,
+         Remedy{fmt::format("its inputs are {}, and its outputs {}", names_text(compiled_->inputs()),
+                            names_text(compiled_->outputs()))},
+         "the engine has no input or output {}", quote(name));
+  }
+}
+
+Tensor ExecutionContext::read_input(int input, std::optional<void*> stream) {
+  const Binding& binding = inputs_[input];
+  Tensor value = uninitialized_tensor(compiled_->inputs()[input].type, binding.shape);
+  if (value.byte_count() == 0) return value;
+  if (!binding.on_device) {
+    std::memcpy(value.raw_data(), binding.data, value.byte_count());
+    return value;
+  }
+  if (!reading_queue_) reading_queue_ = compiled_->device().create_queue(1);
+  const QueueScope scope(*reading_queue_, stream);
+  reading_queue_->copy(value.raw_data(), binding.data, value.byte_count(), Queue::Direction::to_host);
+  reading_queue_->wait();
+  return value;
+}
+
+void ExecutionContext::choose_lane(std::optional<void*> stream) {
+  wait();  // Each lane has a queue of its own, and runs must stay in order.
+  std::map<int, Tensor> values;
+  const InputReader read = [&](int input) -> const Tensor& {
+    if (!values.contains(input)) values[input] = read_input(input, stream);
+    return values[input];
+  };
+  const auto known = std::ranges::find_if(lanes_, [&](const BoundPlan& lane) {
+    return lane.variant.avoids_half == compiled_->has_overflowed() && matches(lane.variant, read);
+  });
+  if (known == lanes_.end()) {
+    add_lane(compiled_->specialize(read));
+  } else {
+    lanes_.splice(lanes_.begin(), lanes_, known);
+  }
+  for (int output = 0; output < outputs_.size(); ++output) {
+    const Buffer& buffer = output_buffer(executor(), output);
+    if (outputs_[output].data) expect_type(bound_types_[output], buffer.type.element, "output", buffer.name);
+  }
+}
+
+void ExecutionContext::start(std::span<const Binding> inputs, std::optional<void*> stream) {
+  has_results_ = false;
+  for (size_t input = 0; input < inputs_.size(); ++input) {
+    if (is_bound_[input]) continue;
+    throw Error(Code::invalid_argument, "nothing is bound to it", place_of("input", compiled_->inputs()[input].name),
+                "bind every input before a run");
+  }
+  if (!compiled_->executable() || lanes_.front().variant.avoids_half != compiled_->has_overflowed())
+    choose_lane(stream);
+  const bool is_first = executor().statistics().preparations == 0;
+  executor().enqueue(inputs, outputs_, stream);
+  if (is_first) guard_exit();
+  has_results_ = true;
+}
+
+/// An overflow outranks an error from `work`, such as an index out of range, which it may have caused.
+const Step* ExecutionContext::overflow_after(const auto& work) {
+  const auto take = [&] { return lanes_.empty() ? nullptr : executor().take_overflow(); };
+  try {
+    work();
+  } catch (const Error&) {
+    if (const Step* step = take()) return step;
+    throw;
+  }
+  return take();
+}
+
+void ExecutionContext::refuse_overflow_after(const auto& work) {
+  const Step* step = overflow_after(work);
+  if (step == nullptr) return;
+  has_results_ = false;
+  const Error error = overflow_error(*step);
+  compiled_->note_overflow(error);
+  throw Error(error.code(), error.cause() + ", so the results are wrong", error.place(),
+              "run again, which is now done in FP32. To avoid this, " + error.remedy());
+}
+
+void ExecutionContext::enqueue(std::optional<void*> stream) {
+  refuse_overflow_after([] {});
+  try {
+    start(inputs_, stream);
+  } catch (const Error&) {
+    refuse_overflow_after([] {});
+    throw;
+  }
+  is_in_flight_ = true;
+}
+
+void ExecutionContext::wait() {
+  is_in_flight_ = false;
+  if (!lanes_.empty()) refuse_overflow_after([&] { executor().wait(); });
+}
+
+void ExecutionContext::run_recovering(std::optional<void*> stream, const auto& finish) {
+  // What earlier runs met is theirs to report.
+  refuse_overflow_after([&] {
+    if (std::exchange(is_in_flight_, false)) executor().wait();
+  });
+  const Step* step = overflow_after([&] {
+    start(inputs_, stream);
+    finish();
+  });
+  if (step == nullptr) return;
+  compiled_->note_overflow(overflow_error(*step));
+  start(executor().preserved(inputs_), stream);
+  finish();
+}
+
+void ExecutionContext::run(std::optional<void*> stream) {
+  run_recovering(stream, [&] { executor().wait(); });
+}
+
+TensorView ExecutionContext::output(std::string_view name) const {
+  const int output = compiled_->find_output(name);
+  if (output < 0) {
+    fail(Code::invalid_argument, Remedy{"its outputs are " + names_text(compiled_->outputs())},
+         "the engine has no output {}", quote(name));
+  }
+  if (!has_results_) {
+    throw Error(Code::invalid_argument, "no run has produced it", place_of("output", name), "call enqueue first");
+  }
+  const auto [data, on_device] = executor().delivered(output);
+  return {data, output_buffer(executor(), output).type.element, executor().output_shape(output),
+          on_device ? device_ : Device::cpu()};
+}
+
+size_t ExecutionContext::memory_bytes() const {
+  size_t bytes = 0;
+  for (const BoundPlan& lane : lanes_) bytes += lane.executor->statistics().held_bytes;
+  return bytes;
+}
+
+void ExecutionContext::bind_inputs(const Tensors& inputs) {
+  const auto remedy = [&] { return "the engine's inputs are " + names_text(compiled_->inputs()); };
+  for (const auto& [name, tensor] : inputs) {
+    if (compiled_->find_input(name) < 0) fail(Code::invalid_argument, Remedy{remedy()}, "{} is no input", quote(name));
+    bind(name, {const_cast<void*>(tensor.raw_data()), tensor.type(), tensor.shape()});
+  }
+  for (const TensorInfo& input : compiled_->inputs()) {
+    if (inputs.contains(input.name)) continue;
+    throw Error(Code::invalid_argument, "no tensor was given for it", place_of("input", input.name), remedy());
+  }
+}
+
+Tensors ExecutionContext::fetch_outputs() {
+  std::vector<Tensor> tensors = executor().fetch_outputs();
+  Tensors outputs;
+  for (size_t output = 0; output < tensors.size(); ++output) {
+    outputs.emplace(compiled_->outputs()[output].name, std::move(tensors[output]));
+  }
+  return outputs;
+}
+
+Tensors ExecutionContext::run(const Tensors& inputs) {
+  bind_inputs(inputs);
+  Tensors outputs;
+  run_recovering(std::nullopt, [&] { outputs = fetch_outputs(); });
+  return outputs;
+}
+
+std::optional<Tensors> ExecutionContext::try_run(const Tensors& inputs) {
+  bind_inputs(inputs);
+  Tensors outputs;
+  const Step* step = overflow_after([&] {
+    start(inputs_, std::nullopt);
+    outputs = fetch_outputs();
+  });
+  return step == nullptr ? std::optional(std::move(outputs)) : std::nullopt;
+}
+
+}  // namespace ingot

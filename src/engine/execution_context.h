@@ -1,0 +1,66 @@
+#pragma once
+
+#include <ingot/context.h>
+
+#include "engine/compiled.h"
+#include "runtime/executor.h"
+
+namespace ingot {
+
+/// What a context does, for one thread at a time: it checks bindings, and finds the executor that their values need.
+class ExecutionContext {
+ public:
+  enum class Memory { for_largest_inputs, on_demand };
+
+  ExecutionContext(std::shared_ptr<const Compiled> compiled, const ContextOptions& options,
+                   Memory memory = Memory::for_largest_inputs);
+
+  void bind(std::string_view name, const TensorView& view);
+  /// These two throw if an earlier run overflowed float16.
+  void enqueue(std::optional<void*> stream);
+  void wait();
+  bool has_fault() const { return !lanes_.empty() && executor().has_fault(); }
+  /// Runs and waits. After an overflow it runs again, without float16.
+  void run(std::optional<void*> stream);
+  TensorView output(std::string_view name) const;
+  size_t memory_bytes() const;
+  /// The same, on these inputs.
+  Tensors run(const Tensors& inputs);
+  /// Gives nothing after an overflow, and keeps to its plan.
+  std::optional<Tensors> try_run(const Tensors& inputs);
+
+  /// That of the last run, or of the next where there is only one.
+  Executor& executor() const { return *lanes_.front().executor; }
+
+ private:
+  struct BoundPlan {
+    Specialization variant;
+    std::unique_ptr<Executor> executor;
+  };
+
+  void bind_inputs(const Tensors& inputs);
+  Tensors fetch_outputs();
+  void start(std::span<const Binding> inputs, std::optional<void*> stream);
+  void run_recovering(std::optional<void*> stream, const auto& finish);
+  const Step* overflow_after(const auto& work);
+  void refuse_overflow_after(const auto& work);
+  void add_lane(Specialization variant);
+  void choose_lane(std::optional<void*> stream);
+  Tensor read_input(int input, std::optional<void*> stream);
+  void check_view(const TensorView& view, const char* role, std::string_view name) const;
+  void expect_type(DataType given, DataType wanted, const char* role, std::string_view name) const;
+
+  std::shared_ptr<const Compiled> compiled_;
+  ContextOptions options_;
+  Device device_;
+  std::vector<Binding> inputs_;
+  std::vector<Binding> outputs_;
+  std::vector<bool> is_bound_;         // By input.
+  std::vector<DataType> bound_types_;  // By output.
+  std::list<BoundPlan> lanes_;         // The one used last comes first.
+  std::unique_ptr<Queue> reading_queue_;
+  bool has_results_ = false;
+  bool is_in_flight_ = false;  // Nobody has waited for the last `enqueue`.
+};
+
+}  // namespace ingot

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <ingot/options.h>
+
+#include <string_view>
+
+#include "precision/ranges.h"
+
+// TensorRT's calibration cache: a line that names the method, then "tensor: 3c010a14" for each tensor, with the bits of
+// a float32 that is a 127th of its range. Ingot may follow a tensor with the lines "bounds 2.5 1.25 ..." and
+// "means 0.5 -0.125 ...", for its channels.
+
+namespace ingot::calibration {
+
+std::string write_cache(const Ranges& ranges, CalibrationMethod method);
+Ranges read_cache(std::string_view text);
+/// Whether a sound cache says that nothing was clipped.
+bool holds_peaks(std::string_view text);
+
+}  // namespace ingot::calibration

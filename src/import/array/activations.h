@@ -1,0 +1,17 @@
+#pragma once
+
+#include "import/array/array.h"
+
+// Activations that both operators and recurrent cells use.
+
+namespace ingot::frontend {
+
+/// In the form that passes know it by.
+Array activate(const Array& x, const Activation& activation);
+Array elu(const Array& x, double alpha);
+Array hard_sigmoid(const Array& x, double alpha, double beta);
+Array softplus(const Array& x);
+Array softsign(const Array& x);
+Array thresholded_relu(const Array& x, double alpha);
+
+}  // namespace ingot::frontend

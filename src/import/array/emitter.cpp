@@ -1,0 +1,254 @@
+#include "import/array/emitter.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "import/array/coded.h"
+
+namespace ingot::frontend {
+namespace {
+
+/// What a count that depends on data is taken to be, for tuning.
+constexpr int64_t typical_count = 100;
+
+std::optional<Dims> whole_elements(const std::vector<Element>& elements) {
+  Dims values;
+  for (const Element& element : elements) {
+    const auto value = as_expr(element);
+    if (!value) return std::nullopt;
+    values.push_back(*value);
+  }
+  return values;
+}
+
+Value emit_integers(Builder& builder, const Dims& values) {
+  const auto count = static_cast<int64_t>(values.size());
+  if (const auto numbers = static_shape(values)) return builder.constant(Tensor::from({count}, *numbers));
+  Values parts;
+  for (const Expr& value : values) parts.push_back(builder.iota({DataType::int64, {1}}, value));
+  return count == 1 ? parts[0] : builder.concat(parts, 0);
+}
+
+Value emit_constant(Builder& builder, const Tensor& tensor) {
+  const int64_t count = tensor.element_count();
+  bool uniform = count > 1 && count <= Knowledge::most_elements;
+  for (int64_t i = 1; uniform && i < count; ++i) uniform = element_at(tensor, i) == element_at(tensor, 0);
+  if (!uniform) return builder.constant(tensor);
+  return builder.full({tensor.type(), to_dims(tensor.shape())}, element_at(tensor, 0));
+}
+
+/// A small `value` of any graph, made anew from what is known about it.
+std::optional<Value> emit_known(Builder& builder, Knowledge& knowledge, Value value) {
+  if (const auto tensor = knowledge.constant(value)) return emit_constant(builder, *tensor);
+  const auto values = whole_elements(knowledge.elements(value));
+  if (!values) return std::nullopt;
+  return builder.cast(builder.reshape(emit_integers(builder, *values), value.shape()), value.element());
+}
+
+bool could_be_specialized_on(Value input) {
+  return Knowledge::is_small(input.shape()) || (input.rank() == 1 && !input.shape()[0].is_constant());
+}
+
+}  // namespace
+
+Value Array::value() const {
+  return emitter_->local(*this);
+}
+
+Array Array::as_model_type(DataType type) const {
+  Array same = *this;
+  same.coded_type_ = is_coded(type) ? std::optional(type) : std::nullopt;
+  return same;
+}
+
+void Emitter::within(Frame& nested, const std::function<void()>& work) {
+  struct Return {
+    Frame*& innermost;
+    Frame* outer;
+    ~Return() { innermost = outer; }
+  } const on_exit{innermost_, innermost_};
+  nested.parent = innermost_;
+  nested.builder.set_origin(builder().origin());
+  innermost_ = &nested;
+  work();
+}
+
+Array Emitter::array_in(Frame& frame, Value value) {
+  Array array;
+  array.emitter_ = this;
+  array.frame_ = &frame;
+  array.value_ = value;
+  return array;
+}
+
+Array Emitter::wrap(Value value) {
+  return array_in(*innermost_, value);
+}
+
+Value Emitter::local_to(Frame& frame, const Array& array) {
+  if (array.frame_ == &frame) return array.value_;
+  ensure(frame.parent != nullptr, "an array is used only within its own graph");
+  const Value outer = local_to(*frame.parent, array);
+  Value& stand_in = frame.stand_ins[outer.id()];
+  if (stand_in) return stand_in;
+  if (const auto* constant = outer.as<op::Constant>()) return stand_in = frame.builder.constant(constant->value);
+  if (Knowledge::is_small(outer.shape())) {
+    if (const auto known = emit_known(frame.builder, frame.parent->knowledge, outer)) return stand_in = *known;
+  }
+  frame.captured.push_back(array_in(*frame.parent, outer));
+  return stand_in = frame.builder.input(fmt::format("outer{}", frame.captured.size() - 1), outer.type());
+}
+
+Array Emitter::constant(Tensor value) {
+  if (is_coded(value.type())) return decoded_constant(*this, value);
+  return wrap(builder().constant(std::move(value)));
+}
+
+Array Emitter::full(DataType type, const Dims& shape, Scalar value) {
+  return wrap(builder().full({holding_type(type), shape}, value.as(type))).as_model_type(type);
+}
+
+Array Emitter::iota(const Dims& shape, const Expr& value) {
+  if (const auto number = value.constant()) return full(DataType::int64, shape, *number);
+  return wrap(builder().iota({DataType::int64, shape}, value));
+}
+
+Array Emitter::arange(const Expr& count) {
+  return iota({count}, Expr::index(0, count));
+}
+
+Array Emitter::integers(const Dims& values) {
+  return wrap(emit_integers(builder(), values));
+}
+
+std::optional<Tensor> Emitter::find_constant(const Array& x) {
+  return x.frame_->knowledge.constant(x.value_);
+}
+
+std::vector<Element> Emitter::elements(const Array& x) {
+  return Knowledge::is_small(x.shape()) ? frame().knowledge.elements(local(x)) : std::vector<Element>();
+}
+
+std::optional<Dims> Emitter::find_integers(const Array& x) {
+  if (!Knowledge::is_small(x.shape())) return std::nullopt;
+  return whole_elements(x.frame_->knowledge.elements(x.value_));
+}
+
+std::optional<bool> Emitter::find_truth(const Array& condition) {
+  const auto value = find_integers(condition);
+  if (value && value->front().is_constant()) return value->front() != 0;
+  for (Frame* frame = innermost_; frame != nullptr; frame = frame->parent) {
+    if (!frame->condition) continue;
+    if (frame->condition.value_ == condition.value_ || (value && find_integers(frame->condition) == value)) {
+      return frame->truth;
+    }
+  }
+  return std::nullopt;
+}
+
+Array Emitter::simplified(const Array& x) {
+  if (x.frame_ != innermost_ || !Knowledge::is_small(x.shape()) || x.value_.as<op::Constant>()) return x;
+  const auto known = emit_known(builder(), frame().knowledge, x.value_);
+  return known ? wrap(*known).as_model_type(x.model_type()) : x;
+}
+
+void Emitter::specialize_on(const Array& x) {
+  std::set<std::string> names;
+  std::set<const Node*> seen;
+  for (Arrays pending = {x}; !pending.empty();) {
+    const Array next = pending.back();
+    pending.pop_back();
+    const Node& node = next.value_.node();
+    if (!seen.insert(&node).second || find_constant(next)) continue;
+    for (const Value input : node.inputs) pending.push_back(array_in(*next.frame_, input));
+    if (const auto* iota = next.value_.as<op::Iota>()) {
+      for_each_variable(iota->value, [&](const Atom& atom) {
+        if (atom.kind == Atom::Kind::size && read_from_.contains(atom.id)) pending.push_back(read_from_.at(atom.id));
+      });
+    }
+    const auto* input = next.value_.as<op::Input>();
+    if (input == nullptr) continue;
+    if (next.frame_ == &outermost_) {
+      if (!could_be_specialized_on(next.value_)) return;
+      names.insert(input->name);
+      continue;
+    }
+    const Arrays& captured = next.frame_->captured;
+    const auto outer = std::ranges::find_if(
+        captured, [&](const Array& each) { return next.frame_->stand_ins.at(each.value_.id()) == next.value_; });
+    if (outer == captured.end()) return;
+    pending.push_back(*outer);
+  }
+  if (!names.empty()) throw InputsNeeded{{names.begin(), names.end()}};
+}
+
+Tensor Emitter::need_constant(const Array& x, std::string_view what) {
+  if (auto tensor = find_constant(x)) return *std::move(tensor);
+  specialize_on(x);
+  fail(Code::unsupported, Remedy{"make it a constant, or fix the model's input shapes"},
+       "{} decides the graph's structure, but is computed at run time", what);
+}
+
+Expr Emitter::read_unknown(const Unknown& element, Reading reading) {
+  const Array scalar = cast(pick(flattened(wrap(element.tensor)), 0, element.offset), DataType::int64);
+  if (reading == Reading::count) return read_size(scalar, any_size, 1);
+  return read_size(clamp(scalar, -any_size.max, any_size.max), {-any_size.max, any_size.max}, 1);
+}
+
+Expr Emitter::read_size(const Array& scalar, Range range, int64_t typical) {
+  if (const auto known = find_integers(scalar)) return known->front();
+  Expr size = new_size(range, typical);
+  builder().read_size(scalar.value(), size);
+  read_from_[size.as_atom()->id] = scalar;
+  const Element read = elements(scalar).front();
+  if (const auto* unknown = std::get_if<Unknown>(&read)) frame().knowledge.learn(*unknown, size);
+  return size;
+}
+
+Dims Emitter::read_integers(const Array& x, Reading reading) {
+  if (!static_shape(x.shape())) need_constant(x, "the length of a list of sizes");
+  if (!Knowledge::is_small(x.shape()) && !find_constant(x)) need_constant(x, "a long list of sizes");
+  const Value list = (is_float(x.type()) ? cast(x, DataType::int64) : x).value();
+  Dims values;
+  for (const Element& element : frame().knowledge.elements(list)) {
+    const auto* unknown = std::get_if<Unknown>(&element);
+    values.push_back(unknown != nullptr ? read_unknown(*unknown, reading) : *as_expr(element));
+    if (reading == Reading::count) require_at_most(0, values.back(), "a size is negative");
+  }
+  return values;
+}
+
+Expr Emitter::read_integer(const Array& x, Reading reading) {
+  return read_integers(sole_element(x), reading)[0];
+}
+
+Expr Emitter::read_count(const Array& scalar, const Expr& most) {
+  const Range range = {0, std::clamp<int64_t>(most.range().max, 0, any_size.max)};
+  return read_size(scalar, range, std::min(evaluate(most, typical_), typical_count));
+}
+
+Expr Emitter::new_size(std::string name, Range range, int64_t typical) {
+  if (range.min == range.max) return range.min;
+  const int id = size_count();
+  typical_.set(id, std::clamp(typical, range.min, range.max));
+  return Expr::size(id, std::move(name), range);
+}
+
+Expr Emitter::new_size(Range range, int64_t typical) {
+  range.max = std::max(range.max, range.min + 1);  // A node that defines a size needs a variable.
+  return new_size(fmt::format("n{}", size_count()), range, typical);
+}
+
+void Emitter::require_at_most(const Expr& a, const Expr& b, std::string_view what) {
+  if (proves_at_most(a, b)) return;
+  if (proves_less(b, a)) misfit("{} ({} > {})", what, to_string(a), to_string(b));
+  builder().require(b - a, fmt::format("{} ({{}} > {{}})", what), {a, b});
+}
+
+Expr Emitter::require_equal(const Expr& a, const Expr& b, std::string_view what) {
+  if (a == b) return a;
+  if (proves_less(a, b) || proves_less(b, a)) misfit("{}", what);
+  return builder().require_equal(a, b, fmt::format("{}: {{}} and {{}}", what));
+}
+
+}  // namespace ingot::frontend

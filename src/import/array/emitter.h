@@ -1,0 +1,117 @@
+#pragma once
+
+#include <set>
+
+#include "expr/sizes.h"
+#include "graph/builder.h"
+#include "import/array/array.h"
+#include "import/array/partial_evaluation.h"
+
+namespace ingot::frontend {
+
+/// One graph under construction: the model's, a branch, or a loop's body.
+struct Frame {
+  Frame* parent = nullptr;
+  Builder builder = {};
+  Knowledge knowledge = {};
+  /// Arrays of the parent that became this graph's last inputs, in order.
+  Arrays captured = {};
+  /// What stands for each value of the parent, by its id.
+  std::map<int, Value> stand_ins = {};
+  /// In a branch: the parent's condition, and its value here.
+  Array condition = {};
+  bool truth = false;
+  /// In a loop's body: the number of the trip.
+  Array trip = {};
+};
+
+/// Thrown when the graph's structure depends on the values of these inputs. It is no error, so nothing that handles
+/// errors catches it.
+struct InputsNeeded {
+  std::vector<std::string> names;
+};
+
+/// How to read a size that only a run reveals.
+enum class Reading {
+  count,   ///< A negative one fails the run.
+  offset,  ///< Any integer; it saturates at the limits of int32.
+};
+
+/// Makes arrays in the innermost graph, tells what is known about them, and keeps the sizes.
+class Emitter {
+ public:
+  Emitter() = default;
+  Emitter(const Emitter&) = delete;
+  Emitter& operator=(const Emitter&) = delete;
+
+  Frame& frame() { return *innermost_; }
+  Builder& builder() { return innermost_->builder; }
+  /// Runs `work` with `nested` as the innermost graph.
+  void within(Frame& nested, const std::function<void()>& work);
+
+  Array wrap(Value value);
+  Value local(const Array& array) { return local_to(*innermost_, array); }
+
+  Array constant(Tensor value);
+  Array full(DataType type, const Dims& shape, Scalar value);
+  /// int64; `value` is over `identity_position(shape)`.
+  Array iota(const Dims& shape, const Expr& value);
+  /// int64: 0 to count - 1.
+  Array arange(const Expr& count);
+  /// An int64 vector.
+  Array integers(const Dims& values);
+
+  std::optional<Tensor> find_constant(const Array& x);
+  /// Empty unless `x` is small.
+  std::vector<Element> elements(const Array& x);
+  /// Set if `x` is small, and each element is a whole function of the sizes.
+  std::optional<Dims> find_integers(const Array& x);
+  /// Of a condition: from constants, or from the branches that we are in.
+  std::optional<bool> find_truth(const Array& condition);
+  /// `x` as a constant or as sizes where it is known, so that the arithmetic behind it is dead.
+  Array simplified(const Array& x);
+
+  /// Throws `InputsNeeded` if `x` follows from a few small inputs of the model.
+  void specialize_on(const Array& x);
+  /// For a tensor that decides the graph's structure; `what` names it in the error.
+  Tensor need_constant(const Array& x, std::string_view what);
+  /// Each element as an expression, read at run time if need be.
+  Dims read_integers(const Array& x, Reading reading);
+  Expr read_integer(const Array& x, Reading reading);
+  /// A new size that is the value of an int64 scalar, and at most `most`.
+  Expr read_count(const Array& scalar, const Expr& most);
+
+  Expr new_size(std::string name, Range range, int64_t typical);
+  /// Named after the node in hand.
+  Expr new_size(Range range, int64_t typical);
+  /// Sizes are numbered in the order of their making.
+  int size_count() const { return typical_.slots(); }
+  const Sizes& typical_sizes() const { return typical_; }
+
+  /// `a <= b`, now or at run time. `what` is the complaint.
+  void require_at_most(const Expr& a, const Expr& b, std::string_view what);
+  /// Returns the simpler of the two.
+  Expr require_equal(const Expr& a, const Expr& b, std::string_view what);
+
+  /// For a random draw that states no seed.
+  uint64_t next_seed() { return ++seeds_; }
+
+  /// For each dimension that is the broadcast of others, those others.
+  std::map<Expr, std::set<Expr, FormLess>, FormLess>& broadcast_dims() { return broadcast_dims_; }
+
+ private:
+  Array array_in(Frame& frame, Value value);
+  Value local_to(Frame& frame, const Array& array);
+  Expr read_unknown(const Unknown& element, Reading reading);
+  /// A scalar is read once: after that it is known.
+  Expr read_size(const Array& scalar, Range range, int64_t typical);
+
+  Frame outermost_;
+  Frame* innermost_ = &outermost_;
+  Sizes typical_;
+  std::map<int, Array> read_from_;  ///< By the id of the size.
+  uint64_t seeds_ = 0;
+  std::map<Expr, std::set<Expr, FormLess>, FormLess> broadcast_dims_;
+};
+
+}  // namespace ingot::frontend

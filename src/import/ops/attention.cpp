@@ -1,0 +1,179 @@
+#include <cmath>
+
+#include "import/array/control.h"
+#include "import/operators.h"
+
+namespace ingot::frontend {
+namespace {
+
+/// [B, S, H * D] as [B, H, S, D].
+Array split_heads(const Array& x, const Expr& heads) {
+  return transpose(split_axis(x, 2, heads), {0, 2, 1, 3});
+}
+
+Array join_heads(const Array& x) {
+  return merge_axes(transpose(x, {0, 2, 1, 3}), 2);
+}
+
+/// Repeats each head of [B, G, ...] until there are `heads`.
+Array repeat_heads(const Array& x, const Expr& heads) {
+  const Expr copies = floor_div(heads, x.dim(1));
+  x.emitter().require_equal(copies * x.dim(1), heads, "the key heads do not divide the query heads");
+  const Array spread = unsqueeze(x, 2);
+  return merge_axes(broadcast_to(spread, with_dim(spread.shape(), 2, copies)), 1);
+}
+
+struct Bias {
+  Array values;           ///< Broadcastable to [B, H, S, T]; absent if the node has no mask of any kind.
+  bool has_mask = false;  ///< Whether -inf replaces a score, as it does unless it comes from a float mask alone.
+};
+
+Bias attention_bias(Call& node, const Dims& scores, DataType type, const std::optional<Expr>& causal_offset) {
+  Emitter& emitter = node.emitter();
+  Array bias;
+  bool has_mask = false;
+  const auto allow_only = [&](const Array& allowed) {
+    has_mask = true;
+    bias = where(allowed, bias ? bias : emitter.full(type, {}, 0), -HUGE_VAL);
+  };
+  if (node.has_input(3)) {
+    const Array mask = node.input(3);
+    if (mask.type() == DataType::boolean) {
+      allow_only(mask);
+    } else {
+      bias = cast(mask, type);
+    }
+    if (node.opset() >= 24) {
+      emitter.require_at_most(bias.dim(-1), scores[3], "the mask is longer than the keys");
+      has_mask = has_mask || bias.dim(-1) != scores[3];
+      bias = pad(bias, -1, 0, scores[3] - bias.dim(-1), -HUGE_VAL);
+    }
+    bias = broadcast_to(bias, with_dim(scores, 0, bias.rank() == 4 && bias.dim(0) != 1 ? scores[0] : 1));
+  }
+  const Array keys = emitter.arange(scores[3]);
+  if (causal_offset) allow_only(keys <= unsqueeze(emitter.arange(scores[2]), 1) + *causal_offset);
+  if (node.has_input(6))
+    allow_only(keys < placed_at(conformed(node.input(6), {scores[0]}, "it needs one length a batch"), 0, 4));
+  return {bias ? broadcast_to(bias, with_dim(scores, 0, bias.rank() == 4 ? bias.dim(0) : 1)) : bias, has_mask};
+}
+
+struct Attended {
+  Array result;
+  Array scores = {};  ///< At the stage that `qk_matmul_output_mode` names.
+};
+
+/// Step by step, for what the graph's own Attention cannot express.
+Attended attend_in_steps(Call& node, const Array& q, const Array& k, const Array& v, const Bias& bias) {
+  Array scores = matmul(widened(q), move_axis(widened(repeat_heads(k, q.dim(1))), 2, 3));
+  scores = node.has("scale") ? scores * node.real("scale")
+                             : scores / apply(Function::sqrt, cast(node.emitter().iota({}, q.dim(3)), scores.type()));
+  const int64_t stage = node.integer("qk_matmul_output_mode", 0);
+  if (const double cap = node.real("softcap", 0); cap > 0) scores = apply(Function::tanh, scores / cap) * cap;
+  Array masked = bias.values ? scores + widened(bias.values) : scores;
+  if (bias.has_mask) masked = where(equal(bias.values, -HUGE_VAL), -HUGE_VAL, masked);
+  const Array weights = where(equal(reduce(masked, Reduction::max, {3}), -HUGE_VAL), 0, softmax(masked, 3));
+  return {matmul(cast(weights, v.type()), repeat_heads(v, q.dim(1))), cast(stage == 3   ? weights
+                                                                           : stage == 2 ? masked
+                                                                                        : scores,
+                                                                           q.type())};
+}
+
+Outputs import_attention(Call& node) {
+  Emitter& emitter = node.emitter();
+  const bool is_packed = node.input(0).rank() == 3;
+  const auto heads = [&](size_t position, const std::string& count) {
+    return is_packed ? split_heads(node.input_of_rank(position, 3), node.integer(count))
+                     : node.input_of_rank(position, 4);
+  };
+  const Array q = heads(0, "q_num_heads");
+  Array k = heads(1, "kv_num_heads"), v = heads(2, "kv_num_heads");
+  const Expr past = node.has_input(4) ? node.input(4).dim(2) : 0;
+  if (node.has_input(4)) k = concat({node.input(4), k}, 2);
+  if (node.has_input(5)) v = concat({node.input(5), v}, 2);
+  k = conformed(k, {q.dim(0), k.dim(1), k.dim(2), q.dim(3)}, "the keys do not fit the queries");
+  v = conformed(v, with_dim(k.shape(), 3, v.dim(3)), "the values do not fit the keys");
+
+  const bool is_plain = node.real("softcap", 0) <= 0 && !node.wants_output(3) && q.type() == v.type() &&
+                        q.type() != DataType::float64 && q.dim(3).is_constant();
+  const bool is_causal = node.flag("is_causal"), is_plainly_causal = is_causal && is_plain && past == 0;
+  const Bias bias = attention_bias(node, with_dim(q.shape(), 3, k.dim(2)), q.type(),
+                                   is_causal && !is_plainly_causal ? std::optional(past) : std::nullopt);
+  Attended attended;
+  if (is_plain) {
+    Values inputs = {q.value(), k.value(), v.value()};
+    if (bias.values) inputs.push_back(bias.values.value());
+    const float scale = node.real("scale", 1 / std::sqrt(static_cast<float>(q.dim(3).offset())));
+    const op::Attention how = {scale, static_cast<bool>(bias.values), is_plainly_causal,
+                               bias.has_mask ? -HUGE_VALF : 0};
+    attended.result = emitter.wrap(emitter.builder().attention(inputs, how));
+  } else {
+    attended = attend_in_steps(node, q, k, v, bias);
+  }
+  const Array y = cast(attended.result, q.type());
+  return {is_packed ? join_heads(y) : y, k, v, attended.scores};
+}
+
+Outputs import_rotary_embedding(Call& node) {
+  const bool is_packed = node.input(0).rank() == 3;
+  const Array x = is_packed ? split_heads(node.input(0), node.integer("num_heads")) : node.input_of_rank(0, 4);
+  const int64_t named = node.integer("rotary_embedding_dim", 0);
+  const Expr half = floor_div(named > 0 ? Expr(named) : x.dim(3), 2);
+  node.emitter().require_at_most(half * 2, x.dim(3), "it turns more elements than a head has");
+  const auto table = [&](size_t position) {
+    const Array cache = node.input(position);
+    const Array rows = node.has_input(3) ? take(cache, wrapped(node.input(3), cache.dim(0)), 0) : cache;
+    return broadcast_to(unsqueeze(rows, -3), with_dim(x.shape(), 3, half));
+  };
+  const Array cos = table(1), sin = table(2);
+  const bool interleaved = node.flag("interleaved");
+  const Array a = slice(x, 3, 0, half, interleaved ? 2 : 1),
+              b = slice(x, 3, interleaved ? 1 : half, half, interleaved ? 2 : 1);
+  const Arrays turned = {a * cos - b * sin, a * sin + b * cos};
+  const Array front = interleaved ? merge_axes(stack(turned, 4), 3) : concat(turned, 3);
+  const Array y = concat({front, slice(x, 3, half * 2, x.dim(3) - half * 2)}, 3);
+  return is_packed ? join_heads(y) : y;
+}
+
+Outputs import_linear_attention(Call& node) {
+  Emitter& emitter = node.emitter();
+  const std::string_view rule = node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  const int64_t heads = node.integer("kv_num_heads");
+  const auto by_head = [&](size_t position, const Expr& count) {
+    return split_heads(cast(node.input_of_rank(position, 3), DataType::float32), count);
+  };
+  const Array q = by_head(0, node.integer("q_num_heads")), k = by_head(1, heads), v = by_head(2, heads);
+  const Array decay = rule.starts_with("gated") ? apply(Function::exp, by_head(4, heads)) : Array();
+  const Array rate = rule.ends_with("delta") ? by_head(5, node.input(5).dim(2)) : Array();
+  const Dims state_shape = {q.dim(0), heads, k.dim(3), v.dim(3)};
+  const Array start = node.has_input(3)
+                          ? conformed(cast(node.input(3), DataType::float32), state_shape, "the state does not fit")
+                          : emitter.full(DataType::float32, state_shape, 0);
+
+  const auto step = [&](const Array& time, const Arrays& carried) -> Trip {
+    const auto column = [&](const Array& x) { return unsqueeze(take(x, time, 2), 3); };
+    Array state = decay ? carried[0] * column(decay) : carried[0];
+    Array written = move_axis(column(v), 2, 3);
+    if (rate) written = column(rate) * (written - sum(state * column(k), {2}));
+    state = state + column(k) * written;
+    return {{state}, {pick(sum(repeat_heads(state, q.dim(1)) * column(q), {2}), 2, 0)}};
+  };
+  const Looped run = repeat(emitter, q.dim(2), {start}, step);
+  const Array read = merge_axes(move_axis(run.stacked[0], 0, 1), 2);
+  const double scale = node.real("scale", 0);
+  const Array y =
+      scale != 0 ? read * scale : read / apply(Function::sqrt, cast(emitter.iota({}, q.dim(3)), read.type()));
+  return {cast(y, node.input(0).type()), cast(run.carried[0], node.input(node.has_input(3) ? 3 : 0).type())};
+}
+
+}  // namespace
+
+Family attention_operators() {
+  static constexpr Operator table[] = {
+      {"Attention", 23, import_attention, "Not fused with `softcap`, or when the scores are an output."},
+      {"LinearAttention", 27, import_linear_attention, "Runs one token at a time."},
+      {"RotaryEmbedding", 23, import_rotary_embedding},
+  };
+  return {"Attention", table};
+}
+
+}  // namespace ingot::frontend

@@ -1,0 +1,165 @@
+#include <cmath>
+
+#include "import/operators.h"
+
+namespace ingot::frontend {
+namespace {
+
+/// Boxes are [..., 4]: two coordinates of one point, then two of another or of a size.
+Array box_half(const Array& boxes, int half) {
+  return slice(boxes, -1, 2 * half, 2);
+}
+
+Array four_wide(const Array& boxes) {
+  return conformed(cast(boxes, DataType::float32), with_dim(boxes.shape(), -1, 4), "a box needs four coordinates");
+}
+
+Array ordered_corners(const Array& boxes) {
+  return concat({minimum(box_half(boxes, 0), box_half(boxes, 1)), maximum(box_half(boxes, 0), box_half(boxes, 1))}, -1);
+}
+
+Array corners_around(const Array& centres, const Array& sizes) {
+  return concat({centres - sizes / 2, centres + sizes / 2}, -1);
+}
+
+/// Along the axis before the coordinates. `indices` has the rank of the boxes, less one.
+Array take_boxes(const Array& boxes, const Array& indices) {
+  const Dims leading = dims_between(indices.shape(), 0, indices.rank() - 1);
+  return take_along(broadcast_to(boxes, joined(leading, {boxes.dim(-2), 4})),
+                    broadcast_to(unsqueeze(indices, -1), joined(indices.shape(), {4})), -2);
+}
+
+/// Which of the `eligible` [B, C, N] survive, best first, in each image and class. `corners` broadcast to them.
+Array survivors(const Array& corners, const Array& eligible, const Array& overlap_limit, const Array& most) {
+  Emitter& emitter = corners.emitter();
+  const Array boxes = merge_axes(broadcast_to(ordered_corners(corners), joined(eligible.shape(), {4})), 0);
+  const Value kept = emitter.builder().non_max_suppression(boxes.value(), merge_axes(eligible, 0).value(),
+                                                           overlap_limit.value(), most.value());
+  return reshape(emitter.wrap(kept), eligible.shape());
+}
+
+Outputs import_non_max_suppression(Call& node) {
+  Emitter& emitter = node.emitter();
+  Array boxes = four_wide(node.input_of_rank(0, 3));
+  if (node.flag("center_point_box")) boxes = corners_around(box_half(boxes, 0), maximum(box_half(boxes, 1), 0));
+  const Array scores = conformed(node.input(1), {boxes.dim(0), node.input(1).dim(1), boxes.dim(1)},
+                                 "it needs a score for each image, class and box");
+  const auto setting = [&](size_t position, DataType type) {
+    return node.has_input(position) ? cast(sole_element(node.input(position)), type) : emitter.full(type, {}, 0);
+  };
+  const Ranked ranked = top_k(scores, 2, scores.dim(2));
+  const Array eligible = node.has_input(4) ? ranked.values > setting(4, scores.type())
+                                           : emitter.full(DataType::boolean, scores.shape(), 1);
+  const Array kept = true_offsets(survivors(take_boxes(unsqueeze(boxes, 1), ranked.indices), eligible,
+                                            setting(3, DataType::float32), setting(2, DataType::int64)));
+  const Array group = kept / scores.dim(2);
+  return stack({group / scores.dim(1), group % scores.dim(1), take(flattened(ranked.indices), kept, 0)}, 1);
+}
+
+/// Boxes [B, K, 4] with their scores, int64 classes, and whether each was kept: [B, K].
+struct Detections {
+  Array boxes;
+  Array scores;
+  Array classes;
+  Array kept;
+};
+
+/// The plugins' outputs: a count, then the best `most` of the kept. Their shapes do not depend on data.
+Outputs best_detections(const Detections& all, int64_t most, DataType type, DataType class_type, int no_class) {
+  const Expr count = min(all.scores.dim(1), most);
+  const Array best = top_k(where(all.kept, all.scores, -HUGE_VAL), 1, count).indices;
+  const Array kept = take_along(all.kept, best, 1);
+  const auto filled = [&](const Array& chosen, int blank, DataType to) {
+    return cast(pad(where(placed_at(kept, 0, chosen.rank()), chosen, blank), 1, 0, most - count, blank), to);
+  };
+  return {sum(cast(kept, DataType::int32), {1}), filled(take_boxes(all.boxes, best), 0, type),
+          filled(take_along(all.scores, best, 1), 0, type),
+          filled(take_along(all.classes, best, 1), no_class, class_type)};
+}
+
+/// [B, N, C], which some exporters give a fourth axis.
+Array plugin_scores(Call& node) {
+  const Array scores = node.input(1).rank() == 4 ? squeeze(node.input(1), {3}) : node.input_of_rank(1, 3);
+  return cast(scores, DataType::float32);
+}
+
+/// [B, N, C or 1, 4].
+Array plugin_boxes(const Array& given) {
+  if (given.rank() != 3 && given.rank() != 4) misfit("boxes must have rank 3 or 4");
+  return four_wide(given.rank() == 3 ? unsqueeze(given, 2) : given);
+}
+
+int64_t positive_count(Call& node, const std::string& name) {
+  const int64_t count = node.integer(name);
+  if (count < 1) misfit("{} must be positive", name);
+  return count;
+}
+
+Array decoded_corners(Call& node) {
+  const Array boxes = plugin_boxes(node.input(0));
+  const Array anchors = node.has_input(2) ? plugin_boxes(node.input(2)) : Array();
+  if (!node.flag("box_coding")) return anchors ? ordered_corners(boxes) + ordered_corners(anchors) : boxes;
+  if (!anchors) return corners_around(box_half(boxes, 0), box_half(boxes, 1));
+  return corners_around(box_half(boxes, 0) * box_half(anchors, 1) + box_half(anchors, 0),
+                        apply(Function::exp, box_half(boxes, 1)) * box_half(anchors, 1));
+}
+
+Outputs import_efficient_nms(Call& node) {
+  constexpr int64_t most_candidates = 4096;
+  Emitter& emitter = node.emitter();
+  Array scores = plugin_scores(node);
+  const Expr classes = scores.dim(2);
+  if (node.flag("score_activation")) scores = apply(Function::sigmoid, scores);
+  const Array allowed =
+      (scores >= node.real("score_threshold")) & ~equal(indices_along(scores, 2), node.integer("background_class", -1));
+  const Array candidates = merge_axes(where(allowed, scores, -HUGE_VAL), 1);
+  const Ranked ranked = top_k(candidates, 1, min(candidates.dim(1), most_candidates));
+  const Array every_box = merge_axes(broadcast_to(decoded_corners(node), joined(scores.shape(), {4})), 1);
+  Detections found = {take_boxes(every_box, ranked.indices), ranked.values, ranked.indices % classes};
+
+  Array eligible = unsqueeze(found.scores > -HUGE_VAL, 1);
+  if (!node.flag("class_agnostic")) {
+    eligible = eligible & equal(unsqueeze(found.classes, 1), unsqueeze(emitter.arange(classes), 1));
+  }
+  const int64_t most = positive_count(node, "max_output_boxes");
+  // This plugin also suppresses an overlap that equals the threshold.
+  const Array limit = emitter.full(DataType::float32, {}, std::nextafter(node.real("iou_threshold"), 0.0F));
+  const Array by_class = survivors(unsqueeze(found.boxes, 1), eligible, limit, emitter.iota({}, most));
+  found.kept = pick(reduce(by_class, Reduction::max, {1}), 1, 0);
+  return best_detections(found, most, node.input(0).type(), DataType::int32, 0);
+}
+
+Outputs import_batched_nms(Call& node) {
+  Emitter& emitter = node.emitter();
+  const Array scores = transpose(plugin_scores(node), {0, 2, 1});
+  const Ranked ranked = top_k(scores, 2, min(scores.dim(2), positive_count(node, "topK")));
+  const Array boxes = take_boxes(transpose(plugin_boxes(node.input(0)), {0, 2, 1, 3}), ranked.indices);
+  const Array classes = broadcast_to(indices_along(scores, 1), ranked.values.shape());
+  const Array eligible =
+      (ranked.values > node.real("scoreThreshold")) & ~equal(classes, node.integer("backgroundLabelId", -1));
+  // In pixel coordinates a box includes its far edges.
+  const Array measured =
+      node.flag("isNormalized", true) ? boxes : concat({box_half(boxes, 0), box_half(boxes, 1) + 1}, -1);
+  const int64_t most = positive_count(node, "keepTopK");
+  const Array kept = survivors(measured, eligible, emitter.full(DataType::float32, {}, node.real("iouThreshold")),
+                               emitter.iota({}, most));
+  const Detections found = {merge_axes(node.flag("clipBoxes", true) ? clamp(boxes, 0, 1) : boxes, 1),
+                            merge_axes(ranked.values, 1), merge_axes(classes, 1), merge_axes(kept, 1)};
+  return best_detections(found, most, node.input(0).type(), node.input(0).type(), -1);
+}
+
+}  // namespace
+
+Family detection_operators() {
+  static constexpr Operator table[] = {
+      {"BatchedNMSDynamic_TRT", any_domain, import_batched_nms, "TensorRT's plugin, built in."},
+      {"BatchedNMS_TRT", any_domain, import_batched_nms,
+       "TensorRT's plugin, built in. The count has shape [batch, 1]."},
+      {"EfficientNMS_TRT", any_domain, import_efficient_nms,
+       "TensorRT's plugin, built in. Considers the 4,096 best scores."},
+      {"NonMaxSuppression", 10, import_non_max_suppression},
+  };
+  return {"Detection", table};
+}
+
+}  // namespace ingot::frontend

@@ -1,0 +1,105 @@
+#include "passes/recognize/attention_pattern.h"
+
+#include <algorithm>
+
+#include "base/data_type.h"
+#include "passes/match.h"
+
+namespace ingot::passes {
+namespace {
+
+constexpr int most_steps = 10;
+
+bool is_bare_matmul(Value value) {
+  const auto* matmul = value.as<op::MatMul>();
+  return matmul != nullptr && matmul->epilogue == Epilogue{} && is_kernel_float(value.element());
+}
+
+/// The input of a node that only changes the width of floats or regroups the leading axes.
+Value before_regrouping(Value value) {
+  if (value.is(Function::cast)) return is_kernel_float(value.input(0).element()) ? value.input(0) : Value();
+  if (!is_reshape(value) || value.rank() < 2 || value.input(0).rank() < 2) return {};
+  const bool keeps_matrices =
+      std::equal(value.shape().end() - 2, value.shape().end(), value.input(0).shape().end() - 2);
+  return keeps_matrices ? value.input(0) : Value();
+}
+
+/// The value whose NaNs `value` replaces by 0.
+Value before_nan_guard(Value value, const Uses& uses) {
+  if (!value.is(Function::select)) return {};
+  const bool is_negated = value.input(0).is(Function::bit_not);
+  const Value test = is_negated ? value.input(0).input(0) : value.input(0);
+  const Value kept = value.input(is_negated ? 2 : 1);
+  const bool guards = test.is(Function::equal) && test.input(0) == kept && test.input(1) == kept &&
+                      uniform_number(value.input(is_negated ? 1 : 2)) == 0;
+  return guards && uses.readers(kept).size() == 2 && !uses.is_output(kept) ? kept : Value();
+}
+
+Value find_softmax(Value weights, const Uses& uses) {
+  if (!uses.sole_reader(weights)) return {};
+  for (int step = 0; step < most_steps && weights; ++step) {
+    if (const auto* softmax = weights.as<op::Softmax>()) return softmax->axis == weights.rank() - 1 ? weights : Value();
+    const Value earlier = before_regrouping(weights);
+    weights = earlier && uses.sole_reader(earlier) ? earlier : before_nan_guard(weights, uses);
+  }
+  return {};
+}
+
+/// Whether `number` lies so far below any ordinary score or bias that it can mark a mask within the bias.
+bool is_mask_value(double number, DataType type) {
+  return number <= (type == DataType::float16 ? -65504 : -1e9);
+}
+
+/// A product of queries and keys that is scaled by row, as with a learned temperature for each head.
+std::optional<AttentionPattern> as_row_scaling(Value value, const Uses& uses) {
+  for (int side = 0; side < (value.is(Function::mul) ? 2 : 1); ++side) {
+    const Value scores = value.input(side);
+    const bool is_by_row = !ElementRef::of(value).argument(1 - side).varies_along(value.rank() - 1);
+    if (is_bare_matmul(scores) && uses.sole_reader(scores) && is_by_row && scores != value.input(1 - side)) {
+      return AttentionPattern{scores, value};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<AttentionPattern> trace_scores(Value value, const Uses& uses, int steps_left) {
+  if (steps_left == 0 || !uses.sole_reader(value)) return std::nullopt;
+  if (is_bare_matmul(value)) return AttentionPattern{value};
+  const auto through = [&](Value earlier, std::optional<ScoreStep> step) {
+    std::optional<AttentionPattern> pattern = trace_scores(earlier, uses, steps_left - 1);
+    if (pattern && step) pattern->steps.push_back(*step);
+    return pattern;
+  };
+  using Kind = ScoreStep::Kind;
+
+  if (const Value earlier = before_regrouping(value)) return through(earlier, {});
+  if (const auto scaled = as_scaled(value); scaled && scaled->number > 0) {
+    return through(scaled->value, ScoreStep{Kind::scale, {}, scaled->number});
+  }
+  if (value.is(Function::mul) || value.is(Function::div)) return as_row_scaling(value, uses);
+  if (value.is(Function::sub)) return through(value.input(0), ScoreStep{Kind::add, value.input(1), -1});
+  if (value.is(Function::add)) {
+    auto pattern = through(value.input(0), ScoreStep{Kind::add, value.input(1), 1});
+    return pattern ? pattern : through(value.input(1), ScoreStep{Kind::add, value.input(0), 1});
+  }
+  if (!value.is(Function::select)) return std::nullopt;
+  for (const int side : {1, 2}) {
+    const std::optional<double> hidden = uniform_number(value.input(3 - side));
+    if (!hidden || !is_mask_value(*hidden, value.element())) continue;
+    return through(value.input(side),
+                   ScoreStep{side == 1 ? Kind::keep_where : Kind::hide_where, value.input(0), *hidden});
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<AttentionPattern> match_attention(Value result, const Uses& uses) {
+  if (!is_bare_matmul(result)) return std::nullopt;
+  const Value softmax = find_softmax(result.input(0), uses);
+  if (!softmax) return std::nullopt;
+  std::optional<AttentionPattern> pattern = trace_scores(softmax.input(0), uses, most_steps);
+  return pattern && pattern->scores.element() == result.element() ? pattern : std::nullopt;
+}
+
+}  // namespace ingot::passes

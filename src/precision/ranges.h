@@ -1,0 +1,45 @@
+#pragma once
+
+#include <set>
+
+#include "network/model.h"
+#include "precision/options.h"
+
+// Ranges belong to the tensors of the ONNX model, so that they outlive any change to the compiler. This file says which
+// tensors matter, and to which layers.
+
+namespace ingot::calibration {
+
+struct Range {
+  double largest = 0;  ///< The largest magnitude to keep.
+  passes::ChannelStatistics channels = {};
+
+  bool operator==(const Range&) const = default;
+};
+
+/// By the name of an ONNX tensor.
+using Ranges = std::map<std::string, Range>;
+
+/// Which axis of a tensor its reader takes for the channels.
+enum class ChannelAxis { unknown, second, last };
+
+/// Whether the model says itself what is quantised.
+bool has_quantizers(const onnx::Model& model);
+
+/// The tensors whose ranges are of use: what each layer reads, and the residuals of convolutions.
+std::map<std::string, ChannelAxis> observed_tensors(const onnx::Model& model);
+
+/// The tensors whose peaks are of use to fp16: each layer's input and result, and those of its likely epilogue.
+std::set<std::string> tensors_around_layers(const onnx::Model& model);
+
+/// Throws if the ranges are those of another model.
+void check_ranges(const onnx::Model& model, const Ranges& ranges);
+
+/// The ranges and `options.float_layers`, by the labels that the passes know nodes by.
+passes::LayerSettings describe_layers(const onnx::Model& model, const BuildOptions& options, const Ranges& ranges);
+
+/// The name of every node, at any depth, by its label.
+std::map<std::string, std::string> node_names(const onnx::Model& model);
+bool names_layer(const std::string& pattern, const std::string& name);
+
+}  // namespace ingot::calibration

@@ -1,0 +1,109 @@
+#include "tune/tactics.h"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "tune/plugin_trials.h"
+#include "tune/tuner.h"
+#include "tune/weight_budget.h"
+
+namespace ingot {
+namespace {
+
+/// The plain fallback stays whatever is excluded, so that every step can run.
+std::vector<Tactic> without_excluded(std::vector<Tactic> defaults, const std::vector<std::string>& globs) {
+  ensure(!defaults.empty(), "every step has a plain fallback");
+  const auto plain = defaults.end() - 1;
+  defaults.erase(std::remove_if(defaults.begin(), plain, [&](const Tactic& t) { return is_excluded(t, globs); }),
+                 plain);
+  return defaults;
+}
+
+bool is_fault_of_tactic(const Error& error) {
+  return error.code() == Code::unsupported || error.code() == Code::internal || error.code() == Code::device_failure;
+}
+
+/// Takes the first choice that compiles.
+void compile_job(Job& job, const Plan& plan, Backend& backend, const Reporter& reporter) {
+  Step compiled = job.step();
+  for (const Tactic& tactic : job.choices) {
+    try {
+      compiled.tactic = tactic;
+      compiled.code = at_place(job.place(), [&] { return backend.compile(compiled, plan.options, plan.target); });
+      break;
+    } catch (const Error& error) {
+      if (&tactic == &job.choices.back() || !is_fault_of_tactic(error)) throw;
+      reporter.warning("{}: dropped the tactic {}, which does not compile: {}", job.place(), tactic.name,
+                       error.cause());
+      std::erase_if(job.entrants, [&](const RejectedTactic& entrant) { return entrant.tactic == tactic.name; });
+      job.entrants.push_back({tactic.name, RejectedTactic::Reason::faulty, 0, "it does not compile: " + error.cause()});
+    }
+  }
+  for (Step* step : job.steps) {
+    step->tactic = compiled.tactic;
+    step->code = compiled.code;
+  }
+}
+
+/// Leaves in each step what became of every tactic, the closest rival first. The first word on a tactic counts.
+void record_losers(const Job& job, const BuildOptions& options) {
+  std::vector<RejectedTactic> known = job.entrants;
+  for (const Tactic& tactic : job.defaults) {
+    known.push_back({tactic.name, is_excluded(tactic, options.exclude_tactics) ? RejectedTactic::Reason::excluded
+                                                                               : RejectedTactic::Reason::untimed});
+  }
+  double tuned_ms = 0;
+  std::vector<RejectedTactic> rejected_tactics;
+  std::set<std::string> seen;
+  for (RejectedTactic& entrant : known) {
+    if (!seen.insert(entrant.tactic).second) continue;
+    if (entrant.tactic == job.step().tactic.name) {
+      tuned_ms = entrant.ms;
+    } else {
+      rejected_tactics.push_back(std::move(entrant));
+    }
+  }
+  std::ranges::stable_sort(rejected_tactics, {},
+                           [](const RejectedTactic& loser) { return std::pair(loser.reason, loser.ms); });
+  for (Step* step : job.steps) {
+    step->tuned_ms = tuned_ms;
+    step->rejected_tactics = rejected_tactics;
+  }
+}
+
+}  // namespace
+
+void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
+                    const WorkerSetup& worker) {
+  try_plugin_steps(plan, options.device.value_or(Device{plan.target.kind}), reporter, worker);
+  std::vector<Job> jobs = collect_jobs(plan);
+  std::vector<Job*> tunable;
+  for (Job& job : jobs) {
+    job.defaults = at_place(job.place(), [&] { return backend.defaults(job.step(), plan.options, plan.target); });
+    job.choices = without_excluded(job.defaults, options.exclude_tactics);
+    if (backend.is_tunable(job.step())) tunable.push_back(&job);
+  }
+  tune(std::move(tunable), plan, options, reporter, worker);
+  limit_weight_growth(jobs, plan, backend, reporter);
+
+  std::mutex counting;
+  int64_t done = 0;
+  reporter.progress("compiling", done, std::ssize(jobs));
+  run_in_parallel(std::ssize(jobs), [&](int64_t at) {
+    compile_job(jobs[at], plan, backend, reporter);
+    const std::lock_guard lock(counting);
+    reporter.progress("compiling", ++done, std::ssize(jobs));
+  });
+
+  for (const Job& job : jobs) {
+    record_losers(job, options);
+    if (!is_excluded(job.step().tactic, options.exclude_tactics)) continue;
+    reporter.warning("{}: kept the tactic {} although it is excluded, since no other is left", job.place(),
+                     job.step().tactic.name);
+  }
+}
+
+}  // namespace ingot

@@ -1,0 +1,230 @@
+#include "tune/tuner.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "plan/archive/archive.h"
+#include "plan/text.h"
+#include "tune/timing_cache.h"
+
+namespace ingot {
+namespace {
+
+/// Candidates come likeliest first, so a later one must be faster by more than the noise.
+constexpr double winning_margin = 0.99;
+/// What even a poor tactic manages on a small processor, over all its runs.
+constexpr double slowest_operations_per_second = 5e8;
+
+/// Multiply-adds, or the elements that are touched: enough to order steps, and to tell slow from hanging.
+double operations_in(const Step& step, const Sizes& sizes) {
+  const auto count = [&](std::span<const Expr> dims) {
+    double total = 1;
+    for (const Expr& size : dims) total *= is_known(size, sizes) ? static_cast<double>(evaluate(size, sizes)) : 0;
+    return total;
+  };
+  const double results = count(step.outputs[0].shape);
+  if (std::holds_alternative<op::MatMul>(step.work)) return results * count({&step.inputs[0].shape.back(), 1});
+  if (std::holds_alternative<op::Conv>(step.work)) return results * count(std::span(step.inputs[1].shape).subspan(1));
+  if (std::holds_alternative<op::Attention>(step.work)) return 2 * results * count({&step.inputs[1].shape[2], 1});
+  double touched = results;
+  for (const View& input : step.inputs) touched += results > 0 ? count(input.shape) : 0;
+  return touched;
+}
+
+constexpr const char* banned_before = "it was bad twice before";
+
+RejectedTactic entrant_of(const Verdict& verdict) {
+  const std::string& name = verdict.tactic.name;
+  switch (verdict.kind) {
+    case Verdict::Kind::timed:
+      return {name, RejectedTactic::Reason::slower, verdict.ms,
+              verdict.why.substr(verdict.why.starts_with(' ') ? 1 : 0)};
+    case Verdict::Kind::unsuited: return {name, RejectedTactic::Reason::unsuited, 0, verdict.why};
+    case Verdict::Kind::interrupted: return {name, RejectedTactic::Reason::untimed, 0, "the worker " + verdict.why};
+    default: return {name, RejectedTactic::Reason::faulty, 0, "it " + verdict.why};
+  }
+}
+
+class Tuner {
+ public:
+  Tuner(const Plan& plan, const BuildOptions& options, const Reporter& reporter, const WorkerSetup& setup)
+      : plan_(plan),
+        options_(options),
+        reporter_(reporter),
+        target_key_(digest(identity_of(plan.target))),
+        cache_(options.time_limit == 0 ? TimingCache::of_strikes(options.timing_cache)
+                                       : TimingCache(options.timing_cache, reporter)),
+        supervisor_(setup, options.device.value_or(Device{plan.target.kind}), identity_of(plan.target),
+                    [this] { return goes_on(); }) {}
+
+  void tune(const std::vector<Job*>& jobs) {
+    total_ = std::ssize(jobs);
+    int64_t untuned = 0;
+    bool can_time = true;
+    for (Job* job : jobs) {
+      can_time = goes_on() && can_time;
+      cache_.refresh();
+      if (std::optional<Ranking> ranking = cached_ranking(*job)) {
+        reporter_.verbose("{}: {} from the timing cache", job->place(), ranking->winner.name);
+        adopt(*job, std::move(*ranking));
+      } else if (can_time) {
+        can_time = hold_contest(*job);
+        untuned += can_time ? 0 : 1;
+      } else {
+        ++untuned;
+      }
+      ++done_;
+    }
+    if (!goes_on() && untuned > 0) {
+      reporter_.info("the time limit of {} s left {} of {} distinct steps not fully tuned", *options_.time_limit,
+                     untuned, total_);
+    }
+  }
+
+  void drop_banned(const std::vector<Job*>& jobs) const {
+    for (Job* job : jobs) {
+      for (const std::string& name : banned_for(*job)) {
+        if (drop_choice(*job, name)) job->entrants.push_back({name, RejectedTactic::Reason::faulty, 0, banned_before});
+      }
+    }
+  }
+
+ private:
+  bool goes_on() const {
+    reporter_.progress("tuning", done_, total_);
+    return !options_.time_limit || std::chrono::steady_clock::now() - start_ < Seconds(*options_.time_limit);
+  }
+
+  /// What wins while others are excluded must not pass for the best of all. And when a back end gains or loses a
+  /// tactic, its old winners are void.
+  std::string key_for(const Job& job, const std::vector<std::string>& excluded = {}) const {
+    const std::set<std::string> sorted(excluded.begin(), excluded.end());
+    std::set<std::string> offered;
+    for (const Tactic& tactic : job.defaults) offered.insert(tactic.name);
+    return digest(fmt::format("{} {} {} {}", target_key_, job.key, join(offered, " "), join(sorted, " ", quote)));
+  }
+
+  /// A tactic that takes the worker down is banned for the whole device, one that errs only for the step.
+  std::vector<std::string> banned_for(const Job& job) const {
+    std::vector<std::string> names = cache_.banned(target_key_);
+    std::ranges::move(cache_.banned(key_for(job)), std::back_inserter(names));
+    return names;
+  }
+
+  std::optional<Ranking> cached_ranking(const Job& job) const {
+    const std::vector<std::string> banned = banned_for(job);
+    for (const std::string& key : {key_for(job, options_.exclude_tactics), key_for(job)}) {
+      for (const Ranking& ranking : cache_.winners(key)) {
+        const Tactic& tactic = ranking.winner;
+        const bool is_last_resort = tactic == job.choices.back() && key == key_for(job, options_.exclude_tactics);
+        const bool is_allowed =
+            !is_excluded(tactic, options_.exclude_tactics) && std::ranges::count(banned, tactic.name) == 0;
+        if (is_allowed || is_last_resort) return ranking;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// The entrants go with the winner, in the cache and out of it, so that a warm build gives the cold one's bytes.
+  static void adopt(Job& job, Ranking ranking) {
+    job.choices.insert(job.choices.begin(), std::move(ranking.winner));
+    job.entrants = std::move(ranking.entrants);
+  }
+
+  /// Returns whether it was a choice. The plain fallback stays.
+  static bool drop_choice(Job& job, const std::string& name) {
+    const auto last = job.choices.end() - 1;
+    const auto kept = std::remove_if(job.choices.begin(), last, [&](const Tactic& t) { return t.name == name; });
+    const bool was_choice = kept != last;
+    job.choices.erase(kept, last);
+    return was_choice;
+  }
+
+  /// Returns whether the cache now knows all there is to know about the tactic.
+  bool take_note(Job& job, const Verdict& verdict) {
+    const std::string& name = verdict.tactic.name;
+    if (verdict.kind == Verdict::Kind::timed) {
+      reporter_.verbose("  {:9.4f} ms  {}{}", verdict.ms, name, verdict.why);
+      return true;
+    }
+    drop_choice(job, name);
+    if (verdict.kind == Verdict::Kind::unsuited) {
+      reporter_.verbose("       skipped  {}: {}", name, verdict.why);
+      return true;
+    }
+    reporter_.warning("{}: dropped the tactic {}, which {}", job.place(), name, verdict.why);
+    if (verdict.kind == Verdict::Kind::interrupted) return false;
+    cache_.add_strike(verdict.kind == Verdict::Kind::lethal ? target_key_ : key_for(job), name);
+    return verdict.kind == Verdict::Kind::wrong || std::ranges::count(banned_for(job), name) > 0;
+  }
+
+  /// Returns whether other steps can still be timed.
+  bool hold_contest(Job& job) {
+    const Request request = {write_step(job.step(), plan_.options), options_.exclude_tactics, banned_for(job)};
+    reporter_.verbose("tuning {}: {}", job.place(), describe(job.step()));
+    std::vector<RejectedTactic> entrants;
+    for (const std::string& name : request.skipped) {
+      reporter_.verbose("       skipped  {}: {}", name, banned_before);
+      if (drop_choice(job, name)) entrants.push_back({name, RejectedTactic::Reason::faulty, 0, banned_before});
+    }
+
+    std::optional<Verdict> best;
+    bool is_settled = true;
+    const Seconds allowance(operations_in(job.step(), plan_.options.typical_sizes) / slowest_operations_per_second);
+    const auto shortfall = supervisor_.run(request, allowance, [&](const Verdict& verdict) {
+      entrants.push_back(entrant_of(verdict));
+      is_settled = take_note(job, verdict) && is_settled;
+      if (verdict.kind == Verdict::Kind::timed && (!best || verdict.ms < best->ms * winning_margin)) best = verdict;
+    });
+
+    Ranking ranking = {best ? best->tactic : job.choices.front(), std::move(entrants)};
+    if (!shortfall && is_settled) {
+      cache_.add_winner(key_for(job, options_.exclude_tactics), ranking);
+      ranking = cached_ranking(job).value_or(ranking);
+    }
+    if (best) reporter_.verbose("  chose {}", ranking.winner.name);
+    adopt(job, std::move(ranking));
+    return !shortfall || report(job, *shortfall);
+  }
+
+  bool report(const Job& job, const Supervisor::Shortfall& shortfall) const {
+    if (shortfall.kind == Supervisor::Shortfall::Kind::no_worker) {
+      reporter_.warning("no tuning worker could start: {}; untimed default tactics are used, which may be slower",
+                        shortfall.why);
+    } else if (shortfall.kind == Supervisor::Shortfall::Kind::step_failed) {
+      reporter_.warning("{}: could not be tuned: {}; it takes the tactic {}", job.place(), shortfall.why,
+                        job.choices.front().name);
+    }
+    return shortfall.kind == Supervisor::Shortfall::Kind::step_failed;
+  }
+
+  const Plan& plan_;
+  const BuildOptions& options_;
+  const Reporter& reporter_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::string target_key_;
+  TimingCache cache_;
+  Supervisor supervisor_;
+  int64_t done_ = 0;
+  int64_t total_ = 0;
+};
+
+}  // namespace
+
+void tune(std::vector<Job*> jobs, const Plan& plan, const BuildOptions& options, const Reporter& reporter,
+          const WorkerSetup& setup) {
+  const auto weight = [&](const Job* job) {
+    return operations_in(job->step(), plan.options.typical_sizes) * static_cast<double>(job->steps.size());
+  };
+  std::erase_if(jobs, [&](const Job* job) { return weight(job) <= 0; });
+  if (jobs.empty()) return;
+  // The heaviest first, where a time limit does the least harm.
+  std::stable_sort(jobs.begin(), jobs.end(), [&](const Job* a, const Job* b) { return weight(a) > weight(b); });
+  Tuner tuner(plan, options, reporter, setup);
+  if (options.time_limit != 0) tuner.tune(jobs);
+  tuner.drop_banned(jobs);
+}
+
+}  // namespace ingot

@@ -1,0 +1,67 @@
+#include "tune/weight_budget.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "plan/nesting.h"
+
+namespace ingot {
+namespace {
+
+size_t constant_bytes(const Program& program, std::set<const void*>& counted) {
+  size_t bytes = 0;
+  for (const Buffer& buffer : program.buffers) {
+    if (buffer.role != Buffer::Role::constant) continue;
+    if (counted.insert(Bytes::of(buffer.constant).data()).second) bytes += buffer.constant.byte_count();
+  }
+  for (const Step& step : program.steps) {
+    for (const Program* nested : programs_in(step)) bytes += constant_bytes(*nested, counted);
+  }
+  return bytes;
+}
+
+/// Leaves the choices that grow less than the first, the fastest of them first.
+void prefer_leaner(Job& job, Backend& backend) {
+  const size_t too_much = backend.weight_growth(job.step(), job.choices.front());
+  std::erase_if(job.choices, [&](const Tactic& tactic) {
+    if (backend.weight_growth(job.step(), tactic) < too_much) return false;
+    std::erase_if(job.entrants, [&](const RejectedTactic& entrant) { return entrant.tactic == tactic.name; });
+    job.entrants.push_back(
+        {tactic.name, RejectedTactic::Reason::unsuited, 0, "its form of the weights takes too much memory"});
+    return true;
+  });
+  std::ranges::stable_sort(job.choices, {}, [&](const Tactic& tactic) {
+    const auto entrant = std::ranges::find(job.entrants, tactic.name, &RejectedTactic::tactic);
+    return entrant != job.entrants.end() && entrant->reason == RejectedTactic::Reason::slower ? entrant->ms : HUGE_VAL;
+  });
+}
+
+}  // namespace
+
+void limit_weight_growth(std::vector<Job>& jobs, const Plan& plan, Backend& backend, const Reporter& reporter,
+                         size_t spare_bytes) {
+  // The largest weights give way first: their steps mostly wait for memory, and so gain least.
+  std::multimap<size_t, Job*, std::greater<>> by_growth;
+  size_t total = 0;
+  const auto count = [&](Job& job) {
+    const size_t growth = backend.weight_growth(job.step(), job.choices.front());
+    if (growth > 0) by_growth.emplace(growth, &job);
+    total += growth * job.steps.size();
+  };
+  for (Job& job : jobs) count(job);
+
+  std::set<const void*> counted;
+  const size_t budget = constant_bytes(plan.main, counted) + spare_bytes;
+  while (total > budget) {
+    const auto [growth, job] = *by_growth.begin();
+    by_growth.erase(by_growth.begin());
+    total -= growth * job->steps.size();
+    prefer_leaner(*job, backend);
+    reporter.verbose("{}: takes {} instead, to save memory", job->place(), job->choices.front().name);
+    count(*job);
+  }
+}
+
+}  // namespace ingot

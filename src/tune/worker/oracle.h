@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tune/worker/test_problem.h"
+
+namespace ingot::worker {
+
+/// `count` elements of a product's result, from `first` on along the last axis, worked out in double from the views.
+std::vector<double> expected_elements(const Specimen& specimen, const Shape& first, int64_t count);
+
+}  // namespace ingot::worker

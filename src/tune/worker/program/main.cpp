@@ -1,0 +1,5 @@
+#include "tune/worker/serve.h"
+
+int main(int argc, char** argv) {
+  ingot::worker::serve({argv, argv + argc}, ingot::backend_for);
+}

@@ -1,0 +1,64 @@
+#include "tune/worker/serve.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/error.h"
+#include "tune/worker/autotune.h"
+#include "tune/worker/plugin_trial.h"
+
+namespace ingot::worker {
+namespace {
+
+bool was_started_by_tuner() {
+  struct stat status = {};
+  return fstat(worker_descriptor, &status) == 0 && S_ISSOCK(status.st_mode);
+}
+
+void leave_no_trace() {
+  // Had the parent died before this, the greeting would fail, and that ends the worker too.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core_file = {0, 0};
+  setrlimit(RLIMIT_CORE, &no_core_file);
+#ifdef SYS_close_range
+  syscall(SYS_close_range, worker_descriptor + 1, ~0U, 0);  // The host's files and sockets.
+#endif
+}
+
+}  // namespace
+
+void serve(const std::vector<std::string>& command_line, Backend& (*find_backend)(Device::Kind)) {
+  if (command_line.size() != 2 || !was_started_by_tuner()) {
+    std::fputs("ingot-worker times tactics for a build, which starts it by itself. Run `ingot build` instead.\n",
+               stderr);
+    _exit(2);
+  }
+  leave_no_trace();
+  TunerLink tuner;
+  try {
+    if (command_line[1] == no_device) {
+      tuner.tell({Reply::Kind::ready});
+      try_plugin(tuner.next_request(), nullptr, tuner);
+      tuner.tell_and_exit({Reply::Kind::done});
+    }
+    const Device device = Device::parse(command_line[1]);
+    Backend& backend = find_backend(device.kind);
+    Rig rig(backend.open(device.ordinal));
+    tuner.tell({Reply::Kind::ready, {}, identity_of(rig.device().target())});
+    while (true) {
+      const Request request = tuner.next_request();
+      request.plugin_library.empty() ? hold_contest(request, backend, rig, tuner) : try_plugin(request, &rig, tuner);
+      tuner.tell({Reply::Kind::done});
+    }
+  } catch (...) {
+    tuner.tell_and_exit({Reply::Kind::failed, {}, current_error().what()});
+  }
+}
+
+}  // namespace ingot::worker

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <mutex>
+
+#include "tune/protocol.h"
+
+namespace ingot::worker {
+
+/// The worker's end of the socket. Where the tuner has gone, the process ends, with no clean-up: after a bad tactic
+/// that could crash or hang.
+class TunerLink {
+ public:
+  Request next_request();
+  /// Thread-safe.
+  void tell(const Reply& reply);
+  [[noreturn]] void tell_and_exit(const Reply& reply);
+
+ private:
+  std::mutex sending_;
+  Channel channel_ = Channel(Descriptor(worker_descriptor));
+};
+
+}  // namespace ingot::worker

@@ -1,5 +1,0 @@
-#include "worker/serve.h"
-
-int main(int argc, char** argv) {
-  ingot::worker::serve({argv, argv + argc}, ingot::backend_for);
-}
