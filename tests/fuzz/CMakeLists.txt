@@ -1,6 +1,4 @@
-ingot_component(fuzz_targets targets ingot_import ingot_engine_file)
-target_sources(ingot_fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/src/tune/timing_cache.cpp
-                                          ${PROJECT_SOURCE_DIR}/src/engine_file/calibration_cache.cpp)
+ingot_component(fuzz_targets targets ingot_engine_file ingot_tune)
 target_include_directories(ingot_fuzz_targets PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(ingot_fuzz_targets PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
