@@ -12,7 +12,6 @@
 #include "calibrate/samples.h"
 #include "engine_file/calibration_cache.h"
 #include "import/operators.h"
-#include "plan/nesting.h"
 #include "precision/amax.h"
 
 namespace ingot::calibration {
@@ -33,7 +32,7 @@ Ranges given_ranges(const onnx::Model& model, const BuildOptions& options) {
     const std::string text = is_file ? std::string(read_file(calibration.path).text()) : calibration.cache;
     const Ranges ranges = read_cache(text);
     check_ranges(model, ranges);
-    if (options.precision == Precision::fp16 && !holds_peaks(text)) {
+    if (options.precision == Precision::fp16 && !is_unclipped(text)) {
       fail(Code::invalid_argument, Remedy{"give samples, or a cache made by min-max"},
            "fp16 needs each tensor's peak, and the cache's ranges may be clipped");
     }
@@ -117,7 +116,7 @@ class Calibrator {
     }
     Trial candidate(setup_);
     const std::shared_ptr<const Executable> executable = candidate.compiled().executable();
-    if (!options.max_error && executable && !may_overflow(executable->plan().main)) return;
+    if (!options.max_error && executable && !executable->plan().narrows) return;
     std::vector<Reference> references;
     try {
       references = generate_references(setup_, candidate);
@@ -204,7 +203,7 @@ class Calibrator {
       TrialSetup setup = setup_;
       setup.ranges = ranges;
       Trial trial(setup);
-      return error_of(trial, references, Counted::floats_of_equal_shape);
+      return error_of(trial, references, Counted::floats_first);
     };
     const double clipped_error = error_with(setup_.ranges);
     const double unclipped_error = error_with(unclipped);

@@ -7,7 +7,7 @@
 
 namespace ingot::calibration {
 
-/// What a build needs in place of data.
+/// The result of measuring, from which an engine can be rebuilt without the samples.
 struct Calibrated {
   BuildOptions options;  ///< The layers that their error keeps in higher precision are among its `float_layers`.
   Ranges ranges;

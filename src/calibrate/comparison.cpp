@@ -32,7 +32,8 @@ class RelativeError {
   double size_ = 0;
 };
 
-/// What looks like a mask may be one, and would then drown the rest, or may be a result. The bound holds either way.
+/// A hugely negative element may be a mask, whose norm would hide all other errors, or a real result. So the error is
+/// measured both ways, and the larger counts.
 struct OutputError {
   RelativeError plain;
   RelativeError without_masks;
@@ -51,6 +52,14 @@ struct OutputError {
   double value() const { return std::max(plain.value(least_norm), without_masks.value(least_norm)); }
 };
 
+int64_t count_changed(const Tensor& want, const Tensor& got) {
+  if (got.shape() != want.shape()) return std::max(want.element_count(), got.element_count());
+  int64_t count = 0;
+  for (int64_t position = 0; position < want.element_count(); ++position)
+    count += element_at(want, position) != element_at(got, position) ? 1 : 0;
+  return count;
+}
+
 }  // namespace
 
 void set_least_norms(std::span<Reference> references) {
@@ -68,6 +77,8 @@ void set_least_norms(std::span<Reference> references) {
 
 double error_of(Trial& trial, std::span<const Reference> references, Counted counted, const Tensors& extra_inputs) {
   std::map<std::string, OutputError> errors;
+  double others = 0;
+  double others_changed = 0;
   for (const Reference& reference : references) {
     Tensors inputs = reference.inputs;
     inputs.insert(extra_inputs.begin(), extra_inputs.end());
@@ -75,14 +86,18 @@ double error_of(Trial& trial, std::span<const Reference> references, Counted cou
     if (!outputs) return HUGE_VAL;
     for (const auto& [name, got] : *outputs) {
       const Tensor& want = reference.outputs.at(name);
-      if (counted == Counted::floats_of_equal_shape && (!is_float(want.type()) || got.shape() != want.shape()))
+      if (counted == Counted::floats_first && (!is_float(want.type()) || got.shape() != want.shape())) {
+        others += static_cast<double>(std::max(want.element_count(), got.element_count()));
+        others_changed += static_cast<double>(count_changed(want, got));
         continue;
+      }
       if (got.shape() != want.shape()) return HUGE_VAL;
       OutputError& error = errors[name];
       error.add(want, got);
       if (reference.least_norms.contains(name)) error.least_norm = reference.least_norms.at(name);
     }
   }
+  if (errors.empty()) return others_changed / std::max(others, 1.0);
   double largest = 0;
   for (const auto& [name, error] : errors) largest = std::max(largest, error.value());
   return largest;

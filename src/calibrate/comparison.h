@@ -16,8 +16,13 @@ struct Reference {
 /// only FP32's own rounding there.
 void set_least_norms(std::span<Reference> references);
 
-/// Which outputs count. A class, or the number of boxes, changes with any rounding where two scores are near.
-enum class Counted { all_outputs, floats_of_equal_shape };
+/// Which outputs count.
+enum class Counted {
+  all_outputs,
+  /// A class, or the number of boxes, changes with any rounding where two scores are near. So such outputs count only
+  /// if there are no floats to compare, and then by the share of their elements that differ.
+  floats_first,
+};
 
 /// The largest relative L2 error of an output, over all the references together. An overflow makes it infinite.
 double error_of(Trial& trial, std::span<const Reference> references, Counted counted, const Tensors& extra_inputs = {});

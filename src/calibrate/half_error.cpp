@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
+#include "base/data_type.h"
 #include "base/text.h"
 #include "calibrate/observer.h"
 #include "engine/random_inputs.h"
@@ -12,7 +14,7 @@ namespace {
 
 /// Rounding alone makes a tenth of this in most models, and up to half in a trained CNN that is given noise.
 constexpr double large_error = 0.02;
-/// From here on, a value may be out of float16's range rather than short of its digits.
+/// An error this large suggests a loss of range, not just of precision.
 constexpr double range_error = 0.1;
 /// A change is taken if it divides the error by this much.
 constexpr double clear_gain = 2;
@@ -31,6 +33,13 @@ std::map<std::string, ShapeRange> smallest_batches(const Plan& plan) {
     shapes[buffer.name] = ShapeRange::fixed(evaluate(buffer.type.shape, sizes));
   }
   return shapes;
+}
+
+bool has_nan(const Tensor& tensor) {
+  for (int64_t position = 0; is_float(tensor.type()) && position < tensor.element_count(); ++position) {
+    if (std::isnan(element_at(tensor, position).real())) return true;
+  }
+  return false;
 }
 
 /// All the nodes that overflow; or else the worst, if few of them make all but a quarter of the error.
@@ -64,7 +73,8 @@ class ErrorReducer {
     if (error <= large_error) {
       setup_.reporter.info("{}", finding);
     } else {
-      setup_.reporter.warning("{}, and no few layers cause it; --max-error keeps as many in FP32 as it takes", finding);
+      setup_.reporter.warning("{}. It is spread over many layers; --max-error keeps as many in FP32 as it takes",
+                              finding);
     }
   }
 
@@ -75,7 +85,7 @@ class ErrorReducer {
     std::vector<double> errors;
     for (const Reference& reference : references_) {
       setup_.reporter.progress("checking the error", std::ssize(errors), std::ssize(references_));
-      errors.push_back(error_of(trial, {&reference, 1}, Counted::floats_of_equal_shape));
+      errors.push_back(error_of(trial, {&reference, 1}, Counted::floats_first));
     }
     return errors;
   }
@@ -96,17 +106,16 @@ class ErrorReducer {
     for (const Reference& reference : references_) observer.observe(reference.inputs);
     TrialSetup changed = setup_;
     changed.ranges = observer.ranges(CalibrationMethod::min_max);
-    if (adopt_if_better(changed)) setup_.reporter.info("the layers whose values do not fit fp16 stay in FP32");
+    adopt_if_better(changed);
   }
 
   bool try_culprits() {
-    const std::vector<RankedNode> ranked =
-        rank_nodes(setup_, references_.subspan(worst(), 1), Counted::floats_of_equal_shape);
+    const std::vector<RankedNode> ranked = rank_nodes(setup_, references_.subspan(worst(), 1), Counted::floats_first);
     const std::span<const RankedNode> culprits = culprits_among(ranked, errors_[worst()]);
     if (culprits.empty() || !adopt_if_better(keeping(setup_, culprits))) return false;
     for (const RankedNode& node : culprits) {
-      const std::string harm =
-          std::isinf(node.error) ? "it overflows" : fmt::format("alone, it makes an error of {:.2g}", node.error);
+      const std::string harm = std::isinf(node.error) ? "it overflows, or makes a NaN"
+                                                      : fmt::format("alone, it makes an error of {:.2g}", node.error);
       setup_.reporter.info("{} stays in FP32: {}", quote(node.name), harm);
     }
     return true;
@@ -122,15 +131,28 @@ class ErrorReducer {
 std::vector<Reference> generate_references(const TrialSetup& setup, const Trial& trial) {
   if (!trial.compiled().executable()) fail(Code::invalid_argument, "the graph depends on the values of its inputs");
   const auto shapes = smallest_batches(trial.compiled().executable()->plan());
-  const FloatDistribution distributions[] = {
-      std::normal_distribution<double>(), std::uniform_real_distribution<double>(),
-      std::uniform_real_distribution<double>(0.75, 0.85), [](std::mt19937_64&) { return 0.0; }};
+  // The lowest ids are special tokens, on which a language model's values are often largest.
+  const InputDistribution distributions[] = {
+      {.floats = std::normal_distribution<double>()},
+      {.floats = std::uniform_real_distribution<double>(), .has_padding = true, .seed = 2},
+      {.floats = std::uniform_real_distribution<double>(0.75, 0.85), .index_limit = 8, .seed = 3},
+      {.floats = [](std::mt19937_64&) { return 0.0; }, .index_limit = 1, .seed = 4}};
   Trial exact = Trial::exact(setup);
   std::vector<Reference> references;
-  for (const FloatDistribution& floats : distributions) {
-    const Tensors inputs = complete_inputs(trial.compiled(), {}, shapes, floats);
-    references.push_back({inputs, *exact.run(inputs)});
+  std::string refusal;
+  for (const InputDistribution& distribution : distributions) {
+    const Tensors inputs = complete_inputs(trial.compiled(), {}, shapes, distribution);
+    try {
+      const Tensors outputs = *exact.run(inputs);
+      if (std::ranges::any_of(outputs | std::views::values, has_nan))
+        fail(Code::invalid_argument, "they make NaNs in FP32");
+      references.push_back({inputs, outputs});
+    } catch (const Error& error) {
+      if (error.code() != Code::invalid_argument) throw;
+      refusal = error.cause();
+    }
   }
+  if (references.empty()) fail(Code::invalid_argument, "{}", refusal);
   set_least_norms(references);
   return references;
 }

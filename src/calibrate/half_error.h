@@ -5,7 +5,8 @@
 namespace ingot::calibration {
 
 /// Made-up inputs for the trial's model at its smallest batch, and FP32's outputs. Floats are standard normal, uniform
-/// from 0 to 1, nearly flat, which shows a difference of near values, and zero, which shows a lost epsilon.
+/// from 0 to 1, nearly flat, which shows a difference of near values, and zero, which shows a lost epsilon. Those that
+/// the model refuses are left out; it throws if that is all.
 std::vector<Reference> generate_references(const TrialSetup& setup, const Trial& trial);
 
 /// Reports the error of the fp16 `candidate`. Where a few nodes cause most of a large one, or overflow, it changes

@@ -45,7 +45,7 @@ std::vector<RangeObserver::Quantized> RangeObserver::tensors_to_quantize(const T
   if (!passes::is_quantized(options.precision)) return tensors;
   const bool has_use_for_channels = !options.calibration.plain && options.precision == Precision::int8;
   for (const auto& [name, axis] : observed_tensors(setup.model)) {
-    tensors.push_back({name, ChannelTally(has_use_for_channels ? axis : ChannelAxis::unknown)});
+    tensors.push_back({name, ChannelObserver(has_use_for_channels ? axis : ChannelAxis::unknown)});
   }
   return tensors;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calibrate/channel_tally.h"
+#include "calibrate/channel_observer.h"
 #include "calibrate/histogram.h"
 #include "calibrate/trial.h"
 #include "precision/ranges.h"
@@ -21,7 +21,7 @@ class RangeObserver {
   /// A tensor to be quantised, of which every element is seen.
   struct Quantized {
     std::string name;
-    ChannelTally channels;
+    ChannelObserver channels;
     Histogram histogram = {};
   };
 

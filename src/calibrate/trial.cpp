@@ -31,7 +31,7 @@ Trial Trial::exact(TrialSetup setup) {
 
 std::optional<Tensors> Trial::run(const Tensors& inputs) {
   using Clock = std::chrono::steady_clock;
-  constexpr std::chrono::seconds longest(10);
+  constexpr std::chrono::seconds longest(3);
   if (limits_loops_) {
     runner_->executor().intercept([deadline = Clock::now() + longest, longest](Session&, const Dispatch& dispatch) {
       if (Clock::now() > deadline) fail(Code::invalid_argument, "a loop ran for over {} s", longest.count());

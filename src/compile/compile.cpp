@@ -46,9 +46,10 @@ void report_waits(const Program& program, const Reporter& reporter) {
 }
 
 void report_quantized(const Program& program, const Reporter& reporter) {
-  const auto is_product = [](const Step& step) { return epilogue_in(step.work) != nullptr; };
-  reporter.info("{} of {} products run in 8 bits", std::ranges::count_if(program.steps, has_8bit_operands),
-                std::ranges::count_if(program.steps, is_product));
+  const auto is_layer = [](const Step& step) { return epilogue_in(step.work) != nullptr; };
+  reporter.info("{} of {} convolutions and GEMMs run in 8 bits",
+                std::ranges::count_if(program.steps, has_8bit_operands),
+                std::ranges::count_if(program.steps, is_layer));
 }
 
 /// Never 0, which would skip the timing cache too.
@@ -86,6 +87,7 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
     how.layers.float_layers.insert(float_layers.begin(), float_layers.end());
     passes::PrecisionLog log;
     plan.main = optimize_and_lower(std::move(graph), how, log);
+    plan.narrows = log.narrows;
     plan.switches = std::move(log.switches);
     if (float_layers.empty()) report_waits(plan.main, reporter);
     assign_tactics(plan, backend_for(target.kind), float_layers.empty() ? options : with_time_left(options, start),

@@ -9,7 +9,7 @@ namespace {
 
 /// Quantising costs accuracy, so it must win by more than the error of these estimates.
 constexpr double clear_gain = 0.97;
-/// A layer that goes back to 16 bits widens what its neighbours read and write, so it must lose clearly.
+/// Returning a layer to 16 bits also doubles its neighbours' traffic, so it must be clearly slower in 8.
 constexpr double clear_loss = 1.1;
 
 /// Generated kernels are not timed. They are bound by their launch, and by memory.
@@ -33,7 +33,7 @@ double step_ms(const Step& step, const Plan& plan) {
   return kernel_launch_ms + (bytes_in(step.inputs, sizes) + bytes_in(step.outputs, sizes)) / bytes_per_ms;
 }
 
-/// Nothing if a product was not timed.
+/// Nothing if a layer was not timed.
 std::optional<double> estimated_ms(const Plan& plan) {
   double ms = 0;
   for (const Step& step : plan.main.steps) {
@@ -48,8 +48,8 @@ struct LayerTime {
   double conversion_ms = 0;  ///< Of a kernel that does nothing but quantise its input.
 };
 
-/// The times of the products that read bytes, or of those that do not, by their labels.
-std::map<std::string, LayerTime> layer_times(const Plan& plan, bool in_bytes) {
+/// The times of the 8-bit layers, or of the others, by their labels.
+std::map<std::string, LayerTime> layer_times(const Plan& plan, bool is_8bit) {
   std::map<std::string, LayerTime> times;
   std::vector<const Step*> writers(plan.main.buffers.size());
   const auto only_converts = [&](const Step* step) {
@@ -62,10 +62,10 @@ std::map<std::string, LayerTime> layer_times(const Plan& plan, bool in_bytes) {
   for (const Step& step : plan.main.steps) {
     for (const View& output : step.outputs) writers[output.buffer] = &step;
     if (epilogue_in(step.work) == nullptr || step.origin.nodes().empty()) continue;
-    if (has_8bit_operands(step) != in_bytes) continue;
+    if (has_8bit_operands(step) != is_8bit) continue;
     LayerTime& time = times[step.origin.nodes().front()];
     time.ms += step.tuned_ms;
-    if (const Step* writer = writers[step.inputs[0].buffer]; in_bytes && only_converts(writer)) {
+    if (const Step* writer = writers[step.inputs[0].buffer]; is_8bit && only_converts(writer)) {
       time.conversion_ms += step_ms(*writer, plan);
     }
   }
@@ -76,33 +76,34 @@ std::map<std::string, LayerTime> layer_times(const Plan& plan, bool in_bytes) {
 
 Plan fastest_precision(Plan quantized, const std::function<Plan(const FloatLayers&)>& make_plan,
                        const Reporter& reporter) {
-  const std::map<std::string, LayerTime> byte_times = layer_times(quantized, true);
+  const std::map<std::string, LayerTime> quantized_times = layer_times(quantized, true);
   std::optional<double> best_ms = estimated_ms(quantized);
-  if (byte_times.empty() || !best_ms) return quantized;
+  if (quantized_times.empty() || !best_ms) return quantized;
 
   FloatLayers all;
-  for (const auto& [label, time] : byte_times) all[label] = "in tuning, 8 bits did not make the model clearly faster";
+  for (const auto& [label, time] : quantized_times)
+    all[label] = "in tuning, 8 bits did not make the model clearly faster";
   Plan unquantized = make_plan(all);
   const std::optional<double> unquantized_ms = estimated_ms(unquantized);
   if (!unquantized_ms) return quantized;
   reporter.verbose("the steps add up to {:.4f} ms in 8 bits, and {:.4f} ms without", *best_ms, *unquantized_ms);
 
-  FloatLayers rejected_tactics;
+  FloatLayers slower_in_8_bits;
   for (const auto& [label, half] : layer_times(unquantized, false)) {
-    if (!byte_times.contains(label)) continue;
-    const LayerTime& bytes = byte_times.at(label);
+    if (!quantized_times.contains(label)) continue;
+    const LayerTime& bytes = quantized_times.at(label);
     const double ms = bytes.ms + bytes.conversion_ms;
     if (ms <= (bytes.conversion_ms > 0 ? 1 : clear_loss) * half.ms) continue;
-    rejected_tactics[label] = fmt::format("in tuning it took {:.4f} ms so, and {:.4f} ms in 8 bits", half.ms, ms);
+    slower_in_8_bits[label] = fmt::format("in tuning it took {:.4f} ms so, and {:.4f} ms in 8 bits", half.ms, ms);
   }
   size_t kept = 0;
-  if (!rejected_tactics.empty() && rejected_tactics.size() < all.size()) {
-    Plan mixed = make_plan(rejected_tactics);
+  if (!slower_in_8_bits.empty() && slower_in_8_bits.size() < all.size()) {
+    Plan mixed = make_plan(slower_in_8_bits);
     if (const std::optional<double> ms = estimated_ms(mixed); ms && *ms < *best_ms) {
-      reporter.verbose("they add up to {:.4f} ms with {} layers unquantised", *ms, rejected_tactics.size());
+      reporter.verbose("they add up to {:.4f} ms with {} layers unquantised", *ms, slower_in_8_bits.size());
       quantized = std::move(mixed);
       best_ms = ms;
-      kept = rejected_tactics.size();
+      kept = slower_in_8_bits.size();
     }
   }
   if (*best_ms > clear_gain * *unquantized_ms) {

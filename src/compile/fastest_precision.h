@@ -8,9 +8,8 @@ namespace ingot {
 /// Layers to leave unquantised, by their labels, each with the reason.
 using FloatLayers = std::map<std::string, std::string>;
 
-/// Weighs a tuned, calibrated plan against the one with no layer quantised, and against the one that keeps just the
-/// layers that gain. `make_plan` makes and tunes those. Times are the tuner's, so the choice is as repeatable as its
-/// are.
+/// Returns the fastest of three plans: the calibrated one, one with no layer quantised, and one that quantises only
+/// the layers that get faster. `make_plan` builds the last two. Times come from the tuner and its cache.
 Plan fastest_precision(Plan quantized, const std::function<Plan(const FloatLayers&)>& make_plan,
                        const Reporter& reporter);
 

@@ -27,7 +27,7 @@ struct Pass {
   std::string_view name;
   Graph (*run)(const Graph&, const Options&, PrecisionLog&);
   bool (*applies)(const PassContext&) = [](const PassContext&) { return true; };
-  bool enters_subgraphs = false;  ///< By itself, to carry what it knows into them.
+  bool enters_subgraphs = false;  ///< The pass recurses by itself, so the driver does not.
 };
 
 template <Graph (*Run)(const Graph&)>
@@ -62,7 +62,7 @@ bool is_calibrated(const PassContext& context) {
   return is_quantized(context.options.precision) && !context.has_quantizers;
 }
 
-bool has_bytes(const PassContext& context) {
+bool has_8bit_values(const PassContext& context) {
   return is_quantized(context.options.precision) || context.has_quantizers;
 }
 
@@ -96,7 +96,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"absorb_dequantizers", absorb_dequantizers, has_quantizers},
 
     {"fold_pads", on<fold_pads, op::Conv>},
-    // Rows are hoisted once the bias is out of their way, and a Conv meets its scales once transposes have cancelled.
+    // These need the bias to be fused, and the transposes between a Conv and its scales to have cancelled.
     {"fold_scales", on<fold_scales, op::Conv, op::MatMul>},
     {"hoist_rows", on<hoist_rows, op::MatMul>},
     {"sink_transposes", on<sink_transposes, op::Reindex, op::Gather>},
@@ -107,17 +107,17 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"skip_unread_rows", on<skip_unread_rows, op::Reindex>},
     {"merge_matmuls", on<merge_matmuls, op::MatMul>},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>, is_calibrated},
-    // Calibration measured what a product reads after the scale and shift of a normalisation.
+    // Calibration measured what a layer reads after the scale and shift of a normalisation.
     {"quantize_layers", quantize_layers, is_calibrated},
     // On a CPU it would cost a copy of the weights, and gain nothing.
     {"fold_norm_scales", on<fold_norm_scales, op::Normalize>, is_cuda},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
 
-    // The precision of a product depends on the values of its weights, so these follow the folding.
+    // The precision of a layer depends on the values of its weights, so these follow the folding.
     {"use_float16", use_half<DataType::float16>, is_fp16, true},
     {"use_bfloat16", use_half<DataType::bfloat16>, is_bf16, true},
     {"align_channels", plain<align_channels>, is_cuda},
-    {"fuse_quantizers", fuse_quantizers, has_bytes},
+    {"fuse_quantizers", fuse_quantizers, has_8bit_values},
     {"multiply_integers", on<multiply_integers, op::MatMul>, is_cpu},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
 });

@@ -51,8 +51,8 @@ int position_in(const std::map<std::string, int, std::less<>>& positions, std::s
 
 }  // namespace
 
-bool matches(const Specialization& variant, const InputReader& read) {
-  return std::ranges::all_of(variant.known_inputs, [&](const auto& known) {
+bool matches(const Specialization& specialization, const InputReader& read) {
+  return std::ranges::all_of(specialization.known_inputs, [&](const auto& known) {
     const Tensor& value = read(known.first);
     return value.shape() == known.second.shape() && Bytes::of(value) == Bytes::of(known.second);
   });
@@ -114,7 +114,7 @@ Compiled::Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, cons
 
 void Compiled::adopt(Plan plan) {
   executable_ = make_executable(std::move(plan), device_);
-  // Such an engine never compiles again, so what the caller's logger refers to need not outlive it.
+  // This engine never recompiles, so drop the logger: what it refers to may die first.
   if (!may_overflow(executable_->plan().main)) options_ = {};
   const Program& main = executable_->plan().main;
   for (const int input : main.inputs) inputs_.push_back(describe(main.buffers[input].name, main.buffers[input].type));
@@ -152,44 +152,44 @@ void Compiled::note_overflow(const Error& error) const {
 }
 
 Specialization Compiled::specialize(const InputReader& read) const {
-  constexpr size_t kept_variants = 16;
+  constexpr size_t kept_specializations = 16;
   const std::lock_guard lock(mutex_);
-  Specialization variant = {.avoids_half = has_overflowed_};
-  const auto known = std::ranges::find_if(variants_, [&](const Specialization& other) {
-    return other.avoids_half == variant.avoids_half && matches(other, read);
+  Specialization specialization = {.avoids_half = has_overflowed_};
+  const auto known = std::ranges::find_if(specializations_, [&](const Specialization& other) {
+    return other.avoids_half == specialization.avoids_half && matches(other, read);
   });
-  if (known != variants_.end()) {
-    variants_.splice(variants_.begin(), variants_, known);
-    return variants_.front();
+  if (known != specializations_.end()) {
+    specializations_.splice(specializations_.begin(), specializations_, known);
+    return specializations_.front();
   }
 
   const onnx::Model model = unpack_source(image_);
   BuildOptions options = options_;
   options.plugins = pick_plugins(image_.plugins, options_.plugins);
-  // The caller is in the middle of a run, and has had the build's messages.
-  if (variant.avoids_half) options.time_limit = 0;
-  const Reporter reporter = make_reporter(variant.avoids_half ? Logger() : options.logger);
+  // Stay silent: this happens during a run, and the first build gave the same messages.
+  if (specialization.avoids_half) options.time_limit = 0;
+  const Reporter reporter = make_reporter(specialization.avoids_half ? Logger() : options.logger);
   ImportOptions import_options = import_options_of(options);
   auto result = import_model(model, import_options);
   while (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
-    const size_t known_before = variant.known_inputs.size();
+    const size_t known_before = specialization.known_inputs.size();
     for (const std::string& name : needs->names) {
       const int input = find_input(name);
       ensure(input >= 0, "the importer asks for the values of inputs");
-      import_options.known_inputs[name] = variant.known_inputs[input] = read(input);
+      import_options.known_inputs[name] = specialization.known_inputs[input] = read(input);
     }
-    ensure(variant.known_inputs.size() > known_before, "the importer asks for each value once");
+    ensure(specialization.known_inputs.size() > known_before, "the importer asks for each value once");
     result = import_model(model, import_options);
   }
   reporter.verbose("compiling for new values of {}",
                    join(import_options.known_inputs, ", ", [](const auto& entry) { return quote(entry.first); }));
   passes::LayerSettings layers = layer_settings_for(model, options, unpack_ranges(image_), device_->target());
-  layers.avoids_half = variant.avoids_half;
+  layers.avoids_half = specialization.avoids_half;
   Plan plan = compile_for(*device_, std::get<Imported>(std::move(result)), options, std::move(layers), reporter);
-  variant.executable = make_executable(std::move(plan), device_);
-  variants_.push_front(variant);
-  if (variants_.size() > kept_variants) variants_.pop_back();
-  return variant;
+  specialization.executable = make_executable(std::move(plan), device_);
+  specializations_.push_front(specialization);
+  if (specializations_.size() > kept_specializations) specializations_.pop_back();
+  return specialization;
 }
 
 }  // namespace ingot

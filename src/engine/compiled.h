@@ -14,7 +14,7 @@ namespace ingot {
 
 using Tensors = std::map<std::string, Tensor>;
 
-/// An executable for certain values of some inputs, by their position.
+/// A plan compiled at run time: for certain values of some inputs, by their position, or without float16.
 struct Specialization {
   std::map<int, Tensor> known_inputs;
   std::shared_ptr<const Executable> executable;
@@ -24,7 +24,7 @@ struct Specialization {
 /// Gives the value of an input, on the host.
 using InputReader = std::function<const Tensor&(int input)>;
 
-bool matches(const Specialization& variant, const InputReader& read);
+bool matches(const Specialization& specialization, const InputReader& read);
 
 /// What an engine and its contexts share. Thread-safe.
 class Compiled {
@@ -35,7 +35,7 @@ class Compiled {
   /// Compiles the model for the device, with the options and the ranges that calibration gave.
   Compiled(const onnx::Model& model, const BuildOptions& options, const calibration::Ranges& ranges,
            std::shared_ptr<DeviceHandle> device, const Reporter& reporter, Purpose purpose = Purpose::engine);
-  /// Loads an image that fits the processor.
+  /// Loads an image that fits the device.
   Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, const LoadOptions& load);
 
   const EngineImage& image() const { return image_; }
@@ -48,10 +48,10 @@ class Compiled {
 
   /// Null where the values of some inputs decide the graph's structure.
   const std::shared_ptr<const Executable>& executable() const { return executable_; }
-  /// For that case, and after an overflow: compiles a variant, unless it is one of those used last.
+  /// For that case, and after an overflow: compiles a specialisation, unless it is one of those used last.
   Specialization specialize(const InputReader& read) const;
 
-  /// Whether a run has overflowed float16, so that all later ones need a variant without it.
+  /// Whether a run has overflowed float16, so that all later ones need a plan without it.
   bool has_overflowed() const { return has_overflowed_; }
   /// Warns, the first time.
   void note_overflow(const Error& error) const;
@@ -73,7 +73,7 @@ class Compiled {
   BuildOptions options_;
   mutable std::atomic<bool> has_overflowed_ = false;
   mutable std::mutex mutex_;
-  mutable std::list<Specialization> variants_;
+  mutable std::list<Specialization> specializations_;
 };
 
 /// For compiling the engine's model again. Throws, naming them, if plugins that it was built with are not given.

@@ -66,16 +66,16 @@ ExecutionContext::ExecutionContext(std::shared_ptr<const Compiled> compiled, con
          most_threads, options.threads);
   }
   if (!compiled_->executable()) return;
-  add_lane({{}, compiled_->executable()});
+  add_plan({{}, compiled_->executable()});
   if (memory == Memory::for_largest_inputs) preallocate(executor());
 }
 
-void ExecutionContext::add_lane(Specialization variant) {
-  constexpr size_t kept_lanes = 4;
-  auto added = std::make_unique<Executor>(variant.executable, options_.threads);
+void ExecutionContext::add_plan(Specialization specialization) {
+  constexpr size_t kept_plans = 4;
+  auto added = std::make_unique<Executor>(specialization.executable, options_.threads);
   added->intercept(interceptor_from_environment());
-  lanes_.push_front({std::move(variant), std::move(added)});
-  if (lanes_.size() > kept_lanes) lanes_.pop_back();
+  plans_.push_front({std::move(specialization), std::move(added)});
+  if (plans_.size() > kept_plans) plans_.pop_back();
 }
 
 void ExecutionContext::expect_type(DataType given, DataType wanted, const char* role, std::string_view name) const {
@@ -139,20 +139,20 @@ Tensor ExecutionContext::read_input(int input, std::optional<void*> stream) {
   return value;
 }
 
-void ExecutionContext::choose_lane(std::optional<void*> stream) {
-  wait();  // Each lane has a queue of its own, and runs must stay in order.
+void ExecutionContext::choose_plan(std::optional<void*> stream) {
+  wait();  // Each executor has a queue of its own, and runs must stay in order.
   std::map<int, Tensor> values;
   const InputReader read = [&](int input) -> const Tensor& {
     if (!values.contains(input)) values[input] = read_input(input, stream);
     return values[input];
   };
-  const auto known = std::ranges::find_if(lanes_, [&](const BoundPlan& lane) {
-    return lane.variant.avoids_half == compiled_->has_overflowed() && matches(lane.variant, read);
+  const auto known = std::ranges::find_if(plans_, [&](const BoundPlan& plan) {
+    return plan.specialization.avoids_half == compiled_->has_overflowed() && matches(plan.specialization, read);
   });
-  if (known == lanes_.end()) {
-    add_lane(compiled_->specialize(read));
+  if (known == plans_.end()) {
+    add_plan(compiled_->specialize(read));
   } else {
-    lanes_.splice(lanes_.begin(), lanes_, known);
+    plans_.splice(plans_.begin(), plans_, known);
   }
   for (int output = 0; output < outputs_.size(); ++output) {
     const Buffer& buffer = output_buffer(executor(), output);
@@ -167,24 +167,37 @@ void ExecutionContext::start(std::span<const Binding> inputs, std::optional<void
     throw Error(Code::invalid_argument, "nothing is bound to it", place_of("input", compiled_->inputs()[input].name),
                 "bind every input before a run");
   }
-  if (!compiled_->executable() || lanes_.front().variant.avoids_half != compiled_->has_overflowed())
-    choose_lane(stream);
+  if (!compiled_->executable() || plans_.front().specialization.avoids_half != compiled_->has_overflowed())
+    choose_plan(stream);
   const bool is_first = executor().statistics().preparations == 0;
   executor().enqueue(inputs, outputs_, stream);
   if (is_first) guard_exit();
   has_results_ = true;
 }
 
-/// An overflow outranks an error from `work`, such as an index out of range, which it may have caused.
+/// After an overflow it drains the queue, since kernels still in flight would raise the flag again.
+const Step* ExecutionContext::take_overflow() {
+  const Step* step = plans_.empty() ? nullptr : executor().take_overflow();
+  if (step == nullptr) return nullptr;
+  try {
+    executor().wait();
+  } catch (const Error& error) {
+    // The overflow may have put an index out of range.
+    if (error.code() != Code::invalid_argument) throw;
+  }
+  executor().take_overflow();
+  return step;
+}
+
+/// An overflow outranks an error from `work`, which it may have caused.
 const Step* ExecutionContext::overflow_after(const auto& work) {
-  const auto take = [&] { return lanes_.empty() ? nullptr : executor().take_overflow(); };
   try {
     work();
   } catch (const Error&) {
-    if (const Step* step = take()) return step;
+    if (const Step* step = take_overflow()) return step;
     throw;
   }
-  return take();
+  return take_overflow();
 }
 
 void ExecutionContext::refuse_overflow_after(const auto& work) {
@@ -210,11 +223,11 @@ void ExecutionContext::enqueue(std::optional<void*> stream) {
 
 void ExecutionContext::wait() {
   is_in_flight_ = false;
-  if (!lanes_.empty()) refuse_overflow_after([&] { executor().wait(); });
+  if (!plans_.empty()) refuse_overflow_after([&] { executor().wait(); });
 }
 
 void ExecutionContext::run_recovering(std::optional<void*> stream, const auto& finish) {
-  // What earlier runs met is theirs to report.
+  // First report the errors of earlier runs, so that they are not blamed on this one.
   refuse_overflow_after([&] {
     if (std::exchange(is_in_flight_, false)) executor().wait();
   });
@@ -248,7 +261,7 @@ TensorView ExecutionContext::output(std::string_view name) const {
 
 size_t ExecutionContext::memory_bytes() const {
   size_t bytes = 0;
-  for (const BoundPlan& lane : lanes_) bytes += lane.executor->statistics().held_bytes;
+  for (const BoundPlan& plan : plans_) bytes += plan.executor->statistics().held_bytes;
   return bytes;
 }
 

@@ -19,22 +19,23 @@ class ExecutionContext {
   /// These two throw if an earlier run overflowed float16.
   void enqueue(std::optional<void*> stream);
   void wait();
-  bool has_fault() const { return !lanes_.empty() && executor().has_fault(); }
-  /// Runs and waits. After an overflow it runs again, without float16.
-  void run(std::optional<void*> stream);
+  bool has_fault() const { return !plans_.empty() && executor().has_fault(); }
   TensorView output(std::string_view name) const;
   size_t memory_bytes() const;
+
+  /// Runs and waits. After an overflow it runs again, without float16.
+  void run(std::optional<void*> stream);
   /// The same, on these inputs.
   Tensors run(const Tensors& inputs);
   /// Gives nothing after an overflow, and keeps to its plan.
   std::optional<Tensors> try_run(const Tensors& inputs);
 
-  /// That of the last run, or of the next where there is only one.
-  Executor& executor() const { return *lanes_.front().executor; }
+  /// The executor of the last run, or before any run that of the engine's own plan.
+  Executor& executor() const { return *plans_.front().executor; }
 
  private:
   struct BoundPlan {
-    Specialization variant;
+    Specialization specialization;
     std::unique_ptr<Executor> executor;
   };
 
@@ -42,10 +43,11 @@ class ExecutionContext {
   Tensors fetch_outputs();
   void start(std::span<const Binding> inputs, std::optional<void*> stream);
   void run_recovering(std::optional<void*> stream, const auto& finish);
+  const Step* take_overflow();
   const Step* overflow_after(const auto& work);
   void refuse_overflow_after(const auto& work);
-  void add_lane(Specialization variant);
-  void choose_lane(std::optional<void*> stream);
+  void add_plan(Specialization specialization);
+  void choose_plan(std::optional<void*> stream);
   Tensor read_input(int input, std::optional<void*> stream);
   void check_view(const TensorView& view, const char* role, std::string_view name) const;
   void expect_type(DataType given, DataType wanted, const char* role, std::string_view name) const;
@@ -57,7 +59,7 @@ class ExecutionContext {
   std::vector<Binding> outputs_;
   std::vector<bool> is_bound_;         // By input.
   std::vector<DataType> bound_types_;  // By output.
-  std::list<BoundPlan> lanes_;         // The one used last comes first.
+  std::list<BoundPlan> plans_;         // The one used last comes first.
   std::unique_ptr<Queue> reading_queue_;
   bool has_results_ = false;
   bool is_in_flight_ = false;  // Nobody has waited for the last `enqueue`.

@@ -37,8 +37,8 @@ std::map<int, int64_t> index_bounds(const Program& main, const Sizes& sizes) {
   return bounds;
 }
 
-Tensor made_up(const TensorInfo& input, const Shape& shape, std::optional<int64_t> bound,
-               const FloatDistribution& floats, std::mt19937_64& random) {
+Tensor random_input(const TensorInfo& input, const Shape& shape, std::optional<int64_t> bound,
+                    const InputDistribution& distribution, std::mt19937_64& random) {
   Tensor tensor = uninitialized_tensor(input.type, shape);
   const bool is_mask = to_lower(input.name).find("mask") != std::string::npos;
   if (!bound && input.type == DataType::uint8 && !is_mask) bound = 256;
@@ -47,10 +47,12 @@ Tensor made_up(const TensorInfo& input, const Shape& shape, std::optional<int64_
   }
   for (int64_t position = 0, count = tensor.element_count(); position < count; ++position) {
     Scalar value = 1;
-    if (bound && !is_mask) {
-      value = random() % std::max<int64_t>(*bound, 1);
+    if (is_mask && distribution.has_padding && !shape.empty()) {
+      value = 2 * (position % shape.back()) < shape.back();
+    } else if (bound && !is_mask) {
+      value = random() % std::clamp<int64_t>(*bound, 1, distribution.index_limit);
     } else if (is_float(input.type) && !is_mask) {
-      value = floats(random);
+      value = distribution.floats(random);
     }
     set_element(tensor, position, value);
   }
@@ -74,7 +76,7 @@ Sizes sizes_to_time(const Plan& plan, const std::map<std::string, Shape>& known)
 }  // namespace
 
 Tensors complete_inputs(const Compiled& compiled, Tensors given, const std::map<std::string, ShapeRange>& shapes,
-                        const FloatDistribution& floats) {
+                        const InputDistribution& distribution) {
   std::map<std::string, Shape> known;
   for (const auto& [name, range] : shapes) {
     if (compiled.find_input(name) < 0) {
@@ -93,7 +95,7 @@ Tensors complete_inputs(const Compiled& compiled, Tensors given, const std::map<
   const Plan& plan = compiled.executable()->plan();
   const Sizes sizes = sizes_to_time(plan, known);
   const std::map<int, int64_t> bounds = index_bounds(plan.main, sizes);
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(distribution.seed);
   for (size_t position = 0; position < compiled.inputs().size(); ++position) {
     const TensorInfo& input = compiled.inputs()[position];
     if (given.contains(input.name)) continue;
@@ -102,7 +104,7 @@ Tensors complete_inputs(const Compiled& compiled, Tensors given, const std::map<
         known.contains(input.name) ? known[input.name] : evaluate(plan.main.buffers[buffer].type.shape, sizes);
     const bool is_index = is_integer(input.type) && bounds.contains(buffer);
     given[input.name] =
-        made_up(input, shape, is_index ? std::optional(bounds.at(buffer)) : std::nullopt, floats, random);
+        random_input(input, shape, is_index ? std::optional(bounds.at(buffer)) : std::nullopt, distribution, random);
   }
   return given;
 }

@@ -122,7 +122,7 @@ Ranges read_cache(std::string_view text) {
   return ranges;
 }
 
-bool holds_peaks(std::string_view text) {
+bool is_unclipped(std::string_view text) {
   const std::string lower = to_lower(text);
   const size_t header = lower.find("trt-");
   return lower.find("minmax", header) < lower.find_first_of("\r\n", header);

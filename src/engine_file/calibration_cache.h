@@ -15,6 +15,6 @@ namespace ingot::calibration {
 std::string write_cache(const Ranges& ranges, CalibrationMethod method);
 Ranges read_cache(std::string_view text);
 /// Whether a sound cache says that nothing was clipped.
-bool holds_peaks(std::string_view text);
+bool is_unclipped(std::string_view text);
 
 }  // namespace ingot::calibration

@@ -157,7 +157,9 @@ struct Plan {
   Target target;
   StepOptions options;
   Program main;
-  /// Of a plan that only simulates rounding: the node that each of its switches belongs to. No archive holds them.
+
+  // For calibration, from `passes::PrecisionLog`. No archive holds them.
+  bool narrows = false;
   std::vector<std::string> switches = {};
 };
 

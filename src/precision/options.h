@@ -65,6 +65,7 @@ struct PrecisionLog {
   /// Why a layer is not quantised, and why it does not run in 16 bits.
   std::map<std::string, std::string> unquantized;
   std::map<std::string, std::string> fp32;
+  bool narrows = false;  ///< Whether any float32 value went to 16 bits.
   /// In a simulation, the node that each element of `switches_input` belongs to.
   std::vector<std::string> switches;
 };

@@ -6,7 +6,7 @@
 
 namespace ingot::passes {
 
-/// Gives the type `half` to the float32 values that can bear it, in subgraphs too.
+/// Gives the type `half` to the float32 values that `HalfChoices` picks, in subgraphs too.
 Graph use_half_precision(const Graph& graph, DataType half, const Options& options, PrecisionLog& log);
 
 /// Gives a tensor the other 8-bit integer type, where that makes its zero point 0.
@@ -15,7 +15,7 @@ Graph center_zero_points(const Graph& graph);
 Graph absorb_dequantizers(const Graph& graph, const Options& options, PrecisionLog& log);
 /// Quantises each Conv or MatMul that calibration and the kernels allow. Its result stays a float.
 Graph quantize_layers(const Graph& graph, const Options& options, PrecisionLog& log);
-/// Where a Quantize follows anyway, has layers write 8-bit results, and has those moved and added in place of floats.
+/// Fuses each Quantize into its producer, so that layers write 8 bits, and movement and residuals read them.
 Graph fuse_quantizers(const Graph& graph, const Options& options, PrecisionLog& log);
 /// Runs an int32 MatMul of 8-bit operands, less their zero points, on the INT8 kernels. It stays exact.
 Graph multiply_integers(const Graph& graph);

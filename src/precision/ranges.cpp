@@ -61,7 +61,7 @@ const std::string& name_of(const onnx::Node& node) {
   return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
 }
 
-/// A name that is told two different facts has none: nodes may share a label, and one's range could ruin the other.
+/// Nodes may share a label. If their values differ the label gets none, since one's range could ruin the other.
 template <typename Fact>
 void note_fact(std::map<std::string, Fact>& by_name, const std::string& name, const Fact& fact) {
   const auto entry = by_name.emplace(name, fact).first;

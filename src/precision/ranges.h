@@ -23,13 +23,13 @@ using Ranges = std::map<std::string, Range>;
 /// Which axis of a tensor its reader takes for the channels.
 enum class ChannelAxis { unknown, second, last };
 
-/// Whether the model says itself what is quantised.
+/// Whether the model has its own QuantizeLinear or DequantizeLinear nodes.
 bool has_quantizers(const onnx::Model& model);
 
-/// The tensors whose ranges are of use: what each layer reads, and the residuals of convolutions.
+/// The tensors whose ranges quantisation needs: what each layer reads, and the residuals of convolutions.
 std::map<std::string, ChannelAxis> observed_tensors(const onnx::Model& model);
 
-/// The tensors whose peaks are of use to fp16: each layer's input and result, and those of its likely epilogue.
+/// The tensors whose amax fp16 needs: each layer's input and result, and those of its likely epilogue.
 std::set<std::string> tensors_around_layers(const onnx::Model& model);
 
 /// Throws if the ranges are those of another model.

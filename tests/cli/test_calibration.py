@@ -109,7 +109,7 @@ def test_the_channels_of_a_convolution_are_its_second_axis(ingot, model):
     assert {kind: list(row) for kind, row in channels_in_cache("x").items()} == {"bounds": [3, 8], "means": [2, -2]}
 
 
-def test_quiet_channels_are_amplified_unless_calibration_is_plain_or_has_few_rows(ingot, layers, each_device):
+def test_channels_are_equalised_unless_calibration_is_plain_or_has_few_rows(ingot, layers, each_device):
     ranges_from(ingot, layers, "samples")
     amplified = error_of(ingot, "a.ingot")
     ranges_from(ingot, layers, "samples", "--plain-calibration")
@@ -265,7 +265,7 @@ def test_a_bound_on_the_error_keeps_the_sensitive_layer_and_no_other(ingot, laye
 def test_an_engine_is_rebuilt_for_another_device_without_data(ingot, layers, each_device):
     ranges_from(ingot, layers, "samples", "--device", "cpu", "--float-layer", "second")
     done = ingot("build", layers, "-o", "b.ingot", *INT8, "--calibration", "cache", "--float-layer", "second")
-    assert "2 of 3 products run in 8 bits" in done.stderr
+    assert "2 of 3 convolutions and GEMMs run in 8 bits" in done.stderr
     shutil.rmtree("samples")
     os.remove("cache")
     assert error_of(ingot, "b.ingot", "--device", "cpu") == error_of(ingot, "a.ingot")
@@ -324,7 +324,7 @@ def test_a_kept_layers_name_is_no_pattern(ingot, layers):
     proto.graph.node[0].name, proto.graph.node[2].name = "layer0", "layer[0]"
     onnx.save(proto, layers)
     done = ingot("build", layers, "-o", "a.ingot", *INT8, "--calibration", "samples", "--max-error", "3%")
-    assert "1 of 3 layers stay" in done.stderr and "2 of 3 products run in 8 bits" in done.stderr
+    assert "1 of 3 layers stay" in done.stderr and "2 of 3 convolutions and GEMMs run in 8 bits" in done.stderr
 
 
 @pytest.mark.parametrize("rows", [0, 4])

@@ -198,11 +198,55 @@ def test_the_layer_that_causes_most_of_the_error_stays_in_fp32(ingot, network):
     assert is_right_in_fp16(ingot, path, STANDARD)
 
 
+def test_the_error_is_measured_where_nothing_can_overflow(ingot, model):
+    weights = noise(0.2, 32, 32)
+    path = model(
+        """bounded (float[4, 32] x) => (float[4, 32] y) {
+            n = LayerNormalization(x, ones)
+            a = Gemm(n, weights, offsets)
+            b = Gemm(n, nearly, offsets)
+            y = Sub(a, b)
+        }""",
+        constants={
+            "ones": np.ones(32, np.float32),
+            "weights": weights,
+            "nearly": weights + noise(0.002, 32, 32),
+            "offsets": np.full(32, 300, np.float32),
+        },
+    )
+    build(ingot, path)
+    assert is_right_in_fp16(ingot, path, noise(1, 4, 32))
+
+
+def test_labels_count_where_a_model_gives_no_floats(ingot, model):
+    path = model(
+        "labels (float[400, 32] x) => (int64[400, 1] y) { scores = Gemm(x, weights, offsets) y = ArgMax<axis = 1>(scores) }",
+        constants={"weights": noise(0.2, 32, 32), "offsets": np.full(32, 5000, np.float32)},
+    )
+    build(ingot, path)
+    assert list(fp32_layers(ingot)) == ["scores"]
+
+
+def test_the_lowest_ids_are_among_the_generated_inputs(ingot, model):
+    table = noise(1, 5000, 8)
+    table[1] *= 10_000
+    path = model(
+        "special (int64[32] x) => (float[32, 8] y) { rows = Gather(table, x) y = MatMul(rows, weights) }",
+        constants={"table": table, "weights": noise(10, 8, 8)},
+    )
+    build(ingot, path)
+    assert is_right_in_fp16(ingot, path, np.arange(32))
+
+
+def test_only_the_generated_inputs_that_a_model_cannot_take_are_left_out(ingot, network):
+    assert "on 3 generated inputs" in build(ingot, network("m = Sqrt(x)"))
+
+
 def test_a_model_that_magnifies_all_rounding_stays_in_fp16_and_the_build_warns(ingot, network):
     # Each difference loses as many digits as the others.
     block = "b{k} = Add(a{k}, some) c{k} = Conv(b{k}, even) d{k} = ReduceMean(c{k}, planes) a{n} = Sub(c{k}, d{k})"
     path = network("a0 = Identity(x) " + " ".join(block.format(k=k, n=k + 1) for k in range(24)) + " m = Neg(a24)")
-    assert re.search(r"warning: the error of fp16 .* no few layers cause it", build(ingot, path))
+    assert re.search(r"warning: the error of fp16 .* spread over many layers", build(ingot, path))
     assert not fp32_layers(ingot)
 
 
@@ -210,7 +254,7 @@ def test_a_model_that_refuses_generated_inputs_still_builds(ingot, model):
     path = model(
         """picky (float[4, 4] x) => (float[4, 4] y) <float far = {1000}> {
             a = MatMul(x, x)
-            b = Mul(x, far)
+            b = Add(x, far)
             places = Cast<to = 7>(b)
             y = GatherElements(a, places)
         }"""

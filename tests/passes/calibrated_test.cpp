@@ -15,8 +15,8 @@ namespace {
 
 constexpr float calibrated_range = 64;
 
-/// Channel c may take a gain of 1 + c / 2, but for the limit of 8.
-passes::ChannelStatistics ever_quieter_channels() {
+/// Channel c may take a factor of 1 + c / 2, but for the limit of 8.
+passes::ChannelStatistics ever_smaller_channels() {
   passes::ChannelStatistics channels = {std::vector<float>(16), std::vector<float>(16)};
   for (int channel = 0; channel < 16; ++channel) channels.bounds[channel] = calibrated_range / (1 + channel / 2.0F);
   return channels;
@@ -47,24 +47,24 @@ std::string two_layers(const std::string& first, const std::string& between) {
 
 auto layers_to_quantize(const Graph& graph, const passes::Options& options) {
   passes::PrecisionLog unread;
-  return passes::choose_grids(graph, options, unread);
+  return passes::choose_quant_params(graph, options, unread);
 }
 
-/// Expects the same results with gains and no rounding. Gives a letter for each product: "i" if its input is amplified
-/// for it alone, "r" if it reads the gains of others, "w" if it writes gains, "b" for both, and "-" for none.
-std::string gains_in(const std::string& text) {
+/// Expects equalisation alone to keep the results. Gives a letter for each layer: "i" if its input is scaled
+/// for it alone, "r" if it reads equalised channels, "w" if it writes them, "b" for both, and "-" for none.
+std::string equalization_in(const std::string& text) {
   const Graph graph = parse_graph(text);
-  passes::Options options = calibrated_for(graph, ever_quieter_channels());
+  passes::Options options = calibrated_for(graph, ever_smaller_channels());
   options.layers.simulates = true;
   std::string letters;
   options.after_pass = [&](std::string_view pass, Graph& now) {
     if (pass != "merge_matmuls") return;
-    auto chosen = passes::choose_gains(now, layers_to_quantize(now, options));
+    auto chosen = passes::equalize_channels(now, layers_to_quantize(now, options));
     for (const Node& node : now.nodes()) {
       if (epilogue_in(node.op) == nullptr) continue;
-      const passes::ProductGains& gains = chosen[node.output().id()];
-      const bool reads = !gains.input.empty() && !gains.must_amplify_input;
-      letters += !gains.result.empty() ? (reads ? 'b' : 'w') : reads ? 'r' : gains.must_amplify_input ? 'i' : '-';
+      const passes::Equalization& factors = chosen[node.output().id()];
+      const bool reads = !factors.input.empty() && !factors.must_scale_input;
+      letters += !factors.result.empty() ? (reads ? 'b' : 'w') : reads ? 'r' : factors.must_scale_input ? 'i' : '-';
     }
   };
   passes::PrecisionLog log;
@@ -77,7 +77,7 @@ std::string gains_in(const std::string& text) {
   return letters;
 }
 
-TEST(Gains, PassThroughWhatScalesWithItsInput) {
+TEST(Factors, PassThroughWhatScalesWithItsInput) {
   for (const char* between : {
            "b = relu(a)",
            "m = neg(a)\n s = abs(a)\n t = min(m, a)\n u = max(t, a)\n b = sub(u, s)",
@@ -86,19 +86,19 @@ TEST(Gains, PassThroughWhatScalesWithItsInput) {
            "b = reindex(a) [n, 5, 4, 16] source=[i0, i1, i2, i3] guards=[3 - i1]",
            "t = transpose(a) order=[0, 3, 1, 2]\n c = concat(t, t) axis=2\n b = transpose(c) order=[0, 2, 3, 1]",
        }) {
-    EXPECT_EQ(gains_in(two_layers("conv(x, w, bias) has_bias=true", between)), "wr") << between;
+    EXPECT_EQ(equalization_in(two_layers("conv(x, w, bias) has_bias=true", between)), "wr") << between;
   }
 }
 
-TEST(Gains, AreSharedAlongAResidualStream) {
-  EXPECT_EQ(gains_in(two_layers("conv(x, w)", "c = conv(a, w)\n s = add(c, a)\n b = relu(s)")), "wbr");
+TEST(Factors, AreSharedAlongAResidualStream) {
+  EXPECT_EQ(equalization_in(two_layers("conv(x, w)", "c = conv(a, w)\n s = add(c, a)\n b = relu(s)")), "wbr");
 }
 
-TEST(Gains, FollowTheGroupsOfAConvolution) {
-  EXPECT_EQ(gains_in(two_layers("conv(x, w)", "b = conv(a, thin) groups=16")), "wbr");
+TEST(Factors, FollowTheGroupsOfAConvolution) {
+  EXPECT_EQ(equalization_in(two_layers("conv(x, w)", "b = conv(a, thin) groups=16")), "wbr");
 }
 
-TEST(Gains, StopAtWhatCannotUndoThem) {
+TEST(Factors, StopAtWhatCannotUndoThem) {
   for (const char* between : {
            "b = tanh(a)",
            "b = relu(a)\n output b",
@@ -107,20 +107,21 @@ TEST(Gains, StopAtWhatCannotUndoThem) {
            "b = reindex(a) [n, 4, 4, 16] source=[i0, i1, i2, 15 - i3]",
            "b = reindex(a) [n, 5, 4, 16] source=[i0, i1, i2, i3] guards=[3 - i1] fill=1",
        }) {
-    EXPECT_EQ(gains_in(two_layers("conv(x, w)", between)), "i-") << between;
+    EXPECT_EQ(equalization_in(two_layers("conv(x, w)", between)), "i-") << between;
   }
 }
 
-TEST(Gains, AreAppliedInPassingToWhatNoProductMakes) {
-  EXPECT_EQ(gains_in(two_layers("conv(x, w)", "b = normalize(a) axes=[3] epsilon=0.001")), "ii");
+TEST(Factors, AreAppliedByTheQuantizerWhereNoLayerWritesTheInput) {
+  EXPECT_EQ(equalization_in(two_layers("conv(x, w)", "b = normalize(a) axes=[3] epsilon=0.001")), "ii");
 }
 
-TEST(Gains, FillTheGridUpToALimit) {
+TEST(Factors, FillTheRangeUpToALimit) {
   const Graph graph = parse_graph(two_layers("conv(x, w)", "b = conv(a, w)"));
-  const passes::Options options = calibrated_for(graph, ever_quieter_channels());
-  const passes::Gains gains = passes::choose_gains(graph, layers_to_quantize(graph, options)).begin()->second.result;
-  ASSERT_EQ(gains.size(), 16);
-  for (int channel = 0; channel < 16; ++channel) EXPECT_FLOAT_EQ(gains[channel], std::min(1 + channel / 2.0F, 8.0F));
+  const passes::Options options = calibrated_for(graph, ever_smaller_channels());
+  const passes::Factors factors =
+      passes::equalize_channels(graph, layers_to_quantize(graph, options)).begin()->second.result;
+  ASSERT_EQ(factors.size(), 16);
+  for (int channel = 0; channel < 16; ++channel) EXPECT_FLOAT_EQ(factors[channel], std::min(1 + channel / 2.0F, 8.0F));
 }
 
 TEST(Calibrated, TheBiasMakesUpForRoundedWeightsAtTheMeanInput) {
@@ -174,7 +175,7 @@ TEST(Calibrated, PaddingOfMinusInfinityKeepsNegativesUnlessItIsPooled) {
   EXPECT_FALSE(is_unsigned_after("max(padded, x)"));
 }
 
-TEST(Calibrated, AnActivationThatOnlyDipsBelowZeroTakesNearlyAllOfAByte) {
+TEST(Calibrated, AnActivationThatOnlyDipsBelowZeroUsesNearlyAllLevels) {
   const auto type_read = [](const std::string& reader) {
     const std::string text = two_layers("conv(x, w)", "s = sigmoid(a)\n h = mul(a, s)\n b = " + reader);
     const Graph graph = parse_graph(text);

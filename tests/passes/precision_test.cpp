@@ -14,7 +14,7 @@ DataType type_of(const Graph& graph, std::string_view kind) {
   return node_of(graph, kind).outputs[0].element;
 }
 
-/// `middle` turns `h`, a product, into `m`, which goes into another.
+/// `middle` turns `h`, a MatMul's result, into `m`, which goes into another.
 Graph between_matmuls(const std::string& middle, const passes::Options& options = in_float16()) {
   return optimized(R"(
     x = input float32[4, 8]
@@ -81,7 +81,7 @@ TEST(HalfPrecision, ALayerThatANormalisationBoundsNeedsNoCheck) {
     return attributes_of<op::MatMul>(graph).epilogue.checks_overflow;
   };
   EXPECT_FALSE(is_checked(1));
-  // 64 inputs of magnitude 1 can make 64 times the gain.
+  // 64 inputs of magnitude 1 can make 64 times the weight.
   EXPECT_TRUE(is_checked(1024));
 }
 
@@ -133,7 +133,7 @@ TEST(HalfPrecision, AMeanIsRoundedOnlyAfterItsDivision) {
   EXPECT_EQ(type_of_last_product(graph), DataType::float16);
 }
 
-TEST(HalfPrecision, ARatioOfWideValuesIsOrdinaryAgain) {
+TEST(HalfPrecision, ARatioOfLargeValuesFitsAgain) {
   const Graph graph = between_matmuls(R"(
     a = abs(h)
     large = mul(a, 1000)
@@ -153,7 +153,7 @@ TEST(HalfPrecision, ATinyEpsilonSurvives) {
     m = div(zero, moved))");
 }
 
-TEST(HalfPrecision, ExtremeWeightsStayWide) {
+TEST(HalfPrecision, ExtremeWeightsStayInFp32) {
   for (const char* scale : {"1e6", "1e7", "1e-9"}) {
     const Graph graph = optimized(fmt::format(R"(
       x = input float32[4, 8]
@@ -167,7 +167,7 @@ TEST(HalfPrecision, ExtremeWeightsStayWide) {
   }
 }
 
-TEST(HalfPrecision, PositionAnglesStayWide) {
+TEST(HalfPrecision, PositionAnglesStayInFp32) {
   const Graph graph = optimized(R"(
     x = input float32[n, 1]
     positions = iota float32[n, 1] value=i0*1001 + 5000
@@ -179,7 +179,7 @@ TEST(HalfPrecision, PositionAnglesStayWide) {
   EXPECT_EQ(type_of(graph, "matmul"), DataType::float32);
 }
 
-TEST(HalfPrecision, AHugeMaskStaysFiniteAndASmallBiasNarrows) {
+TEST(HalfPrecision, AHugeMaskStaysFiniteAndASmallBiasGoesToFp16) {
   for (const auto& [hidden, type] : {std::pair("-3.4e38", DataType::float32), std::pair("-100", DataType::float16)}) {
     const Graph graph = optimized(fmt::format(R"(
       q = input float32[1, 1, 2, 8]
@@ -205,7 +205,7 @@ TEST(Alignment, AStridedStemRunsOnBlocksOfPixels) {
   EXPECT_EQ(node_of(graph, "conv").inputs[1].shape(), (Dims{8, 4, 4, 16}));
 }
 
-TEST(Alignment, OddChannelsStayPaddedFromOneProductToTheNext) {
+TEST(Alignment, OddChannelsStayPaddedFromOneLayerToTheNext) {
   const std::string text = R"(
     x = input float32[n, 4, 4, 3]
     u = constant float32[5, 3, 3, 3] random(1)

@@ -91,7 +91,7 @@ TEST(Quantizers, Fp8FoldsWhereTheDeviceHasIt) {
   EXPECT_EQ(node_of(graph, "matmul").inputs[0].element(), DataType::float8e4m3fn);
 }
 
-TEST(Quantizers, AResidualBlockInChannelsFirstIsConvsOfBytes) {
+TEST(Quantizers, AResidualBlockInChannelsFirstIsInt8Convs) {
   const std::string text = "x = input float32[n, 4, 4, 16]\n t = transpose(x) order=[0, 3, 1, 2]" + rounding("t") +
                            weights("w", "[16, 1, 1, 16]") + R"(
     a = transpose(t_rounded) order=[0, 2, 3, 1]
@@ -111,7 +111,7 @@ TEST(Quantizers, AResidualBlockInChannelsFirstIsConvsOfBytes) {
   }
 }
 
-TEST(Quantizers, ProductsOfOneInputMerge) {
+TEST(Quantizers, LayersOfOneInputMerge) {
   const Graph graph = optimized("x = input float32[n, 16]" + rounding("x", "uint8", 9) + weights("v", "[16, 8]") +
                                 weights("w", "[16, 16]") + R"(
     a = matmul(x_rounded, v_rounded)
@@ -129,7 +129,7 @@ TEST(Quantizers, AValueThatIsAlsoReadAsAFloatIsNotRounded) {
   EXPECT_EQ(work_in(graph), "quantize matmul quantize dequantize");
 }
 
-TEST(Quantizers, PaddingThatMovesAsBytesIsRoundedToo) {
+TEST(Quantizers, PaddingThatMovesInInt8IsRoundedToo) {
   const Graph graph = optimized("x = input float32[n, 16]" + rounding("x") + weights("w", "[16, 16]") + R"(
     h = matmul(x_rounded, w_rounded)
     p = reindex(h) [n, 18] source=[i0, i1] guards=[15 - i1] fill=0.3)" +

@@ -21,8 +21,8 @@ namespace {
 constexpr double largest_bfloat16 = 3.38e38;
 /// In a tensor with a smaller amax, most elements are subnormal in float16.
 constexpr double smallest_amax = 0x1p-12;
-/// A MatMul this shallow makes angles or coordinates, and gains nothing from tensor cores.
-constexpr int64_t shallow_depth = 4;
+/// A MatMul with a K this small computes angles or coordinates, and gains nothing from tensor cores.
+constexpr int64_t largest_tiny_k = 4;
 /// An error in a bias is a relative error in the attention, so a larger one needs more bits.
 constexpr double largest_attention_bias = 128;
 /// A smaller table may hold coordinates or labels, and would save nothing.
@@ -186,10 +186,10 @@ bool HalfChoices::may_be_large(Value value) const {
 HalfChoices::Choice HalfChoices::choose_for_heavy(Value value) const {
   const std::optional<Contraction> layer = Contraction::of(value);
   const bool has_residual = layer && layer->residual;
-  const bool is_shallow = value.as<op::MatMul>() && proves_at_most(value.input(0).shape().back(), shallow_depth);
+  const bool has_tiny_k = value.as<op::MatMul>() && proves_at_most(value.input(0).shape().back(), largest_tiny_k);
   if (is_named(value.node())) return {Mode::fp32, "it was kept so, by name or for the error that it made", true};
   if (coordinates_.contains(value) && !has_residual) return {Mode::fp32, "it makes coordinates or integers", true};
-  if (is_shallow && sensitive_.contains(value)) return {Mode::fp32, "it makes angles or coordinates", true};
+  if (has_tiny_k && sensitive_.contains(value)) return {Mode::fp32, "it makes angles or coordinates", true};
   if (known_.avoids_half) return {Mode::fp32, "a run overflowed float16"};
   if (std::string obstacle = range_obstacle(value); !obstacle.empty()) return {Mode::fp32, std::move(obstacle)};
   const bool ends_in_fp32 =
@@ -197,7 +197,7 @@ HalfChoices::Choice HalfChoices::choose_for_heavy(Value value) const {
   return {layer && ends_in_fp32 ? Mode::half_sums : Mode::half};
 }
 
-/// Why the operands or the sums of a heavy node do not fit; empty if nothing says so.
+/// Why the operands or the result of a heavy node do not fit; empty if nothing says so.
 std::string HalfChoices::range_obstacle(Value value) const {
   const auto peaks = [](std::string_view what, double amax) { return fmt::format("{} peaks at {:.2g}", what, amax); };
   const std::optional<Contraction> layer = Contraction::of(value);
@@ -216,7 +216,7 @@ std::string HalfChoices::range_obstacle(Value value) const {
   if (labels.empty()) return {};
   const double input = range_of(known_.input_ranges, labels.front());
   if (is_too_large(range_headroom * input) || is_too_small(input)) return peaks("as measured, its input", input);
-  // With a residual, the later nodes of the layer hold more than its sums.
+  // With a residual, the later nodes of the layer hold more than the layer's own result.
   for (const std::string& label : layer->residual ? labels.first(1) : labels) {
     const double result = range_of(known_.result_ranges, label);
     if (is_too_large(range_headroom * result)) return peaks("as measured, its result", result);

@@ -129,6 +129,7 @@ class HalfConverter {
 
   /// `value` is what became of `old`.
   Value to_half(Builder& builder, Value value, Value old) {
+    log_.narrows = true;
     const bool is_constant = before_movement(value).as<op::Constant>() != nullptr;
     if (options_.layers.simulates) return is_constant ? value : rounded_if_switched_on(builder, value);
     if (value.is(Function::cast) && value.input(0).element() == half_) return value.input(0);

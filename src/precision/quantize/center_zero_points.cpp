@@ -7,11 +7,11 @@ namespace ingot::passes {
 Graph center_zero_points(const Graph& graph) {
   return replace_values(graph, [](Rewriter& rewriter, Value old) -> Value {
     if (!old.as<op::Dequantize>() || !old.input(0).as<op::Quantize>()) return {};
-    const std::optional<Grid> grid = grid_of(old);
-    if (!grid || grid != grid_of(old.input(0))) return {};
-    const bool is_signed = grid->type == DataType::int8;
-    if (grid->zero != (is_signed ? -128 : 128)) return {};
-    const Grid centered = {is_signed ? DataType::uint8 : DataType::int8, grid->scale, 0};
+    const std::optional<QuantParams> params = quant_params_of(old);
+    if (!params || params != quant_params_of(old.input(0))) return {};
+    const bool is_signed = params->type == DataType::int8;
+    if (params->zero != (is_signed ? -128 : 128)) return {};
+    const QuantParams centered = {is_signed ? DataType::uint8 : DataType::int8, params->scale, 0};
     Builder& builder = rewriter.builder();
     return dequantize(builder, quantize(builder, rewriter[old.input(0).input(0)], centered), centered);
   });

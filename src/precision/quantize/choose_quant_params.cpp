@@ -21,8 +21,8 @@ bool gives_a_scale(float range) {
   return std::isnormal(range / Float8::largest);
 }
 
-/// How far below 0 an activation goes, for those that only dip there. Rounded away from 0.
-std::optional<float> dip_of(Value value) {
+/// The magnitude of an activation's minimum, rounded up, for those whose minimum is just below 0.
+std::optional<float> lowest_magnitude_of(Value value) {
   const Value source = as_unguarded(value) ? value.input(0) : value;
   const Epilogue* epilogue = epilogue_in(source.node().op);
   if (epilogue == nullptr || epilogue->residual == Epilogue::Residual::after_activation) return std::nullopt;
@@ -35,7 +35,7 @@ std::optional<float> dip_of(Value value) {
   }
 }
 
-/// Kernels pad with the byte 0, which stands for 0 only where that is the zero point.
+/// Kernels pad with the integer 0, so a padded input needs a zero point of 0.
 bool pads_its_input(Value layer) {
   const auto* conv = layer.as<op::Conv>();
   const auto is_pad = [](const Expr& size) { return size != 0; };
@@ -43,9 +43,9 @@ bool pads_its_input(Value layer) {
          (std::ranges::any_of(conv->pads_begin, is_pad) || std::ranges::any_of(conv->pads_end, is_pad));
 }
 
-class GridChooser {
+class QuantParamChooser {
  public:
-  GridChooser(const Graph& graph, const Options& options, PrecisionLog& log)
+  QuantParamChooser(const Graph& graph, const Options& options, PrecisionLog& log)
       : graph_(graph),
         log_(log),
         options_(options),
@@ -58,7 +58,7 @@ class GridChooser {
         padded_(graph),
         sharers_(graph.value_count()) {}
 
-  std::map<int, LayerGrids> run() {
+  std::map<int, LayerQuantParams> run() {
     const Values layers = find_layers();
     for (const Value layer : layers) {
       widen(layer.input(0), input_range(layer));
@@ -68,36 +68,37 @@ class GridChooser {
     for (const Value layer : layers) consider_residual(*Contraction::of(layer));
     share_scales();
 
-    std::map<int, LayerGrids> quant_params;
+    std::map<int, LayerQuantParams> quant_params;
     for (const Value layer : layers) {
-      LayerGrids& chosen = quant_params[layer.id()] = {grid_for(layer.input(0))};
-      const Contraction product = *Contraction::of(layer);
-      chosen.input_channels = channels_[product.x.id()];
-      if (takes_bytes_as_residual(product) && ranges_[product.residual.id()] > 0) {
-        chosen.residual = grid_for(product.residual);
-        chosen.residual_channels = channels_[product.residual.id()];
+      LayerQuantParams& chosen = quant_params[layer.id()] = {params_for(layer.input(0))};
+      const Contraction contraction = *Contraction::of(layer);
+      chosen.input_channels = channels_[contraction.x.id()];
+      if (has_8bit_residual(contraction) && ranges_[contraction.residual.id()] > 0) {
+        chosen.residual = params_for(contraction.residual);
+        chosen.residual_channels = channels_[contraction.residual.id()];
       }
     }
     return quant_params;
   }
 
  private:
-  /// A product keeps its own node first in its origin, and the nodes that it took in follow in order.
+  /// A layer's origin lists its own ONNX node first, then the fused ones in order.
   float input_range(Value layer) const {
     const std::span<const std::string> labels = layer.node().origin.nodes();
     return labels.empty() ? 0 : range_at(known_.input_ranges, labels.front());
   }
 
-  std::string obstacle(Value layer, const Contraction& product) const {
+  std::string obstacle(Value layer, const Contraction& contraction) const {
     if (options_.precision == Precision::fp8 && !known_.has_fp8) return "FP8 needs a GPU of sm_89 or later";
     if (!is_kernel_float(layer.element())) return "it does not compute in float32 or 16 bits";
-    const bool is_stored = before_movement(product.weights).as<op::Constant>() && constants_.contains(product.weights);
-    const std::string_view shape = obstacle_to_8_bits(product, options_.device, is_stored);
+    const bool is_stored =
+        before_movement(contraction.weights).as<op::Constant>() && constants_.contains(contraction.weights);
+    const std::string_view shape = obstacle_to_8_bits(contraction, options_.device, is_stored);
     if (!shape.empty()) return std::string(shape);
-    const int64_t groups = product.conv() ? product.conv()->groups : 1;
-    // It is bound by memory, and its channels' ranges differ the most. Its result is written in bytes all the same.
+    const int64_t groups = contraction.conv() ? contraction.conv()->groups : 1;
+    // A depthwise convolution is memory-bound, and its channels' ranges differ most. It may still write INT8.
     if (groups != 1 && options_.device == Device::Kind::cuda) return "a depthwise convolution gains little from 8 bits";
-    const int64_t channels = groups * product.weights.shape()[product.depth_axis()].offset();
+    const int64_t channels = groups * contraction.weights.shape()[contraction.depth_axis()].offset();
     if (channels < int8_channel_multiple) return fmt::format("it has only {} input channels", channels);
     if (options_.device == Device::Kind::cuda && channels % int8_channel_multiple != 0) {
       return fmt::format("its {} input channels are no multiple of {}", channels, int8_channel_multiple);
@@ -111,10 +112,10 @@ class GridChooser {
   Values find_layers() const {
     Values layers;
     for (const Node& node : graph_.nodes()) {
-      const std::optional<Contraction> product =
+      const std::optional<Contraction> contraction =
           node.outputs.size() == 1 ? Contraction::of(node.output()) : std::nullopt;
-      if (!product || product->scales) continue;
-      const std::string why = obstacle(node.output(), *product);
+      if (!contraction || contraction->scales) continue;
+      const std::string why = obstacle(node.output(), *contraction);
       if (why.empty()) layers.push_back(node.output());
       if (!why.empty()) log_.unquantized[label_of(node.origin)] = why;
     }
@@ -123,21 +124,21 @@ class GridChooser {
 
   void widen(Value value, float range) { ranges_[value.id()] = std::max(ranges_[value.id()], range); }
 
-  /// A float's steps are as fine for a quiet channel as for a loud one.
+  /// FP8 needs no equalisation: its relative error is the same for small and large channels.
   void note_channels(Value value, const std::map<std::string, ChannelStatistics>& by_label, const std::string& label) {
     const auto found = by_label.find(label);
     if (found != by_label.end() && options_.precision == Precision::int8) channels_[value.id()] = &found->second;
   }
 
   /// A transformer's residual stream has outliers that 8 bits do not hold, and little to gain from them.
-  bool takes_bytes_as_residual(const Contraction& product) const {
-    return product.residual && product.conv() && options_.precision == Precision::int8;
+  bool has_8bit_residual(const Contraction& contraction) const {
+    return contraction.residual && contraction.conv() && options_.precision == Precision::int8;
   }
 
   /// A residual that a layer reads anyway has its range. One that is written for this sum alone is given its own.
-  void consider_residual(const Contraction& product) {
-    if (!takes_bytes_as_residual(product)) return;
-    const Value residual = product.residual;
+  void consider_residual(const Contraction& contraction) {
+    if (!has_8bit_residual(contraction)) return;
+    const Value residual = contraction.residual;
     const std::span<const std::string> labels = residual.node().origin.nodes();
     if (!residual.as<op::Conv>() || !uses_.sole_reader(residual) || labels.empty()) return;
     const float range = range_at(known_.result_ranges, labels.back());
@@ -146,13 +147,13 @@ class GridChooser {
     note_channels(residual, known_.result_channels, labels.back());
   }
 
-  /// How far below 0 the grid must reach. Infinite: as far as above.
-  float depth_of(Value value) const {
+  /// How far below 0 the quantised range must reach. Infinite: it is symmetric.
+  float negative_reach_of(Value value) const {
     if (non_negative_.contains(value)) return 0;
-    return padded_.contains(value) ? HUGE_VALF : dip_of(value).value_or(HUGE_VALF);
+    return padded_.contains(value) ? HUGE_VALF : lowest_magnitude_of(value).value_or(HUGE_VALF);
   }
 
-  /// Values that are only moved into one another take one grid, so that they can move as bytes.
+  /// Values linked by data movement share a scale and zero point, so that the movement can run in 8 bits.
   void share_scales() {
     ValueSet quantized(graph_);
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
@@ -169,25 +170,25 @@ class GridChooser {
         const Value value = node.output(slot);
         if (ranges_[value.id()] == 0) continue;
         Shared& shared = shared_[sharers_.root_of(value.id())];
-        shared = {std::max(shared.range, ranges_[value.id()]), std::max(shared.depth, depth_of(value))};
+        shared = {std::max(shared.range, ranges_[value.id()]), std::max(shared.below_zero, negative_reach_of(value))};
       }
     }
   }
 
-  Grid grid_for(Value value) {
+  QuantParams params_for(Value value) {
     const Shared& shared = shared_.at(sharers_.root_of(value.id()));
     if (options_.precision == Precision::fp8) {
       // A power of two costs a float no precision. Kernels then need no division, and more of them are equal.
       return {DataType::float8e4m3fn, std::exp2(std::ceil(std::log2(shared.range / Float8::largest)))};
     }
-    if (shared.depth >= shared.range) return {DataType::int8, shared.range / INT8_MAX};
-    const float zero = std::ceil(UINT8_MAX * shared.depth / (shared.depth + shared.range));
+    if (shared.below_zero >= shared.range) return {DataType::int8, shared.range / INT8_MAX};
+    const float zero = std::ceil(UINT8_MAX * shared.below_zero / (shared.below_zero + shared.range));
     return {DataType::uint8, shared.range / (UINT8_MAX - zero), zero};
   }
 
   struct Shared {
     float range = 0;
-    float depth = 0;
+    float below_zero = 0;
   };
 
   const Graph& graph_;
@@ -197,17 +198,17 @@ class GridChooser {
   const Uses& uses_;
   ValueSet constants_;
   ValueSet non_negative_;
-  std::vector<float> ranges_;  // Of the values that are read as bytes; 0 for the others.
+  std::vector<float> ranges_;  // Of the values that are read in 8 bits; 0 for the others.
   std::vector<const ChannelStatistics*> channels_;
   ValueSet padded_;
-  DisjointSets sharers_;  // Of a grid.
+  DisjointSets sharers_;  // Sets of values that share a scale and zero point.
   std::map<int, Shared> shared_;
 };
 
 }  // namespace
 
-std::map<int, LayerGrids> choose_grids(const Graph& graph, const Options& options, PrecisionLog& log) {
-  return GridChooser(graph, options, log).run();
+std::map<int, LayerQuantParams> choose_quant_params(const Graph& graph, const Options& options, PrecisionLog& log) {
+  return QuantParamChooser(graph, options, log).run();
 }
 
 }  // namespace ingot::passes

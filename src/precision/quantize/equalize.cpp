@@ -12,20 +12,20 @@
 namespace ingot::passes {
 namespace {
 
-/// What an activation gains in steps, its weights lose.
-constexpr float largest_gain = 8;
+/// The resolution that an activation gains is lost by the weights that read it, so the factor is capped.
+constexpr float largest_factor = 8;
 
-/// Lowers `gains` until no channel of a tensor with these statistics leaves the grid.
-void fit_gains(Gains& gains, const ChannelStatistics* channels, const Grid& grid) {
-  const bool is_known = channels != nullptr && channels->bounds.size() == gains.size();
-  const float top = grid.scale * static_cast<float>(highest_of(grid.type).real());
-  for (size_t channel = 0; channel < gains.size(); ++channel) {
-    gains[channel] = is_known ? std::clamp(top / channels->bounds[channel], 1.0F, gains[channel]) : 1;
+/// Lowers `factors` until no channel of a tensor with these statistics would be clipped.
+void fit_factors(Factors& factors, const ChannelStatistics* channels, const QuantParams& params) {
+  const bool is_known = channels != nullptr && channels->bounds.size() == factors.size();
+  const float top = params.scale * static_cast<float>(highest_of(params.type).real());
+  for (size_t channel = 0; channel < factors.size(); ++channel) {
+    factors[channel] = is_known ? std::clamp(top / channels->bounds[channel], 1.0F, factors[channel]) : 1;
   }
 }
 
-Gains unless_all_one(Gains gains) {
-  return std::ranges::all_of(gains, [](float gain) { return gain == 1; }) ? Gains{} : std::move(gains);
+Factors unless_all_one(Factors factors) {
+  return std::ranges::all_of(factors, [](float factor) { return factor == 1; }) ? Factors{} : std::move(factors);
 }
 
 /// Where the channels lie in `value`, if they lie along `axis` in its input. Nothing if they are mixed or cut.
@@ -43,38 +43,38 @@ std::optional<int> channel_axis_after(Value value, int axis) {
   return is_mixed ? std::nullopt : std::optional(axis);
 }
 
-/// A group is the results of products, and what is made of them channel by channel, that must share their gains.
-class GainChooser {
+/// Finds groups of values that must share their factors: layers' results, and what channel-wise nodes make of them.
+class ChannelEqualizer {
  public:
-  GainChooser(const Graph& graph, const std::map<int, LayerGrids>& layers)
+  ChannelEqualizer(const Graph& graph, const std::map<int, LayerQuantParams>& layers)
       : graph_(graph),
         layers_(layers),
         constants_(constant_values(graph)),
-        moved_from_products_(graph),
+        moved_from_layers_(graph),
         channel_axes_(graph.value_count()),
         groups_(graph.value_count() + 1),
         unchanged_(graph.value_count()) {}
 
-  std::map<int, ProductGains> run() {
+  std::map<int, Equalization> run() {
     for (const Node& node : graph_.nodes()) {
-      const bool is_product = epilogue_in(node.op) != nullptr;
-      if (is_product) start_group(node.output());
-      if (!is_product && (node.outputs.size() != 1 || !extend_group(node.output()))) keep_all(node.inputs);
+      const bool is_layer = epilogue_in(node.op) != nullptr;
+      if (is_layer) start_group(node.output());
+      if (!is_layer && (node.outputs.size() != 1 || !extend_group(node.output()))) keep_all(node.inputs);
     }
     for (const Output& output : graph_.outputs()) keep(output.value);
 
-    for (const Value value : products_) {
+    for (const Value value : layer_results_) {
       const auto layer = layers_.find(value.id());
       if (layer == layers_.end()) continue;
-      const LayerGrids& quant_params = layer->second;
+      const LayerQuantParams& quant_params = layer->second;
       fit_group(value.input(0), quant_params.input_channels, quant_params.input);
       if (quant_params.residual)
         fit_group(Contraction::of(value)->residual, quant_params.residual_channels, *quant_params.residual);
     }
-    std::map<int, ProductGains> chosen;
-    for (const Value value : products_) {
-      ProductGains gains = gains_for(value);
-      if (!gains.input.empty() || !gains.result.empty()) chosen[value.id()] = std::move(gains);
+    std::map<int, Equalization> chosen;
+    for (const Value value : layer_results_) {
+      Equalization factors = equalization_of(value);
+      if (!factors.input.empty() || !factors.result.empty()) chosen[value.id()] = std::move(factors);
     }
     return chosen;
   }
@@ -88,28 +88,28 @@ class GainChooser {
 
   bool has_channels_last(Value value) const { return channel_axes_[value.id()] == value.rank() - 1; }
 
-  bool can_take_gains(const Contraction& product) const {
-    return product.has_stored_floats() && (product.conv() || product.weights.rank() == 2) &&
-           constants_.contains(product.weights) && (!product.bias || constants_.contains(product.bias));
+  bool can_equalize(const Contraction& contraction) const {
+    return contraction.has_stored_floats() && (contraction.conv() || contraction.weights.rank() == 2) &&
+           constants_.contains(contraction.weights) && (!contraction.bias || constants_.contains(contraction.bias));
   }
 
   void start_group(Value value) {
-    const Contraction product = *Contraction::of(value);
-    products_.push_back(value);
-    moved_from_products_.insert(value);
+    const Contraction contraction = *Contraction::of(value);
+    layer_results_.push_back(value);
+    moved_from_layers_.insert(value);
     channel_axes_[value.id()] = value.rank() - 1;
-    if (!can_take_gains(product)) keep_all(value.node().inputs);
-    if (!can_take_gains(product) || !passes_gains_on(product.activation())) keep(value);
-    if (!has_channels_last(product.x)) keep(product.x);
-    if (product.residual) groups_.join(product.residual.id(), value.id());
-    if (product.residual && !has_channels_last(product.residual)) keep(value);
-    // What a product makes of constants is folded later, and may be another's bias.
+    if (!can_equalize(contraction)) keep_all(value.node().inputs);
+    if (!can_equalize(contraction) || !passes_gains_on(contraction.activation())) keep(value);
+    if (!has_channels_last(contraction.x)) keep(contraction.x);
+    if (contraction.residual) groups_.join(contraction.residual.id(), value.id());
+    if (contraction.residual && !has_channels_last(contraction.residual)) keep(value);
+    // A layer with constant inputs is folded later, and may become another's bias.
     if (constants_.contains(value)) keep(value);
   }
 
   bool extend_group(Value value) {
-    const auto is_moved = [&](Value input) { return moved_from_products_.contains(input); };
-    if (std::ranges::any_of(moved_inputs(value), is_moved)) moved_from_products_.insert(value);
+    const auto is_moved = [&](Value input) { return moved_from_layers_.contains(input); };
+    if (std::ranges::any_of(moved_inputs(value), is_moved)) moved_from_layers_.insert(value);
 
     const Values inputs = amplified_alike(value);
     const std::optional<int> axis = inputs.empty() ? std::nullopt : channel_axes_[inputs[0].id()];
@@ -125,46 +125,46 @@ class GainChooser {
     return channel_axes_[value.id()] && groups_.root_of(value.id()) != groups_.root_of(unchanged_);
   }
 
-  void fit_group(Value value, const ChannelStatistics* channels, const Grid& grid) {
+  void fit_group(Value value, const ChannelStatistics* channels, const QuantParams& params) {
     if (!may_change(value)) return;
-    const auto group = gains_.try_emplace(groups_.root_of(value.id()), value.shape().back().offset(), largest_gain);
-    fit_gains(group.first->second, channels, grid);
+    const auto group = factors_.try_emplace(groups_.root_of(value.id()), value.shape().back().offset(), largest_factor);
+    fit_factors(group.first->second, channels, params);
   }
 
-  Gains gains_of_group(Value value) {
-    const auto found = gains_.find(groups_.root_of(value.id()));
-    return found == gains_.end() ? Gains{} : unless_all_one(found->second);
+  Factors factors_of_group(Value value) {
+    const auto found = factors_.find(groups_.root_of(value.id()));
+    return found == factors_.end() ? Factors{} : unless_all_one(found->second);
   }
 
-  ProductGains gains_for(Value value) {
+  Equalization equalization_of(Value value) {
     const Value x = value.input(0);
-    ProductGains gains = {gains_of_group(x), gains_of_group(value)};
+    Equalization factors = {factors_of_group(x), factors_of_group(value)};
     const auto layer = layers_.find(value.id());
-    // A product's bytes would have to become floats for it.
-    if (may_change(x) || moved_from_products_.contains(x)) return gains;
-    if (layer == layers_.end() || !can_take_gains(*Contraction::of(value))) return gains;
-    Gains own(x.shape().back().offset(), largest_gain);
-    fit_gains(own, layer->second.input_channels, layer->second.input);
-    gains.input = unless_all_one(std::move(own));
-    gains.must_amplify_input = !gains.input.empty();
-    return gains;
+    // Scaling another layer's 8-bit result separately would mean dequantising it.
+    if (may_change(x) || moved_from_layers_.contains(x)) return factors;
+    if (layer == layers_.end() || !can_equalize(*Contraction::of(value))) return factors;
+    Factors own(x.shape().back().offset(), largest_factor);
+    fit_factors(own, layer->second.input_channels, layer->second.input);
+    factors.input = unless_all_one(std::move(own));
+    factors.must_scale_input = !factors.input.empty();
+    return factors;
   }
 
   const Graph& graph_;
-  const std::map<int, LayerGrids>& layers_;
+  const std::map<int, LayerQuantParams>& layers_;
   ValueSet constants_;
-  ValueSet moved_from_products_;
-  Values products_;
+  ValueSet moved_from_layers_;
+  Values layer_results_;
   std::vector<std::optional<int>> channel_axes_;  // Of the values in groups.
   DisjointSets groups_;
-  int unchanged_;               // A group that is joined to this one is read by something that cannot undo gains.
-  std::map<int, Gains> gains_;  // By the roots of the groups.
+  int unchanged_;                   // A group joined to this one has a reader that cannot undo factors.
+  std::map<int, Factors> factors_;  // By the roots of the groups.
 };
 
 }  // namespace
 
-std::map<int, ProductGains> choose_gains(const Graph& graph, const std::map<int, LayerGrids>& layers) {
-  return GainChooser(graph, layers).run();
+std::map<int, Equalization> equalize_channels(const Graph& graph, const std::map<int, LayerQuantParams>& layers) {
+  return ChannelEqualizer(graph, layers).run();
 }
 
 }  // namespace ingot::passes

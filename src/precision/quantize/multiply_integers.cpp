@@ -6,20 +6,20 @@
 #include "precision/passes.h"
 
 // With a = x - z along a row and b = w + c down a column, the sum of a b is that of x w, plus c times the sum of x,
-// less z times the sum of b. Only the first is a product of matrices, and it is one of bytes.
+// less z times the sum of b. Only the first term is a GEMM, and its operands are 8-bit.
 
 namespace ingot::passes {
 namespace {
 
-/// A quantized product gives float32, which holds every sum of this many products of bytes.
-constexpr int64_t exact_depth = (1 << 24) / (255 * 128);
+/// An INT8 GEMM returns float32, which is exact up to this K.
+constexpr int64_t largest_exact_k = (1 << 24) / (255 * 128);
 
-struct ByteRows {
-  Value bytes;
+struct Int8Rows {
+  Value quantized;
   Value zero_points;  ///< One for each row, if any.
 };
 
-std::optional<ByteRows> as_byte_rows(Rewriter& rewriter, Value a) {
+std::optional<Int8Rows> as_int8_rows(Rewriter& rewriter, Value a) {
   const int last = a.rank() - 1;
   const ElementRef whole = ElementRef::of(a).at_source();
   const bool is_centered = whole.value.is(Function::sub);
@@ -30,21 +30,21 @@ std::optional<ByteRows> as_byte_rows(Rewriter& rewriter, Value a) {
 
   Builder& builder = rewriter.builder();
   const auto spread = [&](const ElementRef& e) { return builder.reindex(rewriter[e.value], a.shape(), {e.position}); };
-  return ByteRows{spread(x), is_centered ? builder.slice(spread(whole.argument(1)), last, 0, 1) : Value()};
+  return Int8Rows{spread(x), is_centered ? builder.slice(spread(whole.argument(1)), last, 0, 1) : Value()};
 }
 
-struct ByteColumns {
-  Tensor bytes;
+struct Int8Columns {
+  Tensor quantized;
   std::vector<int32_t> offsets;
   std::vector<int32_t> sums;
 };
 
-std::optional<ByteColumns> as_byte_columns(const Tensor& b) {
-  const int64_t depth = b.shape()[0], count = b.shape()[1];
+std::optional<Int8Columns> as_int8_columns(const Tensor& b) {
+  const int64_t k = b.shape()[0], count = b.shape()[1];
   const auto* numbers = b.data<int32_t>();
   std::vector<int32_t> least(count, 255), most(count, -255);
-  ByteColumns columns = {Tensor(DataType::int8, b.shape()), std::vector<int32_t>(count), std::vector<int32_t>(count)};
-  for (int64_t at = 0; at < depth * count; ++at) {
+  Int8Columns columns = {Tensor(DataType::int8, b.shape()), std::vector<int32_t>(count), std::vector<int32_t>(count)};
+  for (int64_t at = 0; at < k * count; ++at) {
     if (numbers[at] < -255 || numbers[at] > 255) return {};
     least[at % count] = std::min(least[at % count], numbers[at]);
     most[at % count] = std::max(most[at % count], numbers[at]);
@@ -54,22 +54,22 @@ std::optional<ByteColumns> as_byte_columns(const Tensor& b) {
     if (most[column] - least[column] > 255) return {};
     columns.offsets[column] = std::clamp(0, most[column] - 127, least[column] + 128);
   }
-  auto* bytes = columns.bytes.data<int8_t>();
-  for (int64_t at = 0; at < depth * count; ++at)
-    bytes[at] = static_cast<int8_t>(numbers[at] - columns.offsets[at % count]);
+  auto* quantized = columns.quantized.data<int8_t>();
+  for (int64_t at = 0; at < k * count; ++at)
+    quantized[at] = static_cast<int8_t>(numbers[at] - columns.offsets[at % count]);
   return columns;
 }
 
-Value exact_product(Builder& builder, Value x, const Tensor& weights) {
-  const int64_t depth = weights.shape()[0], count = weights.shape()[1];
+Value exact_matmul(Builder& builder, Value x, const Tensor& weights) {
+  const int64_t k = weights.shape()[0], count = weights.shape()[1];
   const auto repeated = [&](float number) {
     return builder.constant(Tensor::from({count}, std::vector(count, number)));
   };
   const Value quant_params = builder.constant(Tensor::from<float>({Epilogue::quant_param_count}, {1, 0, 1, 0}));
-  const int64_t stride = exact_depth / 64 * 64;
+  const int64_t stride = largest_exact_k / 64 * 64;
   Value total;
-  for (int64_t first = 0; first < depth; first += stride) {
-    const int64_t length = std::min(stride, depth - first);
+  for (int64_t first = 0; first < k; first += stride) {
+    const int64_t length = std::min(stride, k - first);
     const Values inputs = {builder.slice(x, x.rank() - 1, first, length),
                            builder.slice(builder.constant(weights), 0, first, length), repeated(0), repeated(1),
                            quant_params};
@@ -79,13 +79,13 @@ Value exact_product(Builder& builder, Value x, const Tensor& weights) {
   return total;
 }
 
-Value multiply_as_bytes(Rewriter& rewriter, Value old) {
+Value multiply_in_int8(Rewriter& rewriter, Value old) {
   const auto* matmul = old.as<op::MatMul>();
   if (matmul == nullptr || old.element() != DataType::int32 || matmul->epilogue != Epilogue()) return {};
   const auto* b = old.input(1).as<op::Constant>();
   if (b == nullptr || old.input(1).rank() != 2 || b->value.element_count() == 0) return {};
-  const auto rows = as_byte_rows(rewriter, old.input(0));
-  const auto columns = rows ? as_byte_columns(b->value) : std::nullopt;
+  const auto rows = as_int8_rows(rewriter, old.input(0));
+  const auto columns = rows ? as_int8_columns(b->value) : std::nullopt;
   if (!rows || !columns) return {};
 
   Builder& builder = rewriter.builder();
@@ -93,9 +93,9 @@ Value multiply_as_bytes(Rewriter& rewriter, Value old) {
     const Value line = builder.constant(Tensor::from({std::ssize(by_column)}, by_column));
     return builder.map(Function::mul, {builder.broadcast(by_row, old.shape()), builder.broadcast(line, old.shape())});
   };
-  Value y = exact_product(builder, rows->bytes, columns->bytes);
+  Value y = exact_matmul(builder, rows->quantized, columns->quantized);
   if (std::ranges::any_of(columns->offsets, [](int32_t offset) { return offset != 0; })) {
-    const Value sums = builder.reduce(builder.cast(rows->bytes, DataType::int32), Reduction::sum, {old.rank() - 1});
+    const Value sums = builder.reduce(builder.cast(rows->quantized, DataType::int32), Reduction::sum, {old.rank() - 1});
     y = builder.map(Function::add, {y, outer_product(sums, columns->offsets)});
   }
   return rows->zero_points ? builder.map(Function::sub, {y, outer_product(rows->zero_points, columns->sums)}) : y;
@@ -104,7 +104,7 @@ Value multiply_as_bytes(Rewriter& rewriter, Value old) {
 }  // namespace
 
 Graph multiply_integers(const Graph& graph) {
-  return replace_values(graph, multiply_as_bytes);
+  return replace_values(graph, multiply_in_int8);
 }
 
 }  // namespace ingot::passes

@@ -10,20 +10,20 @@ namespace ingot::passes {
 std::string_view obstacle_to_8_bits(const Contraction& layer, Device::Kind device, bool has_constant_weights);
 
 /// An element of `type` stands for (element - zero) * scale.
-struct Grid {
+struct QuantParams {
   DataType type = DataType::int8;
   float scale = 1;
   float zero = 0;
 
-  bool operator==(const Grid&) const = default;
+  bool operator==(const QuantParams&) const = default;
 };
 
-/// The grid of a Quantize or a Dequantize, if it has just one.
-std::optional<Grid> grid_of(Value value);
+/// Those of a per-tensor Quantize or Dequantize.
+std::optional<QuantParams> quant_params_of(Value value);
 
-/// Undoes a Dequantize from the same grid, and looks through casts between floats.
-Value quantize(Builder& builder, Value x, const Grid& grid);
-Value dequantize(Builder& builder, Value bytes, const Grid& grid);
+/// Undoes a Dequantize with the same parameters, and looks through casts between floats.
+Value quantize(Builder& builder, Value x, const QuantParams& params);
+Value dequantize(Builder& builder, Value quantized, const QuantParams& params);
 
 bool is_float_cast(Value value);
 
@@ -34,17 +34,17 @@ struct Dequantized {
 
   static std::optional<Dequantized> behind(Value value);
 
-  /// The grid of the source, if it has just one, on which all padding lies.
-  std::optional<Grid> grid() const;
-  /// The same movement of an input of the source. Padding needs `grid()`.
+  /// Those of the source, if they are per-tensor and represent all padding exactly.
+  std::optional<QuantParams> params() const;
+  /// The same movement of an input of the source. Padding needs `params()`.
   Value moved(Builder& builder, int input) const;
 };
 
-/// The Reindex of `moved`, on bytes.
-Value reindex_bytes(Builder& builder, Value moved, Value bytes, const Grid& grid);
+/// The Reindex of `moved`, applied to an 8-bit tensor.
+Value reindex_quantized(Builder& builder, Value moved, Value quantized, const QuantParams& params);
 
-/// The input of a quantised product that holds these grids. A float has none.
-Value quant_params_input(Builder& builder, const std::optional<Grid>& residual = {},
-                         const std::optional<Grid>& result = {});
+/// The input through which a quantised layer takes these parameters. A float tensor has none.
+Value quant_params_input(Builder& builder, const std::optional<QuantParams>& residual = {},
+                         const std::optional<QuantParams>& result = {});
 
 }  // namespace ingot::passes

@@ -6,11 +6,11 @@
 
 namespace ingot::calibration {
 
-/// What each channel of a tensor has held, in constant memory. A row is a slice along the first axis: as a rule, one
+/// Gathers a tensor's per-channel statistics in constant memory. A row is a slice along the first axis: as a rule, one
 /// image or one sentence.
-class ChannelTally {
+class ChannelObserver {
  public:
-  explicit ChannelTally(ChannelAxis axis) : axis_(axis) {}
+  explicit ChannelObserver(ChannelAxis axis) : axis_(axis) {}
 
   /// Of finite float32 elements.
   void add(const Tensor& tensor);
@@ -20,8 +20,8 @@ class ChannelTally {
 
  private:
   struct Channel {
-    float peak = 0;
-    double sum_of_peaks = 0;  ///< One a row.
+    float amax = 0;
+    double sum_of_amaxes = 0;  ///< One a row.
     double sum = 0;
   };
 
