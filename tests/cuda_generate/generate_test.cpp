@@ -87,7 +87,7 @@ void check_random_graphs(uint64_t seed, int count, const RandomGraphOptions& opt
   trials.check(prefers_wide);
 }
 
-TEST(RandomGraphs, MatchTheOracleWithWideIndices) {
+TEST(RandomGraphs, MatchTheOracleWith64BitIndices) {
   check_random_graphs(0, 10, {.operations = 8}, true);
 }
 

@@ -80,7 +80,7 @@ void run_last_blocks(const cuda::Recipe& recipe, const Sizes& sizes, const Spars
             .first_block = width - 2});
 }
 
-TEST(Limits, IndicesAreNarrowWhileTheSizesAllow) {
+TEST(Limits, IndicesHave32BitsWhileTheSizesAllow) {
   EXPECT_EQ(OneStep("x = input int8[1000, 48]\n y = neg(x)\n output y").recipe.calls.size(), 1);
   const OneStep dynamic("x = input int8[n, 48]\n y = neg(x)\n output y", {1});
   EXPECT_GT(evaluate(dynamic.recipe.calls.at(0).grid[0], sizes_of({10'000'000})), 0);
@@ -131,18 +131,18 @@ TEST(Limits, ABadSubscriptRaisesTheFaultAndTouchesNothingOutside) {
 }
 
 TEST(Epilogue, IsAppliedInPlace) {
-  const OneStep product(R"(
+  const OneStep matmul(R"(
     x = input float32[2, 2]
     w = input float32[2, 4]
     b = input float32[4]
     y = matmul(x, w, b) has_bias=true activation=relu
     output y)");
-  const Epilogue rest = std::get<op::MatMul>(product.step.work).epilogue;
-  std::vector<Tensor> buffers = product.buffers({});
-  buffers[product.program.inputs[2]] = Tensor::from<float>({4}, {1, 2, 3, 4});
-  Tensor& result = buffers[product.program.outputs[0]];
+  const Epilogue rest = std::get<op::MatMul>(matmul.step.work).epilogue;
+  std::vector<Tensor> buffers = matmul.buffers({});
+  buffers[matmul.program.inputs[2]] = Tensor::from<float>({4}, {1, 2, 3, 4});
+  Tensor& result = buffers[matmul.program.outputs[0]];
   result = Tensor::from<float>({2, 4}, {-2, -1, 0, 1, 5, -5, 5, -5});
-  HostRecipes({cuda::epilogue_recipe(product.step, rest, {}, cuda_target())}).run(0, product.step, {}, buffers);
+  HostRecipes({cuda::epilogue_recipe(matmul.step, rest, {}, cuda_target())}).run(0, matmul.step, {}, buffers);
   EXPECT_TRUE(close_to(result, Tensor::from<float>({2, 4}, {0, 1, 3, 5, 6, 0, 8, 0})));
 }
 

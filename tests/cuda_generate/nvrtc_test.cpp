@@ -14,12 +14,12 @@ namespace {
 
 // One source with every recipe's 32-bit kernels, or with the others: NVRTC takes longer to start than to compile one.
 std::string joined_source(const std::vector<cuda::Recipe>& recipes, bool prefers_wide) {
-  std::string source = "#include \"scan.cuh\"\n#include \"sort.cuh\"\n#include \"suppress.cuh\"\n";
+  std::string source = "#include \"scan.cuh\"\n#include \"sort.cuh\"\n#include \"nms.cuh\"\n";
   std::set<std::string> kernels;
   for (const cuda::Recipe& recipe : recipes) {
     for (const cuda::KernelCall& call : recipe.calls) {
-      const bool has_twin = recipe.source.find(call.entry + "_wide(") != std::string::npos;
-      if (prefers_wide ? has_twin : call.entry.ends_with("_wide")) continue;
+      const bool has_wide_version = recipe.source.find(call.entry + "_wide(") != std::string::npos;
+      if (prefers_wide ? has_wide_version : call.entry.ends_with("_wide")) continue;
       const size_t name = recipe.source.find(" " + call.entry + "(") + 1;
       const size_t start = recipe.source.rfind('\n', name);
       std::string kernel = recipe.source.substr(start, recipe.source.find("\n}\n", name) + 3 - start);

@@ -2,7 +2,7 @@
 
 #include "support/tensors.h"
 
-// The shim is the other tests' judge, so these show that it can find a kernel guilty.
+// The other tests rely on the shim, so these show that it detects faulty kernels.
 
 namespace ingot::test {
 namespace {

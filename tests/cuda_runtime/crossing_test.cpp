@@ -10,7 +10,7 @@ Engine reloaded(const Engine& engine, const LoadOptions& options) {
   return Engine::from_bytes(bytes.data(), bytes.size(), options);
 }
 
-// Also that its kernels ran on the GPU, or did not.
+// Also checks whether its kernels ran on the GPU.
 void expect_classifies_on(Device device, const Engine& engine) {
   const Tensor x = classifier_input(3);
   const int64_t kernels = fake_cuda::kernels_run();

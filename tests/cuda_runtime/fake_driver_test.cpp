@@ -2,7 +2,7 @@
 
 #include "cuda_runtime/fixture.h"
 
-// The fake driver is the other tests' judge, so these show that it can find a caller guilty.
+// The other tests rely on the fake driver, so these show that it detects misuse.
 
 namespace ingot::test {
 namespace {

@@ -11,7 +11,7 @@ using fake_cuda::Failure;
 
 class Lifetimes : public FakeGpu {
  protected:
-  // Loads the engine and runs it often enough to record a graph, at a size and then at a larger one.
+  // Loads the engine and runs it often enough to capture a graph, at a size and then at a larger one.
   static void live_once(const std::vector<std::byte>& bytes) {
     const Engine engine = Engine::from_bytes(bytes.data(), bytes.size());
     for (const int64_t rows : {2, 2, 2, 40}) {
@@ -20,7 +20,7 @@ class Lifetimes : public FakeGpu {
     }
   }
 
-  // Fails each call of that life in turn, and returns the functions at which the failure was thrown.
+  // Fails each driver call of that sequence in turn, and returns the functions at which the failure was thrown.
   static std::set<std::string> fail_each_call(Failure failure, Error::Code code) {
     const std::vector<std::byte> bytes = build(classifier(), untimed_on(Device::cuda())).to_bytes();
     std::set<std::string> thrown;

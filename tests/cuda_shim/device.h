@@ -9,7 +9,7 @@ struct Dim3 {
   unsigned x = 1, y = 1, z = 1;
 };
 
-/// What a host twin of a TMA copy finds in its descriptor. Axes run from the innermost; elements have 16 bits.
+/// The TMA descriptor, as the emulation reads it. Axes run from the innermost; elements have 16 bits.
 struct alignas(64) TensorMap {
   const char* address;
   long long byte_strides[5];  ///< The first is 2.

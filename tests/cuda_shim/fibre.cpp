@@ -12,8 +12,8 @@ namespace {
 constexpr size_t stack_bytes = 256 << 10;
 
 // GCC does not allow the jump in the function that sets its target.
-[[noreturn, gnu::noinline]] void jump(void** place) {
-  __builtin_longjmp(place, 1);
+[[noreturn, gnu::noinline]] void jump(void** target) {
+  __builtin_longjmp(target, 1);
 }
 
 }  // namespace
@@ -50,9 +50,9 @@ void Fibre::start(void (*work)()) {
 }
 
 void Fibre::resume() {
-  void** place = is_fresh_ ? beginning_ : paused_;
+  void** target = is_fresh_ ? beginning_ : paused_;
   is_fresh_ = false;
-  if (__builtin_setjmp(caller_) == 0) jump(place);
+  if (__builtin_setjmp(caller_) == 0) jump(target);
 }
 
 void Fibre::pause() {

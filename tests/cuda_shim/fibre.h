@@ -20,7 +20,7 @@ class Fibre {
   void pause();
 
  private:
-  using Place = void* [5];  // What __builtin_setjmp fills.
+  using JumpBuffer = void* [5];  // What __builtin_setjmp fills.
 
   static void enter(unsigned high, unsigned low);
   [[noreturn]] void serve();
@@ -28,9 +28,9 @@ class Fibre {
   void* stack_;
   void (*work_)() = nullptr;
   bool is_fresh_ = true;
-  Place beginning_ = {};
-  Place paused_ = {};
-  Place caller_ = {};
+  JumpBuffer beginning_ = {};
+  JumpBuffer paused_ = {};
+  JumpBuffer caller_ = {};
 };
 
 }  // namespace ingot::test

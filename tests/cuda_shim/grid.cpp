@@ -15,7 +15,7 @@
 namespace ingot::test {
 namespace {
 
-constexpr int most_idle_rounds = 1000;
+constexpr int max_idle_rounds = 1000;
 
 struct Barrier {
   int members = 0;   // The threads that have not returned.
@@ -161,7 +161,7 @@ class Scheduler {
     const int threads = launch_->threads * launch_->cluster;
     const int warps = (threads + 31) / 32;
     for (int idle_rounds = 0; cluster_barrier_.members > 0; ++idle_rounds) {
-      if (idle_rounds == most_idle_rounds) fail(Code::internal, "the threads of a block wait for each other for ever");
+      if (idle_rounds == max_idle_rounds) fail(Code::internal, "the threads of a block wait for each other for ever");
       for (int turn = 0; turn < warps; ++turn) {
         const int first = (backwards ? warps - 1 - turn : turn) * 32;
         while (advance(first, std::min(first + 32, threads))) idle_rounds = 0;

@@ -19,7 +19,7 @@ class HostModule {
   /// Throws with the compiler's messages.
   explicit HostModule(const std::vector<HostSource>& sources);
 
-  /// By its places in the constructor's lists.
+  /// By its indices in the constructor's lists.
   const shim::Entry& entry(size_t source, size_t entry) const { return entries_[first_entries_.at(source) + entry]; }
 
  private:

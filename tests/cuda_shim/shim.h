@@ -2,8 +2,8 @@
 
 #include "backends/cuda/generate/recipe.h"
 
-// Runs the CUDA text of recipes on the host, under AddressSanitizer: a fibre a thread, with real barriers and shuffles.
-// device.h lists what kernels and their host twins can call.
+// Runs the CUDA text of recipes on the host, under AddressSanitizer: one fibre per thread, with real barriers and
+// shuffles. device.h lists what kernels and the emulated instructions can call.
 
 namespace ingot::test {
 

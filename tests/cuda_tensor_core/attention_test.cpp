@@ -12,11 +12,11 @@ using Bias = AttentionSpec::Bias;
 
 TEST(Attention, KeysAndQueriesNeedNotFillTheirTiles) {
   expect_tactics_match_reference({
-      {sample(AttentionSpec{.heads = 2, .key_heads = 2, .queries = 37, .keys = 133, .depth = 32, .width = 32}),
+      {sample(AttentionSpec{.heads = 2, .kv_heads = 2, .queries = 37, .keys = 133, .head_dim = 32, .v_head_dim = 32}),
        {"flash_64x48_warps4x1", "flash_64x48_warps2x1", "flash_16x192_warps1x4", "simt_attention"}},
-      {sample(AttentionSpec{.queries = 3, .keys = 1, .depth = 8, .width = 72, .type = DataType::bfloat16}),
+      {sample(AttentionSpec{.queries = 3, .keys = 1, .head_dim = 8, .v_head_dim = 72, .type = DataType::bfloat16}),
        {"flash_32x16_warps2x1", "flash_32x32_warps2x2"}},
-      {sample(AttentionSpec{.queries = 35, .keys = 70, .depth = 37, .width = 67, .type = DataType::float32}),
+      {sample(AttentionSpec{.queries = 35, .keys = 70, .head_dim = 37, .v_head_dim = 67, .type = DataType::float32}),
        {"simt_attention"}},
   });
 }
@@ -25,11 +25,11 @@ TEST(Attention, OneCompilationServesSymbolicSizes) {
   const auto at = [](const Shape& sizes, bool causal) {
     return sample(AttentionSpec{.batches = Expr::size(0, "batch"),
                                 .heads = 4,
-                                .key_heads = 2,
+                                .kv_heads = 2,
                                 .queries = Expr::size(1, "queries"),
                                 .keys = Expr::size(2, "keys"),
-                                .depth = 24,
-                                .width = 8,
+                                .head_dim = 24,
+                                .v_head_dim = 8,
                                 .causal = causal,
                                 .bias = Bias::key_mask,
                                 .sizes = sizes_of(sizes)});
@@ -45,14 +45,14 @@ TEST(Attention, WarpgroupsKeepShortKeysAndStreamLongOnes) {
   const auto symbolic = [](bool causal) {
     return sample(AttentionSpec{.queries = 70,
                                 .keys = Expr::size(0, "keys"),
-                                .depth = 72,
-                                .width = 128,
+                                .head_dim = 72,
+                                .v_head_dim = 128,
                                 .causal = causal,
                                 .bias = Bias::key_mask,
                                 .sizes = sizes_of({131})});
   };
   expect_tactics_match_reference({
-      {sample(AttentionSpec{.heads = 2, .queries = 197, .keys = 67, .depth = 40}),
+      {sample(AttentionSpec{.heads = 2, .queries = 197, .keys = 67, .head_dim = 40}),
        {"wgmma_flash_64x80_rounds4", "wgmma_flash_128x48_rounds2"}},
       {symbolic(false), {"wgmma_flash_64x64_rounds1"}},
       {symbolic(true), {"wgmma_flash_128x64_rounds1"}},
@@ -63,21 +63,21 @@ TEST(Attention, WindowsShareABiasWithAPeriod) {
   expect_tactics_match_reference({
       {sample(AttentionSpec{.batches = 10,
                             .heads = 2,
-                            .key_heads = 2,
+                            .kv_heads = 2,
                             .queries = 49,
                             .keys = 49,
-                            .depth = 32,
-                            .width = 32,
+                            .head_dim = 32,
+                            .v_head_dim = 32,
                             .bias = Bias::full,
-                            .period = 2}),
+                            .bias_period = 2}),
        {"window_repeat3"}},
       {sample(AttentionSpec{.batches = 4,
                             .queries = 9,
                             .keys = 20,
-                            .depth = 8,
-                            .width = 8,
+                            .head_dim = 8,
+                            .v_head_dim = 8,
                             .bias = Bias::full,
-                            .period = 2,
+                            .bias_period = 2,
                             .bias_type = DataType::float32}),
        {"window_repeat1", "flash_32x32_warps2x1", "simt_attention"}},
   });
@@ -85,8 +85,12 @@ TEST(Attention, WindowsShareABiasWithAPeriod) {
 
 TEST(Attention, MasksNeverTurnIntoNaN) {
   constexpr int keys = 40;
-  SampleStep masked = sample(AttentionSpec{
-      .queries = 4, .keys = keys, .depth = 16, .width = 16, .bias = Bias::full, .bias_type = DataType::float32});
+  SampleStep masked = sample(AttentionSpec{.queries = 4,
+                                           .keys = keys,
+                                           .head_dim = 16,
+                                           .v_head_dim = 16,
+                                           .bias = Bias::full,
+                                           .bias_type = DataType::float32});
   float* bias = masked.buffers[masked.step.inputs[3].buffer].data<float>();
   std::fill_n(bias, keys, std::numeric_limits<float>::lowest());
   std::fill_n(bias + keys, keys, -std::numeric_limits<float>::infinity());
@@ -97,16 +101,16 @@ TEST(Attention, MasksNeverTurnIntoNaN) {
 }
 
 TEST(Attention, AMaskReplacesTheScoresOfHiddenKeys) {
-  constexpr int keys = 40, first_hidden = 33, depth = 16;
+  constexpr int keys = 40, first_hidden = 33, head_dim = 16;
   const auto hiding_by = [](float fill, DataType bias_type) {
     SampleStep masked = sample(AttentionSpec{.queries = 4,
                                              .keys = keys,
-                                             .depth = depth,
+                                             .head_dim = head_dim,
                                              .bias = Bias::full,
                                              .bias_type = bias_type,
                                              .mask_limit = fill / 2});
     for (int key = first_hidden; key < keys; ++key) {
-      set_element(masked.buffers[masked.step.inputs[1].buffer], key * depth, key % 2 == 0 ? std::nan("") : 6e4);
+      set_element(masked.buffers[masked.step.inputs[1].buffer], key * head_dim, key % 2 == 0 ? std::nan("") : 6e4);
     }
     for (int i = 0; i < 4 * keys; ++i) {
       if (i < keys || i % keys >= first_hidden) set_element(masked.buffers[masked.step.inputs[3].buffer], i, fill);

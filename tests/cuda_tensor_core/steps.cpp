@@ -59,11 +59,11 @@ View SampleStep::add_output(DataType type, const Dims& shape, Dims strides) {
 
 SampleStep sample(const MatMulSpec& spec) {
   SampleStep result = {{op::MatMul{spec.epilogue}}, spec.sizes};
-  result.add_input(spec.type, {spec.batches, spec.rows, spec.depth},
-                   spec.transposes_a ? Dims{spec.rows * spec.depth, 1, spec.rows} : Dims{});
-  result.add_input(spec.type, {spec.batches, spec.depth, spec.columns},
-                   spec.has_weights ? Dims{0, 1, spec.depth} : Dims{}, spec.has_weights);
-  result.add_output(spec.type, {spec.batches, spec.rows, spec.columns});
+  result.add_input(spec.type, {spec.batches, spec.m, spec.k},
+                   spec.transposes_a ? Dims{spec.m * spec.k, 1, spec.m} : Dims{});
+  result.add_input(spec.type, {spec.batches, spec.k, spec.n}, spec.has_weights ? Dims{0, 1, spec.k} : Dims{},
+                   spec.has_weights);
+  result.add_output(spec.type, {spec.batches, spec.m, spec.n});
   add_epilogue_inputs(result, spec.epilogue);
   return result;
 }
@@ -104,20 +104,20 @@ SampleStep sample(const AttentionSpec& spec) {
   const auto strides = [](int64_t heads, const Expr& tokens, int64_t size) {
     return Dims{tokens * heads * size, size, heads * size, 1};
   };
-  result.add_input(spec.type, {spec.batches, spec.heads, spec.queries, spec.depth},
-                   strides(spec.heads, spec.queries, spec.depth));
-  for (const int64_t size : {spec.depth, spec.width}) {
-    result.add_input(spec.type, {spec.batches, spec.key_heads, spec.keys, size},
-                     strides(spec.key_heads, spec.keys, size));
+  result.add_input(spec.type, {spec.batches, spec.heads, spec.queries, spec.head_dim},
+                   strides(spec.heads, spec.queries, spec.head_dim));
+  for (const int64_t size : {spec.head_dim, spec.v_head_dim}) {
+    result.add_input(spec.type, {spec.batches, spec.kv_heads, spec.keys, size},
+                     strides(spec.kv_heads, spec.keys, size));
   }
   if (spec.bias == Bias::key_mask) {
     result.add_input(spec.bias_type, {spec.batches, spec.heads, spec.queries, spec.keys}, {spec.keys, 0, 0, 1});
   }
   if (spec.bias == Bias::full) {
-    result.add_input(spec.bias_type, {spec.period, spec.heads, spec.queries, spec.keys}, {}, true);
+    result.add_input(spec.bias_type, {spec.bias_period, spec.heads, spec.queries, spec.keys}, {}, true);
   }
-  result.add_output(spec.type, {spec.batches, spec.heads, spec.queries, spec.width},
-                    strides(spec.heads, spec.queries, spec.width));
+  result.add_output(spec.type, {spec.batches, spec.heads, spec.queries, spec.v_head_dim},
+                    strides(spec.heads, spec.queries, spec.v_head_dim));
   return result;
 }
 
@@ -139,9 +139,9 @@ SampleStep quantized(SampleStep sample, DataType operand, DataType result, DataT
   View last = step.inputs.back();
   step.inputs.resize(Epilogue::bias_input);
 
-  const int64_t columns = step.outputs[0].shape.back().offset();
-  const int64_t depth = sample.buffers[step.inputs[1].buffer].element_count() / columns;
-  for (const Tensor& term : quantized_terms(operand, residual, result, columns, depth)) {
+  const int64_t n = step.outputs[0].shape.back().offset();
+  const int64_t k = sample.buffers[step.inputs[1].buffer].element_count() / n;
+  for (const Tensor& term : quantized_terms(operand, residual, result, n, k)) {
     sample.add_input(DataType::float32, to_dims(term.shape()), {}, true);
     sample.buffers.back() = term;
   }
@@ -155,9 +155,9 @@ Sizes sizes_of(const Shape& values) {
   return sizes;
 }
 
-cuda::Variants variants_of(const SampleStep& sample, const Target& target) {
+cuda::KernelConfigs configs_of(const SampleStep& sample, const Target& target) {
   const bool is_attention = std::holds_alternative<op::Attention>(sample.step.work);
-  return (is_attention ? cuda::attention_variants : cuda::gemm_variants)(sample.step, {sample.sizes}, target);
+  return (is_attention ? cuda::attention_configs : cuda::gemm_configs)(sample.step, {sample.sizes}, target);
 }
 
 void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {
@@ -168,7 +168,7 @@ void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {
   for (const TacticTrial& trial : trials) {
     for (const std::string& tactic : trial.tactics) {
       const Target target = tactic.starts_with("wgmma") || tactic.starts_with("patch") ? few : cuda_target();
-      recipes.push_back(cuda::recipe_named(variants_of(trial.sample, target), "ingot/" + tactic));
+      recipes.push_back(cuda::recipe_named(configs_of(trial.sample, target), "ingot/" + tactic));
     }
   }
   const HostRecipes host(recipes);

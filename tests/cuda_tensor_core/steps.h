@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/tensor_core/variant.h"
+#include "backends/cuda/tensor_core/kernel_config.h"
 
 // Steps made by hand, so that a test decides their strides.
 
@@ -19,7 +19,7 @@ struct SampleStep {
 };
 
 struct MatMulSpec {
-  Expr batches = 1, rows, columns, depth;
+  Expr batches = 1, m, n, k;
   Epilogue epilogue = {};
   DataType type = DataType::float16;
   bool has_weights = true;  ///< Otherwise b is an input for each batch, with stride 1 along the columns.
@@ -43,12 +43,12 @@ struct ConvSpec {
 
 struct AttentionSpec {
   Expr batches = 1;
-  int64_t heads = 1, key_heads = 1;
+  int64_t heads = 1, kv_heads = 1;
   Expr queries, keys;
-  int64_t depth = 64, width = 64;
+  int64_t head_dim = 64, v_head_dim = 64;
   bool causal = false;
   enum class Bias { none, key_mask, full } bias = Bias::none;
-  int64_t period = 1;  ///< Of a full bias.
+  int64_t bias_period = 1;  ///< Of a full bias.
   DataType type = DataType::float16;
   DataType bias_type = DataType::float16;
   float mask_limit = 0;
@@ -66,8 +66,8 @@ SampleStep quantized(SampleStep sample, DataType operand, DataType result, DataT
 /// Sizes 0, 1, ... with these values.
 Sizes sizes_of(const Shape& values);
 
-/// Of whichever family the step belongs to.
-cuda::Variants variants_of(const SampleStep& sample, const Target& target);
+/// For attention or for a GEMM, whichever the step is.
+cuda::KernelConfigs configs_of(const SampleStep& sample, const Target& target);
 
 struct TacticTrial {
   SampleStep sample;

@@ -31,28 +31,28 @@ std::vector<SampleStep> typical_steps() {
   const Epilogue fused = {true, {Activation::Kind::gelu}, Epilogue::Residual::after_activation};
   const Expr size = Expr::size(0, "size");
   return {
-      sample(MatMulSpec{.rows = size, .columns = 768, .depth = 256, .epilogue = fused, .sizes = sizes_of({4096})}),
+      sample(MatMulSpec{.m = size, .n = 768, .k = 256, .epilogue = fused, .sizes = sizes_of({4096})}),
       sample(ConvSpec{.input = {1, 7, 7, 256}, .filters = 64, .window = {3, 3}, .type = DataType::bfloat16}),
       sample(ConvSpec{.input = {1, 64, 64, 8}, .filters = 32, .window = {3, 3}}),
       sample(ConvSpec{.input = {1, 14, 14, 96}, .filters = 96, .window = {3, 3}, .groups = 96}),
-      quantized(sample(MatMulSpec{.rows = 4096, .columns = 256, .depth = 64, .epilogue = fused}), DataType::uint8,
-                DataType::int8, DataType::int8),
-      quantized(sample(MatMulSpec{.rows = 64, .columns = 64, .depth = 256, .epilogue = fused}), DataType::float8e4m3fn,
+      quantized(sample(MatMulSpec{.m = 4096, .n = 256, .k = 64, .epilogue = fused}), DataType::uint8, DataType::int8,
+                DataType::int8),
+      quantized(sample(MatMulSpec{.m = 64, .n = 64, .k = 256, .epilogue = fused}), DataType::float8e4m3fn,
                 DataType::float8e4m3fn),
       sample(AttentionSpec{.queries = size,
                            .keys = size,
-                           .depth = 128,
-                           .width = 128,
+                           .head_dim = 128,
+                           .v_head_dim = 128,
                            .causal = true,
                            .type = DataType::bfloat16,
                            .sizes = sizes_of({512})}),
       sample(AttentionSpec{.batches = 128,
                            .heads = 4,
-                           .key_heads = 4,
+                           .kv_heads = 4,
                            .queries = 49,
                            .keys = 49,
-                           .depth = 32,
-                           .width = 32,
+                           .head_dim = 32,
+                           .v_head_dim = 32,
                            .bias = AttentionSpec::Bias::full}),
   };
 }
@@ -81,7 +81,7 @@ TEST(Tactics, HopperAlsoOffersThoseOfOlderGpus) {
   EXPECT_THAT(tactics, testing::Contains(testing::StartsWith("ingot/mma_")));
 }
 
-TEST(Tactics, TheCopyEngineGetsNoImageThatMayBeEmptyWhileItsResultIsNot) {
+TEST(Tactics, TmaGetsNoImageThatMayBeEmptyWhileItsResultIsNot) {
   const auto offered_with_pads = [](int64_t pad) {
     const ConvSpec spec = {.input = {1, Expr::size(0, "height"), 8, 64},
                            .filters = 64,
@@ -101,27 +101,27 @@ TEST(Tactics, ThinConvolutionsAndSmallWindowsLeadWithTheirOwnKernels) {
               testing::StartsWith("ingot/patch_"));
   const AttentionSpec windows = {.batches = 4,
                                  .heads = 16,
-                                 .key_heads = 16,
+                                 .kv_heads = 16,
                                  .queries = 49,
                                  .keys = 49,
-                                 .depth = 32,
-                                 .width = 32,
+                                 .head_dim = 32,
+                                 .v_head_dim = 32,
                                  .bias = AttentionSpec::Bias::full};
   EXPECT_THAT(offered_for(sample(windows), 90)[0], testing::StartsWith("ingot/window_"));
 }
 
-TEST(Tactics, ARingTooShortToTurnIsNotOffered) {
+TEST(Tactics, APipelineOfOneStageIsNotOffered) {
   Target small = cuda_target();
   small.shared_bytes = 113 << 10;
-  const auto names = cuda::names_of(variants_of(sample(MatMulSpec{.rows = 128, .columns = 128, .depth = 512}), small));
+  const auto names = cuda::names_of(configs_of(sample(MatMulSpec{.m = 128, .n = 128, .k = 512}), small));
   EXPECT_THAT(names, testing::Contains("ingot/wgmma_128x128_alone"));
   EXPECT_THAT(names, testing::Not(testing::Contains("ingot/wgmma_128x128")));
   EXPECT_THAT(names, testing::Not(testing::Contains("ingot/wgmma_128x96")));
 }
 
-TEST(Tactics, ASplitWhoseWorkspaceHasNoBoundIsNotOffered) {
+TEST(Tactics, SplitKWithAnUnboundedWorkspaceIsNotOffered) {
   const auto with_rows = [](const Expr& rows) {
-    return offered_for(sample(MatMulSpec{.rows = rows, .columns = 64, .depth = 4096, .sizes = sizes_of({8})}), 80);
+    return offered_for(sample(MatMulSpec{.m = rows, .n = 64, .k = 4096, .sizes = sizes_of({8})}), 80);
   };
   const auto has_split = testing::Contains(testing::HasSubstr("split"));
   EXPECT_THAT(with_rows(Expr::size(0, "rows", {1, 64})), has_split);

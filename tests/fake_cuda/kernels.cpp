@@ -40,7 +40,7 @@ Function& find_function(CUfunction handle) {
   return function;
 }
 
-// Compiles all that is waiting at once, but a kernel for huge tensors only if it is the one in need.
+// Compiles all pending kernels together, but one with 64-bit indices only when it is launched.
 const shim::Entry& compiled(const Function& function) {
   if (*function.entry != nullptr) return **function.entry;
   std::vector<ingot::test::HostSource> batch;

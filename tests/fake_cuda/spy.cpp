@@ -1,4 +1,4 @@
-// Stands before a driver, real or fake, and passes on all but its allocations untouched.
+// Wraps a driver, real or fake. It intercepts allocations and forwards every other call.
 
 #include "fake_cuda/spy.h"
 

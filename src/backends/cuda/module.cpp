@@ -1,7 +1,7 @@
 // The entry point of libingot_cuda.so.
 
+#include "backends/cuda/cuda_device.h"
 #include "backends/cuda/driver/nvrtc.h"
-#include "backends/cuda/processor.h"
 #include "backends/cuda/tactics.h"
 #include "base/error.h"
 #include "base/text.h"

@@ -63,8 +63,8 @@ std::optional<Recipe> recipe_of(const Step& step, const StepOptions& options, co
        quote(step.tactic.name));
 }
 
-/// The Hopper tactics that keep to their share of the GPU, or else the best guess among them.
-/// Candidates are timed alone, so any that takes more would win.
+/// The Hopper tactics whose grids fit one stream's share of the SMs, or else the first Hopper tactic. Candidates are
+/// timed on an idle GPU, where one that takes more than its share would always win.
 std::vector<Tactic> tactics_within_share(Step step, const StepOptions& options, const Target& target) {
   std::vector<Tactic> tactics;
   add_own_tactics(tactics, step, options, target);

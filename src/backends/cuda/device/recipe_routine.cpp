@@ -11,12 +11,12 @@ namespace ingot::cuda {
 namespace {
 
 /// An `Address` at known sizes.
-struct Place {
+struct ResolvedAddress {
   Address::Of of = Address::Of::input;
   int operand = 0;
   int64_t byte_offset = 0;
 
-  Place(const Address& address, const Sizes& sizes)
+  ResolvedAddress(const Address& address, const Sizes& sizes)
       : of(address.of), operand(address.operand), byte_offset(evaluate(address.byte_offset, sizes)) {}
 
   CUdeviceptr in(const Operands& operands) const {
@@ -30,8 +30,7 @@ struct Place {
 class TensorMapLayout {
  public:
   TensorMapLayout(const TensorMap& map, const Sizes& sizes)
-      : place_(map.address, sizes),
-
+      : address_(map.address, sizes),
         steps_(map.steps.begin(), map.steps.end()),
         lower_corner_(map.lower_corner.begin(), map.lower_corner.end()),
         upper_corner_(map.upper_corner.begin(), map.upper_corner.end()),
@@ -50,7 +49,7 @@ class TensorMapLayout {
     constexpr auto interleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
     constexpr auto promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
     constexpr auto zero_fill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
-    auto* address = reinterpret_cast<void*>(place_.in(operands));
+    auto* address = reinterpret_cast<void*>(address_.in(operands));
     const CUresult result =
         lower_corner_.empty()
             ? driver().cuTensorMapEncodeTiled(&descriptor, type, shape_.size(), address, shape_.data(),
@@ -59,11 +58,11 @@ class TensorMapLayout {
             : driver().cuTensorMapEncodeIm2col(
                   &descriptor, type, shape_.size(), address, shape_.data(), byte_strides_.data(), lower_corner_.data(),
                   upper_corner_.data(), box_[0], box_[1], steps_.data(), interleave, swizzle_, promotion, zero_fill);
-    check(result, "describe a tensor to the copy engine");
+    check(result, "encode a TMA descriptor");
   }
 
  private:
-  Place place_;
+  ResolvedAddress address_;
   std::vector<cuuint64_t> shape_;
   std::vector<cuuint64_t> byte_strides_;
   std::vector<cuuint32_t> box_;
@@ -77,15 +76,16 @@ struct FaultCode {};
 
 /// One kernel parameter: where its value comes from, and room for that value.
 struct Parameter {
-  std::variant<int64_t, Place, FaultCode, TensorMapLayout> source;
+  std::variant<int64_t, ResolvedAddress, FaultCode, TensorMapLayout> source;
   CUtensorMap value = {};  // The largest kind. Narrow integers read its low bytes.
 
   void update(const Operands& operands) {
     const auto hold = [&](int64_t word) { std::memcpy(&value, &word, sizeof(word)); };
-    std::visit(Overloaded{hold, [&](const Place& place) { hold(static_cast<int64_t>(place.in(operands))); },
-                          [&](FaultCode) { hold(operands.fault_code); },
-                          [&](const TensorMapLayout& layout) { layout.encode(value, operands); }},
-               source);
+    std::visit(
+        Overloaded{hold, [&](const ResolvedAddress& address) { hold(static_cast<int64_t>(address.in(operands))); },
+                   [&](FaultCode) { hold(operands.fault_code); },
+                   [&](const TensorMapLayout& layout) { layout.encode(value, operands); }},
+        source);
   }
 };
 
@@ -118,7 +118,7 @@ class PreparedCall {
       add_attribute(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {static_cast<unsigned>(call.cluster), 1, 1};
     }
     for (const Argument& argument : call.arguments) {
-      std::visit(Overloaded{[&](const Address& address) { parameters_.push_back({Place(address, sizes)}); },
+      std::visit(Overloaded{[&](const Address& address) { parameters_.push_back({ResolvedAddress(address, sizes)}); },
                             [&](const Integer& integer) { parameters_.push_back({checked_integer(integer, sizes)}); },
                             [&](const TensorMap& map) { parameters_.push_back({TensorMapLayout(map, sizes)}); },
                             [&](FaultSlot) {
@@ -179,12 +179,12 @@ class RecipeRoutine final : public Routine {
       CUfunction& function = functions_.emplace_back();
       check(driver().cuModuleGetFunction(&function, module_->get(), call.entry.c_str()), "find a kernel");
       if (gpu.hardware().architecture >= 90 && call.shared_bytes != 0) {
-        // Tiled kernels overlap on a multiprocessor only if they split its memory alike. Others want the cache.
+        // Kernels overlap on an SM (PDL) only if their carveouts agree. Those without shared memory prefer L1.
         check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
                                           CU_SHAREDMEM_CARVEOUT_MAX_SHARED),
               "reserve shared memory");
       }
-      if (call.shared_bytes.range().max > shared_bytes_without_asking) {
+      if (call.shared_bytes.range().max > shared_bytes_without_opt_in) {
         // All of it, since steps that need different amounts may share the function.
         check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                           gpu.hardware().shared_bytes),
@@ -205,7 +205,7 @@ class RecipeRoutine final : public Routine {
   }
 
  private:
-  static constexpr int64_t shared_bytes_without_asking = 32 << 10;  // 48 KiB, less room for static arrays.
+  static constexpr int64_t shared_bytes_without_opt_in = 32 << 10;  // 48 KiB, less room for static arrays.
 
   std::vector<KernelCall> calls_;
   Expr workspace_bytes_;

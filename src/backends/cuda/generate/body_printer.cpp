@@ -37,7 +37,7 @@ bool has_fast_form(const Body& body, const kernel::Apply& apply) {
 
 }  // namespace
 
-BodyPrinter::BodyPrinter(KernelWriter& writer, const Problem& problem, const Position& position, Lanes lanes)
+BodyPrinter::BodyPrinter(KernelWriter& writer, const Problem& problem, const Position& position, VectorLanes lanes)
     : writer_(writer),
       kernel_(problem, position, lanes),
       may_approximate_(rounds_all_it_stores(kernel_.body())),
@@ -99,7 +99,7 @@ void BodyPrinter::prefetch(const Registers& loads) {
     const auto& load = std::get<kernel::Load>(kernel_.body()[r].what);
     const std::string input = writer_.input(load.input, kernel_.body()[r].type);
     if (load.guards.empty())
-      writer_.line("prefetch({} + ({}));", input, writer_.hoist(LaneKernel::at_first_lane(load.offset)));
+      writer_.line("prefetch({} + ({}));", input, writer_.hoist(VectorizedKernel::at_first_lane(load.offset)));
   }
 }
 
@@ -180,7 +180,8 @@ void BodyPrinter::print_load(Register r, const std::string& target) {
   const std::string input = writer_.input(load.input, type);
   note_load(r, target);
   if (kernel_.is_vector(r)) {
-    const std::string address = fmt::format("{} + ({})", input, writer_.hoist(LaneKernel::at_first_lane(load.offset)));
+    const std::string address =
+        fmt::format("{} + ({})", input, writer_.hoist(VectorizedKernel::at_first_lane(load.offset)));
     if (load.guards.empty()) {
       writer_.line("{} = load<{}>({});", target, kernel_.width(), address);
     } else {
@@ -210,7 +211,8 @@ void BodyPrinter::print_store(Register r) {
     return;
   }
 
-  const std::string address = fmt::format("{} + ({})", output, writer_.hoist(LaneKernel::at_first_lane(store.offset)));
+  const std::string address =
+      fmt::format("{} + ({})", output, writer_.hoist(VectorizedKernel::at_first_lane(store.offset)));
   if (is_copy && !source.vector.empty()) {
     writer_.line("store({}, {});", address, source.vector);
     return;

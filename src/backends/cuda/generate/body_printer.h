@@ -18,9 +18,9 @@ class BodyPrinter {
     std::function<void()> locate;
   };
 
-  BodyPrinter(KernelWriter& writer, const Problem& problem, const Position& position, Lanes lanes);
+  BodyPrinter(KernelWriter& writer, const Problem& problem, const Position& position, VectorLanes lanes);
 
-  const LaneKernel& kernel() const { return kernel_; }
+  const VectorizedKernel& kernel() const { return kernel_; }
 
   /// What is computed within a block is forgotten after it.
   void open(const std::string& header);
@@ -49,7 +49,7 @@ class BodyPrinter {
  private:
   struct Slot {
     std::string text = {};    // Empty while the register is not at hand.
-    std::string vector = {};  // Of a Load that varies: all lanes.
+    std::string vector = {};  // For a Load that differs between lanes: the whole vector.
     bool is_element = false;  // It has the type in memory, not the register's.
   };
 
@@ -64,7 +64,7 @@ class BodyPrinter {
   std::string all_hold(const std::vector<Expr>& conditions);
 
   KernelWriter& writer_;
-  LaneKernel kernel_;
+  VectorizedKernel kernel_;
   bool may_approximate_;
   std::vector<Slot> slots_;
   std::vector<std::vector<Slot>> outer_slots_;

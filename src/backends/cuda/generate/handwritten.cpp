@@ -118,21 +118,21 @@ Recipe top_k_recipe(const op::TopK& top_k, const Step& step) {
 
 kernel::Kernel copy_kernel(const View& view) {
   const Expr count = product(view.shape);
-  const Expr place = Expr::index(0, count);
-  return {{count}, {}, {{kernel::Load{0, place}, view.element}, {kernel::Store{0, place, 0}, view.element}}};
+  const Expr index = Expr::index(0, count);
+  return {{count}, {}, {{kernel::Load{0, index}, view.element}, {kernel::Store{0, index, 0}, view.element}}};
 }
 
 // Stores the offset of each update's target.
 kernel::Kernel target_kernel(const op::Scatter& scatter, const Step& step) {
   const Dims& shape = step.inputs[1].shape;
-  const Expr place = flatten(identity_position(shape), shape);
+  const Expr index = flatten(identity_position(shape), shape);
   kernel::Body body;
   const Expr target = substitute(flatten(scatter.target, step.outputs[0].shape), [&](const Atom& atom) {
     if (atom.kind != Atom::Kind::datum) return std::optional<Expr>();
-    const Register value = body.add({kernel::Load{2 + atom.id, place}, DataType::int64});
+    const Register value = body.add({kernel::Load{2 + atom.id, index}, DataType::int64});
     return std::optional(Expr::datum(body.add({kernel::Subscript{value, atom.right}, DataType::int64}), atom.right));
   });
-  body.add({kernel::Store{0, place, body.add({kernel::Compute{target}, DataType::int64})}, DataType::int64});
+  body.add({kernel::Store{0, index, body.add({kernel::Compute{target}, DataType::int64})}, DataType::int64});
   return {shape, {}, body.finish()};
 }
 
@@ -182,9 +182,9 @@ Recipe scan_recipe(const op::Scan& scan, const Step& step) {
   return recipe;
 }
 
-Recipe suppress_recipe(const Step& step) {
+Recipe nms_recipe(const Step& step) {
   const Dims& shape = step.outputs[0].shape;
-  Recipe recipe = {.source = "#include \"suppress.cuh\"\n"};
+  Recipe recipe = {.source = "#include \"nms.cuh\"\n"};
   Forwarder()
       .input(0, DataType::float32)
       .input(1, DataType::boolean)
@@ -213,7 +213,7 @@ Recipe handwritten_recipe(const Step& step, const StepOptions& options, const Ta
     return scatter_recipe(*scatter, step, options, target);
   if (const auto* top_k = std::get_if<op::TopK>(&step.work)) return top_k_recipe(*top_k, step);
   if (const auto* scan = std::get_if<op::Scan>(&step.work)) return scan_recipe(*scan, step);
-  return suppress_recipe(step);
+  return nms_recipe(step);
 }
 
 }  // namespace

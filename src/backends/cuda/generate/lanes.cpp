@@ -11,7 +11,7 @@ namespace {
 constexpr int vector_bytes = 16;
 
 // Instructions issued, with a penalty where a warp's access touches only a part of each sector.
-double access_cost(const Access& access, const LaneKernel& kernel) {
+double access_cost(const Access& access, const VectorizedKernel& kernel) {
   const double elements = access.traffic / access.element_bytes;
   if (kernel.width() == 1) return elements;
   if (!kernel.varies(access.instruction)) return elements / kernel.width();
@@ -26,13 +26,13 @@ int count_divisions(const Expr& e, int width) {
   for (const Term& term : e.terms()) {
     for (const auto& atom : term.factors) {
       if (!atom->varies || atom->is_variable()) continue;
-      if (uses_index(atom->left, place_counter) && (width == 1 || uses_index(atom->left, lane_counter))) ++count;
+      if (uses_index(atom->left, position_counter) && (width == 1 || uses_index(atom->left, lane_counter))) ++count;
     }
   }
   return count;
 }
 
-double index_cost(const Access& access, const LaneKernel& kernel) {
+double index_cost(const Access& access, const VectorizedKernel& kernel) {
   int divisions = 0;
   kernel::for_each_expression(kernel.body()[access.instruction], [&](const Expr& e) {
     divisions = std::max(divisions, count_divisions(e, kernel.width()));
@@ -49,14 +49,15 @@ void guard_against_empty_extents(kernel::Load& load) {
 
 }  // namespace
 
-Lanes choose_lanes(const Problem& problem, std::optional<int> axis, const std::vector<Access>& accesses, int widest) {
-  Lanes best = {axis, 1};
+VectorLanes choose_lanes(const Problem& problem, std::optional<int> axis, const std::vector<Access>& accesses,
+                         int widest) {
+  VectorLanes best = {axis, 1};
   if (!axis) return best;
   double best_cost = std::numeric_limits<double>::infinity();
   for (int width = 1; width <= widest && known_divisor(problem.extents()[*axis]) % width == 0; width *= 2) {
     Position position = identity_position(problem.extents());
-    assign_counter(problem, {*axis}, {axis, width}, place_counter, position);
-    const LaneKernel kernel(problem, position, {axis, width});
+    assign_counter(problem, {*axis}, {axis, width}, position_counter, position);
+    const VectorizedKernel kernel(problem, position, {axis, width});
     double cost = 0;
     for (const Access& access : accesses) cost += access_cost(access, kernel) + index_cost(access, kernel);
     if (cost >= best_cost) continue;
@@ -66,24 +67,24 @@ Lanes choose_lanes(const Problem& problem, std::optional<int> axis, const std::v
   return best;
 }
 
-Expr count_vectors(const Problem& problem, const Axes& axes, Lanes lanes) {
+Expr count_vectors(const Problem& problem, const Axes& axes, VectorLanes lanes) {
   Expr count = 1;
   for (const int axis : axes) count = count * floor_div(problem.extents()[axis], axis == lanes.axis ? lanes.width : 1);
   return count;
 }
 
-void assign_counter(const Problem& problem, Axes axes, Lanes lanes, Counter counter, Position& position) {
+void assign_counter(const Problem& problem, Axes axes, VectorLanes lanes, Counter counter, Position& position) {
   std::ranges::stable_partition(axes, [&](int axis) { return axis != lanes.axis; });
   Dims shape;
   for (const int axis : axes) shape.push_back(count_vectors(problem, {axis}, lanes));
   const Position coordinates = unflatten(Expr::index(counter, product(shape)), shape);
-  for (size_t place = 0; place < axes.size(); ++place) {
-    const int width = axes[place] == lanes.axis ? lanes.width : 1;
-    position[axes[place]] = coordinates[place] * width + Expr::index(lane_counter, width);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int width = axes[i] == lanes.axis ? lanes.width : 1;
+    position[axes[i]] = coordinates[i] * width + Expr::index(lane_counter, width);
   }
 }
 
-LaneKernel::LaneKernel(const Problem& problem, const Position& position, Lanes lanes)
+VectorizedKernel::VectorizedKernel(const Problem& problem, const Position& position, VectorLanes lanes)
     : body_(problem.kernel().body), width_(lanes.width) {
   const bool folds_lanes = lanes.axis >= static_cast<int>(problem.row_axes().size());
   for (kernel::Instruction& instruction : body_) {
@@ -110,13 +111,13 @@ LaneKernel::LaneKernel(const Problem& problem, const Position& position, Lanes l
   }
 }
 
-Expr LaneKernel::at_first_lane(const Expr& e) {
+Expr VectorizedKernel::at_first_lane(const Expr& e) {
   return substitute(e, [](const Atom& atom) {
     return atom.kind == Atom::Kind::index && atom.id == lane_counter ? std::optional<Expr>(0) : std::nullopt;
   });
 }
 
-bool LaneKernel::differs(const Expr& e) const {
+bool VectorizedKernel::differs(const Expr& e) const {
   bool found = false;
   for_each_variable(e, [&](const Atom& atom) {
     found = found || (atom.kind == Atom::Kind::index && atom.id == lane_counter) ||
@@ -126,14 +127,14 @@ bool LaneKernel::differs(const Expr& e) const {
 }
 
 // A condition whose sign changes only between vectors is tested once for all lanes.
-void LaneKernel::share_between_lanes(std::vector<Expr>& conditions) const {
+void VectorizedKernel::share_between_lanes(std::vector<Expr>& conditions) const {
   std::erase_if(conditions, proves_non_negative);
   for (Expr& condition : conditions) {
     if (differs(condition) && !differs(floor_div(condition, width_))) condition = at_first_lane(condition);
   }
 }
 
-bool LaneKernel::fits_vector(const Expr& offset, const View& view) const {
+bool VectorizedKernel::fits_vector(const Expr& offset, const View& view) const {
   const Expr first = offset - Expr::index(lane_counter, width_);
   const int alignment = std::min<int>(width_, vector_bytes / size_of(view.element));
   return width_ > 1 && !differs(first) && known_divisor(first + view.offset) % alignment == 0;

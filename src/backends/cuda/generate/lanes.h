@@ -5,26 +5,28 @@
 namespace ingot::cuda {
 
 /// Indices that schedules introduce. They are numbered beyond any kernel's own.
-enum Counter { lane_counter = 1 << 20, block_counter, row_counter, place_counter, along_counter, across_counter };
+enum Counter { lane_counter = 1 << 20, block_counter, row_counter, position_counter, along_counter, across_counter };
 
-/// A thread works on `width` neighbours along `axis` at once, each in a lane.
-struct Lanes {
+/// A thread works on `width` adjacent elements along `axis` at once. In this folder a lane is one element of that
+/// vector, not a thread of a warp.
+struct VectorLanes {
   std::optional<int> axis;
   int width = 1;
 };
 
 /// The width at which `accesses` take the fewest instructions, up to `widest` lanes and 16 bytes a vector.
-Lanes choose_lanes(const Problem& problem, std::optional<int> axis, const std::vector<Access>& accesses, int widest);
+VectorLanes choose_lanes(const Problem& problem, std::optional<int> axis, const std::vector<Access>& accesses,
+                         int widest);
 
 /// The positions along `axes`, counting each vector as one.
-Expr count_vectors(const Problem& problem, const Axes& axes, Lanes lanes);
+Expr count_vectors(const Problem& problem, const Axes& axes, VectorLanes lanes);
 /// Sets the coordinates along `axes` from one counter, which runs fastest along the lanes' axis.
-void assign_counter(const Problem& problem, Axes axes, Lanes lanes, Counter counter, Position& position);
+void assign_counter(const Problem& problem, Axes axes, VectorLanes lanes, Counter counter, Position& position);
 
 /// A kernel's body in terms of counters and the lane.
-class LaneKernel {
+class VectorizedKernel {
  public:
-  LaneKernel(const Problem& problem, const Position& position, Lanes lanes);
+  VectorizedKernel(const Problem& problem, const Position& position, VectorLanes lanes);
 
   const std::vector<kernel::Instruction>& body() const { return body_; }
   int width() const { return width_; }

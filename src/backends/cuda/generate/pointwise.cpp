@@ -5,20 +5,21 @@
 namespace ingot::cuda {
 namespace {
 
-void write_pointwise(const Problem& problem, Lanes lanes, int threads, int count, Recipe& recipe) {
+void write_pointwise(const Problem& problem, VectorLanes lanes, int threads, int count, Recipe& recipe) {
   Position position(problem.extents().size());
-  assign_counter(problem, problem.row_axes(), lanes, place_counter, position);
+  assign_counter(problem, problem.row_axes(), lanes, position_counter, position);
   const Expr vectors = count_vectors(problem, problem.row_axes(), lanes);
   const Expr blocks = ceil_div(vectors, threads * count);
 
   KernelWriter writer;
   BodyPrinter body(writer, problem, position, lanes);
-  writer.name_index(place_counter, "place");
+  writer.name_index(position_counter, "position");
   begin_kernel(writer, blocks);
   writer.line("const Index first = block * {} + Index(threadIdx.x);", threads * count);
   std::string is_inside;
   const auto locate = [&] {
-    is_inside = declare_clamped(writer, "place", fmt::format("first + item * {}", threads), vectors, threads * count);
+    is_inside =
+        declare_clamped(writer, "position", fmt::format("first + item * {}", threads), vectors, threads * count);
   };
   const BodyPrinter::Items items = {count, locate};
 
@@ -34,7 +35,7 @@ void write_pointwise(const Problem& problem, Lanes lanes, int threads, int count
 }
 
 // Enough that each thread has 32 bytes of loads in flight, which is what it takes to keep memory busy.
-int items_for_bandwidth(const Problem& problem, Lanes lanes) {
+int items_for_bandwidth(const Problem& problem, VectorLanes lanes) {
   double loaded = 0;
   for (const Access& access : problem.accesses()) loaded += access.is_store ? 0 : access.traffic;
   const auto vectors = static_cast<double>(problem.typical(count_vectors(problem, problem.row_axes(), lanes)));
@@ -50,14 +51,14 @@ std::vector<Schedule> pointwise_schedules(const Problem& problem) {
   std::erase_if(stores, [](const Access& access) { return !access.is_store; });
   std::optional<int> axis = problem.contiguous_axis(stores, problem.row_axes());
   if (!axis) axis = problem.contiguous_axis(problem.accesses(), problem.row_axes());
-  const Lanes lanes = choose_lanes(problem, axis, problem.accesses(), 16);
+  const VectorLanes lanes = choose_lanes(problem, axis, problem.accesses(), 16);
 
   std::vector<Schedule> schedules;
   const auto offer = [&](int threads, int count) {
     schedules.push_back({fmt::format("pointwise_{}x{}", threads, count),
                          [=, &problem](Recipe& recipe) { write_pointwise(problem, lanes, threads, count, recipe); }});
   };
-  // Until the threads would not all fit on the GPU at once, latency counts and each should do the least.
+  // While all threads fit on the GPU at once, the kernel is latency-bound, so each takes as little as it can.
   const int64_t vectors = problem.typical(count_vectors(problem, problem.row_axes(), lanes));
   if (vectors <= 2048 * problem.multiprocessors()) {
     offer(128, 1);

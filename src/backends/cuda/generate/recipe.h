@@ -19,7 +19,7 @@ struct Address {
 
 struct Integer {
   Expr value;
-  bool is_wide = false;  ///< `long long`, not `int`.
+  bool is_wide = false;  ///< 64 bits, not 32.
 };
 
 /// Two parameters, `int* fault, int code`. A kernel stores the code in `fault[0]` if it meets a bad subscript, and in
@@ -34,10 +34,11 @@ struct TensorMap {
   Dims shape;
   Dims byte_strides;  ///< Of every axis but the innermost.
   Dims box;
-  Shape steps;  ///< Between the elements of a box, along each axis.
+  Shape steps;  ///< CUDA's `elementStrides`: between the elements of a box.
   int swizzle_bytes = 0;
-  /// If not empty, the map is in im2col mode and `box` is {channels, pixels}. One number a spatial axis: how far the
-  /// first position of a window lies from the image's first pixel, and the last position from its last pixel.
+  /// If not empty, the map is in im2col mode and `box` is {channels, pixels}. These are CUDA's pixel box corners, one
+  /// number per spatial axis: the first window's offset from the image's first pixel, and the last window's from its
+  /// last pixel.
   Shape lower_corner = {};
   Shape upper_corner = {};
 };
@@ -56,8 +57,8 @@ struct KernelCall {
 
 /// Sizes that are not constant are arguments, so one compilation serves every shape.
 ///
-/// From sm_90 on a kernel may start while the one before it still runs: every thread calls `await_previous_kernel()`
-/// before it touches any global memory but constants.
+/// From sm_90 on, kernels use programmatic dependent launch (PDL): every thread calls `await_previous_kernel()` before
+/// it touches any global memory but constants.
 struct Recipe {
   std::string source;  ///< May include the headers in kernels/, by bare name.
   std::vector<KernelCall> calls;

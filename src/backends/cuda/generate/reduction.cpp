@@ -8,10 +8,10 @@
 namespace ingot::cuda {
 namespace {
 
-Position team_position(const Problem& problem, Lanes lanes) {
+Position team_position(const Problem& problem, VectorLanes lanes) {
   Position position(problem.extents().size());
   assign_counter(problem, problem.row_axes(), lanes, row_counter, position);
-  assign_counter(problem, problem.column_axes(), lanes, place_counter, position);
+  assign_counter(problem, problem.column_axes(), lanes, position_counter, position);
   return position;
 }
 
@@ -53,7 +53,7 @@ class ReductionWriter {
  private:
   void locate_row(const Expr& rows) {
     writer_.name_index(row_counter, "row");
-    writer_.name_index(place_counter, "place");
+    writer_.name_index(position_counter, "column");
     const int divisor = teams_.is_interleaved ? teams_.per_block : teams_.size;
     writer_.line("const int team = threadIdx.x {} {};", teams_.is_interleaved ? '%' : '/', divisor);
     writer_.line("const int member = {};",
@@ -67,13 +67,13 @@ class ReductionWriter {
 
   void locate_column() {
     const int step = teams_.size * teams_.items;
-    const std::string place = fmt::format("{}item * {} + member", teams_.holds_row ? "" : "start + ", teams_.size);
+    const std::string column = fmt::format("{}item * {} + member", teams_.holds_row ? "" : "start + ", teams_.size);
     const bool may_be_empty = teams_.holds_row && columns_.range().min <= 0;
     if (may_be_empty) writer_.line("if ({} == 0) break;", writer_.print(columns_));
-    is_column_ = declare_clamped(writer_, "place", place, columns_, step);
+    is_column_ = declare_clamped(writer_, "column", column, columns_, step);
   }
 
-  // One team of the block brings them into the cache, and each is read only where it is used.
+  // One team of the block prefetches the `row_weights` into L1, and each is loaded only where it is used.
   void prefetch_weights() {
     late_loads_ = row_weights(problem_);
     if (late_loads_.empty()) return;

@@ -9,7 +9,7 @@ namespace {
 
 class TeamChooser {
  public:
-  TeamChooser(const Problem& problem, Lanes lanes)
+  TeamChooser(const Problem& problem, VectorLanes lanes)
       : problem_(problem),
         lanes_(lanes),
         column_count_(count_vectors(problem, problem.column_axes(), lanes)),
@@ -20,7 +20,7 @@ class TeamChooser {
   std::vector<Teams> along_rows() const {
     std::vector<Teams> choices;
     for (const int items : preferred_items()) {
-      Teams teams = {.lanes = lanes_, .size = row_team_size(std::min(items, most_items()))};
+      Teams teams = {.lanes = lanes_, .size = row_team_size(std::min(items, max_items()))};
       const bool blocks_are_few = rows_ * teams.size < 128 * problem_.multiprocessors();
       teams.per_block = teams.size > 32 ? 1 : (blocks_are_few ? 64 : 128) / teams.size;
       choices.push_back(with_items(teams));
@@ -46,17 +46,17 @@ class TeamChooser {
   }
 
  private:
-  // While the GPU has threads to spare, a row is done soonest with few vectors a thread.
+  // While the GPU has threads to spare, fewer vectors per thread give lower latency.
   std::array<int, 3> preferred_items() const {
-    const int64_t rows_each = ceil_div(rows_, problem_.multiprocessors());
-    if (rows_each <= 1024 / columns_) return {1, 2, 4};
+    const int64_t rows_per_sm = ceil_div(rows_, problem_.multiprocessors());
+    if (rows_per_sm <= 1024 / columns_) return {1, 2, 4};
     const bool pairs_fit = 2 * row_team_size(2) <= columns_ + columns_ / 8;
-    if (pairs_fit && rows_each <= 3072 / columns_) return {2, 4, 1};
+    if (pairs_fit && rows_per_sm <= 3072 / columns_) return {2, 4, 1};
     return {4, 2, 1};
   }
 
   // What fits in about 64 registers, both as loaded and as floats.
-  int most_items() const {
+  int max_items() const {
     const std::vector<bool> varies = kernel::varies_by_column(problem_.kernel());
     const Registers weights = row_weights(problem_);
     int bytes = 4;
@@ -79,8 +79,8 @@ class TeamChooser {
   Teams with_items(Teams teams) const {
     const int64_t typical_items = ceil_div(columns_, teams.size);
     const int64_t longest = std::max<int64_t>(column_count_.range().max, 1);
-    teams.holds_row = longest <= teams.size * std::min<int64_t>(most_items(), 4 * typical_items);
-    const int64_t chunk = std::min<int64_t>({typical_items, most_items(), 8});
+    teams.holds_row = longest <= teams.size * std::min<int64_t>(max_items(), 4 * typical_items);
+    const int64_t chunk = std::min<int64_t>({typical_items, max_items(), 8});
     teams.items =
         teams.holds_row ? ceil_div(longest, teams.size) : ceil_div(typical_items, ceil_div(typical_items, chunk));
     teams.holds_weights =
@@ -89,7 +89,7 @@ class TeamChooser {
   }
 
   const Problem& problem_;
-  Lanes lanes_;
+  VectorLanes lanes_;
   Expr column_count_;
   int64_t rows_;
   int64_t columns_;

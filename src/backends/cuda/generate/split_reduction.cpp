@@ -62,7 +62,8 @@ class RowSplitter {
   }
   const kernel::Fold& fold_at(Register r) const { return std::get<kernel::Fold>(whole_.body[r].what); }
 
-  // The kernel with totals for its Folds. What is left out keeps its register, as a literal that nothing needs.
+  // The kernel with each Fold replaced by a load of its total. A dropped instruction becomes an unused literal, so that
+  // register numbers stay.
   Kernel keeping(const std::function<bool(Register, bool is_store)>& keeps) const {
     Kernel result = whole_;
     for (Register r = 0; r < result.body.size(); ++r) {
@@ -173,7 +174,7 @@ bool folds_can_be_stored(const Problem& problem) {
 }  // namespace
 
 std::vector<Schedule> split_reduction_schedules(const Problem& problem) {
-  constexpr double slow_block_bytes = 512 << 10;  // One block takes longer over this than the added launches do.
+  constexpr double slow_block_bytes = 512 << 10;  // Above this, one block is slower than the extra launches.
   if (problem.column_axes().empty() || !folds_can_be_stored(problem)) return {};
   const bool rows_share_blocks = problem.contiguous_axis(problem.accesses(), problem.row_axes()) &&
                                  !problem.contiguous_axis(problem.accesses(), problem.column_axes());

@@ -8,28 +8,28 @@ namespace ingot::cuda {
 namespace {
 
 constexpr int tile_threads = 256;
-constexpr int most_tile_bytes = 40 << 10;
+constexpr int max_tile_bytes = 40 << 10;
 
 // One axis of a tile, along which the loads or the stores run.
 struct Side {
-  Lanes lanes;
+  VectorLanes lanes;
   int length = 1;
 };
 
-struct Tiling {
+struct TransposeTiling {
   Registers staged;
   Side loads;
   Side stores;
 };
 
-// A word more than a line of the tile needs, so that a column falls in different banks.
+// Pads a line of the tile by one word, to avoid bank conflicts down a column.
 int tile_pitch(int length, DataType type) {
   return length + std::max<int>(1, 4 / size_of(type));
 }
 
 class TransposeWriter {
  public:
-  TransposeWriter(const Problem& problem, const Tiling& tiling) : problem_(problem), tiling_(tiling) {
+  TransposeWriter(const Problem& problem, const TransposeTiling& tiling) : problem_(problem), tiling_(tiling) {
     Dims tiles = problem.extents();
     for (const Side& side : {tiling.loads, tiling.stores}) {
       tiles[*side.lanes.axis] = ceil_div(tiles[*side.lanes.axis], side.length);
@@ -102,7 +102,7 @@ class TransposeWriter {
 
   BodyPrinter::Items items_of(const Side& along, const Side& across) {
     const int vectors = along.length / along.lanes.width;
-    const auto declare = [this](const char* name, const char* in_tile, Lanes lanes, int length) {
+    const auto declare = [this](const char* name, const char* in_tile, VectorLanes lanes, int length) {
       const std::string value = fmt::format("Index({}) + {}", writer_.print(tile_[*lanes.axis] * length), in_tile);
       return declare_clamped(writer_, name, value, count_vectors(problem_, {*lanes.axis}, lanes), length);
     };
@@ -115,19 +115,19 @@ class TransposeWriter {
   }
 
   const Problem& problem_;
-  const Tiling& tiling_;
+  const TransposeTiling& tiling_;
   KernelWriter writer_;
   Expr blocks_;
-  Position tile_;  // The block's: along the two tiled axes it counts tiles.
+  Position tile_;  // The block's position; along the two tiled axes it counts tiles.
   std::string is_inside_;
 };
 
-std::optional<Tiling> plan_tiles(const Problem& problem, int load_axis, int store_axis, int elements) {
-  const auto fitting = [&](int axis, int most) {
+std::optional<TransposeTiling> plan_tiles(const Problem& problem, int load_axis, int store_axis, int elements) {
+  const auto fitting = [&](int axis, int limit) {
     return static_cast<int>(
-        std::bit_ceil<uint64_t>(std::clamp<int64_t>(problem.typical(problem.extents()[axis]), 2, most)));
+        std::bit_ceil<uint64_t>(std::clamp<int64_t>(problem.typical(problem.extents()[axis]), 2, limit)));
   };
-  Tiling tiling;
+  TransposeTiling tiling;
   tiling.loads.length = std::max(fitting(load_axis, elements >= 2048 ? 64 : 32), elements / fitting(store_axis, 512));
   tiling.stores.length = elements / tiling.loads.length;
 
@@ -140,7 +140,7 @@ std::optional<Tiling> plan_tiles(const Problem& problem, int load_axis, int stor
         tiling.stores.length * tile_pitch(tiling.loads.length, instruction.type) * access.element_bytes;
     const bool stages = !access.is_store && kernel::operands_of(instruction).empty() &&
                         problem.is_contiguous(access, load_axis) && uses_index(access.offset, store_axis) &&
-                        !problem.is_contiguous(access, store_axis) && bytes + tile_bytes <= most_tile_bytes;
+                        !problem.is_contiguous(access, store_axis) && bytes + tile_bytes <= max_tile_bytes;
     (stages ? staged : direct).push_back(access);
     if (!stages) continue;
     tiling.staged.push_back(access.instruction);
@@ -173,7 +173,7 @@ std::vector<Schedule> transpose_schedules(const Problem& problem) {
   const bool is_small = problem.typical(product(problem.extents())) < 4 * 4096 * problem.multiprocessors();
   std::vector<Schedule> schedules;
   for (const int elements : {is_small ? 1024 : 4096, 2048}) {
-    const std::optional<Tiling> tiling = plan_tiles(problem, *load_axis, *store_axis, elements);
+    const std::optional<TransposeTiling> tiling = plan_tiles(problem, *load_axis, *store_axis, elements);
     if (!tiling) continue;
     schedules.push_back({fmt::format("transpose_{}x{}", tiling->loads.length, tiling->stores.length),
                          [tiling, &problem](Recipe& recipe) { TransposeWriter(problem, *tiling).write(recipe); }});

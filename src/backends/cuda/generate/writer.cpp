@@ -10,7 +10,7 @@ namespace ingot::cuda {
 namespace {
 
 // Half of what an int holds, so that a loop may step past its end and a block may overhang its tensor.
-constexpr int64_t narrow_limit = int64_t{1} << 30;
+constexpr int64_t int32_limit = int64_t{1} << 30;
 
 Expr as_expr(const std::shared_ptr<const Atom>& atom) {
   return Expr::sum(0, {{1, {atom}}});
@@ -129,8 +129,8 @@ void KernelWriter::hoist_along(const Expr& e, int axis) {
 
 void KernelWriter::reserve(const Expr& value) {
   const Expr bound = magnitude(value);
-  if (bound.range().min >= narrow_limit) is_always_wide_ = true;
-  if (bound.range().max >= narrow_limit) magnitudes_.insert(bound);
+  if (bound.range().min >= int32_limit) is_always_wide_ = true;
+  if (bound.range().max >= int32_limit) magnitudes_.insert(bound);
 }
 
 std::string KernelWriter::sum_text(const Expr& e) {
@@ -182,15 +182,15 @@ void KernelWriter::name_divisions(const Expr& e, std::optional<int> only_axis) {
 }
 
 std::string KernelWriter::size_parameter(const Expr& value) {
-  const size_t place = std::ranges::find(sizes_, value) - sizes_.begin();
-  if (place == sizes_.size()) sizes_.push_back(value);
-  return fmt::format("n{}", place);
+  const size_t i = std::ranges::find(sizes_, value) - sizes_.begin();
+  if (i == sizes_.size()) sizes_.push_back(value);
+  return fmt::format("n{}", i);
 }
 
 // A bound on the absolute value of `e` and of each partial sum of it.
 Expr KernelWriter::magnitude(const Expr& e) {
   const auto absolute = [&](int64_t value) {
-    if (value > -narrow_limit && value < narrow_limit) return std::abs(value);
+    if (value > -int32_limit && value < int32_limit) return std::abs(value);
     is_always_wide_ = true;
     return int64_t{1};
   };
@@ -208,7 +208,7 @@ Expr KernelWriter::magnitude(const AtomPointer& atom) {
     Expr value = as_expr(atom);
     if (atom->range.min >= 0 && atom->range.max <= any_size.max) return value;
     // Clamped, so that sums and products of these cannot overflow on the host.
-    const Expr clamped = max(min(value, narrow_limit), -narrow_limit);
+    const Expr clamped = max(min(value, int32_limit), -int32_limit);
     return max(clamped, -clamped);
   }
   switch (atom->kind) {
@@ -218,7 +218,7 @@ Expr KernelWriter::magnitude(const AtomPointer& atom) {
     case Atom::Kind::min:
     case Atom::Kind::max: {
       const Expr bound = max(magnitude(atom->left), magnitude(atom->right));
-      const bool is_clamped = atom->range.min > -narrow_limit && atom->range.max < narrow_limit;
+      const bool is_clamped = atom->range.min > -int32_limit && atom->range.max < int32_limit;
       return is_clamped ? min(bound, std::max(-atom->range.min, atom->range.max)) : bound;
     }
     default: return magnitude(atom->right);
@@ -229,7 +229,7 @@ Expr KernelWriter::fits_32_bits() const {
   if (is_always_wide_) return 0;
   Expr largest = 0;
   for (const Expr& bound : magnitudes_) largest = max(largest, bound);
-  return is_less(largest, narrow_limit);
+  return is_less(largest, int32_limit);
 }
 
 void KernelWriter::finish(KernelCall call, Recipe& recipe, int min_blocks) const {
@@ -239,24 +239,24 @@ void KernelWriter::finish(KernelCall call, Recipe& recipe, int min_blocks) const
     const Expr is_used = is_wide ? 1 - fits : fits;
     if (is_used == 0) continue;
 
-    KernelCall variant = call;
-    if (is_wide) variant.entry += "_wide";
-    variant.grid[0] = call.grid[0] * is_used;
+    KernelCall instance = call;
+    if (is_wide) instance.entry += "_wide";
+    instance.grid[0] = call.grid[0] * is_used;
     const char* index_type = is_wide ? "i64" : "int";
     std::vector<std::string> declarations;
     for (const Parameter& parameter : parameters_) {
       declarations.push_back(parameter.declaration);
-      variant.arguments.push_back(parameter.argument);
+      instance.arguments.push_back(parameter.argument);
     }
-    for (size_t place = 0; place < sizes_.size(); ++place) {
-      declarations.push_back(fmt::format("{} n{}", index_type, place));
-      variant.arguments.emplace_back(Integer{sizes_[place], is_wide});
+    for (size_t i = 0; i < sizes_.size(); ++i) {
+      declarations.push_back(fmt::format("{} n{}", index_type, i));
+      instance.arguments.emplace_back(Integer{sizes_[i], is_wide});
     }
     recipe.source +=
         fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}{}) {}({}) {{\n", call.threads,
-                    min_blocks > 0 ? fmt::format(", {}", min_blocks) : "", variant.entry, join(declarations, ", "));
+                    min_blocks > 0 ? fmt::format(", {}", min_blocks) : "", instance.entry, join(declarations, ", "));
     recipe.source += fmt::format("  using Index = {};\n{}{}}}\n", index_type, prologue_, body_);
-    recipe.calls.push_back(std::move(variant));
+    recipe.calls.push_back(std::move(instance));
   }
 }
 

@@ -46,7 +46,7 @@ class KernelWriter {
   std::string print(const Expr& e);
   /// Like `print`, but first gives a name to each division in `e`, for use until the current block closes.
   std::string hoist(const Expr& e);
-  /// Gives those names alone, and only to divisions whose indices all have `axis`.
+  /// Names the divisions without printing `e`, and only those that depend on no index but `axis`.
   void hoist_along(const Expr& e, int axis);
   /// Prints that index as `name` from now on.
   void name_index(int axis, std::string name) { index_names_[axis] = std::move(name); }

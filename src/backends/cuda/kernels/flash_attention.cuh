@@ -2,9 +2,9 @@
 
 #include "online_softmax.cuh"
 
-// A block takes some queries of one head, and streams the keys and values past them through a ring of tiles.
-// Its warps form a grid: `row_warps` share the queries, and `key_warps` share each tile, for problems so small that
-// they would leave the GPU idle otherwise.
+// FlashAttention on `mma.sync`. A block takes a tile of one head's queries, and streams K and V through `stages` tiles
+// of shared memory. Its warps form a grid: `row_warps` divide the queries, and `key_warps` divide each tile of keys
+// (split-KV), for problems too small to fill the GPU otherwise.
 
 template <typename P>
 struct FlashAttention {
@@ -35,20 +35,20 @@ struct FlashAttention {
   }
 
   INGOT_DEVICE void fetch(int tile) const {
-    const int key = tile * tile_keys, key_head = udiv(head, p.heads_per_key);
-    copy_tile<tile_keys, Layout::depth, threads>(stage_of(tile), Layout::pitch,
-                                                 p.k + batch * p.k_batch + key_head * p.k_head + key * p.k_row, p.k_row,
-                                                 p.keys - key, P::depth);
-    copy_tile<tile_keys, Layout::width, threads>(stage_of(tile) + tile_bytes, Layout::pitch,
-                                                 p.v + batch * p.v_batch + key_head * p.v_head + key * p.v_row, p.v_row,
-                                                 p.keys - key, P::width);
+    const int key = tile * tile_keys, kv_head = udiv(head, p.gqa_group_size);
+    copy_tile<tile_keys, Layout::head_dim, threads>(stage_of(tile), Layout::pitch,
+                                                    p.k + batch * p.k_batch + kv_head * p.k_head + key * p.k_row,
+                                                    p.k_row, p.keys - key, P::head_dim);
+    copy_tile<tile_keys, Layout::v_head_dim, threads>(stage_of(tile) + tile_bytes, Layout::pitch,
+                                                      p.v + batch * p.v_batch + kv_head * p.v_head + key * p.v_row,
+                                                      p.v_row, p.keys - key, P::v_head_dim);
   }
 
   template <int blocks, bool is_last>
   INGOT_DEVICE void attend(int tile) {
     const ScoreMask<P, blocks, is_last> mask(p, batch, head, first_row + warp_row,
                                              tile * tile_keys + key_warp * P::warp_keys);
-    await_copies<P::stages - 1>();
+    cp_async_wait<P::stages - 1>();
     __syncthreads();
     if (first_row + warp_row >= p.queries) return;
 
@@ -57,12 +57,12 @@ struct FlashAttention {
     float scores[P::row_blocks][blocks][4] = {};
     softmax.score(keys, scores);
 
-    softmax.absorb(scores, mask.apply(scores), keys + tile_bytes, tile == 0);
+    softmax.accumulate(scores, mask.apply(scores), keys + tile_bytes, tile == 0);
   }
 
-  /// Joins the sums of the warps that shared the keys.
+  /// Split-KV: combines the accumulators of the `key_warps`, each rescaled to the common row maximum.
   INGOT_DEVICE void merge_and_store(T* out) const {
-    constexpr int pitch = P::width + 8;  // The row's peak and total follow its sums.
+    constexpr int pitch = P::v_head_dim + 8;  // A row holds its accumulators, then its max and sum.
     float* parts = dynamic_shared<float>();
     __syncthreads();
 #pragma unroll
@@ -70,45 +70,46 @@ struct FlashAttention {
       const int m = i / 2, half = i % 2;
       float* row = parts + (key_warp * block_rows + warp_row + i * 8 + lane_index() / 4) * pitch + lane_index() % 4 * 2;
 #pragma unroll
-      for (int e = 0; e < P::width / 8; ++e) {
-        store(row + e * 8, Vector<float, 2>{softmax.sums[m][e][half * 2], softmax.sums[m][e][half * 2 + 1]});
+      for (int e = 0; e < P::v_head_dim / 8; ++e) {
+        store(row + e * 8, Vector<float, 2>{softmax.acc[m][e][half * 2], softmax.acc[m][e][half * 2 + 1]});
       }
-      store(row + P::width, Vector<float, 2>{softmax.peaks[m][half], softmax.row_total(m, half)});
+      store(row + P::v_head_dim, Vector<float, 2>{softmax.row_max[m][half], softmax.reduced_row_sum(m, half)});
     }
     __syncthreads();
 
-    constexpr int across = P::width / 8;
-    for (int piece = threadIdx.x; piece < least(block_rows, p.queries - first_row) * across; piece += threads) {
-      const int row = piece / across, column = piece % across * 8;
-      float peak = minus_infinity(), total = 0, sums[8] = {};
+    constexpr int across = P::v_head_dim / 8;
+    for (int vector = threadIdx.x; vector < least(block_rows, p.queries - first_row) * across; vector += threads) {
+      const int row = vector / across, column = vector % across * 8;
+      float max_score = minus_infinity(), sum = 0, acc[8] = {};
 #pragma unroll
-      for (int w = 0; w < P::key_warps; ++w) peak = fmaxf(peak, parts[(w * block_rows + row) * pitch + P::width]);
+      for (int w = 0; w < P::key_warps; ++w)
+        max_score = fmaxf(max_score, parts[(w * block_rows + row) * pitch + P::v_head_dim]);
 #pragma unroll
       for (int w = 0; w < P::key_warps; ++w) {
         const float* part = parts + (w * block_rows + row) * pitch;
-        const float weight = peak == minus_infinity() ? 0 : fast_exp2(part[P::width] - peak);
+        const float rescale = max_score == minus_infinity() ? 0 : fast_exp2(part[P::v_head_dim] - max_score);
         const Vector<float, 8> values = load<8>(part + column);
-        total += weight * part[P::width + 1];
+        sum += rescale * part[P::v_head_dim + 1];
 #pragma unroll
-        for (int e = 0; e < 8; ++e) sums[e] += weight * values[e];
+        for (int e = 0; e < 8; ++e) acc[e] += rescale * values[e];
       }
-      const float scale = total == 0 ? 0 : fast_reciprocal(total);
+      const float scale = sum == 0 ? 0 : fast_reciprocal(sum);
 #pragma unroll
-      for (int e = 0; e < 8; ++e) sums[e] *= scale;
-      store(out + row * p.out_row + column, narrow<T>(sums));
+      for (int e = 0; e < 8; ++e) acc[e] *= scale;
+      store(out + row * p.out_row + column, narrow<T>(acc));
     }
   }
 
   INGOT_DEVICE void run() {
     release_next_kernel();
     await_previous_kernel();
-    copy_tile<block_rows, Layout::depth, threads>(query_tile, Layout::pitch,
-                                                  p.q + batch * p.q_batch + head * p.q_head + first_row * p.q_row,
-                                                  p.q_row, p.queries - first_row, P::depth);
+    copy_tile<block_rows, Layout::head_dim, threads>(query_tile, Layout::pitch,
+                                                     p.q + batch * p.q_batch + head * p.q_head + first_row * p.q_row,
+                                                     p.q_row, p.queries - first_row, P::head_dim);
 #pragma unroll
     for (int tile = 0; tile < P::stages; ++tile) {
       if (tile < tiles) fetch(tile);
-      commit_copies();
+      cp_async_commit();
     }
     for (int tile = 0; tile < tiles - 1; ++tile) {
       attend<P::warp_keys / 8, false>(tile);
@@ -116,7 +117,7 @@ struct FlashAttention {
         __syncthreads();
         fetch(tile + P::stages);
       }
-      commit_copies();
+      cp_async_commit();
     }
     attend<P::last_blocks, true>(tiles - 1);
 

@@ -250,15 +250,15 @@ INGOT_DEVICE Widened<To> bitcast(Widened<From> x) {
 
 }  // namespace fn
 
-/// Within about 1e-6, for results that end in 16 bits or fewer: at that width the exact forms cost more than memory
-/// does.
+/// Approximations within about 1e-6, for results stored in 16 bits or fewer, where the exact forms would make the
+/// kernel compute-bound.
 namespace fast {
 
 INGOT_DEVICE float exp(float x) {
   return fast_exp2(log2_e * x);
 }
 
-/// For a positive constant divisor: one refinement of the product with its reciprocal, which takes no branch.
+/// For a positive constant divisor: multiplies by the reciprocal and refines once, without a branch.
 INGOT_DEVICE float div(float a, float b) {
   const float reciprocal = 1 / b;
   const float quotient = a * reciprocal;
@@ -279,7 +279,7 @@ INGOT_DEVICE float gelu_tanh(float x) {
 
 }  // namespace fast
 
-// The reductions, for templates.
+// The reductions, as template arguments. They have the names of `Reduction` in the graph.
 
 struct Sum {
   template <typename T>

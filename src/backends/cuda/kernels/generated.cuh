@@ -3,7 +3,7 @@
 #include "functions.cuh"
 #include "overflow.cuh"
 
-// What printed kernels are made of, and the handwritten ones share.
+// Helpers for the generated kernels, and for scan, sort and NMS.
 
 #pragma nv_diag_suppress 177, 550  // A schedule declares indices that a body may not use.
 

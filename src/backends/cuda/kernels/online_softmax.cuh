@@ -5,16 +5,17 @@
 
 // One warp's share of attention on tensor cores. `P` is the problem that tensor_core/attention.cpp writes.
 
-/// Rows of q, k and v in shared memory are padded with zeros to a multiple of 16 elements, and then by 16 bytes more,
-/// which spreads them over the banks.
+/// Rows of Q, K and V in shared memory are padded with zeros to a multiple of 16 elements, and by 16 more bytes to
+/// avoid bank conflicts.
 template <typename P>
 struct HeadLayout {
-  static constexpr int depth = (P::depth + 15) / 16 * 16;
-  static constexpr int width = (P::width + 15) / 16 * 16;
-  static constexpr int pitch = (depth > width ? depth : width) * 2 + 16;
+  static constexpr int head_dim = (P::head_dim + 15) / 16 * 16;
+  static constexpr int v_head_dim = (P::v_head_dim + 15) / 16 * 16;
+  static constexpr int pitch = (head_dim > v_head_dim ? head_dim : v_head_dim) * 2 + 16;
 };
 
-/// A bias as an exponent of two. The lowest float must stay finite: a row that is all masked with it is not empty.
+/// The bias times log2(e), for `exp2`. The lowest float must stay finite: a row that is all masked with it gets a
+/// uniform softmax, not zeros.
 template <typename Bias>
 INGOT_DEVICE float bias_exponent(Bias bias) {
   const float value = widen(bias);
@@ -22,18 +23,19 @@ INGOT_DEVICE float bias_exponent(Bias bias) {
   return value == minus_infinity() ? value : at_least(value, -2.3e38F) * log2_e;
 }
 
-/// A product of a query and a key as an exponent of two, with a bias that is one already.
+/// The argument of `exp2` for a raw score. `bias` comes from `bias_exponent`; at or below the mask limit it replaces
+/// the score.
 template <typename P>
-INGOT_DEVICE float biased_exponent(float product, float bias) {
-  if constexpr (P::has_mask) product = bias <= bias_exponent(P::mask_limit()) ? 0 : product;
-  return product * (P::scale() * log2_e) + bias;
+INGOT_DEVICE float biased_exponent(float score, float bias) {
+  if constexpr (P::has_mask) score = bias <= bias_exponent(P::mask_limit()) ? 0 : score;
+  return score * (P::scale() * log2_e) + bias;
 }
 
 /// The bias of `query` for the even `key` and the next, or zeros where there are none.
 template <bool may_overhang, typename P>
 INGOT_DEVICE Vector<typename P::Bias, 2> load_bias_pair(const P& p, int batch, int head, int query, int key) {
-  const auto* row =
-      p.bias + umod(batch, p.period) * p.bias_batch + head * p.bias_head + least(query, p.queries - 1) * p.bias_row;
+  const auto* row = p.bias + umod(batch, p.bias_period) * p.bias_batch + head * p.bias_head +
+                    least(query, p.queries - 1) * p.bias_row;
   Vector<typename P::Bias, 2> pair = {};
   if constexpr (P::bias_in_pairs) {
     if (!may_overhang || key < p.keys) pair = load<2>(row + key);
@@ -44,7 +46,8 @@ INGOT_DEVICE Vector<typename P::Bias, 2> load_bias_pair(const P& p, int batch, i
   return pair;
 }
 
-/// Turns a warp's q k', for `blocks` of eight keys, into exponents. Making one starts to read the bias.
+/// Applies scale, bias and masks to a warp's scores Q K^T, for `blocks` of eight keys, giving arguments for `exp2`. The
+/// constructor issues the loads of the bias, so that they overlap the MMAs.
 template <typename P, int blocks, bool may_overhang>
 struct ScoreMask {
   const P& p;
@@ -63,7 +66,7 @@ struct ScoreMask {
     }
   }
 
-  /// Returns a factor that is yet to be applied: without a bias, the scale costs nothing as a part of the exponential.
+  /// Returns the factor that is still to be applied: without a bias, the scale is folded into the FMA before `exp2`.
   INGOT_DEVICE float apply(float (&scores)[P::row_blocks][blocks][4]) const {
     const bool scales_late = !P::has_bias && P::scale() > 0;
 #pragma unroll
@@ -84,41 +87,41 @@ struct ScoreMask {
   }
 };
 
-/// The running softmax-weighted sums of `P::row_blocks` x 16 queries. Keys come in `blocks` of eight.
+/// The online softmax and output accumulators of `P::row_blocks` x 16 queries. Keys come in `blocks` of eight.
 template <typename P>
 struct OnlineSoftmax {
   using T = typename P::Element;
   using Layout = HeadLayout<P>;
   static constexpr int row_blocks = P::row_blocks;
 
-  Fragment queries[row_blocks][Layout::depth / 16];
-  float sums[row_blocks][P::width / 8][4] = {};
-  float peaks[row_blocks][2];        ///< The largest exponent so far, in the upper and the lower row.
-  float totals[row_blocks][2] = {};  ///< Of this lane's weights.
+  Fragment queries[row_blocks][Layout::head_dim / 16];
+  float acc[row_blocks][P::v_head_dim / 8][4] = {};
+  float row_max[row_blocks][2];       ///< So far, for this lane's upper and lower row.
+  float row_sum[row_blocks][2] = {};  ///< Of this lane's probabilities only.
 
   INGOT_DEVICE OnlineSoftmax() {
 #pragma unroll
-    for (int m = 0; m < row_blocks; ++m) peaks[m][0] = peaks[m][1] = minus_infinity();
+    for (int m = 0; m < row_blocks; ++m) row_max[m][0] = row_max[m][1] = minus_infinity();
   }
 
   INGOT_DEVICE void load_queries(u32 tile) {
 #pragma unroll
     for (int m = 0; m < row_blocks; ++m) {
 #pragma unroll
-      for (int d = 0; d < Layout::depth / 16; ++d) {
-        queries[m][d] = load_left(tile + m * 16 * Layout::pitch + d * 32, Layout::pitch);
+      for (int d = 0; d < Layout::head_dim / 16; ++d) {
+        queries[m][d] = load_a_fragment(tile + m * 16 * Layout::pitch + d * 32, Layout::pitch);
       }
     }
   }
 
-  /// Adds q k' to `scores`.
+  /// Adds Q K^T to `scores`.
   template <int blocks>
   INGOT_DEVICE void score(u32 keys, float (&scores)[row_blocks][blocks][4]) const {
 #pragma unroll
-    for (int d = 0; d < Layout::depth / 16; ++d) {
+    for (int d = 0; d < Layout::head_dim / 16; ++d) {
 #pragma unroll
       for (int n = 0; n < blocks; n += 2) {
-        const Fragment k = load_right_by_columns(keys + n * 8 * Layout::pitch + d * 32, Layout::pitch);
+        const Fragment k = load_b_k_major(keys + n * 8 * Layout::pitch + d * 32, Layout::pitch);
 #pragma unroll
         for (int m = 0; m < row_blocks; ++m) {
           mma<T>(scores[m][n], queries[m][d], k[0], k[1]);
@@ -128,33 +131,33 @@ struct OnlineSoftmax {
     }
   }
 
-  /// Takes in `values`, weighted by two to the power of `scores` times the positive `factor`.
+  /// Adds P V to the accumulators, where P is exp2(scores * factor - row max). `factor` is positive.
   template <int blocks>
-  INGOT_DEVICE void absorb(float (&scores)[row_blocks][blocks][4], float factor, u32 values, bool is_first) {
+  INGOT_DEVICE void accumulate(float (&scores)[row_blocks][blocks][4], float factor, u32 values, bool is_first) {
 #pragma unroll
     for (int m = 0; m < row_blocks; ++m) {
-      to_weights(scores[m], factor, m, 0, is_first);
-      to_weights(scores[m], factor, m, 1, is_first);
+      to_probabilities(scores[m], factor, m, 0, is_first);
+      to_probabilities(scores[m], factor, m, 1, is_first);
     }
 #pragma unroll
     for (int n = 0; n < blocks; n += 2) {
-      Fragment weights[row_blocks];
+      Fragment probabilities[row_blocks];
 #pragma unroll
-      for (int m = 0; m < row_blocks; ++m) weights[m] = packed(scores[m], n);
+      for (int m = 0; m < row_blocks; ++m) probabilities[m] = packed(scores[m], n);
 #pragma unroll
-      for (int e = 0; e < P::width / 8; e += 2) {
-        const Fragment v = load_right_by_rows(values + n * 8 * Layout::pitch + e * 16, Layout::pitch);
+      for (int e = 0; e < P::v_head_dim / 8; e += 2) {
+        const Fragment v = load_b_n_major(values + n * 8 * Layout::pitch + e * 16, Layout::pitch);
 #pragma unroll
         for (int m = 0; m < row_blocks; ++m) {
-          mma<T>(sums[m][e], weights[m], v[0], v[1]);
-          if (e + 1 < P::width / 8) mma<T>(sums[m][e + 1], weights[m], v[2], v[3]);
+          mma<T>(acc[m][e], probabilities[m], v[0], v[1]);
+          if (e + 1 < P::v_head_dim / 8) mma<T>(acc[m][e + 1], probabilities[m], v[2], v[3]);
         }
       }
     }
   }
 
-  INGOT_DEVICE float row_total(int m, int half) const {
-    const float pair = totals[m][half] + shuffle_xor(totals[m][half], 1);
+  INGOT_DEVICE float reduced_row_sum(int m, int half) const {
+    const float pair = row_sum[m][half] + shuffle_xor(row_sum[m][half], 1);
     return pair + shuffle_xor(pair, 2);
   }
 
@@ -164,16 +167,16 @@ struct OnlineSoftmax {
 #pragma unroll
     for (int i = 0; i < row_blocks * 2; ++i) {
       const int m = i / 2, half = i % 2;
-      const float total = row_total(m, half);
-      const float scale = total == 0 ? 0 : fast_reciprocal(total);
+      const float sum = reduced_row_sum(m, half);
+      const float scale = sum == 0 ? 0 : fast_reciprocal(sum);
       u32* row = reinterpret_cast<u32*>(staging + (i * 8 + lane / 4) * Layout::pitch);
 #pragma unroll
-      for (int e = 0; e < P::width / 8; ++e) {
-        row[e * 4 + lane % 4] = pack<T>(sums[m][e][half * 2] * scale, sums[m][e][half * 2 + 1] * scale);
+      for (int e = 0; e < P::v_head_dim / 8; ++e) {
+        row[e * 4 + lane % 4] = pack<T>(acc[m][e][half * 2] * scale, acc[m][e][half * 2 + 1] * scale);
       }
     }
     __syncwarp();
-    constexpr int across = P::width / 8;
+    constexpr int across = P::v_head_dim / 8;
 #pragma unroll
     for (int first = 0; first < row_blocks * 16 * across; first += 32) {
       const int row = (first + lane) / across, column = (first + lane) % across * 8;
@@ -183,42 +186,42 @@ struct OnlineSoftmax {
   }
 
  protected:
-  /// Blocks `n` and `n + 1` as the left factor of a product.
+  /// Blocks `n` and `n + 1` as an A fragment.
   template <int blocks>
-  static INGOT_DEVICE Fragment packed(const float (&weights)[blocks][4], int n) {
+  static INGOT_DEVICE Fragment packed(const float (&probabilities)[blocks][4], int n) {
     Fragment fragment = {};
 #pragma unroll
     for (int i = 0; i < (n + 1 < blocks ? 4 : 2); ++i) {
-      fragment[i] = pack<T>(weights[n + i / 2][i % 2 * 2], weights[n + i / 2][i % 2 * 2 + 1]);
+      fragment[i] = pack<T>(probabilities[n + i / 2][i % 2 * 2], probabilities[n + i / 2][i % 2 * 2 + 1]);
     }
     return fragment;
   }
 
   template <int blocks>
-  INGOT_DEVICE void to_weights(float (&scores)[blocks][4], float factor, int m, int half, bool is_first) {
-    float peak = fmaxf(scores[0][half * 2], scores[0][half * 2 + 1]);
+  INGOT_DEVICE void to_probabilities(float (&scores)[blocks][4], float factor, int m, int half, bool is_first) {
+    float max_score = fmaxf(scores[0][half * 2], scores[0][half * 2 + 1]);
 #pragma unroll
-    for (int n = 1; n < blocks; ++n) peak = fmaxf(peak, fmaxf(scores[n][half * 2], scores[n][half * 2 + 1]));
-    peak = fmaxf(peak, shuffle_xor(peak, 1));
-    peak = fmaxf(peaks[m][half], fmaxf(peak, shuffle_xor(peak, 2)) * factor);
-    const float shift = peak == minus_infinity() ? 0 : peak;
+    for (int n = 1; n < blocks; ++n) max_score = fmaxf(max_score, fmaxf(scores[n][half * 2], scores[n][half * 2 + 1]));
+    max_score = fmaxf(max_score, shuffle_xor(max_score, 1));
+    max_score = fmaxf(row_max[m][half], fmaxf(max_score, shuffle_xor(max_score, 2)) * factor);
+    const float shift = max_score == minus_infinity() ? 0 : max_score;
 
     if (!is_first) {
-      const float decay = fast_exp2(peaks[m][half] - shift);
-      totals[m][half] *= decay;
+      const float rescale = fast_exp2(row_max[m][half] - shift);
+      row_sum[m][half] *= rescale;
 #pragma unroll
-      for (int e = 0; e < P::width / 8; ++e) {
-        sums[m][e][half * 2] *= decay;
-        sums[m][e][half * 2 + 1] *= decay;
+      for (int e = 0; e < P::v_head_dim / 8; ++e) {
+        acc[m][e][half * 2] *= rescale;
+        acc[m][e][half * 2 + 1] *= rescale;
       }
     }
-    peaks[m][half] = peak;
+    row_max[m][half] = max_score;
 #pragma unroll
     for (int n = 0; n < blocks; ++n) {
       float* pair = &scores[n][half * 2];
       pair[0] = fast_exp2(pair[0] * factor - shift);
       pair[1] = fast_exp2(pair[1] * factor - shift);
-      totals[m][half] += pair[0] + pair[1];
+      row_sum[m][half] += pair[0] + pair[1];
     }
   }
 };

@@ -2,10 +2,10 @@
 
 #include "prelude.cuh"
 
-// A thread keeps the largest magnitude that it stores as float16, and tells the host when it ends, so that watching
-// takes no branch. `faults` and `code` are a `FaultSlot`.
+// Detection of float16 overflow. A thread tracks the largest magnitude that it stores and reports once, at its end, so
+// no store needs a branch. `faults` and `code` are a `FaultSlot`.
 
-/// The first launch to overflow is the one to blame.
+/// Keeps the code of the first launch that overflows.
 INGOT_DEVICE void raise_overflow(int* faults, int code) {
   volatile int* word = faults + 1;
   if (*word == 0) *word = code;
@@ -21,14 +21,14 @@ struct OverflowWatch {
     if (largest >= 65520) raise_overflow(faults, code);
   }
 
-  /// An infinity times 0 is NaN, which `fmaxf` ignores.
+  /// A value that is infinite already is no overflow: the FMA makes it NaN, which `fmaxf` ignores.
   INGOT_DEVICE float see(float value) {
     largest = fmaxf(largest, fabsf(fmaf(value, 0, value)));
     return value;
   }
 };
 
-/// Watches pairs of rounded values for infinities, at an eighth of that cost.
+/// Watches packed pairs of rounded values for infinities, at an eighth of the cost of `OverflowWatch`.
 struct InfinityWatch {
   int* faults;
   int code;
@@ -47,7 +47,7 @@ struct InfinityWatch {
   }
 };
 
-/// The pair, with NaN wherever an addend, such as a mask, was infinite already.
+/// The pair, with NaN (which the watch ignores) wherever an addend, such as a mask, was infinite already.
 INGOT_DEVICE u32 unless_infinite(u32 pair, u32 addends) {
 #ifdef INGOT_HOST
   return pair | ((addends & 0x7c00) == 0x7c00 ? 0x7fff : 0) | ((addends & 0x7c000000) == 0x7c000000 ? 0x7fff0000 : 0);

@@ -1,7 +1,7 @@
 #pragma once
 
-// What every kernel of ours includes. NVRTC has no headers, so nothing here comes from the CUDA toolkit.
-// Tests compile kernels as host C++ with INGOT_HOST defined, so each piece of inline PTX has a twin for the host.
+// What every kernel of ours includes. NVRTC has no headers, so nothing here comes from the CUDA toolkit. Tests compile
+// kernels as host C++ with INGOT_HOST defined, so all inline PTX has a host emulation.
 
 #define INGOT_DEVICE __device__ __forceinline__
 
@@ -120,7 +120,7 @@ INGOT_DEVICE Widened<T> widen(T element) {
     asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16(element.bits)));
     return widen(f16{u16(halves)});
 #else
-    // In a half's place the bits mean 256 times less, subnormals included.
+    // Read as an f16, the shifted bits give 1/256 of the value, subnormals included.
     const u32 magnitude = element.bits & 0x7f;
     return 256 * widen(f16{u16((element.bits & 0x80) << 8 | (magnitude == 0x7f ? 0x7e00 : magnitude << 7))});
 #endif
@@ -288,8 +288,8 @@ INGOT_DEVICE T shuffle_xor(T value, int mask) {
 #endif
 }
 
-// Overlap between consecutive kernels. Do not read what the previous kernel wrote through a `const __restrict__`
-// pointer: the compiler takes such memory for constant, and may move the read above the wait.
+// Programmatic dependent launch (PDL). Do not read what the previous kernel wrote through a `const __restrict__`
+// pointer: the compiler assumes that such memory is constant, and may move the read above the wait.
 
 /// Returns once the previous kernel has finished and its writes can be seen.
 INGOT_DEVICE void await_previous_kernel() {
@@ -318,7 +318,7 @@ INGOT_DEVICE T* dynamic_shared() {
 #endif
 }
 
-/// The address that PTX instructions take for a place in dynamic shared memory.
+/// The 32-bit shared-space address that PTX instructions take.
 INGOT_DEVICE u32 shared_address(const void* pointer) {
 #ifdef INGOT_HOST
   return shim::shared_address(pointer);

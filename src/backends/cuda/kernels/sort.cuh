@@ -28,25 +28,25 @@ INGOT_DEVICE u64 sort_key(T value) {
 template <typename T, bool descending>
 INGOT_DEVICE void make_entries(const T* x, SortEntry* entries, i64 count, i64 length, i64 inner) {
   await_previous_kernel();
-  const i64 place = thread_number();
-  if (place >= count) return;
-  const i64 row = place / length;
-  const i64 position = place % length;
+  const i64 index = thread_number();
+  if (index >= count) return;
+  const i64 row = index / length;
+  const i64 position = index % length;
   const u64 key = sort_key(widen(x[(row / inner * length + position) * inner + row % inner]));
-  entries[place] = {descending ? ~key : key, position};
+  entries[index] = {descending ? ~key : key, position};
 }
 
 /// Merges each `merge_ways` sorted runs of a row into one. An entry finds its new place by searching all of them.
 /// Only the first `kept` entries of a run are read or written.
 INGOT_DEVICE void merge_runs(const SortEntry* from, SortEntry* to, i64 count, i64 length, i64 run, i64 kept) {
   await_previous_kernel();
-  const i64 place = thread_number();
-  const i64 column = place % length;
-  if (place >= count || column % run >= kept) return;
+  const i64 index = thread_number();
+  const i64 column = index % length;
+  if (index >= count || column % run >= kept) return;
   const i64 within = column % (run * merge_ways);
-  const i64 first = place - within;
+  const i64 first = index - within;
   const i64 span = length - (column - within);
-  const SortEntry mine = from[place];
+  const SortEntry mine = from[index];
 
   const i64 longest = least(run, kept);
   i64 step = 1;
@@ -56,7 +56,7 @@ INGOT_DEVICE void merge_runs(const SortEntry* from, SortEntry* to, i64 count, i6
     EACH(way, merge_ways) {
       const i64 probe = before[way] + step - 1;
       const bool exists = probe < longest && way * run + probe < span;
-      const SortEntry other = from[exists ? first + way * run + probe : place];
+      const SortEntry other = from[exists ? first + way * run + probe : index];
       if (other.key < mine.key || (other.key == mine.key && other.position < mine.position)) before[way] += step;
     }
   }
@@ -70,12 +70,12 @@ template <typename T>
 INGOT_DEVICE void take_first(const SortEntry* sorted, const T* x, T* values, i64* positions, i64 count, i64 length,
                              i64 inner, i64 k) {
   await_previous_kernel();
-  const i64 place = thread_number();
-  if (place >= count) return;
-  const i64 outer = place / inner / k;
-  const i64 position = sorted[(outer * inner + place % inner) * length + place / inner % k].position;
-  values[place] = narrow<T>(widen(x[(outer * length + position) * inner + place % inner]));
-  positions[place] = position;
+  const i64 index = thread_number();
+  if (index >= count) return;
+  const i64 outer = index / inner / k;
+  const i64 position = sorted[(outer * inner + index % inner) * length + index / inner % k].position;
+  values[index] = narrow<T>(widen(x[(outer * length + position) * inner + index % inner]));
+  positions[index] = position;
 }
 
 /// The `Reduction` of a Scatter that has none.
@@ -85,18 +85,18 @@ struct Replace {};
 template <typename T, typename Reduction>
 INGOT_DEVICE void apply_updates(const SortEntry* sorted, const T* updates, T* result, i64 count, i64 result_count) {
   await_previous_kernel();
-  const i64 place = thread_number();
-  if (place >= count) return;
-  const u64 key = sorted[place].key;
+  const i64 index = thread_number();
+  if (index >= count) return;
+  const u64 key = sorted[index].key;
   const u64 target = key ^ sort_key(i64(0));
   if (target >= u64(result_count)) return;
   if constexpr (is_same<Reduction, Replace>) {
-    if (place + 1 == count || sorted[place + 1].key != key)
-      result[target] = narrow<T>(widen(updates[sorted[place].position]));
+    if (index + 1 == count || sorted[index + 1].key != key)
+      result[target] = narrow<T>(widen(updates[sorted[index].position]));
   } else {
-    if (place > 0 && sorted[place - 1].key == key) return;
+    if (index > 0 && sorted[index - 1].key == key) return;
     T total = result[target];
-    for (i64 next = place; next < count && sorted[next].key == key; ++next) {
+    for (i64 next = index; next < count && sorted[next].key == key; ++next) {
       total = narrow<T>(Reduction::combine(widen(total), widen(updates[sorted[next].position])));
     }
     result[target] = total;

@@ -2,10 +2,10 @@
 
 #include "prelude.cuh"
 
-// The instructions that tensor-core kernels use from sm_80 on. A `u32` address is one in shared memory.
+// `cp.async`, `ldmatrix` and `mma.sync`, from sm_80 on. A `u32` address is one in shared memory.
 //
-// In a 16 x 8 block of sums, lane l holds rows l / 4 (elements 0, 1) and l / 4 + 8 (elements 2, 3), at columns
-// 2 * (l % 4) and the next.
+// In a 16 x 8 accumulator fragment, lane l holds rows l / 4 (elements 0, 1) and l / 4 + 8 (elements 2, 3), at columns 2
+// * (l % 4) and the next.
 
 /// Four 8 x 8 matrices of 16-bit elements. Of each, lane l holds row l / 4, columns 2 * (l % 4) and the next.
 using Fragment = Vector<u32, 4>;
@@ -25,12 +25,12 @@ INGOT_DEVICE T* shared_at(u32 address) {
 }
 
 #ifdef INGOT_HOST
-#include "warp_twins.h"
+#include "warp_emulation.h"
 #else
 
-/// Starts a copy of 16 bytes, or of zeros if not `valid`. `reused` keeps them in the first-level cache too.
+/// Starts a copy of 16 bytes, or of zeros if not `valid`. `reused` caches them in L1 too.
 template <bool reused = false>
-INGOT_DEVICE void copy_async(u32 to, const void* from, bool valid) {
+INGOT_DEVICE void cp_async(u32 to, const void* from, bool valid) {
   if constexpr (reused) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0) : "memory");
   } else {
@@ -39,19 +39,19 @@ INGOT_DEVICE void copy_async(u32 to, const void* from, bool valid) {
 }
 
 /// Closes a group of this thread's copies.
-INGOT_DEVICE void commit_copies() {
+INGOT_DEVICE void cp_async_commit() {
   asm volatile("cp.async.commit_group;" ::: "memory");
 }
 
 /// Waits for all but the latest `pending` groups.
 template <int pending>
-INGOT_DEVICE void await_copies() {
+INGOT_DEVICE void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
 /// Lane l gives the address of row l % 8 of matrix l / 8.
 template <bool transposed = false>
-INGOT_DEVICE Fragment load_fragment(u32 row) {
+INGOT_DEVICE Fragment ldmatrix(u32 row) {
   Fragment f;
   if constexpr (transposed) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -67,15 +67,14 @@ INGOT_DEVICE Fragment load_fragment(u32 row) {
   return f;
 }
 
-/// Adds a 16 x 16 by 16 x 8 product. `a` holds its top left, bottom left, top right and bottom right quarters;
-/// `b0` and `b1` hold the transposes of the other factor's top and bottom. 8-bit floats go twice as deep, from sm_89
-/// on.
+/// m16n8k16, or m16n8k32 for FP8 from sm_89 on. `a` holds A's top left, bottom left, top right and bottom right
+/// quarters; `b0` and `b1` hold B's two halves along K, transposed.
 template <typename T>
-INGOT_DEVICE void mma(float (&sums)[4], const Fragment& a, u32 b0, u32 b1) {
-#define INGOT_MMA(depth, type)                                               \
-  asm("mma.sync.aligned.m16n8k" #depth ".row.col.f32." type "." type         \
+INGOT_DEVICE void mma(float (&acc)[4], const Fragment& a, u32 b0, u32 b1) {
+#define INGOT_MMA(k, type)                                                   \
+  asm("mma.sync.aligned.m16n8k" #k ".row.col.f32." type "." type             \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])               \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (is_same<T, f16>) {
     INGOT_MMA(16, "f16");
@@ -87,13 +86,13 @@ INGOT_DEVICE void mma(float (&sums)[4], const Fragment& a, u32 b0, u32 b1) {
 #undef INGOT_MMA
 }
 
-/// For 8-bit integers, twice as deep. The other factor is signed.
+/// m16n8k32 for INT8. A may be unsigned; B is signed.
 template <typename T>
-INGOT_DEVICE void mma(int (&sums)[4], const Fragment& a, u32 b0, u32 b1) {
+INGOT_DEVICE void mma(int (&acc)[4], const Fragment& a, u32 b0, u32 b1) {
 #define INGOT_MMA(type)                                                         \
   asm("mma.sync.aligned.m16n8k32.row.col.s32." type                             \
       ".s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])              \
+      : "+r"(acc[0]), "+r"(acc[1]), "+r"(acc[2]), "+r"(acc[3])                  \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (is_same<T, i8>) {
     INGOT_MMA("s8");
@@ -105,33 +104,33 @@ INGOT_DEVICE void mma(int (&sums)[4], const Fragment& a, u32 b0, u32 b1) {
 
 #endif
 
-// The three ways in which a 16 x 16 block of a row-major tile feeds `mma`. `pitch` is in bytes.
+// Fragments for `mma`, from a 16 x 16 block of a tile in shared memory. `pitch` is in bytes.
 
-INGOT_DEVICE Fragment load_left(u32 corner, int pitch) {
-  return load_fragment(corner + lane_index() % 16 * pitch + lane_index() / 16 * 16);
+INGOT_DEVICE Fragment load_a_fragment(u32 corner, int pitch) {
+  return ldmatrix(corner + lane_index() % 16 * pitch + lane_index() / 16 * 16);
 }
 
-/// Where the tile's rows are the product's columns. Words 0 and 1 serve the first eight of these, 2 and 3 the rest.
-INGOT_DEVICE Fragment load_right_by_columns(u32 corner, int pitch) {
+/// From a tile [N, K]. Words 0 and 1 serve the first eight of N, and 2 and 3 the rest.
+INGOT_DEVICE Fragment load_b_k_major(u32 corner, int pitch) {
   const int lane = lane_index();
-  return load_fragment(corner + (lane % 8 + lane / 16 * 8) * pitch + lane / 8 % 2 * 16);
+  return ldmatrix(corner + (lane % 8 + lane / 16 * 8) * pitch + lane / 8 % 2 * 16);
 }
 
-/// The same result, from a tile whose columns are the product's columns.
-INGOT_DEVICE Fragment load_right_by_rows(u32 corner, int pitch) {
-  return load_fragment<true>(corner + lane_index() % 16 * pitch + lane_index() / 16 * 16);
+/// The same fragment, from a tile [K, N].
+INGOT_DEVICE Fragment load_b_n_major(u32 corner, int pitch) {
+  return ldmatrix<true>(corner + lane_index() % 16 * pitch + lane_index() / 16 * 16);
 }
 
 /// All `threads` together start to copy `rows` x `columns` elements, with zeros outside the valid part.
 template <int rows, int columns, int threads, typename T>
 INGOT_DEVICE void copy_tile(u32 to, int pitch, const T* from, i64 stride, int valid_rows, int valid_columns) {
-  constexpr int each = 16 / sizeof(T), across = columns / each;
+  constexpr int per_vector = 16 / sizeof(T), across = columns / per_vector;
 #pragma unroll
   for (int first = 0; first < rows * across; first += threads) {
-    const u32 piece = first + threadIdx.x % threads;
-    const int row = piece / across, column = piece % across * each;
+    const u32 vector = first + threadIdx.x % threads;
+    const int row = vector / across, column = vector % across * per_vector;
     if (first + threads > rows * across && row >= rows) break;
-    copy_async(to + row * pitch + column * int(sizeof(T)), from + row * stride + column,
-               row < valid_rows && column < valid_columns);
+    cp_async(to + row * pitch + column * int(sizeof(T)), from + row * stride + column,
+             row < valid_rows && column < valid_columns);
   }
 }

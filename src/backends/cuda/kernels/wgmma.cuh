@@ -2,58 +2,58 @@
 
 #include "hopper_ops.cuh"
 
-// The tensor cores of sm_90a. The four warps of a warpgroup multiply tiles in shared memory, asynchronously; each gets
-// 16 rows of the sums, in blocks of 8 columns that are laid out as those of `mma`.
+// The tensor cores of sm_90a. The four warps of a warpgroup multiply tiles in shared memory, asynchronously. Each gets
+// 16 rows of the accumulators, as fragments of 8 columns that are laid out as those of `mma`.
 
-/// Describes a tile whose swizzled rows of `span` bytes run along the depth. It starts on a multiple of eight rows'
-/// bytes, plus any offset within the first row.
-template <int span>
-INGOT_DEVICE u64 describe_tile(u32 address) {
-  constexpr u64 mode = span == 128 ? 1 : span == 64 ? 2 : 3;
-  constexpr u64 eight_rows = 8 * span / 16;
+/// The matrix descriptor of a K-major tile with rows of `swizzle_bytes`. `address` is a multiple of eight rows' bytes,
+/// plus any offset within the first row.
+template <int swizzle_bytes>
+INGOT_DEVICE u64 smem_descriptor(u32 address) {
+  constexpr u64 mode = swizzle_bytes == 128 ? 1 : swizzle_bytes == 64 ? 2 : 3;
+  constexpr u64 eight_rows = 8 * swizzle_bytes / 16;
   return mode << 62 | eight_rows << 32 | 1 << 16 | (address & 0x3ffff) >> 4;
 }
 
 #ifdef INGOT_HOST
-#include "wgmma_twins.h"
+#include "wgmma_emulation.h"
 #else
 
-/// Comes before each group of products.
-INGOT_DEVICE void begin_products() {
+/// Call before each group of `wgmma`s.
+INGOT_DEVICE void wgmma_fence() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-INGOT_DEVICE void commit_products() {
+INGOT_DEVICE void wgmma_commit() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
 /// Waits for all but the latest `pending` groups.
 template <int pending>
-INGOT_DEVICE void await_products() {
+INGOT_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
 }
 
-/// Keeps the compiler from moving uses of `sums` across this point: it does not know when a product writes them.
+/// Keeps the compiler from moving uses of `acc` across this point: it does not know that `wgmma` writes asynchronously.
 template <int count>
-INGOT_DEVICE void pin(float (&sums)[count]) {
+INGOT_DEVICE void fence_operand(float (&acc)[count]) {
 #pragma unroll
-  for (int i = 0; i < count; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+  for (int i = 0; i < count; ++i) asm volatile("" : "+f"(acc[i])::"memory");
 }
 
 template <int count>
-INGOT_DEVICE void pin(int (&sums)[count]) {
+INGOT_DEVICE void fence_operand(int (&acc)[count]) {
 #pragma unroll
-  for (int i = 0; i < count; ++i) asm volatile("" : "+r"(sums[i])::"memory");
+  for (int i = 0; i < count; ++i) asm volatile("" : "+r"(acc[i])::"memory");
 }
 
-INGOT_DEVICE void pin(Fragment& fragment) {
+INGOT_DEVICE void fence_operand(Fragment& fragment) {
   asm volatile("" : "+r"(fragment[0]), "+r"(fragment[1]), "+r"(fragment[2]), "+r"(fragment[3])::"memory");
 }
 
-// The instruction names every register, so each width has a list that extends the one before.
+// The instruction names every accumulator register, so each N has a list that extends the one before.
 // clang-format off
-#define INGOT_EIGHT(c, i) c(sums[i]), c(sums[(i) + 1]), c(sums[(i) + 2]), c(sums[(i) + 3]), \
-                          c(sums[(i) + 4]), c(sums[(i) + 5]), c(sums[(i) + 6]), c(sums[(i) + 7])
+#define INGOT_EIGHT(c, i) c(acc[i]), c(acc[(i) + 1]), c(acc[(i) + 2]), c(acc[(i) + 3]), \
+                          c(acc[(i) + 4]), c(acc[(i) + 5]), c(acc[(i) + 6]), c(acc[(i) + 7])
 #define INGOT_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define INGOT_NAMES_32 INGOT_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define INGOT_NAMES_48 INGOT_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
@@ -70,57 +70,57 @@ INGOT_DEVICE void pin(Fragment& fragment) {
 #define INGOT_NAMES_224 INGOT_NAMES_208 ", %104, %105, %106, %107, %108, %109, %110, %111"
 #define INGOT_NAMES_240 INGOT_NAMES_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
 #define INGOT_NAMES_256 INGOT_NAMES_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
-#define INGOT_SUMS_16(c) INGOT_EIGHT(c, 0)
-#define INGOT_SUMS_32(c) INGOT_SUMS_16(c), INGOT_EIGHT(c, 8)
-#define INGOT_SUMS_48(c) INGOT_SUMS_32(c), INGOT_EIGHT(c, 16)
-#define INGOT_SUMS_64(c) INGOT_SUMS_48(c), INGOT_EIGHT(c, 24)
-#define INGOT_SUMS_80(c) INGOT_SUMS_64(c), INGOT_EIGHT(c, 32)
-#define INGOT_SUMS_96(c) INGOT_SUMS_80(c), INGOT_EIGHT(c, 40)
-#define INGOT_SUMS_112(c) INGOT_SUMS_96(c), INGOT_EIGHT(c, 48)
-#define INGOT_SUMS_128(c) INGOT_SUMS_112(c), INGOT_EIGHT(c, 56)
-#define INGOT_SUMS_144(c) INGOT_SUMS_128(c), INGOT_EIGHT(c, 64)
-#define INGOT_SUMS_160(c) INGOT_SUMS_144(c), INGOT_EIGHT(c, 72)
-#define INGOT_SUMS_176(c) INGOT_SUMS_160(c), INGOT_EIGHT(c, 80)
-#define INGOT_SUMS_192(c) INGOT_SUMS_176(c), INGOT_EIGHT(c, 88)
-#define INGOT_SUMS_208(c) INGOT_SUMS_192(c), INGOT_EIGHT(c, 96)
-#define INGOT_SUMS_224(c) INGOT_SUMS_208(c), INGOT_EIGHT(c, 104)
-#define INGOT_SUMS_240(c) INGOT_SUMS_224(c), INGOT_EIGHT(c, 112)
-#define INGOT_SUMS_256(c) INGOT_SUMS_240(c), INGOT_EIGHT(c, 120)
+#define INGOT_ACC_16(c) INGOT_EIGHT(c, 0)
+#define INGOT_ACC_32(c) INGOT_ACC_16(c), INGOT_EIGHT(c, 8)
+#define INGOT_ACC_48(c) INGOT_ACC_32(c), INGOT_EIGHT(c, 16)
+#define INGOT_ACC_64(c) INGOT_ACC_48(c), INGOT_EIGHT(c, 24)
+#define INGOT_ACC_80(c) INGOT_ACC_64(c), INGOT_EIGHT(c, 32)
+#define INGOT_ACC_96(c) INGOT_ACC_80(c), INGOT_EIGHT(c, 40)
+#define INGOT_ACC_112(c) INGOT_ACC_96(c), INGOT_EIGHT(c, 48)
+#define INGOT_ACC_128(c) INGOT_ACC_112(c), INGOT_EIGHT(c, 56)
+#define INGOT_ACC_144(c) INGOT_ACC_128(c), INGOT_EIGHT(c, 64)
+#define INGOT_ACC_160(c) INGOT_ACC_144(c), INGOT_EIGHT(c, 72)
+#define INGOT_ACC_176(c) INGOT_ACC_160(c), INGOT_EIGHT(c, 80)
+#define INGOT_ACC_192(c) INGOT_ACC_176(c), INGOT_EIGHT(c, 88)
+#define INGOT_ACC_208(c) INGOT_ACC_192(c), INGOT_EIGHT(c, 96)
+#define INGOT_ACC_224(c) INGOT_ACC_208(c), INGOT_EIGHT(c, 104)
+#define INGOT_ACC_240(c) INGOT_ACC_224(c), INGOT_EIGHT(c, 112)
+#define INGOT_ACC_256(c) INGOT_ACC_240(c), INGOT_EIGHT(c, 120)
 
-#define INGOT_WGMMA_OF(n, types, c, adds_operand, rest, ...)                                                           \
-  asm volatile("{\n .reg .pred adds;\n setp.ne.b32 adds, %" #adds_operand ", 0;\n"                                     \
+#define INGOT_WGMMA_OF(n, types, c, accumulates_operand, rest, ...)                                                           \
+  asm volatile("{\n .reg .pred accumulates;\n setp.ne.b32 accumulates, %" #accumulates_operand ", 0;\n"                                     \
                " wgmma.mma_async.sync.aligned.m64n" #n types " {" INGOT_NAMES_##n "}, " rest ";\n}"                    \
-               : INGOT_SUMS_##n(c) : "r"(adds), __VA_ARGS__)
+               : INGOT_ACC_##n(c) : "r"(accumulates), __VA_ARGS__)
 #define INGOT_WGMMA_OF_T(n, ...)                                                                                       \
   if constexpr (is_same<T, f16>) INGOT_WGMMA_OF(n, "k16.f32.f16.f16", "+f", __VA_ARGS__);                              \
   else INGOT_WGMMA_OF(n, "k16.f32.bf16.bf16", "+f", __VA_ARGS__)
-// After the width come the numbers of the operands that follow the sums.
+// After N come the numbers of the asm operands that follow the accumulators.
 #define INGOT_WGMMA(n, i0, i1, i2, i3, i4, i5, i6)                                                                     \
   template <typename T>                                                                                                \
-  INGOT_DEVICE void wgmma(float (&sums)[(n) / 2], u64 a, u64 b, int adds) {                                            \
+  INGOT_DEVICE void wgmma(float (&acc)[(n) / 2], u64 a, u64 b, int accumulates) {                                            \
     if constexpr (sizeof(T) == 1) {                                                                                    \
-      INGOT_WGMMA_OF(n, "k32.f32.e4m3.e4m3", "+f", i0, "%" #i1 ", %" #i2 ", adds, 1, 1", "l"(a), "l"(b));              \
+      INGOT_WGMMA_OF(n, "k32.f32.e4m3.e4m3", "+f", i0, "%" #i1 ", %" #i2 ", accumulates, 1, 1", "l"(a), "l"(b));              \
     } else {                                                                                                           \
-      INGOT_WGMMA_OF_T(n, i0, "%" #i1 ", %" #i2 ", adds, 1, 1, 0, 0", "l"(a), "l"(b));                                 \
+      INGOT_WGMMA_OF_T(n, i0, "%" #i1 ", %" #i2 ", accumulates, 1, 1, 0, 0", "l"(a), "l"(b));                                 \
     }                                                                                                                  \
   }                                                                                                                    \
   template <typename T>                                                                                                \
-  INGOT_DEVICE void wgmma(int (&sums)[(n) / 2], u64 a, u64 b, int adds) {                                              \
+  INGOT_DEVICE void wgmma(int (&acc)[(n) / 2], u64 a, u64 b, int accumulates) {                                              \
     if constexpr (is_same<T, i8>) {                                                                                    \
-      INGOT_WGMMA_OF(n, "k32.s32.s8.s8", "+r", i0, "%" #i1 ", %" #i2 ", adds", "l"(a), "l"(b));                        \
+      INGOT_WGMMA_OF(n, "k32.s32.s8.s8", "+r", i0, "%" #i1 ", %" #i2 ", accumulates", "l"(a), "l"(b));                        \
     } else {                                                                                                           \
-      INGOT_WGMMA_OF(n, "k32.s32.u8.s8", "+r", i0, "%" #i1 ", %" #i2 ", adds", "l"(a), "l"(b));                        \
+      INGOT_WGMMA_OF(n, "k32.s32.u8.s8", "+r", i0, "%" #i1 ", %" #i2 ", accumulates", "l"(a), "l"(b));                        \
     }                                                                                                                  \
   }                                                                                                                    \
-  template <typename T, bool by_rows = false>                                                                          \
-  INGOT_DEVICE void wgmma(float (&sums)[(n) / 2], const Fragment& a, u64 b, int adds) {                                \
-    INGOT_WGMMA_OF_T(n, i0, "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", adds, 1, 1, %" #i6,                   \
-                     "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(by_rows)));                           \
+  template <typename T, bool b_is_n_major = false>                                                                          \
+  INGOT_DEVICE void wgmma(float (&acc)[(n) / 2], const Fragment& a, u64 b, int accumulates) {                                \
+    INGOT_WGMMA_OF_T(n, i0, "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", accumulates, 1, 1, %" #i6,                   \
+                     "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(b_is_n_major)));                           \
   }
 
-/// `wgmma<T>(sums, a, b, adds)` starts a 64 x 16 by 16 x n product, which replaces the sums unless it `adds`.
-/// `a` is a tile, or this warp's 16 rows as for `mma`. The rows of the tile `b` are the product's columns; with
-/// `by_rows` they are the depth instead, and n fills their span. Tiles of 8-bit elements go twice as deep.
+/// `wgmma<T>(acc, a, b, accumulates)` issues m64nNk16, or m64nNk32 for 8-bit types. It overwrites `acc` unless it
+/// `accumulates`. `a` is a descriptor, or this warp's fragment as for `mma`. `b` describes a K-major tile; with
+/// `b_is_n_major` the tile is [K, N], and N fills the swizzle width.
 INGOT_WGMMA(16, 8, 9, 10, 11, 12, 13, 14)
 INGOT_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)
 INGOT_WGMMA(48, 24, 25, 26, 27, 28, 29, 30)

@@ -3,9 +3,9 @@
 #include "online_softmax.cuh"
 #include "wgmma.cuh"
 
-// Flash attention on Hopper's tensor cores. In each of its `rounds` a block takes 64 queries a warpgroup, all of one
-// head. Keys and values stream through a ring of tiles; there are several rounds only if they all fit in it.
-// Several blocks share a multiprocessor, so that one's exponentials overlap another's products.
+// FlashAttention on `wgmma`. In each of its `rounds` a block takes 64 queries per warpgroup, all of one head. K and V
+// stream through `stages` tiles; there are several rounds only if all of K and V fit in those. Several blocks share an
+// SM, so that one's softmax overlaps another's MMAs.
 
 /// A tile of keys or values is cut into panels of 64 columns, each swizzled as `wgmma` reads it.
 template <typename P>
@@ -16,43 +16,43 @@ struct WgmmaSoftmax : OnlineSoftmax<P> {
   template <int blocks>
   INGOT_DEVICE void score(u32 keys, float (&scores)[1][blocks][4]) {
     auto& flat = reinterpret_cast<float(&)[blocks * 4]>(scores);
-    const u64 tile = describe_tile<128>(keys);
-    begin_products();
+    const u64 tile = smem_descriptor<128>(keys);
+    wgmma_fence();
 #pragma unroll
-    for (int d = 0; d < HeadLayout<P>::depth / 16; ++d) {
+    for (int d = 0; d < HeadLayout<P>::head_dim / 16; ++d) {
       wgmma<T>(flat, this->queries[0][d], tile + (d / 4 * panel_bytes + d % 4 * 32) / 16, d > 0);
     }
-    commit_products();
-    await_products<0>();
-    pin(flat);
+    wgmma_commit();
+    wgmma_wait<0>();
+    fence_operand(flat);
   }
 
-  /// `await_values` is called once the weights are ready.
+  /// `await_values` is called once the probabilities are ready.
   template <int blocks, typename AwaitValues>
-  INGOT_DEVICE void absorb(float (&scores)[1][blocks][4], float factor, u32 values, bool is_first,
-                           AwaitValues await_values) {
-    this->to_weights(scores[0], factor, 0, 0, is_first);
-    this->to_weights(scores[0], factor, 0, 1, is_first);
-    Fragment weights[blocks / 2];
+  INGOT_DEVICE void accumulate(float (&scores)[1][blocks][4], float factor, u32 values, bool is_first,
+                               AwaitValues await_values) {
+    this->to_probabilities(scores[0], factor, 0, 0, is_first);
+    this->to_probabilities(scores[0], factor, 0, 1, is_first);
+    Fragment probabilities[blocks / 2];
 #pragma unroll
-    for (int n = 0; n < blocks / 2; ++n) pin(weights[n] = this->packed(scores[0], n * 2));
+    for (int n = 0; n < blocks / 2; ++n) fence_operand(probabilities[n] = this->packed(scores[0], n * 2));
     await_values();
 
-    auto& panels = reinterpret_cast<float(&)[P::width / 64][32]>(this->sums);
-    auto& flat = reinterpret_cast<float(&)[P::width / 2]>(this->sums);
-    const u64 tile = describe_tile<128>(values);
-    pin(flat);
-    begin_products();
+    auto& panels = reinterpret_cast<float(&)[P::v_head_dim / 64][32]>(this->acc);
+    auto& flat = reinterpret_cast<float(&)[P::v_head_dim / 2]>(this->acc);
+    const u64 tile = smem_descriptor<128>(values);
+    fence_operand(flat);
+    wgmma_fence();
 #pragma unroll
     for (int n = 0; n < blocks / 2; ++n) {
 #pragma unroll
-      for (int e = 0; e < P::width / 64; ++e) {
-        wgmma<T, true>(panels[e], weights[n], tile + (e * panel_bytes + n * 16 * 128) / 16, true);
+      for (int e = 0; e < P::v_head_dim / 64; ++e) {
+        wgmma<T, true>(panels[e], probabilities[n], tile + (e * panel_bytes + n * 16 * 128) / 16, true);
       }
     }
-    commit_products();
-    await_products<0>();
-    pin(flat);
+    wgmma_commit();
+    wgmma_wait<0>();
+    fence_operand(flat);
   }
 };
 
@@ -60,10 +60,11 @@ template <typename P>
 struct WgmmaAttention {
   using T = typename P::Element;
   using Layout = HeadLayout<P>;
-  static constexpr int threads = P::groups * 128, round_rows = P::groups * 64, block_rows = P::rounds * round_rows;
+  static constexpr int threads = P::warpgroups * 128, round_rows = P::warpgroups * 64,
+                       block_rows = P::rounds * round_rows;
   static constexpr int panel_bytes = WgmmaSoftmax<P>::panel_bytes;
-  static constexpr int key_bytes = (P::depth + 63) / 64 * panel_bytes;
-  static constexpr int stage_bytes = key_bytes + P::width / 64 * panel_bytes;
+  static constexpr int key_bytes = (P::head_dim + 63) / 64 * panel_bytes;
+  static constexpr int stage_bytes = key_bytes + P::v_head_dim / 64 * panel_bytes;
 
   const P& p;
   const int row_tiles = udiv(p.queries + block_rows - 1, block_rows);
@@ -74,7 +75,7 @@ struct WgmmaAttention {
   const int warp_row = warp_index() * 16;
   const int tiles =
       most(1, udiv((P::causal ? least(p.keys, first_row + block_rows) : p.keys) + P::tile_keys - 1, P::tile_keys));
-  /// This warp's queries. With several rounds, its results leave through other rows, which follow those of all warps.
+  /// This warp's queries. With several rounds its output is staged in a second area, after the queries of all warps.
   u8* const own_rows = dynamic_shared() + warp_row * Layout::pitch;
   const u32 ring = shared_address(dynamic_shared()) + least(P::rounds, 2) * round_rows * Layout::pitch;
 
@@ -82,42 +83,43 @@ struct WgmmaAttention {
 
   template <int columns>
   INGOT_DEVICE void fetch_panels(u32 to, const T* from, i64 stride, int tile) const {
-    constexpr int rows_a_pass = threads / 8;
+    constexpr int rows_per_pass = threads / 8;
     const int row = threadIdx.x / 8, column = threadIdx.x % 8 * 8;
     to += swizzled<128>(row * 128 + column * 2);
     from += (tile * P::tile_keys + row) * stride + column;
 #pragma unroll
-    for (int y = 0; y < P::tile_keys; y += rows_a_pass) {
-      if (y + rows_a_pass > P::tile_keys && y + row >= P::tile_keys) break;
+    for (int y = 0; y < P::tile_keys; y += rows_per_pass) {
+      if (y + rows_per_pass > P::tile_keys && y + row >= P::tile_keys) break;
 #pragma unroll
       for (int x = 0; x < columns; x += 64) {
-        copy_async(to + x / 64 * panel_bytes + y * 128, from + y * stride + x,
-                   tile * P::tile_keys + y + row < p.keys && x + column < columns);
+        cp_async(to + x / 64 * panel_bytes + y * 128, from + y * stride + x,
+                 tile * P::tile_keys + y + row < p.keys && x + column < columns);
       }
     }
   }
 
-  /// Two groups of copies, which are empty unless the tile `exists`.
+  /// Commits two `cp.async` groups, K and V, which are empty unless the tile `exists`.
   INGOT_DEVICE void fetch(int tile, bool exists) const {
-    const int key_head = udiv(head, p.heads_per_key);
-    if (exists) fetch_panels<P::depth>(stage_of(tile), p.k + batch * p.k_batch + key_head * p.k_head, p.k_row, tile);
-    commit_copies();
+    const int kv_head = udiv(head, p.gqa_group_size);
+    if (exists) fetch_panels<P::head_dim>(stage_of(tile), p.k + batch * p.k_batch + kv_head * p.k_head, p.k_row, tile);
+    cp_async_commit();
     if (exists) {
-      fetch_panels<P::width>(stage_of(tile) + key_bytes, p.v + batch * p.v_batch + key_head * p.v_head, p.v_row, tile);
+      fetch_panels<P::v_head_dim>(stage_of(tile) + key_bytes, p.v + batch * p.v_batch + kv_head * p.v_head, p.v_row,
+                                  tile);
     }
-    commit_copies();
+    cp_async_commit();
   }
 
   INGOT_DEVICE void fetch_queries(int row) const {
-    copy_tile<16, Layout::depth, 32>(shared_address(own_rows), Layout::pitch,
-                                     p.q + batch * p.q_batch + head * p.q_head + row * p.q_row, p.q_row,
-                                     p.queries - row, P::depth);
+    copy_tile<16, Layout::head_dim, 32>(shared_address(own_rows), Layout::pitch,
+                                        p.q + batch * p.q_batch + head * p.q_head + row * p.q_row, p.q_row,
+                                        p.queries - row, P::head_dim);
   }
 
   template <int pending>
   static INGOT_DEVICE void await_tile() {
-    await_copies<pending>();
-    publish_to_copy_engine();
+    cp_async_wait<pending>();
+    fence_proxy_async();
     __syncthreads();
   }
 
@@ -131,7 +133,7 @@ struct WgmmaAttention {
     }
     float scores[1][blocks][4];
     softmax.score(stage_of(tile), scores);
-    softmax.absorb(scores, mask.apply(scores), stage_of(tile) + key_bytes, tile == 0, [&] {
+    softmax.accumulate(scores, mask.apply(scores), stage_of(tile) + key_bytes, tile == 0, [&] {
       if (is_first_round) await_tile<2 * P::stages - 2>();
     });
   }
@@ -158,8 +160,8 @@ struct WgmmaAttention {
 #pragma unroll 1
     for (int round = 0; round < P::rounds && first_row + round * round_rows < p.queries; ++round) {
       if (round > 0) {
-        commit_copies();
-        await_copies<0>();
+        cp_async_commit();
+        cp_async_wait<0>();
         __syncwarp();
       }
       run_round(first_row + round * round_rows + warp_row, round == 0);

@@ -1,42 +1,42 @@
 #pragma once
 
-#include "product.cuh"
+#include "gemm.cuh"
 #include "wgmma.cuh"
 
-// The main loop of both Hopper products. One thread, the producer, has the copy engine fill a ring of stages, each with
-// `tile_depth` of a tile's factors. Teams of `team_groups` warpgroups multiply them, and hand the stages back.
-// Where `sharers` is 2, the blocks of a cluster take neighbouring rows, and each loads half of `b` for both.
+// The main loop of both Hopper GEMMs. One producer thread fills a ring of stages with TMA, each with one K tile of A
+// and B. Teams of `team_warpgroups` consumer warpgroups run `wgmma` on a stage, and release it. Where
+// `multicast_blocks` is 2, a cluster's blocks take adjacent tiles along M, and each multicasts half of B to both.
 //
-// Shared memory holds the ring, then whatever the kernel needs, then barriers from `P::barriers_at`.
+// Shared memory holds the ring, then whatever the kernel needs, then the mbarriers from `P::barriers_at`.
 
 template <typename P>
 struct Pipeline {
   using T = typename P::Element;
-  static constexpr int span = P::tile_depth * sizeof(T);
-  static constexpr int a_bytes = P::tile_rows * span;
-  static constexpr int stage_bytes = a_bytes + P::tile_columns * span;
-  static constexpr int row_blocks = P::tile_rows / P::team_groups / 64;
-  static constexpr int steps_a_tap = (P::channels + P::tile_depth - 1) / P::tile_depth;
-  static constexpr int steps = P::depth / P::channels * steps_a_tap;
-  static_assert(P::stages > 1 || steps <= P::splits, "a stage is handed back only once the next is under way");
-  using Sums = SumOf<T>[row_blocks][P::tile_columns / 2];
+  static constexpr int swizzle_bytes = P::tile_k * sizeof(T);
+  static constexpr int a_bytes = P::tile_m * swizzle_bytes;
+  static constexpr int stage_bytes = a_bytes + P::tile_n * swizzle_bytes;
+  static constexpr int row_blocks = P::tile_m / P::team_warpgroups / 64;
+  static constexpr int k_tiles_per_tap = (P::channels + P::tile_k - 1) / P::tile_k;
+  static constexpr int k_tiles = P::k / P::channels * k_tiles_per_tap;
+  static_assert(P::stages > 1 || k_tiles <= P::splits, "a stage is handed back only once the next is under way");
+  using Accumulators = AccumulatorOf<T>[row_blocks][P::tile_n / 2];
 
   const P& p;
   const u32 ring = shared_address(dynamic_shared());
-  const int sharer = blockIdx.x % P::sharers;
-  int stage = 0, parity = 0;  ///< This thread's place in the ring.
+  const int multicast_rank = blockIdx.x % P::multicast_blocks;
+  int stage = 0, parity = 0;  ///< This thread's pipeline state.
 
-  /// The copy engine fills in zeros far more slowly than it copies, so a tile that overhangs the result moves back,
-  /// and repeats some of its neighbour's work.
-  INGOT_DEVICE Tile moved_inside(Tile tile) const {
-    tile.row = most(0, least(tile.row, p.rows - P::tile_rows));
-    if constexpr (P::results_are_aligned) tile.column = most(0, least(tile.column, p.columns - P::tile_columns));
+  /// TMA's out-of-bounds fill is far slower than its copy, so a tile that overhangs the result is shifted back, and
+  /// recomputes part of its neighbour.
+  INGOT_DEVICE Tile shifted_in_bounds(Tile tile) const {
+    tile.row = most(0, least(tile.row, p.m - P::tile_m));
+    if constexpr (P::results_are_aligned) tile.column = most(0, least(tile.column, p.n - P::tile_n));
     return tile;
   }
 
-  INGOT_DEVICE u32 filled(int index) const { return ring + P::barriers_at + index * 8; }
-  INGOT_DEVICE u32 emptied(int index) const { return filled(P::stages + index); }
-  INGOT_DEVICE u32 spare_barrier(int index) const { return filled(2 * P::stages + index); }
+  INGOT_DEVICE u32 full_barrier(int index) const { return ring + P::barriers_at + index * 8; }
+  INGOT_DEVICE u32 empty_barrier(int index) const { return full_barrier(P::stages + index); }
+  INGOT_DEVICE u32 spare_barrier(int index) const { return full_barrier(2 * P::stages + index); }
 
   INGOT_DEVICE void advance() {
     if (++stage == P::stages) {
@@ -47,8 +47,8 @@ struct Pipeline {
 
   /// Passes over the stages of another team's tile.
   INGOT_DEVICE void skip_tile() {
-    parity ^= udiv(stage + steps, P::stages) & 1;
-    stage = umod(stage + steps, P::stages);
+    parity ^= udiv(stage + k_tiles, P::stages) & 1;
+    stage = umod(stage + k_tiles, P::stages);
   }
 
   /// Called by every thread of the cluster. Each spare barrier takes one arrival.
@@ -57,65 +57,67 @@ struct Pipeline {
     if (threadIdx.x == 0) {
 #pragma unroll
       for (int index = 0; index < P::stages; ++index) {
-        init_barrier(filled(index), 1);
-        init_barrier(emptied(index), P::team_groups * 4 * P::sharers);
+        mbarrier_init(full_barrier(index), 1);
+        mbarrier_init(empty_barrier(index), P::team_warpgroups * 4 * P::multicast_blocks);
       }
 #pragma unroll
-      for (int index = 0; index < spare_barriers; ++index) init_barrier(spare_barrier(index), 1);
-      publish_barriers();
+      for (int index = 0; index < spare_barriers; ++index) mbarrier_init(spare_barrier(index), 1);
+      fence_mbarrier_init();
     } else if (threadIdx.x == 32) {
-      prefetch_map(p.b_map);
-      prefetch_map(p.a_map);
+      prefetch_tensor_map(p.b_map);
+      prefetch_tensor_map(p.a_map);
     }
     __syncthreads();
-    if constexpr (is_cluster) sync_cluster();
+    if constexpr (is_cluster) cluster_sync();
   }
 
   // The producer.
 
-  static INGOT_DEVICE int depth_of(int step) {
-    if constexpr (P::channels % P::tile_depth == 0) return step * (span / 2);
-    return udiv(step, steps_a_tap) * pairs_in<T>(P::channels) + umod(step, steps_a_tap) * (span / 2);
+  static INGOT_DEVICE int k_coordinate(int k_tile) {
+    if constexpr (P::channels % P::tile_k == 0) return k_tile * (swizzle_bytes / 2);
+    return udiv(k_tile, k_tiles_per_tap) * u16_units<T>(P::channels) +
+           umod(k_tile, k_tiles_per_tap) * (swizzle_bytes / 2);
   }
 
-  INGOT_DEVICE void load_b(const Tile& tile, int step, int into) const {
-    constexpr int share = P::tile_columns / P::sharers;
-    const u32 to = ring + into * stage_bytes + a_bytes + sharer * share * span;
+  INGOT_DEVICE void load_b(const Tile& tile, int k_tile, int into) const {
+    constexpr int share = P::tile_n / P::multicast_blocks;
+    const u32 to = ring + into * stage_bytes + a_bytes + multicast_rank * share * swizzle_bytes;
     const int batch = P::b_is_batched ? tile.batch : 0;
-    // The box of `a` is no taller than the matrix. The stage's other rows hold anything, and their sums go unused.
-    arrive_expecting(filled(into), (p.box_rows + P::tile_columns) * span);
-    if constexpr (P::sharers > 1) {
-      broadcast_box(to, p.b_map, filled(into), depth_of(step), tile.column + sharer * share, batch, P::sharers);
+    // The box of A has at most M rows. The stage's other rows are uninitialised, and their results are not stored.
+    mbarrier_arrive_expect_tx(full_barrier(into), (p.box_rows + P::tile_n) * swizzle_bytes);
+    if constexpr (P::multicast_blocks > 1) {
+      tma_load_multicast(to, p.b_map, full_barrier(into), k_coordinate(k_tile), tile.column + multicast_rank * share,
+                         batch, P::multicast_blocks);
     } else {
-      load_box(to, p.b_map, filled(into), depth_of(step), tile.column, batch);
+      tma_load(to, p.b_map, full_barrier(into), k_coordinate(k_tile), tile.column, batch);
     }
   }
 
-  INGOT_DEVICE void load_a(const Tile& tile, int step) const {
+  INGOT_DEVICE void load_a(const Tile& tile, int k_tile) const {
     const u32 to = ring + stage * stage_bytes;
     if constexpr (P::is_convolution) {
-      const int tap = udiv(step, steps_a_tap), line = udiv(tile.row, p.out_x);
-      load_tap(to, p.a_map, filled(stage), umod(step, steps_a_tap) * (span / 2),
-               umod(tile.row, p.out_x) * p.stride_x - p.pad_x, umod(line, p.out_y) * p.stride_y - p.pad_y,
-               udiv(line, p.out_y), umod(tap, p.window_x) * p.dilation_x, udiv(tap, p.window_x) * p.dilation_y);
+      const int tap = udiv(k_tile, k_tiles_per_tap), line = udiv(tile.row, p.out_x);
+      tma_load_im2col(to, p.a_map, full_barrier(stage), umod(k_tile, k_tiles_per_tap) * (swizzle_bytes / 2),
+                      umod(tile.row, p.out_x) * p.stride_x - p.pad_x, umod(line, p.out_y) * p.stride_y - p.pad_y,
+                      udiv(line, p.out_y), umod(tap, p.window_x) * p.dilation_x, udiv(tap, p.window_x) * p.dilation_y);
     } else {
-      load_box(to, p.a_map, filled(stage), step * (span / 2), tile.row, P::a_is_batched ? tile.batch : 0);
+      tma_load(to, p.a_map, full_barrier(stage), k_tile * (swizzle_bytes / 2), tile.row,
+               P::a_is_batched ? tile.batch : 0);
     }
   }
 
-  /// Starts on the weights of the block's first tile while the previous kernel still runs, then waits for that one.
-  /// Returns the step up to which they are loaded.
+  /// Issues the loads of B for the block's first tile while the previous kernel still runs (PDL), then waits for that
+  /// kernel. Returns the first K tile that it did not load.
   INGOT_DEVICE int load_weights_early(const Tile& tile, int first, int end) const {
     const int loaded = P::b_is_constant ? least(first + P::stages, end) : first;
 #pragma unroll 1
-    for (int step = first; step < loaded; ++step) load_b(tile, step, step - first);
+    for (int k_tile = first; k_tile < loaded; ++k_tile) load_b(tile, k_tile, k_tile - first);
     if constexpr (P::prefetches_weights) {
-      // The tiles that need the same weights take turns to bring the rest into the cache.
-      const int turn = udiv(tile.row + P::tile_rows - 1, P::tile_rows),
-                turns = udiv(p.rows + P::tile_rows - 1, P::tile_rows);
+      // The tiles that share these weights divide the L2 prefetch of the rest.
+      const int turn = udiv(tile.row + P::tile_m - 1, P::tile_m), turns = udiv(p.m + P::tile_m - 1, P::tile_m);
 #pragma unroll 1
-      for (int step = loaded + turn; step < end; step += turns) {
-        prefetch_box(p.b_map, depth_of(step), tile.column, P::b_is_batched ? tile.batch : 0);
+      for (int k_tile = loaded + turn; k_tile < end; k_tile += turns) {
+        tma_prefetch(p.b_map, k_coordinate(k_tile), tile.column, P::b_is_batched ? tile.batch : 0);
       }
     }
     await_previous_kernel();
@@ -124,58 +126,59 @@ struct Pipeline {
 
   INGOT_DEVICE void produce(const Tile& tile, int first, int end, int weights_loaded) {
 #pragma unroll 1
-    for (int step = first; step < end; ++step, advance()) {
-      if (step >= weights_loaded) {
-        await_phase(emptied(stage), parity ^ 1);
-        load_b(tile, step, stage);
+    for (int k_tile = first; k_tile < end; ++k_tile, advance()) {
+      if (k_tile >= weights_loaded) {
+        mbarrier_wait(empty_barrier(stage), parity ^ 1);
+        load_b(tile, k_tile, stage);
       }
-      load_a(tile, step);
+      load_a(tile, k_tile);
     }
   }
 
-  /// A block must outlive the arrivals that its partner sends it.
+  /// The producer's tail: a block must not exit while its peer may still arrive on its mbarriers.
   INGOT_DEVICE void drain() {
-    for (int i = 0; i < P::stages; ++i, advance()) await_phase(emptied(stage), parity ^ 1);
+    for (int i = 0; i < P::stages; ++i, advance()) mbarrier_wait(empty_barrier(stage), parity ^ 1);
   }
 
   // The consumers.
 
-  INGOT_DEVICE void hand_back(int index) const {
-    if constexpr (P::sharers > 1) {
-      if (lane_index() < P::sharers) arrive_in_block(emptied(index), lane_index());
+  INGOT_DEVICE void consumer_release(int index) const {
+    if constexpr (P::multicast_blocks > 1) {
+      if (lane_index() < P::multicast_blocks) mbarrier_arrive_remote(empty_barrier(index), lane_index());
     } else {
-      if (lane_index() == 0) arrive(emptied(index));
+      if (lane_index() == 0) mbarrier_arrive(empty_barrier(index));
     }
   }
 
-  /// Multiplies the next `count` stages, of which there is at least one, calling `meanwhile(step)` as each is under
-  /// way. `group` is the warpgroup's number in its team.
-  template <typename Meanwhile>
-  INGOT_DEVICE void consume(Sums& sums, int group, int count, Meanwhile meanwhile) {
+  /// Multiplies the next `count` stages, at least one, and calls `after_issue(k_tile)` while each one's `wgmma`s run.
+  /// `warpgroup` counts within the team.
+  template <typename AfterIssue>
+  INGOT_DEVICE void consume(Accumulators& acc, int warpgroup, int count, AfterIssue after_issue) {
     int previous = 0;
 #pragma unroll 1
-    for (int step = 0; step < count; ++step, advance()) {
-      const u64 a = describe_tile<span>(ring + stage * stage_bytes + group * row_blocks * 64 * span);
-      const u64 b = describe_tile<span>(ring + stage * stage_bytes + a_bytes);
-      await_phase(filled(stage), parity);
-      begin_products();
+    for (int k_tile = 0; k_tile < count; ++k_tile, advance()) {
+      const u64 a =
+          smem_descriptor<swizzle_bytes>(ring + stage * stage_bytes + warpgroup * row_blocks * 64 * swizzle_bytes);
+      const u64 b = smem_descriptor<swizzle_bytes>(ring + stage * stage_bytes + a_bytes);
+      mbarrier_wait(full_barrier(stage), parity);
+      wgmma_fence();
 #pragma unroll
-      for (int k = 0; k < span / 32; ++k) {
+      for (int k = 0; k < swizzle_bytes / 32; ++k) {
 #pragma unroll
         for (int m = 0; m < row_blocks; ++m) {
           // A descriptor's address counts in 16 bytes.
-          wgmma<T>(sums[m], a + (m * 64 * span + k * 32) / 16, b + k * 2, step > 0 || k > 0);
+          wgmma<T>(acc[m], a + (m * 64 * swizzle_bytes + k * 32) / 16, b + k * 2, k_tile > 0 || k > 0);
         }
       }
-      commit_products();
-      await_products<1>();
-      if (step > 0) hand_back(previous);
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (k_tile > 0) consumer_release(previous);
       previous = stage;
-      meanwhile(step);
+      after_issue(k_tile);
     }
-    await_products<0>();
+    wgmma_wait<0>();
 #pragma unroll
-    for (int m = 0; m < row_blocks; ++m) pin(sums[m]);
-    hand_back(previous);
+    for (int m = 0; m < row_blocks; ++m) fence_operand(acc[m]);
+    consumer_release(previous);
   }
 };

@@ -13,19 +13,20 @@ INGOT_DEVICE void window_attention(const P& p) {
   constexpr int keys_at = warps * 16 * Layout::pitch, values_at = keys_at + key_rows * Layout::pitch;
   constexpr int stage_bytes = values_at + key_rows * Layout::pitch;
 
-  const int head = umod(blockIdx.x, p.heads), key_head = udiv(head, p.heads_per_key);
-  const int first_batch = udiv(blockIdx.x, p.heads), batch_step = p.groups * p.period;
+  const int head = umod(blockIdx.x, p.heads), kv_head = udiv(head, p.gqa_group_size);
+  const int first_batch = udiv(blockIdx.x, p.heads), batch_step = p.batch_groups * p.bias_period;
   const int warp_row = warp_index() * 16;
   const u32 ring = shared_address(dynamic_shared());
 
   const auto fetch = [&](int batch, u32 stage) {
-    copy_tile<warps * 16, Layout::depth, threads>(stage, Layout::pitch, p.q + batch * p.q_batch + head * p.q_head,
-                                                  p.q_row, P::queries, P::depth);
-    copy_tile<key_rows, Layout::depth, threads>(
-        stage + keys_at, Layout::pitch, p.k + batch * p.k_batch + key_head * p.k_head, p.k_row, P::keys, P::depth);
-    copy_tile<key_rows, Layout::width, threads>(
-        stage + values_at, Layout::pitch, p.v + batch * p.v_batch + key_head * p.v_head, p.v_row, P::keys, P::width);
-    commit_copies();
+    copy_tile<warps * 16, Layout::head_dim, threads>(stage, Layout::pitch, p.q + batch * p.q_batch + head * p.q_head,
+                                                     p.q_row, P::queries, P::head_dim);
+    copy_tile<key_rows, Layout::head_dim, threads>(
+        stage + keys_at, Layout::pitch, p.k + batch * p.k_batch + kv_head * p.k_head, p.k_row, P::keys, P::head_dim);
+    copy_tile<key_rows, Layout::v_head_dim, threads>(stage + values_at, Layout::pitch,
+                                                     p.v + batch * p.v_batch + kv_head * p.v_head, p.v_row, P::keys,
+                                                     P::v_head_dim);
+    cp_async_commit();
   };
 
   release_next_kernel();
@@ -44,7 +45,7 @@ INGOT_DEVICE void window_attention(const P& p) {
 
   fetch(first_batch, ring);
   for (int batch = first_batch, stage = 0; batch < p.batches; batch += batch_step, stage = stage_bytes - stage) {
-    await_copies<0>();
+    cp_async_wait<0>();
     __syncthreads();
     if (P::repeats > 1 && batch + batch_step < p.batches) fetch(batch + batch_step, ring + stage_bytes - stage);
 
@@ -56,7 +57,7 @@ INGOT_DEVICE void window_attention(const P& p) {
     for (int i = 0; i < blocks * 4; ++i) {
       scores[0][i / 4][i % 4] = biased_exponent<P>(scores[0][i / 4][i % 4], bias[i / 4][i % 4]);
     }
-    softmax.absorb(scores, 1.0F, ring + stage + values_at, true);
+    softmax.accumulate(scores, 1.0F, ring + stage + values_at, true);
     softmax.store_rows(dynamic_shared() + stage + warp_row * Layout::pitch,
                        p.out + batch * p.out_batch + head * p.out_head + warp_row * p.out_row, p.out_row,
                        P::queries - warp_row);

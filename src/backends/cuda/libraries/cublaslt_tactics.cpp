@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/cuda/libraries/cublaslt_product.h"
+#include "backends/cuda/libraries/cublaslt_matmul.h"
 #include "backends/cuda/libraries/library.h"
 #include "base/error.h"
 
@@ -36,7 +36,7 @@ bool has_distinct_rows(const View& view) {
 }
 
 /// The step as a MatMul on the same operands.
-std::optional<Step> as_product(const Step& step) {
+std::optional<Step> as_matmul(const Step& step) {
   Step result = step;
   if (const auto* conv = std::get_if<op::Conv>(&step.work); conv != nullptr && is_pointwise(*conv, step.inputs[1])) {
     result.work = op::MatMul{conv->epilogue};
@@ -48,32 +48,32 @@ std::optional<Step> as_product(const Step& step) {
     if (conv->epilogue.has_residual()) result.inputs.back() = as_rows_of_channels(step.inputs.back());
   }
   if (!std::holds_alternative<op::MatMul>(result.work)) return std::nullopt;
-  const bool sum_may_be_empty = result.inputs[0].shape[2].range().min == 0;
-  if (sum_may_be_empty || !std::ranges::all_of(result.inputs, has_distinct_rows)) return std::nullopt;
+  const bool k_may_be_zero = result.inputs[0].shape[2].range().min == 0;
+  if (k_may_be_zero || !std::ranges::all_of(result.inputs, has_distinct_rows)) return std::nullopt;
   return result;
 }
 
 class LtLaunch final : public Launch {
  public:
   LtLaunch(StreamQueue& queue, const Step& step, const StepOptions& options, const Sizes& sizes)
-      : queue_(queue), product_(queue.gpu(), step, options, sizes) {
+      : queue_(queue), matmul_(queue.gpu(), step, options, sizes) {
     if (step.tactic.settings.size() == sizeof(algorithm_) && is_at_typical_sizes(step, options, sizes)) {
       std::memcpy(&algorithm_, step.tactic.settings.data(), sizeof(algorithm_));
-      workspace_bytes_ = product_.workspace_bytes(algorithm_);
+      workspace_bytes_ = matmul_.workspace_bytes(algorithm_);
       return;
     }
-    const auto suggested = product_.suggest(1);
+    const auto suggested = matmul_.suggest(1);
     if (suggested.empty()) check(CUBLAS_STATUS_NOT_SUPPORTED, "multiply matrices of these sizes");
     algorithm_ = suggested.front().algo;
     workspace_bytes_ = suggested.front().workspaceSize;
   }
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
-  void run(const Operands& operands) override { product_.run(algorithm_, workspace_bytes_, operands, queue_.stream()); }
+  void run(const Operands& operands) override { matmul_.run(algorithm_, workspace_bytes_, operands, queue_.stream()); }
 
  private:
   const StreamQueue& queue_;
-  LtProduct product_;
+  LtMatmul matmul_;
   cublasLtMatmulAlgo_t algorithm_ = {};
   size_t workspace_bytes_ = 0;
 };
@@ -92,9 +92,9 @@ std::string algorithm_name(const cublasLtMatmulAlgo_t& algorithm) {
 }
 
 std::vector<Tactic> cublaslt_candidates(StreamQueue& queue, const Step& step, const StepOptions& options) {
-  const LtProduct product(queue.gpu(), *as_product(step), options, options.typical_sizes);
+  const LtMatmul matmul(queue.gpu(), *as_matmul(step), options, options.typical_sizes);
   std::vector<Tactic> tactics;
-  for (const cublasLtMatmulHeuristicResult_t& result : product.suggest(algorithms_to_time)) {
+  for (const cublasLtMatmulHeuristicResult_t& result : matmul.suggest(algorithms_to_time)) {
     Tactic tactic{algorithm_name(result.algo), {reinterpret_cast<const char*>(&result.algo), sizeof(result.algo)}};
     if (std::ranges::count(tactics, tactic.name, &Tactic::name) == 0) tactics.push_back(std::move(tactic));
   }
@@ -108,11 +108,11 @@ const Library cublaslt_library = {
     .title = "cuBLASLt",
     .info = []() -> const LibraryInfo& { return cublaslt().info; },
     .default_tactic =
-        [](const Step& step) { return as_product(step) ? std::optional(Tactic{"cublaslt/heuristic"}) : std::nullopt; },
+        [](const Step& step) { return as_matmul(step) ? std::optional(Tactic{"cublaslt/heuristic"}) : std::nullopt; },
     .candidates = cublaslt_candidates,
     .remaining_epilogue = [](const Step& step) { return split_for_cublaslt(epilogue_of(step)).rest; },
     .load = [](const Step& step, const StepOptions& options) -> std::unique_ptr<Routine> {
-      return std::make_unique<LibraryRoutine<LtLaunch>>(*as_product(step), options);
+      return std::make_unique<LibraryRoutine<LtLaunch>>(*as_matmul(step), options);
     },
 };
 

@@ -122,19 +122,19 @@ CudnnDescriptor CudnnDescriptor::finalize() const {
   return *this;
 }
 
-size_t CudnnDescriptor::read(Name name, Kind kind, size_t most, void* values) const {
+size_t CudnnDescriptor::read(Name name, Kind kind, size_t limit, void* values) const {
   int64_t count = 0;
-  check(cudnn().cudnnBackendGetAttribute(get(), name, kind, static_cast<int64_t>(most), &count, values),
+  check(cudnn().cudnnBackendGetAttribute(get(), name, kind, static_cast<int64_t>(limit), &count, values),
         "read an attribute");
-  return std::min<size_t>(count, most);
+  return std::min<size_t>(count, limit);
 }
 
 std::vector<CudnnDescriptor> CudnnDescriptor::get_parts(Name name, cudnnBackendDescriptorType_t type,
-                                                        size_t most) const {
+                                                        size_t limit) const {
   std::vector<CudnnDescriptor> parts;
   std::vector<cudnnBackendDescriptor_t> handles;
-  while (parts.size() < most) handles.push_back(parts.emplace_back(type).get());
-  const size_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, static_cast<void*>(handles.data()));
+  while (parts.size() < limit) handles.push_back(parts.emplace_back(type).get());
+  const size_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, limit, static_cast<void*>(handles.data()));
   parts.erase(parts.begin() + count, parts.end());
   return parts;
 }

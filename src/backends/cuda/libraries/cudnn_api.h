@@ -56,19 +56,19 @@ class CudnnDescriptor {
   CudnnDescriptor finalize() const;
 
   template <typename T>
-  std::vector<T> get_array(Name name, Kind kind, size_t most) const {
-    std::vector<T> values(most);
-    values.resize(read(name, kind, most, values.data()));
+  std::vector<T> get_array(Name name, Kind kind, size_t limit) const {
+    std::vector<T> values(limit);
+    values.resize(read(name, kind, limit, values.data()));
     return values;
   }
   int64_t get_integer(Name name) const { return get_array<int64_t>(name, CUDNN_TYPE_INT64, 1).at(0); }
-  std::vector<CudnnDescriptor> get_parts(Name name, cudnnBackendDescriptorType_t type, size_t most) const;
+  std::vector<CudnnDescriptor> get_parts(Name name, cudnnBackendDescriptorType_t type, size_t limit) const;
 
   cudnnBackendDescriptor_t get() const;
 
  private:
   struct State;
-  size_t read(Name name, Kind kind, size_t most, void* values) const;
+  size_t read(Name name, Kind kind, size_t limit, void* values) const;
 
   std::shared_ptr<State> state_;
 };

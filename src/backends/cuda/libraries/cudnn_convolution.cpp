@@ -12,7 +12,7 @@ cudnnDataType_t cudnn_type(DataType type) {
   return type == DataType::bfloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
 }
 
-/// cuDNN has no convolution over one axis, so that gets a second one, first.
+/// cuDNN has no 1-D convolution, so a leading axis is added.
 Shape with_two_axes(Shape values, int64_t filler) {
   if (values.size() == 1) values.insert(values.begin(), filler);
   return values;

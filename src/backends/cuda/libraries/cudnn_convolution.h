@@ -4,7 +4,7 @@
 
 namespace ingot::cuda {
 
-/// A tensor's id in the graph: an input's place among the step's inputs, or this for the result.
+/// The result's id in the graph. An input's id is its position among the step's inputs.
 constexpr int64_t cudnn_result_id = 8;
 
 /// Whether cuDNN has precompiled engines that take the whole epilogue.

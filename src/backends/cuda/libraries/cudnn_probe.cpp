@@ -51,18 +51,18 @@ bool keeps_minus_infinity(Gpu& gpu, const CudnnDescriptor& plan, int64_t engine,
                           const Sizes& sizes) {
   // After a ReLU there is none to keep.
   if (fused && epilogue_of(step).activation.kind == Activation::Kind::relu) return true;
-  struct Verdicts {
+  struct ProbeResults {
     std::mutex mutex;
     std::map<std::tuple<int, int64_t, bool, DataType>, bool> by_engine;
   };
-  static auto* const verdicts = new Verdicts;
-  const std::lock_guard lock(verdicts->mutex);
+  static auto* const results = new ProbeResults;
+  const std::lock_guard lock(results->mutex);
   const std::tuple key(gpu.ordinal(), engine, fused, step.outputs[0].element);
-  if (!verdicts->by_engine.contains(key)) {
+  if (!results->by_engine.contains(key)) {
     const bool keeps = gives_minus_infinity(gpu, plan, fused, step, sizes);
-    verdicts->by_engine[key] = keeps;
+    results->by_engine[key] = keeps;
   }
-  return verdicts->by_engine[key];
+  return results->by_engine[key];
 }
 
 }  // namespace ingot::cuda

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t engines_to_read = 48;
 constexpr size_t engines_to_time = 10;
-constexpr size_t most_notes_or_knobs = 64;
+constexpr size_t max_notes_or_knobs = 64;
 
 struct EngineChoice {
   bool fused = false;
@@ -69,7 +69,7 @@ class Planner {
       EngineChoice& choice =
           choices.emplace_back(EngineChoice{fused_, engine.get_integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)});
       for (const CudnnDescriptor& knob : config.get_parts(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
-                                                          CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, most_notes_or_knobs)) {
+                                                          CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, max_notes_or_knobs)) {
         const auto type =
             knob.get_array<cudnnBackendKnobType_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1);
         choice.knobs[type.at(0)] = knob.get_integer(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE);
@@ -130,16 +130,16 @@ class Planner {
  private:
   bool is_acceptable(const CudnnDescriptor& engine) const {
     const auto behaviours = engine.get_array<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
-                                                                         CUDNN_TYPE_BEHAVIOR_NOTE, most_notes_or_knobs);
+                                                                         CUDNN_TYPE_BEHAVIOR_NOTE, max_notes_or_knobs);
     // Such an engine would compile again in every context, and for every new shape.
     if (std::ranges::count(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0) return false;
     const auto notes = engine.get_array<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                                     CUDNN_TYPE_NUMERICAL_NOTE, most_notes_or_knobs);
+                                                                     CUDNN_TYPE_NUMERICAL_NOTE, max_notes_or_knobs);
     return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
       switch (note) {
         case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !is_float32_ || allows_tf32(step_, options_);
         case CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP: return true;
-        // Winograd and FFT engines among them, which carry a NaN or an outlier beyond its windows.
+        // This includes Winograd and FFT, which spread a NaN or an outlier beyond its windows.
         default: return false;
       }
     });
@@ -205,12 +205,12 @@ std::vector<Tactic> cudnn_candidates(StreamQueue& queue, const Step& step, const
   for (const bool fused : {true, false}) {
     if (fused && !cudnn_can_fuse(epilogue_of(step))) continue;
     // An engine that needs a second kernel seldom beats one that does not.
-    const size_t most = tactics.empty() ? engines_to_time : tactics.size() + engines_to_time / 3;
+    const size_t limit = tactics.empty() ? engines_to_time : tactics.size() + engines_to_time / 3;
     try {
       const Planner planner(queue, step, options, options.typical_sizes, fused);
       for (const EngineChoice& choice : planner.suggest(CUDNN_HEUR_MODE_A)) {
         Tactic tactic = choice.to_tactic();
-        if (tactics.size() < most && std::ranges::count(tactics, tactic) == 0 && planner.try_plan(choice))
+        if (tactics.size() < limit && std::ranges::count(tactics, tactic) == 0 && planner.try_plan(choice))
           tactics.push_back(std::move(tactic));
       }
     } catch (const Error& error) {

@@ -19,7 +19,7 @@ struct Library {
   std::unique_ptr<Routine> (*load)(const Step& step, const StepOptions& options);
 };
 
-/// Matrix products, and the convolutions that are one.
+/// GEMMs, and 1x1 convolutions.
 extern const Library cublaslt_library;
 /// Convolutions.
 extern const Library cudnn_library;

@@ -42,17 +42,18 @@ AttentionProblem describe_attention(const Step& step, const op::Attention& how, 
     const View& bias = step.inputs[3];
     add_head_operand(call, "bias", bias, input_address(3));
     call.stride("bias_column", stride_of(bias, 3)).flag("bias_in_pairs", is_vectorizable(bias, 3, 2));
-    if (stride_of(bias, 0) != 0) problem.period = bias.shape[0];
+    if (stride_of(bias, 0) != 0) problem.bias_period = bias.shape[0];
   }
-  call.size("batches", problem.batches).size("period", problem.period);
-  call.size("heads", problem.heads).size("heads_per_key", floor_div(problem.heads, max(k.shape[1], 1)));
+  call.size("batches", problem.batches).size("bias_period", problem.bias_period);
+  call.size("heads", problem.heads).size("gqa_group_size", floor_div(problem.heads, max(k.shape[1], 1)));
   call.size("queries", problem.queries).size("keys", problem.keys);
-  call.size("depth", problem.depth).size("width", problem.width);
+  call.size("head_dim", problem.head_dim).size("v_head_dim", problem.v_head_dim);
   return problem;
 }
 
 Recipe simt_attention_recipe(const AttentionProblem& problem) {
-  const Expr blocks = problem.batches * problem.heads * ceil_div(problem.queries, 32) * ceil_div(problem.width, 64);
+  const Expr blocks =
+      problem.batches * problem.heads * ceil_div(problem.queries, 32) * ceil_div(problem.v_head_dim, 64);
   Recipe recipe;
   problem.call.finish("simt_attention.cuh", {"simt_attention", {blocks, 1, 1}, 128, 64 * (36 + 68) * 4}, recipe, 4);
   return recipe;
@@ -62,11 +63,11 @@ std::vector<std::string> attention_tactics(const Step& step, const StepOptions& 
   const auto* how = std::get_if<op::Attention>(&step.work);
   if (how == nullptr) return {};
   const AttentionProblem problem = describe_attention(step, *how, target);
-  Variants fastest;
-  choose_fastest(window_variants(problem, options, target), 3, fastest);
-  choose_fastest(wgmma_flash_variants(problem, options, target), 5, fastest);
-  choose_fastest(flash_variants(problem, options, target), 7, fastest);
-  Variants chosen;
+  KernelConfigs fastest;
+  choose_fastest(window_configs(problem, options, target), 3, fastest);
+  choose_fastest(wgmma_flash_configs(problem, options, target), 5, fastest);
+  choose_fastest(flash_configs(problem, options, target), 7, fastest);
+  KernelConfigs chosen;
   choose_fastest(fastest, 10, chosen);
   std::vector<std::string> names = names_of(chosen);
   names.emplace_back(plain_attention);
@@ -74,18 +75,18 @@ std::vector<std::string> attention_tactics(const Step& step, const StepOptions& 
 }
 
 Recipe attention_recipe(const Step& step, const StepOptions& options, const Target& target) {
-  return recipe_named(attention_variants(step, options, target), step.tactic.name);
+  return recipe_named(attention_configs(step, options, target), step.tactic.name);
 }
 
 }  // namespace
 
-Variants attention_variants(const Step& step, const StepOptions& options, const Target& target) {
+KernelConfigs attention_configs(const Step& step, const StepOptions& options, const Target& target) {
   const auto* how = std::get_if<op::Attention>(&step.work);
   if (how == nullptr) return {};
   const AttentionProblem problem = describe_attention(step, *how, target);
-  Variants all;
-  for (const auto variants_of : {window_variants, wgmma_flash_variants, flash_variants}) {
-    for (Variant& variant : variants_of(problem, options, target)) all.push_back(std::move(variant));
+  KernelConfigs all;
+  for (const auto configs_of : {window_configs, wgmma_flash_configs, flash_configs}) {
+    for (KernelConfig& config : configs_of(problem, options, target)) all.push_back(std::move(config));
   }
   all.push_back({plain_attention, 0, [=] { return simt_attention_recipe(problem); }});
   return all;

@@ -10,7 +10,7 @@ struct FlashShape {
   int row_blocks;  // Of 16 queries, in a warp.
   int row_warps;
   int key_warps;
-  int most_keys;  // That a warp takes at once.
+  int max_keys;  // That a warp takes at once.
 };
 
 constexpr FlashShape flash_shapes[] = {
@@ -20,62 +20,63 @@ constexpr FlashShape flash_shapes[] = {
 };
 
 void add_flash(const AttentionProblem& problem, const FlashShape& shape, const StepOptions& options,
-               const Target& target, Variants& variants) {
-  const int64_t depth = round_up(problem.depth.offset(), 16);
-  const int64_t width = problem.width.offset();
+               const Target& target, KernelConfigs& configs) {
+  const int64_t head_dim = round_up(problem.head_dim.offset(), 16);
+  const int64_t v_head_dim = problem.v_head_dim.offset();
   const int64_t block_rows = shape.row_blocks * shape.row_warps * 16;
   const int warps = shape.row_warps * shape.key_warps;
 
-  // A known number of keys is cut evenly, and the last tile computes only the blocks that it has.
+  // A static number of keys is divided evenly among the tiles, and the last tile skips its empty blocks.
   const int64_t known_keys = problem.keys.constant().value_or(0);
   const int64_t keys = typical(problem.keys, options);
-  const int64_t tiles = ceil_div(keys, shape.most_keys * shape.key_warps);
-  const int64_t warp_keys = known_keys > 0 ? round_up(ceil_div(keys, tiles * shape.key_warps), 16) : shape.most_keys;
+  const int64_t tiles = ceil_div(keys, shape.max_keys * shape.key_warps);
+  const int64_t warp_keys = known_keys > 0 ? round_up(ceil_div(keys, tiles * shape.key_warps), 16) : shape.max_keys;
   const int64_t tile_keys = warp_keys * shape.key_warps;
   const bool trims = known_keys > 0 && shape.key_warps == 1 && !problem.causal;
   const int64_t last_keys = trims ? (keys - 1) % tile_keys + 1 : warp_keys;
 
   const int64_t stage_bytes = 2 * tile_keys * problem.pitch();
   const int64_t stages = known_keys > 0 && tiles * stage_bytes <= 80 << 10 ? tiles : 2;
-  const int64_t merge_bytes = shape.key_warps > 1 ? shape.key_warps * block_rows * (width + 8) * 4 : 0;
+  const int64_t merge_bytes = shape.key_warps > 1 ? shape.key_warps * block_rows * (v_head_dim + 8) * 4 : 0;
   const int64_t shared_bytes = std::max(block_rows * problem.pitch() + stages * stage_bytes, merge_bytes);
-  const int64_t registers = shape.row_blocks * (depth / 4 + width / 2 + warp_keys / 2) + 40;
-  const int64_t warps_a_scheduler = 512 / round_up(registers, 8);
-  if (shared_bytes > target.shared_bytes || registers > 255 || warps > 4 * warps_a_scheduler) return;
-  const int resident = std::clamp<int64_t>(
-      std::min(4 * warps_a_scheduler / warps, (target.shared_bytes + 1024) / (shared_bytes + 1024)), 1, 4);
+  const int64_t registers = shape.row_blocks * (head_dim / 4 + v_head_dim / 2 + warp_keys / 2) + 40;
+  const int64_t warps_per_scheduler = 512 / round_up(registers, 8);
+  if (shared_bytes > target.shared_bytes || registers > 255 || warps > 4 * warps_per_scheduler) return;
+  const int blocks_per_sm = std::clamp<int64_t>(
+      std::min(4 * warps_per_scheduler / warps, (target.shared_bytes + 1024) / (shared_bytes + 1024)), 1, 4);
 
   const std::string name =
       fmt::format("ingot/flash_{}x{}_warps{}x{}", block_rows, tile_keys, shape.row_warps, shape.key_warps);
-  if (std::ranges::count(variants, name, &Variant::name) > 0) return;
+  if (std::ranges::count(configs, name, &KernelConfig::name) > 0) return;
 
   const Expr blocks = problem.batches * problem.heads * ceil_div(problem.queries, block_rows);
-  const double rounds = ceil_div(typical(blocks, options), target.multiprocessors);
-  const double products = ((tiles - 1) * warp_keys + last_keys) * (depth + width) / 128.0;
-  const double warp_cycles = products * (4 + 6 * shape.row_blocks) + tiles * 150;
-  const double load_cycles = (block_rows + keys) * (depth + width) / 24.0;
+  const double waves = ceil_div(typical(blocks, options), target.multiprocessors);
+  const double mma_count = ((tiles - 1) * warp_keys + last_keys) * (head_dim + v_head_dim) / 128.0;
+  const double warp_cycles = mma_count * (4 + 6 * shape.row_blocks) + tiles * 150;
+  const double load_cycles = (block_rows + keys) * (head_dim + v_head_dim) / 24.0;
   const double latency = 1000 + load_cycles + warp_cycles + (shape.key_warps - 1) * 250;
-  const double cycles = latency * std::max(1.0, rounds / resident) + rounds * (warps * warp_cycles / 4 + load_cycles);
+  const double cycles =
+      latency * std::max(1.0, waves / blocks_per_sm) + waves * (warps * warp_cycles / 4 + load_cycles);
 
-  variants.push_back({name, cycles, [=] {
-                        TemplateCall call = problem.call;
-                        call.number("row_blocks", shape.row_blocks).number("row_warps", shape.row_warps);
-                        call.number("key_warps", shape.key_warps).number("warp_keys", warp_keys);
-                        call.number("last_blocks", ceil_div(last_keys, 8)).number("stages", stages);
-                        Recipe recipe;
-                        call.finish("flash_attention.cuh",
-                                    {"flash_attention", {blocks, 1, 1}, warps * 32, shared_bytes}, recipe, resident);
-                        return recipe;
-                      }});
+  configs.push_back({name, cycles, [=] {
+                       TemplateCall call = problem.call;
+                       call.number("row_blocks", shape.row_blocks).number("row_warps", shape.row_warps);
+                       call.number("key_warps", shape.key_warps).number("warp_keys", warp_keys);
+                       call.number("last_blocks", ceil_div(last_keys, 8)).number("stages", stages);
+                       Recipe recipe;
+                       call.finish("flash_attention.cuh", {"flash_attention", {blocks, 1, 1}, warps * 32, shared_bytes},
+                                   recipe, blocks_per_sm);
+                       return recipe;
+                     }});
 }
 
 }  // namespace
 
-Variants flash_variants(const AttentionProblem& problem, const StepOptions& options, const Target& target) {
+KernelConfigs flash_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target) {
   if (!problem.suits_tensor_cores) return {};
-  Variants variants;
-  for (const FlashShape& shape : flash_shapes) add_flash(problem, shape, options, target, variants);
-  return variants;
+  KernelConfigs configs;
+  for (const FlashShape& shape : flash_shapes) add_flash(problem, shape, options, target, configs);
+  return configs;
 }
 
 }  // namespace ingot::cuda

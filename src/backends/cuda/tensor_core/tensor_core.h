@@ -7,12 +7,12 @@ namespace ingot::cuda {
 /// Attention steps. The last tactic is plain, and takes any of them on any GPU.
 extern const KernelFamily attention_kernels;
 
-/// MatMul and Conv steps, as tiled products with their epilogues.
+/// MatMul and Conv steps, as GEMMs with fused epilogues.
 extern const KernelFamily gemm_kernels;
 
 /// Whether the tactic needs sm_90's `wgmma`.
 bool is_for_hopper(const Tactic& tactic);
-/// Whether it is of a kind that wins most steps when timed, so that it comes before a library's where nothing is.
+/// Whether its kernel wins most steps when timed. Without timings, such a tactic is preferred to a library's.
 bool usually_wins(const Tactic& tactic);
 
 /// Looks for overflow in the float16 result of a library's kernel, which did all of the step but `rest`.

@@ -1,35 +1,35 @@
 #pragma once
 
-#include "backends/cuda/tensor_core/product.h"
+#include "backends/cuda/tensor_core/gemm_problem.h"
 
-// What the two Hopper products share; see kernels/wgmma_pipeline.cuh.
+// What the two Hopper GEMMs share; see kernels/wgmma_pipeline.cuh.
 
 namespace ingot::cuda {
 
-/// Whether the target has `wgmma`, and the copy engine can read and write the product's operands.
-bool suits_wgmma(const Product& product, const Target& target);
+/// Whether the target has `wgmma`, and TMA can load A and B.
+bool suits_wgmma(const GemmProblem& gemm, const Target& target);
 
-/// The ring of stages, and those who work on it.
+/// The parameters of the producer-consumer main loop.
 struct WgmmaPipeline {
-  /// For a product that suits `wgmma`. The stages and the barriers' place are for the caller to set.
-  WgmmaPipeline(const Product& product, int rows, int columns, int groups);
+  /// For a GEMM that suits `wgmma`. The caller sets `stages` and `barriers_at`.
+  WgmmaPipeline(const GemmProblem& gemm, int tile_m, int tile_n, int warpgroups);
 
-  Tiling tiling;
-  int team_groups;
-  int span;  ///< A step's depth in bytes.
-  int sharers = 1;
-  int64_t steps;  ///< For the whole depth.
+  GemmTiling tiling;
+  int team_warpgroups;  ///< The consumer warpgroups that share a tile.
+  int k_bytes;          ///< A K tile's width in bytes, which is also the swizzle.
+  int multicast_blocks = 1;
+  int64_t k_tiles;  ///< In all of K.
   int64_t stages = 0;
   int64_t barriers_at = 0;
 
   static constexpr int barrier_bytes = 512;
-  static constexpr int64_t most_stages = 16;
+  static constexpr int64_t max_stages = 16;
 
-  int64_t stage_bytes() const { return (tiling.rows + tiling.columns) * span; }
+  int64_t stage_bytes() const { return (tiling.m + tiling.n) * k_bytes; }
   int64_t shared_bytes() const { return barriers_at + barrier_bytes; }
-  /// How long a step takes the tensor cores, which a narrow tile starves of operands.
+  /// The cycles of `wgmma` for one K tile. A small N is bound by reading operands from shared memory.
   double multiply_cycles() const;
-  TemplateCall describe(const Product& product) const;
+  TemplateCall describe(const GemmProblem& gemm) const;
 };
 
 /// Boxes of `rows` x `columns` of a view that has stride 1 along its last axis.

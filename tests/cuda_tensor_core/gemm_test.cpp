@@ -12,16 +12,15 @@ constexpr Epilogue bias_gelu = {true, {Kind::gelu}};
 constexpr Epilogue residual_relu = {true, {Kind::relu}, Residual::before_activation};
 constexpr Epilogue leaky_residual = {true, {Kind::leaky_relu, 0.1F}, Residual::after_activation};
 
-TEST(Product, PersistentBlocksGoThroughSeveralTiles) {
+TEST(Gemm, PersistentBlocksGoThroughSeveralTiles) {
   expect_tactics_match_reference({
-      {sample(MatMulSpec{.rows = 530, .columns = 72, .depth = 136, .epilogue = residual_relu}),
+      {sample(MatMulSpec{.m = 530, .n = 72, .k = 136, .epilogue = residual_relu}),
        {"wgmma_128x64_pingpong", "wgmma_128x96_persistent_paired"}},
-      {sample(MatMulSpec{.rows = 20, .columns = 136, .depth = 520, .epilogue = leaky_residual}),
-       {"wgmma_192x128_pingpong"}},
+      {sample(MatMulSpec{.m = 20, .n = 136, .k = 520, .epilogue = leaky_residual}), {"wgmma_192x128_pingpong"}},
       {sample(MatMulSpec{.batches = 2,
-                         .rows = Expr::size(0, "rows"),
-                         .columns = 200,
-                         .depth = 72,
+                         .m = Expr::size(0, "rows"),
+                         .n = 200,
+                         .k = 72,
                          .epilogue = bias_gelu,
                          .type = DataType::bfloat16,
                          .sizes = sizes_of({70})}),
@@ -29,15 +28,15 @@ TEST(Product, PersistentBlocksGoThroughSeveralTiles) {
   });
 }
 
-TEST(Product, ClustersSplitTheDepth) {
+TEST(Gemm, ClustersSplitK) {
   expect_tactics_match_reference({
-      {sample(MatMulSpec{.rows = 70, .columns = 56, .depth = 520, .epilogue = leaky_residual}),
+      {sample(MatMulSpec{.m = 70, .n = 56, .k = 520, .epilogue = leaky_residual}),
        {"wgmma_64x48", "wgmma_64x32_split6", "wgmma_128x64_split2", "wgmma_128x96_split3_alone"}},
-      {sample(MatMulSpec{.rows = 1, .columns = 13, .depth = 512, .epilogue = bias_gelu}), {"wgmma_64x16_split8"}},
+      {sample(MatMulSpec{.m = 1, .n = 13, .k = 512, .epilogue = bias_gelu}), {"wgmma_64x16_split8"}},
   });
 }
 
-TEST(Product, TheCopyEngineGathersWindows) {
+TEST(Gemm, ConvolutionsUseTmaIm2col) {
   expect_tactics_match_reference({
       {sample(ConvSpec{.input = {Expr::size(0, "batch"), 9, 7, 32},
                        .filters = 24,
@@ -58,14 +57,13 @@ TEST(Product, TheCopyEngineGathersWindows) {
   });
 }
 
-TEST(Product, MmaTakesEitherLayoutAndAnyWindow) {
+TEST(Gemm, MmaTakesEitherLayoutAndAnyWindow) {
   expect_tactics_match_reference({
-      {sample(MatMulSpec{.rows = 70, .columns = 45, .depth = 328, .epilogue = residual_relu}),
-       {"mma_128x128", "mma_32x32_split2"}},
+      {sample(MatMulSpec{.m = 70, .n = 45, .k = 328, .epilogue = residual_relu}), {"mma_128x128", "mma_32x32_split2"}},
       {sample(MatMulSpec{.batches = 2,
-                         .rows = 9,
-                         .columns = 40,
-                         .depth = Expr::size(0, "eighths") * 8,
+                         .m = 9,
+                         .n = 40,
+                         .k = Expr::size(0, "eighths") * 8,
                          .type = DataType::bfloat16,
                          .has_weights = false,
                          .sizes = sizes_of({5})}),
@@ -83,7 +81,7 @@ TEST(Product, MmaTakesEitherLayoutAndAnyWindow) {
   });
 }
 
-TEST(Product, ThinConvolutionsReadEachPatchOnce) {
+TEST(Gemm, ThinConvolutionsReadEachPatchOnce) {
   expect_tactics_match_reference({
       {sample(ConvSpec{.input = {2, 21, 37, 8}, .filters = 40, .window = {3, 5}, .stride = 2, .epilogue = bias_gelu}),
        {"patch_4x16_warps4"}},
@@ -98,7 +96,7 @@ TEST(Product, ThinConvolutionsReadEachPatchOnce) {
   });
 }
 
-TEST(Product, DepthwiseConvolutionsAreDirect) {
+TEST(Gemm, DepthwiseConvolutionsAreDirect) {
   expect_tactics_match_reference({
       {sample(ConvSpec{.input = {2, 9, 11, 136},
                        .filters = 136,
@@ -118,12 +116,12 @@ TEST(Product, DepthwiseConvolutionsAreDirect) {
   });
 }
 
-TEST(Product, Float32NeedsNoTensorCores) {
+TEST(Gemm, Float32NeedsNoTensorCores) {
   expect_tactics_match_reference({
       {sample(MatMulSpec{.batches = 2,
-                         .rows = 67,
-                         .columns = 71,
-                         .depth = 69,
+                         .m = 67,
+                         .n = 71,
+                         .k = 69,
                          .epilogue = bias_gelu,
                          .type = DataType::float32,
                          .has_weights = false,
@@ -136,13 +134,13 @@ TEST(Product, Float32NeedsNoTensorCores) {
                        .epilogue = residual_relu,
                        .type = DataType::float32}),
        {"simt_128x64"}},
-      {sample(MatMulSpec{.rows = 3, .columns = 5, .depth = 0, .epilogue = bias_gelu}), {"simt_64x64"}},
+      {sample(MatMulSpec{.m = 3, .n = 5, .k = 0, .epilogue = bias_gelu}), {"simt_64x64"}},
   });
 }
 
-TEST(Product, HopperMultipliesBytes) {
+TEST(Gemm, WgmmaTakesInt8AndFp8) {
   using enum DataType;
-  const SampleStep matmul = sample(MatMulSpec{.rows = 140, .columns = 144, .depth = 160, .epilogue = residual_relu});
+  const SampleStep matmul = sample(MatMulSpec{.m = 140, .n = 144, .k = 160, .epilogue = residual_relu});
   const SampleStep conv = sample(ConvSpec{
       .input = {2, 7, 6, 48}, .filters = 32, .window = {3, 3}, .epilogue = leaky_residual, .other_channels = 16});
   expect_tactics_match_reference({
@@ -153,7 +151,7 @@ TEST(Product, HopperMultipliesBytes) {
   });
 }
 
-TEST(Product, OlderGpusMultiplyBytes) {
+TEST(Gemm, OlderGpusTakeInt8AndFp8) {
   using enum DataType;
   ConvSpec conv = {.input = {2, 7, 6, 48}, .filters = 48, .window = {3, 3}, .epilogue = leaky_residual};
   const SampleStep dense = sample(conv);
@@ -165,7 +163,7 @@ TEST(Product, OlderGpusMultiplyBytes) {
   });
 }
 
-TEST(Product, EveryActivationIsFused) {
+TEST(Gemm, EveryActivationIsFused) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   std::vector<TacticTrial> trials;
   for (const Activation& activation : {Activation{Kind::leaky_relu, -2},
@@ -175,8 +173,7 @@ TEST(Product, EveryActivationIsFused) {
                                        {Kind::silu},
                                        {Kind::hard_swish},
                                        {Kind::gelu_tanh}}) {
-    const MatMulSpec spec = {
-        .rows = 16, .columns = 16, .depth = 32, .epilogue = {false, activation}, .type = DataType::float32};
+    const MatMulSpec spec = {.m = 16, .n = 16, .k = 32, .epilogue = {false, activation}, .type = DataType::float32};
     trials.push_back({sample(spec), {"simt_64x64"}});
   }
   expect_tactics_match_reference(trials);

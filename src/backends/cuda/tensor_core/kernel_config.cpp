@@ -1,4 +1,4 @@
-#include "backends/cuda/tensor_core/variant.h"
+#include "backends/cuda/tensor_core/kernel_config.h"
 
 #include <algorithm>
 
@@ -8,21 +8,21 @@
 
 namespace ingot::cuda {
 
-void choose_fastest(Variants variants, size_t count, Variants& chosen) {
-  std::ranges::stable_sort(variants, {}, &Variant::cycles);
-  variants.resize(std::min(count, variants.size()));
-  chosen.insert(chosen.end(), variants.begin(), variants.end());
+void choose_fastest(KernelConfigs configs, size_t count, KernelConfigs& chosen) {
+  std::ranges::stable_sort(configs, {}, &KernelConfig::cycles);
+  configs.resize(std::min(count, configs.size()));
+  chosen.insert(chosen.end(), configs.begin(), configs.end());
 }
 
-std::vector<std::string> names_of(const Variants& variants) {
+std::vector<std::string> names_of(const KernelConfigs& configs) {
   std::vector<std::string> names;
-  for (const Variant& variant : variants) names.push_back(variant.name);
+  for (const KernelConfig& config : configs) names.push_back(config.name);
   return names;
 }
 
-Recipe recipe_named(const Variants& variants, const std::string& name) {
-  const auto found = std::ranges::find(variants, name, &Variant::name);
-  if (found == variants.end()) fail(Code::internal, "the tactic {} does not suit this step", quote(name));
+Recipe recipe_named(const KernelConfigs& configs, const std::string& name) {
+  const auto found = std::ranges::find(configs, name, &KernelConfig::name);
+  if (found == configs.end()) fail(Code::internal, "the tactic {} does not suit this step", quote(name));
   return found->recipe();
 }
 

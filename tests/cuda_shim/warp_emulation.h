@@ -1,10 +1,10 @@
 #pragma once
 
-// Host twins of the instructions in kernels/warp_ops.cuh, after the PTX manual.
+// Emulates the instructions in kernels/warp_ops.cuh, after the PTX manual.
 
 namespace shim {
 
-/// A thread's copies land only when it waits for them, and their places hold NaN until then.
+/// A thread's `cp.async` copies land only when it waits for them; until then their destinations hold NaN.
 struct PendingCopies {
   struct Copy {
     char* to;
@@ -26,15 +26,15 @@ inline char* aligned_shared(unsigned address, unsigned alignment, int rank = clu
   return shared_pointer(address, rank);
 }
 
-/// Element `i` of a word, as a term of a sum.
-template <typename T, typename Sum>
-Sum term_in(u32 word, int i) {
+/// Element `i` of a word, in the accumulator's type.
+template <typename T, typename Accumulator>
+Accumulator element_in(u32 word, int i) {
   return widen(bit_cast<T>(Unsigned<T>(word >> 8 * sizeof(T) * i)));
 }
 
-/// What the right factor holds where the left holds `T`.
+/// B's element type where A's is `T`.
 template <typename T>
-using RightOf = Choose<is_same<T, u8>, i8, T>;
+using ElementB = Choose<is_same<T, u8>, i8, T>;
 
 struct Row {
   u16 elements[8];
@@ -43,7 +43,7 @@ struct Row {
 }  // namespace shim
 
 template <bool reused = false>
-void copy_async(u32 to, const void* from, bool valid) {
+void cp_async(u32 to, const void* from, bool valid) {
   shim::PendingCopies& pending = shim::pending_copies();
   if (pending.started - pending.landed == 256) shim::fail("too many copies are pending");
   if (valid && reinterpret_cast<u64>(from) % 16 != 0) shim::fail("the source of a copy is misaligned");
@@ -53,12 +53,12 @@ void copy_async(u32 to, const void* from, bool valid) {
   __builtin_memset(copy.to, 0xff, 16);
 }
 
-inline void commit_copies() {
+inline void cp_async_commit() {
   ++shim::pending_copies().groups;
 }
 
 template <int still_pending>
-void await_copies() {
+void cp_async_wait() {
   shim::PendingCopies& pending = shim::pending_copies();
   for (; pending.landed != pending.started; ++pending.landed) {
     const auto& copy = pending.copies[pending.landed % 256];
@@ -68,7 +68,7 @@ void await_copies() {
 }
 
 template <bool transposed = false>
-Fragment load_fragment(u32 row) {
+Fragment ldmatrix(u32 row) {
   __syncwarp();
   const shim::Row* rows = shim::exchange<32>(*reinterpret_cast<const shim::Row*>(shim::aligned_shared(row, 16)));
   const int y = shim::lane() / 4, x = shim::lane() % 4 * 2;
@@ -80,26 +80,26 @@ Fragment load_fragment(u32 row) {
   return fragment;
 }
 
-template <typename T, typename Sum>
-__attribute__((no_sanitize("address", "alignment", "bounds"))) void mma(Sum (&sums)[4], const Fragment& a, u32 b0,
-                                                                        u32 b1) {
-  constexpr int each = 4 / sizeof(T);
+template <typename T, typename Accumulator>
+__attribute__((no_sanitize("address", "alignment", "bounds"))) void mma(Accumulator (&acc)[4], const Fragment& a,
+                                                                        u32 b0, u32 b1) {
+  constexpr int per_word = 4 / sizeof(T);
   struct Share {
-    Sum a[4][each], b[2][each];
+    Accumulator a[4][per_word], b[2][per_word];
   } mine;
-  for (int i = 0; i < each; ++i) {
-    for (int word = 0; word < 4; ++word) mine.a[word][i] = shim::term_in<T, Sum>(a.lanes[word], i);
-    mine.b[0][i] = shim::term_in<shim::RightOf<T>, Sum>(b0, i);
-    mine.b[1][i] = shim::term_in<shim::RightOf<T>, Sum>(b1, i);
+  for (int i = 0; i < per_word; ++i) {
+    for (int word = 0; word < 4; ++word) mine.a[word][i] = shim::element_in<T, Accumulator>(a.lanes[word], i);
+    mine.b[0][i] = shim::element_in<shim::ElementB<T>, Accumulator>(b0, i);
+    mine.b[1][i] = shim::element_in<shim::ElementB<T>, Accumulator>(b1, i);
   }
   const Share* lanes = shim::exchange<32>(mine);
   const int lane = shim::lane();
   for (int i = 0; i < 4; ++i) {
     const Share* row = lanes + lane / 4 * 4;
     const Share* column = lanes + (lane % 4 * 2 + i % 2) * 4;
-    for (int k = 0; k < 8 * each; ++k) {
-      const int word = k / each;
-      sums[i] += row[word % 4].a[word / 4 * 2 + i / 2][k % each] * column[word % 4].b[word / 4][k % each];
+    for (int k = 0; k < 8 * per_word; ++k) {
+      const int word = k / per_word;
+      acc[i] += row[word % 4].a[word / 4 * 2 + i / 2][k % per_word] * column[word % 4].b[word / 4][k % per_word];
     }
   }
 }

@@ -1,4 +1,4 @@
-#include "backends/cuda/processor.h"
+#include "backends/cuda/cuda_device.h"
 
 #include "backends/cuda/driver/nvrtc.h"
 #include "backends/cuda/tactics.h"

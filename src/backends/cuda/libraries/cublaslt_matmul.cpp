@@ -1,4 +1,4 @@
-#include "backends/cuda/libraries/cublaslt_product.h"
+#include "backends/cuda/libraries/cublaslt_matmul.h"
 
 #include <numeric>
 
@@ -39,7 +39,7 @@ EpilogueSplit split_for_cublaslt(const Epilogue& epilogue) {
   return split;
 }
 
-LtProduct::Matrix::Matrix(const View& view, const Sizes& sizes)
+LtMatmul::Matrix::Matrix(const View& view, const Sizes& sizes)
     : layout(nullptr, cublaslt().cublasLtMatrixLayoutDestroy) {
   const Shape shape = evaluate(view.shape, sizes);
   const Shape strides = evaluate(view.strides, sizes);
@@ -67,13 +67,13 @@ LtProduct::Matrix::Matrix(const View& view, const Sizes& sizes)
 }
 
 template <typename T>
-void LtProduct::set(cublasLtMatmulDescAttributes_t attribute, T value) {
+void LtMatmul::set(cublasLtMatmulDescAttributes_t attribute, T value) {
   check(
-      cublaslt().cublasLtMatmulDescSetAttribute(product_.get(), attribute, static_cast<const void*>(&value), sizeof(T)),
-      "describe a product");
+      cublaslt().cublasLtMatmulDescSetAttribute(matmul_.get(), attribute, static_cast<const void*>(&value), sizeof(T)),
+      "describe a GEMM");
 }
 
-LtProduct::LtProduct(const Gpu& gpu, const Step& step, const StepOptions& options, const Sizes& sizes)
+LtMatmul::LtMatmul(const Gpu& gpu, const Step& step, const StepOptions& options, const Sizes& sizes)
     : handle_(cublaslt_handle(gpu)),
       fused_(split_for_cublaslt(epilogue_of(step)).fused),
       residual_input_(epilogue_of(step).residual_input()),
@@ -82,13 +82,13 @@ LtProduct::LtProduct(const Gpu& gpu, const Step& step, const StepOptions& option
       b_(step.inputs[1], sizes),
       residual_(fused_.has_residual() ? step.inputs[residual_input_] : step.outputs[0], sizes),
       result_(step.outputs[0], sizes),
-      product_(nullptr, cublaslt().cublasLtMatmulDescDestroy) {
+      matmul_(nullptr, cublaslt().cublasLtMatmulDescDestroy) {
   const bool use_tf32 = allows_tf32(step, options) && step.inputs[0].element == DataType::float32;
   cublasLtMatmulDesc_t created = nullptr;
   check(cublaslt().cublasLtMatmulDescCreate(&created, use_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
                                             CUDA_R_32F),
-        "describe a product");
-  product_.reset(created);
+        "describe a GEMM");
+  matmul_.reset(created);
   set(CUBLASLT_MATMUL_DESC_TRANSA, b_.operation);
   set(CUBLASLT_MATMUL_DESC_TRANSB, a_.operation);
   set(CUBLASLT_MATMUL_DESC_EPILOGUE, lt_epilogue(fused_));
@@ -98,7 +98,7 @@ LtProduct::LtProduct(const Gpu& gpu, const Step& step, const StepOptions& option
   }
 }
 
-std::vector<cublasLtMatmulHeuristicResult_t> LtProduct::suggest(int most) const {
+std::vector<cublasLtMatmulHeuristicResult_t> LtMatmul::suggest(int limit) const {
   cublasLtMatmulPreference_t created = nullptr;
   check(cublaslt().cublasLtMatmulPreferenceCreate(&created), "list algorithms");
   const Descriptor<cublasLtMatmulPreference_t> preference(created, cublaslt().cublasLtMatmulPreferenceDestroy);
@@ -114,36 +114,36 @@ std::vector<cublasLtMatmulHeuristicResult_t> LtProduct::suggest(int most) const 
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, residual_.alignment);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_.alignment);
 
-  std::vector<cublasLtMatmulHeuristicResult_t> results(most);
+  std::vector<cublasLtMatmulHeuristicResult_t> results(limit);
   int found = 0;
   const cublasStatus_t status = cublaslt().cublasLtMatmulAlgoGetHeuristic(
-      handle_, product_.get(), b_.layout.get(), a_.layout.get(), residual_.layout.get(), result_.layout.get(), created,
-      most, results.data(), &found);
+      handle_, matmul_.get(), b_.layout.get(), a_.layout.get(), residual_.layout.get(), result_.layout.get(), created,
+      limit, results.data(), &found);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) check(status, "list algorithms");
   results.resize(found);
   std::erase_if(results, [](const auto& result) { return result.state != CUBLAS_STATUS_SUCCESS; });
   return results;
 }
 
-size_t LtProduct::workspace_bytes(const cublasLtMatmulAlgo_t& algorithm) const {
+size_t LtMatmul::workspace_bytes(const cublasLtMatmulAlgo_t& algorithm) const {
   cublasLtMatmulHeuristicResult_t result = {};
-  check(cublaslt().cublasLtMatmulAlgoCheck(handle_, product_.get(), b_.layout.get(), a_.layout.get(),
+  check(cublaslt().cublasLtMatmulAlgoCheck(handle_, matmul_.get(), b_.layout.get(), a_.layout.get(),
                                            residual_.layout.get(), result_.layout.get(), &algorithm, &result),
         "use the algorithm");
   return result.workspaceSize;
 }
 
-void LtProduct::run(const cublasLtMatmulAlgo_t& algorithm, size_t workspace_bytes, const Operands& operands,
-                    CUstream stream) {
+void LtMatmul::run(const cublasLtMatmulAlgo_t& algorithm, size_t workspace_bytes, const Operands& operands,
+                   CUstream stream) {
   if (fused_.has_bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands.inputs[Epilogue::bias_input]);
   const float alpha = 1;
   const float beta = fused_.has_residual() ? 1 : 0;
   const void* residual = fused_.has_residual() ? operands.inputs[residual_input_] : operands.outputs[0];
-  check(cublaslt().cublasLtMatmul(handle_, product_.get(), &alpha, operands.inputs[1], b_.layout.get(),
-                                  operands.inputs[0], a_.layout.get(), &beta, residual, residual_.layout.get(),
-                                  operands.outputs[0], result_.layout.get(), &algorithm, operands.workspace,
-                                  workspace_bytes, stream),
-        "multiply");
+  check(
+      cublaslt().cublasLtMatmul(handle_, matmul_.get(), &alpha, operands.inputs[1], b_.layout.get(), operands.inputs[0],
+                                a_.layout.get(), &beta, residual, residual_.layout.get(), operands.outputs[0],
+                                result_.layout.get(), &algorithm, operands.workspace, workspace_bytes, stream),
+      "multiply");
 }
 
 }  // namespace ingot::cuda

@@ -3,9 +3,9 @@
 #include "overflow.cuh"
 #include "quantized.cuh"
 
-// What all tiled products share. `P` is the problem that tensor_core/product.cpp writes: `batches` products of
-// `rows` x `depth` by `depth` x `columns`. In a convolution a row is an output pixel, a batch is a group, and the
-// depth runs over the channels of each tap in turn.
+// What all GEMM kernels share. `P` is the problem that tensor_core/gemm_problem.cpp writes: `batches` GEMMs of A [M, K]
+// by B [K, N]. A convolution is an implicit GEMM: M runs over the output pixels, N over the filters, K over the
+// channels of each tap in turn, and a batch is a group.
 
 enum class Activation { none, relu, leaky_relu, clip, sigmoid, tanh, silu, hard_swish, gelu, gelu_tanh };
 
@@ -37,20 +37,21 @@ INGOT_DEVICE float apply_epilogue(float sum, float bias, float residual) {
   return sum;
 }
 
-/// For two neighbouring results, with their bias and residual if those are f16 too. A constant bias is finite. An
-/// infinity among the factors passes for an overflow.
+/// Checks two packed f16 results for overflow, given their bias and residual if those are f16 too. A constant bias is
+/// known to be finite. An infinity that came from A or B is reported as an overflow.
 template <typename P>
 INGOT_DEVICE void watch_pair(const P& p, u32 results, u32 biases, u32 residuals) {
   if constexpr (P::checks_overflow) {
-    if constexpr (P::has_bias && !P::terms_are_constant && !P::quantized) results = unless_infinite(results, biases);
+    if constexpr (P::has_bias && !P::column_params_are_constant && !P::quantized)
+      results = unless_infinite(results, biases);
     if constexpr (P::has_residual && is_same<typename P::Residual, f16>) results = unless_infinite(results, residuals);
     p.watch.see(results);
   }
 }
 
-/// How many operands make 16 bytes, the unit in which they are copied.
+/// The elements of A or B in 16 bytes, the unit in which they are copied.
 template <typename P>
-constexpr int piece_elements = 16 / sizeof(typename P::Element);
+constexpr int vector_elements = 16 / sizeof(typename P::Element);
 
 // Elements that are read long before their use stay packed in words, since unpacking them would wait for the read.
 
@@ -81,25 +82,25 @@ INGOT_DEVICE u32 pair_at(const Packed& words, int i) {
   }
 }
 
-/// `N` neighbouring results in one row, from a column that is a multiple of `N`. Its reads are steps of their own, so
-/// that a kernel can start them early.
+/// The epilogue for `N` adjacent outputs of one row, from a column that is a multiple of `N`. Its loads are separate
+/// calls, so that a kernel can issue them early.
 template <typename P, int N>
-struct ResultPiece {
+struct OutputVector {
   using Result = typename P::Result;
   using Residual = typename P::Residual;
   using Bias = Choose<P::quantized, float, Result>;
 
   /// What is the same in every row.
-  struct Terms {
+  struct ColumnParams {
     Words<Bias, N> bias, scales;
     QuantParams quant_params;
   };
 
   int batch, row, column;
-  Terms terms = {};
+  ColumnParams column_params = {};
   Words<Residual, N> residual = {};
 
-  INGOT_DEVICE bool exists(const P& p) const { return row < p.rows && column < p.columns; }
+  INGOT_DEVICE bool exists(const P& p) const { return row < p.m && column < p.n; }
 
   template <typename T>
   INGOT_DEVICE Words<T, N> read(const P& p, const T* from) const {
@@ -107,16 +108,16 @@ struct ResultPiece {
     Vector<T, N> elements = {};
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      if (column + i < p.columns) elements[i] = from[column + i];
+      if (column + i < p.n) elements[i] = from[column + i];
     }
     return bit_cast<Words<T, N>>(elements);
   }
 
-  INGOT_DEVICE void read_terms(const P& p) {
-    if constexpr (P::has_bias) terms.bias = read(p, p.bias + batch * p.bias_batch);
+  INGOT_DEVICE void read_column_params(const P& p) {
+    if constexpr (P::has_bias) column_params.bias = read(p, p.bias + batch * p.bias_batch);
     if constexpr (P::quantized) {
-      terms.scales = read(p, p.scales + batch * p.bias_batch);
-      terms.quant_params = QuantParams::read(p.quant_params);
+      column_params.scales = read(p, p.scales + batch * p.bias_batch);
+      column_params.quant_params = QuantParams::read(p.quant_params);
     }
   }
 
@@ -124,19 +125,19 @@ struct ResultPiece {
     if constexpr (P::has_residual) residual = read(p, p.residual + batch * p.residual_batch + row * p.residual_row);
   }
 
-  INGOT_DEVICE void write(const P& p, const Vector<float, N>& sums) const {
+  INGOT_DEVICE void write(const P& p, const Vector<float, N>& acc) const {
     float results[N];
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const float bias = widen(element_of<Bias>(terms.bias, i));
+      const float bias = widen(element_of<Bias>(column_params.bias, i));
       if constexpr (P::quantized) {
-        constexpr int each = sizeof(residual[0]) / sizeof(Residual);
-        const auto word = bit_cast<Unsigned<decltype(residual.lanes[0])>>(residual[i / each]);
-        const float addend = terms.quant_params.template real_of<Residual>(word, i % each);
-        results[i] =
-            terms.quant_params.template steps_of<Result>(apply_epilogue<P>(sums[i] * terms.scales[i], bias, addend));
+        constexpr int per_word = sizeof(residual[0]) / sizeof(Residual);
+        const auto word = bit_cast<Unsigned<decltype(residual.lanes[0])>>(residual[i / per_word]);
+        const float addend = column_params.quant_params.template dequantize<Residual>(word, i % per_word);
+        results[i] = column_params.quant_params.template requantize<Result>(
+            apply_epilogue<P>(acc[i] * column_params.scales[i], bias, addend));
       } else {
-        results[i] = apply_epilogue<P>(sums[i], bias, widen(element_of<Residual>(residual, i)));
+        results[i] = apply_epilogue<P>(acc[i], bias, widen(element_of<Residual>(residual, i)));
       }
     }
     const Vector<Result, N> elements = round_to<Result>(results);
@@ -144,7 +145,7 @@ struct ResultPiece {
       const auto pairs = bit_cast<Words<Result, N>>(elements);
 #pragma unroll
       for (int i = 0; i < N; i += 2)
-        watch_pair(p, pair_at<Result>(pairs, i), pair_at<Bias>(terms.bias, i), pair_at<Residual>(residual, i));
+        watch_pair(p, pair_at<Result>(pairs, i), pair_at<Bias>(column_params.bias, i), pair_at<Residual>(residual, i));
     }
     Result* out = p.out + batch * p.out_batch + row * p.out_row + column;
     if constexpr (P::results_are_aligned) {
@@ -152,73 +153,73 @@ struct ResultPiece {
     } else {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        if (column + i < p.columns) out[i] = elements[i];
+        if (column + i < p.n) out[i] = elements[i];
       }
     }
   }
 
-  INGOT_DEVICE void finish(const P& p, const Vector<float, N>& sums) {
-    read_terms(p);
+  INGOT_DEVICE void finish(const P& p, const Vector<float, N>& acc) {
+    read_column_params(p);
     read_residual(p);
-    write(p, sums);
+    write(p, acc);
   }
 
-  /// Where one share of a split depth leaves its sums in the workspace.
+  /// Split-K: where one split leaves its partial sums in the workspace.
   INGOT_DEVICE float* partial_sums(const P& p, int split) const {
-    return p.partials + ((i64(split) * p.batches + batch) * p.rows + row) * ((p.columns + 7) / 8 * 8) + column;
+    return p.partials + ((i64(split) * p.batches + batch) * p.m + row) * ((p.n + 7) / 8 * 8) + column;
   }
 
-  INGOT_DEVICE void finish_split(const P& p, int split, const Vector<float, N>& sums) {
+  INGOT_DEVICE void finish_split(const P& p, int split, const Vector<float, N>& acc) {
     if constexpr (P::splits > 1) {
-      store(partial_sums(p, split), sums);
+      store(partial_sums(p, split), acc);
     } else {
-      finish(p, sums);
+      finish(p, acc);
     }
   }
 };
 
-/// In a kernel with a thread for each piece of the result. The last threads may have a batch that does not exist.
+/// For a kernel with one thread per `OutputVector`. The last threads may get a batch that does not exist.
 template <int N, typename P>
-INGOT_DEVICE ResultPiece<P, N> piece_of_thread(const P& p) {
-  const int across = udiv(p.columns + N - 1, N);
+INGOT_DEVICE OutputVector<P, N> output_of_thread(const P& p) {
+  const int across = udiv(p.n + N - 1, N);
   const i64 index = i64(blockIdx.x) * blockDim.x + threadIdx.x, line = udiv(index, across);
-  return {int(udiv(line, p.rows)), int(umod(line, p.rows)), int(umod(index, across)) * N};
+  return {int(udiv(line, p.m)), int(umod(line, p.m)), int(umod(index, across)) * N};
 }
 
-/// The kernel that follows a library's, which checks nothing.
+/// Runs after a cuBLASLt or cuDNN kernel, since those do not check for overflow.
 template <typename P>
 INGOT_DEVICE void scan_for_overflow(const P& p) {
   release_next_kernel();
   await_previous_kernel();
-  ResultPiece<P, 8> piece = piece_of_thread<8>(p);
-  if (piece.batch >= p.batches) return;
-  const Vector<u32, 4> results = piece.read(p, p.out + piece.batch * p.out_batch + piece.row * p.out_row);
-  // Without an exponent of all ones, the bias and the residual are not worth reading.
+  OutputVector<P, 8> output = output_of_thread<8>(p);
+  if (output.batch >= p.batches) return;
+  const Vector<u32, 4> results = output.read(p, p.out + output.batch * p.out_batch + output.row * p.out_row);
+  // Unless some result is infinite or NaN, the bias and the residual need not be read.
   u32 carries = 0;
 #pragma unroll
   for (int i = 0; i < 4; ++i) carries |= (results[i] & 0x7fff7fff) + 0x04000400;
   if ((carries & 0x80008000) == 0) return;
-  piece.read_terms(p);
-  piece.read_residual(p);
+  output.read_column_params(p);
+  output.read_residual(p);
 #pragma unroll
-  for (int i = 0; i < 4; ++i) watch_pair(p, results[i], piece.terms.bias[i], piece.residual[i]);
+  for (int i = 0; i < 4; ++i) watch_pair(p, results[i], output.column_params.bias[i], output.residual[i]);
 }
 
-/// The kernel that follows a product with a split depth. It adds in a fixed order, so results never vary.
+/// The split-K reduction and epilogue. It adds in a fixed order, so results are deterministic.
 template <typename P>
 INGOT_DEVICE void sum_splits(const P& p) {
   release_next_kernel();
   await_previous_kernel();
-  ResultPiece<P, 4> piece = piece_of_thread<4>(p);
-  if (piece.batch >= p.batches) return;
-  Vector<float, 4> sums = {};
+  OutputVector<P, 4> output = output_of_thread<4>(p);
+  if (output.batch >= p.batches) return;
+  Vector<float, 4> acc = {};
 #pragma unroll
   for (int split = 0; split < P::splits; ++split) {
-    const Vector<float, 4> part = load<4>(piece.partial_sums(p, split));
+    const Vector<float, 4> part = load<4>(output.partial_sums(p, split));
 #pragma unroll
-    for (int i = 0; i < 4; ++i) sums[i] += part[i];
+    for (int i = 0; i < 4; ++i) acc[i] += part[i];
   }
-  piece.finish(p, sums);
+  output.finish(p, acc);
 }
 
 /// A tile of the result. Tiles are numbered along the columns first, so that neighbours read the same rows.
@@ -226,67 +227,67 @@ struct Tile {
   int batch, row, column;
 };
 
-template <int tile_rows, int tile_columns, typename P>
+template <int tile_m, int tile_n, typename P>
 INGOT_DEVICE Tile tile_at(const P& p, int index) {
-  const int across = udiv(p.columns + tile_columns - 1, tile_columns), down = udiv(p.rows + tile_rows - 1, tile_rows);
+  const int across = udiv(p.n + tile_n - 1, tile_n), down = udiv(p.m + tile_m - 1, tile_m);
   const int line = udiv(index, across);
-  const int column = umod(index, across) * tile_columns;
-  if (p.batches == 1) return {0, line * tile_rows, column};
-  return {udiv(line, down), umod(line, down) * tile_rows, column};
+  const int column = umod(index, across) * tile_n;
+  if (p.batches == 1) return {0, line * tile_m, column};
+  return {udiv(line, down), umod(line, down) * tile_m, column};
 }
 
-/// The share of `steps` that one of `P::splits` takes.
+/// Split-K: the first of the `k_tiles` that `split` takes.
 template <typename P>
-INGOT_DEVICE int first_step_of(int split, int steps) {
-  return udiv(split * steps, P::splits);
+INGOT_DEVICE int first_k_tile_of(int split, int k_tiles) {
+  return udiv(split * k_tiles, P::splits);
 }
 
-/// One row of the left factor, which a convolution gathers from the image.
+/// Addresses one row of A. For a convolution that is a row of the im2col matrix, gathered from the image.
 template <typename P, bool = P::is_convolution>
-struct LeftRow {
+struct RowOfA {
   const typename P::Element* start;
   bool exists;
 
-  INGOT_DEVICE void aim(const P& p, int batch, int row) {
+  INGOT_DEVICE void seek(const P& p, int batch, int row) {
     start = p.a + batch * p.a_batch + row * p.a_row;
-    exists = row < p.rows;
+    exists = row < p.m;
   }
 
   /// Whether element `k` is in memory, and not a zero of the padding.
-  INGOT_DEVICE bool find(const P& p, int k, const typename P::Element*& address) const {
-    address = start + k * p.a_depth;
-    return exists && k < p.depth;
+  INGOT_DEVICE bool locate(const P& p, int k, const typename P::Element*& address) const {
+    address = start + k * p.a_column;
+    return exists && k < p.k;
   }
 };
 
 template <typename P>
-struct LeftRow<P, true> {
+struct RowOfA<P, true> {
   const typename P::Element* image;
   int z, y, x;  ///< Of the output pixel.
   bool exists;
 
-  INGOT_DEVICE void aim(const P& p, int batch, int row) {
+  INGOT_DEVICE void seek(const P& p, int batch, int row) {
     const int line = udiv(row, p.out_x), plane = udiv(line, p.out_y);
     x = umod(row, p.out_x);
     y = umod(line, p.out_y);
     z = umod(plane, p.out_z);
     image = p.a + batch * p.a_batch + i64(udiv(plane, p.out_z)) * p.in_z * p.in_y * p.in_x * p.a_row;
-    exists = row < p.rows;
+    exists = row < p.m;
   }
 
-  /// The input coordinate that a tap joins to an output coordinate, or a negative number.
+  /// The input coordinate that this tap of this output reads. It is negative where a transposed convolution has none.
   static INGOT_DEVICE int source(int out, int tap, int stride, int dilation, int pad) {
     if constexpr (!P::transposed) return out * stride + tap * dilation - pad;
     const int spread = out + pad - tap * dilation;
     return spread % stride == 0 ? spread / stride : -1;
   }
 
-  INGOT_DEVICE bool find(const P& p, int k, const typename P::Element*& address) const {
+  INGOT_DEVICE bool locate(const P& p, int k, const typename P::Element*& address) const {
     const int tap = udiv(k, p.channels), tap_line = udiv(tap, p.window_x);
     const int from_x = source(x, umod(tap, p.window_x), p.stride_x, p.dilation_x, p.pad_x);
     const int from_y = source(y, umod(tap_line, p.window_y), p.stride_y, p.dilation_y, p.pad_y);
     const int from_z = source(z, umod(udiv(tap_line, p.window_y), p.window_z), p.stride_z, p.dilation_z, p.pad_z);
     address = image + ((from_z * p.in_y + from_y) * p.in_x + from_x) * p.a_row + umod(k, p.channels);
-    return exists && k < p.depth && u32(from_x) < u32(p.in_x) && u32(from_y) < u32(p.in_y) && u32(from_z) < u32(p.in_z);
+    return exists && k < p.k && u32(from_x) < u32(p.in_x) && u32(from_y) < u32(p.in_y) && u32(from_z) < u32(p.in_z);
   }
 };

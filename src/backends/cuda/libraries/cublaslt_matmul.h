@@ -14,12 +14,12 @@ EpilogueSplit split_for_cublaslt(const Epilogue& epilogue);
 
 /// A MatMul step at known sizes, in cuBLASLt's terms. That is column-major, so it computes the transpose, b' a'.
 /// Running it sets the bias's address in its descriptor, so contexts do not share one.
-class LtProduct {
+class LtMatmul {
  public:
-  LtProduct(const Gpu& gpu, const Step& step, const StepOptions& options, const Sizes& sizes);
+  LtMatmul(const Gpu& gpu, const Step& step, const StepOptions& options, const Sizes& sizes);
 
   /// The library's best guesses, first to last.
-  std::vector<cublasLtMatmulHeuristicResult_t> suggest(int most) const;
+  std::vector<cublasLtMatmulHeuristicResult_t> suggest(int limit) const;
   /// Throws `unsupported` if the algorithm does not suit.
   size_t workspace_bytes(const cublasLtMatmulAlgo_t& algorithm) const;
   void run(const cublasLtMatmulAlgo_t& algorithm, size_t workspace_bytes, const Operands& operands, CUstream stream);
@@ -47,7 +47,7 @@ class LtProduct {
   Matrix b_;
   Matrix residual_;
   Matrix result_;
-  Descriptor<cublasLtMatmulDesc_t> product_;
+  Descriptor<cublasLtMatmulDesc_t> matmul_;
 };
 
 }  // namespace ingot::cuda

@@ -1,0 +1,49 @@
+#include "backends/cuda/tensor_core/gemm_problem.h"
+#include "backends/cuda/tensor_core/tensor_core.h"
+
+namespace ingot::cuda {
+namespace {
+
+std::vector<std::string> gemm_tactics(const Step& step, const StepOptions& options, const Target& target) {
+  const std::optional<GemmProblem> gemm = as_gemm(step);
+  if (!gemm) return {};
+
+  // Estimates are most reliable within one kernel, so each kernel gets a quota of candidates.
+  KernelConfigs fastest;
+  choose_fastest(wgmma_persistent_configs(*gemm, options, target), 7, fastest);
+  choose_fastest(wgmma_split_configs(*gemm, options, target), 7, fastest);
+  KernelConfigs chosen;
+  // TMA is slow on short rows, so the patch kernel comes first where there are very few channels.
+  const KernelConfigs patches = patch_configs(*gemm, options, target);
+  const bool patches_lead = gemm->channels().range().max <= 32 / std::min(gemm->element_bytes(), 2);
+  if (patches_lead) choose_fastest(patches, 4, chosen);
+  choose_fastest(fastest, chosen.empty() ? 8 : 4, chosen);
+  if (!patches_lead) choose_fastest(patches, 2, chosen);
+  choose_fastest(depthwise_configs(*gemm, options, target), 6, chosen);
+  choose_fastest(mma_configs(*gemm, options, target), chosen.empty() ? 6 : 2, chosen);
+  // Tiles would be nearly empty on a convolution's thinnest groups.
+  const bool is_thin = gemm->is_convolution && gemm->batches != 1 && gemm->n.range().max < 4;
+  if (chosen.empty() && !is_thin) choose_fastest(simt_configs(*gemm, options, target), 4, chosen);
+  return names_of(chosen);
+}
+
+Recipe gemm_recipe(const Step& step, const StepOptions& options, const Target& target) {
+  return recipe_named(gemm_configs(step, options, target), step.tactic.name);
+}
+
+}  // namespace
+
+KernelConfigs gemm_configs(const Step& step, const StepOptions& options, const Target& target) {
+  const std::optional<GemmProblem> gemm = as_gemm(step);
+  if (!gemm) return {};
+  KernelConfigs all;
+  for (const auto configs_of :
+       {wgmma_persistent_configs, wgmma_split_configs, patch_configs, depthwise_configs, mma_configs, simt_configs}) {
+    for (KernelConfig& config : configs_of(*gemm, options, target)) all.push_back(std::move(config));
+  }
+  return all;
+}
+
+const KernelFamily gemm_kernels = {gemm_tactics, gemm_recipe};
+
+}  // namespace ingot::cuda
