@@ -45,7 +45,7 @@ int library_release() {
 
 std::string library_remedy() {
   return fmt::format(
-      "run `pip install 'ingot-engine[cuda{}]'` for the Python package or `make CUDA=wheels` in a checkout, or name "
+      "in a checkout, run `pip install '.[cuda{}]'` for the Python package or `make CUDA=wheels`; or name "
       "the library's folder in INGOT_CUDA_LIBRARY_PATH",
       library_release());
 }
