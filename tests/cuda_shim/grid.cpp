@@ -135,7 +135,7 @@ class Scheduler {
       blocks_[rank].barriers = {};
       for (Team& warp : blocks_[rank].warps) warp.barrier = {};
       for (Team& warpgroup : blocks_[rank].warpgroups) warpgroup.barrier = {};
-      std::memset(shared_[rank], 0xff, launch_->shared_bytes);  // NaN in every float type.
+      std::memset(shared_[rank], static_cast<int>(launch_->shared_fill), launch_->shared_bytes);
     }
     for (int number = 0; number < launch_->threads * launch_->cluster; ++number) {
       Thread& thread = threads_[number];

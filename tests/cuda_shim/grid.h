@@ -8,11 +8,19 @@
 
 namespace ingot::test {
 
+/// The byte that fills shared memory before a block starts.
+enum class SharedFill : uint8_t {
+  nan = 0xff,  ///< In every float type, so that it shows in any result that it reaches.
+  large =
+      0x7b,  ///< 61280 in float16, 352 in FP8, 123 in INT8. An overflow check ignores NaN, but sees what this gives.
+};
+
 struct GridLaunch {
   std::array<int64_t, 3> blocks = {1, 1, 1};
   int threads = 1;
   int64_t shared_bytes = 0;
   int cluster = 1;
+  SharedFill shared_fill = SharedFill::nan;
   void* const* arguments = nullptr;
   std::function<void()> on_await = {};  ///< Called when the first thread awaits the previous kernel.
   int64_t first_block = 0;              ///< Blocks before this one along x are left out, to sample a huge grid.

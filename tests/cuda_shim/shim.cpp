@@ -9,7 +9,6 @@
 
 #include "base/data_type.h"
 #include "base/overloaded.h"
-#include "cuda_shim/grid.h"
 #include "cuda_shim/host_module.h"
 
 #ifndef __SANITIZE_ADDRESS__
@@ -166,13 +165,16 @@ HostRecipes::HostRecipes(std::vector<cuda::Recipe> recipes, bool prefers_wide) :
   module_ = std::make_shared<HostModule>(sources);
 }
 
-int HostRecipes::run(size_t recipe, const Step& step, const Sizes& sizes, std::span<Tensor> buffers) const {
+int HostRecipes::run(size_t recipe, const Step& step, const Sizes& sizes, std::span<Tensor> buffers,
+                     SharedFill shared_fill) const {
   const auto& calls = recipes_.at(recipe).calls;
   const StepMemory memory(step, sizes, buffers, evaluate(recipes_[recipe].workspace_bytes, sizes));
   std::array<int, cuda::FaultSlot::words> faults = {};
   for (size_t number = 0; number < calls.size(); ++number) {
     const cuda::KernelCall& call = calls[number];
-    GridLaunch launch = {.threads = call.threads, .cluster = call.cluster, .on_await = [&] { memory.allow(); }};
+    GridLaunch launch = {.threads = call.threads, .cluster = call.cluster, .shared_fill = shared_fill, .on_await = [&] {
+                           memory.allow();
+                         }};
     for (int axis = 0; axis < 3; ++axis) launch.blocks[axis] = evaluate(call.grid[axis], sizes);
     if (launch.blocks[0] * launch.blocks[1] * launch.blocks[2] == 0) continue;
     launch.shared_bytes = evaluate(call.shared_bytes, sizes);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/generate/recipe.h"
+#include "cuda_shim/grid.h"
 
 // Runs the CUDA text of recipes on the host, under AddressSanitizer: one fibre per thread, with real barriers and
 // shuffles. device.h lists what kernels and the emulated instructions can call.
@@ -24,7 +25,8 @@ class HostRecipes {
   ///
   /// Throws if threads deadlock, if the launch is one that CUDA would refuse, or if a kernel never awaits the previous
   /// one. An access that is misaligned, outside a buffer or ahead of that wait ends the test with a report.
-  int run(size_t recipe, const Step& step, const Sizes& sizes, std::span<Tensor> buffers) const;
+  int run(size_t recipe, const Step& step, const Sizes& sizes, std::span<Tensor> buffers,
+          SharedFill shared_fill = SharedFill::nan) const;
 
  private:
   std::vector<cuda::Recipe> recipes_;

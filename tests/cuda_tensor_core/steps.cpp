@@ -160,7 +160,7 @@ cuda::KernelConfigs configs_of(const SampleStep& sample, const Target& target) {
   return (is_attention ? cuda::attention_configs : cuda::gemm_configs)(sample.step, {sample.sizes}, target);
 }
 
-void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {
+std::vector<cuda::Recipe> recipes_of(const std::vector<TacticTrial>& trials) {
   // So few multiprocessors that a persistent block gets several tiles of a small problem.
   Target few = cuda_target();
   few.multiprocessors = 2;
@@ -171,8 +171,11 @@ void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {
       recipes.push_back(cuda::recipe_named(configs_of(trial.sample, target), "ingot/" + tactic));
     }
   }
-  const HostRecipes host(recipes);
+  return recipes;
+}
 
+void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {
+  const HostRecipes host(recipes_of(trials));
   size_t next = 0;
   for (const TacticTrial& trial : trials) {
     const Tensor want = reference_output(trial.sample);
