@@ -20,7 +20,7 @@ const T* described_element(u64 descriptor, int row, int across) {
 template <typename T, bool b_is_n_major, typename Accumulator, int count>
 __attribute__((no_sanitize("address", "alignment", "bounds"))) void multiply_fragment(Accumulator (&acc)[count],
                                                                                       const Fragment& a, u64 b,
-                                                                                      int accumulates) {
+                                                                                      int scale_d) {
   constexpr int per_word = 4 / sizeof(T), mma_k = 8 * per_word;
   struct Share {
     Accumulator a[4][per_word], b[(count * 2 + 31) / 32][mma_k];
@@ -39,7 +39,7 @@ __attribute__((no_sanitize("address", "alignment", "bounds"))) void multiply_fra
     const int column = i / 4 * 8 + lane() % 4 * 2 + i % 2;
     const Share* row = lanes + lane() / 4 * 4;
     const Accumulator* right = lanes[column % 32].b[column / 32];
-    Accumulator sum = accumulates ? acc[i] : 0;
+    Accumulator sum = scale_d ? acc[i] : 0;
     for (int k = 0; k < mma_k; ++k)
       sum += row[k / per_word % 4].a[k / per_word / 4 * 2 + i % 4 / 2][k % per_word] * right[k];
     acc[i] = sum;
@@ -58,14 +58,14 @@ template <typename Registers>
 void fence_operand(Registers&) {}
 
 template <typename T, bool b_is_n_major = false, int count>
-void wgmma(float (&acc)[count], const Fragment& a, u64 b, int accumulates) {
-  shim::multiply_fragment<T, b_is_n_major>(acc, a, b, accumulates);
+void wgmma(float (&acc)[count], const Fragment& a, u64 b, int scale_d) {
+  shim::multiply_fragment<T, b_is_n_major>(acc, a, b, scale_d);
 }
 
 template <typename T, typename Accumulator, int count>
-void wgmma(Accumulator (&acc)[count], u64 a, u64 b, int accumulates) {
+void wgmma(Accumulator (&acc)[count], u64 a, u64 b, int scale_d) {
   const int row = threadIdx.x % 128 / 32 * 16 + shim::lane() / 4, word = shim::lane() % 4;
   Fragment fragment;
   for (int i = 0; i < 4; ++i) fragment[i] = *shim::described_element<u32>(a, row + i % 2 * 8, word + i / 2 * 4);
-  shim::multiply_fragment<T, false>(acc, fragment, b, accumulates);
+  shim::multiply_fragment<T, false>(acc, fragment, b, scale_d);
 }

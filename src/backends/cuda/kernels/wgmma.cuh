@@ -87,39 +87,39 @@ INGOT_DEVICE void fence_operand(Fragment& fragment) {
 #define INGOT_ACC_240(c) INGOT_ACC_224(c), INGOT_EIGHT(c, 112)
 #define INGOT_ACC_256(c) INGOT_ACC_240(c), INGOT_EIGHT(c, 120)
 
-#define INGOT_WGMMA_OF(n, types, c, accumulates_operand, rest, ...)                                                           \
-  asm volatile("{\n .reg .pred accumulates;\n setp.ne.b32 accumulates, %" #accumulates_operand ", 0;\n"                                     \
+#define INGOT_WGMMA_OF(n, types, c, scale_d_operand, rest, ...)                                                        \
+  asm volatile("{\n .reg .pred scale_d;\n setp.ne.b32 scale_d, %" #scale_d_operand ", 0;\n"                            \
                " wgmma.mma_async.sync.aligned.m64n" #n types " {" INGOT_NAMES_##n "}, " rest ";\n}"                    \
-               : INGOT_ACC_##n(c) : "r"(accumulates), __VA_ARGS__)
+               : INGOT_ACC_##n(c) : "r"(scale_d), __VA_ARGS__)
 #define INGOT_WGMMA_OF_T(n, ...)                                                                                       \
   if constexpr (is_same<T, f16>) INGOT_WGMMA_OF(n, "k16.f32.f16.f16", "+f", __VA_ARGS__);                              \
   else INGOT_WGMMA_OF(n, "k16.f32.bf16.bf16", "+f", __VA_ARGS__)
 // After N come the numbers of the asm operands that follow the accumulators.
 #define INGOT_WGMMA(n, i0, i1, i2, i3, i4, i5, i6)                                                                     \
   template <typename T>                                                                                                \
-  INGOT_DEVICE void wgmma(float (&acc)[(n) / 2], u64 a, u64 b, int accumulates) {                                            \
+  INGOT_DEVICE void wgmma(float (&acc)[(n) / 2], u64 a, u64 b, int scale_d) {                                          \
     if constexpr (sizeof(T) == 1) {                                                                                    \
-      INGOT_WGMMA_OF(n, "k32.f32.e4m3.e4m3", "+f", i0, "%" #i1 ", %" #i2 ", accumulates, 1, 1", "l"(a), "l"(b));              \
+      INGOT_WGMMA_OF(n, "k32.f32.e4m3.e4m3", "+f", i0, "%" #i1 ", %" #i2 ", scale_d, 1, 1", "l"(a), "l"(b));           \
     } else {                                                                                                           \
-      INGOT_WGMMA_OF_T(n, i0, "%" #i1 ", %" #i2 ", accumulates, 1, 1, 0, 0", "l"(a), "l"(b));                                 \
+      INGOT_WGMMA_OF_T(n, i0, "%" #i1 ", %" #i2 ", scale_d, 1, 1, 0, 0", "l"(a), "l"(b));                              \
     }                                                                                                                  \
   }                                                                                                                    \
   template <typename T>                                                                                                \
-  INGOT_DEVICE void wgmma(int (&acc)[(n) / 2], u64 a, u64 b, int accumulates) {                                              \
+  INGOT_DEVICE void wgmma(int (&acc)[(n) / 2], u64 a, u64 b, int scale_d) {                                            \
     if constexpr (is_same<T, i8>) {                                                                                    \
-      INGOT_WGMMA_OF(n, "k32.s32.s8.s8", "+r", i0, "%" #i1 ", %" #i2 ", accumulates", "l"(a), "l"(b));                        \
+      INGOT_WGMMA_OF(n, "k32.s32.s8.s8", "+r", i0, "%" #i1 ", %" #i2 ", scale_d", "l"(a), "l"(b));                     \
     } else {                                                                                                           \
-      INGOT_WGMMA_OF(n, "k32.s32.u8.s8", "+r", i0, "%" #i1 ", %" #i2 ", accumulates", "l"(a), "l"(b));                        \
+      INGOT_WGMMA_OF(n, "k32.s32.u8.s8", "+r", i0, "%" #i1 ", %" #i2 ", scale_d", "l"(a), "l"(b));                     \
     }                                                                                                                  \
   }                                                                                                                    \
-  template <typename T, bool b_is_n_major = false>                                                                          \
-  INGOT_DEVICE void wgmma(float (&acc)[(n) / 2], const Fragment& a, u64 b, int accumulates) {                                \
-    INGOT_WGMMA_OF_T(n, i0, "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", accumulates, 1, 1, %" #i6,                   \
-                     "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(b_is_n_major)));                           \
+  template <typename T, bool b_is_n_major = false>                                                                     \
+  INGOT_DEVICE void wgmma(float (&acc)[(n) / 2], const Fragment& a, u64 b, int scale_d) {                              \
+    INGOT_WGMMA_OF_T(n, i0, "{%" #i1 ", %" #i2 ", %" #i3 ", %" #i4 "}, %" #i5 ", scale_d, 1, 1, %" #i6,                \
+                     "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(b_is_n_major)));                      \
   }
 
-/// `wgmma<T>(acc, a, b, accumulates)` issues m64nNk16, or m64nNk32 for 8-bit types. It overwrites `acc` unless it
-/// `accumulates`. `a` is a descriptor, or this warp's fragment as for `mma`. `b` describes a K-major tile; with
+/// `wgmma<T>(acc, a, b, scale_d)` issues m64nNk16, or m64nNk32 for 8-bit types. It adds to `acc` if `scale_d`, else
+/// overwrites it. `a` is a descriptor, or this warp's fragment as for `mma`. `b` describes a K-major tile; with
 /// `b_is_n_major` the tile is [K, N], and N fills the swizzle width.
 INGOT_WGMMA(16, 8, 9, 10, 11, 12, 13, 14)
 INGOT_WGMMA(32, 16, 17, 18, 19, 20, 21, 22)

@@ -18,7 +18,7 @@ struct Pipeline {
   static constexpr int row_blocks = P::tile_m / P::team_warpgroups / 64;
   static constexpr int k_tiles_per_tap = (P::channels + P::tile_k - 1) / P::tile_k;
   static constexpr int k_tiles = P::k / P::channels * k_tiles_per_tap;
-  static_assert(P::stages > 1 || k_tiles <= P::splits, "a stage is handed back only once the next is under way");
+  static_assert(P::stages > 1 || k_tiles <= P::splits, "a stage is released only once the next one has been issued");
   using Accumulators = AccumulatorOf<T>[row_blocks][P::tile_n / 2];
 
   const P& p;
