@@ -21,7 +21,7 @@ TEST_F(Sharing, AnEngineForManyStreamsHasOtherKernelsAndTheSameResult) {
     EXPECT_TRUE(close_to(y, build(network, untimed_on(Device::cpu())).run({{"x", x}}).at("y"), 2e-3));
     // The fake compiler's machine code is the source.
     const std::string text(reinterpret_cast<const char*>(file.data()), file.size());
-    const size_t tiling = text.find("tile_rows");
+    const size_t tiling = text.find("tile_m");
     return text.substr(tiling, text.find("splits", tiling) - tiling);
   };
   EXPECT_NE(kernel_for(1), kernel_for(64));
