@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(ingot VERSION 0.1.0 LANGUAGES CXX)
+# The number in the libraries' sonames, independent of the version. Raise it when compiled programs would break, as
+# when a public struct gains a field.
+set(INGOT_SOVERSION 1)
 
 option(INGOT_TESTS "Build the tests" ON)
 option(INGOT_WERROR "Treat warnings as errors" OFF)

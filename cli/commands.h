@@ -10,7 +10,7 @@ namespace ingot::cli {
 enum class TensorFormat { npy, pb };
 
 /// A command line, parsed.
-struct Request {
+struct Arguments {
   std::string path;  ///< Of the model or the engine.
   std::string output;
   BuildOptions build;
@@ -35,14 +35,14 @@ struct Request {
   std::optional<double> tolerance;
 };
 
-void build_command(const Request& request);
-void run_command(const Request& request);
-void bench_command(const Request& request);
+void build_command(const Arguments& args);
+void run_command(const Arguments& args);
+void bench_command(const Arguments& args);
 /// Whether the model imports.
-bool inspect_command(const Request& request);
+bool inspect_command(const Arguments& args);
 /// Whether the outputs match.
-bool verify_command(const Request& request);
+bool verify_command(const Arguments& args);
 /// Whether some device is usable.
-bool doctor_command(const Request& request);
+bool doctor_command(const Arguments& args);
 
 }  // namespace ingot::cli

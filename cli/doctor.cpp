@@ -2,8 +2,8 @@
 #include "base/characters.h"
 #include "base/error.h"
 #include "base/io/file.h"
-#include "commands.h"
-#include "console.h"
+#include "cli/commands.h"
+#include "cli_support/console.h"
 #include "plugin/definition.h"
 #include "tune/worker_process.h"
 
@@ -55,11 +55,11 @@ void print_findings(std::string_view title, const std::vector<Finding>& findings
 
 }  // namespace
 
-bool doctor_command(const Request& request) {
+bool doctor_command(const Arguments& args) {
   print_findings("Ingot " INGOT_VERSION, {diagnose_worker(), diagnose_cache()});
   print_findings("CPU", diagnose(Device::Kind::cpu, "back end"));
   print_findings("CUDA", diagnose(Device::Kind::cuda, "back end"));
-  if (!request.build.plugins.empty()) print_findings("Plugins", diagnose_plugins(request.build.plugins));
+  if (!args.build.plugins.empty()) print_findings("Plugins", diagnose_plugins(args.build.plugins));
   try {
     print_result("Builds use " + device_for_build(std::nullopt).text());
     return true;

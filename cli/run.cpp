@@ -5,10 +5,10 @@
 #include "base/scalar.h"
 #include "base/shape.h"
 #include "base/text.h"
-#include "console.h"
+#include "cli/model_or_engine.h"
+#include "cli/tensor_files.h"
+#include "cli_support/console.h"
 #include "engine/random_inputs.h"
-#include "engines.h"
-#include "tensor_files.h"
 
 namespace ingot::cli {
 namespace {
@@ -71,12 +71,12 @@ void print_summary(const std::string& name, const Tensor& tensor) {
 
 }  // namespace
 
-void run_command(const Request& request) {
-  const Source source(request);
+void run_command(const Arguments& args) {
+  const ModelOrEngine source(args);
   auto [engine, inputs, opening_ms] = source.open_with_inputs();
-  if (request.random) {
-    inputs = complete_inputs(Internals::compiled(engine), std::move(inputs), request.build.shapes);
-  } else if (!source.network() && !request.build.shapes.empty()) {
+  if (args.random) {
+    inputs = complete_inputs(Internals::compiled(engine), std::move(inputs), args.build.shapes);
+  } else if (!source.network() && !args.build.shapes.empty()) {
     print_note("warning: --shape has no effect here, since the files give the shapes");
   }
   for (const TensorInfo& input : engine.inputs()) {
@@ -85,7 +85,7 @@ void run_command(const Request& request) {
                 "add --input with a .npy or .pb file, or --random");
   }
   const Tensors outputs = engine.run(inputs);
-  if (!request.output.empty()) write_outputs(request.output, request.format, engine.outputs(), outputs);
+  if (!args.output.empty()) write_outputs(args.output, args.format, engine.outputs(), outputs);
   for (const TensorInfo& output : engine.outputs()) print_summary(output.name, outputs.at(output.name));
 }
 

@@ -1,4 +1,4 @@
-#include "serve.h"
+#include "cli/serve.h"
 
 #include <unistd.h>
 
@@ -17,8 +17,8 @@ constexpr const char* serve_in_python = R"(
 import importlib.util, sys
 sys.path = [folder for folder in sys.path if folder]  # Not the current one.
 if not importlib.util.find_spec("ingot"):
-    sys.exit(f"error: serving needs Ingot's Python package, which {sys.executable} lacks; install it with "
-             "pip install 'ingot-engine[serve]', or name another Python in INGOT_PYTHON")
+    sys.exit(f"error: serving needs Ingot's Python package, which {sys.executable} lacks; run "
+             "pip install '.[serve]' in Ingot's source folder, or name another Python in INGOT_PYTHON")
 from ingot import serve
 sys.exit(serve.main(sys.argv[1:]))
 )";
@@ -45,7 +45,9 @@ void serve_command(const std::vector<std::string>& arguments) {
   for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
   execvp(pointers[0], pointers.data());
   const std::string reason = std::generic_category().message(errno);
-  fail(Code::io, Remedy{"install Python and 'ingot-engine[serve]', or name a Python that has it in INGOT_PYTHON"},
+  fail(Code::io,
+       Remedy{"install Python and run pip install '.[serve]' in Ingot's source folder, or name a Python that has Ingot "
+              "in INGOT_PYTHON"},
        "serving needs Python, and {} does not start: {}", quote(words[0]), reason);
 }
 

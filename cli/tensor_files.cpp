@@ -1,4 +1,4 @@
-#include "tensor_files.h"
+#include "cli/tensor_files.h"
 
 #include <unistd.h>
 
@@ -9,7 +9,7 @@
 #include "base/io/file.h"
 #include "base/io/npy.h"
 #include "base/text.h"
-#include "console.h"
+#include "cli_support/console.h"
 #include "engine/signature.h"
 #include "network/serialize.h"
 
@@ -46,7 +46,7 @@ Tensor read_as(const std::string& path, const TensorInfo& input) {
   });
 }
 
-/// Both a name and a path may hold '=', so the names decide where the argument splits.
+/// Both a name and a path may hold '=', so the argument is matched against the inputs' names, longest first.
 const TensorInfo* named_input(const std::string& argument, const std::vector<TensorInfo>& inputs) {
   const TensorInfo* longest = nullptr;
   for (const TensorInfo& input : inputs) {
@@ -63,6 +63,12 @@ const TensorInfo* named_input(const std::string& argument, const std::vector<Ten
 }
 
 }  // namespace
+
+TensorFormat parse_format(const std::string& text) {
+  if (to_lower(text) == "npy") return TensorFormat::npy;
+  if (to_lower(text) == "pb") return TensorFormat::pb;
+  fail(Code::invalid_argument, Remedy{"use npy or pb"}, "{} is not a format", quote(text));
+}
 
 Tensors read_inputs(const std::vector<std::string>& arguments, const std::vector<TensorInfo>& inputs) {
   Tensors tensors;

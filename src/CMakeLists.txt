@@ -1,6 +1,7 @@
 # In the order of the pipeline: a folder includes only those above it.
 
 ingot_component(base "base;base/io" fmt::fmt Threads::Threads ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+ingot_component(options options ingot_base)
 ingot_component(expr expr ingot_base)
 ingot_component(network network ingot_base)
 target_include_directories(ingot_network SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
@@ -24,3 +25,4 @@ ingot_component(calibrate calibrate ingot_engine ZLIB::ZLIB)
 foreach(folder inspect verify api backends/cpu backends/cuda)
   add_subdirectory(${folder})
 endforeach()
+ingot_component(cli_support cli_support ingot_api)

@@ -1,4 +1,4 @@
-#include "nvinfer/bindings.h"
+#include "compat/nvinfer/bindings.h"
 
 #include <utility>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nvinfer/engine.h"
+#include "compat/nvinfer/engine.h"
 
 namespace ingot::compat {
 

@@ -1,8 +1,8 @@
 #include <mutex>
 
-#include "nvinfer/config.h"
-#include "nvinfer/cuda_calls.h"
-#include "nvinfer/engine.h"
+#include "compat/nvinfer/config.h"
+#include "compat/nvinfer/cuda_calls.h"
+#include "compat/nvinfer/engine.h"
 
 namespace ingot::compat {
 namespace {

@@ -1,4 +1,4 @@
-#include "nvinfer/callbacks.h"
+#include "compat/nvinfer/callbacks.h"
 
 namespace ingot::compat {
 namespace {

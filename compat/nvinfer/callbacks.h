@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nvinfer/network.h"
+#include "compat/nvinfer/network.h"
 
 // The program's objects as the callbacks of one build.
 

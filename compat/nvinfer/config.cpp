@@ -1,11 +1,11 @@
-#include "nvinfer/config.h"
+#include "compat/nvinfer/config.h"
 
 #include <algorithm>
 #include <array>
 
-#include "nvinfer/callbacks.h"
-#include "nvinfer/cuda_calls.h"
-#include "nvinfer/plugins.h"
+#include "compat/nvinfer/callbacks.h"
+#include "compat/nvinfer/cuda_calls.h"
+#include "compat/nvinfer/plugins.h"
 
 namespace ingot::compat {
 namespace {

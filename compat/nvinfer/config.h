@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nvinfer/network.h"
+#include "compat/nvinfer/network.h"
 
 namespace ingot::compat {
 

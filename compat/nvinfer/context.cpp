@@ -2,8 +2,8 @@
 #include <mutex>
 #include <utility>
 
-#include "nvinfer/bindings.h"
-#include "nvinfer/cuda_calls.h"
+#include "compat/nvinfer/bindings.h"
+#include "compat/nvinfer/cuda_calls.h"
 
 namespace ingot::compat {
 namespace {

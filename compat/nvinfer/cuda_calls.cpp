@@ -1,8 +1,8 @@
-#include "nvinfer/cuda_calls.h"
+#include "compat/nvinfer/cuda_calls.h"
 
 #include <dlfcn.h>
 
-#include "common/conventions.h"
+#include "compat/core/conventions.h"
 
 namespace ingot::compat {
 namespace {

@@ -1,9 +1,9 @@
-#include "nvinfer/engine.h"
+#include "compat/nvinfer/engine.h"
 
 #include <algorithm>
 
-#include "nvinfer/cuda_calls.h"
-#include "nvinfer/plugins.h"
+#include "compat/nvinfer/cuda_calls.h"
+#include "compat/nvinfer/plugins.h"
 
 namespace ingot::compat {
 namespace {

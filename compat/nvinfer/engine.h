@@ -4,7 +4,7 @@
 
 #include <mutex>
 
-#include "nvinfer/types.h"
+#include "compat/nvinfer/types.h"
 
 namespace ingot::compat {
 

@@ -1,7 +1,7 @@
 #include "base/text.h"
+#include "compat/core/layer_info.h"
+#include "compat/nvinfer/engine.h"
 #include "engine_file/container.h"
-#include "layers/layer_info.h"
-#include "nvinfer/engine.h"
 
 namespace ingot::compat {
 namespace {

@@ -1,4 +1,4 @@
-#include "nvinfer/log.h"
+#include "compat/nvinfer/log.h"
 
 #include <mutex>
 

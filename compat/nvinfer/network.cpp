@@ -1,4 +1,4 @@
-#include "nvinfer/network.h"
+#include "compat/nvinfer/network.h"
 
 namespace ingot::compat {
 namespace {

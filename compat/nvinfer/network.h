@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "nvinfer/types.h"
+#include "compat/nvinfer/types.h"
 
 namespace ingot::compat {
 

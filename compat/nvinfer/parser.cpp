@@ -1,6 +1,6 @@
 #include <NvOnnxParser.h>
 
-#include "nvinfer/network.h"
+#include "compat/nvinfer/network.h"
 
 namespace ingot::compat {
 namespace {

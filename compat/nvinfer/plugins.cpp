@@ -1,8 +1,8 @@
-#include "nvinfer/plugins.h"
+#include "compat/nvinfer/plugins.h"
 
 #include <mutex>
 
-#include "nvinfer/log.h"
+#include "compat/nvinfer/log.h"
 
 namespace ingot::compat {
 namespace {

@@ -1,4 +1,4 @@
-#include "nvinfer/types.h"
+#include "compat/nvinfer/types.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/conventions.h"
-#include "nvinfer/log.h"
+#include "compat/core/conventions.h"
+#include "compat/nvinfer/log.h"
 
 // TensorRT's types to Ingot's and back. Each function throws for a value that the other side lacks.
 

@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   using namespace ingot::python;
   join_interpreter();
   module.def("version", [] { return std::string(ingot::version()); });
+  bind_options(module);
   bind_memory(module);
   bind_plugin(module);
   bind_network(module);

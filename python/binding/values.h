@@ -33,17 +33,10 @@ nb::list list_of(const std::vector<TensorInfo>& tensors);
 nb::bytes bytes_of(const std::vector<std::byte>& bytes);
 std::string path_of(const nb::bytes& path);
 
-/// An entry of a dictionary of keyword arguments.
-template <typename T>
-T option(const nb::dict& options, const char* name) {
-  T value;
-  if (nb::try_cast(options[name], value)) return value;
-  throw nb::type_error((std::string(name) + " cannot be " + nb::repr(options[name]).c_str()).c_str());
-}
+BuildOptions build_options(const nb::dict& keywords);
+LoadOptions load_options(const nb::dict& keywords);
 
-BuildOptions build_options(const nb::dict& options);
-LoadOptions load_options(const nb::dict& options);
-
+void bind_options(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_plugin(nb::module_& module);
 void bind_network(nb::module_& module);

@@ -3,15 +3,8 @@
 import os
 import signal
 import sys
-from pathlib import Path
 
-from ingot import _core
-
-
-def native_program() -> Path:
-    package = Path(_core.__file__).parent
-    installed = package / "bin" / "ingot"
-    return installed if installed.exists() else package.parent.parent / "bin" / "ingot"  # In a build folder.
+from ingot._program import native_program
 
 
 def main() -> int:

@@ -10,6 +10,9 @@ _Info = tuple[str, int, tuple[int | str | None, ...]]
 _Named = Mapping[str, object]
 _DLPackType = tuple[int, int, int]
 
+BUILD_KEYWORDS: tuple[str, ...]
+BUILD_FLAGS: tuple[tuple[str, str, str], ...]  # The flag, its value's placeholder or "", and its help.
+
 def version() -> str: ...
 def ordinal(device: str, /) -> int: ...
 def address_of(buffer: object, /) -> int: ...

@@ -171,26 +171,23 @@ def build(
         streams: How many contexts will run at once on a GPU.
         calibration: For int8, fp8 and fp16: samples, a folder of them, a cache file, or a `Calibration`.
         max_error: The largest relative L2 error of any output. Layers stay in higher precision until it holds.
-        float_layers: Names of ONNX nodes, or glob patterns over them, that shall not be quantised.
+        float_layers: Names of ONNX nodes, or glob patterns over them, to keep in FP32. In int8 and fp8, a Conv, Gemm
+            or MatMul is only left unquantised.
         plugins: `Plugin`s, and paths of plugin libraries.
-        logger: Takes "verbose", "info" or "warning", and a message.
+        logger: Takes "verbose", "info" or "warning", and a message. By default, warnings go to
+            `logging.getLogger("ingot")`, which prints them unless logging is configured otherwise.
         progress: Takes the phase, the work done and its total, and returns False to cancel.
     """
+    options = dict(locals())  # The binding reads each option by keyword. Those below need converting first.
     if isinstance(model, bytes | bytearray | memoryview):
         model = Network.from_bytes(model)
     elif not isinstance(model, Network):
         model = Network.from_onnx(model)
-    options = {
+    options |= {
         "precision": choose(PRECISIONS, precision, "a precision"),
         "shapes": {name: shape_range(name, given) for name, given in (shapes or {}).items()},
         "io_types": {name: type_number(dtype) for name, dtype in (io_types or {}).items()},
-        "workspace_limit": workspace_limit,
-        "exclude_tactics": exclude_tactics,
-        "time_limit": time_limit,
         "timing_cache": None if timing_cache is None else os.fsencode(timing_cache),
-        "streams": streams,
-        "max_error": max_error,
-        "float_layers": float_layers,
         **calibration_options(calibration, [] if calibration is None else [given.name for given in model.inputs]),
         **_shared_options(device, plugins, logger, progress),
     }

@@ -37,18 +37,18 @@ class Calibration:
     path: Path | None = None
     """A folder of .npy or .npz samples, or a file that holds a cache."""
     cache: str = ""
-    """The text of a cache, in TensorRT's format. With it, samples serve `max_error` alone."""
+    """The text of a cache, in TensorRT's format. With it, samples are used only for `max_error`."""
     method: str = "min_max"
     """Or "percentile", or "entropy"."""
     percentile: float = 99.999
     write_cache: Callable[[str], object] | None = None
     """Receives the text of a cache, once ranges have been measured."""
     plain: bool = False
-    """Measures one range a tensor and nothing of its channels: int8 is less exact, and the cache is just TensorRT's."""
+    """Skips per-channel statistics: int8 is less exact, and the cache holds only what TensorRT's does."""
 
 
 def shape_range(name: str, given: Sequence[Any]) -> tuple[Shape, Shape, Shape]:
-    """Of a shape, or of three."""
+    """(min, opt, max), from one shape or from three."""
     if len(given) == 0 or not hasattr(given[0], "__len__"):
         return as_shape(given), as_shape(given), as_shape(given)
     if len(given) != 3:
@@ -62,7 +62,7 @@ def callback_options(logger: Logger | None, progress: Progress | None) -> dict[s
             raise TypeError(f"{name} must be callable, not {type(callback).__name__}")
     return {
         "logger": None if logger is None else lambda severity, message: logger(_SEVERITIES[severity], message),
-        # Python handles Ctrl-C only while it runs Python code, so there always is some to run.
+        # Python handles Ctrl-C only while it runs Python code, so this is never None.
         "progress": lambda *now: progress is None or progress(*now) is not False,
     }
 
@@ -72,15 +72,13 @@ def calibration_options(given: Calibration | Path | Iterable[Any] | None, inputs
         given = Calibration(path=given)
     elif not isinstance(given, Calibration):
         given = Calibration(samples=given)
-    return {
-        "calibration_path": os.fsencode(given.path or ""),
+    fields = vars(given) | {
+        "path": os.fsencode(given.path or ""),
         "samples": None if given.samples is None else _SampleSource(given.samples, inputs),
-        "cache": given.cache,
         "method": choose(_METHODS, given.method, "a calibration method"),
-        "percentile": given.percentile,
-        "write_cache": given.write_cache,
         "plain": bool(given.plain),
     }
+    return {f"calibration.{name}": value for name, value in fields.items()}
 
 
 class _SampleSource:

@@ -8,8 +8,7 @@ target_link_libraries(ingot PRIVATE ingot_calibrate ingot_inspect)
 target_include_directories(ingot PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(ingot INTERFACE cxx_std_17)
 target_link_options(ingot PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(ingot PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                       LINKER_LANGUAGE CXX)
+set_target_properties(ingot PROPERTIES SOVERSION ${INGOT_SOVERSION} LINKER_LANGUAGE CXX)
 
 # What the library loads or starts at run time. Back ends are defined later, and only where they can be built.
 add_custom_target(ingot_companions)

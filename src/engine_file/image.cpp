@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "engine_file/calibration_cache.h"
 #include "network/serialize.h"
+#include "options/table.h"
 #include "plan/archive/archive.h"
 
 namespace ingot {
@@ -52,22 +53,20 @@ std::string target_text(const Target& target) {
   return fmt::format("{} ({}, with {})", kind, target.name, target.libraries);
 }
 
+BuildOptions stored_options_of(const BuildOptions& options) {
+  BuildOptions stored;
+  for_each_build_option([&](auto member, const BuildOption& option, auto /*set*/) {
+    if (option.stored == Stored::yes) field(stored, member) = field(options, member);
+  });
+  return stored;
+}
+
 }  // namespace
 
 EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan,
                         const calibration::Ranges& ranges) {
-  const std::string cache = ranges.empty() ? "" : calibration::write_cache(ranges, options.calibration.method);
-  EngineImage image{.options = {.precision = options.precision,
-                                .shapes = options.shapes,
-                                .io_types = options.io_types,
-                                .workspace_limit = options.workspace_limit,
-                                .exclude_tactics = options.exclude_tactics,
-                                .time_limit = options.time_limit,
-                                .streams = options.streams,
-                                .calibration = {.cache = cache, .timing_only = options.calibration.timing_only},
-                                .float_layers = options.float_layers},
-                    .target = target,
-                    .plan_version = plan_version};
+  EngineImage image{.options = stored_options_of(options), .target = target, .plan_version = plan_version};
+  if (!ranges.empty()) image.options.calibration.cache = calibration::write_cache(ranges, options.calibration.method);
   PoolWriter pool(image.pool);
   const auto store_tensor = [&](const Tensor& tensor) -> std::optional<onnx::ExternalData> {
     constexpr size_t smallest_blob = 256;

@@ -14,13 +14,16 @@ set_target_properties(example_networks exiting_host using_library closing_host P
 target_compile_options(example_networks PRIVATE -pedantic-errors)
 
 ingot_test(api example_networks)
+target_compile_definitions(test_api PRIVATE INGOT_SOVERSION=${INGOT_SOVERSION})
 add_dependencies(test_api exiting_host using_library closing_host)
 ingot_test_on_fake_gpu(api threads Threads.*)
 ingot_test_on_fake_gpu(api exit *Exit*:Fork.*)
 ingot_test_on_fake_gpu(api host Shared*:Contexts.*:Overflow.*)
 # The suite finds its hosts and fixtures beside itself, so that the build folder can move to a machine with a GPU.
 set_target_properties(using_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-configure_file(fixtures/format_1.ingot ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fixtures/format_1.ingot COPYONLY)
+foreach(file format_1.ingot release_0_1_fp16.ingot release_0_1_int8.ingot release_0_1_int8.cache)
+  configure_file(fixtures/${file} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/fixtures/${file} COPYONLY)
+endforeach()
 
 find_package(X11)
 if(X11_FOUND)

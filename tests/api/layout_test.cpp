@@ -1,4 +1,4 @@
-// Programs allocate these types themselves, so a library in which one has another size needs another soname.
+// Programs allocate these types themselves. A struct may gain a field, but then INGOT_SOVERSION must go up.
 
 #include <gtest/gtest.h>
 #include <ingot/ingot.h>
@@ -6,8 +6,8 @@
 namespace ingot::test {
 namespace {
 
-TEST(PublicTypes, KeepTheirSizesWithinAMajorVersion) {
-  ASSERT_TRUE(std::string(version()).starts_with("0.")) << "pin the sizes of the new major version";
+TEST(PublicTypes, KeepTheirSizesWithinASoname) {
+  ASSERT_EQ(INGOT_SOVERSION, 1) << "pin the sizes of the new soname";
   EXPECT_EQ(sizeof(BuildOptions), 488);
   EXPECT_EQ(sizeof(Calibration), 152);
   EXPECT_EQ(sizeof(Context), 16);

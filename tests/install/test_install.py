@@ -64,9 +64,9 @@ def test_nothing_installed_points_into_the_tree(prefix):
             assert str(ROOT) not in (run("readelf", "--dynamic", path) if is_binary else path.read_text()), path
 
 
-def test_the_library_is_versioned_and_needs_no_heavy_library(prefix, version):
-    dynamic = run("readelf", "--dynamic", prefix / f"lib/libingot.so.{version}")
-    assert f"soname: [libingot.so.{version.split('.')[0]}]" in dynamic
+def test_the_library_is_versioned_and_needs_no_heavy_library(prefix):
+    dynamic = run("readelf", "--dynamic", prefix / "lib/libingot.so")
+    assert "soname: [libingot.so.1]" in dynamic
     assert not re.search("cuda|nvrtc|dnnl|hwy|gomp", " ".join(re.findall(r"Shared library: (.*)", dynamic)))
 
 

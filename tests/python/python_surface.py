@@ -1,8 +1,9 @@
-"""The public Python interface, as lines of text. Run as a program, it pins today's in python_surface.txt."""
+"""The public Python interface, as lines of text. Run as a program, it pins those that the user docs show."""
 
 import enum
 import inspect
 import re
+import runpy
 from pathlib import Path
 
 import ingot
@@ -10,6 +11,7 @@ import ingot.serve
 import ingot.tensorrt
 
 PINNED = Path(__file__).with_suffix(".txt")
+documented = runpy.run_path(str(Path(__file__).parent.parent / "surface/documented.py"))["documented"]
 MADE_BY_INGOT = """Context Engine Size
     ICudaEngine IExecutionContext ILayer INetworkDefinition ITensor ITimingCache ParserError"""
 
@@ -59,5 +61,12 @@ def surface():
                 yield f"{name} = {value}"
 
 
+def is_documented(line):
+    """The docs must show the member, and for a line about one parameter, that too. `__init__` goes by its class."""
+    path, parameter = re.match(r"(?:class )?([\w.]+)(?: takes (\w+))?", line).groups()
+    member = [part for part in path.split(".") if not part.startswith("__")][-1]
+    return {member, parameter or member} <= documented()
+
+
 if __name__ == "__main__":
-    PINNED.write_text("".join(line + "\n" for line in dict.fromkeys(surface())))
+    PINNED.write_text("".join(line + "\n" for line in dict.fromkeys(surface()) if is_documented(line)))

@@ -1,7 +1,7 @@
-"""Whatever is pinned must stay. An addition passes, and `make pins` pins it."""
+"""Whatever is pinned must stay. An addition passes, and `make pins` pins it once the user docs show it."""
 
 import pytest
-from python_surface import PINNED, surface
+from python_surface import PINNED, is_documented, surface
 
 import ingot
 
@@ -12,6 +12,11 @@ def broken():
 
 def test_nothing_pinned_has_gone_or_changed():
     assert broken() == []
+
+
+def test_the_user_docs_show_all_that_is_pinned():
+    assert [line for line in PINNED.read_text().splitlines() if not is_documented(line)] == []
+    assert not is_documented("ingot.build takes never_shown=0 by name")
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,6 @@ def test_files_and_ports_are_checked_first(site):
 def test_what_is_missing_is_named(site, tmp_path):
     assert "does not start" in refusal(site, "a.onnx", INGOT_PYTHON=str(tmp_path / "absent"))
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['ray'] = None")
-    assert "pip install 'ingot-engine[serve]'" in refusal(site, "a.onnx", PYTHONPATH=str(tmp_path))
+    assert "pip install '.[serve]'" in refusal(site, "a.onnx", PYTHONPATH=str(tmp_path))
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['ingot'] = None")
     assert "needs Ingot's Python package" in refusal(site, "a.onnx", PYTHONPATH=str(tmp_path))

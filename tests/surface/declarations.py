@@ -85,3 +85,17 @@ def declarations(source):
     macros = [f"#define {name}" for name in re.findall(r"^#define (\w+(?:\(.*?\))?)", source, re.MULTILINE)]
     tokens = TOKEN.findall(re.sub(r"^#.*", "", source, flags=re.MULTILINE))
     return macros + [line.strip() for line in members(tokens, "")]
+
+
+def declared_name(line):
+    """Of a line of `declarations`, or an #include. An operator or a destructor goes by its class."""
+    if line.startswith("#"):
+        return re.search(r"(\w+)(\.h>|\(.*\))?$", line)[1]
+    scope, text = re.fullmatch(r"(?:(\S*):: )?(.*?)(?: \[\w+ \d+\])?", line).groups()
+    if "operator" in text:
+        return scope.split("::")[-1]
+    if kind := TYPE.fullmatch(text):
+        return kind[2]
+    while (shorter := re.sub(r"<[^<>]*>", " ", text)) != text:
+        text = shorter
+    return re.findall(r"\w+", re.split(r"[(=\[{]", text)[0])[-1]

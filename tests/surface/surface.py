@@ -1,4 +1,4 @@
-"""What programs and scripts may rely on, as lines of text. `surface.py PATH_OF_INGOT` pins today's."""
+"""The interfaces as lines of text. `surface.py PATH_OF_INGOT` pins the lines whose names the user docs show."""
 
 import json
 import os
@@ -7,10 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from declarations import declarations
+from declarations import declarations, declared_name
+from documented import documented
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
+PLUGIN_ABI = ROOT / "include/ingot/plugin_abi.h"
 
 
 def output_of(*words):
@@ -52,9 +54,18 @@ def command_line(command):
         yield from (f"ingot {name} --json gives {key}" for key in keys)
 
 
+def is_documented(surface, line):
+    if surface == "command_line":
+        return line.split()[-1].removesuffix("=") in documented()
+    if surface == "symbols":
+        return re.split(r"[(\[]", output_of("c++filt", line.split()[1]))[0].split("::")[-1].strip() in documented()
+    # The docs show the plugins' C interface as a whole, and compiled plugins depend on each line of it.
+    return line in declarations(PLUGIN_ABI.read_text()) or declared_name(line) in documented()
+
+
 SURFACES = {"headers": headers, "symbols": symbols, "command_line": command_line}
 
 if __name__ == "__main__":
     for name, surface in SURFACES.items():
         lines = dict.fromkeys(surface(Path(sys.argv[1]).resolve()))
-        (HERE / f"{name}.txt").write_text("".join(line + "\n" for line in lines))
+        (HERE / f"{name}.txt").write_text("".join(line + "\n" for line in lines if is_documented(name, line)))

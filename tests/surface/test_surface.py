@@ -1,12 +1,13 @@
-"""Whatever is pinned must stay. An addition passes, and `make pins` pins it."""
+"""Whatever is pinned must stay. An addition passes, and `make pins` pins it once the user docs show it."""
 
 import os
 from pathlib import Path
 
 import pytest
-from declarations import declarations
+from declarations import declarations, declared_name
+from documented import words_in_code
 
-from surface import HERE, ROOT, SURFACES, flags_in
+from surface import HERE, ROOT, SURFACES, flags_in, is_documented
 
 
 @pytest.mark.parametrize("name", SURFACES)
@@ -15,6 +16,33 @@ def test_nothing_pinned_has_gone_or_changed(name):
     present = set(SURFACES[name](Path(os.environ["INGOT"]).resolve()))
     assert len(pinned) > 20
     assert [line for line in pinned if line not in present] == []
+
+
+@pytest.mark.parametrize("name", SURFACES)
+def test_the_user_docs_show_all_that_is_pinned(name):
+    assert [line for line in (HERE / f"{name}.txt").read_text().splitlines() if not is_documented(name, line)] == []
+
+
+def test_only_names_in_code_count_as_shown():
+    page = "Call `engine.run` to wait.\n```sh\ningot build --time-limit 0\n```"
+    assert {"run", "--time-limit", "time_limit"} <= words_in_code(page)
+    assert "wait" not in words_in_code(page)
+    assert not is_documented("headers", "ingot::Engine:: void never_shown(int run)")
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("#include <ingot/ingot.h>", "ingot"),
+        ("ingot:: class INGOT_API Error:public std::runtime_error", "Error"),
+        ("ingot::Calibration:: std::function<void(const std::string&)>write_cache={} [field 6]", "write_cache"),
+        ("ingot::Engine:: INGOT_API static Engine load(const std::string&path)", "load"),
+        ("ingot::Device:: friend bool operator==(Device a, Device b)", "Device"),
+        ("ingot::Precision:: fp16 = 2", "fp16"),
+    ],
+)
+def test_a_declaration_goes_by_its_name(line, name):
+    assert declared_name(line) == name
 
 
 def breaks(header, before, after):

@@ -1,4 +1,4 @@
-"""Serves engines over the Open Inference Protocol, on Ray Serve. Needs the extra `ingot-engine[serve]`."""
+"""Serves engines over the Open Inference Protocol, on Ray Serve. Needs the package's `serve` extra."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any

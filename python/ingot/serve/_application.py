@@ -25,7 +25,11 @@ def default_gpus(settings: Settings) -> float:
     return 1 if settings.device == "cuda" or (not settings.device and ray.cluster_resources().get("GPU")) else 0
 
 
-def bind(settings: Settings, engines: dict[str, Path], gateway_node: Mapping[str, Any]) -> serve.Application:
+def bind(
+    settings: Settings, engines: dict[str, Path], gateway_node: Mapping[str, Any], publishes_warnings: bool = False
+) -> serve.Application:
+    """`publishes_warnings` is for a caller that stays to collect them."""
+    warn_to = name_of(settings) if publishes_warnings else None
     store = Store(name_of(settings))
     stored = {name: store.put(path) for name, path in engines.items()}
     plugins = {f"{index}-{path.name}": store.put(path) for index, path in enumerate(map(Path, settings.plugins))}
@@ -45,7 +49,9 @@ def bind(settings: Settings, engines: dict[str, Path], gateway_node: Mapping[str
         max_ongoing_requests=max(8, 4 * settings.max_batch),  # Near this limit, Serve spends time on polling.
         **({"num_replicas": settings.replicas} if settings.replicas else {}) | common,
     )
-    models = {name: replica.options(name=name).bind(name, file, plugins, settings) for name, file in stored.items()}
+    models = {
+        name: replica.options(name=name).bind(name, file, plugins, settings, warn_to) for name, file in stored.items()
+    }
     gateway = serve.deployment(
         Gateway, name=GATEWAY, ray_actor_options={"num_cpus": 0, **gateway_node}, max_replicas_per_node=1, **common
     )

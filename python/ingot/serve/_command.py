@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ingot import _core
+
 from ._engines import prepare_engines
 from ._loopback import confine_process, is_loopback, prepare_local_ray
 from ._ports import check_ports
@@ -15,11 +17,6 @@ from ._settings import ServeError, Settings
 from ._signals import interrupt_once
 
 NEEDED = ("ray", "grpc", "uvicorn", "prometheus_client", "ml_dtypes", "psutil")
-BUILD_FLAGS = (
-    *("--shape", "--precision", "--io-type", "--workspace-limit", "--exclude-tactic", "--time-limit"),
-    *("--timing-cache", "--streams", "--calibration", "--calibration-method", "--save-calibration"),
-    *("--max-error", "--float-layer"),
-)
 
 
 def padding(text: str) -> tuple[str, float]:
@@ -61,9 +58,14 @@ def make_parser() -> argparse.ArgumentParser:
     add("--plugin", "FILE", str, "a plugin, which is sent to the replicas", action="append", dest="plugins")
     parser.add_argument("-v", "--verbose", action="store_true", help="show Ray's and the replicas' logs")
     group = parser.add_argument_group("for ONNX models, as in `ingot build`")
-    for flag in BUILD_FLAGS:
-        group.add_argument(flag, metavar="X", dest="build", action="append", type=f"{flag}={{}}".format)
-    group.add_argument("--plain-calibration", dest="build", action="append_const", const="--plain-calibration")
+    for flag, shown, meaning in _core.BUILD_FLAGS:
+        if flag == "--device":  # The server's own, above.
+            continue
+        common: dict[str, Any] = {"dest": "build", "help": meaning.replace("%", "%%")}
+        if shown:
+            group.add_argument(flag, metavar=shown, action="append", type=f"{flag}={{}}".format, **common)
+        else:
+            group.add_argument(flag, action="append_const", const=flag, **common)
     return parser
 
 
@@ -87,7 +89,7 @@ def run(argv: list[str]) -> int:
     try:
         if not all(map(importlib.util.find_spec, NEEDED)):
             raise ServeError(
-                f"serving needs Ray; install it with: {sys.executable} -m pip install 'ingot-engine[serve]'"
+                f"serving needs Ray; in Ingot's source folder, run: {sys.executable} -m pip install '.[serve]'"
             )
         if address is None:
             prepare_local_ray()

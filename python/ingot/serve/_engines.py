@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from ingot.__main__ import native_program
+from ingot._program import native_program
 
 from ._settings import ServeError, Settings
 

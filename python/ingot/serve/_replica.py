@@ -1,6 +1,7 @@
 """The deployment that runs a model."""
 
 import asyncio
+import logging
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 import ray
 
 import ingot
+from ingot._options import Logger
 
+from . import _warnings
 from ._batching import Batcher
 from ._bundling import Answer, Question
 from ._loopback import confine_replica
@@ -19,24 +22,38 @@ from ._store import StoredFile
 from ._transport import fits_direct_call
 
 
-def load_engine(engine: StoredFile, plugins: dict[str, StoredFile], device: str | None) -> ingot.Engine:
+def warning_logger(model: str, application: str | None) -> Logger:
+    """Writes to the replica's log, and to the `ingot serve` that deployed `application`, if one did."""
+
+    def log(severity: str, message: str) -> None:
+        if severity == "warning":
+            text = f'model "{model}": {message}'
+            logging.getLogger("ray.serve").warning(text)
+            if application:
+                _warnings.publish(application, text)
+
+    return log
+
+
+def load_engine(engine: StoredFile, plugins: dict[str, StoredFile], device: str | None, logger: Logger) -> ingot.Engine:
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, name) for name in plugins]
         for path in paths:
             path.write_bytes(plugins[path.name].read())
-        return ingot.Engine.from_bytes(engine.read(), device=device, plugins=paths)
+        return ingot.Engine.from_bytes(engine.read(), device=device, plugins=paths, logger=logger)
 
 
 class Replica:
     async def __init__(  # type: ignore[misc]
-        self, name: str, engine: StoredFile, plugins: dict[str, StoredFile], settings: Settings
+        self, name: str, engine: StoredFile, plugins: dict[str, StoredFile], settings: Settings, warn_to: str | None
     ) -> None:
         """Serve sends no request, and does not count the replica as running, until this has returned."""
         confine_replica()
         threads = max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
 
         def open_model() -> Model:
-            return Model(name, load_engine(engine, plugins, settings.device), threads, settings.max_batch, settings.pad)
+            loaded = load_engine(engine, plugins, settings.device, warning_logger(name, warn_to))
+            return Model(name, loaded, threads, settings.max_batch, settings.pad)
 
         try:
             self._model = await asyncio.to_thread(open_model)

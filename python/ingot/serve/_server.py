@@ -10,6 +10,7 @@ import ray
 from ray import serve
 from ray.exceptions import RayError
 
+from . import _warnings
 from ._application import bind, name_of
 from ._cluster import joined_ray, local_ray
 from ._loopback import is_loopback
@@ -23,6 +24,11 @@ WATCH_SECONDS = 2
 
 def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def print_warnings(application: str) -> None:
+    for text in dict.fromkeys(_warnings.collect(application)):  # Every replica gives the same ones as it loads.
+        note(f"warning: {text}")
 
 
 def cause_of_failure(application: str) -> str:
@@ -51,17 +57,20 @@ def announce(settings: Settings, application: str) -> None:
 def deploy(settings: Settings, engines: dict[str, Path]) -> None:
     context = ray.get_runtime_context()
     note(f"Ray is at {context.gcs_address}; starting the replicas")
-    application = bind(settings, engines, {"label_selector": {"ray.io/node-id": context.get_node_id()}})
+    this_node = {"label_selector": {"ray.io/node-id": context.get_node_id()}}
+    application = bind(settings, engines, this_node, publishes_warnings=True)
     try:
         serve.run(application, name=name_of(settings), route_prefix=None)
     except RuntimeError as error:
         raise ServeError(cause_of_failure(name_of(settings)) or str(error)) from None
+    print_warnings(name_of(settings))
     announce(settings, name_of(settings))
 
 
-def watch_node() -> None:
+def watch_node(application: str) -> None:
     node = ray.get_runtime_context().get_node_id()
     while any(each["NodeID"] == node and each["Alive"] for each in ray.nodes()):
+        print_warnings(application)
         time.sleep(WATCH_SECONDS)
     raise ServeError("this machine's Ray node has died; its logs are in /tmp/ray")
 
@@ -84,9 +93,10 @@ def serve_until_stopped(settings: Settings, engines: dict[str, Path], address: s
             raise ServeError(f'the cluster already runs an application "{name}"; delete it, or take another port')
         try:
             deploy(settings, engines)
-            watch_node()
+            watch_node(name)
         except KeyboardInterrupt:
             drain(name, settings.timeout)
+            print_warnings(name)
         finally:
             if address:
                 serve.delete(name)

@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ingot
 from ingot import _core
@@ -12,12 +12,10 @@ from ingot._errors import refusal
 from ingot._frameworks import stream_handle
 from ingot._tensor import Shape, as_shape, byte_count
 from ingot._types import item_size, type_number
+from ingot.tensorrt._bindings import EngineBindings
 from ingot.tensorrt._common import Dims, ILogger, Scoped, dims_of, logged
 from ingot.tensorrt._enums import Severity
 from ingot.tensorrt._settings import Strict
-
-if TYPE_CHECKING:
-    from ingot.tensorrt._runtime import ICudaEngine
 
 _ALIGNMENT = 256
 
@@ -56,8 +54,9 @@ class IExecutionContext(Scoped, Strict):
     _honoured = "name", "active_optimization_profile"
     _idle = "debug_sync", "enqueue_emits_profile", "nvtx_verbosity", "persistent_cache_limit"
 
-    def __init__(self, engine: "ICudaEngine") -> None:
-        self.engine = engine
+    def __init__(self, engine: EngineBindings) -> None:
+        self.engine: Any = engine  # The ICudaEngine, whose module imports this one.
+        self._bindings = engine
         self.logger = engine.logger
         self.active_optimization_profile = 0
         self._context = engine._engine.create_context()
@@ -84,14 +83,14 @@ class IExecutionContext(Scoped, Strict):
 
     @logged(False)
     def set_input_shape(self, name: str, shape: Sequence[int]) -> bool:
-        name = self.engine._name(name)
+        name = self._bindings._name(name)
         self._change_shape(name, as_shape(shape))
         self._stated.add(name)
         return True
 
     def _change_shape(self, name: str, shape: Shape) -> None:
         if self._input_shapes.get(name) != shape:
-            self.engine._engine.output_shapes({name: shape})
+            self._bindings._engine.output_shapes({name: shape})
             self._input_shapes[name] = shape
             self._result_shapes.clear()
             self._output_shapes = {}  # Inputs that share a size may disagree until all are set.
@@ -100,7 +99,7 @@ class IExecutionContext(Scoped, Strict):
         """Sizes each dynamic first axis whose input was given no shape."""
         if batch < 1:
             raise refusal(f"the batch is {batch}", "give 1 or more")
-        for name, tensor in self.engine._inputs.items():
+        for name, tensor in self._bindings._inputs.items():
             if name not in self._stated and -1 not in (rest := dims_of(tensor)[1:]):
                 self._change_shape(name, (batch, *rest))
         is_followed = batch == 1 or any(shape and shape[0] >= batch for shape in self._input_shapes.values())
@@ -112,13 +111,13 @@ class IExecutionContext(Scoped, Strict):
 
     def _shapes_of_outputs(self) -> dict[str, Shape]:
         if not self._output_shapes:
-            self._output_shapes = self.engine._engine.output_shapes(self._input_shapes)
+            self._output_shapes = self._bindings._engine.output_shapes(self._input_shapes)
         return self._output_shapes
 
     @logged(None)
     def get_tensor_shape(self, name: str) -> Dims:
-        tensor = self.engine._tensor(self.engine._name(name))
-        if tensor.name in self.engine._inputs:
+        tensor = self._bindings._tensor(self._bindings._name(name))
+        if tensor.name in self._bindings._inputs:
             return Dims(self._input_shapes.get(tensor.name, dims_of(tensor)))
         return Dims(self._result_shapes.get(tensor.name, self._shapes_of_outputs()[tensor.name]))
 
@@ -127,7 +126,7 @@ class IExecutionContext(Scoped, Strict):
 
     def infer_shapes(self) -> list[str]:
         """The inputs whose shapes are still to be set."""
-        return [name for name in self.engine._inputs if name not in self._input_shapes]
+        return [name for name in self._bindings._inputs if name not in self._input_shapes]
 
     @property
     def all_binding_shapes_specified(self) -> bool:
@@ -135,8 +134,8 @@ class IExecutionContext(Scoped, Strict):
 
     @logged(False)
     def set_tensor_address(self, name: str, memory: Any) -> bool:
-        name = self.engine._tensor(name).name
-        addresses = self._input_addresses if name in self.engine._inputs else self._output_addresses
+        name = self._bindings._tensor(name).name
+        addresses = self._input_addresses if name in self._bindings._inputs else self._output_addresses
         self._output_addresses.pop(name, None)
         addresses[name] = int(memory or 0)
         return True
@@ -146,9 +145,9 @@ class IExecutionContext(Scoped, Strict):
 
     def set_output_allocator(self, name: str, output_allocator: IOutputAllocator | None) -> bool:
         self._allocators.pop(name, None)
-        if output_allocator is not None and name in self.engine._outputs:
+        if output_allocator is not None and name in self._bindings._outputs:
             self._allocators[name] = output_allocator
-        return name in self.engine._outputs
+        return name in self._bindings._outputs
 
     def get_output_allocator(self, name: str) -> IOutputAllocator | None:
         return self._allocators.get(name)
@@ -196,26 +195,26 @@ class IExecutionContext(Scoped, Strict):
         return self.execute_v2(bindings)
 
     def _set_addresses(self, bindings: Sequence[Any]) -> None:
-        if len(bindings) < len(self.engine):
-            raise refusal(f"the engine has {len(self.engine)} bindings, not {len(bindings)}")
-        addresses, inputs = [int(address or 0) for address in bindings], self.engine._inputs
+        if len(bindings) < len(self._bindings._names):
+            raise refusal(f"the engine has {len(self._bindings._names)} bindings, not {len(bindings)}")
+        addresses, inputs = [int(address or 0) for address in bindings], self._bindings._inputs
         self._input_addresses = dict(zip(inputs, addresses, strict=False))
-        self._output_addresses = dict(zip(self.engine._outputs, addresses[len(inputs) :], strict=False))
+        self._output_addresses = dict(zip(self._bindings._outputs, addresses[len(inputs) :], strict=False))
 
     def _start(self, given: Any, waits: bool, event: int = 0) -> None:
         if self._context._native.has_deferred_error():  # A program that never waits here must still hear of it.
             self._context.wait()
         stream = stream_handle(given or 0)
-        for name in self.engine._inputs:
+        for name in self._bindings._inputs:
             if name not in self._input_shapes:
                 raise refusal("its shape is not set", "call set_input_shape", f'input "{name}"')
             self._bind(name, self._input_addresses.get(name, 0), self._input_shapes[name])
         shapes = self._shapes_of_outputs()
-        late = [name for name, shape in shapes.items() if -1 in shape or name in self.engine._inputs]
+        late = [name for name, shape in shapes.items() if -1 in shape or name in self._bindings._inputs]
         for name, shape in shapes.items():
             if name not in late:
                 self._bind(name, self._output_address(name, shape, stream), shape)
-            elif name not in self.engine._inputs and self._bound.pop(name, None):
+            elif name not in self._bindings._inputs and self._bound.pop(name, None):
                 self._context.bind(name, None)
         # A run that must be waited for anyway tells its errors at once, and recovers from an overflow in fp16.
         self._context._start(stream, waits or bool(late) or self._device == "cpu")
@@ -236,7 +235,7 @@ class IExecutionContext(Scoped, Strict):
     def _output_address(self, name: str, shape: Shape, stream: int) -> int:
         address = self._output_addresses.get(name, self._input_addresses.get(name, 0))
         if allocator := self._allocators.get(name):
-            size = max(1, math.prod(shape) * item_size(type_number(self.engine._outputs[name].dtype)))
+            size = max(1, math.prod(shape) * item_size(type_number(self._bindings._outputs[name].dtype)))
             address = int(allocator.reallocate_output_async(name, address, size, _ALIGNMENT, stream) or 0)
             allocator.notify_shape(name, Dims(shape))
         return address
@@ -244,7 +243,7 @@ class IExecutionContext(Scoped, Strict):
     def _tensor_at(self, name: str, address: int, shape: Shape) -> ingot.Tensor:
         if address == 0 and 0 not in shape:
             raise refusal("its address is not set", "call set_tensor_address", f'tensor "{name}"')
-        return ingot.Tensor(address, self.engine._tensor(name).dtype, shape, self._device)
+        return ingot.Tensor(address, self._bindings._tensor(name).dtype, shape, self._device)
 
     def _bind(self, name: str, address: int, shape: Shape) -> None:
         if self._bound.get(name) != (address, shape):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import ingot
 from ingot._errors import refusal
 from ingot._options import Bytes
+from ingot.tensorrt._bindings import EngineBindings
 from ingot.tensorrt._common import Dims, IHostMemory, ILogger, Scoped, data_type, device, dims_of, forward_to, logged
 from ingot.tensorrt._context import IExecutionContext
 from ingot.tensorrt._enums import DataType, TensorFormat, TensorIOMode, TensorLocation
@@ -12,7 +13,7 @@ from ingot.tensorrt._plugins import IPluginRegistry, get_plugin_registry, regist
 from ingot.tensorrt._settings import Strict
 
 
-class ICudaEngine(Scoped, Strict):
+class ICudaEngine(EngineBindings, Scoped, Strict):
     """Inputs come first, then outputs. Every profile index stands for the one range that covers them all."""
 
     _honoured = ("name",)
@@ -24,25 +25,9 @@ class ICudaEngine(Scoped, Strict):
     refittable = False
 
     def __init__(self, engine: ingot.Engine, logger: ILogger) -> None:
-        self.logger = logger
-        self._engine = engine
-        self._inputs = {tensor.name: tensor for tensor in engine.inputs}
-        self._outputs = {tensor.name: tensor for tensor in engine.outputs}
-        self._names = [*self._inputs, *self._outputs]
+        super().__init__(engine, logger)
         self.num_io_tensors = self.num_bindings = len(self._names)
         self._seal(logger)
-
-    def _tensor(self, name: str) -> ingot.TensorInfo:
-        if tensor := self._inputs.get(name) or self._outputs.get(name):
-            return tensor
-        raise refusal(f'the engine has no input or output "{name}"', "it has " + ", ".join(self._names))
-
-    def _name(self, binding: int | str) -> str:
-        if isinstance(binding, str):
-            return binding
-        if not 0 <= binding < len(self._names):
-            raise refusal(f"the engine has {len(self._names)} bindings, and none of index {binding}")
-        return self._names[binding]
 
     @logged(None)
     def create_execution_context(self) -> IExecutionContext:

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compat/trtexec/inference_stream.h"
+
+namespace ingot::exec {
+
+/// Each prints and exports as far as that was asked.
+void report_layers(const Engine& engine, const ReportSettings& report);
+void report_profile(const InferenceSetup& run, const ReportSettings& report);
+
+}  // namespace ingot::exec

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "compat/trtexec/settings.h"
+
+namespace ingot::exec {
+
+/// Loads the engine if one is named, and otherwise builds the model.
+Engine open_engine(const Settings& settings);
+
+}  // namespace ingot::exec
