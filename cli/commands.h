@@ -14,7 +14,7 @@ struct Arguments {
   std::string path;  ///< Of the model or the engine.
   std::string output;
   BuildOptions build;
-  std::vector<std::string> build_flags;  ///< The flags given that only a build can follow.
+  std::vector<std::string> build_flags;  ///< The given flags that apply only to a model.
   std::vector<std::string> inputs;       ///< Each "[NAME=]FILE".
   std::vector<std::string> plugin_files;
   TensorFormat format = TensorFormat::npy;

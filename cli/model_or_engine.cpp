@@ -17,7 +17,7 @@
 namespace ingot::cli {
 namespace {
 
-/// An input that shares a dimension's name with one of a stated shape is left open, lest the two contradict each other.
+/// Fixes each input to its file's shape, unless it shares a named dimension with a --shape, which it might contradict.
 void fix_shapes(BuildOptions& options, const std::vector<TensorInfo>& inputs, const Tensors& given) {
   std::set<std::string> stated;
   for (const TensorInfo& input : inputs) {
@@ -39,7 +39,7 @@ ModelOrEngine::ModelOrEngine(const Arguments& args) : args_(args) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) piped_ = read_file(path);
   const Bytes start = piped_ ? *piped_ : read_file(path, 0, std::min<size_t>(status.st_size, magic_bytes));
-  // An engine whose first bytes are damaged is still no model.
+  // A .ingot file with a damaged header is reported as a bad engine, not as a bad model.
   const bool is_named_engine = to_lower(path).ends_with(".ingot") && !start.text().starts_with('\x08');
   if (starts_like_engine(start.text()) || is_named_engine) return;
   network_ = piped_ ? Network::from_bytes(piped_->data(), piped_->size()) : Network::from_onnx(path);

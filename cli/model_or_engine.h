@@ -27,7 +27,7 @@ class ModelOrEngine {
   Engine open(BuildOptions options) const;
   /// Also reads the input files. A model is built for their shapes, except where --shape gives others.
   EngineWithInputs open_with_inputs() const;
-  /// Loads the engine again without a word, now that its device has started, and returns the time that took.
+  /// Times a second, silent load, which excludes the device's start-up.
   double time_loading(const Engine& engine) const;
   /// What an engine's file holds, without loading it on a device.
   EngineImage image() const;

@@ -23,13 +23,13 @@ class ReadyContext {
     }
   }
 
-  Executor& executor() const { return Internals::runner(context_).executor(); }
+  Executor& executor() const { return Internals::execution_context(context_).executor(); }
   void run() { context_.run(); }
   void wait() { context_.wait(); }
   void enqueue(int64_t runs = 1) {
     for (int64_t run = 0; run < runs; ++run) context_.enqueue();
   }
-  /// The device's time for each of so many runs, back to back.
+  /// The mean device time of `runs` back-to-back runs.
   double time_ms(int64_t runs) {
     return executor().time_ms([&] { enqueue(runs); }) / static_cast<double>(runs);
   }
@@ -66,8 +66,8 @@ void measure_latency(ReadyContext& ready, double total_ms, BenchReport& report) 
     report.min_ms = percentile(times, 0);
     return;
   }
-  // A lone run would count the time that an idle GPU takes to start. Averages hide the tail, so it comes from lone
-  // runs.
+  // A single run includes an idle GPU's launch latency, so the median comes from batches of runs. Batch averages hide
+  // the tail, so p99 comes from single runs.
   const auto batch = static_cast<int64_t>(std::clamp(10 / rough_ms, 4.0, 200.0));
   const std::vector<double> averages = sample_for(total_ms * 0.7, 5, [&] { return ready.time_ms(batch); });
   report.runs = batch * std::ssize(averages);
@@ -87,7 +87,7 @@ double measure_enqueue_us(ReadyContext& ready, double ms) {
   return percentile(sample_for(ms, 1, once), 0.5);
 }
 
-/// Runs a second, by the host's clock, with a thread and a context for each stream.
+/// Runs per second by the host's clock, with a thread and a context for each stream.
 double measure_throughput(const Engine& engine, const Tensors& inputs, const Arguments& args, double median_ms) {
   constexpr int warm_up_runs = 3;
   const int threads = args.threads > 0 ? args.threads : std::max(1, available_cores() / args.streams);

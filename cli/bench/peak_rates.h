@@ -4,7 +4,7 @@
 
 namespace ingot::cli {
 
-/// A device's top rates, from which a step's floor follows. 0 where one is not known.
+/// A device's peak rates, which give a step's roofline time (its floor). 0 where unknown.
 struct PeakRates {
   double tflops = 0;
   double gbps = 0;

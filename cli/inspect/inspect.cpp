@@ -16,7 +16,7 @@ EngineDescription describe_by_running(const Arguments& args, EngineWithInputs op
   Context context = opened.engine.create_context({.threads = args.threads});
   for (auto& [name, tensor] : inputs) context.bind(name, TensorView::of(tensor));
   context.run();
-  Executor& executor = Internals::runner(context).executor();
+  Executor& executor = Internals::execution_context(context).executor();
   EngineDescription description =
       describe_engine(Internals::compiled(opened.engine).image(), executor.executable().plan());
   if (measures) {
@@ -26,7 +26,7 @@ EngineDescription describe_by_running(const Arguments& args, EngineWithInputs op
   return description;
 }
 
-/// Nothing if the file's own plan cannot be read, or is not the one that was asked for.
+/// Nothing if the stored plan cannot be read, or is for another kind of device than --device.
 std::optional<EngineDescription> describe_file(const ModelOrEngine& source, const Arguments& args) {
   const EngineImage image = source.image();
   const bool moves = args.build.device && args.build.device->kind != image.target.kind;
@@ -34,7 +34,7 @@ std::optional<EngineDescription> describe_file(const ModelOrEngine& source, cons
   return describe_engine(image, unpack_plan(image));
 }
 
-/// The page is worth having without measured times, and loading must not swap the file's plan for another.
+/// Keeps the tuning times if the stored plan cannot run here: a rebuild would describe a different plan.
 void measure_if_possible(const ModelOrEngine& source, const Arguments& args, EngineDescription& description) {
   try {
     const Device device = args.build.device.value_or(Device{description.target.kind});

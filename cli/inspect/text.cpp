@@ -11,7 +11,7 @@
 namespace ingot::cli {
 namespace {
 
-/// Everything in an engine file is somebody else's text, so each line is made printable as a whole.
+/// Text from an engine file is untrusted, so each whole line is escaped.
 void show_line(std::string_view line) {
   print_result(printable(line));
 }
@@ -56,7 +56,7 @@ std::string rejected_text(const RejectedTactic& rejected, const StepDescription&
   return fmt::format("{}: {}{}", rejected.tactic, time, why_lost(rejected, step));
 }
 
-/// The closest rival, each that was faulty, and a count of the rest.
+/// The runner-up, each faulty tactic, and a count of the rest.
 void print_rejected_briefly(const StepDescription& step) {
   std::map<RejectedTactic::Reason, int> others;
   const char* label = "lost";

@@ -16,7 +16,7 @@ namespace ingot::cli {
 namespace {
 
 /// `folder/input_0.npy` or `.pb`, and so on for as long as they go. A leading slash or dot keeps an '=' in the
-/// folder's name from passing for "NAME=".
+/// folder's name from being parsed as "NAME=".
 std::vector<std::string> numbered_files(const std::string& folder, std::string_view stem) {
   std::vector<std::string> paths;
   for (size_t before = SIZE_MAX; !folder.empty() && paths.size() != before;) {
@@ -98,7 +98,7 @@ bool verify_command(const Arguments& given) {
   verification::Case whole = {unpack_source(compiled.image()),
                               complete_inputs(compiled, std::move(opened.inputs), args.build.shapes),
                               std::move(expected)};
-  // It words what is wrong with an input, and leaves the plan as it is after an overflow.
+  // Reports a bad input with the usual message. Unlike `run`, it does not switch to FP32 after an overflow.
   ExecutionContext(Internals::shared(engine), {}).try_run(whole.inputs);
 
   verification::Subject subject = subject_of(compiled, whole.model, whole.inputs, args.build.plugins);

@@ -24,7 +24,7 @@ struct AllowedPrecisions {
 /// The range of each input, by name.
 using Profile = std::map<std::string, ShapeRange>;
 
-/// One range for each input that holds all the profiles' ranges. It is tuned as the first that names the input.
+/// For each input, one range that covers all the profiles. Its opt shape is from the first profile with that input.
 Profile covering_profile(const std::vector<Profile>& profiles);
 
 /// With -1 for each size that is not fixed.

@@ -59,7 +59,7 @@ enum class CalibrationAlgoType : int32_t {
 /// Gives batches for int8, unless it has a cache. The cache is TensorRT's, and may come from there.
 class IInt8Calibrator : public detail::Lent {
  public:
-  /// Counts only where no profile gives a dynamic first axis its size.
+  /// Used only where no profile gives a dynamic first axis its size.
   virtual int32_t getBatchSize() const noexcept = 0;
   /// Sets an address on the device for each input, in the opt shapes of the calibration profile, or of the first.
   virtual bool getBatch(void* bindings[], const char* names[], int32_t count) noexcept = 0;
@@ -101,7 +101,7 @@ class IProgressMonitor : public detail::Lent {
   virtual void phaseFinish(const char* phase) noexcept = 0;
 };
 
-/// The precisions and `kDISABLE_TIMING_CACHE` count. The others leave results as they are, and a build notes each.
+/// The precisions and `kDISABLE_TIMING_CACHE` take effect. The others cannot change results; a build logs each.
 enum class BuilderFlag : int32_t {
   kFP16,
   kINT8,
@@ -142,7 +142,7 @@ class IBuilderConfig : public detail::Owned {
   virtual void setBuilderOptimizationLevel(int32_t level) noexcept = 0;
   virtual int32_t getBuilderOptimizationLevel() const noexcept = 0;
 
-  /// Returns its number, or -1. All become one covering range, tuned as the first. With none, any size is taken.
+  /// Returns its number, or -1. All merge into one range, tuned for the first. With none, any size is accepted.
   virtual int32_t addOptimizationProfile(const IOptimizationProfile* profile) noexcept = 0;
   virtual int32_t getNbOptimizationProfiles() const noexcept = 0;
   virtual bool setCalibrationProfile(const IOptimizationProfile* profile) noexcept = 0;
@@ -156,7 +156,7 @@ class IBuilderConfig : public detail::Owned {
   void setMaxWorkspaceSize(std::size_t bytes) noexcept { setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, bytes); }
   std::size_t getMaxWorkspaceSize() const noexcept { return getMemoryPoolLimit(MemoryPoolType::kWORKSPACE); }
 
-  // Tuning has a process and a method of its own, and every engine is fully described and opens on any GPU.
+  // These have no effect: Ingot tunes in its own way, and every engine is fully described and opens on any GPU.
   void setProfileStream(cudaStream_t /*stream*/) noexcept {}
   void setAvgTimingIterations(int32_t /*count*/) noexcept {}
   void setMinTimingIterations(int32_t /*count*/) noexcept {}

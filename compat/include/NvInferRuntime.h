@@ -51,7 +51,7 @@ class IExecutionContext : public detail::Owned {
   virtual int32_t getOptimizationProfile() const noexcept = 0;
 
   virtual bool enqueueV3(cudaStream_t stream) noexcept = 0;
-  /// Follows the work on the default stream, and waits.
+  /// Runs on the default stream, and blocks.
   virtual bool executeV2(void* const* bindings) noexcept = 0;
   virtual bool enqueueV2(void* const* bindings, cudaStream_t stream, cudaEvent_t* inputConsumed) noexcept = 0;
   /// In these two, the batch is the size of each dynamic first axis whose input was given no shape.

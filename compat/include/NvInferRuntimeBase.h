@@ -24,7 +24,7 @@ namespace nvinfer1 {
 
 namespace detail {
 
-/// The base of what the library creates.
+/// The base class of objects that the library creates.
 class Owned {
  public:
   Owned(const Owned&) = delete;
@@ -36,7 +36,7 @@ class Owned {
   Owned() = default;
 };
 
-/// The base of what the program lends to the library, which stops calling it once it has been destroyed.
+/// The base class of the program's callbacks, such as a logger. The library stops calling one once it is destroyed.
 class Lent {
  public:
   constexpr Lent() noexcept = default;

@@ -24,7 +24,7 @@ enum class ErrorCode : int {
 class IParserError {
  public:
   virtual ErrorCode code() const noexcept = 0;
-  /// The place, the cause and the remedy. The rest say nothing more.
+  /// The place, the cause and the remedy. The other methods add nothing.
   virtual const char* desc() const noexcept = 0;
 
   const char* file() const noexcept { return ""; }

@@ -24,7 +24,7 @@ Bindings::Bindings(const EngineState& state)
 
 void Bindings::change_shape(int input, const Shape& shape) {
   if (shape == slots_[input].view.shape && is_complete(shape)) return;
-  // Alone, since the others may be about to change too.
+  // Checks this input alone, since the others may be about to change too.
   state_.engine.output_shapes({{name(input), shape}});
   slots_[input].view.shape = shape;
   is_inferred_ = false;
@@ -33,7 +33,7 @@ void Bindings::change_shape(int input, const Shape& shape) {
 void Bindings::set_shape(int input, const Shape& shape) {
   if (input >= input_count_) refuse(quoted(name(input).c_str()) + " is an output", "set the shapes of inputs only");
   change_shape(input, shape);
-  slots_[input].is_stated = true;
+  slots_[input].has_given_shape = true;
 }
 
 void Bindings::set_batch(int batch) {
@@ -42,7 +42,7 @@ void Bindings::set_batch(int batch) {
   for (int input = 0; input < input_count_; ++input) {
     Shape shape = slots_[input].view.shape;
     if (shape.empty()) continue;
-    if (!slots_[input].is_stated && state_.tensors[input].shape[0].size < 0) {
+    if (!slots_[input].has_given_shape && state_.tensors[input].shape[0].size < 0) {
       shape[0] = batch;
       if (is_complete(shape)) change_shape(input, shape);
     }
@@ -70,7 +70,7 @@ void Bindings::infer_shapes() {
   const std::map<std::string, Shape> outputs = state_.engine.output_shapes(inputs);
   for (int index = input_count_; index < slots_.size(); ++index) {
     slots_[index].view.shape = outputs.at(name(index));
-    slots_[index].is_open = !is_complete(slots_[index].view.shape);
+    slots_[index].depends_on_data = !is_complete(slots_[index].view.shape);
   }
   is_inferred_ = true;
 }
@@ -95,17 +95,17 @@ void Bindings::allocate_output(int index, cudaStream_t stream) {
 void Bindings::bind_output(int index, cudaStream_t stream) {
   Slot& slot = slots_[index];
   const bool has_allocator = slot.allocator.get() != nullptr;
-  if (has_allocator && !slot.is_open) allocate_output(index, stream);
-  if (slot.address == nullptr && !has_allocator && (slot.is_open || bytes_of(slot.view) > 0)) {
+  if (has_allocator && !slot.depends_on_data) allocate_output(index, stream);
+  if (slot.address == nullptr && !has_allocator && (slot.depends_on_data || bytes_of(slot.view) > 0)) {
     refuse("output " + quoted(name(index).c_str()) + " has no address", "call setTensorAddress or setOutputAllocator");
   }
   slot.view.data = slot.address;
-  if (!slot.is_open) {
+  if (!slot.depends_on_data) {
     context_.bind(name(index), slot.view);
   } else if (has_allocator) {
     context_.bind(name(index), {});
   } else {
-    // An address comes without a size. As with TensorRT, the program answers for there being room.
+    // An address comes without a size. As in TensorRT, the program must provide enough room.
     constexpr int64_t ample = int64_t{1} << 36;
     context_.bind(name(index), {slot.address, slot.view.type, {ample}, slot.view.device});
   }
@@ -122,7 +122,7 @@ void Bindings::deliver_output(int index, cudaStream_t stream) {
 }
 
 void Bindings::start(cudaStream_t stream, bool waits) {
-  // A program that never waits here must still hear of it.
+  // A program that never calls `wait` must still see the error.
   if (internal::has_deferred_error(context_)) context_.wait();
   for (const char* input : unspecified_inputs()) {
     refuse("input " + quoted(input) + " has dynamic sizes, and was given no shape", "call setInputShape");
@@ -133,14 +133,14 @@ void Bindings::start(cudaStream_t stream, bool waits) {
     context_.bind(name(input), slots_[input].view);
   }
   for (int index = input_count_; index < slots_.size(); ++index) bind_output(index, stream);
-  // On a CPU the run is over on return either way, so its errors can be told at once.
+  // On a CPU the run is over on return either way, so its errors are reported at once.
   if (waits || state_.engine.device().kind == Device::Kind::cpu) {
     context_.run(stream);
   } else {
     context_.enqueue(stream);
   }
   for (int index = input_count_; index < slots_.size(); ++index) {
-    if (slots_[index].is_open) deliver_output(index, stream);
+    if (slots_[index].depends_on_data) deliver_output(index, stream);
   }
 }
 

@@ -4,7 +4,7 @@
 
 namespace ingot::compat {
 
-/// A context whose shapes and addresses are set apart from each other, as TensorRT's are. Tensors go by position.
+/// A context whose shapes and addresses are set separately, as in TensorRT. Tensors are given by binding index.
 /// Each method throws for a call that does not fit.
 class Bindings {
  public:
@@ -32,8 +32,8 @@ class Bindings {
     TensorView view;
     void* address = nullptr;
     Borrowed<nv::IOutputAllocator> allocator = {};
-    bool is_stated = false;  ///< Whether the program gave this input its shape.
-    bool is_open = false;    ///< Whether only a run tells this output's shape.
+    bool has_given_shape = false;  ///< Whether the program gave this input its shape.
+    bool depends_on_data = false;  ///< Whether this output's shape depends on data.
   };
 
   void change_shape(int input, const Shape& shape);

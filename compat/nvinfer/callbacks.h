@@ -2,7 +2,7 @@
 
 #include "compat/nvinfer/network.h"
 
-// The program's objects as the callbacks of one build.
+// Adapts the program's calibrator and progress monitor to Ingot's callbacks.
 
 namespace ingot::compat {
 

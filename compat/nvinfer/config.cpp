@@ -100,7 +100,7 @@ void BuilderConfig::setProgressMonitor(nv::IProgressMonitor* monitor) noexcept {
   log_.succeeds([&] { monitor_ = monitor; });
 }
 
-void BuilderConfig::note_idle_flags() const {
+void BuilderConfig::log_ignored_flags() const {
   using enum nv::BuilderFlag;
   for (int number = 0; number < 32; ++number) {
     const auto flag = static_cast<nv::BuilderFlag>(number);
@@ -113,7 +113,7 @@ void BuilderConfig::note_idle_flags() const {
 
 BuildOptions BuilderConfig::options_for(const NetworkState& network) const {
   using enum nv::BuilderFlag;
-  note_idle_flags();
+  log_ignored_flags();
   BuildOptions options;
   options.device = current_device();
   options.logger = log_.as_logger();

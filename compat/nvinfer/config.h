@@ -42,7 +42,7 @@ class BuilderConfig final : public nv::IBuilderConfig {
   BuildOptions options_for(const NetworkState& network) const;
 
  private:
-  void note_idle_flags() const;
+  void log_ignored_flags() const;
 
   Log log_;
   nv::BuilderFlags flags_ = 0;

@@ -13,7 +13,7 @@ class ExecutionContext final : public nv::IExecutionContext {
   explicit ExecutionContext(SharedEngine state)
       : state_(std::move(state)), engine_(new_engine(state_)), bindings_(*state_) {}
 
-  /// A program waits on its own stream, so this may be the only chance to tell it of an error that a run met.
+  /// A program waits on its own stream, so this may be the only chance to report a run's deferred error.
   ~ExecutionContext() override {
     try {
       bindings_.wait();

@@ -98,7 +98,7 @@ class Runtime final : public nv::IRuntime {
 EngineState::EngineState(const Engine& engine, Log log)
     : engine(engine), log(std::move(log)), tensors(engine.inputs()), ranges(engine.shape_ranges()) {
   tensors.insert(tensors.end(), engine.outputs().begin(), engine.outputs().end());
-  // A program would size its buffers wrongly for a tensor that it cannot be told of.
+  // Throws for a type or rank that TensorRT cannot express, since the program would size its buffers wrongly.
   for (const TensorInfo& tensor : tensors) {
     to_nv(tensor.type);
     to_dims(declared_shape(tensor));

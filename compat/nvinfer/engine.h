@@ -14,7 +14,7 @@ struct EngineState {
 
   /// The position of that tensor, or -1.
   int find(const char* name) const;
-  /// Throws instead.
+  /// Like `find`, but throws for an unknown name.
   int index_of(const char* name) const;
   bool is_input(int index) const { return index < std::ssize(engine.inputs()); }
   int layer_count() const;

@@ -71,7 +71,7 @@ class Log {
   Borrowed<nv::ILogger> logger_;
 };
 
-/// A call that does not fit.
+/// Throws `invalid_argument`.
 [[noreturn]] void refuse(const std::string& cause, const std::string& remedy);
 /// In double quotes. The name may be null.
 std::string quoted(const char* name);

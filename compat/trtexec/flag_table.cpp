@@ -108,7 +108,7 @@ constexpr Flag general[] = {
 
 constexpr Flag building[] = {
     {"onnx", "FILE", "The model to build", [](Settings& s, Text v) { s.onnx_path = v; }},
-    {"noTF32", "", "Keep fp32 products out of TF32", [](Settings& s, Text) { s.build.allowed.tf32 = false; }},
+    {"noTF32", "", "Keep fp32 convolutions and GEMMs out of TF32", [](Settings& s, Text) { s.build.allowed.tf32 = false; }},
     {"fp16", "", "Allow fp16", [](Settings& s, Text) { s.build.allowed.fp16 = true; }},
     {"bf16", "", "Allow bf16", [](Settings& s, Text) { s.build.allowed.bf16 = true; }},
     {"int8", "", "Allow int8", [](Settings& s, Text) { s.build.allowed.int8 = true; }},
@@ -185,7 +185,7 @@ constexpr FlagSection honoured[] = {
 
 constexpr FlagGroup ignored[] = {
     {"explicitBatch explicitPrecision", "an ONNX model states its own"},
-    {"useCudaGraph noCudaGraph", "a run on a GPU is always a CUDA graph"},
+    {"useCudaGraph noCudaGraph", "Ingot captures a CUDA graph whenever a run repeats"},
     {"useSpinWait noSpinWait sleepTime useManagedMemory persistentCacheRatio allocationStrategy",
      "Ingot decides how to wait and where memory lies"},
     {"threads", "each stream always has a thread"},

@@ -28,9 +28,9 @@ struct FlagGroup {
 };
 
 std::span<const FlagSection> honoured_flags();
-/// They mean nothing here, and leave results as they are.
+/// Flags that have no effect in Ingot, and cannot change results.
 std::span<const FlagGroup> ignored_flags();
-/// They would change results.
+/// Flags that would change results, and that Ingot cannot honour.
 std::span<const FlagGroup> refused_flags();
 
 }  // namespace ingot::exec

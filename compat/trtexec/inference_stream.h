@@ -5,7 +5,7 @@
 
 namespace ingot::exec {
 
-/// In milliseconds on the clock that all lanes share.
+/// In milliseconds on the clock that all streams share.
 struct Interval {
   double start = 0;
   double end = 0;
@@ -23,7 +23,7 @@ struct Query {
   double latency_ms() const { return to_device.ms() + compute.ms() + to_host.ms(); }
 };
 
-/// A context that runs the same inputs again and again, and records the times.
+/// One of --infStreams: a context that runs the same inputs repeatedly, and records the times.
 class InferenceStream {
  public:
   virtual ~InferenceStream() = default;
@@ -39,12 +39,12 @@ class InferenceStream {
 struct InferenceSetup {
   Engine engine;
   Tensors inputs;
-  Tensors outputs;  ///< What the inputs give.
+  Tensors outputs;  ///< The results of one untimed run.
   TimingSettings timing;
   cli::Stopwatch clock = {};
 };
 
-/// The setup must outlive the lane.
+/// The setup must outlive the stream.
 std::unique_ptr<InferenceStream> make_cpu_stream(const InferenceSetup& setup);
 std::unique_ptr<InferenceStream> make_cuda_stream(const InferenceSetup& setup);
 

@@ -30,7 +30,7 @@ compat::Profile resolve_profile(const std::array<Spec<Shape>, 3>& specs, const s
   return profile;
 }
 
-/// Each input whose first axis alone is dynamic, with `batch` there. The implicit batch of old became that axis.
+/// Each input whose first axis alone is dynamic, with `batch` there. That axis stands for TensorRT's implicit batch.
 std::map<std::string, Shape> batched_shapes(const std::vector<TensorInfo>& inputs, int batch, const char* flag) {
   std::map<std::string, Shape> shapes;
   for (const TensorInfo& input : inputs) {

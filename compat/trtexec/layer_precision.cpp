@@ -30,7 +30,7 @@ LayerTypes types_of(const NodeInfo& node, const BuildOptions& options) {
   }
 }
 
-/// Only products are quantised, and the other layers follow them where they can.
+/// Only Conv, Gemm and MatMul are quantised; other layers take the type where they fuse with one.
 bool is_quantized_type_of(const BuildOptions& options, DataType type) {
   return (options.precision == Precision::int8 && type == DataType::int8) ||
          (options.precision == Precision::fp8 && type == DataType::float8e4m3fn);

@@ -26,7 +26,7 @@ std::vector<LayerTimes> time_layers(const InferenceSetup& run) {
   const std::unique_ptr<InferenceStream> stream = make_stream(run);
   Context& context = stream->context();
   context.run();
-  Executor& executor = Internals::runner(context).executor();
+  Executor& executor = Internals::execution_context(context).executor();
   const EngineDescription engine =
       describe_engine(Internals::compiled(run.engine).image(), executor.executable().plan());
   std::vector<LayerTimes> layers;

@@ -4,7 +4,7 @@
 
 namespace ingot::exec {
 
-/// Each prints and exports as far as that was asked.
+/// Each prints and exports what the flags ask for.
 void report_layers(const Engine& engine, const ReportSettings& report);
 void report_profile(const InferenceSetup& run, const ReportSettings& report);
 

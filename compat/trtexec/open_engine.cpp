@@ -46,7 +46,7 @@ void add_io_types(BuildOptions& options, const std::vector<std::optional<DataTyp
   }
 }
 
-/// trtexec times int8 without ranges, by making some up. Here they come from the inputs of the run.
+/// trtexec times int8 without calibration by using dummy ranges. Here they come from the inputs of the run.
 SampleSource inputs_as_sample(const Settings& settings, const Network& network, BuildOptions options) {
   log_warning(
       fmt::format("with no --calib and no Q/DQ nodes, ranges come from the {} inputs of this run: "

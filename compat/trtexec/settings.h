@@ -13,7 +13,7 @@ using Spec = std::vector<std::pair<std::string, Value>>;
 enum class Metric { l0, l1, l2, l_inf, cosine };
 
 struct BuildSettings {
-  BuildOptions options;  ///< As far as single flags decide them.
+  BuildOptions options;  ///< Those that a flag sets directly.
   compat::AllowedPrecisions allowed;
   bool best = false;
   bool strongly_typed = false;

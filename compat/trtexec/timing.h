@@ -10,7 +10,7 @@ struct Trace {
 };
 
 std::unique_ptr<InferenceStream> make_stream(const InferenceSetup& setup);
-/// Runs a lane for each stream, each on a thread.
+/// Runs each stream on a thread of its own.
 Trace measure(const InferenceSetup& setup);
 
 /// Prints trtexec's performance summary, and exports the times if asked.

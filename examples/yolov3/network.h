@@ -12,7 +12,7 @@ enum class Operators {
 };
 
 struct Design {
-  std::string weights;    ///< A Darknet file. Empty: made-up weights.
+  std::string weights;    ///< A Darknet file. Empty: random weights.
   bool is_small = false;  ///< An eighth as wide, and with one block in each stage.
   Operators operators = Operators::plugins;
 

@@ -7,12 +7,12 @@
 
 namespace yolo {
 
-/// The tensors of a Darknet .weights file, in order; with no file, made-up ones.
+/// The tensors of a Darknet .weights file, in order; with no file, random ones.
 class Weights {
  public:
   explicit Weights(const std::string& path);
 
-  /// A made-up tensor is uniform within `spread` of `middle`.
+  /// A random tensor is uniform within `spread` of `middle`.
   ingot::Tensor next(const ingot::Shape& shape, float middle, float spread);
   void expect_end();
 

@@ -19,7 +19,7 @@ struct TensorView {
   static TensorView of(Tensor& tensor) { return {tensor.raw_data(), tensor.type(), tensor.shape()}; }
 };
 
-/// Copies between views of one type and size, on any devices. It follows the work on that `cudaStream_t`, and waits.
+/// Copies between views of one type and size, on any devices. It is ordered on that `cudaStream_t`, and blocks.
 INGOT_API void copy(const TensorView& from, const TensorView& to, void* stream = nullptr);
 
 struct ContextOptions {

@@ -12,7 +12,7 @@ class Engine {
   Engine(const Engine&) = default;
   Engine& operator=(const Engine&) = default;
 
-  /// The engine keeps no tie to the file.
+  /// The file is not needed afterwards.
   INGOT_API static Engine load(const std::string& path, const LoadOptions& options = {});
   /// The bytes are copied.
   INGOT_API static Engine from_bytes(const void* data, size_t size, const LoadOptions& options = {});

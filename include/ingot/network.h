@@ -79,10 +79,10 @@ class Network {
 
   /// As declared, and without those that have an initializer.
   INGOT_API std::vector<TensorInfo> inputs() const;
-  /// As declared, or else as worked out.
+  /// As declared, or else as inferred.
   INGOT_API std::vector<TensorInfo> outputs() const;
   INGOT_API std::vector<NodeInfo> nodes() const;
-  /// The type and shape of any value. Throws, saying why, where they cannot be worked out.
+  /// The type and shape of any value. Throws, saying why, where they cannot be inferred.
   INGOT_API TensorInfo info(const std::string& value) const;
 
   /// These two return `name`.
@@ -95,13 +95,13 @@ class Network {
   /// The node takes the plugin's default attributes, and then `attributes`.
   INGOT_API void add_node(const Plugin& plugin, const std::vector<std::string>& inputs,
                           const std::vector<std::string>& outputs, const Attributes& attributes = {});
-  /// For the nodes of a loaded model that match it.
+  /// Uses the plugin for the matching nodes of a loaded model.
   INGOT_API void use_plugin(const Plugin& plugin);
 
   INGOT_API void mark_output(const std::string& name);
-  /// Under another name.
+  /// Makes `value` an output called `name`.
   INGOT_API void mark_output(const std::string& value, const std::string& name);
-  /// For a value whose type cannot be worked out, since ONNX wants one for each output.
+  /// For a value whose type cannot be inferred, since ONNX wants one for each output.
   INGOT_API void mark_output(const std::string& name, DataType type, const std::vector<Dimension>& shape);
   INGOT_API void unmark_output(const std::string& name);
 
@@ -118,7 +118,7 @@ class Network {
   INGOT_API Plugin to_plugin(const std::string& domain, const std::string& name, int version = 1,
                              const Attributes& attributes = {}) const;
 
-  // The rest add a node with one output, and return a name that they make up for it.
+  // The rest add a node with one output, and return a generated name for it.
 
   INGOT_API std::string apply(const std::string& op_type, const std::vector<std::string>& inputs,
                               const Attributes& attributes = {});
@@ -141,7 +141,7 @@ class Network {
   INGOT_API std::string layer_norm(const std::string& x, const Tensor& scale, const Tensor& bias,
                                    float epsilon = 1e-5F);
   INGOT_API std::string max_pool(const std::string& x, const Shape& size, const WindowOptions& window = {});
-  /// Padding does not count.
+  /// Padding is left out of the average.
   INGOT_API std::string average_pool(const std::string& x, const Shape& size, const WindowOptions& window = {});
   INGOT_API std::string global_average_pool(const std::string& x);
   /// By a factor for each axis; `mode` is "nearest", "linear" or "cubic", as in PyTorch's `interpolate`.

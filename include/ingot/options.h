@@ -13,7 +13,7 @@
 namespace ingot {
 
 /// The arithmetic inside an engine. Inputs and outputs keep the model's types.
-/// int8 and fp8 quantise convolutions and matrix products; the rest is fp16 on a GPU and fp32 on a CPU.
+/// int8 and fp8 quantise convolutions and matmuls; the rest is fp16 on a GPU and fp32 on a CPU.
 enum class Precision { fp32, tf32, fp16, bf16, int8, fp8 };
 
 INGOT_API std::string to_string(Precision precision);
@@ -41,7 +41,7 @@ struct ShapeRange {
   static ShapeRange fixed(const Shape& shape) { return {shape, shape, shape}; }
 };
 
-/// How a tensor's range follows from the values that it took.
+/// How a tensor's range is computed from its observed values.
 enum class CalibrationMethod {
   min_max,     ///< The largest magnitude.
   percentile,  ///< The magnitude that `Calibration::percentile` percent of the values stay within.
@@ -53,8 +53,8 @@ enum class CalibrationMethod {
 using SampleSource = std::function<std::optional<std::map<std::string, Tensor>>()>;
 
 /// Where int8 and fp8 find the range of each tensor. A model with Q/DQ nodes needs none of it.
-/// fp16 takes it too, by min-max, to find the layers that need FP32; without it, it tries generated inputs.
-/// Given both a cache and samples, the ranges are the cache's, and the samples serve `max_error` alone.
+/// fp16 uses min-max ranges to find the layers that need FP32, and generates inputs if it is given none.
+/// Given both a cache and samples, the ranges are the cache's, and the samples are used only for `max_error`.
 struct Calibration {
   /// A folder of .npy or .npz samples, or a file that holds a cache.
   std::string path = {};
@@ -65,9 +65,9 @@ struct Calibration {
   double percentile = 99.999;
   /// Receives the text of a cache, once ranges have been measured on samples.
   std::function<void(const std::string&)> write_cache = {};
-  /// Measures one range a tensor and nothing of its channels: int8 is less exact, and the cache is just TensorRT's.
+  /// Skips per-channel statistics: int8 is less exact, and the cache holds only what TensorRT's does.
   bool plain = false;
-  /// Says that the samples are not real data, so that the engine warns of that whenever it is loaded.
+  /// Marks the samples as synthetic, so that the engine warns whenever it is loaded.
   bool timing_only = false;
 };
 
@@ -99,7 +99,7 @@ struct BuildOptions {
   /// Names of ONNX nodes, or glob patterns over them, to keep in FP32. In int8 and fp8, a Conv, Gemm or
   /// MatMul is only left unquantised.
   std::vector<std::string> float_layers = {};
-  /// For the nodes that match them, beside those that the network holds.
+  /// In addition to the network's own plugins.
   std::vector<Plugin> plugins = {};
 };
 

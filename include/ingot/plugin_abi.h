@@ -71,7 +71,7 @@ struct IngotShapeCall {
   IngotSize (*combine)(IngotShapeCall* call, int32_t operation, IngotSize a, IngotSize b);
   /// Returns non-zero, and sets `value`, if the size is the same in every run.
   int32_t (*is_constant)(IngotShapeCall* call, IngotSize size, int64_t* value);
-  /// Unless a <= b, the build fails with this message, or the run if only that can tell.
+  /// Unless a <= b, the build fails with this message, or the run does if the sizes are dynamic.
   void (*require_at_most)(IngotShapeCall* call, IngotSize a, IngotSize b, const char* message);
   /// Once for each output, in order.
   void (*add_output)(IngotShapeCall* call, const IngotType* type);
@@ -91,7 +91,7 @@ typedef struct IngotCall {
 
 enum {
   /// `run_cuda` only queues work on the stream, and the same work whenever shapes and addresses are the same.
-  /// Ingot may then record it in a CUDA graph and replay that, instead of calling it.
+  /// Ingot may then capture it in a CUDA graph and replay that, instead of calling it.
   INGOT_PLUGIN_CAPTURABLE = 1,
 };
 

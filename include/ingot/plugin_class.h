@@ -28,7 +28,7 @@
 namespace ingot::plugin {
 namespace detail {
 
-// By name alone, so that a member with the wrong signature fails to compile instead of being passed over.
+// Detected by name alone, so that a member with the wrong signature fails to compile instead of being ignored.
 template <typename Class>
 using AttributesOf = decltype(&Class::attributes);
 template <typename Class>

@@ -40,7 +40,7 @@ class Size {
   friend Size min(const Size& a, const Size& b) { return combine(INGOT_SIZE_MIN, a, b); }
   friend Size max(const Size& a, const Size& b) { return combine(INGOT_SIZE_MAX, a, b); }
 
-  /// Unless this holds, the build fails with the message, or the run if only that can tell.
+  /// Unless this holds, the build fails with the message, or the run does if the sizes are dynamic.
   friend void require_at_most(const Size& a, const Size& b, const char* message) {
     if (IngotShapeCall* call = call_of(a, b)) {
       call->require_at_most(call, a.handle_in(call), b.handle_in(call), message);

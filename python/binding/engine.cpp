@@ -8,7 +8,7 @@ using Bindings = std::vector<std::pair<std::string, Memory>>;
 
 /// All in one call, so that a run gives up the GIL once.
 void enqueue(Context& context, Bindings bindings, std::optional<uintptr_t> stream, bool waits) {
-  const Unlocked scope;
+  const GilRelease scope;
   for (auto& [name, memory] : bindings) context.bind(name, view_of(std::move(memory)));
   if (stream) {
     void* const handle = reinterpret_cast<void*>(*stream);
@@ -31,9 +31,9 @@ nb::dict shape_ranges(const Engine& engine) {
 void bind_engine(nb::module_& module) {
   nb::class_<Context>(module, "Context")
       .def("bind", [](Context& context, std::string_view name,
-                      Memory memory) { unlocked([&] { context.bind(name, view_of(std::move(memory))); }); })
+                      Memory memory) { without_gil([&] { context.bind(name, view_of(std::move(memory))); }); })
       .def("enqueue", enqueue, nb::arg("bindings"), nb::arg("stream").none(), nb::arg("waits"))
-      .def("wait", [](Context& context) { unlocked([&] { context.wait(); }); })
+      .def("wait", [](Context& context) { without_gil([&] { context.wait(); }); })
       .def("output", [](const Context& context, std::string_view name) { return memory_of(context.output(name)); })
       .def("has_deferred_error", internal::has_deferred_error)
       .def("memory_bytes", &Context::memory_bytes);
@@ -41,22 +41,22 @@ void bind_engine(nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
       .def_static("build",
                   [](const Network& network, const nb::dict& given) {
-                    return unlocked([&, options = build_options(given)] { return build(network, options); });
+                    return without_gil([&, options = build_options(given)] { return build(network, options); });
                   })
       .def_static("load",
                   [](const nb::bytes& path, const nb::dict& given) {
-                    return unlocked(
+                    return without_gil(
                         [text = path_of(path), options = load_options(given)] { return Engine::load(text, options); });
                   })
       .def_static("from_bytes",
                   [](uintptr_t address, size_t size, const nb::dict& given) {
-                    return unlocked([&, options = load_options(given)] {
+                    return without_gil([&, options = load_options(given)] {
                       return Engine::from_bytes(reinterpret_cast<void*>(address), size, options);
                     });
                   })
       .def("save", [](const Engine& engine,
-                      const nb::bytes& path) { unlocked([&, text = path_of(path)] { engine.save(text); }); })
-      .def("to_bytes", [](const Engine& engine) { return bytes_of(unlocked([&] { return engine.to_bytes(); })); })
+                      const nb::bytes& path) { without_gil([&, text = path_of(path)] { engine.save(text); }); })
+      .def("to_bytes", [](const Engine& engine) { return bytes_of(without_gil([&] { return engine.to_bytes(); })); })
       .def("device", [](const Engine& engine) { return to_string(engine.device()); })
       .def("rebuild_reason", [](const Engine& engine) { return readable(engine.rebuild_reason()); })
       .def("inputs", [](const Engine& engine) { return list_of(engine.inputs()); })
@@ -64,10 +64,11 @@ void bind_engine(nb::module_& module) {
       .def("shape_ranges", shape_ranges)
       .def("output_shapes", [](const Engine& engine,
                                const std::map<std::string, Shape>& inputs) { return engine.output_shapes(inputs); })
-      .def("why_unbatchable",
-           [](const Engine& engine) { return readable(unlocked([&] { return internal::why_unbatchable(engine); })); })
+      .def(
+          "why_unbatchable",
+          [](const Engine& engine) { return readable(without_gil([&] { return internal::why_unbatchable(engine); })); })
       .def("create_context", [](const Engine& engine, int threads) {
-        return unlocked([&] { return engine.create_context({.threads = threads}); });
+        return without_gil([&] { return engine.create_context({.threads = threads}); });
       });
 }
 

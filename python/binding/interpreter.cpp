@@ -20,9 +20,9 @@ thread_local bool is_exiting_thread = false;
 PyObject* remember_exception = nullptr;
 PyObject* exception_for = nullptr;
 
-/// Calls Python. A thread that it tries to end waits for the end of the process instead, as from Python 3.14 on.
+/// Calls Python. If an exiting interpreter tries to end this thread, it blocks forever instead, as in Python 3.14.
 template <typename Call>
-auto or_stay(const Call& call) {
+auto call_or_block(const Call& call) {
   try {
     return call();
   } catch (const abi::__forced_unwind&) {
@@ -31,21 +31,21 @@ auto or_stay(const Call& call) {
 }
 
 PyObject* call_python(PyObject* function, const nb::tuple& arguments) {
-  return or_stay([&] { return PyObject_CallObject(function, arguments.ptr()); });
+  return call_or_block([&] { return PyObject_CallObject(function, arguments.ptr()); });
 }
 
 void stop_callbacks() {
   is_exiting_thread = true;
   is_exiting = true;
-  const Unlocked scope;
+  const GilRelease scope;
   const auto deadline = std::chrono::steady_clock::now() + 5s;
   while (threads_in_callbacks > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
 }
 
 void release_reference(PyObject* object) {
   try {
-    const Locked scope;
-    or_stay([&] { Py_DecRef(object); });
+    const GilAcquire scope;
+    call_or_block([&] { Py_DecRef(object); });
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the object goes with the process.
   }
 }
@@ -54,7 +54,7 @@ void raise_in_python(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    // This ends a daemon thread without a word.
+    // SystemExit ends a daemon thread silently.
     if (is_exiting && !is_exiting_thread) return PyErr_SetNone(PyExc_SystemExit);
     const nb::object exception =
         nb::steal(call_python(exception_for, nb::make_tuple(static_cast<int>(error.code()), readable(error.cause()),
@@ -65,21 +65,21 @@ void raise_in_python(const std::exception_ptr& thrown, void*) {
 
 }  // namespace
 
-Unlocked::~Unlocked() {
-  or_stay([&] { PyEval_RestoreThread(state_); });
+GilRelease::~GilRelease() {
+  call_or_block([&] { PyEval_RestoreThread(state_); });
 }
 
-Locked::Locked() {
+GilAcquire::GilAcquire() {
   ++threads_in_callbacks;
   if (is_exiting && !(is_exiting_thread && Py_IsInitialized())) {
     --threads_in_callbacks;
     throw Error(Error::Code::shutting_down, "Python is exiting");
   }
-  state_ = or_stay(PyGILState_Ensure);
+  state_ = call_or_block(PyGILState_Ensure);
 }
 
-Locked::~Locked() {
-  or_stay([&] { PyGILState_Release(state_); });
+GilAcquire::~GilAcquire() {
+  call_or_block([&] { PyGILState_Release(state_); });
   --threads_in_callbacks;
 }
 
@@ -100,7 +100,7 @@ nb::str readable(std::string_view text) {
   return nb::steal<nb::str>(decoded);
 }
 
-void join_interpreter() {
+void install_interpreter_hooks() {
   const nb::module_ errors = nb::module_::import_("ingot._errors");
   remember_exception = nb::object(errors.attr("remember")).release().ptr();
   exception_for = nb::object(errors.attr("exception_for")).release().ptr();

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-// Every way out of the interpreter and back into it. While it shuts down, Python ends any other thread that asks for
+// Releasing and taking the GIL. While the interpreter shuts down, Python ends any other thread that asks for
 // the GIL by unwinding its stack, which C++ frames do not survive.
 
 namespace ingot::python {
@@ -13,30 +13,30 @@ namespace ingot::python {
 namespace nb = nanobind;
 
 /// Lets other Python threads run while it lives.
-class Unlocked {
+class GilRelease {
  public:
-  Unlocked() : state_(PyEval_SaveThread()) {}
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
-  ~Unlocked();
+  GilRelease() : state_(PyEval_SaveThread()) {}
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
+  ~GilRelease();
 
  private:
   PyThreadState* state_;
 };
 
 template <typename Work>
-auto unlocked(const Work& work) {
-  const Unlocked scope;
+auto without_gil(const Work& work) {
+  const GilRelease scope;
   return work();
 }
 
 /// Holds the GIL, on any thread. Throws `shutting_down` once the interpreter has begun to exit.
-class Locked {
+class GilAcquire {
  public:
-  Locked();
-  Locked(const Locked&) = delete;
-  Locked& operator=(const Locked&) = delete;
-  ~Locked();
+  GilAcquire();
+  GilAcquire(const GilAcquire&) = delete;
+  GilAcquire& operator=(const GilAcquire&) = delete;
+  ~GilAcquire();
 
  private:
   PyGILState_STATE state_ = {};
@@ -63,6 +63,6 @@ class Function {
 nb::str readable(std::string_view text);
 
 /// Arranges that an `Error` is raised as ingot.Error, and that callbacks stop before the interpreter does.
-void join_interpreter();
+void install_interpreter_hooks();
 
 }  // namespace ingot::python

@@ -84,7 +84,7 @@ void bind_memory(nb::module_& module) {
   module.def("read_capsule", read_capsule);
   module.def("lend", lend);
   module.def("copy", [](const Memory& from, const Memory& to, uintptr_t stream) {
-    unlocked([&] { copy(view_of(from), view_of(to), reinterpret_cast<void*>(stream)); });
+    without_gil([&] { copy(view_of(from), view_of(to), reinterpret_cast<void*>(stream)); });
   });
 }
 

@@ -4,7 +4,7 @@
 
 NB_MODULE(_core, module) {
   using namespace ingot::python;
-  join_interpreter();
+  install_interpreter_hooks();
   module.def("version", [] { return std::string(ingot::version()); });
   bind_options(module);
   bind_memory(module);

@@ -65,18 +65,20 @@ nb::list nodes_of(const Network& network) {
 }
 
 void bind_files(nb::class_<Network>& type) {
-  type.def_static(
-          "from_onnx",
-          [](const nb::bytes& path) { return unlocked([text = path_of(path)] { return Network::from_onnx(text); }); })
+  type.def_static("from_onnx",
+                  [](const nb::bytes& path) {
+                    return without_gil([text = path_of(path)] { return Network::from_onnx(text); });
+                  })
       .def_static("from_bytes",
                   [](uintptr_t address, size_t size, const nb::bytes& path) {
-                    return unlocked([&, text = path_of(path)] {
+                    return without_gil([&, text = path_of(path)] {
                       return Network::from_bytes(reinterpret_cast<void*>(address), size, text);
                     });
                   })
       .def("save", [](const Network& network,
-                      const nb::bytes& path) { unlocked([&, text = path_of(path)] { network.save(text); }); })
-      .def("to_bytes", [](const Network& network) { return bytes_of(unlocked([&] { return network.to_bytes(); })); });
+                      const nb::bytes& path) { without_gil([&, text = path_of(path)] { network.save(text); }); })
+      .def("to_bytes",
+           [](const Network& network) { return bytes_of(without_gil([&] { return network.to_bytes(); })); });
 }
 
 void bind_editing(nb::class_<Network>& type) {
@@ -110,7 +112,7 @@ void bind_editing(nb::class_<Network>& type) {
       .def("subgraph", &Network::subgraph);
 }
 
-/// Those that take more than naming an operator.
+/// The helpers that do more than `apply`.
 void bind_layers(nb::class_<Network>& type) {
   type.def("conv", &Network::conv, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("conv_transpose", &Network::conv_transpose, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())

@@ -58,7 +58,7 @@ Logger default_logger() {
   return [warn](Severity severity, const std::string& message) {
     if (severity != Severity::warning) return;
     try {
-      const Locked scope;
+      const GilAcquire scope;
       warn(readable(message));
     } catch (const Error& error) {
       if (error.code() != Error::Code::shutting_down) throw;
@@ -73,7 +73,7 @@ void read(const Argument& given, Logger& logger) {
     return;
   }
   logger = [log = Function(given.value)](Severity severity, const std::string& message) {
-    const Locked scope;
+    const GilAcquire scope;
     log(static_cast<int>(severity), readable(message));
   };
 }
@@ -81,7 +81,7 @@ void read(const Argument& given, Logger& logger) {
 /// Never None, since Python handles Ctrl-C only while it runs Python code.
 void read(const Argument& given, ProgressCallback& progress) {
   progress = [report = Function(given.value)](const Progress& now) {
-    const Locked scope;
+    const GilAcquire scope;
     return report(readable(now.phase), now.done, now.total).ptr() == Py_True;
   };
 }
@@ -89,7 +89,7 @@ void read(const Argument& given, ProgressCallback& progress) {
 void read(const Argument& given, SampleSource& samples) {
   if (given.value.is_none()) return;
   samples = [next = Function(given.value)]() -> std::optional<std::map<std::string, Tensor>> {
-    const Locked scope;
+    const GilAcquire scope;
     const nb::object item = next();
     if (item.is_none()) return std::nullopt;
     std::map<std::string, Tensor> sample;
@@ -102,7 +102,7 @@ void read(const Argument& given, SampleSource& samples) {
 void read(const Argument& given, std::function<void(const std::string&)>& callback) {
   if (given.value.is_none()) return;
   callback = [call = Function(given.value)](const std::string& text) {
-    const Locked scope;
+    const GilAcquire scope;
     call(readable(text));
   };
 }

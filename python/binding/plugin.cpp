@@ -10,7 +10,7 @@
 namespace ingot::python {
 namespace {
 
-/// Python may keep this for longer than the call that it stands for.
+/// Python may keep this object after the call has returned.
 struct ShapeCall {
   IngotShapeCall* call = nullptr;
 
@@ -34,7 +34,7 @@ nb::tuple operand_of(const IngotTensor& tensor, int gpu) {
 template <typename Work>
 int32_t in_python(IngotMessage* error, const Work& work) noexcept {
   try {
-    const Locked scope;
+    const GilAcquire scope;
     work();
     return 0;
   } catch (const std::exception& exception) {
@@ -127,7 +127,7 @@ void bind_plugin(nb::module_& module) {
       });
 
   nb::class_<Plugin>(module, "Plugin").def("__init__", construct).def_static("load", [](const nb::bytes& path) {
-    return unlocked([text = path_of(path)] { return Plugin::load(text); });
+    return without_gil([text = path_of(path)] { return Plugin::load(text); });
   });
 }
 

@@ -15,7 +15,7 @@ nb::tuple memory_of(const TensorView& view) {
 
 Tensor copy_of(const Memory& memory, uintptr_t stream) {
   const TensorView view = view_of(memory);
-  return unlocked([&] {
+  return without_gil([&] {
     Tensor tensor(view.type, view.shape);
     copy(view, TensorView::of(tensor), reinterpret_cast<void*>(stream));
     return tensor;

@@ -17,7 +17,7 @@ _UNBOUND: Memory = (0, 1, (), HOST)
 _MOST_RETIRED = 64
 
 
-class Signature:
+class EngineIO:
     """What the contexts of an engine need to know about it."""
 
     def __init__(self, engine: _core.Engine) -> None:
@@ -65,7 +65,7 @@ def _expect_fit(name: str, given: Shape, result: Shape, may_be_larger: bool) -> 
 
 
 class _Exclusive:
-    """Spans a whole method, where C++ guards only each of its calls."""
+    """Guards a whole Python method; C++ guards only its own calls."""
 
     def __init__(self) -> None:
         self._entered = threading.Lock()
@@ -87,7 +87,7 @@ class Context:
 
     _native: _core.Context
 
-    def __init__(self, native: _core.Context, signature: Signature) -> None:
+    def __init__(self, native: _core.Context, signature: EngineIO) -> None:
         for name, number in signature.packed:
             cause, remedy = f"Python has no tensors of {PACKED[number]}", "cast it inside the model"
             raise Error(ErrorCode.unsupported, cause, f'tensor "{name}"', remedy)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ingot import _core
-from ingot._context import Context, Signature
+from ingot._context import Context, EngineIO
 from ingot._errors import choose
 from ingot._network import Network, TensorInfo, tensor_infos
 from ingot._options import (
@@ -42,7 +42,7 @@ class Engine:
         if not isinstance(native, _core.Engine):
             raise TypeError("an engine comes from ingot.build, Engine.load or Engine.from_bytes")
         self._native = native
-        self._signature = Signature(native)
+        self._signature = EngineIO(native)
         self._idle: list[Context] = []
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Ingot's exception, and the way that Python's own travel through C++."""
+"""Ingot's exception, and how Python exceptions pass through C++."""
 
 import collections
 import contextlib
@@ -57,7 +57,7 @@ def choose(choices: Mapping[str, T], name: str, what: str) -> T:
     return choices[name]
 
 
-# C++ carries only an exception's text, and perhaps to another thread. By that text it is found again here.
+# C++ carries only an exception's text, possibly to another thread, so the exception is looked up here by its text.
 _passing_through: collections.deque[tuple[str, BaseException]] = collections.deque(maxlen=16)
 
 

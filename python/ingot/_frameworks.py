@@ -47,7 +47,7 @@ class Framework:
         return 0
 
     def on_stream(self, stream: int, gpu: int) -> contextlib.AbstractContextManager[object] | None:
-        """What makes the framework allocate and copy on that stream, if it would not already."""
+        """A context manager that makes the framework allocate and copy on that stream, if one is needed."""
         return None
 
     def hold(self, tensor: Any, stream: int | None, may_copy: bool, is_written: bool) -> Held:

@@ -124,7 +124,7 @@ class Network:
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
-        """As declared, or else as worked out."""
+        """As declared, or else as inferred."""
         return tensor_infos(self._native.outputs())
 
     @property
@@ -150,7 +150,7 @@ class Network:
         self._native.replace_node(node, _operation(op_type), _names(inputs), _PlainAttributes(attributes))
 
     def mark_output(self, value: str, name: str | None = None, *, dtype: Any = None, shape: Axes = ()) -> None:
-        """Under `name`, if one is given. `dtype` and `shape` are for a value whose type cannot be worked out."""
+        """Under `name`, if one is given. `dtype` and `shape` are for a value whose type cannot be inferred."""
         if dtype is not None:
             if name is not None:
                 self.add_node("Identity", value, name)
@@ -167,7 +167,7 @@ class Network:
         """An empty network that may read this one's values, to be an attribute of an If, a Loop or a Scan."""
         return self._around(self._native.subgraph())
 
-    # The rest add a node with one output, and return a name that they make up for it.
+    # The rest add a node with one output, and return a generated name for it.
 
     def apply(self, op_type: str | Plugin, /, *inputs: str, **attributes: Any) -> str:
         """As in `network.apply("LeakyRelu", x, alpha=0.1)`."""
@@ -219,7 +219,7 @@ class Network:
         return self._native.max_pool(x, _sizes(size), _window(strides, pads, dilations))
 
     def average_pool(self, x: str, size: Sizes, *, strides: Sizes = 1, pads: Sizes = 0, dilations: Sizes = 1) -> str:
-        """Padding does not count."""
+        """Padding is left out of the average."""
         return self._native.average_pool(x, _sizes(size), _window(strides, pads, dilations))
 
     def resize(self, x: str, scales: Sequence[float], mode: str = "nearest") -> str:

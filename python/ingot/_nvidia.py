@@ -1,4 +1,4 @@
-"""Shows the native code where pip has put NVIDIA's libraries."""
+"""Tells the native code where pip has put NVIDIA's libraries."""
 
 import importlib.util
 import os

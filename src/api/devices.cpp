@@ -28,7 +28,7 @@ std::shared_ptr<DeviceHandle> open_first_gpu() {
     try {
       return open_device(Device::cuda(ordinal));
     } catch (const Error& error) {
-      if (first && first->cause() == error.cause()) break;  // What is missing is missing for all.
+      if (first && first->cause() == error.cause()) break;  // The same cause again: other GPUs will fail too.
       if (!first) first = error;
     }
   }

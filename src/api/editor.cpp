@@ -14,7 +14,7 @@
 namespace ingot {
 namespace {
 
-/// Runs the checks on a node. What the importer calls a fault of the model is here one of the call.
+/// Runs the checks on a node. The importer's `invalid_model` becomes `invalid_argument`: the call is at fault.
 void at_node(const onnx::Node& node, const std::function<void()>& work) {
   try {
     work();
@@ -194,7 +194,7 @@ size_t Editor::find_node(const std::string& name) {
 }
 
 void Editor::refuse_cycle(size_t position, const onnx::Node& successor) {
-  // What the node reads already cannot follow from it, which keeps the walk short.
+  // The node's current inputs cannot depend on it, so the walk stops at them.
   const std::vector<std::string_view> safe = frontend::names_read(model_.graph.nodes[position]);
   std::unordered_set<std::string_view> seen(safe.begin(), safe.end());
   for (const std::string_view input : frontend::names_read(successor)) {

@@ -46,10 +46,10 @@ class Editor {
   void use_plugin(const Plugin& plugin);
   /// Uses the plugin, and makes the node call it.
   void direct_to(const Plugin& plugin, onnx::Node& node);
-  /// Takes in what a subgraph's nodes need.
+  /// Imports a subgraph's domains and plugins.
   void adopt_needs_of(const Editor& subgraph);
 
-  /// Runs several additions, and takes all back if one throws.
+  /// Runs several additions, and undoes them all if one throws.
   void all_or_nothing(const std::function<void()>& additions);
 
  private:

@@ -135,15 +135,15 @@ const std::vector<TensorInfo>& Engine::outputs() const noexcept {
 std::map<std::string, Tensor> Engine::run(const std::map<std::string, Tensor>& inputs) const {
   constexpr size_t most_idle = 16;
   return gated([&] {
-    std::unique_ptr<ExecutionContext> runner;
+    std::unique_ptr<ExecutionContext> context;
     if (const std::lock_guard lock(state_->mutex); !state_->idle.empty()) {
-      runner = std::move(state_->idle.back());
+      context = std::move(state_->idle.back());
       state_->idle.pop_back();
     }
-    if (!runner) runner = std::make_unique<ExecutionContext>(state_->compiled, ContextOptions());
-    std::map<std::string, Tensor> outputs = runner->run(inputs);
+    if (!context) context = std::make_unique<ExecutionContext>(state_->compiled, ContextOptions());
+    std::map<std::string, Tensor> outputs = context->run(inputs);
     const std::lock_guard lock(state_->mutex);
-    if (state_->idle.size() < most_idle) state_->idle.push_back(std::move(runner));
+    if (state_->idle.size() < most_idle) state_->idle.push_back(std::move(context));
     return outputs;
   });
 }

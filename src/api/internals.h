@@ -6,7 +6,7 @@
 
 #include "engine/execution_context.h"
 
-// What lies behind the public handles. Ingot's own tools may look too.
+// The state behind the public handles, and access to it for Ingot's own tools.
 
 namespace ingot {
 
@@ -24,11 +24,11 @@ struct Engine::State {
 };
 
 struct Context::State {
-  ExecutionContext runner;
+  ExecutionContext execution_context;
   std::atomic_flag is_entered;
 
   State(std::shared_ptr<const Compiled> compiled, const ContextOptions& options)
-      : runner(std::move(compiled), options) {}
+      : execution_context(std::move(compiled), options) {}
 };
 
 struct Internals {
@@ -38,7 +38,7 @@ struct Internals {
   static BuildOptions with_plugins_of(const Network& network, BuildOptions options);
   static const Compiled& compiled(const Engine& engine) { return *engine.state_->compiled; }
   static const std::shared_ptr<const Compiled>& shared(const Engine& engine) { return engine.state_->compiled; }
-  static ExecutionContext& runner(const Context& context) { return context.state_->runner; }
+  static ExecutionContext& execution_context(const Context& context) { return context.state_->execution_context; }
 
   static Engine make_engine(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason = {});
   static Context make_context(std::shared_ptr<const Compiled> compiled, const ContextOptions& options);

@@ -53,7 +53,7 @@ void save_with_external_data(const onnx::Model& model, const std::string& path) 
   structure.commit();
 }
 
-/// A type that Ingot lacks stops the reading, and would hide that the model's operators are unsupported too.
+/// An unsupported type stops parsing early. This adds any unsupported operators to that error.
 [[noreturn]] void refuse_with_operators(const Error& error, std::string_view bytes) {
   const onnx::Model outline = onnx::read_outline(bytes);
   const std::string list = frontend::OperatorSet(outline).list_unsupported();

@@ -35,7 +35,7 @@ Sizes sizes_from(const Program& main, const std::map<std::string, Shape>& given)
 }
 
 /// Inputs that are left out take the tuned sizes wherever `known` has none.
-void refuse_misfits(const Executable& executable, const std::map<std::string, Shape>& given, const Sizes& known) {
+void check_input_shapes(const Executable& executable, const std::map<std::string, Shape>& given, const Sizes& known) {
   const Plan& plan = executable.plan();
   std::vector<Shape> shapes;
   for (const int input : plan.main.inputs) {
@@ -96,7 +96,7 @@ std::map<std::string, Shape> Engine::output_shapes(const std::map<std::string, S
     }
     const Program& main = compiled.executable()->plan().main;
     const Sizes sizes = sizes_from(main, inputs);
-    refuse_misfits(*compiled.executable(), inputs, sizes);
+    check_input_shapes(*compiled.executable(), inputs, sizes);
     for (const int output : main.outputs) {
       Shape shape;
       for (const Expr& dim : main.buffers[output].type.shape) {

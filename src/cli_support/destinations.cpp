@@ -10,7 +10,7 @@
 namespace ingot::cli {
 namespace {
 
-/// Neither need exist yet. Any number of things may go to a terminal or a pipe.
+/// Neither need exist yet. Terminals and pipes never count, since several outputs may share one.
 bool are_one_file(const std::string& a, const std::string& b) {
   namespace fs = std::filesystem;
   std::error_code ignored;

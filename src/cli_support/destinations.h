@@ -16,7 +16,7 @@ struct ProtectedFile {
 /// The model's file, and those of its external data.
 std::vector<ProtectedFile> files_of_model(const std::string& path, const Network& network);
 
-/// Finds a bad `path` for `what`, such as "the engine", before the minutes of tuning and not after.
+/// Throws if `path` is unwritable or protected, so that a command fails before it tunes. `what` is like "the engine".
 void check_destination(const std::string& path, std::string_view what, std::string_view flag,
                        const std::vector<ProtectedFile>& protected_files);
 

@@ -18,7 +18,7 @@ void* in_spy(const char* function) {
   return dlsym(spy, function);
 }
 
-/// Has Ingot take the spy for its driver, in this process alone.
+/// Makes Ingot load the spy as its driver, in this process alone.
 class Spying : public testing::Environment {
   void SetUp() override {
     if (example::device() == Device::cpu()) return;

@@ -5,7 +5,8 @@
 
 #include <cstdint>
 
-// The host program's own use of NVIDIA's libraries. It goes by names, so that this suite builds without their headers.
+// The host program's own use of NVIDIA's libraries. It looks symbols up by name, so that this suite builds without
+// their headers.
 
 namespace ingot::test {
 

@@ -1,4 +1,4 @@
-// The graph: one row an item, in running order, and a lane for each result from its maker to its last reader.
+// The graph: one row an item, in running order, and a lane for each result from its producer to its last reader.
 // That stays legible for the long, thin graphs that networks are.
 
 const rowHeight = 44;

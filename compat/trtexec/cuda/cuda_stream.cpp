@@ -45,7 +45,7 @@ struct MirroredBuffer {
   Owned<void*> host;
 };
 
-/// What one run in flight needs. Two take turns, so that one's copies overlap the other's kernels.
+/// The stream and buffers of one run in flight. Two alternate, so that one's copies overlap the other's kernels.
 struct Slot {
   enum Event { upload_start, upload_end, compute_start, compute_end, download_end, event_count };
 
@@ -95,7 +95,7 @@ class CudaStream final : public InferenceStream {
     for (int count = 0; count < 2; ++count) {
       const Slot& slot = slots_.emplace_back(gpu_, setup);
       slot.upload();
-      // The second run on the same memory records its graph, which even a run with no warm-up should not time.
+      // The second run on the same memory captures a CUDA graph, which must not be timed even with no warm-up.
       for (int run = 0; run < 2; ++run) enqueue(slot);
     }
     context_.wait();
@@ -146,7 +146,7 @@ class CudaStream final : public InferenceStream {
   void collect(Slot& slot, std::vector<Query>& queries) const {
     if (!slot.enqueue) return;
     check(driver().cuEventSynchronize(slot.events[Slot::download_end].get()), "finish the work on the GPU");
-    // Times are floats, so only one of them spans the long way from the origin.
+    // CUDA reports float milliseconds, so for precision only one interval is measured from the origin.
     const Owned<CUevent>& start = slot.events[Slot::compute_start];
     const double start_ms = origin_ms_ + ms_between(origin_, start);
     const Interval compute = {start_ms, start_ms + ms_between(start, slot.events[Slot::compute_end])};

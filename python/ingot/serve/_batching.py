@@ -17,7 +17,7 @@ class Reply:
     outputs: Tensors
     compute_seconds: float
     batch_rows: int
-    is_first: bool  # In its batch, which must count only once.
+    is_first: bool  # The first of its batch, so that the metrics count each batch once.
 
 
 @dataclass(frozen=True, eq=False)

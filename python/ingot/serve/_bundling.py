@@ -1,6 +1,6 @@
 """Under load several requests travel in one call, since Serve takes milliseconds of processor time for each.
 
-This only concerns their way to a replica, which still checks each by itself and decides which to join.
+This is only transport: the replica still checks each request and decides which to batch.
 """
 
 import asyncio
@@ -10,39 +10,39 @@ from collections.abc import Awaitable, Callable
 from ._batching import Reply
 from ._protocol import Refusal, Tensors, refusal_for
 
-Question = tuple[Tensors, list[str]]  # The inputs, and the outputs that are wanted.
+Query = tuple[Tensors, list[str]]  # The inputs, and the outputs that are wanted.
 Answer = Reply | Refusal
 
 LARGEST_DIRECT = 4 * 2**20 - 2**16
-# While other calls are out, a request waits for company for this part of the time that the last one took.
-PATIENCE = 0.05
+# While other calls are in flight, a request waits for more to bundle with, for this fraction of the last call's time.
+LINGER_FRACTION = 0.05
 LONGEST_LINGER = 0.02
 
 
-def weight_of(tensors: Tensors, texts: list[str]) -> int:
-    """No fewer bytes than these take in a pickle."""
+def pickled_size(tensors: Tensors, texts: list[str]) -> int:
+    """An upper bound on their pickled size, in bytes."""
     elements = sum(array.nbytes + 1000 for array in tensors.values())
     return 1000 + elements + sum(4 * len(text) + 16 for text in (*tensors, *texts))
 
 
 class Bundler:
-    def __init__(self, send: Callable[[list[Question]], Awaitable[list[Answer]]], most: int) -> None:
+    def __init__(self, send: Callable[[list[Query]], Awaitable[list[Answer]]], most: int) -> None:
         self._send = send
         self._most = most
-        self._open: dict[asyncio.Future[Answer], Question] = {}
-        self._weight = 0
+        self._open: dict[asyncio.Future[Answer], Query] = {}
+        self._bytes = 0
         self._timer: asyncio.TimerHandle | None = None
         self._calls: set[asyncio.Task[None]] = set()
         self._linger = 0.0
 
-    async def ask(self, question: Question) -> Answer:
-        loop, weight = asyncio.get_running_loop(), weight_of(*question)
-        if self._weight + weight > LARGEST_DIRECT:
+    async def ask(self, query: Query) -> Answer:
+        loop, size = asyncio.get_running_loop(), pickled_size(*query)
+        if self._bytes + size > LARGEST_DIRECT:
             self._flush()
         answer = loop.create_future()
-        self._open[answer] = question
-        self._weight += weight
-        if not self._calls or len(self._open) >= self._most or self._weight + weight > LARGEST_DIRECT:
+        self._open[answer] = query
+        self._bytes += size
+        if not self._calls or len(self._open) >= self._most or self._bytes + size > LARGEST_DIRECT:
             self._flush()
         elif not self._timer:
             self._timer = loop.call_later(self._linger, self._flush)
@@ -52,8 +52,8 @@ class Bundler:
     def _flush(self) -> None:
         if self._timer:
             self._timer.cancel()
-        bundle = {answer: question for answer, question in self._open.items() if not answer.done()}
-        self._open, self._weight, self._timer = {}, 0, None
+        bundle = {answer: query for answer, query in self._open.items() if not answer.done()}
+        self._open, self._bytes, self._timer = {}, 0, None
         if not bundle:
             return
         call = asyncio.create_task(self._call(bundle))
@@ -67,13 +67,13 @@ class Bundler:
         for answer in bundle:
             answer.add_done_callback(cancel_if_abandoned)
 
-    async def _call(self, bundle: dict[asyncio.Future[Answer], Question]) -> None:
+    async def _call(self, bundle: dict[asyncio.Future[Answer], Query]) -> None:
         start = time.monotonic()
         try:
             results = await self._send(list(bundle.values()))
         except Exception as error:
             results = [refusal_for(error) for _ in bundle]
-        self._linger = min(PATIENCE * (time.monotonic() - start), LONGEST_LINGER)
+        self._linger = min(LINGER_FRACTION * (time.monotonic() - start), LONGEST_LINGER)
         for answer, result in zip(bundle, results, strict=True):
             if not answer.done():
                 answer.set_result(result)

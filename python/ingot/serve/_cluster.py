@@ -38,7 +38,7 @@ def logging_options(settings: Settings) -> dict[str, Any]:
 
 
 def end_children(spared: set[psutil.Process]) -> None:
-    """Each one that ends hands its own children to this process, which is their reaper."""
+    """Loops because this process is a subreaper: the children of a killed process become its own."""
     while children := set(psutil.Process().children()) - spared:
         for child in children:
             with contextlib.suppress(psutil.NoSuchProcess):

@@ -25,7 +25,7 @@ else:
     from async_timeout import timeout  # Ray brings it, through aiohttp.
 
 SERVER_METADATA = {"name": "ingot", "version": ingot.__version__, "extensions": ["binary_tensor_data"]}
-UNREAD = ""  # Stands for the model of a gRPC request, until its message has told it.
+UNREAD = ""  # The model name of a gRPC request whose message has not been read yet.
 
 
 class Dispatcher:
@@ -34,7 +34,7 @@ class Dispatcher:
         self._settings = settings
         self._application = serve.get_replica_context().app_name
         self._models = {name: RemoteModel(handle) for name, handle in models.items()}
-        # Serve's autoscaler counts calls, so there each must be one request.
+        # Serve's autoscaler counts calls, so requests are not bundled when it sets the number of replicas.
         most = settings.max_batch if settings.replicas else 1
         self._bundlers = {name: Bundler(model.infer, most) for name, model in self._models.items()}
         self._held = Counter[str]()
@@ -91,7 +91,7 @@ class Dispatcher:
         return await self._models[model].metadata()
 
     async def is_ready(self, model: str = "") -> bool:
-        """Whether that model, or else each, has a replica that is past its warm-up."""
+        """Whether that model, or by default every model, has a replica that is past its warm-up."""
         application = (await asyncio.to_thread(serve.status)).applications.get(self._application)
         deployments = application.deployments if application else {}
         running = {name for name, status in deployments.items() if status.replica_states.get("RUNNING")}

@@ -23,7 +23,7 @@ KEEP_ALIVE_SECONDS = 90  # Longer than load balancers keep a connection, so that
 
 class HttpServer(uvicorn.Server):
     def capture_signals(self) -> Any:
-        return contextlib.nullcontext()  # They are Ray's.
+        return contextlib.nullcontext()  # Ray handles signals.
 
 
 class Gateway:

@@ -1,4 +1,4 @@
-"""A warm engine that runs requests, alone or joined."""
+"""A warmed-up engine that runs requests, alone or in batches."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -96,7 +96,7 @@ class Model:
         raise Refusal(Status.UNAVAILABLE, f"{self.lost}; try again")
 
     def _device_works(self) -> bool:
-        """Tells a request that a library fails on from a device that fails on everything."""
+        """Reruns the warm-up input, to tell a failed request from a failed device."""
         try:
             return self._sample is not None and bool(self._context.run(self._sample))
         except ingot.Error:

@@ -17,6 +17,6 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def check_ports(settings: Settings) -> None:
-    """Spares the wait for a build and for Ray."""
+    """Fails early, before the build and the start of Ray."""
     for port in settings.ports:
         listen(settings.host, port).close()

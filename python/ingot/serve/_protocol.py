@@ -62,7 +62,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def check_parameters(name: str, parameters: Iterable[str]) -> None:
-    """To ignore one of these would give the client something else than it asked for."""
+    """Refuses parameters that cannot be ignored without changing the answer."""
     for parameter in parameters:
         if parameter in UNSUPPORTED_PARAMETERS:
             raise invalid(f'tensor "{name}": the parameter "{parameter}" is not supported')

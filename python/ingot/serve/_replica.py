@@ -13,7 +13,7 @@ from ingot._options import Logger
 
 from . import _warnings
 from ._batching import Batcher
-from ._bundling import Answer, Question
+from ._bundling import Answer, Query
 from ._loopback import confine_replica
 from ._model import Model
 from ._protocol import Tensors, refusal_for
@@ -61,12 +61,12 @@ class Replica:
             raise ServeError(f'model "{name}": {error}') from None
         self._batcher = Batcher(self._model, settings.max_wait_ms / 1000)
 
-    async def infer(self, questions: list[Question]) -> list[Answer]:
-        return await asyncio.gather(*(self._answer(*question) for question in questions))
+    async def infer(self, queries: list[Query]) -> list[Answer]:
+        return await asyncio.gather(*(self._answer(*query) for query in queries))
 
-    async def infer_directly(self, questions: list[Question]) -> list[Answer]:
+    async def infer_directly(self, queries: list[Query]) -> list[Answer]:
         """Empty where the answers are too large for a direct call."""
-        answers = await self.infer(questions)
+        answers = await self.infer(queries)
         return answers if fits_direct_call(answers) else []
 
     async def _answer(self, inputs: Tensors, wanted: list[str]) -> Answer:

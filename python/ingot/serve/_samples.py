@@ -1,4 +1,4 @@
-"""Made-up inputs, for warming a model up."""
+"""Synthetic inputs for warming a model up."""
 
 from collections.abc import Iterator
 

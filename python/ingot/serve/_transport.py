@@ -11,13 +11,13 @@ import grpc
 from ray.exceptions import RayError
 from ray.serve.exceptions import RayServeException
 
-from ._bundling import LARGEST_DIRECT, Answer, Question, weight_of
+from ._bundling import LARGEST_DIRECT, Answer, Query, pickled_size
 from ._protocol import Refusal, Status
 
 
 def fits_direct_call(answers: Iterable[Answer]) -> bool:
-    weights = (weight_of({}, [a.message]) if isinstance(a, Refusal) else weight_of(a.outputs, []) for a in answers)
-    return sum(weights) <= LARGEST_DIRECT
+    sizes = (pickled_size({}, [a.message]) if isinstance(a, Refusal) else pickled_size(a.outputs, []) for a in answers)
+    return sum(sizes) <= LARGEST_DIRECT
 
 
 async def result_of(response: Any) -> Any:
@@ -39,12 +39,12 @@ class RemoteModel:
         self._has_large_answers = False
         self._metadata: dict[str, Any] = {}
 
-    async def infer(self, questions: list[Question]) -> list[Answer]:
+    async def infer(self, queries: list[Query]) -> list[Answer]:
         answers: list[Answer] = []
-        if not self._has_large_answers and sum(weight_of(*question) for question in questions) <= LARGEST_DIRECT:
-            answers = await result_of(self._direct.remote(questions))
+        if not self._has_large_answers and sum(pickled_size(*query) for query in queries) <= LARGEST_DIRECT:
+            answers = await result_of(self._direct.remote(queries))
             self._has_large_answers |= not answers
-        return answers or await result_of(self._stored.remote(questions))
+        return answers or await result_of(self._stored.remote(queries))
 
     async def metadata(self) -> dict[str, Any]:
         if not self._metadata:

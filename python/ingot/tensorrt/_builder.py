@@ -132,7 +132,7 @@ def _timing_cache_file(config: IBuilderConfig) -> Iterator[Path | str | None]:
 
 
 class Builder(Scoped, Strict):
-    _idle = "max_batch_size", "max_threads"
+    _ignored = "max_batch_size", "max_threads"
 
     platform_has_fast_fp16 = platform_has_fast_int8 = platform_has_tf32 = True
     num_DLA_cores = 0

@@ -1,4 +1,4 @@
-"""What a build is told."""
+"""Build configurations, optimization profiles and timing caches."""
 
 from collections.abc import Sequence
 
@@ -56,7 +56,7 @@ class IBuilderConfig(Scoped, Strict):
         "DLA_core",  # It is for the layers on a DLA, and a build refuses or warns of those.
         "profiling_verbosity",  # Every engine is described in full.
     )
-    _idle = "avg_timing_iterations", "min_timing_iterations", "max_aux_streams", "profile_stream"
+    _ignored = "avg_timing_iterations", "min_timing_iterations", "max_aux_streams", "profile_stream"
 
     def __init__(self, logger: ILogger | None = None) -> None:
         self.flags = 1 << BuilderFlag.TF32

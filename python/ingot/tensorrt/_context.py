@@ -52,7 +52,7 @@ def _event_handle(event: Any) -> int:
 
 class IExecutionContext(Scoped, Strict):
     _honoured = "name", "active_optimization_profile"
-    _idle = "debug_sync", "enqueue_emits_profile", "nvtx_verbosity", "persistent_cache_limit"
+    _ignored = "debug_sync", "enqueue_emits_profile", "nvtx_verbosity", "persistent_cache_limit"
 
     def __init__(self, engine: EngineBindings) -> None:
         self.engine: Any = engine  # The ICudaEngine, whose module imports this one.
@@ -75,7 +75,7 @@ class IExecutionContext(Scoped, Strict):
         self._bound: dict[str, tuple[int, Shape] | None] = {}
         self._input_consumed: Any = None
         self._seal(self.logger)
-        # A program waits on its own stream, so the end may be the only chance to tell it of an error that a run met.
+        # A program waits on its own stream, so this may be the only chance to report a run's deferred error.
         weakref.finalize(self, _report_deferred_error, self._context, self.logger)
 
     def __exit__(self, *_: object) -> None:
@@ -202,7 +202,7 @@ class IExecutionContext(Scoped, Strict):
         self._output_addresses = dict(zip(self._bindings._outputs, addresses[len(inputs) :], strict=False))
 
     def _start(self, given: Any, waits: bool, event: int = 0) -> None:
-        if self._context._native.has_deferred_error():  # A program that never waits here must still hear of it.
+        if self._context._native.has_deferred_error():  # A program that never calls `wait` must still see the error.
             self._context.wait()
         stream = stream_handle(given or 0)
         for name in self._bindings._inputs:
@@ -216,7 +216,7 @@ class IExecutionContext(Scoped, Strict):
                 self._bind(name, self._output_address(name, shape, stream), shape)
             elif name not in self._bindings._inputs and self._bound.pop(name, None):
                 self._context.bind(name, None)
-        # A run that must be waited for anyway tells its errors at once, and recovers from an overflow in fp16.
+        # A run that blocks anyway reports its errors at once, and recovers from an overflow in fp16.
         self._context._start(stream, waits or bool(late) or self._device == "cpu")
         self._deliver(late, stream)
         if self._device != "cpu":

@@ -92,9 +92,9 @@ class ITensor(Strict):
 
 
 class ILayer(Strict):
-    """It computes in the wider of its `precision` and its output types, where the builder's flags say to mind them."""
+    """It computes in the wider of its `precision` and its output types, if the builder's flags enable constraints."""
 
-    _idle = ("metadata",)
+    _ignored = ("metadata",)
 
     def __init__(self, network: "INetworkDefinition", node: ingot.NodeInfo) -> None:
         self._network = network
@@ -158,7 +158,7 @@ class ILayer(Strict):
 
 class INetworkDefinition(Scoped, Strict):
     _honoured = ("flags",)
-    _idle = ("name",)
+    _ignored = ("name",)
 
     has_implicit_batch_dimension = False
 

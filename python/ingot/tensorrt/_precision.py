@@ -57,7 +57,7 @@ def float_layers(network: INetworkDefinition, config: IBuilderConfig, precision:
         cause = f"it cannot be {TYPE_NAMES[dtype]} where the engine computes in {present}"
         remedy = "change the constraint, or the builder's flags"
         error = ingot.Error(ingot.ErrorCode.unsupported, cause, f'layer "{layer.name}"', remedy)
-        # Scripts name any float type to keep a layer from being quantised, and that much does hold.
+        # Scripts name any float type just to keep a layer unquantised, and that part of the request is met.
         if must_obey and not (precision in _QUANTIZED and dtype in _FLOATS):
             raise error
         logger.log(Severity.WARNING, str(error))

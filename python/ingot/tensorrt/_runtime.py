@@ -105,7 +105,7 @@ class IStreamReader:
 
 class Runtime(Scoped, Strict):
     _honoured = ("engine_host_code_allowed",)  # No engine holds any.
-    _idle = "DLA_core", "max_threads", "temporary_directory", "tempfile_control_flags"
+    _ignored = "DLA_core", "max_threads", "temporary_directory", "tempfile_control_flags"
 
     num_DLA_cores = 0
 
@@ -115,7 +115,7 @@ class Runtime(Scoped, Strict):
 
     @logged(None)
     def deserialize_cuda_engine(self, serialized_engine: Bytes | IStreamReader) -> ICudaEngine:
-        """Of Ingot's own engines."""
+        """Loads Ingot's engines only."""
         if isinstance(reader := serialized_engine, IStreamReader):
             reader = b"".join(iter(lambda read=reader.read: read(1 << 24), b""))  # type: ignore[misc]
         engine = ingot.Engine.from_bytes(

@@ -20,7 +20,7 @@ class Strict:
     """Once its constructor has returned, an object takes only the attributes that its class lists."""
 
     _honoured: ClassVar[tuple[str, ...]] = ()  # Besides properties.
-    _idle: ClassVar[tuple[str, ...]] = ()  # They cannot change a result, so they are accepted with a warning.
+    _ignored: ClassVar[tuple[str, ...]] = ()  # These cannot change a result, so setting one only warns.
     _log: ILogger | None = None
 
     def _seal(self, logger: ILogger | None) -> None:
@@ -37,7 +37,7 @@ class Strict:
         place = f"{type(self).__name__}.{name}"
         if value == getattr(self, name, None):  # Such as None for a profiler.
             return
-        if name not in self._idle:
+        if name not in self._ignored:
             raise AttributeError(f"Ingot cannot honour {place}" + (f": {_REMEDIES[name]}" if name in _REMEDIES else ""))
         self._warn(f"{place} changes nothing in Ingot")
 

@@ -51,7 +51,7 @@ struct Scale : Probe {
 #endif
 };
 
-/// x times the number of its runs so far, which no recording would get right.
+/// x times the number of its runs so far, which a replayed CUDA graph would get wrong.
 struct Counting : Probe {
   static constexpr const char* name = "Counting";
 
