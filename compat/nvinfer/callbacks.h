@@ -1,8 +1,8 @@
 #pragma once
 
-#include "nvinfer/network.h"
+#include "compat/nvinfer/network.h"
 
-// The program's objects as the callbacks of one build.
+// Adapts the program's calibrator and progress monitor to Ingot's callbacks.
 
 namespace ingot::compat {
 

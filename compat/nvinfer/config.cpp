@@ -1,11 +1,11 @@
-#include "nvinfer/config.h"
+#include "compat/nvinfer/config.h"
 
 #include <algorithm>
 #include <array>
 
-#include "nvinfer/callbacks.h"
-#include "nvinfer/cuda_calls.h"
-#include "nvinfer/plugins.h"
+#include "compat/nvinfer/callbacks.h"
+#include "compat/nvinfer/cuda_calls.h"
+#include "compat/nvinfer/plugins.h"
 
 namespace ingot::compat {
 namespace {
@@ -100,7 +100,7 @@ void BuilderConfig::setProgressMonitor(nv::IProgressMonitor* monitor) noexcept {
   log_.succeeds([&] { monitor_ = monitor; });
 }
 
-void BuilderConfig::note_idle_flags() const {
+void BuilderConfig::log_ignored_flags() const {
   using enum nv::BuilderFlag;
   for (int number = 0; number < 32; ++number) {
     const auto flag = static_cast<nv::BuilderFlag>(number);
@@ -113,7 +113,7 @@ void BuilderConfig::note_idle_flags() const {
 
 BuildOptions BuilderConfig::options_for(const NetworkState& network) const {
   using enum nv::BuilderFlag;
-  note_idle_flags();
+  log_ignored_flags();
   BuildOptions options;
   options.device = current_device();
   options.logger = log_.as_logger();
