@@ -1,24 +1,12 @@
 #include "support/tensors.h"
 
 #include <cmath>
-#include <random>
 
 #include "base/data_type.h"
 #include "base/scalar.h"
 #include "base/shape.h"
 
 namespace ingot::test {
-
-Tensor random_tensor(DataType type, const Shape& shape, uint64_t seed) {
-  Tensor tensor(type, shape);
-  std::mt19937_64 random(seed);
-  for (int64_t i = 0; i < tensor.element_count(); ++i) {
-    const uint64_t draw = random() >> 40;
-    const Scalar integer = draw % (type == DataType::boolean ? 2 : 8);
-    set_element(tensor, i, is_float(type) ? Scalar(static_cast<double>(draw) * 0x1p-23 - 1) : integer);
-  }
-  return tensor;
-}
 
 testing::AssertionResult close_to(const Tensor& got, const Tensor& want, double tolerance) {
   if (got.type() != want.type() || got.shape() != want.shape()) {

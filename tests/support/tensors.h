@@ -5,10 +5,11 @@
 
 #include <functional>
 
+#include "base/random_tensor.h"
+
 namespace ingot::test {
 
-/// Seeded. Floats are uniform in [-1, 1), integers in [0, 8), and booleans even.
-Tensor random_tensor(DataType type, const Shape& shape, uint64_t seed);
+using ingot::random_tensor;
 
 /// Equal types and shapes, and equal integers. Floats may differ by `tolerance` times the largest finite magnitude in
 /// `want`; NaNs and infinities must match.

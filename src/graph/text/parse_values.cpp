@@ -1,9 +1,9 @@
 #include "graph/text/parse_values.h"
 
 #include <charconv>
-#include <random>
 
 #include "base/data_type.h"
+#include "base/random_tensor.h"
 #include "base/text.h"
 
 namespace ingot {
@@ -23,19 +23,6 @@ Enum read_enum(Lexer& lexer, Enum last, std::string_view what) {
     if (lexer.accept(name_of(static_cast<Enum>(number)))) return static_cast<Enum>(number);
   }
   lexer.expected(what);
-}
-
-void fill_randomly(Tensor& tensor, uint64_t seed) {
-  std::mt19937_64 random(seed);
-  const int64_t count = tensor.element_count();
-  for (int64_t at = 0; at < count; ++at) {
-    const uint64_t bits = random();
-    if (is_float(tensor.type())) {
-      set_element(tensor, at, static_cast<double>(bits >> 40) * 0x1p-23 - 1);
-    } else {
-      set_element(tensor, at, bits % (is_integer(tensor.type()) ? 8 : 2));
-    }
-  }
 }
 
 }  // namespace
@@ -105,13 +92,12 @@ Type ValueParser::type() {
 Tensor ValueParser::tensor(const Type& type) {
   const std::optional<Shape> shape = static_shape(type.shape);
   if (!shape) lexer_.refuse("a constant's shape cannot hold sizes");
-  Tensor result(type.element, *shape);
   if (lexer_.accept("random")) {
     int64_t seed = 0;
     list("(", ")", [&] { read(seed); });
-    fill_randomly(result, seed);
-    return result;
+    return random_tensor(type.element, *shape, seed);
   }
+  Tensor result(type.element, *shape);
   std::vector<Scalar> elements;
   list("{", "}", [&] { read(elements.emplace_back()); });
   if (std::ssize(elements) != result.element_count()) {
