@@ -7,11 +7,6 @@
 namespace ingot {
 namespace {
 
-const op::Reindex* as_unguarded(Value value) {
-  const auto* reindex = value.as<op::Reindex>();
-  return reindex != nullptr && reindex->guards.empty() ? reindex : nullptr;
-}
-
 constexpr int no_axis = -1;
 
 /// Where a Reindex takes each axis of its input whole: the result's axis that it becomes, or `no_axis` for size 1.
@@ -35,6 +30,11 @@ std::optional<Axes> destinations(Value value) {
 }
 
 }  // namespace
+
+const op::Reindex* as_unguarded(Value value) {
+  const auto* reindex = value.as<op::Reindex>();
+  return reindex != nullptr && reindex->guards.empty() ? reindex : nullptr;
+}
 
 std::optional<Scalar> uniform_value(Value value) {
   std::optional<Scalar> fill;

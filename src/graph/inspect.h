@@ -6,6 +6,9 @@
 
 namespace ingot {
 
+/// The producer's attributes, if it is a Reindex without guards.
+const op::Reindex* as_unguarded(Value value);
+
 /// The one value that all elements have, for a constant of one element or a movement of it.
 std::optional<Scalar> uniform_value(Value value);
 

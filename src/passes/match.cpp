@@ -79,11 +79,6 @@ bool passes_gains_on(const Activation& activation) {
   return activation.kind == none || activation.kind == relu || activation.kind == leaky_relu;
 }
 
-const op::Reindex* as_unguarded(Value value) {
-  const auto* reindex = value.as<op::Reindex>();
-  return reindex != nullptr && reindex->guards.empty() ? reindex : nullptr;
-}
-
 Value before_movement(Value value) {
   return value.as<op::Reindex>() ? value.input(0) : value;
 }

@@ -39,8 +39,6 @@ Values amplified_alike(Value value);
 /// Whether the activation's result is amplified as its argument is.
 bool passes_gains_on(const Activation& activation);
 
-/// The producer's attributes, if it is a Reindex without guards.
-const op::Reindex* as_unguarded(Value value);
 /// The input of a Reindex, or else the value itself.
 Value before_movement(Value value);
 /// The input of a reshape, or else the value itself.
