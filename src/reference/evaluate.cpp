@@ -12,6 +12,7 @@
 #include "graph/check.h"
 #include "plugin/instance.h"
 #include "reference/kinds.h"
+#include "reference/walk.h"
 
 namespace ingot::reference {
 namespace {
@@ -60,21 +61,13 @@ Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs, Sizes size
   const auto test_checks = [&] { std::erase_if(untested, [&](const Check& c) { return test_if_known(c, sizes); }); };
   test_checks();
 
-  const Uses& uses = graph.uses();
-  Tensors values(graph.value_count());
-  for (size_t at = 0; at < inputs.size(); ++at) values[graph.inputs()[at].id()] = inputs[at];
-  for (const Node& node : graph.nodes()) {
-    if (std::holds_alternative<op::Input>(node.op)) continue;
-    Tensors operands;
-    for (const Value input : node.inputs) operands.push_back(values[input.id()]);
-    for (const Value input : node.inputs) {
-      if (uses.readers(input).back() == &node && !uses.is_output(input)) values[input.id()] = {};
-    }
-    std::ranges::move(evaluate(node, operands, sizes), values.begin() + node.first_value_id);
+  const TensorTable values = walk(graph, inputs, [&](const Node& node, std::span<const Tensor> operands) {
+    Tensors results = evaluate(node, operands, sizes);
     if (!node.defines.empty()) test_checks();
-  }
+    return results;
+  });
   Tensors outputs;
-  for (const Output& output : graph.outputs()) outputs.push_back(values[output.value.id()]);
+  for (const Output& output : graph.outputs()) outputs.push_back(values[output.value.id()].value());
   return outputs;
 }
 

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "reference/evaluate.h"
+#include "reference/walk.h"
 
 namespace ingot::verification {
 namespace {
@@ -37,23 +38,17 @@ std::optional<Overflow> overflow_in(const Node& node, std::span<const Tensor> op
 }
 
 std::optional<Overflow> first_overflow(const Graph& graph, std::span<const Tensor> inputs) {
-  const Uses& uses = graph.uses();
   Sizes sizes = sizes_of_inputs(graph, inputs);
-  std::vector<Tensor> values(graph.value_count());
-  for (size_t at = 0; at < inputs.size(); ++at) values[graph.inputs()[at].id()] = inputs[at];
-  for (const Node& node : graph.nodes()) {
-    if (std::holds_alternative<op::Input>(node.op)) continue;
-    std::vector<Tensor> operands;
-    for (const Value input : node.inputs) operands.push_back(values[input.id()]);
-    for (const Value input : node.inputs) {
-      if (uses.readers(input).back() == &node) values[input.id()] = {};
-    }
+  std::optional<Overflow> first;
+  const auto evaluate_until_found = [&](const Node& node,
+                                        std::span<const Tensor> operands) -> std::optional<std::vector<Tensor>> {
+    if (first) return std::nullopt;
     std::vector<Tensor> results = reference::evaluate(node, operands, sizes);
-    if (auto overflow = results.empty() ? std::nullopt : overflow_in(node, operands, results[0], sizes))
-      return overflow;
-    std::ranges::move(results, values.begin() + node.first_value_id);
-  }
-  return std::nullopt;
+    if (!results.empty()) first = overflow_in(node, operands, results[0], sizes);
+    return results;
+  };
+  reference::walk(graph, inputs, evaluate_until_found);
+  return first;
 }
 
 }  // namespace

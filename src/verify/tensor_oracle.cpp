@@ -57,44 +57,16 @@ TensorOracle::TensorOracle(const Workbench& workbench, const Case& given, size_t
 std::vector<Tensor> TensorOracle::values_of(const std::vector<std::string>& names) {
   Values wanted;
   for (const std::string& name : names) wanted.push_back(named_.at(name));
-  return compute(wanted, !std::exchange(has_all_sizes_, true));
-}
-
-std::vector<Tensor> TensorOracle::compute(const Values& wanted, bool defines_sizes) {
-  std::vector<int> reads_left(graph_.value_count());
-  for (const Value value : wanted) ++reads_left[value.id()];
-  std::vector<const Node*> needed;
-  for (size_t at = graph_.nodes().size(); at-- > 0;) {
-    const Node& node = graph_.nodes()[at];
-    bool is_needed = defines_sizes && !node.defines.empty();
-    for (int slot = 0; slot < std::ssize(node.outputs); ++slot) {
-      is_needed |= reads_left[node.output(slot).id()] > 0 && !held_[node.output(slot).id()];
-    }
-    if (!is_needed) continue;
-    needed.push_back(&node);
-    for (const Value input : node.inputs) ++reads_left[input.id()];
-  }
-
-  std::vector<Tensor> values(graph_.value_count());
-  for (size_t id = 0; id < values.size(); ++id) {
-    if (reads_left[id] > 0 && held_[id]) values[id] = *held_[id];
-  }
-  const auto take = [&](const Values& read) {
-    std::vector<Tensor> tensors;
-    for (const Value value : read) {
-      tensors.push_back(--reads_left[value.id()] > 0 ? values[value.id()] : std::exchange(values[value.id()], {}));
-    }
-    return tensors;
+  const auto evaluate_and_remember = [&](const Node& node, std::span<const Tensor> operands) {
+    std::vector<Tensor> results = reference::evaluate(node, operands, sizes_);
+    for (int slot = 0; slot < std::ssize(results); ++slot) remember(node.output(slot), results[slot]);
+    return results;
   };
-  for (size_t at = needed.size(); at-- > 0;) {
-    const Node& node = *needed[at];
-    const std::vector<Tensor> results = reference::evaluate(node, take(node.inputs), sizes_);
-    for (int slot = 0; slot < std::ssize(results); ++slot) {
-      values[node.output(slot).id()] = results[slot];
-      remember(node.output(slot), results[slot]);
-    }
-  }
-  return take(wanted);
+  const bool defines_sizes = !std::exchange(has_all_sizes_, true);
+  const reference::TensorTable values = reference::walk(graph_, {wanted, held_, defines_sizes}, evaluate_and_remember);
+  std::vector<Tensor> tensors;
+  for (const Value value : wanted) tensors.push_back(values[value.id()].value());
+  return tensors;
 }
 
 void TensorOracle::remember(Value value, const Tensor& tensor) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "reference/walk.h"
 #include "verify/workbench.h"
 
 namespace ingot::verification {
@@ -19,16 +20,15 @@ class TensorOracle {
   std::vector<Tensor> values_of(const std::vector<std::string>& names);
 
  private:
-  std::vector<Tensor> compute(const Values& wanted, bool defines_sizes);
   void remember(Value value, const Tensor& tensor);
 
   Graph graph_;
   Sizes sizes_;
   bool has_all_sizes_ = false;
   std::map<std::string, Value> named_;
-  std::vector<bool> is_named_;               // By value.
-  std::vector<bool> varies_;                 // By node.
-  std::vector<std::optional<Tensor>> held_;  // By value.
+  std::vector<bool> is_named_;  // By value.
+  std::vector<bool> varies_;    // By node.
+  reference::TensorTable held_;
   std::deque<int> held_order_;
   size_t held_bytes_ = 0;
   size_t budget_bytes_;

@@ -7,6 +7,7 @@
 #include "passes/match.h"
 #include "passes/passes.h"
 #include "reference/evaluate.h"
+#include "reference/walk.h"
 
 namespace ingot::passes {
 namespace {
@@ -40,6 +41,17 @@ bool unpacks_weights(Value value) {
          elements_in(value) > most_unpacked;
 }
 
+/// Nothing for a subscript out of range. That is for the run to report, since this may be a branch that is never taken.
+std::optional<std::vector<Tensor>> try_evaluate(const Node& node, std::span<const Tensor> operands) {
+  try {
+    Sizes no_sizes;
+    return reference::evaluate(node, operands, no_sizes);
+  } catch (const Error& error) {
+    if (error.code() != Code::invalid_argument) throw;
+    return std::nullopt;
+  }
+}
+
 class Folder {
  public:
   Folder(const Graph& graph, bool only_small)
@@ -47,20 +59,16 @@ class Folder {
         uses_(graph.uses()),
         only_small_(only_small),
         foldable_(graph),
-        kept_(graph),
-        stored_elements_(graph.value_count()),
-        pending_reads_(graph.value_count()),
-        tensors_(graph.value_count()) {}
+        stored_elements_(graph.value_count()) {}
 
   Graph run() {
     find_foldable();
-    find_kept();
-    evaluate();
+    const reference::TensorTable tensors = reference::walk(graph_, {values_to_store()}, try_evaluate);
     return Rewriter::run(graph_, [&](Rewriter& rewriter, const Node& node) -> std::optional<Values> {
-      if (!is_wanted(node) || std::holds_alternative<op::Constant>(node.op)) return std::nullopt;
+      if (node.outputs.empty() || std::holds_alternative<op::Constant>(node.op)) return std::nullopt;
       Values constants;
       for (int slot = 0; slot < node.outputs.size(); ++slot) {
-        const std::optional<Tensor>& tensor = tensors_[node.output(slot).id()];
+        const std::optional<Tensor>& tensor = tensors[node.output(slot).id()];
         if (!tensor) return std::nullopt;
         constants.push_back(rewriter.builder().constant(*tensor));
       }
@@ -121,15 +129,9 @@ class Folder {
     return value.as<op::Reindex>() && elements_in(value) <= elements_in(value.input(0));
   }
 
-  bool is_wanted(const Node& node) const {
-    for (int slot = 0; slot < node.outputs.size(); ++slot) {
-      if (kept_.contains(node.output(slot)) || pending_reads_[node.output(slot).id()] > 0) return true;
-    }
-    return false;
-  }
-
-  /// Picks the values that become constants, and counts the reads of those on the way to them.
-  void find_kept() {
+  /// The foldable values that become constants.
+  Values values_to_store() const {
+    Values stored;
     ValueSet read_at_run_time(graph_);
     for (const Output& output : graph_.outputs()) read_at_run_time.insert(output.value);
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
@@ -138,50 +140,19 @@ class Folder {
         const Value value = node->output(slot);
         if (!read_at_run_time.contains(value)) continue;
         runs = !is_worth_storing(value);
-        if (!runs) kept_.insert(value);
+        if (!runs) stored.push_back(value);
       }
-      for (const Value input : node->inputs) {
-        if (runs) read_at_run_time.insert(input);
-        if (is_wanted(*node)) ++pending_reads_[input.id()];
-      }
+      if (!runs) continue;
+      for (const Value input : node->inputs) read_at_run_time.insert(input);
     }
-  }
-
-  /// Each tensor on the way is freed after its last read, so that few are alive at once.
-  void evaluate() {
-    for (const Node& node : graph_.nodes()) {
-      if (!is_wanted(node)) continue;
-      evaluate(node);
-      for (const Value input : node.inputs) {
-        if (--pending_reads_[input.id()] == 0 && !kept_.contains(input)) tensors_[input.id()].reset();
-      }
-    }
-  }
-
-  void evaluate(const Node& node) {
-    std::vector<Tensor> inputs;
-    for (const Value input : node.inputs) {
-      if (!tensors_[input.id()]) return;
-      inputs.push_back(*tensors_[input.id()]);
-    }
-    try {
-      Sizes no_sizes;
-      std::vector<Tensor> results = reference::evaluate(node, inputs, no_sizes);
-      for (int slot = 0; slot < results.size(); ++slot) tensors_[node.output(slot).id()] = std::move(results[slot]);
-    } catch (const Error& error) {
-      // A subscript out of range is for the run to report: this may be a branch that is never taken.
-      if (error.code() != Code::invalid_argument) throw;
-    }
+    return stored;
   }
 
   const Graph& graph_;
   const Uses& uses_;
   bool only_small_;
   ValueSet foldable_;
-  ValueSet kept_;
   std::vector<double> stored_elements_;  // Of the constants that each value is made of.
-  std::vector<int> pending_reads_;
-  std::vector<std::optional<Tensor>> tensors_;
 };
 
 }  // namespace
