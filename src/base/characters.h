@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-// Names come from the model and may hold any bytes. These keep them text.
+// Names come from the model and may hold any bytes. These functions make them safe to print.
 
 namespace ingot {
 

@@ -21,7 +21,7 @@ bool is_coded(DataType type);
 bool is_float(DataType type);
 /// float16 or bfloat16.
 bool is_half(DataType type);
-/// float16, bfloat16 or float8e4m3fn: what is stored so, and computed as float32.
+/// float16, bfloat16 or float8e4m3fn: storage types whose arithmetic is done in float32.
 bool is_short_float(DataType type);
 /// Any integer type but boolean.
 bool is_integer(DataType type);

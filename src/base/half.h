@@ -19,7 +19,7 @@ struct Half {
     const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7fffffff;
     if (magnitude >= 0x47800000) {  // 65536 or more, or NaN.
       bits = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;
-    } else if (magnitude < 0x38800000) {  // Subnormal: beside 0.5, a float's last place is a half's.
+    } else if (magnitude < 0x38800000) {  // Subnormal: after adding 0.5, a float's ulp equals a half's.
       bits = static_cast<uint16_t>(std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5F));
     } else {
       bits = static_cast<uint16_t>((magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13);
@@ -62,7 +62,7 @@ struct Float8 {
     const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7fffffff;
     if (magnitude >= std::bit_cast<uint32_t>(largest)) {
       bits = magnitude > 0x7f800000 ? 0x7f : 0x7e;
-    } else if (magnitude < 0x3c800000) {  // Subnormal: beside 2^14, a float's last place is this type's.
+    } else if (magnitude < 0x3c800000) {  // Subnormal: after adding 2^14, a float's ulp equals this type's.
       bits = static_cast<uint8_t>(std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0x1p14F));
     } else {
       bits = static_cast<uint8_t>((magnitude - 0x3c000000 + 0x7ffff + (magnitude >> 20 & 1)) >> 20);

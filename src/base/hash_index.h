@@ -7,8 +7,8 @@
 
 namespace ingot {
 
-/// Finds things that are stored elsewhere by their hashes, through one array. A table that allocated for each entry
-/// would chase pointers, and scatter whatever is built next over the heap.
+/// An open-addressing hash index of objects that are stored elsewhere. A node-based table would chase pointers, and
+/// fragment the heap for whatever is built next.
 template <typename Thing>
 class HashIndex {
  public:

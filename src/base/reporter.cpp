@@ -9,7 +9,7 @@
 namespace ingot {
 namespace {
 
-/// What the host's own code throws cancels the work, and is no bug in Ingot.
+/// An exception from the host's callback cancels the work, and is not reported as a bug in Ingot.
 template <typename Call>
 auto call_host(std::string_view callback, const Call& call) {
   try {

@@ -8,7 +8,7 @@
 
 namespace ingot {
 
-/// One element of any type: a double, or an integer kept whole. uint64 travels as its bit pattern.
+/// One element of any type, held as a double or as an exact integer. A uint64 is held as its bit pattern.
 class Scalar {
  public:
   Scalar() = default;

@@ -19,8 +19,7 @@ bool is_digit(const Expr& e, const Expr& base) {
   return proves_non_negative(e) && proves_less(e, base);
 }
 
-/// `a = quotient * b + remainder`, with a remainder that is as small as can be seen, and not negative if it can help
-/// it.
+/// `a = quotient * b + remainder`, with the smallest remainder that can be found, non-negative where possible.
 Division split_multiples(const Expr& a, const Expr& b) {
   Division parts = polynomial::divide(a, b);
   constexpr int64_t modest = int64_t{1} << 24;

@@ -116,7 +116,7 @@ Expr select(const Expr& condition, const Expr& then, const Expr& otherwise);
 bool proves_non_negative(const Expr& e);
 bool proves_less(const Expr& a, const Expr& b);
 bool proves_at_most(const Expr& a, const Expr& b);
-/// `a / b`, where `b` is seen to divide `a`.
+/// `a / b`, if `b` provably divides `a`.
 std::optional<Expr> exact_quotient(const Expr& a, const Expr& b);
 /// A number that divides every value of `e`; 0 if `e` is 0.
 int64_t known_divisor(const Expr& e);

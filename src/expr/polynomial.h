@@ -27,7 +27,7 @@ Expr add(const Expr& a, const Expr& b, int64_t scale = 1);
 /// Whether each term of `part` is a term of `whole`. Offsets do not count.
 bool contains(const Expr& whole, const Expr& part);
 
-/// `a = quotient * b + remainder`, where the quotient takes the terms in which `b` is seen.
+/// `a = quotient * b + remainder`, where the quotient takes the terms that are multiples of `b`.
 struct Division {
   Expr quotient;
   Expr remainder;

@@ -32,7 +32,7 @@ Values outputs_of(const Node& node) {
   return outputs;
 }
 
-/// Among equally simple ones, the size that was declared first, so that all nodes settle on the same.
+/// Ties go to the size that was declared first, so that all nodes choose the same one.
 bool is_simpler(const Expr& a, const Expr& b) {
   const int a_atoms = atom_count({&a, 1}, most_composed_atoms);
   const int b_atoms = atom_count({&b, 1}, most_composed_atoms);
@@ -46,7 +46,7 @@ bool is_simpler(const Expr& a, const Expr& b) {
 const Node& Builder::State::append(Node node) {
   for (const Type& type : node.outputs) {
     if (std::ranges::any_of(type.shape, [](const Expr& size) { return size.range().max < 0; })) {
-      misfit("the shape {} has a negative size", shape_text(type.shape));
+      fail_validation("the shape {} has a negative size", shape_text(type.shape));
     }
   }
   node.id = static_cast<int>(graph.nodes().size());
@@ -122,7 +122,7 @@ Graph Builder::finish() {
 void Builder::require(const Expr& condition, std::string message, std::vector<Expr> shown) {
   if (state_->checked_conditions.contains(condition) || proves_non_negative(condition)) return;
   Check check = {condition, std::move(message), std::move(shown), origin()};
-  if (proves_less(condition, 0)) state_->misfit("{}", message_of(check, {}));
+  if (proves_less(condition, 0)) state_->fail_validation("{}", message_of(check, {}));
   state_->checked_conditions.insert(condition);
   state_->graph.checks_.push_back(std::move(check));
 }

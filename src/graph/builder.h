@@ -4,7 +4,7 @@
 
 namespace ingot {
 
-/// Makes a graph, working out each result's type. A misfit throws `invalid_model`, with the shapes.
+/// Makes a graph, working out each result's type. A shape or type error throws `invalid_model`, with the shapes.
 ///
 /// It keeps the graph canonical as it goes: equal nodes are shared, a Reindex of a Reindex or of an Iota is composed
 /// (unless their fills differ), a Reindex or cast that changes nothing is dropped, and a Map whose inputs are all
@@ -22,7 +22,7 @@ class Builder {
 
   Value input(std::string name, Type type);
   void output(std::string name, Value value);
-  /// Drops the nodes that nothing needs, and ends this builder and its values.
+  /// Drops dead nodes. The builder and its values are invalid afterwards.
   Graph finish();
 
   /// Fails now if `condition >= 0` never holds, and at run time unless it always does.
@@ -39,7 +39,7 @@ class Builder {
   Value map(Function function, Values inputs);
   Value cast(Value x, DataType to, bool checks_overflow = false);
   Value bitcast(Value x, DataType to);
-  /// The caller vouches for equal byte counts.
+  /// The caller guarantees equal byte counts.
   Value reinterpret(Value x, Type type);
   /// A scale or zero point of rank 0 is broadcast.
   Value quantize(Value x, Value scale, Value zero_point);
@@ -47,7 +47,7 @@ class Builder {
 
   /// The expressions are over `identity_position(shape)`.
   Value reindex(Value x, Dims shape, op::Reindex how);
-  /// The caller vouches for equal element counts.
+  /// The caller guarantees equal element counts.
   Value reshape(Value x, Dims shape);
   /// The result's axis k is x's axis `order[k]`.
   Value transpose(Value x, const Axes& order);

@@ -17,7 +17,8 @@ bool repeats_along(Value x, int axis) {
          std::ranges::none_of(reindex->guards, uses_axis);
 }
 
-/// Whether `x` would read within its input even if an axis along which it repeats, being empty, did not stop it.
+/// Whether `x` reads in bounds even without its broadcast axes. An empty broadcast axis can hide a read that is out of
+/// bounds.
 bool always_reads_within_input(Value x) {
   const auto* reindex = x.as<op::Reindex>();
   if (reindex == nullptr) return true;
@@ -62,7 +63,7 @@ Value before_broadcast(Builder& builder, Values inputs, const Make& make) {
   return builder.reindex(make(std::move(inputs)), shape, {std::move(widening)});
 }
 
-bool holds_steps(DataType type) {
+bool is_quantized_type(DataType type) {
   return (is_integer(type) && size_of(type) <= 4) || type == DataType::float8e4m3fn;
 }
 
@@ -93,12 +94,12 @@ Value Builder::map(Function function, Values inputs) {
   if (has_condition) state_->expect_element(inputs[0], DataType::boolean, "the condition");
   for (size_t position = has_condition ? 1 : 0; position < inputs.size(); ++position) {
     if (inputs[position].element() != argument) {
-      state_->misfit("the operands of {} differ in type: {} and {}", name_of(function),
-                     to_string(inputs[position].type()), to_string(inputs.back().type()));
+      state_->fail_validation("the operands of {} differ in type: {} and {}", name_of(function),
+                              to_string(inputs[position].type()), to_string(inputs.back().type()));
     }
   }
   if (!is_defined_for(function, argument)) {
-    state_->misfit("there is no {} of {}", name_of(function), to_string(inputs.back().type()));
+    state_->fail_validation("there is no {} of {}", name_of(function), to_string(inputs.back().type()));
   }
   unify_shapes(*this, inputs);
   return before_broadcast(*this, std::move(inputs), [&](Values operands) {
@@ -117,7 +118,7 @@ Value Builder::cast(Value x, DataType to, bool checks_overflow) {
 Value Builder::bitcast(Value x, DataType to) {
   if (x.element() == to) return x;
   if (size_of(x.element()) != size_of(to)) {
-    state_->misfit("{} and {} differ in width", to_string(x.element()), to_string(to));
+    state_->fail_validation("{} and {} differ in width", to_string(x.element()), to_string(to));
   }
   return before_broadcast(*this, {x}, [&](const Values& operands) {
     return state_->add(op::Map{Function::bitcast}, operands, {to, operands[0].shape()});
@@ -131,14 +132,15 @@ Value Builder::reinterpret(Value x, Type type) {
 Value Builder::quantize(Value x, Value scale, Value zero_point) {
   state_->expect_float(x, "what is quantised");
   state_->expect_element(scale, DataType::float32, "the scale");
-  if (!holds_steps(zero_point.element())) state_->misfit("it cannot quantize to {}", to_string(zero_point.element()));
+  if (!is_quantized_type(zero_point.element()))
+    state_->fail_validation("it cannot quantize to {}", to_string(zero_point.element()));
   Values inputs = {x, scale, zero_point};
   Type type = {zero_point.element(), unify_shapes(*this, inputs)};
   return state_->add(op::Quantize{}, std::move(inputs), std::move(type));
 }
 
 Value Builder::dequantize(Value x, Value scale, Value zero_point) {
-  if (!holds_steps(x.element())) state_->misfit("it cannot dequantize {}", to_string(x.element()));
+  if (!is_quantized_type(x.element())) state_->fail_validation("it cannot dequantize {}", to_string(x.element()));
   state_->expect_element(scale, DataType::float32, "the scale");
   state_->expect_element(zero_point, x.element(), "the zero point");
   Values inputs = {x, scale, zero_point};

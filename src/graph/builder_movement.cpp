@@ -13,7 +13,7 @@ bool is_surely_empty(const Dims& shape) {
   return std::ranges::any_of(shape, [](const Expr& size) { return size == 0; });
 }
 
-/// Gives equal maps one form. Returns false if no element is read at all.
+/// Puts the map in canonical form. Returns false if no element is read at all.
 bool canonicalize(op::Reindex& how, const Type& input) {
   if (is_surely_empty(input.shape)) return false;
   std::erase_if(how.guards, proves_non_negative);
@@ -54,17 +54,18 @@ Value Builder::reshape(Value x, Dims shape) {
   const Expr before = product(x.shape());
   const Expr after = product(shape);
   if (before.is_constant() && after.is_constant() && before != after) {
-    state_->misfit("cannot reshape {} to {}: the element counts differ", shape_text(x.shape()), shape_text(shape));
+    state_->fail_validation("cannot reshape {} to {}: the element counts differ", shape_text(x.shape()),
+                            shape_text(shape));
   }
   if (before == 0 || after == 0) return full({x.element(), std::move(shape)}, 0);
-  if (is_reshape(x)) x = x.input(0);  // Exact, where composing would lean on the simplifier.
+  if (is_reshape(x)) x = x.input(0);  // Exact, whereas composing would rely on the simplifier.
   Position source = reshape_source(x.shape(), shape);
   return reindex(x, std::move(shape), {std::move(source)});
 }
 
 Value Builder::transpose(Value x, const Axes& order) {
   if (std::ssize(order) != x.rank() || state_->sorted_axes(x, order).size() != order.size()) {
-    state_->misfit("a transpose of {} must name each of its axes once", to_string(x.type()));
+    state_->fail_validation("a transpose of {} must name each of its axes once", to_string(x.type()));
   }
   Dims shape;
   Position source(order.size());
@@ -78,7 +79,9 @@ Value Builder::transpose(Value x, const Axes& order) {
 Value Builder::broadcast(Value x, Dims shape) {
   if (x.shape() == shape) return x;
   const int added = static_cast<int>(shape.size()) - x.rank();
-  const auto refuse = [&] { state_->misfit("cannot broadcast {} to {}", shape_text(x.shape()), shape_text(shape)); };
+  const auto refuse = [&] {
+    state_->fail_validation("cannot broadcast {} to {}", shape_text(x.shape()), shape_text(shape));
+  };
   if (added < 0) refuse();
   Position source;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -100,7 +103,7 @@ Value Builder::slice(Value x, int axis, const Expr& start, const Expr& count, in
 }
 
 Value Builder::concat(Values parts, int axis) {
-  if (parts.empty()) state_->misfit("there is nothing to join");
+  if (parts.empty()) state_->fail_validation("there is nothing to join");
   const Value first = parts[0];
   state_->expect_axis(first, axis);
   Type type = first.type();
@@ -119,7 +122,7 @@ Value Builder::concat(Values parts, int axis) {
   for (Value& part : parts) {
     Dims shape = type.shape;
     shape[axis] = part.shape()[axis];
-    part = respell(*this, part, shape);
+    part = with_equal_shape(*this, part, shape);
   }
   return parts.size() == 1 ? parts[0] : state_->add(op::Concat{axis}, std::move(parts), std::move(type));
 }

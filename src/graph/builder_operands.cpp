@@ -10,19 +10,20 @@
 namespace ingot {
 
 void Builder::State::expect_axis(Value x, int axis) const {
-  if (axis < 0 || axis >= x.rank()) misfit("{} has no axis {}", to_string(x.type()), axis);
+  if (axis < 0 || axis >= x.rank()) fail_validation("{} has no axis {}", to_string(x.type()), axis);
 }
 
 void Builder::State::expect_element(Value x, DataType element, std::string_view role) const {
-  if (x.element() != element) misfit("{} must be {}, but is {}", role, to_string(element), to_string(x.type()));
+  if (x.element() != element)
+    fail_validation("{} must be {}, but is {}", role, to_string(element), to_string(x.type()));
 }
 
 void Builder::State::expect_float(Value x, std::string_view role) const {
-  if (!is_float(x.element())) misfit("{} must hold floats, but is {}", role, to_string(x.type()));
+  if (!is_float(x.element())) fail_validation("{} must hold floats, but is {}", role, to_string(x.type()));
 }
 
 void Builder::State::expect_rank(Value x, int rank, std::string_view role) const {
-  if (x.rank() != rank) misfit("{} must have rank {}, but is {}", role, rank, to_string(x.type()));
+  if (x.rank() != rank) fail_validation("{} must have rank {}, but is {}", role, rank, to_string(x.type()));
 }
 
 void Builder::State::expect_scalar(Value x, DataType element, std::string_view role) const {
@@ -31,12 +32,12 @@ void Builder::State::expect_scalar(Value x, DataType element, std::string_view r
 }
 
 void Builder::State::expect_inputs(const Values& inputs, int count, std::string_view kind) const {
-  if (std::ssize(inputs) != count) misfit("this {} takes {} inputs, not {}", kind, count, inputs.size());
+  if (std::ssize(inputs) != count) fail_validation("this {} takes {} inputs, not {}", kind, count, inputs.size());
 }
 
 void Builder::State::expect_reducible(Value x, Reduction reduction) const {
   if (!is_defined_for(function_of(reduction), x.element())) {
-    misfit("there is no {} of {}", name_of(reduction), to_string(x.type()));
+    fail_validation("there is no {} of {}", name_of(reduction), to_string(x.type()));
   }
 }
 
@@ -54,7 +55,7 @@ Expr common_size(Builder& builder, const Expr& a, const Expr& b, std::string_vie
                                            shape_text(second.shape())));
 }
 
-Value respell(Builder& builder, Value x, const Dims& shape) {
+Value with_equal_shape(Builder& builder, Value x, const Dims& shape) {
   return x.shape() == shape ? x : builder.reindex(x, shape, {identity_position(shape)});
 }
 
@@ -73,7 +74,7 @@ Dims unify_shapes(Builder& builder, Values& values) {
     }
   }
   for (Value& value : values) {
-    value = value.rank() == 0 ? builder.broadcast(value, shape) : respell(builder, value, shape);
+    value = value.rank() == 0 ? builder.broadcast(value, shape) : with_equal_shape(builder, value, shape);
   }
   return shape;
 }

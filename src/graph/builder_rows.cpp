@@ -55,8 +55,8 @@ Value Builder::non_max_suppression(Value boxes, Value eligible, Value overlap_li
   const Expr groups = common_size(*this, boxes.shape()[0], eligible.shape()[0], "group counts differ", boxes, eligible);
   const Expr count = common_size(*this, boxes.shape()[1], eligible.shape()[1], "box counts differ", boxes, eligible);
   require_equal(boxes.shape()[2], 4, "a box has {} coordinates instead of {}");
-  boxes = respell(*this, boxes, {groups, count, 4});
-  eligible = respell(*this, eligible, {groups, count});
+  boxes = with_equal_shape(*this, boxes, {groups, count, 4});
+  eligible = with_equal_shape(*this, eligible, {groups, count});
   return state_->add(op::NonMaxSuppression{}, {boxes, eligible, overlap_limit, most}, eligible.type());
 }
 

@@ -24,7 +24,7 @@ struct Builder::State {
   }
 
   template <typename... Args>
-  [[noreturn]] void misfit(fmt::format_string<Args...> format, Args&&... arguments) const {
+  [[noreturn]] void fail_validation(fmt::format_string<Args...> format, Args&&... arguments) const {
     throw Error(Code::invalid_model, fmt::vformat(format, fmt::make_format_args(arguments...)), origin.text());
   }
   void expect_axis(Value x, int axis) const;
@@ -35,17 +35,18 @@ struct Builder::State {
   void expect_inputs(const Values& inputs, int count, std::string_view kind) const;
   void expect_reducible(Value x, Reduction reduction) const;
   /// Checks the types of a MatMul's or a Conv's inputs, and gives that of its result.
-  DataType product_element(const Values& inputs, const Epilogue& epilogue, std::string_view kind) const;
+  DataType contraction_result_type(const Values& inputs, const Epilogue& epilogue, std::string_view kind) const;
   Axes sorted_axes(Value x, Axes axes) const;
 };
 
 /// The simpler of two sizes that must be equal. If they are not, the error says `problem` and shows both operands.
 Expr common_size(Builder& builder, const Expr& a, const Expr& b, std::string_view problem, Value first, Value second);
 
-/// `x` under another spelling of its shape. The caller has required the sizes to be equal.
-Value respell(Builder& builder, Value x, const Dims& shape);
+/// `x` with other expressions for the same shape. The caller has required the sizes to be equal.
+Value with_equal_shape(Builder& builder, Value x, const Dims& shape);
 
-/// Gives all values one spelling of one shape, which it returns. Those of rank 0 are broadcast.
+/// Requires equal shapes, gives all values the same expressions for them, and returns those. Values of rank 0 are
+/// broadcast.
 Dims unify_shapes(Builder& builder, Values& values);
 
 }  // namespace ingot

@@ -15,7 +15,7 @@ class Formula {
  public:
   explicit Formula(Builder& builder) : builder_(builder) {}
 
-  Value widened(Value x) const { return is_half(x.element()) ? builder_.cast(x, DataType::float32) : x; }
+  Value promoted(Value x) const { return is_half(x.element()) ? builder_.cast(x, DataType::float32) : x; }
   Value number(Value like, double value) const { return builder_.full(like.type(), value); }
 
   Value operator()(Function function, Value x) const { return builder_.map(function, {x}); }
@@ -71,18 +71,19 @@ Value shifted(Builder& builder, Function function, Value x, Value zero_point) {
 
 Value decompose(Builder& builder, const op::Softmax& softmax, Value x) {
   const Formula f(builder);
-  const Value wide = f.widened(x);
-  const Value powers = f(Function::exp, f(Function::sub, wide, builder.reduce(wide, Reduction::max, {softmax.axis})));
+  const Value promoted = f.promoted(x);
+  const Value powers =
+      f(Function::exp, f(Function::sub, promoted, builder.reduce(promoted, Reduction::max, {softmax.axis})));
   return builder.cast(f.divided(powers, builder.reduce(powers, Reduction::sum, {softmax.axis})), x.element());
 }
 
 Value decompose(Builder& builder, const op::Normalize& normalize, Value x) {
   const Formula f(builder);
-  Value wide = f.widened(x);
-  if (normalize.centered) wide = f(Function::sub, wide, f.mean(wide, normalize.axes));
-  const Value variance = f.mean(f(Function::mul, wide, wide), normalize.axes);
+  Value promoted = f.promoted(x);
+  if (normalize.centered) promoted = f(Function::sub, promoted, f.mean(promoted, normalize.axes));
+  const Value variance = f.mean(f(Function::mul, promoted, promoted), normalize.axes);
   const Value scale = f(Function::rsqrt, f(Function::add, variance, normalize.epsilon));
-  return builder.cast(f(Function::mul, wide, scale), x.element());
+  return builder.cast(f(Function::mul, promoted, scale), x.element());
 }
 
 Value decompose(Builder& builder, const Activation& activation, Value x) {
@@ -108,25 +109,25 @@ Value decompose(Builder& builder, const Activation& activation, Value x) {
 Value decompose(Builder& builder, const op::Quantize& /*quantize*/, const Values& inputs) {
   const Formula f(builder);
   const DataType type = inputs[2].element();
-  const Value steps = f(Function::div, builder.cast(inputs[0], DataType::float32), inputs[1]);
-  if (is_float(type)) return builder.cast(shifted(builder, Function::add, steps, inputs[2]), type);
-  // float32 lacks the limits of the widest integers.
+  const Value scaled = f(Function::div, builder.cast(inputs[0], DataType::float32), inputs[1]);
+  if (is_float(type)) return builder.cast(shifted(builder, Function::add, scaled, inputs[2]), type);
+  // float32 cannot represent the limits of 32-bit integers.
   const Value whole =
-      builder.cast(f(Function::round, steps), size_of(type) < 4 ? DataType::float32 : DataType::float64);
+      builder.cast(f(Function::round, scaled), size_of(type) < 4 ? DataType::float32 : DataType::float64);
   const Value moved = shifted(builder, Function::add, whole, inputs[2]);
   return builder.cast(f(Function::min, f(Function::max, moved, lowest_of(type).real()), highest_of(type).real()), type);
 }
 
 Value decompose(Builder& builder, const op::Dequantize& /*dequantize*/, const Values& inputs) {
-  const Value steps = shifted(builder, Function::sub, builder.cast(inputs[0], DataType::float32), inputs[2]);
-  return builder.map(Function::mul, {steps, inputs[1]});
+  const Value scaled = shifted(builder, Function::sub, builder.cast(inputs[0], DataType::float32), inputs[2]);
+  return builder.map(Function::mul, {scaled, inputs[1]});
 }
 
 Value decompose(Builder& builder, const op::Attention& attention, const Values& inputs) {
   const Formula f(builder);
   const Expr& heads = inputs[0].shape()[1];
-  const Value keys = builder.transpose(repeat_heads(builder, f.widened(inputs[1]), heads), {0, 1, 3, 2});
-  Value scores = builder.matmul({f.widened(inputs[0]), keys});
+  const Value keys = builder.transpose(repeat_heads(builder, f.promoted(inputs[1]), heads), {0, 1, 3, 2});
+  Value scores = builder.matmul({f.promoted(inputs[0]), keys});
   const Dims shape = scores.shape();
   if (attention.scale != 1) scores = f(Function::mul, scores, attention.scale);
   if (attention.has_bias) {
@@ -141,11 +142,11 @@ Value decompose(Builder& builder, const op::Attention& attention, const Values& 
     scores = builder.reindex(scores, shape, {position, {position[2] - position[3]}, minus_infinity});
   }
 
-  // A row that is masked throughout has the peak -inf and the total 0, and must come out as zeros.
-  const Value peak = f.replaced(builder.reduce(scores, Reduction::max, {3}), minus_infinity, 0);
-  const Value powers = f(Function::exp, f(Function::sub, scores, peak));
+  // A fully masked row has a maximum of -inf and a sum of 0, and must come out as zeros.
+  const Value largest = f.replaced(builder.reduce(scores, Reduction::max, {3}), minus_infinity, 0);
+  const Value powers = f(Function::exp, f(Function::sub, scores, largest));
   const Value weights = f.divided(powers, f.replaced(builder.reduce(powers, Reduction::sum, {3}), 0, 1));
-  const Value result = builder.matmul({weights, repeat_heads(builder, f.widened(inputs[2]), heads)});
+  const Value result = builder.matmul({weights, repeat_heads(builder, f.promoted(inputs[2]), heads)});
   return builder.cast(result, inputs[0].element());
 }
 

@@ -2,7 +2,7 @@
 
 #include "graph/builder.h"
 
-// What the larger kinds mean, in terms of the generated ones. Statistics of 16-bit floats are taken in float32.
+// Expands the composite kinds of node into the generated ones. Statistics of 16-bit floats are taken in float32.
 
 namespace ingot {
 

@@ -78,7 +78,7 @@ struct Node {
   /// of an output. Such a node is never dead.
   std::vector<Expr> defines = {};
   Origin origin = {};
-  int id = 0;  ///< Its place in the graph.
+  int id = 0;  ///< Its index in the graph.
   int first_value_id = 0;
 
   Value output(int slot = 0) const { return {this, slot}; }

@@ -31,8 +31,8 @@ std::vector<Expr> axes_between(const std::vector<Expr>& all, size_t begin, size_
 
 }  // namespace
 
-// Runs of axes that hold the same elements in both shapes are mapped apart, so that the simplifier need not divide
-// by sizes that it knows little about.
+// Groups of axes that hold the same elements in both shapes are mapped separately, so that the simplifier need not
+// divide by sizes that it knows little about.
 Position reshape_source(const Dims& from, const Dims& to) {
   const Cuts from_cuts(from);
   const Cuts to_cuts(to);

@@ -24,15 +24,15 @@ struct Activation {
   bool operator==(const Activation&) const = default;
 };
 
-/// What a MatMul or Conv does to each sum before storing it. The bias and the residual follow the two operands,
-/// and have their type.
+/// What a MatMul or Conv does to each accumulator before storing it. The bias and the residual follow the two
+/// operands, and have their type.
 ///
-/// A quantized product has the inputs (a, b, bias, scales, grids, residual). Its operands are int8 or uint8 by int8,
-/// summed in int32, or of one float type, float8e4m3fn included. The bias and the scales are float32 vectors, and each
-/// sum is first multiplied by its scale. The residual and the result each have an 8-bit or float type of their own,
-/// and an element stands for (element - zero) * scale, by the four float32 numbers of `quant_params`. The result is
-/// rounded to even, and saturates. Padding is the element 0; the operands have no zero points but what the bias holds
-/// of them. Scales are inputs so that layers which differ only in them are equal steps.
+/// A quantised layer has the inputs (a, b, bias, scales, quant_params, residual). Its operands are int8 or uint8 by
+/// int8, accumulated in int32, or of one float type, float8e4m3fn included. The bias and the scales are float32
+/// vectors, and each accumulator is first multiplied by its scale. The residual and the result each have an 8-bit or
+/// float type of their own, and an element stands for (element - zero) * scale, by the four float32 numbers of
+/// `quant_params`. The result is rounded to even, and saturates. Padding is the element 0. The operands' zero points
+/// are folded into the bias. Scales are inputs so that layers which differ only in them are equal steps.
 struct Epilogue {
   enum class Residual { none, before_activation, after_activation };
 
@@ -40,21 +40,21 @@ struct Epilogue {
   Activation activation = {};
   Residual residual = Residual::none;   ///< A tensor of the result's shape.
   bool quantized = false;               ///< It needs `has_bias`.
-  DataType result = DataType::float32;  ///< Of a quantized product.
+  DataType result = DataType::float32;  ///< Of a quantised layer.
   bool checks_overflow = false;         ///< As a cast does; see `op::Map`.
-  bool forbids_tf32 = false;            ///< TF32 rounds operands as float16 does, which this layer cannot bear.
+  bool forbids_tf32 = false;            ///< TF32 rounds operands as float16 does, too coarsely for this layer.
 
   static constexpr int bias_input = 2;
   static constexpr int scales_input = 3;
   static constexpr int quant_params_input = 4;
-  /// The places within the grids. A float's grid is (1, 0).
+  /// Indices into `quant_params`. A float has the scale 1 and the zero point 0.
   enum QuantParam { residual_scale, residual_zero, result_scale, result_zero, quant_param_count };
 
   int residual_input() const { return quantized ? 5 : has_bias ? 3 : 2; }
-  /// Whether that input is the bias, the scales or the grids.
+  /// Whether that input is the bias, the scales or the quant params.
   bool is_vector_input(int input) const { return input >= bias_input && input < residual_input(); }
   bool has_residual() const { return residual != Residual::none; }
-  /// Whether the sums are the result.
+  /// Whether the accumulators are stored unchanged.
   bool is_empty() const { return !has_bias && !has_residual() && activation.kind == Activation::Kind::none; }
 
   bool operator==(const Epilogue&) const = default;
@@ -224,7 +224,7 @@ struct ReadSize {
 };
 
 /// (boolean scalar, arguments...). Both branches take the arguments, and see the enclosing graph's sizes.
-/// Where their results' shapes differ or are their own business, the node defines a size for that dimension.
+/// Where their results' shapes differ or use a branch's own sizes, the node defines a size for that dimension.
 struct If {
   std::shared_ptr<const Graph> then_branch;
   std::shared_ptr<const Graph> else_branch;

@@ -12,7 +12,7 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   Rewriter rewriter(graph);
   Builder& builder = rewriter.builder_;
   for (const Node& node : graph.nodes()) {
-    rewriter.in_hand_ = &node;
+    rewriter.current_ = &node;
     if (rewriter.has_started_) builder.set_origin(node.origin);
     const std::optional<Values> results =
         std::holds_alternative<op::Input>(node.op) ? std::nullopt : rule(rewriter, node);
@@ -33,7 +33,7 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   return builder.finish();
 }
 
-/// Copies all that precedes the node in hand, the first time.
+/// On the first call, copies all the nodes before the current one.
 void Rewriter::start() {
   if (std::exchange(has_started_, true)) return;
   replacements_.resize(graph_.value_count());
@@ -44,7 +44,7 @@ void Rewriter::start() {
   }
   for (const Node& node : graph_.nodes()) {
     builder_.set_origin(node.origin);
-    if (&node == in_hand_) break;
+    if (&node == current_) break;
     replace(node, builder_.copy(node, inputs_of(node)));
   }
 }

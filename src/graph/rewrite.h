@@ -13,16 +13,16 @@ class Rewriter {
   using Rule = std::function<std::optional<Values>(Rewriter&, const Node&)>;
 
   /// Applies `rule` to each node but the inputs, in order. Outputs must keep their types; checks are carried over.
-  /// Subgraphs are left as they are. Nothing is built until a rule asks for something of the new graph, so one that
-  /// finds no work gets `graph` back, at the cost of a look at each node.
+  /// Subgraphs are left as they are. The new graph is built lazily: if no rule asks for any of it, `graph` itself is
+  /// returned, at the cost of one look at each node.
   static Graph run(const Graph& graph, const Rule& rule);
 
-  /// Its origin is that of the node in hand.
+  /// Its origin is that of the current node.
   Builder& builder();
-  /// What became of a value of the old graph that precedes the node in hand.
+  /// The replacement for a value of the old graph that precedes the current node.
   Value operator[](Value old);
   Values inputs_of(const Node& old);
-  /// As `[]`, but only to look at: while nothing is built, it is `old` itself.
+  /// As `[]`, but for inspection only: until building starts, it returns `old` itself.
   Value peek(Value old) const { return has_started_ ? replacements_[old.id()] : old; }
 
  private:
@@ -32,7 +32,7 @@ class Rewriter {
   void replace(const Node& old, const Values& results);
 
   const Graph& graph_;
-  const Node* in_hand_ = nullptr;
+  const Node* current_ = nullptr;
   bool has_started_ = false;
   Builder builder_;
   Values replacements_;

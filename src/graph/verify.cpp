@@ -18,10 +18,10 @@ const Atom* as_size(const Expr& e) {
   return atom != nullptr && atom->kind == Atom::Kind::size ? atom : nullptr;
 }
 
-class Verifier {
+class GraphVerifier {
  public:
   /// `enclosing` is the verifier of the graph around this one, if there is one.
-  explicit Verifier(const Verifier* enclosing) : enclosing_(enclosing) {}
+  explicit GraphVerifier(const GraphVerifier* enclosing) : enclosing_(enclosing) {}
 
   void verify_graph(const Graph& graph) {
     for (const Value input : graph.inputs()) {
@@ -66,7 +66,7 @@ class Verifier {
     }
   }
 
-  /// Only where the coordinates' ranges are exact, so that a sound graph never fails.
+  /// Checks only where the coordinates' ranges are exact, so that a valid graph never fails.
   static void verify_bounds(const Position& source, const Dims& shape, const Dims& input) {
     const std::optional<Shape> sizes = static_shape(shape);
     if (!sizes || std::ranges::count(*sizes, 0) > 0) return;
@@ -98,7 +98,7 @@ class Verifier {
       fail(Code::internal, "a subgraph must have {} inputs and {} outputs", arguments.size(), results);
     }
     for (size_t at = 0; at < arguments.size(); ++at) verify_fit(graph->inputs()[at].type(), arguments[at].type());
-    Verifier(this).verify_graph(*graph);
+    GraphVerifier(this).verify_graph(*graph);
   }
 
   void verify_if(const op::If& branch, const Node& node) const {
@@ -174,14 +174,14 @@ class Verifier {
     for (const Type& type : node.outputs) verify_variables(type.shape);
   }
 
-  const Verifier* enclosing_;
+  const GraphVerifier* enclosing_;
   std::set<int> known_sizes_;
 };
 
 }  // namespace
 
 void verify(const Graph& graph) {
-  Verifier(nullptr).verify_graph(graph);
+  GraphVerifier(nullptr).verify_graph(graph);
 }
 
 }  // namespace ingot

@@ -28,8 +28,8 @@ std::vector<onnx::ValueInfo> inputs_to_feed(const onnx::Graph& graph) {
 }
 
 template <typename Option>
-void refuse_strangers(const std::map<std::string, Option>& by_name, const std::vector<std::string>& names,
-                      std::string_view what) {
+void refuse_unknown_names(const std::map<std::string, Option>& by_name, const std::vector<std::string>& names,
+                          std::string_view what) {
   for (const auto& [name, option] : by_name) {
     if (std::ranges::count(names, name) > 0) continue;
     fail(Code::invalid_argument, Remedy{"choose from " + join(names, ", ", quote)}, "the model has no {} named {}",
@@ -40,10 +40,10 @@ void refuse_strangers(const std::map<std::string, Option>& by_name, const std::v
 void validate_names(const ImportOptions& options, const std::vector<onnx::ValueInfo>& inputs,
                     const onnx::Graph& graph) {
   std::vector<std::string> names = frontend::names_of(inputs);
-  refuse_strangers(options.shapes, names, "input");
-  refuse_strangers(options.known_inputs, names, "input");
+  refuse_unknown_names(options.shapes, names, "input");
+  refuse_unknown_names(options.known_inputs, names, "input");
   for (const onnx::ValueInfo& output : graph.outputs) names.push_back(output.name);
-  refuse_strangers(options.io_types, names, "input or output");
+  refuse_unknown_names(options.io_types, names, "input or output");
 }
 
 DataType outer_type(const ImportOptions& options, const std::string& name, DataType own) {

@@ -10,7 +10,7 @@
 namespace ingot::frontend {
 namespace {
 
-/// How far from a bound, or from an assumed value, a better one is sought.
+/// How far to search from a bound or an assumed value for one that passes the checks.
 constexpr int64_t search_width = 2048;
 
 int64_t assumed_size(const std::string& name, size_t axis, size_t rank, bool is_float_input) {

@@ -38,10 +38,10 @@ class InputSizes {
 
   std::vector<Size> sizes_;
   std::map<std::string, size_t> named_;
-  std::vector<std::vector<size_t>> shapes_;  ///< Places in `sizes_`.
+  std::vector<std::vector<size_t>> shapes_;  ///< Indices into `sizes_`.
 };
 
-/// The dimension's own name, or one made from its place.
+/// The dimension's own name, or else "input.axis".
 std::string size_name(const onnx::ValueInfo& input, size_t axis, const onnx::Dimension& dimension);
 
 }  // namespace ingot::frontend

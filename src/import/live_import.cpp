@@ -86,7 +86,7 @@ bool LiveImport::replace(size_t position, const onnx::Node& successor) {
   const std::vector<std::string> outputs = present_names(successor.outputs);
   const Outcome outcome = import_checked(successor, position);
   if (failure(outputs.at(0)) != nullptr) {
-    // Nothing that follows it was imported, and all of that may share its failure.
+    // Nothing downstream of it was imported, and all of that may share its failure.
     const std::shared_ptr<Failure> old = failures_.at(outputs[0]);
     const auto* same = std::get_if<std::shared_ptr<Failure>>(&outcome);
     old->is_outdated = same == nullptr || *same != old;
@@ -119,7 +119,7 @@ std::map<size_t, Error> LiveImport::find_mistakes() {
 
 /// Whether nothing is known of it but its type.
 bool LiveImport::is_opaque(const Item& item) {
-  const auto is_unknown = [](const Element& element) { return std::holds_alternative<Unknown>(element); };
+  const auto is_unknown = [](const SymbolicElement& element) { return std::holds_alternative<Unknown>(element); };
   return item.tensor && !emitter_.find_constant(item.tensor) &&
          std::ranges::all_of(emitter_.elements(item.tensor), is_unknown);
 }
@@ -207,7 +207,7 @@ LiveImport::Outcome LiveImport::import_node(const onnx::Node& node, std::optiona
     const Error error(Code::unsupported, "it depends on the values of " + join(needed.names, ", ", quote), place);
     return std::make_shared<Failure>(Failure{error, position});
   } catch (const Error& error) {
-    // Fixed shapes, or the nodes that follow, may yet bring what is unsupported within reach.
+    // Fixed shapes or later nodes may still make an unsupported node importable, so that is not a mistake.
     return std::make_shared<Failure>(Failure{current_error(place), position, error.code() != Code::unsupported});
   }
 }

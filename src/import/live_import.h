@@ -34,11 +34,11 @@ class LiveImport {
   /// Why the value cannot be imported; null if it can.
   const Error* failure(const std::string& name);
   bool is_tensor(const std::string& name) { return failure(name) == nullptr && items_.at(name).tensor; }
-  /// Both throw unless it is one.
+  /// Both throw unless the value is a tensor.
   Type type_of(const std::string& name);
   std::optional<Tensor> constant(const std::string& name);
 
-  /// Throws what is wrong with the node itself. What only a build can decide is not wrong yet.
+  /// Throws if the node itself is invalid. Whatever only a build can decide is accepted for now.
   void check(const onnx::Node& node);
   /// Imports `successor`, and throws as `check` does. If it can take the place of the node at that position with no
   /// effect on what is known of other values, does that and returns true; the caller then changes the model.

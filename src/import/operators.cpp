@@ -32,7 +32,7 @@ std::vector<Family> operator_families() {
           onnx_runtime_operators(),  signal_operators(),         loss_operators(),        random_operators()};
 }
 
-Outputs import_as(std::string_view op_type, Call& node) {
+Outputs import_as(std::string_view op_type, NodeContext& node) {
   for (const Family& family : operator_families()) {
     const auto found = std::ranges::find(family.operators, op_type, &Operator::name);
     if (found != family.operators.end()) return found->import(node);
@@ -165,13 +165,13 @@ std::string operator_tables() {
   return text;
 }
 
-Outputs import_widened(Call& node, Importer import) {
-  const DataType narrow = node.input(0).type();
-  if (!is_half(narrow)) return import(node);
-  for (Item& input : node.items()) input.tensor = widened(input.tensor);
+Outputs import_in_float32(NodeContext& node, Importer import) {
+  const DataType half_type = node.input(0).type();
+  if (!is_half(half_type)) return import(node);
+  for (Item& input : node.items()) input.tensor = promoted(input.tensor);
   Outputs outputs = import(node);
   for (Item& output : outputs.items) {
-    if (output.tensor && output.tensor.type() == DataType::float32) output.tensor = cast(output.tensor, narrow);
+    if (output.tensor && output.tensor.type() == DataType::float32) output.tensor = cast(output.tensor, half_type);
   }
   return outputs;
 }

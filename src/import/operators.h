@@ -1,13 +1,13 @@
 #pragma once
 
-#include "import/call.h"
+#include "import/node_context.h"
 #include "plugin/definition.h"
 
 namespace ingot::frontend {
 
 constexpr int latest_opset = 27;
 
-using Importer = Outputs (*)(Call&);
+using Importer = Outputs (*)(NodeContext&);
 
 /// One row of the operator table.
 struct Operator {
@@ -53,7 +53,7 @@ Family signal_operators();
 
 std::vector<Family> operator_families();
 /// Runs another operator's importer on the node's items and attributes.
-Outputs import_as(std::string_view op_type, Call& node);
+Outputs import_as(std::string_view op_type, NodeContext& node);
 
 /// What a node runs: a plugin, else one of the model's functions, else an operator.
 class OperatorSet {
@@ -76,7 +76,7 @@ class OperatorSet {
   std::string list_unsupported() const;
   /// Throws one error with that list.
   void refuse_unsupported() const;
-  /// The plugins with code that the model's outputs need, in the order in which they were given.
+  /// The plugins that the model's outputs need, other than ONNX functions, in the order in which they were given.
   std::vector<PluginName> used_plugins() const;
 
  private:
@@ -94,11 +94,11 @@ class OperatorSet {
 std::string operator_tables();
 
 /// Runs an importer on float32 in place of 16-bit floats, so that only its results are rounded.
-Outputs import_widened(Call& node, Importer import);
+Outputs import_in_float32(NodeContext& node, Importer import);
 
 template <Importer import>
-Outputs in_float32(Call& node) {
-  return import_widened(node, import);
+Outputs in_float32(NodeContext& node) {
+  return import_in_float32(node, import);
 }
 
 }  // namespace ingot::frontend

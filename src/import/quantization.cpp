@@ -5,34 +5,35 @@
 namespace ingot::frontend {
 namespace {
 
-Array scales_for(const Array& x, const Grid& grid) {
-  return broadcast_to(x.emitter().simplified(cast(grid.scale, DataType::float32)), x.shape());
+Array scales_for(const Array& x, const ScaleAndZeroPoint& params) {
+  return broadcast_to(x.emitter().simplified(cast(params.scale, DataType::float32)), x.shape());
 }
 
 }  // namespace
 
-Array quantize(const Array& x, const Grid& grid, bool saturates) {
-  const DataType type = grid.zero_point.model_type();
+Array quantize(const Array& x, const ScaleAndZeroPoint& params, bool saturates) {
+  const DataType type = params.zero_point.model_type();
   const Array real = is_float(x.type()) ? x : cast(x, DataType::float32);
-  const Array zero_point = broadcast_to(grid.zero_point, x.shape());
+  const Array zero_point = broadcast_to(params.zero_point, x.shape());
   if (is_float(type) && size_of(type) == 1 && (is_coded(type) || !saturates)) {
-    const Array steps = cast(real, DataType::float32) / scales_for(x, grid);
-    return narrowed(steps + cast(zero_point, DataType::float32), type, {saturates});
+    const Array scaled = cast(real, DataType::float32) / scales_for(x, params);
+    return cast_with_options(scaled + cast(zero_point, DataType::float32), type, {saturates});
   }
   Emitter& emitter = x.emitter();
   const Array y =
-      emitter.wrap(emitter.builder().quantize(real.value(), scales_for(x, grid).value(), zero_point.value()));
+      emitter.wrap(emitter.builder().quantize(real.value(), scales_for(x, params).value(), zero_point.value()));
   return is_coded(type) ? clamp(y, lowest_of(type), highest_of(type)).as_model_type(type) : y;
 }
 
-Array dequantize(const Array& x, const Grid& grid) {
-  if (x.model_type() != grid.zero_point.model_type()) {
-    misfit("its zero point is {}, not {}", to_string(grid.zero_point.model_type()), to_string(x.model_type()));
+Array dequantize(const Array& x, const ScaleAndZeroPoint& params) {
+  if (x.model_type() != params.zero_point.model_type()) {
+    fail_validation("its zero point is {}, not {}", to_string(params.zero_point.model_type()),
+                    to_string(x.model_type()));
   }
-  const Array zero_point = broadcast_to(grid.zero_point, x.shape());
-  if (is_coded(x.model_type()) && is_float(x.type())) return (x - zero_point) * scales_for(x, grid);
+  const Array zero_point = broadcast_to(params.zero_point, x.shape());
+  if (is_coded(x.model_type()) && is_float(x.type())) return (x - zero_point) * scales_for(x, params);
   Emitter& emitter = x.emitter();
-  return emitter.wrap(emitter.builder().dequantize(x.value(), scales_for(x, grid).value(), zero_point.value()));
+  return emitter.wrap(emitter.builder().dequantize(x.value(), scales_for(x, params).value(), zero_point.value()));
 }
 
 Array parameter_along(const Array& parameter, const Array& x, int axis) {
@@ -49,21 +50,21 @@ Array parameter_by_block(const Array& parameter, const Array& x, int axis, int64
   return reindex(blocks, x.shape(), {source}).as_model_type(parameter.model_type());
 }
 
-Grid grid_at(Call& node, size_t scale, const Array& x, DataType type, int axis) {
+ScaleAndZeroPoint quant_params_at(NodeContext& node, size_t scale, const Array& x, DataType type, int axis) {
   const Array zero_point = node.has_input(scale + 1) ? node.input(scale + 1) : node.emitter().full(type, {}, 0);
   return {parameter_along(node.input(scale), x, axis), parameter_along(zero_point, x, axis)};
 }
 
-Array dequantized_input(Call& node, size_t position, int axis) {
+Array dequantized_input(NodeContext& node, size_t position, int axis) {
   const Array x = node.input(position);
-  return dequantize(x, grid_at(node, position + 1, x, x.model_type(), axis));
+  return dequantize(x, quant_params_at(node, position + 1, x, x.model_type(), axis));
 }
 
-Array quantized_output(Call& node, const Array& y, size_t scale, size_t like, int axis) {
-  return quantize(y, grid_at(node, scale, y, node.input(like).model_type(), axis));
+Array quantized_output(NodeContext& node, const Array& y, size_t scale, size_t like, int axis) {
+  return quantize(y, quant_params_at(node, scale, y, node.input(like).model_type(), axis));
 }
 
-Array dequantized_bias(Call& node, size_t position, size_t first_scale, size_t second_scale) {
+Array dequantized_bias(NodeContext& node, size_t position, size_t first_scale, size_t second_scale) {
   const Array bias = node.input(position);
   const auto scale = [&](size_t input) {
     return cast(parameter_along(node.input(input), bias, -1), DataType::float32);

@@ -56,14 +56,14 @@ std::optional<Ratio> exact_coordinate(const ResizedAxis& target, const Expr& ext
   if (!target.exact_scale || target.crop_start) return std::nullopt;
   const auto& [p, q] = *target.exact_scale;
   Line line = source_line(transformation, p, q, extent, target.length, is_less(1, target.length));
-  // The only line that would move the elements at a scale of 1.
+  // This is the only mode whose formula would shift the elements at a scale of 1.
   if (transformation == "tf_half_pixel_for_nn") line.shift = select(is_equal(p, q), 0, line.shift);
   return Ratio{line.slope * i + line.shift, max(line.divisor, 1)};
 }
 
 Array nearest_indices(Emitter& emitter, const ResizedAxis& target, const Expr& extent, const ResizeMethod& method) {
   const bool rounds = method.nearest_mode.starts_with("round");
-  // Rounding that prefers the floor is the ceiling of half less, and the reverse.
+  // round_prefer_floor is ceil(x - 0.5), and round_prefer_ceil is floor(x + 0.5).
   const bool up = method.nearest_mode == "ceil" || method.nearest_mode == "round_prefer_floor";
   const int halves = !rounds ? 0 : up ? -1 : 1;
   if (const auto exact = exact_coordinate(target, extent, method.transformation)) {
@@ -75,12 +75,12 @@ Array nearest_indices(Emitter& emitter, const ResizedAxis& target, const Expr& e
 }
 
 /// Coordinates as whole and fractional parts.
-struct Between {
+struct SplitCoordinates {
   Array base;
   Array fraction;
 };
 
-Between split_coordinates(const Array& x, const ResizedAxis& target, std::string_view transformation) {
+SplitCoordinates split_coordinates(const Array& x, const ResizedAxis& target, std::string_view transformation) {
   Emitter& emitter = x.emitter();
   const Expr& extent = x.dim(target.axis);
   if (const auto exact = exact_coordinate(target, extent, transformation)) {
@@ -99,13 +99,13 @@ Expr filter_radius(Emitter& emitter, const ResizedAxis& target, const ResizeMeth
   if (!method.antialias) return radius;
   if (const auto& scale = target.exact_scale)
     return max(ceil_div(scale->denominator * radius, scale->numerator), radius);
-  return emitter.read_integer(apply(Function::ceil, radius / minimum(target.scale, 1)), Reading::count);
+  return emitter.read_integer(apply(Function::ceil, radius / minimum(target.scale, 1)), SizeKind::count);
 }
 
 Array filtered(const Array& x, const ResizedAxis& target, const ResizeMethod& method) {
   Emitter& emitter = x.emitter();
   const int axis = target.axis;
-  const Between at = split_coordinates(x, target, method.transformation);
+  const SplitCoordinates at = split_coordinates(x, target, method.transformation);
   const Expr radius = filter_radius(emitter, target, method);
   const Array offsets = emitter.arange(radius * 2) + (1 - radius);
   const Array indices = unsqueeze(at.base, 1) + offsets;

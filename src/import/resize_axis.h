@@ -1,7 +1,7 @@
 #pragma once
 
 #include "import/array/array.h"
-#include "import/array/element.h"
+#include "import/array/symbolic_element.h"
 
 namespace ingot::frontend {
 

@@ -63,7 +63,8 @@ const onnx::Attribute* Scope::find_attribute(const onnx::Node& node, const std::
   if (found == node.attributes.end()) return nullptr;
   const auto* reference = std::get_if<onnx::AttributeReference>(&found->second);
   if (reference == nullptr) return &found->second;
-  if (call_attributes_ == nullptr) misfit("the attribute {} refers to a call, outside any function", quote(name));
+  if (call_attributes_ == nullptr)
+    fail_validation("the attribute {} refers to a call, outside any function", quote(name));
   const auto given = call_attributes_->find(reference->name);
   return given == call_attributes_->end() ? nullptr : given->second;
 }
@@ -79,7 +80,7 @@ Items Scope::run(const onnx::Graph& graph) {
 
 Items Scope::run_subgraph(const onnx::Graph& graph, const Items& arguments) {
   if (arguments.size() > graph.inputs.size()) {
-    misfit("its subgraph takes {} inputs, not {}", graph.inputs.size(), arguments.size());
+    fail_validation("its subgraph takes {} inputs, not {}", graph.inputs.size(), arguments.size());
   }
   Scope inner = nested();
   for (size_t i = 0; i < arguments.size(); ++i) inner.bind(graph.inputs[i].name, arguments[i]);
@@ -152,7 +153,7 @@ std::optional<Items> Scope::import_node(const onnx::Node& node) {
   }
   const Operator* op = shared_.operators.find_operator(node, opset_);
   if (op == nullptr) fail(Code::unsupported, "the operator is not supported in opset {}", opset_);
-  Call call(*this, node, std::move(inputs), opset_);
+  NodeContext call(*this, node, std::move(inputs), opset_);
   Outputs outputs = op->import(call);
   if (moved_type) {
     for (Item& output : outputs.items) output.tensor = output.tensor.as_model_type(*moved_type);
@@ -163,7 +164,8 @@ std::optional<Items> Scope::import_node(const onnx::Node& node) {
 }
 
 Items Scope::call_function(const onnx::Function& function, const onnx::Node& node, const Items& arguments) const {
-  if (arguments.size() > function.inputs.size()) misfit("the function takes only {} inputs", function.inputs.size());
+  if (arguments.size() > function.inputs.size())
+    fail_validation("the function takes only {} inputs", function.inputs.size());
   Attributes attributes;
   for (const auto& [name, preset] : function.attributes) {
     if (preset) attributes[name] = &*preset;
@@ -184,7 +186,8 @@ Items Scope::call_function(const onnx::Function& function, const onnx::Node& nod
 void Scope::bind_outputs(const onnx::Node& node, const Items& outputs) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
-    if (i >= outputs.size()) misfit("it has {} outputs here, but names {}", outputs.size(), node.outputs.size());
+    if (i >= outputs.size())
+      fail_validation("it has {} outputs here, but names {}", outputs.size(), node.outputs.size());
     Item item = outputs[i];
     if (item.tensor) {
       refuse_oversized(item.tensor);

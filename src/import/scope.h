@@ -24,7 +24,7 @@ class Scope {
   /// Imports the graph, whose inputs are bound already, and returns its outputs.
   Items run(const onnx::Graph& graph);
 
-  /// See `Call`.
+  /// See `NodeContext`.
   Items run_subgraph(const onnx::Graph& graph, const Items& arguments);
   Items run_rest(const Items& outputs);
   /// Follows a reference to an attribute of the enclosing function's call.

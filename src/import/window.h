@@ -1,6 +1,6 @@
 #pragma once
 
-#include "import/call.h"
+#include "import/node_context.h"
 
 namespace ingot::frontend {
 
@@ -21,11 +21,11 @@ struct Window {
 Dims spatial_dims(const Array& x);
 
 /// From the node's strides, dilations and explicit pads.
-Window read_window(const Call& node, Dims kernel);
+Window read_window(const NodeContext& node, Dims kernel);
 /// The same over `space`, with `auto_pad` resolved.
-Window read_window(const Call& node, Dims kernel, const Dims& space);
-/// How many places the window takes along each axis of `space`.
-Dims window_places(Emitter& emitter, const Window& window, const Dims& space, bool ceil_mode = false);
+Window read_window(const NodeContext& node, Dims kernel, const Dims& space);
+/// The output size along each axis of `space`.
+Dims window_output_sizes(Emitter& emitter, const Window& window, const Dims& space, bool ceil_mode = false);
 
 /// ONNX's Conv, channels first. The bias may be absent.
 Array convolve(const Array& x, const Array& weights, const Array& bias, const Window& window, int64_t groups,

@@ -129,7 +129,7 @@ class Describer {
       source = {"kernel IR", to_string(*kernel)};
     }
     if (source.text.empty()) return std::nullopt;
-    const auto [entry, is_new] = source_places_.try_emplace(source.text, description_.sources.size());
+    const auto [entry, is_new] = source_indices_.try_emplace(source.text, description_.sources.size());
     if (is_new) description_.sources.push_back(std::move(source));
     return entry->second;
   }
@@ -137,7 +137,7 @@ class Describer {
   const Plan& plan_;
   EngineDescription& description_;
   Backend* backend_;
-  std::map<std::string, int> source_places_;
+  std::map<std::string, int> source_indices_;
   std::set<const void*> counted_;
 };
 
@@ -169,14 +169,14 @@ std::string_view name_of(Buffer::Role role) {
   return names[static_cast<int>(role)];
 }
 
-std::string why_lost(const RejectedTactic& loser, const StepDescription& step) {
-  if (loser.reason == RejectedTactic::Reason::excluded) return "the build's options exclude it";
-  if (loser.reason == RejectedTactic::Reason::untimed && loser.detail.empty())
+std::string why_lost(const RejectedTactic& rejected, const StepDescription& step) {
+  if (rejected.reason == RejectedTactic::Reason::excluded) return "the build's options exclude it";
+  if (rejected.reason == RejectedTactic::Reason::untimed && rejected.detail.empty())
     return "it ranks lower, and was not timed";
-  if (loser.reason != RejectedTactic::Reason::slower || !step.tuned_ms) return loser.detail;
-  const double ratio = loser.ms / *step.tuned_ms;
+  if (rejected.reason != RejectedTactic::Reason::slower || !step.tuned_ms) return rejected.detail;
+  const double ratio = rejected.ms / *step.tuned_ms;
   const std::string verdict = ratio < 1.01 ? "within 1% of the winner" : fmt::format("{:.2f} times as slow", ratio);
-  return loser.detail.empty() ? verdict : verdict + ' ' + loser.detail;
+  return rejected.detail.empty() ? verdict : verdict + ' ' + rejected.detail;
 }
 
 }  // namespace ingot

@@ -3,7 +3,7 @@
 #include "engine_file/image.h"
 #include "runtime/profile.h"
 
-// An engine as people want to read it. Describing one needs no device.
+// A readable description of an engine. Making one needs no device.
 
 namespace ingot {
 
@@ -48,7 +48,7 @@ struct StepDescription {
   Workload effort;
   std::optional<double> tuned_ms = {};
   std::optional<double> measured_ms = {};
-  std::optional<int> source = {};  ///< A place in the engine's `sources`.
+  std::optional<int> source = {};  ///< An index into the engine's `sources`.
 };
 
 struct SourceText {
@@ -62,7 +62,7 @@ struct MemoryDescription {
   size_t weights = 0;
   size_t code = 0;
   size_t arena = 0;
-  std::optional<size_t> workspace = {};  ///< Only a run tells.
+  std::optional<size_t> workspace = {};  ///< Known only after a run.
 };
 
 struct EngineDescription {
@@ -84,7 +84,7 @@ void add_measurements(EngineDescription& description, std::span<const StepProfil
 
 std::string_view name_of(RejectedTactic::Reason reason);
 std::string_view name_of(Buffer::Role role);
-/// Why the tactic lost to the step's, as a phrase: "1.4 times as slow".
-std::string why_lost(const RejectedTactic& loser, const StepDescription& step);
+/// Why the tactic was rejected in favour of the step's, as a phrase: "1.4 times as slow".
+std::string why_lost(const RejectedTactic& rejected, const StepDescription& step);
 
 }  // namespace ingot

@@ -14,9 +14,9 @@ namespace {
 /// Each round imports what is left of the model.
 constexpr int most_import_rounds = 64;
 
-class Surveyor {
+class ObstacleFinder {
  public:
-  Surveyor(onnx::Model model, ImportOptions options) : model_(std::move(model)), options_(std::move(options)) {
+  ObstacleFinder(onnx::Model model, ImportOptions options) : model_(std::move(model)), options_(std::move(options)) {
     options_.skips_other_outputs = true;
     options_.io_types.clear();
   }
@@ -30,7 +30,7 @@ class Surveyor {
         needed.push_back(*node);
       }
       model_.graph.nodes = std::move(needed);
-      remove_with_followers(find_unknown_operators());
+      remove_with_dependents(find_unknown_operators());
       for (int round = 0; round < most_import_rounds; ++round) {
         if (!remove_next_obstacle()) return survey_;
       }
@@ -99,13 +99,14 @@ class Surveyor {
           nodes, [&](const onnx::Node& each) { return error.place() == "node " + frontend::node_label(each); });
       if (node == nodes.end()) throw;
       obstacle_for(error.cause(), error.remedy()).nodes.push_back(parse_node_label(frontend::node_label(*node)));
-      remove_with_followers({&*node});
+      remove_with_dependents({&*node});
       return true;
     }
   }
 
-  /// What the removed nodes read becomes an output, so that it is still imported.
-  void remove_with_followers(const Nodes& blocked) {
+  /// Removes the blocked nodes and all that depend on them. Their inputs become outputs, so that those are still
+  /// imported.
+  void remove_with_dependents(const Nodes& blocked) {
     std::set<std::string> lost;
     std::set<std::string> wanted;
     for (const onnx::ValueInfo& output : model_.graph.outputs) wanted.insert(output.name);
@@ -140,7 +141,7 @@ class Surveyor {
 }  // namespace
 
 ImportSurvey survey_import(onnx::Model model, ImportOptions options) {
-  return Surveyor(std::move(model), std::move(options)).survey();
+  return ObstacleFinder(std::move(model), std::move(options)).survey();
 }
 
 }  // namespace ingot

@@ -9,18 +9,19 @@ namespace ingot {
 struct Obstacle {
   std::string cause;
   std::string remedy;
-  std::string place;                 ///< Where it is no node of the main graph.
+  std::string place;                 ///< Set if the cause is not in a node of the main graph.
   std::vector<NodeName> nodes = {};  ///< All that share it.
 };
 
 struct ImportSurvey {
   std::vector<Obstacle> obstacles;
   int64_t nodes = 0;
-  /// The nodes that follow an obstacle. Their operators are known, but their attributes and types were not tried.
+  /// The nodes downstream of an obstacle. Their operators are supported, but their attributes and types were not
+  /// checked.
   int64_t untried_nodes = 0;
 };
 
-/// Goes on where an import stops at its first error.
+/// Finds every reason that the model does not import, whereas `import_model` stops at the first.
 ImportSurvey survey_import(onnx::Model model, ImportOptions options);
 
 }  // namespace ingot

@@ -18,7 +18,7 @@ namespace {
 
 constexpr const char* mixes_rows = "may mix the rows of a batch";
 constexpr const char* sees_batch = "may depend on the size of the batch, or on a row's place in it";
-constexpr const char* steers_batch = "takes one decision for the whole batch, which may depend on its rows";
+constexpr const char* controls_batch = "takes one decision for the whole batch, which may depend on its rows";
 
 /// A value that must come in a layout.
 struct Goal {
@@ -50,7 +50,7 @@ class RowProof {
   }
 
  private:
-  /// Finds the nodes that steer a run or define sizes, and what the inputs of subgraphs stand for.
+  /// Finds the control-flow nodes, the nodes that define sizes, and the values that each subgraph input is bound to.
   void enter(const Graph& graph) {
     for (const Node& node : graph.nodes()) {
       const std::vector<const Graph*> subgraphs = subgraphs_of(node.op);
@@ -75,17 +75,17 @@ class RowProof {
     return depends;
   }
 
-  /// Branches, trip counts and sizes hold for all rows at once, so no row may have a say in them.
+  /// Branches, trip counts and sizes apply to the whole batch, so they must not depend on any row.
   void require_uniform_structure(const Node& node) {
     node_ = &node;
-    require(node.inputs[0], {}, steers_batch);
+    require(node.inputs[0], {}, controls_batch);
     if (const auto* loop = std::get_if<op::Loop>(&node.op)) {
-      require(node.inputs[1], {}, steers_batch);
-      require(loop->body->outputs()[0].value, {}, steers_batch);
+      require(node.inputs[1], {}, controls_batch);
+      require(loop->body->outputs()[0].value, {}, controls_batch);
     }
     for (int slot = 0; slot < std::ssize(node.outputs); ++slot) {
       const Dims& shape = node.outputs[slot].shape;
-      if (depends_on_data(shape)) require(node.output(slot), batch_.leading_layout(shape), steers_batch);
+      if (depends_on_data(shape)) require(node.output(slot), batch_.leading_layout(shape), controls_batch);
     }
   }
 
@@ -146,7 +146,7 @@ class RowProof {
   void derive(const op::Map& /*kind*/, const Goal& goal) { require_inputs(goal.layout); }
   void derive(const op::Quantize& /*kind*/, const Goal& goal) { require_inputs(goal.layout); }
   void derive(const op::Dequantize& /*kind*/, const Goal& goal) { require_inputs(goal.layout); }
-  /// Along the rows' own axis too, since each part must fit the layout and so holds whole batches.
+  /// Valid along the batch axis too: each part must fit the layout, and so holds whole batches.
   void derive(const op::Concat& /*kind*/, const Goal& goal) { require_inputs(goal.layout); }
 
   void derive(const op::Reduce& reduce, const Goal& goal) { require_across(reduce.axes, goal); }

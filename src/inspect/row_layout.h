@@ -35,7 +35,8 @@ class BatchAlgebra {
 
   /// `exprs`, which are over the indices of `shape`, at any element of any row. The layout must fit the shape.
   Position within_row(const Position& exprs, const Dims& shape, const RowLayout& layout) const;
-  /// For a result of `within_row`: the layout in which it stays in the same row, at a place that is invariant.
+  /// For a result of `within_row`: the layout under which it stays in the same row, at an offset that is the same for
+  /// every N and every row.
   std::optional<RowLayout> layout_at(const Position& position) const;
 
  private:

@@ -9,7 +9,7 @@
 namespace ingot {
 namespace {
 
-bool multiplies(const Step& step) {
+bool is_matmul_conv_or_attention(const Step& step) {
   return epilogue_in(step.work) != nullptr || std::holds_alternative<op::Attention>(step.work);
 }
 
@@ -67,7 +67,7 @@ std::string take_unquoted(std::string_view& text, char end) {
 }  // namespace
 
 std::string precision_of(const Step& step, const Plan& plan) {
-  if (!multiplies(step)) return short_name(narrowest_type(step));
+  if (!is_matmul_conv_or_attention(step)) return short_name(narrowest_type(step));
   const DataType type = step.inputs[0].element;
   const bool is_tf32 =
       type == DataType::float32 && allows_tf32(step, plan.options) && plan.target.kind == Device::Kind::cuda;

@@ -2,11 +2,12 @@
 
 #include "inspect/description.h"
 
-// Words for what a step computes with, and how its operands lie.
+// Describes a step's precision and the layout of its operands.
 
 namespace ingot {
 
-/// The type of a product's operands, or the narrowest that another step stores or loads: "fp16", "tf32", "int8".
+/// The operand type of a MatMul, Conv or Attention; for any other step, the narrowest type that it loads or stores:
+/// "fp16", "tf32", "int8".
 std::string precision_of(const Step& step, const Plan& plan);
 
 /// "NHWC", or "row-major by column-major".

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "network/impostors.h"
+#include "network/other_formats.h"
 #include "network/wire.h"
 
 namespace ingot::onnx {
@@ -243,7 +243,7 @@ Model ModelReader::model(std::string_view message) {
     }
   }
   if (!has_graph) {
-    refuse_impostor(message);
+    refuse_other_format(message);
     fail(Code::invalid_model, Remedy{"check that it is the right file, and whole"},
          "it holds no graph, so it is truncated or not an ONNX model");
   }
@@ -255,11 +255,11 @@ Model read_with(ModelReader reader, std::string_view bytes) {
   try {
     return reader.model(bytes);
   } catch (const protozero::end_of_buffer_exception&) {
-    refuse_impostor(bytes);
+    refuse_other_format(bytes);
     fail(Code::invalid_model, again, "it is truncated or corrupt: a field runs past the end of its {} bytes",
          bytes.size());
   } catch (const protozero::exception&) {
-    refuse_impostor(bytes);
+    refuse_other_format(bytes);
     fail(Code::invalid_model, again, "it is corrupt, or not an ONNX model");
   }
 }

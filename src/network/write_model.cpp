@@ -23,7 +23,7 @@ void write_opsets(Message& parent, uint32_t field, const Opsets& opsets) {
   }
 }
 
-/// Built apart, since a nested writer drops an empty message, and both an empty shape and an empty dimension count.
+/// Serialised separately, because a nested writer drops empty messages, and an empty shape or dimension has a meaning.
 std::string shape_message(const std::vector<Dimension>& shape) {
   std::string bytes;
   Message message(bytes);

@@ -24,20 +24,20 @@ bool is_heavy(const Node& node);
 /// The values that depend on no input and no size.
 ValueSet constant_values(const Graph& graph);
 
-/// The values in which no element can be negative, but for the padding of a maximum.
+/// The values in which no element can be negative, apart from the -inf padding of a max pool.
 ValueSet non_negative_values(const Graph& graph);
 
-/// The inputs from which a node only picks its elements, as a Concat or a maximum does. They are its first.
+/// The inputs whose elements a node copies unchanged, as a Concat or a max reduction does. They are its leading inputs.
 Values moved_inputs(Value value);
 
-/// Whether a node's result jumps when that input changes in its last place, as in a floor or a comparison.
+/// Whether a change of one ulp in that input can make the result jump, as in a floor or a comparison.
 bool is_discontinuous(const Node& node, int input);
 
 /// The inputs that `is_picked` picks, and all that they are computed from, back to the nearest heavy nodes.
 ValueSet values_feeding(const Graph& graph, const std::function<bool(const Node&, int input)>& is_picked);
 
-/// What `value` is a reshape of, if nothing else reads that, or else `value` itself. No value if the reader that asks
-/// is not alone in reading `value`.
+/// No value unless `value` has a single reader. Otherwise its source if it is a reshape and that source's only reader,
+/// or else `value` itself.
 Value owned_before_reshape(Value value, const Uses& uses);
 
 }  // namespace ingot::passes

@@ -29,34 +29,34 @@ Value pad_with_zeros(Builder& builder, Value x, int axis, int64_t size) {
 }
 
 std::optional<Contraction> Contraction::of(Value value) {
-  Contraction product;
+  Contraction layer;
   if (const auto* matmul = value.as<op::MatMul>()) {
-    product.how = *matmul;
+    layer.how = *matmul;
   } else if (const auto* conv = value.as<op::Conv>()) {
-    product.how = *conv;
+    layer.how = *conv;
   } else {
     return std::nullopt;
   }
-  const Epilogue& epilogue = product.epilogue();
-  product.x = value.input(0);
-  product.weights = value.input(1);
-  if (epilogue.has_bias) product.bias = value.input(Epilogue::bias_input);
+  const Epilogue& epilogue = layer.epilogue();
+  layer.x = value.input(0);
+  layer.weights = value.input(1);
+  if (epilogue.has_bias) layer.bias = value.input(Epilogue::bias_input);
   if (epilogue.quantized) {
-    product.scales = value.input(Epilogue::scales_input);
-    product.quant_params = value.input(Epilogue::quant_params_input);
+    layer.scales = value.input(Epilogue::scales_input);
+    layer.quant_params = value.input(Epilogue::quant_params_input);
   }
-  if (epilogue.has_residual()) product.residual = value.input(epilogue.residual_input());
-  return product;
+  if (epilogue.has_residual()) layer.residual = value.input(epilogue.residual_input());
+  return layer;
 }
 
 std::optional<Contraction> Contraction::of(Rewriter& rewriter, Value old) {
-  std::optional<Contraction> product = of(old);
-  if (!product) return std::nullopt;
+  std::optional<Contraction> layer = of(old);
+  if (!layer) return std::nullopt;
   for (Value* operand :
-       {&product->x, &product->weights, &product->bias, &product->residual, &product->scales, &product->quant_params}) {
+       {&layer->x, &layer->weights, &layer->bias, &layer->residual, &layer->scales, &layer->quant_params}) {
     if (*operand) *operand = rewriter[*operand];
   }
-  return product;
+  return layer;
 }
 
 Epilogue& Contraction::epilogue() {

@@ -22,18 +22,18 @@ Value scale_by(Builder& builder, Value x, double factor);
 /// `x` followed by zeros along `axis`, up to `size`.
 Value pad_with_zeros(Builder& builder, Value x, int axis, int64_t size);
 
-/// A Conv or a MatMul taken apart, to be changed and built anew.
+/// The attributes and operands of a Conv or a MatMul, to be edited and rebuilt.
 struct Contraction {
   std::variant<op::MatMul, op::Conv> how;
   Value x;
   Value weights;
   Value bias;      ///< If any.
-  Value residual;  ///< Set just when the epilogue has one.
-  Value scales;    ///< Set just when it is quantised, as are the grids.
+  Value residual;  ///< Set only if the epilogue has one.
+  Value scales;    ///< Set only if the layer is quantised, as is `quant_params`.
   Value quant_params;
 
   static std::optional<Contraction> of(Value value);
-  /// A node of the old graph, on what became of its inputs.
+  /// A node of the old graph, with its operands mapped into the new one.
   static std::optional<Contraction> of(Rewriter& rewriter, Value old);
 
   const op::Conv* conv() const { return std::get_if<op::Conv>(&how); }
@@ -43,11 +43,11 @@ struct Contraction {
   bool is_depthwise() const { return conv() && conv()->groups > 1 && weights.shape().back() == 1; }
   /// Whether the weights are stored as float32, so that scaling them rounds nothing twice.
   bool has_stored_floats() const;
-  /// Whether nothing but a bias follows the sum.
+  /// Whether the epilogue is at most a bias.
   bool is_linear() const;
-  /// The axis of the weights that runs along the result's last.
+  /// The output-channel axis of the weights.
   int channel_axis() const { return conv() ? 0 : weights.rank() - 1; }
-  /// The axis of the weights that runs along the last of `x`.
+  /// The K axis of the weights; for a Conv, that of the input channels.
   int depth_axis() const { return weights.rank() - (conv() ? 1 : 2); }
 
   Value build(Builder& builder) const;

@@ -6,13 +6,13 @@
 
 namespace ingot::passes {
 
-/// float32 or a 16-bit float: what the heavy kinds run in, and what their float attributes are precise enough for.
+/// float32 or a 16-bit float: the types that heavy nodes run in. Their float attributes are too coarse for float64.
 bool is_kernel_float(DataType type);
 
 std::optional<double> uniform_number(Value value);
 /// The elements of a float32 constant, or else null.
 const Tensor* stored_floats(Value value);
-/// Whether `got` is `want`, as an exporter might round it for `type`.
+/// Whether `got` equals `want`, allowing for an exporter's rounding to `type`.
 bool is_near(double got, double want, DataType type);
 
 struct WithNumber {
@@ -34,9 +34,10 @@ struct Clamp {
 /// Finite lower and upper bounds on a value, in either order.
 std::optional<Clamp> as_clamp(Value value);
 
-/// The inputs of a node whose result is amplified alike if they all are. None, for a node of any other kind.
+/// The inputs in which the node is positively homogeneous: scaling them all by s > 0 scales the result by s. Empty for
+/// any other node.
 Values amplified_alike(Value value);
-/// Whether the activation's result is amplified as its argument is.
+/// Whether f(s * x) = s * f(x) for s > 0.
 bool passes_gains_on(const Activation& activation);
 
 /// The input of a Reindex, or else the value itself.
@@ -61,7 +62,8 @@ struct ElementRef {
   bool varies_along(int axis) const;
 };
 
-/// What a Gather with `count` subscripts reads, before any movement of its data that keeps every subscript in use.
+/// The element that a Gather with `count` subscripts reads, traced back through any Reindex of its data, unless that
+/// would drop a subscript.
 ElementRef gathered_element(Value data, const Position& source, size_t count);
 
 /// Visits each floor_div and mod in `e`, nested ones too.

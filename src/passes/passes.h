@@ -8,10 +8,11 @@ namespace ingot::passes {
 
 /// Computes what depends on constants alone. Broadcasts, ranges and huge results stay as they are.
 Graph fold_constants(const Graph& graph);
-/// As `fold_constants`, but not for weights: those are rewritten several times, and computed once.
+/// As `fold_constants`, but only for small tensors. Several passes rewrite the weights, so those are folded once,
+/// afterwards.
 Graph fold_small_constants(const Graph& graph);
 
-/// Drops what changes nothing, and gives powers and quotients one spelling.
+/// Removes identities, and puts powers and quotients in canonical form.
 Graph simplify_algebra(const Graph& graph);
 /// Turns arithmetic on positions into Iotas, and a Gather at known positions into a Reindex.
 Graph simplify_subscripts(const Graph& graph);
@@ -30,7 +31,7 @@ Graph fold_pads(const Graph& graph);
 Graph multiply_patches(const Graph& graph);
 /// Computes each node with its axes in the order in which its input lies in memory, so that transposes cancel.
 Graph sink_transposes(const Graph& graph);
-/// Moves a reordering of a MatMul's rows before it, where it cancels another.
+/// Moves a permutation of a MatMul's output rows to its input, where it cancels another.
 Graph hoist_rows(const Graph& graph);
 
 /// Folds constant scales and shifts of a Conv's or MatMul's channels into its weights and bias.
@@ -44,7 +45,7 @@ Graph merge_matmuls(const Graph& graph);
 /// Folds the scale and shift of a normalisation into the one MatMul that reads it.
 Graph fold_norm_scales(const Graph& graph);
 
-/// Pads the channels of 16-bit and quantised products to what tensor cores need.
+/// Pads the channels of 16-bit and quantised layers to the multiples that tensor cores need.
 Graph align_channels(const Graph& graph);
 
 }  // namespace ingot::passes

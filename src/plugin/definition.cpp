@@ -9,8 +9,8 @@
 namespace ingot {
 namespace {
 
-/// The caller may close the library that a function lies in. Unloading is never safe, as another thread may be on its
-/// way out of that code, so the library stays for good.
+/// Keeps the function's library loaded for the life of the process, even if the caller closes it. Unloading is never
+/// safe, since another thread may still be returning from that code.
 template <typename Function>
 void pin_library_of(Function* function) {
   Dl_info where = {};

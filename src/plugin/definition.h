@@ -16,14 +16,14 @@ struct PluginDefinition {
   std::string name;
   int version = 1;
   std::vector<op::Plugin::Attribute> defaults = {};
-  /// Only its flags, `self` and functions may be used: the rest was the caller's.
+  /// Only its flags, `self` and functions may be used: its other pointers belonged to the caller.
   IngotPlugin code = {};
   std::shared_ptr<void> self_owner = {};
   std::optional<onnx::Function> function = {};
 
   /// Where a worker finds it. This and the next are set only if it was loaded from a library.
   std::function<std::string()> library = {};
-  /// Runs the shape function in a worker before it runs here, and throws if that dies.
+  /// Runs the shape function in a worker process first, and throws if the worker crashes.
   std::function<void(const op::Plugin&, std::span<const Type>)> rehearse = {};
 
   static const std::shared_ptr<const PluginDefinition>& of(const Plugin& plugin) { return plugin.definition_; }

@@ -19,7 +19,7 @@ void PluginInstance::invoke(std::string_view doing, Function* function, Args... 
   try {
     if (function(arguments..., &message) == 0) return;
     why.assign(message.text, strnlen(message.text, sizeof(message.text)));
-  } catch (const std::exception& stray) {  // The interface forbids it, but it is no reason to lose the name.
+  } catch (const std::exception& stray) {  // The ABI forbids throwing, but the error should still name the plugin.
     why = stray.what();
   }
   fail(Code::plugin, "{} failed {}: {}", plugin_label(*definition_), doing,

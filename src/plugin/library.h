@@ -10,7 +10,7 @@ bool is_shared_library(const std::string& path);
 /// Throws unless the library defines Ingot's entry point. It reads the file, and runs none of its code.
 void refuse_foreign_library(const std::string& path);
 
-/// Loads the library for good.
+/// Loads the library, and never unloads it.
 std::vector<PluginDefinition> load_plugin_library(const std::string& path);
 
 }  // namespace ingot

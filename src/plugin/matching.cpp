@@ -11,10 +11,10 @@
 namespace ingot {
 namespace {
 
-/// The first with default attributes and overloads for functions.
+/// The first IR version in which functions have default attributes and overloads.
 constexpr int64_t ir_version_for_functions = 10;
 
-/// 0, which no plugin has, if it is no number.
+/// If the text is not a number, gives 0, which is no plugin's version.
 int64_t version_in(std::string_view text) {
   int64_t version = 0;
   const auto parsed = std::from_chars(text.data(), text.data() + text.size(), version);

@@ -176,11 +176,11 @@ double activate(const Activation& activation, double x) {
 
 double apply_epilogue(const Epilogue& epilogue, double sum, int64_t column,
                       const std::function<double(int input, int64_t at)>& input) {
-  const auto grid = [&](Epilogue::QuantParam number) { return input(Epilogue::quant_params_input, number); };
+  const auto quant_param = [&](Epilogue::QuantParam number) { return input(Epilogue::quant_params_input, number); };
   double residual = epilogue.has_residual() ? input(epilogue.residual_input(), 0) : 0;
   if (epilogue.quantized) {
     sum *= input(Epilogue::scales_input, column);
-    residual = (residual - grid(Epilogue::residual_zero)) * grid(Epilogue::residual_scale);
+    residual = (residual - quant_param(Epilogue::residual_zero)) * quant_param(Epilogue::residual_scale);
   }
   if (epilogue.has_bias) sum += input(Epilogue::bias_input, column);
   if (epilogue.residual == Epilogue::Residual::before_activation) sum += residual;
@@ -188,9 +188,9 @@ double apply_epilogue(const Epilogue& epilogue, double sum, int64_t column,
   if (epilogue.residual == Epilogue::Residual::after_activation) sum += residual;
   if (!epilogue.quantized) return sum;
 
-  sum /= grid(Epilogue::result_scale);
-  if (is_float(epilogue.result)) return sum + grid(Epilogue::result_zero);
-  return std::clamp(std::nearbyint(sum) + grid(Epilogue::result_zero), lowest_of(epilogue.result).real(),
+  sum /= quant_param(Epilogue::result_scale);
+  if (is_float(epilogue.result)) return sum + quant_param(Epilogue::result_zero);
+  return std::clamp(std::nearbyint(sum) + quant_param(Epilogue::result_zero), lowest_of(epilogue.result).real(),
                     highest_of(epilogue.result).real());
 }
 

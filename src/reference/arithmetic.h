@@ -9,7 +9,8 @@
 
 namespace ingot::reference {
 
-/// A function of floats, but select and the conversions. A comparison gives 0 or 1, and a unary function ignores `b`.
+/// Any function of floats except select and the conversions. A comparison gives 0 or 1, and a unary function ignores
+/// `b`.
 double apply_to_reals(Function function, double a, double b = 0);
 
 /// The same for integers and booleans of `type`. The result is not yet wrapped to the type's width.
@@ -20,12 +21,12 @@ Scalar combine(Reduction reduction, Scalar total, Scalar element, DataType type)
 
 double activate(const Activation& activation, double x);
 
-/// The number to store for `sum`. `input(k, at)` reads the product's input k: element `at` of a vector, or the
-/// residual.
+/// The value to store for the accumulator `sum`. `input(k, at)` reads the layer's input k: element `at` of a vector, or
+/// the residual.
 double apply_epilogue(const Epilogue& epilogue, double sum, int64_t column,
                       const std::function<double(int input, int64_t at)>& input);
 
-/// Masks such as -1e9 would drown all else in a tensor's norm, so comparisons measure each against itself.
+/// Mask values such as -1e9 would dominate a tensor's norm, so comparisons measure each relative to its own magnitude.
 inline bool is_mask(double value) {
   return value <= -1e4;
 }

@@ -13,7 +13,7 @@
 namespace ingot::reference {
 namespace {
 
-/// Weights are folded here, so floats go a block at a time and without a `Scalar` each.
+/// Constant folding runs whole weight tensors through this, so it works on blocks of doubles and not on `Scalar`s.
 void map_reals(Function function, std::span<const Tensor> inputs, Tensor& result) {
   constexpr int64_t block = 1024;
   std::array<double, block> first = {};
@@ -40,7 +40,7 @@ void map_scalars(Function function, std::span<const Tensor> inputs, Tensor& resu
 }
 
 /// Each element is `convert(x, scale, zero point)`.
-Tensor map_steps(const Call& call, const auto& convert) {
+Tensor map_quantized(const Invocation& call, const auto& convert) {
   constexpr int64_t block = 1024;
   std::array<std::array<double, block>, 3> reals = {};
   Tensor result = call.new_result();
@@ -58,7 +58,7 @@ Tensor map_steps(const Call& call, const auto& convert) {
 
 }  // namespace
 
-Tensor compute(const op::Iota& iota, const Call& call) {
+Tensor compute(const op::Iota& iota, const Invocation& call) {
   Tensor result = call.new_result();
   for_each_position(call.shape, [&](const Shape& position, int64_t offset) {
     set_element(result, offset, ingot::evaluate(iota.value, call.sizes, position));
@@ -66,7 +66,7 @@ Tensor compute(const op::Iota& iota, const Call& call) {
   return result;
 }
 
-Tensor compute(const op::Map& map, const Call& call) {
+Tensor compute(const op::Map& map, const Invocation& call) {
   if (map.function == Function::bitcast && call.element != DataType::boolean) {
     return Bytes::of(call.inputs[0]).to_tensor(call.element, call.shape);
   }
@@ -81,21 +81,22 @@ Tensor compute(const op::Map& map, const Call& call) {
   return result;
 }
 
-Tensor compute(const op::Reinterpret& /*reinterpret*/, const Call& call) {
+Tensor compute(const op::Reinterpret& /*reinterpret*/, const Invocation& call) {
   return Bytes::of(call.inputs[0]).to_tensor(call.element, call.shape);
 }
 
-Tensor compute(const op::Quantize& /*quantize*/, const Call& call) {
+Tensor compute(const op::Quantize& /*quantize*/, const Invocation& call) {
   if (is_float(call.element)) {
-    return map_steps(call, [](float x, float scale, double zero) { return zero == 0 ? x / scale : x / scale + zero; });
+    return map_quantized(call,
+                         [](float x, float scale, double zero) { return zero == 0 ? x / scale : x / scale + zero; });
   }
   const double low = lowest_of(call.element).real(), high = highest_of(call.element).real();
-  return map_steps(
+  return map_quantized(
       call, [&](float x, float scale, double zero) { return std::clamp(std::nearbyint(x / scale) + zero, low, high); });
 }
 
-Tensor compute(const op::Dequantize& /*dequantize*/, const Call& call) {
-  return map_steps(call, [](float x, float scale, double zero) { return (x - static_cast<float>(zero)) * scale; });
+Tensor compute(const op::Dequantize& /*dequantize*/, const Invocation& call) {
+  return map_quantized(call, [](float x, float scale, double zero) { return (x - static_cast<float>(zero)) * scale; });
 }
 
 }  // namespace ingot::reference

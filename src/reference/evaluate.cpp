@@ -73,7 +73,7 @@ Tensors run_graph(const Graph& graph, std::span<const Tensor> inputs, Sizes size
 
 Tensor stack(const Tensors& slices, const Type& type, const Sizes& sizes) {
   if (slices.empty()) {
-    // No trip has told the sizes that only the body knows.
+    // The body never ran, so the sizes that it defines are unknown and taken as 0.
     Shape shape;
     for (const Expr& size : type.shape) shape.push_back(is_known(size, sizes) ? ingot::evaluate(size, sizes) : 0);
     shape[0] = 0;
@@ -134,7 +134,7 @@ Tensors run_node(const Node& node, std::span<const Tensor> inputs, Sizes& sizes)
 
 }  // namespace
 
-Tensor Call::new_result() const {
+Tensor Invocation::new_result() const {
   return uninitialized_tensor(element, shape);
 }
 

@@ -5,7 +5,7 @@
 #include "expr/sizes.h"
 #include "graph/graph.h"
 
-// The oracle: slow and obvious, with sums in double. It also folds constants.
+// The oracle: a slow, simple evaluator that accumulates in double. It also folds constants.
 
 namespace ingot::reference {
 

@@ -59,8 +59,8 @@ class Subscripts {
   Shape data_;
 };
 
-/// The fast way, for the transposes, slices and broadcasts that weights go through.
-std::optional<Tensor> reindex_by_strides(const op::Reindex& reindex, const Call& call) {
+/// A fast path for the transposes, slices and broadcasts that are applied to weights.
+std::optional<Tensor> reindex_by_strides(const op::Reindex& reindex, const Invocation& call) {
   const Tensor& input = call.inputs[0];
   if (!reindex.guards.empty()) return std::nullopt;
   const Expr offset = flatten(with_sizes(reindex.source, call.sizes), to_dims(input.shape()));
@@ -86,7 +86,7 @@ struct Separated {
   Shape by_column;
 };
 
-std::optional<Separated> separate(const Expr& e, const Call& call) {
+std::optional<Separated> separate(const Expr& e, const Invocation& call) {
   const int last = static_cast<int>(call.shape.size()) - 1;
   Expr by_column = 0;
   for (const Term& term : e.terms()) {
@@ -103,9 +103,9 @@ std::optional<Separated> separate(const Expr& e, const Call& call) {
   return parts;
 }
 
-/// For large tensors that are padded, sampled, or transposed and then flattened: evaluates once a row and once a
-/// column.
-std::optional<Tensor> reindex_by_rows(const op::Reindex& reindex, const Call& call) {
+/// A fast path for large tensors that are padded, sampled, or transposed and then flattened. It evaluates the index
+/// expressions once per row and once per column.
+std::optional<Tensor> reindex_by_rows(const op::Reindex& reindex, const Invocation& call) {
   constexpr int64_t fewest_elements = 1 << 8;
   const Tensor& input = call.inputs[0];
   if (element_count(call.shape) < fewest_elements) return std::nullopt;
@@ -121,7 +121,7 @@ std::optional<Tensor> reindex_by_rows(const op::Reindex& reindex, const Call& ca
   Tensor result = call.new_result();
   const int64_t columns = call.shape.back();
   const int64_t available = input.element_count();
-  // As a rule a row is read in one piece, or not at all.
+  // Usually a row is either one contiguous read or all padding.
   const Shape& offsets = parts.back().by_column;
   const auto is_even = [](const Separated& guard) {
     return std::ranges::adjacent_find(guard.by_column, std::not_equal_to()) == guard.by_column.end();
@@ -152,7 +152,7 @@ std::optional<Tensor> reindex_by_rows(const op::Reindex& reindex, const Call& ca
 
 }  // namespace
 
-Tensor compute(const op::Reindex& reindex, const Call& call) {
+Tensor compute(const op::Reindex& reindex, const Invocation& call) {
   if (element_count(call.shape) == 0) return call.new_result();
   if (std::optional<Tensor> result = reindex_by_strides(reindex, call)) return std::move(*result);
   if (std::optional<Tensor> result = reindex_by_rows(reindex, call)) return std::move(*result);
@@ -170,7 +170,7 @@ Tensor compute(const op::Reindex& reindex, const Call& call) {
   return result;
 }
 
-Tensor compute(const op::Concat& concat, const Call& call) {
+Tensor compute(const op::Concat& concat, const Invocation& call) {
   Tensor result = call.new_result();
   if (result.element_count() == 0) return result;
   const int64_t rows = element_count({call.shape.begin(), call.shape.begin() + concat.axis});
@@ -186,7 +186,7 @@ Tensor compute(const op::Concat& concat, const Call& call) {
   return result;
 }
 
-Tensor compute(const op::Gather& gather, const Call& call) {
+Tensor compute(const op::Gather& gather, const Invocation& call) {
   const Tensor& data = call.inputs[0];
   Subscripts subscripts(call.inputs.subspan(1), gather.source, call.sizes);
   Tensor result = call.new_result();
@@ -197,7 +197,7 @@ Tensor compute(const op::Gather& gather, const Call& call) {
   return result;
 }
 
-Tensor compute(const op::Scatter& scatter, const Call& call) {
+Tensor compute(const op::Scatter& scatter, const Invocation& call) {
   const Tensor& updates = call.inputs[1];
   Subscripts subscripts(call.inputs.subspan(2), scatter.target, call.sizes);
   Tensor result = call.new_result();

@@ -6,11 +6,12 @@
 
 namespace ingot::reference {
 
-/// The pixel of an input of shape `input`, counted across the batch, that `tap` joins to the position `output`.
+/// The input pixel, numbered across the batch, that the filter position `tap` reads for the position `output`. Nothing
+/// if it is padding.
 std::optional<int64_t> pixel_under_tap(const op::Conv& conv, const Shape& pads_begin, const Shape& input,
                                        const Shape& output, const Shape& tap);
 
-/// Attention's softmax, in place: a row that is masked throughout gives zeros.
+/// Attention's softmax, in place. A fully masked row gives zeros.
 void weigh_scores(std::span<double> scores);
 
 }  // namespace ingot::reference

@@ -35,7 +35,8 @@ void for_each_row(const Shape& shape, const Axes& axes, const std::function<void
   });
 }
 
-Tensor transform_rows(const Call& call, const Axes& axes, const std::function<void(std::vector<double>&)>& transform) {
+Tensor transform_rows(const Invocation& call, const Axes& axes,
+                      const std::function<void(std::vector<double>&)>& transform) {
   Tensor result = call.new_result();
   std::vector<double> values;
   for_each_row(call.shape, axes, [&](const Offsets& row) {
@@ -52,7 +53,7 @@ bool sorts_before(Scalar a, Scalar b, DataType type) {
   return !std::isnan(a.real()) && (std::isnan(b.real()) || a.real() < b.real());
 }
 
-/// In float32, as devices do it, so that a ratio right at the limit falls on the same side.
+/// In float32, as on the devices, so that an IoU right at the threshold gives the same decision.
 float intersection_over_union(const float* a, const float* b) {
   const float height = std::min(a[2], b[2]) - std::max(a[0], b[0]);
   const float width = std::min(a[3], b[3]) - std::max(a[1], b[1]);
@@ -63,7 +64,7 @@ float intersection_over_union(const float* a, const float* b) {
 
 }  // namespace
 
-Tensor compute(const op::Reduce& reduce, const Call& call) {
+Tensor compute(const op::Reduce& reduce, const Invocation& call) {
   const Tensor& x = call.inputs[0];
   Tensor result = call.new_result();
   int64_t next = 0;
@@ -75,17 +76,17 @@ Tensor compute(const op::Reduce& reduce, const Call& call) {
   return result;
 }
 
-Tensor compute(const op::Softmax& softmax, const Call& call) {
+Tensor compute(const op::Softmax& softmax, const Invocation& call) {
   return transform_rows(call, {softmax.axis}, [](std::vector<double>& row) {
-    double peak = -std::numeric_limits<double>::infinity();
-    for (const double x : row) peak = std::max(peak, x);
-    for (double& x : row) x = std::exp(x - peak);
+    double largest = -std::numeric_limits<double>::infinity();
+    for (const double x : row) largest = std::max(largest, x);
+    for (double& x : row) x = std::exp(x - largest);
     const double total = std::accumulate(row.begin(), row.end(), 0.0);
     for (double& x : row) x /= total;
   });
 }
 
-Tensor compute(const op::Normalize& normalize, const Call& call) {
+Tensor compute(const op::Normalize& normalize, const Invocation& call) {
   return transform_rows(call, normalize.axes, [&](std::vector<double>& row) {
     const auto count = static_cast<double>(row.size());
     const double mean = normalize.centered ? std::accumulate(row.begin(), row.end(), 0.0) / count : 0;
@@ -95,7 +96,7 @@ Tensor compute(const op::Normalize& normalize, const Call& call) {
   });
 }
 
-Tensor compute(const op::Scan& scan, const Call& call) {
+Tensor compute(const op::Scan& scan, const Invocation& call) {
   Tensor result = call.new_result();
   for_each_row(call.shape, {scan.axis}, [&](const Offsets& row) {
     Scalar total = identity_of(scan.reduction, call.element);
@@ -109,7 +110,7 @@ Tensor compute(const op::Scan& scan, const Call& call) {
   return result;
 }
 
-std::vector<Tensor> compute(const op::TopK& top_k, const Call& call) {
+std::vector<Tensor> compute(const op::TopK& top_k, const Invocation& call) {
   const Tensor& x = call.inputs[0];
   const int64_t k = call.shape[top_k.axis];
   ensure(k <= x.shape()[top_k.axis], "k is at most the length of the axis");
@@ -134,7 +135,7 @@ std::vector<Tensor> compute(const op::TopK& top_k, const Call& call) {
   return {values, positions};
 }
 
-Tensor compute(const op::NonMaxSuppression&, const Call& call) {
+Tensor compute(const op::NonMaxSuppression&, const Invocation& call) {
   const auto* boxes = call.inputs[0].data<float>();
   const float limit = *call.inputs[2].data<float>();
   const int64_t most = *call.inputs[3].data<int64_t>();

@@ -60,7 +60,7 @@ void copy_strided(const Tensor& input, int64_t offset, const Shape& strides, Ten
   ensure(lowest >= 0 && highest < input.element_count(), "a Reindex reads within its input");
   while (axes.size() < 2) axes.insert(axes.begin(), CopyAxis());
 
-  // The plane is spanned by the axes along which the result and the input are densest.
+  // The plane's two axes are the result's innermost and the one with the smallest stride in the input.
   const CopyAxis columns = axes.back();
   axes.pop_back();
   const auto densest = std::ranges::min_element(axes, {}, [](const CopyAxis& a) { return std::abs(a.from_stride); });

@@ -14,9 +14,9 @@ namespace ingot::verification {
 namespace {
 
 constexpr double infinite = std::numeric_limits<double>::infinity();
-/// A tensor that should be all zeros is still allowed what cancellation leaves.
+/// A floor on the scale, so that a tensor which should be all zeros may hold cancellation error.
 constexpr double smallest_scale = 1e-3;
-/// One element may stray this much further than the tensor as a whole.
+/// One element's error may be this many times the tolerance for the whole tensor.
 constexpr double element_allowance = 10;
 
 using reference::is_mask;
@@ -54,27 +54,27 @@ double step_near(double value, DataType type) {
 
 Difference compare_reals(const Tensor& got, const Tensor& wanted, bool allows_one_step) {
   const std::vector<double> actual = reals_in(got);
-  const std::vector<double> due = reals_in(wanted);
-  // Scaled by the peak, so that no square overflows.
+  const std::vector<double> expected = reals_in(wanted);
+  // Values are divided by the amax, so that no square overflows.
   const auto counts = [](double value) { return std::isfinite(value) && !is_mask(value); };
-  double peak = smallest_scale;
-  for (const double value : due) peak = counts(value) ? std::max(peak, std::abs(value)) : peak;
+  double amax = smallest_scale;
+  for (const double value : expected) amax = counts(value) ? std::max(amax, std::abs(value)) : amax;
   double squares = 0;
-  for (const double value : due) squares += counts(value) ? (value / peak) * (value / peak) : 0;
-  const auto count = static_cast<double>(due.size());
-  const double scale = std::max(peak * std::sqrt(squares / count), smallest_scale);
+  for (const double value : expected) squares += counts(value) ? (value / amax) * (value / amax) : 0;
+  const auto count = static_cast<double>(expected.size());
+  const double scale = std::max(amax * std::sqrt(squares / count), smallest_scale);
 
   double error_squares = 0;
   std::pair<double, int64_t> worst = {0, 0};
-  for (int64_t at = 0; at < std::ssize(due); ++at) {
-    if (actual[at] == due[at] || (std::isnan(actual[at]) && std::isnan(due[at]))) continue;
-    if (!std::isfinite(actual[at]) || !std::isfinite(due[at])) {
+  for (int64_t at = 0; at < std::ssize(expected); ++at) {
+    if (actual[at] == expected[at] || (std::isnan(actual[at]) && std::isnan(expected[at]))) continue;
+    if (!std::isfinite(actual[at]) || !std::isfinite(expected[at])) {
       return {Difference::Kind::not_finite, infinite, wrong_element(got, wanted, at)};
     }
-    double gap = std::abs(actual[at] - due[at]);
-    if (allows_one_step) gap = std::max(gap - step_near(due[at], wanted.type()), 0.0);
-    error_squares += std::pow(gap / (is_mask(due[at]) ? std::max(scale, -due[at]) : scale), 2);
-    worst = std::max(worst, {gap / (std::abs(due[at]) + scale), at});
+    double gap = std::abs(actual[at] - expected[at]);
+    if (allows_one_step) gap = std::max(gap - step_near(expected[at], wanted.type()), 0.0);
+    error_squares += std::pow(gap / (is_mask(expected[at]) ? std::max(scale, -expected[at]) : scale), 2);
+    worst = std::max(worst, {gap / (std::abs(expected[at]) + scale), at});
   }
   if (worst.first == 0) return {};
   return {Difference::Kind::values, std::max(std::sqrt(error_squares / count), worst.first / element_allowance),

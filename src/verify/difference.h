@@ -8,7 +8,7 @@ namespace ingot::verification {
 
 struct Tolerance {
   double limit = 1e-4;
-  /// Whether an 8-bit element may be one step off, as a value close to a tie will be.
+  /// Whether an 8-bit element may be off by one quantisation step, as happens near a rounding tie.
   bool allows_one_step = false;
 };
 

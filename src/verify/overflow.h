@@ -1,6 +1,6 @@
 #pragma once
 
-#include "verify/workbench.h"
+#include "verify/rebuilder.h"
 
 namespace ingot::verification {
 
@@ -10,7 +10,7 @@ struct Overflow {
   double magnitude = 0;
 };
 
-/// The first, by the oracle, in the graph that the passes make of the case.
-std::optional<Overflow> find_overflow(const Workbench& workbench, const Case& given);
+/// The first overflow when the oracle evaluates the case's optimised graph.
+std::optional<Overflow> find_overflow(const Rebuilder& rebuilder, const Case& given);
 
 }  // namespace ingot::verification

@@ -12,8 +12,8 @@
 namespace ingot::verification {
 namespace {
 
-/// A view's memory on the host, from its first element to its last.
-struct Stretch {
+/// A host copy of a view's memory, from its first element to its last.
+struct HostView {
   Tensor elements;
   Shape shape;
   Shape strides;
@@ -36,18 +36,17 @@ struct Stretch {
   }
 };
 
-Stretch fetch(Session& session, const View& view, const void* address) {
-  Stretch stretch = {{}, evaluate(view.shape, session.sizes), evaluate(view.strides, session.sizes)};
+HostView fetch(Session& session, const View& view, const void* address) {
+  HostView copy = {{}, evaluate(view.shape, session.sizes), evaluate(view.strides, session.sizes)};
   int64_t length = 1;
-  for (size_t axis = 0; axis < stretch.shape.size(); ++axis)
-    length += (stretch.shape[axis] - 1) * stretch.strides[axis];
-  stretch.elements = uninitialized_tensor(view.element, {element_count(stretch.shape) > 0 ? length : 0});
-  session.read(stretch.elements.raw_data(), address, stretch.elements.byte_count());
-  return stretch;
+  for (size_t axis = 0; axis < copy.shape.size(); ++axis) length += (copy.shape[axis] - 1) * copy.strides[axis];
+  copy.elements = uninitialized_tensor(view.element, {element_count(copy.shape) > 0 ? length : 0});
+  session.read(copy.elements.raw_data(), address, copy.elements.byte_count());
+  return copy;
 }
 
-/// The elements that a step writes to one output: where they lie in its stretch, and what they should be.
-struct Due {
+/// The elements that a step writes to one output: their offsets in its `HostView`, and their expected values.
+struct ExpectedWrites {
   std::vector<int64_t> offsets;
   Tensor values;
 };
@@ -56,7 +55,7 @@ std::byte* element_in(Tensor& tensor, int64_t offset) {
   return static_cast<std::byte*>(tensor.raw_data()) + offset * size_of(tensor.type());
 }
 
-Tensor picked(Tensor from, const std::vector<int64_t>& offsets, const Shape& shape) {
+Tensor gathered(Tensor from, const std::vector<int64_t>& offsets, const Shape& shape) {
   Tensor result = uninitialized_tensor(from.type(), shape);
   for (int64_t at = 0; at < std::ssize(offsets); ++at) {
     std::memcpy(element_in(result, at), element_in(from, offsets[at]), size_of(from.type()));
@@ -64,46 +63,48 @@ Tensor picked(Tensor from, const std::vector<int64_t>& offsets, const Shape& sha
   return result;
 }
 
-/// A kernel may write only part of a buffer. The rest shows by keeping a pattern that no float result has.
-std::vector<Due> due_from_kernel(const kernel::Kernel& kernel, const Sizes& sizes, const std::vector<Stretch>& inputs,
-                                 const std::vector<Stretch>& outputs) {
+/// A kernel may write only part of a buffer. Unwritten elements are recognised by a fill pattern that no float result
+/// has.
+std::vector<ExpectedWrites> expected_from_kernel(const kernel::Kernel& kernel, const Sizes& sizes,
+                                                 const std::vector<HostView>& inputs,
+                                                 const std::vector<HostView>& outputs) {
   constexpr auto unwritten = std::byte{0xff};
   std::vector<Tensor> read;
-  for (const Stretch& input : inputs) read.push_back(input.elements);
+  for (const HostView& input : inputs) read.push_back(input.elements);
   std::vector<Tensor> written;
-  for (const Stretch& output : outputs) {
+  for (const HostView& output : outputs) {
     Tensor& tensor = written.emplace_back(uninitialized_tensor(output.elements.type(), output.elements.shape()));
     std::fill_n(element_in(tensor, 0), tensor.byte_count(), unwritten);
   }
   kernel::evaluate(kernel, sizes, read, written);
 
-  std::vector<Due> dues;
+  std::vector<ExpectedWrites> expected;
   for (size_t at = 0; at < outputs.size(); ++at) {
     std::vector<int64_t> offsets = outputs[at].offsets();
     const auto erased = std::erase_if(offsets, [&](int64_t offset) {
       return std::all_of(element_in(written[at], offset), element_in(written[at], offset + 1),
                          [&](std::byte byte) { return byte == unwritten; });
     });
-    Tensor values = picked(written[at], offsets, erased == 0 ? outputs[at].shape : Shape{std::ssize(offsets)});
-    dues.push_back({std::move(offsets), std::move(values)});
+    Tensor values = gathered(written[at], offsets, erased == 0 ? outputs[at].shape : Shape{std::ssize(offsets)});
+    expected.push_back({std::move(offsets), std::move(values)});
   }
-  return dues;
+  return expected;
 }
 
-std::vector<Due> due_from_node(Op op, Sizes sizes, const std::vector<Stretch>& inputs,
-                               const std::vector<Stretch>& outputs) {
+std::vector<ExpectedWrites> expected_from_node(Op op, Sizes sizes, const std::vector<HostView>& inputs,
+                                               const std::vector<HostView>& outputs) {
   Node node = {std::move(op), Values(inputs.size()), {}};
-  for (const Stretch& output : outputs) node.outputs.push_back({output.elements.type(), to_dims(output.shape)});
+  for (const HostView& output : outputs) node.outputs.push_back({output.elements.type(), to_dims(output.shape)});
   std::vector<Tensor> operands;
-  for (const Stretch& input : inputs) operands.push_back(input.dense());
-  std::vector<Due> dues;
+  for (const HostView& input : inputs) operands.push_back(input.dense());
+  std::vector<ExpectedWrites> expected;
   for (Tensor& result : reference::evaluate(node, operands, sizes)) {
-    dues.push_back({outputs[dues.size()].offsets(), std::move(result)});
+    expected.push_back({outputs[expected.size()].offsets(), std::move(result)});
   }
-  return dues;
+  return expected;
 }
 
-/// Several times what honest kernels stray in one step, and a fraction of what a whole model may.
+/// Several times the error of a correct kernel in one step, and a fraction of the tolerance for a whole model.
 Tolerance tolerance_of(const Step& step, const StepOptions& options) {
   const bool is_kernel = std::holds_alternative<kernel::Kernel>(step.work);
   Tolerance tolerance = {allows_tf32(step, options) && !is_kernel ? 3e-3 : 5e-5, true};
@@ -119,27 +120,27 @@ Tolerance tolerance_of(const Step& step, const StepOptions& options) {
 void audit_step(Session& session, const Dispatch& dispatch, StepAudit& audit) {
   const Step& step = dispatch.step;
   const auto fetch_all = [&](const std::vector<View>& views, auto addresses) {
-    std::vector<Stretch> stretches;
-    for (const View& view : views) stretches.push_back(fetch(session, view, addresses[stretches.size()]));
-    return stretches;
+    std::vector<HostView> copies;
+    for (const View& view : views) copies.push_back(fetch(session, view, addresses[copies.size()]));
+    return copies;
   };
-  const std::vector<Stretch> inputs = fetch_all(step.inputs, dispatch.operands.inputs);
+  const std::vector<HostView> inputs = fetch_all(step.inputs, dispatch.operands.inputs);
   dispatch.launch.run(dispatch.operands);
-  std::vector<Stretch> outputs = fetch_all(step.outputs, dispatch.operands.outputs);
+  std::vector<HostView> outputs = fetch_all(step.outputs, dispatch.operands.outputs);
 
-  std::vector<Due> dues = std::visit(
-      [&]<typename Kind>([[maybe_unused]] const Kind& work) -> std::vector<Due> {
+  std::vector<ExpectedWrites> expected = std::visit(
+      [&]<typename Kind>([[maybe_unused]] const Kind& work) -> std::vector<ExpectedWrites> {
         if constexpr (std::is_same_v<Kind, kernel::Kernel>)
-          return due_from_kernel(work, session.sizes, inputs, outputs);
-        if constexpr (std::is_convertible_v<Kind, Op>) return due_from_node(work, session.sizes, inputs, outputs);
+          return expected_from_kernel(work, session.sizes, inputs, outputs);
+        if constexpr (std::is_convertible_v<Kind, Op>) return expected_from_node(work, session.sizes, inputs, outputs);
         return {};
       },
       step.work);
 
   const Tolerance tolerance = tolerance_of(step, session.executable().plan().options);
-  for (size_t at = 0; at < dues.size(); ++at) {
-    auto& [offsets, values] = dues[at];
-    Difference difference = compare(picked(outputs[at].elements, offsets, values.shape()), values, tolerance);
+  for (size_t at = 0; at < expected.size(); ++at) {
+    auto& [offsets, values] = expected[at];
+    Difference difference = compare(gathered(outputs[at].elements, offsets, values.shape()), values, tolerance);
     if (difference.exceeds(tolerance) && !audit.first_wrong) audit.first_wrong = {&step, std::move(difference)};
     for (int64_t element = 0; element < std::ssize(offsets); ++element) {
       std::memcpy(element_in(outputs[at].elements, offsets[element]), element_in(values, element),

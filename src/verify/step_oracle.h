@@ -1,6 +1,6 @@
 #pragma once
 
-#include "verify/workbench.h"
+#include "verify/rebuilder.h"
 
 namespace ingot::verification {
 
@@ -10,9 +10,9 @@ struct WrongStep {
 };
 
 struct StepAudit {
-  /// The first whose tactic did not compute, from the inputs that it was given, what the step says.
+  /// The first step whose outputs are wrong for the inputs that it really got.
   std::optional<WrongStep> first_wrong;
-  /// What the plan gives when the oracle's result replaces each step's, so that no tactic has a say.
+  /// The plan's outputs when the oracle's result replaces each step's, so that they depend on no tactic.
   std::vector<Tensor> outputs;
 };
 

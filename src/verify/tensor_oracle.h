@@ -3,14 +3,14 @@
 #include <deque>
 
 #include "reference/walk.h"
-#include "verify/workbench.h"
+#include "verify/rebuilder.h"
 
 namespace ingot::verification {
 
-/// The oracle's value for any tensor of a model, by its ONNX name. It remembers as many as fit in a budget.
+/// The oracle's value for any tensor of a model, by its ONNX name. Values are cached up to a memory budget.
 class TensorOracle {
  public:
-  TensorOracle(const Workbench& workbench, const Case& given, size_t budget_bytes = size_t{1} << 30);
+  TensorOracle(const Rebuilder& rebuilder, const Case& given, size_t budget_bytes = size_t{1} << 30);
 
   /// False for an initializer, for a sequence, and for what no output needs.
   bool knows(const std::string& name) const { return named_.contains(name); }
@@ -20,7 +20,7 @@ class TensorOracle {
   std::vector<Tensor> values_of(const std::vector<std::string>& names);
 
  private:
-  void remember(Value value, const Tensor& tensor);
+  void add_to_cache(Value value, const Tensor& tensor);
 
   Graph graph_;
   Sizes sizes_;
@@ -28,9 +28,9 @@ class TensorOracle {
   std::map<std::string, Value> named_;
   std::vector<bool> is_named_;  // By value.
   std::vector<bool> varies_;    // By node.
-  reference::TensorTable held_;
-  std::deque<int> held_order_;
-  size_t held_bytes_ = 0;
+  reference::TensorTable cache_;
+  std::deque<int> cache_order_;
+  size_t cache_bytes_ = 0;
   size_t budget_bytes_;
 };
 

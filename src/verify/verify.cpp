@@ -12,7 +12,7 @@
 namespace ingot::verification {
 namespace {
 
-/// Widens the tolerance to suit what the program computes with.
+/// Raises the tolerance to suit the types that the program computes in.
 void allow_for(const Program& program, Tolerance& tolerance) {
   const auto allow_for_type = [&](DataType type) {
     if (is_half(type)) tolerance.limit = std::max(tolerance.limit, type == DataType::float16 ? 1e-2 : 6e-2);
@@ -26,8 +26,8 @@ void allow_for(const Program& program, Tolerance& tolerance) {
   }
 }
 
-/// Whether anything is rounded to a grid at run time, which quantised weights alone do not need.
-bool rounds(const Program& program) {
+/// Whether the program quantises anything at run time. Weight-only quantisation does not.
+bool quantizes_at_run_time(const Program& program) {
   const auto is_rounding = [](const kernel::Instruction& instruction) {
     const auto* apply = std::get_if<kernel::Apply>(&instruction.what);
     if (apply == nullptr) return false;
@@ -37,15 +37,16 @@ bool rounds(const Program& program) {
   return std::ranges::any_of(program.steps, [&](const Step& step) {
     const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
     return is_quantized(step) || (kernel != nullptr && std::ranges::any_of(kernel->body, is_rounding)) ||
-           std::ranges::any_of(programs_in(step), [](const Program* inner) { return rounds(*inner); });
+           std::ranges::any_of(programs_in(step), [](const Program* inner) { return quantizes_at_run_time(*inner); });
   });
 }
 
-/// A value close to a tie may round either way, and after a few layers such flips add up to as much as quantising
-/// itself changes. So the limit is wide there, and each step is checked by itself as well.
-Tolerance tolerance_for(const Workbench& workbench, const onnx::Model& model) {
-  const Plan& plan = workbench.subject().engine->plan();
-  if (workbench.is_calibrated() || (calibration::has_quantizers(model) && rounds(plan.main))) return {1e-1, true};
+/// In a quantised engine a value near a tie may round either way, and over a few layers that adds up to as much as the
+/// quantisation error itself. So the tolerance is loose, and each step is also checked separately.
+Tolerance tolerance_for(const Rebuilder& rebuilder, const onnx::Model& model) {
+  const Plan& plan = rebuilder.subject().engine->plan();
+  if (rebuilder.is_calibrated() || (calibration::has_quantizers(model) && quantizes_at_run_time(plan.main)))
+    return {1e-1, true};
   Tolerance tolerance;
   if (plan.options.allow_tf32 && plan.target.kind == Device::Kind::cuda) tolerance.limit = 1e-2;
   allow_for(plan.main, tolerance);
@@ -56,26 +57,26 @@ bool is_all_finite(const Tensor& tensor) {
   return !is_float(tensor.type()) || std::ranges::all_of(reals_in(tensor), [](double x) { return std::isfinite(x); });
 }
 
-class Verifier {
+class EngineVerifier {
  public:
-  Verifier(Subject subject, Case whole, const Options& options)
-      : workbench_(std::move(subject)),
+  EngineVerifier(Subject subject, Case whole, const Options& options)
+      : rebuilder_(std::move(subject)),
         whole_(std::move(whole)),
         options_(options),
         names_(frontend::names_of(whole_.model.graph.outputs)),
-        report_{tolerance_for(workbench_, whole_.model)} {
+        report_{tolerance_for(rebuilder_, whole_.model)} {
     report_.tolerance.limit = options.tolerance.value_or(report_.tolerance.limit);
   }
 
   Report verify() {
-    const std::vector<Tensor> got = run(workbench_.subject().engine, whole_.inputs);
+    const std::vector<Tensor> got = run(rebuilder_.subject().engine, whole_.inputs);
     const bool has_data = !whole_.expected.empty();
-    if (!has_data) consult_oracle();
+    if (!has_data) run_oracle();
     for (size_t at = 0; at < got.size(); ++at)
       report_.outputs.push_back(compare(got[at], whole_.expected.at(at), tolerance()));
     const bool mismatches = compare(got, whole_.expected, tolerance()).exceeds(tolerance());
     try {
-      if (mismatches && has_data) consult_oracle();
+      if (mismatches && has_data) run_oracle();
     } catch (const Error& error) {
       if (error.code() == Code::cancelled) throw;
       report_.culprit = {.kind = Culprit::Kind::unknown, .detail = error.what()};
@@ -91,34 +92,34 @@ class Verifier {
     }
     // A model that is float16 itself overflows in the oracle too.
     const bool may_overflow = !report_.overflow && !std::ranges::all_of(got, is_all_finite);
-    if (may_overflow) report_.overflow = find_overflow(workbench_, whole_);
+    if (may_overflow) report_.overflow = find_overflow(rebuilder_, whole_);
     return std::move(report_);
   }
 
  private:
   const Tolerance& tolerance() const { return report_.tolerance; }
 
-  void consult_oracle() {
+  void run_oracle() {
     options_.reporter.progress("running the oracle", 0, 1);
-    oracle_.emplace(workbench_, whole_);
+    oracle_.emplace(rebuilder_, whole_);
     whole_.expected = oracle_->values_of(names_);
-    if (!workbench_.is_calibrated()) return;
-    unquantized_ = std::exchange(whole_.expected, workbench_.oracle(whole_));
+    if (!rebuilder_.is_calibrated()) return;
+    unquantized_ = std::exchange(whole_.expected, rebuilder_.oracle(whole_));
     report_.quantization_error = compare(whole_.expected, unquantized_, tolerance()).error;
   }
 
   void check_quantized() {
     options_.reporter.progress("checking each step", 0, 1);
-    report_.culprit = find_wrong_tactic(workbench_.subject().engine, whole_.inputs);
+    report_.culprit = find_wrong_tactic(rebuilder_.subject().engine, whole_.inputs);
     if (report_.culprit || unquantized_.empty()) return;
-    // The oracle took the scales from a graph that the earlier passes had been through, so those are still unchecked.
-    Subject in_floats = workbench_.subject();
-    in_floats.passes.precision = Precision::fp32;
-    const Workbench float_workbench(std::move(in_floats));
-    const Tolerance float_tolerance = {1e-2};  // Wide enough for a model that is float16 itself.
+    // The oracle ran on the graph after quantisation, so the passes before that are still unchecked.
+    Subject in_fp32 = rebuilder_.subject();
+    in_fp32.passes.precision = Precision::fp32;
+    const Rebuilder float_rebuilder(std::move(in_fp32));
+    const Tolerance float_tolerance = {1e-2};  // Loose enough for a model that is float16 itself.
     const Case float_case = {whole_.model, whole_.inputs, unquantized_};
-    if (const auto failure = try_case(float_workbench, float_case, float_tolerance)) {
-      const Culprit culprit = find_culprit(float_workbench, *failure, float_tolerance);
+    if (const auto failure = try_case(float_rebuilder, float_case, float_tolerance)) {
+      const Culprit culprit = find_root_cause(float_rebuilder, *failure, float_tolerance);
       if (culprit.kind == Culprit::Kind::pass) report_.culprit = culprit;
     }
   }
@@ -126,25 +127,25 @@ class Verifier {
   void diagnose(const std::vector<Tensor>& got) {
     size_t wrong = 0;
     while (!compare(got[wrong], whole_.expected[wrong], tolerance()).exceeds(tolerance())) ++wrong;
-    Dissector dissector(workbench_, whole_, *oracle_, tolerance(), options_.reporter);
-    const std::optional<Failure> head = dissector.find_first_wrong(names_[wrong]);
-    const Failure first = head.value_or(
-        Failure{whole_, workbench_.subject().engine, compare(got[wrong], whole_.expected[wrong], tolerance())});
+    Bisector bisector(rebuilder_, whole_, *oracle_, tolerance(), options_.reporter);
+    const std::optional<FailingCase> head = bisector.find_first_wrong(names_[wrong]);
+    const FailingCase first = head.value_or(
+        FailingCase{whole_, rebuilder_.subject().engine, compare(got[wrong], whole_.expected[wrong], tolerance())});
     const std::string& name = head ? head->given.model.graph.outputs[0].name : names_[wrong];
-    const onnx::Node* node = dissector.producer_of(name);
+    const onnx::Node* node = bisector.producer_of(name);
     report_.first_wrong = {name, node != nullptr ? frontend::node_label(*node) : "", first.difference};
 
-    const Failure smallest = head ? dissector.narrow(*head) : first;
+    const FailingCase smallest = head ? bisector.narrow(*head) : first;
     options_.reporter.progress("finding the cause", 0, 1);
-    const Culprit culprit = find_culprit(workbench_, smallest, tolerance());
+    const Culprit culprit = find_root_cause(rebuilder_, smallest, tolerance());
     report_.culprit = culprit;
     if (culprit.name == "use_float16" || first.difference.kind == Difference::Kind::not_finite) {
-      report_.overflow = find_overflow(workbench_, first.given);
+      report_.overflow = find_overflow(rebuilder_, first.given);
     }
-    if (options_.reduces) report_.reduced = disguise(workbench_, smallest, culprit, tolerance());
+    if (options_.reduces) report_.reduced = make_reproducer(rebuilder_, smallest, culprit, tolerance());
   }
 
-  Workbench workbench_;
+  Rebuilder rebuilder_;
   Case whole_;
   const Options& options_;
   std::vector<std::string> names_;
@@ -156,7 +157,7 @@ class Verifier {
 }  // namespace
 
 Report verify(Subject subject, Case whole, const Options& options) {
-  return Verifier(std::move(subject), std::move(whole), options).verify();
+  return EngineVerifier(std::move(subject), std::move(whole), options).verify();
 }
 
 }  // namespace ingot::verification

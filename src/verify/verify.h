@@ -1,12 +1,12 @@
 #pragma once
 
 #include "verify/overflow.h"
-#include "verify/reduce.h"
+#include "verify/reproducer.h"
 
 namespace ingot::verification {
 
 struct Options {
-  /// Unset: what suits the coarsest arithmetic in the engine.
+  /// Unset: chosen by the lowest precision in the engine.
   std::optional<double> tolerance = {};
   bool reduces = false;
   Reporter reporter = {};
@@ -21,7 +21,7 @@ struct WrongTensor {
 struct Report {
   Tolerance tolerance;
   std::vector<Difference> outputs = {};  ///< In the model's order.
-  /// Of a calibrated engine: how far its scales alone take the outputs from the model's.
+  /// Of a calibrated engine: the error that quantisation alone causes in the outputs.
   std::optional<double> quantization_error = {};
   std::optional<Overflow> overflow = {};
 

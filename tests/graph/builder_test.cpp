@@ -111,7 +111,7 @@ TEST(Builder, UnprovedEqualitiesBecomeChecks) {
                                [&] { reference::evaluate(graph, std::vector{two, three}); }));
 }
 
-TEST(Builder, NamesTheNodeAndTheShapesOfAMisfit) {
+TEST(Builder, NamesTheNodeAndTheShapesInAShapeError) {
   EXPECT_TRUE(is_refused("x = input f32[2, 16]; w = input f32[12, 8]; y = matmul(x, w)",
                          "node \"y\" (matmul): inner sizes differ: 16 and 12, in shapes 2x16 and 12x8"));
   EXPECT_TRUE(is_refused("x = input f32[2]; y = reshape(x) [3]", "element counts differ"));

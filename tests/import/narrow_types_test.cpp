@@ -9,7 +9,7 @@
 namespace ingot::test {
 namespace {
 
-constexpr int64_t depth = 256, columns = 96, block = 32;
+constexpr int64_t k = 256, columns = 96, block = 32;
 
 size_t constant_bytes(const Draft& draft, Device::Kind device, Precision precision) {
   size_t bytes = 0;
@@ -20,21 +20,21 @@ size_t constant_bytes(const Draft& draft, Device::Kind device, Precision precisi
 
 /// The weights' bytes, and at most one float32 for each block.
 void expect_packed(const Draft& draft, int bits) {
-  const size_t weights = depth * columns * bits / 8;
+  const size_t weights = k * columns * bits / 8;
   for (const auto& [device, precision] :
        {std::pair(Device::Kind::cpu, Precision::fp32), {Device::Kind::cuda, Precision::fp16}}) {
     const size_t bytes = constant_bytes(draft, device, precision);
     EXPECT_GE(bytes, weights);
-    EXPECT_LE(bytes, weights + depth / block * columns * sizeof(float) + 64);
+    EXPECT_LE(bytes, weights + k / block * columns * sizeof(float) + 64);
   }
 }
 
 TEST(NarrowTypes, WeightsStayPackedInThePlan) {
   for (const DataType type : {DataType::int4, DataType::uint4, DataType::int2, DataType::uint2}) {
     Draft draft;
-    Tensor codes(type, {depth, columns});
-    for (int64_t i = 0; i < depth * columns; ++i) set_element(codes, i, i % 13);
-    const auto scales = draft.constant(random_tensor(DataType::float32, {depth / block, columns}, 1));
+    Tensor codes(type, {k, columns});
+    for (int64_t i = 0; i < k * columns; ++i) set_element(codes, i, i % 13);
+    const auto scales = draft.constant(random_tensor(DataType::float32, {k / block, columns}, 1));
     const auto weights =
         draft.node("DequantizeLinear", {draft.constant(codes), scales}, {{"axis", int64_t{0}}, {"block_size", block}});
     draft.node("MatMul", {draft.input("x", "n,256"), weights});
@@ -44,10 +44,10 @@ TEST(NarrowTypes, WeightsStayPackedInThePlan) {
 
 TEST(NarrowTypes, MatMulNBitsStaysPackedInThePlan) {
   Draft draft;
-  const auto codes = draft.constant(random_tensor(DataType::uint8, {columns, depth / block, block / 2}, 1));
-  const auto scales = draft.constant(random_tensor(DataType::float32, {columns, depth / block}, 2));
+  const auto codes = draft.constant(random_tensor(DataType::uint8, {columns, k / block, block / 2}, 1));
+  const auto scales = draft.constant(random_tensor(DataType::float32, {columns, k / block}, 2));
   draft.node("MatMulNBits", {draft.input("x", "n,256"), codes, scales},
-             {{"K", depth}, {"N", columns}, {"block_size", block}});
+             {{"K", k}, {"N", columns}, {"block_size", block}});
   draft.model.graph.nodes.back().domain = "com.microsoft";
   expect_packed(draft, 4);
 }

@@ -13,7 +13,7 @@ namespace {
 
 using testing::HasSubstr;
 
-/// A product and a softmax, in which every name starts with `name`.
+/// A MatMul and a softmax, in which every name starts with `name`.
 EngineDescription described_for_hopper(const std::string& name) {
   Draft draft;
   const std::string x = draft.input(name + "x", name + "rows,64");
@@ -33,10 +33,10 @@ EngineDescription described_for_hopper(const std::string& name) {
 
 TEST(GpuPlan, ShowsEachStepsPrecisionLayoutAndCuda) {
   const EngineDescription engine = described_for_hopper("");
-  const auto product = std::ranges::find(engine.steps, "matmul", &StepDescription::kind);
-  ASSERT_NE(product, engine.steps.end());
-  EXPECT_EQ(product->precision, "fp16");
-  EXPECT_EQ(product->layout, "row-major by column-major");
+  const auto matmul = std::ranges::find(engine.steps, "matmul", &StepDescription::kind);
+  ASSERT_NE(matmul, engine.steps.end());
+  EXPECT_EQ(matmul->precision, "fp16");
+  EXPECT_EQ(matmul->layout, "row-major by column-major");
   EXPECT_EQ(engine.memory.weights, 64 * 128 * 2);
   for (const StepDescription& step : engine.steps) {
     EXPECT_EQ(engine.sources.at(step.source.value()).language, "CUDA");

@@ -17,7 +17,7 @@ void* count_steps_of_a_deep_graph(void* count) {
   Value x = builder.input("x", {DataType::float32, {4, 4}});
   const Value weights = builder.input("weights", x.type());
   for (int node = 0; node < deep_graph_nodes; node += 2) {
-    // First a chain that is all for fusion, then one of steps.
+    // First a chain that fuses entirely, then a chain of separate steps.
     const Value branch = node < deep_graph_nodes / 2 ? builder.map(Function::sin, {x}) : builder.matmul({x, weights});
     x = builder.map(Function::add, {x, branch});
   }

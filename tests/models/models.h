@@ -2,7 +2,7 @@
 
 #include "graph/graph.h"
 
-// Narrow, shallow likenesses of well-known models. The batch is size 0, and a sequence's length size 1.
+// Small versions of well-known models. The batch size has the id 0, and the sequence length the id 1.
 
 namespace ingot::test {
 

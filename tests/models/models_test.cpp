@@ -16,7 +16,7 @@ namespace {
 class Models : public testing::TestWithParam<passes::Options> {
  protected:
   static bool is_cuda() { return GetParam().device == Device::Kind::cuda; }
-  /// In 16 bits, a result that a MatMul makes takes a kernel to get its type back.
+  /// In 16 bits, an output that comes from a MatMul needs a kernel to cast it back to float32.
   static int casts() { return is_cuda() ? 1 : 0; }
 
   /// Compiles a model, and expects the oracle's results and these numbers of steps.

@@ -13,7 +13,7 @@
 namespace ingot::test {
 namespace {
 
-/// "k" for a kernel, "a" for attention, and for a product the bits of its input, its residual and its result: "8+8>8".
+/// "k" for a kernel, "a" for attention, and for a MatMul or Conv the bits of its input, residual and result: "8+8>8".
 std::string widths_of(const Step& step) {
   const Epilogue* epilogue = epilogue_in(step.work);
   if (epilogue == nullptr) return std::holds_alternative<op::Attention>(step.work) ? "a" : "k";
@@ -42,14 +42,14 @@ std::string quantized_steps(Graph graph, Device::Kind device, Precision precisio
 constexpr auto on_gpu = Device::Kind::cuda;
 constexpr auto on_cpu = Device::Kind::cpu;
 
-TEST(QuantizedModels, ResNetStaysInBytesFromItsFirstConvolutionToItsLast) {
+TEST(QuantizedModels, ResNetStaysInInt8FromItsFirstConvolutionToItsLast) {
   EXPECT_EQ(quantized_steps(small_resnet(16), on_gpu, Precision::int8),
             "k 16>8 k 8>8 8>8 8>8 8+8>8 8>8 8>8 8+8>16 k 8>16 k");
   EXPECT_EQ(quantized_steps(small_resnet(16), on_cpu, Precision::int8),
             "k 32>32 k 8>8 8>8 8>8 8+8>8 8>8 8>8 8+8>32 k 8>32");
 }
 
-TEST(QuantizedModels, YoloUpsamplesAndJoinsBytes) {
+TEST(QuantizedModels, YoloUpsamplesAndConcatenatesInInt8) {
   EXPECT_EQ(quantized_steps(small_yolo(16), on_gpu, Precision::int8), "k 16>8 8>8 8+8>8 8>8 8>16 k 8>8 k 8>8 8>16 k");
   EXPECT_EQ(quantized_steps(small_yolo(16), on_cpu, Precision::int8),
             "k 32>32 k 8>8 8+8>8 8>8 8>32 k 8>8 k 8>8 8>32 k");

@@ -55,7 +55,7 @@ TEST(RowIndependence, APatternMayRepeatWithEachRowButNotAcrossThem) {
   EXPECT_THAT(with_period("3"), HasSubstr(counting));
 }
 
-TEST(RowIndependence, RowsMayBeAProductsRowsOrColumnsButNotItsInnerAxis) {
+TEST(RowIndependence, RowsMayBeAMatMulsRowsOrColumnsButNotItsK) {
   const std::string operands = "w = constant float32[4, 4] random(1)\nt = transpose(x) order=[1, 0]\n";
   EXPECT_EQ(obstacle_in(operands + "p = matmul(w, t)\ny = transpose(p) order=[1, 0]"), "");
   EXPECT_THAT(obstacle_in(operands + "g = matmul(t, x)\ny = matmul(x, g)"), HasSubstr(mixing));

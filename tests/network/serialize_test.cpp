@@ -108,7 +108,7 @@ TEST(Serialize, RefusesEveryCutWithinTheGraph) {
   }
 }
 
-TEST(Serialize, SaysWhatAnImpostorIs) {
+TEST(Serialize, NamesTheFormatOfAFileThatIsNotOnnx) {
   const std::pair<std::string, std::string> files[] = {{"", "empty"},
                                                        {"version https://git-lfs.github.com/spec/v1\n", "LFS"},
                                                        {"\n  <!DOCTYPE HTML><html></html>", "HTML"},

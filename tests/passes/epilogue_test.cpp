@@ -5,7 +5,7 @@ namespace {
 
 using Kind = Activation::Kind;
 
-/// `rest` turns `h`, a product of the shape of `x`, into `y`.
+/// `rest` turns `h`, a MatMul's result with the shape of `x`, into `y`.
 Graph after_matmul(const std::string& rest) {
   return optimized(R"(
     x = input float32[n, 8]
@@ -93,7 +93,7 @@ TEST(Epilogue, AResidualOfOneRowIsNotMistakenForABias) {
             "matmul");
 }
 
-TEST(Epilogue, OnlyOneOfTwoProductsTakesTheirSum) {
+TEST(Epilogue, OnlyOneOfTwoLayersFusesTheirSum) {
   EXPECT_EQ(work_in(after_matmul("e = exp(x)\n g = matmul(e, w)\n s = add(h, g)\n y = relu(s)")), "matmul exp matmul");
 }
 

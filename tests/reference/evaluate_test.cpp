@@ -107,7 +107,7 @@ TEST(Rows, ReduceScanAndTopK) {
   EXPECT_TRUE(gives("x = constant f32[2] {1, 7}; y = normalize(x) axes=[0] epsilon=7", "f32[2] {-0.75, 0.75}"));
 }
 
-TEST(Rows, SuppressKeepsBoxesInOrder) {
+TEST(Rows, NonMaxSuppressionKeepsBoxesInOrder) {
   const std::string boxes =
       "b = constant f32[1, 5, 4] {0,0,2,2, 0,0,2,3, 5,5,6,6, 0,1,2,3, 8,8,9,9}\n"
       "e = constant bool[1, 5] {1, 1, 0, 1, 1}; most = constant i64[] {2}\n";
@@ -115,7 +115,7 @@ TEST(Rows, SuppressKeepsBoxesInOrder) {
       gives(boxes + "limit = constant f32[] {0.5}; y = suppress(b, e, limit, most)", "bool[1, 5] {1, 0, 0, 1, 0}"));
 }
 
-TEST(Products, MatMulAndItsEpilogue) {
+TEST(Contractions, MatMulAndItsEpilogue) {
   const std::string operands =
       "a = constant f32[2, 1, 2] {1, 2, 3, 4}; b = constant f32[2, 2] {1, -1, 2, -2}\n"
       "c = constant f32[2] {1, 1}; r = constant f32[2, 1, 2] {10, 10, 2, 2}\n"
@@ -126,7 +126,7 @@ TEST(Products, MatMulAndItsEpilogue) {
                     "i32[2, 1, 1] {-1, 14}"));
 }
 
-TEST(Products, Convolutions) {
+TEST(Contractions, Convolutions) {
   const std::string operands = "x = constant f32[1, 4, 1] {1, 2, 3, 4}; w = constant f32[1, 2, 1] {1, 10}\n";
   EXPECT_TRUE(gives(operands + "y = conv(x, w) strides=[2] pads_begin=[1] pads_end=[1]", "f32[1, 3, 1] {10, 32, 4}"));
   EXPECT_TRUE(gives(operands + "y = conv(x, w) dilations=[2]", "f32[1, 2, 1] {31, 42}"));
@@ -136,7 +136,7 @@ TEST(Products, Convolutions) {
                     "f32[1, 1, 4] {1, 2, 6, 8}"));
 }
 
-TEST(Products, CausalAttention) {
+TEST(Contractions, CausalAttention) {
   EXPECT_TRUE(
       gives("q = constant f32[1, 1, 2, 1] {1, 2}; k = constant f32[1, 1, 2, 1] {0, 1.0986123}\n"
             "v = constant f32[1, 1, 2, 1] {4, 8}; y = attention(q, k, v) scale=0.5 causal=true",

@@ -10,7 +10,7 @@ namespace ingot::test {
 /// No size that an input binds is larger.
 constexpr int64_t largest_random_size = 5;
 
-/// The workings of `random_graph`. Each operation takes a value and gives a new one, or the same if it does not apply.
+/// The implementation of `random_graph`. Each operation returns a new value, or its argument if it does not apply.
 class GraphMaker {
  public:
   GraphMaker(uint64_t seed, const RandomGraphOptions& options) : options_(options), random_(seed) {}
@@ -75,9 +75,9 @@ class GraphMaker {
   Item gather(const Item& x);
   Item pool(const Item& x);
 
-  // random_products.cpp
+  // random_contractions.cpp
   Epilogue random_epilogue(Values& inputs, const Type& result);
-  Item product_operand(const Item& x, int rank);
+  Item contraction_operand(const Item& x, int rank);
   Item matmul(const Item& x);
   Item conv(const Item& x);
   Item attention(const Item& x);

@@ -81,7 +81,7 @@ GraphMaker::Item GraphMaker::reduction(const Item& x) {
   const Axes axes = some_axes(x);
   Dims window;
   for (const int axis : axes) window.push_back(x.shape()[axis]);
-  // The extremes of no floats are infinite.
+  // The min or max of an empty set of floats is infinite.
   const bool has_extremes = !is_float(x.value.element()) || product(window).range().min > 0;
   if (x.value.element() == DataType::boolean || (has_extremes && one_in(2))) {
     return x.moved(builder_.reduce(x.value, one_of({Reduction::min, Reduction::max}), axes));

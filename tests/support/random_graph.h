@@ -6,8 +6,8 @@
 
 #include "graph/graph.h"
 
-// Seeded graphs on which any right implementation agrees with the oracle: values stay moderate, and a function with
-// a jump only meets values that take no rounding.
+// Seeded graphs on which any correct implementation agrees with the oracle: values stay moderate, and discontinuous
+// functions get only exact inputs.
 
 namespace ingot::test {
 

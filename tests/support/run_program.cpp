@@ -27,8 +27,8 @@ void check_view_rules(const Step& step) {
   const auto& in = step.inputs;
   if (std::holds_alternative<op::MatMul>(step.work)) {
     for (const View& view : {in[0], in[1]})
-      ensure(is_contiguous(view, 1) || is_contiguous(view, 2), "a matrix has lines");
-    ensure(is_contiguous(step.outputs[0], 2), "a product has contiguous rows");
+      ensure(is_contiguous(view, 1) || is_contiguous(view, 2), "a matrix is row-major or column-major");
+    ensure(is_contiguous(step.outputs[0], 2), "a MatMul's result has contiguous rows");
   } else if (std::holds_alternative<op::Attention>(step.work)) {
     for (const View& view : {in[0], in[1], in[2], step.outputs[0]})
       ensure(is_contiguous(view, 3), "a head is contiguous");
@@ -64,7 +64,7 @@ class ProgramRun {
   }
 
  private:
-  /// New memory is filled with what no test expects, so that an element that is never written shows.
+  /// New memory is poisoned, so that an element that is never written shows.
   Tensor& memory_of(int index) {
     const Buffer& buffer = program_.buffers[index];
     if (buffer.role == Buffer::Role::constant) memory_[index] = buffer.constant;

@@ -24,7 +24,7 @@ TEST(Difference, SeesOneWrongElementAmongMany) {
   EXPECT_EQ(between(got, wanted).detail, "element [77] is 1.01 instead of 1");
 }
 
-TEST(Difference, IsNotDrownedByAMask) {
+TEST(Difference, IsNotDominatedByAMask) {
   EXPECT_TRUE(between<float>({-1, -2, -1e9F}, {1, 2, -1e9F}).exceeds({0.1}));
   EXPECT_TRUE(between<float>({1, 2, -2e9F}, {1, 2, -1e9F}).exceeds({0.1}));
   EXPECT_FALSE(between<float>({1, 2, -1.00001e9F}, {1, 2, -1e9F}).exceeds({}));

@@ -22,7 +22,7 @@ Tensor scaled(Tensor tensor, float factor) {
 
 /// Eight residual layers of different widths. Layer K has the nodes "secretK/up", "secretK/tanh", "secretK/down" and
 /// "secretK/sum", whose results have the same names with ":0".
-Draft layers(float gain_of_fifth = 1) {
+Draft layers(float scale_of_fifth = 1) {
   Draft draft;
   std::string x = draft.input("secret_input", "batch,8");
   for (int64_t layer = 0; layer < 8; ++layer) {
@@ -32,13 +32,13 @@ Draft layers(float gain_of_fifth = 1) {
       node.name = fmt::format("secret{}/{}", layer, name);
       return draft.model.graph.outputs[0].name = node.outputs[0] = node.name + ":0";
     };
-    const auto weights = [&](const Shape& shape, float gain) {
-      return draft.constant(scaled(random_tensor(DataType::float32, shape, shape[0] + layer), gain));
+    const auto weights = [&](const Shape& shape, float scale) {
+      return draft.constant(scaled(random_tensor(DataType::float32, shape, shape[0] + layer), scale));
     };
     const std::string up = add("up", "MatMul", {x, weights({8, 12 + layer}, 0.3F)});
     const std::string down =
         add("down", "MatMul",
-            {add("tanh", "Tanh", {up}), weights({12 + layer, 8}, 0.3F * (layer == 5 ? gain_of_fifth : 1))});
+            {add("tanh", "Tanh", {up}), weights({12 + layer, 8}, 0.3F * (layer == 5 ? scale_of_fifth : 1))});
     x = add("sum", "Add", {x, down});
   }
   return draft;
@@ -49,7 +49,7 @@ class Verify : public Planting {
   const onnx::Model model_ = layers().model;
 };
 
-TEST_F(Verify, PassesAnHonestEngineAtEveryPrecision) {
+TEST_F(Verify, PassesACorrectEngineAtEveryPrecision) {
   for (const Precision precision : {Precision::fp32, Precision::fp16, Precision::bf16}) {
     passes_.precision = precision;
     const Report report = verified(model_);
@@ -132,16 +132,16 @@ TEST_F(Verify, BlamesNobodyForAModelThatMagnifiesRounding) {
 TEST_F(Verify, NamesTheLayerThatOverflowsInFloat16) {
   Draft draft;
   std::string x = draft.input("x", "4,16");
-  std::vector<std::string> products;
+  std::vector<std::string> matmuls;
   for (int layer = 0; layer < 6; ++layer) {
-    products.push_back(
+    matmuls.push_back(
         draft.node("MatMul", {x, draft.constant(scaled(random_tensor(DataType::float32, {16, 16}, layer), 0.75))}));
-    x = draft.node("Relu", {products.back()});
+    x = draft.node("Relu", {matmuls.back()});
   }
   // Far larger than the builder assumes.
   const verification::NamedTensors inputs = {{"x", scaled(random_tensor(DataType::float32, {4, 16}, 9), 20000)}};
   size_t first = 0;
-  for (Draft head = draft; first < products.size(); ++first) {
+  for (Draft head = draft; first < matmuls.size(); ++first) {
     head.model.graph.outputs[0].name = head.model.graph.nodes[2 * first + 1].outputs[0];
     if (std::ranges::max(verification::reals_in(head.run({inputs.at("x")}))) > 65504) break;
   }
@@ -151,7 +151,7 @@ TEST_F(Verify, NamesTheLayerThatOverflowsInFloat16) {
   passes_.precision = Precision::fp16;
   const Report report = verified(draft.model, inputs);
   ASSERT_TRUE(report.overflow);
-  EXPECT_THAT(report.overflow->place, HasSubstr(quote(products[first])));
+  EXPECT_THAT(report.overflow->place, HasSubstr(quote(matmuls[first])));
   EXPECT_GT(report.overflow->magnitude, 65504);
   EXPECT_EQ(report.culprit->name, "use_float16");
   EXPECT_TRUE(report.reduced->has_fresh_weights);
@@ -166,7 +166,7 @@ TEST_F(Verify, TellsWrongDataFromAWrongEngine) {
   EXPECT_EQ(verified(model_, {{"secret_input", x}}, {right}).culprit.value().name, "fold_pads");
 }
 
-TEST_F(Verify, ReducesToAFewNodesThatStillFailAndTellNothing) {
+TEST_F(Verify, ReducesToAFewAnonymousNodesThatStillFail) {
   plant_in_pass("recognize_gelu", "secret6/up");
   const verification::Reduced reduced = verified(model_).reduced.value();
   EXPECT_TRUE(reduced.has_fresh_weights && reduced.has_fresh_inputs);
@@ -200,9 +200,9 @@ TEST_F(Verify, JudgesACalibratedEngineByItsOwnScales) {
     // So tight that much is clipped, which takes the outputs far from the model's.
     if (node.op_type == "MatMul") passes_.layers.input_ranges[frontend::node_label(node)] = 0.2F;
   }
-  const Report honest = verified(model_);
-  EXPECT_TRUE(honest.matches());
-  EXPECT_GT(honest.quantization_error.value(), honest.tolerance.limit);
+  const Report correct = verified(model_);
+  EXPECT_TRUE(correct.matches());
+  EXPECT_GT(correct.quantization_error.value(), correct.tolerance.limit);
 
   for (const char* pass : {"fold_pads", "fuse_quantizers"}) {  // Before the scales come in, and after.
     plant_in_pass(pass, "secret7/down");
@@ -219,13 +219,13 @@ TEST_F(Verify, JudgesACalibratedEngineByItsOwnScales) {
 }
 
 TEST_F(Verify, TheOracleRecomputesWhatItCannotKeep) {
-  const verification::Workbench workbench(subject_for(model_));
+  const verification::Rebuilder rebuilder(subject_for(model_));
   const Tensor x = random_tensor(DataType::float32, {2, 8}, 1);
-  verification::TensorOracle frugal(workbench, {model_, {{"secret_input", x}}}, 200);
+  verification::TensorOracle small_cache(rebuilder, {model_, {{"secret_input", x}}}, 200);
   for (const std::string name : {"secret7/sum:0", "secret2/tanh:0", "secret5/up:0"}) {
     Draft head = layers();
     head.model.graph.outputs[0].name = name;
-    EXPECT_TRUE(close_to(frugal.values_of({name})[0], head.run({x}), 0));
+    EXPECT_TRUE(close_to(small_cache.values_of({name})[0], head.run({x}), 0));
   }
 }
 

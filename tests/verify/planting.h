@@ -10,7 +10,7 @@ namespace ingot::test {
 
 class Planting : public testing::Test {
  protected:
-  /// After that pass, the results of the ONNX node are half as large again, wherever `condition` holds for the graph.
+  /// After that pass, multiplies the results of the ONNX node by 1.5, in each graph for which `condition` holds.
   void plant_in_pass(const std::string& pass, const std::string& node,
                      const std::function<bool(const Graph&)>& condition = {});
   /// The steps of that node get a tactic of the faulty back end.

@@ -7,7 +7,7 @@
 namespace ingot::test {
 namespace {
 
-TEST(StepOracle, AccusesNoHonestTacticAndGivesTheGraphsResults) {
+TEST(StepOracle, PassesCorrectTacticsAndGivesTheGraphsResults) {
   Backend& backend = backend_for(Device::Kind::cpu);
   const std::shared_ptr<DeviceHandle> device = backend.open(0);
   for_each_seed(100, [&](uint64_t seed) {

@@ -62,12 +62,12 @@ Bytes read_stream(const Descriptor& file, const std::string& path) {
   }
 }
 
-std::string draft_name(const std::string& path) {
+std::string temporary_name(const std::string& path) {
   return fs::path(path).replace_filename(fmt::format(".ingot-{:08x}.part", std::random_device()()));
 }
 
-/// Where a write to the path would land, even if nothing is there yet.
-std::string behind_links(const std::string& path) {
+/// Follows symbolic links to the file that a write would reach, even if it does not exist yet.
+std::string follow_links(const std::string& path) {
   constexpr int most_links = 40;
   fs::path file = path;
   for (int links = 0; links <= most_links; ++links) {
@@ -83,22 +83,22 @@ std::string descriptor_path(const Descriptor& file) {
   return fmt::format("/proc/self/fd/{}", file.get());
 }
 
-/// Opens the draft to the same users as the file that it replaces, and never to more.
-void inherit_access(const Descriptor& draft, const std::string& path, const struct stat& older) {
+/// Gives the temporary file the permissions of the file that it replaces, and never wider ones.
+void inherit_access(const Descriptor& temporary, const std::string& path, const struct stat& older) {
   constexpr const char* acl_name = "system.posix_acl_access";
   constexpr auto same_owner = static_cast<uid_t>(-1);
   // Only root may give a file away, and only a member may give it to a group.
-  bool keeps_group =
-      fchown(draft.get(), older.st_uid, older.st_gid) == 0 || fchown(draft.get(), same_owner, older.st_gid) == 0;
+  bool keeps_group = fchown(temporary.get(), older.st_uid, older.st_gid) == 0 ||
+                     fchown(temporary.get(), same_owner, older.st_gid) == 0;
   std::string acl(std::max<ssize_t>(getxattr(path.c_str(), acl_name, nullptr, 0), 0), '\0');
   if (acl.empty()) {
-    fremovexattr(draft.get(), acl_name);  // The folder's default.
+    fremovexattr(temporary.get(), acl_name);  // The folder's default.
   } else {
     keeps_group = keeps_group && getxattr(path.c_str(), acl_name, acl.data(), acl.size()) == std::ssize(acl) &&
-                  fsetxattr(draft.get(), acl_name, acl.data(), acl.size(), 0) == 0;
+                  fsetxattr(temporary.get(), acl_name, acl.data(), acl.size(), 0) == 0;
   }
   // Where a file system has no modes, this fails and changes nothing.
-  fchmod(draft.get(), older.st_mode & (S_IRWXU | (keeps_group ? S_IRWXG : 0) | S_IRWXO));
+  fchmod(temporary.get(), older.st_mode & (S_IRWXU | (keeps_group ? S_IRWXG : 0) | S_IRWXO));
 }
 
 }  // namespace
@@ -124,29 +124,29 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   const bool exists = stat(path_.c_str(), &status) == 0;
   in_place_ = exists && (!S_ISREG(status.st_mode) || status.st_nlink == 0);
   if (in_place_) {
-    draft_ = Descriptor(open(path_.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
-    if (!draft_) fail_on_file("write", path_);
+    temporary_ = Descriptor(open(path_.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
+    if (!temporary_) fail_on_file("write", path_);
     return;
   }
-  path_ = behind_links(path_);
+  path_ = follow_links(path_);
   const mode_t mode = exists ? 0600 : 0666;
-  // A draft with no name leaves nothing behind, even after SIGKILL.
-  draft_ = Descriptor(open(fs::path(path_).replace_filename(".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
-  if (!draft_ || access(descriptor_path(draft_).c_str(), F_OK) != 0) {
-    draft_path_ = draft_name(path_);
-    draft_ = Descriptor(open(draft_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
-    if (!draft_) fail_on_file("write", path_);
+  // An unnamed temporary file leaves nothing behind, even after SIGKILL.
+  temporary_ = Descriptor(open(fs::path(path_).replace_filename(".").c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
+  if (!temporary_ || access(descriptor_path(temporary_).c_str(), F_OK) != 0) {
+    temporary_path_ = temporary_name(path_);
+    temporary_ = Descriptor(open(temporary_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode));
+    if (!temporary_) fail_on_file("write", path_);
   }
-  if (exists) inherit_access(draft_, path_, status);
+  if (exists) inherit_access(temporary_, path_, status);
 }
 
 AtomicFile::~AtomicFile() {
-  if (!draft_path_.empty()) unlink(draft_path_.c_str());
+  if (!temporary_path_.empty()) unlink(temporary_path_.c_str());
 }
 
 void AtomicFile::write(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = ::write(draft_.get(), bytes.data(), bytes.size());
+    const ssize_t written = ::write(temporary_.get(), bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) fail_on_file("write", path_);
     bytes.remove_prefix(std::max<ssize_t>(written, 0));
   }
@@ -154,16 +154,16 @@ void AtomicFile::write(std::string_view bytes) {
 
 void AtomicFile::commit() {
   if (in_place_) return;
-  if (fdatasync(draft_.get()) != 0) fail_on_file("write", path_);
-  if (draft_path_.empty()) {
-    std::string name = draft_name(path_);
-    if (linkat(AT_FDCWD, descriptor_path(draft_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+  if (fdatasync(temporary_.get()) != 0) fail_on_file("write", path_);
+  if (temporary_path_.empty()) {
+    std::string name = temporary_name(path_);
+    if (linkat(AT_FDCWD, descriptor_path(temporary_).c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       fail_on_file("write", path_);
     }
-    draft_path_ = std::move(name);
+    temporary_path_ = std::move(name);
   }
-  if (rename(draft_path_.c_str(), path_.c_str()) != 0) fail_on_file("write", path_);
-  draft_path_.clear();
+  if (rename(temporary_path_.c_str(), path_.c_str()) != 0) fail_on_file("write", path_);
+  temporary_path_.clear();
 }
 
 void write_file(const std::string& path, std::string_view bytes) {

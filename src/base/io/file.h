@@ -43,8 +43,8 @@ class AtomicFile {
 
  private:
   std::string path_;
-  std::string draft_path_;  // Empty while the draft has no name.
-  Descriptor draft_;
+  std::string temporary_path_;  // Empty while the temporary file has no name.
+  Descriptor temporary_;
   bool in_place_ = false;  // Devices and pipes cannot be replaced.
 };
 

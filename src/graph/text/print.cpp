@@ -54,7 +54,7 @@ class GraphPrinter {
  private:
   std::string line(const std::string& statement) const { return indent_ + statement + "\n"; }
 
-  /// Names the new sizes, and states those that reading would not get right by itself.
+  /// Names the new sizes, and declares those whose id or range the parser could not infer.
   std::string declarations(const Dims& dims) {
     std::string lines;
     for (const Expr& dimension : dims) {
@@ -119,7 +119,7 @@ class GraphPrinter {
     return all;
   }
 
-  /// Leaves out what says nothing.
+  /// Omits a field that has its default value.
   template <typename T>
   std::string field(std::string_view name, const T& member) {
     const std::string value = text(member);

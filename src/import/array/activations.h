@@ -6,7 +6,7 @@
 
 namespace ingot::frontend {
 
-/// In the form that passes know it by.
+/// Emits the decomposition that the passes recognise.
 Array activate(const Array& x, const Activation& activation);
 Array elu(const Array& x, double alpha);
 Array hard_sigmoid(const Array& x, double alpha, double beta);

@@ -5,23 +5,23 @@
 namespace ingot::frontend {
 namespace {
 
-Array as_array(Emitter& emitter, const Operand& operand, DataType type) {
+Array as_array(Emitter& emitter, const ArrayLike& operand, DataType type) {
   if (const auto* array = std::get_if<Array>(&operand.content)) return *array;
   if (const auto* size = std::get_if<Expr>(&operand.content)) return cast(emitter.iota({}, *size), type);
   return emitter.full(type, {}, std::get<Scalar>(operand.content));
 }
 
-/// Arithmetic on ranges stays one expression, so that indexing by the result is mere movement.
+/// Arithmetic on Iotas stays one expression, so that indexing by the result is a Reindex and not a Gather.
 std::optional<Expr> as_index_arithmetic(Function function, const Values& inputs) {
   if (function != Function::add && function != Function::sub && function != Function::mul &&
       function != Function::min && function != Function::max) {
     return std::nullopt;
   }
-  std::vector<Element> arguments;
+  std::vector<SymbolicElement> arguments;
   for (const Value input : inputs) {
     if (input.element() != DataType::int64) return std::nullopt;
     if (const auto* iota = input.as<op::Iota>()) {
-      // Room for a product. Hashing, which counts on wrapping, stays data.
+      // Leaves headroom against overflow. Hash arithmetic, which relies on wrapping, is left to run time.
       const Range range = iota->value.range();
       const int64_t limit = int64_t{1} << (function == Function::mul ? 32 : 61);
       if (range.min < -limit || range.max > limit) return std::nullopt;
@@ -38,7 +38,7 @@ std::optional<Expr> as_index_arithmetic(Function function, const Values& inputs)
 
 }  // namespace
 
-Array apply(Function function, const std::vector<Operand>& operands) {
+Array apply(Function function, const std::vector<ArrayLike>& operands) {
   const size_t first_typed = function == Function::select ? 1 : 0;
   Emitter* emitter = nullptr;
   std::optional<DataType> type;
@@ -51,13 +51,13 @@ Array apply(Function function, const std::vector<Operand>& operands) {
     shape = common_shape(*emitter, shape, array->shape());
     if (i < first_typed) continue;
     if (type && *type != array->type()) {
-      misfit("element types differ, {} and {}", to_string(*type), to_string(array->type()));
+      fail_validation("element types differ, {} and {}", to_string(*type), to_string(array->type()));
     }
     type = array->type();
   }
   ensure(emitter != nullptr, "one operand is an array");
   Values inputs;
-  for (const Operand& operand : operands) {
+  for (const ArrayLike& operand : operands) {
     inputs.push_back(broadcast_to(as_array(*emitter, operand, type.value_or(DataType::int64)), shape).value());
   }
   if (const auto value = as_index_arithmetic(function, inputs)) return emitter->iota(shape, *value);
@@ -69,55 +69,55 @@ Array apply(Function function, const Array& x) {
 }
 
 Array cast(const Array& x, DataType to) {
-  if (is_coded(to)) return narrowed(x, to);
+  if (is_coded(to)) return cast_with_options(x, to);
   return x.type() == to ? x.as_model_type(to) : x.emitter().wrap(x.emitter().builder().cast(x.value(), to));
 }
 
-Array widened(const Array& x) {
+Array promoted(const Array& x) {
   return x && is_half(x.type()) ? cast(x, DataType::float32) : x;
 }
 
-Array operator+(const Array& a, const Operand& b) {
+Array operator+(const Array& a, const ArrayLike& b) {
   return apply(Function::add, {a, b});
 }
 
-Array operator-(const Array& a, const Operand& b) {
+Array operator-(const Array& a, const ArrayLike& b) {
   return apply(Function::sub, {a, b});
 }
 
-Array operator*(const Array& a, const Operand& b) {
+Array operator*(const Array& a, const ArrayLike& b) {
   return apply(Function::mul, {a, b});
 }
 
-Array operator/(const Array& a, const Operand& b) {
+Array operator/(const Array& a, const ArrayLike& b) {
   return apply(Function::div, {a, b});
 }
 
-Array operator%(const Array& a, const Operand& b) {
+Array operator%(const Array& a, const ArrayLike& b) {
   return apply(Function::mod, {a, b});
 }
 
-Array operator&(const Array& a, const Operand& b) {
+Array operator&(const Array& a, const ArrayLike& b) {
   return apply(Function::bit_and, {a, b});
 }
 
-Array operator|(const Array& a, const Operand& b) {
+Array operator|(const Array& a, const ArrayLike& b) {
   return apply(Function::bit_or, {a, b});
 }
 
-Array operator<(const Array& a, const Operand& b) {
+Array operator<(const Array& a, const ArrayLike& b) {
   return apply(Function::less, {a, b});
 }
 
-Array operator<=(const Array& a, const Operand& b) {
+Array operator<=(const Array& a, const ArrayLike& b) {
   return apply(Function::less_equal, {a, b});
 }
 
-Array operator>(const Array& a, const Operand& b) {
+Array operator>(const Array& a, const ArrayLike& b) {
   return apply(Function::less, {b, a});
 }
 
-Array operator>=(const Array& a, const Operand& b) {
+Array operator>=(const Array& a, const ArrayLike& b) {
   return apply(Function::less_equal, {b, a});
 }
 
@@ -145,7 +145,7 @@ Array operator~(const Array& x) {
   return apply(Function::bit_not, x);
 }
 
-Array equal(const Array& a, const Operand& b) {
+Array equal(const Array& a, const ArrayLike& b) {
   return apply(Function::equal, {a, b});
 }
 
@@ -153,19 +153,19 @@ Array is_nan(const Array& x) {
   return ~equal(x, x);
 }
 
-Array where(const Array& condition, const Operand& then, const Operand& otherwise) {
+Array where(const Array& condition, const ArrayLike& then, const ArrayLike& otherwise) {
   return apply(Function::select, {condition, then, otherwise});
 }
 
-Array minimum(const Array& a, const Operand& b) {
+Array minimum(const Array& a, const ArrayLike& b) {
   return apply(Function::min, {a, b});
 }
 
-Array maximum(const Array& a, const Operand& b) {
+Array maximum(const Array& a, const ArrayLike& b) {
   return apply(Function::max, {a, b});
 }
 
-Array clamp(const Array& x, const Operand& low, const Operand& high) {
+Array clamp(const Array& x, const ArrayLike& low, const ArrayLike& high) {
   return minimum(maximum(x, low), high);
 }
 

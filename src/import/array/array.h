@@ -6,13 +6,13 @@
 #include "base/data_type.h"
 #include "graph/graph.h"
 
-// The vocabulary in which operators are written: tensors with NumPy's broadcasting, on top of the graph's builder.
-// An axis may be negative wherever one is passed alone. What does not fit throws `invalid_model`.
+// The array API that operators are written in: tensors with NumPy's broadcasting, on top of the graph's builder. An
+// axis may be negative wherever one is passed alone. A shape or type error throws `invalid_model`.
 
 namespace ingot::frontend {
 
 class Emitter;
-struct Frame;
+struct GraphFrame;
 
 /// A tensor of the graph being imported. It may be used inside nested subgraphs, which then capture it.
 class Array {
@@ -24,7 +24,7 @@ class Array {
   DataType type() const { return value_.element(); }
   /// Differs from `type()` for a coded type, whose values are held in a wider one; see coded.h.
   DataType model_type() const { return coded_type_.value_or(type()); }
-  /// The same values, which the caller knows to be ones of that type.
+  /// The same values, tagged with that model type. The caller knows that the type can represent them.
   Array as_model_type(DataType type) const;
   const Dims& shape() const { return value_.shape(); }
   int rank() const { return value_.rank(); }
@@ -38,7 +38,7 @@ class Array {
  private:
   friend class Emitter;
   Emitter* emitter_ = nullptr;
-  Frame* frame_ = nullptr;
+  GraphFrame* frame_ = nullptr;
   Value value_;
   std::optional<DataType> coded_type_;
 };
@@ -46,20 +46,20 @@ class Array {
 using Arrays = std::vector<Array>;
 
 /// An array, or a number that takes the type of the arrays beside it.
-struct Operand {
-  Operand(const Array& array) : content(array) {}
-  Operand(const Expr& size) : content(size) {}
-  Operand(Scalar number) : content(number) {}
-  Operand(double number) : content(Scalar(number)) {}
-  Operand(int number) : content(Scalar(number)) {}
-  Operand(int64_t number) : content(Scalar(number)) {}
+struct ArrayLike {
+  ArrayLike(const Array& array) : content(array) {}
+  ArrayLike(const Expr& size) : content(size) {}
+  ArrayLike(Scalar number) : content(number) {}
+  ArrayLike(double number) : content(Scalar(number)) {}
+  ArrayLike(int number) : content(Scalar(number)) {}
+  ArrayLike(int64_t number) : content(Scalar(number)) {}
 
   std::variant<Array, Expr, Scalar> content;
 };
 
-/// Throws `invalid_model`. The message of the node in hand then goes on with its inputs' shapes.
+/// Throws `invalid_model`. `Scope` appends the shapes of the current node's inputs to the message.
 template <typename... Args>
-[[noreturn]] void misfit(fmt::format_string<Args...> format, Args&&... arguments) {
+[[noreturn]] void fail_validation(fmt::format_string<Args...> format, Args&&... arguments) {
   fail(Code::invalid_model, format, std::forward<Args>(arguments)...);
 }
 
@@ -75,49 +75,49 @@ Dims with_dim(Dims dims, int axis, const Expr& size);
 
 // Arithmetic.
 
-Array apply(Function function, const std::vector<Operand>& operands);
+Array apply(Function function, const std::vector<ArrayLike>& operands);
 Array apply(Function function, const Array& x);
 Array cast(const Array& x, DataType to);
-/// float32 in place of a 16-bit float.
-Array widened(const Array& x);
+/// Casts a 16-bit float to float32, and leaves other types alone.
+Array promoted(const Array& x);
 
-Array operator+(const Array& a, const Operand& b);
-Array operator-(const Array& a, const Operand& b);
-Array operator*(const Array& a, const Operand& b);
-Array operator/(const Array& a, const Operand& b);
-Array operator%(const Array& a, const Operand& b);
+Array operator+(const Array& a, const ArrayLike& b);
+Array operator-(const Array& a, const ArrayLike& b);
+Array operator*(const Array& a, const ArrayLike& b);
+Array operator/(const Array& a, const ArrayLike& b);
+Array operator%(const Array& a, const ArrayLike& b);
 Array operator+(double a, const Array& b);
 Array operator-(double a, const Array& b);
 Array operator*(double a, const Array& b);
 Array operator/(double a, const Array& b);
 Array operator-(const Array& x);
-Array operator<(const Array& a, const Operand& b);
-Array operator<=(const Array& a, const Operand& b);
-Array operator>(const Array& a, const Operand& b);
-Array operator>=(const Array& a, const Operand& b);
-Array operator&(const Array& a, const Operand& b);
-Array operator|(const Array& a, const Operand& b);
+Array operator<(const Array& a, const ArrayLike& b);
+Array operator<=(const Array& a, const ArrayLike& b);
+Array operator>(const Array& a, const ArrayLike& b);
+Array operator>=(const Array& a, const ArrayLike& b);
+Array operator&(const Array& a, const ArrayLike& b);
+Array operator|(const Array& a, const ArrayLike& b);
 Array operator~(const Array& x);
-Array equal(const Array& a, const Operand& b);
+Array equal(const Array& a, const ArrayLike& b);
 Array is_nan(const Array& x);
 /// Two numbers give int64.
-Array where(const Array& condition, const Operand& then, const Operand& otherwise);
-Array minimum(const Array& a, const Operand& b);
-Array maximum(const Array& a, const Operand& b);
-Array clamp(const Array& x, const Operand& low, const Operand& high);
+Array where(const Array& condition, const ArrayLike& then, const ArrayLike& otherwise);
+Array minimum(const Array& a, const ArrayLike& b);
+Array maximum(const Array& a, const ArrayLike& b);
+Array clamp(const Array& x, const ArrayLike& low, const ArrayLike& high);
 
 // Broadcasting.
 
 Dims common_shape(Emitter& emitter, const Dims& a, const Dims& b);
 Array broadcast_to(const Array& x, const Dims& shape);
-/// `x` under a shape that must equal its own. `what` is the complaint if it does not.
+/// Requires `x` to have `shape`, and returns it with exactly those expressions. `what` is the error message.
 Array conformed(const Array& x, const Dims& shape, std::string_view what);
 
 // Movement.
 
 /// The expressions are over `identity_position(shape)`.
 Array reindex(const Array& x, const Dims& shape, op::Reindex how);
-/// The caller vouches for equal element counts.
+/// The caller guarantees equal element counts.
 Array reshape(const Array& x, const Dims& shape);
 Array flattened(const Array& x);
 /// The only element, with rank 0.
@@ -133,7 +133,7 @@ Array slice(const Array& x, int64_t axis, const Expr& start, const Expr& count, 
 /// One index along an axis, which goes away.
 Array pick(const Array& x, int64_t axis, const Expr& index);
 Array flip(const Array& x, int64_t axis);
-/// Negative amounts cut.
+/// Negative amounts crop.
 Array pad(const Array& x, int64_t axis, const Expr& before, const Expr& after, Scalar fill = 0);
 Array concat(const Arrays& parts, int64_t axis);
 Array stack(const Arrays& parts, int64_t axis);
@@ -171,13 +171,13 @@ Array sum(const Array& x, const Axes& axes);
 Array mean(const Array& x, const Axes& axes);
 /// Where the greatest (or least) element first (or last) occurs.
 Array arg_extreme(const Array& x, Reduction reduction, int64_t axis, bool last = false);
-Array running(const Array& x, op::Scan how);
+Array cumulative(const Array& x, op::Scan how);
 
-struct Ranked {
+struct TopKResult {
   Array values;
   Array indices;
 };
-Ranked top_k(const Array& x, int64_t axis, const Expr& k, bool largest = true);
+TopKResult top_k(const Array& x, int64_t axis, const Expr& k, bool largest = true);
 
 /// As NumPy's.
 Array matmul(const Array& a, const Array& b);

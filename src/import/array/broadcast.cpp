@@ -11,10 +11,10 @@ std::set<int> sizes_in(const Expr& dim) {
   return ids;
 }
 
-/// Whether to allow for `dim` being 1 where `other` is not. Doing so costs index arithmetic and hides patterns, so two
-/// kinds of dimension must match instead, unless they are never more than 1: one that is derived from the same sizes
-/// as the other (min(sequence, 512) beside sequence), and a total of several (past + sequence).
-bool may_stretch(const Expr& dim, const Expr& other) {
+/// Whether to generate code for `dim` being 1 at run time while `other` is not. That costs index arithmetic and hides
+/// patterns, so two kinds of dimension must be equal instead, unless they never exceed 1: one derived from the same
+/// sizes as `other` (min(sequence, 512) and sequence), and a sum of sizes (past + sequence).
+bool may_broadcast(const Expr& dim, const Expr& other) {
   if (dim.range().min > 1 || dim.range().max < 1) return false;
   return (dim.terms().size() <= 1 && sizes_in(dim) != sizes_in(other)) || proves_at_most(dim, 1);
 }
@@ -24,7 +24,7 @@ bool is_broadcast_of(Emitter& emitter, const Expr& dim, const Expr& part) {
   return found != emitter.broadcast_dims().end() && found->second.contains(part);
 }
 
-void require_stretchable(Emitter& emitter, const Expr& dim, const Expr& target) {
+void require_broadcastable(Emitter& emitter, const Expr& dim, const Expr& target) {
   emitter.builder().require(is_equal(dim, target) + is_equal(dim, 1) - 1,
                             fmt::format("{}: {{}} and {{}}", no_broadcast), {dim, target});
 }
@@ -32,16 +32,16 @@ void require_stretchable(Emitter& emitter, const Expr& dim, const Expr& target) 
 Expr common_dim(Emitter& emitter, const Expr& a, const Expr& b) {
   if (a == b || b == 1 || is_broadcast_of(emitter, a, b)) return a;
   if (a == 1 || is_broadcast_of(emitter, b, a)) return b;
-  const bool a_stretches = may_stretch(a, b), b_stretches = may_stretch(b, a);
-  if (!a_stretches && !b_stretches) return emitter.require_equal(a, b, no_broadcast);
+  const bool a_broadcasts = may_broadcast(a, b), b_broadcasts = may_broadcast(b, a);
+  if (!a_broadcasts && !b_broadcasts) return emitter.require_equal(a, b, no_broadcast);
   // The product makes 0 win over 1.
   const Expr either = proves_less(0, a) && proves_less(0, b) ? max(a, b) : min(max(a, b), a * b);
-  Expr common = !a_stretches ? a : !b_stretches ? b : either;
+  Expr common = !a_broadcasts ? a : !b_broadcasts ? b : either;
   auto& known = emitter.broadcast_dims();
   for (const Expr& part : {a, b}) {
     if (part == common) continue;
-    require_stretchable(emitter, part, common);
-    if (!a_stretches || !b_stretches) continue;
+    require_broadcastable(emitter, part, common);
+    if (!a_broadcasts || !b_broadcasts) continue;
     known[common].insert(part);
     if (const auto inner = known.find(part); inner != known.end()) {
       known[common].insert(inner->second.begin(), inner->second.end());
@@ -63,7 +63,7 @@ Dims common_shape(Emitter& emitter, const Dims& a, const Dims& b) {
 Array broadcast_to(const Array& x, const Dims& shape) {
   if (x.shape() == shape) return x;
   const int added = static_cast<int>(shape.size()) - x.rank();
-  if (added < 0) misfit("{} does not broadcast to {}", shape_text(x.shape()), shape_text(shape));
+  if (added < 0) fail_validation("{} does not broadcast to {}", shape_text(x.shape()), shape_text(shape));
   Emitter& emitter = x.emitter();
   Position source;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -71,8 +71,8 @@ Array broadcast_to(const Array& x, const Dims& shape) {
     const Expr index = Expr::index(axis + added, target);
     if (dim == 1) {
       source.emplace_back(0);
-    } else if (dim != target && (may_stretch(dim, target) || is_broadcast_of(emitter, target, dim))) {
-      require_stretchable(emitter, dim, target);
+    } else if (dim != target && (may_broadcast(dim, target) || is_broadcast_of(emitter, target, dim))) {
+      require_broadcastable(emitter, dim, target);
       source.push_back(min(index, dim - 1));
     } else {
       emitter.require_equal(dim, target, no_broadcast);
@@ -84,7 +84,7 @@ Array broadcast_to(const Array& x, const Dims& shape) {
 
 Array conformed(const Array& x, const Dims& shape, std::string_view what) {
   if (x.shape() == shape) return x;
-  if (x.shape().size() != shape.size()) misfit("{}", what);
+  if (x.shape().size() != shape.size()) fail_validation("{}", what);
   for (int axis = 0; axis < x.rank(); ++axis) x.emitter().require_equal(x.dim(axis), shape[axis], what);
   return reindex(x, shape, {identity_position(shape)});
 }

@@ -37,7 +37,7 @@ Array decoded_bytes(const Array& bytes, const Type& type) {
   return take(bytes.emitter().constant(table), cast(codes, DataType::int64), 0).as_model_type(type.element);
 }
 
-/// The distance between the format's neighbours around `x`.
+/// The format's ulp at `x`.
 Array spacing_at(const Array& x, const Minifloat& format) {
   const Array power = with_bits_as(with_bits_as(x, DataType::int32) & float_exponent_mask, DataType::float32);
   return maximum(power, std::ldexp(1.0, 1 - format.bias)) * std::ldexp(1.0, -format.mantissa_bits);
@@ -81,15 +81,15 @@ Array nearest_of(const Array& x, const Minifloat& format, bool saturates) {
   return where(apply(Function::abs, nearest) > largest, nearest * overflow, nearest);
 }
 
-Array power_of_two_near(const Array& x, const Minifloat& format, Narrowing how) {
+Array power_of_two_near(const Array& x, const Minifloat& format, CastOptions how) {
   constexpr int fraction = (1 << float_mantissa_bits) - 1;
-  using enum Narrowing::Rounding;
+  using enum CastOptions::Rounding;
   const int carry = how.rounding == up ? fraction : how.rounding == nearest ? (fraction + 1) / 2 : 0;
   const double least = format.decode(0);
   const Array magnitude = apply(Function::abs, x);
   const Array word =
       (with_bits_as(minimum(magnitude, format.largest()), DataType::int32) + carry) & float_exponent_mask;
-  // The least power is subnormal in float32, and has no exponent to cut down to.
+  // The smallest power is subnormal in float32, so masking the exponent cannot produce it.
   const Array power = where(magnitude <= least, least, maximum(with_bits_as(word, DataType::float32), least));
   const Array overflows = ~(magnitude <= format.largest()) | (magnitude < least);
   return where(how.saturates ? is_nan(x) : overflows, not_a_number, power);
@@ -134,7 +134,7 @@ Value encoded(const Array& x) {
   return x.emitter().builder().reinterpret(bytes.value(), {type, x.shape()});
 }
 
-Array narrowed(const Array& x, DataType to, Narrowing how) {
+Array cast_with_options(const Array& x, DataType to, CastOptions how) {
   if (x.model_type() == to) return x;
   if (to == DataType::float8e4m3fn && !how.saturates) {
     return cast(nearest_of(cast(x, DataType::float32), Minifloat::of(to), false), to);

@@ -7,19 +7,19 @@
 
 namespace ingot::frontend {
 
-/// float32, int8 or uint8 for a coded type; any other holds itself.
+/// float32, int8 or uint8 for a coded type; otherwise the type itself.
 DataType holding_type(DataType type);
 
 /// The `bits`-wide fields of each byte, from the lowest up, along the last axis.
 Array unpacked(const Array& bytes, int bits);
 
 Array decoded_constant(Emitter& emitter, const Tensor& tensor);
-/// From a graph's input and to its output, of any type.
+/// Decodes a graph's input, and encodes its output. Types that are not coded pass through.
 Array decoded(Emitter& emitter, Value input);
 Value encoded(const Array& x);
 
 /// The options of ONNX's Cast.
-struct Narrowing {
+struct CastOptions {
   /// Of float8e8m0. All other floats round to nearest even.
   enum class Rounding { up, down, nearest };
 
@@ -28,7 +28,7 @@ struct Narrowing {
 };
 
 /// A cast to any type.
-Array narrowed(const Array& x, DataType to, Narrowing how = {});
+Array cast_with_options(const Array& x, DataType to, CastOptions how = {});
 
 /// Whether an operator's outputs are elements of its first input, whatever their type.
 bool only_moves(std::string_view op_type);

@@ -10,15 +10,15 @@ namespace {
 constexpr int64_t most_unrolled_trips = 16;
 constexpr int64_t typical_trips = 16;
 
-/// Whether `dim` means something outside a subgraph whose own sizes are numbered from `first_inner`.
+/// Whether `dim` uses only sizes from outside a subgraph, whose own are numbered from `first_inner`.
 bool is_outer(const Expr& dim, int first_inner) {
   bool outer = true;
   for_each_variable(dim, [&](const Atom& size) { outer = outer && size.id < first_inner; });
   return outer;
 }
 
-/// Gives sizes, for a node to define, to the dimensions that only a subgraph knows.
-struct Definitions {
+/// Creates the sizes that an If or a Loop defines, for dimensions that are known only inside its subgraph.
+struct DefinedSizes {
   Emitter& emitter;
   std::vector<Expr> sizes = {};
 
@@ -31,7 +31,7 @@ struct Definitions {
 
 /// A subgraph under construction.
 struct Subgraph {
-  Frame frame;
+  GraphFrame frame;
   Values results;
 
   void emit(Emitter& emitter, const std::function<Arrays()>& work) {
@@ -46,7 +46,7 @@ struct Subgraph {
   }
 };
 
-Arrays emit_control_flow(Op op, const Arrays& arguments, std::vector<Type> types, Definitions definitions) {
+Arrays emit_control_flow(Op op, const Arrays& arguments, std::vector<Type> types, DefinedSizes definitions) {
   Emitter& emitter = definitions.emitter;
   Values inputs;
   for (const Array& argument : arguments) inputs.push_back(argument.value());
@@ -71,8 +71,9 @@ void require_truth(const Array& condition, bool truth, const Error& otherwise) {
                             fmt::format("the run takes a branch that cannot work: {}", otherwise.what()));
 }
 
-Type merged_type(const Type& a, const Type& b, int first_inner, Definitions& definitions) {
-  if (a.element != b.element) misfit("one branch gives {}, the other {}", to_string(a.element), to_string(b.element));
+Type merged_type(const Type& a, const Type& b, int first_inner, DefinedSizes& definitions) {
+  if (a.element != b.element)
+    fail_validation("one branch gives {}, the other {}", to_string(a.element), to_string(b.element));
   Type merged = a;
   for (size_t axis = 0; axis < a.shape.size(); ++axis) {
     if (a.shape[axis] == b.shape[axis] && is_outer(a.shape[axis], first_inner)) continue;
@@ -87,12 +88,12 @@ Type merged_type(const Type& a, const Type& b, int first_inner, Definitions& def
 /// Which dimensions of each carried array change from trip to trip.
 using Changing = std::vector<std::vector<bool>>;
 
-/// Marks the dimensions that the body changed, and tells whether it marked none that was not marked already.
-bool has_settled(const Arrays& carried, const Values& results, Changing& changing) {
+/// Marks the dimensions that the body changed. Returns true at the fixed point, when there was nothing new to mark.
+bool is_fixed_point(const Arrays& carried, const Values& results, Changing& changing) {
   bool settled = true;
   for (size_t i = 0; i < carried.size(); ++i) {
     const Value next = results[1 + i];
-    if (next.element() != carried[i].type()) misfit("the body changes the type of carried value {}", i);
+    if (next.element() != carried[i].type()) fail_validation("the body changes the type of carried value {}", i);
     if (next.rank() != carried[i].rank()) {
       fail(Code::unsupported, Remedy{"give it its final rank before the loop"},
            "the body changes the rank of carried value {} from {} to {}", i, carried[i].rank(), next.rank());
@@ -107,7 +108,7 @@ bool has_settled(const Arrays& carried, const Values& results, Changing& changin
 }
 
 /// The type with a new size for each changing dimension.
-Type carried_type(const Array& initial, const std::vector<bool>& changing, Definitions& definitions) {
+Type carried_type(const Array& initial, const std::vector<bool>& changing, DefinedSizes& definitions) {
   Type type = {initial.type(), initial.shape()};
   for (int axis = 0; axis < initial.rank(); ++axis) {
     if (changing[axis]) type.shape[axis] = definitions.define_like(max(initial.dim(axis), 1));
@@ -123,7 +124,7 @@ bool emit_body(Emitter& emitter, Subgraph& subgraph, const Arrays& carried, cons
     Builder& builder = emitter.builder();
     subgraph.frame.trip = emitter.wrap(builder.input("trip", {DataType::int64, {}}));
     builder.input("goes_on", {DataType::boolean, {}});
-    Definitions rebound{emitter};
+    DefinedSizes rebound{emitter};
     Arrays state;
     for (size_t i = 0; i < carried.size(); ++i) {
       const Type type = carried_type(carried[i], changing[i], rebound);
@@ -164,7 +165,7 @@ std::optional<Arrays> branch(const Array& condition, const std::function<Arrays(
   }
   if (!std::ranges::equal(then.results, otherwise.results, {}, &Value::rank, &Value::rank)) return std::nullopt;
 
-  Definitions definitions{emitter};
+  DefinedSizes definitions{emitter};
   std::vector<Type> types;
   for (size_t i = 0; i < then.results.size(); ++i) {
     types.push_back(merged_type(then.results[i].type(), otherwise.results[i].type(), first_inner, definitions));
@@ -173,7 +174,7 @@ std::optional<Arrays> branch(const Array& condition, const std::function<Arrays(
                            definitions);
 }
 
-Looped loop(const Array& most, const Array& enters, const Arrays& carried, const LoopBody& body) {
+LoopResults loop(const Array& most, const Array& enters, const Arrays& carried, const LoopBody& body) {
   Emitter& emitter = most.emitter();
   const int first_inner = emitter.size_count();
   Changing changing;
@@ -182,9 +183,9 @@ Looped loop(const Array& most, const Array& enters, const Arrays& carried, const
   bool always_goes_on = false;
   do {
     always_goes_on = emit_body(emitter, subgraph.emplace(), carried, changing, body);
-  } while (!has_settled(carried, subgraph->results, changing));
+  } while (!is_fixed_point(carried, subgraph->results, changing));
 
-  Definitions definitions{emitter};
+  DefinedSizes definitions{emitter};
   std::vector<Type> types;
   for (size_t i = 0; i < carried.size(); ++i) types.push_back(carried_type(carried[i], changing[i], definitions));
   std::optional<Expr> trips;
@@ -204,7 +205,7 @@ Looped loop(const Array& most, const Array& enters, const Arrays& carried, const
   return {{results.begin(), first_stacked}, {first_stacked, results.end()}};
 }
 
-Looped repeat(Emitter& emitter, const Expr& count, const Arrays& carried, const LoopBody& body) {
+LoopResults repeat(Emitter& emitter, const Expr& count, const Arrays& carried, const LoopBody& body) {
   if (!count.is_constant() || count.offset() < 1 || count.offset() > most_unrolled_trips) {
     return loop(emitter.iota({}, count), emitter.full(DataType::boolean, {}, 1), carried, body);
   }

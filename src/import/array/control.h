@@ -6,8 +6,8 @@
 
 namespace ingot::frontend {
 
-/// An If on a boolean scalar; `side` is called for each truth value. Nothing if the sides differ in number or rank.
-/// A side whose shapes never fit becomes a check that it is not taken.
+/// An If on a boolean scalar; `side` is called for each truth value. Nothing if the branches' results differ in number
+/// or rank. A branch with a shape error becomes a run-time check that it is not taken.
 std::optional<Arrays> branch(const Array& condition, const std::function<Arrays(bool)>& side);
 
 struct Trip {
@@ -16,7 +16,7 @@ struct Trip {
   Array goes_on = {};  ///< A boolean scalar; absent for true.
 };
 
-struct Looped {
+struct LoopResults {
   Arrays carried;
   Arrays stacked;  ///< The slices of all trips, along a new first axis.
 };
@@ -25,9 +25,9 @@ struct Looped {
 using LoopBody = std::function<Trip(const Array& trip, const Arrays& carried)>;
 
 /// At most `most` trips, an int64 scalar; none unless `enters`.
-Looped loop(const Array& most, const Array& enters, const Arrays& carried, const LoopBody& body);
-/// Exactly `count` trips. A few are unrolled, which spares the device a wait on each.
-Looped repeat(Emitter& emitter, const Expr& count, const Arrays& carried, const LoopBody& body);
+LoopResults loop(const Array& most, const Array& enters, const Arrays& carried, const LoopBody& body);
+/// Exactly `count` trips. Short loops are unrolled, which avoids synchronising with the device on each trip.
+LoopResults repeat(Emitter& emitter, const Expr& count, const Arrays& carried, const LoopBody& body);
 /// Stacks each slice over the trips.
 Arrays stack_trips(const std::vector<Arrays>& slices_by_trip);
 

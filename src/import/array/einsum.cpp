@@ -8,7 +8,7 @@
 namespace ingot::frontend {
 namespace {
 
-/// One an axis: a letter, or for an axis under the ellipsis its negative place from the ellipsis's end.
+/// One label per axis: a letter, or for an axis under the ellipsis its negative index from the ellipsis's end.
 using Labels = std::vector<int>;
 
 struct Labelled {
@@ -29,7 +29,7 @@ Labels parse_term(const std::string& term, int ellipsis_rank) {
     } else if ((term[i] >= 'a' && term[i] <= 'z') || (term[i] >= 'A' && term[i] <= 'Z')) {
       labels.push_back(term[i]);
     } else {
-      misfit("{} is not a term of an equation", quote(term));
+      fail_validation("{} is not a term of an equation", quote(term));
     }
   }
   return labels;
@@ -44,7 +44,7 @@ Labels chained(Labels front, const Labels& back) {
   return front;
 }
 
-class Contraction {
+class Einsum {
  public:
   /// Learns the sizes of the operand's labels.
   void add(const Labelled& operand) {
@@ -57,7 +57,7 @@ class Contraction {
   Dims dims_of(const Labels& labels) const {
     Dims dims;
     for (const int label : labels) {
-      if (!extents_.contains(label)) misfit("the result has an axis that no operand has");
+      if (!extents_.contains(label)) fail_validation("the result has an axis that no operand has");
       dims.push_back(extents_.at(label));
     }
     return dims;
@@ -79,7 +79,7 @@ class Contraction {
     return squeeze(sum(reindex(whole, shape, {source}), summed), summed);
   }
 
-  /// The product of two operands, summed over the labels that are not `needed`.
+  /// Contracts two operands over the labels that are not `needed`.
   Labelled contract(const Labelled& a, const Labelled& b, const Labels& needed) const {
     Labels batch, rows, columns, inner;
     for (const int label : chained(a.labels, b.labels)) {
@@ -121,31 +121,33 @@ Array einsum(std::string_view equation, const Arrays& operands) {
   std::erase(text, ' ');
   const size_t arrow = text.find("->");
   const std::vector<std::string> terms = split(text.substr(0, arrow), ',');
-  if (terms.size() != operands.size()) misfit("the equation {} does not have one term an input", quote(equation));
+  if (terms.size() != operands.size())
+    fail_validation("the equation {} does not have one term an input", quote(equation));
 
-  Contraction contraction;
+  Einsum contractor;
   std::vector<Labelled> labelled;
   int ellipsis_rank = 0;
   for (size_t i = 0; i < terms.size(); ++i) {
     const int unnamed = std::max(operands[i].rank() - count_letters(terms[i]), 0);
     labelled.push_back({operands[i], parse_term(terms[i], unnamed)});
-    if (std::ssize(labelled[i].labels) != operands[i].rank()) misfit("{} does not fit input {}", quote(terms[i]), i);
-    contraction.add(labelled[i]);
+    if (std::ssize(labelled[i].labels) != operands[i].rank())
+      fail_validation("{} does not fit input {}", quote(terms[i]), i);
+    contractor.add(labelled[i]);
     ellipsis_rank = std::max(ellipsis_rank, unnamed);
   }
   const Labels result =
       arrow == std::string::npos ? implied_result(labelled) : parse_term(text.substr(arrow + 2), ellipsis_rank);
-  if (std::set(result.begin(), result.end()).size() != contraction.dims_of(result).size()) {
-    misfit("the result of {} names an axis twice", quote(equation));
+  if (std::set(result.begin(), result.end()).size() != contractor.dims_of(result).size()) {
+    fail_validation("the result of {} names an axis twice", quote(equation));
   }
 
   Labelled total = labelled[0];
   for (size_t i = 1; i < labelled.size(); ++i) {
     Labels needed = result;
     for (size_t later = i + 1; later < labelled.size(); ++later) needed = chained(needed, labelled[later].labels);
-    total = contraction.contract(total, labelled[i], needed);
+    total = contractor.contract(total, labelled[i], needed);
   }
-  return contraction.arranged(total, result);
+  return contractor.arranged(total, result);
 }
 
 }  // namespace ingot::frontend

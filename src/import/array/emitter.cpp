@@ -8,12 +8,12 @@
 namespace ingot::frontend {
 namespace {
 
-/// What a count that depends on data is taken to be, for tuning.
+/// The value assumed for a data-dependent count when tuning.
 constexpr int64_t typical_count = 100;
 
-std::optional<Dims> whole_elements(const std::vector<Element>& elements) {
+std::optional<Dims> whole_elements(const std::vector<SymbolicElement>& elements) {
   Dims values;
-  for (const Element& element : elements) {
+  for (const SymbolicElement& element : elements) {
     const auto value = as_expr(element);
     if (!value) return std::nullopt;
     values.push_back(*value);
@@ -31,22 +31,22 @@ Value emit_integers(Builder& builder, const Dims& values) {
 
 Value emit_constant(Builder& builder, const Tensor& tensor) {
   const int64_t count = tensor.element_count();
-  bool uniform = count > 1 && count <= Knowledge::most_elements;
+  bool uniform = count > 1 && count <= PartialEvaluator::most_elements;
   for (int64_t i = 1; uniform && i < count; ++i) uniform = element_at(tensor, i) == element_at(tensor, 0);
   if (!uniform) return builder.constant(tensor);
   return builder.full({tensor.type(), to_dims(tensor.shape())}, element_at(tensor, 0));
 }
 
-/// A small `value` of any graph, made anew from what is known about it.
-std::optional<Value> emit_known(Builder& builder, Knowledge& knowledge, Value value) {
-  if (const auto tensor = knowledge.constant(value)) return emit_constant(builder, *tensor);
-  const auto values = whole_elements(knowledge.elements(value));
+/// Emits a small `value` of any graph as a constant or as size expressions, if partial evaluation knows its elements.
+std::optional<Value> emit_known(Builder& builder, PartialEvaluator& evaluator, Value value) {
+  if (const auto tensor = evaluator.constant(value)) return emit_constant(builder, *tensor);
+  const auto values = whole_elements(evaluator.elements(value));
   if (!values) return std::nullopt;
   return builder.cast(builder.reshape(emit_integers(builder, *values), value.shape()), value.element());
 }
 
 bool could_be_specialized_on(Value input) {
-  return Knowledge::is_small(input.shape()) || (input.rank() == 1 && !input.shape()[0].is_constant());
+  return PartialEvaluator::is_small(input.shape()) || (input.rank() == 1 && !input.shape()[0].is_constant());
 }
 
 }  // namespace
@@ -61,10 +61,10 @@ Array Array::as_model_type(DataType type) const {
   return same;
 }
 
-void Emitter::within(Frame& nested, const std::function<void()>& work) {
+void Emitter::within(GraphFrame& nested, const std::function<void()>& work) {
   struct Return {
-    Frame*& innermost;
-    Frame* outer;
+    GraphFrame*& innermost;
+    GraphFrame* outer;
     ~Return() { innermost = outer; }
   } const on_exit{innermost_, innermost_};
   nested.parent = innermost_;
@@ -73,7 +73,7 @@ void Emitter::within(Frame& nested, const std::function<void()>& work) {
   work();
 }
 
-Array Emitter::array_in(Frame& frame, Value value) {
+Array Emitter::array_in(GraphFrame& frame, Value value) {
   Array array;
   array.emitter_ = this;
   array.frame_ = &frame;
@@ -85,18 +85,18 @@ Array Emitter::wrap(Value value) {
   return array_in(*innermost_, value);
 }
 
-Value Emitter::local_to(Frame& frame, const Array& array) {
+Value Emitter::local_to(GraphFrame& frame, const Array& array) {
   if (array.frame_ == &frame) return array.value_;
   ensure(frame.parent != nullptr, "an array is used only within its own graph");
   const Value outer = local_to(*frame.parent, array);
-  Value& stand_in = frame.stand_ins[outer.id()];
-  if (stand_in) return stand_in;
-  if (const auto* constant = outer.as<op::Constant>()) return stand_in = frame.builder.constant(constant->value);
-  if (Knowledge::is_small(outer.shape())) {
-    if (const auto known = emit_known(frame.builder, frame.parent->knowledge, outer)) return stand_in = *known;
+  Value& counterpart = frame.counterparts[outer.id()];
+  if (counterpart) return counterpart;
+  if (const auto* constant = outer.as<op::Constant>()) return counterpart = frame.builder.constant(constant->value);
+  if (PartialEvaluator::is_small(outer.shape())) {
+    if (const auto known = emit_known(frame.builder, frame.parent->evaluator, outer)) return counterpart = *known;
   }
   frame.captured.push_back(array_in(*frame.parent, outer));
-  return stand_in = frame.builder.input(fmt::format("outer{}", frame.captured.size() - 1), outer.type());
+  return counterpart = frame.builder.input(fmt::format("outer{}", frame.captured.size() - 1), outer.type());
 }
 
 Array Emitter::constant(Tensor value) {
@@ -122,22 +122,22 @@ Array Emitter::integers(const Dims& values) {
 }
 
 std::optional<Tensor> Emitter::find_constant(const Array& x) {
-  return x.frame_->knowledge.constant(x.value_);
+  return x.frame_->evaluator.constant(x.value_);
 }
 
-std::vector<Element> Emitter::elements(const Array& x) {
-  return Knowledge::is_small(x.shape()) ? frame().knowledge.elements(local(x)) : std::vector<Element>();
+std::vector<SymbolicElement> Emitter::elements(const Array& x) {
+  return PartialEvaluator::is_small(x.shape()) ? frame().evaluator.elements(local(x)) : std::vector<SymbolicElement>();
 }
 
 std::optional<Dims> Emitter::find_integers(const Array& x) {
-  if (!Knowledge::is_small(x.shape())) return std::nullopt;
-  return whole_elements(x.frame_->knowledge.elements(x.value_));
+  if (!PartialEvaluator::is_small(x.shape())) return std::nullopt;
+  return whole_elements(x.frame_->evaluator.elements(x.value_));
 }
 
 std::optional<bool> Emitter::find_truth(const Array& condition) {
   const auto value = find_integers(condition);
   if (value && value->front().is_constant()) return value->front() != 0;
-  for (Frame* frame = innermost_; frame != nullptr; frame = frame->parent) {
+  for (GraphFrame* frame = innermost_; frame != nullptr; frame = frame->parent) {
     if (!frame->condition) continue;
     if (frame->condition.value_ == condition.value_ || (value && find_integers(frame->condition) == value)) {
       return frame->truth;
@@ -147,8 +147,8 @@ std::optional<bool> Emitter::find_truth(const Array& condition) {
 }
 
 Array Emitter::simplified(const Array& x) {
-  if (x.frame_ != innermost_ || !Knowledge::is_small(x.shape()) || x.value_.as<op::Constant>()) return x;
-  const auto known = emit_known(builder(), frame().knowledge, x.value_);
+  if (x.frame_ != innermost_ || !PartialEvaluator::is_small(x.shape()) || x.value_.as<op::Constant>()) return x;
+  const auto known = emit_known(builder(), frame().evaluator, x.value_);
   return known ? wrap(*known).as_model_type(x.model_type()) : x;
 }
 
@@ -175,7 +175,7 @@ void Emitter::specialize_on(const Array& x) {
     }
     const Arrays& captured = next.frame_->captured;
     const auto outer = std::ranges::find_if(
-        captured, [&](const Array& each) { return next.frame_->stand_ins.at(each.value_.id()) == next.value_; });
+        captured, [&](const Array& each) { return next.frame_->counterparts.at(each.value_.id()) == next.value_; });
     if (outer == captured.end()) return;
     pending.push_back(*outer);
   }
@@ -189,9 +189,9 @@ Tensor Emitter::need_constant(const Array& x, std::string_view what) {
        "{} decides the graph's structure, but is computed at run time", what);
 }
 
-Expr Emitter::read_unknown(const Unknown& element, Reading reading) {
+Expr Emitter::read_unknown(const Unknown& element, SizeKind kind) {
   const Array scalar = cast(pick(flattened(wrap(element.tensor)), 0, element.offset), DataType::int64);
-  if (reading == Reading::count) return read_size(scalar, any_size, 1);
+  if (kind == SizeKind::count) return read_size(scalar, any_size, 1);
   return read_size(clamp(scalar, -any_size.max, any_size.max), {-any_size.max, any_size.max}, 1);
 }
 
@@ -200,26 +200,26 @@ Expr Emitter::read_size(const Array& scalar, Range range, int64_t typical) {
   Expr size = new_size(range, typical);
   builder().read_size(scalar.value(), size);
   read_from_[size.as_atom()->id] = scalar;
-  const Element read = elements(scalar).front();
-  if (const auto* unknown = std::get_if<Unknown>(&read)) frame().knowledge.learn(*unknown, size);
+  const SymbolicElement read = elements(scalar).front();
+  if (const auto* unknown = std::get_if<Unknown>(&read)) frame().evaluator.learn(*unknown, size);
   return size;
 }
 
-Dims Emitter::read_integers(const Array& x, Reading reading) {
+Dims Emitter::read_integers(const Array& x, SizeKind kind) {
   if (!static_shape(x.shape())) need_constant(x, "the length of a list of sizes");
-  if (!Knowledge::is_small(x.shape()) && !find_constant(x)) need_constant(x, "a long list of sizes");
+  if (!PartialEvaluator::is_small(x.shape()) && !find_constant(x)) need_constant(x, "a long list of sizes");
   const Value list = (is_float(x.type()) ? cast(x, DataType::int64) : x).value();
   Dims values;
-  for (const Element& element : frame().knowledge.elements(list)) {
+  for (const SymbolicElement& element : frame().evaluator.elements(list)) {
     const auto* unknown = std::get_if<Unknown>(&element);
-    values.push_back(unknown != nullptr ? read_unknown(*unknown, reading) : *as_expr(element));
-    if (reading == Reading::count) require_at_most(0, values.back(), "a size is negative");
+    values.push_back(unknown != nullptr ? read_unknown(*unknown, kind) : *as_expr(element));
+    if (kind == SizeKind::count) require_at_most(0, values.back(), "a size is negative");
   }
   return values;
 }
 
-Expr Emitter::read_integer(const Array& x, Reading reading) {
-  return read_integers(sole_element(x), reading)[0];
+Expr Emitter::read_integer(const Array& x, SizeKind kind) {
+  return read_integers(sole_element(x), kind)[0];
 }
 
 Expr Emitter::read_count(const Array& scalar, const Expr& most) {
@@ -241,13 +241,13 @@ Expr Emitter::new_size(Range range, int64_t typical) {
 
 void Emitter::require_at_most(const Expr& a, const Expr& b, std::string_view what) {
   if (proves_at_most(a, b)) return;
-  if (proves_less(b, a)) misfit("{} ({} > {})", what, to_string(a), to_string(b));
+  if (proves_less(b, a)) fail_validation("{} ({} > {})", what, to_string(a), to_string(b));
   builder().require(b - a, fmt::format("{} ({{}} > {{}})", what), {a, b});
 }
 
 Expr Emitter::require_equal(const Expr& a, const Expr& b, std::string_view what) {
   if (a == b) return a;
-  if (proves_less(a, b) || proves_less(b, a)) misfit("{}", what);
+  if (proves_less(a, b) || proves_less(b, a)) fail_validation("{}", what);
   return builder().require_equal(a, b, fmt::format("{}: {{}} and {{}}", what));
 }
 

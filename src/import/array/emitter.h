@@ -10,14 +10,14 @@
 namespace ingot::frontend {
 
 /// One graph under construction: the model's, a branch, or a loop's body.
-struct Frame {
-  Frame* parent = nullptr;
+struct GraphFrame {
+  GraphFrame* parent = nullptr;
   Builder builder = {};
-  Knowledge knowledge = {};
+  PartialEvaluator evaluator = {};
   /// Arrays of the parent that became this graph's last inputs, in order.
   Arrays captured = {};
-  /// What stands for each value of the parent, by its id.
-  std::map<int, Value> stand_ins = {};
+  /// This graph's counterpart of each value of the parent, by the parent's id.
+  std::map<int, Value> counterparts = {};
   /// In a branch: the parent's condition, and its value here.
   Array condition = {};
   bool truth = false;
@@ -25,29 +25,29 @@ struct Frame {
   Array trip = {};
 };
 
-/// Thrown when the graph's structure depends on the values of these inputs. It is no error, so nothing that handles
-/// errors catches it.
+/// Thrown when the graph's structure depends on the values of these inputs. It is not an exception type, so that no
+/// error handler catches it.
 struct InputsNeeded {
   std::vector<std::string> names;
 };
 
-/// How to read a size that only a run reveals.
-enum class Reading {
+/// What an integer that is read at run time may be.
+enum class SizeKind {
   count,   ///< A negative one fails the run.
   offset,  ///< Any integer; it saturates at the limits of int32.
 };
 
-/// Makes arrays in the innermost graph, tells what is known about them, and keeps the sizes.
+/// Emits arrays into the innermost graph, answers queries by partial evaluation, and owns the size variables.
 class Emitter {
  public:
   Emitter() = default;
   Emitter(const Emitter&) = delete;
   Emitter& operator=(const Emitter&) = delete;
 
-  Frame& frame() { return *innermost_; }
+  GraphFrame& frame() { return *innermost_; }
   Builder& builder() { return innermost_->builder; }
   /// Runs `work` with `nested` as the innermost graph.
-  void within(Frame& nested, const std::function<void()>& work);
+  void within(GraphFrame& nested, const std::function<void()>& work);
 
   Array wrap(Value value);
   Value local(const Array& array) { return local_to(*innermost_, array); }
@@ -63,10 +63,10 @@ class Emitter {
 
   std::optional<Tensor> find_constant(const Array& x);
   /// Empty unless `x` is small.
-  std::vector<Element> elements(const Array& x);
-  /// Set if `x` is small, and each element is a whole function of the sizes.
+  std::vector<SymbolicElement> elements(const Array& x);
+  /// Set if `x` is small, and each element is an integer expression of the sizes.
   std::optional<Dims> find_integers(const Array& x);
-  /// Of a condition: from constants, or from the branches that we are in.
+  /// A condition's value, if constants or the enclosing branches decide it.
   std::optional<bool> find_truth(const Array& condition);
   /// `x` as a constant or as sizes where it is known, so that the arithmetic behind it is dead.
   Array simplified(const Array& x);
@@ -76,19 +76,19 @@ class Emitter {
   /// For a tensor that decides the graph's structure; `what` names it in the error.
   Tensor need_constant(const Array& x, std::string_view what);
   /// Each element as an expression, read at run time if need be.
-  Dims read_integers(const Array& x, Reading reading);
-  Expr read_integer(const Array& x, Reading reading);
+  Dims read_integers(const Array& x, SizeKind kind);
+  Expr read_integer(const Array& x, SizeKind kind);
   /// A new size that is the value of an int64 scalar, and at most `most`.
   Expr read_count(const Array& scalar, const Expr& most);
 
   Expr new_size(std::string name, Range range, int64_t typical);
-  /// Named after the node in hand.
+  /// With a generated name.
   Expr new_size(Range range, int64_t typical);
-  /// Sizes are numbered in the order of their making.
+  /// Sizes are numbered in order of creation.
   int size_count() const { return typical_.slots(); }
   const Sizes& typical_sizes() const { return typical_; }
 
-  /// `a <= b`, now or at run time. `what` is the complaint.
+  /// Requires `a <= b`, now or at run time. `what` is the error message.
   void require_at_most(const Expr& a, const Expr& b, std::string_view what);
   /// Returns the simpler of the two.
   Expr require_equal(const Expr& a, const Expr& b, std::string_view what);
@@ -100,14 +100,14 @@ class Emitter {
   std::map<Expr, std::set<Expr, FormLess>, FormLess>& broadcast_dims() { return broadcast_dims_; }
 
  private:
-  Array array_in(Frame& frame, Value value);
-  Value local_to(Frame& frame, const Array& array);
-  Expr read_unknown(const Unknown& element, Reading reading);
-  /// A scalar is read once: after that it is known.
+  Array array_in(GraphFrame& frame, Value value);
+  Value local_to(GraphFrame& frame, const Array& array);
+  Expr read_unknown(const Unknown& element, SizeKind kind);
+  /// Each scalar is read only once: afterwards the partial evaluator knows it as that size.
   Expr read_size(const Array& scalar, Range range, int64_t typical);
 
-  Frame outermost_;
-  Frame* innermost_ = &outermost_;
+  GraphFrame outermost_;
+  GraphFrame* innermost_ = &outermost_;
   Sizes typical_;
   std::map<int, Array> read_from_;  ///< By the id of the size.
   uint64_t seeds_ = 0;

@@ -3,7 +3,7 @@
 namespace ingot::frontend {
 namespace {
 
-/// Indices that follow from their own position: a range, a size, or a constant with even steps.
+/// The indices as an expression of their position, if they are a range, a size, or an evenly spaced constant.
 std::optional<Expr> as_index_expr(const Array& indices) {
   Emitter& emitter = indices.emitter();
   if (indices.count() == 1) {
@@ -39,14 +39,14 @@ Values subscript_values(const Arrays& subscripts, const Dims& shape) {
 
 /// Where `indices` point along `axis`, and their own position along the others.
 Position position_along(const Array& x, const Array& indices, int axis) {
-  if (indices.rank() != x.rank()) misfit("the indices must have the rank of the data");
+  if (indices.rank() != x.rank()) fail_validation("the indices must have the rank of the data");
   for (int other = 0; other < x.rank(); ++other) {
     if (other != axis) x.emitter().require_at_most(indices.dim(other), x.dim(other), "the indices outreach the data");
   }
   return with_dim(identity_position(indices.shape()), axis, Expr::datum(0, x.dim(axis)));
 }
 
-/// Mere movement where the `index` is known, and otherwise a Gather.
+/// A Reindex if `index` is known, and otherwise a Gather.
 Array take_by(const Array& x, const Array& indices, const std::optional<Expr>& index, int axis) {
   const Dims before = dims_between(x.shape(), 0, axis), after = dims_between(x.shape(), axis + 1, x.rank());
   const Dims shape = joined(joined(before, indices.shape()), after);
@@ -65,7 +65,7 @@ Array indices_along(const Array& x, int64_t axis) {
 }
 
 Array wrapped(const Array& indices, const Expr& extent) {
-  if (!is_integer(indices.type())) misfit("indices must be integers, not {}", to_string(indices.type()));
+  if (!is_integer(indices.type())) fail_validation("indices must be integers, not {}", to_string(indices.type()));
   const Array wide = cast(indices, DataType::int64);
   if (is_unsigned(indices.type()) || is_never_negative(indices)) return wide;
   return where(wide < 0, wide + extent, wide);
@@ -122,9 +122,9 @@ Array true_offsets(const Array& mask) {
   const Array flags = flattened(mask);
   const Array ones = cast(flags, DataType::int64);
   const Array total = sole_element(sum(ones, {0}));
-  const Array earlier = running(ones, {.exclusive = true});
+  const Array earlier = cumulative(ones, {.exclusive = true});
   const Array offsets = emitter.arange(flags.count());
-  // The false ones go behind the true ones, so that no two share a place.
+  // The false elements go after the true ones, so that the scatter has no collisions.
   const Array places = where(flags, earlier, total + offsets - earlier);
   const Array sorted = put_along(emitter.full(DataType::int64, flags.shape(), 0), places, offsets, 0);
   return slice(sorted, 0, 0, emitter.read_count(total, flags.count()));

@@ -14,7 +14,7 @@ Array cubic_weight(const Array& distance, double a) {
   const Array d = apply(Function::abs, distance);
   const Array near = ((a + 2) * d - (a + 3)) * d * d + 1;
   const Array far = (((d - 5) * d + 8) * d - 4) * a;
-  // No weight reaches the limit, which tells half precision how large the result gets.
+  // The clamp changes no weight. It gives the fp16 range analysis a bound on the result.
   const double limit = 1 + std::abs(a) / 4;
   return clamp(where(d <= 1, near, where(d < 2, far, 0)), -limit, limit);
 }

@@ -6,14 +6,14 @@
 namespace ingot::frontend {
 
 int normalize_axis(int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank) misfit("there is no axis {} among {}", axis, rank);
+  if (axis < -rank || axis >= rank) fail_validation("there is no axis {} among {}", axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
 Axes normalize_axes(const Shape& axes, int rank) {
   Axes normal;
   for (const int64_t axis : axes) {
-    if (std::ranges::count(normal, normalize_axis(axis, rank)) > 0) misfit("axis {} is named twice", axis);
+    if (std::ranges::count(normal, normalize_axis(axis, rank)) > 0) fail_validation("axis {} is named twice", axis);
     normal.push_back(normalize_axis(axis, rank));
   }
   return normal;
@@ -26,7 +26,7 @@ Axes axis_range(int first, int end) {
 }
 
 Dims dims_between(const Dims& dims, int first, int end) {
-  if (first < 0 || first > end || end > std::ssize(dims)) misfit("{} has too few axes", shape_text(dims));
+  if (first < 0 || first > end || end > std::ssize(dims)) fail_validation("{} has too few axes", shape_text(dims));
   return {dims.begin() + first, dims.begin() + end};
 }
 
@@ -87,14 +87,14 @@ Array squeeze(const Array& x, const Axes& axes) {
 }
 
 Array placed_at(const Array& x, int first_axis, int rank) {
-  if (first_axis < 0 || first_axis + x.rank() > rank) misfit("{} has too many axes", shape_text(x.shape()));
+  if (first_axis < 0 || first_axis + x.rank() > rank) fail_validation("{} has too many axes", shape_text(x.shape()));
   Dims shape(rank, 1);
   std::ranges::copy(x.shape(), shape.begin() + first_axis);
   return reindex(x, shape, {identity_position(x.shape(), first_axis)});
 }
 
 Array transpose(const Array& x, const Axes& order) {
-  if (std::ssize(order) != x.rank()) misfit("a tensor of rank {} is needed, not {}", order.size(), x.rank());
+  if (std::ssize(order) != x.rank()) fail_validation("a tensor of rank {} is needed, not {}", order.size(), x.rank());
   return x.emitter().wrap(x.emitter().builder().transpose(x.value(), order));
 }
 
@@ -135,15 +135,15 @@ Array pad(const Array& x, int64_t axis, const Expr& before, const Expr& after, S
 }
 
 Array concat(const Arrays& parts, int64_t axis) {
-  if (parts.empty()) misfit("there is nothing to join");
+  if (parts.empty()) fail_validation("there is nothing to join");
   Emitter& emitter = parts[0].emitter();
   const int along = normalize_axis(axis, parts[0].rank());
   Dims shape = parts[0].shape();
   for (const Array& part : parts) {
     if (part.type() != parts[0].type()) {
-      misfit("element types differ, {} and {}", to_string(parts[0].type()), to_string(part.type()));
+      fail_validation("element types differ, {} and {}", to_string(parts[0].type()), to_string(part.type()));
     }
-    if (part.rank() != parts[0].rank()) misfit("ranks differ");
+    if (part.rank() != parts[0].rank()) fail_validation("ranks differ");
     for (int other = 0; other < part.rank(); ++other) {
       if (other != along) shape[other] = emitter.require_equal(shape[other], part.dim(other), "other sizes differ");
     }
@@ -165,7 +165,7 @@ Array stack(const Arrays& parts, int64_t axis) {
 
 Array split_axis(const Array& x, int64_t axis, const Expr& outer) {
   const int at = normalize_axis(axis, x.rank());
-  if (proves_at_most(outer, 0)) misfit("an axis cannot be split into {} parts", to_string(outer));
+  if (proves_at_most(outer, 0)) fail_validation("an axis cannot be split into {} parts", to_string(outer));
   const Expr inner = exact_quotient(x.dim(at), outer).value_or(floor_div(x.dim(at), outer));
   x.emitter().require_equal(outer * inner, x.dim(at), "an axis does not divide evenly");
   Dims shape = with_dim(x.shape(), at, inner);

@@ -25,7 +25,7 @@ bool lacks_sizes(std::span<const Expr> exprs) {
   return std::ranges::all_of(exprs, [](const Expr& e) { return is_known(e, {}); });
 }
 
-/// Whether the node gives a modest result that follows from its inputs alone.
+/// Whether the node's result is small enough to fold, and depends on its inputs alone.
 bool is_foldable(const Node& node) {
   if (node.outputs.empty() || !has_at_most(node.outputs[0].shape, most_folded)) return false;
   const Value result = node.output();
@@ -46,29 +46,29 @@ int64_t offset_of(const Shape& position, const Shape& shape) {
 
 }  // namespace
 
-bool Knowledge::is_small(const Dims& shape) {
+bool PartialEvaluator::is_small(const Dims& shape) {
   return has_at_most(shape, most_elements);
 }
 
-std::optional<Tensor> Knowledge::constant(Value value) {
+std::optional<Tensor> PartialEvaluator::constant(Value value) {
   return fact(value).tensor;
 }
 
-std::vector<Element> Knowledge::elements(Value value) {
+std::vector<SymbolicElement> PartialEvaluator::elements(Value value) {
   fact(value);
-  std::vector<Element> all(element_count(*static_shape(value.shape())));
+  std::vector<SymbolicElement> all(element_count(*static_shape(value.shape())));
   for (size_t offset = 0; offset < all.size(); ++offset) all[offset] = element(value, offset);
   return all;
 }
 
-void Knowledge::learn(const Unknown& element, const Expr& size) {
+void PartialEvaluator::learn(const Unknown& element, const Expr& size) {
   learned_.emplace(std::pair(element.tensor.id(), element.offset), size);
 }
 
-Element Knowledge::element(Value value, int64_t offset) const {
+SymbolicElement PartialEvaluator::element(Value value, int64_t offset) const {
   const Fact& known = facts_.at(value.id());
   if (known.tensor) return element_at(*known.tensor, offset);
-  Element found = known.elements.empty() ? Unknown{value, offset} : known.elements[offset];
+  SymbolicElement found = known.elements.empty() ? Unknown{value, offset} : known.elements[offset];
   if (const auto* unknown = std::get_if<Unknown>(&found)) {
     const auto size = learned_.find({unknown->tensor.id(), unknown->offset});
     if (size != learned_.end()) return Ratio{size->second};
@@ -76,7 +76,7 @@ Element Knowledge::element(Value value, int64_t offset) const {
   return found;
 }
 
-const Knowledge::Fact& Knowledge::fact(Value value) {
+const PartialEvaluator::Fact& PartialEvaluator::fact(Value value) {
   for (Values pending = {value}; !pending.empty();) {
     const Value next = pending.back();
     const size_t waiting = pending.size();
@@ -94,7 +94,7 @@ const Knowledge::Fact& Knowledge::fact(Value value) {
   return facts_.at(value.id());
 }
 
-bool Knowledge::fold(const Node& node) {
+bool PartialEvaluator::fold(const Node& node) {
   std::vector<Tensor> inputs;
   for (const Value input : node.inputs) {
     const auto& tensor = facts_.at(input.id()).tensor;
@@ -107,7 +107,7 @@ bool Knowledge::fold(const Node& node) {
   return true;
 }
 
-void Knowledge::derive(const Node& node) {
+void PartialEvaluator::derive(const Node& node) {
   for (size_t slot = 0; slot < node.outputs.size(); ++slot) facts_.try_emplace(node.output(slot).id());
   const Value result = node.output();
   Fact& fact = facts_.at(result.id());
@@ -126,18 +126,20 @@ void Knowledge::derive(const Node& node) {
     const auto derived = derivable ? derive_element(node, position, offset) : std::nullopt;
     fact.elements.push_back(derived.value_or(Unknown{result, offset}));
   }
-  if (!std::ranges::all_of(fact.elements, [](const Element& e) { return std::holds_alternative<Scalar>(e); })) return;
+  if (!std::ranges::all_of(fact.elements, [](const SymbolicElement& e) { return std::holds_alternative<Scalar>(e); }))
+    return;
   fact.tensor.emplace(result.element(), shape);
   for (size_t i = 0; i < fact.elements.size(); ++i) set_element(*fact.tensor, i, std::get<Scalar>(fact.elements[i]));
 }
 
-std::optional<Element> Knowledge::derive_element(const Node& node, const Shape& position, int64_t offset) const {
+std::optional<SymbolicElement> PartialEvaluator::derive_element(const Node& node, const Shape& position,
+                                                                int64_t offset) const {
   const Value result = node.output();
   if (const auto* iota = result.as<op::Iota>()) {
     return element_from(at_position(iota->value, to_dims(position)), result.element());
   }
   if (const auto* map = result.as<op::Map>()) {
-    std::vector<Element> arguments;
+    std::vector<SymbolicElement> arguments;
     for (const Value input : node.inputs) arguments.push_back(element(input, offset));
     return apply_symbolically(map->function, arguments, node.inputs.back().element(), result.element());
   }
@@ -161,13 +163,13 @@ std::optional<Element> Knowledge::derive_element(const Node& node, const Shape& 
   return std::nullopt;
 }
 
-std::optional<Element> Knowledge::moved(const Node& node, const Position& source, const Shape& position,
-                                        int64_t offset) const {
+std::optional<SymbolicElement> PartialEvaluator::moved(const Node& node, const Position& source, const Shape& position,
+                                                       int64_t offset) const {
   const auto shape = static_shape(node.inputs[0].shape());
   if (!shape) return std::nullopt;
   Shape subscripts;
   for (size_t i = 1; i < node.inputs.size(); ++i) {
-    const Element subscript = element(node.inputs[i], offset);
+    const SymbolicElement subscript = element(node.inputs[i], offset);
     if (!std::holds_alternative<Scalar>(subscript)) return std::nullopt;
     subscripts.push_back(std::get<Scalar>(subscript).integer());
   }
@@ -179,16 +181,17 @@ std::optional<Element> Knowledge::moved(const Node& node, const Position& source
   return element(node.inputs[0], offset_of(from, *shape));
 }
 
-std::optional<Element> Knowledge::reduced(Value x, const op::Reduce& reduce, const Shape& position) const {
+std::optional<SymbolicElement> PartialEvaluator::reduced(Value x, const op::Reduce& reduce,
+                                                         const Shape& position) const {
   if (!is_small(x.shape())) return std::nullopt;
   const Shape shape = *static_shape(x.shape());
-  std::optional<Element> total;
+  std::optional<SymbolicElement> total;
   Shape from(shape.size());
   for (int64_t offset = 0; offset < element_count(shape); ++offset, advance(from, shape)) {
     Shape to = from;
     for (const int axis : reduce.axes) to[axis] = 0;
     if (to != position) continue;
-    const Element next = element(x, offset);
+    const SymbolicElement next = element(x, offset);
     total =
         total ? apply_symbolically(function_of(reduce.reduction), {{*total, next}}, x.element(), x.element()) : next;
     if (!total) break;

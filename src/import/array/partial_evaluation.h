@@ -3,22 +3,22 @@
 #include <map>
 #include <unordered_map>
 
-#include "import/array/element.h"
+#include "import/array/symbolic_element.h"
 
 namespace ingot::frontend {
 
-/// What can be told about the values of a graph under construction, without running it. This is how shape arithmetic
-/// disappears: operators emit it like any other, and whoever needs a size asks for the elements.
-class Knowledge {
+/// Partially evaluates a graph under construction. This is how shape arithmetic disappears: operators emit it as
+/// ordinary nodes, and an importer that needs a size asks here for the elements.
+class PartialEvaluator {
  public:
-  /// Elements are followed one by one only in tensors of at most this many.
+  /// Elements are tracked individually only in tensors of at most this many.
   static constexpr int64_t most_elements = 64;
   static bool is_small(const Dims& shape);
 
-  /// Set for a Constant, and for a modest tensor that depends on nothing but constants.
+  /// Set for a Constant, and for a tensor of limited size that depends only on constants.
   std::optional<Tensor> constant(Value value);
   /// For a tensor of static shape.
-  std::vector<Element> elements(Value value);
+  std::vector<SymbolicElement> elements(Value value);
 
   /// From now on the element is known to be `size`.
   void learn(const Unknown& element, const Expr& size);
@@ -26,17 +26,18 @@ class Knowledge {
  private:
   struct Fact {
     std::optional<Tensor> tensor = {};
-    std::vector<Element> elements = {};  ///< Where there is no tensor; empty if nothing is known.
+    std::vector<SymbolicElement> elements = {};  ///< Where there is no tensor; empty if nothing is known.
   };
 
   const Fact& fact(Value value);
   void derive(const Node& node);
   bool fold(const Node& node);
-  std::optional<Element> derive_element(const Node& node, const Shape& position, int64_t offset) const;
-  std::optional<Element> reduced(Value x, const op::Reduce& reduce, const Shape& position) const;
-  std::optional<Element> moved(const Node& node, const Position& source, const Shape& position, int64_t offset) const;
+  std::optional<SymbolicElement> derive_element(const Node& node, const Shape& position, int64_t offset) const;
+  std::optional<SymbolicElement> reduced(Value x, const op::Reduce& reduce, const Shape& position) const;
+  std::optional<SymbolicElement> moved(const Node& node, const Position& source, const Shape& position,
+                                       int64_t offset) const;
   /// Of a value whose fact is derived already.
-  Element element(Value value, int64_t offset) const;
+  SymbolicElement element(Value value, int64_t offset) const;
 
   std::unordered_map<int, Fact> facts_;
   std::map<std::pair<int, int64_t>, Expr> learned_;

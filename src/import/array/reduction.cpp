@@ -8,7 +8,7 @@ namespace {
 /// Rounded toward zero. The sum may not fit the type, though the mean does.
 Array integer_mean(const Array& x, const Axes& axes, const Expr& count) {
   if (size_of(x.type()) < 8) return cast(sum(cast(x, DataType::int64), axes) / count, x.type());
-  // No type is wider, so quotients and remainders are summed apart.
+  // There is no wider type to sum in, so quotients and remainders are summed separately.
   const Array quotients = x / count;
   const Array remainders = sum(x - quotients * count, axes);
   const Array whole = sum(quotients, axes) + remainders / count;
@@ -32,7 +32,7 @@ Array sum(const Array& x, const Axes& axes) {
 Array mean(const Array& x, const Axes& axes) {
   Expr count = 1;
   for (const int axis : axes) count = count * x.dim(axis);
-  return is_float(x.type()) ? cast(sum(widened(x), axes) / count, x.type()) : integer_mean(x, axes, count);
+  return is_float(x.type()) ? cast(sum(promoted(x), axes) / count, x.type()) : integer_mean(x, axes, count);
 }
 
 Array arg_extreme(const Array& x, Reduction reduction, int64_t axis, bool last) {
@@ -43,18 +43,18 @@ Array arg_extreme(const Array& x, Reduction reduction, int64_t axis, bool last) 
   return reduce(where(wins, indices_along(x, along), x.dim(along)), Reduction::min, {along});
 }
 
-Array running(const Array& x, op::Scan how) {
+Array cumulative(const Array& x, op::Scan how) {
   return x.emitter().wrap(x.emitter().builder().scan(x.value(), how));
 }
 
-Ranked top_k(const Array& x, int64_t axis, const Expr& k, bool largest) {
+TopKResult top_k(const Array& x, int64_t axis, const Expr& k, bool largest) {
   Emitter& emitter = x.emitter();
   const Values results = emitter.builder().top_k(x.value(), {k, normalize_axis(axis, x.rank()), largest});
   return {emitter.wrap(results[0]), emitter.wrap(results[1])};
 }
 
 Array matmul(const Array& a, const Array& b) {
-  if (a.rank() == 0 || b.rank() == 0) misfit("a scalar is no matrix");
+  if (a.rank() == 0 || b.rank() == 0) fail_validation("a scalar is no matrix");
   if (b.rank() == 1) return pick(matmul(a, unsqueeze(b, 1)), -1, 0);
   if (a.rank() == 1) return pick(matmul(unsqueeze(a, 0), b), -2, 0);
   Emitter& emitter = a.emitter();
@@ -75,7 +75,7 @@ Array softmax(const Array& x, int64_t axis) {
 
 Array log_softmax(const Array& x, int64_t axis) {
   const Axes axes = {normalize_axis(axis, x.rank())};
-  const Array shifted = widened(x) - reduce(widened(x), Reduction::max, axes);
+  const Array shifted = promoted(x) - reduce(promoted(x), Reduction::max, axes);
   return cast(shifted - apply(Function::log, sum(apply(Function::exp, shifted), axes)), x.type());
 }
 

@@ -4,75 +4,75 @@
 namespace ingot::frontend {
 namespace {
 
-Outputs import_relu(Call& node) {
+Outputs import_relu(NodeContext& node) {
   return apply(Function::relu, node.input(0));
 }
 
-Outputs import_sigmoid(Call& node) {
+Outputs import_sigmoid(NodeContext& node) {
   return apply(Function::sigmoid, node.input(0));
 }
 
-Outputs import_gelu(Call& node) {
+Outputs import_gelu(NodeContext& node) {
   const bool exact = node.choice("approximate", {"none", "tanh"}) == "none";
   return apply(exact ? Function::gelu : Function::gelu_tanh, node.input(0));
 }
 
-Outputs import_leaky_relu(Call& node) {
+Outputs import_leaky_relu(NodeContext& node) {
   return activate(node.input(0), {Activation::Kind::leaky_relu, node.real("alpha", 0.01F)});
 }
 
-Outputs import_prelu(Call& node) {
+Outputs import_prelu(NodeContext& node) {
   const Array x = node.input(0);
   Array slope = node.input(1);
   if (node.opset() < 7 && slope.rank() == 1 && x.rank() > 1) slope = placed_at(slope, 1, x.rank());
   return where(x < 0, x * broadcast_to(slope, x.shape()), x);
 }
 
-Outputs import_elu(Call& node) {
+Outputs import_elu(NodeContext& node) {
   return elu(node.input(0), node.real("alpha", 1));
 }
 
-Outputs import_selu(Call& node) {
+Outputs import_selu(NodeContext& node) {
   return elu(node.input(0), node.real("alpha", 1.67326319F)) * node.real("gamma", 1.05070102F);
 }
 
-Outputs import_celu(Call& node) {
+Outputs import_celu(NodeContext& node) {
   const Array x = node.input(0);
   const double alpha = node.real("alpha", 1);
   return maximum(x, 0) + minimum(alpha * apply(Function::expm1, x / alpha), 0);
 }
 
-Outputs import_hard_sigmoid(Call& node) {
+Outputs import_hard_sigmoid(NodeContext& node) {
   return hard_sigmoid(node.input(0), node.real("alpha", 0.2F), node.real("beta", 0.5F));
 }
 
-Outputs import_hard_swish(Call& node) {
+Outputs import_hard_swish(NodeContext& node) {
   return activate(node.input(0), {Activation::Kind::hard_swish});
 }
 
-Outputs import_swish(Call& node) {
+Outputs import_swish(NodeContext& node) {
   const Array x = node.input(0);
   const double alpha = node.real("alpha", 1);
   return x * apply(Function::sigmoid, alpha == 1 ? x : x * alpha);
 }
 
-Outputs import_softplus(Call& node) {
+Outputs import_softplus(NodeContext& node) {
   return softplus(node.input(0));
 }
 
-Outputs import_softsign(Call& node) {
+Outputs import_softsign(NodeContext& node) {
   return softsign(node.input(0));
 }
 
-Outputs import_mish(Call& node) {
+Outputs import_mish(NodeContext& node) {
   return node.input(0) * apply(Function::tanh, softplus(node.input(0)));
 }
 
-Outputs import_thresholded_relu(Call& node) {
+Outputs import_thresholded_relu(NodeContext& node) {
   return thresholded_relu(node.input(0), node.real("alpha", 1));
 }
 
-Outputs import_shrink(Call& node) {
+Outputs import_shrink(NodeContext& node) {
   const Array input = node.input(0);
   const Array x = is_float(input.type()) ? input : cast(input, DataType::float64);
   const double threshold = node.real("lambd", 0.5F), bias = node.real("bias", 0);
@@ -85,7 +85,7 @@ Array hardmax(const Array& x, int64_t axis) {
 
 /// Before opset 13 these work on all the axes from `axis` on, as one.
 template <Array (*function)(const Array&, int64_t)>
-Outputs along_axis(Call& node) {
+Outputs along_axis(NodeContext& node) {
   const Array x = node.input(0);
   if (node.opset() >= 13) return function(x, node.axis(x.rank(), -1));
   const int axis = node.axis(x.rank(), 1);

@@ -7,54 +7,54 @@ namespace ingot::frontend {
 namespace {
 
 template <Function function>
-Outputs unary(Call& node) {
+Outputs unary(NodeContext& node) {
   return apply(function, node.input(0));
 }
 
 /// Before opset 7 the second input may be aligned at a given axis.
-Array second_operand(Call& node) {
+Array second_operand(NodeContext& node) {
   const Array b = node.input(1);
   if (node.opset() >= 7 || !node.flag("broadcast") || !node.has("axis")) return b;
   return placed_at(b, node.axis(node.input(0).rank()), node.input(0).rank());
 }
 
 template <Function function>
-Outputs binary(Call& node) {
+Outputs binary(NodeContext& node) {
   return apply(function, {node.input(0), second_operand(node)});
 }
 
 template <Function function>
-Outputs binary_swapped(Call& node) {
+Outputs binary_swapped(NodeContext& node) {
   return apply(function, {second_operand(node), node.input(0)});
 }
 
-Array fold_inputs(Call& node, Function function) {
+Array fold_inputs(NodeContext& node, Function function) {
   Array total = node.input(0);
   for (const Array& next : node.inputs(1)) total = apply(function, {total, next});
   return total;
 }
 
 template <Function function>
-Outputs variadic(Call& node) {
+Outputs variadic(NodeContext& node) {
   return fold_inputs(node, function);
 }
 
-Outputs import_mean(Call& node) {
+Outputs import_mean(NodeContext& node) {
   return fold_inputs(node, Function::add) / std::ssize(node.items());
 }
 
 /// An integer is whole already.
 template <Function function>
-Outputs rounding(Call& node) {
+Outputs rounding(NodeContext& node) {
   return is_float(node.input(0).type()) ? apply(function, node.input(0)) : node.input(0);
 }
 
-Outputs import_erf(Call& node) {
+Outputs import_erf(NodeContext& node) {
   const Array x = node.input(0);
   return cast(apply(Function::erf, is_float(x.type()) ? x : cast(x, DataType::float32)), x.type());
 }
 
-Outputs import_pow(Call& node) {
+Outputs import_pow(NodeContext& node) {
   const Array base = node.input(0), exponent = second_operand(node);
   DataType type = base.type();
   if (is_integer(type) && is_float(exponent.type())) type = DataType::float64;
@@ -62,24 +62,24 @@ Outputs import_pow(Call& node) {
   return cast(apply(Function::pow, {cast(base, type), cast(exponent, type)}), base.type());
 }
 
-Outputs import_reciprocal(Call& node) {
+Outputs import_reciprocal(NodeContext& node) {
   return 1 / node.input(0);
 }
 
-Outputs import_mod(Call& node) {
+Outputs import_mod(NodeContext& node) {
   return apply(node.flag("fmod") ? Function::fmod : Function::mod, {node.input(0), node.input(1)});
 }
 
-Outputs import_bit_shift(Call& node) {
+Outputs import_bit_shift(NodeContext& node) {
   const bool left = node.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   return apply(left ? Function::shift_left : Function::shift_right, {node.input(0), node.input(1)});
 }
 
-Outputs import_is_nan(Call& node) {
+Outputs import_is_nan(NodeContext& node) {
   return is_nan(node.input(0));
 }
 
-Outputs import_is_inf(Call& node) {
+Outputs import_is_inf(NodeContext& node) {
   const Array x = node.input(0);
   Array found = node.emitter().full(DataType::boolean, x.shape(), 0);
   if (node.flag("detect_positive", true)) found = equal(x, HUGE_VAL);
@@ -87,11 +87,11 @@ Outputs import_is_inf(Call& node) {
   return found;
 }
 
-Outputs import_where(Call& node) {
+Outputs import_where(NodeContext& node) {
   return where(node.input(0), node.input(1), node.input(2));
 }
 
-Outputs import_clip(Call& node) {
+Outputs import_clip(NodeContext& node) {
   Array x = node.input(0);
   if (node.has("min")) x = maximum(x, node.real("min"));
   if (node.has("max")) x = minimum(x, node.real("max"));
@@ -100,27 +100,27 @@ Outputs import_clip(Call& node) {
   return x;
 }
 
-Array cast_input(Call& node, DataType to) {
-  using enum Narrowing::Rounding;
+Array cast_input(NodeContext& node, DataType to) {
+  using enum CastOptions::Rounding;
   const std::string_view mode = node.choice("round_mode", {"up", "down", "nearest"});
-  return narrowed(node.input(0), to,
-                  {node.flag("saturate", true), mode == "up"     ? up
-                                                : mode == "down" ? down
-                                                                 : nearest});
+  return cast_with_options(node.input(0), to,
+                           {node.flag("saturate", true), mode == "up"     ? up
+                                                         : mode == "down" ? down
+                                                                          : nearest});
 }
 
-Outputs import_cast(Call& node) {
+Outputs import_cast(NodeContext& node) {
   return cast_input(node, node.data_type("to"));
 }
 
-Outputs import_cast_like(Call& node) {
+Outputs import_cast_like(NodeContext& node) {
   return cast_input(node, node.input(1).model_type());
 }
 
-Outputs import_bit_cast(Call& node) {
+Outputs import_bit_cast(NodeContext& node) {
   Builder& builder = node.emitter().builder();
   const DataType from = node.input(0).model_type(), to = node.data_type("to");
-  if (bits_of(from) != bits_of(to)) misfit("{} and {} differ in width", to_string(from), to_string(to));
+  if (bits_of(from) != bits_of(to)) fail_validation("{} and {} differ in width", to_string(from), to_string(to));
   const Value x = encoded(node.input(0));
   const bool is_plain = !is_coded(from) && !is_coded(to);
   return decoded(node.emitter(), is_plain ? builder.bitcast(x, to) : builder.reinterpret(x, {to, x.shape()}));

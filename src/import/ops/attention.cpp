@@ -28,7 +28,7 @@ struct Bias {
   bool has_mask = false;  ///< Whether -inf replaces a score, as it does unless it comes from a float mask alone.
 };
 
-Bias attention_bias(Call& node, const Dims& scores, DataType type, const std::optional<Expr>& causal_offset) {
+Bias attention_bias(NodeContext& node, const Dims& scores, DataType type, const std::optional<Expr>& causal_offset) {
   Emitter& emitter = node.emitter();
   Array bias;
   bool has_mask = false;
@@ -57,19 +57,20 @@ Bias attention_bias(Call& node, const Dims& scores, DataType type, const std::op
   return {bias ? broadcast_to(bias, with_dim(scores, 0, bias.rank() == 4 ? bias.dim(0) : 1)) : bias, has_mask};
 }
 
-struct Attended {
+struct AttentionResult {
   Array result;
   Array scores = {};  ///< At the stage that `qk_matmul_output_mode` names.
 };
 
-/// Step by step, for what the graph's own Attention cannot express.
-Attended attend_in_steps(Call& node, const Array& q, const Array& k, const Array& v, const Bias& bias) {
-  Array scores = matmul(widened(q), move_axis(widened(repeat_heads(k, q.dim(1))), 2, 3));
+/// Decomposed attention, for what `op::Attention` cannot express.
+AttentionResult decomposed_attention(NodeContext& node, const Array& q, const Array& k, const Array& v,
+                                     const Bias& bias) {
+  Array scores = matmul(promoted(q), move_axis(promoted(repeat_heads(k, q.dim(1))), 2, 3));
   scores = node.has("scale") ? scores * node.real("scale")
                              : scores / apply(Function::sqrt, cast(node.emitter().iota({}, q.dim(3)), scores.type()));
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   if (const double cap = node.real("softcap", 0); cap > 0) scores = apply(Function::tanh, scores / cap) * cap;
-  Array masked = bias.values ? scores + widened(bias.values) : scores;
+  Array masked = bias.values ? scores + promoted(bias.values) : scores;
   if (bias.has_mask) masked = where(equal(bias.values, -HUGE_VAL), -HUGE_VAL, masked);
   const Array weights = where(equal(reduce(masked, Reduction::max, {3}), -HUGE_VAL), 0, softmax(masked, 3));
   return {matmul(cast(weights, v.type()), repeat_heads(v, q.dim(1))), cast(stage == 3   ? weights
@@ -78,7 +79,7 @@ Attended attend_in_steps(Call& node, const Array& q, const Array& k, const Array
                                                                            q.type())};
 }
 
-Outputs import_attention(Call& node) {
+Outputs import_attention(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const bool is_packed = node.input(0).rank() == 3;
   const auto heads = [&](size_t position, const std::string& count) {
@@ -98,7 +99,7 @@ Outputs import_attention(Call& node) {
   const bool is_causal = node.flag("is_causal"), is_plainly_causal = is_causal && is_plain && past == 0;
   const Bias bias = attention_bias(node, with_dim(q.shape(), 3, k.dim(2)), q.type(),
                                    is_causal && !is_plainly_causal ? std::optional(past) : std::nullopt);
-  Attended attended;
+  AttentionResult attended;
   if (is_plain) {
     Values inputs = {q.value(), k.value(), v.value()};
     if (bias.values) inputs.push_back(bias.values.value());
@@ -107,13 +108,13 @@ Outputs import_attention(Call& node) {
                                bias.has_mask ? -HUGE_VALF : 0};
     attended.result = emitter.wrap(emitter.builder().attention(inputs, how));
   } else {
-    attended = attend_in_steps(node, q, k, v, bias);
+    attended = decomposed_attention(node, q, k, v, bias);
   }
   const Array y = cast(attended.result, q.type());
   return {is_packed ? join_heads(y) : y, k, v, attended.scores};
 }
 
-Outputs import_rotary_embedding(Call& node) {
+Outputs import_rotary_embedding(NodeContext& node) {
   const bool is_packed = node.input(0).rank() == 3;
   const Array x = is_packed ? split_heads(node.input(0), node.integer("num_heads")) : node.input_of_rank(0, 4);
   const int64_t named = node.integer("rotary_embedding_dim", 0);
@@ -128,13 +129,13 @@ Outputs import_rotary_embedding(Call& node) {
   const bool interleaved = node.flag("interleaved");
   const Array a = slice(x, 3, 0, half, interleaved ? 2 : 1),
               b = slice(x, 3, interleaved ? 1 : half, half, interleaved ? 2 : 1);
-  const Arrays turned = {a * cos - b * sin, a * sin + b * cos};
-  const Array front = interleaved ? merge_axes(stack(turned, 4), 3) : concat(turned, 3);
+  const Arrays rotated = {a * cos - b * sin, a * sin + b * cos};
+  const Array front = interleaved ? merge_axes(stack(rotated, 4), 3) : concat(rotated, 3);
   const Array y = concat({front, slice(x, 3, half * 2, x.dim(3) - half * 2)}, 3);
   return is_packed ? join_heads(y) : y;
 }
 
-Outputs import_linear_attention(Call& node) {
+Outputs import_linear_attention(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const std::string_view rule = node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
   const int64_t heads = node.integer("kv_num_heads");
@@ -157,7 +158,7 @@ Outputs import_linear_attention(Call& node) {
     state = state + column(k) * written;
     return {{state}, {pick(sum(repeat_heads(state, q.dim(1)) * column(q), {2}), 2, 0)}};
   };
-  const Looped run = repeat(emitter, q.dim(2), {start}, step);
+  const LoopResults run = repeat(emitter, q.dim(2), {start}, step);
   const Array read = merge_axes(move_axis(run.stacked[0], 0, 1), 2);
   const double scale = node.real("scale", 0);
   const Array y =

@@ -53,18 +53,18 @@ std::optional<Items> branch_items(const Array& condition, const std::function<It
 }
 
 Array truth_value(const Array& x) {
-  if (!x || x.type() != DataType::boolean) misfit("a condition must be a boolean tensor");
+  if (!x || x.type() != DataType::boolean) fail_validation("a condition must be a boolean tensor");
   return sole_element(x);
 }
 
-Outputs import_if(Call& node) {
+Outputs import_if(NodeContext& node) {
   const Array condition = truth_value(node.input(0));
   const auto side = [&](bool truth) { return node.run(node.graph(truth ? "then_branch" : "else_branch"), {}); };
   if (auto results = branch_items(condition, side)) return *std::move(results);
   node.emitter().specialize_on(condition);
-  // No one type describes the results, so each branch gets its own copy of all that follows.
+  // The results have no common type, so each branch gets its own copy of the rest of the graph.
   int depth = 0;
-  for (const Frame* frame = &node.emitter().frame(); frame != nullptr; frame = frame->parent) ++depth;
+  for (const GraphFrame* frame = &node.emitter().frame(); frame != nullptr; frame = frame->parent) ++depth;
   if (depth <= most_nested_copies) {
     if (auto results = branch_items(condition, [&](bool truth) { return node.run_rest(side(truth)); })) {
       return *std::move(results);
@@ -76,10 +76,10 @@ Outputs import_if(Call& node) {
 }
 
 Arrays tensors_in(const Items& items, size_t first, size_t end) {
-  if (first > end || end > items.size()) misfit("its body has too few outputs");
+  if (first > end || end > items.size()) fail_validation("its body has too few outputs");
   Arrays arrays;
   for (size_t i = first; i < end; ++i) {
-    if (!items[i].tensor) misfit("output {} of its body must be a tensor", i);
+    if (!items[i].tensor) fail_validation("output {} of its body must be a tensor", i);
     arrays.push_back(items[i].tensor);
   }
   return arrays;
@@ -91,7 +91,7 @@ Items with_arrays(Items items, const Arrays& more) {
 }
 
 /// Runs a Loop's body. It gets its counter and its condition as vectors of one if it declares them so.
-Items run_trip(Call& node, const Array& trip, const Array& goes_on, const Items& carried) {
+Items run_trip(NodeContext& node, const Array& trip, const Array& goes_on, const Items& carried) {
   const onnx::Graph& body = node.graph("body");
   Items arguments = {trip, goes_on};
   for (size_t i = 0; i < std::min(arguments.size(), body.inputs.size()); ++i) {
@@ -104,7 +104,7 @@ Items run_trip(Call& node, const Array& trip, const Array& goes_on, const Items&
 }
 
 /// For a loop that carries a sequence, whose length must be known after each trip.
-Outputs unroll_loop(Call& node, const Array& most, Array goes_on, Items carried) {
+Outputs unroll_loop(NodeContext& node, const Array& most, Array goes_on, Items carried) {
   Emitter& emitter = node.emitter();
   const int64_t trips =
       element_at(emitter.need_constant(most, "the trip count of a loop over a sequence"), 0).integer();
@@ -123,7 +123,7 @@ Outputs unroll_loop(Call& node, const Array& most, Array goes_on, Items carried)
   return with_arrays(carried, stack_trips(slices));
 }
 
-Outputs import_loop(Call& node) {
+Outputs import_loop(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Array yes = emitter.full(DataType::boolean, {}, 1);
   const Array most = node.has_input(0) ? cast(sole_element(node.input(0)), DataType::int64)
@@ -133,7 +133,7 @@ Outputs import_loop(Call& node) {
   if (!std::ranges::all_of(initial, [](const Item& item) { return static_cast<bool>(item.tensor); })) {
     return unroll_loop(node, most, enters, initial);
   }
-  const Looped run = loop(most, enters, node.inputs(2), [&](const Array& trip, const Arrays& carried) -> Trip {
+  const LoopResults run = loop(most, enters, node.inputs(2), [&](const Array& trip, const Arrays& carried) -> Trip {
     const Items results = run_trip(node, trip, yes, with_arrays({}, carried));
     return {tensors_in(results, 1, 1 + carried.size()), tensors_in(results, 1 + carried.size(), results.size()),
             truth_value(results[0].tensor)};
@@ -142,17 +142,18 @@ Outputs import_loop(Call& node) {
 }
 
 /// Element `i` of a list attribute; 0 if the list is absent.
-int64_t listed_or_zero(Call& node, const std::string& name, size_t i) {
+int64_t listed_or_zero(NodeContext& node, const std::string& name, size_t i) {
   if (!node.has(name)) return 0;
   const Shape values = node.integers(name);
-  if (i >= values.size()) misfit("the attribute \"{}\" is too short", name);
+  if (i >= values.size()) fail_validation("the attribute \"{}\" is too short", name);
   return values[i];
 }
 
 /// Takes the states and then the scanned inputs, and gives the states and then the stacked outputs.
-Arrays scan_over(Call& node, const Arrays& inputs) {
+Arrays scan_over(NodeContext& node, const Arrays& inputs) {
   const int64_t count = node.integer("num_scan_inputs");
-  if (count < 1 || count > std::ssize(inputs)) misfit("it cannot scan {} of its {} inputs", count, inputs.size());
+  if (count < 1 || count > std::ssize(inputs))
+    fail_validation("it cannot scan {} of its {} inputs", count, inputs.size());
   const Arrays states(inputs.begin(), inputs.end() - count);
   Arrays scanned;
   for (size_t i = 0; i < count; ++i) {
@@ -161,12 +162,13 @@ Arrays scan_over(Call& node, const Arrays& inputs) {
     scanned.push_back(backward ? flip(x, 0) : x);
     node.emitter().require_equal(x.dim(0), scanned[0].dim(0), "the scanned inputs differ in length");
   }
-  Looped run = repeat(node.emitter(), scanned[0].dim(0), states, [&](const Array& trip, const Arrays& carried) -> Trip {
-    Items arguments = with_arrays({}, carried);
-    for (const Array& x : scanned) arguments.emplace_back(take(x, trip, 0));
-    const Items results = node.run(node.graph("body"), arguments);
-    return {tensors_in(results, 0, carried.size()), tensors_in(results, carried.size(), results.size())};
-  });
+  LoopResults run =
+      repeat(node.emitter(), scanned[0].dim(0), states, [&](const Array& trip, const Arrays& carried) -> Trip {
+        Items arguments = with_arrays({}, carried);
+        for (const Array& x : scanned) arguments.emplace_back(take(x, trip, 0));
+        const Items results = node.run(node.graph("body"), arguments);
+        return {tensors_in(results, 0, carried.size()), tensors_in(results, carried.size(), results.size())};
+      });
   for (size_t i = 0; i < run.stacked.size(); ++i) {
     const Array y = listed_or_zero(node, "scan_output_directions", i) != 0 ? flip(run.stacked[i], 0) : run.stacked[i];
     run.carried.push_back(move_axis(y, 0, listed_or_zero(node, "scan_output_axes", i)));
@@ -174,7 +176,7 @@ Arrays scan_over(Call& node, const Arrays& inputs) {
   return run.carried;
 }
 
-Outputs import_scan(Call& node) {
+Outputs import_scan(NodeContext& node) {
   if (node.opset() >= 9) return scan_over(node, node.inputs());
   if (node.has_input(0)) fail(Code::unsupported, Remedy{"convert the model to opset 9"}, "it has sequence lengths");
   // In opset 8 everything has a batch axis first.

@@ -5,13 +5,13 @@
 namespace ingot::frontend {
 namespace {
 
-Outputs import_conv(Call& node) {
+Outputs import_conv(NodeContext& node) {
   const Array x = node.input(0), weights = node.input(1);
   const Window window = read_window(node, spatial_dims(weights), spatial_dims(x));
   return convolve(x, weights, node.optional_input(2), window, node.integer("group", 1));
 }
 
-Outputs import_conv_transpose(Call& node) {
+Outputs import_conv_transpose(NodeContext& node) {
   const Array x = node.input(0), weights = node.input_of_rank(1, x.rank());
   const Dims space = spatial_dims(x);
   Window window = read_window(node, spatial_dims(weights));
@@ -19,7 +19,7 @@ Outputs import_conv_transpose(Call& node) {
   const Shape extra = node.integers("output_padding", Shape(space.size()));
   const Shape wanted = node.integers("output_shape", Shape());
   if (extra.size() != space.size() || (!wanted.empty() && wanted.size() < space.size())) {
-    misfit("its output's shape and padding must cover {} axes", space.size());
+    fail_validation("its output's shape and padding must cover {} axes", space.size());
   }
   for (int axis = 0; axis < window.rank(); ++axis) {
     Expr &begin = window.pads_begin[axis], &end = window.pads_end[axis];
@@ -36,7 +36,7 @@ Outputs import_conv_transpose(Call& node) {
   return convolve(x, weights, node.optional_input(2), window, node.integer("group", 1), true);
 }
 
-Outputs import_causal_conv_with_state(Call& node) {
+Outputs import_causal_conv_with_state(NodeContext& node) {
   const Array x = node.input_of_rank(0, 3), weights = node.input_of_rank(1, 3);
   const auto channels = weights.dim(0).constant();
   if (!channels) fail(Code::unsupported, Remedy{"fix the shape of the weights"}, "the number of channels is dynamic");
@@ -50,13 +50,13 @@ Outputs import_causal_conv_with_state(Call& node) {
   return {y, slice(padded, 2, x.dim(2), history)};
 }
 
-Outputs import_col2im(Call& node) {
+Outputs import_col2im(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Dims kernel = to_dims(node.constant_integers(2)), space = node.sizes(1);
   const Window window = read_window(node, kernel, space);
-  const Dims places = window_places(emitter, window, space);
+  const Dims output_sizes = window_output_sizes(emitter, window, space);
   const Array columns = node.input_of_rank(0, 3);
-  emitter.require_equal(columns.dim(2), product(places), "the number of blocks does not fit the image");
+  emitter.require_equal(columns.dim(2), product(output_sizes), "the number of blocks does not fit the image");
   const Array by_tap = split_axis(columns, 1, floor_div(columns.dim(1), product(kernel)));
   emitter.require_equal(by_tap.dim(2), product(kernel), "the columns are not whole blocks");
 
@@ -68,10 +68,11 @@ Outputs import_col2im(Call& node) {
   for (int axis = 0; axis < window.rank(); ++axis) {
     const Expr start = at[2 + axis] + window.pads_begin[axis] - taps[axis] * window.dilations[axis];
     block.push_back(floor_div(start, window.strides[axis]));
-    guards.insert(guards.end(), {start, -mod(start, window.strides[axis]), places[axis] - 1 - block.back()});
+    guards.insert(guards.end(), {start, -mod(start, window.strides[axis]), output_sizes[axis] - 1 - block.back()});
   }
   const Axes tap_axes = axis_range(2 + window.rank(), std::ssize(shape));
-  const Array landed = reindex(by_tap, shape, {{at[0], at[1], flatten(taps, kernel), flatten(block, places)}, guards});
+  const Array landed =
+      reindex(by_tap, shape, {{at[0], at[1], flatten(taps, kernel), flatten(block, output_sizes)}, guards});
   return squeeze(sum(landed, tap_axes), tap_axes);
 }
 

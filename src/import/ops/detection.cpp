@@ -38,7 +38,7 @@ Array survivors(const Array& corners, const Array& eligible, const Array& overla
   return reshape(emitter.wrap(kept), eligible.shape());
 }
 
-Outputs import_non_max_suppression(Call& node) {
+Outputs import_non_max_suppression(NodeContext& node) {
   Emitter& emitter = node.emitter();
   Array boxes = four_wide(node.input_of_rank(0, 3));
   if (node.flag("center_point_box")) boxes = corners_around(box_half(boxes, 0), maximum(box_half(boxes, 1), 0));
@@ -47,7 +47,7 @@ Outputs import_non_max_suppression(Call& node) {
   const auto setting = [&](size_t position, DataType type) {
     return node.has_input(position) ? cast(sole_element(node.input(position)), type) : emitter.full(type, {}, 0);
   };
-  const Ranked ranked = top_k(scores, 2, scores.dim(2));
+  const TopKResult ranked = top_k(scores, 2, scores.dim(2));
   const Array eligible = node.has_input(4) ? ranked.values > setting(4, scores.type())
                                            : emitter.full(DataType::boolean, scores.shape(), 1);
   const Array kept = true_offsets(survivors(take_boxes(unsqueeze(boxes, 1), ranked.indices), eligible,
@@ -78,24 +78,24 @@ Outputs best_detections(const Detections& all, int64_t most, DataType type, Data
 }
 
 /// [B, N, C], which some exporters give a fourth axis.
-Array plugin_scores(Call& node) {
+Array plugin_scores(NodeContext& node) {
   const Array scores = node.input(1).rank() == 4 ? squeeze(node.input(1), {3}) : node.input_of_rank(1, 3);
   return cast(scores, DataType::float32);
 }
 
 /// [B, N, C or 1, 4].
 Array plugin_boxes(const Array& given) {
-  if (given.rank() != 3 && given.rank() != 4) misfit("boxes must have rank 3 or 4");
+  if (given.rank() != 3 && given.rank() != 4) fail_validation("boxes must have rank 3 or 4");
   return four_wide(given.rank() == 3 ? unsqueeze(given, 2) : given);
 }
 
-int64_t positive_count(Call& node, const std::string& name) {
+int64_t positive_count(NodeContext& node, const std::string& name) {
   const int64_t count = node.integer(name);
-  if (count < 1) misfit("{} must be positive", name);
+  if (count < 1) fail_validation("{} must be positive", name);
   return count;
 }
 
-Array decoded_corners(Call& node) {
+Array decoded_corners(NodeContext& node) {
   const Array boxes = plugin_boxes(node.input(0));
   const Array anchors = node.has_input(2) ? plugin_boxes(node.input(2)) : Array();
   if (!node.flag("box_coding")) return anchors ? ordered_corners(boxes) + ordered_corners(anchors) : boxes;
@@ -104,7 +104,7 @@ Array decoded_corners(Call& node) {
                         apply(Function::exp, box_half(boxes, 1)) * box_half(anchors, 1));
 }
 
-Outputs import_efficient_nms(Call& node) {
+Outputs import_efficient_nms(NodeContext& node) {
   constexpr int64_t most_candidates = 4096;
   Emitter& emitter = node.emitter();
   Array scores = plugin_scores(node);
@@ -113,7 +113,7 @@ Outputs import_efficient_nms(Call& node) {
   const Array allowed =
       (scores >= node.real("score_threshold")) & ~equal(indices_along(scores, 2), node.integer("background_class", -1));
   const Array candidates = merge_axes(where(allowed, scores, -HUGE_VAL), 1);
-  const Ranked ranked = top_k(candidates, 1, min(candidates.dim(1), most_candidates));
+  const TopKResult ranked = top_k(candidates, 1, min(candidates.dim(1), most_candidates));
   const Array every_box = merge_axes(broadcast_to(decoded_corners(node), joined(scores.shape(), {4})), 1);
   Detections found = {take_boxes(every_box, ranked.indices), ranked.values, ranked.indices % classes};
 
@@ -129,10 +129,10 @@ Outputs import_efficient_nms(Call& node) {
   return best_detections(found, most, node.input(0).type(), DataType::int32, 0);
 }
 
-Outputs import_batched_nms(Call& node) {
+Outputs import_batched_nms(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Array scores = transpose(plugin_scores(node), {0, 2, 1});
-  const Ranked ranked = top_k(scores, 2, min(scores.dim(2), positive_count(node, "topK")));
+  const TopKResult ranked = top_k(scores, 2, min(scores.dim(2), positive_count(node, "topK")));
   const Array boxes = take_boxes(transpose(plugin_boxes(node.input(0)), {0, 2, 1, 3}), ranked.indices);
   const Array classes = broadcast_to(indices_along(scores, 1), ranked.values.shape());
   const Array eligible =

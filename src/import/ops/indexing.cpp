@@ -3,36 +3,37 @@
 namespace ingot::frontend {
 namespace {
 
-Outputs import_gather(Call& node) {
+Outputs import_gather(NodeContext& node) {
   const Array x = node.input(0);
   const int axis = node.axis(x.rank(), 0);
   return take(x, wrapped(node.input(1), x.dim(axis)), axis);
 }
 
-Outputs import_gather_elements(Call& node) {
+Outputs import_gather_elements(NodeContext& node) {
   const Array x = node.input(0);
   const int axis = node.axis(x.rank(), 0);
   return take_along(x, wrapped(node.input(1), x.dim(axis)), axis);
 }
 
 /// The slices of a tensor that tuples of indices, along their last axis, point at.
-struct Addressed {
+struct IndexedSlices {
   Dims shape;
   Arrays subscripts;
   Position position;
 };
 
-Addressed address_slices(const Array& data, const Array& tuples, int64_t batch_axes) {
+IndexedSlices address_slices(const Array& data, const Array& tuples, int64_t batch_axes) {
   const auto length = tuples.dim(-1).constant();
   if (!length) {
     fail(Code::unsupported, Remedy{"fix the last size of the indices"}, "the length of an index tuple is dynamic");
   }
   if (batch_axes < 0 || batch_axes >= tuples.rank() || batch_axes + *length > data.rank()) {
-    misfit("the index tuples do not fit the data");
+    fail_validation("the index tuples do not fit the data");
   }
   const Dims batch = dims_between(tuples.shape(), 0, batch_axes);
   const Dims inner = dims_between(data.shape(), batch_axes + *length, data.rank());
-  Addressed slices = {joined(dims_between(tuples.shape(), 0, tuples.rank() - 1), inner), {}, identity_position(batch)};
+  IndexedSlices slices = {
+      joined(dims_between(tuples.shape(), 0, tuples.rank() - 1), inner), {}, identity_position(batch)};
   for (int axis = 0; axis < batch_axes; ++axis) {
     data.emitter().require_equal(data.dim(axis), batch[axis], "batch sizes differ");
   }
@@ -45,12 +46,12 @@ Addressed address_slices(const Array& data, const Array& tuples, int64_t batch_a
   return slices;
 }
 
-Outputs import_gather_nd(Call& node) {
-  const Addressed slices = address_slices(node.input(0), node.input(1), node.integer("batch_dims", 0));
+Outputs import_gather_nd(NodeContext& node) {
+  const IndexedSlices slices = address_slices(node.input(0), node.input(1), node.integer("batch_dims", 0));
   return gather(node.input(0), slices.shape, slices.subscripts, slices.position);
 }
 
-std::optional<Reduction> scatter_reduction(Call& node) {
+std::optional<Reduction> scatter_reduction(NodeContext& node) {
   const std::string_view name = node.choice("reduction", {"none", "add", "mul", "min", "max"});
   if (name == "add") return Reduction::sum;
   if (name == "mul") return Reduction::product;
@@ -59,19 +60,19 @@ std::optional<Reduction> scatter_reduction(Call& node) {
   return std::nullopt;
 }
 
-Outputs import_scatter_nd(Call& node) {
-  const Addressed slices = address_slices(node.input(0), node.input(1), 0);
+Outputs import_scatter_nd(NodeContext& node) {
+  const IndexedSlices slices = address_slices(node.input(0), node.input(1), 0);
   const Array updates = conformed(node.input(2), slices.shape, "the updates do not fit the indices and the data");
   return scatter(node.input(0), updates, slices.subscripts, {slices.position, scatter_reduction(node)});
 }
 
-Outputs import_scatter_elements(Call& node) {
+Outputs import_scatter_elements(NodeContext& node) {
   const Array x = node.input(0);
   const int axis = node.axis(x.rank(), 0);
   return put_along(x, wrapped(node.input(1), x.dim(axis)), node.input(2), axis, scatter_reduction(node));
 }
 
-Outputs import_tensor_scatter(Call& node) {
+Outputs import_tensor_scatter(NodeContext& node) {
   const Array cache = node.input(0);
   const int axis = node.axis(cache.rank(), -2);
   const Array update = conformed(node.input(1), with_dim(cache.shape(), axis, node.input(1).dim(axis)),
@@ -82,7 +83,7 @@ Outputs import_tensor_scatter(Call& node) {
   return put_along(cache, broadcast_to(places, update.shape()), update, axis);
 }
 
-Outputs import_reverse_sequence(Call& node) {
+Outputs import_reverse_sequence(NodeContext& node) {
   const Array x = node.input(0);
   const int time_axis = normalize_axis(node.integer("time_axis", 0), x.rank());
   const int batch_axis = normalize_axis(node.integer("batch_axis", 1), x.rank());

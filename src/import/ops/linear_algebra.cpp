@@ -5,7 +5,7 @@
 namespace ingot::frontend {
 namespace {
 
-Outputs import_matmul(Call& node) {
+Outputs import_matmul(NodeContext& node) {
   return matmul(node.input(0), node.input(1));
 }
 
@@ -14,7 +14,7 @@ Array scaled_by(const Array& x, double factor) {
   return is_float(x.type()) ? x * factor : cast(cast(x, DataType::float64) * factor, x.type());
 }
 
-Outputs import_gemm(Call& node) {
+Outputs import_gemm(NodeContext& node) {
   const auto matrix = [&](size_t position, const std::string& transposed) {
     const Array x = node.input_of_rank(position, 2);
     return node.flag(transposed) ? transpose(x, {1, 0}) : x;
@@ -25,8 +25,8 @@ Outputs import_gemm(Call& node) {
   return y + broadcast_to(scaled_by(node.input(2), node.real("beta", 1)), y.shape());
 }
 
-Outputs import_einsum(Call& node) {
-  if (!node.has_input(0)) misfit("it has no inputs");
+Outputs import_einsum(NodeContext& node) {
+  if (!node.has_input(0)) fail_validation("it has no inputs");
   return einsum(node.text("equation"), node.inputs());
 }
 
@@ -42,7 +42,7 @@ Trip eliminate_column(const Array& k, const Arrays& state) {
   return {{matrices - factors * kth(matrices, 1), state[1] * where(equal(best, k), pivot, -pivot)}};
 }
 
-Outputs import_det(Call& node) {
+Outputs import_det(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Array x = node.input(0);
   const Expr n = emitter.require_equal(x.dim(-2), x.dim(-1), "the matrices are not square");

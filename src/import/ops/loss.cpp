@@ -3,7 +3,7 @@
 namespace ingot::frontend {
 namespace {
 
-Array negative_log_likelihood(Call& node, const Array& log_probabilities) {
+Array negative_log_likelihood(NodeContext& node, const Array& log_probabilities) {
   const Dims shape = with_dim(log_probabilities.shape(), 1, 1);
   const Array labels = conformed(unsqueeze(cast(node.input(1), DataType::int64), 1), shape, "the labels do not fit");
   const Array counts = node.has("ignore_index") ? ~equal(labels, node.integer("ignore_index"))
@@ -19,11 +19,11 @@ Array negative_log_likelihood(Call& node, const Array& log_probabilities) {
   return sole_element(reduction == "sum" ? sum(losses, all) : sum(losses, all) / sum(weights, all));
 }
 
-Outputs import_negative_log_likelihood_loss(Call& node) {
+Outputs import_negative_log_likelihood_loss(NodeContext& node) {
   return negative_log_likelihood(node, node.input(0));
 }
 
-Outputs import_softmax_cross_entropy_loss(Call& node) {
+Outputs import_softmax_cross_entropy_loss(NodeContext& node) {
   const Array log_probabilities = log_softmax(node.input(0), 1);
   return {negative_log_likelihood(node, log_probabilities), log_probabilities};
 }

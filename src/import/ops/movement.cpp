@@ -5,21 +5,21 @@
 namespace ingot::frontend {
 namespace {
 
-Outputs import_transpose(Call& node) {
+Outputs import_transpose(NodeContext& node) {
   const Array x = node.input(0);
   if (node.has("perm")) return transpose(x, normalize_axes(node.integers("perm"), x.rank()));
   const Axes axes = axis_range(0, x.rank());
   return transpose(x, {axes.rbegin(), axes.rend()});
 }
 
-Outputs import_concat(Call& node) {
+Outputs import_concat(NodeContext& node) {
   return concat(node.inputs(), node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis"));
 }
 
 /// The named axes, or else the first `count`.
 Axes axes_or_leading(const std::optional<Shape>& named, size_t count, int rank) {
   Axes axes = named ? normalize_axes(*named, rank) : axis_range(0, std::min<int>(count, rank));
-  if (axes.size() != count) misfit("it has amounts for {} axes, but works on {}", count, axes.size());
+  if (axes.size() != count) fail_validation("it has amounts for {} axes, but works on {}", count, axes.size());
   return axes;
 }
 
@@ -33,7 +33,7 @@ Expr slice_bound(const Expr& bound, const Expr& extent, const Expr& low, const E
 }
 
 Array strided_slice(const Array& x, int axis, const Expr& start, const Expr& end, int64_t step) {
-  if (step == 0) misfit("a step is 0");
+  if (step == 0) fail_validation("a step is 0");
   step = std::clamp(step, -any_size.max, any_size.max);
   const Expr& extent = x.dim(axis);
   if (step > 0) {
@@ -49,21 +49,22 @@ Array strided_slice(const Array& x, int axis, const Expr& start, const Expr& end
   return slice(x, axis, first, ceil_div(max(first - slice_bound(end, extent, -1, extent - 1), 0), -step), step);
 }
 
-Outputs import_slice(Call& node) {
+Outputs import_slice(NodeContext& node) {
   Array x = node.input(0);
   const bool by_attribute = node.opset() < 10;
   const auto named = node.integers_or_input("axes", 3);
   const auto given_steps = node.integers_or_input("steps", 4);
-  const Dims starts = by_attribute ? to_dims(node.integers("starts")) : node.sizes(1, Reading::offset);
-  const Dims ends = by_attribute ? to_dims(node.integers("ends")) : node.sizes(2, Reading::offset);
+  const Dims starts = by_attribute ? to_dims(node.integers("starts")) : node.sizes(1, SizeKind::offset);
+  const Dims ends = by_attribute ? to_dims(node.integers("ends")) : node.sizes(2, SizeKind::offset);
   const Axes axes = axes_or_leading(named, starts.size(), x.rank());
   const Shape steps = given_steps.value_or(Shape(starts.size(), 1));
-  if (ends.size() != starts.size() || steps.size() != starts.size()) misfit("starts, ends and steps differ in length");
+  if (ends.size() != starts.size() || steps.size() != starts.size())
+    fail_validation("starts, ends and steps differ in length");
   for (size_t i = 0; i < axes.size(); ++i) x = strided_slice(x, axes[i], starts[i], ends[i], steps[i]);
   return x;
 }
 
-Dims split_lengths(Call& node, const Expr& extent) {
+Dims split_lengths(NodeContext& node, const Expr& extent) {
   if (node.has("split")) return to_dims(node.integers("split"));
   if (node.has_input(1) && node.input(1).count() != 0) return node.sizes(1);
   const auto parts = static_cast<int64_t>(node.output_count());
@@ -72,7 +73,7 @@ Dims split_lengths(Call& node, const Expr& extent) {
   return lengths;
 }
 
-Outputs import_split(Call& node) {
+Outputs import_split(NodeContext& node) {
   const Array x = node.input(0);
   const int axis = node.axis(x.rank(), 0);
   const Dims lengths = split_lengths(node, x.dim(axis));
@@ -87,10 +88,10 @@ Outputs import_split(Call& node) {
   return parts;
 }
 
-Outputs import_tile(Call& node) {
+Outputs import_tile(NodeContext& node) {
   const Array x = node.input(0);
   Dims shape = node.sizes(1);
-  if (std::ssize(shape) != x.rank()) misfit("it needs one repeat count an axis");
+  if (std::ssize(shape) != x.rank()) fail_validation("it needs one repeat count an axis");
   for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = shape[axis] * x.dim(axis);
   if (product(shape) == 0) return node.emitter().full(x.type(), shape, 0);
   Position source = identity_position(shape);
@@ -116,14 +117,14 @@ Array pad_by_repeating(const Array& whole, int axis, const Expr& before, const E
   return reindex(x, shape, {source});
 }
 
-Outputs import_pad(Call& node) {
+Outputs import_pad(NodeContext& node) {
   Emitter& emitter = node.emitter();
   Array x = node.input(0);
   const std::string_view mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
   const auto named = node.integers_or_input("axes", 3);
-  const Dims pads = node.opset() < 11 ? to_dims(node.integers("pads")) : node.sizes(1, Reading::offset);
+  const Dims pads = node.opset() < 11 ? to_dims(node.integers("pads")) : node.sizes(1, SizeKind::offset);
   const Axes axes = named ? normalize_axes(*named, x.rank()) : axis_range(0, x.rank());
-  if (pads.size() != 2 * axes.size()) misfit("it needs two amounts for each of {} axes", axes.size());
+  if (pads.size() != 2 * axes.size()) fail_validation("it needs two amounts for each of {} axes", axes.size());
 
   const bool has_value = node.has_input(2) && node.input(2).count() != 0;
   const Array value = has_value ? sole_element(node.input(2)) : emitter.full(x.type(), {}, node.real("value", 0));
@@ -138,7 +139,7 @@ Outputs import_pad(Call& node) {
   return fill || mode != "constant" ? x : where(inside, x, value);
 }
 
-Outputs import_center_crop_pad(Call& node) {
+Outputs import_center_crop_pad(NodeContext& node) {
   Array x = node.input(0);
   const Dims lengths = node.sizes(1);
   const auto named = node.has("axes") ? std::optional(node.integers("axes")) : std::nullopt;
@@ -151,7 +152,7 @@ Outputs import_center_crop_pad(Call& node) {
   return x;
 }
 
-Outputs import_depth_to_space(Call& node) {
+Outputs import_depth_to_space(NodeContext& node) {
   const Array x = node.input_of_rank(0, 4);
   const Expr block = node.integer("blocksize");
   // Both ways give [N, C, H, block, W, block].
@@ -162,10 +163,10 @@ Outputs import_depth_to_space(Call& node) {
   return merge_axes(merge_axes(blocks, 4), 2);
 }
 
-Outputs import_space_to_depth(Call& node) {
+Outputs import_space_to_depth(NodeContext& node) {
   const Array x = node.input_of_rank(0, 4);
   const int64_t block = node.integer("blocksize");
-  if (block < 1) misfit("the block size must be positive");
+  if (block < 1) fail_validation("the block size must be positive");
   const Dims shape = {x.dim(0), x.dim(1), floor_div(x.dim(2), block), block, floor_div(x.dim(3), block), block};
   node.emitter().require_equal(mod(x.dim(2), block) + mod(x.dim(3), block), 0, "the image is not whole blocks");
   const Position at = identity_position(shape);
@@ -173,10 +174,10 @@ Outputs import_space_to_depth(Call& node) {
   return merge_axes(merge_axes(transpose(blocks, {0, 3, 5, 1, 2, 4}), 1), 1);
 }
 
-Outputs import_trilu(Call& node) {
+Outputs import_trilu(NodeContext& node) {
   const Array x = node.input(0);
   const Array diagonal = indices_along(x, -1) - indices_along(x, -2);
-  const Operand k = node.has_input(1) ? Operand(sole_element(node.input(1))) : Operand(0);
+  const ArrayLike k = node.has_input(1) ? ArrayLike(sole_element(node.input(1))) : ArrayLike(0);
   return where(node.flag("upper", true) ? diagonal >= k : diagonal <= k, x, 0);
 }
 

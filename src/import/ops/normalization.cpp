@@ -7,19 +7,19 @@ Array per_channel(const Array& values, const Array& x) {
   return placed_at(cast(values, x.type()), 1, x.rank());
 }
 
-Outputs import_batch_normalization(Call& node) {
+Outputs import_batch_normalization(NodeContext& node) {
   const Array x = node.input(0);
   // The statistics are combined in float32 at least, and folded into one factor and one shift.
-  const Array wide = widened(x);
-  const auto parameter = [&](size_t position) { return per_channel(node.input(position), wide); };
+  const Array promoted_x = promoted(x);
+  const auto parameter = [&](size_t position) { return per_channel(node.input(position), promoted_x); };
   node.emitter().require_equal(x.dim(1), node.input(1).dim(0), "it needs one scale a channel");
   Array center = parameter(3), variance = parameter(4);
   Items running_statistics;
   if (node.flag("training_mode")) {
     Axes axes = axis_range(1, x.rank());
     axes[0] = 0;
-    center = mean(wide, axes);
-    variance = mean((wide - center) * (wide - center), axes);
+    center = mean(promoted_x, axes);
+    variance = mean((promoted_x - center) * (promoted_x - center), axes);
     const double momentum = node.real("momentum", 0.9F);
     for (const auto& [position, current] : {std::pair(3, center), std::pair(4, variance)}) {
       const Array updated = parameter(position) * momentum + current * (1 - momentum);
@@ -32,13 +32,13 @@ Outputs import_batch_normalization(Call& node) {
   return running_statistics;
 }
 
-Outputs import_instance_normalization(Call& node) {
+Outputs import_instance_normalization(NodeContext& node) {
   const Array x = node.input(0);
   const Array unit = normalize(x, {axis_range(2, x.rank()), node.real("epsilon", 1e-5F)});
   return unit * per_channel(node.input(1), x) + per_channel(node.input(2), x);
 }
 
-Outputs import_group_normalization(Call& node) {
+Outputs import_group_normalization(NodeContext& node) {
   const Array x = node.input(0);
   const Array groups = split_axis(x, 1, node.integer("num_groups"));
   const Array unit = normalize(groups, {axis_range(2, groups.rank()), node.real("epsilon", 1e-5F)});
@@ -47,7 +47,7 @@ Outputs import_group_normalization(Call& node) {
   return node.opset() < 21 ? merge_axes(affine(unit), 1) : affine(merge_axes(unit, 1));
 }
 
-Outputs import_layer_normalization(Call& node) {
+Outputs import_layer_normalization(NodeContext& node) {
   const Array x = node.input(0);
   const Axes axes = axis_range(node.axis(x.rank(), -1), x.rank());
   const float epsilon = node.real("epsilon", 1e-5F);
@@ -55,36 +55,36 @@ Outputs import_layer_normalization(Call& node) {
   if (node.has_input(2)) y = y + broadcast_to(node.input(2), x.shape());
   if (node.output_count() == 1) return y;
   const DataType stash = node.data_type("stash_type", DataType::float32);
-  const Array center = mean(widened(x), axes), deviation = widened(x) - center;
+  const Array center = mean(promoted(x), axes), deviation = promoted(x) - center;
   return {y, cast(center, stash), cast(apply(Function::rsqrt, mean(deviation * deviation, axes) + epsilon), stash)};
 }
 
-Outputs import_rms_normalization(Call& node) {
+Outputs import_rms_normalization(NodeContext& node) {
   const Array x = node.input(0), scale = node.input(1);
   const Array unit = normalize(x, {axis_range(node.axis(x.rank(), -1), x.rank()), node.real("epsilon", 1e-5F), false});
   return cast(unit, scale.type()) * broadcast_to(scale, x.shape());
 }
 
-Outputs import_mean_variance_normalization(Call& node) {
+Outputs import_mean_variance_normalization(NodeContext& node) {
   const Array x = node.input(0);
   const Axes axes = normalize_axes(node.integers("axes", Shape{0, 2, 3}), x.rank());
   const Array deviation = x - mean(x, axes);
   return deviation / (apply(Function::sqrt, mean(deviation * deviation, axes)) + 1e-9);
 }
 
-Outputs import_lp_normalization(Call& node) {
+Outputs import_lp_normalization(NodeContext& node) {
   const Array x = node.input(0);
   const Axes axes = {node.axis(x.rank(), -1)};
   const int64_t p = node.integer("p", 2);
-  if (p != 1 && p != 2) misfit("p must be 1 or 2, not {}", p);
+  if (p != 1 && p != 2) fail_validation("p must be 1 or 2, not {}", p);
   const Array norm = p == 1 ? sum(apply(Function::abs, x), axes) : apply(Function::sqrt, sum(x * x, axes));
   return where(equal(norm, 0), 0, x / norm);
 }
 
-Outputs import_lrn(Call& node) {
+Outputs import_lrn(NodeContext& node) {
   const Array x = node.input(0);
   const int64_t size = node.integer("size");
-  if (size < 1) misfit("its size must be positive");
+  if (size < 1) fail_validation("its size must be positive");
   const Dims shape = joined(x.shape(), {size});
   Position source = identity_position(x.shape());
   const Expr channel = Expr::index(1, x.dim(1)) + Expr::index(x.rank(), size) - (size - 1) / 2;

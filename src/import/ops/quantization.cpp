@@ -5,40 +5,41 @@
 namespace ingot::frontend {
 namespace {
 
-/// The grid of a QuantizeLinear or a DequantizeLinear: for the whole input, by axis or by block.
-Grid stated_grid(Call& node, DataType type) {
+/// The scale and zero point of a QuantizeLinear or a DequantizeLinear: per tensor, per axis or per block.
+ScaleAndZeroPoint stated_quant_params(NodeContext& node, DataType type) {
   const Array x = node.input(0);
   const int64_t block = node.integer("block_size", 0);
   const auto spread = [&](const Array& parameter) {
     if (parameter.count() == 1) return parameter_along(parameter, x, 0);
     const int axis = node.axis(x.rank(), 1);
     if (block > 0) return parameter_by_block(parameter, x, axis, block);
-    if (parameter.rank() != 1) misfit("without a block size, its scale and zero point must be scalars or vectors");
+    if (parameter.rank() != 1)
+      fail_validation("without a block size, its scale and zero point must be scalars or vectors");
     return parameter_along(parameter, x, axis);
   };
   return {spread(node.input(1)), node.has_input(2) ? spread(node.input(2)) : node.emitter().full(type, {}, 0)};
 }
 
-DataType stated_type(Call& node, const std::string& name, DataType preset) {
+DataType stated_type(NodeContext& node, const std::string& name, DataType preset) {
   return node.integer(name, 0) == 0 ? preset : node.data_type(name);
 }
 
-Outputs import_quantize_linear(Call& node) {
+Outputs import_quantize_linear(NodeContext& node) {
   Array x = node.input(0);
-  Grid grid = stated_grid(node, stated_type(node, "output_dtype", DataType::uint8));
+  ScaleAndZeroPoint params = stated_quant_params(node, stated_type(node, "output_dtype", DataType::uint8));
   if (const DataType precision = stated_type(node, "precision", DataType::float32); precision != DataType::float32) {
-    x = cast(x, precision) / cast(grid.scale, precision);
-    grid.scale = node.emitter().full(DataType::float32, {}, 1);
+    x = cast(x, precision) / cast(params.scale, precision);
+    params.scale = node.emitter().full(DataType::float32, {}, 1);
   }
-  return quantize(x, grid, node.flag("saturate", true));
+  return quantize(x, params, node.flag("saturate", true));
 }
 
-Outputs import_dequantize_linear(Call& node) {
-  const Array y = dequantize(node.input(0), stated_grid(node, node.input(0).model_type()));
+Outputs import_dequantize_linear(NodeContext& node) {
+  const Array y = dequantize(node.input(0), stated_quant_params(node, node.input(0).model_type()));
   return cast(y, stated_type(node, "output_dtype", node.input(1).type()));
 }
 
-Outputs import_dynamic_quantize_linear(Call& node) {
+Outputs import_dynamic_quantize_linear(NodeContext& node) {
   const Array x = node.input(0);
   const auto extreme = [&](Reduction reduction) { return sole_element(reduce(x, reduction, axis_range(0, x.rank()))); };
   const Array low = minimum(extreme(Reduction::min), 0), high = maximum(extreme(Reduction::max), 0);
@@ -48,33 +49,33 @@ Outputs import_dynamic_quantize_linear(Call& node) {
 }
 
 /// Input `position`, less its zero point, as int32.
-Array centered_input(Call& node, size_t position, size_t zero_point, int axis) {
+Array centered_input(NodeContext& node, size_t position, size_t zero_point, int axis) {
   const Array x = cast(node.input(position), DataType::int32);
   return node.has_input(zero_point) ? x - cast(parameter_along(node.input(zero_point), x, axis), DataType::int32) : x;
 }
 
-Array convolve_as_stated(Call& node, const Array& x, const Array& weights, const Array& bias = {}) {
+Array convolve_as_stated(NodeContext& node, const Array& x, const Array& weights, const Array& bias = {}) {
   return convolve(x, weights, bias, read_window(node, spatial_dims(weights), spatial_dims(x)),
                   node.integer("group", 1));
 }
 
-Outputs import_matmul_integer(Call& node) {
+Outputs import_matmul_integer(NodeContext& node) {
   return matmul(centered_input(node, 0, 2, -2), centered_input(node, 1, 3, -1));
 }
 
 /// Through float64, which holds every such sum exactly.
-Outputs import_conv_integer(Call& node) {
+Outputs import_conv_integer(NodeContext& node) {
   const Array x = cast(centered_input(node, 0, 2, 1), DataType::float64);
   return cast(convolve_as_stated(node, x, cast(centered_input(node, 1, 3, 0), DataType::float64)), DataType::int32);
 }
 
-// These are spelt as a model in the QDQ format spells them, so that one pass makes quantized products of both.
+// These expand to the QDQ form, so that one pass builds quantised layers from both formats.
 
-Outputs import_qlinear_matmul(Call& node) {
+Outputs import_qlinear_matmul(NodeContext& node) {
   return quantized_output(node, matmul(dequantized_input(node, 0, -2), dequantized_input(node, 3)), 6, 0, -2);
 }
 
-Outputs import_qlinear_conv(Call& node) {
+Outputs import_qlinear_conv(NodeContext& node) {
   const Array bias = node.has_input(8) ? dequantized_bias(node, 8, 1, 4) : Array();
   const Array y = convolve_as_stated(node, dequantized_input(node, 0, 1), dequantized_input(node, 3, 0), bias);
   return quantized_output(node, y, 6, 0, 1);

@@ -17,7 +17,7 @@ Array scrambled(Array bits) {
 }
 
 /// Float32 in [0, 1). Each is a hash of the seed, the `stream`, the trips of enclosing loops, and its own offset.
-Array uniform_draws(Call& node, const Dims& shape, int stream = 0, std::optional<double> stated = {}) {
+Array uniform_draws(NodeContext& node, const Dims& shape, int stream = 0, std::optional<double> stated = {}) {
   Emitter& emitter = node.emitter();
   if (!stated && node.has("seed")) stated = node.real("seed");
   const uint64_t seed = hash_combine(stated ? std::bit_cast<uint64_t>(*stated) : emitter.next_seed(), stream);
@@ -25,55 +25,55 @@ Array uniform_draws(Call& node, const Dims& shape, int stream = 0, std::optional
     return scrambled(state + cast(steps, DataType::uint64) * Scalar(0x9e3779b97f4a7c15));
   };
   Array state = emitter.full(DataType::uint64, {}, seed);
-  for (const Frame* frame = &emitter.frame(); frame != nullptr; frame = frame->parent) {
+  for (const GraphFrame* frame = &emitter.frame(); frame != nullptr; frame = frame->parent) {
     if (frame->trip) state = advanced(state, frame->trip);
   }
   const Array bits = advanced(state, emitter.iota(shape, flatten(identity_position(shape), shape)));
   return cast(apply(Function::shift_right, {bits, 40}), DataType::float32) * 0x1p-24;
 }
 
-Array random_uniform(Call& node, const Dims& shape, DataType type) {
+Array random_uniform(NodeContext& node, const Dims& shape, DataType type) {
   const double low = node.real("low", 0), high = node.real("high", 1);
   return cast(uniform_draws(node, shape) * (high - low) + low, node.data_type("dtype", type));
 }
 
 /// By the Box-Muller transform.
-Array random_normal(Call& node, const Dims& shape, DataType type) {
+Array random_normal(NodeContext& node, const Dims& shape, DataType type) {
   const Array radius = apply(Function::sqrt, -2 * apply(Function::log, 1 - uniform_draws(node, shape)));
   const Array normal = radius * apply(Function::cos, uniform_draws(node, shape, 1) * (2 * std::numbers::pi));
   return cast(normal * node.real("scale", 1) + node.real("mean", 0), node.data_type("dtype", type));
 }
 
-using Distribution = Array (*)(Call&, const Dims&, DataType);
+using Distribution = Array (*)(NodeContext&, const Dims&, DataType);
 
 template <Distribution draw>
-Outputs draw_by_shape(Call& node) {
+Outputs draw_by_shape(NodeContext& node) {
   const Shape shape = node.integers("shape");
   for (const int64_t size : shape) node.emitter().require_at_most(0, size, "a size is negative");
   return draw(node, to_dims(shape), DataType::float32);
 }
 
 template <Distribution draw>
-Outputs draw_like(Call& node) {
+Outputs draw_like(NodeContext& node) {
   return draw(node, node.input(0).shape(), node.input(0).type());
 }
 
-Outputs import_bernoulli(Call& node) {
+Outputs import_bernoulli(NodeContext& node) {
   const Array p = node.input(0);
   return cast(uniform_draws(node, p.shape()) < cast(p, DataType::float32), node.data_type("dtype", p.type()));
 }
 
-Outputs import_multinomial(Call& node) {
-  const Array bounds = running(softmax(cast(node.input_of_rank(0, 2), DataType::float32), 1), {.axis = 1});
+Outputs import_multinomial(NodeContext& node) {
+  const Array bounds = cumulative(softmax(cast(node.input_of_rank(0, 2), DataType::float32), 1), {.axis = 1});
   const int64_t samples = node.integer("sample_size", 1);
-  if (samples < 0) misfit("the sample size is negative");
+  if (samples < 0) fail_validation("the sample size is negative");
   const Array draws =
       uniform_draws(node, {bounds.dim(0), samples, 1}) * placed_at(pick(bounds, 1, bounds.dim(1) - 1), 0, 3);
   const Array passed = pick(sum(cast(unsqueeze(bounds, 1) <= draws, DataType::int64), {2}), 2, 0);
   return cast(minimum(passed, bounds.dim(1) - 1), node.data_type("dtype", DataType::int32));
 }
 
-Outputs import_dropout(Call& node) {
+Outputs import_dropout(NodeContext& node) {
   const Array x = node.input(0);
   if (!node.has_input(2) || node.constant_scalar(2).integer() == 0) {
     return {x, node.emitter().full(node.opset() < 10 ? x.type() : DataType::boolean, x.shape(), 1)};

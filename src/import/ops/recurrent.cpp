@@ -29,7 +29,7 @@ Nonlinearity nonlinearity_named(const std::string& name, const NextParameter& ne
   if (lower == "scaledtanh") {
     return [a = next_alpha(1), b = next_beta(1)](const Array& x) { return apply(Function::tanh, x * b) * a; };
   }
-  misfit("{} is not an activation", quote(name));
+  fail_validation("{} is not an activation", quote(name));
 }
 
 NextParameter parameter_reader(std::vector<float> values) {
@@ -40,7 +40,7 @@ NextParameter parameter_reader(std::vector<float> values) {
 
 /// One direction of a layer, with H hidden units and G gates.
 struct Cell {
-  Call& node;
+  NodeContext& node;
   Array recurrence;       ///< [H, G * H].
   Array recurrence_bias;  ///< [G * H].
   Array peepholes;        ///< [3 * H], or absent.
@@ -59,13 +59,13 @@ struct Cell {
 };
 
 /// From the input's share of the gates [B, G * H] and the state, to the next state.
-using Step = Arrays (*)(const Cell&, const Array&, const Arrays&);
+using CellStep = Arrays (*)(const Cell&, const Array&, const Arrays&);
 
-struct Layer {
+struct RecurrentLayer {
   int gates;
   int states;
   std::vector<std::string> activations;
-  Step step;
+  CellStep step;
 };
 
 Arrays rnn_step(const Cell& cell, const Array& input, const Arrays& state) {
@@ -94,9 +94,10 @@ Arrays lstm_step(const Cell& cell, const Array& input, const Arrays& state) {
   return {gate(1, memory) * cell.nonlinearities[2](memory), memory};
 }
 
-std::vector<Nonlinearity> read_nonlinearities(Call& node, const Layer& layer, int directions) {
+std::vector<Nonlinearity> read_nonlinearities(NodeContext& node, const RecurrentLayer& layer, int directions) {
   const std::vector<std::string> names = node.texts("activations", layer.activations);
-  if (names.size() < layer.activations.size()) misfit("it needs {} activations a direction", layer.activations.size());
+  if (names.size() < layer.activations.size())
+    fail_validation("it needs {} activations a direction", layer.activations.size());
   const NextParameter next_alpha = parameter_reader(node.reals("activation_alpha", std::vector<float>()));
   const NextParameter next_beta = parameter_reader(node.reals("activation_beta", std::vector<float>()));
   std::vector<Nonlinearity> all;
@@ -107,9 +108,9 @@ std::vector<Nonlinearity> read_nonlinearities(Call& node, const Layer& layer, in
 }
 
 /// Over `inputs` [T, B, G * H]. Past its length a sequence keeps its state and gives zeros.
-Looped run_direction(const Cell& cell, Step step, const Array& inputs, const Arrays& start, const Array& lengths,
-                     bool backward) {
-  Looped run = repeat(inputs.emitter(), inputs.dim(0), start, [&](const Array& trip, const Arrays& state) -> Trip {
+LoopResults run_direction(const Cell& cell, CellStep step, const Array& inputs, const Arrays& start,
+                          const Array& lengths, bool backward) {
+  LoopResults run = repeat(inputs.emitter(), inputs.dim(0), start, [&](const Array& trip, const Arrays& state) -> Trip {
     const Array time = backward ? -trip + (inputs.dim(0) - 1) : trip;
     Arrays next = step(cell, take(inputs, time, 0), state);
     if (!lengths) return {next, {next[0]}};
@@ -121,7 +122,7 @@ Looped run_direction(const Cell& cell, Step step, const Array& inputs, const Arr
   return run;
 }
 
-Outputs import_layer(Call& node, const Layer& layer) {
+Outputs import_layer(NodeContext& node, const RecurrentLayer& layer) {
   const std::string_view direction = node.choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = direction == "bidirectional" ? 2 : 1;
   const bool batch_first = node.flag("layout");
@@ -146,7 +147,8 @@ Outputs import_layer(Call& node, const Layer& layer) {
                        std::span(nonlinearities).subspan(side * layer.activations.size())};
     Arrays start;
     for (int i = 0; i < layer.states; ++i) start.push_back(parameter(5 + i, {x.dim(1), hidden}, side));
-    const Looped run = run_direction(cell, layer.step, inputs, start, lengths, side == 1 || direction == "reverse");
+    const LoopResults run =
+        run_direction(cell, layer.step, inputs, start, lengths, side == 1 || direction == "reverse");
     results[0].push_back(run.stacked[0]);
     for (int i = 0; i < layer.states; ++i) results[1 + i].push_back(run.carried[i]);
   }
@@ -156,15 +158,15 @@ Outputs import_layer(Call& node, const Layer& layer) {
   return outputs;
 }
 
-Outputs import_rnn(Call& node) {
+Outputs import_rnn(NodeContext& node) {
   return import_layer(node, {1, 1, {"Tanh"}, rnn_step});
 }
 
-Outputs import_gru(Call& node) {
+Outputs import_gru(NodeContext& node) {
   return import_layer(node, {3, 1, {"Sigmoid", "Tanh"}, gru_step});
 }
 
-Outputs import_lstm(Call& node) {
+Outputs import_lstm(NodeContext& node) {
   return import_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
 }
 

@@ -8,7 +8,7 @@ namespace {
 using Reducer = Array (*)(const Array&, const Axes&);
 
 template <Reducer reducer>
-Outputs reducing(Call& node) {
+Outputs reducing(NodeContext& node) {
   const Array x = node.input(0);
   Axes axes = normalize_axes(node.integers_or_input("axes", 1).value_or(Shape()), x.rank());
   if (axes.empty() && !node.flag("noop_with_empty_axes")) axes = axis_range(0, x.rank());
@@ -18,7 +18,7 @@ Outputs reducing(Call& node) {
 
 /// A float type with room for squares and exponentials.
 Array as_real(const Array& x) {
-  return is_float(x.type()) ? widened(x) : cast(x, DataType::float64);
+  return is_float(x.type()) ? promoted(x) : cast(x, DataType::float64);
 }
 
 template <Reduction reduction>
@@ -31,7 +31,7 @@ Array l1_norm(const Array& x, const Axes& axes) {
 }
 
 Array sum_of_squares(const Array& x, const Axes& axes) {
-  return sum(widened(x) * widened(x), axes);
+  return sum(promoted(x) * promoted(x), axes);
 }
 
 Array l2_norm(const Array& x, const Axes& axes) {
@@ -49,7 +49,7 @@ Array log_sum_exp(const Array& x, const Axes& axes) {
 }
 
 template <Reduction reduction>
-Outputs import_arg_extreme(Call& node) {
+Outputs import_arg_extreme(NodeContext& node) {
   const Array x = node.input(0);
   const int axis = node.axis(x.rank(), 0);
   const Array place = arg_extreme(x, reduction, axis, node.flag("select_last_index"));
@@ -57,10 +57,10 @@ Outputs import_arg_extreme(Call& node) {
 }
 
 template <Reduction reduction>
-Outputs import_cumulative(Call& node) {
+Outputs import_cumulative(NodeContext& node) {
   const Array x = node.input(0);
   const int axis = normalize_axis(node.constant_scalar(1).integer(), x.rank());
-  return running(x, {reduction, axis, node.flag("exclusive"), node.flag("reverse")});
+  return cumulative(x, {reduction, axis, node.flag("exclusive"), node.flag("reverse")});
 }
 
 }  // namespace

@@ -9,9 +9,9 @@ namespace {
 
 using ResizedAxes = std::vector<ResizedAxis>;
 
-/// The first of the continued fraction's convergents that rounds to `scale`: 7/10 for 0.7, which no float is.
+/// The first convergent of the continued fraction that rounds to `scale`: 7/10 for the float nearest to 0.7.
 Ratio simplest_ratio(float scale) {
-  if (!(scale > 1e-6F && scale < 1e6F)) misfit("{} is not a usable scale", scale);
+  if (!(scale > 1e-6F && scale < 1e6F)) fail_validation("{} is not a usable scale", scale);
   int64_t top = 1, bottom = 0, earlier_top = 0, earlier_bottom = 1;
   for (double rest = scale;; rest = 1 / (rest - std::floor(rest))) {
     const auto whole = static_cast<int64_t>(rest);
@@ -26,11 +26,11 @@ Ratio ratio_of(const Expr& top, const Expr& bottom) {
   return whole ? Ratio{*whole} : Ratio{top, max(bottom, 1)};
 }
 
-/// Which axes change at all decides the graph, so a list that is wholly an input of the model is specialised on.
+/// The graph depends on which axes change, so if no element of the list is known, the model is specialised on it.
 Array resize_list(const Array& list, const Axes& axes) {
   Emitter& emitter = list.emitter();
   const auto elements = emitter.elements(list);
-  if (std::ranges::all_of(elements, [](const Element& e) { return std::holds_alternative<Unknown>(e); })) {
+  if (std::ranges::all_of(elements, [](const SymbolicElement& e) { return std::holds_alternative<Unknown>(e); })) {
     emitter.specialize_on(list);
   }
   return conformed(list, {std::ssize(axes)}, "it needs one scale or size an axis");
@@ -40,7 +40,7 @@ ResizedAxes by_scales(const Array& x, const Axes& axes, const Array& given) {
   Emitter& emitter = x.emitter();
   const Array scales = resize_list(given, axes);
   ResizedAxes targets;
-  for (const Element& element : emitter.elements(scales)) {
+  for (const SymbolicElement& element : emitter.elements(scales)) {
     const int64_t i = std::ssize(targets);
     ResizedAxis& target = targets.emplace_back(ResizedAxis{axes[i]});
     const Expr& extent = x.dim(axes[i]);
@@ -50,14 +50,14 @@ ResizedAxes by_scales(const Array& x, const Axes& axes, const Array& given) {
       target.length = floor_div(extent * target.exact_scale->numerator, target.exact_scale->denominator);
     } else {
       target.scale = cast(pick(scales, 0, i), DataType::float64);
-      target.length = emitter.read_integer(pick(scales, 0, i) * extent, Reading::count);
+      target.length = emitter.read_integer(pick(scales, 0, i) * extent, SizeKind::count);
     }
   }
   return targets;
 }
 
 ResizedAxes by_sizes(const Array& x, const Axes& axes, const Array& given, std::string_view policy) {
-  const Dims lengths = x.emitter().read_integers(resize_list(given, axes), Reading::count);
+  const Dims lengths = x.emitter().read_integers(resize_list(given, axes), SizeKind::count);
   ResizedAxes targets;
   for (size_t i = 0; i < axes.size(); ++i) {
     targets.push_back({axes[i], lengths[i], ratio_of(lengths[i], x.dim(axes[i]))});
@@ -95,7 +95,7 @@ Expr keeps_shape(const Array& x, const ResizedAxes& targets) {
   return keeps;
 }
 
-/// Scales so near 1 that the shape stays give `x` itself, and others `resized`.
+/// `x` itself if the scales are so near 1 that the shape is unchanged, and otherwise `resized`.
 Array unless_shape_stays(const Array& x, const ResizedAxes& targets, const Array& resized) {
   const Expr keeps = keeps_shape(x, targets);
   if (keeps.is_constant()) return keeps == 1 ? x : resized;
@@ -109,7 +109,7 @@ Array unless_shape_stays(const Array& x, const ResizedAxes& targets, const Array
 
 Array resize(const Array& x, const ResizedAxes& targets, const ResizeMethod& method) {
   const bool filters = method.mode != "nearest";
-  Array y = !filters ? x : is_float(x.type()) ? widened(x) : cast(x, DataType::float32);
+  Array y = !filters ? x : is_float(x.type()) ? promoted(x) : cast(x, DataType::float32);
   for (const ResizedAxis& target : targets) {
     if (changes_nothing(target)) continue;
     const Array resized = resize_axis(y, target, method);
@@ -120,7 +120,7 @@ Array resize(const Array& x, const ResizedAxes& targets, const ResizeMethod& met
   return cast(y, x.type());
 }
 
-Array crop_and_resize(Call& node, ResizedAxes targets, const ResizeMethod& method) {
+Array crop_and_resize(NodeContext& node, ResizedAxes targets, const ResizeMethod& method) {
   const Array x = node.input(0);
   const int64_t count = std::ssize(targets);
   const Array region = cast(conformed(node.input(1), {2 * count}, "it needs two bounds an axis"), DataType::float64);
@@ -137,7 +137,7 @@ Array crop_and_resize(Call& node, ResizedAxes targets, const ResizeMethod& metho
 }
 
 /// Upsample, and Resize in opset 10.
-Outputs import_upsample(Call& node) {
+Outputs import_upsample(NodeContext& node) {
   const Array x = node.input(0);
   const std::vector<float> listed = node.reals("scales", std::vector<float>());
   const Array scales =
@@ -155,7 +155,7 @@ Outputs import_upsample(Call& node) {
   return unless_shape_stays(x, targets, y);
 }
 
-Outputs import_resize(Call& node) {
+Outputs import_resize(NodeContext& node) {
   if (node.opset() < 11) return import_upsample(node);
   const Array x = node.input(0);
   const ResizeMethod method = {
@@ -173,7 +173,7 @@ Outputs import_resize(Call& node) {
   const ResizedAxes targets = has_sizes ? by_sizes(x, axes, node.input(3), policy) : by_scales(x, axes, node.input(2));
   if (method.transformation == "tf_crop_and_resize") return crop_and_resize(node, targets, method);
   const Array y = resize(x, targets, method);
-  // Sizes that are met exactly keep the shape only at a scale of 1.
+  // With explicit sizes and "stretch", an unchanged shape already means a scale of 1.
   return has_sizes && policy == "stretch" ? y : unless_shape_stays(x, targets, y);
 }
 

@@ -14,7 +14,7 @@ Array reflected(const Array& index, const Expr& extent, bool align_corners) {
 }
 
 /// `coordinate` runs from -1 to 1 across the axis.
-Taps grid_taps(Call& node, const Array& coordinate, const Expr& extent) {
+Taps grid_taps(NodeContext& node, const Array& coordinate, const Expr& extent) {
   const std::string_view mode = node.choice("mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"});
   const std::string_view padding = node.choice("padding_mode", {"zeros", "border", "reflection"});
   const bool align_corners = node.flag("align_corners");
@@ -31,11 +31,11 @@ Taps grid_taps(Call& node, const Array& coordinate, const Expr& extent) {
   return taps;
 }
 
-Outputs import_grid_sample(Call& node) {
+Outputs import_grid_sample(NodeContext& node) {
   const Array x = node.input(0);
   const Dims space = spatial_dims(x);
   const int rank = std::ssize(space);
-  const Array given = widened(node.input_of_rank(1, x.rank()));
+  const Array given = promoted(node.input_of_rank(1, x.rank()));
   const Array grid =
       conformed(given, with_dim(with_dim(given.shape(), 0, x.dim(0)), -1, rank), "the grid does not fit");
   std::vector<Taps> taps;
@@ -46,10 +46,10 @@ Outputs import_grid_sample(Call& node) {
   return cast(interpolate(cast(x, grid.type()), shape, identity_position({x.dim(0), x.dim(1)}), {}, taps), x.type());
 }
 
-Outputs import_affine_grid(Call& node) {
+Outputs import_affine_grid(NodeContext& node) {
   const Dims size = node.sizes(1);
   const int rank = static_cast<int>(size.size()) - 2;
-  if (rank != 2 && rank != 3) misfit("its size must have 4 or 5 elements");
+  if (rank != 2 && rank != 3) fail_validation("its size must have 4 or 5 elements");
   const Array theta = conformed(node.input(0), {size[0], rank, rank + 1}, "the matrices do not fit the size");
   const auto column = [&](int j) { return move_axis(placed_at(pick(theta, 2, j), 0, rank + 2), 1, -1); };
   Array grid = column(rank);
@@ -62,23 +62,23 @@ Outputs import_affine_grid(Call& node) {
   return grid;
 }
 
-Outputs import_deform_conv(Call& node) {
+Outputs import_deform_conv(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Array x = node.input(0), weights = node.input(1);
   const Dims space = spatial_dims(x);
   const Window window = read_window(node, spatial_dims(weights), space);
-  const Dims places = window_places(emitter, window, space);
-  const Expr taps = product(window.kernel), points = product(places);
+  const Dims output_sizes = window_output_sizes(emitter, window, space);
+  const Expr taps = product(window.kernel), points = product(output_sizes);
   const Array by_group = split_axis(x, 1, node.integer("offset_group", 1));
   // Samples are laid out as [N, offset group, channel, tap, point].
   const Dims shape = {x.dim(0), by_group.dim(1), by_group.dim(2), taps, points};
   const auto per_sample = [&](size_t position, int width) {
-    const Dims expected = joined({shape[0], shape[1] * taps * width}, places);
+    const Dims expected = joined({shape[0], shape[1] * taps * width}, output_sizes);
     return reshape(conformed(node.input(position), expected, "the offsets or the mask do not fit"),
                    {shape[0], shape[1], 1, taps, width, points});
   };
   const Position tap = unflatten(Expr::index(0, taps), window.kernel),
-                 place = unflatten(Expr::index(1, points), places);
+                 place = unflatten(Expr::index(1, points), output_sizes);
   std::vector<Taps> neighbours;
   for (int axis = 0; axis < window.rank(); ++axis) {
     const Expr regular =
@@ -93,7 +93,7 @@ Outputs import_deform_conv(Call& node) {
   const int64_t groups = node.integer("group", 1);
   const Array columns = merge_axes(split_axis(merge_axes(samples, 1), 1, groups), 2);
   const Array filters = split_axis(reshape(weights, {weights.dim(0), weights.dim(1) * taps}), 0, groups);
-  const Array y = reshape(matmul(filters, columns), joined({x.dim(0), weights.dim(0)}, places));
+  const Array y = reshape(matmul(filters, columns), joined({x.dim(0), weights.dim(0)}, output_sizes));
   return node.has_input(3) ? y + placed_at(node.input(3), 1, y.rank()) : y;
 }
 
@@ -106,7 +106,7 @@ Array region_axis(Emitter& emitter, const Expr& count, int axis, DataType type) 
 
 /// The largest of the regions' counts, which only a run can tell.
 Expr most_samples(const Array& counts) {
-  return counts.emitter().read_integer(maximum(reduce(counts, Reduction::max, {0}), 1), Reading::count);
+  return counts.emitter().read_integer(maximum(reduce(counts, Reduction::max, {0}), 1), SizeKind::count);
 }
 
 Array sample_regions(const Array& x, const Array& images, const Dims& bins, const Dims& samples,
@@ -116,7 +116,7 @@ Array sample_regions(const Array& x, const Array& images, const Dims& bins, cons
   return interpolate(x, shape, leading, {placed_at(cast(images, DataType::int64), 0, region_rank)}, taps, combine);
 }
 
-Outputs import_roi_align(Call& node) {
+Outputs import_roi_align(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Array x = node.input_of_rank(0, 4), images = node.input_of_rank(2, 1);
   const bool half_pixel = node.opset() >= 16 && node.choice("coordinate_transformation_mode",
@@ -152,11 +152,11 @@ Outputs import_roi_align(Call& node) {
   return squeeze(where(minimum(counts[0], counts[1]) > 0, reduce(terms, Reduction::max, {4, 5}), 0), {4, 5});
 }
 
-Outputs import_max_roi_pool(Call& node) {
+Outputs import_max_roi_pool(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Array x = node.input_of_rank(0, 4), regions = node.input_of_rank(1, 2);
   const Dims bins = to_dims(node.integers("pooled_shape"));
-  if (bins.size() != 2) misfit("its pooled shape must have two sizes");
+  if (bins.size() != 2) fail_validation("its pooled shape must have two sizes");
   const auto corner = [&](int column) {
     const Array scaled = placed_at(pick(regions, 1, column), 0, region_rank) * node.real("spatial_scale", 1);
     return apply(Function::sign, scaled) * apply(Function::floor, apply(Function::abs, scaled) + 0.5);

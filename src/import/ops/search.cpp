@@ -6,17 +6,17 @@
 namespace ingot::frontend {
 namespace {
 
-Outputs import_top_k(Call& node) {
+Outputs import_top_k(NodeContext& node) {
   const Array x = node.input(0);
   const int axis = node.axis(x.rank(), -1);
   const Expr k = node.opset() < 10 ? Expr(node.integer("k")) : node.size(1);
   node.emitter().require_at_most(0, k, "k is negative");
   node.emitter().require_at_most(k, x.dim(axis), "k exceeds the length of the axis");
-  const Ranked best = top_k(x, axis, k, node.flag("largest", true));
+  const TopKResult best = top_k(x, axis, k, node.flag("largest", true));
   return {best.values, best.indices};
 }
 
-Outputs import_non_zero(Call& node) {
+Outputs import_non_zero(NodeContext& node) {
   const Array x = node.input(0);
   const Array offsets = true_offsets(cast(x, DataType::boolean));
   if (x.rank() == 0) return node.emitter().full(DataType::int64, {0, offsets.dim(0)}, 0);
@@ -29,7 +29,7 @@ Outputs import_non_zero(Call& node) {
   return stack(coordinates, 0);
 }
 
-Outputs import_compress(Call& node) {
+Outputs import_compress(NodeContext& node) {
   const Array x = node.has("axis") ? node.input(0) : flattened(node.input(0));
   return take(x, true_offsets(node.input_of_rank(1, 1)), node.axis(x.rank(), 0));
 }
@@ -44,7 +44,7 @@ Array lexicographic_order(const Array& rows) {
   return repeat(emitter, rows.dim(1), {emitter.arange(rows.dim(0))}, by_column).carried[0];
 }
 
-Outputs import_unique(Call& node) {
+Outputs import_unique(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Array x = node.has("axis") ? node.input(0) : flattened(node.input(0));
   const int axis = node.axis(x.rank(), 0);
@@ -57,10 +57,10 @@ Outputs import_unique(Call& node) {
   const Array differs = pick(reduce(~equal(sorted, pad(sorted, 0, 1, -1)), Reduction::max, {1}), 1, 0);
   const Array opens_group = differs | equal(emitter.arange(count), 0);
   Array firsts = take(order, true_offsets(opens_group), 0);
-  Array groups = put_along(zeros(count), order, running(cast(opens_group, DataType::int64), {}) - 1, 0);
+  Array groups = put_along(zeros(count), order, cumulative(cast(opens_group, DataType::int64), {}) - 1, 0);
   const Expr distinct = firsts.dim(0);
   if (!node.flag("sorted", true)) {
-    const Ranked by_occurrence = top_k(firsts, 0, distinct, false);
+    const TopKResult by_occurrence = top_k(firsts, 0, distinct, false);
     firsts = by_occurrence.values;
     groups = take(put_along(zeros(distinct), by_occurrence.indices, emitter.arange(distinct), 0), groups, 0);
   }
@@ -78,15 +78,15 @@ Array count_ngrams(const Array& tokens, const Array& grams, int64_t gap) {
   return squeeze(sum(cast(matches, DataType::float32), {2}), {2, 3});
 }
 
-Outputs import_tf_idf(Call& node) {
+Outputs import_tf_idf(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Array x = cast(node.input(0), DataType::int64);
-  if (x.rank() != 1 && x.rank() != 2) misfit("its input must have rank 1 or 2");
+  if (x.rank() != 1 && x.rank() != 2) fail_validation("its input must have rank 1 or 2");
   const Array tokens = placed_at(x, 2 - x.rank(), 2);
   const Shape pool = node.integers("pool_int64s"), places = node.integers("ngram_indexes");
   Shape starts = node.integers("ngram_counts");
   starts.push_back(std::ssize(pool));
-  if (places.empty() || starts[0] != 0 || !std::ranges::is_sorted(starts)) misfit("its pool is not in order");
+  if (places.empty() || starts[0] != 0 || !std::ranges::is_sorted(starts)) fail_validation("its pool is not in order");
   const int64_t most_skips =
       std::min(node.integer("max_skip_count"), std::min<int64_t>(tokens.dim(1).range().max, 1024));
 

@@ -5,12 +5,12 @@
 namespace ingot::frontend {
 namespace {
 
-Outputs import_identity(Call& node) {
-  if (node.items().size() != 1) misfit("it takes one input");
+Outputs import_identity(NodeContext& node) {
+  if (node.items().size() != 1) fail_validation("it takes one input");
   return node.items();
 }
 
-Outputs import_shape(Call& node) {
+Outputs import_shape(NodeContext& node) {
   const Array x = node.input(0);
   const auto bound = [&](int64_t axis) {
     return static_cast<int>(std::clamp<int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank()));
@@ -19,17 +19,17 @@ Outputs import_shape(Call& node) {
   return node.emitter().integers(dims_between(x.shape(), start, std::max(start, end)));
 }
 
-Outputs import_size(Call& node) {
+Outputs import_size(NodeContext& node) {
   return node.emitter().iota({}, node.input(0).count());
 }
 
-/// Reshape's target. An element that only a run reveals has any 0 or -1 resolved before it is read.
-Dims reshape_target(Call& node, const Array& x, bool zero_copies) {
+/// Reshape's target shape. In an element that is known only at run time, 0 and -1 are resolved before it is read.
+Dims reshape_target(NodeContext& node, const Array& x, bool zero_copies) {
   if (!node.has_input(1)) return to_dims(node.integers("shape"));
   Emitter& emitter = node.emitter();
   const Array target = flattened(node.input(1));
   if (const auto known = emitter.find_integers(target)) return *known;
-  if (!Knowledge::is_small(target.shape())) return node.sizes(1, Reading::offset);
+  if (!PartialEvaluator::is_small(target.shape())) return node.sizes(1, SizeKind::offset);
 
   Dims own = x.shape();
   own.resize(target.dim(0).offset(), 0);
@@ -37,14 +37,14 @@ Dims reshape_target(Call& node, const Array& x, bool zero_copies) {
   const Array rest = reduce(apply(Function::abs, resolved), Reduction::product, {0});
   resolved = where(equal(resolved, -1), emitter.iota({}, x.count()) / rest, resolved);
   Dims dims;
-  for (const Element& element : emitter.elements(target)) {
+  for (const SymbolicElement& element : emitter.elements(target)) {
     const auto known = as_expr(element);
-    dims.push_back(known ? *known : emitter.read_integer(pick(resolved, 0, std::ssize(dims)), Reading::count));
+    dims.push_back(known ? *known : emitter.read_integer(pick(resolved, 0, std::ssize(dims)), SizeKind::count));
   }
   return dims;
 }
 
-Outputs import_reshape(Call& node) {
+Outputs import_reshape(NodeContext& node) {
   const Array x = node.input(0);
   const bool zero_copies = !node.flag("allowzero");
   Dims shape = reshape_target(node, x, zero_copies);
@@ -59,7 +59,7 @@ Outputs import_reshape(Call& node) {
   }
   if (inferred) {
     const Expr rest = product(shape);
-    if (rest == 0) misfit("a size of -1 cannot be worked out beside one of 0");
+    if (rest == 0) fail_validation("a size of -1 cannot be worked out beside one of 0");
     const auto exact = exact_quotient(x.count(), rest);
     shape[*inferred] = exact ? *exact : floor_div(x.count(), rest);
   }
@@ -68,13 +68,13 @@ Outputs import_reshape(Call& node) {
   return reshape(x, shape);
 }
 
-Outputs import_flatten(Call& node) {
+Outputs import_flatten(NodeContext& node) {
   const Array x = node.input(0);
   const int axis = node.integer("axis", 1) == x.rank() ? x.rank() : node.axis(x.rank(), 1);
   return reshape(x, {product(dims_between(x.shape(), 0, axis)), product(dims_between(x.shape(), axis, x.rank()))});
 }
 
-Outputs import_squeeze(Call& node) {
+Outputs import_squeeze(NodeContext& node) {
   const Array x = node.input(0);
   const auto named = node.integers_or_input("axes", 1);
   if (named && !named->empty()) return squeeze(x, normalize_axes(*named, x.rank()));
@@ -92,17 +92,17 @@ Outputs import_squeeze(Call& node) {
   return squeeze(x, axes);
 }
 
-Outputs import_unsqueeze(Call& node) {
+Outputs import_unsqueeze(NodeContext& node) {
   Array x = node.input(0);
   const auto named = node.integers_or_input("axes", 1);
-  if (!named) misfit("it names no axes");
+  if (!named) fail_validation("it names no axes");
   Axes axes = normalize_axes(*named, x.rank() + std::ssize(*named));
   std::ranges::sort(axes);
   for (const int axis : axes) x = unsqueeze(x, axis);
   return x;
 }
 
-Outputs import_expand(Call& node) {
+Outputs import_expand(NodeContext& node) {
   const Array x = node.input(0);
   return broadcast_to(x, common_shape(node.emitter(), x.shape(), node.sizes(1)));
 }

@@ -8,7 +8,7 @@ namespace {
 constexpr double full_turn = 2 * std::numbers::pi;
 
 /// a0 - a1 cos(t) + a2 cos(2 t), over one turn.
-Outputs cosine_window(Call& node, double a0, double a1, double a2) {
+Outputs cosine_window(NodeContext& node, double a0, double a1, double a2) {
   const Expr size = node.size(0);
   const Array t = cast(node.emitter().arange(size), DataType::float64) * full_turn /
                   (node.flag("periodic", true) ? size : size - 1);
@@ -16,22 +16,23 @@ Outputs cosine_window(Call& node, double a0, double a1, double a2) {
               node.data_type("output_datatype", DataType::float32));
 }
 
-Outputs import_hann_window(Call& node) {
+Outputs import_hann_window(NodeContext& node) {
   return cosine_window(node, 0.5, 0.5, 0);
 }
 
-Outputs import_hamming_window(Call& node) {
+Outputs import_hamming_window(NodeContext& node) {
   return cosine_window(node, 25.0 / 46, 21.0 / 46, 0);
 }
 
-Outputs import_blackman_window(Call& node) {
+Outputs import_blackman_window(NodeContext& node) {
   return cosine_window(node, 0.42, 0.5, 0.08);
 }
 
-/// Of `signal` [..., n, 1 or 2], cut or padded to `length`, as a product with the matrix of the transform.
+/// The DFT of `signal` [..., n, 1 or 2], cut or padded to `length`, as a MatMul with the DFT matrix.
 Array fourier_transform(const Array& signal, const Expr& length, bool inverse, bool onesided) {
   Emitter& emitter = signal.emitter();
-  if (signal.dim(-1) != 1 && signal.dim(-1) != 2) misfit("the last axis must have size 1 (real) or 2 (complex)");
+  if (signal.dim(-1) != 1 && signal.dim(-1) != 2)
+    fail_validation("the last axis must have size 1 (real) or 2 (complex)");
   emitter.require_at_most(1, length, "the transform is empty");
   const Expr bins = floor_div(length, 2) + 1;
   const bool to_real = inverse && onesided;
@@ -41,7 +42,7 @@ Array fourier_transform(const Array& signal, const Expr& length, bool inverse, b
   const Array angles = cast(phases, DataType::float64) * (inverse ? full_turn : -full_turn) / length;
   const auto matrix = [&](Function function) {
     Array entries = apply(function, angles);
-    // Exactly, or a real bin would get a phase from the rounding of pi.
+    // These must be exactly 0, or the rounding of pi would give a real bin a phase.
     if (function == Function::sin) entries = where(equal(phases * 2 % length, 0), 0, entries);
     // Each bin but the first and the middle one also stands for its conjugate.
     if (to_real) entries = where(equal(from * 2 % length, 0), entries, entries * 2);
@@ -57,7 +58,7 @@ Array fourier_transform(const Array& signal, const Expr& length, bool inverse, b
   return to_real ? unsqueeze(real, -1) : stack({real, imaginary}, -1);
 }
 
-Outputs import_dft(Call& node) {
+Outputs import_dft(NodeContext& node) {
   const int64_t named =
       node.has_input(2) ? node.constant_scalar(2).integer() : node.integer("axis", node.opset() < 20 ? 1 : -2);
   const int axis = normalize_axis(named, node.input(0).rank());
@@ -67,11 +68,11 @@ Outputs import_dft(Call& node) {
   return move_axis(fourier_transform(signal, length, inverse, onesided), -2, axis);
 }
 
-Outputs import_stft(Call& node) {
+Outputs import_stft(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Array signal = node.input(0).rank() == 2 ? unsqueeze(node.input(0), 2) : node.input_of_rank(0, 3);
   const int64_t step = node.constant_scalar(1).integer();
-  if (step < 1) misfit("the frame step must be positive");
+  if (step < 1) fail_validation("the frame step must be positive");
   const Expr length = node.has_input(2)   ? node.input(2).dim(0)
                       : node.has_input(3) ? Expr(node.constant_scalar(3).integer())
                                           : signal.dim(1);
@@ -83,7 +84,7 @@ Outputs import_stft(Call& node) {
   return fourier_transform(frames, length, false, node.flag("onesided", true));
 }
 
-Outputs import_mel_weight_matrix(Call& node) {
+Outputs import_mel_weight_matrix(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const Expr bands = node.size(0), length = node.size(1);
   const auto real = [&](size_t position) { return cast(sole_element(node.input(position)), DataType::float64); };

@@ -3,8 +3,8 @@
 #include "passes/match.h"
 #include "passes/passes.h"
 
-// (n * scale + shift) W + bias is n (scale W) + (shift W + bias). Only a normalised n is taken: any other may rely on
-// the shift to come into the range where 16 bits are precise.
+// (n * scale + shift) W + bias = n (scale W) + (shift W + bias). This is done only where n is normalised: other values
+// may need the shift to bring them into the range where 16 bits are precise.
 
 namespace ingot::passes {
 namespace {

@@ -32,10 +32,10 @@ Margins take_margins(std::vector<Expr>& guards, int axis, const Expr& extent) {
   return margins;
 }
 
-Value fold_pad(Builder& builder, Contraction product) {
-  auto& conv = std::get<op::Conv>(product.how);
-  op::Reindex pad = *product.x.as<op::Reindex>();
-  Dims shape = product.x.shape();
+Value fold_pad(Builder& builder, Contraction layer) {
+  auto& conv = std::get<op::Conv>(layer.how);
+  op::Reindex pad = *layer.x.as<op::Reindex>();
+  Dims shape = layer.x.shape();
   std::vector<Expr> shifts(shape.size());
   for (size_t k = 0; k < conv.strides.size(); ++k) {
     const int axis = static_cast<int>(k) + 1;
@@ -45,13 +45,13 @@ Value fold_pad(Builder& builder, Contraction product) {
     conv.pads_begin[k] = conv.pads_begin[k] + margins.before;
     conv.pads_end[k] = conv.pads_end[k] + margins.after;
   }
-  if (shape == product.x.shape()) return {};
+  if (shape == layer.x.shape()) return {};
 
   Position padded = identity_position(shape);
   std::ranges::transform(padded, shifts, padded.begin(), std::plus<>());
-  product.x = builder.reindex(product.x.input(0), shape,
-                              {at_position(pad.source, padded), at_position(pad.guards, padded), pad.fill});
-  return product.build(builder);
+  layer.x = builder.reindex(layer.x.input(0), shape,
+                            {at_position(pad.source, padded), at_position(pad.guards, padded), pad.fill});
+  return layer.build(builder);
 }
 
 }  // namespace
@@ -60,10 +60,10 @@ Graph fold_pads(const Graph& graph) {
   return replace_values(graph, [](Rewriter& rewriter, Value old) -> Value {
     const auto* conv = old.as<op::Conv>();
     if (conv == nullptr || conv->transposed) return {};
-    const Contraction product = *Contraction::of(rewriter, old);
-    const auto* pad = product.x.as<op::Reindex>();
+    const Contraction layer = *Contraction::of(rewriter, old);
+    const auto* pad = layer.x.as<op::Reindex>();
     if (pad == nullptr || pad->guards.empty() || pad->fill.real() != 0) return {};
-    return fold_pad(rewriter.builder(), product);
+    return fold_pad(rewriter.builder(), layer);
   });
 }
 

@@ -20,7 +20,7 @@ Value as_channel_vector(Builder& builder, Value operand, const Dims& shape) {
   return builder.reindex(element.value, {shape.back()}, {at_position(element.position, channel)});
 }
 
-/// Whether scaling each term of a sum by `factors` is as good as scaling the sum. An infinite one would give NaN.
+/// Whether scaling the weights by `factors` is equivalent to scaling the result. An infinite factor would give NaN.
 bool distributes(Value factors, Function function) {
   const Value source = before_movement(factors);
   const auto* constant = source.as<op::Constant>();
@@ -35,21 +35,21 @@ bool distributes(Value factors, Function function) {
 class ScaleFolder {
  public:
   explicit ScaleFolder(const Graph& graph)
-      : uses_(graph.uses()), constants_(constant_values(graph)), products_(graph), has_constant_weights_(graph) {}
+      : uses_(graph.uses()), constants_(constant_values(graph)), layers_(graph), has_constant_weights_(graph) {}
 
   Value rewrite(Rewriter& rewriter, Value old) {
-    if (const std::optional<Contraction> product = Contraction::of(old)) {
-      if (product->is_linear() && is_kernel_float(old.element())) products_.insert(old);
-      if (constants_.contains(product->weights)) has_constant_weights_.insert(old);
+    if (const std::optional<Contraction> layer = Contraction::of(old)) {
+      if (layer->is_linear() && is_kernel_float(old.element())) layers_.insert(old);
+      if (constants_.contains(layer->weights)) has_constant_weights_.insert(old);
       return {};
     }
     const bool commutes = old.is(Function::add) || old.is(Function::mul);
     if (!commutes && !old.is(Function::sub) && !old.is(Function::div)) return {};
     for (int side = 0; side < (commutes ? 2 : 1); ++side) {
       const Value earlier = owned_before_reshape(old.input(side), uses_);
-      if (!earlier || !products_.contains(earlier) || old.input(0) == old.input(1)) continue;
+      if (!earlier || !layers_.contains(earlier) || old.input(0) == old.input(1)) continue;
       if (const Value folded = fold(rewriter, old, earlier, old.input(1 - side))) {
-        products_.insert(old);
+        layers_.insert(old);
         if (has_constant_weights_.contains(earlier)) has_constant_weights_.insert(old);
         return folded;
       }
@@ -59,38 +59,38 @@ class ScaleFolder {
 
  private:
   Value fold(Rewriter& rewriter, Value old, Value earlier, Value operand) const {
-    if (!constants_.contains(operand) && !operand.as<op::Reindex>()) return {};  // It is no broadcast.
+    if (!constants_.contains(operand) && !operand.as<op::Reindex>()) return {};  // It is not a broadcast.
     Builder& builder = rewriter.builder();
     const Value sum = before_reshape(rewriter[earlier]);
-    std::optional<Contraction> product = Contraction::of(sum);
-    if (!product) return {};
+    std::optional<Contraction> layer = Contraction::of(sum);
+    if (!layer) return {};
     // In a result of one row, a residual looks like a bias.
     if (!constants_.contains(before_movement(operand)) && ingot::product(sum.shape()) == sum.shape().back()) return {};
     Value vector = as_channel_vector(builder, rewriter[operand], sum.shape());
     if (!vector) return {};
-    if (product->scales) vector = builder.cast(vector, DataType::float32);
+    if (layer->scales) vector = builder.cast(vector, DataType::float32);
 
     const Function function = old.as<op::Map>()->function;
     if (function == Function::mul || function == Function::div) {
       // 16-bit weights would be rounded a second time.
       if (!has_constant_weights_.contains(earlier) || old.element() != DataType::float32) return {};
-      if ((!product->conv() && product->weights.rank() != 2) || !distributes(vector, function)) return {};
-      Value& scaled = product->scales ? product->scales : product->weights;
-      const Expr channel = identity_position(scaled.shape())[product->scales ? 0 : product->channel_axis()];
+      if ((!layer->conv() && layer->weights.rank() != 2) || !distributes(vector, function)) return {};
+      Value& scaled = layer->scales ? layer->scales : layer->weights;
+      const Expr channel = identity_position(scaled.shape())[layer->scales ? 0 : layer->channel_axis()];
       scaled = builder.map(function, {scaled, builder.reindex(vector, scaled.shape(), {{channel}})});
     }
-    if (product->bias) {
-      product->bias = builder.map(function, {product->bias, vector});
+    if (layer->bias) {
+      layer->bias = builder.map(function, {layer->bias, vector});
     } else if (function == Function::add || function == Function::sub) {
-      product->bias = function == Function::add ? vector : builder.map(Function::neg, {vector});
+      layer->bias = function == Function::add ? vector : builder.map(Function::neg, {vector});
     }
     add_origin(builder, sum);
-    return builder.reshape(product->build(builder), old.shape());
+    return builder.reshape(layer->build(builder), old.shape());
   }
 
   const Uses& uses_;
   ValueSet constants_;
-  ValueSet products_;  // What became a product, or a reshape of one, that can take more.
+  ValueSet layers_;  // Values that became a MatMul or Conv, or a reshape of one, that can absorb more.
   ValueSet has_constant_weights_;
 };
 

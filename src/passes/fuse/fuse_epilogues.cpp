@@ -7,15 +7,15 @@
 namespace ingot::passes {
 namespace {
 
-/// The nodes after a product that its epilogue can stand for.
+/// The nodes after a MatMul or Conv that its epilogue can replace.
 struct Chain {
-  Value product = {};
+  Value layer = {};
   Epilogue epilogue = {};
   Value residual = {};
   Origin origin = {};
 };
 
-/// Whether an epilogue can read `value` where it lies. Other movement is better fused with the sum.
+/// Whether an epilogue can read `value` in place. Any other Reindex is better fused into a kernel with the Add.
 bool is_read_in_place(Value value) {
   if (!value.as<op::Reindex>() || is_reshape(value)) return true;
   // A range of channels.
@@ -31,26 +31,26 @@ bool is_read_in_place(Value value) {
 class ChainFinder {
  public:
   explicit ChainFinder(const Graph& graph) : uses_(graph.uses()), claimed_(graph), chains_(graph.value_count()) {
-    // Of two products that meet in a sum the later takes it, so that the earlier is not held up.
+    // Where two layers feed one Add, the later one fuses it, so that the earlier need not wait for the later.
     for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
       if (node->outputs.size() != 1 || !is_kernel_float(node->output().element())) continue;
-      if (std::optional<Contraction> product = Contraction::of(node->output())) {
-        follow({node->output(), product->epilogue(), product->residual, node->origin});
+      if (std::optional<Contraction> layer = Contraction::of(node->output())) {
+        follow({node->output(), layer->epilogue(), layer->residual, node->origin});
       }
     }
   }
 
-  /// The chain that ends in `value`; its product is unset if there is none.
+  /// The chain that ends in `value`; its `layer` is unset if there is none.
   const Chain& ending_in(Value value) const { return chains_[value.id()]; }
 
  private:
   void follow(Chain chain) {
-    Value end = chain.product;
+    Value end = chain.layer;
     while (const Value next = extend(chain, end)) {
       end = next;
       chain.origin = chain.origin.merged(end.node().origin);
     }
-    if (end != chain.product) chains_[end.id()] = std::move(chain);
+    if (end != chain.layer) chains_[end.id()] = std::move(chain);
   }
 
   Value extend(Chain& chain, Value end) {
@@ -91,13 +91,13 @@ Graph fuse_epilogues(const Graph& graph) {
   const ChainFinder finder(graph);
   return replace_values(graph, [&](Rewriter& rewriter, Value old) -> Value {
     const Chain& chain = finder.ending_in(old);
-    if (!chain.product) return {};
+    if (!chain.layer) return {};
     Builder& builder = rewriter.builder();
-    Contraction product = *Contraction::of(rewriter, chain.product);
-    product.epilogue() = chain.epilogue;
-    if (chain.residual) product.residual = builder.reshape(rewriter[chain.residual], chain.product.shape());
+    Contraction layer = *Contraction::of(rewriter, chain.layer);
+    layer.epilogue() = chain.epilogue;
+    if (chain.residual) layer.residual = builder.reshape(rewriter[chain.residual], chain.layer.shape());
     builder.set_origin(chain.origin);
-    return builder.reshape(product.build(builder), old.shape());
+    return builder.reshape(layer.build(builder), old.shape());
   });
 }
 

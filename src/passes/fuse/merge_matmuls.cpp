@@ -20,7 +20,8 @@ bool is_mergeable(const Node& node, Value x, const ValueSet& constants, const Us
          matmul.weights.shape()[1].offset() % column_multiple == 0 && (!matmul.bias || constants.contains(matmul.bias));
 }
 
-/// The activation that a merged MatMul must apply for this one. One that only Maps read can be left to their kernel.
+/// The activation that the merged MatMul must apply for this member. None if only Maps read the member, since their
+/// kernel can apply it.
 Activation needed_activation(Value matmul, const Uses& uses) {
   const auto is_map = [](const Node* reader) { return std::holds_alternative<op::Map>(reader->op); };
   return std::ranges::all_of(uses.readers(matmul), is_map) ? Activation{}
@@ -47,7 +48,7 @@ std::vector<Values> find_groups(const Graph& graph, const Uses& uses) {
   return groups;
 }
 
-/// Copies the constant nodes that make a value ahead of their turn: the first of a group needs the weights of the last.
+/// Copies the constant nodes behind a value early, because a group's first member needs the weights of its last.
 class EarlyCopier {
  public:
   explicit EarlyCopier(const Graph& graph) : copies_(graph.value_count()) {}

@@ -12,8 +12,8 @@ namespace {
 /// Tensor-core kernels load 16 bytes at a time.
 constexpr int64_t channel_multiple = 8;
 
-/// Whether a Conv does less work on blocks of stride-by-stride pixels than on its padded channels.
-bool gains_from_blocks(const op::Conv& conv, const Shape& weights, int64_t multiple) {
+/// Whether space-to-depth by the strides leaves a Conv less work than padding its channels does.
+bool prefers_space_to_depth(const op::Conv& conv, const Shape& weights, int64_t multiple) {
   const int64_t channels = weights.back();
   if (conv.transposed || channels >= multiple) return false;
   int64_t taps = 1;
@@ -51,62 +51,62 @@ Value space_to_depth(Builder& builder, Value x, const Shape& strides, const Dims
 }
 
 /// Makes a strided Conv one of stride 1 over blocks of pixels.
-void convolve_blocks(Builder& builder, Contraction& product, const Dims& result) {
-  auto& conv = std::get<op::Conv>(product.how);
+void convolve_blocks(Builder& builder, Contraction& layer, const Dims& result) {
+  auto& conv = std::get<op::Conv>(layer.how);
   const Dims no_margins(conv.strides.size(), 0);
   Dims taps;
   Dims blocks;
   for (size_t k = 0; k < conv.strides.size(); ++k) {
-    taps.push_back(ceil_div(product.weights.shape()[k + 1], conv.strides[k]));
+    taps.push_back(ceil_div(layer.weights.shape()[k + 1], conv.strides[k]));
     blocks.push_back(result[k + 1] + taps[k] - 1);
   }
-  product.x = space_to_depth(builder, product.x, conv.strides, conv.pads_begin, blocks);
-  product.weights = space_to_depth(builder, product.weights, conv.strides, no_margins, taps);
+  layer.x = space_to_depth(builder, layer.x, conv.strides, conv.pads_begin, blocks);
+  layer.weights = space_to_depth(builder, layer.weights, conv.strides, no_margins, taps);
   std::ranges::fill(conv.strides, 1);
   conv.pads_begin = conv.pads_end = no_margins;
 }
 
 class ChannelAligner {
  public:
-  explicit ChannelAligner(const Graph& graph) : constants_(constant_values(graph)), widened_(graph.value_count()) {}
+  explicit ChannelAligner(const Graph& graph) : constants_(constant_values(graph)), padded_(graph.value_count()) {}
 
   Value rewrite(Rewriter& rewriter, Value old) {
-    std::optional<Contraction> product = Contraction::of(rewriter, old);
-    if (!product || !(product->scales || is_half(old.element())) || !constants_.contains(old.input(1))) return {};
-    if (product->conv() ? product->conv()->groups != 1 : product->weights.rank() != 2) return {};
+    std::optional<Contraction> layer = Contraction::of(rewriter, old);
+    if (!layer || !(layer->scales || is_half(old.element())) || !constants_.contains(old.input(1))) return {};
+    if (layer->conv() ? layer->conv()->groups != 1 : layer->weights.rank() != 2) return {};
     Builder& builder = rewriter.builder();
-    const int64_t multiple = product->scales ? int8_channel_multiple : channel_multiple;
-    if (product->conv() && gains_from_blocks(*product->conv(), *static_shape(product->weights.shape()), multiple)) {
-      convolve_blocks(builder, *product, old.shape());
-    } else if (const Value wide = widened(old.input(0), multiple)) {
-      product->x = wide;  // Its extra channels are finite, and meet weights of 0.
+    const int64_t multiple = layer->scales ? int8_channel_multiple : channel_multiple;
+    if (layer->conv() && prefers_space_to_depth(*layer->conv(), *static_shape(layer->weights.shape()), multiple)) {
+      convolve_blocks(builder, *layer, old.shape());
+    } else if (const Value padded = padded_result(old.input(0), multiple)) {
+      layer->x = padded;  // Its padding channels are finite, and their weights are 0.
     }
 
     const int last = old.rank() - 1;
-    const int depth_axis = product->depth_axis();
-    const int64_t depth = round_up(product->weights.shape()[depth_axis].offset(), multiple);
-    const int64_t width = round_up(old.shape().back().offset(), multiple);
-    product->x = pad_with_zeros(builder, product->x, last, depth);
-    product->weights = pad_with_zeros(builder, product->weights, depth_axis, depth);
-    product->weights = pad_with_zeros(builder, product->weights, product->channel_axis(), width);
-    if (product->bias) product->bias = pad_with_zeros(builder, product->bias, 0, width);
-    if (product->scales) product->scales = pad_with_zeros(builder, product->scales, 0, width);
-    if (product->residual) {
-      const Value wide = widened(old.node().inputs.back(), multiple);
-      product->residual = wide ? wide : pad_with_zeros(builder, product->residual, last, width);
+    const int depth_axis = layer->depth_axis();
+    const int64_t padded_k = round_up(layer->weights.shape()[depth_axis].offset(), multiple);
+    const int64_t padded_n = round_up(old.shape().back().offset(), multiple);
+    layer->x = pad_with_zeros(builder, layer->x, last, padded_k);
+    layer->weights = pad_with_zeros(builder, layer->weights, depth_axis, padded_k);
+    layer->weights = pad_with_zeros(builder, layer->weights, layer->channel_axis(), padded_n);
+    if (layer->bias) layer->bias = pad_with_zeros(builder, layer->bias, 0, padded_n);
+    if (layer->scales) layer->scales = pad_with_zeros(builder, layer->scales, 0, padded_n);
+    if (layer->residual) {
+      const Value padded = padded_result(old.node().inputs.back(), multiple);
+      layer->residual = padded ? padded : pad_with_zeros(builder, layer->residual, last, padded_n);
     }
-    widened_[old.id()] = product->build(builder);
-    return builder.slice(widened_[old.id()], last, 0, old.shape().back());
+    padded_[old.id()] = layer->build(builder);
+    return builder.slice(padded_[old.id()], last, 0, old.shape().back());
   }
 
  private:
-  Value widened(Value old, int64_t multiple) const {
-    const Value wide = widened_[old.id()];
-    return wide && wide.shape().back() == round_up(old.shape().back().offset(), multiple) ? wide : Value();
+  Value padded_result(Value old, int64_t multiple) const {
+    const Value padded = padded_[old.id()];
+    return padded && padded.shape().back() == round_up(old.shape().back().offset(), multiple) ? padded : Value();
   }
 
   ValueSet constants_;
-  Values widened_;  // Each product with its extra channels.
+  Values padded_;  // Each layer's result, with its padding channels.
 };
 
 }  // namespace

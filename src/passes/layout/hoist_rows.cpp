@@ -8,7 +8,7 @@
 namespace ingot::passes {
 namespace {
 
-/// Whether `value` is a Reindex that moves whole rows, and as many as there are.
+/// Whether `value` is a Reindex that moves whole rows and keeps their number.
 bool reorders_rows(Value value) {
   const op::Reindex* reindex = as_unguarded(value);
   if (reindex == nullptr || value.rank() < 2 || is_reshape(value)) return false;

@@ -20,7 +20,7 @@ void assume_sizes(std::span<const Expr> exprs, Sizes& sizes) {
   }
 }
 
-/// Finds offsets by evaluating a source, as a formula for them need not exist.
+/// Measures strides by evaluating the source position, since they may have no closed form.
 class OffsetProbe {
  public:
   OffsetProbe(Value value, const Position& source) : source_(source) {
@@ -33,7 +33,8 @@ class OffsetProbe {
     }
   }
 
-  /// The first jump along `axis`, which may take several steps: upsampling and clamping repeat elements.
+  /// The first non-zero change of offset along `axis`. It may take several steps, as upsampling and clamping repeat
+  /// elements.
   double stride_along(int axis) const {
     const double start = offset_at(axis, 0);
     for (int64_t index = 1; index < shape_[axis]; index *= 2) {

@@ -19,7 +19,7 @@ bool tiles_its_input(const op::Conv& conv, const Dims& weights) {
 }
 
 Value as_matmul(Builder& builder, Contraction conv, const Dims& result) {
-  const int rows = conv.x.rank() - 1;  // The batch and the places.
+  const int rows = conv.x.rank() - 1;  // The batch and the spatial axes.
   const Shape& strides = conv.conv()->strides;
   Dims shape(result.begin(), result.end() - 1);
   shape.insert(shape.end(), conv.weights.shape().begin() + 1, conv.weights.shape().end());
@@ -29,7 +29,7 @@ Value as_matmul(Builder& builder, Contraction conv, const Dims& result) {
   source.push_back(here.back());
   const Value patches = builder.reindex(conv.x, shape, {source});
 
-  // A patch may be read in any order, so it is read as it lies: channels first, in an image as ONNX has it.
+  // The order within a patch is free, so it follows memory: channels first for an NCHW image.
   std::vector<double> distances = typical_strides(patches);
   std::fill_n(distances.begin(), rows, 0);
   const Axes order = memory_order(distances);
@@ -51,7 +51,7 @@ Graph multiply_patches(const Graph& graph) {
   return replace_values(graph, [](Rewriter& rewriter, Value old) -> Value {
     const auto* conv = old.as<op::Conv>();
     if (conv == nullptr || !tiles_its_input(*conv, old.input(1).shape())) return {};
-    // Straight after another product there is no kernel to gather the patches in passing.
+    // Directly after another heavy node, there is no kernel that the gathering of patches could fuse into.
     if (is_heavy(before_movement(old.input(0)).node())) return {};
     return as_matmul(rewriter.builder(), *Contraction::of(rewriter, old), old.shape());
   });

@@ -6,9 +6,9 @@
 #include "passes/match.h"
 #include "passes/passes.h"
 
-// The builder composes neighbouring Reindexes, so there are no transposes as such to move. Instead each node is
-// computed with its axes in the order in which its main input lies in memory, between a transpose that merges into that
-// input's Reindex and the inverse, which is left for the next node to take up.
+// The builder composes neighbouring Reindexes, so there are no separate transposes to move. Instead each node is
+// computed with its axes in the memory order of its main input. The transpose before it merges into that input's
+// Reindex, and the inverse after it is left for the next node to absorb.
 
 namespace ingot::passes {
 namespace {
@@ -26,9 +26,9 @@ ValueSet anchored_values(const Graph& graph) {
   return anchored;
 }
 
-Axes moved_axes(const Axes& axes, const Axes& places) {
+Axes moved_axes(const Axes& axes, const Axes& new_axes) {
   Axes moved;
-  for (const int axis : axes) moved.push_back(places[axis]);
+  for (const int axis : axes) moved.push_back(new_axes[axis]);
   std::ranges::sort(moved);
   return moved;
 }
@@ -56,16 +56,18 @@ Value with_last_axis_split(Builder& builder, Value x) {
   return builder.reshape(x, shape);
 }
 
-/// A group normalisation merges channels and places into one axis, in an order that channels-last memory does not have.
+/// A group normalisation merges channels and pixels into one axis, in an order that is not contiguous in channels-last
+/// memory.
 Value reorder_groups(Builder& builder, Value x, op::Normalize how) {
   if (!as_unguarded(x) || how.axes.back() != x.rank() - 1) return {};
   const Value split = with_last_axis_split(builder, x);
   const Axes order = memory_order(typical_strides(split));
   if (split == x || order.back() == split.rank() - 1) return {};
   for (int axis = x.rank(); axis < split.rank(); ++axis) how.axes.push_back(axis);
-  const Axes places = inverse_order(order);
-  how.axes = moved_axes(how.axes, places);
-  return builder.reshape(builder.transpose(builder.normalize(builder.transpose(split, order), how), places), x.shape());
+  const Axes new_axes = inverse_order(order);
+  how.axes = moved_axes(how.axes, new_axes);
+  return builder.reshape(builder.transpose(builder.normalize(builder.transpose(split, order), how), new_axes),
+                         x.shape());
 }
 
 class TransposeSinker {
@@ -89,16 +91,16 @@ class TransposeSinker {
     Builder& builder = rewriter.builder();
     Values inputs = rewriter.inputs_of(old.node());
     for (Value& input : inputs) input = builder.transpose(input, order);
-    const Axes places = inverse_order(order);
-    return builder.transpose(compute(builder, old, inputs, places), places);
+    const Axes new_axes = inverse_order(order);
+    return builder.transpose(compute(builder, old, inputs, new_axes), new_axes);
   }
 
  private:
-  /// The order of the input that has the best claim: one that is not a broadcast, that comes from a heavy node, that
-  /// tells the place of the most axes, and that needs no change.
+  /// The memory order of the best input. Broadcasts are ignored. Of the rest, it prefers one that comes from a heavy
+  /// node, then one with more strided axes, then one that needs no transpose.
   Axes choose_order(const Rewriter& rewriter, Value old) const {
     Axes best;
-    std::tuple<bool, ptrdiff_t, bool> best_claim = {false, 0, false};
+    std::tuple<bool, ptrdiff_t, bool> best_priority = {false, 0, false};
     for (const Value input : old.node().inputs) {
       if (constants_.contains(input)) continue;
       const std::vector<double> strides = typical_strides(rewriter.peek(input));
@@ -106,25 +108,25 @@ class TransposeSinker {
       for (int axis = 0; axis < input.rank(); ++axis) is_repeated |= strides[axis] == 0 && input.shape()[axis] != 1;
       if (is_repeated) continue;
       Axes order = memory_order(strides);
-      const std::tuple claim = {anchored_.contains(input), input.rank() - std::ranges::count(strides, 0),
-                                std::ranges::is_sorted(order)};
-      if (claim <= best_claim) continue;
-      best_claim = claim;
+      const std::tuple priority = {anchored_.contains(input), input.rank() - std::ranges::count(strides, 0),
+                                   std::ranges::is_sorted(order)};
+      if (priority <= best_priority) continue;
+      best_priority = priority;
       best = std::move(order);
     }
     return best;
   }
 
-  /// A node like `old`, whose axis k is now at `places[k]`.
-  static Value compute(Builder& builder, Value old, const Values& inputs, const Axes& places) {
-    if (const auto* concat = old.as<op::Concat>()) return builder.concat(inputs, places[concat->axis]);
-    if (const auto* softmax = old.as<op::Softmax>()) return builder.softmax(inputs[0], places[softmax->axis]);
+  /// A node like `old`, whose axis k is now at `new_axes[k]`.
+  static Value compute(Builder& builder, Value old, const Values& inputs, const Axes& new_axes) {
+    if (const auto* concat = old.as<op::Concat>()) return builder.concat(inputs, new_axes[concat->axis]);
+    if (const auto* softmax = old.as<op::Softmax>()) return builder.softmax(inputs[0], new_axes[softmax->axis]);
     if (const auto* reduce = old.as<op::Reduce>()) {
-      return builder.reduce(inputs[0], reduce->reduction, moved_axes(reduce->axes, places));
+      return builder.reduce(inputs[0], reduce->reduction, moved_axes(reduce->axes, new_axes));
     }
     if (const auto* normalize = old.as<op::Normalize>()) {
       return builder.normalize(inputs[0],
-                               {moved_axes(normalize->axes, places), normalize->epsilon, normalize->centered});
+                               {moved_axes(normalize->axes, new_axes), normalize->epsilon, normalize->centered});
     }
     return builder.copy(old.node(), inputs)[0];
   }
@@ -152,10 +154,11 @@ class TransposeSinker {
 
     for (Value& subscript : subscripts) subscript = builder.transpose(subscript, order);
     const Position here = identity_position(subscripts[0].shape());
-    const Axes places = inverse_order(order);
+    const Axes new_axes = inverse_order(order);
     Position old_position;
-    for (const int place : places) old_position.push_back(here[place]);
-    return builder.transpose(builder.gather(data.value, subscripts, at_position(data.position, old_position)), places);
+    for (const int new_axis : new_axes) old_position.push_back(here[new_axis]);
+    return builder.transpose(builder.gather(data.value, subscripts, at_position(data.position, old_position)),
+                             new_axes);
   }
 
   ValueSet constants_;

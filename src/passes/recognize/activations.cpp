@@ -66,7 +66,7 @@ class Functions {
     for (size_t next = 0; next < values_.size(); ++next) {
       for (const Node* reader : uses.readers(values_[next])) {
         if (values_.size() > most_maps) return;
-        if (!std::holds_alternative<op::Map>(reader->op) || place_of(reader->output())) continue;
+        if (!std::holds_alternative<op::Map>(reader->op) || index_of(reader->output())) continue;
         if (!std::ranges::all_of(reader->inputs, [&](Value input) { return formula_of(input).has_value(); })) continue;
         formulas_.push_back(expand(reader->output()).value_or(Formula{{}, {1}, reader->output()}));
         values_.push_back(reader->output());
@@ -76,22 +76,22 @@ class Functions {
 
   std::vector<FoundActivation> activations() const {
     std::vector<FoundActivation> found;
-    for (size_t place = values_.size() - 1; place > 0; --place) {
-      if (const std::optional<Activation> activation = classify(formulas_[place])) {
-        found.push_back({*activation, values_[place], is_self_contained(place)});
+    for (size_t index = values_.size() - 1; index > 0; --index) {
+      if (const std::optional<Activation> activation = classify(formulas_[index])) {
+        found.push_back({*activation, values_[index], is_self_contained(index)});
       }
     }
     return found;
   }
 
  private:
-  std::optional<size_t> place_of(Value value) const {
+  std::optional<size_t> index_of(Value value) const {
     const auto found = std::ranges::find(values_, value);
     return found == values_.end() ? std::nullopt : std::optional<size_t>(found - values_.begin());
   }
 
   std::optional<Formula> formula_of(Value value) const {
-    if (const auto place = place_of(value)) return formulas_[*place];
+    if (const auto index = index_of(value)) return formulas_[*index];
     if (const auto number = uniform_number(value)) return Formula{{*number}};
     return std::nullopt;
   }
@@ -122,7 +122,7 @@ class Functions {
     return got && agree(*got, argument);
   }
 
-  /// The slope of a leaky ReLU, written as a choice or as a maximum.
+  /// The slope of a leaky ReLU, written as a select or as a max.
   std::optional<double> leak_of(Value gate) const {
     const auto slope_of = [&](Value value) -> std::optional<double> {
       const Cubic cubic = cubic_of(value).value_or(Cubic{1});
@@ -184,11 +184,11 @@ class Functions {
   bool is_self_contained(size_t result) const {
     std::vector<const Node*> inside = {&values_[result].node()};
     const auto is_inside = [&](const Node* node) { return std::ranges::find(inside, node) != inside.end(); };
-    for (size_t place = result; place-- > 0;) {
-      const auto readers = uses_.readers(values_[place]);
+    for (size_t index = result; index-- > 0;) {
+      const auto readers = uses_.readers(values_[index]);
       if (std::ranges::none_of(readers, is_inside)) continue;
-      if (uses_.is_output(values_[place]) || !std::ranges::all_of(readers, is_inside)) return false;
-      inside.push_back(&values_[place].node());
+      if (uses_.is_output(values_[index]) || !std::ranges::all_of(readers, is_inside)) return false;
+      inside.push_back(&values_[index].node());
     }
     return true;
   }

@@ -15,7 +15,7 @@ bool is_bare_matmul(Value value) {
   return matmul != nullptr && matmul->epilogue == Epilogue{} && is_kernel_float(value.element());
 }
 
-/// The input of a node that only changes the width of floats or regroups the leading axes.
+/// The input of a node that only casts between float types or reshapes the leading axes.
 Value before_regrouping(Value value) {
   if (value.is(Function::cast)) return is_kernel_float(value.input(0).element()) ? value.input(0) : Value();
   if (!is_reshape(value) || value.rank() < 2 || value.input(0).rank() < 2) return {};
@@ -50,7 +50,7 @@ bool is_mask_value(double number, DataType type) {
   return number <= (type == DataType::float16 ? -65504 : -1e9);
 }
 
-/// A product of queries and keys that is scaled by row, as with a learned temperature for each head.
+/// Matches QK' scaled by row, as with a learned temperature for each head.
 std::optional<AttentionPattern> as_row_scaling(Value value, const Uses& uses) {
   for (int side = 0; side < (value.is(Function::mul) ? 2 : 1); ++side) {
     const Value scores = value.input(side);
@@ -84,10 +84,10 @@ std::optional<AttentionPattern> trace_scores(Value value, const Uses& uses, int 
   }
   if (!value.is(Function::select)) return std::nullopt;
   for (const int side : {1, 2}) {
-    const std::optional<double> hidden = uniform_number(value.input(3 - side));
-    if (!hidden || !is_mask_value(*hidden, value.element())) continue;
+    const std::optional<double> masked_score = uniform_number(value.input(3 - side));
+    if (!masked_score || !is_mask_value(*masked_score, value.element())) continue;
     return through(value.input(side),
-                   ScoreStep{side == 1 ? Kind::keep_where : Kind::hide_where, value.input(0), *hidden});
+                   ScoreStep{side == 1 ? Kind::keep_where : Kind::mask_where, value.input(0), *masked_score});
   }
   return std::nullopt;
 }

@@ -6,22 +6,22 @@
 
 namespace ingot::passes {
 
-/// One change to the scores. Its tensor is a reshape away from the scores' shape.
+/// One operation on the scores. Its tensor can be reshaped to the scores' shape.
 struct ScoreStep {
-  enum class Kind { scale, add, keep_where, hide_where };
+  enum class Kind { scale, add, keep_where, mask_where };
 
   Kind kind = Kind::scale;
   Value tensor = {};  ///< The term or the condition.
-  double number = 0;  ///< The scale, the term's sign, or the score of a hidden key.
-  /// Of a mask that the model adds as a term of 0 or `number`, and that therefore lets a NaN through.
+  double number = 0;  ///< The scale, the term's sign, or the score of a masked key.
+  /// Set for an additive mask, a term of 0 or `number`. Unlike a select, it lets a NaN score through.
   bool is_added = false;
 
-  bool is_mask() const { return kind == Kind::keep_where || kind == Kind::hide_where; }
+  bool is_mask() const { return kind == Kind::keep_where || kind == Kind::mask_where; }
   bool replaces() const { return is_mask() && !is_added; }
 };
 
 struct AttentionPattern {
-  Value scores;  ///< The product of the queries and the transposed keys.
+  Value scores;  ///< The MatMul of the queries and the transposed keys.
   /// If set, a Map that multiplies or divides each row of `scores` by a number of its own, before the steps.
   Value row_scaling = {};
   std::vector<ScoreStep> steps = {};

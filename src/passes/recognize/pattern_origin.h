@@ -4,7 +4,7 @@
 
 namespace ingot::passes {
 
-/// Attributes new nodes to every node on a way from `argument` to `result`, in order: the pattern that they replace.
+/// Sets the builder's origin to the pattern that is being replaced: every node on a path from `argument` to `result`.
 void attribute_to_pattern(Builder& builder, Value argument, Value result);
 
 }  // namespace ingot::passes

@@ -22,8 +22,8 @@ Value without_scale(Builder& builder, Value x, double& scale) {
   }
 }
 
-/// How many of the matrices in `q` belong to one batch. Any divisor is right; the one that the queries were laid out
-/// with lets them be read in place.
+/// The number of heads. Any divisor of the number of matrices in `q` is correct, but the one that the queries were laid
+/// out with lets them be read in place.
 Expr count_heads(Value q, Value keys) {
   const int last = q.rank() - 3;
   if (last < 0) return 1;
@@ -39,8 +39,8 @@ Expr count_heads(Value q, Value keys) {
   return heads;
 }
 
-/// How many neighbouring heads share their keys and values, all of rank 4.
-int64_t count_repeats(const Values& tensors) {
+/// The GQA group size: how many neighbouring heads share keys and values. The tensors have rank 4.
+int64_t gqa_group_size(const Values& tensors) {
   const int64_t heads = tensors[0].shape()[1].constant().value_or(1);
   for (int64_t repeats = std::min<int64_t>(heads, 256); repeats > 1; --repeats) {
     const auto is_repeated = [&](Value tensor) {
@@ -53,7 +53,7 @@ int64_t count_repeats(const Values& tensors) {
   return 1;
 }
 
-/// After how many batches a tensor of the scores' shape repeats, if that is a known number.
+/// The period along the batch axis of a tensor with the scores' shape, if it is a constant.
 std::optional<int64_t> period_of(Value tensor) {
   const ElementRef element = ElementRef::of(tensor).at_source();
   if (!element.varies_along(0)) return 1;
@@ -81,7 +81,7 @@ bool is_causal(const ScoreStep& step) {
   return kept == is_less(here[3], here[2] + 1) || kept == 1 - is_less(here[2], here[3]);
 }
 
-/// Joins the changes to the scores into a scale and one bias. A hidden key's bias is its whole score.
+/// Combines the operations on the scores into one scale and one bias. A masked key's bias replaces its score.
 class BiasBuilder {
  public:
   BiasBuilder(Rewriter& rewriter, const std::vector<ScoreStep>& steps, const Dims& scores)
@@ -100,19 +100,19 @@ class BiasBuilder {
   /// For scores that were multiplied by `scale` before the steps. Unset if one node cannot do the steps.
   std::optional<op::Attention> attention(double scale) const {
     op::Attention how = {static_cast<float>(scale * scale_), bool(bias_), causal_};
-    // Half, so that neither a later term nor rounding the bias to 16 bits lifts a hidden key above the limit.
+    // Halved, so that neither a later term nor rounding the bias to 16 bits lifts a masked key above the limit.
     if (highest_fill_) how.mask_limit = static_cast<float>(*highest_fill_ / 2);
     const bool is_unambiguous = !highest_fill_ || how.mask_limit <= (has_terms_ ? highest_limit_beside_terms : -1);
     return std::isnormal(how.scale) && is_unambiguous ? std::optional(how) : std::nullopt;
   }
 
  private:
-  /// A term below the limit replaces its score too, so it must be one that all but rounds the score away.
+  /// An added term below the limit would replace its score too. That is safe only if the term dwarfs any score.
   static constexpr float highest_limit_beside_terms = -3e4;
 
   /// Returns whether there were any. The causal flag acts last, and as a mask of -inf.
   bool remove_causal_masks() {
-    // Beside other masks, a finite one differs from the flag in the rows that those hide wholly.
+    // With other masks present, a finite causal mask differs from the flag in rows that those mask fully.
     const bool is_alone = std::ranges::count_if(steps_, [](const ScoreStep& step) { return bool(step.tensor); }) == 1;
     bool found = false;
     for (auto step = steps_.end(); step != steps_.begin();) {
@@ -121,27 +121,27 @@ class BiasBuilder {
         step = steps_.erase(step);
         found = true;
       } else if (step->replaces() && !std::isinf(step->number)) {
-        break;  // It brings back keys that earlier masks hid.
+        break;  // Its finite fill overwrites what earlier masks did.
       }
     }
     return found;
   }
 
-  /// A term that is 0 or hugely negative, as the mask that it was made from.
+  /// Converts an added term that is 0 or hugely negative back to the mask that it was made from.
   ScoreStep as_mask(const ScoreStep& step) {
     if (step.kind != ScoreStep::Kind::add || step.number != 1) return step;
     const ElementRef term = ElementRef::of(step.tensor).at_source();
     if (!term.value.is(Function::select)) return step;
     for (const int side : {1, 2}) {
-      const double hidden = uniform_number(term.value.input(3 - side)).value_or(0);
-      if (uniform_number(term.value.input(side)) != 0 || hidden > -6e4) continue;
+      const double masked_score = uniform_number(term.value.input(3 - side)).value_or(0);
+      if (uniform_number(term.value.input(side)) != 0 || masked_score > -6e4) continue;
       const Value condition = builder_.reindex(term.value.input(0), step.tensor.shape(), {term.position});
-      return {side == 1 ? ScoreStep::Kind::keep_where : ScoreStep::Kind::hide_where, condition, hidden, true};
+      return {side == 1 ? ScoreStep::Kind::keep_where : ScoreStep::Kind::mask_where, condition, masked_score, true};
     }
     return step;
   }
 
-  /// A mask that hides keys wholly is split into the masks that it joins, since one of them may be the causal one.
+  /// A -inf mask that combines two conditions is split in two, since one of them may be the causal mask.
   void take(const ScoreStep& step) {
     const ScoreStep mask = as_mask(step);
     const bool keeps = mask.kind == ScoreStep::Kind::keep_where;
@@ -184,7 +184,7 @@ class BiasBuilder {
       bias_ = bias_ ? builder_.map(Function::add, {bias_, term}) : term;
     } else {
       Values choices = {tensor, bias_ ? bias_ : builder_.full(type_, 0), builder_.full(type_, step.number)};
-      if (step.kind == Kind::hide_where) std::swap(choices[1], choices[2]);
+      if (step.kind == Kind::mask_where) std::swap(choices[1], choices[2]);
       bias_ = builder_.map(Function::select, choices);
     }
   }
@@ -195,7 +195,7 @@ class BiasBuilder {
   double scale_ = 1;
   bool causal_ = false;
   bool has_terms_ = false;
-  std::optional<double> highest_fill_;  ///< Of the scores that masks give to hidden keys.
+  std::optional<double> highest_fill_;  ///< The highest score that a mask gives a masked key.
   Value bias_;
 };
 
@@ -230,7 +230,7 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
   q = per_head(builder, q, *batch, heads);
   k = builder.transpose(per_head(builder, k, *batch, heads), {0, 1, 3, 2});
   Value v = per_head(builder, rewriter[result.input(1)], *batch, heads);
-  if (const int64_t repeats = count_repeats({k, v}); repeats > 1) {
+  if (const int64_t repeats = gqa_group_size({k, v}); repeats > 1) {
     k = builder.slice(k, 1, 0, floor_div(heads, repeats), repeats);
     v = builder.slice(v, 1, 0, floor_div(heads, repeats), repeats);
   }

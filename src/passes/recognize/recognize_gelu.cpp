@@ -5,7 +5,7 @@
 
 namespace ingot::passes {
 
-// The other activations are cheap as they are, and get a name only in an epilogue.
+// The other activations are cheap as plain Maps, so they are recognised only when epilogues are fused.
 Graph recognize_gelu(const Graph& graph) {
   struct Gelu {
     Function function = Function::gelu;

@@ -12,7 +12,7 @@
 namespace ingot::passes {
 namespace {
 
-/// Up to this many elements, a tensor is no weight worth sparing.
+/// `fold_small_constants` folds tensors of up to this many elements.
 constexpr double small_tensor = 1 << 14;
 /// A computed tensor may have this many elements, or `most_growth` times those of the constants that it is made of.
 constexpr double always_affordable = 1 << 22;
@@ -25,16 +25,16 @@ double elements_in(Value value) {
   return count;
 }
 
-/// Of a heavy node, to within a small factor.
+/// An estimate for a heavy node, to within a small factor.
 double multiplications_in(const Node& node) {
   const Value weights = node.inputs[1];
   const auto size_at = [&](int axis) { return static_cast<double>(weights.shape()[axis].offset()); };
   const bool is_conv = std::holds_alternative<op::Conv>(node.op);
-  const double depth = is_conv ? elements_in(weights) / std::max(size_at(0), 1.0) : size_at(weights.rank() - 2);
-  return elements_in(node.output()) * depth;
+  const double k = is_conv ? elements_in(weights) / std::max(size_at(0), 1.0) : size_at(weights.rank() - 2);
+  return elements_in(node.output()) * k;
 }
 
-/// Whether `value` takes weights of fewer than 8 bits out of their bytes, which is left for each run to do.
+/// Whether `value` unpacks weights of fewer than 8 bits. That is left to run time, so that they stay packed.
 bool unpacks_weights(Value value) {
   constexpr double most_unpacked = 1 << 10;
   return value.is(Function::shift_right) && value.element() == DataType::uint8 && value.input(1).as<op::Iota>() &&
@@ -52,9 +52,9 @@ std::optional<std::vector<Tensor>> try_evaluate(const Node& node, std::span<cons
   }
 }
 
-class Folder {
+class ConstantFolder {
  public:
-  Folder(const Graph& graph, bool only_small)
+  ConstantFolder(const Graph& graph, bool only_small)
       : graph_(graph),
         uses_(graph.uses()),
         only_small_(only_small),
@@ -83,7 +83,7 @@ class Folder {
 
   bool is_affordable(Value value) const { return elements_in(value) <= limit_for(stored_elements_[value.id()]); }
 
-  /// A Reindex or an Iota is foldable at any size, since only a reader that can afford it has it computed.
+  /// A Reindex or an Iota is foldable at any size, since it is computed only for a reader whose limit it fits.
   void find_foldable() {
     const ValueSet constants = constant_values(graph_);
     for (const Node& node : graph_.nodes()) {
@@ -91,7 +91,7 @@ class Folder {
       if (!std::ranges::all_of(node.inputs, [&](Value input) { return foldable_.contains(input); })) continue;
 
       const Value result = node.output();
-      // Quantised weights are kept for the pass that makes quantised products.
+      // Quantised weights are kept for the pass that builds quantised layers.
       if (only_small_ && result.as<op::Dequantize>()) continue;
       if (unpacks_weights(result)) continue;
       // Only a run can report an overflow.
@@ -100,8 +100,8 @@ class Folder {
       for (const Value input : node.inputs) stored += stored_elements_[input.id()];
       if (!node.inputs.empty() && !result.as<op::Reindex>()) {
         const auto fits = [&](Value value) { return elements_in(value) <= limit_for(stored); };
-        const auto is_at_hand = [&](Value input) { return input.as<op::Constant>() || fits(input); };
-        if (!fits(result) || !std::ranges::all_of(node.inputs, is_at_hand)) continue;
+        const auto is_available = [&](Value input) { return input.as<op::Constant>() || fits(input); };
+        if (!fits(result) || !std::ranges::all_of(node.inputs, is_available)) continue;
         if (is_heavy(node) && multiplications_in(node) > std::max(most_multiplications, stored)) continue;
       }
       for (int slot = 0; slot < node.outputs.size(); ++slot) {
@@ -158,11 +158,11 @@ class Folder {
 }  // namespace
 
 Graph fold_constants(const Graph& graph) {
-  return Folder(graph, false).run();
+  return ConstantFolder(graph, false).run();
 }
 
 Graph fold_small_constants(const Graph& graph) {
-  return Folder(graph, true).run();
+  return ConstantFolder(graph, true).run();
 }
 
 }  // namespace ingot::passes

@@ -32,7 +32,8 @@ bool holds_all_of(DataType to, DataType from) {
 Value simplify_cast(Builder& builder, Value x, DataType to) {
   if (!x.is(Function::cast)) return {};
   const Value origin = x.input(0);
-  // Integers wrap but floats saturate, so an integer's detour through a float shows in a narrower integer.
+  // Integer casts wrap but float-to-integer casts saturate, so going through a float changes a cast to a narrower
+  // integer.
   const bool may_saturate = is_integer(origin.element()) && is_float(x.element()) && is_integer(to) &&
                             to != origin.element() && !holds_all_of(to, origin.element());
   return holds_all_of(x.element(), origin.element()) && !may_saturate ? builder.cast(origin, to) : Value();
@@ -111,7 +112,7 @@ Value simplify_map(Builder& builder, Value old, const Values& in, bool must_be_e
   return simpler ? simpler : simplify_with_number(builder, function, in[1], in[0]);
 }
 
-/// Every rule but a select's needs an operand that is a number, or that the same function made.
+/// A quick filter: every rule except select's needs an operand that is a constant, or a result of the same function.
 bool may_simplify(const Rewriter& rewriter, Value old) {
   const Values& inputs = old.node().inputs;
   if (inputs.size() == 1 && rewriter.peek(inputs[0]).is(old.as<op::Map>()->function)) return true;

@@ -7,7 +7,7 @@
 namespace ingot::passes {
 namespace {
 
-/// Guesses one index map for a whole Concat of pieces of one value, and keeps a guess that gives every piece.
+/// Tries candidate index maps for a Concat of pieces of one value, and keeps one that reproduces every piece.
 class PieceJoiner {
  public:
   PieceJoiner(const Values& parts, int axis, const Dims& shape)
@@ -43,7 +43,7 @@ class PieceJoiner {
       sources.push_back(piece_at(0, mod(index + length(1), total) - length(1)));
     }
     if (!proves_less(0, length(0))) return sources;
-    // Pieces of one length on a grid, `row` to a line: space to depth, or tiling.
+    // Equal pieces in a 2-D arrangement, `row` of them per line: space-to-depth, or tiling.
     const auto count = static_cast<int64_t>(parts_.size());
     const Expr number = floor_div(index, length(0));
     for (int64_t row = count; row > 1; --row) {

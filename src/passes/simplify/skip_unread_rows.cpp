@@ -38,7 +38,8 @@ std::optional<Row> row_read_by(Value reindex, const std::optional<Row>& wanted) 
   }
   for (int axis = 0; axis < source.size(); ++axis) {
     const Expr& extent = reindex.input(0).shape()[axis];
-    // Any other size might be defined only after the row is computed.
+    // Only a constant index, or a constant distance from the end: other sizes might be defined after the row is
+    // computed.
     const bool is_known = source[axis].is_constant() || (extent - source[axis]).is_constant();
     if (extent != 1 && is_known && proves_non_negative(source[axis]) && proves_less(source[axis], extent)) {
       return Row{axis, source[axis]};

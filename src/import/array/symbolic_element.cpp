@@ -1,4 +1,4 @@
-#include "import/array/element.h"
+#include "import/array/symbolic_element.h"
 
 #include <algorithm>
 #include <cmath>
@@ -22,7 +22,7 @@ bool is_exact(const Ratio& x) {
   return denominator && std::has_single_bit(static_cast<uint64_t>(*denominator));
 }
 
-std::optional<Ratio> as_ratio(const Element& element) {
+std::optional<Ratio> as_ratio(const SymbolicElement& element) {
   if (const auto* ratio = std::get_if<Ratio>(&element)) return *ratio;
   const auto* scalar = std::get_if<Scalar>(&element);
   if (scalar == nullptr || !(std::abs(scalar->real()) <= largest_factor)) return std::nullopt;
@@ -81,7 +81,8 @@ std::optional<Ratio> apply_to_integers(Function function, const Expr& a, const E
 
 std::optional<Ratio> apply_to_two(Function function, const Ratio& x, const Ratio& y, DataType type) {
   const bool both_exact = is_exact(x) && is_exact(y);
-  // A rounded quotient stays on its side of every whole number, so it can still be compared with one or moved by one.
+  // Rounding never moves a quotient past an integer, so an inexact one can still be compared with, or added to, an
+  // integer.
   if (!both_exact && !is_whole(x) && !is_whole(y)) return std::nullopt;
   const bool alike = x.denominator == y.denominator;
   const Expr common = alike ? x.denominator : x.denominator * y.denominator;
@@ -108,7 +109,7 @@ std::optional<Ratio> apply_to_two(Function function, const Ratio& x, const Ratio
   return common == 1 ? apply_to_integers(function, a, b, type) : std::nullopt;
 }
 
-std::optional<Element> select_symbolically(std::span<const Element> arguments, DataType type) {
+std::optional<SymbolicElement> select_symbolically(std::span<const SymbolicElement> arguments, DataType type) {
   const auto condition = as_expr(arguments[0]);
   if (!condition) return std::nullopt;
   if (const auto truth = condition->constant()) return arguments[*truth != 0 ? 1 : 2];
@@ -117,8 +118,8 @@ std::optional<Element> select_symbolically(std::span<const Element> arguments, D
   return element_from(select(*condition, a->numerator, b->numerator), type);
 }
 
-/// The lesser or greater of a size and a constant beyond every size.
-std::optional<Element> bound_by_sentinel(Function function, std::span<const Element> arguments) {
+/// The min or max of a size and a sentinel such as INT64_MAX.
+std::optional<SymbolicElement> bound_by_sentinel(Function function, std::span<const SymbolicElement> arguments) {
   for (const int side : {0, 1}) {
     const auto* scalar = std::get_if<Scalar>(&arguments[side]);
     if (scalar == nullptr || !(std::abs(scalar->real()) >= 0x1p62)) continue;
@@ -128,31 +129,31 @@ std::optional<Element> bound_by_sentinel(Function function, std::span<const Elem
 }
 
 template <typename Kind>
-bool holds(const Element& element) {
+bool holds(const SymbolicElement& element) {
   return std::holds_alternative<Kind>(element);
 }
 
 }  // namespace
 
-std::optional<Expr> as_expr(const Element& element) {
+std::optional<Expr> as_expr(const SymbolicElement& element) {
   const auto* scalar = std::get_if<Scalar>(&element);
   if (scalar != nullptr && !scalar->is_real()) return scalar->integer();
   const auto ratio = as_ratio(element);
   return ratio && is_whole(*ratio) ? std::optional(ratio->numerator) : std::nullopt;
 }
 
-Element element_from(const Expr& value, DataType type) {
+SymbolicElement element_from(const Expr& value, DataType type) {
   if (const auto constant = value.constant()) return Scalar(*constant).as(type);
   return Ratio{value};
 }
 
-std::optional<Element> apply_symbolically(Function function, std::span<const Element> arguments, DataType argument,
-                                          DataType result) {
+std::optional<SymbolicElement> apply_symbolically(Function function, std::span<const SymbolicElement> arguments,
+                                                  DataType argument, DataType result) {
   if (function == Function::select) return select_symbolically(arguments, result);
   if (std::ranges::any_of(arguments, holds<Unknown>)) return std::nullopt;
   if (std::ranges::all_of(arguments, holds<Scalar>)) {
     std::vector<Scalar> scalars;
-    for (const Element& each : arguments) scalars.push_back(std::get<Scalar>(each));
+    for (const SymbolicElement& each : arguments) scalars.push_back(std::get<Scalar>(each));
     return reference::apply(function, scalars, argument, result);
   }
   if (argument == DataType::uint64) return std::nullopt;

@@ -1,4 +1,4 @@
-#include "verify/reduce.h"
+#include "verify/reproducer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,7 +11,7 @@
 namespace ingot::verification {
 namespace {
 
-/// Calls `edit` on the graph, and on a copy of each graph inside it, which takes that one's place.
+/// Calls `edit` on the graph and on each subgraph. Subgraphs are shared, so each is replaced by an edited copy.
 void edit_graphs(onnx::Graph& graph, const std::function<void(onnx::Graph&)>& edit) {
   edit(graph);
   for (onnx::Node& node : graph.nodes) {
@@ -25,7 +25,7 @@ void edit_graphs(onnx::Graph& graph, const std::function<void(onnx::Graph&)>& ed
   }
 }
 
-/// The same for a model, whose functions count as graphs of nodes alone.
+/// The same for a model. Each function is passed as a graph that has only nodes.
 void edit_graphs(onnx::Model& model, const std::function<void(onnx::Graph&)>& edit) {
   edit_graphs(model.graph, edit);
   for (onnx::Function& function : model.functions) {
@@ -47,11 +47,11 @@ void drop_uncalled_functions(onnx::Model& model) {
   }
 }
 
-class Scrambler {
+class Randomizer {
  public:
-  Scrambler(int seed, double gain) : random_(seed), gain_(gain) {}
+  Randomizer(int seed, double scale) : random_(seed), scale_(scale) {}
 
-  void scramble_weights(onnx::Model& model) {
+  void randomize_weights(onnx::Model& model) {
     std::set<std::string> geometry;  // Floats that decide a shape.
     std::set<std::string> dequantized;
     edit_graphs(model, [&](onnx::Graph& graph) {
@@ -64,29 +64,30 @@ class Scrambler {
     });
     edit_graphs(model, [&](onnx::Graph& graph) {
       for (auto& [name, value] : graph.initializers) {
-        if (!geometry.contains(name)) scramble(value, dequantized.contains(name));
+        if (!geometry.contains(name)) randomize(value, dequantized.contains(name));
       }
       for (onnx::Node& node : graph.nodes) {
         if (node.outputs.empty() || geometry.contains(node.outputs[0])) continue;
-        for (auto& [name, attribute] : node.attributes) scramble_attribute(node, attribute);
+        for (auto& [name, attribute] : node.attributes) randomize_attribute(node, attribute);
       }
     });
   }
 
-  /// Keeps the sign of what has only one, such as a variance, and the mean and the spread to a power of two.
-  /// Single numbers, and wide integers that are no quantised bias, are structure and stay.
-  void scramble(Tensor& tensor, bool is_quantized = false) {
+  /// Keeps the mean and the standard deviation, each rounded to a power of two, and keeps a non-negative tensor such as
+  /// a variance non-negative. Scalars, and integers of over 8 bits other than quantised biases, describe the model's
+  /// structure and are left alone.
+  void randomize(Tensor& tensor, bool is_quantized = false) {
     const DataType type = tensor.type();
     if (tensor.element_count() < 2) return;
     if (is_coded(type)) return resample_bytes(tensor);
     if (!is_float(type) && !is_byte(type) && !is_quantized) return;
     std::vector<double> values = reals_in(tensor);
     const bool is_positive = std::ranges::all_of(values, [](double value) { return value >= 0; });
-    const auto [mean, spread] = moments_of(values);
+    const auto [mean, deviation] = moments_of(values);
     std::normal_distribution<double> normal;
     for (double& value : values) {
       if (!std::isfinite(value)) continue;
-      value = gain_ * (coarsened(mean) + coarsened(spread) * normal(random_));
+      value = scale_ * (nearest_power_of_two(mean) + nearest_power_of_two(deviation) * normal(random_));
       value = std::clamp(is_positive ? std::abs(value) : value, lowest_of(type).real(), highest_of(type).real());
     }
     tensor = Tensor(type, tensor.shape());
@@ -102,11 +103,11 @@ class Scrambler {
     tensor = std::move(fresh);
   }
 
-  void scramble_attribute(const onnx::Node& node, onnx::Attribute& attribute) {
-    if (auto* tensor = std::get_if<Tensor>(&attribute)) scramble(*tensor);
+  void randomize_attribute(const onnx::Node& node, onnx::Attribute& attribute) {
+    if (auto* tensor = std::get_if<Tensor>(&attribute)) randomize(*tensor);
     if (auto* list = std::get_if<std::vector<float>>(&attribute); list != nullptr && node.op_type == "Constant") {
       Tensor tensor = Tensor::from({std::ssize(*list)}, *list);
-      scramble(tensor);
+      randomize(tensor);
       std::copy_n(tensor.data<float>(), list->size(), list->begin());
     }
   }
@@ -121,12 +122,12 @@ class Scrambler {
     return {mean, std::sqrt(variance)};
   }
 
-  static double coarsened(double value) {
+  static double nearest_power_of_two(double value) {
     return std::copysign(std::exp2(std::round(std::log2(std::abs(value)))), value);
   }
 
   std::mt19937_64 random_;
-  double gain_;
+  double scale_;
 };
 
 void anonymize(Case& given) {
@@ -162,39 +163,39 @@ void anonymize(Case& given) {
 
 }  // namespace
 
-Reduced disguise(const Workbench& workbench, const Failure& failure, const Culprit& culprit,
-                 const Tolerance& tolerance) {
+Reduced make_reproducer(const Rebuilder& rebuilder, const FailingCase& failure, const Culprit& culprit,
+                        const Tolerance& tolerance) {
   const auto still_fails = [&](const Case& given) {
-    const std::optional<Failure> again = try_case(workbench, given, tolerance);
+    const std::optional<FailingCase> again = try_case(rebuilder, given, tolerance);
     if (!again || again->difference.kind != failure.difference.kind) return false;
-    const Culprit same = find_culprit(workbench, *again, tolerance);
+    const Culprit same = find_root_cause(rebuilder, *again, tolerance);
     return same.kind == culprit.kind && same.name == culprit.name;
   };
-  const auto scrambled = [&]() -> Reduced {
+  const auto randomized = [&]() -> Reduced {
     int seed = 0;
-    for (const bool scrambles_inputs : {true, false}) {
-      // Trained weights line up with their inputs, so random ones must be larger to overflow as they did. But the
-      // builder sees larger weights and may keep them wide, so larger inputs are tried first.
-      for (const auto& [gain, gain_of_inputs] : {std::pair(1.0, 1.0), {1, 1}, {0.5, 2}, {1, 2}, {2, 2}, {8, 8}}) {
-        if (!scrambles_inputs && gain != gain_of_inputs) continue;
+    for (const bool randomizes_inputs : {true, false}) {
+      // Trained weights correlate with their inputs, so random data must be larger to reproduce an overflow. Larger
+      // weights may push the layer into fp32, so larger inputs are tried first.
+      for (const auto& [scale, input_scale] : {std::pair(1.0, 1.0), {1, 1}, {0.5, 2}, {1, 2}, {2, 2}, {8, 8}}) {
+        if (!randomizes_inputs && scale != input_scale) continue;
         Case given = {failure.given.model, failure.given.inputs};
-        Scrambler(++seed, gain).scramble_weights(given.model);
-        Scrambler scrambler(++seed, gain_of_inputs);
+        Randomizer(++seed, scale).randomize_weights(given.model);
+        Randomizer randomizer(++seed, input_scale);
         for (auto& [name, tensor] : given.inputs) {
-          if (scrambles_inputs) scrambler.scramble(tensor);
+          if (randomizes_inputs) randomizer.randomize(tensor);
         }
-        if (still_fails(given)) return {std::move(given), true, scrambles_inputs};
+        if (still_fails(given)) return {std::move(given), true, randomizes_inputs};
       }
     }
     return {failure.given};
   };
 
-  Reduced reduced = scrambled();
+  Reduced reduced = randomized();
   onnx::Model& model = reduced.given.model;
   model.metadata.clear();
   model.producer = "ingot verify --reduce";
   drop_uncalled_functions(model);
-  if (!workbench.has_ranges()) anonymize(reduced.given);  // Calibrated ranges go by name.
+  if (!rebuilder.has_ranges()) anonymize(reduced.given);  // Calibrated ranges are looked up by name.
   return reduced;
 }
 

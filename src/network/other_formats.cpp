@@ -1,4 +1,4 @@
-#include "network/impostors.h"
+#include "network/other_formats.h"
 
 #include <algorithm>
 
@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-struct Impostor {
+struct OtherFormat {
   size_t offset;
   std::string_view magic;  ///< Matched in any letter case.
   std::string_view what;
@@ -22,7 +22,7 @@ constexpr std::string_view from_source = "use the ONNX file that it was made fro
 constexpr std::string_view download_again = "download the model again, from the address of the file itself";
 constexpr std::string_view unpack = "unpack it first";
 
-constexpr Impostor impostors[] = {
+constexpr OtherFormat other_formats[] = {
     {0, "version https://git-lfs", "a Git LFS pointer", "run `git lfs pull` to fetch the file itself"},
     {0, "<!doctype html", "an HTML web page", download_again},
     {0, "<html", "an HTML web page", download_again},
@@ -55,15 +55,15 @@ bool is_printable(char letter) {
 
 }  // namespace
 
-void refuse_impostor(std::string_view bytes) {
+void refuse_other_format(std::string_view bytes) {
   if (bytes.empty()) fail(Code::invalid_model, Remedy{"export or download the model again"}, "it is empty (0 bytes)");
   const std::string_view start = bytes.substr(0, 512);
   const bool is_text = std::ranges::all_of(start.substr(0, 64), is_printable);
   const std::string_view head = start.substr(is_text ? std::min(start.find_first_not_of(" \t\r\n"), start.size()) : 0);
-  for (const Impostor& impostor : impostors) {
-    if (head.size() < impostor.offset) continue;
-    if (to_lower(head.substr(impostor.offset, impostor.magic.size())) != to_lower(impostor.magic)) continue;
-    if (!is_text || impostor.offset == 0) refuse_as(impostor.what, impostor.remedy);
+  for (const OtherFormat& format : other_formats) {
+    if (head.size() < format.offset) continue;
+    if (to_lower(head.substr(format.offset, format.magic.size())) != to_lower(format.magic)) continue;
+    if (!is_text || format.offset == 0) refuse_as(format.what, format.remedy);
   }
   if (is_text) {
     refuse_as("text that begins " + quote(head.substr(0, std::min<size_t>(head.find('\n'), 40))),

@@ -1,4 +1,4 @@
-#include "verify/culprit.h"
+#include "verify/root_cause.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,20 +12,20 @@
 namespace ingot::verification {
 namespace {
 
-/// Bisects, and runs the passes anew for each probe: that costs less than the oracle does, or than keeping each graph.
-std::optional<Culprit> find_wrong_pass(const Workbench& workbench, const Case& given, const Tolerance& tolerance) {
+/// Bisects over the passes. Each probe runs them again, which is cheaper than the oracle or than keeping every graph.
+std::optional<Culprit> find_wrong_pass(const Rebuilder& rebuilder, const Case& given, const Tolerance& tolerance) {
   std::vector<std::string> names;
-  workbench.watch_passes(given, [&](std::string_view pass, const Graph&, auto) { names.emplace_back(pass); });
+  rebuilder.watch_passes(given, [&](std::string_view pass, const Graph&, auto) { names.emplace_back(pass); });
   const auto difference_after = [&](int64_t wanted) {
     Difference difference;
     int64_t done = 0;
-    workbench.watch_passes(given, [&](std::string_view, const Graph& graph, std::span<const Tensor> inputs) {
+    rebuilder.watch_passes(given, [&](std::string_view, const Graph& graph, std::span<const Tensor> inputs) {
       if (done++ == wanted) difference = compare(reference::evaluate(graph, inputs), given.expected, tolerance);
     });
     return difference;
   };
 
-  const auto quantizing = workbench.is_calibrated() ? std::ranges::find(names, quantizing_pass) : names.end();
+  const auto quantizing = rebuilder.is_calibrated() ? std::ranges::find(names, quantizing_pass) : names.end();
   int64_t right = quantizing == names.end() ? -1 : quantizing - names.begin();
   int64_t wrong = std::ssize(names) - 1;
   Difference difference = difference_after(wrong);
@@ -42,19 +42,19 @@ std::optional<Culprit> find_wrong_pass(const Workbench& workbench, const Case& g
   return Culprit{Culprit::Kind::pass, names[wrong], "", difference.detail};
 }
 
-/// Whether inputs that are off by their last place move the oracle's own result about as far as the engine is off.
-/// A pass that merely reorders arithmetic would get the blame for such a model.
-bool magnifies_rounding(const Workbench& workbench, const Failure& failure, const Tolerance& tolerance) {
+/// Whether the model is ill-conditioned: changing the inputs by one ulp moves the oracle's result about as far as the
+/// engine is off. Without this test, a pass that only reorders arithmetic would be blamed.
+bool magnifies_rounding(const Rebuilder& rebuilder, const FailingCase& failure, const Tolerance& tolerance) {
   if (tolerance.allows_one_step || !std::isfinite(failure.difference.error)) return false;
-  Case nudged = {failure.given.model, failure.given.inputs};
+  Case perturbed = {failure.given.model, failure.given.inputs};
   std::minstd_rand random;
-  for (auto& [name, tensor] : nudged.inputs) {
+  for (auto& [name, tensor] : perturbed.inputs) {
     if (tensor.type() != DataType::float32) continue;
     std::vector<float> values(tensor.data<float>(), tensor.data<float>() + tensor.element_count());
     for (float& value : values) value *= random() % 2 == 0 ? 1 + 0x1p-23F : 1 - 0x1p-23F;
     tensor = Tensor::from(tensor.shape(), values);
   }
-  const double error = compare(workbench.oracle(nudged), failure.given.expected, tolerance).error;
+  const double error = compare(rebuilder.oracle(perturbed), failure.given.expected, tolerance).error;
   return std::isfinite(error) && error > failure.difference.error / 10;
 }
 
@@ -64,8 +64,8 @@ Culprit blame_tactic(const WrongStep& wrong) {
           fmt::format("in its {}, {}", describe(step), wrong.difference.detail)};
 }
 
-/// With 16 bits or 8, a plan rounds elsewhere than its graph. That alone can carry it a little over the limit, or flip
-/// an index.
+/// In 16 or 8 bits a plan rounds at other points than its graph does. That alone can exceed the tolerance a little, or
+/// change an index.
 bool is_beyond_rounding(const Difference& difference, const Tolerance& tolerance) {
   if (tolerance.limit <= Tolerance().limit) return difference.exceeds(tolerance);
   const bool is_wrong_integer = difference.kind == Difference::Kind::values && std::isinf(difference.error);
@@ -79,10 +79,10 @@ void run_alone(Session& session, const Dispatch& dispatch) {
 
 }  // namespace
 
-Culprit find_culprit(const Workbench& workbench, const Failure& failure, const Tolerance& tolerance) {
+Culprit find_root_cause(const Rebuilder& rebuilder, const FailingCase& failure, const Tolerance& tolerance) {
   const Case& given = failure.given;
-  if (magnifies_rounding(workbench, failure, tolerance)) return {Culprit::Kind::rounding};
-  if (std::optional<Culprit> pass = find_wrong_pass(workbench, given, tolerance)) return *pass;
+  if (magnifies_rounding(rebuilder, failure, tolerance)) return {Culprit::Kind::rounding};
+  if (std::optional<Culprit> pass = find_wrong_pass(rebuilder, given, tolerance)) return *pass;
 
   const StepAudit audit = audit_steps(failure.engine, given.inputs);
   if (audit.first_wrong) return blame_tactic(*audit.first_wrong);

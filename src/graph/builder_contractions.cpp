@@ -12,13 +12,13 @@ int operand_count(const Epilogue& epilogue) {
   return epilogue.residual_input() + (epilogue.has_residual() ? 1 : 0);
 }
 
-/// Requires `x` to have `shape`, and spells it so.
+/// Requires `x` to have `shape`, and returns it with exactly those expressions.
 Value fit_shape(Builder& builder, Value x, const Dims& shape, std::string_view role) {
   if (x.shape() == shape) return x;
   const std::string message = fmt::format("{} is {} instead of {}", role, shape_text(x.shape()), shape_text(shape));
   builder.require(x.shape().size() == shape.size() ? 0 : -1, message);
   for (size_t axis = 0; axis < shape.size(); ++axis) builder.require_equal(x.shape()[axis], shape[axis], message);
-  return respell(builder, x, shape);
+  return with_equal_shape(builder, x, shape);
 }
 
 void fit_epilogue(Builder& builder, Values& inputs, const Epilogue& epilogue, const Dims& result) {
@@ -27,7 +27,7 @@ void fit_epilogue(Builder& builder, Values& inputs, const Epilogue& epilogue, co
   }
   if (epilogue.quantized) {
     inputs[Epilogue::scales_input] = fit_shape(builder, inputs[Epilogue::scales_input], {result.back()}, "the scales");
-    fit_shape(builder, inputs[Epilogue::quant_params_input], {int{Epilogue::quant_param_count}}, "the grids");
+    fit_shape(builder, inputs[Epilogue::quant_params_input], {int{Epilogue::quant_param_count}}, "the quant params");
   }
   if (epilogue.has_residual()) inputs.back() = fit_shape(builder, inputs.back(), result, "the residual");
 }
@@ -54,7 +54,8 @@ Expr convolved_size(Builder& builder, const op::Conv& conv, int axis, const Expr
 
 }  // namespace
 
-DataType Builder::State::product_element(const Values& inputs, const Epilogue& epilogue, std::string_view kind) const {
+DataType Builder::State::contraction_result_type(const Values& inputs, const Epilogue& epilogue,
+                                                 std::string_view kind) const {
   expect_inputs(inputs, operand_count(epilogue), kind);
   const DataType first = inputs[0].element();
   if (!epilogue.quantized) {
@@ -64,9 +65,9 @@ DataType Builder::State::product_element(const Values& inputs, const Epilogue& e
   }
   const auto expect_storable = [&](DataType type) {
     if (!is_byte(type) && (!is_float(type) || type == DataType::float64))
-      misfit("a quantized {} takes no {}", kind, to_string(type));
+      fail_validation("a quantized {} takes no {}", kind, to_string(type));
   };
-  if (!epilogue.has_bias) misfit("a quantized {} needs a bias", kind);
+  if (!epilogue.has_bias) fail_validation("a quantized {} needs a bias", kind);
   expect_storable(first);
   expect_storable(epilogue.result);
   if (epilogue.has_residual()) expect_storable(inputs.back().element());
@@ -78,11 +79,12 @@ DataType Builder::State::product_element(const Values& inputs, const Epilogue& e
 }
 
 Value Builder::matmul(Values inputs, op::MatMul how) {
-  const DataType element = state_->product_element(inputs, how.epilogue, "matmul");
+  const DataType element = state_->contraction_result_type(inputs, how.epilogue, "matmul");
   const Value a = inputs[0];
   const Value b = inputs[1];
   if (a.rank() < 2 || (b.rank() != 2 && b.rank() != a.rank())) {
-    state_->misfit("the ranks do not suit a matrix product: {} and {}", shape_text(a.shape()), shape_text(b.shape()));
+    state_->fail_validation("the ranks do not suit a matrix product: {} and {}", shape_text(a.shape()),
+                            shape_text(b.shape()));
   }
 
   Dims a_shape = a.shape();
@@ -92,8 +94,8 @@ Value Builder::matmul(Values inputs, op::MatMul how) {
   for (int axis = 0; axis < b.rank() - 2; ++axis) {
     a_shape[axis] = b_shape[axis] = common_size(*this, a_shape[axis], b_shape[axis], "batch sizes differ", a, b);
   }
-  inputs[0] = respell(*this, a, a_shape);
-  inputs[1] = respell(*this, b, b_shape);
+  inputs[0] = with_equal_shape(*this, a, a_shape);
+  inputs[1] = with_equal_shape(*this, b, b_shape);
 
   Type type = {element, std::move(a_shape)};
   type.shape.back() = b_shape.back();
@@ -102,24 +104,26 @@ Value Builder::matmul(Values inputs, op::MatMul how) {
 }
 
 Value Builder::conv(Values inputs, op::Conv how) {
-  const DataType element = state_->product_element(inputs, how.epilogue, "conv");
+  const DataType element = state_->contraction_result_type(inputs, how.epilogue, "conv");
   const Value x = inputs[0];
   const Value weights = inputs[1];
-  if (x.rank() < 3) state_->misfit("a convolution's input needs a spatial axis, but is {}", to_string(x.type()));
+  if (x.rank() < 3)
+    state_->fail_validation("a convolution's input needs a spatial axis, but is {}", to_string(x.type()));
   state_->expect_rank(weights, x.rank(), "the weights");
 
   const int space = x.rank() - 2;
   for (const size_t count : {how.strides.size(), how.dilations.size(), how.pads_begin.size(), how.pads_end.size()}) {
-    if (count != space) state_->misfit("strides, dilations and pads must each cover {} axes, not {}", space, count);
+    if (count != space)
+      state_->fail_validation("strides, dilations and pads must each cover {} axes, not {}", space, count);
   }
   if (how.groups < 1 || std::ranges::min(how.strides) < 1 || std::ranges::min(how.dilations) < 1) {
-    state_->misfit("groups, strides and dilations must be at least 1");
+    state_->fail_validation("groups, strides and dilations must be at least 1");
   }
   require_multiple(*this, weights.shape()[0], how.groups, "{} output channels do not divide into {} groups");
   Dims x_shape = x.shape();
   x_shape.back() = weights.shape().back() * how.groups;
   require_equal(x.shape().back(), x_shape.back(), "the input has {} channels, but the weights expect {}");
-  inputs[0] = respell(*this, x, x_shape);
+  inputs[0] = with_equal_shape(*this, x, x_shape);
 
   Type type = {element, {x_shape[0]}};
   for (int axis = 0; axis < space; ++axis) {

@@ -19,7 +19,7 @@ struct Subject {
   std::function<Program(const Graph&, Device::Kind)> lower = ingot::lower;
 };
 
-/// A model, what goes in, and what should come out.
+/// A model, its inputs and its expected outputs.
 struct Case {
   onnx::Model model;
   NamedTensors inputs;
@@ -32,25 +32,25 @@ struct ImportedCase {
   std::vector<Tensor> inputs;
 };
 
-/// Treats any model, such as a part of the subject's, as the subject's was treated.
-class Workbench {
+/// Imports, optimises and builds any model, such as a part of the subject's, with the subject's options.
+class Rebuilder {
  public:
   /// Sees a graph after a pass, and the tensors for its inputs.
   using Observer = std::function<void(std::string_view pass, const Graph&, std::span<const Tensor> inputs)>;
 
-  explicit Workbench(Subject subject);
+  explicit Rebuilder(Subject subject);
 
   const Subject& subject() const { return subject_; }
 
   ImportedCase import(const Case& given) const;
-  /// Runs the passes, for the observer's sake.
+  /// Runs the passes, and calls `observe` after each.
   void watch_passes(const Case& given, const Observer& observe) const;
-  /// Each step that the subject has too gets the same tactic and code. Nothing is timed.
+  /// A step that the subject's engine also has gets the same tactic and code. Nothing is timed.
   std::shared_ptr<const Executable> build(const Case& given) const;
 
-  /// Whether the passes quantise, by scales that the model does not hold.
+  /// Whether the passes quantise with calibrated scales, as opposed to the model's own Q/DQ nodes.
   bool is_calibrated() const;
-  /// As it may in fp16 too, from samples.
+  /// Whether there are calibrated ranges. An fp16 build from samples has them too.
   bool has_ranges() const;
   /// The oracle's outputs: for the model itself, or else for the first graph that has the calibrated scales.
   std::vector<Tensor> oracle(const Case& given) const;

@@ -1,4 +1,4 @@
-#include "verify/workbench.h"
+#include "verify/rebuilder.h"
 
 #include <set>
 
@@ -15,7 +15,7 @@
 namespace ingot::verification {
 namespace {
 
-/// Leaves out what speaks of tensors that are no inputs or outputs of this model, and ranges for fixed shapes.
+/// Drops the shapes and types given for tensors that are not inputs or outputs of this graph.
 ImportOptions options_for(const onnx::Graph& graph, ImportOptions options) {
   std::set<std::string> ports;
   for (const onnx::ValueInfo& input : graph.inputs) ports.insert(input.name);
@@ -32,7 +32,7 @@ void list_device_steps(const Program& program, std::vector<const Step*>& steps) 
   }
 }
 
-/// Tuning may have left layers in floats because they were faster so, which only the plan tells.
+/// Tuning may have left layers unquantised because they were faster so. Only the plan records which.
 void adopt_float_layers(const std::vector<const Step*>& steps, passes::LayerSettings& layers) {
   std::map<std::string, bool> is_quantized;
   for (const Step* step : steps) {
@@ -46,7 +46,7 @@ void adopt_float_layers(const std::vector<const Step*>& steps, passes::LayerSett
 
 }  // namespace
 
-Workbench::Workbench(Subject subject) : subject_(std::move(subject)) {
+Rebuilder::Rebuilder(Subject subject) : subject_(std::move(subject)) {
   const Plan& plan = subject_.engine->plan();
   std::vector<const Step*> steps;
   list_device_steps(plan.main, steps);
@@ -54,7 +54,7 @@ Workbench::Workbench(Subject subject) : subject_(std::move(subject)) {
   if (is_calibrated()) adopt_float_layers(steps, subject_.passes.layers);
 }
 
-ImportedCase Workbench::import(const Case& given) const {
+ImportedCase Rebuilder::import(const Case& given) const {
   ImportOptions options = options_for(given.model.graph, subject_.import);
   options.skips_other_outputs = true;
   auto result = import_model(given.model, options);
@@ -71,7 +71,7 @@ ImportedCase Workbench::import(const Case& given) const {
   return imported;
 }
 
-void Workbench::watch_passes(const Case& given, const Observer& observe) const {
+void Rebuilder::watch_passes(const Case& given, const Observer& observe) const {
   ImportedCase start = import(given);
   passes::Options options = subject_.passes;
   options.after_pass = [&](std::string_view pass, Graph& graph) {
@@ -81,7 +81,7 @@ void Workbench::watch_passes(const Case& given, const Observer& observe) const {
   passes::optimize(std::move(start.imported.graph), options);
 }
 
-std::shared_ptr<const Executable> Workbench::build(const Case& given) const {
+std::shared_ptr<const Executable> Rebuilder::build(const Case& given) const {
   const Plan& original = subject_.engine->plan();
   Imported model = import(given).imported;
   Plan plan = {original.target, original.options,
@@ -106,15 +106,15 @@ std::shared_ptr<const Executable> Workbench::build(const Case& given) const {
   return std::make_shared<const Executable>(std::move(plan), device);
 }
 
-bool Workbench::has_ranges() const {
+bool Rebuilder::has_ranges() const {
   return !subject_.passes.layers.input_ranges.empty();
 }
 
-bool Workbench::is_calibrated() const {
+bool Rebuilder::is_calibrated() const {
   return passes::is_quantized(subject_.passes.precision) && has_ranges();
 }
 
-std::vector<Tensor> Workbench::oracle(const Case& given) const {
+std::vector<Tensor> Rebuilder::oracle(const Case& given) const {
   std::optional<std::vector<Tensor>> outputs;
   if (is_calibrated()) {
     watch_passes(given, [&](std::string_view pass, const Graph& graph, std::span<const Tensor> inputs) {

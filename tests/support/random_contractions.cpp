@@ -24,21 +24,21 @@ Epilogue GraphMaker::random_epilogue(Values& inputs, const Type& result) {
   return epilogue;
 }
 
-GraphMaker::Item GraphMaker::product_operand(const Item& x, int rank) {
+GraphMaker::Item GraphMaker::contraction_operand(const Item& x, int rank) {
   const bool is_wide_integer = x.value.element() == DataType::int32 || x.value.element() == DataType::int64;
   return with_rank(is_wide_integer ? x : as_float(x), rank);
 }
 
 GraphMaker::Item GraphMaker::matmul(const Item& x) {
-  const Item a = product_operand(x, std::max(x.value.rank(), 2));
+  const Item a = contraction_operand(x, std::max(x.value.rank(), 2));
   const DataType type = a.value.element();
-  const Expr depth = a.shape().back();
+  const Expr k = a.shape().back();
   Type result = a.value.type();
   result.shape.back() = between(1, options_.longest_axis);
 
   Item b;
   if (one_in(4)) {
-    // Scores of a value with its like.
+    // A times the transpose of a value of the same type, as in attention scores.
     Axes order;
     for (int axis = 0; axis < a.value.rank(); ++axis) order.push_back(axis);
     std::swap(order.end()[-1], order.end()[-2]);
@@ -47,12 +47,12 @@ GraphMaker::Item GraphMaker::matmul(const Item& x) {
     result.shape.back() = b.shape().back();
   } else {
     Dims shape = one_in(3) ? result.shape : Dims(2, result.shape.back());
-    shape.end()[-2] = depth;
+    shape.end()[-2] = k;
     b = fresh({type, shape}, shape.size() > 2);
   }
   Values inputs = {a.value, b.value};
   const Epilogue epilogue = random_epilogue(inputs, result);
-  const double bound = a.bound * b.bound * std::sqrt(most_elements_in({depth})) + (inputs.size() > 2 ? 2 : 0);
+  const double bound = a.bound * b.bound * std::sqrt(most_elements_in({k})) + (inputs.size() > 2 ? 2 : 0);
   return {builder_.matmul(inputs, {epilogue}), bound, !is_float(type)};
 }
 
@@ -98,19 +98,19 @@ GraphMaker::Item GraphMaker::attention(const Item& x) {
   const Expr width = tokens.shape()[2];
   const int64_t key_heads = between(1, 2);
   const int64_t heads = key_heads * one_of({1, 1, 2});
-  const int64_t depth = between(1, options_.longest_axis);
+  const int64_t head_size = between(1, options_.longest_axis);
   if (most_elements_in({batch, length, length, heads}) > 8 * options_.most_elements) return x;
 
   // Queries, keys and values are slices of one projection.
-  Item weights = fresh({type, {width, (heads + 2 * key_heads) * depth}}, false);
+  Item weights = fresh({type, {width, (heads + 2 * key_heads) * head_size}}, false);
   weights.value = builder_.map(
       Function::mul, {weights.value, number(weights, 1 / (tokens.bound * std::sqrt(most_elements_in({width}))))});
   const Value projected = builder_.matmul({tokens.value, weights.value});
   Values inputs;
   int64_t start = 0;
   for (const int64_t count : {heads, key_heads, key_heads}) {
-    const Value part = builder_.slice(projected, 2, start * depth, count * depth);
-    inputs.push_back(builder_.transpose(builder_.reshape(part, {batch, length, count, depth}), {0, 2, 1, 3}));
+    const Value part = builder_.slice(projected, 2, start * head_size, count * head_size);
+    inputs.push_back(builder_.transpose(builder_.reshape(part, {batch, length, count, head_size}), {0, 2, 1, 3}));
     start += count;
   }
 
@@ -118,7 +118,7 @@ GraphMaker::Item GraphMaker::attention(const Item& x) {
   if (how.has_bias) inputs.push_back(fresh({type, {one_in(2) ? batch : 1, heads, length, length}}).value);
   const Value result = builder_.attention(inputs, how);
   if (one_in(4)) return {result};
-  return {builder_.reshape(builder_.transpose(result, {0, 2, 1, 3}), {batch, length, heads * depth})};
+  return {builder_.reshape(builder_.transpose(result, {0, 2, 1, 3}), {batch, length, heads * head_size})};
 }
 
 }  // namespace ingot::test

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "verify/parts.h"
+#include "verify/bisector.h"
 
 namespace ingot::verification {
 
@@ -8,9 +8,9 @@ struct Culprit {
   enum class Kind {
     pass,
     tactic,
-    lowering,   ///< The graph is right, and so is each tactic, but the steps say something else than the graph.
+    lowering,   ///< The graph and each tactic are right, but the steps do not compute the graph.
     runtime,    ///< The steps are right one at a time, and wrong back to back.
-    rounding,   ///< Nothing is at fault, but the model magnifies the last places of its steps.
+    rounding,   ///< Nothing is at fault: the model magnifies rounding errors.
     reference,  ///< The engine agrees with the oracle, and not with the outputs that were given.
     unknown,    ///< The oracle cannot run the model; the detail says why.
   };
@@ -21,8 +21,8 @@ struct Culprit {
   std::string detail = {};
 };
 
-/// Follows the failure down the pipeline, with the oracle as the judge at each stage.
-Culprit find_culprit(const Workbench& workbench, const Failure& failure, const Tolerance& tolerance);
+/// Compares each stage of the pipeline with the oracle, and names the first that is wrong.
+Culprit find_root_cause(const Rebuilder& rebuilder, const FailingCase& failure, const Tolerance& tolerance);
 
 /// Nothing if every step's tactic is right.
 std::optional<Culprit> find_wrong_tactic(const std::shared_ptr<const Executable>& engine, const NamedTensors& inputs);

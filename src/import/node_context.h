@@ -32,9 +32,9 @@ struct Outputs {
 class Scope;
 
 /// One ONNX node, as its importer sees it. A missing or mistyped input or attribute throws `invalid_model`.
-class Call {
+class NodeContext {
  public:
-  Call(Scope& scope, const onnx::Node& node, Items inputs, int opset)
+  NodeContext(Scope& scope, const onnx::Node& node, Items inputs, int opset)
       : scope_(scope), node_(node), inputs_(std::move(inputs)), opset_(opset) {}
 
   int opset() const { return opset_; }
@@ -51,8 +51,8 @@ class Call {
   Arrays sequence(size_t position) const;
 
   /// An input that gives sizes.
-  Dims sizes(size_t position, Reading reading = Reading::count) const;
-  Expr size(size_t position, Reading reading = Reading::count) const;
+  Dims sizes(size_t position, SizeKind kind = SizeKind::count) const;
+  Expr size(size_t position, SizeKind kind = SizeKind::count) const;
   /// An input that decides the graph's structure.
   Tensor constant(size_t position) const;
   Shape constant_integers(size_t position) const;

@@ -1,4 +1,4 @@
-#include "verify/parts.h"
+#include "verify/bisector.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,7 +10,7 @@
 namespace ingot::verification {
 namespace {
 
-/// Beyond so many, trying to drop each node would take longer than it is worth.
+/// With more nodes than this, trying to drop each one takes too long.
 constexpr size_t most_nodes_to_prune = 32;
 
 onnx::ValueInfo declared_as(const std::string& name, const Tensor& tensor) {
@@ -21,26 +21,26 @@ onnx::ValueInfo declared_as(const std::string& name, const Tensor& tensor) {
 
 }  // namespace
 
-std::optional<Failure> try_case(const Workbench& workbench, Case given, const Tolerance& tolerance) {
+std::optional<FailingCase> try_case(const Rebuilder& rebuilder, Case given, const Tolerance& tolerance) {
   try {
-    if (given.expected.empty()) given.expected = workbench.oracle(given);
-    std::shared_ptr<const Executable> engine = workbench.build(given);
+    if (given.expected.empty()) given.expected = rebuilder.oracle(given);
+    std::shared_ptr<const Executable> engine = rebuilder.build(given);
     Difference difference = compare(run(engine, given.inputs), given.expected, tolerance);
-    if (difference.exceeds(tolerance)) return Failure{std::move(given), std::move(engine), std::move(difference)};
+    if (difference.exceeds(tolerance)) return FailingCase{std::move(given), std::move(engine), std::move(difference)};
   } catch (const Error& error) {
     if (error.code() == Code::cancelled) throw;
   }
   return std::nullopt;
 }
 
-const onnx::Node* Dissector::producer_of(const std::string& tensor) const {
+const onnx::Node* Bisector::producer_of(const std::string& tensor) const {
   const std::vector<onnx::Node>& nodes = whole_.model.graph.nodes;
   const auto found =
       std::ranges::find_if(nodes, [&](const onnx::Node& node) { return std::ranges::count(node.outputs, tensor) > 0; });
   return found == nodes.end() ? nullptr : &*found;
 }
 
-std::vector<std::string> Dissector::ancestry_of(const std::string& tensor) const {
+std::vector<std::string> Bisector::ancestry_of(const std::string& tensor) const {
   const std::vector<const onnx::Node*> nodes = frontend::running_order(whole_.model.graph.nodes, {&tensor, 1});
   std::set<std::string_view> read;
   for (const onnx::Node* node : nodes) std::ranges::copy(frontend::names_read(*node), std::inserter(read, read.end()));
@@ -53,13 +53,13 @@ std::vector<std::string> Dissector::ancestry_of(const std::string& tensor) const
   return ancestry;
 }
 
-/// Honest rounding flips a comparison or an index now and then, the more so the fewer bits there are.
-bool Dissector::can_judge(const std::string& tensor) const {
+/// Rounding can legitimately flip a comparison or an index, so integer tensors are compared only in fp32 engines.
+bool Bisector::is_comparable(const std::string& tensor) const {
   const DataType type = oracle_.type_of(tensor);
   return !oracle_.is_constant(tensor) && (is_float(type) || tolerance_.limit <= Tolerance().limit);
 }
 
-Case Dissector::part(const std::string& output, const Names& cuts) {
+Case Bisector::part(const std::string& output, const Names& cuts) {
   Case piece = {whole_.model, {}};
   piece.model.ir_version = std::max<int64_t>(piece.model.ir_version, 4);  // Before, initializers had to be inputs.
   onnx::Graph& graph = piece.model.graph;
@@ -92,22 +92,22 @@ Case Dissector::part(const std::string& output, const Names& cuts) {
     }
   }
   graph.outputs = {declared_as(output, values.back())};
-  if (!workbench_.is_calibrated()) piece.expected = {values.back()};
+  if (!rebuilder_.is_calibrated()) piece.expected = {values.back()};
   return piece;
 }
 
-std::optional<Failure> Dissector::find_first_wrong(const std::string& output) {
+std::optional<FailingCase> Bisector::find_first_wrong(const std::string& output) {
   std::vector<std::string> suspects = ancestry_of(output);
   suspects.pop_back();
-  std::erase_if(suspects, [&](const std::string& name) { return !can_judge(name); });
+  std::erase_if(suspects, [&](const std::string& name) { return !is_comparable(name); });
   const auto probes_left = [&] { return static_cast<int64_t>(std::bit_width(suspects.size())); };
   const int64_t probes = probes_left();
 
-  std::optional<Failure> first;
+  std::optional<FailingCase> first;
   while (!suspects.empty()) {
     reporter_.progress("bisecting", probes - probes_left(), probes);
     const std::string middle = suspects[suspects.size() / 2];
-    std::optional<Failure> failure = try_case(workbench_, part(middle, {}), tolerance_);
+    std::optional<FailingCase> failure = try_case(rebuilder_, part(middle, {}), tolerance_);
     const bool is_wrong = failure.has_value();
     reporter_.verbose("tensor {} is {}", quote(middle), is_wrong ? "wrong" : "right");
     const std::vector<std::string> ancestry = ancestry_of(middle);
@@ -116,13 +116,14 @@ std::optional<Failure> Dissector::find_first_wrong(const std::string& output) {
                   [&](const std::string& name) { return name == middle || before.contains(name) != is_wrong; });
     if (is_wrong) first = std::move(failure);
   }
-  return first ? first : try_case(workbench_, part(output, {}), tolerance_);
+  return first ? first : try_case(rebuilder_, part(output, {}), tolerance_);
 }
 
-Failure Dissector::narrow(Failure head) {
+FailingCase Bisector::narrow(FailingCase head) {
   std::vector<std::string> ancestry = ancestry_of(head.given.model.graph.outputs[0].name);
   ancestry.pop_back();
-  // Sizes and indices become initializers. Computed weights do too, unless they are quantised or hold the fault.
+  // Sizes and indices become initializers. So do computed weights, unless they are quantised or the failure needs the
+  // nodes that compute them.
   for (const bool folds_floats : {true, false}) {
     Names folded;
     for (const std::string& name : ancestry) {
@@ -130,12 +131,12 @@ Failure Dissector::narrow(Failure head) {
       const bool is_plain_float = folds_floats && !tolerance_.allows_one_step;
       if (!is_float(oracle_.type_of(name)) || is_plain_float) folded.insert(name);
     }
-    if (std::optional<Failure> narrowed = narrow_with(head, folded)) return *std::move(narrowed);
+    if (std::optional<FailingCase> narrowed = narrow_with(head, folded)) return *std::move(narrowed);
   }
   return head;
 }
 
-std::optional<Failure> Dissector::narrow_with(const Failure& head, const Names& folded) {
+std::optional<FailingCase> Bisector::narrow_with(const FailingCase& head, const Names& folded) {
   const std::string& output = head.given.model.graph.outputs[0].name;
   std::vector<std::string> activations = ancestry_of(output);
   activations.pop_back();
@@ -145,7 +146,7 @@ std::optional<Failure> Dissector::narrow_with(const Failure& head, const Names& 
     Case piece = part(output, cuts);
     const size_t nodes = piece.model.graph.nodes.size();
     reporter_.progress("narrowing", 0, 1);
-    std::optional<Failure> failure = try_case(workbench_, std::move(piece), tolerance_);
+    std::optional<FailingCase> failure = try_case(rebuilder_, std::move(piece), tolerance_);
     if (failure && failure->difference.kind != head.difference.kind) failure.reset();
     reporter_.verbose("the last {} nodes {}", nodes, failure ? "fail" : "do not fail");
     return failure;
@@ -154,12 +155,12 @@ std::optional<Failure> Dissector::narrow_with(const Failure& head, const Names& 
     const auto first_kept = activations.end() - static_cast<int64_t>(kept);
     Names cuts = folded;
     cuts.insert(activations.begin(), first_kept);
-    std::optional<Failure> smallest = attempt(cuts);
+    std::optional<FailingCase> smallest = attempt(cuts);
     if (!smallest && kept == activations.size()) return std::nullopt;
     if (!smallest) continue;
     for (auto name = first_kept; name != activations.end() && kept <= most_nodes_to_prune; ++name) {
       cuts.insert(*name);
-      std::optional<Failure> smaller = attempt(cuts);
+      std::optional<FailingCase> smaller = attempt(cuts);
       if (smaller) {
         smallest = std::move(smaller);
       } else {
