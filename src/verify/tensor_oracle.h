@@ -2,14 +2,15 @@
 
 #include <deque>
 
-#include "verify/workbench.h"
+#include "reference/walk.h"
+#include "verify/rebuilder.h"
 
 namespace ingot::verification {
 
-/// The oracle's value for any tensor of a model, by its ONNX name. It remembers as many as fit in a budget.
+/// The oracle's value for any tensor of a model, by its ONNX name. Values are cached up to a memory budget.
 class TensorOracle {
  public:
-  TensorOracle(const Workbench& workbench, const Case& given, size_t budget_bytes = size_t{1} << 30);
+  TensorOracle(const Rebuilder& rebuilder, const Case& given, size_t budget_bytes = size_t{1} << 30);
 
   /// False for an initializer, for a sequence, and for what no output needs.
   bool knows(const std::string& name) const { return named_.contains(name); }
@@ -19,18 +20,17 @@ class TensorOracle {
   std::vector<Tensor> values_of(const std::vector<std::string>& names);
 
  private:
-  std::vector<Tensor> compute(const Values& wanted, bool defines_sizes);
-  void remember(Value value, const Tensor& tensor);
+  void add_to_cache(Value value, const Tensor& tensor);
 
   Graph graph_;
   Sizes sizes_;
   bool has_all_sizes_ = false;
   std::map<std::string, Value> named_;
-  std::vector<bool> is_named_;               // By value.
-  std::vector<bool> varies_;                 // By node.
-  std::vector<std::optional<Tensor>> held_;  // By value.
-  std::deque<int> held_order_;
-  size_t held_bytes_ = 0;
+  std::vector<bool> is_named_;  // By value.
+  std::vector<bool> varies_;    // By node.
+  reference::TensorTable cache_;
+  std::deque<int> cache_order_;
+  size_t cache_bytes_ = 0;
   size_t budget_bytes_;
 };
 

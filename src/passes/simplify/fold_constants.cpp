@@ -7,11 +7,12 @@
 #include "passes/match.h"
 #include "passes/passes.h"
 #include "reference/evaluate.h"
+#include "reference/walk.h"
 
 namespace ingot::passes {
 namespace {
 
-/// Up to this many elements, a tensor is no weight worth sparing.
+/// `fold_small_constants` folds tensors of up to this many elements.
 constexpr double small_tensor = 1 << 14;
 /// A computed tensor may have this many elements, or `most_growth` times those of the constants that it is made of.
 constexpr double always_affordable = 1 << 22;
@@ -24,43 +25,50 @@ double elements_in(Value value) {
   return count;
 }
 
-/// Of a heavy node, to within a small factor.
+/// An estimate for a heavy node, to within a small factor.
 double multiplications_in(const Node& node) {
   const Value weights = node.inputs[1];
   const auto size_at = [&](int axis) { return static_cast<double>(weights.shape()[axis].offset()); };
   const bool is_conv = std::holds_alternative<op::Conv>(node.op);
-  const double depth = is_conv ? elements_in(weights) / std::max(size_at(0), 1.0) : size_at(weights.rank() - 2);
-  return elements_in(node.output()) * depth;
+  const double k = is_conv ? elements_in(weights) / std::max(size_at(0), 1.0) : size_at(weights.rank() - 2);
+  return elements_in(node.output()) * k;
 }
 
-/// Whether `value` takes weights of fewer than 8 bits out of their bytes, which is left for each run to do.
+/// Whether `value` unpacks weights of fewer than 8 bits. That is left to run time, so that they stay packed.
 bool unpacks_weights(Value value) {
   constexpr double most_unpacked = 1 << 10;
   return value.is(Function::shift_right) && value.element() == DataType::uint8 && value.input(1).as<op::Iota>() &&
          elements_in(value) > most_unpacked;
 }
 
-class Folder {
+/// Nothing for a subscript out of range. That is for the run to report, since this may be a branch that is never taken.
+std::optional<std::vector<Tensor>> try_evaluate(const Node& node, std::span<const Tensor> operands) {
+  try {
+    Sizes no_sizes;
+    return reference::evaluate(node, operands, no_sizes);
+  } catch (const Error& error) {
+    if (error.code() != Code::invalid_argument) throw;
+    return std::nullopt;
+  }
+}
+
+class ConstantFolder {
  public:
-  Folder(const Graph& graph, bool only_small)
+  ConstantFolder(const Graph& graph, bool only_small)
       : graph_(graph),
         uses_(graph.uses()),
         only_small_(only_small),
         foldable_(graph),
-        kept_(graph),
-        stored_elements_(graph.value_count()),
-        pending_reads_(graph.value_count()),
-        tensors_(graph.value_count()) {}
+        stored_elements_(graph.value_count()) {}
 
   Graph run() {
     find_foldable();
-    find_kept();
-    evaluate();
+    const reference::TensorTable tensors = reference::walk(graph_, {values_to_store()}, try_evaluate);
     return Rewriter::run(graph_, [&](Rewriter& rewriter, const Node& node) -> std::optional<Values> {
-      if (!is_wanted(node) || std::holds_alternative<op::Constant>(node.op)) return std::nullopt;
+      if (node.outputs.empty() || std::holds_alternative<op::Constant>(node.op)) return std::nullopt;
       Values constants;
       for (int slot = 0; slot < node.outputs.size(); ++slot) {
-        const std::optional<Tensor>& tensor = tensors_[node.output(slot).id()];
+        const std::optional<Tensor>& tensor = tensors[node.output(slot).id()];
         if (!tensor) return std::nullopt;
         constants.push_back(rewriter.builder().constant(*tensor));
       }
@@ -75,7 +83,7 @@ class Folder {
 
   bool is_affordable(Value value) const { return elements_in(value) <= limit_for(stored_elements_[value.id()]); }
 
-  /// A Reindex or an Iota is foldable at any size, since only a reader that can afford it has it computed.
+  /// A Reindex or an Iota is foldable at any size, since it is computed only for a reader whose limit it fits.
   void find_foldable() {
     const ValueSet constants = constant_values(graph_);
     for (const Node& node : graph_.nodes()) {
@@ -83,7 +91,7 @@ class Folder {
       if (!std::ranges::all_of(node.inputs, [&](Value input) { return foldable_.contains(input); })) continue;
 
       const Value result = node.output();
-      // Quantised weights are kept for the pass that makes quantised products.
+      // Quantised weights are kept for the pass that builds quantised layers.
       if (only_small_ && result.as<op::Dequantize>()) continue;
       if (unpacks_weights(result)) continue;
       // Only a run can report an overflow.
@@ -92,8 +100,8 @@ class Folder {
       for (const Value input : node.inputs) stored += stored_elements_[input.id()];
       if (!node.inputs.empty() && !result.as<op::Reindex>()) {
         const auto fits = [&](Value value) { return elements_in(value) <= limit_for(stored); };
-        const auto is_at_hand = [&](Value input) { return input.as<op::Constant>() || fits(input); };
-        if (!fits(result) || !std::ranges::all_of(node.inputs, is_at_hand)) continue;
+        const auto is_available = [&](Value input) { return input.as<op::Constant>() || fits(input); };
+        if (!fits(result) || !std::ranges::all_of(node.inputs, is_available)) continue;
         if (is_heavy(node) && multiplications_in(node) > std::max(most_multiplications, stored)) continue;
       }
       for (int slot = 0; slot < node.outputs.size(); ++slot) {
@@ -121,15 +129,9 @@ class Folder {
     return value.as<op::Reindex>() && elements_in(value) <= elements_in(value.input(0));
   }
 
-  bool is_wanted(const Node& node) const {
-    for (int slot = 0; slot < node.outputs.size(); ++slot) {
-      if (kept_.contains(node.output(slot)) || pending_reads_[node.output(slot).id()] > 0) return true;
-    }
-    return false;
-  }
-
-  /// Picks the values that become constants, and counts the reads of those on the way to them.
-  void find_kept() {
+  /// The foldable values that become constants.
+  Values values_to_store() const {
+    Values stored;
     ValueSet read_at_run_time(graph_);
     for (const Output& output : graph_.outputs()) read_at_run_time.insert(output.value);
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
@@ -138,60 +140,29 @@ class Folder {
         const Value value = node->output(slot);
         if (!read_at_run_time.contains(value)) continue;
         runs = !is_worth_storing(value);
-        if (!runs) kept_.insert(value);
+        if (!runs) stored.push_back(value);
       }
-      for (const Value input : node->inputs) {
-        if (runs) read_at_run_time.insert(input);
-        if (is_wanted(*node)) ++pending_reads_[input.id()];
-      }
+      if (!runs) continue;
+      for (const Value input : node->inputs) read_at_run_time.insert(input);
     }
-  }
-
-  /// Each tensor on the way is freed after its last read, so that few are alive at once.
-  void evaluate() {
-    for (const Node& node : graph_.nodes()) {
-      if (!is_wanted(node)) continue;
-      evaluate(node);
-      for (const Value input : node.inputs) {
-        if (--pending_reads_[input.id()] == 0 && !kept_.contains(input)) tensors_[input.id()].reset();
-      }
-    }
-  }
-
-  void evaluate(const Node& node) {
-    std::vector<Tensor> inputs;
-    for (const Value input : node.inputs) {
-      if (!tensors_[input.id()]) return;
-      inputs.push_back(*tensors_[input.id()]);
-    }
-    try {
-      Sizes no_sizes;
-      std::vector<Tensor> results = reference::evaluate(node, inputs, no_sizes);
-      for (int slot = 0; slot < results.size(); ++slot) tensors_[node.output(slot).id()] = std::move(results[slot]);
-    } catch (const Error& error) {
-      // A subscript out of range is for the run to report: this may be a branch that is never taken.
-      if (error.code() != Code::invalid_argument) throw;
-    }
+    return stored;
   }
 
   const Graph& graph_;
   const Uses& uses_;
   bool only_small_;
   ValueSet foldable_;
-  ValueSet kept_;
   std::vector<double> stored_elements_;  // Of the constants that each value is made of.
-  std::vector<int> pending_reads_;
-  std::vector<std::optional<Tensor>> tensors_;
 };
 
 }  // namespace
 
 Graph fold_constants(const Graph& graph) {
-  return Folder(graph, false).run();
+  return ConstantFolder(graph, false).run();
 }
 
 Graph fold_small_constants(const Graph& graph) {
-  return Folder(graph, true).run();
+  return ConstantFolder(graph, true).run();
 }
 
 }  // namespace ingot::passes
