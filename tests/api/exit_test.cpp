@@ -68,7 +68,7 @@ TEST(Exit, FollowsTheClosingOfALibraryThatUsedIngot) {
 TEST(Exit, FollowsTheClosingOfAWindow) {
   const std::string host = own_folder() + "/window_host";
   if (access(host.c_str(), X_OK) != 0 || status_of(start_host({"sh", "-c", "command -v xvfb-run >/dev/null"})) != 0) {
-    GTEST_SKIP() << "this needs Xlib and xvfb-run";
+    GTEST_SKIP() << "optional: this needs Xlib and xvfb-run";
   }
   const std::string repeat = R"(for round in $(seq $1); do "$0"; [ $? = 42 ] || exit 1; done)";
   const std::string count = std::to_string(exit_count());

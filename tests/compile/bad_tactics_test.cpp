@@ -149,7 +149,7 @@ TEST_F(Supervising, AKillFromOutsideIsNotHeldAgainstATactic) {
 
 TEST_F(Supervising, TheWorkerMayBeKilledAtAnyMoment) {
   const std::string children = fmt::format("/proc/self/task/{}/children", gettid());
-  if (!std::ifstream(children)) GTEST_SKIP() << "this kernel does not list a process's children";
+  if (!std::ifstream(children)) GTEST_SKIP() << "optional: this kernel does not list a process's children";
   options_.timing_cache = "";
   // The moments are spread over the calls of the progress callback, as counted in the last build that was left alone.
   const int moments = device_ == Device::cpu() ? 16 : 6;

@@ -232,7 +232,7 @@ TEST_F(Verify, TheOracleRecomputesWhatItCannotKeep) {
 // tests/full names a model, and a MatMul in it.
 TEST_F(Verify, FindsAFaultInARealModel) {
   const std::string node = environment("INGOT_TEST_NODE");
-  if (node.empty()) GTEST_SKIP() << "set INGOT_TEST_MODEL and INGOT_TEST_NODE";
+  if (node.empty()) GTEST_SKIP() << "optional: set INGOT_TEST_MODEL and INGOT_TEST_NODE";
   plant_in_pass("hoist_rows", node);
   options_.reporter = Reporter([](Severity, const std::string& message) { std::cerr << message << '\n'; });
   const Report report = verified(onnx::read_model_file(environment("INGOT_TEST_MODEL")));
