@@ -56,7 +56,7 @@ class CpuDevice final : public DeviceHandle {
   std::shared_ptr<void> allocate(size_t bytes) override {
     constexpr size_t boundary = 256;
     size_t room = std::max(bytes, bytes + boundary);
-    const std::shared_ptr<void> memory = allocate_host(room);
+    std::shared_ptr<void> memory = allocate_host(room);
     void* start = memory.get();
     return {memory, std::align(boundary, bytes, start, room)};
   }
