@@ -15,11 +15,15 @@ CONFIGURE = roots=$$(scripts/find-cuda $(CUDA) $(BUILD)) && cmake -S . -G Ninja 
 # Relative paths let the tests of the wheel, which build copies of this tree, use the same cache entries.
 export CCACHE_BASEDIR ?= $(CURDIR)
 CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
-# The tests' own cache folder must not move ccache's.
+# The tests set XDG_CACHE_HOME, which would otherwise move ccache's folder too.
 PYTEST = CCACHE_DIR=$$(ccache --get-config cache_dir) XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache \
 	INGOT=$(INGOT) PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/pytest -q
 
-.PHONY: all install deb pins demo test test-unit test-command test-sanitized test-threads test-protections test-full bench-published lint format configure-tests python-test python-full clean
+# These build packages or start a cluster, which takes minutes, so `make test` leaves them to `make test-full`.
+DEPLOYMENT_TESTS = tests/wheel tests/install tests/serve/test_cluster.py
+
+.PHONY: all install deb pins demo test test-unit test-command test-sanitized test-threads test-protections \
+	test-deployment test-full bench-published lint lint-quick lint-tidy format configure-tests python-test python-full clean
 .NOTPARALLEL:
 
 all:
@@ -51,7 +55,7 @@ else
 endif
 	$(INGOT) bench $(BUILD)/demo.ingot
 
-test: test-unit test-command test-sanitized
+test: test-unit test-command test-sanitized test-threads
 
 configure-tests: python-test
 	@scripts/install-packages build test
@@ -61,34 +65,38 @@ test-unit: configure-tests
 	cmake --build $(BUILD) --parallel $(JOBS)
 	$(CTEST) --test-dir $(BUILD)
 
-test-command: configure-tests python-test
+test-command: configure-tests
 	cmake --build $(BUILD) --parallel $(JOBS)
-	$(PYTEST) --numprocesses $(JOBS) --dist loadfile tests --ignore tests/full
+	$(PYTEST) --numprocesses $(JOBS) --dist loadfile tests $(addprefix --ignore=,tests/full $(DEPLOYMENT_TESTS))
 
 # LeakSanitizer in GCC 12 misreads the thread-local storage of loaded modules, and crashes on it.
 test-sanitized: export ASAN_OPTIONS = intercept_tls_get_addr=0
 test-sanitized: configure-tests
 	@$(CONFIGURE) -B $(BUILD)/sanitized -DINGOT_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=Sanitized
-	cmake --build $(BUILD)/sanitized --parallel $(JOBS)
+	cmake --build $(BUILD)/sanitized --parallel $(JOBS) --target ctest_programs
 	INGOT_CUDA_LIBRARY_PATH=$$(printf %s: $(abspath $(BUILD))/wheels/nvidia/*/lib) $(CTEST) --test-dir $(BUILD)/sanitized
 
-# ThreadSanitizer cannot see into OpenMP, which is therefore held to one thread.
+# ThreadSanitizer cannot see into OpenMP, which is therefore held to one thread. GCC's also fails to start where the
+# kernel randomises addresses widely, so setarch turns that off where it is allowed to.
 test-threads: configure-tests
 	@$(CONFIGURE) -B $(BUILD)/threads -DINGOT_SANITIZE=thread -DCMAKE_BUILD_TYPE=Sanitized
 	cmake --build $(BUILD)/threads --parallel $(JOBS) --target test_api
-	for device in env "tests/fake_cuda/run $(BUILD)/threads"; do \
-		OMP_THREAD_LIMIT=1 $$device $(BUILD)/threads/bin/test_api --gtest_filter='Threads.*' || exit; \
-	done
+	OMP_THREAD_LIMIT=1 $$(setarch -R true 2>/dev/null && echo setarch -R) \
+		$(CTEST) --test-dir $(BUILD)/threads --tests-regex '^(api\.Threads\.|fake_gpu\.threads)'
 
 # Takes out each protection against a reported crash, to see its test fail.
-test-protections: configure-tests python-test
+test-protections: configure-tests
 	roots=$$(scripts/find-cuda $(CUDA) $(BUILD)) && $(VENV)/bin/python tests/protections/take_out.py \
 		$(BUILD)/protections -DCMAKE_UNITY_BUILD=ON -DINGOT_CUDA_ROOTS="$$roots" $(CMAKE_FLAGS)
 
-# Real models, which need PyTorch and downloads.
-test-full: configure-tests python-full test-threads
-	@scripts/install-packages browser
+test-deployment: configure-tests
+	@scripts/install-packages deb pkg-config
 	cmake --build $(BUILD) --parallel $(JOBS)
+	$(PYTEST) $(DEPLOYMENT_TESTS)
+
+# Adds real models, which need PyTorch and downloads.
+test-full: test-deployment python-full
+	@scripts/install-packages browser
 	$(PYTEST) tests/full
 
 # Exports the published models, checks them, and times them beside ONNX Runtime.
@@ -97,26 +105,33 @@ bench-published: all python-full
 	$(VENV)/bin/python tools/check.py $(INGOT) $(BUILD)/published
 	$(VENV)/bin/python bench/cpu.py $(INGOT) $(BUILD)/published --batch 0
 
-lint: configure-tests python-test
-	@scripts/install-packages lint
+lint: lint-quick lint-tidy
+
+# The checks that need no build.
+lint-quick: python-test
+	@scripts/install-packages format
 	git ls-files -z '*.cpp' '*.h' '*.cuh' '*.cu' | xargs -0 clang-format-19 --dry-run --Werror
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
+
+# It builds first, for the generated headers. Version 22 skips system headers, which more than halves the time.
+lint-tidy: configure-tests
+	@scripts/install-packages tidy
 	cmake --build $(BUILD) --parallel $(JOBS)
 	@# Clang lacks some of GCC's warnings, and finds a deprecated call inside GCC 12's std::stable_sort.
-	run-clang-tidy-19 -quiet -j $(JOBS) -p $(BUILD) -extra-arg=-Wno-unknown-warning-option \
+	run-clang-tidy-22 -quiet -j $(JOBS) -p $(BUILD) -extra-arg=-Wno-unknown-warning-option \
 		-extra-arg=-Wno-deprecated-declarations
 
 format: python-test
-	@scripts/install-packages lint
+	@scripts/install-packages format
 	git ls-files -z '*.cpp' '*.h' '*.cuh' '*.cu' | xargs -0 clang-format-19 -i
 	$(VENV)/bin/ruff format .
 
 python-test python-full: python-%:
 	@scripts/install-packages python
 	@test -e $(VENV)/bin/pip || python3 -m venv $(VENV)
-	@$(VENV)/bin/pip install --quiet -r requirements/$*.txt
+	@$(VENV)/bin/pip install --quiet --no-compile -r requirements/$*.txt
 
 clean:
 	rm -rf $(BUILD)
