@@ -18,11 +18,12 @@ function(ingot_module name source)
   set_target_properties(ingot_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${INGOT_MODULE_DIRECTORY})
 endfunction()
 
-# A GoogleTest program from the sources in the current folder.
+# A GoogleTest program from the sources in the current folder. tests/CMakeLists.txt defines the targets that it names.
 function(ingot_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
-  target_link_libraries(test_${name} PRIVATE ingot_test_support ${ARGN} GTest::gmock GTest::gtest_main)
+  target_link_libraries(test_${name} PRIVATE ingot_test_main ingot_test_support ${ARGN} GTest::gmock)
+  add_dependencies(ctest_programs test_${name})
   gtest_discover_tests(test_${name} TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES TIMEOUT 600 ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/test-cache)
 endfunction()

@@ -4,9 +4,16 @@ include(GoogleTest)
 ingot_component(test_support support ingot_lower GTest::gmock)
 target_include_directories(ingot_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 
+# The programs that CTest runs, without the command and the others that only the Python tests use.
+add_custom_target(ctest_programs)
+add_dependencies(ctest_programs camera yolov3)
+if(INGOT_HAS_CUDA)
+  add_dependencies(ctest_programs ingot_driver_spy)
+endif()
+
 # Runs some tests of a suite again, in one process, on the fake driver.
 function(ingot_test_on_fake_gpu suite name filter)
-  # Kernels are too slow under AddressSanitizer, which the suite cuda_runtime brings to the fake driver anyway.
+  # These are too slow under AddressSanitizer. The suite cuda_runtime covers the fake driver there.
   if(NOT INGOT_HAS_CUDA OR INGOT_SANITIZE MATCHES address)
     return()
   endif()
@@ -20,7 +27,14 @@ endfunction()
 # Tests spend their time in the code under test, so optimising them would only slow the build.
 add_compile_options(-O0)
 
+add_library(ingot_test_main STATIC main.cpp)
+target_link_libraries(ingot_test_main PUBLIC GTest::gtest)
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+if(INGOT_SANITIZE)
+  # The ordinary build already runs these suites' kernels under AddressSanitizer, on the shim.
+  list(FILTER suites EXCLUDE REGEX "/cuda_(generate|tensor_core)/CMakeLists.txt$")
+endif()
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})
