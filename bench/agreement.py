@@ -24,13 +24,15 @@ from numpy.typing import NDArray
 from onnxruntime import quantization
 from PIL import Image
 
+import tools_path  # noqa: F401
+from accuracy import relative_error
 from command import Ingot, Tensors
 
 ANSWERS = 500
 CALIBRATION_ROWS = 100
 BATCH = 50
 
-# No photograph is on both sides.
+# No photograph is used for both calibration and testing.
 CALIBRATION_PHOTOS = ["coffee.png", "china.jpg", "camera.png", "grass.png", "rocket.jpg"]
 TESTED_PHOTOS = ["astronaut.png", "chelsea.png", "flower.jpg", "motorcycle_left.png", "coins.png", "brick.png"]
 
@@ -80,17 +82,19 @@ def sentence_batches(repository: str) -> list[Tensors]:
 
 
 @dataclass(frozen=True)
-class Subject:
+class Classifier:
     repository: str
     model_class: str
     batches: Callable[[str], list[Tensors]]  # those for calibration first
-    rows_a_sample: int
+    rows_per_sample: int
     max_errors: list[float]
 
 
-SUBJECTS = {
-    "resnet": Subject("microsoft/resnet-50", "AutoModelForImageClassification", image_batches, 1, [0.01, 0.005, 0.003]),
-    "distilbert": Subject(
+CLASSIFIERS = {
+    "resnet": Classifier(
+        "microsoft/resnet-50", "AutoModelForImageClassification", image_batches, 1, [0.01, 0.005, 0.003]
+    ),
+    "distilbert": Classifier(
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
         "AutoModelForSequenceClassification",
         sentence_batches,
@@ -100,11 +104,11 @@ SUBJECTS = {
 }
 
 
-def export(subject: Subject, example: Tensors, path: Path) -> None:
+def export(classifier: Classifier, example: Tensors, path: Path) -> None:
     import torch
     import transformers
 
-    model = getattr(transformers, subject.model_class).from_pretrained(subject.repository).eval()
+    model = getattr(transformers, classifier.model_class).from_pretrained(classifier.repository).eval()
     axes = {name: {0: "batch", 1: "length"} if x.ndim == 2 else {0: "batch"} for name, x in example.items()}
     inputs = tuple(map(torch.from_numpy, example.values()))
     torch.onnx.export(model, inputs, path, input_names=list(example), dynamic_axes=axes, dynamo=False)
@@ -137,23 +141,23 @@ class Reader(quantization.CalibrationDataReader):
 
 
 def measure(name: str, args: argparse.Namespace, scratch: Path) -> None:
-    subject, model = SUBJECTS[name], args.folder / f"{name}.onnx"
-    batches = subject.batches(subject.repository)
+    classifier, model = CLASSIFIERS[name], args.folder / f"{name}.onnx"
+    batches = classifier.batches(classifier.repository)
     calibration, tested = batches[: CALIBRATION_ROWS // BATCH], batches[CALIBRATION_ROWS // BATCH :]
     if not model.exists():
-        export(subject, batches[0], model)
+        export(classifier, batches[0], model)
     if not (answers := model.with_suffix(".npy")).exists():
         np.save(answers, onnx_runtime_logits(model, tested))
     want = np.load(answers)
     calibration = [
-        {name: array[row : row + subject.rows_a_sample] for name, array in batch.items()}
+        {name: array[row : row + classifier.rows_per_sample] for name, array in batch.items()}
         for batch in calibration
-        for row in range(0, BATCH, subject.rows_a_sample)
+        for row in range(0, BATCH, classifier.rows_per_sample)
     ]
 
     def report(method: str, got: NDArray[Any]) -> None:
         agreement = np.mean(got.argmax(axis=1) == want.argmax(axis=1))
-        error = np.linalg.norm(got - want) / np.linalg.norm(want)
+        error = relative_error(got, want)
         print(f"| {name} | {method} | {agreement:.1%} of {len(want)} | {error:.3f} |", flush=True)
 
     (samples := scratch / "samples").mkdir()
@@ -162,9 +166,9 @@ def measure(name: str, args: argparse.Namespace, scratch: Path) -> None:
     ingot, engine = Ingot(args.ingot), scratch / "int8.ingot"
     int8 = ("--device", "cpu", "--precision", "int8", "--time-limit", 0, "--calibration", samples)
     methods = [f"--calibration-method {method}" for method in ("min-max", "percentile", "entropy")]
-    bounds = [f"--max-error {bound}" for bound in subject.max_errors]
+    bounds = [f"--max-error {bound}" for bound in classifier.max_errors]
     for flags in (flags for flags in methods + bounds if re.search(args.rows, flags)):
-        print(ingot.call("build", model, "-o", engine, *int8, *flags.split()).errors, file=sys.stderr, flush=True)
+        print(ingot.call("build", model, "-o", engine, *int8, *flags.split()).stderr, file=sys.stderr, flush=True)
         report(f"Ingot, `{flags}`", ingot_logits(ingot, engine, tested))
 
     if re.search(args.rows, "ONNX Runtime"):
@@ -177,7 +181,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("ingot", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", choices=SUBJECTS, default=list(SUBJECTS))
+    parser.add_argument("--only", nargs="+", choices=CLASSIFIERS, default=list(CLASSIFIERS))
     parser.add_argument("--rows", default="", help="a regular expression that picks among the quantisers")
     args = parser.parse_args()
 

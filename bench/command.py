@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import tempfile
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,11 @@ import onnx
 from numpy.typing import NDArray
 from onnx import numpy_helper
 
+import tools_path  # noqa: F401
+from accuracy import relative_error
+from process import WrongStatus, run
+
 Tensors = dict[str, NDArray[Any]]
-
-
-@dataclass(frozen=True)
-class Finished:
-    output: str
-    seconds: float
-    peak_bytes: int  # of the largest process, children included
-    errors: str
 
 
 def read_tensors(case: Path, kind: str, batch: int) -> Tensors:
@@ -45,23 +40,14 @@ class Ingot:
     path: Path
     environment: dict[str, str] = field(default_factory=dict)
 
-    def call(self, *words: object) -> Finished:
-        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                [self.path, *map(str, words)], stdout=output, stderr=errors, env=os.environ | self.environment
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-            seconds = time.perf_counter() - start
-            output.seek(0)
-            errors.seek(0)
-            if process.returncode:
-                raise SystemExit(f"{self.path.name} {' '.join(map(str, words))} failed: {errors.read().strip()}")
-            return Finished(output.read(), seconds, usage.ru_maxrss * 1024, errors.read())
+    def call(self, *words: object) -> subprocess.CompletedProcess[str]:
+        try:
+            return run(self.path, *words, env=os.environ | self.environment)
+        except WrongStatus as error:
+            raise SystemExit(error) from None
 
     def bench(self, engine: Path, *flags: object) -> dict[str, Any]:
-        return dict(json.loads(self.call("bench", engine, "--json", *flags).output))
+        return dict(json.loads(self.call("bench", engine, "--json", *flags).stdout))
 
     def error(self, engine: Path, case: Path, batch: int) -> float:
         """The largest relative L2 error of an output."""
@@ -72,7 +58,7 @@ class Ingot:
                 flags.append(f"--input={folder}/input_{index}.npy")
             self.call("run", engine, *flags, "--output", folder, "--format", "npy")
             errors = [
-                np.linalg.norm(np.load(f"{folder}/output_{index}.npy") - want) / np.linalg.norm(want)
+                relative_error(np.load(f"{folder}/output_{index}.npy"), want)
                 for index, want in enumerate(read_tensors(case, "output", batch).values())
             ]
         return float(np.max(errors))

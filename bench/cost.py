@@ -4,7 +4,7 @@
     cost.py INGOT CASE ... [--device D] [--precision P] [--batch N]
 
 A cold build starts with no timing cache and none of NVRTC's; a warm one follows it. Loading is timed after the device
-has started. Memory is the peak of the build and its worker together, sampled every 20 ms. The arena is set against
+has started. Memory is the peak of the build and its worker together, sampled every 20 ms. The arena is compared with
 the largest set of tensors that are live at once.
 """
 
@@ -17,7 +17,9 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+import tools_path  # noqa: F401
 from command import Ingot, shape_flags
+from process import measure
 
 MB = 1e6
 COLD_LIMIT_S = 120
@@ -26,12 +28,17 @@ LOAD_LIMIT_S = 1
 ARENA_LIMIT = 1.2
 
 
-def descendants(pid: int) -> Iterator[int]:
+def children(pid: int) -> Iterator[int]:
     for status in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
             if int(status.read_text().rpartition(")")[2].split()[1]) == pid:
                 yield int(status.parent.name)
-                yield from descendants(int(status.parent.name))
+
+
+def descendants(pid: int) -> Iterator[int]:
+    for child in children(pid):
+        yield child
+        yield from descendants(child)
 
 
 def resident_bytes(pid: int) -> int:
@@ -46,7 +53,8 @@ def sampled_memory() -> Iterator[list[int]]:
 
     def sample() -> None:
         while not done.wait(0.02):
-            samples.append(sum(map(resident_bytes, descendants(os.getpid()))))
+            # The direct child is the helper that `measure` starts, which is no part of the build.
+            samples.append(sum(resident_bytes(pid) for helper in children(os.getpid()) for pid in descendants(helper)))
 
     threading.Thread(target=sample, daemon=True).start()
     try:
@@ -55,15 +63,15 @@ def sampled_memory() -> Iterator[list[int]]:
         done.set()
 
 
-def measure(case: Path, args: argparse.Namespace, scratch: Path) -> list[str]:
+def report(case: Path, args: argparse.Namespace, scratch: Path) -> list[str]:
     """Prints the case's row, and returns the budgets that it exceeds."""
     ingot = Ingot(args.ingot, {"XDG_CACHE_HOME": str(scratch), "CUDA_CACHE_PATH": str(scratch / "nvidia")})
     engine = scratch / "engine.ingot"
     build = ["build", case / "model.onnx", "-o", engine, "--device", args.device, "--precision", args.precision]
     build += shape_flags(case, args.batch)
     with sampled_memory() as samples:
-        cold = ingot.call(*build)
-    warm = ingot.call(*build)
+        cold = measure(ingot.path, *build, env=os.environ | ingot.environment)
+    warm = measure(ingot.path, *build, env=os.environ | ingot.environment)
     figures = ingot.bench(engine, "--duration", 0.1)
 
     model_bytes = sum(file.stat().st_size for file in case.glob("model.onnx*"))
@@ -98,7 +106,7 @@ def main() -> None:
     exceeded = []
     for case in args.cases:
         with tempfile.TemporaryDirectory() as scratch:
-            exceeded += measure(case, args, Path(scratch))
+            exceeded += report(case, args, Path(scratch))
     if exceeded:
         sys.exit(f"over budget: {', '.join(exceeded)}")
 

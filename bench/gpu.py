@@ -69,7 +69,7 @@ def measure(name: str, args: argparse.Namespace, scratch: Path) -> dict[str, Any
             raise SystemExit(f"{name}: {key[0]} at batch {key[1]} is wrong: its relative error is {error:.1e}")
         return error
 
-    # Tuning takes turns on the GPU, but a check would disturb it.
+    # Builds lock the GPU while they time tactics. Checks do not, so they start after the last build.
     with ThreadPoolExecutor(args.jobs) as pool:
         list(pool.map(build, engines))
         errors = dict(zip(engines, pool.map(check, engines), strict=True))

@@ -70,19 +70,19 @@ def concurrency(figures: Figures) -> str:
 def chart(figures: Figures) -> str:
     left, unit, pitch, top = 170, 180, 26, 44
     bars = [(f"{title}, batch {batch}", speed_up(figures, "main", key)) for key, (title, batch) in cases(MAIN)]
-    width, bottom = left + unit * max(gain for _, gain in bars) + 70, top + pitch * len(bars)
+    width, bottom = left + unit * max(ratio for _, ratio in bars) + 70, top + pitch * len(bars)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{bottom + 28}" font-family="sans-serif" '
         'font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="12" y="24" font-weight="bold">Speed against the best of PyTorch, fp16</text>',
     ]
-    for index, (label, gain) in enumerate(bars):
+    for index, (label, ratio) in enumerate(bars):
         y = top + pitch * index
         parts += [
             f'<text x="{left - 8}" y="{y + 14}" text-anchor="end">{label}</text>',
-            f'<rect x="{left}" y="{y}" width="{unit * gain:.0f}" height="19" fill="#c98a2b"/>',
-            f'<text x="{left + unit * gain + 6:.0f}" y="{y + 14}">{gain:.2f}×</text>',
+            f'<rect x="{left}" y="{y}" width="{unit * ratio:.0f}" height="19" fill="#c98a2b"/>',
+            f'<text x="{left + unit * ratio + 6:.0f}" y="{y + 14}">{ratio:.2f}×</text>',
         ]
     parts += [
         f'<path d="M{left + unit} {top - 6}V{bottom}" stroke="black" stroke-dasharray="4"/>',

@@ -6,7 +6,6 @@ PYTHONPATH=build/python python bench/python_overhead.py build/bin/call_time
 import argparse
 import importlib.util
 import statistics
-import subprocess
 import sys
 import tempfile
 import timeit
@@ -16,6 +15,8 @@ from typing import Any
 import numpy as np
 
 import ingot
+import tools_path  # noqa: F401
+from process import run
 
 MOST_MICROSECONDS = 20
 
@@ -45,20 +46,20 @@ def main() -> int:
     engine = ingot.build(network, time_limit=0)
     with tempfile.TemporaryDirectory() as folder:
         engine.save(f"{folder}/relu.ingot")
-        run, bound = map(float, subprocess.check_output([program, f"{folder}/relu.ingot"]).split())
+        run_us, bound_us = map(float, run(program, f"{folder}/relu.ingot").stdout.split())
 
     array = np.ones(16, np.float32)
-    rows = [("`Engine.run`, NumPy", run, microseconds(lambda: engine.run({"x": array})))]
+    rows = [("`Engine.run`, NumPy", run_us, microseconds(lambda: engine.run({"x": array})))]
     if engine.device == "cpu":
-        rows.append(("`enqueue` and `wait`, NumPy", bound, bound_time(engine, array, array.copy())))
+        rows.append(("`enqueue` and `wait`, NumPy", bound_us, bound_time(engine, array, array.copy())))
     if importlib.util.find_spec("torch"):
         import torch
 
         x = torch.ones(16, device=engine.device)
-        # C++ has no `run` on a GPU's memory, so there it is held against a bound context.
-        baseline = run if engine.device == "cpu" else bound
+        # C++ has no `run` on a GPU's memory, so there it is compared with a bound context.
+        baseline = run_us if engine.device == "cpu" else bound_us
         rows.append(("`Engine.run`, PyTorch", baseline, microseconds(lambda: engine.run({"x": x}))))
-        rows.append(("`enqueue` and `wait`, PyTorch", bound, bound_time(engine, x, x.clone())))
+        rows.append(("`enqueue` and `wait`, PyTorch", bound_us, bound_time(engine, x, x.clone())))
 
     print(f"| call on {engine.device} | C++, µs | Python, µs | more |\n|---|---|---|---|")
     for call, native, python in rows:

@@ -5,8 +5,8 @@
 
 FOLDER holds the cases of tools/zoo.py. It prints the rows of the GPU table in docs/precision.md, and fails if an error
 is more than 1.5 times that of simulated.py with the same scales. --untuned checks the errors alone, with every layer
-that can be quantised. --channels calibrates as the command does by default, with gains and corrected biases that the
-oracle lacks. --keep leaves the engines, the caches and a profile of each quantised engine in DIR.
+that can be quantised. --channels calibrates as the command does by default, with channel equalisation and bias
+correction, which the oracle lacks. --keep leaves the engines, the caches and a profile of each quantised engine in DIR.
 """
 
 import argparse
@@ -18,6 +18,8 @@ from pathlib import Path
 
 import numpy as np
 
+import tools_path  # noqa: F401
+from accuracy import relative_error
 from command import Ingot, read_tensors, shape_flags
 from simulated import simulate
 
@@ -28,7 +30,7 @@ WORST_ERROR_RATIO = 1.5
 
 
 @dataclass(frozen=True)
-class Subject:
+class Model:
     ingot: Ingot
     case: Path
     precision: str
@@ -67,48 +69,46 @@ class Subject:
         errors = {}
         for batch in batches:
             pairs = zip(got, read_tensors(self.case, "output", batch).values(), strict=True)
-            errors[batch] = max(
-                float(np.linalg.norm(x[np.arange(batch) % len(x)] - want) / np.linalg.norm(want)) for x, want in pairs
-            )
+            errors[batch] = max(relative_error(x[np.arange(batch) % len(x)], want) for x, want in pairs)
         return errors
 
 
-def report(subject: Subject, batch: int, oracle_error: float, args: argparse.Namespace) -> bool:
-    engine = subject.engine(subject.precision, batch)
-    error = subject.ingot.error(engine, subject.case, batch)
-    half_ms = ms = math.nan
+def report(model: Model, batch: int, oracle_error: float, args: argparse.Namespace) -> bool:
+    engine = model.engine(model.precision, batch)
+    error = model.ingot.error(engine, model.case, batch)
+    fp16_ms = ms = math.nan
     if not args.untuned:
-        half_ms = subject.ingot.bench(subject.engine("fp16", batch), "--duration", 0.25)["median_ms"]
-        ms = subject.ingot.bench(engine, "--duration", 0.25)["median_ms"]
+        fp16_ms = model.ingot.bench(model.engine("fp16", batch), "--duration", 0.25)["median_ms"]
+        ms = model.ingot.bench(engine, "--duration", 0.25)["median_ms"]
     if args.keep:
-        profile = subject.ingot.call("bench", engine, "--profile", "--duration", 0.05).output
+        profile = model.ingot.call("bench", engine, "--profile", "--duration", 0.05).stdout
         engine.with_suffix(".txt").write_text(profile)
     holds = error <= WORST_ERROR_RATIO * oracle_error
-    times = f"{half_ms:.3f} | {ms:.3f} | {half_ms / ms:.2f}"
+    times = f"{fp16_ms:.3f} | {ms:.3f} | {fp16_ms / ms:.2f}"
     print(
-        f"| {subject.case.name} | {subject.precision} | {batch} | {times} | {error:.4f} | {oracle_error:.4f} |",
+        f"| {model.case.name} | {model.precision} | {batch} | {times} | {error:.4f} | {oracle_error:.4f} |",
         "PASS" if holds else "FAIL",
         flush=True,
     )
     return holds
 
 
-def measure(subjects: list[Subject], args: argparse.Namespace) -> bool:
-    engines = [(subject, batch) for subject in subjects for batch in args.batches]
-    with ThreadPoolExecutor(args.jobs) as pool, ProcessPoolExecutor(min(args.jobs, len(subjects))) as oracles:
-        oracles.submit(int).result()  # Forks now, while there is one thread.
-        calibrations = [pool.submit(subject.calibrate) for subject in subjects]
-        # A quantised build weighs itself against fp16, and finds these times in the cache.
-        builds = [] if args.untuned else [pool.submit(subject.build, "fp16", batch) for subject, batch in engines]
+def measure(models: list[Model], args: argparse.Namespace) -> bool:
+    engines = [(model, batch) for model in models for batch in args.batches]
+    with ThreadPoolExecutor(args.jobs) as pool, ProcessPoolExecutor(min(args.jobs, len(models))) as oracles:
+        oracles.submit(int).result()  # Forks the workers now, before any thread starts.
+        calibrations = [pool.submit(model.calibrate) for model in models]
+        # A quantised build compares its layers with fp16 ones, and reuses these timings from the cache.
+        builds = [] if args.untuned else [pool.submit(model.build, "fp16", batch) for model, batch in engines]
         errors = {}
-        for subject, calibration in zip(subjects, calibrations, strict=True):
+        for model, calibration in zip(models, calibrations, strict=True):
             calibration.result()
-            errors[subject.case] = oracles.submit(subject.oracle_errors, args.batches)
-            builds += [pool.submit(subject.build, subject.precision, batch) for batch in args.batches]
+            errors[model.case] = oracles.submit(model.oracle_errors, args.batches)
+            builds += [pool.submit(model.build, model.precision, batch) for batch in args.batches]
         for build in builds:
             build.result()
     print("| model | precision | batch | fp16, ms | quantised, ms | speed-up | error | oracle's error |")
-    held = [report(subject, batch, errors[subject.case].result()[batch], args) for subject, batch in engines]
+    held = [report(model, batch, errors[model.case].result()[batch], args) for model, batch in engines]
     return all(held)
 
 
@@ -129,11 +129,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        subjects = [
-            Subject(Ingot(args.ingot), args.folder / name, PRECISIONS[name], folder, flags, args.channels)
+        models = [
+            Model(Ingot(args.ingot), args.folder / name, PRECISIONS[name], folder, flags, args.channels)
             for name in args.only
         ]
-        if not measure(subjects, args):
+        if not measure(models, args):
             raise SystemExit(f"an error is more than {WORST_ERROR_RATIO} times the oracle's")
 
 

@@ -5,8 +5,8 @@
 
 The model needs a first axis of variable size, and fixed sizes otherwise. A request is one row, sent by tritonclient
 from this machine. The bare engine is as many contexts as there are replicas, with the same threads, each running full
-batches back to back. It takes turns with the server, whose processes are suspended meanwhile, so that a change in the
-machine's speed falls on both. Needs the packages in requirements/serve.txt.
+batches back to back. It alternates with the server, whose processes are suspended meanwhile, so that a change in the
+machine's speed affects both. Needs the packages in requirements/serve.txt.
 """
 
 import argparse
@@ -32,6 +32,8 @@ import tritonclient.http
 from tritonclient.utils import np_to_triton_dtype
 
 import ingot
+import tools_path  # noqa: F401
+from accuracy import relative_error
 from command import Tensors
 
 CORES = len(os.sched_getaffinity(0))
@@ -124,7 +126,7 @@ def triton_caller(module: Any, port: int, row: Tensors, expected: Tensors) -> Ca
         def call() -> None:
             result = client.infer("model", inputs)
             for name, want in expected.items():
-                if not np.linalg.norm(result.as_numpy(name) - want) <= 1e-3 * np.linalg.norm(want):
+                if not relative_error(result.as_numpy(name), want) <= 1e-3:
                     raise SystemExit(f"the server's \"{name}\" is not the bare engine's")
 
         with module.InferenceServerClient(f"127.0.0.1:{port}") as client:

@@ -80,18 +80,18 @@ class Simulator:
             node.input[1] = self.constant(round_weights(weights, channel_axis, self.precision))
 
     def run(self) -> None:
-        places: dict[str, int] = {}
-        for place, node in enumerate(list(self.graph.node)):
+        positions: dict[str, int] = {}
+        for position, node in enumerate(list(self.graph.node)):
             inputs = list(node.input)
             if node.op_type in ("Conv", "Gemm", "MatMul") and inputs[0] in self.ranges and inputs[1] in self.weights:
                 self.round_layer(node)
             elif node.op_type == "Add" and self.precision == "int8" and all(name in self.ranges for name in inputs):
-                residual = min(inputs, key=lambda name: places.get(name, -1))
+                residual = min(inputs, key=lambda name: positions.get(name, -1))
                 node.input[inputs.index(residual)] = self.round_tensor(residual)
             data = inputs if node.op_type == "Concat" else inputs[:1]
             if node.op_type == "Relu" or (node.op_type in KEEP_SIGN and self.non_negative.issuperset(data)):
                 self.non_negative.add(node.output[0])
-            places.update(dict.fromkeys(node.output, place))
+            positions.update(dict.fromkeys(node.output, position))
             self.nodes.append(node)
         del self.graph.node[:]
         self.graph.node.extend(self.nodes)

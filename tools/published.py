@@ -60,7 +60,7 @@ def tokens(batch: int, length: int) -> Tensor:
 
 
 def picture(height: int, width: int) -> Tensor:
-    """Blobs and grain, in [0, 1]."""
+    """A synthetic image in [0, 1]: smooth patches plus fine noise."""
     blobs = nn.functional.interpolate(torch.rand(1, 3, 9, 12), (height, width), mode="bilinear")
     return 0.8 * blobs + 0.2 * torch.rand_like(blobs)
 

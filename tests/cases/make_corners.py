@@ -1,4 +1,4 @@
-"""Write models at the corners of operators: scales that give no whole size, masks over NaN, sums that overflow.
+"""Write models at the corners of operators: scales that give fractional sizes, masks over NaN, sums that overflow.
 
 Usage: python make_corners.py OUT_DIR
 
@@ -78,7 +78,7 @@ def write_resizes(root: Path) -> None:
             folder = f"resize_{name}_{policy}_{'corners' if how == corners else 'centres'}"
             write_resize(root / folder, fitted, [(4, 7), (9, 5), (6, 10)], s=[6, 10])
 
-    # A scale that only the run knows: the largest element, clipped to it.
+    # A scale known only at run time: the largest element, clipped to it.
     computed = "m = ReduceMax <keepdims = 0> (x) s = Min(limit, m) t = Max(s, limit)"
     for transformation in ("align_corners", "asymmetric"):
         nodes = f'{computed} y = Resize <mode = "linear", coordinate_transformation_mode = "{transformation}"> (x, , t)'

@@ -3,7 +3,7 @@
 Usage: python make_graphs.py OUT_DIR [COUNT] [FIRST_SEED]
 
 Each case is a folder in the ONNX backend-test layout; oracles.py gives the expected outputs. A graph grows a step at a
-time. Each step is run at once, which gives its shapes, and is taken back if it is invalid or its result is unfit.
+time. Each step is run at once, which gives its shapes, and is undone if it is invalid or its result is ill-conditioned.
 """
 
 import sys
@@ -154,7 +154,7 @@ def quotient(g: Graph, x: Value) -> None:
 
 @step
 def decision(g: Graph, x: Value) -> None:
-    """These jump, so they read only values that carry no rounding error."""
+    """These are discontinuous, so they read only values that carry no rounding error."""
     if not x.is_exact:
         return
     op_type, axis = g.pick("Less", "Greater", "ArgMax", "ArgMin", "Floor", "Ceil", "Round", "Sign"), g.axis(x)
@@ -244,7 +244,7 @@ def enlargement(g: Graph, x: Value) -> None:
 
 
 @step
-def product(g: Graph, x: Value) -> None:
+def matmul(g: Graph, x: Value) -> None:
     weights = g.normal(x.fixed(-1), g.between(1, 9)) / np.float32(2)
     if x.rank == 2 and g.pick(True, False):
         g.node("Gemm", x.name, weights, g.normal(weights.shape[1]), alpha=g.pick(1.0, 0.5), beta=g.pick(1.0, 2.0))

@@ -14,13 +14,14 @@ import numpy as np
 import onnx
 from make_variants import write_case, write_expected
 from onnx import TensorProto, helper
+from random_inputs import normal
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "local" : 1]>'
 FUNCTION = '<domain: "local", opset_import: ["" : 21, "local" : 1]>'
 
 
 def floats(*shape: int) -> np.ndarray:
-    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+    return normal(shape, *shape)
 
 
 # By name: the model in ONNX's text syntax, and the inputs of each run.

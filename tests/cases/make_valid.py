@@ -26,6 +26,7 @@ import onnx
 import onnxruntime as ort
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from random_inputs import normal
 
 INT64_MAX = np.iinfo(np.int64).max
 INT64_MIN = np.iinfo(np.int64).min
@@ -50,10 +51,6 @@ def f32(values):
 
 def i64(values):
     return np.asarray(values, np.int64)
-
-
-def normal(rng, *shape, scale=1.0):
-    return f32(rng.standard_normal(shape) * scale)
 
 
 def finish(graph, opset):

@@ -18,6 +18,7 @@ import numpy as np
 import onnx
 import oracles
 from onnx import helper, numpy_helper
+from random_inputs import normal
 
 Shape = Sequence[int]
 INT64_MAX = np.iinfo(np.int64).max
@@ -32,7 +33,7 @@ class Data:
 
 
 class Variant:
-    """A model under construction, and the dice."""
+    """A model under construction, with the random generator that makes its choices."""
 
     def __init__(self, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
@@ -55,7 +56,7 @@ class Variant:
         return [int(axis) - self.pick(0, rank) for axis in self.rng.permutation(rank)[:count]]
 
     def normal(self, *shape: int) -> np.ndarray:
-        return np.asarray(self.rng.standard_normal(shape), np.float32)
+        return normal(self.rng, *shape)
 
     def data(self, *shape: int, fixed: Sequence[int] = ()) -> Data:
         return Data(self.normal(*shape), fixed)
@@ -124,7 +125,7 @@ def broadcasting(v: Variant) -> None:
 
 @kind
 def size_arithmetic(v: Variant) -> None:
-    """Whatever the importer works out about sizes must be what a run would compute."""
+    """Sizes that the importer folds must equal those that a run would compute."""
     shape = v.node("Shape", v.data(*v.numbers(3, 1, 12)))
     is_real = v.pick(False, True)
     dtype = np.float32 if is_real else np.int64

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +15,8 @@ import oracles
 import pytest
 from onnx import TensorProto
 
+from process import run
+
 HERE = Path(__file__).parent
 ONNX_TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data"
 PLAIN_TYPES = {*range(TensorProto.FLOAT, TensorProto.STRING), *range(TensorProto.BOOL, TensorProto.COMPLEX64)}
@@ -28,8 +29,7 @@ both_ways = pytest.mark.parametrize("program", ["evaluate_cases", "run_cases"])
 
 def faults(program, *arguments):
     """The names of the cases that passed, and the verdicts of those that neither passed nor were skipped."""
-    command = [Path(os.environ["INGOT"]).with_name(program), *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=900)
+    done = run(Path(os.environ["INGOT"]).with_name(program), *arguments, status=None, errors="replace", timeout=900)
     verdicts = dict(line.split(" ", 1) for line in done.stdout.splitlines()[:-1])
     failed = {name: verdict for name, verdict in verdicts.items() if verdict not in ("passed", "skipped")}
     assert done.returncode == 0, (failed, done.stdout[-300:], done.stderr)
@@ -58,7 +58,7 @@ def test_onnxs_tests_pass_or_lie_outside_the_promise(program, suite, least):
 def cases(tmp_path_factory):
     root = tmp_path_factory.mktemp("cases")
     for kind in ("valid", "invalid"):
-        subprocess.run([sys.executable, HERE / f"make_{kind}.py", root / kind], check=True, capture_output=True)
+        run(sys.executable, HERE / f"make_{kind}.py", root / kind)
     make_structures.write_structures(root / "structures")
     make_corners.write_corners(root / "corners")
     for kind, written in make_variants.write_variants(root / "variants", VARIANTS_PER_KIND).items():
@@ -78,7 +78,7 @@ def test_generated_cases_hold(cases, program, kind):
 
 def test_invalid_models_are_refused_within_the_limits_of_time_and_memory(cases):
     command = [sys.executable, HERE.parents[1] / "tools/check.py", os.environ["INGOT"], cases / "invalid"]
-    assert "16 of 16 cases hold" in subprocess.run(command, capture_output=True, text=True).stdout
+    assert "16 of 16 cases hold" in run(*command).stdout
 
 
 def test_half_precision_is_safe_where_a_case_declares_it(cases):
@@ -109,7 +109,7 @@ def waits(case):
     flags = ["--device", "cpu", "--time-limit", "0", "--verbose"]
     with tempfile.TemporaryDirectory() as scratch:
         command = [os.environ["INGOT"], "build", case / "model.onnx", "-o", Path(scratch) / "engine", *flags]
-        log = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stderr
+        log = run(*command, timeout=60).stderr
     return set(re.findall(r"waits for the device: (\w+) at ", log))
 
 

@@ -1,4 +1,4 @@
-"""Models from ONNX Runtime's own quantiser give its results, within one step of the output's grid."""
+"""Models from ONNX Runtime's own quantiser give its results, within one quantisation step of the output."""
 
 import json
 import logging
@@ -11,6 +11,7 @@ import pytest
 from onnx import numpy_helper
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
+from random_inputs import normal
 from test_cases import both_ways, faults
 
 CONVOLUTIONS = """
@@ -30,7 +31,7 @@ g (float[n, 3, 12, 12] x) => (float[n, 10] y) {
   flat = Flatten(mean)
   y = Gemm<transB = 1>(flat, w_10_32, b_10)
 }"""
-PRODUCTS = """
+MATMULS = """
 g (float[n, 5, 600] x) => (float[n, 5, 24] y) {
   q = MatMul(x, w_600_24)
   k = MatMul(x, u_600_24)
@@ -40,7 +41,7 @@ g (float[n, 5, 600] x) => (float[n, 5, 24] y) {
   mixed = MatMul(weights, k)
   y = Where(mask_24, mixed, q)
 }"""
-ONE_PRODUCT = "g (float[n, 5, 600] x) => (float[n, 5, 24] y) { y = MatMul(x, w_600_24) }"
+ONE_MATMUL = "g (float[n, 5, 600] x) => (float[n, 5, 24] y) { y = MatMul(x, w_600_24) }"
 ONE_CONVOLUTION = "g (float[n, 3, 12, 12] x) => (float[n, 16, 10, 10] y) { y = Conv(x, w_16_3_3_3, b_16) }"
 MICROSOFTS = "Add Mul LeakyRelu Sigmoid Concat AveragePool GlobalAveragePool Softmax Where".split()
 
@@ -62,7 +63,7 @@ def float_model(text):
 def samples(model, batches):
     shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim[1:]]
     random = np.random.default_rng(len(batches))
-    return [{"x": random.standard_normal([batch, *shape]).astype(np.float32)} for batch in batches]
+    return [{"x": normal(random, batch, *shape)} for batch in batches]
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -88,30 +89,30 @@ def output_step(model):
 
 def write_static(root, file):
     operators = set()
-    grids = {
+    schemes = {
         "u8": {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8},
-        # Without VNNI, ONNX Runtime's sums saturate unless the weights have only 7 bits.
+        # Without VNNI, ONNX Runtime's accumulators saturate unless the weights have only 7 bits.
         "u8_by_channel": {"activation_type": QuantType.QUInt8, "per_channel": True, "reduce_range": True},
         "i8": {"reduce_range": True, "extra_options": {"ActivationSymmetric": True}},
     }
-    for name, text in (("convolutions", CONVOLUTIONS), ("products", PRODUCTS)):
+    for name, text in (("convolutions", CONVOLUTIONS), ("matmuls", MATMULS)):
         for style in (QuantFormat.QDQ, QuantFormat.QOperator):
-            for grid, options in grids.items():
+            for scheme, options in schemes.items():
                 source = float_model(text)
                 options = options | {
                     "extra_options": options.get("extra_options", {}) | {"ForceQuantizeNoInputCheck": True}
                 }
                 quantization.quantize_static(source, file, Calibration(float_model(text)), style, **options)
                 model = onnx.load(file)
-                operators |= write_case(root / f"{name}_{style.name}_{grid}", model, 1.001 * output_step(model))
+                operators |= write_case(root / f"{name}_{style.name}_{scheme}", model, 1.001 * output_step(model))
     return operators
 
 
 def write_dynamic(root, file):
     operators = set()
     for name, text, options in [
-        ("product_u8", ONE_PRODUCT, {"weight_type": QuantType.QUInt8}),
-        ("product_i8_by_channel", ONE_PRODUCT, {"per_channel": True, "reduce_range": True}),
+        ("matmul_u8", ONE_MATMUL, {"weight_type": QuantType.QUInt8}),
+        ("matmul_i8_by_channel", ONE_MATMUL, {"per_channel": True, "reduce_range": True}),
         ("convolution", ONE_CONVOLUTION, {"weight_type": QuantType.QUInt8}),
     ]:
         quantization.quantize_dynamic(float_model(text), file, **options)
@@ -126,7 +127,7 @@ def write_weights_only(root):
     for bits, style in [(4, QuantFormat.QDQ), *((bits, QuantFormat.QOperator) for bits in (2, 4, 8))]:
         for symmetric in (False, True):
             options = {"bits": bits, "block_size": 32, "is_symmetric": symmetric, "quant_format": style}
-            quantizer = MatMulNBitsQuantizer(float_model(ONE_PRODUCT), **options)
+            quantizer = MatMulNBitsQuantizer(float_model(ONE_MATMUL), **options)
             quantizer.process()
             operators |= write_case(root / f"bits{bits}_{style.name}_{symmetric}", quantizer.model.model, 2e-5)
     return operators

@@ -1,7 +1,6 @@
 """Runs the command that INGOT names, in an empty folder, on the CPU."""
 
 import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +8,15 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from process import run
+
 
 class Command:
     def __init__(self, path):
         self.path = path
 
     def __call__(self, *words, status=0, **options):
-        done = subprocess.run([self.path, *map(str, words)], capture_output=True, text=True, timeout=120, **options)
-        assert done.returncode == status, done.stderr
-        return done
+        return run(self.path, *words, status=status, timeout=120, **options)
 
     def refusal(self, *words, status=1, **options):
         """The message of a command that must fail, print no result and leave the folder as it was."""
@@ -59,7 +58,9 @@ def model(ingot):
 
     def save(graph, path="model.onnx", constants=None, opsets='"": 20'):
         proto = onnx.parser.parse_model(f"<ir_version: 9, opset_import: [{opsets}]>{graph}")
-        proto.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in (constants or {}).items())
+        proto.graph.initializer.extend(
+            numpy_helper.from_array(value, name) for name, value in (constants or {}).items()
+        )
         onnx.save(proto, path)
         return path
 

@@ -2,12 +2,13 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+
+from process import run
 
 QUICK = ["--builderOptimizationLevel=0", "--warmUp=0", "--duration=0"]
 NUMBER = r"([0-9.e+-]+)"
@@ -271,8 +272,8 @@ def test_copies_and_runs_on_a_gpu_follow_the_drivers_rules(ingot, dense):
         pytest.skip("the fake driver needs CUDA's headers")
     flags = [*QUICK, f"--onnx={dense}", "--device=1", "--infStreams=2", "--exportTimes=times.json"]
     on_fake_gpu = [Path(__file__).parent.parent / "fake_cuda/run", build, ingot.path]
-    done = subprocess.run([*on_fake_gpu, "exec", *flags], capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stderr) == (0, "")
+    done = run(*on_fake_gpu, "exec", *flags, timeout=120)
+    assert done.stderr == ""
     assert "device: cuda:1" in done.stdout
     times = read_json("times.json")
     assert len(times) == 20

@@ -44,8 +44,7 @@ STANDARD = noise(1, *SHAPE)
 def growth(activation):
     """Makes `m` of `a0`, and doubles it about once a layer."""
     layers = (
-        f"[conv{k}] c{k} = Conv(a{k}, w{k}, bias) " + activation.format(c=f"c{k}", a=f"a{k + 1}")
-        for k in range(9)
+        f"[conv{k}] c{k} = Conv(a{k}, w{k}, bias) " + activation.format(c=f"c{k}", a=f"a{k + 1}") for k in range(9)
     )
     return " ".join(layers) + " m = Identity(a9)"
 

@@ -45,24 +45,26 @@ def test_describes_ports_memory_and_steps(ingot, layers):
     ]
     assert engine["memory"]["weight_bytes"] == 24
     assert engine["memory"]["arena_bytes"] >= 4 * 3 * 4
-    product, softmax = engine["steps"]
-    assert product["nodes"] == [{"name": "projection", "op_type": "MatMul"}, {"name": "activation", "op_type": "Relu"}]
-    assert (product["precision"], product["layout"], product["ms"]) == ("fp32", "row-major by row-major", None)
+    matmul, softmax = engine["steps"]
+    assert matmul["nodes"] == [{"name": "projection", "op_type": "MatMul"}, {"name": "activation", "op_type": "Relu"}]
+    assert (matmul["precision"], matmul["layout"], matmul["ms"]) == ("fp32", "row-major by row-major", None)
     assert softmax["after"] == [1]
     assert "fold max" in engine["sources"][softmax["source"]]["text"]
 
 
-def test_an_engine_remembers_its_losers_and_is_still_reproducible(ingot, model):
+def test_an_engine_remembers_its_rejected_tactics_and_is_still_reproducible(ingot, model):
     conv = model("conv (float[1, 32, 16, 16] x, float[32, 32, 3, 3] w) => (float[1, 32, 14, 14] y) { y = Conv(x, w) }")
     for name in "cold", "warm":
         ingot("build", conv, "-o", f"{name}.ingot", "--timing-cache", "timings")
     assert Path("cold.ingot").read_bytes() == Path("warm.ingot").read_bytes()
     (step,) = (s for s in json.loads(ingot("inspect", "warm.ingot", "--json").stdout)["steps"] if s["kind"] == "conv")
-    rival = step["losers"][0]
-    assert rival["reason"] == "slower"
-    assert rival["ms"] >= 0.99 * step["tuned_ms"] > 0
+    rejected = step["losers"][0]
+    assert rejected["reason"] == "slower"
+    assert rejected["ms"] >= 0.99 * step["tuned_ms"] > 0
     shown = ingot("inspect", "warm.ingot").stdout
-    assert re.search(rf"tactic +{re.escape(step['tactic'])}, .* in tuning\n +lost +{re.escape(rival['tactic'])}", shown)
+    assert re.search(
+        rf"tactic +{re.escape(step['tactic'])}, .* in tuning\n +lost +{re.escape(rejected['tactic'])}", shown
+    )
 
 
 def test_a_step_in_full_has_its_operands_and_source(ingot, layers):

@@ -3,12 +3,13 @@
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+
+from process import run
 
 ROOT = Path(__file__).parents[2]
 REPEAT = ROOT / "tests/plugin/foreign/repeat.c"
@@ -17,9 +18,9 @@ QUICK = ("--time-limit", 0)
 
 def compile_library(compiler, name, *words):
     if shutil.which(compiler) is None:
-        pytest.skip(f"{compiler} is not installed")
+        pytest.skip(f"optional: {compiler} is not installed")
     flags = ["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{ROOT}/include"]
-    subprocess.run([compiler, *flags, *map(str, words), "-o", name], check=True)
+    run(compiler, *flags, *words, "-o", name)
     return name
 
 

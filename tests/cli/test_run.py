@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from random_inputs import normal
 
 DENSE_OUTPUT = [[5, 0, 9], [12, 5, 18]]
 LOOKUP = """lookup (int64[batch, 9] ids, float[batch, 9] mask) => (float[batch, 9] y) <float[3] table = {10, 20, 30}> {
@@ -29,8 +30,8 @@ CHAIN = """chain (float[n, 64] a, float[n, 64] b) => (float[n, n] y) {
     ],
     ids=["Einsum", "Gemm", "MatMul"],
 )
-def test_a_sum_of_squares_spelled_as_a_product_does_not_overflow_in_fp16(ingot, model, nodes):
-    x = np.random.default_rng(0).standard_normal((2, 512), np.float32) * 20
+def test_a_sum_of_squares_spelled_as_a_matmul_does_not_overflow_in_fp16(ingot, model, nodes):
+    x = normal(0, 2, 512, scale=20)
     np.save("x.npy", x)
     path = model(f"norms (float[2, 512] x) => (float[2] y) <int64[1] last = {{1}}> {{ {nodes} }}")
     ingot("run", path, "--precision", "fp16", "--time-limit", 0, "--input", "x.npy", "--output", "out")
@@ -213,7 +214,7 @@ def test_a_profile_gives_each_steps_floor(ingot, model):
         (step,) = json.loads(ingot(*words).stdout)["steps"]
         return step["operations"], step["bytes"], step["floor_ms"]
 
-    product = "product (float[20, 30] a, float[30, 40] b) => (float[20, 40] y) { y = MatMul(a, b) }"
-    assert only_step(product) == (2 * 20 * 30 * 40, 4 * (600 + 1200 + 800), pytest.approx(48e-6))
+    matmul = "matmul (float[20, 30] a, float[30, 40] b) => (float[20, 40] y) { y = MatMul(a, b) }"
+    assert only_step(matmul) == (2 * 20 * 30 * 40, 4 * (600 + 1200 + 800), pytest.approx(48e-6))
     lookup = "lookup (float[1000] table, int64[5] ids) => (float[5] y) { y = Gather(table, ids) }"
     assert only_step(lookup) == (0, 5 * (4 + 8 + 4), pytest.approx(80e-9))

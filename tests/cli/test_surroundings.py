@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from process import run
+
 RIGHT = "[5, 0, 9, 12, 5, 18]"
 
 
@@ -54,10 +56,10 @@ def test_a_cache_on_a_full_disk_costs_only_time(ingot, dense):
 def test_it_tunes_and_runs_with_every_file_system_read_only(ingot, dense):
     freeze = 'for point in $(findmnt -rno TARGET); do mount -o remount,bind,ro "$point" 2>/dev/null; done; '
     sealed = ["unshare", "--map-root-user", "--mount", "sh", "-c", freeze + '! touch probe && exec env -i "$@"', "sh"]
-    if subprocess.run([*sealed, "true"], capture_output=True).returncode != 0:
-        pytest.skip("this needs a mount namespace of its own")
+    if run(*sealed, "true", status=None).returncode != 0:
+        pytest.skip("optional: this needs a mount namespace of its own")
     command = [ingot.path, "run", dense, "-i", "x.npy", "--device", "cpu", "--verbose"]
-    done = subprocess.run([*sealed, *command], capture_output=True, text=True)
+    done = run(*sealed, *command)
     assert RIGHT in done.stdout, done.stderr
     assert "chose" in done.stderr and "warning" not in done.stderr
 

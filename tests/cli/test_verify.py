@@ -2,13 +2,15 @@
 
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+from random_inputs import normal
+
+from process import run
 
 QUICK = ("--time-limit", 0)
 
@@ -23,10 +25,10 @@ def save_data(inputs, outputs, folder="data"):
 
 @pytest.fixture
 def growing(ingot):
-    """Layers that pass float16's range at the third, on inputs far larger than the builder assumes."""
+    """Five layers, of which the third overflows fp16, on inputs far larger than the builder assumes."""
     random = np.random.default_rng(1)
-    weights = [random.normal(size=(32, 32)).astype(np.float32) * gain for gain in (0.2, 0.2, 2, 0.2, 0.001)]
-    x = 12000 * random.normal(size=(4, 32)).astype(np.float32)
+    weights = [normal(random, 32, 32) * scale for scale in (0.2, 0.2, 2, 0.2, 0.001)]
+    x = 12000 * normal(random, 4, 32)
     graph = helper.make_graph(
         [helper.make_node("MatMul", [f"x{k}", f"w{k}"], [f"x{k + 1}"], f"private{k}") for k in range(5)],
         "private",
@@ -118,7 +120,7 @@ def test_control_flow_and_shapes_that_depend_on_values(ingot, model):
 
 def test_a_calibrated_engine_is_judged_by_its_own_scales(ingot, growing):
     Path("samples").mkdir()
-    np.save("samples/faint.npy", np.load("data/input_0.npy") / 20)
+    np.save("samples/small.npy", np.load("data/input_0.npy") / 20)
     ingot("build", "growing.onnx", "-o", "clipping.ingot", "--precision", "int8", "--calibration", "samples", *QUICK)
     shown = ingot("verify", "clipping.ingot", "--input", "data/input_0.npy").stdout
     assert float(re.search(r"cost of quantising +error (\S+)", shown)[1]) > 0.5
@@ -144,7 +146,7 @@ def test_a_model_with_quantizers_matches(ingot, model):
 def test_a_plugin_is_needed_to_verify_and_not_to_inspect(ingot):
     root = Path(__file__).parents[2]
     source = root / "tests/plugin/foreign/repeat.c"
-    subprocess.run(["cc", "-shared", "-fPIC", f"-I{root}/include", source, "-o", "librepeat.so"], check=True)
+    run("cc", "-shared", "-fPIC", f"-I{root}/include", source, "-o", "librepeat.so")
     text = """<ir_version: 9, opset_import: ["": 20, "test": 1]> g (float[2] x) => (float[6] y) {
         [thrice] repeated = test.Repeat <times = 3> (x)
         y = Sin(repeated)

@@ -3,7 +3,6 @@
 import math
 import os
 import runpy
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,9 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from random_inputs import normal
+
+import process
 
 FOREIGN = """<ir_version: 3, opset_import: ["": 8, "other": 1]>
 g (float[2] x) => (float[2] y) { a = Neg(x)  [odd] b = other.Mystery(a)  y = Relu(b) }"""
@@ -24,7 +26,7 @@ def wave(*shape):
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved")
     onnx.save(onnx.parser.parse_model(FOREIGN), folder / "foreign.onnx")
-    subprocess.run([Path(os.environ["INGOT"]).resolve().with_name("save_networks")], cwd=folder, check=True)
+    process.run(Path(os.environ["INGOT"]).resolve().with_name("save_networks"), cwd=folder)
 
     def check_and_run(name, **inputs):
         onnx.checker.check_model(folder / name, full_check=True)
@@ -35,7 +37,7 @@ def run(tmp_path_factory):
 
 
 def test_each_helper_means_what_it_says(run):
-    x = np.random.default_rng(0).standard_normal((2, 4, 6, 6), np.float32)
+    x = normal(0, 2, 4, 6, 6)
     windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (2, 2)]), (3, 5), (2, 3))[:, :, ::2, :, :, ::2]
     conv = np.einsum("ngchwij,gocij->ngohw", windows.reshape(2, 2, 2, 3, 6, 3, 3), wave(2, 3, 2, 3, 3))
     variance, per_channel = np.arange(1, 5).reshape(4, 1, 1), wave(4, 1, 1)

@@ -1,32 +1,27 @@
 """Each model in tools/architectures.py gives PyTorch's results. INGOT names the command."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import ingot
+from process import run
 
 TOOLS = Path(__file__).parents[2] / "tools"
-
-
-def run_tool(name: str, *words: object) -> None:
-    done = subprocess.run([sys.executable, TOOLS / name, *map(str, words)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.fixture(scope="module", params=["torchscript", "dynamo"])
 def cases(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp(request.param)
-    run_tool("architectures.py", folder, "--exporter", request.param)
+    run(sys.executable, TOOLS / "architectures.py", folder, "--exporter", request.param)
     return folder
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_every_architecture_matches_pytorch(cases: Path, precision: str) -> None:
-    run_tool("check.py", os.environ["INGOT"], cases, "--precision", precision)
+    run(sys.executable, TOOLS / "check.py", os.environ["INGOT"], cases, "--precision", precision)
 
 
 def test_every_architecture_is_proved_fit_for_batching(cases: Path) -> None:

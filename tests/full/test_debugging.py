@@ -2,9 +2,7 @@
 
 import json
 import os
-import resource
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,23 +10,11 @@ import onnx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from process import measure, run
+
 INGOT = Path(os.environ["INGOT"])
 NODE = "/features/features.5/features.5.9/mlp/mlp.3/MatMul"
 HOSTILE = "</script><script>window.broken = 1</script><img src=x onerror='window.broken = 1'><!--"
-
-
-def call(*words, **options):
-    done = subprocess.run([str(word) for word in words], capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def processor_seconds(*words, **options):
-    """Unlike the clock's, they do not grow with the machine's load."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    call(*words, **options)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +22,7 @@ def swin(tmp_path_factory):
     """INGOT_ZOO may name a folder that tools/zoo.py has filled already."""
     zoo = Path(os.environ.get("INGOT_ZOO") or tmp_path_factory.mktemp("zoo"))
     if not (zoo / "swin_b").exists():
-        call(sys.executable, Path(__file__).parents[2] / "tools" / "zoo.py", zoo, "swin_b")
+        run(sys.executable, Path(__file__).parents[2] / "tools" / "zoo.py", zoo, "swin_b")
     return zoo / "swin_b" / "model.onnx"
 
 
@@ -57,7 +43,7 @@ def open_page(browser, tmp_path):
 
     def open_for(model):
         engine = json.loads(
-            call(INGOT, "inspect", model, "--device", "cpu", "--time-limit", 0, "--html", path, "--json")
+            run(INGOT, "inspect", model, "--device", "cpu", "--time-limit", 0, "--html", path, "--json").stdout
         )
         page.goto(path.as_uri())
         return page, engine
@@ -120,9 +106,10 @@ def test_hostile_names_are_shown_and_not_obeyed(open_page, tmp_path):
 
 
 def test_swin_is_verified_within_five_minutes(swin):
-    assert processor_seconds(INGOT, "verify", swin, "--device", "cpu", "--time-limit", 0) < 300
+    """In CPU time, which does not grow with the machine's load."""
+    assert measure(INGOT, "verify", swin, "--device", "cpu", "--time-limit", 0).cpu_seconds < 300
 
 
 def test_a_fault_planted_in_swin_is_found_and_reduced_within_five_minutes(swin):
     environment = os.environ | {"INGOT_TEST_MODEL": str(swin), "INGOT_TEST_NODE": NODE}
-    assert processor_seconds(INGOT.parent / "test_verify", "--gtest_filter=*RealModel", env=environment) < 300
+    assert measure(INGOT.parent / "test_verify", "--gtest_filter=*RealModel", env=environment).cpu_seconds < 300

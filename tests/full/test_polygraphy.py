@@ -14,6 +14,8 @@ import pytest
 import torch
 from python_support import NONZERO, model, run_python
 
+from accuracy import relative_error
+
 DIGITS = Path(__file__).parents[2] / "examples/digits/digits.onnx"
 
 HOST_CUDART = """
@@ -95,7 +97,7 @@ with TrtRunner(EngineFromNetwork(NetworkFromOnnxPath("convnet.onnx"), config)) a
 """
     python(STAND_IN + source)
     (exact,) = onnxruntime.InferenceSession(convnet).run(None, {"x": batches[0]})
-    assert 2e-3 < np.linalg.norm(np.load("y.npy") - exact) / np.linalg.norm(exact) < 5e-2
+    assert 2e-3 < relative_error(np.load("y.npy"), exact) < 5e-2
     assert Path("cache").read_text().startswith("TRT-")
 
 

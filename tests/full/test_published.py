@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -15,33 +14,31 @@ from sklearn.datasets import load_sample_images
 from tokenizers import Tokenizer
 from transformers import AutoImageProcessor, AutoTokenizer, ResNetForImageClassification, T5EncoderModel
 
+from accuracy import relative_error
+from process import run
+
 SENTENCES = [
     "A man is playing the guitar on a street corner.",
     "Someone performs music outdoors.",
     "The central bank left interest rates unchanged for the third month in a row, citing weak demand.",
     "Hello!",
 ]
-
-
-def ingot(*words: object) -> str:
-    done = subprocess.run([os.environ["INGOT"], *map(str, words)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+INGOT = os.environ["INGOT"]
 
 
 def build(model: Path, folder: Path, precision: str) -> Path:
     engine = folder / "model.ingot"
-    ingot("build", model, "-o", engine, "--device", "cpu", "--precision", precision)
+    run(INGOT, "build", model, "-o", engine, "--device", "cpu", "--precision", precision)
     return engine
 
 
-def run(engine: Path, inputs: dict[str, np.ndarray]) -> np.ndarray:
+def infer(engine: Path, inputs: dict[str, np.ndarray]) -> np.ndarray:
     """The engine's first output."""
     options = []
     for name, value in inputs.items():
         np.save(engine.parent / f"{name}.npy", value)
         options += ["--input", f"{name}={engine.parent / name}.npy"]
-    ingot("run", engine, *options, "--output", engine.parent / "results")
+    run(INGOT, "run", engine, *options, "--output", engine.parent / "results")
     return np.load(engine.parent / "results" / "output_0.npy")
 
 
@@ -51,8 +48,8 @@ def embed(tokens: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return total / np.linalg.norm(total, axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize(("precision", "least_cosine"), [("fp32", 0.9999), ("fp16", 0.999)])
-def test_minilm_gives_onnx_runtimes_embeddings(tmp_path: Path, precision: str, least_cosine: float) -> None:
+@pytest.mark.parametrize(("precision", "min_cosine"), [("fp32", 0.9999), ("fp16", 0.999)])
+def test_minilm_gives_onnx_runtimes_embeddings(tmp_path: Path, precision: str, min_cosine: float) -> None:
     repository = "Xenova/all-MiniLM-L6-v2"
     model = Path(hf_hub_download(repository, "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
@@ -65,8 +62,8 @@ def test_minilm_gives_onnx_runtimes_embeddings(tmp_path: Path, precision: str, l
         mask = np.array([sentence.attention_mask for sentence in encoded], np.int64)
         ids = np.array([sentence.ids for sentence in encoded], np.int64)
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        got, want = embed(run(engine, inputs), mask), embed(control.run(None, inputs)[0], mask)
-        assert (got * want).sum(axis=1).min() >= least_cosine
+        got, want = embed(infer(engine, inputs), mask), embed(control.run(None, inputs)[0], mask)
+        assert (got * want).sum(axis=1).min() >= min_cosine
     assert got[0] @ got[1] > got[0] @ got[2] + 0.1, "the two sentences about music lie closest"
 
 
@@ -87,13 +84,13 @@ def resnet(tmp_path_factory: pytest.TempPathFactory) -> tuple[Path, np.ndarray, 
     return path, pixels.pixel_values.numpy(), logits.numpy()
 
 
-@pytest.mark.parametrize(("precision", "most_error"), [("fp32", 1e-4), ("fp16", 4e-3)])
+@pytest.mark.parametrize(("precision", "max_error"), [("fp32", 1e-4), ("fp16", 4e-3)])
 def test_resnet_gives_pytorchs_logits(
-    tmp_path: Path, resnet: tuple[Path, np.ndarray, np.ndarray], precision: str, most_error: float
+    tmp_path: Path, resnet: tuple[Path, np.ndarray, np.ndarray], precision: str, max_error: float
 ) -> None:
     model, pixels, want = resnet
-    got = run(build(model, tmp_path, precision), {"pixels": pixels})
-    assert np.linalg.norm(got - want) <= most_error * np.linalg.norm(want)
+    got = infer(build(model, tmp_path, precision), {"pixels": pixels})
+    assert relative_error(got, want) <= max_error
     assert got.argmax(axis=1).tolist() == want.argmax(axis=1).tolist()
 
 
@@ -101,16 +98,16 @@ def test_flan_t5_keeps_only_its_overflowing_layers_in_fp32(tmp_path: Path) -> No
     repository = "google/flan-t5-small"
     model = T5EncoderModel.from_pretrained(repository).eval()
     ids = AutoTokenizer.from_pretrained(repository)(" ".join(SENTENCES), return_tensors="pt").input_ids
-    peaks = []
+    amaxes = []
     for block in model.encoder.block:
-        block.layer[-1].DenseReluDense.wo.register_forward_hook(lambda _, x, y: peaks.append(y.detach().abs().max()))
+        block.layer[-1].DenseReluDense.wo.register_forward_hook(lambda _, x, y: amaxes.append(y.detach().abs().max()))
     with torch.no_grad():
         want = model(ids).last_hidden_state.numpy()
-        assert max(peaks) > 65504
+        assert max(amaxes) > 65504
         torch.onnx.export(model, (ids,), tmp_path / "model.onnx", input_names=["ids"], dynamo=False)
 
     engine = build(tmp_path / "model.onnx", tmp_path, "fp16")
-    assert np.linalg.norm(run(engine, {"ids": ids.numpy()}) - want) <= 5e-3 * np.linalg.norm(want)
-    steps = json.loads(ingot("inspect", engine, "--json"))["steps"]
-    wide = [step for step in steps if step["kind"] in ("matmul", "attention") and step["precision"] != "fp16"]
-    assert all("DenseReluDense/wo" in str(step["nodes"]) for step in wide)
+    assert relative_error(infer(engine, {"ids": ids.numpy()}), want) <= 5e-3
+    steps = json.loads(run(INGOT, "inspect", engine, "--json").stdout)["steps"]
+    in_fp32 = [step for step in steps if step["kind"] in ("matmul", "attention") and step["precision"] != "fp16"]
+    assert all("DenseReluDense/wo" in str(step["nodes"]) for step in in_fp32)

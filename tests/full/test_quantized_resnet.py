@@ -1,7 +1,6 @@
 """ResNet-50 as ONNX Runtime quantises it gives ONNX Runtime's results. INGOT names the command."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +11,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import GraphOptimizationLevel, quantization
 from onnxruntime.quantization import QuantFormat
+
+from process import run
 
 ZOO = Path(__file__).parents[2] / "tools" / "zoo.py"
 IMAGES = np.random.default_rng(0).standard_normal((8, 1, 3, 224, 224), np.float32)
@@ -29,8 +30,8 @@ class Calibration(quantization.CalibrationDataReader):
 def quantized(tmp_path_factory):
     """The model's file in each format."""
     folder = tmp_path_factory.mktemp("zoo")
-    subprocess.run([sys.executable, ZOO, folder, "resnet50"], check=True)
-    # Without VNNI, ONNX Runtime's sums saturate unless the weights have only 7 bits.
+    run(sys.executable, ZOO, folder, "resnet50")
+    # Without VNNI, ONNX Runtime's accumulators saturate unless the weights have only 7 bits.
     options = {"per_channel": True, "reduce_range": True, "activation_type": quantization.QuantType.QUInt8}
     paths = {style: folder / f"{style}.onnx" for style in QuantFormat}
     for style, path in paths.items():
@@ -51,7 +52,7 @@ def run_ingot(model, feeds, folder):
         np.save(folder / name, value)
     inputs = [f"--input={name}={folder / name}.npy" for name in feeds]
     for words in (["build", "model.onnx", "-o", "engine", "--time-limit", "0"], ["run", "engine", *inputs, "-o", "."]):
-        subprocess.run([os.environ["INGOT"], *words, "--device", "cpu"], cwd=folder, check=True, capture_output=True)
+        run(os.environ["INGOT"], *words, "--device", "cpu", cwd=folder)
     return [np.load(folder / f"output_{k}.npy") for k in range(len(model.graph.output))]
 
 
@@ -78,7 +79,7 @@ def test_each_layer_is_within_one_step_given_the_same_input(quantized, style, tm
 
 @pytest.mark.parametrize("style", QuantFormat, ids=str)
 def test_the_whole_is_nearer_to_onnx_runtime_than_its_two_ways_are_to_each_other(quantized, style, tmp_path):
-    """A near tie that rounds the other way changes all that follows, so no two orders of arithmetic end up equal."""
+    """One value that rounds the other way changes every later layer, so no two implementations agree exactly."""
     model, feeds = onnx.load(quantized[style]), {"input": IMAGES[:4, 0]}
     last = next(node for node in model.graph.node if node.output[0] == model.graph.output[0].name)
     step = next(numpy_helper.to_array(tensor) for tensor in model.graph.initializer if tensor.name == last.input[1])

@@ -1,20 +1,15 @@
-"""Builds grow in step with the graph, and weights may pass the 2 GiB of one ONNX file. INGOT names the command."""
+"""Build cost is linear in the graph, and weights may pass the 2 GiB of one ONNX file. INGOT names the command."""
 
 import os
-import subprocess
-import sys
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from process import measure
+
 WIDTH = 8
-# A process's peak memory starts at its parent's, so a small parent does the measuring.
-MEASURE = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss)"""
 
 
 class Graph:
@@ -48,8 +43,8 @@ def layers(graph, nodes):
     x = "x"
     while len(graph.nodes) < nodes:
         normal = graph.add("LayerNormalization", x, graph.weights(WIDTH))
-        product = graph.add("Add", graph.add("MatMul", normal, graph.weights(WIDTH, WIDTH)), graph.weights(WIDTH))
-        x = graph.add("Add", x, graph.add("Softmax", graph.add("Relu", product)))
+        linear = graph.add("Add", graph.add("MatMul", normal, graph.weights(WIDTH, WIDTH)), graph.weights(WIDTH))
+        x = graph.add("Add", x, graph.add("Softmax", graph.add("Relu", linear)))
     return x
 
 
@@ -72,12 +67,9 @@ def shapes(graph, nodes):
 
 
 def ingot(*words):
-    """The processor time and the peak memory of the command."""
-    command = [sys.executable, "-c", MEASURE, os.environ["INGOT"], *map(str, words), "--device", "cpu"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    seconds, kilobytes = done.stdout.splitlines()[-1].split()
-    return np.array([float(seconds), int(kilobytes) / 1024])
+    """The command's CPU time in seconds, and its peak memory in MiB."""
+    usage = measure(os.environ["INGOT"], *words, "--device", "cpu")
+    return np.array([usage.cpu_seconds, usage.peak_bytes / 2**20])
 
 
 @pytest.mark.parametrize("write", [chain, layers, branches, shapes])
@@ -96,7 +88,7 @@ def test_ten_times_the_nodes_cost_at_most_fifteen_times_as_much(write, tmp_path)
 
 
 def test_a_build_of_large_convolutions_peaks_below_four_times_the_model_and_300_mb(tmp_path):
-    """Winograd's method, were it free to, would keep each of these layers at four times its size."""
+    """Without a memory budget, Winograd's method would store each layer's weights at four times their size."""
     channels, side = 512, 64
     graph = Graph()
     graph.constants.append(numpy_helper.from_array(np.array([-1, channels, side, side]), "image"))

@@ -3,11 +3,12 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+import process
 
 ROOT = Path(__file__).parent.parent.parent
 BUILD = Path(os.environ["INGOT"]).resolve().parent.parent
@@ -17,9 +18,7 @@ DIGITS = ROOT / "examples/digits"
 def run(*words, **variables):
     environment = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
     environment |= {"INGOT_DEVICE": "cpu"} | {name: str(value) for name, value in variables.items()}
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300, env=environment)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return process.run(*words, timeout=300, env=environment).stdout
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +94,7 @@ def test_libraries_export_only_what_the_headers_declare(prefix):
     }
 
 
-@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="this is no Debian system")
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="optional: this is no Debian system")
 def test_the_deb_names_its_libraries_and_runs_a_model(prefix, tmp_path, version):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path, "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=gzip")
     (package,) = tmp_path.glob(f"ingot_{version}_*.deb")

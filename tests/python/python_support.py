@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import subprocess
 import sys
 import textwrap
 
@@ -11,6 +10,7 @@ import onnx
 import pytest
 
 import ingot
+import process
 
 DENSE = """dense (float[batch, 2] x) => (float[batch, 3] y)
     <float[2, 3] weights = {1, 2, 3, 4, 5, 6}, float[3] bias = {0, -10, 0}> {
@@ -42,10 +42,10 @@ def refused(code, match):
 
 
 def run_python(source, *arguments, **variables):
-    command = [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)]
-    paths = f"{os.environ.get('PYTHONPATH', '')}:{os.path.dirname(__file__)}"
+    command = [sys.executable, "-c", textwrap.dedent(source), *arguments]
+    paths = ":".join([os.environ.get("PYTHONPATH", ""), *map(os.path.dirname, (__file__, process.__file__))])
     environment = os.environ | {"PYTHONPATH": paths} | variables
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    return process.run(*command, status=None, env=environment, timeout=300)
 
 
 class Foreign:

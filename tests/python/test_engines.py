@@ -1,7 +1,6 @@
 """Building, saving and loading."""
 
 import pickle
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 from python_support import DENSE, X, Y, build, model, refused
 
 import ingot
+from process import run
 
 
 def test_a_model_comes_from_a_path_from_bytes_or_as_a_network():
@@ -96,7 +96,5 @@ def test_progress_cancels_and_a_callback_raises_its_own_exception():
 def test_the_package_runs_the_command(dense):
     dense.save("dense.ingot")
     np.save("x.npy", X)
-    subprocess.run(
-        [sys.executable, "-m", "ingot", "run", "dense.ingot", "--input", "x.npy", "--output", "."], check=True
-    )
+    run(sys.executable, "-m", "ingot", "run", "dense.ingot", "--input", "x.npy", "--output", ".")
     assert np.load("output_0.npy").tolist() == Y

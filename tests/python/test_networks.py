@@ -4,14 +4,16 @@ import numpy as np
 import onnxruntime
 import pytest
 from python_support import DENSE, X, build, model, refused
+from random_inputs import normal
 
 import ingot
+from accuracy import relative_error
 
 rng = np.random.default_rng(0)
 
 
 def random(*shape):
-    return rng.standard_normal(shape, np.float32)
+    return normal(rng, *shape)
 
 
 def test_layers_agree_with_onnx_runtime_on_the_saved_network():
@@ -67,7 +69,7 @@ def layers():
 def error_of(engine, network):
     inputs = {"x": random(64, 64)}
     exact = build(network).run(inputs)["y"]
-    return np.linalg.norm(engine.run(inputs)["y"] - exact) / np.linalg.norm(exact)
+    return relative_error(engine.run(inputs)["y"], exact)
 
 
 def test_calibration_reads_an_iterator_and_its_cache_serves_again(layers):

@@ -10,6 +10,7 @@ from python_support import DENSE, LOOKUP, NONZERO, X, Y, model, run_python
 
 import ingot
 import ingot.tensorrt as trt
+from accuracy import relative_error
 
 
 class Recorder(trt.ILogger):
@@ -249,7 +250,7 @@ def test_a_calibrator_gives_batches_once_and_then_its_cache(logger, base):
     def error():
         context, y = builder.build_engine(network, config).create_execution_context(), np.zeros_like(batches[0])
         assert context.set_binding_shape(0, y.shape) and context.execute_v2([batches.ctypes.data, y.ctypes.data])
-        return np.linalg.norm(y - batches[0] @ weights) / np.linalg.norm(y)
+        return relative_error(y, batches[0] @ weights)
 
     calibrated = error()
     assert 1e-3 < calibrated < 5e-2

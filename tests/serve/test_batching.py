@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from random_inputs import normal
 from serving import DOUBLE, LOOKUP, PATIENCE, build, lookup_inputs, lookup_of
 
 import ingot
@@ -132,7 +133,7 @@ def test_what_is_proved_gives_each_request_its_own_answer(name):
 
     def request(rows):
         shapes = {info.name: [3 if size == "t" else size for size in info.shape[1:]] for info in engine.inputs}
-        return {name: random.standard_normal((rows, *shape), np.float32) for name, shape in shapes.items()}
+        return {name: normal(random, rows, *shape) for name, shape in shapes.items()}
 
     requests = [request(1), request(2), request(1)]
     for inputs, future in zip(requests, submit(model, requests), strict=True):

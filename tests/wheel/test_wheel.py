@@ -7,13 +7,14 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+import process
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["INGOT"]).resolve().parents[1]
@@ -34,9 +35,7 @@ def run(*words, cwd=None, **variables):
     hidden = ("PYTHONPATH", "LD_LIBRARY_PATH", "INGOT_CUDA_LIBRARY_PATH")
     environment = {name: value for name, value in os.environ.items() if name not in hidden}
     environment |= {"INGOT_DEVICE": "cpu"} | {name: str(value) for name, value in variables.items()}
-    done = subprocess.run(list(map(str, words)), cwd=cwd, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
-    return done.stdout
+    return process.run(*words, cwd=cwd, env=environment).stdout
 
 
 def pip_building(python, folder, *words):
@@ -100,7 +99,7 @@ def test_an_install_from_git_builds_and_runs_a_model(checkout, venv, tmp_path):
     builds_and_runs(venv)
 
 
-@pytest.mark.skipif(platform.libc_ver() != ("glibc", "2.36"), reason="the floor is stated for a build on Debian 12")
+@pytest.mark.skipif(platform.libc_ver() != ("glibc", "2.36"), reason="optional: the floor is that of Debian 12")
 def test_the_glibc_floor_is_as_documented(wheel, tmp_path):
     shutil.unpack_archive(wheel, tmp_path, "zip")
     symbols = run("objdump", "-T", *tmp_path.rglob("*.so*"), *tmp_path.glob("ingot/bin/*"))
