@@ -83,7 +83,11 @@ def test_libraries_export_only_what_the_headers_declare(prefix):
     public = rf"ingot::(({'|'.join(whole)})(::[^:]+)?|(({'|'.join(classes)})::)?({'|'.join(marked)}))"
     names = exported(prefix / "lib/libingot.so")
     assert "ingot::Engine::load" in names
-    assert {name for name in names if not re.fullmatch(public, name)} == set()
+    assert {name for name in names if not re.fullmatch(public, name)} == {
+        # For Ingot's own Python binding and TensorRT layer; see src/api/private_exports.h.
+        "ingot::internal::has_deferred_error",
+        "ingot::internal::why_unbatchable",
+    }
     assert exported(prefix / "lib/ingot/libingot_cpu.so") == {"ingot_backend"}
     assert exported(prefix / "lib/libingot_nvinfer.so") == {
         "nvinfer1::createInferBuilder",

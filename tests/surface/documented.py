@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent.parent
-FOR_MAINTAINERS = ("architecture.md", "gpu-kernels.md", "maintaining.md")
+FOR_MAINTAINERS = ("architecture.md", "gpu-kernels.md", "maintaining.md", "testing.md")
 
 
 def words_in_code(page):
