@@ -92,6 +92,39 @@ TEST_P(ConvWindows, SeeAnOutlierBesideAChannelInLargerUnits) {
   expect_own_terms_only(image_of(mark), filters_of(shrink));
 }
 
+TEST_P(ConvWindows, SeeAnOutlierBesideAChannelThatSomeFiltersBarelyRead) {
+  for (const double size : {1e6, 1e20}) {
+    SCOPED_TRACE(size);
+    const auto mark = [&](double value, int64_t y, int64_t x, int64_t c) {
+      return c == 0 ? value * size : c == 3 && y == 6 && x == 6 ? size : value;
+    };
+    Tensor weights = dense_filters();
+    for (int64_t i = weights.element_count() / 2; i < weights.element_count(); i += image_channels) {
+      weights.data<float>()[i] /= static_cast<float>(size);
+    }
+    expect_own_terms_only(image_of(mark), weights);
+  }
+}
+
+TEST_P(ConvWindows, SeeAnOutlierInASmallChannelThatOneFilterFavours) {
+  const auto mark = [](double value, int64_t y, int64_t x, int64_t c) {
+    return c > 0 ? value * 1e3 : y == 6 && x == 6 ? 3e3 : value * 1e-2;
+  };
+  // The smaller factor rules the method out for the layer, and the larger one only for the patches with the outlier.
+  for (const float factor : {1e-5F, 1e-2F}) {
+    SCOPED_TRACE(factor);
+    Tensor weights = dense_filters();
+    for (int64_t i = 0; i < 9 * image_channels; ++i) weights.data<float>()[i] *= i % image_channels == 0 ? 1 : factor;
+    expect_own_terms_only(image_of(mark), weights);
+  }
+}
+
+TEST_P(ConvWindows, KeepLargeValuesOutOfTapsThatBarelyReadThem) {
+  const auto stripe = [](double value, int64_t y, int64_t, int64_t) { return y % 2 == 0 ? value * 1e6 : value; };
+  const auto middle_row = [](double weight, int64_t y, int64_t, int64_t) { return y == 1 ? weight : weight * 1e-6; };
+  expect_own_terms_only(image_of(stripe), filters_of(middle_row));
+}
+
 TEST_P(ConvWindows, GiveExactZerosWhereAFilterIgnoresTheRest) {
   const auto stripe = [](double value, int64_t, int64_t x, int64_t c) { return c > 0 || x < 6 ? value : 0; };
   Tensor weights = dense_filters();

@@ -23,8 +23,8 @@ Tensor layer_weights() {
 }
 
 /// How many of 200 patches pass, if their values are normal ones less `threshold`, after a ReLU.
-int count_passing(int side, float threshold) {
-  const auto check = check_for(layer_weights());
+int count_passing(int side, float threshold, const Tensor& weights = layer_weights()) {
+  const auto check = check_for(weights);
   std::mt19937 random(side);
   std::normal_distribution<float> normal;
   std::vector<float> values(side * side * patch_channels);
@@ -44,6 +44,36 @@ TEST(WinogradRange, PassesReluActivationsHoweverManyAreZero) {
     EXPECT_EQ(count_passing(side, 1.3F), 200);  // Nine in ten are zero.
     EXPECT_EQ(count_passing(side, 100), 200);
   }
+}
+
+TEST(WinogradRange, PassesFiltersThatFavourDifferentChannels) {
+  Tensor weights = layer_weights();
+  for (int64_t i = 0; i < weights.element_count(); ++i) {
+    const int64_t filter = i / (9 * patch_channels), channel = i % patch_channels;
+    if (channel % 16 == filter) weights.data<float>()[i] *= 30;
+    if (filter == 0 && channel == 1) weights.data<float>()[i] = 0;
+  }
+  for (const int side : {4, 6}) EXPECT_EQ(count_passing(side, 0, weights), 200);
+}
+
+TEST(WinogradRange, FailsAPatchWhoseRangeIsTooWideForAnyOneFilter) {
+  constexpr int side = 6;
+  std::vector<float> values(side * side * patch_channels, 1);
+  std::vector<const float*> pixels;
+  for (size_t i = 0; i < values.size(); i += patch_channels) {
+    values[i] = 100;  // Hides the outlier from the mean filter, but not from the first, which ignores it.
+    pixels.push_back(&values[i]);
+  }
+  Tensor weights(DataType::float32, {16, 3, 3, patch_channels});
+  std::fill_n(weights.data<float>(), weights.element_count(), 1.0F);
+  for (int tap = 0; tap < 9; ++tap) weights.data<float>()[tap * patch_channels] = 0;
+  const auto passes_with = [&](float outlier) {
+    values[1] = outlier;
+    const auto check = check_for(weights);
+    return check && check->passes(side, pixels.data(), side - 2, side - 2);
+  };
+  EXPECT_TRUE(passes_with(400));
+  EXPECT_FALSE(passes_with(600));
 }
 
 TEST(WinogradRange, TakesPrunedWeightsAndDeadFiltersAndChannels) {

@@ -11,21 +11,66 @@
 namespace ingot::cpu {
 namespace {
 
-/// Of the largest value in a patch to the largest in any one of its windows.
-constexpr float widest_range = 32;
+// Limits on a patch's amax over that of any window in it, as the mean filter weighs the channels and as any one filter
+// does. On a photograph, a trained ResNet-50 reaches 8 and 180.
+constexpr float widest_mean_range = 32;
+constexpr float widest_filter_range = 512;
+/// Of the L1 norms of a filter's taps. A trained ResNet-50 reaches 7.
+constexpr double widest_tap_range = 256;
 /// With these two, no value that passes can overflow in a transform.
-constexpr float least_gain = 0x1p-30F;
-constexpr float largest_peak = 0x1p80F;
+constexpr float least_scale = 0x1p-30F;
+constexpr float largest_amax = 0x1p80F;
 
-/// For each input channel, the sum of the absolute values of one filter's taps. Returns how many taps are not all 0.
-int measure_filter(const float* filter, std::vector<double>& norms) {
-  std::ranges::fill(norms, 0);
-  int taps = 0;
-  for (int tap = 0; tap < 9; ++tap) {
-    if (std::any_of(filter, filter + norms.size(), [](float weight) { return weight != 0; })) ++taps;
-    for (double& norm : norms) norm += std::abs(*filter++);
+/// Gives one filter's L1 norm for each input channel, and returns it for each tap.
+std::array<double, 9> measure_filter(const float* filter, std::vector<double>& channel_norms) {
+  std::ranges::fill(channel_norms, 0);
+  std::array<double, 9> tap_norms = {};
+  for (double& tap_norm : tap_norms) {
+    for (double& channel_norm : channel_norms) {
+      const double magnitude = std::abs(*filter++);
+      channel_norm += magnitude;
+      tap_norm += magnitude;
+    }
   }
-  return taps;
+  return tap_norms;
+}
+
+/// Each share over `largest`, or `if_tiny` where that is below `least_scale`.
+std::vector<float> scales_of(const std::vector<double>& shares, double largest, float if_tiny) {
+  std::vector<float> scales;
+  for (const double share : shares) {
+    scales.push_back(share > least_scale * largest ? static_cast<float>(share / largest) : if_tiny);
+  }
+  return scales;
+}
+
+float largest_ratio(const std::vector<float>& numerators, const std::vector<float>& denominators) {
+  float largest = 0;
+  for (size_t c = 0; c < numerators.size(); ++c) {
+    largest = std::max(largest, denominators[c] > 0 ? numerators[c] / denominators[c] : HUGE_VALF);
+  }
+  return largest;
+}
+
+struct PatchRange {
+  float amax;  ///< NaN if the patch holds one.
+  float least_window_amax;
+};
+
+PatchRange measure_patch(int side, const float* const* pixels, int64_t rows, int64_t columns,
+                         const std::vector<float>& scales) {
+  std::array<int32_t, most_patch_positions> amax;
+  winograd_loops().measure_pixels(side, pixels, scales.data(), std::ssize(scales), amax.data());
+  const int32_t highest = *std::max_element(amax.begin(), amax.begin() + side * side);
+  // Squares of 2x2 pixels stand for the windows that hold them. Unlike the windows, they share no one pixel.
+  int32_t lowest = highest;
+  for (int64_t y = 0; y <= rows; ++y) {
+    const int32_t* row = amax.data() + y * side;
+    for (int64_t x = 0; x <= columns; ++x) {
+      lowest = std::min(lowest, std::max({row[x], row[x + 1], row[x + side], row[x + side + 1]}));
+    }
+  }
+  return {std::bit_cast<float>(highest), std::bit_cast<float>(lowest)};
 }
 
 }  // namespace
@@ -33,41 +78,47 @@ int measure_filter(const float* filter, std::vector<double>& norms) {
 std::optional<WinogradRangeCheck> WinogradRangeCheck::for_weights(const float* weights, const Shape& shape) {
   const int64_t channels = shape[3];
   std::vector<double> norms(channels);
-  std::vector<double> shares(channels);
-  std::vector<bool> is_ignored(channels);
+  std::vector<double> totals(channels);
+  std::vector<double> highest(channels);
+  std::vector<double> lowest(channels, 1);
   for (int64_t filter = 0; filter < shape[0]; ++filter) {
-    const int taps = measure_filter(weights + filter * 9 * channels, norms);
-    if (taps == 0) continue;
-    const double total = std::accumulate(norms.begin(), norms.end(), 0.0);
-    if (taps < 9 || !std::isfinite(total)) return std::nullopt;
+    const auto [weakest_tap, strongest_tap] =
+        std::ranges::minmax(measure_filter(weights + filter * 9 * channels, norms));
+    const double norm = std::accumulate(norms.begin(), norms.end(), 0.0);
+    if (norm == 0) continue;
+    if (!std::isfinite(norm) || strongest_tap > widest_tap_range * weakest_tap) return std::nullopt;
     for (int64_t c = 0; c < channels; ++c) {
-      shares[c] += norms[c] / total;
-      if (norms[c] == 0) is_ignored[c] = true;
+      const double share = norms[c] / norm;
+      totals[c] += share;
+      highest[c] = std::max(highest[c], share);
+      lowest[c] = std::min(lowest[c], share);
     }
   }
-  const double largest = std::ranges::max(shares);
-  WinogradRangeCheck check;
+  int64_t ignored = 0;
   for (int64_t c = 0; c < channels; ++c) {
-    if (is_ignored[c] && shares[c] > 0) return std::nullopt;
-    check.gains_.push_back(shares[c] > 0 ? std::max(static_cast<float>(shares[c] / largest), least_gain) : least_gain);
+    lowest[c] = std::min(lowest[c], highest[c]);  // Where all filters are 0.
+    if (highest[c] > widest_filter_range * lowest[c]) ++ignored;
   }
+  if (2 * ignored > channels) return std::nullopt;
+
+  WinogradRangeCheck check;
+  check.mean_scales_ = scales_of(totals, std::ranges::max(totals), least_scale);
+  check.upper_scales_ = scales_of(highest, std::ranges::max(highest), least_scale);
+  check.lower_scales_ = scales_of(lowest, std::ranges::max(highest), 0);
+  check.spread_ =
+      largest_ratio(check.upper_scales_, check.mean_scales_) * largest_ratio(check.mean_scales_, check.lower_scales_);
   return check;
 }
 
 bool WinogradRangeCheck::passes(int side, const float* const* pixels, int64_t rows, int64_t columns) const {
-  std::array<int32_t, most_patch_positions> peaks;
-  winograd_loops().measure_pixels(side, pixels, gains_.data(), std::ssize(gains_), peaks.data());
-  const int32_t highest = *std::max_element(peaks.begin(), peaks.begin() + side * side);
-  // Squares of 2x2 pixels stand for the windows that hold them. Unlike the windows, they share no one pixel.
-  int32_t lowest = highest;
-  for (int64_t y = 0; y <= rows; ++y) {
-    const int32_t* row = peaks.data() + y * side;
-    for (int64_t x = 0; x <= columns; ++x) {
-      lowest = std::min(lowest, std::max({row[x], row[x + 1], row[x + side], row[x + side + 1]}));
-    }
-  }
-  const auto peak = std::bit_cast<float>(highest);
-  return peak <= largest_peak && peak <= widest_range * std::bit_cast<float>(lowest);
+  const auto measure = [&](const std::vector<float>& scales) {
+    return measure_patch(side, pixels, rows, columns, scales);
+  };
+  const auto [amax, least_window_amax] = measure(mean_scales_);
+  if (std::isnan(amax) || amax > largest_amax || amax > widest_mean_range * least_window_amax) return false;
+  // Where the filters are alike, this implies the test below and saves its two passes.
+  if (amax * spread_ <= widest_filter_range * least_window_amax) return true;
+  return measure(upper_scales_).amax <= widest_filter_range * measure(lower_scales_).least_window_amax;
 }
 
 }  // namespace ingot::cpu

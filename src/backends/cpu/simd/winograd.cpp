@@ -127,20 +127,20 @@ void transform_input_of(const float* const* pixels, int64_t channels, Rows<float
 }
 
 template <int side>
-void measure_pixels_of(const float* const* pixels, const float* gains, int64_t channels, int32_t* peaks) {
-  for (int y = 0; y < side; ++y, pixels += side, peaks += side) {
+void measure_pixels_of(const float* const* pixels, const float* scales, int64_t channels, int32_t* amax) {
+  for (int y = 0; y < side; ++y, pixels += side, amax += side) {
     Whole highest[side];
     for (Whole& bits : highest) bits = hn::Zero(Integers());
     const auto take = [&](int64_t channel, int64_t count) HWY_ATTR {
-      const Vector gain = load(gains + channel, count);
+      const Vector scale = load(scales + channel, count);
       for (int x = 0; x < side; ++x) {
-        highest[x] = hn::Max(highest[x], hn::BitCast(Integers(), hn::Abs(load(pixels[x] + channel, count) * gain)));
+        highest[x] = hn::Max(highest[x], hn::BitCast(Integers(), hn::Abs(load(pixels[x] + channel, count) * scale)));
       }
     };
     int64_t c = 0;
     for (; c + lanes <= channels; c += lanes) take(c, lanes);
     if (c < channels) take(c, channels - c);
-    for (int x = 0; x < side; ++x) peaks[x] = hn::GetLane(hn::MaxOfLanes(Integers(), highest[x]));
+    for (int x = 0; x < side; ++x) amax[x] = hn::GetLane(hn::MaxOfLanes(Integers(), highest[x]));
   }
 }
 
@@ -170,8 +170,8 @@ void transform_input(int side, const float* const* pixels, int64_t channels, Row
   (side == 4 ? transform_input_of<4> : transform_input_of<6>)(pixels, channels, out);
 }
 
-void measure_pixels(int side, const float* const* pixels, const float* gains, int64_t channels, int32_t* peaks) {
-  (side == 4 ? measure_pixels_of<4> : measure_pixels_of<6>)(pixels, gains, channels, peaks);
+void measure_pixels(int side, const float* const* pixels, const float* scales, int64_t channels, int32_t* amax) {
+  (side == 4 ? measure_pixels_of<4> : measure_pixels_of<6>)(pixels, scales, channels, amax);
 }
 
 void transform_output(int side, Rows<const float> in, int64_t channels, Rows<float> out) {

@@ -15,9 +15,9 @@ struct WinogradLoops {
   void (*transform_weights)(int side, Rows<const float> taps, int64_t count, Rows<float> out);
   /// `pixels` holds the address of each of the patch's pixels. `out` gets a row of channels for each position.
   void (*transform_input)(int side, const float* const* pixels, int64_t channels, Rows<float> out);
-  /// For each of the patch's pixels, the largest absolute value of a channel times its gain, as bits. These are
+  /// For each of the patch's pixels, the largest absolute value of a channel times its scale, as bits. These are
   /// ordered as the numbers are, with NaN above infinity.
-  void (*measure_pixels)(int side, const float* const* pixels, const float* gains, int64_t channels, int32_t* peaks);
+  void (*measure_pixels)(int side, const float* const* pixels, const float* scales, int64_t channels, int32_t* amax);
   /// `in` has a row for each position and `out` one for each output pixel. Both are padded to whole vectors.
   void (*transform_output)(int side, Rows<const float> in, int64_t channels, Rows<float> out);
 };
