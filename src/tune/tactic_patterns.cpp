@@ -39,8 +39,8 @@ bool may_match(const std::string& glob, const std::string& example) {
   const std::string name = without_numbers(example);
   const std::string pattern = without_numbers(glob);
   const size_t first_number = name.find('0');
-  // The digit of "int8" is no size.
-  if (first_number == std::string::npos || example.starts_with("ingot/int8")) return false;
+  const bool has_fixed_numbers = example.starts_with("ingot/int8") || example.starts_with("ingot/winograd");
+  if (first_number == std::string::npos || has_fixed_numbers) return false;
   for (size_t end = first_number + 1; end <= name.size(); ++end) {
     if ((end == name.size() || name[end] == '_') && matches_glob(pattern, name.substr(0, end))) return true;
   }

@@ -172,7 +172,7 @@ def idle_exclusions(ingot, dense, patterns):
 
 
 def test_an_exclusion_that_can_match_no_tactic_is_reported(ingot, dense):
-    idle = ["cudnn", "cudn/*", "gemm", "*wgmna*", "ingot/gemm2", "ingot/wgmma", "ingot/int8"]
+    idle = ["cudnn", "cudn/*", "gemm", "*wgmna*", "ingot/gemm2", "ingot/wgmma", "ingot/int8", "ingot/winograd_6x6"]
     sound = ["CUDNN/*", "*wgmma*", "ingot/gemm", "cudnn/eng7_k2=1_k13=0", "*_256x64", "*_alone", "ingot/mma_???x*", "*"]
     assert idle_exclusions(ingot, dense, idle + sound) == idle
 
