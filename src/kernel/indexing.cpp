@@ -17,8 +17,12 @@ void for_each_atom(const Expr& e, const std::function<void(const Atom&)>& visit)
   }
 }
 
+bool is_division(const Atom& atom) {
+  return atom.kind == Atom::Kind::floor_div || atom.kind == Atom::Kind::mod;
+}
+
 bool divides_an_index(const Atom& atom) {
-  return (atom.kind == Atom::Kind::floor_div || atom.kind == Atom::Kind::mod) && atom.varies && !atom.right.varies();
+  return is_division(atom) && atom.varies && !atom.right.varies();
 }
 
 int division_count(const Kernel& kernel) {
@@ -55,6 +59,19 @@ std::optional<Kernel> with_a_useful_split(const Kernel& kernel) {
   for (const Split& split : splits) {
     Kernel result = with_split(kernel, split);
     if (division_count(result) < division_count(kernel)) return result;
+  }
+  return std::nullopt;
+}
+
+std::optional<Split> find_split(const Expr& e, SplitRule rule, SplitOrder order) {
+  for (const Term& term : e.terms()) {
+    for (const auto& atom : term.factors) {
+      if (!atom->varies || atom->is_variable()) continue;
+      auto own = is_division(*atom) ? rule(*atom) : std::nullopt;
+      if (own && order == SplitOrder::outermost_first) return own;
+      if (auto nested = find_split(atom->left, rule, order)) return nested;
+      if (own) return own;
+    }
   }
   return std::nullopt;
 }
@@ -98,6 +115,20 @@ Position split_axis(Dims& extents, const Split& split) {
 
 Kernel split_axes(Kernel kernel) {
   while (auto plainer = with_a_useful_split(kernel)) kernel = std::move(*plainer);
+  return kernel;
+}
+
+Kernel split_axes(Kernel kernel, SplitRule rule, SplitOrder order, int most_splits) {
+  for (int count = 0; count < most_splits; ++count) {
+    std::optional<Split> split;
+    for (const Instruction& instruction : kernel.body) {
+      for_each_expression(instruction, [&](const Expr& e) {
+        if (!split) split = find_split(e, rule, order);
+      });
+    }
+    if (!split) break;
+    kernel = with_split(kernel, *split);
+  }
   return kernel;
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <limits>
+#include <optional>
+
 #include "kernel/kernel.h"
 
 // Questions about index expressions, and ways to make them plainer.
@@ -25,5 +28,13 @@ std::vector<Split> splits_for(const Expr& e, const Dims& extents);
 Position split_axis(Dims& extents, const Split& split);
 /// Splits axes wherever that takes divisions out of the kernel, so that more of its accesses are plain strides.
 Kernel split_axes(Kernel kernel);
+
+/// A back end's rule: the split that it wants for a quotient or a remainder, if any.
+using SplitRule = std::optional<Split> (*)(const Atom& division);
+/// Which of two nested divisions a rule is asked about first.
+enum class SplitOrder { outermost_first, innermost_first };
+
+/// Applies the first split that `rule` gives, over and over until it gives none. A split must divide its axis.
+Kernel split_axes(Kernel kernel, SplitRule rule, SplitOrder order, int most_splits = std::numeric_limits<int>::max());
 
 }  // namespace ingot::kernel

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/shape.h"
+#include "kernel/indexing.h"
 #include "kernel/walk.h"
 
 namespace ingot::cpu {
@@ -24,58 +25,17 @@ void drop_columns(Kernel& kernel) {
   kernel.columns.clear();
 }
 
-struct Split {
-  int axis = 0;
-  int64_t inner = 1;
-};
-
-/// An index whose low part, once it is an axis of its own, is all that a division within `e` still needs.
-std::optional<Split> find_split(const Expr& e) {
-  for (const Term& term : e.terms()) {
-    for (const auto& atom : term.factors) {
-      if (atom->is_variable()) continue;
-      if (const auto nested = find_split(atom->left)) return nested;
-      if (atom->kind != Atom::Kind::floor_div && atom->kind != Atom::Kind::mod) continue;
-      const int64_t divisor = atom->right.constant().value_or(0);
-      for (const Term& part : atom->left.terms()) {
-        const Atom& index = *part.factors[0];
-        if (divisor <= 0 || part.factors.size() > 1 || index.kind != Atom::Kind::index) continue;
-        const int64_t inner = divisor / std::gcd(divisor, part.coefficient);
-        const int64_t extent = index.right.constant().value_or(0);
-        if (inner > 1 && inner < extent && extent % inner == 0) return Split{index.id, inner};
-      }
-    }
+/// Splits an index so that the division needs only its low part. Each split shrinks an extent, so splitting ends.
+std::optional<kernel::Split> split_for(const Atom& division) {
+  const int64_t divisor = division.right.constant().value_or(0);
+  for (const Term& term : division.left.terms()) {
+    const Atom& index = *term.factors[0];
+    if (divisor <= 0 || term.factors.size() > 1 || index.kind != Atom::Kind::index) continue;
+    const int64_t inner = divisor / std::gcd(divisor, term.coefficient);
+    const int64_t extent = index.right.constant().value_or(0);
+    if (inner > 1 && inner < extent && extent % inner == 0) return kernel::Split{index.id, inner};
   }
   return std::nullopt;
-}
-
-Kernel split_axis(const Kernel& kernel, Split split) {
-  Dims extents = kernel::extents_of(kernel);
-  extents[split.axis] = *extents[split.axis].constant() / split.inner;
-  extents.insert(extents.begin() + split.axis + 1, split.inner);
-  Position old_from_new = identity_position(extents);
-  old_from_new[split.axis] = old_from_new[split.axis] * split.inner + old_from_new[split.axis + 1];
-  old_from_new.erase(old_from_new.begin() + split.axis + 1);
-
-  Kernel result = kernel::map_expressions(kernel, [&](const Expr& e) { return at_position(e, old_from_new); });
-  const auto first_column = extents.begin() + kernel.rows.size() + (split.axis < kernel.rows.size() ? 1 : 0);
-  result.rows.assign(extents.begin(), first_column);
-  result.columns.assign(first_column, extents.end());
-  return result;
-}
-
-Kernel split_axes(Kernel kernel) {
-  // Each split divides an extent, so this ends.
-  for (;;) {
-    std::optional<Split> split;
-    for (const kernel::Instruction& instruction : kernel.body) {
-      kernel::for_each_expression(instruction, [&](const Expr& e) {
-        if (!split) split = find_split(e);
-      });
-    }
-    if (!split) return kernel;
-    kernel = split_axis(kernel, *split);
-  }
 }
 
 /// The places along a row axis where a Test or a Subscript's guard changes its mind, and both its ends.
@@ -183,7 +143,9 @@ std::vector<Kernel> specialize(const Kernel& kernel, const Sizes& sizes) {
     Kernel piece = std::move(pending.back());
     pending.pop_back();
     std::vector<Kernel> parts = cut_at_seams(piece);
-    if (parts.empty()) pieces.push_back(split_axes(std::move(piece)));
+    if (parts.empty()) {
+      pieces.push_back(kernel::split_axes(std::move(piece), split_for, kernel::SplitOrder::innermost_first));
+    }
     std::move(parts.rbegin(), parts.rend(), std::back_inserter(pending));
   }
   return pieces;

@@ -3,61 +3,22 @@
 #include <algorithm>
 
 #include "base/data_type.h"
+#include "kernel/indexing.h"
 #include "kernel/walk.h"
 
 namespace ingot::cuda {
 namespace {
 
 constexpr int64_t guessed_size = 64;
+constexpr int most_splits = 8;
 
-struct Split {
-  int axis = 0;
-  int64_t inner = 1;
-};
-
-std::optional<Split> find_split(const Expr& e) {
-  for (const Term& term : e.terms()) {
-    for (const auto& atom : term.factors) {
-      if (!atom->varies || atom->is_variable()) continue;
-      const bool divides = atom->kind == Atom::Kind::floor_div || atom->kind == Atom::Kind::mod;
-      const Atom* index = atom->left.as_atom();
-      const int64_t divisor = atom->right.constant().value_or(0);
-      if (divides && index != nullptr && index->kind == Atom::Kind::index && divisor > 1 &&
-          known_divisor(index->right) % divisor == 0) {
-        return Split{index->id, divisor};
-      }
-      if (const auto split = find_split(atom->left)) return split;
-    }
-  }
-  return {};
-}
-
-kernel::Kernel split_axis(const kernel::Kernel& whole, Split split) {
-  Dims extents = kernel::extents_of(whole);
-  extents[split.axis] = floor_div(extents[split.axis], split.inner);
-  extents.insert(extents.begin() + split.axis + 1, split.inner);
-  Position position = identity_position(extents);
-  position[split.axis] = position[split.axis] * split.inner + position[split.axis + 1];
-  position.erase(position.begin() + split.axis + 1);
-
-  kernel::Kernel result = kernel::map_expressions(whole, [&](const Expr& e) { return at_position(e, position); });
-  const auto columns = extents.begin() + whole.rows.size() + (split.axis < whole.rows.size() ? 1 : 0);
-  result.rows.assign(extents.begin(), columns);
-  result.columns.assign(columns, extents.end());
-  return result;
-}
-
-kernel::Kernel split_axes(kernel::Kernel result) {
-  constexpr int most_splits = 8;
-  for (int round = 0; round < most_splits; ++round) {
-    std::optional<Split> split;
-    for (const kernel::Instruction& instruction : result.body) {
-      kernel::for_each_expression(instruction, [&](const Expr& e) { split = split ? split : find_split(e); });
-    }
-    if (!split) break;
-    result = split_axis(result, *split);
-  }
-  return result;
+/// Splits an index that is divided by a constant factor of its extent.
+std::optional<kernel::Split> split_for(const Atom& division) {
+  const Atom* index = division.left.as_atom();
+  const int64_t divisor = division.right.constant().value_or(0);
+  if (index == nullptr || index->kind != Atom::Kind::index || divisor <= 1) return {};
+  if (known_divisor(index->right) % divisor != 0) return {};
+  return kernel::Split{index->id, divisor};
 }
 
 // `e` at the typical sizes, with one index at `coordinate` and all other indices and data at 0.
@@ -85,7 +46,7 @@ int64_t typical_value(const Expr& e, const StepOptions& options) {
 }
 
 Problem::Problem(const kernel::Kernel& kernel, const Step& step, const StepOptions& options, const Target& target)
-    : kernel_(split_axes(kernel)),
+    : kernel_(kernel::split_axes(kernel, split_for, kernel::SplitOrder::outermost_first, most_splits)),
       step_(step),
       options_(options),
       target_(target),
