@@ -5,7 +5,7 @@
 
 namespace ingot::kernel {
 
-/// Has an instruction read `renamed[r]` in place of each register `r`, those behind its data included.
+/// Replaces each register `r` that an instruction reads by `renamed[r]`, subscripts in its expressions included.
 void rename_operands(Instruction& instruction, const std::vector<Register>& renamed);
 
 /// Collects a kernel's instructions, sharing equal ones.

@@ -32,7 +32,7 @@ Cost cost_of(const Node& node, const std::vector<Cost>& costs) {
   if (value.as<op::Reindex>() == nullptr) {
     cost.operations += node.inputs.empty() || value.is(Function::cast) ? 0 : 1;
   } else if (estimated_count(value.shape()) >= 2 * estimated_count(value.input(0).shape())) {
-    // What is repeated is small: it is either cheap or stored, unless it is a statistic of the row in hand.
+    // The input of a broadcast is small, so it will be cheap or stored, unless it is a statistic of the current row.
     return cost.row_length ? Cost{.operations = cost.operations, .is_costly = true, .folds = true} : Cost{};
   }
   if (const auto* map = value.as<op::Map>()) cost.is_costly = cost.is_costly || !is_cheap(map->function);
@@ -76,8 +76,9 @@ std::vector<Cost> estimate_costs(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     for (int slot = 0; slot < node.outputs.size(); ++slot) {
       const Value value = node.output(slot);
-      if (!uniform_value(value))
+      if (!uniform_value(value)) {
         costs[value.id()] = is_generated(node) ? cost_of(node, costs) : Cost{.streams = {value}};
+      }
     }
   }
   return costs;

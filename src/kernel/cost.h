@@ -14,10 +14,10 @@ std::optional<Expr> fold_length(const Node& node);
 /// The number of elements, with a moderate value for each size that is not known.
 double estimated_count(const Dims& shape);
 
-/// What one element of a value would take, if nothing that it needs were stored but what has to be.
+/// The cost of one element of a value, if all that can be fused into it is.
 struct Cost {
   int operations = 0;
-  Values streams = {};     ///< The first few of the tensors of about its own size that it reads.
+  Values streams = {};     ///< The first few inputs of about its own size.
   bool is_costly = false;  ///< Whether it takes a fold, or a function that is not cheap.
   bool folds = false;
   /// For a statistic, such as a mean or its root: the length of the rows that it is taken over.

@@ -8,11 +8,11 @@
 namespace ingot::kernel {
 namespace {
 
-/// The place of `value` in `list`, where it is added if it is new.
-int enlist(Values& list, Value value) {
-  const auto place = static_cast<int>(std::ranges::find(list, value) - list.begin());
-  if (place == list.size()) list.push_back(value);
-  return place;
+/// The index of `value` in `list`, where it is added if it is new.
+int find_or_append(Values& list, Value value) {
+  const auto index = static_cast<int>(std::ranges::find(list, value) - list.begin());
+  if (index == list.size()) list.push_back(value);
+  return index;
 }
 
 }  // namespace
@@ -34,11 +34,11 @@ class Emitter {
 
   FusedKernel run() {
     for (auto stored = group_.stores_.rbegin(); stored != group_.stores_.rend(); ++stored) {
-      const Element& element = group_.elements_[*stored];
+      const ElementExpr& element = group_.elements_[*stored];
       const Register value = emit(*stored);
-      const Place place = layouts_.of(element.value);
-      const Expr offset = translate(at_position(place.offset, element.position));
-      body_.add({Store{enlist(result_.outputs, place.owner), offset, value}, element.value.element()});
+      const Location location = layouts_.of(element.value);
+      const Expr offset = translate(at_position(location.offset, element.position));
+      body_.add({Store{find_or_append(result_.outputs, location.owner), offset, value}, element.value.element()});
     }
     result_.kernel.body = body_.finish();
     result_.kernel = simplify(split_axes(std::move(result_.kernel)));
@@ -64,22 +64,22 @@ class Emitter {
     return *registers_[element];
   }
 
-  Register instructions_for(const Element& element) {
+  Register instructions_for(const ElementExpr& element) {
     std::vector<Register> arguments;
     for (const int argument : element.arguments) arguments.push_back(emit(argument));
     const DataType type = element.value.element();
-    if (element.kind == Element::Kind::literal) return body_.literal(element.literal, type);
-    if (element.kind == Element::Kind::subscript) {
+    if (element.kind == ElementExpr::Kind::literal) return body_.literal(element.literal, type);
+    if (element.kind == ElementExpr::Kind::subscript) {
       return body_.add({Subscript{arguments[0], element.extent, translate(element.guards)}, type});
     }
-    if (element.kind == Element::Kind::computed) return compute(element, arguments);
+    if (element.kind == ElementExpr::Kind::computed) return compute(element, arguments);
     return load(element);
   }
 
-  Register load(const Element& element) {
-    const Place place = layouts_.of(element.value);
-    Load load = {enlist(result_.inputs, place.owner), translate(at_position(place.offset, element.position)),
-                 translate(element.guards)};
+  Register load(const ElementExpr& element) {
+    const Location location = layouts_.of(element.value);
+    Load load = {find_or_append(result_.inputs, location.owner),
+                 translate(at_position(location.offset, element.position)), translate(element.guards)};
     if (runs_without_columns(load.offset)) {
       const Position position = translate(element.position);
       for (size_t axis = 0; axis < position.size(); ++axis) {
@@ -90,7 +90,7 @@ class Emitter {
     return body_.add({std::move(load), element.value.element()});
   }
 
-  /// What is the same for a whole row is loaded even if the row is empty, when its position may mean nothing.
+  /// A load that does not vary by column runs even for an empty row, where its position may be out of range.
   bool runs_without_columns(const Expr& offset) const {
     const Kernel& kernel = result_.kernel;
     for (size_t k = 0; k < kernel.columns.size(); ++k) {
@@ -99,7 +99,7 @@ class Emitter {
     return !proves_less(0, product(kernel.columns));
   }
 
-  Register compute(const Element& element, const std::vector<Register>& arguments) {
+  Register compute(const ElementExpr& element, const std::vector<Register>& arguments) {
     const Value value = element.value;
     const DataType type = value.element();
     result_.origin = result_.origin.merged(value.node().origin);

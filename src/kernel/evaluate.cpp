@@ -111,11 +111,11 @@ class RowEvaluator {
   }
 
   Scalar fold(const Fold& fold, DataType type) const {
-    const DataType wide = is_float(type) ? DataType::float64 : type;
-    Scalar total = identity_of(fold.reduction, wide);
+    const DataType accumulator_type = is_float(type) ? DataType::float64 : type;
+    Scalar total = identity_of(fold.reduction, accumulator_type);
     for (int64_t column = 0; column < column_count_; ++column) {
       const Scalar pair[] = {total, read(fold.value, column)};
-      total = reference::apply(function_of(fold.reduction), pair, wide, wide);
+      total = reference::apply(function_of(fold.reduction), pair, accumulator_type, accumulator_type);
     }
     return total.as(register_type(type));
   }

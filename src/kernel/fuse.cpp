@@ -14,12 +14,13 @@ constexpr Time never = std::numeric_limits<Time>::max();
 
 /// How many times over a value may be computed before that counts as waste. It allows for some padding.
 constexpr double tolerated_repeats = 1.5;
-/// The arms of a small Concat share one launch, which is worth some lanes that compute in vain.
+/// The arms of a small Concat share one launch, which is worth some wasted lanes.
 constexpr double guarded_discount = 3;
 constexpr int max_recomputed_operations = 6;
 
-/// Visits the nodes from last to first. By the time that it meets a value, it knows every kernel that wants it, and
-/// where. The value is then computed by each of them, or stored by one of them for the others, or given a new kernel.
+/// Visits the nodes from last to first. On reaching a value, it knows every kernel that reads it, and at which
+/// positions. The value is then computed by each of them, or stored by one of them for the others, or given a new
+/// kernel.
 class Fuser {
  public:
   Fuser(const Graph& graph, const Layouts& layouts, const std::vector<Need>& needs)
@@ -98,9 +99,10 @@ class Fuser {
     const bool can_skip_memory = !is_needed && std::ranges::all_of(demands, [&](auto& d) { return can_expand(d); });
     if (can_skip_memory && (is_free(value) || !is_wasteful(value, demands))) return expand_all(demands);
     if (store_from_a_reader(value)) return;
-    // Two streams read twice move fewer bytes than they would with a trip through memory, and save a launch.
-    if (can_skip_memory && is_light(cost) && cost.streams.size() <= 2 && demands.size() <= 2)
+    // Reading two inputs twice moves fewer bytes than storing and reloading their result, and saves a launch.
+    if (can_skip_memory && is_light(cost) && cost.streams.size() <= 2 && demands.size() <= 2) {
       return expand_all(demands);
+    }
 
     if (value.as<op::Concat>() != nullptr) return store_concat(value);
     start(Group(value), value);
@@ -149,8 +151,8 @@ class Fuser {
   void list_new_demands(int index) {
     Draft& draft = drafts_[index];
     for (; draft.demanded < draft.group.elements().size(); ++draft.demanded) {
-      const Element& element = draft.group.elements()[draft.demanded];
-      if (element.kind == Element::Kind::loaded) demands_[element.value.id()].push_back({index, {draft.demanded}});
+      const ElementExpr& element = draft.group.elements()[draft.demanded];
+      if (element.kind == ElementExpr::Kind::loaded) demands_[element.value.id()].push_back({index, {draft.demanded}});
     }
   }
 
@@ -182,7 +184,7 @@ class Fuser {
   bool is_in_place(Value concat, int part, const Dims& starts) const {
     const Value value = concat.input(part);
     return layouts_.is_placed(value) &&
-           layouts_.of(value) == place_of_part(concat, layouts_.of(concat), value, starts[part]);
+           layouts_.of(value) == location_of_part(concat, layouts_.of(concat), value, starts[part]);
   }
 
   bool is_built_in_place(Value concat) const {
@@ -250,12 +252,12 @@ std::vector<FusedKernel> fuse(const Graph& graph, const Layouts& layouts, const 
 }
 
 FusedKernel copy_kernel(Value value, const Layouts& layouts) {
-  const Place place = layouts.of(value);
+  const Location location = layouts.of(value);
   const Kernel kernel = {
       value.shape(),
       {},
-      {{Load{0, place.offset}, value.element()}, {Store{0, dense_offset(value), 0}, value.element()}}};
-  return {.kernel = simplify(kernel), .inputs = {place.owner}, .origin = value.node().origin};
+      {{Load{0, location.offset}, value.element()}, {Store{0, dense_offset(value), 0}, value.element()}}};
+  return {.kernel = simplify(kernel), .inputs = {location.owner}, .origin = value.node().origin};
 }
 
 }  // namespace ingot::kernel

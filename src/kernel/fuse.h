@@ -20,7 +20,7 @@ inline Time time_of(const Node& node) {
 
 struct FusedKernel {
   Kernel kernel;
-  Values inputs;  ///< The owners of its operands, from whose first elements its offsets count.
+  Values inputs;  ///< The values whose buffers it accesses. Its offsets count from their starts.
   Values outputs;
   Time time = 0;
   Origin origin;
@@ -36,7 +36,7 @@ struct Need {
 /// layouts put in its place is not copied. No kernel is earlier than a node that defined a size before its results.
 std::vector<FusedKernel> fuse(const Graph& graph, const Layouts& layouts, const std::vector<Need>& needs);
 
-/// A kernel that copies a value from its place into dense memory. It has no outputs listed.
+/// A kernel that copies a value from its location into dense memory. It has no outputs listed.
 FusedKernel copy_kernel(Value value, const Layouts& layouts);
 
 }  // namespace ingot::kernel

@@ -15,7 +15,7 @@ constexpr int max_elements = 128;
 constexpr int max_loads = 24;
 constexpr int max_stores = 8;
 constexpr int max_index_weight = 160;
-/// Movement takes no instruction, so it may go on a little longer. That saves copying a kernel's last operands.
+/// A Reindex takes no instruction, so it has a higher limit. That saves copying a kernel's last operands.
 constexpr int max_elements_with_movement = max_elements + 2 * max_loads;
 
 bool has_no_elements(Value value) {
@@ -26,7 +26,7 @@ bool mentions_axis(const Position& position, int axis) {
   return std::ranges::any_of(position, [&](const Expr& e) { return uses_index(e, axis); });
 }
 
-bool depends_on_data(const Element& element) {
+bool depends_on_data(const ElementExpr& element) {
   return std::ranges::any_of(element.position, uses_data) || std::ranges::any_of(element.guards, uses_data);
 }
 
@@ -38,7 +38,7 @@ int total_weight(const std::vector<Expr>& expressions) {
 
 Group::Group(Value root) : extents_(root.shape()), is_column_(root.rank()) {
   add({root, identity_position(extents_)});
-  if (elements_[0].kind == Element::Kind::loaded && is_generated(root.node())) expand(0);
+  if (elements_[0].kind == ElementExpr::Kind::loaded && is_generated(root.node())) expand(0);
 }
 
 Group::Group(Value concat, int first, int last, const Expr& start)
@@ -47,7 +47,7 @@ Group::Group(Value concat, int first, int last, const Expr& start)
   extents_[axis] = 0;
   for (int part = first; part < last; ++part) extents_[axis] = extents_[axis] + concat.input(part).shape()[axis];
 
-  Element root = {concat, identity_position(extents_), {}, Element::Kind::computed};
+  ElementExpr root = {concat, identity_position(extents_), {}, ElementExpr::Kind::computed};
   root.position[axis] = root.position[axis] + start;
   elements_.push_back(root);
   expand_concat(root, first, last, start);
@@ -82,7 +82,7 @@ void Group::find_columns(int statistic, const Expr& row_length) {
   }
   if (length != row_length) return;
 
-  for (Element& element : elements_) {
+  for (ElementExpr& element : elements_) {
     element.position = at_position(element.position, old_from_new);
     element.guards = at_position(element.guards, old_from_new);
     for (std::vector<Expr>& conditions : element.conditions) conditions = at_position(conditions, old_from_new);
@@ -92,7 +92,7 @@ void Group::find_columns(int statistic, const Expr& row_length) {
 }
 
 bool Group::can_expand(int element, int count) const {
-  const Element& self = elements_[element];
+  const ElementExpr& self = elements_[element];
   const Node& node = self.value.node();
   if (std::holds_alternative<op::Iota>(node.op)) return true;
   if (const auto* reindex = self.value.as<op::Reindex>()) {
@@ -109,13 +109,13 @@ bool Group::can_expand(int element, int count) const {
     if (has_columns() && (varies_in_row(self) || product(extents_of(axes_where(true))) != *length)) return false;
   }
   const auto inputs = static_cast<int>(node.inputs.size());
-  const auto loads = std::ranges::count(elements_, Element::Kind::loaded, &Element::kind);
+  const auto loads = std::ranges::count(elements_, ElementExpr::Kind::loaded, &ElementExpr::kind);
   return elements_.size() + count * inputs <= max_elements && loads + count * (inputs - 1) <= max_loads;
 }
 
 void Group::expand(int element) {
-  Element self = elements_[element];
-  self.kind = Element::Kind::computed;
+  ElementExpr self = elements_[element];
+  self.kind = ElementExpr::Kind::computed;
   const Value value = self.value;
   if (const auto* reindex = value.as<op::Reindex>()) {
     add_conditional(self, value.input(0), at_position(reindex->source, self.position),
@@ -133,7 +133,7 @@ void Group::expand(int element) {
 }
 
 bool Group::can_store(int element) const {
-  const Element& self = elements_[element];
+  const ElementExpr& self = elements_[element];
   if (stores_.size() >= max_stores || !self.guards.empty() || depends_on_data(self)) return false;
 
   std::vector<int> axes = axes_where(false);
@@ -146,17 +146,17 @@ bool Group::can_store(int element) const {
   return product(extents_of(axes)) == product(self.value.shape()) && is_injective(self.position, axes);
 }
 
-int Group::add(Element element) {
+int Group::add(ElementExpr element) {
   for (int known = 0; known < elements_.size(); ++known) {
-    const Element& other = elements_[known];
+    const ElementExpr& other = elements_[known];
     if (other.value == element.value && other.position == element.position && other.guards == element.guards &&
-        other.kind != Element::Kind::subscript && element.kind != Element::Kind::subscript) {
+        other.kind != ElementExpr::Kind::subscript && element.kind != ElementExpr::Kind::subscript) {
       return known;
     }
   }
-  if (element.kind == Element::Kind::loaded) {
+  if (element.kind == ElementExpr::Kind::loaded) {
     if (const auto uniform = has_no_elements(element.value) ? Scalar(0) : uniform_value(element.value)) {
-      element.kind = Element::Kind::literal;
+      element.kind = ElementExpr::Kind::literal;
       element.literal = *uniform;
     }
   }
@@ -164,7 +164,7 @@ int Group::add(Element element) {
   return static_cast<int>(elements_.size()) - 1;
 }
 
-std::optional<int> Group::add_conditional(Element& reader, Value input, Position position,
+std::optional<int> Group::add_conditional(ElementExpr& reader, Value input, Position position,
                                           std::vector<Expr> conditions) {
   if (std::ranges::any_of(conditions, [](const Expr& e) { return proves_less(e, 0); })) return std::nullopt;
   std::erase_if(conditions, proves_non_negative);
@@ -174,7 +174,7 @@ std::optional<int> Group::add_conditional(Element& reader, Value input, Position
   return reader.arguments.emplace_back(add({input, std::move(position), std::move(guards)}));
 }
 
-void Group::expand_concat(Element& element, int first, int last, Expr start) {
+void Group::expand_concat(ElementExpr& element, int first, int last, Expr start) {
   const int axis = element.value.as<op::Concat>()->axis;
   for (int k = first; k < last; ++k) {
     const Value part = element.value.input(k);
@@ -191,7 +191,7 @@ void Group::expand_concat(Element& element, int first, int last, Expr start) {
   }
 }
 
-void Group::expand_gather(Element& element) {
+void Group::expand_gather(ElementExpr& element) {
   const Values& inputs = element.value.node().inputs;
   Position source = element.value.as<op::Gather>()->source;
   std::vector<Expr> guards = element.guards;
@@ -200,7 +200,7 @@ void Group::expand_gather(Element& element) {
     const Expr extent = datum_extent(source, j - 1);
     const int value = add({inputs[j], element.position, element.guards});
     element.arguments.push_back(
-        add({inputs[j], element.position, element.guards, Element::Kind::subscript, {}, extent, {value}}));
+        add({inputs[j], element.position, element.guards, ElementExpr::Kind::subscript, {}, extent, {value}}));
     data.push_back(Expr::datum(element.arguments.back(), extent));
     add_guard(guards, extent - 1);  // A faulty subscript becomes 0, which an empty axis lacks too.
   }
@@ -213,11 +213,11 @@ void Group::expand_gather(Element& element) {
   element.arguments.push_back(add({inputs[0], std::move(source), std::move(guards)}));
 }
 
-void Group::expand_reduce(Element& element) {
+void Group::expand_reduce(ElementExpr& element) {
   const op::Reduce& reduce = *element.value.as<op::Reduce>();
   const Value input = element.value.input(0);
   if (has_no_elements(input)) {
-    element.kind = Element::Kind::literal;
+    element.kind = ElementExpr::Kind::literal;
     element.literal = identity_of(reduce.reduction, input.element());
     return;
   }
@@ -246,7 +246,7 @@ bool Group::has_columns() const {
   return std::ranges::count(is_column_, true) > 0;
 }
 
-bool Group::varies_in_row(const Element& element) const {
+bool Group::varies_in_row(const ElementExpr& element) const {
   return depends_on_data(element) || std::ranges::any_of(axes_where(true), [&](int axis) {
            return mentions_axis(element.position, axis) || mentions_axis(element.guards, axis);
          });

@@ -4,8 +4,8 @@
 
 namespace ingot::kernel {
 
-/// One value, as a kernel needs it at each point of its loops.
-struct Element {
+/// The element of a value that a kernel needs at each point of its loops, and how the kernel gets it.
+struct ElementExpr {
   enum class Kind { loaded, computed, literal, subscript };
 
   Value value;
@@ -20,8 +20,8 @@ struct Element {
   std::vector<std::vector<Expr>> conditions = {};
 };
 
-/// A kernel in the making. It grows backwards from the value that it is made for: each element is a load until it is
-/// expanded into the elements that it is computed from. Its loops run over that value, and over the rows of folds.
+/// A fusion group: a kernel under construction. It grows backwards from its root value: each element is a load until it
+/// is expanded into the elements that it is computed from. Its loops run over that value, and over the rows of folds.
 class Group {
  public:
   /// A group for all of `root`.
@@ -30,7 +30,7 @@ class Group {
   Group(Value concat, int first, int last, const Expr& start);
 
   /// The root is element 0. Each change only appends.
-  const std::vector<Element>& elements() const { return elements_; }
+  const std::vector<ElementExpr>& elements() const { return elements_; }
   bool has_fold() const { return has_fold_; }
 
   /// About how many times the element is evaluated.
@@ -42,7 +42,7 @@ class Group {
   bool can_expand(int element, int count) const;
   void expand(int element);
 
-  /// Whether the loops meet each position in the element's value exactly once.
+  /// Whether the loops visit each position in the element's value exactly once.
   bool can_store(int element) const;
   void store(int element) { stores_.push_back(element); }
 
@@ -51,22 +51,22 @@ class Group {
  private:
   friend class Emitter;
 
-  int add(Element element);
+  int add(ElementExpr element);
   /// An element of `input`, for `reader` where the conditions hold. Unset if they never do.
-  std::optional<int> add_conditional(Element& reader, Value input, Position position, std::vector<Expr> conditions);
-  void expand_concat(Element& element, int first, int last, Expr start);
-  void expand_gather(Element& element);
-  void expand_reduce(Element& element);
+  std::optional<int> add_conditional(ElementExpr& reader, Value input, Position position, std::vector<Expr> conditions);
+  void expand_concat(ElementExpr& element, int first, int last, Expr start);
+  void expand_gather(ElementExpr& element);
+  void expand_reduce(ElementExpr& element);
 
   bool has_columns() const;
-  bool varies_in_row(const Element& element) const;
+  bool varies_in_row(const ElementExpr& element) const;
   std::vector<int> axes_where(bool is_column) const;
   Dims extents_of(const std::vector<int>& axes) const;
 
   Dims extents_;
   std::vector<bool> is_column_;
   bool has_fold_ = false;
-  std::vector<Element> elements_;
+  std::vector<ElementExpr> elements_;
   std::vector<int> stores_ = {0};
 };
 

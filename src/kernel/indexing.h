@@ -5,7 +5,7 @@
 
 #include "kernel/kernel.h"
 
-// Questions about index expressions, and ways to make them plainer.
+// Analysis and simplification of index expressions.
 
 namespace ingot::kernel {
 
@@ -13,7 +13,7 @@ bool uses_data(const Expr& e);
 /// Leaves out a guard that is there already, or that always holds.
 void add_guard(std::vector<Expr>& guards, const Expr& guard);
 
-/// Whether different values of the indices along `axes` are seen to give different positions.
+/// Whether different values of the indices along `axes` provably give different positions.
 bool is_injective(const Position& position, const std::vector<int>& axes);
 
 /// One axis as two, of which the second has the extent `inner`.

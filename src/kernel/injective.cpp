@@ -52,7 +52,7 @@ class Recovery {
     if (std::ranges::count(sums_, e) == 0) sums_.push_back(e);
   }
 
-  /// A sum tells its parts if it is `high * radix + low`, where `low` spans less than the radix.
+  /// A sum determines its parts if it is `high * radix + low`, where `low` spans less than the radix.
   void learn_from(const Expr& known) {
     const std::vector<Term> terms = unknown_terms(known);
     if (terms.size() == 1 && terms[0].factors.size() == 1) atoms_.push_back(expr_of({1, terms[0].factors}));
@@ -73,7 +73,7 @@ class Recovery {
     }
   }
 
-  /// A quotient and its remainder tell the dividend, and so does a remainder that only rotates it.
+  /// A quotient and its remainder determine the dividend, and so does a remainder that only rotates it.
   void look_inside(const Expr& known) {
     const Atom& atom = *known.as_atom();
     if (atom.is_variable() || atom.right.varies()) return;

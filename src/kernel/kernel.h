@@ -9,7 +9,7 @@
 
 namespace ingot::kernel {
 
-/// An instruction's place in the body, which also names its result.
+/// An instruction's index in the body, which also names its result.
 using Register = int;
 
 /// Element `offset` of one of the step's inputs. Where a guard is negative, nothing is read and the result is 0.
@@ -87,7 +87,7 @@ struct Kernel {
   bool operator==(const Kernel&) const = default;
 };
 
-/// The registers that an instruction reads, those behind the data in its expressions included.
+/// The registers that an instruction reads, including those that its expressions use as subscripts.
 std::vector<Register> operands_of(const Instruction& instruction);
 /// For each instruction: whether its result, or what it stores, differs between the columns of a row.
 std::vector<bool> varies_by_column(const Kernel& kernel);

@@ -2,11 +2,11 @@
 
 namespace ingot::kernel {
 
-Place Layouts::of(Value value) const {
-  return is_placed(value) ? places_[value.id()] : Place{value, dense_offset(value)};
+Location Layouts::of(Value value) const {
+  return is_placed(value) ? locations_[value.id()] : Location{value, dense_offset(value)};
 }
 
-Place place_of_part(Value concat, const Place& whole, Value part, const Expr& start) {
+Location location_of_part(Value concat, const Location& whole, Value part, const Expr& start) {
   Position position = identity_position(part.shape());
   Expr& coordinate = position[concat.as<op::Concat>()->axis];
   coordinate = coordinate + start;

@@ -4,20 +4,20 @@
 
 #include "kernel/kernel.h"
 
-// Runs of instructions that a back end can do in one go.
+// Instruction sequences that a back end can replace by one operation.
 
 namespace ingot::kernel {
 
 const Apply* as_apply(std::span<const Instruction> body, Register r, Function function);
 std::optional<double> as_number(std::span<const Instruction> body, Register r);
 
-/// A value, and the number that was the second argument of a function of it.
+/// The arguments of `function(value, number)`, where the number is a literal.
 struct WithNumber {
   Register value = 0;
   double number = 0;
 };
 
-/// If `r` is not `function` of a value and a number, it is itself with the `neutral` one.
+/// Matches `r` as `function(value, number)`. Where that fails, it gives `r` and `neutral`.
 WithNumber peel(std::span<const Instruction> body, Register r, Function function, double neutral);
 
 /// The end of a Quantize to int8 or uint8: a float32 is rounded, moved by a zero point, clamped and cast.

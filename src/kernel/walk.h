@@ -25,7 +25,7 @@ void for_each_expression(AnyInstruction& instruction, Visitor visit) {
   }
 }
 
-/// Leaves out the registers behind data; see `operands_of`.
+/// Leaves out the registers that expressions use as subscripts; see `operands_of`.
 template <typename AnyInstruction, typename Visitor>
 void for_each_register(AnyInstruction& instruction, Visitor visit) {
   if (auto* apply = std::get_if<Apply>(&instruction.what)) {

@@ -22,7 +22,7 @@ class LayoutChooser {
         layouts_(graph) {}
 
   kernel::Layouts run() {
-    // Backwards, so that a Concat has its own place before its parts are put there.
+    // Backwards, so that a Concat has its own location before its parts are put there.
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
       if (std::holds_alternative<op::Concat>(node->op)) place_parts(node->output());
       if (is_heavy(*node) && !layouts_.is_placed(node->output())) reorder_for_reader(node->output());
@@ -48,18 +48,19 @@ class LayoutChooser {
     return is_heavy(value.node()) || (value.as<op::Concat>() == nullptr && costs_[value.id()].row_length);
   }
 
-  /// Kernels reach any place, but other steps have their rules.
-  bool can_lie_at(Value value, const kernel::Place& place) const {
+  /// Kernels can access any location, but other steps restrict their views.
+  bool can_lie_at(Value value, const kernel::Location& location) const {
     const Node& node = value.node();
-    if (layouts_.is_placed(value) || uses_.is_output(value) || epochs_[node.id] != epochs_[place.owner.node().id]) {
+    if (layouts_.is_placed(value) || uses_.is_output(value) || epochs_[node.id] != epochs_[location.owner.node().id]) {
       return false;
     }
-    const bool can_be_written = is_heavy(node) ? view_for(node, result_slot, place.owner, place.offset).has_value()
-                                               : value.as<op::Concat>() != nullptr || has_own_step(value);
+    const bool can_be_written = is_heavy(node)
+                                    ? view_for(node, result_slot, location.owner, location.offset).has_value()
+                                    : value.as<op::Concat>() != nullptr || has_own_step(value);
     const auto can_read = [&](const Node* reader) {
       if (kernel::is_generated(*reader)) return true;
       for (int slot = 0; slot < reader->inputs.size(); ++slot) {
-        if (reader->inputs[slot] == value && !view_for(*reader, slot, place.owner, place.offset)) return false;
+        if (reader->inputs[slot] == value && !view_for(*reader, slot, location.owner, location.offset)) return false;
       }
       return true;
     };
@@ -67,13 +68,13 @@ class LayoutChooser {
   }
 
   /// Where a Concat lies already, if its parts are side by side in a longer one.
-  std::optional<kernel::Place> place_among_parts(Value concat, const Dims& starts) const {
+  std::optional<kernel::Location> location_among_parts(Value concat, const Dims& starts) const {
     const Values& parts = concat.node().inputs;
     if (!layouts_.is_placed(parts[0])) return std::nullopt;
-    kernel::Place whole = layouts_.of(parts[0]);
+    kernel::Location whole = layouts_.of(parts[0]);
     whole.offset = at_position(whole.offset, identity_position(concat.shape()));
     for (size_t k = 0; k < parts.size(); ++k) {
-      if (layouts_.of(parts[k]) != kernel::place_of_part(concat, whole, parts[k], starts[k])) return std::nullopt;
+      if (layouts_.of(parts[k]) != kernel::location_of_part(concat, whole, parts[k], starts[k])) return std::nullopt;
     }
     return whole;
   }
@@ -81,20 +82,20 @@ class LayoutChooser {
   void place_parts(Value concat) {
     const Values& parts = concat.node().inputs;
     const Dims starts = kernel::part_starts(concat.node());
-    if (const auto whole = place_among_parts(concat, starts); whole && can_lie_at(concat, *whole)) {
+    if (const auto whole = location_among_parts(concat, starts); whole && can_lie_at(concat, *whole)) {
       return layouts_.place(concat, *whole);
     }
-    std::vector<std::optional<kernel::Place>> places;
+    std::vector<std::optional<kernel::Location>> locations;
     for (size_t k = 0; k < parts.size(); ++k) {
-      kernel::Place place = kernel::place_of_part(concat, layouts_.of(concat), parts[k], starts[k]);
-      places.push_back(can_lie_at(parts[k], place) ? std::optional(std::move(place)) : std::nullopt);
+      kernel::Location location = kernel::location_of_part(concat, layouts_.of(concat), parts[k], starts[k]);
+      locations.push_back(can_lie_at(parts[k], location) ? std::optional(std::move(location)) : std::nullopt);
     }
-    // If only kernels read the Concat, they had better take the parts where they are than have some of them copied.
+    // If only kernels read the Concat, reading the parts where they are is cheaper than copying some of them.
     const bool is_free = std::ranges::all_of(parts, [&](Value part) { return has_own_step(part); }) &&
-                         std::ranges::all_of(places, [](const auto& place) { return place.has_value(); });
+                         std::ranges::all_of(locations, [](const auto& location) { return location.has_value(); });
     if (!is_free && !is_bound_for_memory(concat)) return;
     for (size_t k = 0; k < parts.size(); ++k) {
-      if (places[k] && !layouts_.is_placed(parts[k])) layouts_.place(parts[k], *places[k]);
+      if (locations[k] && !layouts_.is_placed(parts[k])) layouts_.place(parts[k], *locations[k]);
     }
   }
 

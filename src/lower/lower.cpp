@@ -132,12 +132,12 @@ class Lowerer {
   View whole_buffer_of(Value owner) { return on_buffer_of(owner, dense_view(0, owner.type())); }
 
   /// Where the elements of a Reindex already lie, once its input is in memory.
-  std::optional<kernel::Place> place_through(Value value) const {
+  std::optional<kernel::Location> location_through(Value value) const {
     const auto* reindex = value.as<op::Reindex>();
     if (reindex == nullptr || !reindex->guards.empty() || layouts_.is_placed(value)) return std::nullopt;
-    const kernel::Place source = layouts_.of(value.input(0));
+    const kernel::Location source = layouts_.of(value.input(0));
     if (!layouts_.is_placed(value.input(0)) && is_reshape(value)) return {{source.owner, kernel::dense_offset(value)}};
-    return kernel::Place{source.owner, at_position(source.offset, reindex->source)};
+    return kernel::Location{source.owner, at_position(source.offset, reindex->source)};
   }
 
   /// The value that is stored straight into an output's buffer, if any can be.
@@ -145,9 +145,9 @@ class Lowerer {
     const auto is_available = [&](Value value) {
       return buffers_[value.id()] < 0 && value.as<op::Constant>() == nullptr;
     };
-    if (const auto place = place_through(output)) {
+    if (const auto location = location_through(output)) {
       const Value source = output.input(0);
-      if (place->owner == source && place->offset == kernel::dense_offset(output) && is_available(source) &&
+      if (location->owner == source && location->offset == kernel::dense_offset(output) && is_available(source) &&
           product(source.shape()) == product(output.shape()) &&
           epochs_[source.node().id] == epochs_[output.node().id]) {
         return source;
@@ -185,7 +185,7 @@ class Lowerer {
     return view;
   }
 
-  /// A small selection from a generated value is better computed by itself than viewed in the whole.
+  /// A small slice of a generated value is cheaper to compute alone than as a view of the whole value.
   bool is_better_computed(Value reindex) const {
     const Value source = reindex.input(0);
     return kernel::is_generated(source.node()) && uses_.sole_reader(source) != nullptr && !layouts_.is_placed(source) &&
@@ -199,16 +199,17 @@ class Lowerer {
       task.step.inputs.push_back(transposed_weights(node, value));
       return;
     }
-    auto place = place_through(value);
-    auto view = place && !is_better_computed(value) ? view_for(node, slot, place->owner, place->offset) : std::nullopt;
+    auto location = location_through(value);
+    auto view =
+        location && !is_better_computed(value) ? view_for(node, slot, location->owner, location->offset) : std::nullopt;
     if (view) {
       value = value.input(0);
     } else {
-      place = layouts_.of(value);
-      view = view_for(node, slot, place->owner, place->offset);
+      location = layouts_.of(value);
+      view = view_for(node, slot, location->owner, location->offset);
       ensure(view.has_value(), "a value lies where its readers can reach it");
     }
-    task.step.inputs.push_back(on_buffer_of(place->owner, *view));
+    task.step.inputs.push_back(on_buffer_of(location->owner, *view));
     needs_.push_back({value, task.time});
   }
 
@@ -236,10 +237,10 @@ class Lowerer {
     const bool is_matmul = std::holds_alternative<op::MatMul>(node.op);
     for (int slot = 0; slot < node.outputs.size(); ++slot) {
       const Value value = node.output(slot);
-      const kernel::Place place = layouts_.of(value);
-      step.outputs.push_back(slot == 0
-                                 ? on_buffer_of(place.owner, *view_for(node, result_slot, place.owner, place.offset))
-                                 : whole_buffer_of(value));
+      const kernel::Location location = layouts_.of(value);
+      step.outputs.push_back(
+          slot == 0 ? on_buffer_of(location.owner, *view_for(node, result_slot, location.owner, location.offset))
+                    : whole_buffer_of(value));
     }
     if (is_matmul) merge_batches(step);
     if ((is_matmul || std::holds_alternative<op::Conv>(node.op)) && !is_heavy(node)) {

@@ -52,7 +52,7 @@ std::vector<int> depth_first_order(const Program& program) {
       is_opened[step] = true;
       const size_t below = stack.size();
       stack.insert(stack.end(), prerequisites[step].rbegin(), prerequisites[step].rend());
-      // The longest chain goes first, so that what the short ones make does not wait for it.
+      // The longest chain goes first, so that the short ones' results are not live while it runs.
       std::stable_sort(stack.begin() + below, stack.end(), [&](int a, int b) { return depth[a] < depth[b]; });
     }
   };

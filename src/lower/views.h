@@ -19,7 +19,7 @@ View dense_view(int buffer, const Type& type);
 /// the buffer of `owner`. There is always one for an operand that is dense and has the buffer to itself.
 std::optional<View> view_for(const Node& node, int slot, Value owner, const Expr& offset);
 
-/// Makes one tall product of a MatMul step whose batches share their b, where the other views allow it.
+/// Folds the batch into M for a MatMul step whose batches share their b, where the other views allow it.
 void merge_batches(Step& step);
 
 }  // namespace ingot::lowering

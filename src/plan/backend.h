@@ -19,7 +19,7 @@ struct Operands {
   int32_t fault_code = 1;  ///< What the queue reports if this launch meets a subscript out of range, or overflows.
 };
 
-/// A step at fixed sizes, on one queue. Running it allocates nothing and can be recorded.
+/// A step at fixed sizes, on one queue. Running it allocates nothing and can be captured.
 class Launch {
  public:
   virtual ~Launch() = default;
@@ -30,7 +30,7 @@ class Launch {
   virtual bool is_capturable() const { return true; }
 };
 
-/// Launches that were recorded with their addresses: a CUDA graph.
+/// Launches that were captured with their addresses: a CUDA graph.
 class CapturedGraph {
  public:
   virtual ~CapturedGraph() = default;
@@ -45,14 +45,14 @@ class Queue {
 
   virtual ~Queue() = default;
 
-  /// Copies, launches, recordings, `wait` and `time_ms` happen between `enter` and `leave`. The work goes to the
+  /// Copies, launches, captures, `wait` and `time_ms` happen between `enter` and `leave`. The work goes to the
   /// caller's stream, or to the queue's own if there is none, and follows all that the queue was given before.
   virtual void enter(std::optional<void*> stream) = 0;
   virtual void leave() noexcept = 0;
 
   /// Host memory that is read is free again on return; host memory that is written is complete after `wait`.
   virtual void copy(void* to, const void* from, size_t bytes, Direction direction) = 0;
-  /// Records what `launches` runs, without running it. Null where this queue cannot record, or cannot just now.
+  /// Captures what `launches` runs, without running it. Null where this queue cannot capture, or cannot just now.
   virtual std::unique_ptr<CapturedGraph> capture(const std::function<void()>& launches) = 0;
   /// Whether the caller is capturing this stream into a graph of their own. It then takes only plain launches and
   /// copies within the device: no replay, no wait.
@@ -102,7 +102,7 @@ class DeviceHandle {
   virtual const Target& target() const = 0;
   /// What the address of a buffer must be a multiple of, beyond the size of its elements.
   virtual size_t alignment() const = 0;
-  /// The size of the last cache before memory, which a fair timing keeps weights out of.
+  /// The size of the last-level cache. The tuner keeps weights out of it while timing.
   virtual size_t cache_bytes() const = 0;
 
   /// Uninitialised device memory, aligned to 256 bytes.
@@ -112,7 +112,7 @@ class DeviceHandle {
   /// `threads` is for CPUs; 0 means all cores.
   virtual std::unique_ptr<Queue> create_queue(int threads) = 0;
 
-  /// Every tactic worth timing, the likeliest first. It may ask libraries, so it is called in the worker.
+  /// Every tactic worth timing, the likely fastest first. It may ask libraries, so it is called in the worker.
   virtual std::vector<Tactic> candidates(const Step& step, const StepOptions& options) = 0;
   /// Loads `step.tactic` and `step.code`. `constants` has the device address of each constant input's view, and null
   /// for the other inputs; they outlive the routine. Launches get the same values, but perhaps in other copies.

@@ -93,20 +93,21 @@ class PlainKernelWriter {
     return body_[value].type == type ? value : body_.add({kernel::Apply{Function::cast, {value}}, type});
   }
 
-  Register grid(Epilogue::QuantParam number) { return load(Epilogue::quant_params_input, {int{number}}); }
+  Register quant_param(Epilogue::QuantParam number) { return load(Epilogue::quant_params_input, {int{number}}); }
 
   Register residual() {
     const Register stored = load(epilogue_of(step_).residual_input(), row_);
     if (!epilogue_of(step_).quantized) return stored;
-    const Register steps = body_.apply(Function::sub, {cast(stored, DataType::float32), grid(Epilogue::residual_zero)});
-    return body_.apply(Function::mul, {steps, grid(Epilogue::residual_scale)});
+    const Register steps =
+        body_.apply(Function::sub, {cast(stored, DataType::float32), quant_param(Epilogue::residual_zero)});
+    return body_.apply(Function::mul, {steps, quant_param(Epilogue::residual_scale)});
   }
 
   Register requantized(Register value) {
     const DataType type = result_.element;
-    value = body_.apply(Function::div, {value, grid(Epilogue::result_scale)});
+    value = body_.apply(Function::div, {value, quant_param(Epilogue::result_scale)});
     if (is_integer(type)) value = body_.apply(Function::round, {value});
-    value = body_.apply(Function::add, {value, grid(Epilogue::result_zero)});
+    value = body_.apply(Function::add, {value, quant_param(Epilogue::result_zero)});
     if (is_integer(type)) {
       value = body_.apply(Function::max, {value, body_.literal(lowest_of(type), DataType::float32)});
       value = body_.apply(Function::min, {value, body_.literal(highest_of(type), DataType::float32)});

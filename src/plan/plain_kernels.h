@@ -6,7 +6,7 @@
 
 namespace ingot {
 
-/// The whole step, epilogue included, as a Fold of products.
+/// The whole step, epilogue included, as a Fold over K.
 kernel::Kernel contraction_kernel(const Step& step);
 
 /// Applies `rest` to the step's result in place, where a library did only the first part of the epilogue.

@@ -126,7 +126,7 @@ inline bool checks_overflow(const Step& step) {
   return epilogue != nullptr && epilogue->checks_overflow && step.outputs[0].element == DataType::float16;
 }
 
-/// Whether the step is a product of 8-bit operands.
+/// Whether the step is a MatMul or Conv with 8-bit operands.
 inline bool has_8bit_operands(const Step& step) {
   return epilogue_in(step.work) != nullptr && is_byte(step.inputs[0].element);
 }

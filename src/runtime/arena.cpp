@@ -26,7 +26,7 @@ std::vector<int> ordered_by(std::span<const Lifetime> buffers, Rank rank) {
   return order;
 }
 
-std::vector<int> by_birth(std::span<const Lifetime> buffers) {
+std::vector<int> by_first_use(std::span<const Lifetime> buffers) {
   return ordered_by(buffers, [](const Lifetime& buffer) { return buffer.first; });
 }
 
@@ -45,12 +45,12 @@ size_t peak_live_bytes(std::span<const Lifetime> buffers) {
   return peak;
 }
 
-/// The buffers that each one meets. Nothing where so many live at once that packing them would be quadratic.
+/// For each buffer, those whose lifetimes overlap its own. Unset if so many do that packing would be quadratic.
 std::optional<Conflicts> find_conflicts(std::span<const Lifetime> buffers) {
   int64_t budget = 1'000'000 + 32 * std::ssize(buffers);
   Conflicts conflicts(buffers.size());
   std::vector<int> live;
-  for (const int next : by_birth(buffers)) {
+  for (const int next : by_first_use(buffers)) {
     std::erase_if(live, [&](int other) { return buffers[other].last < buffers[next].first; });
     budget -= std::ssize(live);
     if (budget < 0) return std::nullopt;
@@ -61,7 +61,7 @@ std::optional<Conflicts> find_conflicts(std::span<const Lifetime> buffers) {
   return conflicts;
 }
 
-/// Puts each buffer in turn into the lowest gap between those that it meets.
+/// Puts each buffer in turn into the lowest gap between those that it conflicts with.
 ArenaLayout pack(std::span<const Lifetime> buffers, const Conflicts& conflicts, const std::vector<int>& order) {
   ArenaLayout layout{std::vector<size_t>(buffers.size())};
   std::vector<bool> placed(buffers.size());
@@ -88,7 +88,7 @@ ArenaLayout pack_in_slots(std::span<const Lifetime> buffers) {
   const std::vector<int> slots = share_slots(buffers);
   ArenaLayout layout{std::vector<size_t>(buffers.size())};
   std::vector<size_t> starts;
-  for (const int next : by_birth(buffers)) {
+  for (const int next : by_first_use(buffers)) {
     if (slots[next] == starts.size()) {
       starts.push_back(padded(layout.bytes));
       layout.bytes = starts.back() + buffers[next].bytes;
@@ -125,7 +125,7 @@ std::vector<int> share_slots(std::span<const Lifetime> buffers) {
   std::vector<size_t> capacities;
   std::multimap<int, int> taken_until;
   std::multimap<size_t, int> free_by_capacity;
-  for (const int next : by_birth(buffers)) {
+  for (const int next : by_first_use(buffers)) {
     const Lifetime& buffer = buffers[next];
     while (!taken_until.empty() && taken_until.begin()->first < buffer.first) {
       const int slot = taken_until.extract(taken_until.begin()).mapped();

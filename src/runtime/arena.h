@@ -16,7 +16,7 @@ struct Lifetime {
 struct ArenaLayout {
   std::vector<size_t> offsets;
   size_t bytes = 0;
-  size_t peak_live_bytes = 0;  ///< What no layout could undercut.
+  size_t peak_live_bytes = 0;  ///< A lower bound for any layout.
 };
 
 /// Packs buffers so that those which live at the same time do not overlap. Offsets are multiples of 256 bytes.

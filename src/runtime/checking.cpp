@@ -13,9 +13,9 @@ namespace ingot {
 namespace {
 
 /// Device memory between guards, with an image on the host.
-class Guarded {
+class GuardedCopy {
  public:
-  Guarded(Session& session, size_t bytes, DataType type)
+  GuardedCopy(Session& session, size_t bytes, DataType type)
       : image_(bytes + 2 * guard_bytes, guard_value),
         memory_(session.executable().device().allocate(image_.size())),
         bytes_(bytes),
@@ -64,28 +64,28 @@ class Guarded {
 void run_checked(Session& session, const Dispatch& dispatch, Checks checks) {
   const bool refuses_nans = checks == Checks::bounds_and_nans;
   const Step& step = dispatch.step;
-  std::map<int, Guarded> copies;
+  std::map<int, GuardedCopy> copies;
   std::vector<void*> outputs;
   for (size_t output = 0; output < step.outputs.size(); ++output) {
     const auto [start, bytes] = dispatch.written[output];
     const View& view = step.outputs[output];
     const auto [entry, is_new] = copies.try_emplace(view.buffer, session, bytes, view.element);
-    Guarded& copy = entry->second;
+    GuardedCopy& copy = entry->second;
     if (is_new) {
-      // Other steps may have written a part. A NaN there is stale memory, or they would have been refused.
+      // Other steps may have written a part. A NaN there is stale memory, since those steps passed this check.
       session.read(copy.on_host(), start, bytes);
       if (refuses_nans) copy.clear_nans();
       copy.upload(session);
     }
     outputs.push_back(copy.on_device() + (static_cast<std::byte*>(dispatch.operands.outputs[output]) - start));
   }
-  Guarded workspace(session, dispatch.launch.workspace_bytes(), DataType::uint8);
+  GuardedCopy workspace(session, dispatch.launch.workspace_bytes(), DataType::uint8);
   workspace.upload(session);
 
   dispatch.launch.run({dispatch.operands.inputs, outputs, workspace.on_device(), dispatch.operands.fault_code});
 
   const std::string name = fmt::format("step {} ({})", dispatch.number, step.tactic.name);
-  const auto inspect = [&](Guarded& memory, const std::string& what) {
+  const auto inspect = [&](GuardedCopy& memory, const std::string& what) {
     memory.download(session);
     if (const char* side = memory.broken_guard()) {
       fail(Code::internal, Remedy{"build with that tactic excluded, and please report it"}, "{} wrote {} {}", name,
@@ -98,7 +98,7 @@ void run_checked(Session& session, const Dispatch& dispatch, Checks checks) {
   };
   inspect(workspace, "its workspace");
   for (size_t output = 0; output < step.outputs.size(); ++output) {
-    Guarded& copy = copies.at(step.outputs[output].buffer);
+    GuardedCopy& copy = copies.at(step.outputs[output].buffer);
     inspect(copy, fmt::format("its output {}", output));
     session.copy(dispatch.written[output].start, copy.on_device(), copy.bytes());
     session.wait();

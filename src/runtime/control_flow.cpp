@@ -108,7 +108,7 @@ void Frame::run_loop(Session& session, const Step& step, Control& control) {
   }
 
   for (int output = 0; output < step.outputs.size(); ++output) {
-    Kept& kept = control.kept[output];
+    LoopValue& kept = control.kept[output];
     const void* address = kept.block.data();
     if (trips == 0 && output < carried) {
       const View& initial = step.inputs[first_carried + output];
@@ -128,7 +128,7 @@ void Frame::run_loop(Session& session, const Step& step, Control& control) {
 void Frame::keep_trip(Session& session, Control& control, int carried, int64_t trip) {
   const Frame& body = *control.frames[0];
   for (int result = 0; result < control.kept.size(); ++result) {
-    Kept& kept = control.kept[result];
+    LoopValue& kept = control.kept[result];
     const Shape& shape = body.output_shape(result + 1);
     if (result < carried || trip == 0) {
       kept.bytes = 0;

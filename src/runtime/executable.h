@@ -10,7 +10,7 @@ namespace ingot {
 /// A program with its constants and routines on the device.
 struct LoadedProgram {
   const Program& program;
-  Schedule schedule;
+  ProgramSchedule schedule;
   int first_step_number = 0;                                  ///< Steps are numbered from 1 through the whole plan.
   std::vector<std::vector<const LoadedProgram*>> inner = {};  ///< The programs of the step after each segment.
   std::vector<void*> constants = {};                          ///< By buffer.

@@ -41,7 +41,7 @@ bool Executor::is_usable(const Binding& binding, DataType type) const {
 
 bool Executor::is_overwritten(const Binding& input, size_t bytes, std::span<const Binding> outputs) const {
   for (int output = 0; output < outputs.size(); ++output) {
-    const Block& own = main_.output_block(output);
+    const DeviceBlock& own = main_.output_block(output);
     if (overlap(input.data, bytes, outputs[output].data, output_capacities_[output])) return true;
     if (overlap(input.data, bytes, own.data(), own.capacity)) return true;
   }

@@ -11,7 +11,7 @@ struct Binding {
   bool on_device = true;
 };
 
-/// Runs an executable, one inference at a time. Once it has met the sizes and addresses, a run allocates nothing.
+/// Runs an executable, one inference at a time. A run with sizes and addresses seen before allocates nothing.
 class Executor {
  public:
   /// `threads` is for CPUs; 0 means all cores.
@@ -59,7 +59,7 @@ class Executor {
 
   Session session_;
   Frame main_;
-  std::vector<Block> staged_inputs_;
+  std::vector<DeviceBlock> staged_inputs_;
   std::vector<bool> is_staged_;  // In the last run.
   std::vector<size_t> output_capacities_;
   std::vector<Delivered> delivered_;

@@ -12,7 +12,7 @@ std::string range_text(Range range) {
   return fmt::format("{} to {}", range.min, range.max);
 }
 
-/// A range that nobody stated is already as wide as the model allows.
+/// A range that the user did not state is already as wide as the model allows.
 const char* remedy_outside(Range range) {
   if (range.max == any_size.max) return "give a size within it, since the model takes no other";
   return "give a size within it, or build the engine with a wider range if the model allows one";
@@ -106,8 +106,10 @@ void* Frame::place(Session& session, int buffer, size_t bytes) {
 void Frame::run(Session& session) {
   for (size_t index = 0; index < runners_.size(); ++index) {
     const Segment& segment = loaded_.schedule.segments[index];
-    const std::span<const size_t> born_bytes = runners_[index].prepare(session);
-    for (size_t born = 0; born < born_bytes.size(); ++born) place(session, segment.born[born], born_bytes[born]);
+    const std::span<const size_t> first_used_bytes = runners_[index].prepare(session);
+    for (size_t at = 0; at < first_used_bytes.size(); ++at) {
+      place(session, segment.first_used[at], first_used_bytes[at]);
+    }
     runners_[index].run(session, placement_);
     if (index < controls_.size()) run_on_host(session, program().steps[segment.end], controls_[index]);
   }

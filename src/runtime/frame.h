@@ -26,7 +26,9 @@ class Frame {
   size_t output_bytes(int output) const { return placement_.bytes[program().outputs[output]]; }
   const Shape& output_shape(int output) const { return output_shapes_[output]; }
   /// The frame's own memory for an output.
-  const Block& output_block(int output) const { return slots_[loaded_.schedule.slots[program().outputs[output]]]; }
+  const DeviceBlock& output_block(int output) const {
+    return slots_[loaded_.schedule.slots[program().outputs[output]]];
+  }
 
  private:
   struct Offer {
@@ -34,17 +36,17 @@ class Frame {
     size_t capacity = 0;
   };
   /// A value that a loop keeps between trips.
-  struct Kept {
-    Block block;
+  struct LoopValue {
+    DeviceBlock block;
     size_t bytes = 0;
     Shape shape;
   };
   /// The state of a step that runs on the host.
   struct Control {
     std::vector<std::unique_ptr<Frame>> frames;
-    std::vector<Kept> kept;  ///< For each of a loop's results.
-    Block trip;
-    Block condition;
+    std::vector<LoopValue> kept;  ///< For each of a loop's results.
+    DeviceBlock trip;
+    DeviceBlock condition;
   };
 
   const Program& program() const { return loaded_.program; }
@@ -63,7 +65,7 @@ class Frame {
   const LoadedProgram& loaded_;
   Placement placement_;
   std::vector<Offer> offers_;  // By buffer.
-  std::vector<Block> slots_;
+  std::vector<DeviceBlock> slots_;
   std::vector<Shape> input_shapes_;
   std::vector<Shape> output_shapes_;
   std::deque<SegmentRunner> runners_;

@@ -7,7 +7,7 @@
 
 namespace ingot {
 
-/// A small cache that forgets what was used longest ago. Finding allocates nothing, nor does adding to a full one.
+/// A small least-recently-used cache. Finding allocates nothing, nor does adding to a full one.
 template <typename Value>
 class Lru {
  public:
@@ -25,7 +25,7 @@ class Lru {
   }
 
   /// What the next `add` would drop, if anything.
-  const Value* next_to_go() const { return entries_.size() < capacity_ ? nullptr : &entries_.back().value; }
+  const Value* next_evicted() const { return entries_.size() < capacity_ ? nullptr : &entries_.back().value; }
 
   Value& add(const Key& key, Value value) {
     if (entries_.size() < capacity_) return entries_.emplace_front(Entry{key, std::move(value)}).value;

@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "plan/text.h"
 
-// NVTX is a handshake, which spares us its headers: we hand the profiler tables of empty slots, one table for each
-// part of the interface, and it puts its functions in.
+// NVTX's injection protocol needs no headers: we give the profiler a table of empty slots for each module of the
+// interface, and it fills in its functions.
 
 namespace ingot::nvtx {
 namespace {
@@ -60,7 +60,7 @@ const void* find_export(uint32_t number) {
   return number == 3 ? &version : nullptr;
 }
 
-bool meet_profiler() {
+bool attach_profiler() {
   const char* path = secure_getenv("NVTX_INJECTION64_PATH");
   void* library = path == nullptr || *path == '\0' ? nullptr : dlopen(path, RTLD_LAZY | RTLD_NODELETE);
   void* entry = library == nullptr ? nullptr : dlsym(library, "InitializeInjectionNvtx2");
@@ -68,11 +68,11 @@ bool meet_profiler() {
 }
 
 bool has_profiler() {
-  static const bool is_present = meet_profiler();
+  static const bool is_present = attach_profiler();
   return is_present;
 }
 
-/// Null if nobody listens.
+/// Null if no profiler is attached.
 template <typename Signature>
 Signature* function_in(int slot) {
   return has_profiler() ? reinterpret_cast<Signature*>(parts[core_part].slots[slot]) : nullptr;

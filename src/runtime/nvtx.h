@@ -7,7 +7,7 @@
 
 namespace ingot::nvtx {
 
-/// Whether a profiler listens, and INGOT_NVTX=launches asks that no run be replayed from a CUDA graph.
+/// Whether a profiler is attached, and INGOT_NVTX=launches asks that no run be replayed from a CUDA graph.
 bool wants_launches();
 
 /// Brackets the launch of a step, and bears the names of its ONNX nodes.

@@ -61,7 +61,7 @@ class PluginLaunch final : public Launch {
 };
 
 /// Host memory for operands and a workspace, which grows to the largest that it is asked for.
-class HostStage {
+class HostBuffers {
  public:
   void* block(size_t position, size_t bytes) {
     if (position >= blocks_.size()) blocks_.resize(position + 1);
@@ -80,9 +80,9 @@ class HostStage {
 /// Copies a GPU's operands to the host and back, around a CPU function.
 class StagedLaunch final : public Launch {
  public:
-  StagedLaunch(const Step& step, const Sizes& sizes, std::unique_ptr<Launch> on_host, std::shared_ptr<HostStage> stage,
-               Queue& queue)
-      : on_host_(std::move(on_host)), stage_(std::move(stage)), queue_(queue) {
+  StagedLaunch(const Step& step, const Sizes& sizes, std::unique_ptr<Launch> on_host,
+               std::shared_ptr<HostBuffers> host_buffers, Queue& queue)
+      : on_host_(std::move(on_host)), host_buffers_(std::move(host_buffers)), queue_(queue) {
     for (const auto* views : {&step.inputs, &step.outputs}) {
       for (const View& view : *views) bytes_.push_back(byte_count(view.element, evaluate(view.shape, sizes)));
     }
@@ -95,7 +95,7 @@ class StagedLaunch final : public Launch {
 
   void run(const Operands& operands) override {
     const size_t inputs = operands.inputs.size();
-    for (size_t at = 0; at < blocks_.size(); ++at) blocks_[at] = stage_->block(at, bytes_[at]);
+    for (size_t at = 0; at < blocks_.size(); ++at) blocks_[at] = host_buffers_->block(at, bytes_[at]);
     for (size_t at = 0; at < inputs; ++at) {
       queue_.copy(blocks_[at], operands.inputs[at], bytes_[at], Queue::Direction::to_host);
     }
@@ -109,7 +109,7 @@ class StagedLaunch final : public Launch {
 
  private:
   std::unique_ptr<Launch> on_host_;
-  std::shared_ptr<HostStage> stage_;
+  std::shared_ptr<HostBuffers> host_buffers_;
   Queue& queue_;
   std::vector<size_t> bytes_;  // Of the inputs, the outputs and the workspace.
   std::vector<void*> blocks_;
@@ -132,8 +132,8 @@ class PluginRoutine final : public Routine {
            bytes_text(workspace_limit_));
     }
     if (!is_staged) return launch;
-    return std::make_unique<StagedLaunch>(step_, sizes, std::move(launch), std::shared_ptr<HostStage>(own, &own->stage),
-                                          queue);
+    return std::make_unique<StagedLaunch>(step_, sizes, std::move(launch),
+                                          std::shared_ptr<HostBuffers>(own, &own->host_buffers), queue);
   }
 
  private:
@@ -141,7 +141,7 @@ class PluginRoutine final : public Routine {
   struct PerContext {
     explicit PerContext(const op::Plugin& node) : instance(node) {}
     PluginInstance instance;
-    HostStage stage;
+    HostBuffers host_buffers;
   };
 
   std::shared_ptr<PerContext> state_for(const Queue& queue) const {

@@ -20,7 +20,7 @@ std::vector<PluginStep> plugin_steps(Program& program);
 Tactic plugin_tactic(const Step& step, Device::Kind device);
 bool is_staged_through_host(const Step& step);
 
-/// Gives the steps of a plan that was read their code. Throws, naming each plugin that is absent.
+/// Binds the plugin steps of a loaded plan to their code. Throws, naming each plugin that is absent.
 void bind_plugins(Plan& plan, std::span<const Plugin> plugins);
 
 /// What `DeviceHandle::load` is for other steps.

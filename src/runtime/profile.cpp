@@ -16,7 +16,7 @@ void time_step(Session& session, const Dispatch& dispatch, StepProfile& profile)
   const auto repeated = [&] {
     for (int repeat = 0; repeat < repeats; ++repeat) once();
   };
-  // A recording keeps the host's launch cost out of the time.
+  // A captured graph keeps the host's launch cost out of the time.
   const std::unique_ptr<CapturedGraph> captured_graph =
       dispatch.launch.is_capturable() ? queue.capture(repeated) : nullptr;
   std::vector<double> times;
@@ -40,9 +40,9 @@ std::vector<StepProfile> profile_steps(Executor& executor, const std::function<v
       for (const View& view : dispatch.step.inputs) profile.inputs.push_back(evaluate(view.shape, session.sizes));
       for (const View& view : dispatch.step.outputs) profile.outputs.push_back(evaluate(view.shape, session.sizes));
     }
-    const Workload effort = workload_of(dispatch.step, session.sizes);
-    profile.effort.operations += effort.operations;
-    profile.effort.bytes += effort.bytes;
+    const Workload workload = workload_of(dispatch.step, session.sizes);
+    profile.effort.operations += workload.operations;
+    profile.effort.bytes += workload.bytes;
     time_step(session, dispatch, profile);
   });
   try {

@@ -99,7 +99,7 @@ std::vector<Usage> find_usage(const Program& program) {
   return usage;
 }
 
-void assign_memory(const Program& program, Schedule& schedule) {
+void assign_memory(const Program& program, ProgramSchedule& schedule) {
   const std::vector<Usage> usage = find_usage(program);
   std::vector<int> sharing;
   std::vector<Lifetime> lifetimes;
@@ -108,13 +108,13 @@ void assign_memory(const Program& program, Schedule& schedule) {
     const Buffer::Role role = program.buffers[buffer].role;
     const Lifetime& phases = usage[buffer].phases;
     if (role == Buffer::Role::constant || role == Buffer::Role::input || phases.first < 0) continue;
-    Segment* birthplace = phases.first % 2 == 0 ? &schedule.segments[phases.first / 2] : nullptr;
-    if (role == Buffer::Role::temporary && birthplace && phases.first == phases.last) {
-      birthplace->scratch.push_back(buffer);
-      birthplace->lifetimes.push_back(usage[buffer].steps);
+    Segment* first_segment = phases.first % 2 == 0 ? &schedule.segments[phases.first / 2] : nullptr;
+    if (role == Buffer::Role::temporary && first_segment && phases.first == phases.last) {
+      first_segment->scratch.push_back(buffer);
+      first_segment->lifetimes.push_back(usage[buffer].steps);
       continue;
     }
-    if (birthplace) birthplace->born.push_back(buffer);
+    if (first_segment) first_segment->first_used.push_back(buffer);
     if (role == Buffer::Role::output) {
       schedule.slots[buffer] = schedule.slot_count++;
     } else {
@@ -149,28 +149,28 @@ void assign_checks(const Program& program, std::vector<Segment>& segments) {
 
 void find_dependencies(const Program& program, const std::vector<int>& slots, Segment& segment) {
   std::set<int> sizes;
-  std::set<int> lasting;
+  std::set<int> persistent;
   for (int position = segment.begin; position < segment.end; ++position) {
     const Step& step = program.steps[position];
     collect_sizes(step, sizes);
     for (const auto* views : {&step.inputs, &step.outputs}) {
       for (const View& view : *views) {
         const bool is_input = program.buffers[view.buffer].role == Buffer::Role::input;
-        if (is_input || slots[view.buffer] >= 0) lasting.insert(view.buffer);
+        if (is_input || slots[view.buffer] >= 0) persistent.insert(view.buffer);
       }
     }
   }
   for (const Check* check : segment.checks) collect_sizes(*check, sizes);
   for (const int buffer : segment.scratch) collect_sizes(program.buffers[buffer].type.shape, sizes);
-  for (const int buffer : segment.born) collect_sizes(program.buffers[buffer].type.shape, sizes);
+  for (const int buffer : segment.first_used) collect_sizes(program.buffers[buffer].type.shape, sizes);
   segment.sizes.assign(sizes.begin(), sizes.end());
-  segment.lasting.assign(lasting.begin(), lasting.end());
+  segment.persistent.assign(persistent.begin(), persistent.end());
 }
 
 }  // namespace
 
-Schedule make_schedule(const Program& program, std::set<int> known) {
-  Schedule schedule{find_sources(program, known), split_into_segments(program)};
+ProgramSchedule make_schedule(const Program& program, std::set<int> known) {
+  ProgramSchedule schedule{find_sources(program, known), split_into_segments(program)};
   assign_memory(program, schedule);
   assign_checks(program, schedule.segments);
   for (Segment& segment : schedule.segments) find_dependencies(program, schedule.slots, segment);

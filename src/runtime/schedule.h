@@ -7,7 +7,7 @@
 
 namespace ingot {
 
-/// Steps that the device runs without the host looking at a result. They are prepared and recorded as one.
+/// Steps that the device runs without the host looking at a result. They are prepared and captured as one.
 struct Segment {
   int begin = 0;
   int end = 0;                            ///< The step here, if there is one, is a ReadSize, a Branch or a Repeat.
@@ -15,8 +15,8 @@ struct Segment {
   std::vector<const Check*> checks = {};  ///< Those whose sizes are first known here.
   std::vector<int> scratch = {};          ///< The buffers that no other segment uses, which share the arena.
   std::vector<Lifetime> lifetimes = {};   ///< Of each of those, with no size yet.
-  std::vector<int> lasting = {};          ///< The other buffers that it uses, constants aside.
-  std::vector<int> born = {};             ///< The lasting buffers that need their memory from here on.
+  std::vector<int> persistent = {};       ///< The other buffers that it uses, constants aside.
+  std::vector<int> first_used = {};       ///< The persistent buffers that are first used here.
 };
 
 /// The axis of an input that gives a size its value.
@@ -26,15 +26,15 @@ struct SizeSource {
 };
 
 /// What can be known about running a program before its sizes are.
-struct Schedule {
+struct ProgramSchedule {
   std::vector<SizeSource> sources;
   std::vector<Segment> segments;  ///< The last has no step after it, and may be empty.
-  std::vector<int> slots;         ///< For each lasting buffer, the block of memory that it takes its turn in.
+  std::vector<int> slots;         ///< For each persistent buffer, its block of memory, which others may reuse.
   int slot_count = 0;
 };
 
 /// `known` holds the ids of the sizes that enclosing programs have set.
-Schedule make_schedule(const Program& program, std::set<int> known);
+ProgramSchedule make_schedule(const Program& program, std::set<int> known);
 
 bool runs_on_host(const Step& step);
 

@@ -11,8 +11,8 @@
 namespace ingot {
 namespace {
 
-constexpr size_t remembered_sizes = 128;
-constexpr size_t remembered_addresses = 128;
+constexpr size_t cached_sizes = 128;
+constexpr size_t cached_addresses = 128;
 
 size_t bytes_at(const Buffer& buffer, const Sizes& sizes) {
   return byte_count(buffer.type.element, evaluate(buffer.type.shape, sizes));
@@ -28,7 +28,7 @@ bool writes_nothing(const Step& step, const Sizes& sizes) {
 struct SegmentRunner::Prepared {
   struct Operand {
     int buffer = 0;
-    int scratch = -1;  ///< Its place in the layout, if it lies in the arena.
+    int scratch = -1;  ///< Its index in the layout, if it lies in the arena.
     size_t offset = 0;
   };
   struct Entry {
@@ -38,14 +38,14 @@ struct SegmentRunner::Prepared {
   };
 
   ArenaLayout layout;
-  std::vector<size_t> born_bytes;
+  std::vector<size_t> first_used_bytes;
   std::vector<Entry> entries;
-  std::vector<Stretch> recordable;  ///< All entries as one, unless a plugin among them cannot be recorded.
+  std::vector<LaunchRange> capturable;  ///< One range, unless a plugin cannot be captured.
   size_t workspace_bytes = 0;
 };
 
 SegmentRunner::SegmentRunner(const LoadedProgram& loaded, const Segment& segment)
-    : loaded_(loaded), segment_(segment), by_sizes_(remembered_sizes), by_addresses_(remembered_addresses) {}
+    : loaded_(loaded), segment_(segment), by_sizes_(cached_sizes), by_addresses_(cached_addresses) {}
 
 ArenaLayout SegmentRunner::lay_out(const Sizes& sizes) const {
   std::vector<Lifetime> lifetimes = segment_.lifetimes;
@@ -66,7 +66,9 @@ std::shared_ptr<SegmentRunner::Prepared> SegmentRunner::make_launches(Session& s
 
   auto prepared = std::make_shared<Prepared>();
   prepared->layout = lay_out(sizes);
-  for (const int buffer : segment_.born) prepared->born_bytes.push_back(bytes_at(program.buffers[buffer], sizes));
+  for (const int buffer : segment_.first_used) {
+    prepared->first_used_bytes.push_back(bytes_at(program.buffers[buffer], sizes));
+  }
   const auto locate = [&](const View& view) {
     const auto found = std::ranges::lower_bound(segment_.scratch, view.buffer);
     const bool is_scratch = found != segment_.scratch.end() && *found == view.buffer;
@@ -82,9 +84,9 @@ std::shared_ptr<SegmentRunner::Prepared> SegmentRunner::make_launches(Session& s
       for (const View& view : step.outputs) entry.operands.push_back(locate(view));
       prepared->workspace_bytes = std::max(prepared->workspace_bytes, entry.launch->workspace_bytes());
       if (const size_t at = prepared->entries.size(); entry.launch->is_capturable()) {
-        std::vector<Stretch>& stretches = prepared->recordable;
-        if (stretches.empty() || stretches.back().end != at) stretches.push_back({at, at});
-        ++stretches.back().end;
+        std::vector<LaunchRange>& ranges = prepared->capturable;
+        if (ranges.empty() || ranges.back().end != at) ranges.push_back({at, at});
+        ++ranges.back().end;
       }
       prepared->entries.push_back(std::move(entry));
     } catch (const std::exception&) {
@@ -106,22 +108,22 @@ std::span<const size_t> SegmentRunner::prepare(Session& session) {
   } else {
     ++session.statistics.preparations;
     std::shared_ptr<Prepared> prepared = make_launches(session);
-    if (by_sizes_.next_to_go()) session.drain();
+    if (by_sizes_.next_evicted()) session.drain();
     current_ = by_sizes_.add(key_, std::move(prepared));
   }
-  return current_->born_bytes;
+  return current_->first_used_bytes;
 }
 
-SegmentRunner::GraphCacheEntry& SegmentRunner::find_encounter(Session& session, const Placement& placement) {
+SegmentRunner::GraphCacheEntry& SegmentRunner::find_cache_entry(Session& session, const Placement& placement) {
   const auto number = [](const void* address) { return reinterpret_cast<int64_t>(address); };
   key_ = {number(current_.get()), number(arena_), number(workspace_)};
-  for (const int buffer : segment_.lasting) key_.push_back(number(placement.addresses[buffer]));
+  for (const int buffer : segment_.persistent) key_.push_back(number(placement.addresses[buffer]));
   if (GraphCacheEntry* known = by_addresses_.find(key_)) return *known;
-  // Launches that only an encounter still holds were drained when their sizes were forgotten.
-  if (const GraphCacheEntry* oldest = by_addresses_.next_to_go();
+  // Launches that only this cache still holds were drained when `by_sizes_` evicted them.
+  if (const GraphCacheEntry* oldest = by_addresses_.next_evicted();
       oldest && std::ranges::any_of(oldest->captured_graphs, &std::unique_ptr<CapturedGraph>::get))
     session.drain();
-  return by_addresses_.add(key_, {current_, std::vector<std::unique_ptr<CapturedGraph>>(current_->recordable.size())});
+  return by_addresses_.add(key_, {current_, std::vector<std::unique_ptr<CapturedGraph>>(current_->capturable.size())});
 }
 
 void SegmentRunner::run(Session& session, const Placement& placement) {
@@ -134,37 +136,38 @@ void SegmentRunner::run(Session& session, const Placement& placement) {
     session.statistics.kernels += static_cast<int64_t>(end - next);
   };
   if (!session.interceptor && !session.queue().is_captured() && !nvtx::wants_launches()) {
-    GraphCacheEntry& encounter = find_encounter(session, placement);
-    // The first run is plain: libraries load lazily, and addresses may never recur. Failed attempts grow rarer.
-    if (std::has_single_bit(encounter.runs++)) record_missing(session, placement, encounter);
-    for (size_t at = 0; at < encounter.captured_graphs.size(); ++at) {
-      CapturedGraph* captured_graph = encounter.captured_graphs[at].get();
+    GraphCacheEntry& cached = find_cache_entry(session, placement);
+    // The first run is not captured: libraries load lazily, and addresses may never recur. Failed captures are retried
+    // with exponential back-off.
+    if (std::has_single_bit(cached.runs++)) capture_missing(session, placement, cached);
+    for (size_t at = 0; at < cached.captured_graphs.size(); ++at) {
+      CapturedGraph* captured_graph = cached.captured_graphs[at].get();
       if (captured_graph == nullptr) continue;
-      launch_until(current_->recordable[at].begin);
+      launch_until(current_->capturable[at].begin);
       captured_graph->replay();
       session.statistics.kernels += captured_graph->kernel_count();
-      next = current_->recordable[at].end;
+      next = current_->capturable[at].end;
     }
   }
   launch_until(current_->entries.size());
 }
 
-void SegmentRunner::record_missing(Session& session, const Placement& placement, GraphCacheEntry& encounter) {
-  for (size_t at = 0; at < encounter.captured_graphs.size(); ++at) {
-    if (encounter.captured_graphs[at]) continue;
-    const auto launches = [&] { launch_each(session, placement, current_->recordable[at]); };
-    encounter.captured_graphs[at] = session.queue().capture(std::ref(launches));
-    if (encounter.captured_graphs[at]) ++session.statistics.captured_graphs;
+void SegmentRunner::capture_missing(Session& session, const Placement& placement, GraphCacheEntry& cached) {
+  for (size_t at = 0; at < cached.captured_graphs.size(); ++at) {
+    if (cached.captured_graphs[at]) continue;
+    const auto launches = [&] { launch_each(session, placement, current_->capturable[at]); };
+    cached.captured_graphs[at] = session.queue().capture(std::ref(launches));
+    if (cached.captured_graphs[at]) ++session.statistics.captured_graphs;
   }
 }
 
-void SegmentRunner::launch_each(Session& session, const Placement& placement, Stretch stretch) {
+void SegmentRunner::launch_each(Session& session, const Placement& placement, LaunchRange launches) {
   const auto start_of = [&](const Prepared::Operand& operand) {
     if (operand.scratch >= 0) return arena_ + current_->layout.offsets[operand.scratch];
     return static_cast<std::byte*>(placement.addresses[operand.buffer]);
   };
   for (const Prepared::Entry& entry :
-       std::span(current_->entries).subspan(stretch.begin, stretch.end - stretch.begin)) {
+       std::span(current_->entries).subspan(launches.begin, launches.end - launches.begin)) {
     const Step& step = loaded_.program.steps[entry.step];
     const int number = loaded_.first_step_number + entry.step;
     pointers_.clear();

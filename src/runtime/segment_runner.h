@@ -11,12 +11,13 @@ struct Placement {
   std::vector<size_t> bytes;
 };
 
-/// Runs one segment, remembering its launches by sizes and its recordings by sizes and addresses.
+/// Runs one segment, caching its launches by sizes and its captured graphs by sizes and addresses.
 class SegmentRunner {
  public:
   SegmentRunner(const LoadedProgram& loaded, const Segment& segment);
 
-  /// Tests the checks and readies the launches for the session's sizes. Returns the size of each buffer born here.
+  /// Tests the checks and readies the launches for the session's sizes. Returns the size of each buffer in
+  /// `Segment::first_used`.
   std::span<const size_t> prepare(Session& session);
   /// Runs what was last prepared.
   void run(Session& session, const Placement& placement);
@@ -26,22 +27,21 @@ class SegmentRunner {
  private:
   struct Prepared;
   /// Consecutive launches, by their positions.
-  struct Stretch {
+  struct LaunchRange {
     size_t begin = 0;
     size_t end = 0;
   };
   /// One combination of sizes and addresses.
   struct GraphCacheEntry {
-    std::shared_ptr<Prepared> prepared;  // Outlives the recording of its launches.
-    std::vector<std::unique_ptr<CapturedGraph>> captured_graphs =
-        {};  // For each recordable stretch; null until it is recorded.
+    std::shared_ptr<Prepared> prepared;                                // Outlives the graphs of its launches.
+    std::vector<std::unique_ptr<CapturedGraph>> captured_graphs = {};  // By capturable range; null until captured.
     uint64_t runs = 0;
   };
 
   std::shared_ptr<Prepared> make_launches(Session& session) const;
-  GraphCacheEntry& find_encounter(Session& session, const Placement& placement);
-  void record_missing(Session& session, const Placement& placement, GraphCacheEntry& encounter);
-  void launch_each(Session& session, const Placement& placement, Stretch stretch);
+  GraphCacheEntry& find_cache_entry(Session& session, const Placement& placement);
+  void capture_missing(Session& session, const Placement& placement, GraphCacheEntry& cached);
+  void launch_each(Session& session, const Placement& placement, LaunchRange launches);
 
   const LoadedProgram& loaded_;
   const Segment& segment_;

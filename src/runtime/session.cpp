@@ -13,7 +13,7 @@ Error overflow_error(const Step& step) {
 Session::Session(std::shared_ptr<const Executable> executable, int threads)
     : executable_(std::move(executable)), queue_(executable_->device().create_queue(threads)) {}
 
-std::byte* Session::reserve(Block& block, size_t bytes, size_t kept) {
+std::byte* Session::reserve(DeviceBlock& block, size_t bytes, size_t kept) {
   was_captured_ |= queue_->is_captured();
   if (block.memory && bytes <= block.capacity) return block.data();
   // Some slack, so that slowly growing sizes do not allocate on every run or trip.
@@ -29,7 +29,7 @@ std::byte* Session::reserve(Block& block, size_t bytes, size_t kept) {
     block = {};
   };
   if (kept == 0) release();
-  Block larger{executable_->device().allocate(capacity), capacity};
+  DeviceBlock larger{executable_->device().allocate(capacity), capacity};
   copy(larger.data(), block.data(), kept);
   release();
   block = std::move(larger);

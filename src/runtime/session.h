@@ -5,7 +5,7 @@
 namespace ingot {
 
 /// Device memory that grows on demand.
-struct Block {
+struct DeviceBlock {
   std::shared_ptr<void> memory;
   size_t capacity = 0;
 
@@ -18,7 +18,7 @@ struct RunStatistics {
   size_t workspace_bytes = 0;  ///< The part of it that steps use as scratch.
   size_t peak_live_bytes = 0;  ///< The largest set of temporaries that lived at once.
   int64_t kernels = 0;         ///< In the last run.
-  int64_t preparations = 0;    ///< How often a segment met new sizes.
+  int64_t preparations = 0;    ///< How often a segment was prepared for new sizes.
   int64_t captured_graphs = 0;
 };
 
@@ -54,12 +54,12 @@ class Session {
   Queue& queue() { return *queue_; }
 
   /// Makes room for `bytes`, keeping the first `kept`. The address changes only if the block grows.
-  std::byte* reserve(Block& block, size_t bytes, size_t kept = 0);
+  std::byte* reserve(DeviceBlock& block, size_t bytes, size_t kept = 0);
   std::byte* reserve_arena(const ArenaLayout& layout);
   std::byte* reserve_workspace(size_t bytes);
 
   void copy(void* to, const void* from, size_t bytes, Queue::Direction direction = Queue::Direction::within_device);
-  /// Copies from the device, and waits. It throws after an overflow, lest a wrong value keep a loop running.
+  /// Copies from the device, and waits. It throws after an overflow, so that a wrong value cannot keep a loop running.
   void read(void* to, const void* from, size_t bytes);
   bool has_fault() const { return fault_ != 0 || queue_->has_fault(); }
   /// Waits so that something can be released. A fault is kept for `wait`.
@@ -76,11 +76,11 @@ class Session {
  private:
   std::shared_ptr<const Executable> executable_;
   std::unique_ptr<Queue> queue_;
-  Block arena_;
-  Block workspace_;
+  DeviceBlock arena_;
+  DeviceBlock workspace_;
   int32_t fault_ = 0;
   bool was_captured_ = false;
-  std::vector<Block> outgrown_;  // Kept once the caller has captured a run: their graph may still use them.
+  std::vector<DeviceBlock> outgrown_;  // Kept once the caller has captured a run: their graph may still use them.
 };
 
 }  // namespace ingot

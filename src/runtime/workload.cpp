@@ -19,8 +19,9 @@ double operations_of(const Step& step, const Sizes& sizes) {
   const auto rows = [&](const View& view) {
     return count_of(std::span(view.shape).first(view.shape.size() - 1), sizes);
   };
-  if (std::holds_alternative<op::MatMul>(step.work))
+  if (std::holds_alternative<op::MatMul>(step.work)) {
     return 2 * count_of(step.outputs[0].shape, sizes) * last(step.inputs[0]);
+  }
   if (const auto* conv = std::get_if<op::Conv>(&step.work)) {
     return 2 * rows(conv->transposed ? step.inputs[0] : step.outputs[0]) * count_of(step.inputs[1].shape, sizes);
   }
@@ -56,14 +57,15 @@ Workload workload_of(const Step& step, const Sizes& sizes) {
       if (const auto* store = std::get_if<kernel::Store>(&instruction.what)) add(stores[store->output]);
     }
   }
-  Workload effort{operations_of(step, sizes)};
-  effort.has_8bit_operands = has_8bit_operands(step);
-  for (size_t input = 0; input < loads.size(); ++input)
-    effort.bytes += bytes_of(step.inputs[input], loads[input], sizes);
-  for (size_t output = 0; output < stores.size(); ++output) {
-    effort.bytes += bytes_of(step.outputs[output], stores[output], sizes);
+  Workload workload{operations_of(step, sizes)};
+  workload.has_8bit_operands = has_8bit_operands(step);
+  for (size_t input = 0; input < loads.size(); ++input) {
+    workload.bytes += bytes_of(step.inputs[input], loads[input], sizes);
   }
-  return effort;
+  for (size_t output = 0; output < stores.size(); ++output) {
+    workload.bytes += bytes_of(step.outputs[output], stores[output], sizes);
+  }
+  return workload;
 }
 
 }  // namespace ingot

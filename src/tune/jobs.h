@@ -13,7 +13,7 @@ struct Job {
   /// The tactics that may run it, in order of preference.
   std::vector<Tactic> choices = {};
   /// What is known of each tactic that was tried, the winner included.
-  std::vector<RejectedTactic> entrants = {};
+  std::vector<RejectedTactic> outcomes = {};
 
   const Step& step() const { return *steps.front(); }
   /// The ONNX nodes, for messages.

@@ -25,23 +25,23 @@ struct TrialOutcome {
   std::string untried = {};  ///< Why nothing is known.
 };
 
-TrialOutcome hold_trial(Supervisor& supervisor, const Request& request, Seconds allowance = {}) {
+TrialOutcome run_trial(Supervisor& supervisor, const WorkerRequest& request, Seconds allowance = {}) {
   TrialOutcome outcome;
-  const auto shortfall = supervisor.run(request, allowance, [&](const Verdict& verdict) {
+  const auto early_exit = supervisor.run(request, allowance, [&](const Verdict& verdict) {
     if (verdict.kind == Verdict::Kind::unsuited) {
       outcome.untried = verdict.why;
     } else if (verdict.kind != Verdict::Kind::timed) {
       outcome.fault = verdict.why;  // Even if the worker was killed: the plugin may have used up the memory.
     }
   });
-  if (shortfall) outcome.untried = shortfall->why;
+  if (early_exit) outcome.untried = early_exit->why;
   return outcome;
 }
 
 /// For code that needs no device. Where no worker starts it goes untried, and `try_plugin_steps` says so.
-std::string fault_on_host(const WorkerSetup& worker, const Request& request) {
+std::string fault_on_host(const WorkerSetup& worker, const WorkerRequest& request) {
   Supervisor supervisor(worker, std::nullopt, {}, [] { return true; });
-  return hold_trial(supervisor, request).fault;
+  return run_trial(supervisor, request).fault;
 }
 
 /// A library that this process has loaded. The file may be deleted or replaced meanwhile, so it is held open.
@@ -54,26 +54,26 @@ class TriedLibrary {
 
   const std::string& path() const { return path_; }
 
-  /// Its own name if that still leads to it, since it may find other libraries from there.
+  /// The original path if that still names the same file, since the library may find others relative to it.
   std::string path_for_worker() const {
     const std::string held = fmt::format("/proc/{}/fd/{}", getpid(), file_.get());
     std::error_code ignored;
     return !std::filesystem::exists(held, ignored) || std::filesystem::equivalent(held, path_, ignored) ? path_ : held;
   }
 
-  void rehearse(const op::Plugin& node, std::span<const Type> inputs) {
+  void try_shape_function(const op::Plugin& node, std::span<const Type> inputs) {
     Step step = {.work = node};
     for (const Type& type : inputs) step.inputs.push_back({0, type.element, type.shape, dense_strides(type.shape)});
     const std::string key = step_key(step, {});
     const std::lock_guard lock(mutex_);
-    if (rehearsed_.contains(key)) return;
+    if (tried_steps_.contains(key)) return;
     const std::string fault =
         fault_on_host(worker_, {.step = write_step(step, {}), .plugin_library = path_for_worker()});
     if (!fault.empty()) {
       fail(Code::plugin, Remedy{how_to_debug}, "{} {} in the worker, when asked for its outputs' shapes",
            plugin_label(node), fault);
     }
-    rehearsed_.insert(key);
+    tried_steps_.insert(key);
   }
 
  private:
@@ -81,10 +81,10 @@ class TriedLibrary {
   Descriptor file_;
   WorkerSetup worker_;
   std::mutex mutex_;
-  std::set<std::string> rehearsed_;
+  std::set<std::string> tried_steps_;
 };
 
-/// Small constants may be sizes or indices, for which made-up values would be unfair.
+/// Small constants may be sizes or indices, for which random values would be invalid.
 std::vector<std::string> small_constants(const Step& step, const Program& program) {
   constexpr size_t largest = 256 << 10;
   std::vector<std::string> constants;
@@ -116,7 +116,7 @@ std::vector<Plugin> load_tried_plugins(const std::string& path, const WorkerSetu
   std::vector<Plugin> plugins;
   for (PluginDefinition& definition : load_plugin_library(library->path())) {
     definition.library = [library] { return library->path_for_worker(); };
-    definition.rehearse = std::bind_front(&TriedLibrary::rehearse, library);
+    definition.rehearse = std::bind_front(&TriedLibrary::try_shape_function, library);
     plugins.push_back(PluginDefinition::to_handle(std::move(definition)));
   }
   return plugins;
@@ -141,11 +141,11 @@ void try_plugin_steps(Plan& plan, Device device, const Reporter& reporter, const
     }
     ++done;
     if (!node.definition->library) continue;
-    const Request request = {.step = write_step(step, plan.options),
-                             .plugin_library = node.definition->library(),
-                             .plugin_constants = small_constants(step, program)};
+    const WorkerRequest request = {.step = write_step(step, plan.options),
+                                   .plugin_library = node.definition->library(),
+                                   .plugin_constants = small_constants(step, program)};
     if (!tried.insert(step_key(step, plan.options) + digest(join(request.plugin_constants, ","))).second) continue;
-    const TrialOutcome outcome = hold_trial(supervisor, request, allowance_for(step, plan.options.typical_sizes));
+    const TrialOutcome outcome = run_trial(supervisor, request, allowance_for(step, plan.options.typical_sizes));
     if (!outcome.fault.empty()) {
       throw Error(Code::plugin, fmt::format("{} {}, when tried in the worker", plugin_label(node), outcome.fault),
                   step.origin.text(), how_to_debug);

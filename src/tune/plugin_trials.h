@@ -9,7 +9,7 @@
 
 namespace ingot {
 
-/// Loads a library in a worker, and then here. Its plugins rehearse their shape functions in the same way.
+/// Loads a library in a worker, and then here. Its plugins' shape functions are tried in a worker too.
 std::vector<Plugin> load_tried_plugins(const std::string& path, const WorkerSetup& worker = {});
 
 /// Gives the plan's plugin steps their tactics, and runs those from libraries once, between guard bytes.

@@ -35,7 +35,7 @@ bool await_socket(const Descriptor& socket, short events, std::chrono::steady_cl
   return true;
 }
 
-bool is_passing_failure(int error) {
+bool is_transient(int error) {
   return error == EAGAIN || error == EINTR;
 }
 
@@ -46,7 +46,7 @@ std::string identity_of(const Target& target) {
                      target.architecture, target.multiprocessors, target.shared_bytes, target.libraries, plan_version);
 }
 
-std::string encode(const Request& request) {
+std::string encode(const WorkerRequest& request) {
   WireWriter wire;
   wire.text(request.step);
   write_texts(wire, request.excluded);
@@ -58,13 +58,13 @@ std::string encode(const Request& request) {
   return wire.take();
 }
 
-Request decode_request(std::string_view message) {
+WorkerRequest decode_request(std::string_view message) {
   WireReader wire(message);
   return {std::string(wire.text()), read_texts(wire),         read_texts(wire), wire.real(),
           wire.natural() != 0,      std::string(wire.text()), read_texts(wire)};
 }
 
-std::string encode(const Reply& reply) {
+std::string encode(const WorkerReply& reply) {
   WireWriter wire;
   wire.natural(static_cast<uint64_t>(reply.kind));
   wire.text(reply.tactic.name);
@@ -74,29 +74,30 @@ std::string encode(const Reply& reply) {
   return wire.take();
 }
 
-Reply decode_reply(std::string_view message) {
+WorkerReply decode_reply(std::string_view message) {
   WireReader wire(message);
-  const auto kind = static_cast<Reply::Kind>(wire.natural_below(static_cast<uint64_t>(Reply::Kind::failed) + 1));
+  const auto kind =
+      static_cast<WorkerReply::Kind>(wire.natural_below(static_cast<uint64_t>(WorkerReply::Kind::failed) + 1));
   return {kind, {std::string(wire.text()), std::string(wire.text())}, std::string(wire.text()), wire.real()};
 }
 
-bool Channel::send(std::string_view message, std::chrono::milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+bool MessageChannel::send(std::string_view message, std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   const auto length = static_cast<MessageLength>(message.size());
   const std::string framed = std::string(reinterpret_cast<const char*>(&length), sizeof(length)).append(message);
   for (std::string_view rest = framed; !rest.empty();) {
     const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent >= 0) {
       rest.remove_prefix(sent);
-    } else if (!is_passing_failure(errno) || !await_socket(socket_, POLLOUT, deadline)) {
+    } else if (!is_transient(errno) || !await_socket(socket_, POLLOUT, deadline)) {
       return false;
     }
   }
   return true;
 }
 
-std::optional<std::string> Channel::receive(std::chrono::milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+std::optional<std::string> MessageChannel::receive(std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (true) {
     if (std::optional<std::string> message = take_message()) return message;
     std::array<char, 4096> block;
@@ -105,12 +106,12 @@ std::optional<std::string> Channel::receive(std::chrono::milliseconds patience) 
       received_.append(block.data(), count);
       continue;
     }
-    has_ended_ = count == 0 || !is_passing_failure(errno);
+    has_ended_ = count == 0 || !is_transient(errno);
     if (has_ended_ || !await_socket(socket_, POLLIN, deadline)) return std::nullopt;
   }
 }
 
-std::optional<std::string> Channel::take_message() {
+std::optional<std::string> MessageChannel::take_message() {
   MessageLength length = 0;
   if (received_.size() < sizeof(length)) return std::nullopt;
   std::memcpy(&length, received_.data(), sizeof(length));

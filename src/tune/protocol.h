@@ -16,23 +16,23 @@ constexpr int worker_descriptor = 3;
 /// A worker's argument in place of a device, where it needs none.
 constexpr const char* no_device = "none";
 
-struct Request {
+struct WorkerRequest {
   std::string step = {};                   ///< From `write_step`.
   std::vector<std::string> excluded = {};  ///< Globs.
   std::vector<std::string> skipped = {};   ///< Tactics that are known to be bad, or that an earlier worker tried.
   double best_ms = 0;                      ///< The time to beat; 0 if there is none yet.
   bool compiles_one_by_one = false;        ///< So that a crash in the compiler can be pinned on a tactic.
-  /// If set, the request is to try a plugin from this library, and holds no contest.
+  /// If set, the request is to try a plugin from this library, and no tactic is timed.
   std::string plugin_library = {};
-  std::vector<std::string> plugin_constants = {};  ///< The bytes of each input; empty where they are to be made up.
+  std::vector<std::string> plugin_constants = {};  ///< The bytes of each input; empty for random ones.
 };
 
-struct Reply {
+struct WorkerReply {
   enum class Kind {
     ready,     ///< The device is open. The text is its `identity_of`.
-    busy,      ///< At work that belongs to no one tactic.
+    busy,      ///< Doing work that no single tactic is to blame for.
     queuing,   ///< Waiting for another build to leave the device.
-    trying,    ///< Until the next reply, whatever happens is this tactic's doing.
+    trying,    ///< Until the next reply, a crash or a hang is blamed on this tactic.
     timed,     ///< The tactic is right.
     skipped,   ///< It does not suit the step.
     rejected,  ///< It is wrong.
@@ -50,20 +50,20 @@ struct Reply {
 /// Equal where timings carry over: the same hardware, libraries and version of Ingot's plans.
 std::string identity_of(const Target& target);
 
-std::string encode(const Request& request);
-std::string encode(const Reply& reply);
-Request decode_request(std::string_view message);
-Reply decode_reply(std::string_view message);
+std::string encode(const WorkerRequest& request);
+std::string encode(const WorkerReply& reply);
+WorkerRequest decode_request(std::string_view message);
+WorkerReply decode_reply(std::string_view message);
 
 /// Whole messages over a stream socket. It raises no signal, and never waits longer than it is told to.
-class Channel {
+class MessageChannel {
  public:
-  explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
+  explicit MessageChannel(Descriptor socket) : socket_(std::move(socket)) {}
 
   /// False if the other side has gone, or does not take the message in time.
-  bool send(std::string_view message, std::chrono::milliseconds patience);
+  bool send(std::string_view message, std::chrono::milliseconds timeout);
   /// Nothing if no message is complete in time, or if the other side has gone.
-  std::optional<std::string> receive(std::chrono::milliseconds patience);
+  std::optional<std::string> receive(std::chrono::milliseconds timeout);
   /// Whether `receive` has met the end.
   bool has_ended() const { return has_ended_; }
 

@@ -11,10 +11,10 @@ namespace ingot {
 namespace {
 
 /// How often a worker may be lost with no tactic to blame, before the task is given up.
-constexpr int most_blameless_losses = 3;
+constexpr int most_unattributed_losses = 3;
 /// Opening a device and compiling are slow, and waiting for other builds may be slower still.
-constexpr int patience_for_setup = 6;
-constexpr int patience_for_turn = 60;
+constexpr int setup_timeout_factor = 6;
+constexpr int queuing_timeout_factor = 60;
 
 std::string signal_name(int number) {
   switch (number) {
@@ -29,19 +29,19 @@ std::string signal_name(int number) {
   }
 }
 
-std::optional<Verdict> verdict_in(const Reply& reply) {
+std::optional<Verdict> verdict_in(const WorkerReply& reply) {
   switch (reply.kind) {
-    case Reply::Kind::timed: return Verdict{Verdict::Kind::timed, reply.tactic, reply.text, reply.ms};
-    case Reply::Kind::skipped: return Verdict{Verdict::Kind::unsuited, reply.tactic, reply.text};
-    case Reply::Kind::rejected: return Verdict{Verdict::Kind::wrong, reply.tactic, reply.text};
-    case Reply::Kind::fatal: return Verdict{Verdict::Kind::lethal, reply.tactic, reply.text};
+    case WorkerReply::Kind::timed: return Verdict{Verdict::Kind::timed, reply.tactic, reply.text, reply.ms};
+    case WorkerReply::Kind::skipped: return Verdict{Verdict::Kind::unsuited, reply.tactic, reply.text};
+    case WorkerReply::Kind::rejected: return Verdict{Verdict::Kind::wrong, reply.tactic, reply.text};
+    case WorkerReply::Kind::fatal: return Verdict{Verdict::Kind::fatal, reply.tactic, reply.text};
     default: return std::nullopt;
   }
 }
 
 }  // namespace
 
-std::optional<Supervisor::Shortfall> Supervisor::run(Request request, Seconds allowance,
+std::optional<Supervisor::EarlyExit> Supervisor::run(WorkerRequest request, Seconds allowance,
                                                      const std::function<void(const Verdict&)>& report) {
   const auto conclude = [&](const Verdict& verdict) {
     request.skipped.push_back(verdict.tactic.name);
@@ -51,42 +51,42 @@ std::optional<Supervisor::Shortfall> Supervisor::run(Request request, Seconds al
     report(verdict);
   };
 
-  for (int blameless_losses = 0;;) {
-    if (auto shortfall = start_worker()) return shortfall;
+  for (int unattributed_losses = 0;;) {
+    if (auto early_exit = start_worker()) return early_exit;
     // If this fails, the wait for a reply finds out why.
     worker_->channel().send(encode(request), std::chrono::seconds(1));
-    for (Reply last; worker_;) {
-      const bool is_trying = last.kind == Reply::Kind::trying;
-      const int factor = last.kind == Reply::Kind::queuing ? patience_for_turn : patience_for_setup;
-      Event event = await_event(setup_.patience * (is_trying ? 1 : factor) + allowance);
-      if (std::holds_alternative<Stop>(event)) return Shortfall{Shortfall::Kind::stopped};
+    for (WorkerReply last; worker_;) {
+      const bool is_trying = last.kind == WorkerReply::Kind::trying;
+      const int factor = last.kind == WorkerReply::Kind::queuing ? queuing_timeout_factor : setup_timeout_factor;
+      Event event = await_event(setup_.timeout * (is_trying ? 1 : factor) + allowance);
+      if (std::holds_alternative<Stop>(event)) return EarlyExit{EarlyExit::Kind::stopped};
 
       if (const auto* loss = std::get_if<Loss>(&event)) {
-        // A tactic that runs again after its verdict is the one that others are compared with.
+        // A tactic that already has a verdict runs again only as the reference for the others.
         if (is_trying && std::ranges::count(request.skipped, last.tactic.name) == 0) {
-          conclude({loss->cause == Loss::Cause::own ? Verdict::Kind::lethal : Verdict::Kind::interrupted, last.tactic,
+          conclude({loss->cause == Loss::Cause::own ? Verdict::Kind::fatal : Verdict::Kind::interrupted, last.tactic,
                     loss->why});
-        } else if (++blameless_losses == most_blameless_losses) {
-          return Shortfall{Shortfall::Kind::step_failed, "the worker " + loss->why};
+        } else if (++unattributed_losses == most_unattributed_losses) {
+          return EarlyExit{EarlyExit::Kind::step_failed, "the worker " + loss->why};
         } else {
           request.compiles_one_by_one = request.compiles_one_by_one || loss->cause != Loss::Cause::outside;
         }
         continue;
       }
 
-      last = std::get<Reply>(std::move(event));
-      if (last.kind == Reply::Kind::done) return std::nullopt;
-      if (last.kind == Reply::Kind::fatal || last.kind == Reply::Kind::failed) worker_.reset();
-      if (last.kind == Reply::Kind::failed) return Shortfall{Shortfall::Kind::step_failed, last.text};
+      last = std::get<WorkerReply>(std::move(event));
+      if (last.kind == WorkerReply::Kind::done) return std::nullopt;
+      if (last.kind == WorkerReply::Kind::fatal || last.kind == WorkerReply::Kind::failed) worker_.reset();
+      if (last.kind == WorkerReply::Kind::failed) return EarlyExit{EarlyExit::Kind::step_failed, last.text};
       if (const std::optional<Verdict> verdict = verdict_in(last)) conclude(*verdict);
     }
   }
 }
 
-std::optional<Supervisor::Shortfall> Supervisor::start_worker() {
+std::optional<Supervisor::EarlyExit> Supervisor::start_worker() {
   const auto no_worker = [&](std::string why) {
     worker_.reset();
-    return Shortfall{Shortfall::Kind::no_worker, std::move(why)};
+    return EarlyExit{EarlyExit::Kind::no_worker, std::move(why)};
   };
   for (int losses = 0; !worker_;) {
     try {
@@ -94,25 +94,25 @@ std::optional<Supervisor::Shortfall> Supervisor::start_worker() {
     } catch (const Error& error) {
       return no_worker(error.cause());
     }
-    const Event event = await_event(setup_.patience * patience_for_setup);
-    if (std::holds_alternative<Stop>(event)) return Shortfall{Shortfall::Kind::stopped};
-    if (const auto* greeting = std::get_if<Reply>(&event)) {
-      if (greeting->kind != Reply::Kind::ready) return no_worker(greeting->text);
+    const Event event = await_event(setup_.timeout * setup_timeout_factor);
+    if (std::holds_alternative<Stop>(event)) return EarlyExit{EarlyExit::Kind::stopped};
+    if (const auto* greeting = std::get_if<WorkerReply>(&event)) {
+      if (greeting->kind != WorkerReply::Kind::ready) return no_worker(greeting->text);
       if (greeting->text != identity_) return no_worker(fmt::format("it found {}, not {}", greeting->text, identity_));
-    } else if (++losses == most_blameless_losses) {
+    } else if (++losses == most_unattributed_losses) {
       return no_worker("it " + std::get<Loss>(event).why);
     }
   }
   return std::nullopt;
 }
 
-Supervisor::Event Supervisor::await_event(Seconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+Supervisor::Event Supervisor::await_event(Seconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   const auto end_worker = [&](Event event) {
     worker_.reset();
     return event;
   };
-  while (goes_on_()) {
+  while (should_continue_()) {
     // Asked first: if this process was suspended, the reply may be waiting.
     const bool is_late = std::chrono::steady_clock::now() > deadline;
     if (const std::optional<std::string> message = worker_->channel().receive(std::chrono::milliseconds(50))) {
@@ -123,7 +123,7 @@ Supervisor::Event Supervisor::await_event(Seconds patience) {
       }
     }
     if (worker_->channel().has_ended()) return end_worker(examine_ended_worker());
-    if (is_late) return end_worker(Loss{fmt::format("hung for {:.0f} s", patience.count())});
+    if (is_late) return end_worker(Loss{fmt::format("hung for {:.0f} s", timeout.count())});
   }
   return end_worker(Stop());
 }

@@ -11,7 +11,7 @@ using Seconds = std::chrono::duration<double>;
 struct WorkerSetup {
   std::string program = worker_path();
   /// How long a tactic may take on a small step before it counts as hanging.
-  Seconds patience = Seconds(20);
+  Seconds timeout = Seconds(20);
 };
 
 /// What a worker found out about one tactic.
@@ -20,7 +20,7 @@ struct Verdict {
     timed,
     unsuited,
     wrong,
-    lethal,       ///< It crashed, hung, or damaged the worker.
+    fatal,        ///< It crashed, hung, or damaged the worker.
     interrupted,  ///< The worker may have been killed from outside, so nothing is known.
   };
 
@@ -30,22 +30,27 @@ struct Verdict {
   double ms = 0;
 };
 
-/// Gets requests answered, whatever happens to the workers: it starts them, watches them, and replaces them.
+/// Runs requests in a worker process, which it starts, watches, and restarts after a crash or a hang.
 class Supervisor {
  public:
   /// How a request ended, if not in full.
-  struct Shortfall {
+  struct EarlyExit {
     enum class Kind { stopped, step_failed, no_worker };
     Kind kind = Kind::stopped;
     std::string why = {};
   };
 
-  /// `goes_on` is asked several times a second. It may throw. A worker with no device has an empty identity.
-  Supervisor(WorkerSetup setup, std::optional<Device> device, std::string identity, std::function<bool()> goes_on)
-      : setup_(std::move(setup)), device_(device), identity_(std::move(identity)), goes_on_(std::move(goes_on)) {}
+  /// `should_continue` is asked several times a second. It may throw. A worker with no device has an empty identity.
+  Supervisor(WorkerSetup setup, std::optional<Device> device, std::string identity,
+             std::function<bool()> should_continue)
+      : setup_(std::move(setup)),
+        device_(device),
+        identity_(std::move(identity)),
+        should_continue_(std::move(should_continue)) {}
 
-  /// Each tactic gets `allowance` on top of the usual patience.
-  std::optional<Shortfall> run(Request request, Seconds allowance, const std::function<void(const Verdict&)>& report);
+  /// Each tactic gets `allowance` on top of the usual timeout.
+  std::optional<EarlyExit> run(WorkerRequest request, Seconds allowance,
+                               const std::function<void(const Verdict&)>& report);
 
  private:
   /// The worker has ended, or has been ended.
@@ -55,16 +60,16 @@ class Supervisor {
     enum class Cause { own, outside, unknown } cause = Cause::own;
   };
   struct Stop {};
-  using Event = std::variant<Reply, Loss, Stop>;
+  using Event = std::variant<WorkerReply, Loss, Stop>;
 
-  std::optional<Shortfall> start_worker();
-  Event await_event(Seconds patience);
+  std::optional<EarlyExit> start_worker();
+  Event await_event(Seconds timeout);
   Loss examine_ended_worker();
 
   WorkerSetup setup_;
   std::optional<Device> device_;
   std::string identity_;
-  std::function<bool()> goes_on_;
+  std::function<bool()> should_continue_;
   std::optional<WorkerProcess> worker_;
 };
 

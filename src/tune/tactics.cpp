@@ -38,8 +38,8 @@ void compile_job(Job& job, const Plan& plan, Backend& backend, const Reporter& r
       if (&tactic == &job.choices.back() || !is_fault_of_tactic(error)) throw;
       reporter.warning("{}: dropped the tactic {}, which does not compile: {}", job.place(), tactic.name,
                        error.cause());
-      std::erase_if(job.entrants, [&](const RejectedTactic& entrant) { return entrant.tactic == tactic.name; });
-      job.entrants.push_back({tactic.name, RejectedTactic::Reason::faulty, 0, "it does not compile: " + error.cause()});
+      std::erase_if(job.outcomes, [&](const RejectedTactic& outcome) { return outcome.tactic == tactic.name; });
+      job.outcomes.push_back({tactic.name, RejectedTactic::Reason::faulty, 0, "it does not compile: " + error.cause()});
     }
   }
   for (Step* step : job.steps) {
@@ -48,9 +48,9 @@ void compile_job(Job& job, const Plan& plan, Backend& backend, const Reporter& r
   }
 }
 
-/// Leaves in each step what became of every tactic, the closest rival first. The first word on a tactic counts.
-void record_losers(const Job& job, const BuildOptions& options) {
-  std::vector<RejectedTactic> known = job.entrants;
+/// Records in each step why the other tactics were rejected, the runner-up first. A tactic's first outcome counts.
+void record_rejections(const Job& job, const BuildOptions& options) {
+  std::vector<RejectedTactic> known = job.outcomes;
   for (const Tactic& tactic : job.defaults) {
     known.push_back({tactic.name, is_excluded(tactic, options.exclude_tactics) ? RejectedTactic::Reason::excluded
                                                                                : RejectedTactic::Reason::untimed});
@@ -58,16 +58,16 @@ void record_losers(const Job& job, const BuildOptions& options) {
   double tuned_ms = 0;
   std::vector<RejectedTactic> rejected_tactics;
   std::set<std::string> seen;
-  for (RejectedTactic& entrant : known) {
-    if (!seen.insert(entrant.tactic).second) continue;
-    if (entrant.tactic == job.step().tactic.name) {
-      tuned_ms = entrant.ms;
+  for (RejectedTactic& outcome : known) {
+    if (!seen.insert(outcome.tactic).second) continue;
+    if (outcome.tactic == job.step().tactic.name) {
+      tuned_ms = outcome.ms;
     } else {
-      rejected_tactics.push_back(std::move(entrant));
+      rejected_tactics.push_back(std::move(outcome));
     }
   }
   std::ranges::stable_sort(rejected_tactics, {},
-                           [](const RejectedTactic& loser) { return std::pair(loser.reason, loser.ms); });
+                           [](const RejectedTactic& rejected) { return std::pair(rejected.reason, rejected.ms); });
   for (Step* step : job.steps) {
     step->tuned_ms = tuned_ms;
     step->rejected_tactics = rejected_tactics;
@@ -99,7 +99,7 @@ void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, c
   });
 
   for (const Job& job : jobs) {
-    record_losers(job, options);
+    record_rejections(job, options);
     if (!is_excluded(job.step().tactic, options.exclude_tactics)) continue;
     reporter.warning("{}: kept the tactic {} although it is excluded, since no other is left", job.place(),
                      job.step().tactic.name);

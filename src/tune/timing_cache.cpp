@@ -15,8 +15,8 @@
 #include "base/text.h"
 #include "plan/archive/wire.h"
 
-// A line is: checksum, "winner" or "strike", key, tactic, settings and entrants, with tabs between. The last two
-// are in hex.
+// A line is: checksum, "winner" or "strike", key, tactic, settings and outcomes, with tabs between. The last two
+// are in hex. A "strike" records one failure of the tactic.
 
 namespace ingot {
 namespace {
@@ -39,33 +39,33 @@ std::string from_hex(std::string_view hex) {
   return bytes;
 }
 
-std::string encode_entrants(const std::vector<RejectedTactic>& entrants) {
+std::string encode_outcomes(const std::vector<RejectedTactic>& outcomes) {
   WireWriter wire;
-  wire.natural(entrants.size());
-  for (const RejectedTactic& entrant : entrants) {
-    wire.text(entrant.tactic);
-    wire.natural(static_cast<uint64_t>(entrant.reason));
-    wire.real(entrant.ms);
-    wire.text(entrant.detail);
+  wire.natural(outcomes.size());
+  for (const RejectedTactic& outcome : outcomes) {
+    wire.text(outcome.tactic);
+    wire.natural(static_cast<uint64_t>(outcome.reason));
+    wire.real(outcome.ms);
+    wire.text(outcome.detail);
   }
   return wire.take();
 }
 
-/// None, where another release wrote the line in its own way.
-std::vector<RejectedTactic> decode_entrants(std::string_view bytes) {
+/// Empty if another release wrote the line in a different format.
+std::vector<RejectedTactic> decode_outcomes(std::string_view bytes) {
   constexpr auto reasons = static_cast<uint64_t>(RejectedTactic::Reason::untimed) + 1;
-  std::vector<RejectedTactic> entrants;
-  if (bytes.empty()) return entrants;
+  std::vector<RejectedTactic> outcomes;
+  if (bytes.empty()) return outcomes;
   try {
     WireReader wire(bytes);
     for (size_t left = wire.count(); left > 0; --left) {
-      entrants.push_back({std::string(wire.text()), static_cast<RejectedTactic::Reason>(wire.natural_below(reasons)),
+      outcomes.push_back({std::string(wire.text()), static_cast<RejectedTactic::Reason>(wire.natural_below(reasons)),
                           wire.real(), std::string(wire.text())});
     }
   } catch (const Error&) {
-    entrants.clear();
+    outcomes.clear();
   }
-  return entrants;
+  return outcomes;
 }
 
 std::string checksum_of(std::string_view record) {
@@ -106,13 +106,13 @@ TimingCache::TimingCache(const std::optional<std::string>& path, Reporter report
     give_up("it is not a file");
   }
   refresh();
-  // The path may be a slip, and the file precious.
-  if (path && bytes_read_ > 0 && winners_.empty() && strikes_.empty() && !begins_with_record(file_)) {
+  // The path may be mistyped, and name a file that must not be changed.
+  if (path && bytes_read_ > 0 && winners_.empty() && failures_.empty() && !begins_with_record(file_)) {
     give_up("it holds something else, and was left as it is; delete it or name another file");
   }
 }
 
-TimingCache TimingCache::of_strikes(const std::optional<std::string>& path) {
+TimingCache TimingCache::failures_only(const std::optional<std::string>& path) {
   TimingCache cache;
   cache.wants_winners_ = false;
   const std::string file = path ? *path : default_cache_path();
@@ -149,23 +149,23 @@ void TimingCache::add_winner(const std::string& key, const Ranking& ranking) {
 
 std::vector<std::string> TimingCache::banned(const std::string& key) const {
   std::vector<std::string> names;
-  if (const auto found = strikes_.find(key); found != strikes_.end()) {
-    for (const auto& [name, strikes] : found->second) {
-      if (strikes >= 2) names.push_back(name);
+  if (const auto found = failures_.find(key); found != failures_.end()) {
+    for (const auto& [name, failures] : found->second) {
+      if (failures >= 2) names.push_back(name);
     }
   }
   return names;
 }
 
-void TimingCache::add_strike(const std::string& key, const std::string& tactic) {
-  add(Record::strike, key, {Tactic{tactic}});
+void TimingCache::add_failure(const std::string& key, const std::string& tactic) {
+  add(Record::failure, key, {Tactic{tactic}});
 }
 
 void TimingCache::add(Record record, const std::string& key, const Ranking& ranking) {
   if (is_writable_) {
     const std::string text =
         fmt::format("{}\t{}\t{}\t{}\t{}", record == Record::winner ? "winner" : "strike", key, ranking.winner.name,
-                    to_hex(ranking.winner.settings), to_hex(encode_entrants(ranking.entrants)));
+                    to_hex(ranking.winner.settings), to_hex(encode_outcomes(ranking.outcomes)));
     // The first newline ends whatever a killed build or a full disk left unfinished.
     const std::string line = fmt::format("\n{}\t{}\n", checksum_of(text), text);
     const ssize_t written = write(file_.get(), line.data(), line.size());
@@ -179,7 +179,7 @@ void TimingCache::remember(Record record, const std::string& key, const Ranking&
   if (record == Record::winner) {
     winners_[key].push_back(ranking);
   } else {
-    ++strikes_[key][ranking.winner.name];
+    ++failures_[key][ranking.winner.name];
   }
 }
 
@@ -189,9 +189,10 @@ void TimingCache::read_line(std::string_view line) {
   if (line.substr(0, tab) != checksum_of(line.substr(tab + 1))) return;
   std::vector<std::string> fields = split(line.substr(tab + 1), '\t');
   fields.resize(5);
-  if (fields[0] == "winner")
-    remember(Record::winner, fields[1], {{fields[2], from_hex(fields[3])}, decode_entrants(from_hex(fields[4]))});
-  if (fields[0] == "strike") remember(Record::strike, fields[1], {Tactic{fields[2]}});
+  if (fields[0] == "winner") {
+    remember(Record::winner, fields[1], {{fields[2], from_hex(fields[3])}, decode_outcomes(from_hex(fields[4]))});
+  }
+  if (fields[0] == "strike") remember(Record::failure, fields[1], {Tactic{fields[2]}});
 }
 
 void TimingCache::give_up(std::string_view why) {

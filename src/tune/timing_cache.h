@@ -8,11 +8,11 @@
 
 namespace ingot {
 
-/// How a contest between tactics ended.
+/// The result of autotuning one step.
 struct Ranking {
   Tactic winner;
-  /// All that took part. The winner is among them, as one that was timed.
-  std::vector<RejectedTactic> entrants = {};
+  /// Of every candidate. The winner is listed too, with its time.
+  std::vector<RejectedTactic> outcomes = {};
 
   bool operator==(const Ranking&) const = default;
 };
@@ -24,8 +24,8 @@ class TimingCache {
  public:
   /// Unset: the file in the user's cache folder. Empty: none.
   TimingCache(const std::optional<std::string>& path, Reporter reporter);
-  /// Reads the strikes alone. It makes no file, writes none, and is silently empty where there is none.
-  static TimingCache of_strikes(const std::optional<std::string>& path);
+  /// Reads only the failures. It makes no file, writes none, and is silently empty where there is none.
+  static TimingCache failures_only(const std::optional<std::string>& path);
 
   /// Takes in what other builds have added since.
   void refresh();
@@ -34,12 +34,12 @@ class TimingCache {
   std::vector<Ranking> winners(const std::string& key) const;
   void add_winner(const std::string& key, const Ranking& ranking);
 
-  /// The tactics with two strikes. One may have been an accident.
+  /// The tactics that have failed twice. One failure may be an accident.
   std::vector<std::string> banned(const std::string& key) const;
-  void add_strike(const std::string& key, const std::string& tactic);
+  void add_failure(const std::string& key, const std::string& tactic);
 
  private:
-  enum class Record { winner, strike };
+  enum class Record { winner, failure };
 
   TimingCache() = default;
 
@@ -56,7 +56,7 @@ class TimingCache {
   int64_t bytes_read_ = 0;
   std::string unfinished_line_;
   std::map<std::string, std::vector<Ranking>> winners_;
-  std::map<std::string, std::map<std::string, int>> strikes_;
+  std::map<std::string, std::map<std::string, int>> failures_;
 };
 
 }  // namespace ingot

@@ -12,7 +12,7 @@
 namespace ingot {
 namespace {
 
-/// Candidates come likeliest first, so a later one must be faster by more than the noise.
+/// Candidates come in order of expected speed, so a later one must be faster by more than the noise.
 constexpr double winning_margin = 0.99;
 /// What even a poor tactic manages on a small processor, over all its runs.
 constexpr double slowest_operations_per_second = 5e8;
@@ -35,7 +35,7 @@ double operations_in(const Step& step, const Sizes& sizes) {
 
 constexpr const char* banned_before = "it was bad twice before";
 
-RejectedTactic entrant_of(const Verdict& verdict) {
+RejectedTactic outcome_of(const Verdict& verdict) {
   const std::string& name = verdict.tactic.name;
   switch (verdict.kind) {
     case Verdict::Kind::timed:
@@ -54,30 +54,30 @@ class Tuner {
         options_(options),
         reporter_(reporter),
         target_key_(digest(identity_of(plan.target))),
-        cache_(options.time_limit == 0 ? TimingCache::of_strikes(options.timing_cache)
+        cache_(options.time_limit == 0 ? TimingCache::failures_only(options.timing_cache)
                                        : TimingCache(options.timing_cache, reporter)),
         supervisor_(setup, options.device.value_or(Device{plan.target.kind}), identity_of(plan.target),
-                    [this] { return goes_on(); }) {}
+                    [this] { return should_continue(); }) {}
 
   void tune(const std::vector<Job*>& jobs) {
     total_ = std::ssize(jobs);
     int64_t untuned = 0;
     bool can_time = true;
     for (Job* job : jobs) {
-      can_time = goes_on() && can_time;
+      can_time = should_continue() && can_time;
       cache_.refresh();
       if (std::optional<Ranking> ranking = cached_ranking(*job)) {
         reporter_.verbose("{}: {} from the timing cache", job->place(), ranking->winner.name);
         adopt(*job, std::move(*ranking));
       } else if (can_time) {
-        can_time = hold_contest(*job);
+        can_time = time_candidates(*job);
         untuned += can_time ? 0 : 1;
       } else {
         ++untuned;
       }
       ++done_;
     }
-    if (!goes_on() && untuned > 0) {
+    if (!should_continue() && untuned > 0) {
       reporter_.info("the time limit of {} s left {} of {} distinct steps not fully tuned", *options_.time_limit,
                      untuned, total_);
     }
@@ -86,19 +86,19 @@ class Tuner {
   void drop_banned(const std::vector<Job*>& jobs) const {
     for (Job* job : jobs) {
       for (const std::string& name : banned_for(*job)) {
-        if (drop_choice(*job, name)) job->entrants.push_back({name, RejectedTactic::Reason::faulty, 0, banned_before});
+        if (drop_choice(*job, name)) job->outcomes.push_back({name, RejectedTactic::Reason::faulty, 0, banned_before});
       }
     }
   }
 
  private:
-  bool goes_on() const {
+  bool should_continue() const {
     reporter_.progress("tuning", done_, total_);
     return !options_.time_limit || std::chrono::steady_clock::now() - start_ < Seconds(*options_.time_limit);
   }
 
-  /// What wins while others are excluded must not pass for the best of all. And when a back end gains or loses a
-  /// tactic, its old winners are void.
+  /// The key covers the exclusions, since a winner under them may not be the best overall, and the tactics on offer, so
+  /// that adding or removing one invalidates old winners.
   std::string key_for(const Job& job, const std::vector<std::string>& excluded = {}) const {
     const std::set<std::string> sorted(excluded.begin(), excluded.end());
     std::set<std::string> offered;
@@ -106,7 +106,7 @@ class Tuner {
     return digest(fmt::format("{} {} {} {}", target_key_, job.key, join(offered, " "), join(sorted, " ", quote)));
   }
 
-  /// A tactic that takes the worker down is banned for the whole device, one that errs only for the step.
+  /// A tactic that kills the worker is banned for the whole device; one that gives wrong results, only for the step.
   std::vector<std::string> banned_for(const Job& job) const {
     std::vector<std::string> names = cache_.banned(target_key_);
     std::ranges::move(cache_.banned(key_for(job)), std::back_inserter(names));
@@ -127,10 +127,10 @@ class Tuner {
     return std::nullopt;
   }
 
-  /// The entrants go with the winner, in the cache and out of it, so that a warm build gives the cold one's bytes.
+  /// The outcomes are cached with the winner, so that warm and cold builds give identical engines.
   static void adopt(Job& job, Ranking ranking) {
     job.choices.insert(job.choices.begin(), std::move(ranking.winner));
-    job.entrants = std::move(ranking.entrants);
+    job.outcomes = std::move(ranking.outcomes);
   }
 
   /// Returns whether it was a choice. The plain fallback stays.
@@ -142,8 +142,8 @@ class Tuner {
     return was_choice;
   }
 
-  /// Returns whether the cache now knows all there is to know about the tactic.
-  bool take_note(Job& job, const Verdict& verdict) {
+  /// Returns whether the verdict is final, so that the ranking may be cached.
+  bool record_verdict(Job& job, const Verdict& verdict) {
     const std::string& name = verdict.tactic.name;
     if (verdict.kind == Verdict::Kind::timed) {
       reporter_.verbose("  {:9.4f} ms  {}{}", verdict.ms, name, verdict.why);
@@ -156,48 +156,48 @@ class Tuner {
     }
     reporter_.warning("{}: dropped the tactic {}, which {}", job.place(), name, verdict.why);
     if (verdict.kind == Verdict::Kind::interrupted) return false;
-    cache_.add_strike(verdict.kind == Verdict::Kind::lethal ? target_key_ : key_for(job), name);
+    cache_.add_failure(verdict.kind == Verdict::Kind::fatal ? target_key_ : key_for(job), name);
     return verdict.kind == Verdict::Kind::wrong || std::ranges::count(banned_for(job), name) > 0;
   }
 
   /// Returns whether other steps can still be timed.
-  bool hold_contest(Job& job) {
-    const Request request = {write_step(job.step(), plan_.options), options_.exclude_tactics, banned_for(job)};
+  bool time_candidates(Job& job) {
+    const WorkerRequest request = {write_step(job.step(), plan_.options), options_.exclude_tactics, banned_for(job)};
     reporter_.verbose("tuning {}: {}", job.place(), describe(job.step()));
-    std::vector<RejectedTactic> entrants;
+    std::vector<RejectedTactic> outcomes;
     for (const std::string& name : request.skipped) {
       reporter_.verbose("       skipped  {}: {}", name, banned_before);
-      if (drop_choice(job, name)) entrants.push_back({name, RejectedTactic::Reason::faulty, 0, banned_before});
+      if (drop_choice(job, name)) outcomes.push_back({name, RejectedTactic::Reason::faulty, 0, banned_before});
     }
 
     std::optional<Verdict> best;
     bool is_settled = true;
     const Seconds allowance(operations_in(job.step(), plan_.options.typical_sizes) / slowest_operations_per_second);
-    const auto shortfall = supervisor_.run(request, allowance, [&](const Verdict& verdict) {
-      entrants.push_back(entrant_of(verdict));
-      is_settled = take_note(job, verdict) && is_settled;
+    const auto early_exit = supervisor_.run(request, allowance, [&](const Verdict& verdict) {
+      outcomes.push_back(outcome_of(verdict));
+      is_settled = record_verdict(job, verdict) && is_settled;
       if (verdict.kind == Verdict::Kind::timed && (!best || verdict.ms < best->ms * winning_margin)) best = verdict;
     });
 
-    Ranking ranking = {best ? best->tactic : job.choices.front(), std::move(entrants)};
-    if (!shortfall && is_settled) {
+    Ranking ranking = {best ? best->tactic : job.choices.front(), std::move(outcomes)};
+    if (!early_exit && is_settled) {
       cache_.add_winner(key_for(job, options_.exclude_tactics), ranking);
       ranking = cached_ranking(job).value_or(ranking);
     }
     if (best) reporter_.verbose("  chose {}", ranking.winner.name);
     adopt(job, std::move(ranking));
-    return !shortfall || report(job, *shortfall);
+    return !early_exit || report(job, *early_exit);
   }
 
-  bool report(const Job& job, const Supervisor::Shortfall& shortfall) const {
-    if (shortfall.kind == Supervisor::Shortfall::Kind::no_worker) {
+  bool report(const Job& job, const Supervisor::EarlyExit& early_exit) const {
+    if (early_exit.kind == Supervisor::EarlyExit::Kind::no_worker) {
       reporter_.warning("no tuning worker could start: {}; untimed default tactics are used, which may be slower",
-                        shortfall.why);
-    } else if (shortfall.kind == Supervisor::Shortfall::Kind::step_failed) {
-      reporter_.warning("{}: could not be tuned: {}; it takes the tactic {}", job.place(), shortfall.why,
+                        early_exit.why);
+    } else if (early_exit.kind == Supervisor::EarlyExit::Kind::step_failed) {
+      reporter_.warning("{}: could not be tuned: {}; it takes the tactic {}", job.place(), early_exit.why,
                         job.choices.front().name);
     }
-    return shortfall.kind == Supervisor::Shortfall::Kind::step_failed;
+    return early_exit.kind == Supervisor::EarlyExit::Kind::step_failed;
   }
 
   const Plan& plan_;

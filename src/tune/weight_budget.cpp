@@ -27,14 +27,14 @@ void prefer_leaner(Job& job, Backend& backend) {
   const size_t too_much = backend.weight_growth(job.step(), job.choices.front());
   std::erase_if(job.choices, [&](const Tactic& tactic) {
     if (backend.weight_growth(job.step(), tactic) < too_much) return false;
-    std::erase_if(job.entrants, [&](const RejectedTactic& entrant) { return entrant.tactic == tactic.name; });
-    job.entrants.push_back(
+    std::erase_if(job.outcomes, [&](const RejectedTactic& outcome) { return outcome.tactic == tactic.name; });
+    job.outcomes.push_back(
         {tactic.name, RejectedTactic::Reason::unsuited, 0, "its form of the weights takes too much memory"});
     return true;
   });
   std::ranges::stable_sort(job.choices, {}, [&](const Tactic& tactic) {
-    const auto entrant = std::ranges::find(job.entrants, tactic.name, &RejectedTactic::tactic);
-    return entrant != job.entrants.end() && entrant->reason == RejectedTactic::Reason::slower ? entrant->ms : HUGE_VAL;
+    const auto outcome = std::ranges::find(job.outcomes, tactic.name, &RejectedTactic::tactic);
+    return outcome != job.outcomes.end() && outcome->reason == RejectedTactic::Reason::slower ? outcome->ms : HUGE_VAL;
   });
 }
 
@@ -42,7 +42,7 @@ void prefer_leaner(Job& job, Backend& backend) {
 
 void limit_weight_growth(std::vector<Job>& jobs, const Plan& plan, Backend& backend, const Reporter& reporter,
                          size_t spare_bytes) {
-  // The largest weights give way first: their steps mostly wait for memory, and so gain least.
+  // The largest weights lose their tactic first: their steps are memory-bound, and so gain least.
   std::multimap<size_t, Job*, std::greater<>> by_growth;
   size_t total = 0;
   const auto count = [&](Job& job) {

@@ -76,7 +76,7 @@ WorkerProcess::WorkerProcess(const std::string& program, std::optional<Device> d
   if (program.empty()) fail(Code::io, "ingot-worker is not installed beside {}", own_folder());
   int ends[2] = {};
   check_spawning(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? 0 : errno);
-  channel_ = Channel(Descriptor(ends[0]));
+  channel_ = MessageChannel(Descriptor(ends[0]));
   const Descriptor theirs(ends[1]);
   pid_ = SpawnSettings().spawn(program, device ? to_string(*device) : no_device, theirs);
 }

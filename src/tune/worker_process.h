@@ -21,13 +21,13 @@ class WorkerProcess {
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess() { stop(); }
 
-  Channel& channel() { return channel_; }
+  MessageChannel& channel() { return channel_; }
 
   /// Ends the worker unless it has ended. Returns its wait status, if the host has left that to be had.
   std::optional<int> stop() noexcept;
 
  private:
-  Channel channel_ = Channel(Descriptor());
+  MessageChannel channel_ = MessageChannel(Descriptor());
   pid_t pid_ = 0;
 };
 

@@ -10,25 +10,25 @@ namespace {
 INGOT_DEVICE_SUITE(Attentions);
 
 /// The sizes are the batch, the queries and the keys.
-std::string heads_of(int key_heads, int depth, int width, std::string_view attributes) {
+std::string heads_of(int key_heads, int head_size, int width, std::string_view attributes) {
   return fmt::format(R"(
     q = input TYPE[b, 4, s, {1}]
     k = input TYPE[b, {0}, t, {1}]
     v = input TYPE[b, {0}, t, {2}]
     y = attention(q, k, v) scale=0.7 {3}
     output y)",
-                     key_heads, depth, width, attributes);
+                     key_heads, head_size, width, attributes);
 }
 
 TEST_P(Attentions, TakeAnyLengths) {
-  expect_matches_in(product_types(), heads_of(4, 64, 64, ""), {{1, 70, 135}, {2, 1, 1}, {1, 1, 200}, {1, 3, 0}});
+  expect_matches_in(gemm_types(), heads_of(4, 64, 64, ""), {{1, 70, 135}, {2, 1, 1}, {1, 1, 200}, {1, 3, 0}});
 }
 
 TEST_P(Attentions, TakeOddHeadSizes) {
   expect_matches_in({DataType::float32, DataType::float16}, heads_of(4, 5, 83, ""), {{2, 9, 17}});
 }
 
-TEST_P(Attentions, ShareKeyHeadsAndLookOnlyBack) {
+TEST_P(Attentions, TakeGroupedQueriesAndACausalMask) {
   expect_matches_in({DataType::float32, DataType::float16}, heads_of(2, 32, 32, "causal=true"),
                     {{1, 130, 130}, {2, 5, 70}, {1, 70, 5}});
 }
@@ -81,12 +81,12 @@ TEST_P(Attentions, GiveZerosForARowThatIsAllMasked) {
 }
 
 TEST_P(Attentions, ReplaceTheScoresOfHiddenKeys) {
-  constexpr int64_t length = 70, depth = 64, first_hidden = 50;
+  constexpr int64_t length = 70, head_size = 64, first_hidden = 50;
   for (const DataType type : {DataType::float32, DataType::float16}) {
-    const Shape shape = {1, 1, length, depth};
+    const Shape shape = {1, 1, length, head_size};
     Tensor keys = random_tensor(type, shape, 2);
     for (int64_t key = first_hidden; key < length; ++key) {
-      set_element(keys, key * depth, key % 3 == 0 ? std::nan("") : key % 3 == 1 ? HUGE_VAL : 6e4);
+      set_element(keys, key * head_size, key % 3 == 0 ? std::nan("") : key % 3 == 1 ? HUGE_VAL : 6e4);
     }
     for (const double fill : {-HUGE_VAL, -3e38, -1e9}) {
       Tensor bias = random_tensor(DataType::float32, {1, 1, length, length}, 4);

@@ -92,7 +92,7 @@ TEST_P(Convolutions, Transpose) {
 }
 
 TEST_P(Convolutions, TakeWeightsFromAnInput) {
-  expect_matches_in(product_types(), R"(
+  expect_matches_in(gemm_types(), R"(
     x = input TYPE[2, 6, 6, c]
     w = input TYPE[24, 3, 3, c]
     y = conv(x, w) pads_begin=[1, 1] pads_end=[1, 1]

@@ -9,7 +9,7 @@ namespace ingot::test {
 /// A graph's steps on a device, each with all its default and candidate tactics. It takes no control flow.
 ///
 /// Every operand and workspace lies between guard bytes, and starts out as NaN where it is not an input. Each launch
-/// runs twice, the second time from a recording if there is one, and must give the same bytes.
+/// runs twice, the second time from a captured graph if there is one, and must give the same bytes.
 class DeviceProgram {
  public:
   /// The inputs' shapes are the typical ones.

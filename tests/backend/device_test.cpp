@@ -105,7 +105,7 @@ std::vector<DataType> all_types() {
   return {float32, float64, float16, bfloat16, int8, int16, int32, int64, uint8, uint16, uint32, uint64, boolean};
 }
 
-std::vector<DataType> product_types() {
+std::vector<DataType> gemm_types() {
   return {DataType::float32, DataType::float16, DataType::bfloat16};
 }
 

@@ -42,7 +42,7 @@ class DeviceTest : public testing::TestWithParam<Device::Kind> {
 
 std::vector<DataType> all_types();
 /// float32 and the 16-bit floats.
-std::vector<DataType> product_types();
+std::vector<DataType> gemm_types();
 Tensor tensor_of(DataType type, const Shape& shape, const std::vector<Scalar>& values);
 
 std::string device_name(const testing::TestParamInfo<Device::Kind>& info);

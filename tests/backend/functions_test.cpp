@@ -137,8 +137,9 @@ TEST_P(Functions, BitcastBetweenTypesOfOneWidth) {
     Builder builder;
     const Value x = builder.input("x", {from, {std::ssize(values)}});
     for (const DataType to : all_types()) {
-      if (size_of(to) == size_of(from) && to != DataType::boolean)
+      if (size_of(to) == size_of(from) && to != DataType::boolean) {
         builder.output(to_string(to), builder.bitcast(x, to));
+      }
     }
     const Graph graph = builder.finish();
     expect_matches(graph, {{tensor_of(from, {std::ssize(values)}, values)}}, each_close_in(graph));
@@ -174,7 +175,7 @@ TEST_P(Functions, DequantizeEveryCode) {
   }
 }
 
-TEST_P(Functions, ReduceBytesWithoutLosingBits) {
+TEST_P(Functions, ReduceInt8WithoutLosingBits) {
   for (const DataType type : {DataType::int8, DataType::uint8}) {
     const Graph graph = parse_graph(fmt::format(R"(
       x = input {}[3, n]

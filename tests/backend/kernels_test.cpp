@@ -206,7 +206,7 @@ TEST_P(Reductions, ComputeSoftmax) {
 }
 
 TEST_P(Reductions, NormalizeWithTheirNeighbours) {
-  expect_matches_in(product_types(), R"(
+  expect_matches_in(gemm_types(), R"(
     x = input TYPE[m, n]
     residual = input TYPE[m, n]
     gain = input TYPE[n]

@@ -8,7 +8,7 @@ namespace {
 
 INGOT_DEVICE_SUITE(MatMuls);
 
-std::string linear_layer(int depth, int columns, std::string_view epilogue) {
+std::string linear_layer(int k, int columns, std::string_view epilogue) {
   return fmt::format(R"(
     x = input TYPE[m, {0}]
     r = input TYPE[m, {1}]
@@ -16,22 +16,22 @@ std::string linear_layer(int depth, int columns, std::string_view epilogue) {
     b = constant TYPE[{1}] random(2)
     y = matmul(x, w, b, r) has_bias=true {2}
     output y)",
-                     depth, columns, epilogue);
+                     k, columns, epilogue);
 }
 
 TEST_P(MatMuls, TakeAnyNumberOfRows) {
-  expect_matches_in(product_types(), linear_layer(64, 136, "residual=before_activation"),
+  expect_matches_in(gemm_types(), linear_layer(64, 136, "residual=before_activation"),
                     {{130}, {1}, {2}, {3}, {4}, {5}, {7}, {0}, {300}});
 }
 
 TEST_P(MatMuls, TakeOddSizes) {
-  for (const auto& [depth, columns] : {std::pair(1, 1), {1, 33}, {37, 1}, {19, 47}, {3, 81}}) {
-    expect_matches_in({DataType::float32, DataType::float16}, linear_layer(depth, columns, "residual=after_activation"),
+  for (const auto& [k, columns] : {std::pair(1, 1), {1, 33}, {37, 1}, {19, 47}, {3, 81}}) {
+    expect_matches_in({DataType::float32, DataType::float16}, linear_layer(k, columns, "residual=after_activation"),
                       {{9}, {1}});
   }
 }
 
-TEST_P(MatMuls, TakeLongSums) {
+TEST_P(MatMuls, TakeALargeK) {
   expect_matches_in({DataType::float32, DataType::float16},
                     linear_layer(1160, 72, "activation=relu residual=before_activation"), {{13}});
 }

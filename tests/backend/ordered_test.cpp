@@ -79,7 +79,7 @@ TEST_P(OrderedSteps, TopKOrdersSpecialValues) {
   }
 }
 
-TEST_P(OrderedSteps, SuppressKeepsBoxesThatStandApart) {
+TEST_P(OrderedSteps, NmsKeepsBoxesThatStandApart) {
   const Shape groups = {3, 300};
   Tensor boxes = random_tensor(DataType::float32, {3, 300, 4}, 1);
   for (float* box = boxes.data<float>(); box < boxes.data<float>() + boxes.element_count(); box += 4) {

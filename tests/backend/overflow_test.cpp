@@ -21,8 +21,9 @@ class Overflows : public DeviceTest {
     const Graph graph = parse_graph(text);
     const auto ones = [&] {
       Tensors inputs;
-      for (const Value input : graph.inputs())
+      for (const Value input : graph.inputs()) {
         inputs.push_back(tensor_of(input.element(), *static_shape(input.shape()), {1}));
+      }
       return inputs;
     };
     DeviceProgram program(device(), graph, ones(), threads_);
@@ -58,12 +59,12 @@ std::string fours(int count) {
 }
 
 /// Input 0 is the left factor, 1 the residual and 2 the bias.
-const std::vector<Probe> product_probes = {{0, 15000, false},    {0, 20000, true}, {0, -20000, true},
-                                           {0, NAN, false},      {1, 65504, true}, {1, -INFINITY, false},
-                                           {2, -INFINITY, false}};
+const std::vector<Probe> layer_probes = {{0, 15000, false},    {0, 20000, true}, {0, -20000, true},
+                                         {0, NAN, false},      {1, 65504, true}, {1, -INFINITY, false},
+                                         {2, -INFINITY, false}};
 
 TEST_P(Overflows, EveryMatMulReportsItsResult) {
-  for (const auto& [rows, depth, columns] : {std::tuple(300, 512, 136), {5, 19, 47}, {5, 64, 64}}) {
+  for (const auto& [rows, k, columns] : {std::tuple(300, 512, 136), {5, 19, 47}, {5, 64, 64}}) {
     expect_reports(fmt::format(R"(
       x = input float16[{0}, {1}]
       r = input float16[{0}, {2}]
@@ -71,8 +72,8 @@ TEST_P(Overflows, EveryMatMulReportsItsResult) {
       w = constant float16[{1}, {2}] {{{3}}}
       y = matmul(x, w, b, r) has_bias=true residual=before_activation checks_overflow=true
       output y)",
-                               rows, depth, columns, fours(depth * columns)),
-                   product_probes);
+                               rows, k, columns, fours(k * columns)),
+                   layer_probes);
   }
 }
 
@@ -88,7 +89,7 @@ TEST_P(Overflows, EveryConvolutionReportsItsResult) {
       y = conv(x, w, b, r) pads_begin=[1, 1] pads_end=[1, 1] groups={2} has_bias=true activation={3} residual=before_activation checks_overflow=true
       output y)",
                     channels, channels / groups, groups, activation, fours(9 * channels * channels / groups)),
-        product_probes);
+        layer_probes);
   }
 }
 

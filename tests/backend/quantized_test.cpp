@@ -19,7 +19,7 @@ struct QuantizedLayer {
   int64_t window = 0, stride = 1, groups = 1;
 };
 
-class QuantizedProducts : public DeviceTest {
+class QuantizedLayers : public DeviceTest {
  protected:
   void expect_right(const QuantizedLayer& layer) {
     const Graph graph = graph_of(layer);
@@ -68,37 +68,37 @@ class QuantizedProducts : public DeviceTest {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, QuantizedProducts, testing::Values(Device::Kind::cpu, Device::Kind::cuda), device_name);
+INSTANTIATE_TEST_SUITE_P(, QuantizedLayers, testing::Values(Device::Kind::cpu, Device::Kind::cuda), device_name);
 
 constexpr Activation relu = {Activation::Kind::relu};
 constexpr Activation leaky = {Activation::Kind::leaky_relu, 0.1F};
 constexpr Activation gelu = {Activation::Kind::gelu};
 
-TEST_P(QuantizedProducts, MultiplyIntegers) {
+TEST_P(QuantizedLayers, MultiplyIntegers) {
   expect_right(
       {.operand = uint8, .result = uint8, .residual = int8, .activation = relu, .input = {300, 64}, .columns = 272});
   expect_right({.operand = int8, .result = int8, .activation = gelu, .input = {70, 400}, .columns = 48});
 }
 
-TEST_P(QuantizedProducts, MixTheTypesOfResidualAndResult) {
+TEST_P(QuantizedLayers, MixTheTypesOfResidualAndResult) {
   expect_right({.operand = int8, .result = float16, .residual = uint8, .input = {130, 96}, .columns = 64});
   expect_right({.operand = uint8, .result = int8, .residual = float16, .input = {130, 32}, .columns = 96});
   expect_right({.operand = int8, .result = float32, .residual = float32, .input = {130, 160}, .columns = 40});
 }
 
-TEST_P(QuantizedProducts, MultiplyEightBitFloats) {
+TEST_P(QuantizedLayers, MultiplyEightBitFloats) {
   expect_right(
       {.operand = float8e4m3fn, .result = float8e4m3fn, .activation = gelu, .input = {140, 128}, .columns = 144});
   expect_right({.operand = float8e4m3fn, .result = float16, .residual = float16, .input = {70, 272}, .columns = 64});
 }
 
-TEST_P(QuantizedProducts, TakeOddSizes) {
+TEST_P(QuantizedLayers, TakeOddSizes) {
   expect_right({.operand = uint8, .result = int8, .residual = int8, .input = {9, 19}, .columns = 47});
   expect_right({.operand = int8, .result = uint8, .input = {5, 32}, .columns = 13});
   expect_right({.operand = int8, .result = int8, .input = {2, 7, 6, 3}, .columns = 5, .window = 3});
 }
 
-TEST_P(QuantizedProducts, Convolve) {
+TEST_P(QuantizedLayers, Convolve) {
   expect_right({.operand = int8,
                 .result = int8,
                 .residual = int8,
@@ -116,7 +116,7 @@ TEST_P(QuantizedProducts, Convolve) {
   expect_right({.operand = uint8, .result = float16, .input = {2, 8, 8, 16}, .columns = 24, .window = 1, .stride = 2});
 }
 
-TEST_P(QuantizedProducts, ConvolveInGroups) {
+TEST_P(QuantizedLayers, ConvolveInGroups) {
   expect_right({.operand = uint8,
                 .result = uint8,
                 .residual = uint8,
@@ -127,7 +127,7 @@ TEST_P(QuantizedProducts, ConvolveInGroups) {
   expect_right({.operand = int8, .result = int8, .input = {2, 6, 7, 32}, .columns = 16, .window = 3, .groups = 2});
 }
 
-TEST_P(QuantizedProducts, ClipAndCoverSeveralBlocksOfRows) {
+TEST_P(QuantizedLayers, ClipAndCoverSeveralBlocksOfRows) {
   constexpr Activation relu6 = {Activation::Kind::clip, 0, 0.6F};
   expect_right({.operand = uint8,
                 .result = uint8,
@@ -146,7 +146,7 @@ TEST_P(QuantizedProducts, ClipAndCoverSeveralBlocksOfRows) {
 }
 
 // Instructions that add two products in 16 bits would saturate here.
-TEST_P(QuantizedProducts, SumTheLargestProductsExactly) {
+TEST_P(QuantizedLayers, SumTheLargestProductsExactly) {
   for (const DataType type : {uint8, int8}) {
     Builder builder;
     const Values inputs = {
@@ -160,7 +160,7 @@ TEST_P(QuantizedProducts, SumTheLargestProductsExactly) {
   }
 }
 
-TEST_P(QuantizedProducts, WriteEightBitsFromFloats) {
+TEST_P(QuantizedLayers, WriteEightBitsFromFloats) {
   expect_right(
       {.operand = float16, .result = uint8, .activation = relu, .input = {2, 20, 17, 8}, .columns = 32, .window = 3});
   expect_right({.operand = float32, .result = int8, .residual = int8, .input = {33, 24}, .columns = 32});

@@ -31,9 +31,9 @@ class Supervising : public Tuning {
   Supervising()
       : Tuning(environment("INGOT_DEVICE").empty() ? Device::cpu() : Device::parse(environment("INGOT_DEVICE"))) {}
 
-  /// Runs a plan of `one_product`, and compares it with the reference.
+  /// Runs a plan of `one_matmul`, and compares it with the reference.
   void expect_right(const Plan& plan, const Interceptor& interceptor = {}) const {
-    const Graph graph = parse_graph(one_product);
+    const Graph graph = parse_graph(one_matmul);
     Tensor x = random_tensor(DataType::float32, evaluate(graph.inputs()[0].shape(), plan.options.typical_sizes), 1);
     Executor executor(std::make_shared<Executable>(plan, faulty_backend(device_.kind).open(device_.ordinal)), 1);
     executor.intercept(interceptor);
@@ -42,7 +42,7 @@ class Supervising : public Tuning {
   }
 
   void expect_recovery_from(const std::string& faults) {
-    const Plan plan = tuned(lowered(one_product), faults);
+    const Plan plan = tuned(lowered(one_matmul), faults);
     ASSERT_THAT(plan.main.steps.at(0).tactic.name, Not(StartsWith("test/")));
     expect_right(plan);
   }
@@ -61,7 +61,7 @@ class BadTactic : public Supervising, public testing::WithParamInterface<Fault> 
 
 TEST_P(BadTactic, IsNamedWithItsNodeAndDropped) {
   const auto& [name, report] = GetParam();
-  if (name == "hang") worker_.patience = Seconds(device_ == Device::cpu() ? 2 : 6);
+  if (name == "hang") worker_.timeout = Seconds(device_ == Device::cpu() ? 2 : 6);
   expect_recovery_from(name);
   EXPECT_THAT(warnings_,
               ElementsAre(StartsWith("node \"proj\" (matmul): dropped the tactic test/" + name + ", which " + report)));
@@ -81,14 +81,14 @@ INSTANTIATE_TEST_SUITE_P(
     testing::PrintToStringParamName());
 
 TEST_F(Supervising, ATacticMustLeaveTheRestOfAWiderTensorAlone) {
-  Plan plan = lowered(one_product);
+  Plan plan = lowered(one_matmul);
   plan.main.steps[0].outputs[0].strides[1] = 64;
   tuned(plan, "fill_gap");
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("test/fill_gap, which wrote outside its output, at element 40")));
 }
 
 TEST_F(Tuning, Tf32PassesOnlyWhereItIsAllowed) {
-  Plan plan = lowered(one_product);
+  Plan plan = lowered(one_matmul);
   options_.exclude_tactics = {"[!t]*"};
   tuned(plan, "tf32,honest");
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("test/tf32, which gave wrong results")));
@@ -164,7 +164,7 @@ TEST_F(Supervising, TheWorkerMayBeKilledAtAnyMoment) {
       if (calls++ == calls_in_a_build * kills / moments && builds > 0) has_killed = kill(worker, SIGKILL) == 0;
       return true;
     };
-    expect_right(tuned(lowered(one_product), "honest"));
+    expect_right(tuned(lowered(one_matmul), "honest"));
     EXPECT_THAT(warnings_, testing::Each(HasSubstr("which was killed by SIGKILL"))) << "moment " << kills;
     kills += has_killed ? 1 : 0;
     if (!has_killed) calls_in_a_build = calls;
@@ -193,7 +193,7 @@ TEST_F(Supervising, AHostMayHandleSigpipeAndReapEveryChild) {
   const auto count_pipe = +[](int) { ++broken_pipes; };
   sigaction(SIGCHLD, &reap, nullptr);
   std::signal(SIGPIPE, count_pipe);
-  const Plan plan = tuned(lowered(one_product), "segfault,killed");
+  const Plan plan = tuned(lowered(one_matmul), "segfault,killed");
   EXPECT_EQ(std::signal(SIGCHLD, SIG_DFL), reap.sa_handler);
   EXPECT_EQ(std::signal(SIGPIPE, SIG_DFL), count_pipe);
   EXPECT_GT(ended_children, 0);
@@ -210,7 +210,7 @@ TEST_F(Supervising, AnExcludedTacticIsNeverRun) {
 
 TEST_F(Supervising, TheTimeLimitEndsAHang) {
   options_.time_limit = 1;
-  const Plan plan = tuned(lowered(one_product), "honest,hang");
+  const Plan plan = tuned(lowered(one_matmul), "honest,hang");
   EXPECT_THAT(log_, HasSubstr("the time limit of 1 s left 1 of 1"));
   EXPECT_THAT(warnings_, IsEmpty());
   expect_right(plan);
@@ -220,7 +220,7 @@ TEST_F(Supervising, TheCheckingModeNamesABadTacticThatWasNotTuned) {
   options_.time_limit = 0;
   for (const auto& [fault, report] : {Fault{"overrun", "after its output 0"}, Fault{"underrun", "before its output 0"},
                                       Fault{"overrun_workspace", "after its workspace"}}) {
-    const Plan plan = tuned(lowered(one_product), fault);
+    const Plan plan = tuned(lowered(one_matmul), fault);
     EXPECT_TRUE(fails_with(Error::Code::internal, "node \"proj\" (matmul): step 1 (test/" + fault + ") wrote " + report,
                            [&] { expect_right(plan, checking_interceptor(Checks::bounds)); }));
   }

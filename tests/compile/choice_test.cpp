@@ -23,7 +23,7 @@ int count_lines_with(const std::string& text, std::string_view words) {
 }
 
 TEST_F(Tuning, TheFasterTacticWinsAndGetsItsCode) {
-  const Step step = tuned(lowered(one_product), "slow").main.steps[0];
+  const Step step = tuned(lowered(one_matmul), "slow").main.steps[0];
   EXPECT_NE(step.tactic.name, "test/slow");
   EXPECT_EQ(step.code.text(), "code for " + step.tactic.name);
   EXPECT_THAT(log_, HasSubstr(" ms  test/slow"));
@@ -34,7 +34,7 @@ TEST_F(Tuning, AStepRemembersWhyEachTacticLost) {
   using Reason = RejectedTactic::Reason;
   const std::string faults = "slow,lie,unsuited,unwanted";
   options_.exclude_tactics = {"test/unwanted"};
-  const Plan cold = tuned(lowered(one_product), faults);
+  const Plan cold = tuned(lowered(one_matmul), faults);
   const Step& step = cold.main.steps[0];
   const auto lost = [](const char* name, Reason reason, auto ms, const char* why) {
     return testing::Contains(testing::FieldsAre(name, reason, ms, HasSubstr(why)));
@@ -46,10 +46,10 @@ TEST_F(Tuning, AStepRemembersWhyEachTacticLost) {
   EXPECT_THAT(step.rejected_tactics, lost("test/unwanted", Reason::excluded, 0, ""));
   EXPECT_EQ(std::ranges::count(step.rejected_tactics, step.tactic.name, &RejectedTactic::tactic), 0);
   worker_.program = missing_worker;
-  EXPECT_EQ(bytes_of(tuned(lowered(one_product), faults)), bytes_of(cold));
+  EXPECT_EQ(bytes_of(tuned(lowered(one_matmul), faults)), bytes_of(cold));
 }
 
-TEST_F(Tuning, HonestTacticsPassOnEveryKindOfProduct) {
+TEST_F(Tuning, CorrectTacticsPassOnEveryKindOfHeavyStep) {
   for (const std::string type : {"f32", "f16", "bf16"}) {
     std::string graph = R"(
         a = input T[3, n, 1000]; b = input T[3, 17, 1000]; bt = transpose(b) order=[0, 2, 1]; c = constant T[17] random(1)
@@ -85,14 +85,14 @@ TEST_F(Tuning, EqualStepsAreTunedOnce) {
 }
 
 TEST_F(Tuning, AWarmCacheGivesTheSamePlanWithoutAWorker) {
-  const Plan cold = tuned(lowered(one_product), "slow,honest");
+  const Plan cold = tuned(lowered(one_matmul), "slow,honest");
   worker_.program = missing_worker;
-  EXPECT_EQ(bytes_of(tuned(lowered(one_product), "slow,honest")), bytes_of(cold));
+  EXPECT_EQ(bytes_of(tuned(lowered(one_matmul), "slow,honest")), bytes_of(cold));
   EXPECT_THAT(warnings_, IsEmpty());
 
-  Plan other_batch = lowered(one_product);
+  Plan other_batch = lowered(one_matmul);
   other_batch.options.typical_sizes.set(0, 25);
-  Plan other_library = lowered(one_product);
+  Plan other_library = lowered(one_matmul);
   other_library.target.libraries += ".1";
   for (const Plan& plan : {other_batch, other_library}) {
     tuned(plan, "slow,honest");
@@ -121,7 +121,7 @@ TEST_F(Tuning, AnExclusionMayHaveAnyLetterCase) {
 
 TEST_F(Tuning, ThePlainTacticRemainsWhenAllAreExcluded) {
   options_.exclude_tactics = {"*"};
-  const Plan plan = lowered(one_product);
+  const Plan plan = lowered(one_matmul);
   EXPECT_EQ(winner("slow"),
             backend_for(Device::Kind::cpu).defaults(plan.main.steps[0], plan.options, plan.target).back().name);
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("although it is excluded")));
@@ -140,7 +140,7 @@ TEST_F(Tuning, TheTimeLimitCutsTuningShortAndCachesNothingUnfinished) {
   options_.time_limit = 0.5;
   const auto start = std::chrono::steady_clock::now();
   EXPECT_EQ(winner("slow,hang"), "test/slow");
-  EXPECT_LT(std::chrono::steady_clock::now() - start, worker_.patience / 2);
+  EXPECT_LT(std::chrono::steady_clock::now() - start, worker_.timeout / 2);
   EXPECT_THAT(log_, HasSubstr("the time limit of 0.5 s left 1 of 1"));
   options_.time_limit.reset();
   worker_.program = missing_worker;
@@ -165,8 +165,8 @@ TEST_F(Tuning, WithoutAWorkerTheBuildWarnsAndTakesDefaults) {
 TEST_F(Tuning, WaitingForAnotherBuildIsNoHang) {
   Descriptor lock(open((cache_folder() + "/cpu.lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   ASSERT_EQ(flock(lock.get(), LOCK_EX), 0);
-  worker_.patience = Seconds(0.5);
-  const auto release = std::chrono::steady_clock::now() + 8 * worker_.patience;
+  worker_.timeout = Seconds(0.5);
+  const auto release = std::chrono::steady_clock::now() + 8 * worker_.timeout;
   options_.progress = [&](const Progress&) {
     if (std::chrono::steady_clock::now() > release) lock = Descriptor();
     return true;

@@ -23,26 +23,26 @@ class CacheFile : public Tuning {
   const std::string path_ = folder_ + "/timings";
 };
 
-TEST_F(CacheFile, KeepsWinnersAndBansAtTheSecondStrike) {
+TEST_F(CacheFile, KeepsWinnersAndBansAtTheSecondFailure) {
   opened(path_).add_winner("step", ranking_);
-  opened(path_).add_strike("device", "bad");
+  opened(path_).add_failure("device", "bad");
   EXPECT_THAT(opened(path_).winners("step"), ElementsAre(ranking_));
   EXPECT_THAT(opened(path_).banned("device"), IsEmpty());
-  opened(path_).add_strike("device", "bad");
+  opened(path_).add_failure("device", "bad");
   EXPECT_THAT(opened(path_).banned("device"), ElementsAre("bad"));
   EXPECT_THAT(warnings_, IsEmpty());
 }
 
-TEST_F(CacheFile, ItsStrikesCanBeReadAloneAndWithoutWriting) {
-  EXPECT_THAT(TimingCache::of_strikes(path_).banned("device"), IsEmpty());
+TEST_F(CacheFile, ItsFailuresCanBeReadAloneAndWithoutWriting) {
+  EXPECT_THAT(TimingCache::failures_only(path_).banned("device"), IsEmpty());
   EXPECT_FALSE(std::filesystem::exists(path_));
   opened(path_).add_winner("step", ranking_);
-  opened(path_).add_strike("device", "bad");
-  TimingCache::of_strikes(path_).add_strike("device", "bad");
-  EXPECT_THAT(TimingCache::of_strikes(path_).banned("device"), IsEmpty());
-  opened(path_).add_strike("device", "bad");
-  EXPECT_THAT(TimingCache::of_strikes(path_).banned("device"), ElementsAre("bad"));
-  EXPECT_THAT(TimingCache::of_strikes(path_).winners("step"), IsEmpty());
+  opened(path_).add_failure("device", "bad");
+  TimingCache::failures_only(path_).add_failure("device", "bad");
+  EXPECT_THAT(TimingCache::failures_only(path_).banned("device"), IsEmpty());
+  opened(path_).add_failure("device", "bad");
+  EXPECT_THAT(TimingCache::failures_only(path_).banned("device"), ElementsAre("bad"));
+  EXPECT_THAT(TimingCache::failures_only(path_).winners("step"), IsEmpty());
 }
 
 TEST_F(CacheFile, BuildsThatWriteAtOnceLoseNothing) {
@@ -79,11 +79,11 @@ TEST_F(CacheFile, DamageAnywhereCostsAtMostOneRecord) {
 }
 
 TEST_F(CacheFile, AFirstRecordThatWasCutShortIsNoOtherKindOfFile) {
-  opened(path_).add_strike("device", "bad");
+  opened(path_).add_failure("device", "bad");
   const std::string sound(read_file(path_).text());
   for (size_t length = 0; length < sound.size(); ++length) {
     write_file(path_, sound.substr(0, length));
-    for (int strike = 0; strike < 2; ++strike) opened(path_).add_strike("device", "worse");
+    for (int failure = 0; failure < 2; ++failure) opened(path_).add_failure("device", "worse");
     EXPECT_THAT(opened(path_).banned("device"), ElementsAre("worse")) << "cut at " << length;
   }
 }

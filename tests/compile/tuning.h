@@ -6,7 +6,7 @@
 
 namespace ingot::test {
 
-constexpr std::string_view one_product =
+constexpr std::string_view one_matmul =
     "x = input f32[batch, 48]; w = constant f32[48, 40] random(1); proj = matmul(x, w); output proj";
 
 /// Builds plans with the faulty back end and a cache folder of its own.
@@ -19,7 +19,7 @@ class Tuning : public testing::Test {
   Plan lowered(std::string_view graph) const;
   Plan tuned(Plan plan, const std::string& faults);
   /// The tactic of the first step.
-  std::string winner(const std::string& faults, std::string_view graph = one_product);
+  std::string winner(const std::string& faults, std::string_view graph = one_matmul);
 
   Device device_;
   std::string folder_;

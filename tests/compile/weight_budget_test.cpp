@@ -44,7 +44,7 @@ TEST_F(WeightBudget, LeavesWhatFits) {
 TEST_F(WeightBudget, TakesFromTheLargestWeightsFirstAndSaysWhy) {
   EXPECT_THAT(tactics_with(2 * (small_bytes + large_bytes) - 1), ElementsAre(fourfold, leaner));
   EXPECT_THAT(
-      std::ranges::find_if(jobs_, is_large)->entrants,
+      std::ranges::find_if(jobs_, is_large)->outcomes,
       ElementsAre(testing::FieldsAre(fourfold, RejectedTactic::Reason::unsuited, 0, testing::HasSubstr("memory"))));
 }
 
@@ -55,7 +55,7 @@ TEST_F(WeightBudget, CountsASharedConstantOnce) {
 
 TEST_F(WeightBudget, FallsBackToTheFastestOfTheLeanerTactics) {
   for (Job& job : jobs_) {
-    job.entrants = {{fourfold, RejectedTactic::Reason::slower, 1},
+    job.outcomes = {{fourfold, RejectedTactic::Reason::slower, 1},
                     {leaner, RejectedTactic::Reason::slower, 3},
                     {"ingot/gemm", RejectedTactic::Reason::slower, 2}};
   }

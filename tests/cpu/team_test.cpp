@@ -10,30 +10,30 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr TeamAccount::Clock::time_point noon(12h);
+constexpr ContentionMonitor::Clock::time_point noon(12h);
 
-TEST(TeamAccount, AbsorbsAnOddDelay) {
-  TeamAccount account;
+TEST(ContentionMonitor, AbsorbsAnOddDelay) {
+  ContentionMonitor monitor;
   for (int round = 0; round < 10; ++round) {
-    account.book(-30ms, noon);
-    account.book(40ms, noon);
+    monitor.record(-30ms, noon);
+    monitor.record(40ms, noon);
   }
-  EXPECT_FALSE(account.is_suspended(noon));
+  EXPECT_FALSE(monitor.is_suspended(noon));
 }
 
-TEST(TeamAccount, SuspendsATeamThatKeepsLosingAndThenTriesItAgain) {
-  TeamAccount account;
-  account.book(1h, noon);
-  for (int job = 0; job < 7; ++job) account.book(-8ms, noon);
-  EXPECT_TRUE(account.is_suspended(noon + 50ms));
-  EXPECT_FALSE(account.is_suspended(noon + 1s));
+TEST(ContentionMonitor, SuspendsATeamThatKeepsLosingAndThenTriesItAgain) {
+  ContentionMonitor monitor;
+  monitor.record(1h, noon);
+  for (int job = 0; job < 7; ++job) monitor.record(-8ms, noon);
+  EXPECT_TRUE(monitor.is_suspended(noon + 50ms));
+  EXPECT_FALSE(monitor.is_suspended(noon + 1s));
 }
 
 TEST(Team, WorksAloneWhileNoThreadCanStart) {
   const auto count_shares = [] {
-    TeamAccount account;
+    ContentionMonitor monitor;
     std::atomic<int> shares = 0;
-    Team(3, account).share_out(3, [&](Share) { ++shares; });
+    Team(3, monitor).share_out(3, [&](Share) { ++shares; });
     return shares.load();
   };
   std::jthread([&] {
@@ -52,11 +52,11 @@ TEST(Team, WorksAloneWhileNoThreadCanStart) {
 TEST(Team, RunsEachTaskOnceWhetherSuspendedOrNot) {
   for (const bool is_suspended : {false, true}) {
     for (const int tasks : {1, 2, 3, 100}) {
-      TeamAccount account;
-      if (is_suspended) account.book(-1h, TeamAccount::Clock::now() + 1h);
+      ContentionMonitor monitor;
+      if (is_suspended) monitor.record(-1h, ContentionMonitor::Clock::now() + 1h);
       std::vector<int> runs(tasks);
       std::vector<int> shares(3);
-      Team(3, account).share_out(tasks, [&](Share share) {
+      Team(3, monitor).share_out(tasks, [&](Share share) {
         ++shares[share.thread];
         for (int64_t task = share.begin; task < share.end; ++task) ++runs[task];
       });

@@ -31,7 +31,7 @@ Kernel gathering() {
            {Store{0, row * 3 + column, 5}}}};
 }
 
-TEST(Kernel, OperandsIncludeTheRegistersBehindData) {
+TEST(Kernel, OperandsIncludeSubscriptRegisters) {
   EXPECT_THAT(operands_of(gathering().body[3]), ElementsAre(2));
   EXPECT_THAT(operands_of(gathering().body[5]), ElementsAre(3, 4));
   EXPECT_THAT(varies_by_column(gathering()), ElementsAre(false, false, false, true, false, true, true));
@@ -71,7 +71,7 @@ TEST(Evaluator, RunsSubscriptsAndFoldsAndReportsAFault) {
   EXPECT_FALSE(evaluate(gathering(), {}, inputs, {&output, 1}));
 }
 
-TEST(Evaluator, KeepsHalvesWideUntilTheyAreStored) {
+TEST(Evaluator, KeepsHalvesInFp32UntilTheyAreStored) {
   constexpr DataType half = DataType::float16;
   const Kernel kernel = {{},
                          {},

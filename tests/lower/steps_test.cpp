@@ -6,7 +6,7 @@
 namespace ingot::test {
 namespace {
 
-TEST(Steps, AttentionReadsSlicesOfOneProductAndWritesTokenByToken) {
+TEST(Steps, AttentionReadsSlicesOfOneMatMulAndWritesTokenByToken) {
   const Program program = lowered(R"(
     x = input float32[n, m, 6]
     mask = input float32[n, 1, 1, m]
@@ -112,7 +112,7 @@ TEST(Steps, ALongConcatTakesSeveralKernels) {
   EXPECT_EQ(kinds_of(lowered(text + "y = concat(" + parts + ") axis=1 \n output y")), "kernel, kernel, kernel");
 }
 
-TEST(Steps, ProductsOfOtherTypesBecomeKernels) {
+TEST(Steps, ContractionsOfOtherTypesBecomeKernels) {
   const Program program = lowered(R"(
     a = input int32[n, 2, 3]
     b = input int32[3, 4]

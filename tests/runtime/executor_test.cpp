@@ -37,7 +37,7 @@ class Executing : public testing::Test {
  protected:
   void TearDown() override {
     executor_.reset();
-    EXPECT_EQ(log.live_allocations + log.live_launches + log.live_recordings, 0);
+    EXPECT_EQ(log.live_allocations + log.live_launches + log.live_graphs, 0);
   }
   Executor& start(std::string_view graph) {
     graph_ = parse_graph(graph);
@@ -84,7 +84,7 @@ TEST_F(Executing, RefusesShapesThatDoNotFit) {
   expect_right({rows(3), rows(3, 2)});
 }
 
-TEST_F(Executing, ARingOfBuffersIsRecordedOnceAndThenOnlyReplayed) {
+TEST_F(Executing, ARingOfBuffersIsCapturedOnceAndThenOnlyReplayed) {
   Executor& executor = start(sums);
   std::vector<std::pair<Tensor, Tensor>> ring;
   for (int slot = 0; slot < 8; ++slot) ring.emplace_back(rows(5, slot), rows(5));
@@ -92,12 +92,12 @@ TEST_F(Executing, ARingOfBuffersIsRecordedOnceAndThenOnlyReplayed) {
     for (const auto& [input, output] : ring) enqueue(on_device(input), on_device(output));
   };
   go_round();
-  EXPECT_EQ(log.record_attempts, 0);
+  EXPECT_EQ(log.capture_attempts, 0);
   go_round();
   const DeviceLog warm = log;
   for (auto& [input, output] : ring) std::memset(output.raw_data(), 0, output.byte_count());
   go_round();
-  EXPECT_EQ(log.record_attempts, 8);
+  EXPECT_EQ(log.capture_attempts, 8);
   EXPECT_EQ(log.replays, warm.replays + 8);
   EXPECT_EQ(log.plain_launches, warm.plain_launches);
   EXPECT_EQ(log.allocations, warm.allocations);
@@ -106,12 +106,12 @@ TEST_F(Executing, ARingOfBuffersIsRecordedOnceAndThenOnlyReplayed) {
   for (const auto& [input, output] : ring) EXPECT_TRUE(close_to(output, expected({input})[0], 1e-4));
 }
 
-TEST_F(Executing, LaunchesPlainlyWhileRecordingFailsAndTriesAgainLater) {
+TEST_F(Executing, LaunchesPlainlyWhileCaptureFailsAndTriesAgainLater) {
   start(sums);
-  log.can_record = false;
+  log.can_capture = false;
   for (int run = 0; run < 30; ++run) expect_right({rows(2, run)});
-  EXPECT_LE(log.record_attempts, 5);
-  log.can_record = true;
+  EXPECT_LE(log.capture_attempts, 5);
+  log.can_capture = true;
   for (int run = 0; run < 30; ++run) expect_right({rows(2, run)});
   EXPECT_GT(log.replays, 20);
 }
@@ -132,8 +132,8 @@ TEST_F(Executing, CachesAreBoundedAndReleaseNothingInUse) {
   for (int64_t count = 300; count > 0; --count) {
     for (int run = 0; run < 2; ++run) enqueue({const_cast<void*>(input.raw_data()), {count}}, on_device(output));
   }
-  EXPECT_EQ(log.record_attempts, 300);
-  EXPECT_LE(log.live_recordings, 128);
+  EXPECT_EQ(log.capture_attempts, 300);
+  EXPECT_LE(log.live_graphs, 128);
   EXPECT_LE(log.live_launches, 128);
   expect_right({input});
 }
@@ -144,8 +144,9 @@ TEST_F(Executing, GrowsItsArenaWithWorkInFlight) {
   const std::vector<Tensor> outputs = {rows(2), rows(2), rows(300), rows(2)};
   for (size_t run = 0; run < inputs.size(); ++run) enqueue(on_device(inputs[run]), on_device(outputs[run]));
   executor.wait();
-  for (size_t run = 0; run < inputs.size(); ++run)
+  for (size_t run = 0; run < inputs.size(); ++run) {
     EXPECT_TRUE(close_to(outputs[run], expected({inputs[run]})[0], 1e-4));
+  }
 }
 
 TEST_F(Executing, ReservingForTheLargestShapeFixesTheArena) {

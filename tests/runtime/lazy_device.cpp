@@ -36,10 +36,10 @@ class LazyQueue : public Queue {
 
   void submit(std::function<void()> job) {
     EXPECT_TRUE(is_entered_);
-    (recorded_ ? *recorded_ : jobs_).push_back(std::move(job));
+    (captured_ ? *captured_ : jobs_).push_back(std::move(job));
     log.pending = std::ssize(jobs_);
   }
-  bool is_recording() const { return recorded_ != nullptr; }
+  bool is_capturing() const { return captured_ != nullptr; }
 
   void enter(std::optional<void*>) override { EXPECT_FALSE(std::exchange(is_entered_, true)); }
   void leave() noexcept override { is_entered_ = false; }
@@ -74,13 +74,13 @@ class LazyQueue : public Queue {
  private:
   bool is_entered_ = false;
   Jobs jobs_;
-  Jobs* recorded_ = nullptr;
+  Jobs* captured_ = nullptr;
 };
 
-class LazyRecording : public CapturedGraph {
+class LazyGraph : public CapturedGraph {
  public:
-  LazyRecording(LazyQueue& queue, Jobs jobs)
-      : resource_(queue.log, queue.log.live_recordings), queue_(queue), jobs_(std::move(jobs)) {}
+  LazyGraph(LazyQueue& queue, Jobs jobs)
+      : resource_(queue.log, queue.log.live_graphs), queue_(queue), jobs_(std::move(jobs)) {}
   void replay() override {
     ++queue_.log.replays;
     for (const auto& job : jobs_) queue_.submit(job);
@@ -94,13 +94,13 @@ class LazyRecording : public CapturedGraph {
 };
 
 std::unique_ptr<CapturedGraph> LazyQueue::capture(const std::function<void()>& launches) {
-  ++log.record_attempts;
-  if (!log.can_record) return nullptr;
+  ++log.capture_attempts;
+  if (!log.can_capture) return nullptr;
   Jobs jobs;
-  recorded_ = &jobs;
+  captured_ = &jobs;
   launches();
-  recorded_ = nullptr;
-  return std::make_unique<LazyRecording>(*this, std::move(jobs));
+  captured_ = nullptr;
+  return std::make_unique<LazyGraph>(*this, std::move(jobs));
 }
 
 class LazyLaunch : public Launch {
@@ -110,7 +110,7 @@ class LazyLaunch : public Launch {
   size_t workspace_bytes() const override { return 100; }
 
   void run(const Operands& operands) override {
-    if (!queue_.is_recording()) ++queue_.log.plain_launches;
+    if (!queue_.is_capturing()) ++queue_.log.plain_launches;
     const std::vector<const void*> from(operands.inputs.begin(), operands.inputs.end());
     const std::vector<void*> to(operands.outputs.begin(), operands.outputs.end());
     queue_.submit([=, this] { execute({from, to, operands.workspace, operands.fault_code}); });
@@ -157,9 +157,9 @@ class LazyRoutine : public Routine {
   const Step& step_;
 };
 
-class LazyProcessor : public DeviceHandle {
+class LazyDevice : public DeviceHandle {
  public:
-  explicit LazyProcessor(DeviceLog& log) : log_(log) {}
+  explicit LazyDevice(DeviceLog& log) : log_(log) {}
 
   Device id() const override { return Device::cuda(); }
   const Target& target() const override { return target_; }
@@ -199,13 +199,14 @@ std::shared_ptr<const Executable> load_on_lazy_device(std::string_view graph, De
     plan.main.steps[position].tactic.name = "lazy/kernel";
     plan.main.steps[position].origin = Origin({fmt::format("\"step{}\" (Test)", position + 1)});
   }
-  return std::make_shared<const Executable>(std::move(plan), std::make_shared<LazyProcessor>(log));
+  return std::make_shared<const Executable>(std::move(plan), std::make_shared<LazyDevice>(log));
 }
 
 std::vector<Binding> host_bindings(const std::vector<Tensor>& tensors) {
   std::vector<Binding> bindings;
-  for (const Tensor& tensor : tensors)
+  for (const Tensor& tensor : tensors) {
     bindings.push_back({const_cast<void*>(tensor.raw_data()), tensor.shape(), false});
+  }
   return bindings;
 }
 

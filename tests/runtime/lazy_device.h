@@ -9,14 +9,14 @@ struct DeviceLog {
   int64_t allocations = 0;
   int64_t live_allocations = 0;
   int64_t live_launches = 0;
-  int64_t live_recordings = 0;
+  int64_t live_graphs = 0;
   int64_t plain_launches = 0;
   int64_t replays = 0;
-  int64_t record_attempts = 0;
+  int64_t capture_attempts = 0;
   int64_t waits = 0;
   int64_t pending = 0;
 
-  bool can_record = true;
+  bool can_capture = true;
   bool is_captured = false;
   int64_t failing_allocation = -1;
   /// Runs after each kernel, to plant a fault.

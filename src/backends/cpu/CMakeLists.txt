@@ -11,8 +11,8 @@ endif()
 ingot_component(cpu_simd simd ingot_graph hwy::hwy)
 # Fusing is left to the source, so that a result does not depend on where in a vector loop it falls.
 target_compile_options(ingot_cpu_simd PRIVATE -ffp-contract=off -fno-trapping-math)
-# Vectorising the tiles' address arithmetic would take registers from their sums.
-set_source_files_properties(simd/tiles.cpp simd/byte_tiles.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+# Vectorising the tiles' address arithmetic would take registers from their accumulators.
+set_source_files_properties(simd/tiles.cpp simd/int8_tiles.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 # Each file includes itself once for every instruction set, so they cannot share a unit.
 set_target_properties(ingot_cpu_simd PROPERTIES UNITY_BUILD OFF)
 

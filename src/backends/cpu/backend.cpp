@@ -8,7 +8,7 @@
 
 #include "backends/cpu/routines/onednn.h"
 #include "backends/cpu/routines/tactics.h"
-#include "backends/cpu/simd/byte_tiles.h"
+#include "backends/cpu/simd/int8_tiles.h"
 #include "base/error.h"
 #include "base/parallel.h"
 
@@ -25,7 +25,7 @@ std::string processor_model() {
 }
 
 std::string instruction_set() {
-  return std::string(vector_loops().instruction_set) + (byte_loops().has_vnni ? " with VNNI" : "");
+  return std::string(vector_loops().instruction_set) + (int8_loops().has_vnni ? " with VNNI" : "");
 }
 
 int all_cores() {
@@ -63,8 +63,9 @@ class CpuDevice final : public DeviceHandle {
 
   std::vector<std::shared_ptr<const void>> upload(std::span<const Tensor> constants) override {
     std::vector<std::shared_ptr<const void>> shared;
-    for (const Tensor& constant : constants)
+    for (const Tensor& constant : constants) {
       shared.emplace_back(std::make_shared<Tensor>(constant), constant.raw_data());
+    }
     return shared;
   }
 

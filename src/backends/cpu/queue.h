@@ -17,9 +17,9 @@ class CpuQueue final : public Queue {
 
   static CpuQueue& of(Queue& queue) { return static_cast<CpuQueue&>(queue); }
 
-  /// The threads for a job that would take one about this many cycles. It is one or all, since OpenMP ends and
+  /// The threads for a job of about this many single-thread cycles: one or all, since OpenMP ends and
   /// restarts threads whenever the size of a team changes.
-  Team team_for(double cycles) { return {cycles < 20'000 ? 1 : threads_, account_}; }
+  Team team_for(double cycles) { return {cycles < 20'000 ? 1 : threads_, monitor_}; }
   void raise_fault(int32_t code) {
     int32_t none = 0;
     fault_.compare_exchange_strong(none, code);
@@ -46,7 +46,7 @@ class CpuQueue final : public Queue {
 
  private:
   int threads_;
-  TeamAccount account_;
+  ContentionMonitor monitor_;
   std::atomic<int32_t> fault_ = 0;
   std::atomic<int32_t> overflow_ = 0;
 };

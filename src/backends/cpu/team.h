@@ -10,27 +10,27 @@
 
 namespace ingot::cpu {
 
-/// Counts the time that running in parallel has saved.
+/// Detects that the team's threads are being preempted, from the time that running in parallel saves or loses.
 ///
 /// OpenMP's threads wait for each other by spinning. Where other work holds the cores, each job then loses whole time
-/// slices, and a team is many times slower than one thread. So once the savings are used up, the caller works alone
-/// for a while. An odd delay on a quiet machine only draws on the savings.
-class TeamAccount {
+/// slices, and a team is many times slower than one thread. So once the losses exceed the recent savings, jobs run on
+/// one thread for a while. An occasional delay does not cause that.
+class ContentionMonitor {
  public:
   using Clock = std::chrono::steady_clock;
 
   bool is_suspended(Clock::time_point now) const { return now < suspended_until_; }
 
-  void book(Clock::duration saved, Clock::time_point now) {
+  void record(Clock::duration saved, Clock::time_point now) {
     balance_ = std::min(balance_ + saved, most_savings);
-    if (balance_ >= -overdraft) return;
+    if (balance_ >= -tolerated_loss) return;
     suspended_until_ = now + std::min(-balance_ * suspension_per_loss, longest_suspension);
     balance_ = {};
   }
 
  private:
   static constexpr Clock::duration most_savings = std::chrono::milliseconds(50);
-  static constexpr Clock::duration overdraft = std::chrono::milliseconds(2);
+  static constexpr Clock::duration tolerated_loss = std::chrono::milliseconds(2);
   static constexpr Clock::duration longest_suspension = std::chrono::milliseconds(500);
   static constexpr int suspension_per_loss = 16;
 
@@ -73,18 +73,18 @@ struct Share {
 /// The threads for one job. A task's result must not depend on which share it falls in.
 class Team {
  public:
-  Team(int size, TeamAccount& account) : size_(size), account_(&account) {}
+  Team(int size, ContentionMonitor& monitor) : size_(size), monitor_(&monitor) {}
 
   int size() const { return size_; }
 
   /// Calls `work`, which must not throw, on even shares of `tasks`. Empty shares are left out.
   template <typename Work>
   void share_out(int64_t tasks, const Work& work) const {
-    using Clock = TeamAccount::Clock;
+    using Clock = ContentionMonitor::Clock;
     if (tasks <= 0) return;
     if (size_ == 1 || tasks == 1 || !start_team(size_)) return work(Share{0, 0, tasks});
     const Clock::time_point start = Clock::now();
-    if (account_->is_suspended(start)) return work(Share{0, 0, tasks});
+    if (monitor_->is_suspended(start)) return work(Share{0, 0, tasks});
 
     // The quickest share is the one least likely to have been interrupted.
     Clock::rep quickest = Clock::duration::max().count();
@@ -98,12 +98,12 @@ class Team {
       quickest = std::min(quickest, (Clock::now() - begun).count() / (share.end - share.begin));
     }
     const Clock::time_point end = Clock::now();
-    account_->book(Clock::duration(quickest * tasks) - (end - start), end);
+    monitor_->record(Clock::duration(quickest * tasks) - (end - start), end);
   }
 
  private:
   int size_;
-  TeamAccount* account_;
+  ContentionMonitor* monitor_;
 };
 
 }  // namespace ingot::cpu

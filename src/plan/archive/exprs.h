@@ -32,7 +32,7 @@ class ExprReader {
   Expr read() { return read_expr(0).expr; }
 
  private:
-  /// Walks over an expression recurse and visit shared parts anew, so both measures are limited.
+  /// Traversals recurse, and revisit shared subexpressions, so both depth and atom count are limited.
   struct Measured {
     Expr expr;
     int depth = 0;

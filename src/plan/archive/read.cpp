@@ -35,14 +35,14 @@ constexpr auto last_member(Epilogue::Residual) {
   return Epilogue::Residual::after_activation;
 }
 
-void expect_within(int64_t place, size_t count) {
-  expect_sound(place >= 0 && place < static_cast<int64_t>(count), "it refers to a part that it lacks");
+void expect_within(int64_t index, size_t count) {
+  expect_sound(index >= 0 && index < static_cast<int64_t>(count), "it refers to a part that it lacks");
 }
 
 void check_references(const kernel::Kernel& kernel, const Step& step) {
-  for (size_t place = 0; place < kernel.body.size(); ++place) {
-    const kernel::Instruction& instruction = kernel.body[place];
-    for (const kernel::Register operand : kernel::operands_of(instruction)) expect_within(operand, place);
+  for (size_t index = 0; index < kernel.body.size(); ++index) {
+    const kernel::Instruction& instruction = kernel.body[index];
+    for (const kernel::Register operand : kernel::operands_of(instruction)) expect_within(operand, index);
     kernel::for_each_expression(instruction, [&](const Expr& e) {
       for_each_variable(e, [&](const Atom& atom) {
         if (atom.kind == Atom::Kind::index) expect_within(atom.id, kernel.rows.size() + kernel.columns.size());
@@ -98,7 +98,7 @@ class ArchiveReader {
       (read(parts), ...);
       wire_.expect_end();
     } catch (const Error& error) {
-      // The constructors of expressions and tensors have codes of their own for nonsense.
+      // The constructors of expressions and tensors throw other error codes for invalid arguments.
       expect_sound(error.code() == Code::invalid_engine, error.cause());
       throw;
     }
@@ -121,7 +121,7 @@ class ArchiveReader {
     }
   }
 
-  // The list grows as it is read, so that a false length cannot claim much memory.
+  // The list grows as it is read, so that a corrupt length cannot claim much memory.
   template <typename T>
   void read(std::vector<T>& items) {
     for (size_t left = wire_.count(); left > 0; --left) read(items.emplace_back());

@@ -20,7 +20,7 @@ constexpr double batch_ms = 0.6;
 constexpr int most_launches = 16;
 /// One plain launch is timed roughly, with up to this much overhead.
 constexpr double launch_overhead_ms = 0.1;
-constexpr double hopeless = 2;
+constexpr double hopeless_ratio = 2;
 /// A device that has idled through compiling needs a moment to raise its clocks and wake its threads.
 constexpr double warm_up_ms = 5;
 constexpr int most_warm_up_runs = 100;
@@ -35,54 +35,56 @@ Descriptor await_turn(Device device) {
   return lock;
 }
 
-Reply reply_to_error(const Tactic& tactic, std::string_view activity) {
+WorkerReply reply_to_error(const Tactic& tactic, std::string_view activity) {
   const Error error = current_error();
-  if (error.code() == Code::unsupported || error.code() == Code::out_of_memory)
-    return {Reply::Kind::skipped, tactic, error.cause()};
-  return {Reply::Kind::rejected, tactic, fmt::format("failed to {}: {}", activity, error.cause())};
+  if (error.code() == Code::unsupported || error.code() == Code::out_of_memory) {
+    return {WorkerReply::Kind::skipped, tactic, error.cause()};
+  }
+  return {WorkerReply::Kind::rejected, tactic, fmt::format("failed to {}: {}", activity, error.cause())};
 }
 
-class Contest {
+class Autotuner {
  public:
-  Contest(const Request& request, Backend& backend, Rig& rig, TunerLink& tuner)
+  Autotuner(const WorkerRequest& request, Backend& backend, Harness& harness, TunerLink& tuner)
       : request_(request),
         backend_(backend),
-        rig_(rig),
+        harness_(harness),
         tuner_(tuner),
-        specimen_(read_step(request.step)),
-        examiner_(specimen_),
-        plain_(backend.defaults(specimen_.step, specimen_.options, rig.device().target()).back()),
+        problem_(read_step(request.step)),
+        checker_(problem_),
+        plain_(backend.defaults(problem_.step, problem_.options, harness.device().target()).back()),
         best_ms_(request.best_ms) {}
 
-  void hold() {
+  void run() {
     std::vector<Tactic> tactics = list_candidates();
-    // A product's plain tactic may be a thousand times slower than the rest. Other steps' is the model to match.
-    const bool needs_model = !specimen_.is_product();
+    // A heavy step is checked against the oracle, since its plain tactic may be a thousand times slower than the rest.
+    // For other steps, the plain tactic is the reference.
+    const bool needs_reference = !problem_.is_heavy();
     const bool plain_competes = std::erase(tactics, plain_) > 0;
     if (tactics.empty()) return;
-    if (needs_model) tactics.push_back(plain_);
-    std::vector<Step> entrants = compile(tactics);
-    if (needs_model && (entrants.empty() || entrants.back().tactic != plain_)) {
+    if (needs_reference) tactics.push_back(plain_);
+    std::vector<Step> candidates = compile(tactics);
+    if (needs_reference && (candidates.empty() || candidates.back().tactic != plain_)) {
       fail(Code::internal, "the plain tactic {} does not compile", plain_.name);
     }
 
-    tuner_.tell({Reply::Kind::queuing});
-    const Descriptor turn = await_turn(rig_.device().id());
-    tuner_.tell({Reply::Kind::busy});
-    is_crowded_ = rig_.adapt_to_crowding();
-    stage_.emplace(rig_, specimen_);
-    if (needs_model) {
-      run_model(entrants.back());
-      if (!plain_competes) entrants.pop_back();
+    tuner_.tell({WorkerReply::Kind::queuing});
+    const Descriptor turn = await_turn(harness_.device().id());
+    tuner_.tell({WorkerReply::Kind::busy});
+    is_contended_ = harness_.adapt_to_contention();
+    memory_.emplace(harness_, problem_);
+    if (needs_reference) {
+      run_reference(candidates.back());
+      if (!plain_competes) candidates.pop_back();
     }
-    has_rivals_ = entrants.size() > 1 || best_ms_ > 0;
-    for (const Step& entrant : entrants) try_out(entrant);
-    rig_.queue().wait();
+    has_alternatives_ = candidates.size() > 1 || best_ms_ > 0;
+    for (const Step& candidate : candidates) try_candidate(candidate);
+    harness_.queue().wait();
   }
 
  private:
   std::vector<Tactic> list_candidates() {
-    std::vector<Tactic> tactics = rig_.device().candidates(specimen_.step, specimen_.options);
+    std::vector<Tactic> tactics = harness_.device().candidates(problem_.step, problem_.options);
     std::erase_if(tactics, [&](const Tactic& tactic) {
       return is_excluded(tactic, request_.excluded) || std::ranges::count(request_.skipped, tactic.name) > 0;
     });
@@ -93,19 +95,19 @@ class Contest {
   std::vector<Step> compile(const std::vector<Tactic>& tactics) {
     std::vector<std::optional<Step>> steps(tactics.size());
     const auto compile_one = [&](int64_t at) {
-      Step step = specimen_.step;
+      Step step = problem_.step;
       step.tactic = tactics[at];
       try {
-        step.code = backend_.compile(step, specimen_.options, rig_.device().target());
+        step.code = backend_.compile(step, problem_.options, harness_.device().target());
         steps[at] = std::move(step);
-        tuner_.tell({Reply::Kind::busy});
+        tuner_.tell({WorkerReply::Kind::busy});
       } catch (const std::exception&) {
         tuner_.tell(reply_to_error(tactics[at], "compile"));
       }
     };
     if (request_.compiles_one_by_one) {
       for (int64_t at = 0; at < std::ssize(tactics); ++at) {
-        tuner_.tell({Reply::Kind::trying, tactics[at]});
+        tuner_.tell({WorkerReply::Kind::trying, tactics[at]});
         compile_one(at);
       }
     } else {
@@ -119,70 +121,73 @@ class Contest {
   }
 
   void poison_outputs() {
-    for (const Guarded& output : stage_->output_buffers()) rig_.fill_with_poison(output);
+    for (const GuardedBuffer& output : memory_->output_buffers()) harness_.fill_with_poison(output);
   }
 
-  void run_model(const Step& plain) {
-    tuner_.tell({Reply::Kind::trying, plain.tactic});
-    Runner runner(rig_, *stage_, plain, specimen_.options);
+  void run_reference(const Step& plain) {
+    tuner_.tell({WorkerReply::Kind::trying, plain.tactic});
+    TacticRunner runner(harness_, *memory_, plain, problem_.options);
     poison_outputs();
     runner.run_once();
-    examiner_.take_as_model(examiner_.look(rig_, *stage_));
+    checker_.set_reference(checker_.read_back(harness_, *memory_));
   }
 
-  void try_out(const Step& entrant) {
-    tuner_.tell({Reply::Kind::trying, entrant.tactic});
-    Reply reply;
+  void try_candidate(const Step& candidate) {
+    tuner_.tell({WorkerReply::Kind::trying, candidate.tactic});
+    WorkerReply reply;
     try {
-      reply = check_and_time(entrant);
+      reply = check_and_time(candidate);
     } catch (const std::exception&) {
-      reply = reply_to_error(entrant.tactic, "run");
+      reply = reply_to_error(candidate.tactic, "run");
       if (!device_still_works())
-        tuner_.tell_and_exit({Reply::Kind::fatal, entrant.tactic, "broke the device: " + current_error().cause()});
+        tuner_.tell_and_exit(
+            {WorkerReply::Kind::fatal, candidate.tactic, "broke the device: " + current_error().cause()});
     }
     tuner_.tell(reply);
-    if (reply.kind == Reply::Kind::timed && (best_ms_ == 0 || reply.ms < best_ms_)) best_ms_ = reply.ms;
-    if (reply.kind == Reply::Kind::rejected) {
+    if (reply.kind == WorkerReply::Kind::timed && (best_ms_ == 0 || reply.ms < best_ms_)) best_ms_ = reply.ms;
+    if (reply.kind == WorkerReply::Kind::rejected) {
       // It may have written to the inputs too, for which the next tactic would get the blame.
-      stage_.reset();
-      stage_.emplace(rig_, specimen_);
+      memory_.reset();
+      memory_.emplace(harness_, problem_);
     }
   }
 
   bool device_still_works() {
     try {
-      rig_.queue().wait();
+      harness_.queue().wait();
       return true;
     } catch (const std::exception&) {
       return false;
     }
   }
 
-  Reply check_and_time(const Step& entrant) {
-    Runner runner(rig_, *stage_, entrant, specimen_.options);
-    const auto look = [&] {
-      // Whatever else it has overwritten may be the worker's own.
-      if (!runner.has_intact_guards())
-        tuner_.tell_and_exit({Reply::Kind::fatal, entrant.tactic, "wrote beyond its buffers"});
-      return examiner_.look(rig_, *stage_);
+  WorkerReply check_and_time(const Step& candidate) {
+    TacticRunner runner(harness_, *memory_, candidate, problem_.options);
+    const auto read_back = [&] {
+      // It may have overwritten the worker's own memory too.
+      if (!runner.has_intact_guards()) {
+        tuner_.tell_and_exit({WorkerReply::Kind::fatal, candidate.tactic, "wrote beyond its buffers"});
+      }
+      return checker_.read_back(harness_, *memory_);
     };
     poison_outputs();
     const double first_ms = runner.run_once();
-    const Examiner::Snapshot first = look();
-    if (const auto fault = examiner_.find_fault(first)) return {Reply::Kind::rejected, entrant.tactic, *fault};
+    const Checker::Snapshot first = read_back();
+    if (const auto fault = checker_.find_fault(first)) return {WorkerReply::Kind::rejected, candidate.tactic, *fault};
 
-    Reply timed = {Reply::Kind::timed, entrant.tactic, " (roughly)", std::min(first_ms, runner.run_once())};
-    if (has_rivals_ && (best_ms_ == 0 || timed.ms < best_ms_ * hopeless + launch_overhead_ms)) {
-      timed = {Reply::Kind::timed, entrant.tactic, "", measure(runner, timed.ms)};
+    WorkerReply timed = {WorkerReply::Kind::timed, candidate.tactic, " (roughly)",
+                         std::min(first_ms, runner.run_once())};
+    if (has_alternatives_ && (best_ms_ == 0 || timed.ms < best_ms_ * hopeless_ratio + launch_overhead_ms)) {
+      timed = {WorkerReply::Kind::timed, candidate.tactic, "", measure(runner, timed.ms)};
     }
-    if (!std::ranges::equal(first, look(), {}, Bytes::of, Bytes::of)) {
-      return {Reply::Kind::rejected, entrant.tactic, "gave results that vary from run to run"};
+    if (!std::ranges::equal(first, read_back(), {}, Bytes::of, Bytes::of)) {
+      return {WorkerReply::Kind::rejected, candidate.tactic, "gave results that vary from run to run"};
     }
-    if (is_crowded_) timed.text += " (on one thread, since the machine is busy)";
+    if (is_contended_) timed.text += " (on one thread, since the machine is busy)";
     return timed;
   }
 
-  double measure(Runner& runner, double rough_ms) {
+  double measure(TacticRunner& runner, double rough_ms) {
     if (launches_ == 0) {
       double spent_ms = rough_ms;
       for (int runs = 0; spent_ms < warm_up_ms && runs < most_warm_up_runs; ++runs) {
@@ -196,24 +201,24 @@ class Contest {
     return runner.measure(launches_, best_ms_);
   }
 
-  const Request& request_;
+  const WorkerRequest& request_;
   Backend& backend_;
-  Rig& rig_;
+  Harness& harness_;
   TunerLink& tuner_;
-  Specimen specimen_;
-  Examiner examiner_;
+  TestProblem problem_;
+  Checker checker_;
   Tactic plain_;
-  std::optional<Stage> stage_;
+  std::optional<TestMemory> memory_;
   double best_ms_;
-  bool has_rivals_ = false;
-  bool is_crowded_ = false;
+  bool has_alternatives_ = false;
+  bool is_contended_ = false;
   int launches_ = 0;
 };
 
 }  // namespace
 
-void hold_contest(const Request& request, Backend& backend, Rig& rig, TunerLink& tuner) {
-  Contest(request, backend, rig, tuner).hold();
+void autotune(const WorkerRequest& request, Backend& backend, Harness& harness, TunerLink& tuner) {
+  Autotuner(request, backend, harness, tuner).run();
 }
 
 }  // namespace ingot::worker

@@ -6,6 +6,6 @@
 namespace ingot::worker {
 
 /// Lists, compiles, checks and times the tactics for one step, and tells the tuner of each.
-void hold_contest(const Request& request, Backend& backend, Rig& rig, TunerLink& tuner);
+void autotune(const WorkerRequest& request, Backend& backend, Harness& harness, TunerLink& tuner);
 
 }  // namespace ingot::worker

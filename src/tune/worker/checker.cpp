@@ -17,44 +17,44 @@ constexpr int64_t window_elements = 4096;
 constexpr int sample_count = 48;
 constexpr int64_t sample_elements = 8;
 
-/// Several times the error of honest kernels, Winograd's and those that round once more between two parts included.
+/// Several times the error of correct kernels, including Winograd's and those that round an intermediate result.
 /// A missing term still shows, and so does TF32 where float32 was promised.
-double tolerance_for(const Specimen& specimen) {
-  const bool may_use_tf32 = allows_tf32(specimen.step, specimen.options) && specimen.is_product();
+double tolerance_for(const TestProblem& problem) {
+  const bool may_use_tf32 = allows_tf32(problem.step, problem.options) && problem.is_heavy();
   double tolerance = may_use_tf32 ? 8e-3 : 1.5e-4;
   const auto allow_for = [&](DataType type) {
     if (is_half(type)) tolerance = std::max(tolerance, type == DataType::float16 ? 8e-3 : 5e-2);
   };
-  for (const Layout& output : specimen.outputs) allow_for(output.element);
+  for (const ConcreteView& output : problem.outputs) allow_for(output.element);
   // Hopper's tensor cores keep only 14 bits of a sum of 8-bit floats.
-  const DataType operand = specimen.is_product() ? specimen.inputs[0].element : DataType::float32;
+  const DataType operand = problem.is_heavy() ? problem.inputs[0].element : DataType::float32;
   if (is_float(operand) && size_of(operand) == 1) tolerance = std::max(tolerance, 3e-2);
-  if (const auto* kernel = std::get_if<kernel::Kernel>(&specimen.step.work)) {
+  if (const auto* kernel = std::get_if<kernel::Kernel>(&problem.step.work)) {
     for (const kernel::Instruction& instruction : kernel->body) allow_for(instruction.type);
-    // The model may add up a long row in one float32.
-    tolerance += 0x1p-24 * static_cast<double>(evaluate(product(kernel->columns), specimen.options.typical_sizes));
+    // The reference may add up a long row in one fp32 accumulator.
+    tolerance += 0x1p-24 * static_cast<double>(evaluate(product(kernel->columns), problem.options.typical_sizes));
   }
   return tolerance;
 }
 
-bool computes_floats(const Specimen& specimen) {
-  const auto* kernel = std::get_if<kernel::Kernel>(&specimen.step.work);
-  if (kernel == nullptr) return specimen.is_product();
+bool computes_floats(const TestProblem& problem) {
+  const auto* kernel = std::get_if<kernel::Kernel>(&problem.step.work);
+  if (kernel == nullptr) return problem.is_heavy();
   return std::ranges::any_of(kernel->body, [](const kernel::Instruction& step) { return is_float(step.type); });
 }
 
-/// How far an 8-bit result may lie from `want`: an honest error can always tip the rounding.
+/// How far an 8-bit result may lie from `want`: any small error can change the rounding by a step.
 double step_at(DataType type, double want) {
-  constexpr double tipping = Specimen::steps_per_unit / 100;
-  return is_integer(type) ? 1 : std::abs(want) / 8 + tipping;
+  constexpr double rounding_margin = TestProblem::steps_per_unit / 100;
+  return is_integer(type) ? 1 : std::abs(want) / 8 + rounding_margin;
 }
 
 /// Tells the offsets that belong to an output from those in the gaps between its rows.
 class Footprint {
  public:
-  explicit Footprint(const Layout& layout) {
-    for (size_t axis = 0; axis < layout.shape.size(); ++axis) {
-      if (layout.shape[axis] > 1) strides_and_sizes_.emplace_back(layout.strides[axis], layout.shape[axis]);
+  explicit Footprint(const ConcreteView& view) {
+    for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+      if (view.shape[axis] > 1) strides_and_sizes_.emplace_back(view.strides[axis], view.shape[axis]);
     }
     std::ranges::sort(strides_and_sizes_, std::greater());
   }
@@ -92,35 +92,36 @@ double mean_finite_magnitude(const std::vector<double>& values) {
 
 }  // namespace
 
-Examiner::Examiner(const Specimen& specimen) : specimen_(specimen), tolerance_(tolerance_for(specimen)) {
-  if (specimen.is_product()) add_samples();
-  for (int output = 0; output < std::ssize(specimen.outputs); ++output) add_windows(output);
+Checker::Checker(const TestProblem& problem) : problem_(problem), tolerance_(tolerance_for(problem)) {
+  if (problem.is_heavy()) add_samples();
+  for (int output = 0; output < std::ssize(problem.outputs); ++output) add_windows(output);
 }
 
 // The first and the last window touch the ends, and a small output is covered in full.
-void Examiner::add_windows(int output) {
-  const Layout& layout = specimen_.outputs[output];
-  if (layout.span == 0) return;
-  const bool is_small = layout.span <= window_count * window_elements;
-  const int64_t length = is_small ? layout.span : window_elements;
-  const Footprint footprint(layout);
+void Checker::add_windows(int output) {
+  const ConcreteView& view = problem_.outputs[output];
+  if (view.span == 0) return;
+  const bool is_small = view.span <= window_count * window_elements;
+  const int64_t length = is_small ? view.span : window_elements;
+  const Footprint footprint(view);
   for (int64_t window = 0; window < (is_small ? 1 : window_count); ++window) {
-    Patch patch = {output, (layout.span - length) * window / (window_count - 1), std::vector(length, Due::untouched)};
-    for (int64_t at = 0; at < length && specimen_.is_product(); ++at) {
-      if (footprint.covers(patch.first + at)) patch.due[at] = Due::any_number;
+    Region region = {output, (view.span - length) * window / (window_count - 1),
+                     std::vector(length, Expectation::untouched)};
+    for (int64_t at = 0; at < length && problem_.is_heavy(); ++at) {
+      if (footprint.covers(region.first + at)) region.expected[at] = Expectation::any_number;
     }
-    patches_.push_back(std::move(patch));
+    regions_.push_back(std::move(region));
   }
 }
 
 // Kernels go wrong at the edges, so those get more than their share.
-void Examiner::add_samples() {
-  const Layout& layout = specimen_.outputs[0];
-  const int64_t length = std::min(sample_elements, layout.shape.back());
-  const double typical_value = std::holds_alternative<op::Attention>(specimen_.step.work) ? 0.5 : 1;
-  Shape starts = layout.shape;
+void Checker::add_samples() {
+  const ConcreteView& view = problem_.outputs[0];
+  const int64_t length = std::min(sample_elements, view.shape.back());
+  const double typical_value = std::holds_alternative<op::Attention>(problem_.step.work) ? 0.5 : 1;
+  Shape starts = view.shape;
   starts.back() -= length - 1;
-  std::mt19937_64 random(layout.span);
+  std::mt19937_64 random(view.span);
   for (int sample = 0; sample < sample_count; ++sample) {
     Shape position;
     for (const int64_t size : starts) {
@@ -131,58 +132,61 @@ void Examiner::add_samples() {
         position.push_back(static_cast<int64_t>(random() % size));
       }
     }
-    patches_.push_back({0, layout.offset_of(position), std::vector(length, Due::value),
-                        expected_elements(specimen_, position, length), typical_value});
+    regions_.push_back({0, view.offset_of(position), std::vector(length, Expectation::value),
+                        expected_elements(problem_, position, length), typical_value});
   }
 }
 
-void Examiner::take_as_model(const Snapshot& snapshot) {
+void Checker::set_reference(const Snapshot& snapshot) {
   constexpr double smallest_normal_half = 0x1p-14;
-  for (size_t number = 0; number < patches_.size(); ++number) {
-    Patch& patch = patches_[number];
+  for (size_t number = 0; number < regions_.size(); ++number) {
+    Region& region = regions_[number];
     const size_t width = size_of(snapshot[number].type());
-    patch.values = reals_of(snapshot[number]);
-    patch.typical_value = std::max(mean_finite_magnitude(patch.values), smallest_normal_half);
-    for (int64_t at = 0; at < std::ssize(patch.due); ++at) {
-      patch.due[at] = is_poisoned(snapshot[number], at, width) ? Due::untouched : Due::value;
+    region.values = reals_of(snapshot[number]);
+    region.typical_value = std::max(mean_finite_magnitude(region.values), smallest_normal_half);
+    for (int64_t at = 0; at < std::ssize(region.expected); ++at) {
+      region.expected[at] = is_poisoned(snapshot[number], at, width) ? Expectation::untouched : Expectation::value;
     }
   }
 }
 
-Examiner::Snapshot Examiner::look(Rig& rig, const Stage& stage) const {
+Checker::Snapshot Checker::read_back(Harness& harness, const TestMemory& memory) const {
   Snapshot snapshot;
-  for (const Patch& patch : patches_) {
-    const DataType element = specimen_.outputs[patch.output].element;
-    Tensor& content = snapshot.emplace_back(uninitialized_tensor(element, {std::ssize(patch.due)}));
-    rig.queue().copy(content.raw_data(), stage.output_buffers()[patch.output].data + patch.first * size_of(element),
-                     content.byte_count(), Queue::Direction::to_host);
+  for (const Region& region : regions_) {
+    const DataType element = problem_.outputs[region.output].element;
+    Tensor& content = snapshot.emplace_back(uninitialized_tensor(element, {std::ssize(region.expected)}));
+    harness.queue().copy(content.raw_data(),
+                         memory.output_buffers()[region.output].data + region.first * size_of(element),
+                         content.byte_count(), Queue::Direction::to_host);
   }
-  rig.queue().wait();
+  harness.queue().wait();
   return snapshot;
 }
 
-std::optional<std::string> Examiner::find_fault(const Snapshot& snapshot) const {
-  for (size_t number = 0; number < patches_.size(); ++number) {
-    const Patch& patch = patches_[number];
+std::optional<std::string> Checker::find_fault(const Snapshot& snapshot) const {
+  for (size_t number = 0; number < regions_.size(); ++number) {
+    const Region& region = regions_[number];
     const std::vector<double> got = reals_of(snapshot[number]);
     const size_t width = size_of(snapshot[number].type());
     const double tolerance = is_float(snapshot[number].type()) ? tolerance_ : 0;
-    const bool is_requantized =
-        width == 1 && snapshot[number].type() != DataType::boolean && computes_floats(specimen_);
+    const bool is_requantized = width == 1 && snapshot[number].type() != DataType::boolean && computes_floats(problem_);
     const auto is_close = [&](double value, double want) {
       if (!std::isfinite(want)) return value == want || (std::isnan(value) && std::isnan(want));
       if (is_requantized) return std::abs(value - want) <= step_at(snapshot[number].type(), want);
-      return std::abs(value - want) <= tolerance * (patch.typical_value + std::abs(want));
+      return std::abs(value - want) <= tolerance * (region.typical_value + std::abs(want));
     };
     for (int64_t at = 0; at < std::ssize(got); ++at) {
-      if (patch.due[at] == Due::untouched) {
+      if (region.expected[at] == Expectation::untouched) {
         if (is_poisoned(snapshot[number], at, width)) continue;
-        return fmt::format("wrote outside its output, at element {}", patch.first + at);
+        return fmt::format("wrote outside its output, at element {}", region.first + at);
       }
-      if (patch.due[at] == Due::value ? is_close(got[at], patch.values[at]) : std::isfinite(got[at])) continue;
-      if (is_poisoned(snapshot[number], at, width)) return fmt::format("left element {} unwritten", patch.first + at);
-      const std::string want = patch.due[at] == Due::value ? fmt::format("{:.6g}", patch.values[at]) : "a number";
-      return fmt::format("gave wrong results: element {} is {:.6g} instead of {}", patch.first + at, got[at], want);
+      if (region.expected[at] == Expectation::value ? is_close(got[at], region.values[at]) : std::isfinite(got[at])) {
+        continue;
+      }
+      if (is_poisoned(snapshot[number], at, width)) return fmt::format("left element {} unwritten", region.first + at);
+      const std::string want =
+          region.expected[at] == Expectation::value ? fmt::format("{:.6g}", region.values[at]) : "a number";
+      return fmt::format("gave wrong results: element {} is {:.6g} instead of {}", region.first + at, got[at], want);
     }
   }
   return std::nullopt;

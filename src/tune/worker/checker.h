@@ -4,28 +4,28 @@
 
 namespace ingot::worker {
 
-/// Judges what tactics write, by patches of their outputs.
-class Examiner {
+/// Checks what tactics write, on sampled regions of their outputs.
+class Checker {
  public:
-  /// The content of each patch.
+  /// The content of each region.
   using Snapshot = std::vector<Tensor>;
 
-  /// A product is compared with the oracle. Other steps are compared with the run that `take_as_model` is shown.
-  explicit Examiner(const Specimen& specimen);
-  void take_as_model(const Snapshot& snapshot);
+  /// A heavy step is compared with the oracle, and any other with the run that is given to `set_reference`.
+  explicit Checker(const TestProblem& problem);
+  void set_reference(const Snapshot& snapshot);
 
-  Snapshot look(Rig& rig, const Stage& stage) const;
+  Snapshot read_back(Harness& harness, const TestMemory& memory) const;
   /// What is wrong with a run on poisoned outputs, as words that follow the tactic's name.
   std::optional<std::string> find_fault(const Snapshot& snapshot) const;
 
  private:
-  enum class Due : uint8_t { untouched, any_number, value };
+  enum class Expectation : uint8_t { untouched, any_number, value };
 
   /// Neighbouring elements of an output.
-  struct Patch {
+  struct Region {
     int output = 0;
     int64_t first = 0;
-    std::vector<Due> due;
+    std::vector<Expectation> expected;
     std::vector<double> values = {};
     double typical_value = 0;  ///< Errors count relative to this and to the value itself.
   };
@@ -33,9 +33,9 @@ class Examiner {
   void add_windows(int output);
   void add_samples();
 
-  const Specimen& specimen_;
+  const TestProblem& problem_;
   double tolerance_;
-  std::vector<Patch> patches_;
+  std::vector<Region> regions_;
 };
 
 }  // namespace ingot::worker

@@ -33,7 +33,7 @@ bool some_core_is_shared() {
 
 }  // namespace
 
-Rig::Rig(std::shared_ptr<DeviceHandle> device)
+Harness::Harness(std::shared_ptr<DeviceHandle> device)
     : device_(std::move(device)),
       queue_(device_->create_queue(0)),
       scope_(std::in_place, *queue_),
@@ -44,28 +44,28 @@ Rig::Rig(std::shared_ptr<DeviceHandle> device)
   queue_->wait();
 }
 
-bool Rig::adapt_to_crowding() {
+bool Harness::adapt_to_contention() {
   if (device_->id().kind != Device::Kind::cpu) return false;
-  // It takes two probes in a row to change the verdict, since one may have met a passing load or a lull.
+  // Only two probes in a row change the mode, since one may see a brief load or a brief lull.
   for (int probe = 0; probe < 2; ++probe) {
-    if (some_core_is_shared() == is_crowded_) return is_crowded_;
+    if (some_core_is_shared() == is_contended_) return is_contended_;
   }
-  is_crowded_ = !is_crowded_;
+  is_contended_ = !is_contended_;
   scope_.reset();
-  queue_ = device_->create_queue(is_crowded_ ? 1 : 0);
+  queue_ = device_->create_queue(is_contended_ ? 1 : 0);
   scope_.emplace(*queue_);
-  return is_crowded_;
+  return is_contended_;
 }
 
-Guarded Rig::allocate(size_t bytes, size_t misalignment) {
-  Guarded buffer = {device_->allocate(misalignment + bytes + 2 * guard_bytes), nullptr, bytes};
+GuardedBuffer Harness::allocate(size_t bytes, size_t misalignment) {
+  GuardedBuffer buffer = {device_->allocate(misalignment + bytes + 2 * guard_bytes), nullptr, bytes};
   buffer.data = static_cast<std::byte*>(buffer.memory.get()) + misalignment + guard_bytes;
   poison_range(buffer.data - guard_bytes, guard_bytes);
   poison_range(buffer.data + bytes, guard_bytes);
   return buffer;
 }
 
-Guarded Rig::workspace(size_t bytes) {
+GuardedBuffer Harness::workspace(size_t bytes) {
   if (!workspace_.memory || workspace_.bytes < bytes) {
     queue_->wait();
     workspace_ = {};
@@ -75,17 +75,17 @@ Guarded Rig::workspace(size_t bytes) {
   return {workspace_.memory, workspace_.data, bytes};
 }
 
-void Rig::fill(const Guarded& buffer, const Tensor& block) {
+void Harness::fill(const GuardedBuffer& buffer, const Tensor& block) {
   const size_t first = std::min(block.byte_count(), buffer.bytes);
   queue_->copy(buffer.data, block.raw_data(), first, Queue::Direction::to_device);
   repeat_start(buffer.data, first, buffer.bytes);
 }
 
-void Rig::fill_with_poison(const Guarded& buffer) {
+void Harness::fill_with_poison(const GuardedBuffer& buffer) {
   poison_range(buffer.data, buffer.bytes);
 }
 
-bool Rig::has_intact_guards(const Guarded& buffer) {
+bool Harness::has_intact_guards(const GuardedBuffer& buffer) {
   std::vector<std::byte> guards(2 * guard_bytes);
   queue_->copy(guards.data(), buffer.data - guard_bytes, guard_bytes, Queue::Direction::to_host);
   queue_->copy(guards.data() + guard_bytes, buffer.data + buffer.bytes, guard_bytes, Queue::Direction::to_host);
@@ -93,20 +93,20 @@ bool Rig::has_intact_guards(const Guarded& buffer) {
   return std::ranges::all_of(guards, [](std::byte byte) { return byte == poison; });
 }
 
-void Rig::evict_cache() {
+void Harness::evict_cache() {
   const size_t bytes = device_->cache_bytes();
-  if (!ballast_) ballast_ = device_->allocate(2 * bytes);
-  auto* ballast = static_cast<std::byte*>(ballast_.get());
-  queue_->copy(ballast + bytes, ballast, bytes, Queue::Direction::within_device);
+  if (!cache_filler_) cache_filler_ = device_->allocate(2 * bytes);
+  auto* filler = static_cast<std::byte*>(cache_filler_.get());
+  queue_->copy(filler + bytes, filler, bytes, Queue::Direction::within_device);
 }
 
-void Rig::poison_range(std::byte* start, size_t bytes) {
+void Harness::poison_range(std::byte* start, size_t bytes) {
   const size_t first = std::min(bytes, poison_bytes);
   queue_->copy(start, poison_.get(), first, Queue::Direction::within_device);
   repeat_start(start, first, bytes);
 }
 
-void Rig::repeat_start(std::byte* start, size_t filled, size_t bytes) {
+void Harness::repeat_start(std::byte* start, size_t filled, size_t bytes) {
   for (; filled < bytes; filled *= 2) {
     queue_->copy(start + filled, start, std::min(filled, bytes - filled), Queue::Direction::within_device);
   }

@@ -16,36 +16,36 @@ struct Line {
   int64_t stride = 0;
 };
 
-Line line_through(const Specimen& specimen, int input, const Shape& position, size_t axis) {
-  return {input, specimen.inputs[input].offset_of(position), specimen.inputs[input].strides[axis]};
+Line line_through(const TestProblem& problem, int input, const Shape& position, size_t axis) {
+  return {input, problem.inputs[input].offset_of(position), problem.inputs[input].strides[axis]};
 }
 
-double dot(const Specimen& specimen, const Line& a, const Line& b, int64_t length) {
+double dot(const TestProblem& problem, const Line& a, const Line& b, int64_t length) {
   double sum = 0;
   for (int64_t at = 0; at < length; ++at) {
-    sum += specimen.input_at(a.input, a.offset + at * a.stride) * specimen.input_at(b.input, b.offset + at * b.stride);
+    sum += problem.input_at(a.input, a.offset + at * a.stride) * problem.input_at(b.input, b.offset + at * b.stride);
   }
   return sum;
 }
 
-double finished(const Specimen& specimen, const Epilogue& epilogue, const Shape& position, double sum) {
+double finished(const TestProblem& problem, const Epilogue& epilogue, const Shape& position, double sum) {
   return reference::apply_epilogue(epilogue, sum, position.back(), [&](int input, int64_t at) {
-    return specimen.input_at(input, epilogue.is_vector_input(input) ? at : specimen.inputs[input].offset_of(position));
+    return problem.input_at(input, epilogue.is_vector_input(input) ? at : problem.inputs[input].offset_of(position));
   });
 }
 
-double matmul_element(const Specimen& specimen, const op::MatMul& matmul, const Shape& position) {
-  const Line row = line_through(specimen, 0, {position[0], position[1], 0}, 2);
-  const Line column = line_through(specimen, 1, {position[0], 0, position[2]}, 1);
-  return finished(specimen, matmul.epilogue, position, dot(specimen, row, column, specimen.inputs[0].shape[2]));
+double matmul_element(const TestProblem& problem, const op::MatMul& matmul, const Shape& position) {
+  const Line row = line_through(problem, 0, {position[0], position[1], 0}, 2);
+  const Line column = line_through(problem, 1, {position[0], 0, position[2]}, 1);
+  return finished(problem, matmul.epilogue, position, dot(problem, row, column, problem.inputs[0].shape[2]));
 }
 
-double conv_element(const Specimen& specimen, const op::Conv& conv, const Shape& position) {
-  const Shape& x = specimen.inputs[0].shape;
-  const Shape& weights = specimen.inputs[1].shape;
+double conv_element(const TestProblem& problem, const op::Conv& conv, const Shape& position) {
+  const Shape& x = problem.inputs[0].shape;
+  const Shape& weights = problem.inputs[1].shape;
   const size_t channel_axis = x.size() - 1;
   const Shape window(weights.begin() + 1, weights.end() - 1);
-  const Shape pads = evaluate(conv.pads_begin, specimen.options.typical_sizes);
+  const Shape pads = evaluate(conv.pads_begin, problem.options.typical_sizes);
   const int64_t filter = position.back();
 
   double sum = 0;
@@ -59,36 +59,36 @@ double conv_element(const Specimen& specimen, const op::Conv& conv, const Shape&
     Shape in_weights(weights.size());
     in_weights[0] = filter;
     std::ranges::copy(tap, in_weights.begin() + 1);
-    sum += dot(specimen, line_through(specimen, 0, in_x, channel_axis),
-               line_through(specimen, 1, in_weights, channel_axis), weights.back());
+    sum += dot(problem, line_through(problem, 0, in_x, channel_axis),
+               line_through(problem, 1, in_weights, channel_axis), weights.back());
   }
-  return finished(specimen, conv.epilogue, position, sum);
+  return finished(problem, conv.epilogue, position, sum);
 }
 
-std::vector<double> attention_elements(const Specimen& specimen, const op::Attention& attention, const Shape& first,
+std::vector<double> attention_elements(const TestProblem& problem, const op::Attention& attention, const Shape& first,
                                        int64_t count) {
   const int64_t batch = first[0];
   const int64_t head = first[1];
   const int64_t query = first[2];
-  const Shape& keys = specimen.inputs[1].shape;
-  const int64_t key_head = head / (specimen.inputs[0].shape[1] / keys[1]);
+  const Shape& keys = problem.inputs[1].shape;
+  const int64_t key_head = head / (problem.inputs[0].shape[1] / keys[1]);
 
-  const Line q = line_through(specimen, 0, {batch, head, query, 0}, 3);
+  const Line q = line_through(problem, 0, {batch, head, query, 0}, 3);
   std::vector<double> weights(attention.causal ? std::min(keys[2], query + 1) : keys[2]);
   for (int64_t key = 0; key < std::ssize(weights); ++key) {
-    weights[key] = attention.scale * dot(specimen, q, line_through(specimen, 1, {batch, key_head, key, 0}, 3), keys[3]);
+    weights[key] = attention.scale * dot(problem, q, line_through(problem, 1, {batch, key_head, key, 0}, 3), keys[3]);
     if (!attention.has_bias) continue;
-    const Layout& bias = specimen.inputs[3];
+    const ConcreteView& bias = problem.inputs[3];
     const int64_t offset = bias.offset_of({batch % bias.shape[0], head, query, key});
-    weights[key] = attention.biased(weights[key], specimen.input_at(3, offset));
+    weights[key] = attention.biased(weights[key], problem.input_at(3, offset));
   }
   reference::weigh_scores(weights);
 
   std::vector<double> elements(count);
   for (int64_t at = 0; at < count; ++at) {
-    const Line v = line_through(specimen, 2, {batch, key_head, 0, first[3] + at}, 2);
+    const Line v = line_through(problem, 2, {batch, key_head, 0, first[3] + at}, 2);
     for (int64_t key = 0; key < std::ssize(weights); ++key) {
-      elements[at] += weights[key] * specimen.input_at(2, v.offset + key * v.stride);
+      elements[at] += weights[key] * problem.input_at(2, v.offset + key * v.stride);
     }
   }
   return elements;
@@ -96,15 +96,16 @@ std::vector<double> attention_elements(const Specimen& specimen, const op::Atten
 
 }  // namespace
 
-std::vector<double> expected_elements(const Specimen& specimen, const Shape& first, int64_t count) {
-  const Work& work = specimen.step.work;
-  if (const auto* attention = std::get_if<op::Attention>(&work))
-    return attention_elements(specimen, *attention, first, count);
+std::vector<double> expected_elements(const TestProblem& problem, const Shape& first, int64_t count) {
+  const Work& work = problem.step.work;
+  if (const auto* attention = std::get_if<op::Attention>(&work)) {
+    return attention_elements(problem, *attention, first, count);
+  }
   const auto* conv = std::get_if<op::Conv>(&work);
   std::vector<double> elements;
   for (Shape position = first; std::ssize(elements) < count; ++position.back()) {
-    elements.push_back(conv != nullptr ? conv_element(specimen, *conv, position)
-                                       : matmul_element(specimen, std::get<op::MatMul>(work), position));
+    elements.push_back(conv != nullptr ? conv_element(problem, *conv, position)
+                                       : matmul_element(problem, std::get<op::MatMul>(work), position));
   }
   return elements;
 }

@@ -5,7 +5,8 @@
 
 namespace ingot::worker {
 
-/// Loads the request's library. If it has a step too, runs that on the rig, or with no rig its shape function.
-void try_plugin(const Request& request, Rig* rig, TunerLink& tuner);
+/// Loads the request's library. If it has a step too, runs that on the harness, or only its shape function if the
+/// harness is null.
+void try_plugin(const WorkerRequest& request, Harness* harness, TunerLink& tuner);
 
 }  // namespace ingot::worker

@@ -21,7 +21,7 @@ bool was_started_by_tuner() {
   return fstat(worker_descriptor, &status) == 0 && S_ISSOCK(status.st_mode);
 }
 
-void leave_no_trace() {
+void detach_from_host() {
   // Had the parent died before this, the greeting would fail, and that ends the worker too.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core_file = {0, 0};
@@ -39,25 +39,26 @@ void serve(const std::vector<std::string>& command_line, Backend& (*find_backend
                stderr);
     _exit(2);
   }
-  leave_no_trace();
+  detach_from_host();
   TunerLink tuner;
   try {
     if (command_line[1] == no_device) {
-      tuner.tell({Reply::Kind::ready});
+      tuner.tell({WorkerReply::Kind::ready});
       try_plugin(tuner.next_request(), nullptr, tuner);
-      tuner.tell_and_exit({Reply::Kind::done});
+      tuner.tell_and_exit({WorkerReply::Kind::done});
     }
     const Device device = Device::parse(command_line[1]);
     Backend& backend = find_backend(device.kind);
-    Rig rig(backend.open(device.ordinal));
-    tuner.tell({Reply::Kind::ready, {}, identity_of(rig.device().target())});
+    Harness harness(backend.open(device.ordinal));
+    tuner.tell({WorkerReply::Kind::ready, {}, identity_of(harness.device().target())});
     while (true) {
-      const Request request = tuner.next_request();
-      request.plugin_library.empty() ? hold_contest(request, backend, rig, tuner) : try_plugin(request, &rig, tuner);
-      tuner.tell({Reply::Kind::done});
+      const WorkerRequest request = tuner.next_request();
+      request.plugin_library.empty() ? autotune(request, backend, harness, tuner)
+                                     : try_plugin(request, &harness, tuner);
+      tuner.tell({WorkerReply::Kind::done});
     }
   } catch (...) {
-    tuner.tell_and_exit({Reply::Kind::failed, {}, current_error().what()});
+    tuner.tell_and_exit({WorkerReply::Kind::failed, {}, current_error().what()});
   }
 }
 

@@ -7,10 +7,10 @@
 
 namespace ingot::worker {
 
-/// A specimen's operands on the device, which all its tactics share.
-class Stage {
+/// A test problem's operands on the device, which all its tactics share.
+class TestMemory {
  public:
-  Stage(Rig& rig, const Specimen& specimen);
+  TestMemory(Harness& harness, const TestProblem& problem);
 
   /// The inputs' addresses. Each `copy` has constants of its own, with the same content.
   std::span<const void* const> inputs(int copy);
@@ -19,16 +19,16 @@ class Stage {
   size_t constant_bytes() const;
 
   std::span<void* const> outputs() const { return output_addresses_; }
-  const std::vector<Guarded>& output_buffers() const { return outputs_; }
+  const std::vector<GuardedBuffer>& output_buffers() const { return outputs_; }
 
  private:
-  Guarded allocate(const Layout& layout);
+  GuardedBuffer allocate(const ConcreteView& view);
 
-  Rig& rig_;
-  const Specimen& specimen_;
-  std::vector<Guarded> input_buffers_;
+  Harness& harness_;
+  const TestProblem& problem_;
+  std::vector<GuardedBuffer> input_buffers_;
   std::deque<std::vector<const void*>> input_addresses_;  // A deque, since spans point into it.
-  std::vector<Guarded> outputs_;
+  std::vector<GuardedBuffer> outputs_;
   std::vector<void*> output_addresses_;
 };
 

@@ -5,7 +5,7 @@
 namespace ingot::worker {
 
 /// A view at the typical sizes.
-struct Layout {
+struct ConcreteView {
   DataType element = DataType::float32;
   Shape shape;
   Shape strides;
@@ -15,23 +15,23 @@ struct Layout {
   int64_t offset_of(const Shape& position) const;
 };
 
-/// A step with made-up inputs. Each repeats a short random block, so the host knows every element of even a huge one.
-struct Specimen {
+/// A step with random inputs. Each repeats a short random block, so the host knows every element of even a huge one.
+struct TestProblem {
   /// A prime, so that no stride is likely to be a multiple of it.
   static constexpr int64_t period = 8191;
-  /// What a result of 1 comes to in 8 bits.
+  /// The quantisation steps in a result of 1.
   static constexpr double steps_per_unit = 24;
 
-  explicit Specimen(LoneStep lone);
+  explicit TestProblem(LoneStep lone);
 
   /// Whether it is a MatMul, a Conv or an Attention. Their inputs are scaled to give results of about 1.
-  bool is_product() const;
+  bool is_heavy() const;
   double input_at(int input, int64_t offset) const { return values[input][offset % period]; }
 
   Step step;
   StepOptions options;
-  std::vector<Layout> inputs;
-  std::vector<Layout> outputs;
+  std::vector<ConcreteView> inputs;
+  std::vector<ConcreteView> outputs;
   std::vector<Tensor> blocks;
   std::vector<std::vector<double>> values;  ///< Of the blocks.
 };

@@ -10,14 +10,14 @@ namespace ingot::worker {
 /// that could crash or hang.
 class TunerLink {
  public:
-  Request next_request();
+  WorkerRequest next_request();
   /// Thread-safe.
-  void tell(const Reply& reply);
-  [[noreturn]] void tell_and_exit(const Reply& reply);
+  void tell(const WorkerReply& reply);
+  [[noreturn]] void tell_and_exit(const WorkerReply& reply);
 
  private:
   std::mutex sending_;
-  Channel channel_ = Channel(Descriptor(worker_descriptor));
+  MessageChannel channel_ = MessageChannel(Descriptor(worker_descriptor));
 };
 
 }  // namespace ingot::worker

@@ -31,29 +31,29 @@ void die_of(int number) {
   std::raise(number);
 }
 
-/// Like a GPU's even on a CPU: it records, and it stays broken once a launch has poisoned it.
+/// Like a GPU's even on a CPU: it captures, and it stays broken once a launch has poisoned it.
 class FragileQueue final : public Queue {
  public:
-  explicit FragileQueue(std::unique_ptr<Queue> honest) : honest_(std::move(honest)) {}
+  explicit FragileQueue(std::unique_ptr<Queue> inner) : inner_(std::move(inner)) {}
 
-  Queue& honest() { return *honest_; }
+  Queue& inner() { return *inner_; }
   /// Whether another launch came before it with no wait in between.
   bool note_launch() { return std::exchange(is_busy_, true); }
   void poison() { is_poisoned_ = true; }
 
-  void enter(std::optional<void*> stream) override { honest_->enter(stream); }
-  void leave() noexcept override { honest_->leave(); }
+  void enter(std::optional<void*> stream) override { inner_->enter(stream); }
+  void leave() noexcept override { inner_->leave(); }
   void copy(void* to, const void* from, size_t bytes, Direction direction) override {
-    honest_->copy(to, from, bytes, direction);
+    inner_->copy(to, from, bytes, direction);
   }
   std::unique_ptr<CapturedGraph> capture(const std::function<void()>& launches) override {
     return std::make_unique<Replay>(launches);
   }
-  double time_ms(const std::function<void()>& work) override { return honest_->time_ms(work); }
+  double time_ms(const std::function<void()>& work) override { return inner_->time_ms(work); }
   int32_t wait() override {
     if (is_poisoned_) fail(Code::device_failure, "an illegal address was met");
     is_busy_ = false;
-    return honest_->wait();
+    return inner_->wait();
   }
 
  private:
@@ -64,31 +64,32 @@ class FragileQueue final : public Queue {
     std::function<void()> launches;
   };
 
-  std::unique_ptr<Queue> honest_;
+  std::unique_ptr<Queue> inner_;
   bool is_poisoned_ = false;
   bool is_busy_ = false;
 };
 
-/// Does the honest work on a float32 result, and then its mischief.
+/// Computes the right float32 result, and then injects its fault.
 class FaultyLaunch final : public Launch {
  public:
-  FaultyLaunch(std::unique_ptr<Launch> honest, FragileQueue& queue, const Step& step, const Sizes& sizes, Device device)
-      : honest_(std::move(honest)), queue_(queue), fault_(fault_of(step)), is_on_gpu_(device != Device::cpu()) {
+  FaultyLaunch(std::unique_ptr<Launch> inner, FragileQueue& queue, const Step& step, const Sizes& sizes, Device device)
+      : inner_(std::move(inner)), queue_(queue), fault_(fault_of(step)), is_on_gpu_(device != Device::cpu()) {
     const View& result = step.outputs[0];
-    for (size_t axis = 0; axis < result.shape.size(); ++axis)
+    for (size_t axis = 0; axis < result.shape.size(); ++axis) {
       last_ += evaluate((result.shape[axis] - 1) * result.strides[axis], sizes);
+    }
     input_count_ = evaluate(product(step.inputs[0].shape), sizes);
     row_length_ = evaluate(result.shape.back(), sizes);
   }
 
-  size_t workspace_bytes() const override { return fault_ == "greedy" ? size_t{1} << 40 : honest_->workspace_bytes(); }
+  size_t workspace_bytes() const override { return fault_ == "greedy" ? size_t{1} << 40 : inner_->workspace_bytes(); }
 
   void run(const Operands& operands) override {
     const bool follows_another = queue_.note_launch();
     if (fault_ == "idle") return;
     void* input = const_cast<void*>(operands.inputs[0]);
     if (fault_ == "tf32") truncate_to_tf32(input);
-    honest_->run(operands);
+    inner_->run(operands);
     auto* result = static_cast<float*>(operands.outputs[0]);
     if (fault_ == "segfault") die_of(SIGSEGV);
     if (fault_ == "killed") die_of(SIGKILL);
@@ -128,21 +129,22 @@ class FaultyLaunch final : public Launch {
   }
 
   void hang() {
-    if (is_on_gpu_) kernel_ = launch_on_gpu(GpuFault::hang, queue_.honest());
-    if (const std::string path = environment(pid_file_variable); !path.empty())
+    if (is_on_gpu_) kernel_ = launch_on_gpu(GpuFault::hang, queue_.inner());
+    if (const std::string path = environment(pid_file_variable); !path.empty()) {
       write_file(path, std::to_string(getpid()));
+    }
     while (!is_on_gpu_) pause();
   }
 
   void poison() {
     if (is_on_gpu_) {
-      kernel_ = launch_on_gpu(GpuFault::poison, queue_.honest());
+      kernel_ = launch_on_gpu(GpuFault::poison, queue_.inner());
     } else {
       queue_.poison();
     }
   }
 
-  std::unique_ptr<Launch> honest_;
+  std::unique_ptr<Launch> inner_;
   FragileQueue& queue_;
   std::string fault_;
   bool is_on_gpu_;
@@ -155,41 +157,41 @@ class FaultyLaunch final : public Launch {
 
 class FaultyRoutine final : public Routine {
  public:
-  FaultyRoutine(std::unique_ptr<Routine> honest, Step step, Device device)
-      : honest_(std::move(honest)), step_(std::move(step)), device_(device) {}
+  FaultyRoutine(std::unique_ptr<Routine> inner, Step step, Device device)
+      : inner_(std::move(inner)), step_(std::move(step)), device_(device) {}
 
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
     if (fault_of(step_) == "unsuited") fail(Code::unsupported, "these sizes do not suit it");
     auto& fragile = static_cast<FragileQueue&>(queue);
-    return std::make_unique<FaultyLaunch>(honest_->prepare(fragile.honest(), sizes), fragile, step_, sizes, device_);
+    return std::make_unique<FaultyLaunch>(inner_->prepare(fragile.inner(), sizes), fragile, step_, sizes, device_);
   }
 
  private:
-  std::unique_ptr<Routine> honest_;
+  std::unique_ptr<Routine> inner_;
   Step step_;
   Device device_;
 };
 
 /// The step with the tactic that does its work.
-Step made_honest(Step step, const StepOptions& options, const Target& target) {
+Step with_real_tactic(Step step, const StepOptions& options, const Target& target) {
   if (!fault_of(step).empty()) step.tactic = backend_for(target.kind).defaults(step, options, target).front();
   return step;
 }
 
-class FaultyProcessor final : public DeviceHandle {
+class FaultyDevice final : public DeviceHandle {
  public:
-  explicit FaultyProcessor(std::shared_ptr<DeviceHandle> honest) : honest_(std::move(honest)) {}
+  explicit FaultyDevice(std::shared_ptr<DeviceHandle> inner) : inner_(std::move(inner)) {}
 
-  Device id() const override { return honest_->id(); }
-  const Target& target() const override { return honest_->target(); }
-  size_t alignment() const override { return honest_->alignment(); }
+  Device id() const override { return inner_->id(); }
+  const Target& target() const override { return inner_->target(); }
+  size_t alignment() const override { return inner_->alignment(); }
   size_t cache_bytes() const override { return 1 << 18; }
-  std::shared_ptr<void> allocate(size_t bytes) override { return honest_->allocate(bytes); }
+  std::shared_ptr<void> allocate(size_t bytes) override { return inner_->allocate(bytes); }
   std::vector<std::shared_ptr<const void>> upload(std::span<const Tensor> constants) override {
-    return honest_->upload(constants);
+    return inner_->upload(constants);
   }
   std::unique_ptr<Queue> create_queue(int /*threads*/) override {
-    return std::make_unique<FragileQueue>(honest_->create_queue(1));
+    return std::make_unique<FragileQueue>(inner_->create_queue(1));
   }
 
   std::vector<Tactic> candidates(const Step& step, const StepOptions& options) override {
@@ -199,12 +201,12 @@ class FaultyProcessor final : public DeviceHandle {
 
   std::unique_ptr<Routine> load(const Step& step, const StepOptions& options,
                                 std::span<const void* const> constants) override {
-    return std::make_unique<FaultyRoutine>(honest_->load(made_honest(step, options, target()), options, constants),
+    return std::make_unique<FaultyRoutine>(inner_->load(with_real_tactic(step, options, target()), options, constants),
                                            step, id());
   }
 
  private:
-  std::shared_ptr<DeviceHandle> honest_;
+  std::shared_ptr<DeviceHandle> inner_;
 };
 
 class FaultyBackend final : public Backend {
@@ -213,17 +215,17 @@ class FaultyBackend final : public Backend {
 
   std::vector<Finding> diagnose() override { return {}; }
   std::shared_ptr<DeviceHandle> open(int ordinal) override {
-    return std::make_shared<FaultyProcessor>(backend_for(kind_).open(ordinal));
+    return std::make_shared<FaultyDevice>(backend_for(kind_).open(ordinal));
   }
   bool is_tunable(const Step& /*step*/) override { return true; }
 
   std::vector<Tactic> defaults(const Step& step, const StepOptions& options, const Target& target) override {
     std::vector<Tactic> tactics;
     for (const std::string& fault : faults()) tactics.push_back({"test/" + fault, {'\0', '\n', '\t'}});
-    std::vector<Tactic> honest = backend_for(kind_).defaults(step, options, target);
+    std::vector<Tactic> inner = backend_for(kind_).defaults(step, options, target);
     // Each worker compiles them all anew.
-    if (kind_ == Device::Kind::cuda && honest.size() > 2) honest.erase(honest.begin() + 1, honest.end() - 1);
-    std::ranges::move(honest, std::back_inserter(tactics));
+    if (kind_ == Device::Kind::cuda && inner.size() > 2) inner.erase(inner.begin() + 1, inner.end() - 1);
+    std::ranges::move(inner, std::back_inserter(tactics));
     return tactics;
   }
 
@@ -231,7 +233,7 @@ class FaultyBackend final : public Backend {
     if (fault_of(step) == "crash_compiler") die_of(SIGABRT);
     if (fault_of(step) == "syntax_error") fail(Code::internal, "expected a semicolon");
     if (kind_ == Device::Kind::cpu) return Bytes::copy_of("code for " + step.tactic.name);
-    return backend_for(kind_).compile(made_honest(step, options, target), options, target);
+    return backend_for(kind_).compile(with_real_tactic(step, options, target), options, target);
   }
 
  private:

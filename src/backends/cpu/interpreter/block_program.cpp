@@ -9,28 +9,28 @@ namespace ingot::cpu {
 namespace {
 
 /// For each operation, counted through all phases, the slots that are free after it.
-std::vector<std::vector<Slot>> find_deaths(const BlockProgram& program, int slot_count) {
+std::vector<std::vector<Slot>> find_last_uses(const BlockProgram& program, int slot_count) {
   constexpr int never = -1;
-  std::vector<int> birth(slot_count, never);
-  std::vector<int> death(slot_count, never);
+  std::vector<int> first_use(slot_count, never);
+  std::vector<int> last_use(slot_count, never);
   int time = 0;
   for (const Phase& phase : program.phases) {
     const int start = time;
     const int end = start + static_cast<int>(phase.operations.size()) - 1;
     for (const Operation& operation : phase.operations) {
-      if (birth[operation.result] == never) birth[operation.result] = time;
+      if (first_use[operation.result] == never) first_use[operation.result] = time;
       std::vector<Slot> used = arguments_of(operation);
       used.push_back(operation.result);
-      // What a sweep gets from before it, it needs again on its next step.
-      for (const Slot slot : used) death[slot] = phase.is_sweep && birth[slot] < start ? end : time;
+      // A slot that is set before a sweep stays live to the sweep's end, since every step reads it.
+      for (const Slot slot : used) last_use[slot] = phase.is_sweep && first_use[slot] < start ? end : time;
       ++time;
     }
   }
-  std::vector<std::vector<Slot>> deaths(time);
+  std::vector<std::vector<Slot>> last_uses(time);
   for (Slot slot = 0; slot < slot_count; ++slot) {
-    if (birth[slot] != never) deaths[death[slot]].push_back(slot);
+    if (first_use[slot] != never) last_uses[last_use[slot]].push_back(slot);
   }
-  return deaths;
+  return last_uses;
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ std::vector<Slot> arguments_of(const Operation& operation) {
           [](const block::Fill&) { return Slots(); },
           [](const block::Coordinate&) { return Slots(); },
           [](const block::Ramp& ramp) { return Slots{ramp.value.base}; },
-          [](const block::Spread& spread) { return Slots{spread.value}; },
+          [](const block::Broadcast& broadcast) { return Slots{broadcast.value}; },
           [](const block::Map& map) { return Slots(map.arguments.begin(), map.arguments.end()); },
           [](const block::Reduce& reduce) { return Slots{reduce.value}; },
           [&](const block::Choose& choose) { return with_bounds({choose.inside, choose.outside}, choose.bounds); },
@@ -86,31 +86,31 @@ void drop_unused(BlockProgram& program, int slot_count) {
   sift(program.constants);
 }
 
-void assign_homes(BlockProgram& program, int slot_count) {
+void allocate_slots(BlockProgram& program, int slot_count) {
   WorkspaceLayout layout;
   layout.add(slot_count * sizeof(void*));
-  program.homes.resize(slot_count);
+  program.slot_offsets.resize(slot_count);
   std::vector<size_t> bytes(slot_count);
-  std::map<size_t, std::vector<size_t>> vacant_by_size;
+  std::map<size_t, std::vector<size_t>> free_by_size;
 
-  const auto house = [&](const Operation& operation) {
+  const auto allocate = [&](const Operation& operation) {
     const Slot slot = operation.result;
     if (bytes[slot] != 0) return;
     const Blocking& blocking = program.blocking;
-    bytes[slot] = operation.element_bytes * blocking.block_lines * (operation.is_wide ? blocking.block_lanes : 1);
-    std::vector<size_t>& vacant = vacant_by_size[bytes[slot]];
-    if (vacant.empty()) vacant.push_back(layout.add(bytes[slot]));
-    program.homes[slot] = vacant.back();
-    vacant.pop_back();
+    bytes[slot] = operation.element_bytes * blocking.block_lines * (operation.is_per_lane ? blocking.block_lanes : 1);
+    std::vector<size_t>& free_offsets = free_by_size[bytes[slot]];
+    if (free_offsets.empty()) free_offsets.push_back(layout.add(bytes[slot]));
+    program.slot_offsets[slot] = free_offsets.back();
+    free_offsets.pop_back();
   };
 
-  for (const Operation& constant : program.constants) house(constant);
-  const std::vector<std::vector<Slot>> deaths = find_deaths(program, slot_count);
+  for (const Operation& constant : program.constants) allocate(constant);
+  const std::vector<std::vector<Slot>> last_uses = find_last_uses(program, slot_count);
   int time = 0;
   for (const Phase& phase : program.phases) {
     for (const Operation& operation : phase.operations) {
-      house(operation);
-      for (const Slot slot : deaths[time++]) vacant_by_size[bytes[slot]].push_back(program.homes[slot]);
+      allocate(operation);
+      for (const Slot slot : last_uses[time++]) free_by_size[bytes[slot]].push_back(program.slot_offsets[slot]);
     }
   }
   program.bytes_per_thread = layout.bytes();

@@ -9,7 +9,7 @@
 
 namespace ingot::cpu {
 
-/// Names an array that holds one element for each line of a block or, if it is *wide*, one for each lane of each line.
+/// Names an array with one element for each line of a block or, if it is *per lane*, for each lane of each line.
 using Slot = int;
 constexpr Slot no_slot = -1;
 
@@ -36,13 +36,13 @@ struct Coordinate {
   Blocking::Axis axis;
 };
 
-/// Writes out a Linear.
+/// The values of a Linear, lane by lane.
 struct Ramp {
   Linear value;
 };
 
-/// Makes a slot wide.
-struct Spread {
+/// Repeats each line's element in all its lanes.
+struct Broadcast {
   Slot value = no_slot;
 };
 
@@ -104,11 +104,11 @@ struct CheckOverflow {
 }  // namespace block
 
 struct Operation {
-  std::variant<block::Fill, block::Coordinate, block::Ramp, block::Spread, block::Map, block::Reduce, block::Choose,
+  std::variant<block::Fill, block::Coordinate, block::Ramp, block::Broadcast, block::Map, block::Reduce, block::Choose,
                block::Read, block::Write, block::Gather, block::Scatter, block::CheckRange, block::CheckOverflow>
       what;
   int element_bytes = 0;
-  bool is_wide = false;
+  bool is_per_lane = false;
   Slot result = no_slot;  ///< Stores have one too, which holds nothing.
 };
 
@@ -121,8 +121,8 @@ struct BlockProgram {
   Blocking blocking;
   std::vector<Operation> constants;  ///< Run once by each thread.
   std::vector<Phase> phases;         ///< Run for each block.
-  /// A thread's memory starts with a table of where each slot's elements are. Then come their homes, at these offsets.
-  std::vector<size_t> homes;
+  /// A thread's memory starts with a table of each slot's address. The slots' storage follows, at these offsets.
+  std::vector<size_t> slot_offsets;
   size_t bytes_per_thread = 0;
 };
 
@@ -133,7 +133,7 @@ BlockProgram translate(const kernel::Kernel& kernel, Blocking blocking, const st
 std::vector<Slot> arguments_of(const Operation& operation);
 /// Drops the operations that lead to no store and no check.
 void drop_unused(BlockProgram& program, int slot_count);
-/// Sets `homes` and `bytes_per_thread`. Slots that are not alive at the same time share a home.
-void assign_homes(BlockProgram& program, int slot_count);
+/// Sets `slot_offsets` and `bytes_per_thread`. Slots that are not live at the same time share storage.
+void allocate_slots(BlockProgram& program, int slot_count);
 
 }  // namespace ingot::cpu

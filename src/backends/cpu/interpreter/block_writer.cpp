@@ -24,13 +24,13 @@ bool BlockWriter::is_current(Slot slot) const {
 
 Slot BlockWriter::append(std::vector<Operation>& list, Operation operation, int sweep) {
   operation.result = static_cast<Slot>(slots_.size());
-  slots_.push_back({operation.element_bytes, operation.is_wide, sweep});
+  slots_.push_back({operation.element_bytes, operation.is_per_lane, sweep});
   return list.emplace_back(std::move(operation)).result;
 }
 
 Slot BlockWriter::add(Operation operation) {
   const auto* coordinate = std::get_if<block::Coordinate>(&operation.what);
-  const bool reads_lanes = operation.is_wide || std::holds_alternative<block::Reduce>(operation.what);
+  const bool reads_lanes = operation.is_per_lane || std::holds_alternative<block::Reduce>(operation.what);
   const bool changes = (coordinate != nullptr && coordinate->axis.is_column) ||
                        (reads_lanes && blocking().lanes_are_columns()) ||
                        std::ranges::any_of(arguments_of(operation), [&](Slot s) { return slots_[s].sweep == sweep_; });
@@ -38,10 +38,10 @@ Slot BlockWriter::add(Operation operation) {
   return append(before_, std::move(operation));
 }
 
-Slot BlockWriter::constant_bits(uint64_t bits, int element_bytes, bool is_wide) {
-  const auto [entry, is_new] = constants_.try_emplace({bits, element_bytes, is_wide});
+Slot BlockWriter::constant_bits(uint64_t bits, int element_bytes, bool is_per_lane) {
+  const auto [entry, is_new] = constants_.try_emplace({bits, element_bytes, is_per_lane});
   if (is_new) {
-    entry->second = append(program_.constants, {block::Fill{bits}, element_bytes, is_wide});
+    entry->second = append(program_.constants, {block::Fill{bits}, element_bytes, is_per_lane});
     slots_.back().bits = bits;
   }
   return entry->second;
@@ -51,21 +51,21 @@ Slot BlockWriter::constant(Scalar value, DataType type) {
   return constant_bits(block::Fill::of(value, type).bits, static_cast<int>(size_of(type)), false);
 }
 
-Slot BlockWriter::widened(Slot slot, bool wanted) {
-  if (slot == no_slot || !wanted || is_wide(slot)) return slot;
+Slot BlockWriter::broadcast(Slot slot, bool wanted) {
+  if (slot == no_slot || !wanted || is_per_lane(slot)) return slot;
   const SlotFacts facts = slots_[slot];
   if (facts.bits) return constant_bits(*facts.bits, facts.element_bytes, true);
-  if (is_current(facts.wide_twin)) return facts.wide_twin;
-  const Slot twin = add({block::Spread{slot}, facts.element_bytes, true});
-  slots_[slot].wide_twin = twin;
-  return twin;
+  if (is_current(facts.per_lane_copy)) return facts.per_lane_copy;
+  const Slot copy = add({block::Broadcast{slot}, facts.element_bytes, true});
+  slots_[slot].per_lane_copy = copy;
+  return copy;
 }
 
 Slot BlockWriter::map(Loop loop, std::vector<Slot> arguments, size_t element_bytes) {
-  const bool wide = std::ranges::any_of(arguments, [&](Slot slot) { return is_wide(slot); });
+  const bool per_lane = std::ranges::any_of(arguments, [&](Slot slot) { return is_per_lane(slot); });
   block::Map map = {loop};
-  std::ranges::transform(arguments, map.arguments.begin(), [&](Slot slot) { return widened(slot, wide); });
-  return add({map, static_cast<int>(element_bytes), wide});
+  std::ranges::transform(arguments, map.arguments.begin(), [&](Slot slot) { return broadcast(slot, per_lane); });
+  return add({map, static_cast<int>(element_bytes), per_lane});
 }
 
 Slot BlockWriter::apply(Function function, DataType type, Slot a, Slot b) {
@@ -79,13 +79,13 @@ Slot BlockWriter::accumulate(Reduction reduction, DataType type, Slot value, Sca
   if (total_type != type) value = map(conversion_loop(type, total_type), {value}, size_of(total_type));
 
   const int bytes = element_bytes(value);
-  const bool wide = is_wide(value);
-  const Slot total = append(before_, {block::Fill::of(start, total_type), bytes, wide});
+  const bool per_lane = is_per_lane(value);
+  const Slot total = append(before_, {block::Fill::of(start, total_type), bytes, per_lane});
   const Loop combine = function_loop(function_of(reduction), total_type);
-  during_.push_back({block::Map{combine, {total, value, no_slot}}, bytes, wide, total});
+  during_.push_back({block::Map{combine, {total, value, no_slot}}, bytes, per_lane, total});
   if (total_type == type) return total;
   const block::Map round = {conversion_loop(total_type, type), {total, no_slot, no_slot}};
-  return append(after_, {round, static_cast<int>(size_of(type)), wide});
+  return append(after_, {round, static_cast<int>(size_of(type)), per_lane});
 }
 
 void BlockWriter::end_sweep() {
@@ -98,7 +98,7 @@ void BlockWriter::end_sweep() {
 BlockProgram BlockWriter::finish() {
   end_sweep();
   drop_unused(program_, static_cast<int>(slots_.size()));
-  assign_homes(program_, static_cast<int>(slots_.size()));
+  allocate_slots(program_, static_cast<int>(slots_.size()));
   return std::move(program_);
 }
 

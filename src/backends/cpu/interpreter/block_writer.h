@@ -13,15 +13,15 @@ class BlockWriter {
   explicit BlockWriter(Blocking blocking);
 
   const Blocking& blocking() const { return program_.blocking; }
-  bool is_wide(Slot slot) const { return slot != no_slot && slots_[slot].is_wide; }
+  bool is_per_lane(Slot slot) const { return slot != no_slot && slots_[slot].is_per_lane; }
   int element_bytes(Slot slot) const { return slots_[slot].element_bytes; }
   /// Whether the slot still holds its value: those that a sweep computes do not outlast it.
   bool is_current(Slot slot) const;
 
   Slot add(Operation operation);
   Slot constant(Scalar value, DataType type);
-  /// `slot`, made wide if `wanted`.
-  Slot widened(Slot slot, bool wanted = true);
+  /// `slot`, made per lane if `wanted`.
+  Slot broadcast(Slot slot, bool wanted = true);
   Slot map(Loop loop, std::vector<Slot> arguments, size_t element_bytes);
   /// A function on registers of one type, which is also the result's.
   Slot apply(Function function, DataType type, Slot a, Slot b);
@@ -36,14 +36,14 @@ class BlockWriter {
 
   struct SlotFacts {
     int element_bytes = 0;
-    bool is_wide = false;
-    int sweep = no_sweep;               ///< The one that computes it anew on each step.
+    bool is_per_lane = false;
+    int sweep = no_sweep;               ///< The sweep that recomputes it on each step.
     std::optional<uint64_t> bits = {};  ///< Of a constant.
-    Slot wide_twin = no_slot;
+    Slot per_lane_copy = no_slot;
   };
 
   Slot append(std::vector<Operation>& list, Operation operation, int sweep = no_sweep);
-  Slot constant_bits(uint64_t bits, int element_bytes, bool is_wide);
+  Slot constant_bits(uint64_t bits, int element_bytes, bool is_per_lane);
 
   BlockProgram program_;
   std::vector<SlotFacts> slots_;

@@ -79,8 +79,8 @@ void number_axes(Blocking& blocking, std::optional<int> fastest) {
   }
 }
 
-/// Bytes take so little room and time that a block needs more lines to pay for its bookkeeping.
-bool has_only_bytes(const Kernel& kernel) {
+/// 8-bit elements are so cheap that a block needs more lines to amortise its overhead.
+bool has_only_8bit_types(const Kernel& kernel) {
   return std::ranges::all_of(kernel.body,
                              [](const kernel::Instruction& instruction) { return size_of(instruction.type) == 1; });
 }
@@ -121,7 +121,7 @@ Blocking choose_blocking(const Kernel& kernel, int threads) {
   }
   const std::optional<int> transposed = transposed_axis(kernel, blocking.lane_axis);
   number_axes(blocking, transposed);
-  size_blocks(blocking, transposed.has_value(), block_elements * (has_only_bytes(kernel) ? 4 : 1), threads);
+  size_blocks(blocking, transposed.has_value(), block_elements * (has_only_8bit_types(kernel) ? 4 : 1), threads);
   return blocking;
 }
 

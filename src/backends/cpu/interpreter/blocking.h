@@ -4,7 +4,7 @@
 
 namespace ingot::cpu {
 
-/// How a kernel's positions are cut into blocks that fit the first cache.
+/// How a kernel's positions are cut into blocks that fit the L1 cache.
 ///
 /// A block is some *lines* of some *lanes*. Lanes are neighbours along one axis, a row or a column, and each line is
 /// a position along the other row axes. A *sweep* steps a block through whatever remains of the columns.

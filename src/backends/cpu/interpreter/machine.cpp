@@ -35,7 +35,7 @@ class Machine {
         blocking_(program.blocking),
         operands_(operands),
         memory_(part_at<std::byte>(operands.workspace, thread * program.bytes_per_thread)),
-        places_(part_at<const void*>(memory_, 0)),
+        addresses_(part_at<const void*>(memory_, 0)),
         lines_(blocking_.block_lines),
         lanes_(blocking_.block_lanes) {
     run(program.constants);
@@ -83,16 +83,16 @@ class Machine {
 
   template <typename T>
   void run_as(const Operation& operation) {
-    T* result = part_at<T>(memory_, program_.homes[operation.result]);
+    T* result = part_at<T>(memory_, program_.slot_offsets[operation.result]);
     result_ = operation.result;
-    places_[result_] = result;
-    const int64_t width = operation.is_wide ? lanes_ : 1;
+    addresses_[result_] = result;
+    const int64_t width = operation.is_per_lane ? lanes_ : 1;
     std::visit([&](const auto& what) { execute(what, result, width); }, operation.what);
   }
 
   template <typename T = int64_t>
   const T* elements(Slot slot) const {
-    return slot == no_slot ? nullptr : static_cast<const T*>(places_[slot]);
+    return slot == no_slot ? nullptr : static_cast<const T*>(addresses_[slot]);
   }
 
   /// The value at the block's first lane.
@@ -119,9 +119,9 @@ class Machine {
   }
 
   template <typename T>
-  static void spread(T* result, const T* values, int64_t lines, int64_t width) {
+  static void broadcast(T* result, const T* values, int64_t lines, int64_t width) {
     if constexpr (sizeof(T) == 4) {
-      vector_loops().spread_words(result, values, lines, width);
+      vector_loops().broadcast_words(result, values, lines, width);
     } else {
       for (int64_t line = 0; line < lines; ++line) std::fill_n(result + line * width, width, values[line]);
     }
@@ -129,7 +129,7 @@ class Machine {
 
   template <typename T>
   void execute(const block::Fill& fill, T* result, int64_t width) {
-    spread(result, reinterpret_cast<const T*>(&fill.bits), 1, lines_ * width);
+    broadcast(result, reinterpret_cast<const T*>(&fill.bits), 1, lines_ * width);
   }
 
   void execute(const block::Coordinate& coordinate, void* result, int64_t /*width*/) {
@@ -160,8 +160,8 @@ class Machine {
   }
 
   template <typename T>
-  void execute(const block::Spread& operation, T* result, int64_t width) {
-    spread(result, elements<T>(operation.value), lines_, width);
+  void execute(const block::Broadcast& operation, T* result, int64_t width) {
+    broadcast(result, elements<T>(operation.value), lines_, width);
   }
 
   void execute(const block::Map& map, void* result, int64_t width) {
@@ -192,13 +192,13 @@ class Machine {
   void execute(const block::Read& read, T* result, int64_t width) {
     const auto* input = static_cast<const T*>(operands_.inputs[read.input]);
     if (read.bounds.empty() && is_contiguous(read.offset, width)) {
-      places_[result_] = input + start_of(read.offset, 0);
+      addresses_[result_] = input + start_of(read.offset, 0);
       return;
     }
     const int64_t stride = read.offset.stride;
     for (int64_t line = 0; line < lines_; ++line, result += width) {
       const auto [begin, end] = within(read.bounds, line, width);
-      if (end - begin < width) spread(result, reinterpret_cast<const T*>(&read.outside.bits), 1, width);
+      if (end - begin < width) broadcast(result, reinterpret_cast<const T*>(&read.outside.bits), 1, width);
       if (begin == end) continue;
       copy_strided(result + begin, 1, input + (start_of(read.offset, line) + begin * stride), stride, end - begin);
     }
@@ -261,7 +261,7 @@ class Machine {
   const Blocking& blocking_;
   const Operands& operands_;
   std::byte* memory_;
-  const void** places_;
+  const void** addresses_;
 
   int64_t first_line_ = 0;
   int64_t lines_;

@@ -109,7 +109,7 @@ T negated(T x) {
   return static_cast<T>(-static_cast<uint64_t>(x));
 }
 
-/// Division by -1 is kept from the hardware, which traps on the lowest integer.
+/// Division by -1 is a special case, since the hardware traps on the lowest integer.
 template <typename T>
 bool is_minus_one(T x) {
   return std::is_signed_v<T> && x == static_cast<T>(-1);
@@ -188,13 +188,13 @@ To converted(From x) {
 
 }  // namespace
 
-bool is_byte_integer(DataType type) {
+bool is_8bit_integer(DataType type) {
   return type == DataType::int8 || type == DataType::uint8;
 }
 
 DataType register_type(DataType type) {
   if (type == DataType::float64 || type == DataType::uint64) return type;
-  return is_float(type) || is_byte_integer(type) ? DataType::float32 : DataType::int64;
+  return is_float(type) || is_8bit_integer(type) ? DataType::float32 : DataType::int64;
 }
 
 Loop widening_loop(DataType type) {
@@ -219,7 +219,7 @@ Loop conversion_loop(DataType from, DataType to) {
 }
 
 Loop function_loop(Function function, DataType type) {
-  if (is_byte_integer(type)) return vector_loops().byte_loop(function, type);
+  if (is_8bit_integer(type)) return vector_loops().int8_map_loop(function, type);
   Loop loop = type == DataType::float32 ? vector_loops().float_loop(function) : nullptr;
   if (type == DataType::float64 && function == Function::add) loop = vector_loops().add_doubles;
   if (loop == nullptr) loop = visit_register_type(type, [=]<typename T>(T) { return loop_for<T>(function); });

@@ -6,7 +6,7 @@
 
 namespace ingot::cpu {
 
-bool is_byte_integer(DataType type);
+bool is_8bit_integer(DataType type);
 /// What registers hold elements of `type` as: float32, float64, uint64, or int64 for other integers and booleans.
 /// int8 and uint8 are held as float32, since they are mostly quantised values that are only moved, compared or scaled.
 DataType register_type(DataType type);

@@ -38,7 +38,7 @@ std::optional<kernel::Split> split_for(const Atom& division) {
   return std::nullopt;
 }
 
-/// The places along a row axis where a Test or a Subscript's guard changes its mind, and both its ends.
+/// The places along a row axis where a Test or a Subscript's guard flips, and both its ends.
 std::set<int64_t> find_seams(const Kernel& kernel, int axis) {
   const int64_t extent = *kernel.rows[axis].constant();
   const Expr index = Expr::index(axis, extent);

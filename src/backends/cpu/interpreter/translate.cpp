@@ -13,7 +13,7 @@ using kernel::Register;
 constexpr DataType index_type = DataType::int64;
 constexpr int index_bytes = sizeof(int64_t);
 
-/// Whether the result is a truth or one of the arguments, whatever type holds them.
+/// Whether the result is a boolean or one of the arguments, whatever type holds them.
 bool only_chooses(Function function) {
   using enum Function;
   return function == min || function == max || function == select || function == equal || function == less ||
@@ -22,7 +22,7 @@ bool only_chooses(Function function) {
 
 /// The register type in which `function` is applied to elements of `type`.
 DataType working_type(Function function, DataType type) {
-  return is_byte_integer(type) && !only_chooses(function) ? DataType::int64 : register_type(type);
+  return is_8bit_integer(type) && !only_chooses(function) ? DataType::int64 : register_type(type);
 }
 
 class Translator {
@@ -78,11 +78,11 @@ class Translator {
       if (!is_needed[r] || !is<kernel::Fold>(r) || is_float(type)) continue;
       const DataType held = total_type(std::get<kernel::Fold>(body_[r].what), type);
       if (held == DataType::float32) continue;
-      slots_[r] = is_byte_integer(held) ? from_stored(slots_[r], type) : wrapped(slots_[r], type);
+      slots_[r] = is_8bit_integer(held) ? from_stored(slots_[r], type) : wrapped(slots_[r], type);
     }
   }
 
-  /// A select can do without these: it takes a Test as bounds, and a padded Load as a whole.
+  /// Translated only if read, since a select can absorb them: a Test as bounds, and a guarded Load as a padded Read.
   bool is_on_demand(Register r) const { return is<kernel::Test>(r) || is<kernel::Load>(r); }
 
   void translate(Register r) {
@@ -133,8 +133,8 @@ class Translator {
     std::vector<Slot> parts;
     if (e.offset() != 0 || e.is_constant()) parts.push_back(writer_.constant(e.offset(), index_type));
     for (const Term& term : e.terms()) parts.push_back(index_of(term));
-    // What is the same for a whole line is added while it is narrow.
-    std::ranges::stable_partition(parts, [&](Slot part) { return !writer_.is_wide(part); });
+    // Per-line terms are added first, before the sum becomes per lane.
+    std::ranges::stable_partition(parts, [&](Slot part) { return !writer_.is_per_lane(part); });
     Slot sum = parts[0];
     for (size_t i = 1; i < parts.size(); ++i) sum = writer_.apply(Function::add, index_type, sum, parts[i]);
     return sum;
@@ -183,9 +183,10 @@ class Translator {
 
   Slot choose(const std::vector<Expr>& conditions, Slot inside, Slot outside) {
     Bounds bounds = bounds_of(conditions);
-    const bool wide = cut_lines(bounds) || writer_.is_wide(inside) || writer_.is_wide(outside);
-    const block::Choose choice = {std::move(bounds), writer_.widened(inside, wide), writer_.widened(outside, wide)};
-    return writer_.add({choice, writer_.element_bytes(inside), wide});
+    const bool per_lane = cut_lines(bounds) || writer_.is_per_lane(inside) || writer_.is_per_lane(outside);
+    const block::Choose choice = {std::move(bounds), writer_.broadcast(inside, per_lane),
+                                  writer_.broadcast(outside, per_lane)};
+    return writer_.add({choice, writer_.element_bytes(inside), per_lane});
   }
 
   Slot mask_of(const std::vector<Expr>& conditions) {
@@ -220,7 +221,7 @@ class Translator {
 
   /// From the register type in which integers are computed.
   Slot wrapped(Slot whole, DataType type) {
-    return is_byte_integer(type) ? from_stored(writer_.map(low_byte_loop(), {whole}, 1), type) : rounded(whole, type);
+    return is_8bit_integer(type) ? from_stored(writer_.map(low_byte_loop(), {whole}, 1), type) : rounded(whole, type);
   }
 
   Slot converted(Slot value, DataType held, DataType wanted) {
@@ -230,13 +231,13 @@ class Translator {
   Slot cast(Slot value, DataType from, DataType to) {
     const DataType held = register_type(from);
     if (to == DataType::boolean) return writer_.map(conversion_loop(held, to), {value}, index_bytes);
-    if (is_byte_integer(to) && held != DataType::float32) return wrapped(converted(value, held, index_type), to);
+    if (is_8bit_integer(to) && held != DataType::float32) return wrapped(converted(value, held, index_type), to);
     return rounded(converted(value, held, register_type(to)), to);
   }
 
   // A Quantize or a Dequantize in one loop. The operations that it stands for are dropped if nothing else needs them.
 
-  Slot on_grid(Loop loop, Slot value, double scale, double zero_point, size_t bytes) {
+  Slot with_quant_params(Loop loop, Slot value, double scale, double zero_point, size_t bytes) {
     const auto number = [&](double real) { return writer_.constant(real, DataType::float32); };
     return writer_.map(loop, {value, number(scale), number(zero_point)}, bytes);
   }
@@ -246,8 +247,9 @@ class Translator {
     if (!saturation) return no_slot;
     const DataType type = body_[r].type;
     const auto [real, scale] = kernel::peel(body_, saturation->unrounded, Function::div, 1);
-    return from_stored(on_grid(vector_loops().quantizing_loop(type), value_of(real), scale, saturation->zero_point, 1),
-                       type);
+    return from_stored(
+        with_quant_params(vector_loops().quantizing_loop(type), value_of(real), scale, saturation->zero_point, 1),
+        type);
   }
 
   Slot dequantized(Register r) {
@@ -255,9 +257,9 @@ class Translator {
     if (steps == r || body_[r].type != DataType::float32) return no_slot;
     const auto [widened, zero_point] = kernel::peel(body_, steps, Function::sub, 0);
     const auto known = stored_forms_.find(value_of(widened));
-    if (known == stored_forms_.end() || !is_byte_integer(known->second.type)) return no_slot;
-    return on_grid(vector_loops().dequantizing_loop(known->second.type), known->second.slot, scale, zero_point,
-                   sizeof(float));
+    if (known == stored_forms_.end() || !is_8bit_integer(known->second.type)) return no_slot;
+    return with_quant_params(vector_loops().dequantizing_loop(known->second.type), known->second.slot, scale,
+                             zero_point, sizeof(float));
   }
 
   // Instructions.
@@ -268,8 +270,8 @@ class Translator {
 
   Slot read_lines(const kernel::Load& load, DataType type, Scalar outside) {
     const block::Read read = {load.input, linear(load.offset), bounds_of(load.guards), block::Fill::of(outside, type)};
-    const bool wide = read.offset.stride != 0 || cut_lines(read.bounds);
-    return from_stored(writer_.add({read, static_cast<int>(size_of(type)), wide}), type);
+    const bool per_lane = read.offset.stride != 0 || cut_lines(read.bounds);
+    return from_stored(writer_.add({read, static_cast<int>(size_of(type)), per_lane}), type);
   }
 
   Slot select_by_bounds(const std::vector<Expr>& conditions, Register then, Register otherwise, DataType type) {
@@ -288,13 +290,13 @@ class Translator {
     if (is_readable_by_lines(load)) return read_lines(load, type, 0);
     if (empty_inputs_[load.input]) return writer_.constant(0, register_type(type));
     const auto bytes = static_cast<int>(size_of(type));
-    const Slot offsets = writer_.widened(index_of(load.offset));
-    const block::Gather gather = {load.input, offsets, writer_.widened(mask_of(load.guards))};
+    const Slot offsets = writer_.broadcast(index_of(load.offset));
+    const block::Gather gather = {load.input, offsets, writer_.broadcast(mask_of(load.guards))};
     return from_stored(writer_.add({gather, bytes, true}), type);
   }
 
   Slot translate(const kernel::Literal& literal, DataType type) {
-    if (is_byte_integer(type)) return from_stored(writer_.constant(literal.value, type), type);
+    if (is_8bit_integer(type)) return from_stored(writer_.constant(literal.value, type), type);
     return writer_.constant(is_short_float(type) ? literal.value : literal.value.as(type), register_type(type));
   }
 
@@ -315,16 +317,15 @@ class Translator {
     for (const Register argument : apply.arguments) arguments.push_back(value_of(argument));
     const DataType from = body_[apply.arguments.back()].type;
     if (apply.checks_overflow) {
-      writer_.add({block::CheckOverflow{arguments[0]}, sizeof(float), writer_.is_wide(arguments[0])});
+      writer_.add({block::CheckOverflow{arguments[0]}, sizeof(float), writer_.is_per_lane(arguments[0])});
     }
     if (apply.function == Function::cast) return cast(arguments[0], from, type);
     if (apply.function == Function::bitcast) return from_stored(to_stored(arguments[0], from), type);
     if (apply.function == Function::bit_not && type == DataType::boolean) {
       return writer_.apply(Function::bit_xor, index_type, arguments[0], writer_.constant(1, index_type));
     }
-    if (const Loop on_bytes = vector_loops().byte_loop(apply.function, from)) {
-      return from_stored(writer_.map(on_bytes, {to_stored(arguments[0], from), to_stored(arguments[1], from)}, 1),
-                         type);
+    if (const Loop on_8bit = vector_loops().int8_map_loop(apply.function, from)) {
+      return from_stored(writer_.map(on_8bit, {to_stored(arguments[0], from), to_stored(arguments[1], from)}, 1), type);
     }
     const DataType working = working_type(apply.function, from);
     const Loop loop = function_loop(apply.function, working);
@@ -338,25 +339,25 @@ class Translator {
     const Slot value = value_of(subscript.value);
     const Slot extent = index_of(subscript.extent);
     const Slot mask = mask_of(subscript.guards);
-    const bool wide = writer_.is_wide(value) || writer_.is_wide(extent) || writer_.is_wide(mask);
-    const block::CheckRange check = {writer_.widened(value, wide), writer_.widened(extent, wide),
-                                     writer_.widened(mask, wide)};
-    return writer_.add({check, index_bytes, wide});
+    const bool per_lane = writer_.is_per_lane(value) || writer_.is_per_lane(extent) || writer_.is_per_lane(mask);
+    const block::CheckRange check = {writer_.broadcast(value, per_lane), writer_.broadcast(extent, per_lane),
+                                     writer_.broadcast(mask, per_lane)};
+    return writer_.add({check, index_bytes, per_lane});
   }
 
-  /// A pool compares bytes as they are stored.
+  /// A pool compares 8-bit integers without widening them.
   DataType total_type(const kernel::Fold& fold, DataType type) const {
     const Function function = function_of(fold.reduction);
-    const bool pools_bytes = is_byte_integer(type) && only_chooses(function) && !writer_.blocking().lanes_are_columns();
-    return pools_bytes ? type : working_type(function, type);
+    const bool pools_8bit = is_8bit_integer(type) && only_chooses(function) && !writer_.blocking().lanes_are_columns();
+    return pools_8bit ? type : working_type(function, type);
   }
 
   Slot translate(const kernel::Fold& fold, DataType type) {
     const DataType held = total_type(fold, type);
     Slot value = value_of(fold.value);
-    value = is_byte_integer(held) ? to_stored(value, type) : converted(value, register_type(type), held);
+    value = is_8bit_integer(held) ? to_stored(value, type) : converted(value, register_type(type), held);
     if (writer_.blocking().lanes_are_columns()) {
-      const block::Reduce reduce = {line_reducer(fold.reduction, held), writer_.widened(value)};
+      const block::Reduce reduce = {line_reducer(fold.reduction, held), writer_.broadcast(value)};
       value = writer_.add({reduce, writer_.element_bytes(value)});
     }
     return writer_.accumulate(fold.reduction, held, value,
@@ -367,12 +368,12 @@ class Translator {
     const Slot value = to_stored(value_of(store.value), type);
     const int bytes = writer_.element_bytes(value);
     if (!is_linear(store.offset)) {
-      const Slot offsets = writer_.widened(index_of(store.offset));
-      return writer_.add({block::Scatter{store.output, offsets, writer_.widened(value)}, bytes, true});
+      const Slot offsets = writer_.broadcast(index_of(store.offset));
+      return writer_.add({block::Scatter{store.output, offsets, writer_.broadcast(value)}, bytes, true});
     }
     const Linear offset = linear(store.offset);
-    const bool wide = offset.stride != 0 || writer_.is_wide(value);
-    return writer_.add({block::Write{store.output, offset, writer_.widened(value, wide)}, bytes, wide});
+    const bool per_lane = offset.stride != 0 || writer_.is_per_lane(value);
+    return writer_.add({block::Write{store.output, offset, writer_.broadcast(value, per_lane)}, bytes, per_lane});
   }
 
   struct Stored {

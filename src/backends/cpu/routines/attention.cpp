@@ -36,14 +36,14 @@ class AttentionLaunch final : public Launch {
         v_(step.inputs[2], sizes),
         bias_(how_.has_bias ? Heads(step.inputs[3], sizes) : Heads()),
         result_(step.outputs[0], sizes),
-        keys_{.depth = k_.shape[3], .columns = k_.shape[2], .depth_stride = 1, .column_stride = k_.strides[2]},
-        values_{.depth = v_.shape[2], .columns = v_.shape[3], .depth_stride = v_.strides[2], .column_stride = 1},
+        keys_{.k_size = k_.shape[3], .columns = k_.shape[2], .k_stride = 1, .column_stride = k_.strides[2]},
+        values_{.k_size = v_.shape[2], .columns = v_.shape[3], .k_stride = v_.strides[2], .column_stride = 1},
         heads_(q_.shape[0] * q_.shape[1]),
         team_(queue.team_for(static_cast<double>(heads_ * q_.shape[2]) * static_cast<double>(keys_.columns) *
-                             static_cast<double>(32 + keys_.depth + values_.columns) / 32)),
+                             static_cast<double>(32 + keys_.k_size + values_.columns) / 32)),
         blocks_(q_.shape[2], most_block_queries, heads_, team_.size()) {
-    per_thread_.add_floats(keys_.depth * keys_.padded_columns());
-    values_offset_ = per_thread_.add_floats(values_.depth * values_.padded_columns());
+    per_thread_.add_floats(keys_.k_size * keys_.padded_columns());
+    values_offset_ = per_thread_.add_floats(values_.k_size * values_.padded_columns());
     scores_offset_ = per_thread_.add_floats(blocks_.most_rows() * keys_.padded_columns());
   }
 
@@ -69,20 +69,20 @@ class AttentionLaunch final : public Launch {
 
   static void pack_whole(const MatrixLayout& layout, const float* matrix, float* panels) {
     for (int64_t panel = 0; panel < layout.panel_count(); ++panel) {
-      layout.pack(matrix, 0, panel, 0, layout.depth, panels + layout.first_column(panel) * layout.depth);
+      layout.pack(matrix, 0, panel, 0, layout.k_size, panels + layout.first_column(panel) * layout.k_size);
     }
   }
 
-  /// Multiplies the first `depth` elements of each row by the panels that hold the first `columns` columns.
+  /// Multiplies the first `k_size` elements of each row by the panels that hold the first `columns` columns.
   static void multiply(Rows<const float> left, int64_t rows, const MatrixLayout& right, const float* panels,
-                       int64_t depth, int64_t columns, Rows<float> result, bool is_padded) {
+                       int64_t k_size, int64_t columns, Rows<float> result, bool is_padded) {
     std::array<const float*, most_block_queries> addresses;
     for (int64_t row = 0; row < rows; ++row) addresses[row] = left[row];
-    const Segment segment = {0, depth};
+    const RowSegment segment = {0, k_size};
     for (int64_t panel = 0; right.first_column(panel) < columns; ++panel) {
       tile_loops().multiply({.rows = std::span(addresses).first(rows),
                              .segments = {&segment, 1},
-                             .panel = panels + right.first_column(panel) * right.depth,
+                             .panel = panels + right.first_column(panel) * right.k_size,
                              .columns = is_padded ? right.width_of(panel) : right.columns_in(panel),
                              .to = {result.from(0, right.first_column(panel))}});
     }
@@ -100,7 +100,7 @@ class AttentionLaunch final : public Launch {
     const int64_t keys = how_.causal ? std::min(keys_.columns, first + queries) : keys_.columns;
     const Rows<float> scores = {part_at<float>(memory, scores_offset_), keys_.padded_columns()};
     const Rows<const float> q = q_.head(input(operands, 0), batch, head).from(first, 0);
-    multiply(q, queries, keys_, part_at<float>(memory, 0), keys_.depth, keys, scores, true);
+    multiply(q, queries, keys_, part_at<float>(memory, 0), keys_.k_size, keys, scores, true);
 
     Rows<const float> bias;
     if (how_.has_bias) bias = bias_.head(input(operands, 3), batch % bias_.shape[0], head);

@@ -51,7 +51,7 @@ class DepthwiseLaunch final : public Launch {
   }
 
   void convolve(std::span<const uint8_t* const> rows, const Operands& operands, int64_t first_row) const {
-    byte_loops().depthwise(rows, type_, windows_.taps(), {weights_.data(), result_.columns()}, result_.columns(),
+    int8_loops().depthwise(rows, type_, windows_.taps(), {weights_.data(), result_.columns()}, result_.columns(),
                            result_.quantized_destination(operands).from(first_row, 0));
   }
 

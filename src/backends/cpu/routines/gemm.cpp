@@ -1,4 +1,4 @@
-// MatMul and Conv as products of rows and packed panels. A task takes one block of rows through one panel.
+// MatMul and Conv as a GEMM of rows and packed panels. A task takes one block of rows through one panel.
 
 #include <array>
 
@@ -13,23 +13,23 @@ namespace {
 
 constexpr int64_t most_block_rows = 44 * tile_rows;
 
-/// So much of the depth that its part of a panel stays in the cache while the rows pass by.
-struct DepthBlock {
+/// A range of K, small enough that its part of a panel stays in the cache across all rows of a block.
+struct KBlock {
   int64_t first = 0;
-  int64_t depth = 0;
-  std::vector<Segment> segments = {};
+  int64_t k_size = 0;
+  std::vector<RowSegment> segments = {};
 };
 
-std::vector<DepthBlock> cut_depth(const std::vector<Segment>& segments, int64_t depth, int64_t most) {
-  const int64_t even = ceil_div(depth, ceil_div(depth, most));
-  std::vector<DepthBlock> blocks(1);
-  for (Segment rest : segments) {
+std::vector<KBlock> make_k_blocks(const std::vector<RowSegment>& segments, int64_t k_size, int64_t most) {
+  const int64_t even = ceil_div(k_size, ceil_div(k_size, most));
+  std::vector<KBlock> blocks(1);
+  for (RowSegment rest : segments) {
     while (rest.length > 0) {
-      if (blocks.back().depth == even) blocks.push_back({blocks.back().first + even});
-      DepthBlock& block = blocks.back();
-      const int64_t taken = std::min(rest.length, even - block.depth);
+      if (blocks.back().k_size == even) blocks.push_back({blocks.back().first + even});
+      KBlock& block = blocks.back();
+      const int64_t taken = std::min(rest.length, even - block.k_size);
       block.segments.push_back({rest.offset, taken});
-      block.depth += taken;
+      block.k_size += taken;
       rest = {rest.offset + taken, rest.length - taken};
     }
   }
@@ -38,17 +38,17 @@ std::vector<DepthBlock> cut_depth(const std::vector<Segment>& segments, int64_t 
 
 class GemmLaunch final : public Launch {
  public:
-  GemmLaunch(const Step& step, const PackedPanels* packed, int64_t depth_block, CpuQueue& queue, const Sizes& sizes)
+  GemmLaunch(const Step& step, const PackedPanels* packed, int64_t k_block, CpuQueue& queue, const Sizes& sizes)
       : packed_(packed),
         right_(right_operand(step, sizes)),
         result_(step, sizes),
-        // A product with few rows waits for its panels instead.
+        // The extra tile_rows count the time to load the panels, which dominates if there are few rows.
         team_(queue.team_for(static_cast<double>(result_.batches() * (result_.rows() + tile_rows)) *
-                             static_cast<double>(right_.depth * right_.padded_columns()) / 32)),
+                             static_cast<double>(right_.k_size * right_.padded_columns()) / 32)),
         row_blocks_(result_.rows(), most_block_rows, result_.batches() * right_.panel_count(), team_.size()),
         left_(step, sizes, row_blocks_),
-        depth_blocks_(cut_depth(left_.segments(), right_.depth, depth_block)) {
-    per_thread_.add_floats(packed != nullptr ? 0 : depth_blocks_[0].depth * tile_loops().panel_width);
+        k_blocks_(make_k_blocks(left_.segments(), right_.k_size, k_block)) {
+    per_thread_.add_floats(packed != nullptr ? 0 : k_blocks_[0].k_size * tile_loops().panel_width);
     band_offset_ = per_thread_.add_floats(left_.band_elements());
   }
 
@@ -77,17 +77,17 @@ class GemmLaunch final : public Launch {
 
       const Destination to = result_.destination(operands, batch).from(first_row, right_.first_column(panel));
       const int64_t matrix = right_.batches == 1 ? 0 : batch;
-      for (const DepthBlock& part : depth_blocks_) {
-        PanelProduct product = {rows, part.segments, scratch, right_.columns_in(panel), {to.result}, part.first > 0};
-        if (&part == &depth_blocks_.back() && result_.epilogue() != Epilogue()) product.to = to;
+      for (const KBlock& part : k_blocks_) {
+        PanelGemm gemm = {rows, part.segments, scratch, right_.columns_in(panel), {to.result}, part.first > 0};
+        if (&part == &k_blocks_.back() && result_.epilogue() != Epilogue()) gemm.to = to;
         if (packed_ != nullptr) {
           const int64_t width = right_.width_of(panel);
-          product.panel = packed_->panel(matrix, panel) + part.first * width;
-          product.upcoming = packed_->from(product.panel + part.depth * width, part.depth * width);
+          gemm.panel = packed_->panel(matrix, panel) + part.first * width;
+          gemm.upcoming = packed_->from(gemm.panel + part.k_size * width, part.k_size * width);
         } else {
-          right_.pack(static_cast<const float*>(operands.inputs[1]), matrix, panel, part.first, part.depth, scratch);
+          right_.pack(static_cast<const float*>(operands.inputs[1]), matrix, panel, part.first, part.k_size, scratch);
         }
-        tile_loops().multiply(product);
+        tile_loops().multiply(gemm);
       }
     }
   }
@@ -98,33 +98,34 @@ class GemmLaunch final : public Launch {
   Team team_;
   RowBlocks row_blocks_;
   Windows left_;
-  std::vector<DepthBlock> depth_blocks_;
+  std::vector<KBlock> k_blocks_;
   WorkspaceLayout per_thread_;
   size_t band_offset_ = 0;
 };
 
 class GemmRoutine final : public Routine {
  public:
-  GemmRoutine(const LoadRequest& request, int64_t depth_block)
-      : step_(with_shared_matrix(request.step)), depth_block_(depth_block) {
-    if (is_fixed(step_.inputs[1]))
+  GemmRoutine(const LoadRequest& request, int64_t k_block)
+      : step_(with_shared_matrix(request.step)), k_block_(k_block) {
+    if (is_fixed(step_.inputs[1])) {
       packed_.emplace(right_operand(step_, {}), static_cast<const float*>(request.constants[1]));
+    }
   }
 
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
-    return std::make_unique<GemmLaunch>(step_, packed_ ? &*packed_ : nullptr, depth_block_, CpuQueue::of(queue), sizes);
+    return std::make_unique<GemmLaunch>(step_, packed_ ? &*packed_ : nullptr, k_block_, CpuQueue::of(queue), sizes);
   }
 
  private:
   Step step_;
-  int64_t depth_block_;
+  int64_t k_block_;
   std::optional<PackedPanels> packed_;
 };
 
 }  // namespace
 
-std::unique_ptr<Routine> load_gemm(const LoadRequest& request, int64_t depth_block) {
-  return std::make_unique<GemmRoutine>(request, depth_block);
+std::unique_ptr<Routine> load_gemm(const LoadRequest& request, int64_t k_block) {
+  return std::make_unique<GemmRoutine>(request, k_block);
 }
 
 }  // namespace ingot::cpu

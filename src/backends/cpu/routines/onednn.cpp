@@ -40,7 +40,7 @@ auto call_library(int threads, const Work& work) {
   }
 }
 
-/// Only with a scratchpad of ours may a primitive run on another thread than made it, or on several at once.
+/// With a user scratchpad, a primitive may run on any thread, and on several at once.
 dnnl::primitive_attr attributes() {
   dnnl::primitive_attr result;
   result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
@@ -48,7 +48,7 @@ dnnl::primitive_attr attributes() {
   return result;
 }
 
-/// Empty where oneDNN has no implementation. Version 3 dropped the descriptor that came in between.
+/// Empty where oneDNN has no implementation. Version 3 has no separate operation descriptor.
 template <typename Primitive, typename... Arguments>
 dnnl::primitive_desc describe(const Arguments&... arguments) {
 #if DNNL_VERSION_MAJOR >= 3
@@ -75,7 +75,7 @@ struct Problem {
   dnnl::primitive_desc primitive;
 };
 
-/// A batch of matrices. Strides that mean nothing are made up, since oneDNN checks them all.
+/// A batch of matrices. Axes of size 1 get plausible strides, since oneDNN checks those too.
 Description matrices(Shape shape, Shape strides) {
   if (strides[0] == 0) shape[0] = 1;
   if (shape[2] == 1) strides[2] = 1;
@@ -258,18 +258,18 @@ class LibraryRoutine final : public Routine {
       : step_(request.step), form_(form), fixed_weights_(is_fixed(step_.inputs[1]) ? request.constants[1] : nullptr) {}
 
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
-    const double products = static_cast<double>(element_count(evaluate(step_.outputs[0].shape, sizes))) *
-                            static_cast<double>(evaluate(step_.inputs[0].shape.back(), sizes));
-    const Team team = CpuQueue::of(queue).team_for(products / 4);
+    const double multiply_adds = static_cast<double>(element_count(evaluate(step_.outputs[0].shape, sizes))) *
+                                 static_cast<double>(evaluate(step_.inputs[0].shape.back(), sizes));
+    const Team team = CpuQueue::of(queue).team_for(multiply_adds / 4);
     return call_library(team.size(), [&]() -> std::unique_ptr<Launch> {
-      const std::optional<Problem> problem = pose_problem(sizes);
+      const std::optional<Problem> problem = make_problem(sizes);
       if (!problem || !problem->primitive) return nullptr;
       return std::make_unique<LibraryLaunch>(*problem, packed_weights(*problem), ResultMatrices(step_, sizes), team);
     });
   }
 
  private:
-  std::optional<Problem> pose_problem(const Sizes& sizes) const {
+  std::optional<Problem> make_problem(const Sizes& sizes) const {
     try {
       if (form_ == Form::convolution) return conv_problem(step_, sizes);
       return form_ == Form::matmul ? matmul_problem(step_, sizes) : inner_product_problem(step_, sizes);
@@ -279,7 +279,7 @@ class LibraryRoutine final : public Routine {
     }
   }
 
-  /// oneDNN picks a layout by the sizes and the threads. Each is packed once, and most steps only ever meet one.
+  /// oneDNN picks a layout by the sizes and the threads. Each is packed once, and most steps need only one.
   const void* packed_weights(const Problem& problem) const {
     const Description layout = layout_of_weights(problem);
     if (fixed_weights_ == nullptr || layout == problem.weights) return fixed_weights_;

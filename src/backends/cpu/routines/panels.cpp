@@ -30,16 +30,16 @@ int64_t MatrixLayout::padded_columns() const {
 
 void MatrixLayout::pack(const float* matrices, int64_t batch, int64_t panel, int64_t first, int64_t count,
                         float* to) const {
-  const float* corner = matrices + batch * batch_stride + first * depth_stride + first_column(panel) * column_stride;
-  tile_loops().pack(to, corner, depth_stride, column_stride, count, columns_in(panel));
+  const float* corner = matrices + batch * batch_stride + first * k_stride + first_column(panel) * column_stride;
+  tile_loops().pack(to, corner, k_stride, column_stride, count, columns_in(panel));
 }
 
 MatrixLayout right_operand(const Step& step, const Sizes& sizes) {
   const Shape shape = evaluate(step.inputs[1].shape, sizes);
   if (const auto* conv = std::get_if<op::Conv>(&step.work)) {
-    const int64_t depth = element_count(shape) / shape[0];
+    const int64_t k_size = element_count(shape) / shape[0];
     const int64_t columns = shape[0] / conv->groups;
-    return {conv->groups, depth, columns, columns * depth, 1, depth};
+    return {conv->groups, k_size, columns, columns * k_size, 1, k_size};
   }
   const Shape strides = evaluate(step.inputs[1].strides, sizes);
   return {strides[0] == 0 ? 1 : shape[0], shape[1], shape[2], strides[0], strides[1], strides[2]};
@@ -53,12 +53,12 @@ Step with_shared_matrix(Step step) {
 
 PackedPanels::PackedPanels(const MatrixLayout& layout, const float* matrices)
     : PackedPanels(layout, [&](int64_t batch, int64_t panel, float* to) {
-        layout.pack(matrices, batch, panel, 0, layout.depth, to);
+        layout.pack(matrices, batch, panel, 0, layout.k_size, to);
       }) {}
 
 PackedPanels::PackedPanels(const MatrixLayout& layout, const Filler& fill)
     : layout_(layout),
-      storage_(allocate_host(byte_count(DataType::float32, {layout.batches, layout.depth, layout.padded_columns()}))) {
+      storage_(allocate_host(byte_count(DataType::float32, {layout.batches, layout.k_size, layout.padded_columns()}))) {
   const int64_t panels = layout.panel_count();
   const auto fill_panel = [&](int64_t i) { fill(i / panels, i % panels, data() + offset_of(i / panels, i % panels)); };
   constexpr int64_t worth_threads = 1 << 18;
@@ -70,7 +70,7 @@ PackedPanels::PackedPanels(const MatrixLayout& layout, const Filler& fill)
 }
 
 int64_t PackedPanels::offset_of(int64_t batch, int64_t panel) const {
-  return (batch * layout_.padded_columns() + layout_.first_column(panel)) * layout_.depth;
+  return (batch * layout_.padded_columns() + layout_.first_column(panel)) * layout_.k_size;
 }
 
 std::span<const float> PackedPanels::from(const float* place, int64_t count) const {

@@ -8,13 +8,13 @@
 
 namespace ingot::cpu {
 
-/// A batch of right-hand matrices, each `depth` by `columns`, and where their elements are.
+/// A batch of right-hand matrices, each `k_size` by `columns`, and where their elements are.
 struct MatrixLayout {
   int64_t batches = 1;
-  int64_t depth = 0;
+  int64_t k_size = 0;
   int64_t columns = 0;
   int64_t batch_stride = 0;
-  int64_t depth_stride = 0;
+  int64_t k_stride = 0;
   int64_t column_stride = 0;
 
   int64_t panel_count() const;

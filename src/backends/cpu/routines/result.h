@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/simd/byte_tiles.h"
+#include "backends/cpu/simd/int8_tiles.h"
 #include "plan/backend.h"
 
 namespace ingot::cpu {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/queue.h"
-#include "backends/cpu/simd/byte_tiles.h"
+#include "backends/cpu/simd/int8_tiles.h"
 
 // What the tactics load. Those for MatMul, Conv and Attention take float32 only unless they say otherwise, and a
 // MatMul's or a Conv's operands are never empty: `load_staged` sees to both.
@@ -18,17 +18,17 @@ struct LoadRequest {
 /// Whether the view's elements are known when the step is loaded.
 bool is_fixed(const View& view);
 
-/// Our own products of packed panels: a MatMul whose a is contiguous along K, or a Conv that is not transposed.
-std::unique_ptr<Routine> load_gemm(const LoadRequest& request, int64_t depth_block);
-constexpr int64_t gemm_depth_block = 512;
+/// Our own GEMM on packed panels: a MatMul whose a is contiguous along K, or a Conv that is not transposed.
+std::unique_ptr<Routine> load_gemm(const LoadRequest& request, int64_t k_block);
+constexpr int64_t gemm_k_block = 512;
 /// A Conv that is not transposed, with fixed weights and a group for each channel; or a quantized one of integers.
 std::unique_ptr<Routine> load_depthwise(const LoadRequest& request);
 
-/// As `load_gemm`, for a quantized product of integers with fixed weights.
-std::unique_ptr<Routine> load_byte_gemm(const LoadRequest& request, ByteMultiplier multiplier);
-/// A quantized product without its epilogue, giving dense float32; and the whole, from a routine for that.
-Step sums_of(Step step);
-std::unique_ptr<Routine> finish_float_sums(const Step& step, std::unique_ptr<Routine> sums);
+/// As `load_gemm`, for an INT8 layer with fixed weights.
+std::unique_ptr<Routine> load_int8_gemm(const LoadRequest& request, Int8Multiplier multiplier);
+/// A quantized layer that stops at its accumulators, as dense fp32; and the whole layer, from a routine for that.
+Step without_epilogue(Step step);
+std::unique_ptr<Routine> finish_float_sums(const Step& step, std::unique_ptr<Routine> accumulators);
 
 bool suits_winograd(const Step& step);
 std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side);
@@ -37,7 +37,7 @@ std::unique_ptr<Routine> load_attention(const LoadRequest& request);
 std::unique_ptr<Routine> load_scatter(const LoadRequest& request);
 std::unique_ptr<Routine> load_scan(const LoadRequest& request);
 std::unique_ptr<Routine> load_top_k(const LoadRequest& request);
-std::unique_ptr<Routine> load_suppress(const LoadRequest& request);
+std::unique_ptr<Routine> load_nms(const LoadRequest& request);
 
 /// A routine that needs nothing but its step. `StepLaunch` is made from the step, the queue and the sizes.
 template <typename StepLaunch>

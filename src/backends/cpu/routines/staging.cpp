@@ -22,23 +22,23 @@ bool has_dense_strides(const View& view, size_t first_axis) {
   return true;
 }
 
-bool is_usable_in_place(const Step& step, int operand, Layout layout) {
+bool is_usable_in_place(const Step& step, int operand, RequiredLayout layout) {
   const View& view = operand == result_operand ? step.outputs[0] : step.inputs[operand];
   if (is_quantized(step)) return true;
   if (view.element != DataType::float32) return false;
-  if (layout == Layout::dense) return operand > 0 || has_dense_strides(view, 0);
+  if (layout == RequiredLayout::dense) return operand > 0 || has_dense_strides(view, 0);
   const int row_operand = std::holds_alternative<op::Attention>(step.work) ? 3 : 0;
-  return layout == Layout::any || operand != row_operand || has_dense_strides(view, view.shape.size() - 1);
+  return layout == RequiredLayout::any || operand != row_operand || has_dense_strides(view, view.shape.size() - 1);
 }
 
-/// An operand's float32 stand-in.
-struct Stage {
+/// An operand that goes through a dense fp32 copy.
+struct StagedOperand {
   int operand = 0;
   View original;
   Dims shape;  ///< Of the copy, which leaves out broadcasts along all but the last axis.
   bool checks_overflow = false;
 
-  Stage(int number, const View& view, bool checks_overflow)
+  StagedOperand(int number, const View& view, bool checks_overflow)
       : operand(number), original(view), shape(view.shape), checks_overflow(checks_overflow) {
     for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
       if (view.strides[axis] == Expr(0)) shape[axis] = min(shape[axis], 1);
@@ -53,7 +53,7 @@ struct Stage {
     return copy;
   }
 
-  /// Fills the stand-in of an input, or empties that of the result.
+  /// Copies an input into its staging buffer, or the result out of its own.
   std::unique_ptr<Launch> prepare_copy(CpuQueue& queue, const Sizes& sizes) const {
     const View from = operand == result_operand ? view() : original;
     const View to = operand == result_operand ? original : view();
@@ -75,22 +75,22 @@ void run_copy(Launch& copy, const void* from, void* to, void* workspace, int32_t
   copy.run({{&from, 1}, {&to, 1}, workspace, fault_code});
 }
 
-/// For each input, its stand-in if that was made at load time.
+/// For each input, its fp32 copy if that was made at load time.
 using FixedCopies = std::array<std::shared_ptr<void>, most_staged_inputs>;
 
 class StagedLaunch final : public Launch {
  public:
-  StagedLaunch(std::unique_ptr<Launch> inner, std::span<const Stage> stages, FixedCopies fixed, CpuQueue& queue,
+  StagedLaunch(std::unique_ptr<Launch> inner, std::span<const StagedOperand> staged, FixedCopies fixed, CpuQueue& queue,
                const Sizes& sizes)
       : inner_(std::move(inner)), fixed_(std::move(fixed)) {
     size_t scratch_bytes = inner_->workspace_bytes();
-    for (const Stage& stage : stages) {
-      copies_.push_back({stage.operand, stage.prepare_copy(queue, sizes)});
+    for (const StagedOperand& staged_operand : staged) {
+      copies_.push_back({staged_operand.operand, staged_operand.prepare_copy(queue, sizes)});
       scratch_bytes = std::max(scratch_bytes, copies_.back().launch->workspace_bytes());
     }
     layout_.add(scratch_bytes);
-    for (size_t i = 0; i < stages.size(); ++i) {
-      copies_[i].offset = layout_.add(byte_count(DataType::float32, evaluate(stages[i].shape, sizes)));
+    for (size_t i = 0; i < staged.size(); ++i) {
+      copies_[i].offset = layout_.add(byte_count(DataType::float32, evaluate(staged[i].shape, sizes)));
     }
   }
 
@@ -101,12 +101,12 @@ class StagedLaunch final : public Launch {
     for (size_t i = 0; i < operands.inputs.size(); ++i) inputs[i] = fixed_[i] ? fixed_[i].get() : operands.inputs[i];
     void* result = operands.outputs[0];
     for (const Copy& copy : copies_) {
-      void* stand_in = part_at<std::byte>(operands.workspace, copy.offset);
+      void* buffer = part_at<std::byte>(operands.workspace, copy.offset);
       if (copy.operand == result_operand) {
-        result = stand_in;
+        result = buffer;
       } else {
-        run_copy(*copy.launch, inputs[copy.operand], stand_in, operands.workspace);
-        inputs[copy.operand] = stand_in;
+        run_copy(*copy.launch, inputs[copy.operand], buffer, operands.workspace);
+        inputs[copy.operand] = buffer;
       }
     }
     inner_->run({{inputs.data(), operands.inputs.size()}, {&result, 1}, operands.workspace, operands.fault_code});
@@ -129,33 +129,33 @@ class StagedLaunch final : public Launch {
   WorkspaceLayout layout_;
 };
 
-std::shared_ptr<void> copy_constant(const Stage& stage, const void* constant) {
+std::shared_ptr<void> copy_constant(const StagedOperand& staged_operand, const void* constant) {
   CpuQueue queue(1);
-  const std::unique_ptr<Launch> copy = stage.prepare_copy(queue, {});
-  std::shared_ptr<void> elements = allocate_host(byte_count(DataType::float32, *static_shape(stage.shape)));
+  const std::unique_ptr<Launch> copy = staged_operand.prepare_copy(queue, {});
+  std::shared_ptr<void> elements = allocate_host(byte_count(DataType::float32, *static_shape(staged_operand.shape)));
   run_copy(*copy, constant, elements.get(), allocate_host(copy->workspace_bytes()).get());
   return elements;
 }
 
 class StagedRoutine final : public Routine {
  public:
-  StagedRoutine(const LoadRequest& request, Layout layout, const Loader& load) : step_(request.step) {
+  StagedRoutine(const LoadRequest& request, RequiredLayout layout, const Loader& load) : step_(request.step) {
     Step inner = step_;
     std::vector<const void*> constants(request.constants.begin(), request.constants.end());
     for (int operand = result_operand; operand < std::ssize(step_.inputs); ++operand) {
       if (is_usable_in_place(step_, operand, layout)) continue;
       View& view = operand == result_operand ? inner.outputs[0] : inner.inputs[operand];
-      const Stage stage(operand, view, operand == result_operand && checks_overflow(step_));
+      const StagedOperand staged_operand(operand, view, operand == result_operand && checks_overflow(step_));
       if (is_fixed(view)) {
-        fixed_[operand] = copy_constant(stage, constants[operand]);
+        fixed_[operand] = copy_constant(staged_operand, constants[operand]);
         constants[operand] = fixed_[operand].get();
       } else {
-        stages_.push_back(stage);
+        staged_.push_back(staged_operand);
       }
-      view = stage.view();
+      view = staged_operand.view();
     }
     const auto is_ever_empty = [](const View& view) { return product(view.shape) == Expr(0); };
-    if (!is_product() || std::ranges::none_of(step_.inputs, is_ever_empty)) {
+    if (!is_contraction() || std::ranges::none_of(step_.inputs, is_ever_empty)) {
       inner_ = load({inner, request.options, constants});
     }
   }
@@ -163,17 +163,17 @@ class StagedRoutine final : public Routine {
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
     const auto is_empty = [&](const View& view) { return element_count(evaluate(view.shape, sizes)) == 0; };
     std::unique_ptr<Launch> launch;
-    if (!is_product() || std::ranges::none_of(step_.inputs, is_empty)) launch = inner_->prepare(queue, sizes);
+    if (!is_contraction() || std::ranges::none_of(step_.inputs, is_empty)) launch = inner_->prepare(queue, sizes);
     if (!launch) return prepare_kernel(contraction_kernel(step_), step_.inputs, CpuQueue::of(queue), sizes);
-    if (stages_.empty() && fixed_ == FixedCopies()) return launch;
-    return std::make_unique<StagedLaunch>(std::move(launch), stages_, fixed_, CpuQueue::of(queue), sizes);
+    if (staged_.empty() && fixed_ == FixedCopies()) return launch;
+    return std::make_unique<StagedLaunch>(std::move(launch), staged_, fixed_, CpuQueue::of(queue), sizes);
   }
 
  private:
-  bool is_product() const { return !std::holds_alternative<op::Attention>(step_.work); }
+  bool is_contraction() const { return !std::holds_alternative<op::Attention>(step_.work); }
 
   Step step_;
-  std::vector<Stage> stages_;
+  std::vector<StagedOperand> staged_;
   FixedCopies fixed_;
   std::unique_ptr<Routine> inner_;
 };
@@ -184,7 +184,7 @@ bool is_fixed(const View& view) {
   return view.is_constant && view.offset.is_constant() && static_shape(view.shape) && static_shape(view.strides);
 }
 
-std::unique_ptr<Routine> load_staged(const LoadRequest& request, Layout layout, const Loader& load) {
+std::unique_ptr<Routine> load_staged(const LoadRequest& request, RequiredLayout layout, const Loader& load) {
   return std::make_unique<StagedRoutine>(request, layout, load);
 }
 

@@ -5,7 +5,7 @@
 namespace ingot::cpu {
 
 /// The layouts that a routine can work on, beyond what plan.h promises of a step.
-enum class Layout {
+enum class RequiredLayout {
   any,
   contiguous_rows,  ///< The first operand of a MatMul, and an Attention's bias, have stride 1 along their last axis.
   dense,            ///< A Conv's x and result are not ranges of channels.
@@ -14,8 +14,8 @@ enum class Layout {
 using Loader = std::function<std::unique_ptr<Routine>(const LoadRequest&)>;
 
 /// Loads a MatMul, a Conv or an Attention. Operands that are not float32 or not in `layout` pass through dense copies,
-/// which are made once for constants. The plain kernel takes over at sizes where a product has an empty operand, or
-/// where the routine prepares no launch. A quantized product is never copied.
-std::unique_ptr<Routine> load_staged(const LoadRequest& request, Layout layout, const Loader& load);
+/// which are made once for constants. The plain kernel takes over at sizes where a MatMul or a Conv has an empty
+/// operand, or where the routine prepares no launch. A quantized layer's operands are never copied.
+std::unique_ptr<Routine> load_staged(const LoadRequest& request, RequiredLayout layout, const Loader& load);
 
 }  // namespace ingot::cpu

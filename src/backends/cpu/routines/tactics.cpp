@@ -20,12 +20,12 @@ bool is_kind(const Step& step) {
   return std::holds_alternative<Kind>(step.work);
 }
 
-bool is_product(const Step& step) {
+bool is_contraction(const Step& step) {
   return is_kind<op::MatMul>(step) || is_kind<op::Conv>(step);
 }
 
 bool suits_gemm(const Step& step) {
-  return is_product(step) && !(is_kind<op::Conv>(step) && std::get<op::Conv>(step.work).transposed);
+  return is_contraction(step) && !(is_kind<op::Conv>(step) && std::get<op::Conv>(step.work).transposed);
 }
 
 bool suits_depthwise(const Step& step) {
@@ -47,25 +47,25 @@ bool has_packable_integers(const Step& step) {
   return is_integer(step.inputs[0].element) && suits_gemm(step) && is_fixed(with_shared_matrix(step).inputs[1]);
 }
 
-bool suits_byte_gemm(const Step& step) {
+bool suits_int8_gemm(const Step& step) {
   const View& a = step.inputs[0];
   return has_packable_integers(step) && (is_kind<op::Conv>(step) || a.strides[2] == Expr(1));
 }
 
 bool suits_vnni_gemm(const Step& step) {
-  return byte_loops().has_vnni && suits_byte_gemm(step);
+  return int8_loops().has_vnni && suits_int8_gemm(step);
 }
 
-bool suits_byte_depthwise(const Step& step) {
+bool suits_int8_depthwise(const Step& step) {
   return has_packable_integers(step) && suits_depthwise(step);
 }
 
-/// Where bytes can be multiplied, floats are not offered: their long sums are not exact.
+/// Offered only where there is no INT8 GEMM, since fp32 accumulators are not exact for a large K.
 bool suits_float_sums(const Step& step) {
-  return !suits_byte_gemm(step) && (suits_gemm(step) || suits_library_conv(step));
+  return !suits_int8_gemm(step) && (suits_gemm(step) || suits_library_conv(step));
 }
 
-// Guesses rank the tactics where nothing is timed. They are times, relative to that of a large plain product.
+// Guesses rank the tactics where nothing is timed. They are times, relative to that of a large GEMM.
 
 template <int percent>
 double fixed_guess(const Step& /*step*/, const Sizes& /*sizes*/) {
@@ -81,7 +81,7 @@ double gemm_guess(const Step& step, const Sizes& /*sizes*/) {
 }
 
 template <int percent>
-double byte_gemm_guess(const Step& step, const Sizes& sizes) {
+double int8_gemm_guess(const Step& step, const Sizes& sizes) {
   return gemm_guess(step, sizes) * percent / 100;
 }
 
@@ -92,7 +92,7 @@ double winograd_guess(const Step& step, const Sizes& sizes) {
   const Shape y = evaluate(dims, sizes);
   const auto patches = static_cast<double>(y[0] * ceil_div(y[1], side - 2) * ceil_div(y[2], side - 2));
   const auto pixels = static_cast<double>(y[0] * y[1] * y[2]);
-  // Reading a weight from memory takes as long as this many products with it.
+  // Reading a weight from memory takes as long as this many multiply-adds with it.
   constexpr double fetch = 24;
   const double transforms =
       24.0 / static_cast<double>(*step.inputs[1].shape[3].constant()) + 24.0 / static_cast<double>(y[3]);
@@ -106,38 +106,41 @@ size_t winograd_growth(const Step& step) {
   return weights[0] * weights[3] * (side * side - 9) * sizeof(float);
 }
 
-template <int64_t depth_block>
-std::unique_ptr<Routine> load_gemm_of_depth(const LoadRequest& request) {
-  const Layout layout = is_kind<op::MatMul>(request.step) ? Layout::contiguous_rows : Layout::any;
-  return load_staged(request, layout, [](const LoadRequest& staged) { return load_gemm(staged, depth_block); });
+template <int64_t k_block>
+std::unique_ptr<Routine> load_gemm_with_k_block(const LoadRequest& request) {
+  const RequiredLayout layout =
+      is_kind<op::MatMul>(request.step) ? RequiredLayout::contiguous_rows : RequiredLayout::any;
+  return load_staged(request, layout, [](const LoadRequest& staged) { return load_gemm(staged, k_block); });
 }
 
 template <int side>
 std::unique_ptr<Routine> load_winograd_of_side(const LoadRequest& request) {
-  return load_staged(request, Layout::any, [](const LoadRequest& staged) { return load_winograd(staged, side); });
+  return load_staged(request, RequiredLayout::any,
+                     [](const LoadRequest& staged) { return load_winograd(staged, side); });
 }
 
 template <onednn::Form form>
 std::unique_ptr<Routine> load_library(const LoadRequest& request) {
-  const Layout layout = form == onednn::Form::matmul ? Layout::any : Layout::dense;
+  const RequiredLayout layout = form == onednn::Form::matmul ? RequiredLayout::any : RequiredLayout::dense;
   return load_staged(request, layout, [](const LoadRequest& staged) { return onednn::load(staged, form); });
 }
 
-template <Layout layout, auto load>
+template <RequiredLayout layout, auto load>
 std::unique_ptr<Routine> load_in(const LoadRequest& request) {
   return load_staged(request, layout, load);
 }
 
-template <ByteMultiplier multiplier>
-std::unique_ptr<Routine> load_bytes_by(const LoadRequest& request) {
-  return load_staged(request, Layout::any,
-                     [](const LoadRequest& staged) { return load_byte_gemm(staged, multiplier); });
+template <Int8Multiplier multiplier>
+std::unique_ptr<Routine> load_int8_gemm_with(const LoadRequest& request) {
+  return load_staged(request, RequiredLayout::any,
+                     [](const LoadRequest& staged) { return load_int8_gemm(staged, multiplier); });
 }
 
 std::unique_ptr<Routine> load_float_sums(const LoadRequest& request) {
-  const Step sums = sums_of(request.step);
-  const auto load = suits_gemm(sums) ? load_gemm_of_depth<gemm_depth_block> : load_library<onednn::Form::convolution>;
-  return finish_float_sums(request.step, load({sums, request.options, request.constants.first(2)}));
+  const Step accumulators = without_epilogue(request.step);
+  const auto load =
+      suits_gemm(accumulators) ? load_gemm_with_k_block<gemm_k_block> : load_library<onednn::Form::convolution>;
+  return finish_float_sums(request.step, load({accumulators, request.options, request.constants.first(2)}));
 }
 
 std::unique_ptr<Routine> load_fused(const LoadRequest& request) {
@@ -158,27 +161,27 @@ struct TacticRow {
 
 constexpr TacticRow tactic_table[] = {
     {"ingot/interpreter", is_kind<kernel::Kernel>, load_fused},
-    {"ingot/attention", is_kind<op::Attention>, load_in<Layout::contiguous_rows, load_attention>},
+    {"ingot/attention", is_kind<op::Attention>, load_in<RequiredLayout::contiguous_rows, load_attention>},
     {"ingot/scatter", is_kind<op::Scatter>, load_scatter},
     {"ingot/scan", is_kind<op::Scan>, load_scan},
     {"ingot/top_k", is_kind<op::TopK>, load_top_k},
-    {"ingot/suppress", is_kind<op::NonMaxSuppression>, load_suppress},
-    {"ingot/depthwise", suits_depthwise, load_in<Layout::any, load_depthwise>, fixed_guess<90>},
-    {"ingot/gemm", suits_gemm, load_gemm_of_depth<gemm_depth_block>, gemm_guess},
+    {"ingot/suppress", is_kind<op::NonMaxSuppression>, load_nms},
+    {"ingot/depthwise", suits_depthwise, load_in<RequiredLayout::any, load_depthwise>, fixed_guess<90>},
+    {"ingot/gemm", suits_gemm, load_gemm_with_k_block<gemm_k_block>, gemm_guess},
     {"ingot/winograd_2x2", suits_winograd, load_winograd_of_side<4>, winograd_guess<4>, winograd_growth<4>},
     {"ingot/winograd_4x4", suits_winograd, load_winograd_of_side<6>, winograd_guess<6>, winograd_growth<6>},
     {"onednn/inner_product", suits_inner_product, load_library<onednn::Form::inner_product>, fixed_guess<120>},
     {"onednn/matmul", is_kind<op::MatMul>, load_library<onednn::Form::matmul>, fixed_guess<130>},
     {"onednn/convolution", suits_library_conv, load_library<onednn::Form::convolution>, fixed_guess<200>},
-    {"ingot/plain", is_product, load_plain, fixed_guess<100'000>},
+    {"ingot/plain", is_contraction, load_plain, fixed_guess<100'000>},
 };
 
 constexpr TacticRow quantized_tactic_table[] = {
-    {"ingot/int8_depthwise", suits_byte_depthwise, load_in<Layout::any, load_depthwise>, fixed_guess<20>},
-    {"ingot/int8_gemm_vnni", suits_vnni_gemm, load_bytes_by<ByteMultiplier::vnni>, byte_gemm_guess<25>},
-    {"ingot/int8_gemm", suits_byte_gemm, load_bytes_by<ByteMultiplier::pairs_of_words>, byte_gemm_guess<80>},
-    {"ingot/float_sums", suits_float_sums, load_in<Layout::any, load_float_sums>, fixed_guess<150>},
-    {"ingot/plain", is_product, load_plain, fixed_guess<100'000>},
+    {"ingot/int8_depthwise", suits_int8_depthwise, load_in<RequiredLayout::any, load_depthwise>, fixed_guess<20>},
+    {"ingot/int8_gemm_vnni", suits_vnni_gemm, load_int8_gemm_with<Int8Multiplier::vnni>, int8_gemm_guess<25>},
+    {"ingot/int8_gemm", suits_int8_gemm, load_int8_gemm_with<Int8Multiplier::int16_pairs>, int8_gemm_guess<80>},
+    {"ingot/float_sums", suits_float_sums, load_in<RequiredLayout::any, load_float_sums>, fixed_guess<150>},
+    {"ingot/plain", is_contraction, load_plain, fixed_guess<100'000>},
 };
 
 std::span<const TacticRow> table_for(const Step& step) {

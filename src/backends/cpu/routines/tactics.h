@@ -4,7 +4,7 @@
 
 namespace ingot::cpu {
 
-/// Every tactic that can run `step`, the likeliest first and the plain one last.
+/// Every tactic that can run `step`, the likely fastest first and the plain one last.
 std::vector<Tactic> tactics_for(const Step& step, const StepOptions& options);
 
 /// As `Backend::weight_growth`.

@@ -54,8 +54,8 @@ void Windows::describe_conv(const Step& step, const Sizes& sizes, bool wants_ban
   for (size_t axis = 0; axis < window.size(); ++axis) strides_[axis + 1] *= conv.strides[axis];
 }
 
-std::vector<Segment> Windows::segments() const {
-  std::vector<Segment> segments;
+std::vector<RowSegment> Windows::segments() const {
+  std::vector<RowSegment> segments;
   for (const int64_t tap : taps_) {
     if (segments.empty() || segments.back().offset + segments.back().length != tap) segments.push_back({tap, 0});
     segments.back().length += tap_length_;

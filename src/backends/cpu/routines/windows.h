@@ -5,7 +5,7 @@
 
 namespace ingot::cpu {
 
-/// The left operand of a product, as rows that each hold the same segments: a MatMul's rows, or the windows of a Conv
+/// The left operand of a GEMM, as rows that each hold the same segments: a MatMul's rows, or the windows of a Conv
 /// that is not transposed.
 ///
 /// Where windows reach into the padding, a thread reads them from a padded copy of its own. That holds only a band of
@@ -19,7 +19,7 @@ class Windows {
   /// The offset of each tap from the start of a window.
   const Shape& taps() const { return taps_; }
   /// The taps with their channels, joined where they adjoin.
-  std::vector<Segment> segments() const;
+  std::vector<RowSegment> segments() const;
   /// The memory that each Reader needs; none if x is read in place.
   int64_t band_elements() const { return band_elements_; }
 
@@ -30,7 +30,7 @@ class Windows {
     Reader(const Windows& windows, const void* input, T* band, int64_t end_row);
 
     /// Finds a block's rows in one matrix of a MatMul's batch, or one group of a Conv. Blocks come in order, and
-    /// each voids the addresses of the one before. Returns the band if it was filled anew.
+    /// each invalidates the previous one's addresses. Returns the band if it was refilled.
     std::span<T> locate(int64_t batch, int64_t first_row, std::span<const T*> rows);
 
    private:

@@ -1,6 +1,6 @@
 // A 3x3 Conv by Winograd's method. A thread transforms a block of patches, and then for each panel of output
-// channels makes one product a position and transforms those back, so that nothing in between leaves its caches.
-// Patches that fail the range check are computed directly.
+// channels runs one GEMM for each position and transforms the results back, so that nothing in between leaves its
+// caches. Patches that fail the range check are computed directly.
 
 #include "backends/cpu/simd/winograd.h"
 
@@ -23,7 +23,7 @@ constexpr int64_t position_gap = 16;
 /// The transformed weights: in each panel, the input channels of one position follow those of another.
 MatrixLayout transformed_layout(const Step& step, int side) {
   const Shape weights = *static_shape(step.inputs[1].shape);
-  return {.depth = weights[3] * side * side, .columns = weights[0]};
+  return {.k_size = weights[3] * side * side, .columns = weights[0]};
 }
 
 PackedPanels transform_weights(const LoadRequest& request, int side) {
@@ -32,15 +32,15 @@ PackedPanels transform_weights(const LoadRequest& request, int side) {
   return {transformed_layout(request.step, side), [&](int64_t /*batch*/, int64_t panel, float* to) {
             const int64_t per_tap = shape[3] * plain.width_of(panel);
             std::vector<float> taps(9 * per_tap);
-            plain.pack(static_cast<const float*>(request.constants[1]), 0, panel, 0, plain.depth, taps.data());
+            plain.pack(static_cast<const float*>(request.constants[1]), 0, panel, 0, plain.k_size, taps.data());
             winograd_loops().transform_weights(side, {taps.data(), per_tap}, per_tap, {to, per_tap});
           }};
 }
 
-/// Each block of patches reads all the weights. Small blocks stay in the second cache, but only pay if those do too.
+/// Each block of patches reads all the weights. Small blocks stay in L2, which pays only if the weights fit there too.
 int64_t patches_per_block(const MatrixLayout& weights) {
   constexpr int64_t cached_floats = 160 << 10;
-  return weights.depth * weights.columns <= cached_floats ? 6 * tile_rows : most_block_patches;
+  return weights.k_size * weights.columns <= cached_floats ? 6 * tile_rows : most_block_patches;
 }
 
 class WinogradLaunch final : public Launch {
@@ -64,11 +64,11 @@ class WinogradLaunch final : public Launch {
                 team_.size()),
         zeros_(x_[3]),
         input_stride_(round_up(blocks_.most_rows() * x_[3], position_gap) + position_gap),
-        product_stride_(blocks_.most_rows() * tile_loops().panel_width + position_gap) {
+        gemm_result_stride_(blocks_.most_rows() * tile_loops().panel_width + position_gap) {
     per_thread_.add_floats(side * side * input_stride_);
-    products_offset_ = per_thread_.add_floats(side * side * product_stride_);
+    gemm_results_offset_ = per_thread_.add_floats(side * side * gemm_result_stride_);
     outputs_offset_ = per_thread_.add_floats(side * side * tile_loops().panel_width);
-    taps_offset_ = per_thread_.add_floats(plain_weights_.depth * tile_loops().panel_width);
+    taps_offset_ = per_thread_.add_floats(plain_weights_.k_size * tile_loops().panel_width);
   }
 
   size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
@@ -78,19 +78,19 @@ class WinogradLaunch final : public Launch {
     team_.share_out(blocks_.count() * panels, [&](Share share) {
       auto* memory = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
       const Rows<float> inputs = {memory, input_stride_};
-      const Rows<float> products = {part_at<float>(memory, products_offset_), product_stride_};
-      auto* sums = part_at<float>(memory, outputs_offset_);
+      const Rows<float> gemm_results = {part_at<float>(memory, gemm_results_offset_), gemm_result_stride_};
+      auto* accumulators = part_at<float>(memory, outputs_offset_);
       Block block;
       for (int64_t task = share.begin; task < share.end; ++task) {
         const int64_t panel = task % panels;
         if (panel == 0 || task == share.begin) transform_inputs(operands, task / panels, inputs, block);
-        if (!block.transformed().empty()) multiply(inputs, block.transformed().size(), panel, products);
-        transform_outputs(products, block.transformed(), panel, sums, operands);
+        if (!block.transformed().empty()) multiply(inputs, block.transformed().size(), panel, gemm_results);
+        transform_outputs(gemm_results, block.transformed(), panel, accumulators, operands);
         if (block.direct().empty()) continue;
         // Packed only now, since a lasting copy would enlarge every model for the sake of rare inputs.
         auto* taps = part_at<float>(memory, taps_offset_);
-        plain_weights_.pack(static_cast<const float*>(operands.inputs[1]), 0, panel, 0, plain_weights_.depth, taps);
-        for (const Corner& corner : block.direct()) convolve_directly(operands, corner, taps, panel, sums);
+        plain_weights_.pack(static_cast<const float*>(operands.inputs[1]), 0, panel, 0, plain_weights_.k_size, taps);
+        for (const Corner& corner : block.direct()) convolve_directly(operands, corner, taps, panel, accumulators);
       }
     });
   }
@@ -150,7 +150,7 @@ class WinogradLaunch final : public Launch {
     }
   }
 
-  void multiply(Rows<float> inputs, size_t patches, int64_t panel, Rows<float> products) const {
+  void multiply(Rows<float> inputs, size_t patches, int64_t panel, Rows<float> gemm_results) const {
     std::array<const float*, most_block_patches> addresses;
     const std::span rows(addresses.data(), patches);
     for (size_t row = 0; row < rows.size(); ++row) rows[row] = inputs.data + row * x_[3];
@@ -158,32 +158,33 @@ class WinogradLaunch final : public Launch {
     const int64_t per_position = x_[3] * width;
     const float* weights = packed_.panel(0, panel);
     for (int position = 0; position < side_ * side_; ++position, weights += per_position) {
-      const Segment channels = {position * inputs.stride, x_[3]};
+      const RowSegment channels = {position * inputs.stride, x_[3]};
       tile_loops().multiply({.rows = rows,
                              .segments = {&channels, 1},
                              .panel = weights,
                              .columns = width,
-                             .to = {{products[position], width}},
+                             .to = {{gemm_results[position], width}},
                              .upcoming = packed_.from(weights + per_position, per_position)});
     }
   }
 
-  void transform_outputs(Rows<float> products, std::span<const Corner> corners, int64_t panel, float* sums,
+  void transform_outputs(Rows<float> gemm_results, std::span<const Corner> corners, int64_t panel, float* accumulators,
                          const Operands& operands) const {
     const int64_t width = weights_.width_of(panel);
     for (size_t patch = 0; patch < corners.size(); ++patch) {
-      winograd_loops().transform_output(side_, {products.data + patch * width, products.stride}, width, {sums, width});
-      finish(operands, corners[patch], panel, {sums, width});
+      winograd_loops().transform_output(side_, {gemm_results.data + patch * width, gemm_results.stride}, width,
+                                        {accumulators, width});
+      finish(operands, corners[patch], panel, {accumulators, width});
     }
   }
 
   /// `taps` is the panel of the plain weights.
   void convolve_directly(const Operands& operands, const Corner& corner, const float* taps, int64_t panel,
-                         float* sums) const {
+                         float* accumulators) const {
     const Pixels pixels = pixels_at(operands, corner);
     const int64_t width = weights_.width_of(panel);
     const int out_side = side_ - 2;
-    const Segment channels = {0, x_[3]};
+    const RowSegment channels = {0, x_[3]};
     Pixels addresses;
     const std::span rows(addresses.data(), rows_at(corner) * out_side);
     for (int tap = 0; tap < 9; ++tap) {
@@ -194,19 +195,19 @@ class WinogradLaunch final : public Launch {
                              .segments = {&channels, 1},
                              .panel = taps + tap * x_[3] * width,
                              .columns = width,
-                             .to = {{sums, width}},
+                             .to = {{accumulators, width}},
                              .accumulates = tap > 0});
     }
-    finish(operands, corner, panel, {sums, width});
+    finish(operands, corner, panel, {accumulators, width});
   }
 
-  /// `sums` has a row for each output of the patch.
-  void finish(const Operands& operands, const Corner& corner, int64_t panel, Rows<const float> sums) const {
+  /// `accumulators` has a row for each output of the patch.
+  void finish(const Operands& operands, const Corner& corner, int64_t panel, Rows<const float> accumulators) const {
     const Destination to = result_.destination(operands).from(0, weights_.first_column(panel));
     const int64_t channels = weights_.columns_in(panel);
     for (int64_t y = 0; y < rows_at(corner); ++y) {
       const int64_t pixel = (corner.image * y_[1] + corner.y + y) * y_[2] + corner.x;
-      vector_loops().finish(sums.from(y * (side_ - 2), 0), columns_at(corner), channels, to.from(pixel, 0));
+      vector_loops().finish(accumulators.from(y * (side_ - 2), 0), columns_at(corner), channels, to.from(pixel, 0));
     }
   }
 
@@ -226,9 +227,9 @@ class WinogradLaunch final : public Launch {
   RowBlocks blocks_;
   std::vector<float> zeros_;
   int64_t input_stride_;
-  int64_t product_stride_;
+  int64_t gemm_result_stride_;
   WorkspaceLayout per_thread_;
-  size_t products_offset_ = 0;
+  size_t gemm_results_offset_ = 0;
   size_t outputs_offset_ = 0;
   size_t taps_offset_ = 0;
 };
@@ -266,7 +267,7 @@ bool suits_winograd(const Step& step) {
 std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side) {
   auto check = WinogradRangeCheck::for_weights(static_cast<const float*>(request.constants[1]),
                                                *static_shape(request.step.inputs[1].shape));
-  if (!check) return load_gemm(request, gemm_depth_block);
+  if (!check) return load_gemm(request, gemm_k_block);
   return std::make_unique<WinogradRoutine>(request, *std::move(check), patch_side);
 }
 

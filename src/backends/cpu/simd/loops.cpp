@@ -12,7 +12,7 @@
 
 #include "backends/cpu/simd/vectors-inl.h"
 
-#include "backends/cpu/simd/bytes-inl.h"
+#include "backends/cpu/simd/8bit-inl.h"
 #include "backends/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -166,7 +166,7 @@ LineReducer float_reducer(Reduction reduction) {
   return nullptr;
 }
 
-void spread_words(void* out, const void* in, int64_t lines, int64_t width) {
+void broadcast_words(void* out, const void* in, int64_t lines, int64_t width) {
   for (int64_t line = 0; line < lines; ++line) {
     uint32_t word = 0;
     std::memcpy(&word, static_cast<const uint32_t*>(in) + line, sizeof(word));
@@ -177,13 +177,14 @@ void spread_words(void* out, const void* in, int64_t lines, int64_t width) {
 
 /// Finishes `group` vectors side by side, so that they share the branches. Each has `count` lanes.
 template <Activation::Kind kind, int group>
-HWY_INLINE void finish_group(const float* sums, const Destination& to, int64_t row, int64_t column, int64_t count) {
+HWY_INLINE void finish_group(const float* accumulators, const Destination& to, int64_t row, int64_t column,
+                             int64_t count) {
   const Epilogue& epilogue = *to.epilogue;
   Vector x[group];
   const auto add = [&](const float* terms) HWY_ATTR {
     for (int g = 0; g < group; ++g) x[g] += load(terms + column + g * lanes, count);
   };
-  for (int g = 0; g < group; ++g) x[g] = load(sums + column + g * lanes, count);
+  for (int g = 0; g < group; ++g) x[g] = load(accumulators + column + g * lanes, count);
   if (to.bias != nullptr) add(to.bias);
   if (epilogue.residual == Epilogue::Residual::before_activation) add(to.residual[row]);
 #pragma GCC unroll 4
@@ -193,30 +194,32 @@ HWY_INLINE void finish_group(const float* sums, const Destination& to, int64_t r
 }
 
 template <Activation::Kind kind>
-void finish_with(Rows<const float> sums, int64_t rows, int64_t columns, const Destination& destination) {
+void finish_with(Rows<const float> accumulators, int64_t rows, int64_t columns, const Destination& destination) {
   // Copies, which the stores cannot alias.
   const Epilogue epilogue = *destination.epilogue;
   const Destination to = {destination.result, &epilogue, destination.bias, destination.residual};
   for (int64_t row = 0; row < rows; ++row) {
     int64_t i = 0;
-    for (; i + chains * lanes <= columns; i += chains * lanes) finish_group<kind, chains>(sums[row], to, row, i, lanes);
-    for (; i < columns; i += lanes) finish_group<kind, 1>(sums[row], to, row, i, columns - i);
+    for (; i + chains * lanes <= columns; i += chains * lanes) {
+      finish_group<kind, chains>(accumulators[row], to, row, i, lanes);
+    }
+    for (; i < columns; i += lanes) finish_group<kind, 1>(accumulators[row], to, row, i, columns - i);
   }
 }
 
-void finish(Rows<const float> sums, int64_t rows, int64_t columns, const Destination& to) {
+void finish(Rows<const float> accumulators, int64_t rows, int64_t columns, const Destination& to) {
   using enum Activation::Kind;
   switch (to.epilogue->activation.kind) {
-    case none: return finish_with<none>(sums, rows, columns, to);
-    case relu: return finish_with<relu>(sums, rows, columns, to);
-    case leaky_relu: return finish_with<leaky_relu>(sums, rows, columns, to);
-    case clip: return finish_with<clip>(sums, rows, columns, to);
-    case sigmoid: return finish_with<sigmoid>(sums, rows, columns, to);
-    case tanh: return finish_with<tanh>(sums, rows, columns, to);
-    case silu: return finish_with<silu>(sums, rows, columns, to);
-    case hard_swish: return finish_with<hard_swish>(sums, rows, columns, to);
-    case gelu: return finish_with<gelu>(sums, rows, columns, to);
-    case gelu_tanh: return finish_with<gelu_tanh>(sums, rows, columns, to);
+    case none: return finish_with<none>(accumulators, rows, columns, to);
+    case relu: return finish_with<relu>(accumulators, rows, columns, to);
+    case leaky_relu: return finish_with<leaky_relu>(accumulators, rows, columns, to);
+    case clip: return finish_with<clip>(accumulators, rows, columns, to);
+    case sigmoid: return finish_with<sigmoid>(accumulators, rows, columns, to);
+    case tanh: return finish_with<tanh>(accumulators, rows, columns, to);
+    case silu: return finish_with<silu>(accumulators, rows, columns, to);
+    case hard_swish: return finish_with<hard_swish>(accumulators, rows, columns, to);
+    case gelu: return finish_with<gelu>(accumulators, rows, columns, to);
+    case gelu_tanh: return finish_with<gelu_tanh>(accumulators, rows, columns, to);
   }
 }
 
@@ -273,10 +276,10 @@ VectorLoops make_vector_loops() {
           narrowing_loop,
           quantizing_loop,
           dequantizing_loop,
-          byte_loop,
+          int8_map_loop,
           float_to_double,
           add_doubles,
-          spread_words,
+          broadcast_words,
           finish,
           softmax};
 }

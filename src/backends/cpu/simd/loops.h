@@ -22,7 +22,8 @@ struct Rows {
   Rows from(int64_t row, int64_t column) const { return {data ? (*this)[row] + column : nullptr, stride}; }
 };
 
-/// Where a MatMul's or a Conv's sums go, and what happens to them on the way. Absent operands are null.
+/// Where a MatMul's or a Conv's result goes, and the epilogue to apply on the way. Absent operands are
+/// null.
 struct Destination {
   Rows<float> result;
   const Epilogue* epilogue = nullptr;
@@ -46,13 +47,13 @@ struct VectorLoops {
   Loop (*quantizing_loop)(DataType type);
   Loop (*dequantizing_loop)(DataType type);
   /// What pooling and unpacking need, on stored int8 or uint8. Null for other functions and types.
-  Loop (*byte_loop)(Function function, DataType type);
+  Loop (*int8_map_loop)(Function function, DataType type);
   Loop float_to_double;
   Loop add_doubles;
   /// Repeats each of `lines` 32-bit words `width` times.
-  void (*spread_words)(void* out, const void* in, int64_t lines, int64_t width);
-  /// Applies the epilogue to `sums`, which may be the result itself.
-  void (*finish)(Rows<const float> sums, int64_t rows, int64_t columns, const Destination& to);
+  void (*broadcast_words)(void* out, const void* in, int64_t lines, int64_t width);
+  /// Applies the epilogue to `accumulators`, which may be the result itself.
+  void (*finish)(Rows<const float> accumulators, int64_t rows, int64_t columns, const Destination& to);
   /// Replaces each row of `scores`, which is padded to whole vectors, by its softmax, after the scale, the bias and the
   /// mask of `how`. `bias` may be null. A row that is all -inf gives zeros.
   void (*softmax)(Rows<float> scores, int64_t rows, int64_t count, const op::Attention& how, Rows<const float> bias);

@@ -3,11 +3,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 
-/// Stores floats as the 8-bit integers of a grid.
-class ByteRounder {
+/// Quantises floats to 8-bit integers, with the result's scale and zero point.
+class Int8Rounder {
  public:
   /// Values are first clipped to [low, high].
-  ByteRounder(const QuantizedDestination& to, float low, float high) {
+  Int8Rounder(const QuantizedDestination& to, float low, float high) {
     const float zero = to.quant_params[Epilogue::result_zero];
     const float least = (to.result.type == DataType::int8 ? -128.0F : 0.0F) - zero;
     inverse_ = 1 / to.quant_params[Epilogue::result_scale];
@@ -36,10 +36,11 @@ constexpr float unbounded = std::numeric_limits<float>::infinity();
 constexpr int strip_vectors = 4;
 constexpr int strip = strip_vectors * lanes;
 
-/// The usual case, in one pass: bytes all round, and at most a clip at the end. `Residual` is void if there is none.
+/// The usual case, in one pass: an 8-bit result and residual, and at most a clip at the end. `Residual` is void if
+/// there is none.
 template <typename Residual, int vectors>
-HWY_INLINE void clip_strip(Rows<const float> sums, int64_t rows, int64_t count, const QuantizedDestination to,
-                           const ByteRounder rounder) {
+HWY_INLINE void clip_strip(Rows<const float> accumulators, int64_t rows, int64_t count, const QuantizedDestination to,
+                           const Int8Rounder rounder) {
   const Vector residual_scale = splat(to.quant_params[Epilogue::residual_scale]);
   const float offset = std::is_void_v<Residual>
                            ? 0
@@ -53,9 +54,9 @@ HWY_INLINE void clip_strip(Rows<const float> sums, int64_t rows, int64_t count, 
   for (int64_t row = 0; row < rows; ++row) {
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) {
-      Vector x = hn::MulAdd(load(sums[row] + v * lanes, count), scales[v], bias[v]);
+      Vector x = hn::MulAdd(load(accumulators[row] + v * lanes, count), scales[v], bias[v]);
       if constexpr (!std::is_void_v<Residual>) {
-        x = hn::MulAdd(load_bytes<Residual>(to.residual.data + row * to.residual.stride + v * lanes, count),
+        x = hn::MulAdd(load_int8<Residual>(to.residual.data + row * to.residual.stride + v * lanes, count),
                        residual_scale, x);
       }
       rounder.store(x, to.result.data + row * to.result.stride + v * lanes, count);
@@ -64,34 +65,35 @@ HWY_INLINE void clip_strip(Rows<const float> sums, int64_t rows, int64_t count, 
 }
 
 template <typename Residual>
-void clip_bytes(Rows<const float> sums, int64_t rows, int64_t columns, const QuantizedDestination& to) {
+void clip_to_int8(Rows<const float> accumulators, int64_t rows, int64_t columns, const QuantizedDestination& to) {
   const Activation& activation = to.epilogue->activation;
   const bool clips = activation.kind == Activation::Kind::clip;
   const float low = clips ? activation.alpha : activation.kind == Activation::Kind::relu ? 0 : -unbounded;
   const float high = clips ? activation.beta : unbounded;
-  const ByteRounder rounder(to, std::min(low, high), high);
+  const Int8Rounder rounder(to, std::min(low, high), high);
   int64_t i = 0;
   for (; i + strip <= columns; i += strip) {
-    clip_strip<Residual, strip_vectors>(sums.from(0, i), rows, lanes, to.from(0, i), rounder);
+    clip_strip<Residual, strip_vectors>(accumulators.from(0, i), rows, lanes, to.from(0, i), rounder);
   }
-  for (; i < columns; i += lanes) clip_strip<Residual, 1>(sums.from(0, i), rows, columns - i, to.from(0, i), rounder);
+  for (; i < columns; i += lanes)
+    clip_strip<Residual, 1>(accumulators.from(0, i), rows, columns - i, to.from(0, i), rounder);
 }
 
-HWY_INLINE bool is_8_bit_integer(DataType type) {
+HWY_INLINE bool is_8bit_integer(DataType type) {
   return type == DataType::int8 || type == DataType::uint8;
 }
 
-/// At most a strip of one row of the residual, as the numbers that it stands for.
+/// At most a strip of one row of the residual, dequantised.
 inline void read_residual(const QuantizedDestination& to, int64_t row, int64_t count, float* reals) {
   const DataType type = to.residual.type;
   const uint8_t* stored = to.residual[row];
-  if (!is_8_bit_integer(type) && type != DataType::float32) {
+  if (!is_8bit_integer(type) && type != DataType::float32) {
     for (int64_t i = 0; i < count; ++i) reals[i] = static_cast<float>(load_scalar(type, stored, i).real());
   }
   const float* floats = type == DataType::float32 ? reinterpret_cast<const float*>(stored) : reals;
   for (int64_t i = 0; i < count; i += lanes) {
-    const Vector x = type == DataType::int8    ? load_bytes<int8_t>(stored + i, count - i)
-                     : type == DataType::uint8 ? load_bytes<uint8_t>(stored + i, count - i)
+    const Vector x = type == DataType::int8    ? load_int8<int8_t>(stored + i, count - i)
+                     : type == DataType::uint8 ? load_int8<uint8_t>(stored + i, count - i)
                                                : load(floats + i, count - i);
     store((x - splat(to.quant_params[Epilogue::residual_zero])) * splat(to.quant_params[Epilogue::residual_scale]),
           reals + i);
@@ -99,10 +101,10 @@ inline void read_residual(const QuantizedDestination& to, int64_t row, int64_t c
 }
 
 inline void write_result(float* reals, int64_t row, int64_t count, const QuantizedDestination& to,
-                         const ByteRounder& rounder) {
+                         const Int8Rounder& rounder) {
   const DataType type = to.result.type;
   uint8_t* stored = to.result[row];
-  if (is_8_bit_integer(type)) {
+  if (is_8bit_integer(type)) {
     for (int64_t i = 0; i < count; i += lanes) rounder.store(load(reals + i), stored + i, count - i);
     return;
   }
@@ -120,11 +122,12 @@ inline void write_result(float* reals, int64_t row, int64_t count, const Quantiz
 }
 
 /// Any epilogue, a tile at a time: to floats, through the float epilogue, and on to the result's type.
-inline void through_floats(Rows<const float> sums, int64_t rows, int64_t columns, const QuantizedDestination& to) {
+inline void through_floats(Rows<const float> accumulators, int64_t rows, int64_t columns,
+                           const QuantizedDestination& to) {
   constexpr int64_t height = 2 * tile_rows;
   alignas(64) float reals[height][strip];
   alignas(64) float residuals[height][strip];
-  const ByteRounder rounder(to, -unbounded, unbounded);
+  const Int8Rounder rounder(to, -unbounded, unbounded);
   for (int64_t first = 0; first < rows; first += height) {
     const int64_t present = std::min(height, rows - first);
     for (int64_t column = 0; column < columns; column += strip) {
@@ -132,7 +135,8 @@ inline void through_floats(Rows<const float> sums, int64_t rows, int64_t columns
       const QuantizedDestination tile = to.from(first, column);
       for (int64_t row = 0; row < present; ++row) {
         for (int64_t i = 0; i < count; i += lanes) {
-          store(load(sums[first + row] + column + i, count - i) * load(tile.scales + i, count - i), reals[row] + i);
+          store(load(accumulators[first + row] + column + i, count - i) * load(tile.scales + i, count - i),
+                reals[row] + i);
         }
         if (tile.residual.data != nullptr) read_residual(tile, row, count, residuals[row]);
       }
@@ -143,18 +147,18 @@ inline void through_floats(Rows<const float> sums, int64_t rows, int64_t columns
   }
 }
 
-inline void finish(Rows<const float> sums, int64_t rows, int64_t columns, const QuantizedDestination& to) {
+inline void finish(Rows<const float> accumulators, int64_t rows, int64_t columns, const QuantizedDestination& to) {
   using enum Activation::Kind;
   const Epilogue& epilogue = *to.epilogue;
   const Activation::Kind kind = epilogue.activation.kind;
   const bool clips = kind == relu || kind == clip;
   const bool ends_in_clip = kind == none || (clips && epilogue.residual != Epilogue::Residual::after_activation);
-  if (ends_in_clip && is_8_bit_integer(to.result.type)) {
-    if (!epilogue.has_residual()) return clip_bytes<void>(sums, rows, columns, to);
-    if (to.residual.type == DataType::int8) return clip_bytes<int8_t>(sums, rows, columns, to);
-    if (to.residual.type == DataType::uint8) return clip_bytes<uint8_t>(sums, rows, columns, to);
+  if (ends_in_clip && is_8bit_integer(to.result.type)) {
+    if (!epilogue.has_residual()) return clip_to_int8<void>(accumulators, rows, columns, to);
+    if (to.residual.type == DataType::int8) return clip_to_int8<int8_t>(accumulators, rows, columns, to);
+    if (to.residual.type == DataType::uint8) return clip_to_int8<uint8_t>(accumulators, rows, columns, to);
   }
-  through_floats(sums, rows, columns, to);
+  through_floats(accumulators, rows, columns, to);
 }
 
 }  // namespace requantize

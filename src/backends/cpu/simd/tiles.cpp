@@ -17,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A tile's sums, one row of the panel and one element of a must fit in the registers, of which there are 32 or 16.
+/// A tile's accumulators, one row of the panel and one element of A must fit in the 32 or 16 registers.
 constexpr int tile_vectors = lanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int panel_width = tile_vectors * lanes;
 
@@ -25,23 +25,24 @@ constexpr int panel_width = tile_vectors * lanes;
 struct TileRun {
   int64_t first;
   int64_t end;
-  /// Weights come from memory, so each step of a tile asks for a little of those that are needed next.
+  /// Weights come from memory, so each step of a tile prefetches a little of the next panel.
   uintptr_t upcoming;
   uintptr_t upcoming_step;
 };
 
 template <int rows, int vectors, typename Visitor>
-HWY_INLINE void for_each_sum(Vector (&sums)[rows][vectors], Visitor visit) {
+HWY_INLINE void for_each_accumulator(Vector (&accumulators)[rows][vectors], Visitor visit) {
 #pragma GCC unroll 6
   for (int r = 0; r < rows; ++r) {
 #pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) visit(sums[r][v], r, v * lanes);
+    for (int v = 0; v < vectors; ++v) visit(accumulators[r][v], r, v * lanes);
   }
 }
 
 template <int rows, int vectors>
-HWY_INLINE void add_rows(Vector (&sums)[rows][vectors], Rows<const float> terms) {
-  for_each_sum(sums, [&](Vector& sum, int r, int column) HWY_ATTR { sum += load(terms[r] + column); });
+HWY_INLINE void add_rows(Vector (&accumulators)[rows][vectors], Rows<const float> terms) {
+  for_each_accumulator(
+      accumulators, [&](Vector& accumulator, int r, int column) HWY_ATTR { accumulator += load(terms[r] + column); });
 }
 
 /// Whether the epilogue is cheap enough to be worth having in each kind of tile.
@@ -52,105 +53,112 @@ bool fits_registers(const Epilogue& epilogue) {
 }
 
 template <int rows, int vectors>
-HWY_INLINE void finish_in_registers(Vector (&sums)[rows][vectors], const Destination& to) {
+HWY_INLINE void finish_in_registers(Vector (&accumulators)[rows][vectors], const Destination& to) {
   using Kind = Activation::Kind;
   const Epilogue& epilogue = *to.epilogue;
   const Activation activation = epilogue.activation;
-  if (to.bias != nullptr) add_rows(sums, {to.bias, 0});
-  if (epilogue.residual == Epilogue::Residual::before_activation) add_rows(sums, to.residual);
+  if (to.bias != nullptr) add_rows(accumulators, {to.bias, 0});
+  if (epilogue.residual == Epilogue::Residual::before_activation) add_rows(accumulators, to.residual);
   if (epilogue.activation.kind == Kind::relu) {
-    for_each_sum(sums, [&](Vector& sum, int, int) HWY_ATTR { sum = math::activate<Kind::relu>(sum, activation); });
+    for_each_accumulator(accumulators, [&](Vector& accumulator, int, int) HWY_ATTR {
+      accumulator = math::activate<Kind::relu>(accumulator, activation);
+    });
   } else if (epilogue.activation.kind == Kind::leaky_relu) {
-    for_each_sum(sums,
-                 [&](Vector& sum, int, int) HWY_ATTR { sum = math::activate<Kind::leaky_relu>(sum, activation); });
+    for_each_accumulator(accumulators, [&](Vector& accumulator, int, int) HWY_ATTR {
+      accumulator = math::activate<Kind::leaky_relu>(accumulator, activation);
+    });
   }
-  if (epilogue.residual == Epilogue::Residual::after_activation) add_rows(sums, to.residual);
+  if (epilogue.residual == Epilogue::Residual::after_activation) add_rows(accumulators, to.residual);
 }
 
 /// Stores whole vectors, and takes only an epilogue that fits the registers. Returns where prefetching has got to.
 template <int rows, int vectors>
-uintptr_t multiply_tiles(const PanelProduct& product, const Destination& destination, TileRun run) {
+uintptr_t multiply_tiles(const PanelGemm& gemm, const Destination& destination, TileRun run) {
   for (int64_t first = run.first; first < run.end; first += rows) {
     const Destination to = destination.from(first - run.first, 0);
-    Vector sums[rows][vectors];
-    for_each_sum(sums, [&](Vector& sum, int r, int column) HWY_ATTR {
-      sum = splat(0);
+    Vector accumulators[rows][vectors];
+    for_each_accumulator(accumulators, [&](Vector& accumulator, int r, int column) HWY_ATTR {
+      accumulator = splat(0);
       __builtin_prefetch(to.result[r] + column, 1);
     });
     if (to.residual.data != nullptr) {
-      for_each_sum(sums, [&](Vector&, int r, int column) HWY_ATTR { __builtin_prefetch(to.residual[r] + column); });
+      for_each_accumulator(accumulators,
+                           [&](Vector&, int r, int column) HWY_ATTR { __builtin_prefetch(to.residual[r] + column); });
     }
 
     const float* left[rows];
 #pragma GCC unroll 6
-    for (int r = 0; r < rows; ++r) left[r] = product.rows[first + r];
-    const float* right = product.panel;
-    for (const Segment& segment : product.segments) {
+    for (int r = 0; r < rows; ++r) left[r] = gemm.rows[first + r];
+    const float* right = gemm.panel;
+    for (const RowSegment& segment : gemm.segments) {
       for (int64_t k = segment.offset; k != segment.offset + segment.length; ++k, right += vectors * lanes) {
         __builtin_prefetch(reinterpret_cast<const void*>(run.upcoming), 0, 2);
         run.upcoming += run.upcoming_step;
-        for_each_sum(sums, [&](Vector& sum, int r, int column)
-                               HWY_ATTR { sum = hn::MulAdd(splat(left[r][k]), load(right + column), sum); });
+        for_each_accumulator(accumulators, [&](Vector& accumulator, int r, int column) HWY_ATTR {
+          accumulator = hn::MulAdd(splat(left[r][k]), load(right + column), accumulator);
+        });
       }
     }
 
-    if (product.accumulates) add_rows(sums, {to.result.data, to.result.stride});
-    if (to.epilogue != nullptr) finish_in_registers(sums, to);
-    for_each_sum(sums, [&](Vector& sum, int r, int column) HWY_ATTR { store(sum, to.result[r] + column); });
+    if (gemm.accumulates) add_rows(accumulators, {to.result.data, to.result.stride});
+    if (to.epilogue != nullptr) finish_in_registers(accumulators, to);
+    for_each_accumulator(accumulators, [&](Vector& accumulator, int r, int column)
+                                           HWY_ATTR { store(accumulator, to.result[r] + column); });
   }
   return run.upcoming;
 }
 
-using TileFunction = uintptr_t (*)(const PanelProduct&, const Destination&, TileRun);
+using TileFunction = uintptr_t (*)(const PanelGemm&, const Destination&, TileRun);
 
 template <int... shapes>
 constexpr std::array<TileFunction, sizeof...(shapes)> tile_functions(std::integer_sequence<int, shapes...>) {
   return {multiply_tiles<shapes / tile_vectors + 1, shapes % tile_vectors + 1>...};
 }
 
-uintptr_t multiply_run(const PanelProduct& product, int64_t height, TileRun run) {
+uintptr_t multiply_run(const PanelGemm& gemm, int64_t height, TileRun run) {
   static constexpr auto functions = tile_functions(std::make_integer_sequence<int, tile_rows * tile_vectors>());
-  const TileFunction function = functions[(height - 1) * tile_vectors + ceil_div(product.columns, lanes) - 1];
-  const Epilogue* epilogue = product.to.epilogue;
-  const bool is_ragged = product.columns % lanes != 0;
+  const TileFunction function = functions[(height - 1) * tile_vectors + ceil_div(gemm.columns, lanes) - 1];
+  const Epilogue* epilogue = gemm.to.epilogue;
+  const bool is_ragged = gemm.columns % lanes != 0;
   if (!is_ragged && (epilogue == nullptr || fits_registers(*epilogue))) {
-    return function(product, product.to.from(run.first, 0), run);
+    return function(gemm, gemm.to.from(run.first, 0), run);
   }
 
-  // Otherwise each tile's sums take a trip through the first cache.
+  // Otherwise each tile's accumulators go through a buffer in L1.
   static constexpr Epilogue nothing = {};
-  alignas(64) float sums[tile_rows * panel_width] = {};
+  alignas(64) float accumulators[tile_rows * panel_width] = {};
   for (int64_t first = run.first; first < run.end; first += height) {
-    Destination to = product.to.from(first, 0);
+    Destination to = gemm.to.from(first, 0);
     if (to.epilogue == nullptr) to.epilogue = &nothing;
     for (int64_t r = 0; r < height; ++r) {
-      for (int64_t i = 0; i < product.columns; i += lanes) {
+      for (int64_t i = 0; i < gemm.columns; i += lanes) {
         __builtin_prefetch(to.result[r] + i, 1);
-        if (product.accumulates) store(load(to.result[r] + i, product.columns - i), sums + r * panel_width + i);
+        if (gemm.accumulates) store(load(to.result[r] + i, gemm.columns - i), accumulators + r * panel_width + i);
       }
     }
-    run.upcoming = function(product, {{sums, panel_width}}, {first, first + height, run.upcoming, run.upcoming_step});
-    vector_loops().finish({sums, panel_width}, height, product.columns, to);
+    run.upcoming =
+        function(gemm, {{accumulators, panel_width}}, {first, first + height, run.upcoming, run.upcoming_step});
+    vector_loops().finish({accumulators, panel_width}, height, gemm.columns, to);
   }
   return run.upcoming;
 }
 
-void multiply(const PanelProduct& product) {
+void multiply(const PanelGemm& gemm) {
   constexpr int64_t cache_line = 64;
-  const auto rows = static_cast<int64_t>(product.rows.size());
+  const auto rows = static_cast<int64_t>(gemm.rows.size());
   const int64_t tiles = ceil_div(rows, tile_rows);
-  int64_t depth = 0;
-  for (const Segment& segment : product.segments) depth += segment.length;
-  const auto upcoming_bytes = static_cast<int64_t>(product.upcoming.size_bytes());
+  int64_t k_size = 0;
+  for (const RowSegment& segment : gemm.segments) k_size += segment.length;
+  const auto upcoming_bytes = static_cast<int64_t>(gemm.upcoming.size_bytes());
   const auto step =
-      static_cast<uintptr_t>(std::min(cache_line, ceil_div(upcoming_bytes, std::max<int64_t>(1, tiles * depth))));
-  auto upcoming = reinterpret_cast<uintptr_t>(step > 0 ? product.upcoming.data() : product.panel);
+      static_cast<uintptr_t>(std::min(cache_line, ceil_div(upcoming_bytes, std::max<int64_t>(1, tiles * k_size))));
+  auto upcoming = reinterpret_cast<uintptr_t>(step > 0 ? gemm.upcoming.data() : gemm.panel);
 
-  // Tiles are of nearly equal height, since a low one cannot keep the multipliers busy.
+  // Tiles are of nearly equal height, since a short one cannot keep the multipliers busy.
   const int64_t height = rows / tiles;
   const int64_t in_taller_tiles = rows % tiles * (height + 1);
-  if (in_taller_tiles > 0) upcoming = multiply_run(product, height + 1, {0, in_taller_tiles, upcoming, step});
-  multiply_run(product, height, {in_taller_tiles, rows, upcoming, step});
+  if (in_taller_tiles > 0) upcoming = multiply_run(gemm, height + 1, {0, in_taller_tiles, upcoming, step});
+  multiply_run(gemm, height, {in_taller_tiles, rows, upcoming, step});
 }
 
 constexpr int quad = 4;
@@ -186,12 +194,12 @@ HWY_INLINE void transpose_quads(Rows<const float> from, int64_t present, Rows<fl
 }
 #endif
 
-void pack(float* panel, const float* b, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns) {
+void pack(float* panel, const float* b, int64_t k_stride, int64_t column_stride, int64_t k_size, int64_t columns) {
   const int64_t width = round_up(columns, lanes);
   if (column_stride == 1) {
-    for (int64_t k = 0; k < depth; ++k) {
+    for (int64_t k = 0; k < k_size; ++k) {
       for (int64_t n = 0; n < columns; n += lanes) {
-        store(load(b + k * depth_stride + n, columns - n), panel + k * width + n);
+        store(load(b + k * k_stride + n, columns - n), panel + k * width + n);
       }
     }
     return;
@@ -200,13 +208,14 @@ void pack(float* panel, const float* b, int64_t depth_stride, int64_t column_str
     const float* corner = b + n * column_stride;
     const int64_t present = std::min<int64_t>(lanes, columns - n);
     int64_t k = 0;
-    if (depth_stride == 1) {
-      for (; k + quad <= depth; k += quad)
+    if (k_stride == 1) {
+      for (; k + quad <= k_size; k += quad) {
         transpose_quads({corner + k, column_stride}, present, {panel + k * width + n, width});
+      }
     }
-    for (; k < depth; ++k) {
+    for (; k < k_size; ++k) {
       for (int64_t i = 0; i < lanes; ++i) {
-        panel[k * width + n + i] = i < present ? corner[k * depth_stride + i * column_stride] : 0;
+        panel[k * width + n + i] = i < present ? corner[k * k_stride + i * column_stride] : 0;
       }
     }
   }
@@ -216,24 +225,25 @@ template <int count>
 HWY_INLINE void depthwise_rows(const float* const* rows, std::span<const int64_t> taps, const float* weights,
                                int64_t channels, Rows<float> result) {
   for (int64_t c = 0; c < channels; c += lanes) {
-    Vector sums[count];
-    for (int r = 0; r < count; ++r) sums[r] = splat(0);
+    Vector accumulators[count];
+    for (int r = 0; r < count; ++r) accumulators[r] = splat(0);
     for (size_t tap = 0; tap < taps.size(); ++tap) {
       const Vector weight = load(weights + tap * channels + c, channels - c);
-      for (int r = 0; r < count; ++r)
-        sums[r] = hn::MulAdd(load(rows[r] + taps[tap] + c, channels - c), weight, sums[r]);
+      for (int r = 0; r < count; ++r) {
+        accumulators[r] = hn::MulAdd(load(rows[r] + taps[tap] + c, channels - c), weight, accumulators[r]);
+      }
     }
-    for (int r = 0; r < count; ++r) store(sums[r], result[r] + c, channels - c);
+    for (int r = 0; r < count; ++r) store(accumulators[r], result[r] + c, channels - c);
   }
 }
 
 void depthwise(std::span<const float* const> rows, std::span<const int64_t> taps, const float* weights,
-               int64_t channels, Rows<float> sums) {
+               int64_t channels, Rows<float> accumulators) {
   size_t row = 0;
   for (; row + tile_rows <= rows.size(); row += tile_rows) {
-    depthwise_rows<tile_rows>(&rows[row], taps, weights, channels, sums.from(row, 0));
+    depthwise_rows<tile_rows>(&rows[row], taps, weights, channels, accumulators.from(row, 0));
   }
-  for (; row < rows.size(); ++row) depthwise_rows<1>(&rows[row], taps, weights, channels, sums.from(row, 0));
+  for (; row < rows.size(); ++row) depthwise_rows<1>(&rows[row], taps, weights, channels, accumulators.from(row, 0));
 }
 
 }  // namespace

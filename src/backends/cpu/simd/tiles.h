@@ -4,40 +4,39 @@
 
 #include "backends/cpu/simd/loops.h"
 
-// The inner loops of matrix products and convolutions.
+// The inner loops of fp32 GEMM and depthwise convolution.
 
 namespace ingot::cpu {
 
-/// The most rows whose sums are held in registers at once.
+/// The most rows whose accumulators are held in registers at once.
 constexpr int tile_rows = 6;
 
 /// A run of consecutive elements, counted from a row's address. A convolution has one for each tap or row of taps.
-struct Segment {
+struct RowSegment {
   int64_t offset = 0;
   int64_t length = 0;
 };
 
-/// Some rows of a, times one panel of b.
-struct PanelProduct {
+/// Some rows of A, times one panel of B.
+struct PanelGemm {
   std::span<const float* const> rows;
-  std::span<const Segment> segments;  ///< What to read of each row, in order.
-  const float* panel = nullptr;       ///< For each element of the segments, `columns` floats padded to whole vectors.
-  int64_t columns = 0;                ///< At most `TileLoops::panel_width`.
-  Destination to = {};                ///< With no epilogue, the plain sums are stored.
-  bool accumulates = false;           ///< Whether the sums start from what the result holds.
-  std::span<const float> upcoming;    ///< Fetched into the cache meanwhile.
+  std::span<const RowSegment> segments;  ///< What to read of each row, in order.
+  const float* panel = nullptr;     ///< For each element of the segments, `columns` floats padded to whole vectors.
+  int64_t columns = 0;              ///< At most `TileLoops::panel_width`.
+  Destination to = {};              ///< With no epilogue, the accumulators are stored as they are.
+  bool accumulates = false;         ///< Whether to add to what the result holds.
+  std::span<const float> upcoming;  ///< Fetched into the cache meanwhile.
 };
 
 struct TileLoops {
   int lanes;
   int panel_width;
-  void (*multiply)(const PanelProduct& product);
-  /// Lays out `depth` rows of at most `panel_width` columns as a panel.
-  void (*pack)(float* panel, const float* b, int64_t depth_stride, int64_t column_stride, int64_t depth,
-               int64_t columns);
+  void (*multiply)(const PanelGemm& gemm);
+  /// Lays out `k_size` rows of at most `panel_width` columns as a panel.
+  void (*pack)(float* panel, const float* b, int64_t k_stride, int64_t column_stride, int64_t k_size, int64_t columns);
   /// For each row and channel, the sum over taps of `row[tap + channel] * weights[tap's number][channel]`.
   void (*depthwise)(std::span<const float* const> rows, std::span<const int64_t> taps, const float* weights,
-                    int64_t channels, Rows<float> sums);
+                    int64_t channels, Rows<float> accumulators);
 };
 
 const TileLoops& tile_loops();

@@ -1,4 +1,5 @@
-// Vectors of floats, and of bytes as floats. Included once for each instruction set, so it has no guard.
+// Vector loads and stores of fp32 and INT8. Included once for each instruction set, so it has
+// no guard.
 
 #include <algorithm>
 #include <cstring>
@@ -14,7 +15,7 @@ using Floats = hn::ScalableTag<float>;
 using Words = hn::RebindToUnsigned<Floats>;
 using Vector = hn::Vec<Floats>;
 constexpr int lanes = hn::MaxLanes(Floats());
-/// Beside this number a float's last place is 1, so the low bits of a sum with it are the nearest integer.
+/// Adding this rounds a small float to the nearest integer, which is then in the low bits.
 constexpr float rounding_shifter = 0x1.8p23F;
 
 HWY_INLINE Vector splat(float value) {
@@ -53,13 +54,13 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
 }
 
 using Integers = hn::RebindToSigned<Floats>;
-using Whole = hn::Vec<Integers>;
+using IntVector = hn::Vec<Integers>;
 
 /// The first `count` lanes, as floats.
-template <typename Byte>
-HWY_INLINE Vector load_bytes(const uint8_t* from, int64_t count) {
+template <typename Int8>
+HWY_INLINE Vector load_int8(const uint8_t* from, int64_t count) {
   const auto widened = [](const uint8_t* bytes) HWY_ATTR {
-    const auto narrow = hn::LoadU(hn::Rebind<Byte, Floats>(), reinterpret_cast<const Byte*>(bytes));
+    const auto narrow = hn::LoadU(hn::Rebind<Int8, Floats>(), reinterpret_cast<const Int8*>(bytes));
     return hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), narrow));
   };
   if (HWY_LIKELY(count >= lanes)) return widened(from);

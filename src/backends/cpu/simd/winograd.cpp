@@ -129,8 +129,8 @@ void transform_input_of(const float* const* pixels, int64_t channels, Rows<float
 template <int side>
 void measure_pixels_of(const float* const* pixels, const float* scales, int64_t channels, int32_t* amax) {
   for (int y = 0; y < side; ++y, pixels += side, amax += side) {
-    Whole highest[side];
-    for (Whole& bits : highest) bits = hn::Zero(Integers());
+    IntVector highest[side];
+    for (IntVector& bits : highest) bits = hn::Zero(Integers());
     const auto take = [&](int64_t channel, int64_t count) HWY_ATTR {
       const Vector scale = load(scales + channel, count);
       for (int x = 0; x < side; ++x) {

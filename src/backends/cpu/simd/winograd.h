@@ -3,7 +3,7 @@
 #include "backends/cpu/simd/loops.h"
 
 // Winograd's transforms for 3x3 windows. A square patch of `side` pixels gives `side - 2` squared outputs, from one
-// product for each of its positions. Sides are 4 and 6.
+// multiplication for each of its positions. Sides are 4 and 6.
 
 namespace ingot::cpu {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "backends/cpu/routines/byte_panels.h"
+#include "backends/cpu/routines/int8_panels.h"
 #include "backends/cpu/routines/result.h"
 #include "backends/cpu/routines/routines.h"
 #include "backends/cpu/routines/windows.h"
@@ -11,39 +11,39 @@
 namespace ingot::cpu {
 namespace {
 
-constexpr int64_t most_byte_block_rows = 44 * tile_rows;
+constexpr int64_t most_int8_block_rows = 44 * tile_rows;
 
-/// The multipliers take a unsigned. Flipping the top bit of an int8 adds this, which the panels take off again.
+/// The instructions need an unsigned A. Flipping an int8's top bit adds this offset, which the panels cancel.
 uint8_t offset_of_elements(const Step& step) {
   return step.inputs[0].element == DataType::int8 ? 0x80 : 0;
 }
 
-/// The caller's memory can be neither flipped nor overhung by the last quad of a run.
-bool needs_copy(const Step& step, const ByteRuns& runs) {
+/// A is copied if its sign bits must be flipped, or if a run's last quad would read past the run's end.
+bool needs_copy(const Step& step, const Int8Runs& runs) {
   return offset_of_elements(step) != 0 || runs.length % quad_bytes != 0;
 }
 
-class ByteGemmLaunch final : public Launch {
+class Int8GemmLaunch final : public Launch {
  public:
-  ByteGemmLaunch(const Step& step, const ByteRuns& runs, const BytePanels& panels, ByteMultiplier multiplier,
+  Int8GemmLaunch(const Step& step, const Int8Runs& runs, const Int8Panels& panels, Int8Multiplier multiplier,
                  CpuQueue& queue, const Sizes& sizes)
       : runs_(runs),
         panels_(panels),
         multiplier_(multiplier),
         flip_(offset_of_elements(step)),
         result_(step, sizes),
-        // A product with few rows waits for its panels instead.
+        // The extra tile_rows count the time to load the panels, which dominates if there are few rows.
         team_(queue.team_for(static_cast<double>(result_.batches() * (result_.rows() + tile_rows)) *
-                             static_cast<double>((runs.padded_depth() + 32) * result_.columns()) / 128)),
-        row_blocks_(result_.rows(), most_byte_block_rows, result_.batches() * panels.count(), team_.size()),
-        // A copy is made of each element once: in the band where windows overlap, and otherwise row by row.
+                             static_cast<double>((runs.padded_k_size() + 32) * result_.columns()) / 128)),
+        row_blocks_(result_.rows(), most_int8_block_rows, result_.batches() * panels.count(), team_.size()),
+        // Each element is copied once: in the band where windows overlap, and otherwise row by row.
         left_(step, sizes, row_blocks_, needs_copy(step, runs) && runs.count * runs.taps_each > 1),
         copies_rows_(needs_copy(step, runs) && left_.band_elements() == 0) {
     for (int64_t run = 0; run < runs.count; ++run) {
       segments_.push_back({left_.taps()[run * runs.taps_each], runs.padded_length()});
     }
     per_thread_.add(left_.band_elements() + quad_bytes);
-    copy_offset_ = per_thread_.add(copies_rows_ ? row_blocks_.most_rows() * runs.padded_depth() : 0);
+    copy_offset_ = per_thread_.add(copies_rows_ ? row_blocks_.most_rows() * runs.padded_k_size() : 0);
   }
 
   size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
@@ -60,7 +60,7 @@ class ByteGemmLaunch final : public Launch {
     const auto block_of = [&](int64_t task) { return task / panels / result_.batches(); };
     Windows::Reader<uint8_t> left(left_, operands.inputs[0], scratch,
                                   row_blocks_.first_row(block_of(share.end - 1) + 1));
-    std::array<const uint8_t*, most_byte_block_rows> addresses;
+    std::array<const uint8_t*, most_int8_block_rows> addresses;
     for (int64_t task = share.begin; task < share.end; ++task) {
       const int64_t panel = task % panels;
       const int64_t batch = task / panels % result_.batches();
@@ -68,11 +68,11 @@ class ByteGemmLaunch final : public Launch {
       const std::span rows(addresses.data(), row_blocks_.rows_in(block_of(task)));
       if (panel == 0 || task == share.begin) {
         const std::span band = left.locate(batch, first_row, rows);
-        if (flip_ != 0) byte_loops().copy_flipped(band.data(), std::ssize(band), flip_, band.data());
+        if (flip_ != 0) int8_loops().copy_flipped(band.data(), std::ssize(band), flip_, band.data());
         if (copies_rows_) copy_rows(rows, scratch + copy_offset_);
       }
       const QuantizedDestination to = result_.quantized_destination(operands, batch);
-      byte_loops().multiply({rows, segments_, panels_.panel(batch, panel), panels_.columns_in(panel),
+      int8_loops().multiply({rows, segments_, panels_.panel(batch, panel), panels_.columns_in(panel),
                              to.from(first_row, panels_.first_column(panel)), panels_.after(batch, panel)},
                             multiplier_);
     }
@@ -80,30 +80,30 @@ class ByteGemmLaunch final : public Launch {
 
   /// Points each row, which is one run, at an unsigned copy.
   void copy_rows(std::span<const uint8_t*> rows, uint8_t* copy) const {
-    const auto copy_flipped = byte_loops().copy_flipped;
+    const auto copy_flipped = int8_loops().copy_flipped;
     for (const uint8_t*& row : rows) {
       copy_flipped(std::exchange(row, copy), runs_.length, flip_, copy);
       copy += segments_[0].length;
     }
   }
 
-  ByteRuns runs_;
-  const BytePanels& panels_;
-  ByteMultiplier multiplier_;
+  Int8Runs runs_;
+  const Int8Panels& panels_;
+  Int8Multiplier multiplier_;
   uint8_t flip_;
   ResultMatrices result_;
   Team team_;
   RowBlocks row_blocks_;
   Windows left_;
   bool copies_rows_;
-  std::vector<Segment> segments_;
+  std::vector<RowSegment> segments_;
   WorkspaceLayout per_thread_;
   size_t copy_offset_ = 0;
 };
 
-class ByteGemmRoutine final : public Routine {
+class Int8GemmRoutine final : public Routine {
  public:
-  ByteGemmRoutine(const LoadRequest& request, ByteMultiplier multiplier)
+  Int8GemmRoutine(const LoadRequest& request, Int8Multiplier multiplier)
       : step_(with_shared_matrix(request.step)),
         multiplier_(multiplier),
         runs_(step_),
@@ -111,20 +111,20 @@ class ByteGemmRoutine final : public Routine {
                 offset_of_elements(step_)) {}
 
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
-    return std::make_unique<ByteGemmLaunch>(step_, runs_, panels_, multiplier_, CpuQueue::of(queue), sizes);
+    return std::make_unique<Int8GemmLaunch>(step_, runs_, panels_, multiplier_, CpuQueue::of(queue), sizes);
   }
 
  private:
   Step step_;
-  ByteMultiplier multiplier_;
-  ByteRuns runs_;
-  BytePanels panels_;
+  Int8Multiplier multiplier_;
+  Int8Runs runs_;
+  Int8Panels panels_;
 };
 
 }  // namespace
 
-std::unique_ptr<Routine> load_byte_gemm(const LoadRequest& request, ByteMultiplier multiplier) {
-  return std::make_unique<ByteGemmRoutine>(request, multiplier);
+std::unique_ptr<Routine> load_int8_gemm(const LoadRequest& request, Int8Multiplier multiplier) {
+  return std::make_unique<Int8GemmRoutine>(request, multiplier);
 }
 
 }  // namespace ingot::cpu

@@ -10,39 +10,39 @@
 namespace ingot::test {
 namespace {
 
-INGOT_DEVICE_SUITE(Processors);
+INGOT_DEVICE_SUITE(DeviceHandles);
 
-constexpr const char* one_product = R"(
+constexpr const char* one_matmul = R"(
   x = input float32[m, 64]
   w = constant float32[64, 96] random(1)
   y = matmul(x, w)
   output y)";
 
-TEST_P(Processors, DescribeWhatTheyFound) {
+TEST_P(DeviceHandles, DescribeWhatTheyFound) {
   const std::vector<Finding> findings = backend_for(GetParam()).diagnose();
   EXPECT_TRUE(std::ranges::any_of(findings, &Finding::found));
   for (const Finding& finding : findings) EXPECT_NE(finding.detail, "") << finding.name;
 }
 
-TEST_P(Processors, RefuseADeviceThatIsNotThere) {
+TEST_P(DeviceHandles, RefuseADeviceThatIsNotThere) {
   EXPECT_TRUE(fails_with(Error::Code::device_unavailable, "99", [&] { backend_for(GetParam()).open(99); }));
 }
 
-TEST_P(Processors, AlignTheirMemory) {
+TEST_P(DeviceHandles, AlignTheirMemory) {
   for (const size_t bytes : {1, 100, 70'000}) {
     EXPECT_EQ(reinterpret_cast<uintptr_t>(device().allocate(bytes).get()) % 256, 0);
   }
 }
 
-TEST_P(Processors, RefuseAnUnknownTactic) {
-  Step step = lower(parse_graph(one_product), GetParam()).steps.at(0);
+TEST_P(DeviceHandles, RefuseAnUnknownTactic) {
+  Step step = lower(parse_graph(one_matmul), GetParam()).steps.at(0);
   step.tactic.name = "nobody/nothing";
   const void* constants[] = {nullptr, nullptr};
   EXPECT_THROW(device().load(step, {}, constants), Error);
 }
 
-TEST_P(Processors, ShareARoutineBetweenThreads) {
-  const Graph graph = parse_graph(one_product);
+TEST_P(DeviceHandles, ShareARoutineBetweenThreads) {
+  const Graph graph = parse_graph(one_matmul);
   const Program program = lower(graph, GetParam());
   Step step = program.steps.at(0);
   StepOptions options;
@@ -76,8 +76,9 @@ TEST_P(Processors, ShareARoutineBetweenThreads) {
     step.code = backend.compile(step, options, device().target());
     const std::unique_ptr<Routine> routine = device().load(step, options, constants);
     std::vector<std::jthread> callers;
-    for (const int64_t rows : {1, 8, 8, 150})
+    for (const int64_t rows : {1, 8, 8, 150}) {
       callers.emplace_back([&, rows] { EXPECT_NO_THROW(multiply(*routine, rows)); });
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/simd/byte_tiles.h"
+#include "backends/cpu/simd/int8_tiles.h"
 
 #include <array>
 #include <cmath>
@@ -12,7 +12,7 @@
 #endif
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/simd/byte_tiles.cpp"
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/int8_tiles.cpp"
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/vectors-inl.h"
@@ -23,13 +23,13 @@ HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
 
-/// As for floats, the sums and one line of the panel must fit in the registers.
+/// As for floats, the accumulators and one line of the panel must fit in the registers.
 constexpr int tile_vectors = lanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int panel_width = tile_vectors * lanes;
-/// The rows whose sums wait in the first cache for the epilogue.
+/// The rows whose accumulators wait in L1 for the epilogue.
 constexpr int64_t group_rows = 4 * tile_rows;
 
-// `add_products` adds to each lane's sum the four products of its unsigned bytes in `a` and its signed ones in `b`.
+// `dot_accumulate` adds to each lane's accumulator the dot product of its four uint8 in `a` and its four int8 in `b`.
 
 #if HWY_ARCH_X86_64 && (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
 bool detect_vnni() {
@@ -38,69 +38,69 @@ bool detect_vnni() {
   return (HWY_TARGET == HWY_AVX3 ? ecx >> 11 & 1 : eax >> 4 & 1) != 0;
 }
 
-template <ByteMultiplier multiplier>
-HWY_INLINE Whole add_products(Whole sum, Whole a, Whole b) {
-  if constexpr (multiplier == ByteMultiplier::vnni) {
+template <Int8Multiplier multiplier>
+HWY_INLINE IntVector dot_accumulate(IntVector accumulator, IntVector a, IntVector b) {
+  if constexpr (multiplier == Int8Multiplier::vnni) {
     // In assembly, since an intrinsic would need a target of its own for every function that it is inlined into.
 #if HWY_TARGET == HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    asm("vpdpbusd %2, %1, %0" : "+v"(accumulator.raw) : "v"(a.raw), "v"(b.raw));
 #else
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(accumulator.raw) : "x"(a.raw), "x"(b.raw));
 #endif
-    return sum;
+    return accumulator;
   }
-  // vpmaddubsw would take the bytes as they are, but its sums of two products saturate.
+  // vpmaddubsw would take the 8-bit operands directly, but its sums of two products saturate.
   const hn::Repartition<int16_t, Floats> pairs;
-  const auto add_pairs = [&](Whole x, auto y) HWY_ATTR {
+  const auto add_pairs = [&](IntVector x, auto y) HWY_ATTR {
 #if HWY_TARGET == HWY_AVX3
-    sum += Whole{_mm512_madd_epi16(x.raw, y.raw)};
+    accumulator += IntVector{_mm512_madd_epi16(x.raw, y.raw)};
 #else
-    sum += Whole{_mm256_madd_epi16(x.raw, y.raw)};
+    accumulator += IntVector{_mm256_madd_epi16(x.raw, y.raw)};
 #endif
   };
-  const Whole even = hn::Set(Integers(), 0x00ff00ff);
+  const IntVector even = hn::Set(Integers(), 0x00ff00ff);
   add_pairs(hn::And(a, even), hn::ShiftRight<8>(hn::ShiftLeft<8>(hn::BitCast(pairs, b))));
   add_pairs(hn::And(hn::ShiftRight<8>(a), even), hn::ShiftRight<8>(hn::BitCast(pairs, b)));
-  return sum;
+  return accumulator;
 }
-constexpr ByteMultiplier best_multiplier = ByteMultiplier::vnni;
+constexpr Int8Multiplier best_multiplier = Int8Multiplier::vnni;
 #else
 bool detect_vnni() {
   return false;
 }
 
-template <ByteMultiplier>
-HWY_INLINE Whole add_products(Whole sum, Whole a, Whole b) {
+template <Int8Multiplier>
+HWY_INLINE IntVector dot_accumulate(IntVector accumulator, IntVector a, IntVector b) {
   for (int shift = 0; shift < 32; shift += 8) {
-    sum += hn::And(hn::ShiftRightSame(a, shift), hn::Set(Integers(), 0xff)) *
-           hn::ShiftRight<24>(hn::ShiftLeftSame(b, 24 - shift));
+    accumulator += hn::And(hn::ShiftRightSame(a, shift), hn::Set(Integers(), 0xff)) *
+                   hn::ShiftRight<24>(hn::ShiftLeftSame(b, 24 - shift));
   }
-  return sum;
+  return accumulator;
 }
-constexpr ByteMultiplier best_multiplier = ByteMultiplier::pairs_of_words;
+constexpr Int8Multiplier best_multiplier = Int8Multiplier::int16_pairs;
 #endif
 
-/// Weights come from memory, so each step of a tile asks for a little of those that are needed next.
+/// Weights come from memory, so each step of a tile prefetches a little of the next panel.
 struct Prefetcher {
   uintptr_t address;
   uintptr_t step;
 };
 
 /// Returns where prefetching has got to.
-template <ByteMultiplier multiplier, int rows, int vectors>
-uintptr_t multiply_tile(const BytePanelProduct& product, int64_t first, Prefetcher upcoming, float* results) {
-  const int32_t* right = product.panel;
+template <Int8Multiplier multiplier, int rows, int vectors>
+uintptr_t multiply_tile(const Int8PanelGemm& gemm, int64_t first, Prefetcher upcoming, float* results) {
+  const int32_t* right = gemm.panel;
   const uint8_t* left[rows];
-  Whole sums[rows][vectors];
+  IntVector accumulators[rows][vectors];
 #pragma GCC unroll 6
   for (int r = 0; r < rows; ++r) {
-    left[r] = product.rows[first + r];
+    left[r] = gemm.rows[first + r];
 #pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) sums[r][v] = hn::LoadU(Integers(), right + v * lanes);
+    for (int v = 0; v < vectors; ++v) accumulators[r][v] = hn::LoadU(Integers(), right + v * lanes);
   }
-  const Segment* segment = product.segments.data();
-  const Segment* const last = &product.segments.back();
-  // One loop, so that the sums stay in the same registers throughout.
+  const RowSegment* segment = gemm.segments.data();
+  const RowSegment* const last = &gemm.segments.back();
+  // One loop, so that the accumulators stay in the same registers throughout.
   for (int64_t k = segment->offset, end = k + segment->length;;) {
     right += vectors * lanes;
     __builtin_prefetch(reinterpret_cast<const void*>(upcoming.address), 0, 2);
@@ -111,8 +111,8 @@ uintptr_t multiply_tile(const BytePanelProduct& product, int64_t first, Prefetch
       std::memcpy(&quad, left[r] + k, quad_bytes);
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) {
-        sums[r][v] =
-            add_products<multiplier>(sums[r][v], hn::Set(Integers(), quad), hn::LoadU(Integers(), right + v * lanes));
+        accumulators[r][v] = dot_accumulate<multiplier>(accumulators[r][v], hn::Set(Integers(), quad),
+                                                        hn::LoadU(Integers(), right + v * lanes));
       }
     }
     k += quad_bytes;
@@ -124,41 +124,43 @@ uintptr_t multiply_tile(const BytePanelProduct& product, int64_t first, Prefetch
 #pragma GCC unroll 6
   for (int r = 0; r < rows; ++r) {
 #pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) store(hn::ConvertTo(Floats(), sums[r][v]), results + r * panel_width + v * lanes);
+    for (int v = 0; v < vectors; ++v) {
+      store(hn::ConvertTo(Floats(), accumulators[r][v]), results + r * panel_width + v * lanes);
+    }
   }
   return upcoming.address;
 }
 
-using TileFunction = uintptr_t (*)(const BytePanelProduct&, int64_t, Prefetcher, float*);
+using TileFunction = uintptr_t (*)(const Int8PanelGemm&, int64_t, Prefetcher, float*);
 
-template <ByteMultiplier multiplier, int... shapes>
+template <Int8Multiplier multiplier, int... shapes>
 constexpr std::array<TileFunction, sizeof...(shapes)> tile_functions(std::integer_sequence<int, shapes...>) {
   return {multiply_tile<multiplier, shapes / tile_vectors + 1, shapes % tile_vectors + 1>...};
 }
 
-template <ByteMultiplier multiplier>
-void multiply_with(const BytePanelProduct& product) {
+template <Int8Multiplier multiplier>
+void multiply_with(const Int8PanelGemm& gemm) {
   // Without VNNI each operand takes two registers.
-  constexpr int most_rows = multiplier == ByteMultiplier::vnni ? tile_rows : 4;
+  constexpr int most_rows = multiplier == Int8Multiplier::vnni ? tile_rows : 4;
   constexpr int64_t cache_line = 64;
   static constexpr auto functions =
       tile_functions<multiplier>(std::make_integer_sequence<int, most_rows * tile_vectors>());
 
-  const auto rows = static_cast<int64_t>(product.rows.size());
+  const auto rows = static_cast<int64_t>(gemm.rows.size());
   const int64_t tiles = ceil_div(rows, most_rows);
   int64_t steps = 0;
-  for (const Segment& segment : product.segments) steps += tiles * segment.length / quad_bytes;
-  const int64_t step = std::min(cache_line, ceil_div(static_cast<int64_t>(product.upcoming.size_bytes()), steps));
-  Prefetcher upcoming = {reinterpret_cast<uintptr_t>(step > 0 ? product.upcoming.data() : product.panel),
+  for (const RowSegment& segment : gemm.segments) steps += tiles * segment.length / quad_bytes;
+  const int64_t step = std::min(cache_line, ceil_div(static_cast<int64_t>(gemm.upcoming.size_bytes()), steps));
+  Prefetcher upcoming = {reinterpret_cast<uintptr_t>(step > 0 ? gemm.upcoming.data() : gemm.panel),
                          static_cast<uintptr_t>(step)};
 
-  // Tiles are of nearly equal height, since a low one cannot keep the multipliers busy.
+  // Tiles are of nearly equal height, since a short one cannot keep the multipliers busy.
   const int64_t low_height = rows / tiles;
   const int64_t in_taller_tiles = rows % tiles * (low_height + 1);
-  const int64_t vectors = ceil_div(product.columns, lanes);
-  alignas(64) float sums[group_rows * panel_width];
+  const int64_t vectors = ceil_div(gemm.columns, lanes);
+  alignas(64) float accumulators[group_rows * panel_width];
   for (int64_t first = 0; first < rows;) {
-    const QuantizedDestination to = product.to.from(first, 0);
+    const QuantizedDestination to = gemm.to.from(first, 0);
     int64_t done = 0;
     while (first + done < rows && done + most_rows <= group_rows) {
       const int64_t height = low_height + (first + done < in_taller_tiles ? 1 : 0);
@@ -167,17 +169,17 @@ void multiply_with(const BytePanelProduct& product) {
         if (to.residual.data != nullptr) __builtin_prefetch(to.residual[row]);
       }
       const TileFunction tile = functions[(height - 1) * tile_vectors + vectors - 1];
-      upcoming.address = tile(product, first + done, upcoming, sums + done * panel_width);
+      upcoming.address = tile(gemm, first + done, upcoming, accumulators + done * panel_width);
       done += height;
     }
-    requantize::finish({sums, panel_width}, done, product.columns, to);
+    requantize::finish({accumulators, panel_width}, done, gemm.columns, to);
     first += done;
   }
 }
 
-void multiply(const BytePanelProduct& product, ByteMultiplier multiplier) {
-  if (multiplier == ByteMultiplier::vnni) return multiply_with<best_multiplier>(product);
-  multiply_with<ByteMultiplier::pairs_of_words>(product);
+void multiply(const Int8PanelGemm& gemm, Int8Multiplier multiplier) {
+  if (multiplier == Int8Multiplier::vnni) return multiply_with<best_multiplier>(gemm);
+  multiply_with<Int8Multiplier::int16_pairs>(gemm);
 }
 
 void copy_flipped(const uint8_t* from, int64_t count, uint8_t flip, uint8_t* to) {
@@ -193,26 +195,26 @@ void copy_flipped(const uint8_t* from, int64_t count, uint8_t flip, uint8_t* to)
 #endif
 }
 
-/// Floats hold these sums exactly for up to 514 taps.
-template <typename Byte, int count>
+/// fp32 accumulators are exact for up to 514 taps.
+template <typename Int8, int count>
 HWY_INLINE void depthwise_rows(const uint8_t* const* rows, std::span<const int64_t> taps, Rows<const float> weights,
                                int64_t channel, int64_t present, float* results) {
-  Vector sums[count];
-  for (int r = 0; r < count; ++r) sums[r] = splat(0);
+  Vector accumulators[count];
+  for (int r = 0; r < count; ++r) accumulators[r] = splat(0);
   for (size_t tap = 0; tap < taps.size(); ++tap) {
     const Vector weight = load(weights[tap] + channel, present);
 #pragma GCC unroll 6
     for (int r = 0; r < count; ++r) {
-      sums[r] = hn::MulAdd(load_bytes<Byte>(rows[r] + taps[tap] + channel, present), weight, sums[r]);
+      accumulators[r] = hn::MulAdd(load_int8<Int8>(rows[r] + taps[tap] + channel, present), weight, accumulators[r]);
     }
   }
-  for (int r = 0; r < count; ++r) store(sums[r], results + r * panel_width);
+  for (int r = 0; r < count; ++r) store(accumulators[r], results + r * panel_width);
 }
 
-template <typename Byte>
+template <typename Int8>
 void depthwise_of(std::span<const uint8_t* const> rows, std::span<const int64_t> taps, Rows<const float> weights,
                   int64_t channels, const QuantizedDestination& to) {
-  alignas(64) float sums[group_rows * panel_width];
+  alignas(64) float accumulators[group_rows * panel_width];
   for (int64_t first = 0; first < std::ssize(rows); first += group_rows) {
     const int64_t height = std::min(group_rows, std::ssize(rows) - first);
     for (int64_t start = 0; start < channels; start += panel_width) {
@@ -220,14 +222,15 @@ void depthwise_of(std::span<const uint8_t* const> rows, std::span<const int64_t>
       for (int64_t i = 0; i < width; i += lanes) {
         int64_t r = 0;
         for (; width - i >= lanes && r + tile_rows <= height; r += tile_rows) {
-          depthwise_rows<Byte, tile_rows>(&rows[first + r], taps, weights, start + i, lanes,
-                                          sums + r * panel_width + i);
+          depthwise_rows<Int8, tile_rows>(&rows[first + r], taps, weights, start + i, lanes,
+                                          accumulators + r * panel_width + i);
         }
         for (; r < height; ++r) {
-          depthwise_rows<Byte, 1>(&rows[first + r], taps, weights, start + i, width - i, sums + r * panel_width + i);
+          depthwise_rows<Int8, 1>(&rows[first + r], taps, weights, start + i, width - i,
+                                  accumulators + r * panel_width + i);
         }
       }
-      requantize::finish({sums, panel_width}, height, width, to.from(first, start));
+      requantize::finish({accumulators, panel_width}, height, width, to.from(first, start));
     }
   }
 }
@@ -239,7 +242,7 @@ void depthwise(std::span<const uint8_t* const> rows, DataType type, std::span<co
 
 }  // namespace
 
-ByteLoops make_byte_loops() {
+Int8Loops make_int8_loops() {
   return {lanes, panel_width, detect_vnni(), multiply, copy_flipped, depthwise, requantize::finish};
 }
 
@@ -249,10 +252,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ingot::cpu {
 
-HWY_EXPORT(make_byte_loops);
+HWY_EXPORT(make_int8_loops);
 
-const ByteLoops& byte_loops() {
-  static const ByteLoops loops = HWY_DYNAMIC_DISPATCH(make_byte_loops)();
+const Int8Loops& int8_loops() {
+  static const Int8Loops loops = HWY_DYNAMIC_DISPATCH(make_int8_loops)();
   return loops;
 }
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/routines/byte_panels.h"
+#include "backends/cpu/routines/int8_panels.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 
 namespace ingot::cpu {
 
-ByteRuns::ByteRuns(const Step& step) {
+Int8Runs::Int8Runs(const Step& step) {
   const Shape weights = *static_shape(step.inputs[1].shape);
   const auto* conv = std::get_if<op::Conv>(&step.work);
   if (conv == nullptr) {
@@ -24,15 +24,15 @@ ByteRuns::ByteRuns(const Step& step) {
   count = element_count(weights) / weights[0] / length;
 }
 
-int64_t ByteRuns::padded_length() const {
+int64_t Int8Runs::padded_length() const {
   return round_up(length, quad_bytes);
 }
 
-BytePanels::BytePanels(const MatrixLayout& layout, const ByteRuns& runs, const int8_t* matrices, int offset)
+Int8Panels::Int8Panels(const MatrixLayout& layout, const Int8Runs& runs, const int8_t* matrices, int offset)
     : layout_(layout),
       runs_(runs),
-      lines_(1 + runs.padded_depth() / quad_bytes),
-      padded_columns_(round_up(layout.columns, byte_loops().lanes)),
+      lines_(1 + runs.padded_k_size() / quad_bytes),
+      padded_columns_(round_up(layout.columns, int8_loops().lanes)),
       storage_(allocate_host(byte_count(DataType::int32, {layout.batches, lines_, padded_columns_}))) {
   const auto pack_panel = [&](int64_t i) { pack(matrices, offset, i / count(), i % count()); };
   constexpr int64_t worth_threads = 1 << 16;
@@ -43,27 +43,27 @@ BytePanels::BytePanels(const MatrixLayout& layout, const ByteRuns& runs, const i
   }
 }
 
-int64_t BytePanels::count() const {
-  return ceil_div(layout_.columns, byte_loops().panel_width);
+int64_t Int8Panels::count() const {
+  return ceil_div(layout_.columns, int8_loops().panel_width);
 }
 
-std::span<const int32_t> BytePanels::after(int64_t batch, int64_t panel) const {
+std::span<const int32_t> Int8Panels::after(int64_t batch, int64_t panel) const {
   const int32_t* next = this->panel(batch, panel) + lines_ * width_of(panel);
   return {next, static_cast<size_t>(std::min(lines_ * width_of(0), start_of(layout_.batches, 0) - next))};
 }
 
-int64_t BytePanels::width_of(int64_t panel) const {
-  return round_up(columns_in(panel), byte_loops().lanes);
+int64_t Int8Panels::width_of(int64_t panel) const {
+  return round_up(columns_in(panel), int8_loops().lanes);
 }
 
-int32_t* BytePanels::start_of(int64_t batch, int64_t panel) const {
+int32_t* Int8Panels::start_of(int64_t batch, int64_t panel) const {
   return static_cast<int32_t*>(storage_.get()) + (batch * padded_columns_ + first_column(panel)) * lines_;
 }
 
-void BytePanels::pack(const int8_t* matrices, int offset, int64_t batch, int64_t panel) {
+void Int8Panels::pack(const int8_t* matrices, int offset, int64_t batch, int64_t panel) {
   const int64_t width = width_of(panel);
   const int64_t columns = columns_in(panel);
-  const int64_t depth_stride = layout_.depth_stride;
+  const int64_t k_stride = layout_.k_stride;
   const int64_t column_stride = layout_.column_stride;
   int32_t* const starts = start_of(batch, panel);
   std::fill_n(starts, lines_ * width, 0);
@@ -74,15 +74,15 @@ void BytePanels::pack(const int8_t* matrices, int offset, int64_t batch, int64_t
       line += width;
       const int64_t present = std::min<int64_t>(quad_bytes, runs_.length - k);
       for (int64_t column = 0; column < columns; ++column) {
-        const int8_t* weights = corner + (run * runs_.length + k) * depth_stride + column * column_stride;
+        const int8_t* weights = corner + (run * runs_.length + k) * k_stride + column * column_stride;
         std::array<int8_t, quad_bytes> quad = {};
-        if (present == quad_bytes && depth_stride == 1) {
+        if (present == quad_bytes && k_stride == 1) {
           std::copy_n(weights, quad_bytes, quad.begin());
         } else {
-          for (int64_t i = 0; i < present; ++i) quad[i] = weights[i * depth_stride];
+          for (int64_t i = 0; i < present; ++i) quad[i] = weights[i * k_stride];
         }
         line[column] = std::bit_cast<int32_t>(quad);
-        // Sums wrap, here as in the product.
+        // This wraps, as the accumulators do.
         starts[column] =
             static_cast<int32_t>(int64_t{starts[column]} - offset * (quad[0] + quad[1] + quad[2] + quad[3]));
       }

@@ -1,5 +1,4 @@
-// Loops on elements of one byte. Included once for each instruction set, so it has no
-// guard.
+// Elementwise loops on 8-bit types. Included once for each instruction set, so it has no guard.
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
@@ -12,11 +11,11 @@ HWY_INLINE HWY_FLATTEN void for_each_vector(int64_t count, const Visitor& visit)
   if (i < count) visit(i, count - i);
 }
 
-template <typename Byte>
-void widen_bytes(void* out, const void* const* in, int64_t count) {
-  const auto* __restrict bytes = static_cast<const Byte*>(in[0]);
+template <typename T>
+void widen_8bit(void* out, const void* const* in, int64_t count) {
+  const auto* __restrict elements = static_cast<const T*>(in[0]);
   auto* __restrict reals = static_cast<float*>(out);
-  for (int64_t i = 0; i < count; ++i) reals[i] = static_cast<float>(bytes[i]);
+  for (int64_t i = 0; i < count; ++i) reals[i] = static_cast<float>(elements[i]);
 }
 
 inline void narrow_to_float8(void* out, const void* const* in, int64_t count) {
@@ -25,7 +24,7 @@ inline void narrow_to_float8(void* out, const void* const* in, int64_t count) {
 }
 
 /// A cast saturates to 64 bits and then wraps. Floats beyond 32 bits are multiples of 256.
-inline void narrow_to_integer_bytes(void* out, const void* const* in, int64_t count) {
+inline void narrow_to_int8(void* out, const void* const* in, int64_t count) {
   const auto* reals = static_cast<const float*>(in[0]);
   for (int64_t i = 0; i < count; ++i) {
     const float beyond = reals[i] >= 0x1p63F ? -1 : 0;
@@ -34,22 +33,22 @@ inline void narrow_to_integer_bytes(void* out, const void* const* in, int64_t co
 }
 
 inline Loop widening_loop(DataType type) {
-  if (type == DataType::float8e4m3fn) return widen_bytes<Float8>;
-  return type == DataType::int8 ? widen_bytes<int8_t> : type == DataType::uint8 ? widen_bytes<uint8_t> : nullptr;
+  if (type == DataType::float8e4m3fn) return widen_8bit<Float8>;
+  return type == DataType::int8 ? widen_8bit<int8_t> : type == DataType::uint8 ? widen_8bit<uint8_t> : nullptr;
 }
 
 inline Loop narrowing_loop(DataType type) {
   if (type == DataType::float8e4m3fn) return narrow_to_float8;
-  return type == DataType::int8 || type == DataType::uint8 ? narrow_to_integer_bytes : nullptr;
+  return type == DataType::int8 || type == DataType::uint8 ? narrow_to_int8 : nullptr;
 }
 
-template <typename Byte>
-void quantize_bytes(void* out, const void* const* in, int64_t count) {
+template <typename T>
+void quantize_int8(void* out, const void* const* in, int64_t count) {
   const auto* reals = static_cast<const float*>(in[0]);
   const Vector scale = splat(*static_cast<const float*>(in[1]));
   const float zero = *static_cast<const float*>(in[2]);
-  const Vector least = splat(std::numeric_limits<Byte>::min() - zero);
-  const Vector most = splat(std::numeric_limits<Byte>::max() - zero);
+  const Vector least = splat(std::numeric_limits<T>::min() - zero);
+  const Vector most = splat(std::numeric_limits<T>::max() - zero);
   const auto shift = hn::Set(Words(), static_cast<int32_t>(zero));
   const auto convert = [&](int64_t i, int64_t present) HWY_ATTR {
     const Vector steps = load(reals + i, present) / scale;
@@ -60,29 +59,29 @@ void quantize_bytes(void* out, const void* const* in, int64_t count) {
   for_each_vector(count, convert);
 }
 
-template <typename Byte>
-void dequantize_bytes(void* out, const void* const* in, int64_t count) {
-  const auto* bytes = static_cast<const uint8_t*>(in[0]);
+template <typename T>
+void dequantize_int8(void* out, const void* const* in, int64_t count) {
+  const auto* elements = static_cast<const uint8_t*>(in[0]);
   const Vector scale = splat(*static_cast<const float*>(in[1]));
   const Vector zero = splat(*static_cast<const float*>(in[2]));
   const auto convert = [&](int64_t i, int64_t present) HWY_ATTR {
-    store((load_bytes<Byte>(bytes + i, present) - zero) * scale, static_cast<float*>(out) + i, present);
+    store((load_int8<T>(elements + i, present) - zero) * scale, static_cast<float*>(out) + i, present);
   };
   for_each_vector(count, convert);
 }
 
 inline Loop quantizing_loop(DataType type) {
-  return type == DataType::int8 ? quantize_bytes<int8_t> : quantize_bytes<uint8_t>;
+  return type == DataType::int8 ? quantize_int8<int8_t> : quantize_int8<uint8_t>;
 }
 
 inline Loop dequantizing_loop(DataType type) {
-  return type == DataType::int8 ? dequantize_bytes<int8_t> : dequantize_bytes<uint8_t>;
+  return type == DataType::int8 ? dequantize_int8<int8_t> : dequantize_int8<uint8_t>;
 }
 
-template <typename Byte, Function function>
-void map_bytes(void* out, const void* const* in, int64_t count) {
-  const auto* a = static_cast<const Byte*>(in[0]);
-  const auto* b = static_cast<const Byte*>(in[1]);
+template <typename T, Function function>
+void map_int8(void* out, const void* const* in, int64_t count) {
+  const auto* a = static_cast<const T*>(in[0]);
+  const auto* b = static_cast<const T*>(in[1]);
   for (int64_t i = 0; i < count; ++i) {
     const int shift = std::min<int>(static_cast<uint8_t>(b[i]), 8);
     static_cast<uint8_t*>(out)[i] = function == Function::min          ? std::min(a[i], b[i])
@@ -93,22 +92,22 @@ void map_bytes(void* out, const void* const* in, int64_t count) {
   }
 }
 
-template <typename Byte>
-Loop byte_loop_of(Function function) {
+template <typename T>
+Loop int8_map_loop_of(Function function) {
   using enum Function;
   switch (function) {
-    case min: return map_bytes<Byte, min>;
-    case max: return map_bytes<Byte, max>;
-    case bit_and: return map_bytes<uint8_t, bit_and>;
-    case shift_left: return map_bytes<uint8_t, shift_left>;
-    case shift_right: return map_bytes<Byte, shift_right>;
+    case min: return map_int8<T, min>;
+    case max: return map_int8<T, max>;
+    case bit_and: return map_int8<uint8_t, bit_and>;
+    case shift_left: return map_int8<uint8_t, shift_left>;
+    case shift_right: return map_int8<T, shift_right>;
     default: return nullptr;
   }
 }
 
-inline Loop byte_loop(Function function, DataType type) {
-  if (type == DataType::int8) return byte_loop_of<int8_t>(function);
-  return type == DataType::uint8 ? byte_loop_of<uint8_t>(function) : nullptr;
+inline Loop int8_map_loop(Function function, DataType type) {
+  if (type == DataType::int8) return int8_map_loop_of<int8_t>(function);
+  return type == DataType::uint8 ? int8_map_loop_of<uint8_t>(function) : nullptr;
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -21,9 +21,9 @@ struct Box {
   }
 };
 
-class SuppressLaunch final : public Launch {
+class NmsLaunch final : public Launch {
  public:
-  SuppressLaunch(const Step& step, CpuQueue& queue, const Sizes& sizes)
+  NmsLaunch(const Step& step, CpuQueue& queue, const Sizes& sizes)
       : groups_(evaluate(step.outputs[0].shape[0], sizes)),
         boxes_(evaluate(step.outputs[0].shape[1], sizes)),
         team_(queue.team_for(groups_ > 1 ? 50 * static_cast<double>(groups_ * boxes_) : 0)) {}
@@ -58,8 +58,8 @@ class SuppressLaunch final : public Launch {
 
 }  // namespace
 
-std::unique_ptr<Routine> load_suppress(const LoadRequest& request) {
-  return std::make_unique<StepRoutine<SuppressLaunch>>(request.step);
+std::unique_ptr<Routine> load_nms(const LoadRequest& request) {
+  return std::make_unique<StepRoutine<NmsLaunch>>(request.step);
 }
 
 }  // namespace ingot::cpu
