@@ -30,7 +30,7 @@ struct StepTotals {
   void add(const StepProfile& profile, const PeakRates& peaks) {
     ++steps;
     ms += profile.ms;
-    floor_ms += peaks.floor_ms(profile.effort).value_or(0);
+    floor_ms += peaks.floor_ms(profile.workload).value_or(0);
   }
   std::string text(int number, const StepTotals& total) const {
     const std::string floor = floor_ms > 0 ? fmt::format("{:>10.1f} {:>7.1f}x", 1000 * floor_ms, ms / floor_ms) : "-";
@@ -67,14 +67,14 @@ std::string shape_json(const Shape& shape) {
 }
 
 std::string step_json(const StepProfile& profile, const PeakRates& peaks) {
-  const std::optional<double> floor_ms = peaks.floor_ms(profile.effort);
+  const std::optional<double> floor_ms = peaks.floor_ms(profile.workload);
   return json::object({{"step", json::integer(profile.number)},
                        {"kind", json::string(kind_of(*profile.step))},
                        {"tactic", json::string(profile.step->tactic.name)},
                        {"ms", json::real(profile.ms)},
                        {"floor_ms", floor_ms ? json::real(*floor_ms) : "null"},
-                       {"operations", json::real(profile.effort.operations)},
-                       {"bytes", json::real(profile.effort.bytes)},
+                       {"operations", json::real(profile.workload.operations)},
+                       {"bytes", json::real(profile.workload.bytes)},
                        {"calls", json::integer(profile.calls)},
                        {"kernels", json::integer(profile.kernels)},
                        {"inputs", json::array(profile.inputs, shape_json)},

@@ -48,7 +48,7 @@ std::string described_step_json(const StepDescription& step) {
     return json::object({{"tactic", json::string(rejected.tactic)},
                          {"reason", json::string(name_of(rejected.reason))},
                          {"ms", rejected.ms > 0 ? json::real(rejected.ms) : "null"},
-                         {"why", json::string(why_lost(rejected, step))}});
+                         {"why", json::string(why_rejected(rejected, step))}});
   };
   return json::object({{"step", json::integer(step.number)},
                        {"parent", step.parent > 0 ? json::integer(step.parent) : "null"},
@@ -65,8 +65,8 @@ std::string described_step_json(const StepDescription& step) {
                        {"tuned_ms", optional_json(step.tuned_ms)},
                        {"ms", optional_json(step.measured_ms)},
                        {"losers", json::array(step.rejected_tactics, rejected_json)},
-                       {"operations", json::real(step.effort.operations)},
-                       {"bytes", json::real(step.effort.bytes)},
+                       {"operations", json::real(step.workload.operations)},
+                       {"bytes", json::real(step.workload.bytes)},
                        {"source", optional_json(step.source)}});
 }
 

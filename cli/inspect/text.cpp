@@ -53,7 +53,7 @@ std::string operand_text(const OperandDescription& operand) {
 
 std::string rejected_text(const RejectedTactic& rejected, const StepDescription& step) {
   const std::string time = rejected.ms > 0 ? microseconds(rejected.ms) + ", " : "";
-  return fmt::format("{}: {}{}", rejected.tactic, time, why_lost(rejected, step));
+  return fmt::format("{}: {}{}", rejected.tactic, time, why_rejected(rejected, step));
 }
 
 /// The runner-up, each faulty tactic, and a count of the rest.

@@ -11,7 +11,7 @@
 namespace ingot::cli {
 namespace {
 
-using verification::Culprit;
+using verification::RootCause;
 
 void print_finding(std::string_view label, std::string_view text) {
   print_result(fmt::format("{:<19} {}", label, text));
@@ -27,35 +27,35 @@ struct Explanation {
   std::string remedy;
 };
 
-Explanation explain(const Culprit& culprit, const verification::Report& report) {
+Explanation explain(const RootCause& root_cause, const verification::Report& report) {
   const char* report_it = "please report it; --reduce SMALL.onnx makes a model to attach";
-  switch (culprit.kind) {
-    case Culprit::Kind::pass:
+  switch (root_cause.kind) {
+    case RootCause::Kind::pass:
       if (report.overflow)
-        return {"pass " + culprit.name + ", by that overflow",
+        return {"pass " + root_cause.name + ", by that overflow",
                 "build with samples of such inputs (--calibration), or in bf16"};
-      if (culprit.name.starts_with("use_") && culprit.name.ends_with("float16")) {
-        return {"pass " + culprit.name + ": 16 bits are too few here",
+      if (root_cause.name.starts_with("use_") && root_cause.name.ends_with("float16")) {
+        return {"pass " + root_cause.name + ": 16 bits are too few here",
                 "use a higher precision, or a wider --tolerance"};
       }
-      return {fmt::format("pass {}: the graph is right before it, and after it {}", culprit.name, culprit.detail),
+      return {fmt::format("pass {}: the graph is right before it, and after it {}", root_cause.name, root_cause.detail),
               report_it};
-    case Culprit::Kind::tactic:
-      if (culprit.name.starts_with("plugin/")) {
-        return {fmt::format("the plugin at {}: {}", culprit.place, culprit.detail),
+    case RootCause::Kind::tactic:
+      if (root_cause.name.starts_with("plugin/")) {
+        return {fmt::format("the plugin at {}: {}", root_cause.place, root_cause.detail),
                 "make its functions agree, and give the same result each time"};
       }
-      return {fmt::format("tactic {} at {}: {}", culprit.name, culprit.place, culprit.detail),
-              fmt::format("build with --exclude-tactic '{}', and {}", culprit.name, report_it)};
-    case Culprit::Kind::lowering:
+      return {fmt::format("tactic {} at {}: {}", root_cause.name, root_cause.place, root_cause.detail),
+              fmt::format("build with --exclude-tactic '{}', and {}", root_cause.name, report_it)};
+    case RootCause::Kind::lowering:
       return {"lowering: the passes and the tactics are right, but the fused steps differ from the graph", report_it};
-    case Culprit::Kind::runtime:
+    case RootCause::Kind::runtime:
       return {"the runtime: the steps are right one at a time, and wrong back to back", report_it};
-    case Culprit::Kind::rounding:
+    case RootCause::Kind::rounding:
       return {"rounding: the model magnifies the last places of its arithmetic",
               "use a higher precision, or a wider --tolerance"};
-    case Culprit::Kind::unknown: return {"unknown, since the oracle cannot run the model", culprit.detail};
-    case Culprit::Kind::reference: break;
+    case RootCause::Kind::unknown: return {"unknown, since the oracle cannot run the model", root_cause.detail};
+    case RootCause::Kind::reference: break;
   }
   if (report.overflow) return {"that overflow, which is in the model's own types", "export the model in float32"};
   return {"the data or the importer: the engine agrees with the oracle, and neither with the files",
@@ -64,7 +64,7 @@ Explanation explain(const Culprit& culprit, const verification::Report& report) 
               : "check that the files belong to this model and these inputs; if so, please report it"};
 }
 
-void print_reduced(const verification::Reduced& reduced, const Engine& engine, const Arguments& args) {
+void print_reduced(const verification::Reproducer& reduced, const Engine& engine, const Arguments& args) {
   const std::string& path = args.reduced;
   const char* content = !reduced.has_fresh_weights ? "the ORIGINAL weights and activations, since the fault needs them"
                         : reduced.has_fresh_inputs ? "random weights and inputs"
@@ -105,8 +105,8 @@ void print_verification(const verification::Report& report, const Engine& engine
     print_finding("overflow", fmt::format("at {}: it reaches {:.3g}, and float16 ends at 65504", overflow->place,
                                           overflow->magnitude));
   }
-  if (report.culprit) {
-    const Explanation explanation = explain(*report.culprit, report);
+  if (report.root_cause) {
+    const Explanation explanation = explain(*report.root_cause, report);
     print_finding("cause", explanation.cause);
     print_finding("remedy", explanation.remedy);
   }

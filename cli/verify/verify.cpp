@@ -57,8 +57,8 @@ std::vector<Tensor> read_expected(const Arguments& args, const EngineWithInputs&
   return tensors;
 }
 
-verification::Subject subject_of(const Compiled& compiled, const onnx::Model& model, const Tensors& inputs,
-                                 const std::vector<Plugin>& plugins) {
+verification::BuildUnderTest subject_of(const Compiled& compiled, const onnx::Model& model, const Tensors& inputs,
+                                        const std::vector<Plugin>& plugins) {
   const InputReader read = [&](int input) -> const Tensor& { return inputs.at(compiled.inputs()[input].name); };
   BuildOptions options = compiled.image().options;
   options.plugins = plugins;
@@ -101,7 +101,7 @@ bool verify_command(const Arguments& given) {
   // Reports a bad input with the usual message. Unlike `run`, it does not switch to FP32 after an overflow.
   ExecutionContext(Internals::shared(engine), {}).try_run(whole.inputs);
 
-  verification::Subject subject = subject_of(compiled, whole.model, whole.inputs, args.build.plugins);
+  verification::BuildUnderTest subject = subject_of(compiled, whole.model, whole.inputs, args.build.plugins);
   const verification::Report report = verification::verify(
       std::move(subject), std::move(whole),
       {args.tolerance, !args.reduced.empty(), make_reporter(console_logger(args.verbose), console_progress())});

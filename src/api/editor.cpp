@@ -121,7 +121,7 @@ onnx::Graph Editor::finished_graph() {
   std::vector<std::string> all;
   for (const onnx::Node& node : graph.nodes) all.insert(all.end(), node.outputs.begin(), node.outputs.end());
   graph.nodes.clear();
-  for (const onnx::Node* node : frontend::running_order(model_.graph.nodes, all)) graph.nodes.push_back(*node);
+  for (const onnx::Node* node : frontend::topological_order(model_.graph.nodes, all)) graph.nodes.push_back(*node);
   return graph;
 }
 

@@ -102,7 +102,7 @@ std::string to_string(DataType type) {
   return fmt::format("type {}", static_cast<int>(type));
 }
 
-bool is_byte(DataType type) {
+bool is_8bit(DataType type) {
   return type == DataType::int8 || type == DataType::uint8 || type == DataType::float8e4m3fn;
 }
 

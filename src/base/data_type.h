@@ -27,7 +27,7 @@ bool is_short_float(DataType type);
 bool is_integer(DataType type);
 bool is_unsigned(DataType type);
 /// int8, uint8 or float8e4m3fn: what quantised layers compute on.
-bool is_byte(DataType type);
+bool is_8bit(DataType type);
 
 /// Reads "float32", or a common short form such as "fp32" or "f32", in any letter case.
 std::optional<DataType> parse_data_type(std::string_view text);

@@ -64,7 +64,7 @@ DataType Builder::State::contraction_result_type(const Values& inputs, const Epi
     return first;
   }
   const auto expect_storable = [&](DataType type) {
-    if (!is_byte(type) && (!is_float(type) || type == DataType::float64))
+    if (!is_8bit(type) && (!is_float(type) || type == DataType::float64))
       fail_validation("a quantized {} takes no {}", kind, to_string(type));
   };
   if (!epilogue.has_bias) fail_validation("a quantized {} needs a bias", kind);

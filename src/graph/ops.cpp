@@ -65,7 +65,7 @@ std::string_view name_of(const Op& op) {
       [](const op::Scatter&) -> Name { return "scatter"; },
       [](const op::Scan&) -> Name { return "scan"; },
       [](const op::TopK&) -> Name { return "top_k"; },
-      [](const op::NonMaxSuppression&) -> Name { return "suppress"; },
+      [](const op::NonMaxSuppression&) -> Name { return "nms"; },
       [](const op::ReadSize&) -> Name { return "read_size"; },
       [](const op::Plugin&) -> Name { return "plugin"; },
       [](const op::If&) -> Name { return "if"; },

@@ -98,7 +98,8 @@ std::string OperatorSet::unsupported_text(const onnx::Node& node, int opset) con
 
 void OperatorSet::for_each_needed_node(const std::function<void(const onnx::Node&, int opset)>& visit) const {
   std::set<const onnx::Function*> called;
-  std::vector<Unchecked> pending = {{running_order(model_.graph.nodes, names_of(model_.graph.outputs)), opset_of()}};
+  std::vector<Unchecked> pending = {
+      {topological_order(model_.graph.nodes, names_of(model_.graph.outputs)), opset_of()}};
   while (!pending.empty()) {
     const Unchecked next = std::move(pending.back());
     pending.pop_back();
@@ -106,11 +107,11 @@ void OperatorSet::for_each_needed_node(const std::function<void(const onnx::Node
       for (const auto& [name, attribute] : node->attributes) {
         const auto* graph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute);
         if (graph != nullptr)
-          pending.push_back({running_order((*graph)->nodes, names_of((*graph)->outputs)), next.opset});
+          pending.push_back({topological_order((*graph)->nodes, names_of((*graph)->outputs)), next.opset});
       }
       if (const onnx::Function* function = find_function(*node)) {
         if (!called.insert(function).second) continue;
-        pending.push_back({running_order(function->nodes, function->outputs), opset_of(function)});
+        pending.push_back({topological_order(function->nodes, function->outputs), opset_of(function)});
       } else {
         visit(*node, next.opset);
       }

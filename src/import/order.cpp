@@ -119,8 +119,8 @@ std::vector<std::string> names_of(const std::vector<onnx::ValueInfo>& values) {
   return names;
 }
 
-std::vector<const onnx::Node*> running_order(const std::vector<onnx::Node>& nodes,
-                                             std::span<const std::string> outputs) {
+std::vector<const onnx::Node*> topological_order(const std::vector<onnx::Node>& nodes,
+                                                 std::span<const std::string> outputs) {
   const Sorter sorter(nodes);
   std::vector<size_t> needed = sorter.post_order(sorter.producers_of({outputs.begin(), outputs.end()}));
   std::ranges::sort(needed);

@@ -16,7 +16,7 @@ std::vector<std::string> names_of(const std::vector<onnx::ValueInfo>& values);
 
 /// The nodes that `outputs` need, each after those that it reads, and otherwise in the order given.
 /// Throws for a cycle, and for a name that two nodes produce.
-std::vector<const onnx::Node*> running_order(const std::vector<onnx::Node>& nodes,
-                                             std::span<const std::string> outputs);
+std::vector<const onnx::Node*> topological_order(const std::vector<onnx::Node>& nodes,
+                                                 std::span<const std::string> outputs);
 
 }  // namespace ingot::frontend

@@ -32,7 +32,7 @@ PluginShapes plugin_shapes(const op::Plugin& plugin, const onnx::Node& node, con
     types.push_back(input.type());
   }
   try {
-    if (plugin.definition->rehearse) plugin.definition->rehearse(plugin, types);
+    if (plugin.definition->try_in_worker) plugin.definition->try_in_worker(plugin, types);
     return PluginInstance(plugin).infer_outputs(types);
   } catch (const Error& error) {
     if (error.code() != Code::plugin || shown.empty()) throw;

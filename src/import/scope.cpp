@@ -74,7 +74,7 @@ Items Scope::run(const onnx::Graph& graph) {
     if (items_.find(name) == nullptr) bind(name, emitter().constant(value));
   }
   Body body = {.outputs = names_of(graph.outputs)};
-  body.nodes = running_order(graph.nodes, body.outputs);
+  body.nodes = topological_order(graph.nodes, body.outputs);
   return run_body(body, 0);
 }
 
@@ -180,7 +180,7 @@ Items Scope::call_function(const onnx::Function& function, const onnx::Node& nod
   for (size_t i = 0; i < function.inputs.size(); ++i) {
     inner.bind(function.inputs[i], i < arguments.size() ? arguments[i] : Item());
   }
-  return inner.run_body({running_order(function.nodes, function.outputs), function.outputs}, 0);
+  return inner.run_body({topological_order(function.nodes, function.outputs), function.outputs}, 0);
 }
 
 void Scope::bind_outputs(const onnx::Node& node, const Items& outputs) {

@@ -109,7 +109,7 @@ class Describer {
     described.notes = step.notes;
     if (step.tuned_ms > 0) described.tuned_ms = step.tuned_ms;
     if (runs_on_host(step)) return described;
-    described.effort = workload_of(step, plan_.options.typical_sizes);
+    described.workload = workload_of(step, plan_.options.typical_sizes);
     if (!std::holds_alternative<op::Plugin>(step.work)) described.source = add_source(step);
     count_once(step.code, description_.memory.code);
     return described;
@@ -169,7 +169,7 @@ std::string_view name_of(Buffer::Role role) {
   return names[static_cast<int>(role)];
 }
 
-std::string why_lost(const RejectedTactic& rejected, const StepDescription& step) {
+std::string why_rejected(const RejectedTactic& rejected, const StepDescription& step) {
   if (rejected.reason == RejectedTactic::Reason::excluded) return "the build's options exclude it";
   if (rejected.reason == RejectedTactic::Reason::untimed && rejected.detail.empty())
     return "it ranks lower, and was not timed";

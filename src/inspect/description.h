@@ -45,7 +45,7 @@ struct StepDescription {
   std::string tactic;
   std::vector<RejectedTactic> rejected_tactics;
   std::vector<std::string> notes;
-  Workload effort;
+  Workload workload;
   std::optional<double> tuned_ms = {};
   std::optional<double> measured_ms = {};
   std::optional<int> source = {};  ///< An index into the engine's `sources`.
@@ -85,6 +85,6 @@ void add_measurements(EngineDescription& description, std::span<const StepProfil
 std::string_view name_of(RejectedTactic::Reason reason);
 std::string_view name_of(Buffer::Role role);
 /// Why the tactic was rejected in favour of the step's, as a phrase: "1.4 times as slow".
-std::string why_lost(const RejectedTactic& rejected, const StepDescription& step);
+std::string why_rejected(const RejectedTactic& rejected, const StepDescription& step);
 
 }  // namespace ingot

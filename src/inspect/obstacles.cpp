@@ -26,7 +26,7 @@ class ObstacleFinder {
     try {
       std::vector<onnx::Node> needed;
       for (const onnx::Node* node :
-           frontend::running_order(model_.graph.nodes, frontend::names_of(model_.graph.outputs))) {
+           frontend::topological_order(model_.graph.nodes, frontend::names_of(model_.graph.outputs))) {
         needed.push_back(*node);
       }
       model_.graph.nodes = std::move(needed);

@@ -48,7 +48,7 @@ struct Contraction {
   /// The output-channel axis of the weights.
   int channel_axis() const { return conv() ? 0 : weights.rank() - 1; }
   /// The K axis of the weights; for a Conv, that of the input channels.
-  int depth_axis() const { return weights.rank() - (conv() ? 1 : 2); }
+  int k_axis() const { return weights.rank() - (conv() ? 1 : 2); }
 
   Value build(Builder& builder) const;
 };

@@ -60,7 +60,7 @@ std::optional<Clamp> as_clamp(Value value) {
   return is_bounded ? std::optional(clamp) : std::nullopt;
 }
 
-Values amplified_alike(Value value) {
+Values homogeneous_inputs(Value value) {
   using enum Function;
   const Values& inputs = value.node().inputs;
   if (const auto* reindex = value.as<op::Reindex>()) {
@@ -69,12 +69,12 @@ Values amplified_alike(Value value) {
   }
   if (const auto* reduce = value.as<op::Reduce>()) return reduce->reduction == Reduction::product ? Values{} : inputs;
   if (const std::optional<WithNumber> scaled = as_scaled(value)) return {scaled->value};
-  const bool is_homogeneous = std::ranges::any_of(std::array{relu, abs, neg, add, sub, min, max},
-                                                  [&](Function function) { return value.is(function); });
-  return is_homogeneous || value.as<op::Concat>() ? inputs : Values{};
+  const bool commutes_with_scaling = std::ranges::any_of(std::array{relu, abs, neg, add, sub, min, max},
+                                                         [&](Function function) { return value.is(function); });
+  return commutes_with_scaling || value.as<op::Concat>() ? inputs : Values{};
 }
 
-bool passes_gains_on(const Activation& activation) {
+bool is_homogeneous(const Activation& activation) {
   using enum Activation::Kind;
   return activation.kind == none || activation.kind == relu || activation.kind == leaky_relu;
 }

@@ -36,9 +36,9 @@ std::optional<Clamp> as_clamp(Value value);
 
 /// The inputs in which the node is positively homogeneous: scaling them all by s > 0 scales the result by s. Empty for
 /// any other node.
-Values amplified_alike(Value value);
+Values homogeneous_inputs(Value value);
 /// Whether f(s * x) = s * f(x) for s > 0.
-bool passes_gains_on(const Activation& activation);
+bool is_homogeneous(const Activation& activation);
 
 /// The input of a Reindex, or else the value itself.
 Value before_movement(Value value);

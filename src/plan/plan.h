@@ -128,7 +128,7 @@ inline bool checks_overflow(const Step& step) {
 
 /// Whether the step is a MatMul or Conv with 8-bit operands.
 inline bool has_8bit_operands(const Step& step) {
-  return epilogue_in(step.work) != nullptr && is_byte(step.inputs[0].element);
+  return epilogue_in(step.work) != nullptr && is_8bit(step.inputs[0].element);
 }
 
 /// A graph as steps. Each input and output has a buffer of its own, and no step writes an input.

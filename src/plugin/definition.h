@@ -24,7 +24,7 @@ struct PluginDefinition {
   /// Where a worker finds it. This and the next are set only if it was loaded from a library.
   std::function<std::string()> library = {};
   /// Runs the shape function in a worker process first, and throws if the worker crashes.
-  std::function<void(const op::Plugin&, std::span<const Type>)> rehearse = {};
+  std::function<void(const op::Plugin&, std::span<const Type>)> try_in_worker = {};
 
   static const std::shared_ptr<const PluginDefinition>& of(const Plugin& plugin) { return plugin.definition_; }
   static Plugin to_handle(PluginDefinition definition);

@@ -95,7 +95,8 @@ std::map<std::string, ChannelAxis> observed_tensors(const onnx::Model& model) {
   const auto is_varying = [&](const std::string& name) { return varying.contains(name); };
   const auto is_convolved = [&](const std::string& name) { return convolved.contains(name); };
 
-  for (const onnx::Node* node : frontend::running_order(model.graph.nodes, frontend::names_of(model.graph.outputs))) {
+  for (const onnx::Node* node :
+       frontend::topological_order(model.graph.nodes, frontend::names_of(model.graph.outputs))) {
     const std::vector<std::string>& inputs = node->inputs;
     if (is_layer(*node) && !is_varying(inputs[1])) note_fact(observed, inputs[0], channel_axis_of(*node));
     if (is_among(*node, {"Add", "Sum"}) && std::ranges::all_of(inputs, is_convolved)) {
@@ -117,7 +118,8 @@ std::set<std::string> tensors_around_layers(const onnx::Model& model) {
   std::set<std::string> stored;
   for (const onnx::Initializer& initializer : model.graph.initializers) stored.insert(initializer.name);
   const auto is_result = [&](const std::string& name) { return results.contains(name); };
-  for (const onnx::Node* node : frontend::running_order(model.graph.nodes, frontend::names_of(model.graph.outputs))) {
+  for (const onnx::Node* node :
+       frontend::topological_order(model.graph.nodes, frontend::names_of(model.graph.outputs))) {
     if (is_layer(*node) && !stored.contains(node->inputs[0])) operands.insert(node->inputs[0]);
     const bool multiplies = is_layer(*node) || is_among(*node, {"ConvTranspose", "Einsum"});
     if (multiplies || (fits_an_epilogue(*node) && std::ranges::any_of(node->inputs, is_result))) {

@@ -41,8 +41,8 @@ std::vector<StepProfile> profile_steps(Executor& executor, const std::function<v
       for (const View& view : dispatch.step.outputs) profile.outputs.push_back(evaluate(view.shape, session.sizes));
     }
     const Workload workload = workload_of(dispatch.step, session.sizes);
-    profile.effort.operations += workload.operations;
-    profile.effort.bytes += workload.bytes;
+    profile.workload.operations += workload.operations;
+    profile.workload.bytes += workload.bytes;
     time_step(session, dispatch, profile);
   });
   try {

@@ -25,15 +25,15 @@ void collect_steps(Program& program, std::vector<Step*>& steps) {
 
 }  // namespace
 
-std::string Job::place() const {
+std::string TuningJob::place() const {
   const std::string first = step().origin.nodes().empty() ? "an unnamed step" : step().origin.text();
   return steps.size() == 1 ? first : fmt::format("{} and {} more like it", first, steps.size() - 1);
 }
 
-std::vector<Job> collect_jobs(Plan& plan) {
+std::vector<TuningJob> collect_jobs(Plan& plan) {
   std::vector<Step*> steps;
   collect_steps(plan.main, steps);
-  std::vector<Job> jobs;
+  std::vector<TuningJob> jobs;
   std::unordered_map<std::string, size_t> job_with_key;
   for (Step* step : steps) {
     const auto [entry, is_new] = job_with_key.emplace(step_key(*step, plan.options), jobs.size());

@@ -5,7 +5,7 @@
 namespace ingot {
 
 /// Equal steps, which are tuned and compiled once.
-struct Job {
+struct TuningJob {
   std::string key;
   std::vector<Step*> steps;
   /// All that the back end offers without a device. The last is the plain fallback.
@@ -21,7 +21,7 @@ struct Job {
 };
 
 /// The steps that a back end runs, those of nested programs included, in order of first appearance.
-std::vector<Job> collect_jobs(Plan& plan);
+std::vector<TuningJob> collect_jobs(Plan& plan);
 
 bool is_excluded(const Tactic& tactic, const std::vector<std::string>& globs);
 

@@ -116,7 +116,7 @@ std::vector<Plugin> load_tried_plugins(const std::string& path, const WorkerSetu
   std::vector<Plugin> plugins;
   for (PluginDefinition& definition : load_plugin_library(library->path())) {
     definition.library = [library] { return library->path_for_worker(); };
-    definition.rehearse = std::bind_front(&TriedLibrary::try_shape_function, library);
+    definition.try_in_worker = std::bind_front(&TriedLibrary::try_shape_function, library);
     plugins.push_back(PluginDefinition::to_handle(std::move(definition)));
   }
   return plugins;

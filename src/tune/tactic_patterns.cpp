@@ -14,7 +14,7 @@ constexpr std::string_view example_tactics =
     "cudnn/eng41_k2=0 cudnn/fused_eng41_k2=0 cudnn/heuristic "
     "onednn/convolution onednn/inner_product onednn/matmul plugin/cpu plugin/cuda plugin/host "
     "ingot/attention ingot/depthwise ingot/float_sums ingot/gemm ingot/int8_depthwise ingot/int8_gemm "
-    "ingot/int8_gemm_vnni ingot/interpreter ingot/plain ingot/scan ingot/scatter ingot/suppress ingot/top_k "
+    "ingot/int8_gemm_vnni ingot/interpreter ingot/plain ingot/scan ingot/scatter ingot/nms ingot/top_k "
     "ingot/winograd_2x2 ingot/winograd_4x4 "
     "ingot/columns_32x4 ingot/rows_32x4 ingot/pointwise_256x4 ingot/split_16 ingot/transpose_32x32 "
     "ingot/scan_by_block ingot/scan_by_thread ingot/depthwise_4x8 ingot/patch_8x16_warps4 ingot/window_repeat4 "

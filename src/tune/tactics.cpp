@@ -27,7 +27,7 @@ bool is_fault_of_tactic(const Error& error) {
 }
 
 /// Takes the first choice that compiles.
-void compile_job(Job& job, const Plan& plan, Backend& backend, const Reporter& reporter) {
+void compile_job(TuningJob& job, const Plan& plan, Backend& backend, const Reporter& reporter) {
   Step compiled = job.step();
   for (const Tactic& tactic : job.choices) {
     try {
@@ -49,7 +49,7 @@ void compile_job(Job& job, const Plan& plan, Backend& backend, const Reporter& r
 }
 
 /// Records in each step why the other tactics were rejected, the runner-up first. A tactic's first outcome counts.
-void record_rejections(const Job& job, const BuildOptions& options) {
+void record_rejections(const TuningJob& job, const BuildOptions& options) {
   std::vector<RejectedTactic> known = job.outcomes;
   for (const Tactic& tactic : job.defaults) {
     known.push_back({tactic.name, is_excluded(tactic, options.exclude_tactics) ? RejectedTactic::Reason::excluded
@@ -79,9 +79,9 @@ void record_rejections(const Job& job, const BuildOptions& options) {
 void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
                     const WorkerSetup& worker) {
   try_plugin_steps(plan, options.device.value_or(Device{plan.target.kind}), reporter, worker);
-  std::vector<Job> jobs = collect_jobs(plan);
-  std::vector<Job*> tunable;
-  for (Job& job : jobs) {
+  std::vector<TuningJob> jobs = collect_jobs(plan);
+  std::vector<TuningJob*> tunable;
+  for (TuningJob& job : jobs) {
     job.defaults = at_place(job.place(), [&] { return backend.defaults(job.step(), plan.options, plan.target); });
     job.choices = without_excluded(job.defaults, options.exclude_tactics);
     if (backend.is_tunable(job.step())) tunable.push_back(&job);
@@ -98,7 +98,7 @@ void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, c
     reporter.progress("compiling", ++done, std::ssize(jobs));
   });
 
-  for (const Job& job : jobs) {
+  for (const TuningJob& job : jobs) {
     record_rejections(job, options);
     if (!is_excluded(job.step().tactic, options.exclude_tactics)) continue;
     reporter.warning("{}: kept the tactic {} although it is excluded, since no other is left", job.place(),

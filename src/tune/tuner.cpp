@@ -59,11 +59,11 @@ class Tuner {
         supervisor_(setup, options.device.value_or(Device{plan.target.kind}), identity_of(plan.target),
                     [this] { return should_continue(); }) {}
 
-  void tune(const std::vector<Job*>& jobs) {
+  void tune(const std::vector<TuningJob*>& jobs) {
     total_ = std::ssize(jobs);
     int64_t untuned = 0;
     bool can_time = true;
-    for (Job* job : jobs) {
+    for (TuningJob* job : jobs) {
       can_time = should_continue() && can_time;
       cache_.refresh();
       if (std::optional<Ranking> ranking = cached_ranking(*job)) {
@@ -83,8 +83,8 @@ class Tuner {
     }
   }
 
-  void drop_banned(const std::vector<Job*>& jobs) const {
-    for (Job* job : jobs) {
+  void drop_banned(const std::vector<TuningJob*>& jobs) const {
+    for (TuningJob* job : jobs) {
       for (const std::string& name : banned_for(*job)) {
         if (drop_choice(*job, name)) job->outcomes.push_back({name, RejectedTactic::Reason::faulty, 0, banned_before});
       }
@@ -99,7 +99,7 @@ class Tuner {
 
   /// The key covers the exclusions, since a winner under them may not be the best overall, and the tactics on offer, so
   /// that adding or removing one invalidates old winners.
-  std::string key_for(const Job& job, const std::vector<std::string>& excluded = {}) const {
+  std::string key_for(const TuningJob& job, const std::vector<std::string>& excluded = {}) const {
     const std::set<std::string> sorted(excluded.begin(), excluded.end());
     std::set<std::string> offered;
     for (const Tactic& tactic : job.defaults) offered.insert(tactic.name);
@@ -107,13 +107,13 @@ class Tuner {
   }
 
   /// A tactic that kills the worker is banned for the whole device; one that gives wrong results, only for the step.
-  std::vector<std::string> banned_for(const Job& job) const {
+  std::vector<std::string> banned_for(const TuningJob& job) const {
     std::vector<std::string> names = cache_.banned(target_key_);
     std::ranges::move(cache_.banned(key_for(job)), std::back_inserter(names));
     return names;
   }
 
-  std::optional<Ranking> cached_ranking(const Job& job) const {
+  std::optional<Ranking> cached_ranking(const TuningJob& job) const {
     const std::vector<std::string> banned = banned_for(job);
     for (const std::string& key : {key_for(job, options_.exclude_tactics), key_for(job)}) {
       for (const Ranking& ranking : cache_.winners(key)) {
@@ -128,13 +128,13 @@ class Tuner {
   }
 
   /// The outcomes are cached with the winner, so that warm and cold builds give identical engines.
-  static void adopt(Job& job, Ranking ranking) {
+  static void adopt(TuningJob& job, Ranking ranking) {
     job.choices.insert(job.choices.begin(), std::move(ranking.winner));
     job.outcomes = std::move(ranking.outcomes);
   }
 
   /// Returns whether it was a choice. The plain fallback stays.
-  static bool drop_choice(Job& job, const std::string& name) {
+  static bool drop_choice(TuningJob& job, const std::string& name) {
     const auto last = job.choices.end() - 1;
     const auto kept = std::remove_if(job.choices.begin(), last, [&](const Tactic& t) { return t.name == name; });
     const bool was_choice = kept != last;
@@ -143,7 +143,7 @@ class Tuner {
   }
 
   /// Returns whether the verdict is final, so that the ranking may be cached.
-  bool record_verdict(Job& job, const Verdict& verdict) {
+  bool record_verdict(TuningJob& job, const Verdict& verdict) {
     const std::string& name = verdict.tactic.name;
     if (verdict.kind == Verdict::Kind::timed) {
       reporter_.verbose("  {:9.4f} ms  {}{}", verdict.ms, name, verdict.why);
@@ -161,7 +161,7 @@ class Tuner {
   }
 
   /// Returns whether other steps can still be timed.
-  bool time_candidates(Job& job) {
+  bool time_candidates(TuningJob& job) {
     const WorkerRequest request = {write_step(job.step(), plan_.options), options_.exclude_tactics, banned_for(job)};
     reporter_.verbose("tuning {}: {}", job.place(), describe(job.step()));
     std::vector<RejectedTactic> outcomes;
@@ -189,7 +189,7 @@ class Tuner {
     return !early_exit || report(job, *early_exit);
   }
 
-  bool report(const Job& job, const Supervisor::EarlyExit& early_exit) const {
+  bool report(const TuningJob& job, const Supervisor::EarlyExit& early_exit) const {
     if (early_exit.kind == Supervisor::EarlyExit::Kind::no_worker) {
       reporter_.warning("no tuning worker could start: {}; untimed default tactics are used, which may be slower",
                         early_exit.why);
@@ -213,15 +213,16 @@ class Tuner {
 
 }  // namespace
 
-void tune(std::vector<Job*> jobs, const Plan& plan, const BuildOptions& options, const Reporter& reporter,
+void tune(std::vector<TuningJob*> jobs, const Plan& plan, const BuildOptions& options, const Reporter& reporter,
           const WorkerSetup& setup) {
-  const auto weight = [&](const Job* job) {
+  const auto weight = [&](const TuningJob* job) {
     return operations_in(job->step(), plan.options.typical_sizes) * static_cast<double>(job->steps.size());
   };
-  std::erase_if(jobs, [&](const Job* job) { return weight(job) <= 0; });
+  std::erase_if(jobs, [&](const TuningJob* job) { return weight(job) <= 0; });
   if (jobs.empty()) return;
   // The heaviest first, where a time limit does the least harm.
-  std::stable_sort(jobs.begin(), jobs.end(), [&](const Job* a, const Job* b) { return weight(a) > weight(b); });
+  std::stable_sort(jobs.begin(), jobs.end(),
+                   [&](const TuningJob* a, const TuningJob* b) { return weight(a) > weight(b); });
   Tuner tuner(plan, options, reporter, setup);
   if (options.time_limit != 0) tuner.tune(jobs);
   tuner.drop_banned(jobs);

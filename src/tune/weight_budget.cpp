@@ -23,7 +23,7 @@ size_t constant_bytes(const Program& program, std::set<const void*>& counted) {
 }
 
 /// Leaves the choices that grow less than the first, the fastest of them first.
-void prefer_leaner(Job& job, Backend& backend) {
+void prefer_leaner(TuningJob& job, Backend& backend) {
   const size_t too_much = backend.weight_growth(job.step(), job.choices.front());
   std::erase_if(job.choices, [&](const Tactic& tactic) {
     if (backend.weight_growth(job.step(), tactic) < too_much) return false;
@@ -40,17 +40,17 @@ void prefer_leaner(Job& job, Backend& backend) {
 
 }  // namespace
 
-void limit_weight_growth(std::vector<Job>& jobs, const Plan& plan, Backend& backend, const Reporter& reporter,
+void limit_weight_growth(std::vector<TuningJob>& jobs, const Plan& plan, Backend& backend, const Reporter& reporter,
                          size_t spare_bytes) {
   // The largest weights lose their tactic first: their steps are memory-bound, and so gain least.
-  std::multimap<size_t, Job*, std::greater<>> by_growth;
+  std::multimap<size_t, TuningJob*, std::greater<>> by_growth;
   size_t total = 0;
-  const auto count = [&](Job& job) {
+  const auto count = [&](TuningJob& job) {
     const size_t growth = backend.weight_growth(job.step(), job.choices.front());
     if (growth > 0) by_growth.emplace(growth, &job);
     total += growth * job.steps.size();
   };
-  for (Job& job : jobs) count(job);
+  for (TuningJob& job : jobs) count(job);
 
   std::set<const void*> counted;
   const size_t budget = constant_bytes(plan.main, counted) + spare_bytes;

@@ -41,7 +41,7 @@ const onnx::Node* Bisector::producer_of(const std::string& tensor) const {
 }
 
 std::vector<std::string> Bisector::ancestry_of(const std::string& tensor) const {
-  const std::vector<const onnx::Node*> nodes = frontend::running_order(whole_.model.graph.nodes, {&tensor, 1});
+  const std::vector<const onnx::Node*> nodes = frontend::topological_order(whole_.model.graph.nodes, {&tensor, 1});
   std::set<std::string_view> read;
   for (const onnx::Node* node : nodes) std::ranges::copy(frontend::names_read(*node), std::inserter(read, read.end()));
   std::vector<std::string> ancestry;
@@ -68,7 +68,7 @@ Case Bisector::part(const std::string& output, const Names& cuts) {
   }
   std::vector<onnx::Node> nodes;
   Names read = {output};
-  for (const onnx::Node* node : frontend::running_order(graph.nodes, {&output, 1})) {
+  for (const onnx::Node* node : frontend::topological_order(graph.nodes, {&output, 1})) {
     nodes.push_back(*node);
     for (const std::string_view name : frontend::names_read(*node)) read.emplace(name);
   }
@@ -127,7 +127,7 @@ FailingCase Bisector::narrow(FailingCase head) {
   for (const bool folds_floats : {true, false}) {
     Names folded;
     for (const std::string& name : ancestry) {
-      if (!oracle_.is_constant(name) || is_byte(oracle_.type_of(name))) continue;
+      if (!oracle_.is_constant(name) || is_8bit(oracle_.type_of(name))) continue;
       const bool is_plain_float = folds_floats && !tolerance_.allows_one_step;
       if (!is_float(oracle_.type_of(name)) || is_plain_float) folded.insert(name);
     }

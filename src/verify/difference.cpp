@@ -93,7 +93,7 @@ Difference compare(const Tensor& got, const Tensor& wanted, const Tolerance& tol
     return Bytes::of(got) == Bytes::of(wanted) ? Difference()
                                                : Difference{Difference::Kind::values, infinite, "its bytes differ"};
   }
-  const bool is_rounded = tolerance.allows_one_step && is_byte(got.type());
+  const bool is_rounded = tolerance.allows_one_step && is_8bit(got.type());
   return is_float(got.type()) || is_rounded ? compare_reals(got, wanted, is_rounded) : compare_exactly(got, wanted);
 }
 

@@ -37,7 +37,7 @@ void adopt_float_layers(const std::vector<const Step*>& steps, passes::LayerSett
   std::map<std::string, bool> is_quantized;
   for (const Step* step : steps) {
     if (epilogue_in(step->work) == nullptr || step->origin.nodes().empty()) continue;
-    is_quantized[step->origin.nodes().front()] |= is_byte(step->inputs[0].element);
+    is_quantized[step->origin.nodes().front()] |= is_8bit(step->inputs[0].element);
   }
   for (const auto& [layer, quantized] : is_quantized) {
     if (!quantized) layers.float_layers.try_emplace(layer, "the engine has it so");
@@ -46,7 +46,7 @@ void adopt_float_layers(const std::vector<const Step*>& steps, passes::LayerSett
 
 }  // namespace
 
-Rebuilder::Rebuilder(Subject subject) : subject_(std::move(subject)) {
+Rebuilder::Rebuilder(BuildUnderTest subject) : subject_(std::move(subject)) {
   const Plan& plan = subject_.engine->plan();
   std::vector<const Step*> steps;
   list_device_steps(plan.main, steps);
@@ -86,7 +86,7 @@ std::shared_ptr<const Executable> Rebuilder::build(const Case& given) const {
   Imported model = import(given).imported;
   Plan plan = {original.target, original.options,
                subject_.lower(passes::optimize(std::move(model.graph), subject_.passes), original.target.kind)};
-  const std::vector<Job> jobs = collect_jobs(plan);  // Before the sizes change, so that keys can be equal.
+  const std::vector<TuningJob> jobs = collect_jobs(plan);  // Before the sizes change, so that keys can be equal.
   plan.options.typical_sizes = model.typical_sizes;
   run_in_parallel(std::ssize(jobs), [&](int64_t at) {
     Step chosen = jobs[at].step();

@@ -11,7 +11,7 @@ namespace ingot::verification {
 using NamedTensors = std::map<std::string, Tensor>;
 
 /// An engine, and how it was made.
-struct Subject {
+struct BuildUnderTest {
   std::shared_ptr<const Executable> engine;
   Backend& backend;
   ImportOptions import = {};
@@ -38,9 +38,9 @@ class Rebuilder {
   /// Sees a graph after a pass, and the tensors for its inputs.
   using Observer = std::function<void(std::string_view pass, const Graph&, std::span<const Tensor> inputs)>;
 
-  explicit Rebuilder(Subject subject);
+  explicit Rebuilder(BuildUnderTest subject);
 
-  const Subject& subject() const { return subject_; }
+  const BuildUnderTest& subject() const { return subject_; }
 
   ImportedCase import(const Case& given) const;
   /// Runs the passes, and calls `observe` after each.
@@ -56,7 +56,7 @@ class Rebuilder {
   std::vector<Tensor> oracle(const Case& given) const;
 
  private:
-  Subject subject_;
+  BuildUnderTest subject_;
   std::map<std::string, const Step*> steps_by_key_;
 };
 

@@ -80,7 +80,7 @@ class Randomizer {
     const DataType type = tensor.type();
     if (tensor.element_count() < 2) return;
     if (is_coded(type)) return resample_bytes(tensor);
-    if (!is_float(type) && !is_byte(type) && !is_quantized) return;
+    if (!is_float(type) && !is_8bit(type) && !is_quantized) return;
     std::vector<double> values = reals_in(tensor);
     const bool is_positive = std::ranges::all_of(values, [](double value) { return value >= 0; });
     const auto [mean, deviation] = moments_of(values);
@@ -163,15 +163,15 @@ void anonymize(Case& given) {
 
 }  // namespace
 
-Reduced make_reproducer(const Rebuilder& rebuilder, const FailingCase& failure, const Culprit& culprit,
-                        const Tolerance& tolerance) {
+Reproducer make_reproducer(const Rebuilder& rebuilder, const FailingCase& failure, const RootCause& root_cause,
+                           const Tolerance& tolerance) {
   const auto still_fails = [&](const Case& given) {
     const std::optional<FailingCase> again = try_case(rebuilder, given, tolerance);
     if (!again || again->difference.kind != failure.difference.kind) return false;
-    const Culprit same = find_root_cause(rebuilder, *again, tolerance);
-    return same.kind == culprit.kind && same.name == culprit.name;
+    const RootCause same = find_root_cause(rebuilder, *again, tolerance);
+    return same.kind == root_cause.kind && same.name == root_cause.name;
   };
-  const auto randomized = [&]() -> Reduced {
+  const auto randomized = [&]() -> Reproducer {
     int seed = 0;
     for (const bool randomizes_inputs : {true, false}) {
       // Trained weights correlate with their inputs, so random data must be larger to reproduce an overflow. Larger
@@ -190,7 +190,7 @@ Reduced make_reproducer(const Rebuilder& rebuilder, const FailingCase& failure, 
     return {failure.given};
   };
 
-  Reduced reduced = randomized();
+  Reproducer reduced = randomized();
   onnx::Model& model = reduced.given.model;
   model.metadata.clear();
   model.producer = "ingot verify --reduce";

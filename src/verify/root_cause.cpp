@@ -13,7 +13,7 @@ namespace ingot::verification {
 namespace {
 
 /// Bisects over the passes. Each probe runs them again, which is cheaper than the oracle or than keeping every graph.
-std::optional<Culprit> find_wrong_pass(const Rebuilder& rebuilder, const Case& given, const Tolerance& tolerance) {
+std::optional<RootCause> find_wrong_pass(const Rebuilder& rebuilder, const Case& given, const Tolerance& tolerance) {
   std::vector<std::string> names;
   rebuilder.watch_passes(given, [&](std::string_view pass, const Graph&, auto) { names.emplace_back(pass); });
   const auto difference_after = [&](int64_t wanted) {
@@ -39,7 +39,7 @@ std::optional<Culprit> find_wrong_pass(const Rebuilder& rebuilder, const Case& g
       right = middle;
     }
   }
-  return Culprit{Culprit::Kind::pass, names[wrong], "", difference.detail};
+  return RootCause{RootCause::Kind::pass, names[wrong], "", difference.detail};
 }
 
 /// Whether the model is ill-conditioned: changing the inputs by one ulp moves the oracle's result about as far as the
@@ -58,9 +58,9 @@ bool magnifies_rounding(const Rebuilder& rebuilder, const FailingCase& failure, 
   return std::isfinite(error) && error > failure.difference.error / 10;
 }
 
-Culprit blame_tactic(const WrongStep& wrong) {
+RootCause blame_tactic(const WrongStep& wrong) {
   const Step& step = *wrong.step;
-  return {Culprit::Kind::tactic, step.tactic.name, step.origin.text(),
+  return {RootCause::Kind::tactic, step.tactic.name, step.origin.text(),
           fmt::format("in its {}, {}", describe(step), wrong.difference.detail)};
 }
 
@@ -79,21 +79,22 @@ void run_alone(Session& session, const Dispatch& dispatch) {
 
 }  // namespace
 
-Culprit find_root_cause(const Rebuilder& rebuilder, const FailingCase& failure, const Tolerance& tolerance) {
+RootCause find_root_cause(const Rebuilder& rebuilder, const FailingCase& failure, const Tolerance& tolerance) {
   const Case& given = failure.given;
-  if (magnifies_rounding(rebuilder, failure, tolerance)) return {Culprit::Kind::rounding};
-  if (std::optional<Culprit> pass = find_wrong_pass(rebuilder, given, tolerance)) return *pass;
+  if (magnifies_rounding(rebuilder, failure, tolerance)) return {RootCause::Kind::rounding};
+  if (std::optional<RootCause> pass = find_wrong_pass(rebuilder, given, tolerance)) return *pass;
 
   const StepAudit audit = audit_steps(failure.engine, given.inputs);
   if (audit.first_wrong) return blame_tactic(*audit.first_wrong);
   if (is_beyond_rounding(compare(audit.outputs, given.expected, tolerance), tolerance))
-    return {Culprit::Kind::lowering};
+    return {RootCause::Kind::lowering};
   const bool fails_alone =
       compare(run(failure.engine, given.inputs, run_alone), given.expected, tolerance).exceeds(tolerance);
-  return {fails_alone ? Culprit::Kind::rounding : Culprit::Kind::runtime};
+  return {fails_alone ? RootCause::Kind::rounding : RootCause::Kind::runtime};
 }
 
-std::optional<Culprit> find_wrong_tactic(const std::shared_ptr<const Executable>& engine, const NamedTensors& inputs) {
+std::optional<RootCause> find_wrong_tactic(const std::shared_ptr<const Executable>& engine,
+                                           const NamedTensors& inputs) {
   const StepAudit audit = audit_steps(engine, inputs);
   return audit.first_wrong ? std::optional(blame_tactic(*audit.first_wrong)) : std::nullopt;
 }

@@ -4,7 +4,7 @@
 
 namespace ingot::verification {
 
-struct Culprit {
+struct RootCause {
   enum class Kind {
     pass,
     tactic,
@@ -22,9 +22,9 @@ struct Culprit {
 };
 
 /// Compares each stage of the pipeline with the oracle, and names the first that is wrong.
-Culprit find_root_cause(const Rebuilder& rebuilder, const FailingCase& failure, const Tolerance& tolerance);
+RootCause find_root_cause(const Rebuilder& rebuilder, const FailingCase& failure, const Tolerance& tolerance);
 
 /// Nothing if every step's tactic is right.
-std::optional<Culprit> find_wrong_tactic(const std::shared_ptr<const Executable>& engine, const NamedTensors& inputs);
+std::optional<RootCause> find_wrong_tactic(const std::shared_ptr<const Executable>& engine, const NamedTensors& inputs);
 
 }  // namespace ingot::verification

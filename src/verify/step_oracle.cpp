@@ -111,7 +111,7 @@ Tolerance tolerance_of(const Step& step, const StepOptions& options) {
   for (const std::vector<View>* views : {&step.inputs, &step.outputs}) {
     for (const View& view : *views) {
       if (view.element == DataType::bfloat16) tolerance.limit = std::max(tolerance.limit, 2e-2);
-      if (view.element == DataType::float16 || is_byte(view.element)) tolerance.limit = std::max(tolerance.limit, 3e-3);
+      if (view.element == DataType::float16 || is_8bit(view.element)) tolerance.limit = std::max(tolerance.limit, 3e-3);
     }
   }
   return tolerance;

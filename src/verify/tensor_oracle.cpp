@@ -14,7 +14,7 @@ namespace {
 Case with_all_outputs(Case given) {
   onnx::Graph& graph = given.model.graph;
   const std::vector<std::string> outputs = frontend::names_of(graph.outputs);
-  const std::vector<const onnx::Node*> nodes = frontend::running_order(graph.nodes, outputs);
+  const std::vector<const onnx::Node*> nodes = frontend::topological_order(graph.nodes, outputs);
   std::set<std::string_view> read;
   for (const onnx::Node* node : nodes) std::ranges::copy(frontend::names_read(*node), std::inserter(read, read.end()));
   for (const std::string& output : outputs) read.erase(output);

@@ -59,7 +59,7 @@ bool is_all_finite(const Tensor& tensor) {
 
 class EngineVerifier {
  public:
-  EngineVerifier(Subject subject, Case whole, const Options& options)
+  EngineVerifier(BuildUnderTest subject, Case whole, const Options& options)
       : rebuilder_(std::move(subject)),
         whole_(std::move(whole)),
         options_(options),
@@ -79,14 +79,14 @@ class EngineVerifier {
       if (mismatches && has_data) run_oracle();
     } catch (const Error& error) {
       if (error.code() == Code::cancelled) throw;
-      report_.culprit = {.kind = Culprit::Kind::unknown, .detail = error.what()};
+      report_.root_cause = {.kind = RootCause::Kind::unknown, .detail = error.what()};
       return std::move(report_);
     }
 
     if (compare(got, whole_.expected, tolerance()).exceeds(tolerance())) {
       diagnose(got);
     } else if (mismatches) {
-      report_.culprit = {Culprit::Kind::reference};
+      report_.root_cause = {RootCause::Kind::reference};
     } else if (tolerance().allows_one_step) {
       check_quantized();
     }
@@ -110,17 +110,17 @@ class EngineVerifier {
 
   void check_quantized() {
     options_.reporter.progress("checking each step", 0, 1);
-    report_.culprit = find_wrong_tactic(rebuilder_.subject().engine, whole_.inputs);
-    if (report_.culprit || unquantized_.empty()) return;
+    report_.root_cause = find_wrong_tactic(rebuilder_.subject().engine, whole_.inputs);
+    if (report_.root_cause || unquantized_.empty()) return;
     // The oracle ran on the graph after quantisation, so the passes before that are still unchecked.
-    Subject in_fp32 = rebuilder_.subject();
+    BuildUnderTest in_fp32 = rebuilder_.subject();
     in_fp32.passes.precision = Precision::fp32;
     const Rebuilder float_rebuilder(std::move(in_fp32));
     const Tolerance float_tolerance = {1e-2};  // Loose enough for a model that is float16 itself.
     const Case float_case = {whole_.model, whole_.inputs, unquantized_};
     if (const auto failure = try_case(float_rebuilder, float_case, float_tolerance)) {
-      const Culprit culprit = find_root_cause(float_rebuilder, *failure, float_tolerance);
-      if (culprit.kind == Culprit::Kind::pass) report_.culprit = culprit;
+      const RootCause root_cause = find_root_cause(float_rebuilder, *failure, float_tolerance);
+      if (root_cause.kind == RootCause::Kind::pass) report_.root_cause = root_cause;
     }
   }
 
@@ -137,12 +137,12 @@ class EngineVerifier {
 
     const FailingCase smallest = head ? bisector.narrow(*head) : first;
     options_.reporter.progress("finding the cause", 0, 1);
-    const Culprit culprit = find_root_cause(rebuilder_, smallest, tolerance());
-    report_.culprit = culprit;
-    if (culprit.name == "use_float16" || first.difference.kind == Difference::Kind::not_finite) {
+    const RootCause root_cause = find_root_cause(rebuilder_, smallest, tolerance());
+    report_.root_cause = root_cause;
+    if (root_cause.name == "use_float16" || first.difference.kind == Difference::Kind::not_finite) {
       report_.overflow = find_overflow(rebuilder_, first.given);
     }
-    if (options_.reduces) report_.reduced = make_reproducer(rebuilder_, smallest, culprit, tolerance());
+    if (options_.reduces) report_.reduced = make_reproducer(rebuilder_, smallest, root_cause, tolerance());
   }
 
   Rebuilder rebuilder_;
@@ -156,7 +156,7 @@ class EngineVerifier {
 
 }  // namespace
 
-Report verify(Subject subject, Case whole, const Options& options) {
+Report verify(BuildUnderTest subject, Case whole, const Options& options) {
   return EngineVerifier(std::move(subject), std::move(whole), options).verify();
 }
 

@@ -26,14 +26,14 @@ struct Report {
   std::optional<Overflow> overflow = {};
 
   // Only after a mismatch.
-  std::optional<Culprit> culprit = {};
+  std::optional<RootCause> root_cause = {};
   std::optional<WrongTensor> first_wrong = {};
-  std::optional<Reduced> reduced = {};
+  std::optional<Reproducer> reduced = {};
 
-  bool matches() const { return !culprit; }
+  bool matches() const { return !root_cause; }
 };
 
 /// Runs the engine, and compares its outputs with the expected ones, or with the oracle's if there are none.
-Report verify(Subject subject, Case whole, const Options& options = {});
+Report verify(BuildUnderTest subject, Case whole, const Options& options = {});
 
 }  // namespace ingot::verification

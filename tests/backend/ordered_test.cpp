@@ -92,7 +92,7 @@ TEST_P(OrderedSteps, NmsKeepsBoxesThatStandApart) {
       eligible = input bool[3, 300]
       limit = input float32[]
       most = input int64[]
-      kept = suppress(boxes, eligible, limit, most)
+      kept = nms(boxes, eligible, limit, most)
       output kept)",
                    {boxes, random_tensor(DataType::boolean, groups, 2), Tensor::from<float>({}, {0.2F}),
                     Tensor::from<int64_t>({}, {most})});

@@ -29,7 +29,7 @@ class QuantizedLayers : public DeviceTest {
       sizes.set(0, first);
       Tensors& inputs = input_sets.emplace_back();
       for (const Value input : graph.inputs()) {
-        inputs.push_back(random_steps(input.element(), evaluate(input.shape(), sizes), inputs.size()));
+        inputs.push_back(random_quantized(input.element(), evaluate(input.shape(), sizes), inputs.size()));
       }
     }
     // Hopper's tensor cores keep only 14 bits of a sum of 8-bit floats.
@@ -47,9 +47,9 @@ class QuantizedLayers : public DeviceTest {
     const Shape weights =
         layer.window > 0 ? Shape{layer.columns, layer.window, layer.window, channels} : Shape{channels, layer.columns};
     Values inputs = {builder.input("x", {layer.operand, shape}),
-                     builder.constant(random_steps(is_integer(layer.operand) ? int8 : layer.operand, weights, 7))};
-    for (const Tensor& term : quantized_terms(layer.operand, layer.residual.value_or(float32), layer.result,
-                                              layer.columns, element_count(weights) / layer.columns)) {
+                     builder.constant(random_quantized(is_integer(layer.operand) ? int8 : layer.operand, weights, 7))};
+    for (const Tensor& term : quantized_epilogue_inputs(layer.operand, layer.residual.value_or(float32), layer.result,
+                                                        layer.columns, element_count(weights) / layer.columns)) {
       inputs.push_back(builder.constant(term));
     }
 

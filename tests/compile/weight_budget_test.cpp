@@ -17,24 +17,24 @@ constexpr const char* leaner = "ingot/winograd_2x2";
 class WeightBudget : public Tuning {
  protected:
   WeightBudget() {
-    for (Job& job : jobs_) job.choices = {{fourfold}, {leaner}, {"ingot/gemm"}, {"ingot/plain"}};
+    for (TuningJob& job : jobs_) job.choices = {{fourfold}, {leaner}, {"ingot/gemm"}, {"ingot/plain"}};
   }
 
   /// Of the small layer and the large one.
   std::vector<std::string> tactics_with(size_t spare_bytes) {
     limit_weight_growth(jobs_, plan_, backend_for(Device::Kind::cpu), {}, spare_bytes);
     std::vector<std::string> names(2);
-    for (const Job& job : jobs_) names.at(is_large(job) ? 1 : 0) = job.choices.front().name;
+    for (const TuningJob& job : jobs_) names.at(is_large(job) ? 1 : 0) = job.choices.front().name;
     return names;
   }
 
-  static bool is_large(const Job& job) { return job.step().inputs[1].shape[0] == Expr(32); }
+  static bool is_large(const TuningJob& job) { return job.step().inputs[1].shape[0] == Expr(32); }
 
   Plan plan_ = lowered(R"(
       x = input f32[1, 20, 20, 16]; v = constant f32[16, 3, 3, 16] random(1); small = conv(x, v)
       y = input f32[1, 20, 20, 32]; w = constant f32[32, 3, 3, 32] random(2); large = conv(y, w)
       output small, large)");
-  std::vector<Job> jobs_ = collect_jobs(plan_);
+  std::vector<TuningJob> jobs_ = collect_jobs(plan_);
 };
 
 TEST_F(WeightBudget, LeavesWhatFits) {
@@ -54,7 +54,7 @@ TEST_F(WeightBudget, CountsASharedConstantOnce) {
 }
 
 TEST_F(WeightBudget, FallsBackToTheFastestOfTheLeanerTactics) {
-  for (Job& job : jobs_) {
+  for (TuningJob& job : jobs_) {
     job.outcomes = {{fourfold, RejectedTactic::Reason::slower, 1},
                     {leaner, RejectedTactic::Reason::slower, 3},
                     {"ingot/gemm", RejectedTactic::Reason::slower, 2}};

@@ -237,7 +237,7 @@ void add_handwritten_samples(Trials& trials) {
       eligible = input boolean[2, 300]
       limit = input float32[]
       most = input int64[]
-      y = suppress(boxes, eligible, limit, most)
+      y = nms(boxes, eligible, limit, most)
       output y)",
                     {boxes, random_tensor(DataType::boolean, {2, 300}, 2), Tensor::from<float>({}, {0.3F}),
                      Tensor::from<int64_t>({}, {most})});

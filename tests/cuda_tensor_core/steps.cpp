@@ -130,7 +130,7 @@ SampleStep quantized(SampleStep sample, DataType operand, DataType result, DataT
 
   const auto retype = [&](View& view, DataType type) {
     view.element = type;
-    sample.buffers[view.buffer] = random_steps(type, sample.buffers[view.buffer].shape(), view.buffer);
+    sample.buffers[view.buffer] = random_quantized(type, sample.buffers[view.buffer].shape(), view.buffer);
   };
   retype(step.inputs[0], operand);
   retype(step.inputs[1], is_integer(operand) ? DataType::int8 : operand);
@@ -141,7 +141,7 @@ SampleStep quantized(SampleStep sample, DataType operand, DataType result, DataT
 
   const int64_t n = step.outputs[0].shape.back().offset();
   const int64_t k = sample.buffers[step.inputs[1].buffer].element_count() / n;
-  for (const Tensor& term : quantized_terms(operand, residual, result, n, k)) {
+  for (const Tensor& term : quantized_epilogue_inputs(operand, residual, result, n, k)) {
     sample.add_input(DataType::float32, to_dims(term.shape()), {}, true);
     sample.buffers.back() = term;
   }

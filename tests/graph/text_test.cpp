@@ -49,7 +49,7 @@ v20 = loop(v1, flag, v19) float32[m] carried=1 body={
 boxes = input float32[1, 3, 4]
 eligible = input bool[1, 3]
 limit = input float32[]
-v24 = suppress(boxes, eligible, limit, v1)
+v24 = nms(boxes, eligible, limit, v1)
 require batch - 2 "the batch is {}" shown=[batch]
 output v15 "a"
 output v18 "b"

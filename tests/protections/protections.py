@@ -114,15 +114,15 @@ PROTECTIONS = [
     Protection(
         "the check of results",
         "src/tune/worker/autotune.cpp",
-        "examiner_.find_fault(first))",
-        "examiner_.find_fault(first); fault && !OUT)",
+        "checker_.find_fault(first))",
+        "checker_.find_fault(first); fault && !OUT)",
         both("compile *BadTactic.*/lie"),
     ),
     Protection(
-        "strikes in the cache",
+        "failures in the cache",
         "src/tune/tuner.cpp",
-        "cache_.add_strike(",
-        "if (!OUT) cache_.add_strike(",
+        "cache_.add_failure(",
+        "if (!OUT) cache_.add_failure(",
         ["cpu compile Supervising.ATacticThatCrashedTwice*"],
     ),
     Protection(

@@ -111,8 +111,7 @@ TEST(Rows, NonMaxSuppressionKeepsBoxesInOrder) {
   const std::string boxes =
       "b = constant f32[1, 5, 4] {0,0,2,2, 0,0,2,3, 5,5,6,6, 0,1,2,3, 8,8,9,9}\n"
       "e = constant bool[1, 5] {1, 1, 0, 1, 1}; most = constant i64[] {2}\n";
-  EXPECT_TRUE(
-      gives(boxes + "limit = constant f32[] {0.5}; y = suppress(b, e, limit, most)", "bool[1, 5] {1, 0, 0, 1, 0}"));
+  EXPECT_TRUE(gives(boxes + "limit = constant f32[] {0.5}; y = nms(b, e, limit, most)", "bool[1, 5] {1, 0, 0, 1, 0}"));
 }
 
 TEST(Contractions, MatMulAndItsEpilogue) {

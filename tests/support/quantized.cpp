@@ -15,7 +15,7 @@ double amax_of(DataType type) {
 
 }  // namespace
 
-Tensor random_steps(DataType type, const Shape& shape, uint64_t seed) {
+Tensor random_quantized(DataType type, const Shape& shape, uint64_t seed) {
   const Tensor uniform = random_tensor(DataType::float32, shape, seed);
   Tensor tensor(type, shape);
   for (int64_t i = 0; i < tensor.element_count(); ++i) {
@@ -25,8 +25,8 @@ Tensor random_steps(DataType type, const Shape& shape, uint64_t seed) {
   return tensor;
 }
 
-std::vector<Tensor> quantized_terms(DataType operand, DataType residual, DataType result, int64_t columns,
-                                    int64_t depth) {
+std::vector<Tensor> quantized_epilogue_inputs(DataType operand, DataType residual, DataType result, int64_t columns,
+                                              int64_t depth) {
   Tensor scales = random_tensor(DataType::float32, {columns}, 101);
   const double typical_sum = std::pow(amax_of(operand), 2) * std::sqrt(std::max<int64_t>(depth, 1)) / 3;
   for (float& scale : std::span(scales.data<float>(), columns))

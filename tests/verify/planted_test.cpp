@@ -13,7 +13,7 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 using verification::Report;
-using Kind = verification::Culprit::Kind;
+using Kind = verification::RootCause::Kind;
 
 Tensor scaled(Tensor tensor, float factor) {
   for (float& value : std::span(tensor.data<float>(), tensor.element_count())) value *= factor;
@@ -65,8 +65,8 @@ TEST_F(Verify, NamesThePassAndTheFirstWrongTensor) {
       plant_in_pass(pass, node);
       const Report report = verified(model_);
       ASSERT_FALSE(report.matches());
-      EXPECT_EQ(report.culprit->kind, Kind::pass);
-      EXPECT_EQ(report.culprit->name, pass);
+      EXPECT_EQ(report.root_cause->kind, Kind::pass);
+      EXPECT_EQ(report.root_cause->name, pass);
       EXPECT_EQ(report.first_wrong->name, node + ":0");
       EXPECT_EQ(report.first_wrong->node, quote(node) + " (MatMul)");
     }
@@ -78,9 +78,9 @@ TEST_F(Verify, NamesTheTacticEvenIfOneElementIsALittleOff) {
     plant_in_tactic(fault, "secret4/up");
     const Report report = verified(model_);
     ASSERT_FALSE(report.matches());
-    EXPECT_EQ(report.culprit->kind, Kind::tactic);
-    EXPECT_EQ(report.culprit->name, "test/" + fault);
-    EXPECT_THAT(report.culprit->place, HasSubstr("secret4/up"));
+    EXPECT_EQ(report.root_cause->kind, Kind::tactic);
+    EXPECT_EQ(report.root_cause->name, "test/" + fault);
+    EXPECT_THAT(report.root_cause->place, HasSubstr("secret4/up"));
     EXPECT_EQ(report.first_wrong->name, "secret4/tanh:0") << "which the step writes";
   }
 }
@@ -93,7 +93,7 @@ TEST_F(Verify, NamesTheTacticOfAGeneratedKernel) {
   const Report report = verified(draft.model);
   ASSERT_FALSE(report.matches());
   EXPECT_EQ(report.first_wrong->name, softmax);
-  EXPECT_THAT(report.culprit->detail, HasSubstr("row kernel"));
+  EXPECT_THAT(report.root_cause->detail, HasSubstr("row kernel"));
 }
 
 TEST_F(Verify, TellsLoweringFromPassesAndTactics) {
@@ -108,7 +108,7 @@ TEST_F(Verify, TellsLoweringFromPassesAndTactics) {
   };
   const Report report = verified(model_);
   ASSERT_FALSE(report.matches());
-  EXPECT_EQ(report.culprit->kind, Kind::lowering);
+  EXPECT_EQ(report.root_cause->kind, Kind::lowering);
   EXPECT_EQ(report.first_wrong->name, "secret2/tanh:0");
 }
 
@@ -116,7 +116,7 @@ TEST_F(Verify, TellsARaceFromAWrongTactic) {
   plant_in_tactic("hasty", "secret4/up");
   const Report report = verified(model_);
   ASSERT_FALSE(report.matches());
-  EXPECT_EQ(report.culprit->kind, Kind::runtime);
+  EXPECT_EQ(report.root_cause->kind, Kind::runtime);
 }
 
 TEST_F(Verify, BlamesNobodyForAModelThatMagnifiesRounding) {
@@ -126,7 +126,7 @@ TEST_F(Verify, BlamesNobodyForAModelThatMagnifiesRounding) {
   draft.node("Sin", {draft.node("Mul", {sums, draft.constant(Tensor::from<float>({}, {3e5}))})});
   const Report report = verified(draft.model);
   ASSERT_FALSE(report.matches());
-  EXPECT_EQ(report.culprit->kind, Kind::rounding);
+  EXPECT_EQ(report.root_cause->kind, Kind::rounding);
 }
 
 TEST_F(Verify, NamesTheLayerThatOverflowsInFloat16) {
@@ -153,7 +153,7 @@ TEST_F(Verify, NamesTheLayerThatOverflowsInFloat16) {
   ASSERT_TRUE(report.overflow);
   EXPECT_THAT(report.overflow->place, HasSubstr(quote(matmuls[first])));
   EXPECT_GT(report.overflow->magnitude, 65504);
-  EXPECT_EQ(report.culprit->name, "use_float16");
+  EXPECT_EQ(report.root_cause->name, "use_float16");
   EXPECT_TRUE(report.reduced->has_fresh_weights);
 }
 
@@ -161,14 +161,14 @@ TEST_F(Verify, TellsWrongDataFromAWrongEngine) {
   const Tensor x = random_tensor(DataType::float32, {2, 8}, 1);
   const Tensor right = layers().run({x});
   EXPECT_TRUE(verified(model_, {{"secret_input", x}}, {right}).matches());
-  EXPECT_EQ(verified(model_, {{"secret_input", x}}, {layers(2).run({x})}).culprit.value().kind, Kind::reference);
+  EXPECT_EQ(verified(model_, {{"secret_input", x}}, {layers(2).run({x})}).root_cause.value().kind, Kind::reference);
   plant_in_pass("fold_pads", "secret1/up");
-  EXPECT_EQ(verified(model_, {{"secret_input", x}}, {right}).culprit.value().name, "fold_pads");
+  EXPECT_EQ(verified(model_, {{"secret_input", x}}, {right}).root_cause.value().name, "fold_pads");
 }
 
 TEST_F(Verify, ReducesToAFewAnonymousNodesThatStillFail) {
   plant_in_pass("recognize_gelu", "secret6/up");
-  const verification::Reduced reduced = verified(model_).reduced.value();
+  const verification::Reproducer reduced = verified(model_).reduced.value();
   EXPECT_TRUE(reduced.has_fresh_weights && reduced.has_fresh_inputs);
   ASSERT_EQ(reduced.given.model.graph.nodes.size(), 1);
   const std::string file = onnx::write_model(reduced.given.model);
@@ -178,7 +178,7 @@ TEST_F(Verify, ReducesToAFewAnonymousNodesThatStillFail) {
   }
   const onnx::Model read_back = onnx::read_model(file);
   plant_in_pass("recognize_gelu", read_back.graph.nodes[0].name);
-  EXPECT_EQ(verified(read_back, reduced.given.inputs).culprit.value().name, "recognize_gelu");
+  EXPECT_EQ(verified(read_back, reduced.given.inputs).root_cause.value().name, "recognize_gelu");
 }
 
 TEST_F(Verify, KeepsTheWeightsThatAFaultNeeds) {
@@ -189,7 +189,7 @@ TEST_F(Verify, KeepsTheWeightsThatAFaultNeeds) {
       return constant != nullptr && Bytes::of(constant->value) == Bytes::of(needed);
     });
   });
-  const verification::Reduced reduced = verified(model_).reduced.value();
+  const verification::Reproducer reduced = verified(model_).reduced.value();
   EXPECT_FALSE(reduced.has_fresh_weights);
   EXPECT_EQ(Bytes::of(reduced.given.model.graph.initializers.at(0).value), Bytes::of(needed));
 }
@@ -207,7 +207,7 @@ TEST_F(Verify, JudgesACalibratedEngineByItsOwnScales) {
   for (const char* pass : {"fold_pads", "fuse_quantizers"}) {  // Before the scales come in, and after.
     plant_in_pass(pass, "secret7/down");
     options_.tolerance = 0.01;
-    EXPECT_EQ(verified(model_).culprit.value().name, pass);
+    EXPECT_EQ(verified(model_).root_cause.value().name, pass);
   }
   passes_.after_pass = {};
   options_.tolerance.reset();
@@ -215,7 +215,7 @@ TEST_F(Verify, JudgesACalibratedEngineByItsOwnScales) {
   const Report faulty =
       verified(model_, {{"secret_input", scaled(random_tensor(DataType::float32, {1, 8}, 1), 0.05F)}});
   EXPECT_FALSE(faulty.outputs.at(0).exceeds(faulty.tolerance)) << "only the check of each step can see it";
-  EXPECT_EQ(faulty.culprit.value().name, "test/lie");
+  EXPECT_EQ(faulty.root_cause.value().name, "test/lie");
 }
 
 TEST_F(Verify, TheOracleRecomputesWhatItCannotKeep) {
@@ -237,7 +237,7 @@ TEST_F(Verify, FindsAFaultInARealModel) {
   options_.reporter = Reporter([](Severity, const std::string& message) { std::cerr << message << '\n'; });
   const Report report = verified(onnx::read_model_file(environment("INGOT_TEST_MODEL")));
   ASSERT_FALSE(report.matches());
-  EXPECT_EQ(report.culprit->name, "hoist_rows");
+  EXPECT_EQ(report.root_cause->name, "hoist_rows");
   EXPECT_THAT(report.first_wrong->node, HasSubstr(quote(node)));
   EXPECT_TRUE(report.reduced->has_fresh_weights);
   EXPECT_LE(report.reduced->given.model.graph.nodes.size(), 3);

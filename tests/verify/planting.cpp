@@ -33,7 +33,7 @@ void Planting::plant_in_tactic(const std::string& fault, const std::string& node
   faulty_node_ = node;
 }
 
-verification::Subject Planting::subject_for(const onnx::Model& model) const {
+verification::BuildUnderTest Planting::subject_for(const onnx::Model& model) const {
   Backend& backend = faulty_backend(Device::Kind::cpu);
   const std::shared_ptr<DeviceHandle> device = backend.open(0);
   Imported imported = std::get<Imported>(import_model(model));
@@ -49,7 +49,7 @@ verification::Subject Planting::subject_for(const onnx::Model& model) const {
 
 verification::Report Planting::verified(const onnx::Model& model, verification::NamedTensors inputs,
                                         std::vector<Tensor> expected) const {
-  verification::Subject subject = subject_for(model);
+  verification::BuildUnderTest subject = subject_for(model);
   const Plan& plan = subject.engine->plan();
   for (const int input : plan.main.inputs) {
     const auto& [element, shape] = plan.main.buffers[input].type;

@@ -16,7 +16,7 @@ class Planting : public testing::Test {
   /// The steps of that node get a tactic of the faulty back end.
   void plant_in_tactic(const std::string& fault, const std::string& node);
 
-  verification::Subject subject_for(const onnx::Model& model) const;
+  verification::BuildUnderTest subject_for(const onnx::Model& model) const;
   /// Inputs that are not given are random.
   verification::Report verified(const onnx::Model& model, verification::NamedTensors inputs = {},
                                 std::vector<Tensor> expected = {}) const;

@@ -118,7 +118,7 @@ class GraphParser {
     }
     if (kind == "quantize" && in.size() == 3) return {builder_.quantize(in[0], in[1], in[2])};
     if (kind == "dequantize" && in.size() == 3) return {builder_.dequantize(in[0], in[1], in[2])};
-    if (kind == "suppress" && in.size() == 4) return {builder_.non_max_suppression(in[0], in[1], in[2], in[3])};
+    if (kind == "nms" && in.size() == 4) return {builder_.non_max_suppression(in[0], in[1], in[2], in[3])};
     if (in.size() != 1) lexer_.refuse(fmt::format("there is no {} of {} inputs", quote(kind), in.size()));
     return unary_operation(kind, in[0]);
   }

@@ -83,11 +83,11 @@ class ChannelAligner {
     }
 
     const int last = old.rank() - 1;
-    const int depth_axis = layer->depth_axis();
-    const int64_t padded_k = round_up(layer->weights.shape()[depth_axis].offset(), multiple);
+    const int k_axis = layer->k_axis();
+    const int64_t padded_k = round_up(layer->weights.shape()[k_axis].offset(), multiple);
     const int64_t padded_n = round_up(old.shape().back().offset(), multiple);
     layer->x = pad_with_zeros(builder, layer->x, last, padded_k);
-    layer->weights = pad_with_zeros(builder, layer->weights, depth_axis, padded_k);
+    layer->weights = pad_with_zeros(builder, layer->weights, k_axis, padded_k);
     layer->weights = pad_with_zeros(builder, layer->weights, layer->channel_axis(), padded_n);
     if (layer->bias) layer->bias = pad_with_zeros(builder, layer->bias, 0, padded_n);
     if (layer->scales) layer->scales = pad_with_zeros(builder, layer->scales, 0, padded_n);

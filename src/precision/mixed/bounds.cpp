@@ -28,7 +28,7 @@ double bound_of(Value value, const std::vector<double>& bounds) {
   const std::optional<Contraction> layer = Contraction::of(value);
   if (!layer || layer->scales || layer->activation().alpha != 0 || layer->activation().beta != 0) return HUGE_VAL;
   const Dims& weights = layer->weights.shape();
-  const Expr k = layer->conv() ? product(std::span(weights).subspan(1)) : weights[layer->depth_axis()];
+  const Expr k = layer->conv() ? product(std::span(weights).subspan(1)) : weights[layer->k_axis()];
   // No activation without parameters makes a magnitude larger, but for the sigmoid near 0.
   return most(k) * of(layer->x) * of(layer->weights) + of(layer->bias) + of(layer->residual) + 1;
 }

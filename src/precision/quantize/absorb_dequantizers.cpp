@@ -69,7 +69,7 @@ std::string_view absorb(Builder& builder, Contraction& contraction, bool has_fp8
   if (is_float(params->type) && !has_fp8) return "FP8 needs a GPU of sm_89 or later";
 
   const DataType stored = weights->source.input(0).element();
-  if (!is_byte(stored) || is_float(stored) != is_float(params->type)) return "its operands' types do not go together";
+  if (!is_8bit(stored) || is_float(stored) != is_float(params->type)) return "its operands' types do not go together";
   const bool is_biased = stored == DataType::uint8;
   if (!is_everywhere(weights->source.input(2), is_biased ? 128 : 0)) return "its weights are not symmetric";
   if (!std::ranges::all_of(weights->movements, as_unguarded)) return "its weights are padded";

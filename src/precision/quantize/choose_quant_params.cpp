@@ -98,7 +98,7 @@ class QuantParamChooser {
     const int64_t groups = contraction.conv() ? contraction.conv()->groups : 1;
     // A depthwise convolution is memory-bound, and its channels' ranges differ most. It may still write INT8.
     if (groups != 1 && options_.device == Device::Kind::cuda) return "a depthwise convolution gains little from 8 bits";
-    const int64_t channels = groups * contraction.weights.shape()[contraction.depth_axis()].offset();
+    const int64_t channels = groups * contraction.weights.shape()[contraction.k_axis()].offset();
     if (channels < int8_channel_multiple) return fmt::format("it has only {} input channels", channels);
     if (options_.device == Device::Kind::cuda && channels % int8_channel_multiple != 0) {
       return fmt::format("its {} input channels are no multiple of {}", channels, int8_channel_multiple);

@@ -99,7 +99,7 @@ class ChannelEqualizer {
     moved_from_layers_.insert(value);
     channel_axes_[value.id()] = value.rank() - 1;
     if (!can_equalize(contraction)) keep_all(value.node().inputs);
-    if (!can_equalize(contraction) || !passes_gains_on(contraction.activation())) keep(value);
+    if (!can_equalize(contraction) || !is_homogeneous(contraction.activation())) keep(value);
     if (!has_channels_last(contraction.x)) keep(contraction.x);
     if (contraction.residual) groups_.join(contraction.residual.id(), value.id());
     if (contraction.residual && !has_channels_last(contraction.residual)) keep(value);
@@ -111,7 +111,7 @@ class ChannelEqualizer {
     const auto is_moved = [&](Value input) { return moved_from_layers_.contains(input); };
     if (std::ranges::any_of(moved_inputs(value), is_moved)) moved_from_layers_.insert(value);
 
-    const Values inputs = amplified_alike(value);
+    const Values inputs = homogeneous_inputs(value);
     const std::optional<int> axis = inputs.empty() ? std::nullopt : channel_axes_[inputs[0].id()];
     const auto differs = [&](Value input) { return channel_axes_[input.id()] != axis; };
     if (!axis || std::ranges::any_of(inputs, differs)) return false;

@@ -13,7 +13,7 @@ std::optional<QuantParams> quant_params_of(Value value) {
   const std::optional<Scalar> scale = uniform_value(value.input(1));
   const std::optional<Scalar> zero = uniform_value(value.input(2));
   const DataType type = value.input(2).element();
-  if (!scale || !zero || !is_byte(type) || (is_float(type) && zero->real() != 0)) return std::nullopt;
+  if (!scale || !zero || !is_8bit(type) || (is_float(type) && zero->real() != 0)) return std::nullopt;
   // A kernel multiplies by the inverse, and only a positive scale keeps the order of elements.
   const QuantParams params = {type, static_cast<float>(scale->real()), static_cast<float>(zero->real())};
   return params.scale > 0 && std::isnormal(params.scale) ? std::optional(params) : std::nullopt;

@@ -74,7 +74,7 @@ bool reads_mostly_padding(const Contraction& contraction) {
 std::vector<float> equalized_means(const Contraction& contraction, const ChannelStatistics* channels,
                                    const Factors& factors) {
   const int64_t groups = contraction.conv() ? contraction.conv()->groups : 1;
-  std::vector<float> means(groups * contraction.weights.shape()[contraction.depth_axis()].offset());
+  std::vector<float> means(groups * contraction.weights.shape()[contraction.k_axis()].offset());
   if (channels == nullptr || channels->means.size() != means.size() || reads_mostly_padding(contraction)) return means;
   means = channels->means;
   for (size_t channel = 0; channel < factors.size(); ++channel) means[channel] *= factors[channel];

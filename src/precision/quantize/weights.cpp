@@ -13,7 +13,7 @@ namespace {
 /// Visits the position of each weight, with its output channel and its input channel.
 void for_each_weight(const Contraction& contraction, const auto& visit) {
   const int64_t outputs = contraction.weights.shape()[contraction.channel_axis()].offset();
-  const int64_t inputs = contraction.weights.shape()[contraction.depth_axis()].offset();
+  const int64_t inputs = contraction.weights.shape()[contraction.k_axis()].offset();
   int64_t position = 0;
   if (!contraction.conv()) {
     for (int64_t input = 0; input < inputs; ++input) {

@@ -4,7 +4,7 @@
 
 #include "base/shape.h"
 #include "reference/arithmetic.h"
-#include "reference/products.h"
+#include "reference/contractions.h"
 
 namespace ingot::worker {
 namespace {
@@ -51,7 +51,7 @@ double conv_element(const TestProblem& problem, const op::Conv& conv, const Shap
   double sum = 0;
   Shape tap(window.size());
   for (bool more = element_count(window) > 0; more; more = ingot::advance(tap, window)) {
-    std::optional<int64_t> pixel = reference::pixel_under_tap(conv, pads, x, position, tap);
+    std::optional<int64_t> pixel = reference::input_pixel_of_tap(conv, pads, x, position, tap);
     if (!pixel) continue;
     Shape in_x(x.size());
     in_x.back() = filter / (weights[0] / conv.groups) * weights.back();
@@ -82,7 +82,7 @@ std::vector<double> attention_elements(const TestProblem& problem, const op::Att
     const int64_t offset = bias.offset_of({batch % bias.shape[0], head, query, key});
     weights[key] = attention.biased(weights[key], problem.input_at(3, offset));
   }
-  reference::weigh_scores(weights);
+  reference::attention_softmax(weights);
 
   std::vector<double> elements(count);
   for (int64_t at = 0; at < count; ++at) {

@@ -165,7 +165,7 @@ constexpr TacticRow tactic_table[] = {
     {"ingot/scatter", is_kind<op::Scatter>, load_scatter},
     {"ingot/scan", is_kind<op::Scan>, load_scan},
     {"ingot/top_k", is_kind<op::TopK>, load_top_k},
-    {"ingot/suppress", is_kind<op::NonMaxSuppression>, load_nms},
+    {"ingot/nms", is_kind<op::NonMaxSuppression>, load_nms},
     {"ingot/depthwise", suits_depthwise, load_in<RequiredLayout::any, load_depthwise>, fixed_guess<90>},
     {"ingot/gemm", suits_gemm, load_gemm_with_k_block<gemm_k_block>, gemm_guess},
     {"ingot/winograd_2x2", suits_winograd, load_winograd_of_side<4>, winograd_guess<4>, winograd_growth<4>},

@@ -199,7 +199,7 @@ Recipe nms_recipe(const Step& step) {
 std::vector<std::string> handwritten_tactics(const Step& step, const StepOptions& options, const Target& target) {
   if (std::holds_alternative<op::Scatter>(step.work)) return {"ingot/scatter"};
   if (std::holds_alternative<op::TopK>(step.work)) return {"ingot/top_k"};
-  if (std::holds_alternative<op::NonMaxSuppression>(step.work)) return {"ingot/suppress"};
+  if (std::holds_alternative<op::NonMaxSuppression>(step.work)) return {"ingot/nms"};
   const auto* scan = std::get_if<op::Scan>(&step.work);
   if (scan == nullptr) return {};
   const Lines lines(step.outputs[0].shape, scan->axis);

@@ -1,6 +1,6 @@
 // MatMul, Conv and Attention.
 
-#include "reference/products.h"
+#include "reference/contractions.h"
 
 #include <algorithm>
 #include <array>
@@ -134,7 +134,7 @@ Tensor convolve(const op::Conv& conv, const Invocation& call) {
   };
   for_each_position({call.shape.begin(), call.shape.end() - 1}, [&](const Shape& output, int64_t pixel) {
     for_each_position(window, [&](const Shape& tap, int64_t tap_offset) {
-      if (const auto source = pixel_under_tap(conv, pads, x_shape, output, tap)) {
+      if (const auto source = input_pixel_of_tap(conv, pads, x_shape, output, tap)) {
         terms.push_back({pixel, tap_offset, *source});
       }
     });
@@ -146,8 +146,8 @@ Tensor convolve(const op::Conv& conv, const Invocation& call) {
 
 }  // namespace
 
-std::optional<int64_t> pixel_under_tap(const op::Conv& conv, const Shape& pads_begin, const Shape& input,
-                                       const Shape& output, const Shape& tap) {
+std::optional<int64_t> input_pixel_of_tap(const op::Conv& conv, const Shape& pads_begin, const Shape& input,
+                                          const Shape& output, const Shape& tap) {
   int64_t pixel = output[0];
   for (size_t axis = 0; axis < tap.size(); ++axis) {
     const int64_t shift = tap[axis] * conv.dilations[axis] - pads_begin[axis];
@@ -160,7 +160,7 @@ std::optional<int64_t> pixel_under_tap(const op::Conv& conv, const Shape& pads_b
   return pixel;
 }
 
-void weigh_scores(std::span<double> scores) {
+void attention_softmax(std::span<double> scores) {
   constexpr double masked = -std::numeric_limits<double>::infinity();
   double largest = masked;
   for (const double score : scores) largest = apply_to_reals(Function::max, largest, score);
@@ -201,7 +201,7 @@ Tensor compute(const op::Attention& attention, const Invocation& call) {
       const Tensor& bias = call.inputs[3];
       scores[key] = attention.biased(scores[key], element_at(bias, (row * keys + key) % bias.element_count()).real());
     }
-    weigh_scores(scores);
+    attention_softmax(scores);
     std::vector<double> accumulators(width);
     for (int64_t key = 0; key < std::ssize(scores); ++key) {
       for (int64_t at = 0; at < width; ++at) accumulators[at] += scores[key] * v[(first_key + key) * width + at];
