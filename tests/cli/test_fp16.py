@@ -219,7 +219,8 @@ def test_the_error_is_measured_where_nothing_can_overflow(ingot, model):
 
 def test_labels_count_where_a_model_gives_no_floats(ingot, model):
     path = model(
-        "labels (float[400, 32] x) => (int64[400, 1] y) { scores = Gemm(x, weights, offsets) y = ArgMax<axis = 1>(scores) }",
+        "labels (float[400, 32] x) => (int64[400, 1] y) "
+        "{ scores = Gemm(x, weights, offsets) y = ArgMax<axis = 1>(scores) }",
         constants={"weights": noise(0.2, 32, 32), "offsets": np.full(32, 5000, np.float32)},
     )
     build(ingot, path)
