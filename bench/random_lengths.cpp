@@ -1,4 +1,4 @@
-// Latency under shapes that change on every run, as a server meets them, first sights included.
+// Latency under shapes that change on every run, as a server meets them, new shapes included.
 //
 //   random_lengths bert.ingot 2000 batch=1:32 sequence=8:512
 //
@@ -76,7 +76,7 @@ void measure(const std::string& path, int runs, Ranges ranges) {
   std::mt19937_64 random(1);
   std::set<Sizes> seen;
   std::vector<double> all;
-  std::vector<double> first_sights;
+  std::vector<double> new_shapes;
   std::vector<double> repeats;
   for (int run = 0; run < runs; ++run) {
     Sizes sizes;
@@ -84,10 +84,10 @@ void measure(const std::string& path, int runs, Ranges ranges) {
     std::map<std::string, ingot::Tensor> inputs;
     for (const ingot::TensorInfo& input : engine.inputs()) inputs[input.name] = ones(input, sizes);
     all.push_back(time_run_ms(context, inputs));
-    (seen.insert(sizes).second ? first_sights : repeats).push_back(all.back());
+    (seen.insert(sizes).second ? new_shapes : repeats).push_back(all.back());
   }
-  std::printf("{\"device\": \"%s\", \"all\": %s, \"first_sights\": %s, \"repeats\": %s}\n",
-              to_string(engine.device()).c_str(), summary(all).c_str(), summary(first_sights).c_str(),
+  std::printf("{\"device\": \"%s\", \"all\": %s, \"new_shapes\": %s, \"repeats\": %s}\n",
+              to_string(engine.device()).c_str(), summary(all).c_str(), summary(new_shapes).c_str(),
               summary(repeats).c_str());
 }
 

@@ -1,5 +1,6 @@
 """Runs a program, usually the `ingot` command, for the tests, the benchmarks and the tools."""
 
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -35,9 +36,16 @@ def run(*words: object, status: int | None = 0, **options: Any) -> subprocess.Co
     return done
 
 
+def run_installed(*words: object, cwd: os.PathLike[str] | None = None, **variables: object) -> str:
+    """Returns the output of a run on the CPU, without the search paths that lead to the build folder."""
+    hidden = ("PYTHONPATH", "LD_LIBRARY_PATH", "INGOT_CUDA_LIBRARY_PATH")
+    environment = {name: value for name, value in os.environ.items() if name not in hidden}
+    environment |= {"INGOT_DEVICE": "cpu"} | {name: str(value) for name, value in variables.items()}
+    return run(*words, cwd=cwd, env=environment).stdout
+
+
 def measure(*words: object, **options: Any) -> Usage:
     """Runs a program that must succeed, as the child of a helper process."""
-    seconds, cpu_seconds, peak_bytes = run(sys.executable, "-c", MEASURING_PARENT, *words, **options).stdout.split()[
-        -3:
-    ]
+    output = run(sys.executable, "-c", MEASURING_PARENT, *words, **options).stdout
+    seconds, cpu_seconds, peak_bytes = output.split()[-3:]
     return Usage(float(seconds), float(cpu_seconds), int(peak_bytes))

@@ -34,7 +34,7 @@ Explanation explain(const RootCause& root_cause, const verification::Report& rep
       if (report.overflow)
         return {"pass " + root_cause.name + ", by that overflow",
                 "build with samples of such inputs (--calibration), or in bf16"};
-      if (root_cause.name.starts_with("use_") && root_cause.name.ends_with("float16")) {
+      if (root_cause.is_half_pass()) {
         return {"pass " + root_cause.name + ": 16 bits are too few here",
                 "use a higher precision, or a wider --tolerance"};
       }

@@ -67,7 +67,7 @@ struct Calibration {
   std::function<void(const std::string&)> write_cache = {};
   /// Skips per-channel statistics: int8 is less exact, and the cache holds only what TensorRT's does.
   bool plain = false;
-  /// Marks the samples as synthetic, so that the engine warns whenever it is loaded.
+  /// Marks the samples as random data, so that the engine warns whenever it is loaded.
   bool timing_only = false;
 };
 

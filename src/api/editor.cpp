@@ -125,7 +125,7 @@ onnx::Graph Editor::finished_graph() {
   return graph;
 }
 
-std::string Editor::made_up_name(const std::string& stem) {
+std::string Editor::generated_name(const std::string& stem) {
   while (true) {
     std::string name = fmt::format("{}_{}", stem, ++*names_made_);
     if (!is_visible(name) && !named_nodes_.contains(name)) return name;
@@ -166,7 +166,7 @@ void Editor::add_node(onnx::Node node) {
   if (named != node.outputs.end()) node.name = *named;
   values();
   if (named_nodes_.contains(node.name) && !node.name.empty() && !is_visible(node.name)) {
-    node.name = made_up_name(node.name);
+    node.name = generated_name(node.name);
   }
   at_node(node, [&] {
     check_signature(node);
@@ -253,7 +253,7 @@ void Editor::mark_output(onnx::ValueInfo output) {
          to_string(values().type_of(output.name)));
   }
   if (!values().defines(output.name)) {  // A subgraph may not return an outer value itself.
-    const std::string own = made_up_name("identity");
+    const std::string own = generated_name("identity");
     add_node({"Identity", {output.name}, {own}});
     output.name = own;
   }

@@ -29,7 +29,7 @@ class Editor {
   onnx::Graph finished_graph();
 
   /// Like "relu_7", and not in use.
-  std::string made_up_name(const std::string& stem);
+  std::string generated_name(const std::string& stem);
 
   void add_input(const TensorInfo& input);
   void add_constant(const std::string& name, const Tensor& value);

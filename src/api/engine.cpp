@@ -46,7 +46,7 @@ Engine open_engine(const Bytes& file, const LoadOptions& options) {
   const ChosenDevice chosen = device_for_engine(options.device, image.target.kind);
   reporter.info("device: {}", chosen.text());
   if (image.options.calibration.timing_only) {
-    reporter.warning("this engine was calibrated on made-up data, so its results are wrong: use it for timing only");
+    reporter.warning("this engine was calibrated on random data, so its results are wrong: use it for timing only");
   }
   const std::string reason = why_unfit(image, chosen.device->target());
   if (reason.empty()) {

@@ -165,7 +165,7 @@ std::string Network::add_constant(const std::string& name, const Tensor& value) 
 }
 
 std::string Network::constant(const Tensor& value) {
-  return translated([&] { return add_constant(editor_->made_up_name("constant"), value); });
+  return translated([&] { return add_constant(editor_->generated_name("constant"), value); });
 }
 
 void Network::add_node(const std::string& op_type, const std::vector<std::string>& inputs,
@@ -181,7 +181,7 @@ void Network::add_node(const Plugin& plugin, const std::vector<std::string>& inp
 std::string Network::apply(const std::string& op_type, const std::vector<std::string>& inputs,
                            const Attributes& attributes) {
   return translated([&] {
-    std::string name = editor_->made_up_name(to_lower(op_type));
+    std::string name = editor_->generated_name(to_lower(op_type));
     add_any(*editor_, op_type, inputs, {name}, attributes);
     return name;
   });
@@ -189,7 +189,7 @@ std::string Network::apply(const std::string& op_type, const std::vector<std::st
 
 std::string Network::apply(const Plugin& plugin, const std::vector<std::string>& inputs, const Attributes& attributes) {
   return translated([&] {
-    std::string name = editor_->made_up_name(to_lower(plugin.name()));
+    std::string name = editor_->generated_name(to_lower(plugin.name()));
     add_any(*editor_, plugin, inputs, {name}, attributes);
     return name;
   });

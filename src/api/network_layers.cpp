@@ -12,7 +12,7 @@ using NodeAttributes = std::map<std::string, onnx::Attribute>;
 /// The nodes of one helper, whose values are named after its result: "conv_3", "conv_3.weights".
 class Layer {
  public:
-  Layer(Editor& editor, const std::string& kind) : editor_(editor), name_(editor.made_up_name(kind)) {}
+  Layer(Editor& editor, const std::string& kind) : editor_(editor), name_(editor.generated_name(kind)) {}
 
   int64_t opset() const { return editor_.opset(); }
 

@@ -11,7 +11,7 @@ namespace {
 
 /// Tuned kernels add in another order than the untuned ones that are tried here, which moves the error a little.
 constexpr double usable_budget = 0.97;
-/// Ranking layers takes a run a layer and a sample, and needs no precision.
+/// Ranking takes one run per layer and sample, and need only be approximate.
 constexpr size_t most_ranking_samples = 4;
 
 struct Outcome {
@@ -21,7 +21,7 @@ struct Outcome {
 
 }  // namespace
 
-std::vector<std::string> spend_budget(const TrialSetup& setup, std::span<const Reference> references,
+std::vector<std::string> spend_budget(const ProbeSetup& setup, std::span<const ReferenceRun> references,
                                       std::string_view inputs) {
   const Reporter& reporter = setup.reporter;
   const double bound = *setup.options.max_error;
@@ -29,8 +29,8 @@ std::vector<std::string> spend_budget(const TrialSetup& setup, std::span<const R
   const auto holds = [&](const Outcome& outcome) { return outcome.error <= usable_budget * bound; };
   const auto try_keeping = [&](size_t count) {
     reporter.progress("checking the error", 0, 0);
-    Trial trial(keeping(setup, std::span(ranked).first(count)));
-    const Outcome outcome = {error_of(trial, references, Counted::all_outputs), trial.time_ms(references[0].inputs)};
+    ProbeEngine probe(keeping(setup, std::span(ranked).first(count)));
+    const Outcome outcome = {error_of(probe, references, Counted::all_outputs), probe.time_ms(references[0].inputs)};
     reporter.verbose("with {} layers in higher precision, the error is {:.3g}", count, outcome.error);
     return outcome;
   };

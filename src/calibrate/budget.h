@@ -4,10 +4,9 @@
 
 namespace ingot::calibration {
 
-/// Gives the float layers, with as few of the most sensitive added as it finds, with which the error on the references
-/// stays within `max_error`. Reports them, and what they cost. Throws if no choice will do.
-/// `inputs` words what the references are, as "held-out samples".
-std::vector<std::string> spend_budget(const TrialSetup& setup, std::span<const Reference> references,
+/// Returns `float_layers` plus the fewest sensitive layers found that bring the error within `max_error`, and reports
+/// their cost. Throws if no choice does. `inputs` names the references in messages.
+std::vector<std::string> spend_budget(const ProbeSetup& setup, std::span<const ReferenceRun> references,
                                       std::string_view inputs);
 
 }  // namespace ingot::calibration

@@ -23,7 +23,7 @@ constexpr int64_t holding_period = 4;
 constexpr size_t most_for_bound = 32;
 constexpr size_t most_for_checks = 8;
 
-/// Those of the user's cache, if there is one.
+/// The ranges in the user's calibration cache, if one was given.
 Ranges given_ranges(const onnx::Model& model, const BuildOptions& options) {
   const Calibration& calibration = options.calibration;
   const bool is_file = !calibration.path.empty() && !names_samples(calibration.path);
@@ -34,9 +34,9 @@ Ranges given_ranges(const onnx::Model& model, const BuildOptions& options) {
     check_ranges(model, ranges);
     if (options.precision == Precision::fp16 && !is_unclipped(text)) {
       fail(Code::invalid_argument, Remedy{"give samples, or a cache made by min-max"},
-           "fp16 needs each tensor's peak, and the cache's ranges may be clipped");
+           "fp16 needs each tensor's amax, and the cache's ranges may be clipped");
     }
-    return read_cache(write_cache(ranges, calibration.method));  // As an engine stores them.
+    return as_stored(ranges);
   });
 }
 
@@ -57,7 +57,7 @@ bool holds_data(const Tensors& sample) {
 
 class Calibrator {
  public:
-  explicit Calibrator(TrialSetup setup) : setup_(std::move(setup)), stated_shapes_(setup_.options.shapes) {}
+  explicit Calibrator(ProbeSetup setup) : setup_(std::move(setup)), stated_shapes_(setup_.options.shapes) {}
 
   Calibrated run() {
     const BuildOptions& options = setup_.options;
@@ -93,18 +93,18 @@ class Calibrator {
       if (kept.empty()) refuse_bound();
       options.float_layers = spend_budget(setup_, references_for(kept), quantizes() ? "held-out samples" : "samples");
     } else if (!quantizes()) {
-      Trial candidate(setup_);
-      // Where each run compiles for its own values, one engine cannot rank the layers.
+      ProbeEngine candidate(setup_);
+      // Layers cannot be ranked in a model that is specialised on input values.
       if (candidate.compiled().executable()) {
         reduce_half_error(setup_, std::move(candidate), references_for(kept), "samples");
       }
     }
   }
 
-  /// A model is free to refuse made-up data, so that fails the build only if a bound must be met.
+  /// A model may refuse generated inputs. That fails the build only if a bound must be met.
   void use_generated_inputs() {
     BuildOptions& options = setup_.options;
-    setup_.has_made_up_inputs = true;
+    setup_.has_generated_inputs = true;
     const auto leave_unmeasured = [&](std::string_view why) {
       const Remedy remedy = {"give samples (--calibration)"};
       if (options.max_error)
@@ -114,10 +114,10 @@ class Calibrator {
     if (!frontend::OperatorSet(setup_.model, &options.plugins).used_plugins().empty()) {
       return leave_unmeasured("the model has plugins");
     }
-    Trial candidate(setup_);
+    ProbeEngine candidate(setup_);
     const std::shared_ptr<const Executable> executable = candidate.compiled().executable();
-    if (!options.max_error && executable && !executable->plan().narrows) return;
-    std::vector<Reference> references;
+    if (!options.max_error && executable && !executable->plan().stores_half) return;
+    std::vector<ReferenceRun> references;
     try {
       references = generate_references(setup_, candidate);
       if (!options.max_error) reduce_half_error(setup_, std::move(candidate), references, "generated inputs");
@@ -128,7 +128,7 @@ class Calibrator {
     if (options.max_error) options.float_layers = spend_budget(setup_, references, "generated inputs");
   }
 
-  /// Samples need not have the shapes that the engine is built for, unless the model cannot do without those.
+  /// Builds with dynamic shapes, so that any sample fits; falls back to the stated shapes if that fails.
   auto for_any_shapes(const auto& build) {
     std::map<std::string, ShapeRange>& shapes = setup_.options.shapes;
     for (const onnx::ValueInfo& input : setup_.model.graph.inputs) {
@@ -154,7 +154,7 @@ class Calibrator {
   }
 
   std::vector<Tensors> first_samples() {
-    Trial exact = for_any_shapes([&] { return Trial::exact(setup_); });
+    ProbeEngine exact = for_any_shapes([&] { return ProbeEngine::exact(setup_); });
     SampleReader reader(setup_.options.calibration);
     std::vector<Tensors> samples;
     for (std::optional<Tensors> sample; samples.size() < most_kept() && (sample = next(reader, exact.inputs()));) {
@@ -181,7 +181,7 @@ class Calibrator {
       on_sample(reader, [&] { observer.observe(*sample, is_kept && holds_out); });
     }
     const Ranges ranges = observer.ranges(how.method);
-    const auto is_zero = [](const auto& entry) { return entry.second.largest == 0; };
+    const auto is_zero = [](const auto& entry) { return entry.second.amax == 0; };
     if (!ranges.empty() && (!has_seen_data || std::ranges::all_of(ranges, is_zero))) {
       fail(Code::invalid_argument, Remedy{"give samples like the real inputs"},
            "the samples, or all that the layers get of them, are empty or zero, so there is no range to measure");
@@ -197,13 +197,13 @@ class Calibrator {
   }
 
   /// Many models depend on their outliers, which no histogram shows.
-  void check_clipping(const Ranges& unclipped, std::span<const Reference> references) {
+  void check_clipping(const Ranges& unclipped, std::span<const ReferenceRun> references) {
     if (unclipped == setup_.ranges) return;
     const auto error_with = [&](const Ranges& ranges) {
-      TrialSetup setup = setup_;
+      ProbeSetup setup = setup_;
       setup.ranges = ranges;
-      Trial trial(setup);
-      return error_of(trial, references, Counted::floats_first);
+      ProbeEngine probe(setup);
+      return error_of(probe, references, Counted::floats_first);
     };
     const double clipped_error = error_with(setup_.ranges);
     const double unclipped_error = error_with(unclipped);
@@ -214,14 +214,14 @@ class Calibrator {
     setup_.ranges = unclipped;
   }
 
-  std::vector<Reference> references_for(const std::vector<Tensors>& samples) const {
-    Trial exact = Trial::exact(setup_);
-    std::vector<Reference> references;
+  std::vector<ReferenceRun> references_for(const std::vector<Tensors>& samples) const {
+    ProbeEngine exact = ProbeEngine::exact(setup_);
+    std::vector<ReferenceRun> references;
     for (const Tensors& sample : samples) references.push_back({sample, *exact.run(sample)});
     return references;
   }
 
-  TrialSetup setup_;
+  ProbeSetup setup_;
   std::map<std::string, ShapeRange> stated_shapes_;
 };
 

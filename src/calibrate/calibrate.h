@@ -13,7 +13,7 @@ struct Calibrated {
   Ranges ranges;
 };
 
-/// Measures what the precision needs, on trial engines.
+/// Measures what the precision needs, on probe engines.
 Calibrated calibrate(const onnx::Model& model, const BuildOptions& options, const std::shared_ptr<DeviceHandle>& device,
                      const Reporter& reporter);
 

@@ -27,7 +27,7 @@ void check_precision(const onnx::Model& model, const BuildOptions& options) {
   }
   if (has_data(calibration) && is_half && calibration.method != CalibrationMethod::min_max) {
     fail(Code::invalid_argument, Remedy{"leave the method at min-max"},
-         "fp16 needs each tensor's peak, which this method would clip");
+         "fp16 needs each tensor's amax, which this method would clip");
   }
   if (!has_quantizers(model)) {
     if (!quantizes || has_data(calibration)) return;

@@ -62,27 +62,28 @@ int64_t count_changed(const Tensor& want, const Tensor& got) {
 
 }  // namespace
 
-void set_least_norms(std::span<Reference> references) {
+void set_least_norms(std::span<ReferenceRun> references) {
   constexpr double share = 1.0 / 64;
   std::map<std::string, double> least_norms;
-  for (const Reference& reference : references) {
+  for (const ReferenceRun& reference : references) {
     for (const auto& [name, output] : reference.outputs) {
       OutputError none;
       none.add(output, output);
       least_norms[name] = std::max(least_norms[name], share * none.without_masks.norm());
     }
   }
-  for (Reference& reference : references) reference.least_norms = least_norms;
+  for (ReferenceRun& reference : references) reference.least_norms = least_norms;
 }
 
-double error_of(Trial& trial, std::span<const Reference> references, Counted counted, const Tensors& extra_inputs) {
+double error_of(ProbeEngine& probe, std::span<const ReferenceRun> references, Counted counted,
+                const Tensors& extra_inputs) {
   std::map<std::string, OutputError> errors;
   double others = 0;
   double others_changed = 0;
-  for (const Reference& reference : references) {
+  for (const ReferenceRun& reference : references) {
     Tensors inputs = reference.inputs;
     inputs.insert(extra_inputs.begin(), extra_inputs.end());
-    const std::optional<Tensors> outputs = trial.run(inputs);
+    const std::optional<Tensors> outputs = probe.run(inputs);
     if (!outputs) return HUGE_VAL;
     for (const auto& [name, got] : *outputs) {
       const Tensor& want = reference.outputs.at(name);
@@ -103,9 +104,9 @@ double error_of(Trial& trial, std::span<const Reference> references, Counted cou
   return largest;
 }
 
-std::vector<RankedNode> rank_nodes(const TrialSetup& setup, std::span<const Reference> references, Counted counted) {
+std::vector<RankedNode> rank_nodes(const ProbeSetup& setup, std::span<const ReferenceRun> references, Counted counted) {
   const std::map<std::string, std::string> names = node_names(setup.model);
-  Trial simulator(setup, Compiled::Purpose::simulation);
+  ProbeEngine simulator(setup, Compiled::Purpose::simulation);
   if (!simulator.compiled().executable()) {
     fail(Code::unsupported, Remedy{"make those inputs constants, or name the float layers yourself"},
          "layers cannot be ranked by their error where the values of inputs decide the graph's structure");
@@ -125,7 +126,7 @@ std::vector<RankedNode> rank_nodes(const TrialSetup& setup, std::span<const Refe
   return ranked;
 }
 
-TrialSetup keeping(TrialSetup setup, std::span<const RankedNode> nodes) {
+ProbeSetup keeping(ProbeSetup setup, std::span<const RankedNode> nodes) {
   for (const RankedNode& node : nodes) setup.options.float_layers.push_back(glob_for(node.name));
   return setup;
 }

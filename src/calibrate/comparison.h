@@ -1,20 +1,19 @@
 #pragma once
 
-#include "calibrate/trial.h"
+#include "calibrate/probe_engine.h"
 
 namespace ingot::calibration {
 
 /// Inputs, and what FP32 makes of them.
-struct Reference {
+struct ReferenceRun {
   Tensors inputs;
   Tensors outputs;
   /// An error is relative to an output's norm, or to this if that is larger.
   std::map<std::string, double> least_norms = {};
 };
 
-/// Sets the least norms from the largest among the references. An output that cancels to nothing on one of them holds
-/// only FP32's own rounding there.
-void set_least_norms(std::span<Reference> references);
+/// Sets a floor on each output's norm, so that an output near zero does not inflate the relative error.
+void set_least_norms(std::span<ReferenceRun> references);
 
 /// Which outputs count.
 enum class Counted {
@@ -25,7 +24,8 @@ enum class Counted {
 };
 
 /// The largest relative L2 error of an output, over all the references together. An overflow makes it infinite.
-double error_of(Trial& trial, std::span<const Reference> references, Counted counted, const Tensors& extra_inputs = {});
+double error_of(ProbeEngine& probe, std::span<const ReferenceRun> references, Counted counted,
+                const Tensors& extra_inputs = {});
 
 struct RankedNode {
   std::string name;
@@ -33,9 +33,9 @@ struct RankedNode {
 };
 
 /// The nodes that round, the worst first. It takes one engine, and a run for each node and reference.
-std::vector<RankedNode> rank_nodes(const TrialSetup& setup, std::span<const Reference> references, Counted counted);
+std::vector<RankedNode> rank_nodes(const ProbeSetup& setup, std::span<const ReferenceRun> references, Counted counted);
 
 /// The setup with those nodes among its float layers.
-TrialSetup keeping(TrialSetup setup, std::span<const RankedNode> nodes);
+ProbeSetup keeping(ProbeSetup setup, std::span<const RankedNode> nodes);
 
 }  // namespace ingot::calibration

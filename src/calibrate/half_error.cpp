@@ -12,7 +12,7 @@
 namespace ingot::calibration {
 namespace {
 
-/// Rounding alone makes a tenth of this in most models, and up to half in a trained CNN that is given noise.
+/// A typical fp16 error is a tenth of this; a trained CNN on noise reaches about half.
 constexpr double large_error = 0.02;
 /// An error this large suggests a loss of range, not just of precision.
 constexpr double range_error = 0.1;
@@ -42,7 +42,7 @@ bool has_nan(const Tensor& tensor) {
   return false;
 }
 
-/// All the nodes that overflow; or else the worst, if few of them make all but a quarter of the error.
+/// The nodes that overflow; or else the worst few, if they cause three quarters of the error.
 std::span<const RankedNode> culprits_among(std::span<const RankedNode> ranked, double error) {
   const size_t overflowing = std::ranges::count(ranked, HUGE_VAL, &RankedNode::error);
   if (overflowing > 0) return ranked.first(overflowing);
@@ -60,7 +60,7 @@ std::span<const RankedNode> culprits_among(std::span<const RankedNode> ranked, d
 
 class ErrorReducer {
  public:
-  ErrorReducer(TrialSetup& setup, Trial candidate, std::span<const Reference> references)
+  ErrorReducer(ProbeSetup& setup, ProbeEngine candidate, std::span<const ReferenceRun> references)
       : setup_(setup), references_(references), errors_(errors_of(candidate)) {}
 
   void run(std::string_view inputs) {
@@ -81,19 +81,19 @@ class ErrorReducer {
  private:
   size_t worst() const { return std::ranges::max_element(errors_) - errors_.begin(); }
 
-  std::vector<double> errors_of(Trial& trial) const {
+  std::vector<double> errors_of(ProbeEngine& probe) const {
     std::vector<double> errors;
-    for (const Reference& reference : references_) {
+    for (const ReferenceRun& reference : references_) {
       setup_.reporter.progress("checking the error", std::ssize(errors), std::ssize(references_));
-      errors.push_back(error_of(trial, {&reference, 1}, Counted::floats_first));
+      errors.push_back(error_of(probe, {&reference, 1}, Counted::floats_first));
     }
     return errors;
   }
 
-  /// One overflow may hide the next, so an infinite error takes any change.
-  bool adopt_if_better(const TrialSetup& changed) {
-    Trial trial(changed);
-    std::vector<double> errors = errors_of(trial);
+  /// While the error is infinite, accept any change: one overflow may hide the next.
+  bool adopt_if_better(const ProbeSetup& changed) {
+    ProbeEngine probe(changed);
+    std::vector<double> errors = errors_of(probe);
     if (clear_gain * errors[worst()] > errors_[worst()]) return false;
     setup_.options = changed.options;
     setup_.ranges = changed.ranges;
@@ -103,17 +103,17 @@ class ErrorReducer {
 
   void try_ranges() {
     RangeObserver observer(setup_);
-    for (const Reference& reference : references_) observer.observe(reference.inputs);
-    TrialSetup changed = setup_;
+    for (const ReferenceRun& reference : references_) observer.observe(reference.inputs);
+    ProbeSetup changed = setup_;
     changed.ranges = observer.ranges(CalibrationMethod::min_max);
     adopt_if_better(changed);
   }
 
   bool try_culprits() {
     const std::vector<RankedNode> ranked = rank_nodes(setup_, references_.subspan(worst(), 1), Counted::floats_first);
-    const std::span<const RankedNode> culprits = culprits_among(ranked, errors_[worst()]);
-    if (culprits.empty() || !adopt_if_better(keeping(setup_, culprits))) return false;
-    for (const RankedNode& node : culprits) {
+    const std::span<const RankedNode> sensitive_nodes = culprits_among(ranked, errors_[worst()]);
+    if (sensitive_nodes.empty() || !adopt_if_better(keeping(setup_, sensitive_nodes))) return false;
+    for (const RankedNode& node : sensitive_nodes) {
       const std::string harm = std::isinf(node.error) ? "it overflows, or makes a NaN"
                                                       : fmt::format("alone, it makes an error of {:.2g}", node.error);
       setup_.reporter.info("{} stays in FP32: {}", quote(node.name), harm);
@@ -121,27 +121,27 @@ class ErrorReducer {
     return true;
   }
 
-  TrialSetup& setup_;
-  std::span<const Reference> references_;
+  ProbeSetup& setup_;
+  std::span<const ReferenceRun> references_;
   std::vector<double> errors_;  // On each reference, with the options so far.
 };
 
 }  // namespace
 
-std::vector<Reference> generate_references(const TrialSetup& setup, const Trial& trial) {
-  if (!trial.compiled().executable()) fail(Code::invalid_argument, "the graph depends on the values of its inputs");
-  const auto shapes = smallest_batches(trial.compiled().executable()->plan());
+std::vector<ReferenceRun> generate_references(const ProbeSetup& setup, const ProbeEngine& probe) {
+  if (!probe.compiled().executable()) fail(Code::invalid_argument, "the graph depends on the values of its inputs");
+  const auto shapes = smallest_batches(probe.compiled().executable()->plan());
   // The lowest ids are special tokens, on which a language model's values are often largest.
   const InputDistribution distributions[] = {
       {.floats = std::normal_distribution<double>()},
       {.floats = std::uniform_real_distribution<double>(), .has_padding = true, .seed = 2},
       {.floats = std::uniform_real_distribution<double>(0.75, 0.85), .index_limit = 8, .seed = 3},
       {.floats = [](std::mt19937_64&) { return 0.0; }, .index_limit = 1, .seed = 4}};
-  Trial exact = Trial::exact(setup);
-  std::vector<Reference> references;
+  ProbeEngine exact = ProbeEngine::exact(setup);
+  std::vector<ReferenceRun> references;
   std::string refusal;
   for (const InputDistribution& distribution : distributions) {
-    const Tensors inputs = complete_inputs(trial.compiled(), {}, shapes, distribution);
+    const Tensors inputs = complete_inputs(probe.compiled(), {}, shapes, distribution);
     try {
       const Tensors outputs = *exact.run(inputs);
       if (std::ranges::any_of(outputs | std::views::values, has_nan))
@@ -157,7 +157,7 @@ std::vector<Reference> generate_references(const TrialSetup& setup, const Trial&
   return references;
 }
 
-void reduce_half_error(TrialSetup& setup, Trial candidate, std::span<const Reference> references,
+void reduce_half_error(ProbeSetup& setup, ProbeEngine candidate, std::span<const ReferenceRun> references,
                        std::string_view inputs) {
   ErrorReducer reducer(setup, std::move(candidate), references);
   reducer.run(inputs);

@@ -32,7 +32,7 @@ double lost_information(std::span<const double> bins, size_t kept) {
       if (share > 0) divergence += share * std::log(share * used * (inside + least_count) / (count + least_count));
     }
   }
-  // With nearly everything clipped, the few values that are left would look well kept.
+  // Reject thresholds that clip nearly everything: their divergence is misleadingly low.
   return clipped > inside ? std::numeric_limits<double>::infinity() : divergence;
 }
 

@@ -22,7 +22,7 @@ onnx::Node cast_to_float32(const std::string& from, const std::string& to) {
   return {"Cast", {from}, {to}, {{"to", static_cast<int64_t>(DataType::float32)}}};
 }
 
-std::map<std::string, float> tensors_in_half(const TrialSetup& setup) {
+std::map<std::string, float> tensors_in_half(const ProbeSetup& setup) {
   std::map<std::string, float> amaxes;
   if (passes::is_quantized(setup.options.precision) && setup.options.calibration.plain) return amaxes;
   for (const std::string& name : tensors_around_layers(setup.model)) amaxes[name] = 0;
@@ -31,7 +31,7 @@ std::map<std::string, float> tensors_in_half(const TrialSetup& setup) {
 
 }  // namespace
 
-RangeObserver::RangeObserver(const TrialSetup& setup)
+RangeObserver::RangeObserver(const ProbeSetup& setup)
     : how_(setup.options.calibration),
       reporter_(setup.reporter),
       quantizes_(passes::is_quantized(setup.options.precision)),
@@ -39,7 +39,7 @@ RangeObserver::RangeObserver(const TrialSetup& setup)
       amaxes_(tensors_in_half(setup)),
       trial_(build(setup)) {}
 
-std::vector<RangeObserver::Quantized> RangeObserver::tensors_to_quantize(const TrialSetup& setup) {
+std::vector<RangeObserver::Quantized> RangeObserver::tensors_to_quantize(const ProbeSetup& setup) {
   const BuildOptions& options = setup.options;
   std::vector<Quantized> tensors;
   if (!passes::is_quantized(options.precision)) return tensors;
@@ -50,7 +50,7 @@ std::vector<RangeObserver::Quantized> RangeObserver::tensors_to_quantize(const T
   return tensors;
 }
 
-Trial RangeObserver::build(const TrialSetup& setup) const {
+ProbeEngine RangeObserver::build(const ProbeSetup& setup) const {
   onnx::Model model = setup.model;
   onnx::Graph& graph = model.graph;
   if (!quantized_.empty() || !amaxes_.empty()) graph.outputs.clear();
@@ -64,7 +64,7 @@ Trial RangeObserver::build(const TrialSetup& setup) const {
     graph.nodes.push_back({"ReduceMax", {"ingot.abs." + name}, {amax_output(name)}});
     graph.outputs.push_back({amax_output(name)});
   }
-  return Trial::exact({model, setup.options, setup.device, setup.reporter, setup.has_made_up_inputs});
+  return ProbeEngine::exact({model, setup.options, setup.device, setup.reporter, setup.has_generated_inputs});
 }
 
 void RangeObserver::observe(const Tensors& sample, bool is_held_out) {
@@ -88,7 +88,7 @@ void RangeObserver::observe(const Tensors& sample, bool is_held_out) {
 
 Ranges RangeObserver::ranges(CalibrationMethod method) const {
   Ranges ranges;
-  // Beside 8-bit layers a GPU stores float16, so those builds too must know what is too large for it.
+  // On a GPU, 8-bit builds run the other layers in fp16, so they also need each amax that fp16 cannot hold.
   for (const auto& [name, amax] : amaxes_) {
     if (!quantizes_ || passes::range_headroom * amax > largest_half) ranges[name] = {amax};
   }
@@ -97,8 +97,7 @@ Ranges RangeObserver::ranges(CalibrationMethod method) const {
     reporter_.progress("choosing ranges", done++, std::ssize(quantized_));
     ranges[tensor.name] = {tensor.histogram.range(method, how_.percentile), tensor.channels.channels()};
   }
-  // As an engine stores them, so that a rebuild makes the same choices.
-  return read_cache(write_cache(ranges, method));
+  return as_stored(ranges);
 }
 
 }  // namespace ingot::calibration

@@ -2,7 +2,7 @@
 
 #include "calibrate/channel_observer.h"
 #include "calibrate/histogram.h"
-#include "calibrate/trial.h"
+#include "calibrate/probe_engine.h"
 #include "precision/ranges.h"
 
 namespace ingot::calibration {
@@ -10,7 +10,7 @@ namespace ingot::calibration {
 /// The model in FP32, with the tensors that the precision needs ranges for as its outputs.
 class RangeObserver {
  public:
-  explicit RangeObserver(const TrialSetup& setup);
+  explicit RangeObserver(const ProbeSetup& setup);
 
   const std::vector<TensorInfo>& inputs() const { return trial_.inputs(); }
   /// Throws if the sample makes a tensor that is to be quantised infinite or NaN. One that is held out is only checked.
@@ -25,15 +25,15 @@ class RangeObserver {
     Histogram histogram = {};
   };
 
-  static std::vector<Quantized> tensors_to_quantize(const TrialSetup& setup);
-  Trial build(const TrialSetup& setup) const;
+  static std::vector<Quantized> tensors_to_quantize(const ProbeSetup& setup);
+  ProbeEngine build(const ProbeSetup& setup) const;
 
   Calibration how_;
   const Reporter& reporter_;
   bool quantizes_;
   std::vector<Quantized> quantized_;
   std::map<std::string, float> amaxes_;  // Of the tensors that float16 may hold.
-  Trial trial_;
+  ProbeEngine trial_;
 };
 
 }  // namespace ingot::calibration

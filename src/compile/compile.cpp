@@ -87,7 +87,7 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
     how.layers.float_layers.insert(float_layers.begin(), float_layers.end());
     passes::PrecisionLog log;
     plan.main = optimize_and_lower(std::move(graph), how, log);
-    plan.narrows = log.narrows;
+    plan.stores_half = log.stores_half;
     plan.switches = std::move(log.switches);
     if (float_layers.empty()) report_waits(plan.main, reporter);
     assign_tactics(plan, backend_for(target.kind), float_layers.empty() ? options : with_time_left(options, start),

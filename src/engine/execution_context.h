@@ -27,7 +27,7 @@ class ExecutionContext {
   void run(std::optional<void*> stream);
   /// The same, on these inputs.
   Tensors run(const Tensors& inputs);
-  /// Gives nothing after an overflow, and keeps to its plan.
+  /// Returns nothing on overflow, and does not fall back to FP32.
   std::optional<Tensors> try_run(const Tensors& inputs);
 
   /// The executor of the last run, or before any run that of the engine's own plan.

@@ -89,7 +89,7 @@ Tensors complete_inputs(const Compiled& compiled, Tensors given, const std::map<
   if (given.size() == compiled.inputs().size()) return given;
   if (!compiled.executable()) {
     fail(Code::invalid_argument, Remedy{"give each of " + names_text(compiled.inputs()) + " with --input"},
-         "the graph depends on the values of its inputs, so they cannot be made up");
+         "the graph depends on the values of its inputs, so they cannot be generated");
   }
 
   const Plan& plan = compiled.executable()->plan();

@@ -38,7 +38,7 @@ std::optional<double> read_range(std::string_view digits) {
        "line {} of the calibration cache, {}, {}", number, quote(line.substr(0, 80)), why);
 }
 
-/// Whether it is one of the two lines about channels, and sound.
+/// Parses a line of bounds or means. Returns false if it is malformed.
 bool read_channels(std::string_view line, passes::ChannelStatistics& channels) {
   const auto take_word = [&] {
     const std::string_view word = line.substr(0, line.find_first_of(blanks));
@@ -80,7 +80,7 @@ std::string write_cache(const Ranges& ranges, CalibrationMethod method) {
                                                             : "TRT-100000-LegacyCalibration\n";
   for (const auto& [name, range] : ranges) {
     if (name.find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos) continue;
-    text += fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(static_cast<float>(range.largest / cache_steps)));
+    text += fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(static_cast<float>(range.amax / cache_steps)));
     const auto& [bounds, means] = range.channels;
     if (!bounds.empty())
       text += fmt::format("bounds {:.4g}\nmeans {:.4g}\n", fmt::join(bounds, " "), fmt::join(means, " "));
@@ -94,7 +94,7 @@ Ranges read_cache(std::string_view text) {
   if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
   if (rest.ends_with('\0')) rest.remove_suffix(1);
   Ranges ranges;
-  Range* last = nullptr;
+  TensorRange* last = nullptr;
   bool has_header = false;
   for (int number = 1; !rest.empty(); ++number) {
     const std::string_view line = without_blanks(rest.substr(0, rest.find_first_of("\r\n")));
@@ -108,7 +108,7 @@ Ranges read_cache(std::string_view text) {
     const size_t colon = line.rfind(':');
     if (colon == std::string_view::npos && (line.starts_with("bounds") || line.starts_with("means"))) {
       if (last != nullptr && read_channels(line, last->channels)) continue;
-      refuse_line(number, line, "does not give the tensor before it one sound number for each channel");
+      refuse_line(number, line, "does not give the tensor before it one valid number for each channel");
     }
     const auto range =
         colon == std::string_view::npos ? std::nullopt : read_range(without_blanks(line.substr(colon + 1)));
@@ -120,6 +120,10 @@ Ranges read_cache(std::string_view text) {
   for (const auto& [name, range] : ranges) check_channels(name, range.channels);
   if (!has_header) fail(Code::invalid_argument, Remedy{"calibrate again"}, "the calibration cache is empty");
   return ranges;
+}
+
+Ranges as_stored(const Ranges& ranges) {
+  return read_cache(write_cache(ranges, CalibrationMethod::min_max));
 }
 
 bool is_unclipped(std::string_view text) {

@@ -14,7 +14,9 @@ namespace ingot::calibration {
 
 std::string write_cache(const Ranges& ranges, CalibrationMethod method);
 Ranges read_cache(std::string_view text);
-/// Whether a sound cache says that nothing was clipped.
+/// The ranges, rounded as a cache stores them. A build uses these, so that a rebuild makes the same choices.
+Ranges as_stored(const Ranges& ranges);
+/// Whether a valid cache says that nothing was clipped.
 bool is_unclipped(std::string_view text);
 
 }  // namespace ingot::calibration

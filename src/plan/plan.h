@@ -159,7 +159,7 @@ struct Plan {
   Program main;
 
   // For calibration, from `passes::PrecisionLog`. No archive holds them.
-  bool narrows = false;
+  bool stores_half = false;
   std::vector<std::string> switches = {};
 };
 

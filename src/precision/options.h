@@ -19,7 +19,7 @@ inline bool is_quantized(Precision precision) {
   return precision == Precision::int8 || precision == Precision::fp8;
 }
 
-/// How many times larger than on the samples a value in float16 may get.
+/// A value may grow to this multiple of its calibrated amax and still fit in fp16.
 constexpr double range_headroom = 4;
 
 /// Of each channel of a tensor. Both are empty where calibration did not measure them.
@@ -65,7 +65,7 @@ struct PrecisionLog {
   /// Why a layer is not quantised, and why it does not run in 16 bits.
   std::map<std::string, std::string> unquantized;
   std::map<std::string, std::string> fp32;
-  bool narrows = false;  ///< Whether any float32 value went to 16 bits.
+  bool stores_half = false;  ///< Whether any float32 value went to 16 bits.
   /// In a simulation, the node that each element of `switches_input` belongs to.
   std::vector<std::string> switches;
 };

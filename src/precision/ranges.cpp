@@ -138,9 +138,9 @@ void check_ranges(const onnx::Model& model, const Ranges& ranges) {
   std::vector<std::string> strangers;
   size_t known = 0;
   for (const auto& [name, range] : ranges) {
-    const bool is_made_up = name.starts_with("(Unnamed Layer") || name.find("ONNXTRT_") != std::string::npos;
+    const bool is_generated = name.starts_with("(Unnamed Layer") || name.find("ONNXTRT_") != std::string::npos;
     if (tensors.contains(name)) ++known;
-    if (!tensors.contains(name) && !is_made_up) strangers.push_back(name);
+    if (!tensors.contains(name) && !is_generated) strangers.push_back(name);
   }
   const Remedy remedy = {"calibrate this model on a folder of samples"};
   // Exporters number their tensors, so two models share a few names by chance, and one's own cache lacks none.
@@ -171,7 +171,7 @@ passes::LayerSettings describe_layers(const onnx::Model& model, const BuildOptio
   passes::LayerSettings layers;
   const auto keep = [&](const onnx::Node& node) {
     const std::string label = frontend::node_label(node);
-    layers.float_layers[label] = "it was kept so, by name or to meet the bound on the error";
+    layers.float_layers[label] = "it was named in float_layers, or kept to limit the error";
     if (!passes::is_quantized(options.precision) || !is_layer(node)) layers.fp32_nodes.insert(label);
   };
   for_each_node(model, [&](const onnx::Node& node) {
@@ -184,8 +184,8 @@ passes::LayerSettings describe_layers(const onnx::Model& model, const BuildOptio
   for (const onnx::Node& node : model.graph.nodes) {
     const std::string label = frontend::node_label(node);
     const auto note = [&](const std::string& tensor, auto& largest, auto& channels) {
-      const Range range = ranges.contains(tensor) ? ranges.at(tensor) : Range();
-      note_fact(largest, label, static_cast<float>(range.largest));
+      const TensorRange range = ranges.contains(tensor) ? ranges.at(tensor) : TensorRange();
+      note_fact(largest, label, static_cast<float>(range.amax));
       note_fact(channels, label, range.channels);
     };
     if (is_layer(node)) note(node.inputs[0], layers.input_ranges, layers.input_channels);

@@ -10,15 +10,15 @@
 
 namespace ingot::calibration {
 
-struct Range {
-  double largest = 0;  ///< The largest magnitude to keep.
+struct TensorRange {
+  double amax = 0;  ///< Larger magnitudes are clipped.
   passes::ChannelStatistics channels = {};
 
-  bool operator==(const Range&) const = default;
+  bool operator==(const TensorRange&) const = default;
 };
 
 /// By the name of an ONNX tensor.
-using Ranges = std::map<std::string, Range>;
+using Ranges = std::map<std::string, TensorRange>;
 
 /// Which axis of a tensor its reader takes for the channels.
 enum class ChannelAxis { unknown, second, last };

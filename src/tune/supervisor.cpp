@@ -61,15 +61,15 @@ std::optional<Supervisor::EarlyExit> Supervisor::run(WorkerRequest request, Seco
       Event event = await_event(setup_.timeout * (is_trying ? 1 : factor) + allowance);
       if (std::holds_alternative<Stop>(event)) return EarlyExit{EarlyExit::Kind::stopped};
 
-      if (const auto* loss = std::get_if<Loss>(&event)) {
+      if (const auto* ended = std::get_if<WorkerExit>(&event)) {
         // A tactic that already has a verdict runs again only as the reference for the others.
         if (is_trying && std::ranges::count(request.skipped, last.tactic.name) == 0) {
-          conclude({loss->cause == Loss::Cause::own ? Verdict::Kind::fatal : Verdict::Kind::interrupted, last.tactic,
-                    loss->why});
+          conclude({ended->cause == WorkerExit::Cause::own ? Verdict::Kind::fatal : Verdict::Kind::interrupted,
+                    last.tactic, ended->why});
         } else if (++unattributed_losses == most_unattributed_losses) {
-          return EarlyExit{EarlyExit::Kind::step_failed, "the worker " + loss->why};
+          return EarlyExit{EarlyExit::Kind::step_failed, "the worker " + ended->why};
         } else {
-          request.compiles_one_by_one = request.compiles_one_by_one || loss->cause != Loss::Cause::outside;
+          request.compiles_one_by_one = request.compiles_one_by_one || ended->cause != WorkerExit::Cause::outside;
         }
         continue;
       }
@@ -100,7 +100,7 @@ std::optional<Supervisor::EarlyExit> Supervisor::start_worker() {
       if (greeting->kind != WorkerReply::Kind::ready) return no_worker(greeting->text);
       if (greeting->text != identity_) return no_worker(fmt::format("it found {}, not {}", greeting->text, identity_));
     } else if (++losses == most_unattributed_losses) {
-      return no_worker("it " + std::get<Loss>(event).why);
+      return no_worker("it " + std::get<WorkerExit>(event).why);
     }
   }
   return std::nullopt;
@@ -119,23 +119,23 @@ Supervisor::Event Supervisor::await_event(Seconds timeout) {
       try {
         return decode_reply(*message);
       } catch (const Error&) {
-        return end_worker(Loss{"sent a garbled message"});
+        return end_worker(WorkerExit{"sent a garbled message"});
       }
     }
     if (worker_->channel().has_ended()) return end_worker(examine_ended_worker());
-    if (is_late) return end_worker(Loss{fmt::format("hung for {:.0f} s", timeout.count())});
+    if (is_late) return end_worker(WorkerExit{fmt::format("hung for {:.0f} s", timeout.count())});
   }
   return end_worker(Stop());
 }
 
-Supervisor::Loss Supervisor::examine_ended_worker() {
+Supervisor::WorkerExit Supervisor::examine_ended_worker() {
   const std::optional<int> status = worker_->stop();
-  if (!status) return {"crashed or was killed", Loss::Cause::unknown};
+  if (!status) return {"crashed or was killed", WorkerExit::Cause::unknown};
   if (!WIFSIGNALED(*status)) return {fmt::format("exited with status {}", WEXITSTATUS(*status))};
   const int number = WTERMSIG(*status);
   const bool is_from_outside = number == SIGKILL || number == SIGTERM || number == SIGINT || number == SIGHUP;
   return {fmt::format("{} {}", is_from_outside ? "was killed by" : "crashed with", signal_name(number)),
-          is_from_outside ? Loss::Cause::outside : Loss::Cause::own};
+          is_from_outside ? WorkerExit::Cause::outside : WorkerExit::Cause::own};
 }
 
 }  // namespace ingot

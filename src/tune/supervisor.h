@@ -54,17 +54,17 @@ class Supervisor {
 
  private:
   /// The worker has ended, or has been ended.
-  struct Loss {
+  struct WorkerExit {
     std::string why;
     /// Unknown where the host ignores SIGCHLD or reaps every child.
     enum class Cause { own, outside, unknown } cause = Cause::own;
   };
   struct Stop {};
-  using Event = std::variant<WorkerReply, Loss, Stop>;
+  using Event = std::variant<WorkerReply, WorkerExit, Stop>;
 
   std::optional<EarlyExit> start_worker();
   Event await_event(Seconds timeout);
-  Loss examine_ended_worker();
+  WorkerExit examine_ended_worker();
 
   WorkerSetup setup_;
   std::optional<Device> device_;

@@ -133,7 +133,7 @@ class Tuner {
     job.outcomes = std::move(ranking.outcomes);
   }
 
-  /// Returns whether it was a choice. The plain fallback stays.
+  /// Returns whether the tactic was among the choices. The plain fallback stays.
   static bool drop_choice(TuningJob& job, const std::string& name) {
     const auto last = job.choices.end() - 1;
     const auto kept = std::remove_if(job.choices.begin(), last, [&](const Tactic& t) { return t.name == name; });

@@ -19,6 +19,9 @@ struct RootCause {
   std::string name = {};   ///< Of the pass or the tactic.
   std::string place = {};  ///< The ONNX nodes of the tactic's step.
   std::string detail = {};
+
+  /// Whether it is the pass that converts to 16 bits, whose rounding is intended.
+  bool is_half_pass() const { return kind == Kind::pass && (name == "use_float16" || name == "use_bfloat16"); }
 };
 
 /// Compares each stage of the pipeline with the oracle, and names the first that is wrong.

@@ -10,13 +10,12 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from random_inputs import normal
+
+from accuracy import relative_error
 
 WIDTH = 32
 INT8 = ("--precision", "int8", "--time-limit", 0)
-
-
-def normal(seed, *shape):
-    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
 
 
 def weights(layer):
@@ -61,7 +60,7 @@ def error_of(ingot, engine, *flags):
     x = normal(99, 64, WIDTH)
     np.save("x.npy", x)
     ingot("run", engine, "--input", "x.npy", "--output", "out", *flags)
-    return np.linalg.norm(np.load("out/output_0.npy") - exact(x)) / np.linalg.norm(exact(x))
+    return relative_error(np.load("out/output_0.npy"), exact(x))
 
 
 def ranges_from(ingot, model, samples, *flags):

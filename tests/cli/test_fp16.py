@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from random_inputs import normal
+
+from accuracy import relative_error
 
 RANDOM = np.random.default_rng(2)
 CHANNELS = 16
@@ -14,22 +17,18 @@ SHAPE = (2, CHANNELS, 8, 8)
 OVERFLOW = "too large for fp16"
 
 
-def noise(deviation, *shape):
-    return (deviation * RANDOM.standard_normal(shape)).astype(np.float32)
-
-
 def square(matrix):
     return np.float32(matrix).reshape(CHANNELS, CHANNELS, 1, 1)
 
 
 def rotation():
-    return np.linalg.qr(noise(1, CHANNELS, CHANNELS))[0]
+    return np.linalg.qr(normal(RANDOM, CHANNELS, CHANNELS))[0]
 
 
 CONSTANTS = {
     **{f"w{k}": square(2.6 * rotation()) for k in range(9)},
     "even": square(rotation()),
-    "bias": noise(0.5, CHANNELS),
+    "bias": normal(RANDOM, CHANNELS, scale=0.5),
     "offset": np.float32(300),
     "lowest": np.float32(-3.4e38),
     "some": np.float32(3),
@@ -38,7 +37,7 @@ CONSTANTS = {
     "sinking": square(np.vstack([np.full(CHANNELS, -6), rotation()[1:] / 4])),
 }
 PIXELS = np.float32(RANDOM.uniform(0, 1000, SHAPE))
-STANDARD = noise(1, *SHAPE)
+STANDARD = normal(RANDOM, *SHAPE)
 
 
 def growth(activation):
@@ -99,7 +98,7 @@ def run(ingot, path, x):
     got, want = (np.load(f"{folder}/output_0.npy").astype(np.float64) for folder in ("fp16", "fp32"))
     finite = np.isfinite(want)
     np.testing.assert_array_equal(got[~finite], want[~finite])
-    return np.linalg.norm(got[finite] - want[finite]) / np.linalg.norm(want[finite]), said
+    return relative_error(got[finite], want[finite]), said
 
 
 def is_right_in_fp16(ingot, path, x):
@@ -198,7 +197,7 @@ def test_the_layer_that_causes_most_of_the_error_stays_in_fp32(ingot, network):
 
 
 def test_the_error_is_measured_where_nothing_can_overflow(ingot, model):
-    weights = noise(0.2, 32, 32)
+    weights = normal(RANDOM, 32, 32, scale=0.2)
     path = model(
         """bounded (float[4, 32] x) => (float[4, 32] y) {
             n = LayerNormalization(x, ones)
@@ -209,30 +208,30 @@ def test_the_error_is_measured_where_nothing_can_overflow(ingot, model):
         constants={
             "ones": np.ones(32, np.float32),
             "weights": weights,
-            "nearly": weights + noise(0.002, 32, 32),
+            "nearly": weights + normal(RANDOM, 32, 32, scale=0.002),
             "offsets": np.full(32, 300, np.float32),
         },
     )
     build(ingot, path)
-    assert is_right_in_fp16(ingot, path, noise(1, 4, 32))
+    assert is_right_in_fp16(ingot, path, normal(RANDOM, 4, 32))
 
 
 def test_labels_count_where_a_model_gives_no_floats(ingot, model):
     path = model(
         "labels (float[400, 32] x) => (int64[400, 1] y) "
         "{ scores = Gemm(x, weights, offsets) y = ArgMax<axis = 1>(scores) }",
-        constants={"weights": noise(0.2, 32, 32), "offsets": np.full(32, 5000, np.float32)},
+        constants={"weights": normal(RANDOM, 32, 32, scale=0.2), "offsets": np.full(32, 5000, np.float32)},
     )
     build(ingot, path)
     assert list(fp32_layers(ingot)) == ["scores"]
 
 
 def test_the_lowest_ids_are_among_the_generated_inputs(ingot, model):
-    table = noise(1, 5000, 8)
+    table = normal(RANDOM, 5000, 8)
     table[1] *= 10_000
     path = model(
         "special (int64[32] x) => (float[32, 8] y) { rows = Gather(table, x) y = MatMul(rows, weights) }",
-        constants={"table": table, "weights": noise(10, 8, 8)},
+        constants={"table": table, "weights": normal(RANDOM, 8, 8, scale=10)},
     )
     build(ingot, path)
     assert is_right_in_fp16(ingot, path, np.arange(32))
@@ -335,7 +334,7 @@ def test_ranges_that_may_be_clipped_are_refused(ingot, growing):
     Path("cache").write_text(Path("cache").read_text().replace("MinMaxCalibration", "EntropyCalibration2"))
     for flags in (("cache",), ("samples", "--calibration-method", "entropy")):
         message = ingot.refusal("build", path, "-o", "b.ingot", "--precision", "fp16", "--calibration", *flags)
-        assert "needs each tensor's peak" in message
+        assert "needs each tensor's amax" in message
 
 
 def test_samples_of_zeros_are_refused_although_biases_fill_the_layers(ingot, growing):

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
+from random_inputs import normal
+
+from accuracy import relative_error
 
 RANDOM = np.random.default_rng(1)
 CHANNELS = 16
 SQUARE = (CHANNELS, CHANNELS, 1, 1)
-
-
-def noise(deviation, *shape):
-    return (deviation * RANDOM.standard_normal(shape)).astype(np.float32)
 
 
 def channels(*first, rest):
@@ -17,20 +16,20 @@ def channels(*first, rest):
 
 
 CONSTANTS = {
-    "first": noise(0.25, *SQUARE),
-    "last": noise(0.25, *SQUARE),
-    "bias": noise(0.5, CHANNELS),
-    "slight": noise(1e-3, CHANNELS),
-    **{f"triple{k}": noise(0.75, *SQUARE) for k in range(14)},
-    **{f"even{k}": noise(0.23, *SQUARE) for k in range(16)},
-    "leaning": noise(0.25, *SQUARE) + np.float32(0.2),
-    "windows": noise(16, CHANNELS, 1, 3, 3),
-    "loud": channels(rest=900) * (1 + noise(0.01, 1, CHANNELS, 1, 1)),
-    "shift": noise(1, 1, CHANNELS, 1, 1),
+    "first": normal(RANDOM, *SQUARE, scale=0.25),
+    "last": normal(RANDOM, *SQUARE, scale=0.25),
+    "bias": normal(RANDOM, CHANNELS, scale=0.5),
+    "slight": normal(RANDOM, CHANNELS, scale=1e-3),
+    **{f"triple{k}": normal(RANDOM, *SQUARE, scale=0.75) for k in range(14)},
+    **{f"even{k}": normal(RANDOM, *SQUARE, scale=0.23) for k in range(16)},
+    "leaning": normal(RANDOM, *SQUARE, scale=0.25) + np.float32(0.2),
+    "windows": normal(RANDOM, CHANNELS, 1, 3, 3, scale=16),
+    "large": channels(rest=900) * (1 + normal(RANDOM, 1, CHANNELS, 1, 1, scale=0.01)),
+    "shift": normal(RANDOM, 1, CHANNELS, 1, 1),
     "ones": np.ones(CHANNELS, np.float32),
     "zeros": np.zeros(CHANNELS, np.float32),
-    "muffled": noise(0.25, *SQUARE) * channels(1e-8, rest=1).reshape(-1, 1, 1, 1),
-    "gain": channels(1e4, rest=1),
+    "scaled_down": normal(RANDOM, *SQUARE, scale=0.25) * channels(1e-8, rest=1).reshape(-1, 1, 1, 1),
+    "scale_up": channels(1e4, rest=1),
     "lead": channels(20, rest=0),
     "others": channels(0, rest=1e8),
     **{name: np.float32(number) for name, number in {"pixel": 255, "twenty": 20, "tiny": 1e-30}.items()},
@@ -55,10 +54,10 @@ MODELS = {
     ),
     "weights with a mean": (1, chain(12, "c{k} = Conv({a}, leaning, bias) {b} = Abs(c{k})")),
     "depthwise twice": (200, f"a = {DEPTHWISE}(h, windows) b = Abs(a) m = {DEPTHWISE}(b, windows)"),
-    "a loud scale and shift": (200, "a = Abs(h) b = Mul(a, loud) m = Add(b, shift)"),
+    "a large scale and shift": (200, "a = Abs(h) b = Mul(a, large) m = Add(b, shift)"),
     "a leap after many biased layers": (
         200,
-        chain(16, "c{k} = Conv({a}, even{k}, bias) {b} = Abs(c{k})").replace("m = Neg(a16)", "b = Mul(a16, loud)")
+        chain(16, "c{k} = Conv({a}, even{k}, bias) {b} = Abs(c{k})").replace("m = Neg(a16)", "b = Mul(a16, large)")
         + " m = Add(b, shift)",
     ),
     "pixels made of pixels": (200, "a = Abs(x) m = Mul(a, pixel)"),
@@ -68,9 +67,9 @@ MODELS = {
         1,
         "a = Add(h, lead) b = Softmax<axis = 1>(a) c = Conv(b, even0) d = Tanh(c) e = Mul(b, others) m = Add(e, d)",
     ),
-    "a faint channel that is normalised": (
+    "a small channel that is normalised": (
         1,
-        "a = Conv(h, muffled) b = Relu(a) m = InstanceNormalization<epsilon = 1e-30>(b, ones, zeros)",
+        "a = Conv(h, scaled_down) b = Relu(a) m = InstanceNormalization<epsilon = 1e-30>(b, ones, zeros)",
     ),
     "a sum of tails": (
         1,
@@ -81,9 +80,9 @@ MODELS = {
         1,
         "a = Sub(h, twenty) b = Sigmoid(a) c = Conv(b, even0) d = Greater(c, tiny) m = Where(d, h, x)",
     ),
-    "a faint channel, amplified in two steps": (
+    "a small channel, scaled up in two steps": (
         1,
-        "a = Conv(h, muffled) b = Abs(a) c = Mul(b, gain) d = Abs(c) e = Tanh(d) m = Mul(e, gain)",
+        "a = Conv(h, scaled_down) b = Abs(a) c = Mul(b, scale_up) d = Abs(c) e = Tanh(d) m = Mul(e, scale_up)",
     ),
     "growth in a branch": (
         1,
@@ -104,10 +103,11 @@ CONSTANTS |= {
     "soft_tones": TONES / 4,
     "smooth": np.float32([0.25, 0.5, 0.25]).reshape(1, 1, 3, 1),
     "slack": np.float32(1e-3),
-    "positive": np.abs(noise(0.1, *SQUARE)),
+    "positive": np.abs(normal(RANDOM, *SQUARE, scale=0.1)),
     "epsilon": np.float32(1e-10),
     "spike": np.where(ODD_ROW, np.float32(900), np.float32(1)),
-    "table": noise(1, 8000, CHANNELS) * np.where(np.arange(8000) == 4321, np.float32(300), np.float32(1))[:, None],
+    "table": normal(RANDOM, 8000, CHANNELS)
+    * np.where(np.arange(8000) == 4321, np.float32(300), np.float32(1))[:, None],
     "ends": np.array([0, 3]),
     "rows": np.array([2]),
     "gate": np.float32(-0.1),
@@ -115,12 +115,12 @@ CONSTANTS |= {
 # Each makes `m` of its inputs, of which there is something that standardised noise lacks.
 INPUTS = {
     "pixels as wide integers": ("int64[1, 16, 4, 1] x", "h = Cast<to = 1>(x) " + SHORT_GROWTH, [PIXELS]),
-    "the one loud token": (
+    "the one large token": (
         "int64[3] x",
         "a = Gather(table, x) b = Transpose(a) h = Unsqueeze(b, ends) " + SHORT_GROWTH,
         [np.array([5, 4321, 7])],
     ),
-    "the one loud token, in a branch": (
+    "the one large token, in a branch": (
         "int64[3] x",
         "r = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(r) a = If(c) <"
         " then_branch = t () => (float[3, 16] p) { p = Gather(table, x) },"
@@ -128,12 +128,12 @@ INPUTS = {
         " b = Transpose(a) h = Unsqueeze(b, ends) " + SHORT_GROWTH,
         [np.array([5, 4321, 7])],
     ),
-    "the one loud position": (
+    "the one large position": (
         f"float[1, 16, {ROWS}, 1] x",
         "a = Tanh(x) h = Add(a, spike) " + SHORT_GROWTH,
-        [noise(1, 1, CHANNELS, ROWS, 1)],
+        [normal(RANDOM, 1, CHANNELS, ROWS, 1)],
     ),
-    "one loud input of two": (
+    "one large input of two": (
         "float[1, 16, 4, 1] x, float[1, 16, 4, 1] z",
         "a = Abs(z) b = Mul(a, gate) c = Sigmoid(b) d = ReduceMin(c) h = Mul(x, d) " + SHORT_GROWTH,
         [np.float32(PIXELS), np.zeros(PIXELS.shape, np.float32)],
@@ -176,7 +176,7 @@ INPUTS = {
     "a long sequence": (
         "float[1, 16, length, 1] x",
         "a = Sigmoid(x) b = ReduceSum(a, rows) c = Div(a, b) m = Mul(c, c)",
-        [noise(1, 1, CHANNELS, 20_000, 1)],
+        [normal(RANDOM, 1, CHANNELS, 20_000, 1)],
     ),
 }
 
@@ -207,7 +207,7 @@ def error_in_fp16(ingot, path, inputs):
     for precision in ("fp32", "fp16"):
         ingot("run", path, "--precision", precision, *flags, "--output", precision)
     want = np.load("fp32/output_0.npy").astype(np.float64)
-    return np.linalg.norm(np.load("fp16/output_0.npy") - want) / np.linalg.norm(want)
+    return relative_error(np.load("fp16/output_0.npy"), want)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -215,7 +215,7 @@ def test_values_that_the_weights_take_out_of_range(ingot, between_convolutions, 
     size = 8
     deviation, middle = MODELS[name]
     path = between_convolutions(middle, size)
-    x = (deviation * np.random.default_rng(size).standard_normal((2, CHANNELS, size, size))).astype(np.float32)
+    x = normal(size, 2, CHANNELS, size, size, scale=deviation)
     assert error_in_fp16(ingot, path, [x]) < 0.02
 
 

@@ -5,20 +5,23 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
+from random_inputs import normal
+
+from accuracy import relative_error
 
 RANDOM = np.random.default_rng(0)
-X = (200 * RANDOM.standard_normal((16, 16))).astype(np.float32)
+X = normal(RANDOM, 16, 16, scale=200)
 CONSTANTS = {
-    **{name: (RANDOM.standard_normal((16, 16)) / 4).astype(np.float32) for name in ("first", "inner", "last")},
+    **{name: normal(RANDOM, 16, 16, scale=0.25) for name in ("first", "inner", "last")},
     "channels": RANDOM.uniform(0.8, 1.2, 16).astype(np.float32),
-    **{name: (4 * RANDOM.standard_normal((16, 16))).astype(np.float32) for name in ("strong", "stronger")},
-    "brisk": RANDOM.standard_normal((16, 16)).astype(np.float32) * 0.7,
-    "faint": RANDOM.standard_normal((16, 16)).astype(np.float32) / 4000,
+    **{name: normal(RANDOM, 16, 16, scale=4) for name in ("strong", "stronger")},
+    "medium_weights": normal(RANDOM, 16, 16) * 0.7,
+    "small": normal(RANDOM, 16, 16) / 4000,
     "outliers": np.float32([900] + [1] * 15),
     "steps": np.tril(np.ones((1024, 16), np.float32)),
     **{name: np.float32(number) for name, number in {"one": 1, "two": 2, "three": 3, "thirty": 30}.items()},
     "spectrum": np.cos(np.outer(np.arange(1024), np.arange(16)) * np.pi / 512).astype(np.float32),
-    "loud": (RANDOM.standard_normal((16, 1024)) / 4 * ([900] + [1] * 1023)).astype(np.float32),
+    "one_large_column": normal(RANDOM, 16, 1024, scale=0.25) * np.float32([900] + [1] * 1023),
     "zeros": np.zeros((16, 16), np.float32),
     "targets": np.zeros((1024, 16), np.int64),
     "table": np.arange(16) * 100_000,
@@ -32,7 +35,7 @@ CONSTANTS = {
     "thousand": np.array(1000),
     "forty": np.array(40),
     "bands": np.eye(16, dtype=np.float32)[np.arange(1024) % 4],
-    "whisper": RANDOM.standard_normal((16, 16)).astype(np.float32) / 1e8,
+    "tiny_weights": normal(RANDOM, 16, 16) / 1e8,
     "lowest": np.float32(-np.inf),
     "floor": np.float32(-1e5),
     "ceiling": np.float32(1e5),
@@ -85,7 +88,7 @@ SPELLINGS = {
     "sum by a matrix": "a = Abs(h) b = Tile(a, often) m = MatMul(b, steps)",
     "scaled activation": "a = Abs(h) b = Mul(thirty, thirty) m = Mul(a, b)",
     "two scales": "a = Mul(h, thirty) m = Mul(a, thirty)",
-    "one loud channel": "a = Abs(h) m = Mul(a, outliers)",
+    "one large channel": "a = Abs(h) m = Mul(a, outliers)",
     "gated": "g = MatMul(x, inner) a = Gelu(g) m = Mul(a, h)",
     "gated halves": "c = Concat<axis = 1>(first, inner) g = MatMul(x, c)"
     " a, b = Split<axis = 1, num_outputs = 2>(g) m = Mul(a, b)",
@@ -95,8 +98,8 @@ SPELLINGS = {
     "scores": "g = MatMul(x, inner) t = Transpose(g) m = MatMul(h, t)",
     "over another activation": "g = MatMul(x, inner) s = Sigmoid(g) t = Div(one, outliers) a = Add(s, t) m = Div(h, a)",
     "strong layers": "a = MatMul(h, strong) b = Add(a, channels) c = Relu(b) m = MatMul(c, stronger)",
-    "many brisk layers": "a0 = Relu(h) "
-    + " ".join(f"b{k} = Gemm(a{k}, brisk, channels) a{k + 1} = Abs(b{k})" for k in range(6))
+    "many medium_weights layers": "a0 = Relu(h) "
+    + " ".join(f"b{k} = Gemm(a{k}, medium_weights, channels) a{k + 1} = Abs(b{k})" for k in range(6))
     + " m = Neg(a6)",
     "doubled often": "a0 = Neg(h) " + " ".join(f"a{k + 1} = Add(a{k}, a{k})" for k in range(8)) + " m = Neg(a8)",
     "into a branch": "s = Mul(h, h) r = ReduceMax<keepdims = 0>(h) c = Greater(r, one) m = If(c) <"
@@ -115,7 +118,7 @@ SPELLINGS = {
     "sum in a spectrum": "a = Abs(h) b = Tile(a, often) m = MatMul(b, spectrum)",
     "sum over a gate": "a = Abs(h) b = Tile(a, often) c = ReduceSum(b, columns) s = Sigmoid(h) d = Add(s, one)"
     " m = Div(c, d)",
-    "one loud column": "a = MatMul(h, loud) b = Abs(a) c = ReduceMax(b, columns) m = Add(c, h)",
+    "one large column": "a = MatMul(h, one_large_column) b = Abs(a) c = ReduceMax(b, columns) m = Add(c, h)",
     "over its own part": "a = Relu(h) b = Add(a, tiny) m = Div(h, b)",
     "exponential of the positives": "a = Div(h, thirty) b = Exp(a) c = Greater(h, zero) m = Where(c, b, h)",
     "sum in bands": "a = Abs(h) b = Tile(a, often) c = Add(b, b) m = MatMul(c, bands)",
@@ -136,16 +139,16 @@ SPELLINGS = {
     "table of integers": "a = ArgMax<axis = 1>(h) b = Gather(table, a) c = Cast<to = 1>(b) m = Add(c, h)",
 }
 # The same, for what would be lost below float16's smallest numbers.
-FAINT_SPELLINGS = {
-    "faint layers": "a = MatMul(h, faint) b = Relu(a) c = MatMul(b, faint) d = Relu(c) m = MatMul(d, faint)",
-    "product of faint layers": "t = Tanh(h) a = MatMul(t, faint) b = Abs(a) c = Mul(a, b) m = Mul(c, b)",
+SMALL_VALUE_SPELLINGS = {
+    "small layers": "a = MatMul(h, small) b = Relu(a) c = MatMul(b, small) d = Relu(c) m = MatMul(d, small)",
+    "product of small layers": "t = Tanh(h) a = MatMul(t, small) b = Abs(a) c = Mul(a, b) m = Mul(c, b)",
     "divided often": "a = Tanh(h) b = Pow(thirty, three) c = Div(a, b) d = Abs(c) m = Div(d, b)",
     "bell curve": "a = Tanh(h) b = Abs(a) c = Add(b, thirty) d = Neg(c) m = Exp(d)",
     "inverse cube": "a = Abs(h) b = Add(a, thirty) c = Mul(b, thirty) d = Neg(three) m = Pow(c, d)",
     "in one branch": "a = Tanh(h) r = ReduceMax<keepdims = 0>(h) c = Greater(r, one) m = If(c) <"
-    " then_branch = t () => (float[16, 16] p) { p = MatMul(a, whisper) },"
+    " then_branch = t () => (float[16, 16] p) { p = MatMul(a, tiny_weights) },"
     " else_branch = e () => (float[16, 16] q) { q = Neg(a) }>",
-    "beside a sibling": "a = Tanh(h) b = MatMul(a, whisper) c = MatMul(a, inner) d = Sigmoid(c) m = Mul(b, d)",
+    "beside a sibling": "a = Tanh(h) b = MatMul(a, tiny_weights) c = MatMul(a, inner) d = Sigmoid(c) m = Mul(b, d)",
     "halved by a loop": LOOP.format("forty", "t = Div(s, two)"),
     "over a large offset": "a = Tanh(h) b = Pow(thirty, three) c = Mul(b, b) d = Abs(h) e = Add(d, c) m = Div(a, e)",
 }
@@ -188,7 +191,7 @@ def checked_in_fp16(ingot, spelled):
         np.save("x.npy", X)
         want = onnxruntime.InferenceSession(path).run(None, {"x": X})[0].astype(np.float64)
         ingot("run", path, "--precision", "fp16", "--time-limit", 0, "--input", "x.npy", "--output", "out")
-        assert np.linalg.norm(np.load("out/output_0.npy") - want) < 0.02 * np.linalg.norm(want)
+        assert relative_error(np.load("out/output_0.npy"), want) < 0.02
         return want
 
     return check
@@ -205,9 +208,9 @@ def test_what_overflows_comes_out_right(checked_in_fp16, spelling):
     assert np.abs(checked_in_fp16(SPELLINGS[spelling])).max() > 65504
 
 
-@pytest.mark.parametrize("spelling", FAINT_SPELLINGS)
+@pytest.mark.parametrize("spelling", SMALL_VALUE_SPELLINGS)
 def test_what_underflows_comes_out_right(checked_in_fp16, spelling):
-    assert np.abs(checked_in_fp16(FAINT_SPELLINGS[spelling])).max() < 2**-20
+    assert np.abs(checked_in_fp16(SMALL_VALUE_SPELLINGS[spelling])).max() < 2**-20
 
 
 @pytest.mark.parametrize(

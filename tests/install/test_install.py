@@ -8,17 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import process
+from process import run_installed as run
 
 ROOT = Path(__file__).parent.parent.parent
 BUILD = Path(os.environ["INGOT"]).resolve().parent.parent
 DIGITS = ROOT / "examples/digits"
-
-
-def run(*words, **variables):
-    environment = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
-    environment |= {"INGOT_DEVICE": "cpu"} | {name: str(value) for name, value in variables.items()}
-    return process.run(*words, timeout=300, env=environment).stdout
 
 
 @pytest.fixture(scope="module")

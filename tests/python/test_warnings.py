@@ -35,7 +35,7 @@ def test_a_build_and_a_load_log_their_warnings(caplog, tmp_path):
     subprocess.run([native_program(), "exec", *flags], check=True)
     ingot.Engine.load("dense.ingot")
     built, loaded = (text for _, _, text in logged(caplog))
-    assert "100%s" in built and "calibrated on made-up data" in loaded
+    assert "100%s" in built and "calibrated on random data" in loaded
 
 
 def test_a_logger_takes_the_warnings_instead(caplog):

@@ -17,7 +17,7 @@ def test_warnings_of_a_load_and_of_an_overflow_are_printed_and_the_answer_is_rig
 
     program, server = site.serve("half.ingot", "int8.ingot")
     program.printed("ready: ")
-    assert 'warning: model "int8": this engine was calibrated on made-up data' in program.log.read_text()
+    assert 'warning: model "int8": this engine was calibrated on random data' in program.log.read_text()
     assert "fp16" not in program.log.read_text()
 
     for _ in range(2):

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import process
+from process import run_installed as run
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["INGOT"]).resolve().parents[1]
@@ -29,13 +29,6 @@ engine.save("digits.ingot")
 files = set(re.findall(r"/\\S*lib(?:ingot|dnnl|gomp|hwy|fmt|xxhash|OpenCL)\\S*", open("/proc/self/maps").read()))
 print(y.argmax(), warnings, len(files) > 3, [file for file in files if not file.startswith(sys.prefix)])
 """
-
-
-def run(*words, cwd=None, **variables):
-    hidden = ("PYTHONPATH", "LD_LIBRARY_PATH", "INGOT_CUDA_LIBRARY_PATH")
-    environment = {name: value for name, value in os.environ.items() if name not in hidden}
-    environment |= {"INGOT_DEVICE": "cpu"} | {name: str(value) for name, value in variables.items()}
-    return process.run(*words, cwd=cwd, env=environment).stdout
 
 
 def pip_building(python, folder, *words):

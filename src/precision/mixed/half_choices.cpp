@@ -10,9 +10,8 @@
 #include "passes/match.h"
 #include "precision/mixed/bounds.h"
 
-// Heavy nodes take and give 16 bits. Between them, what matters is the type of the values that end up in memory: one
-// that came from 16 bits goes back to them unless something depends on its last places. All else stays float32, which
-// costs nothing inside a fused kernel.
+// GEMMs, convolutions and attention read and write 16 bits. A value between them is stored in 16 bits unless a
+// consumer is sensitive to rounding. Values inside a fused kernel stay FP32, which costs nothing.
 
 namespace ingot::passes {
 namespace {
@@ -187,7 +186,7 @@ HalfChoices::Choice HalfChoices::choose_for_heavy(Value value) const {
   const std::optional<Contraction> layer = Contraction::of(value);
   const bool has_residual = layer && layer->residual;
   const bool has_tiny_k = value.as<op::MatMul>() && proves_at_most(value.input(0).shape().back(), largest_tiny_k);
-  if (is_named(value.node())) return {Mode::fp32, "it was kept so, by name or for the error that it made", true};
+  if (is_named(value.node())) return {Mode::fp32, "it was named in float_layers, or kept to limit the error", true};
   if (coordinates_.contains(value) && !has_residual) return {Mode::fp32, "it makes coordinates or integers", true};
   if (has_tiny_k && sensitive_.contains(value)) return {Mode::fp32, "it makes angles or coordinates", true};
   if (known_.avoids_half) return {Mode::fp32, "a run overflowed float16"};
@@ -199,11 +198,13 @@ HalfChoices::Choice HalfChoices::choose_for_heavy(Value value) const {
 
 /// Why the operands or the result of a heavy node do not fit; empty if nothing says so.
 std::string HalfChoices::range_obstacle(Value value) const {
-  const auto peaks = [](std::string_view what, double amax) { return fmt::format("{} peaks at {:.2g}", what, amax); };
+  const auto with_amax = [](std::string_view what, double amax) {
+    return fmt::format("{} has an amax of {:.2g}", what, amax);
+  };
   const std::optional<Contraction> layer = Contraction::of(value);
   for (const Value operand : std::span(value.node().inputs).first(layer ? 2 : 3)) {
     const double amax = constant_amax(operand).value_or(0);
-    if (is_too_large(amax) || is_too_small(amax)) return peaks("a constant operand", amax);
+    if (is_too_large(amax) || is_too_small(amax)) return with_amax("a constant operand", amax);
     if (!layer && large_.contains(operand)) return "an input is too large";
   }
   if (!layer) return {};
@@ -215,14 +216,14 @@ std::string HalfChoices::range_obstacle(Value value) const {
   const std::span<const std::string> labels = value.node().origin.nodes();
   if (labels.empty()) return {};
   const double input = range_of(known_.input_ranges, labels.front());
-  if (is_too_large(range_headroom * input) || is_too_small(input)) return peaks("as measured, its input", input);
+  if (is_too_large(range_headroom * input) || is_too_small(input)) return with_amax("as measured, its input", input);
   // With a residual, the later nodes of the layer hold more than the layer's own result.
   for (const std::string& label : layer->residual ? labels.first(1) : labels) {
     const double result = range_of(known_.result_ranges, label);
-    if (is_too_large(range_headroom * result)) return peaks("as measured, its result", result);
+    if (is_too_large(range_headroom * result)) return with_amax("as measured, its result", result);
   }
   const double result = range_of(known_.result_ranges, labels.back());
-  return is_too_small(result) ? peaks("as measured, its result", result) : "";
+  return is_too_small(result) ? with_amax("as measured, its result", result) : "";
 }
 
 /// Whether 16 bits would round a layer's result onto the limit that its activation keeps it from, such as the 1 in

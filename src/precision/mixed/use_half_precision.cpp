@@ -129,11 +129,11 @@ class HalfConverter {
 
   /// `value` is what became of `old`.
   Value to_half(Builder& builder, Value value, Value old) {
-    log_.narrows = true;
+    log_.stores_half = true;
     const bool is_constant = before_movement(value).as<op::Constant>() != nullptr;
     if (options_.layers.simulates) return is_constant ? value : rounded_if_switched_on(builder, value);
     if (value.is(Function::cast) && value.input(0).element() == half_) return value.input(0);
-    // Weights are cast as they lie, so that a transposed matrix is still read in place.
+    // Cast weights in their stored layout, so that a transposed matrix is still read in place.
     if (is_constant && as_unguarded(value)) return builder.copy(value.node(), {builder.cast(value.input(0), half_)})[0];
     return builder.cast(value, half_, choices_.needs_check(old));
   }

@@ -142,7 +142,7 @@ bool is_empty(const ConcreteView& view) {
 void try_plugin(const WorkerRequest& request, Harness* harness, TunerLink& tuner) {
   if (!request.skipped.empty()) return;  // An earlier worker has died of it.
   tuner.tell({WorkerReply::Kind::trying, {"plugin"}});
-  // An error from here ends the worker with its text, and the build meets it again or goes on without the trial.
+  // An exception here ends the worker. The build then hits the same error itself, or skips the trial.
   std::vector<PluginDefinition> definitions = load_plugin_library(request.plugin_library);
   if (request.step.empty()) return;
   LoneStep lone = read_step(request.step);

@@ -171,7 +171,7 @@ std::string BodyPrinter::load_type(Register r) const {
 }
 
 void BodyPrinter::note_load(Register r, const std::string& variable) {
-  slots_[r] = kernel_.varies(r) ? Slot{variable + "[lane]", variable, true} : Slot{variable, "", true};
+  slots_[r] = kernel_.varies(r) ? RegisterText{variable + "[lane]", variable, true} : RegisterText{variable, "", true};
 }
 
 void BodyPrinter::print_load(Register r, const std::string& target) {
@@ -201,7 +201,7 @@ void BodyPrinter::print_store(Register r) {
   const auto& store = std::get<kernel::Store>(kernel_.body()[r].what);
   const std::string output = writer_.output(store.output, type);
   const Register unrounded = before_rounding(kernel_.body(), store.value);
-  const Slot& source = slots_[unrounded];
+  const RegisterText& source = slots_[unrounded];
   const bool is_copy = source.is_element && unrounded == store.value && type != DataType::boolean;
   if (!kernel_.is_vector(r)) {
     const bool narrows = !is_copy && element_type(type) != register_type(type);

@@ -47,7 +47,7 @@ class BodyPrinter {
   std::string each_lane(bool needed) const;
 
  private:
-  struct Slot {
+  struct RegisterText {
     std::string text = {};    // Empty while the register is not at hand.
     std::string vector = {};  // For a Load that differs between lanes: the whole vector.
     bool is_element = false;  // It has the type in memory, not the register's.
@@ -66,8 +66,8 @@ class BodyPrinter {
   KernelWriter& writer_;
   VectorizedKernel kernel_;
   bool may_approximate_;
-  std::vector<Slot> slots_;
-  std::vector<std::vector<Slot>> outer_slots_;
+  std::vector<RegisterText> slots_;
+  std::vector<std::vector<RegisterText>> outer_slots_;
 };
 
 }  // namespace ingot::cuda

@@ -21,7 +21,7 @@ Cudnn open_cudnn() {
 class HandlePool {
  public:
   std::shared_ptr<void> lend(int ordinal) {
-    Slot& slot = take(ordinal);
+    PooledHandle& slot = take(ordinal);
     return {slot.handle, [this, &slot](void*) {
               const std::lock_guard lock(mutex_);
               slot.in_use = false;
@@ -29,25 +29,25 @@ class HandlePool {
   }
 
  private:
-  struct Slot {
+  struct PooledHandle {
     int ordinal;
     cudnnHandle_t handle;
     bool in_use;
   };
 
-  Slot& take(int ordinal) {
+  PooledHandle& take(int ordinal) {
     // Held while creating too: cuDNN wants its first handle to be made alone.
     const std::lock_guard lock(mutex_);
-    for (Slot& slot : slots_) {
+    for (PooledHandle& slot : slots_) {
       if (slot.ordinal == ordinal && !std::exchange(slot.in_use, true)) return slot;
     }
     cudnnHandle_t handle = nullptr;
     check(cudnn().cudnnCreate(&handle), "start");
-    return slots_.emplace_back(Slot{ordinal, handle, true});
+    return slots_.emplace_back(PooledHandle{ordinal, handle, true});
   }
 
   std::mutex mutex_;
-  std::list<Slot> slots_;
+  std::list<PooledHandle> slots_;
 };
 
 }  // namespace

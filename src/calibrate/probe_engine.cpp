@@ -1,4 +1,4 @@
-#include "calibrate/trial.h"
+#include "calibrate/probe_engine.h"
 
 #include <chrono>
 #include <cmath>
@@ -8,7 +8,7 @@
 
 namespace ingot::calibration {
 
-Trial::Trial(const TrialSetup& setup, Compiled::Purpose purpose) {
+ProbeEngine::ProbeEngine(const ProbeSetup& setup, Compiled::Purpose purpose) {
   BuildOptions options = setup.options;
   options.time_limit = 0;
   options.logger = {};
@@ -17,19 +17,19 @@ Trial::Trial(const TrialSetup& setup, Compiled::Purpose purpose) {
   runner_ = std::make_unique<ExecutionContext>(compiled_, ContextOptions(), ExecutionContext::Memory::on_demand);
   const auto is_loop = [](const Step& step) { return std::holds_alternative<Repeat>(step.work); };
   limits_loops_ =
-      setup.has_made_up_inputs && compiled_->executable() && has_step(compiled_->executable()->plan().main, is_loop);
+      setup.has_generated_inputs && compiled_->executable() && has_step(compiled_->executable()->plan().main, is_loop);
 }
 
-Trial Trial::exact(TrialSetup setup) {
+ProbeEngine ProbeEngine::exact(ProbeSetup setup) {
   setup.options.precision = Precision::fp32;
   setup.ranges = {};
   std::erase_if(setup.options.io_types, [&](const auto& entry) {
     return std::ranges::count(setup.model.graph.inputs, entry.first, &onnx::ValueInfo::name) == 0;
   });
-  return Trial(setup);
+  return ProbeEngine(setup);
 }
 
-std::optional<Tensors> Trial::run(const Tensors& inputs) {
+std::optional<Tensors> ProbeEngine::run(const Tensors& inputs) {
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::seconds longest(3);
   if (limits_loops_) {
@@ -41,7 +41,7 @@ std::optional<Tensors> Trial::run(const Tensors& inputs) {
   return runner_->try_run(inputs);
 }
 
-double Trial::time_ms(const Tensors& inputs) {
+double ProbeEngine::time_ms(const Tensors& inputs) {
   constexpr int runs = 5;
   if (!run(inputs)) return HUGE_VAL;
   double least = HUGE_VAL;

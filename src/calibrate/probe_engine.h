@@ -4,23 +4,23 @@
 
 namespace ingot::calibration {
 
-/// A model, and how its trials are built.
-struct TrialSetup {
+/// A model, and how its probe engines are built.
+struct ProbeSetup {
   const onnx::Model& model;
   BuildOptions options;
   std::shared_ptr<DeviceHandle> device;
   const Reporter& reporter;
   /// On such data a loop may never end, so each run has a deadline.
-  bool has_made_up_inputs = false;
+  bool has_generated_inputs = false;
   Ranges ranges = {};
 };
 
 /// An untuned engine on the build's device, made only to be measured.
-class Trial {
+class ProbeEngine {
  public:
-  explicit Trial(const TrialSetup& setup, Compiled::Purpose purpose = Compiled::Purpose::engine);
+  explicit ProbeEngine(const ProbeSetup& setup, Compiled::Purpose purpose = Compiled::Purpose::engine);
   /// The model in FP32, with outputs of the model's own types.
-  static Trial exact(TrialSetup setup);
+  static ProbeEngine exact(ProbeSetup setup);
 
   const Compiled& compiled() const { return *compiled_; }
   const std::vector<TensorInfo>& inputs() const { return compiled_->inputs(); }
