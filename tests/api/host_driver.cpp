@@ -45,8 +45,8 @@ int64_t gpu_bytes_in_use() {
   return reinterpret_cast<decltype(&spy_bytes_in_use)>(in_spy("spy_bytes_in_use"))();
 }
 
-void fail_gpu_allocation(int64_t delay) {
-  reinterpret_cast<decltype(&spy_fail_allocation)>(in_spy("spy_fail_allocation"))(delay);
+bool fail_gpu_allocation(int64_t delay) {
+  return reinterpret_cast<decltype(&spy_fail_allocation)>(in_spy("spy_fail_allocation"))(delay);
 }
 
 }  // namespace ingot::test

@@ -31,6 +31,7 @@ Hardware hardware();
 /// The device memory that Ingot holds in this process; 0 on a CPU.
 int64_t gpu_bytes_in_use();
 /// Makes one of Ingot's allocations on the GPU fail, after `delay` more; none if that is negative.
-void fail_gpu_allocation(int64_t delay);
+/// Returns whether an earlier request was still pending.
+bool fail_gpu_allocation(int64_t delay);
 
 }  // namespace ingot::test

@@ -107,12 +107,18 @@ TEST_F(SharedGpu, AnAllocationThatFailsIsAnErrorAndLeaksNothing) {
   const Tensor want = live_once();
   const int64_t in_use = gpu_bytes_in_use();
   int failures = 0;
-  for (bool has_failed = true; has_failed; failures += has_failed ? 1 : 0) {
-    fail_gpu_allocation(failures);
-    has_failed = fails_with(Code::out_of_memory, "on the GPU", [&] { live_once(); });
-    EXPECT_EQ(gpu_bytes_in_use(), in_use) << "allocation " << failures;
+  // An fp16 build that cannot measure its error goes on, so not every failed allocation is an error.
+  for (int allocation = 0;; ++allocation) {
+    fail_gpu_allocation(allocation);
+    try {
+      EXPECT_EQ(Bytes::of(live_once()), Bytes::of(want));
+    } catch (const Error&) {
+      EXPECT_TRUE(fails_with(Code::out_of_memory, "on the GPU", [] { throw; }));
+      ++failures;
+    }
+    EXPECT_EQ(gpu_bytes_in_use(), in_use) << "allocation " << allocation;
+    if (fail_gpu_allocation(-1)) break;
   }
-  fail_gpu_allocation(-1);
   EXPECT_GE(failures, 4);
   EXPECT_EQ(Bytes::of(live_once()), Bytes::of(want));
 }

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "fake_cuda/fake_cuda.h"
 
@@ -54,7 +55,7 @@ int64_t spy_bytes_in_use() {
   return static_cast<int64_t>(total);
 }
 
-void spy_fail_allocation(int64_t delay) {
+bool spy_fail_allocation(int64_t delay) {
   const std::lock_guard lock(ledger().mutex);
-  ledger().failure_delay = delay;
+  return std::exchange(ledger().failure_delay, delay) >= 0;
 }

@@ -10,4 +10,5 @@
 /// Device memory that was allocated through the spy and is not yet freed.
 extern "C" INGOT_API int64_t spy_bytes_in_use();
 /// Makes one allocation fail, after `delay` more; none if that is negative.
-extern "C" INGOT_API void spy_fail_allocation(int64_t delay);
+/// Returns whether an earlier request was still pending.
+extern "C" INGOT_API bool spy_fail_allocation(int64_t delay);
