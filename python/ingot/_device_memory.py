@@ -47,7 +47,10 @@ def current_gpu() -> int:
 
 
 def record_event(event: int, stream: int, ordinal: int) -> None:
-    with _on_gpu(ordinal):
+    current = ctypes.c_void_p()
+    _call("cuCtxGetCurrent", ctypes.byref(current))
+    # The event belongs to the caller's context, which need not be the primary one.
+    with contextlib.nullcontext() if current and current_gpu() == ordinal else _on_gpu(ordinal):
         _call("cuEventRecord", ctypes.c_void_p(event), ctypes.c_void_p(stream))
 
 

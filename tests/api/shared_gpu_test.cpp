@@ -44,6 +44,20 @@ class SharedGpu : public InFolder {
     return context;
   }
 
+  /// Device memory for a tensor like that.
+  static std::pair<TensorView, std::shared_ptr<void>> room_for(const Tensor& like) {
+    void* memory = nullptr;
+    call_driver("cuMemAlloc_v2", &memory, like.byte_count());
+    return {{memory, like.type(), like.shape(), example::device()},
+            {memory, [](void* used) { call_driver("cuMemFree_v2", used); }}};
+  }
+
+  static std::shared_ptr<void> new_stream(bool is_blocking) {
+    Handle stream = nullptr;
+    call_driver("cuStreamCreate", &stream, is_blocking ? 0U : 1U);
+    return {stream, [](Handle used) { call_driver("cuStreamDestroy_v2", used); }};
+  }
+
   BuildOptions options = quick_options();
   Tensor image = example::tiny_image(5).at("image");
   Handle primary = nullptr;
@@ -59,20 +73,6 @@ class SharedContext : public SharedGpu {
   void TearDown() override {
     if (primary != nullptr) call_driver("cuCtxPopCurrent_v2", &primary);
     SharedGpu::TearDown();
-  }
-
-  /// Device memory for a tensor like that.
-  static std::pair<TensorView, std::shared_ptr<void>> room_for(const Tensor& like) {
-    void* memory = nullptr;
-    call_driver("cuMemAlloc_v2", &memory, like.byte_count());
-    return {{memory, like.type(), like.shape(), example::device()},
-            {memory, [](void* used) { call_driver("cuMemFree_v2", used); }}};
-  }
-
-  static std::shared_ptr<void> new_stream(bool is_blocking) {
-    Handle stream = nullptr;
-    call_driver("cuStreamCreate", &stream, is_blocking ? 0U : 1U);
-    return {stream, [](Handle used) { call_driver("cuStreamDestroy_v2", used); }};
   }
 
   /// In the global mode, which restricts every thread.
@@ -101,6 +101,57 @@ TEST_F(SharedGpu, TheHostsContextAndDeviceStayCurrent) {
   EXPECT_EQ(Bytes::of(got), Bytes::of(want));
   call_driver("cuCtxDestroy_v2", own);
   EXPECT_EQ(current_context(), nullptr);
+}
+
+/// The host has a context of its own, as after `import pycuda.autoinit`.
+TEST_F(SharedGpu, AnEngineWorksInTheHostsOwnContext) {
+  const Tensor want = live_once();
+  Handle own = nullptr;
+  call_driver("cuCtxCreate_v2", &own, 0U, example::device().ordinal);
+  {
+    const auto stream = new_stream(true);
+    const auto [input, input_memory] = room_for(image);
+    const auto [output, output_memory] = room_for(want);
+    Context context = build(example::tiny_transformer(), options).create_context();
+    context.bind("image", input);
+    context.bind("y", output);
+    // The later runs replay a graph, and the last comes from a thread with no current context.
+    for (int run = 0; run < 4; ++run) {
+      call_driver("cuMemcpyHtoDAsync_v2", input.data, image.raw_data(), image.byte_count(), stream.get());
+      std::async(run < 3 ? std::launch::deferred : std::launch::async, [&] { context.enqueue(stream.get()); }).get();
+      Tensor got(want.type(), want.shape());
+      call_driver("cuMemcpyDtoHAsync_v2", got.raw_data(), output.data, got.byte_count(), stream.get());
+      call_driver("cuStreamSynchronize", stream.get());
+      EXPECT_EQ(Bytes::of(got), Bytes::of(want));
+    }
+  }
+  call_driver("cuCtxDestroy_v2", own);
+}
+
+TEST_F(SharedGpu, AnEngineThatOutlivesTheHostsContextFailsAndHarmsNoOther) {
+  const Tensor want = live_once();
+  std::vector<Context> orphans;
+  // Each context may take the handle and the addresses of the one before it.
+  for (int round = 0; round < 3; ++round) {
+    Handle own = nullptr;
+    call_driver("cuCtxCreate_v2", &own, 0U, example::device().ordinal);
+    const Engine engine = build(example::tiny_transformer(), options);
+    for (Context& orphan : orphans) {
+      EXPECT_TRUE(fails_with(Code::device_failure, "has been destroyed", [&] { orphan.enqueue(); }));
+    }
+    orphans.clear();
+    Context& context = orphans.emplace_back(engine.create_context());
+    context.bind("image", TensorView{image.raw_data(), image.type(), image.shape(), Device::cpu()});
+    for (int run = 0; run < 3; ++run) {
+      context.run();
+      EXPECT_EQ(Bytes::of(engine.run({{"image", image}}).at("y")), Bytes::of(want));
+    }
+    call_driver("cuCtxDestroy_v2", own);
+    EXPECT_TRUE(fails_with(Code::device_failure, "has been destroyed", [&] { context.wait(); }));
+    EXPECT_TRUE(fails_with(Code::device_failure, "has been destroyed", [&] { engine.run({{"image", image}}); }));
+  }
+  orphans.clear();
+  EXPECT_EQ(Bytes::of(live_once()), Bytes::of(want));
 }
 
 TEST_F(SharedGpu, AnAllocationThatFailsIsAnErrorAndLeaksNothing) {

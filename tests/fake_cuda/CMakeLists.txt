@@ -13,7 +13,9 @@ endfunction()
 
 ingot_fake_library(driver cuda 1 devices.cpp kernels.cpp memory.cpp state.cpp streams.cpp)
 target_link_libraries(ingot_fake_driver PRIVATE ingot_cuda_host)
-target_link_options(ingot_fake_driver PRIVATE LINKER:-z,defs LINKER:-Bsymbolic)
+target_link_options(ingot_fake_driver PRIVATE LINKER:-z,defs LINKER:-Bsymbolic
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver_12_0.map)
+set_target_properties(ingot_fake_driver PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/driver_12_0.map)
 
 # It has no soname and no run path, so the driver that it needs is whichever the loader finds.
 add_library(ingot_driver_spy MODULE spy.cpp)

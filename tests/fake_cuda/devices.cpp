@@ -124,6 +124,14 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   });
 }
 
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* is_active) {
+  return call(__func__, needs_no_context, [&] {
+    require_device(device);
+    *flags = 0;
+    *is_active = 1;
+  });
+}
+
 // The version that every driver has, though the latest headers no longer declare it.
 extern "C" INGOT_API CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flags*/, CUdevice device) {
   *context = reinterpret_cast<CUcontext>(created_contexts + device);
@@ -131,6 +139,7 @@ extern "C" INGOT_API CUresult cuCtxCreate_v2(CUcontext* context, unsigned /*flag
 }
 
 CUresult cuCtxDestroy(CUcontext context) {
+  call(__func__, needs_no_context | never_fails, [&] { release_all_in(context); });
   return context == current_context() ? cuCtxPopCurrent(nullptr) : CUDA_SUCCESS;
 }
 

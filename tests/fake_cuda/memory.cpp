@@ -89,6 +89,24 @@ void ingot::fake_cuda::with_device_memory(const std::function<void()>& work) {
   protect_device_memory(PROT_NONE);
 }
 
+void ingot::fake_cuda::release_all_in(CUcontext context) {
+  for (const auto& [address, allocation] : state().allocations) {
+    if (allocation->is_live && allocation->context == context) release(address, allocation->is_host);
+  }
+  for (const auto& [handle, resource] : state().resources) {
+    if (resource->context == context) resource->is_live = false;
+  }
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  return call(__func__, needs_no_context | never_fails, [&] {
+    require(attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID, "an attribute that the fake lacks");
+    const Allocation* allocation = allocation_at(address);
+    if (allocation == nullptr || !allocation->is_live) throw Refusal{CUDA_ERROR_INVALID_VALUE};
+    *static_cast<unsigned long long*>(value) = reinterpret_cast<uintptr_t>(allocation);
+  });
+}
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return call(__func__, allocates, [&] { *address = reinterpret_cast<CUdeviceptr>(allocate(bytes, false)); });
 }

@@ -139,6 +139,8 @@ void require_no_capture();
 
 /// The allocation, live or not, in which the address lies.
 const Allocation* allocation_at(uintptr_t address);
+/// What destroying the context does to its memory and its other resources.
+void release_all_in(CUcontext context);
 /// Device memory can be touched only in `work`.
 void with_device_memory(const std::function<void()>& work);
 

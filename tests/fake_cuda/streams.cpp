@@ -210,7 +210,8 @@ CUresult cuEventSynchronize(CUevent handle) {
   });
 }
 
-CUresult cuEventElapsedTime(float* ms, CUevent start, CUevent end) {
+#undef cuEventElapsedTime
+extern "C" INGOT_API CUresult cuEventElapsedTime(float* ms, CUevent start, CUevent end) {
   return call(__func__, 0, [&] {
     for (const Event* event : {&find<Event>(start), &find<Event>(end)}) {
       require(event->has_timing && event->stream != nullptr, "an event has no time", CUDA_ERROR_INVALID_HANDLE);

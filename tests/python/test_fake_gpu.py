@@ -46,7 +46,7 @@ def test_one_build_takes_the_libraries_of_an_older_driver(tmp_path):
         engine = build("g (float[2, 2] x) => (float[2, 2] y) { y = Neg(x) }")
         print(engine.run({"x": X})["y"].sum(), "libnvrtc.so.12" in open("/proc/self/maps").read())
     """
-    assert on_fake_gpu(source, tmp_path, FAKE_CUDA_VERSION="12080") == "-5.0 True\n"
+    assert on_fake_gpu(source, tmp_path, FAKE_CUDA_VERSION="12000") == "-5.0 True\n"
 
 
 TENSORRT_LOOKUP = """

@@ -11,12 +11,10 @@ using cuda::ContextScope;
 using cuda::driver;
 using cuda::Owned;
 
-CUcontext primary_context(int ordinal) {
+cuda::CudaContext primary_context(int ordinal) {
   CUdevice device = 0;
-  CUcontext context = nullptr;
   check(driver().cuDeviceGet(&device, ordinal), "find the GPU");
-  check(driver().cuDevicePrimaryCtxRetain(&context, device), "start the GPU");
-  return context;
+  return cuda::CudaContext::retain_primary(device);
 }
 
 double ms_between(const Owned<CUevent>& start, const Owned<CUevent>& end) {
@@ -27,7 +25,7 @@ double ms_between(const Owned<CUevent>& start, const Owned<CUevent>& end) {
 
 /// A tensor in pinned host memory and on the device.
 struct MirroredBuffer {
-  MirroredBuffer(CUcontext context, std::string name, const Tensor& tensor, Device device)
+  MirroredBuffer(const cuda::CudaContext& context, std::string name, const Tensor& tensor, Device device)
       : name(std::move(name)),
         bytes(tensor.byte_count()),
         memory(cuda::allocate_device(context, std::max<size_t>(bytes, 1))),
@@ -46,10 +44,10 @@ struct MirroredBuffer {
 };
 
 /// The stream and buffers of one run in flight. Two alternate, so that one's copies overlap the other's kernels.
-struct Slot {
+struct InFlightRun {
   enum Event { upload_start, upload_end, compute_start, compute_end, download_end, event_count };
 
-  Slot(CUcontext context, const InferenceSetup& setup) : stream(cuda::create_stream(context)) {
+  InFlightRun(const cuda::CudaContext& context, const InferenceSetup& setup) : stream(cuda::create_stream(context)) {
     for (Owned<CUevent>& event : events) event = cuda::create_event(context, CU_EVENT_DEFAULT);
     for (const auto& [name, tensor] : setup.inputs) inputs.emplace_back(context, name, tensor, setup.engine.device());
     for (const auto& [name, tensor] : setup.outputs) {
@@ -60,7 +58,7 @@ struct Slot {
   void record(Event which) const {
     check(driver().cuEventRecord(events[which].get(), stream.get()), "record an event");
   }
-  void wait_for(const Slot& other, Event which) const {
+  void wait_for(const InFlightRun& other, Event which) const {
     if (other.enqueue) check(driver().cuStreamWaitEvent(stream.get(), other.events[which].get(), 0), "order two runs");
   }
   void upload() const {
@@ -93,7 +91,7 @@ class CudaStream final : public InferenceStream {
       : setup_(setup), gpu_(primary_context(setup.engine.device().ordinal)), context_(setup.engine.create_context()) {
     const ContextScope scope(gpu_);
     for (int count = 0; count < 2; ++count) {
-      const Slot& slot = slots_.emplace_back(gpu_, setup);
+      const InFlightRun& slot = slots_.emplace_back(gpu_, setup);
       slot.upload();
       // The second run on the same memory captures a CUDA graph, which must not be timed even with no warm-up.
       for (int run = 0; run < 2; ++run) enqueue(slot);
@@ -108,23 +106,23 @@ class CudaStream final : public InferenceStream {
   void start(std::vector<Query>& queries) override {
     const ContextScope scope(gpu_);
     std::swap(slots_[0], slots_[1]);
-    Slot& slot = slots_[0];
+    InFlightRun& slot = slots_[0];
     collect(slot, queries);
-    if (!setup_.timing.overlaps_transfers) slot.wait_for(slots_[1], Slot::download_end);
+    if (!setup_.timing.overlaps_transfers) slot.wait_for(slots_[1], InFlightRun::download_end);
     if (setup_.timing.transfers) {
-      slot.wait_for(slots_[1], Slot::upload_end);
-      slot.record(Slot::upload_start);
+      slot.wait_for(slots_[1], InFlightRun::upload_end);
+      slot.record(InFlightRun::upload_start);
       slot.upload();
-      slot.record(Slot::upload_end);
+      slot.record(InFlightRun::upload_end);
     }
-    slot.wait_for(slots_[1], Slot::compute_end);
-    slot.record(Slot::compute_start);
+    slot.wait_for(slots_[1], InFlightRun::compute_end);
+    slot.record(InFlightRun::compute_start);
     const double before = setup_.clock.ms();
     enqueue(slot);
     slot.enqueue = {before, setup_.clock.ms()};
-    slot.record(Slot::compute_end);
+    slot.record(InFlightRun::compute_end);
     if (setup_.timing.transfers) slot.download();
-    slot.record(Slot::download_end);
+    slot.record(InFlightRun::download_end);
   }
 
   void finish(std::vector<Query>& queries) override {
@@ -137,32 +135,32 @@ class CudaStream final : public InferenceStream {
   Context& context() override { return context_; }
 
  private:
-  void enqueue(const Slot& slot) {
+  void enqueue(const InFlightRun& slot) {
     for (const MirroredBuffer& input : slot.inputs) context_.bind(input.name, input.view);
     for (const MirroredBuffer& output : slot.outputs) context_.bind(output.name, output.view);
     context_.enqueue(slot.stream.get());
   }
 
-  void collect(Slot& slot, std::vector<Query>& queries) const {
+  void collect(InFlightRun& slot, std::vector<Query>& queries) const {
     if (!slot.enqueue) return;
-    check(driver().cuEventSynchronize(slot.events[Slot::download_end].get()), "finish the work on the GPU");
+    check(driver().cuEventSynchronize(slot.events[InFlightRun::download_end].get()), "finish the work on the GPU");
     // CUDA reports float milliseconds, so for precision only one interval is measured from the origin.
-    const Owned<CUevent>& start = slot.events[Slot::compute_start];
+    const Owned<CUevent>& start = slot.events[InFlightRun::compute_start];
     const double start_ms = origin_ms_ + ms_between(origin_, start);
-    const Interval compute = {start_ms, start_ms + ms_between(start, slot.events[Slot::compute_end])};
+    const Interval compute = {start_ms, start_ms + ms_between(start, slot.events[InFlightRun::compute_end])};
     Query query = {*slot.enqueue, {start_ms, start_ms}, compute, {compute.end, compute.end}};
     if (setup_.timing.transfers) {
-      query.to_device.start -= ms_between(slot.events[Slot::upload_start], start);
-      query.to_device.end -= ms_between(slot.events[Slot::upload_end], start);
-      query.to_host.end += ms_between(slot.events[Slot::compute_end], slot.events[Slot::download_end]);
+      query.to_device.start -= ms_between(slot.events[InFlightRun::upload_start], start);
+      query.to_device.end -= ms_between(slot.events[InFlightRun::upload_end], start);
+      query.to_host.end += ms_between(slot.events[InFlightRun::compute_end], slot.events[InFlightRun::download_end]);
     }
     queries.push_back(query);
     slot.enqueue.reset();
   }
 
   const InferenceSetup& setup_;
-  CUcontext gpu_;
-  std::vector<Slot> slots_;  // The one started last comes first. They outlive the context, which waits for its runs.
+  cuda::CudaContext gpu_;
+  std::vector<InFlightRun> slots_;  // The one started last comes first. They outlive the context, which waits for its runs.
   Owned<CUevent> origin_;
   double origin_ms_ = 0;
   Context context_;

@@ -25,6 +25,19 @@ int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   return value;
 }
 
+/// The current context, if the host created it on this device; otherwise null.
+CUcontext hosts_own_context(CUdevice device) {
+  CUcontext current = nullptr;
+  CUdevice its_device = 0;
+  check(driver().cuCtxGetCurrent(&current), "read the current context");
+  // Another thread may have destroyed it.
+  if (current == nullptr || driver().cuCtxGetDevice(&its_device) != CUDA_SUCCESS || its_device != device) return nullptr;
+  unsigned flags = 0;
+  int is_active = 0;  // Retaining an inactive primary context would start it, which takes much memory.
+  check(driver().cuDevicePrimaryCtxGetState(device, &flags, &is_active), "read the current context");
+  return is_active != 0 && CudaContext::retain_primary(device).handle() == current ? nullptr : current;
+}
+
 }  // namespace
 
 int gpu_count() {
@@ -60,17 +73,20 @@ size_t gpu_memory_bytes(int ordinal) {
 
 Gpu& Gpu::open(int ordinal) {
   static auto* const mutex = new std::mutex;
-  static auto* const opened = new std::map<int, std::unique_ptr<Gpu>>;
+  static auto* const opened = new std::multimap<std::pair<int, CUcontext>, std::unique_ptr<Gpu>>;
+  const std::pair key(ordinal, hosts_own_context(find_device(ordinal)));
   const std::lock_guard lock(*mutex);
-  std::unique_ptr<Gpu>& gpu = (*opened)[ordinal];
-  if (!gpu) gpu.reset(new Gpu(ordinal));
-  return *gpu;
+  // A new context may have the handle of a destroyed one, whose engines still refer to their Gpu.
+  for (auto [at, end] = opened->equal_range(key); at != end; ++at) {
+    if (at->second->context_.is_alive()) return *at->second;
+  }
+  return *opened->emplace(key, std::unique_ptr<Gpu>(new Gpu(ordinal, key.second)))->second;
 }
 
-Gpu::Gpu(int ordinal) : ordinal_(ordinal), hardware_(describe_gpu(ordinal)) {
+Gpu::Gpu(int ordinal, CUcontext own) : ordinal_(ordinal), hardware_(describe_gpu(ordinal)) {
   const CUdevice device = find_device(ordinal);
   cache_bytes_ = attribute_of(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
-  check(driver().cuDevicePrimaryCtxRetain(&context_, device), "start the GPU");
+  context_ = own != nullptr ? CudaContext::borrow(own) : CudaContext::retain_primary(device);
 }
 
 std::shared_ptr<const Owned<CUmodule>> Gpu::load_module(const Bytes& cubin) {

@@ -8,14 +8,15 @@
 
 namespace ingot::cuda {
 
-/// One GPU and its primary context, which the host's own CUDA calls share. Created once, and never destroyed.
+/// One GPU and a context on it, which the host's own CUDA calls share. Created once per context, and never destroyed.
 class Gpu {
  public:
+  /// In the current context if that is on this GPU, and otherwise in the primary one.
   /// Throws `device_unavailable` if there is no such GPU, or it is too old.
   static Gpu& open(int ordinal);
 
   int ordinal() const { return ordinal_; }
-  CUcontext context() const { return context_; }
+  const CudaContext& context() const { return context_; }
   /// Without the libraries.
   const Target& hardware() const { return hardware_; }
   size_t cache_bytes() const { return cache_bytes_; }
@@ -24,12 +25,13 @@ class Gpu {
   std::shared_ptr<const Owned<CUmodule>> load_module(const Bytes& cubin);
 
  private:
-  explicit Gpu(int ordinal);
+  /// Takes the primary context if `own` is null.
+  Gpu(int ordinal, CUcontext own);
 
   int ordinal_;
   Target hardware_;
   size_t cache_bytes_ = 0;
-  CUcontext context_ = nullptr;
+  CudaContext context_;
   std::mutex modules_mutex_;
   std::map<std::string, std::weak_ptr<const Owned<CUmodule>>> modules_;
 };

@@ -11,7 +11,7 @@ namespace {
 /// Captures a stream until `finish`. A capture that was broken must still be ended, so the destructor does that.
 class Capture {
  public:
-  Capture(CUcontext context, CUstream stream) : context_(context), stream_(stream) {
+  Capture(const CudaContext& context, CUstream stream) : context_(context), stream_(stream) {
     check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), "begin a graph capture");
   }
   Capture(const Capture&) = delete;
@@ -30,7 +30,7 @@ class Capture {
   }
 
  private:
-  CUcontext context_;
+  CudaContext context_;
   CUstream stream_;
 };
 

@@ -18,9 +18,9 @@ class StreamQueue final : public Queue {
   std::unique_ptr<CapturedGraph> capture(const std::function<void()>& launches) override;
   bool is_captured() const override { return caller_is_capturing_; }
   int32_t wait() override;
-  int32_t overflow() const override { return fault_words()[1]; }
-  void clear_overflow() override { fault_words()[1] = 0; }
-  bool has_fault() const override { return fault_words()[0] != 0; }
+  int32_t overflow() const override { return can_read_faults() ? fault_words()[1] : 0; }
+  void clear_overflow() override { if (can_read_faults()) fault_words()[1] = 0; }
+  bool has_fault() const override { return can_read_faults() && fault_words()[0] != 0; }
   void synchronize() override;
   void* native_stream() const override { return stream_; }
   double time_ms(const std::function<void()>& work) override;
@@ -36,6 +36,8 @@ class StreamQueue final : public Queue {
 
  private:
   void refuse_while_capturing() const;
+  /// Destroying a context unmaps its pinned memory.
+  bool can_read_faults() const { return gpu_.context().is_alive(); }
   volatile int32_t* fault_words() const { return static_cast<int32_t*>(fault_memory_.get()); }
 
   Gpu& gpu_;

@@ -6,9 +6,14 @@
 
 #include "backends/cuda/driver/shared_library.h"
 
+// From 12.8 on, cuda.h renames this to a version that older drivers lack.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* ms, CUevent start, CUevent end);
+
 namespace ingot::cuda {
 
-// cuda.h renames many of these to their current versions, here and wherever the table is used.
+// cuda.h renames many of these to their current versions, here and wherever the table is used. Each must be in
+// CUDA 12.0's driver; tests/fake_cuda/driver_12_0.map holds that.
 #define INGOT_DRIVER_FUNCTIONS(X)      \
   X(cuInit)                            \
   X(cuDriverGetVersion)                \
@@ -20,6 +25,10 @@ namespace ingot::cuda {
   X(cuDeviceGetAttribute)              \
   X(cuDeviceTotalMem)                  \
   X(cuDevicePrimaryCtxRetain)          \
+  X(cuDevicePrimaryCtxGetState) \
+  X(cuCtxGetCurrent) \
+  X(cuCtxGetDevice) \
+  X(cuPointerGetAttribute) \
   X(cuCtxPushCurrent)                  \
   X(cuCtxPopCurrent)                   \
   X(cuMemAlloc)                        \

@@ -7,13 +7,31 @@
 
 namespace ingot::cuda {
 
+/// A CUDA context: a primary one that Ingot has retained, or one that the host created and may destroy at any time.
+class CudaContext {
+ public:
+  CudaContext() = default;
+  static CudaContext retain_primary(CUdevice device);
+  /// Borrows the current context.
+  static CudaContext borrow(CUcontext current);
+
+  CUcontext handle() const { return handle_; }
+  bool is_alive() const noexcept;
+
+ private:
+  CUcontext handle_ = nullptr;
+  // A destroyed context's handle dangles, so it cannot be asked. This allocation dies with it, and can be.
+  CUdeviceptr sentinel_ = 0;
+  unsigned long long sentinel_id_ = 0;
+};
+
 /// Makes a context current, and frees this thread from the limits of other threads' graph captures, until the end of
 /// the scope. The host's own context and capture mode are then back.
 class ContextScope {
  public:
-  explicit ContextScope(CUcontext context);
+  explicit ContextScope(const CudaContext& context);
   /// For destructors: if the context cannot be entered, `entered` says so.
-  ContextScope(CUcontext context, std::nothrow_t) noexcept;
+  ContextScope(const CudaContext& context, std::nothrow_t) noexcept;
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
@@ -21,7 +39,7 @@ class ContextScope {
   bool entered() const { return result_ == CUDA_SUCCESS; }
 
  private:
-  CUresult result_;
+  CUresult result_ = CUDA_ERROR_CONTEXT_IS_DESTROYED;
   CUstreamCaptureMode host_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   bool swapped_mode_ = false;
 };
@@ -33,7 +51,7 @@ class Owned {
   using Release = CUresult (*)(Handle);
 
   Owned() = default;
-  Owned(CUcontext context, Handle handle, Release release) : context_(context), handle_(handle), release_(release) {}
+  Owned(const CudaContext& context, Handle handle, Release release) : context_(context), handle_(handle), release_(release) {}
   Owned(Owned&& other) noexcept { *this = std::move(other); }
   Owned& operator=(Owned&& other) noexcept {
     std::swap(context_, other.context_);
@@ -50,7 +68,7 @@ class Owned {
   Handle get() const { return handle_; }
 
  private:
-  CUcontext context_ = nullptr;
+  CudaContext context_;
   Handle handle_ = {};
   Release release_ = nullptr;
 };
@@ -58,9 +76,9 @@ class Owned {
 // These need `context` to be current.
 
 /// It never synchronises with the legacy stream.
-Owned<CUstream> create_stream(CUcontext context);
-Owned<CUevent> create_event(CUcontext context, unsigned flags);
-std::shared_ptr<void> allocate_device(CUcontext context, size_t bytes);
+Owned<CUstream> create_stream(const CudaContext& context);
+Owned<CUevent> create_event(const CudaContext& context, unsigned flags);
+std::shared_ptr<void> allocate_device(const CudaContext& context, size_t bytes);
 
 inline CUdeviceptr device_address(const void* pointer) {
   return reinterpret_cast<CUdeviceptr>(pointer);

@@ -25,9 +25,9 @@ const CublasLt& cublaslt() {
 
 cublasLtHandle_t cublaslt_handle(const Gpu& gpu) {
   static auto* const mutex = new std::mutex;
-  static auto* const handles = new std::map<int, cublasLtHandle_t>;
+  static auto* const handles = new std::map<const Gpu*, cublasLtHandle_t>;
   const std::lock_guard lock(*mutex);
-  cublasLtHandle_t& handle = (*handles)[gpu.ordinal()];
+  cublasLtHandle_t& handle = (*handles)[&gpu];
   if (handle == nullptr) check(cublaslt().cublasLtCreate(&handle), "start");
   return handle;
 }

@@ -20,8 +20,8 @@ Cudnn open_cudnn() {
 
 class HandlePool {
  public:
-  std::shared_ptr<void> lend(int ordinal) {
-    PooledHandle& slot = take(ordinal);
+  std::shared_ptr<void> lend(const Gpu& gpu) {
+    PooledHandle& slot = take(gpu);
     return {slot.handle, [this, &slot](void*) {
               const std::lock_guard lock(mutex_);
               slot.in_use = false;
@@ -30,20 +30,20 @@ class HandlePool {
 
  private:
   struct PooledHandle {
-    int ordinal;
+    const Gpu* gpu;
     cudnnHandle_t handle;
     bool in_use;
   };
 
-  PooledHandle& take(int ordinal) {
+  PooledHandle& take(const Gpu& gpu) {
     // Held while creating too: cuDNN wants its first handle to be made alone.
     const std::lock_guard lock(mutex_);
     for (PooledHandle& slot : slots_) {
-      if (slot.ordinal == ordinal && !std::exchange(slot.in_use, true)) return slot;
+      if (slot.gpu == &gpu && !std::exchange(slot.in_use, true)) return slot;
     }
     cudnnHandle_t handle = nullptr;
     check(cudnn().cudnnCreate(&handle), "start");
-    return slots_.emplace_back(PooledHandle{ordinal, handle, true});
+    return slots_.emplace_back(PooledHandle{&gpu, handle, true});
   }
 
   std::mutex mutex_;
@@ -59,7 +59,7 @@ const Cudnn& cudnn() {
 
 cudnnHandle_t cudnn_handle(StreamQueue& queue) {
   static auto* const pool = new HandlePool;
-  auto* handle = static_cast<cudnnHandle_t>(queue.library_handle([&] { return pool->lend(queue.gpu().ordinal()); }));
+  auto* handle = static_cast<cudnnHandle_t>(queue.library_handle([&] { return pool->lend(queue.gpu()); }));
   check(cudnn().cudnnSetStream(handle, queue.stream()), "use the stream");
   return handle;
 }
