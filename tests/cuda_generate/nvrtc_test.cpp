@@ -54,6 +54,17 @@ TEST_P(Nvrtc, CompilesEveryKindOfKernel) {
   EXPECT_NE(cubin.text().find("_suppress_boxes_kernel"), std::string_view::npos);
 }
 
+TEST(NvrtcFallback, AGpuThatIsNewerThanNvrtcGetsPtx) {
+  try {
+    cuda::nvrtc_info();
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const Bytes code = cuda::compile_cubin(R"(extern "C" __global__ void kernel() {})", 990);
+  EXPECT_NE(code.text().find(".target sm_90\n"), std::string_view::npos);
+  EXPECT_EQ(code.text().back(), '\0');
+}
+
 INSTANTIATE_TEST_SUITE_P(Architectures, Nvrtc, testing::Values(75, 80, 86, 87, 89, 90, 120),
                          testing::PrintToStringParamName());
 

@@ -53,6 +53,14 @@ nvrtcResult nvrtcGetProgramLog(nvrtcProgram /*program*/, char* log) {
   return NVRTC_SUCCESS;
 }
 
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) {
+  return nvrtcGetCUBINSize(program, size);
+}
+
+nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* ptx) {
+  return nvrtcGetCUBIN(program, ptx);
+}
+
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
   *size = cubin_of(program).size() + 1;
   return NVRTC_SUCCESS;

@@ -49,6 +49,25 @@ def test_one_build_takes_the_libraries_of_an_older_driver(tmp_path):
     assert on_fake_gpu(source, tmp_path, FAKE_CUDA_VERSION="12000") == "-5.0 True\n"
 
 
+EMULATING = """
+    import ingot
+    from python_support import X, build
+
+    said = []
+    try:
+        engine = build("g (float[2, 2] x) => (float[2, 2] y) { y = Neg(x) }", logger=lambda _, text: said.append(text))
+        print(engine.run({"x": X})["y"].sum(), said[0])
+    except ingot.Error as error:
+        print(error.cause)
+"""
+
+
+def test_a_gpu_stands_in_for_an_older_architecture_only():
+    assert on_fake_gpu(EMULATING, INGOT_CUDA_ARCH="75").startswith("-5.0 device: cuda:0 (Fake GPU through PTX")
+    assert "only sm_80" in on_fake_gpu(EMULATING, INGOT_CUDA_ARCH="86", FAKE_CUDA_ARCHITECTURE="80")
+    assert "not 75, 80" in on_fake_gpu(EMULATING, INGOT_CUDA_ARCH="turing")
+
+
 TENSORRT_LOOKUP = """
         import ctypes, numpy as np
         from ingot._device_memory import _call, _on_gpu
@@ -109,7 +128,7 @@ def test_the_event_for_the_inputs_follows_the_run(start):
             _call("cuEventRecord", before, None)
             assert {start}
             _call("cuEventSynchronize", event)
-            _call("cuEventElapsedTime_v2", ctypes.byref(ms), before, event)
+            _call("cuEventElapsedTime", ctypes.byref(ms), before, event)
         print(ms.value > 0, np.asarray(y))
     """
     assert on_fake_gpu(TENSORRT_LOOKUP + source) == "True [20.]\n"

@@ -1,5 +1,8 @@
 #include "backends/cuda/device/gpu.h"
 
+#include <algorithm>
+
+#include "backends/cuda/driver/emulation.h"
 #include "base/error.h"
 #include "base/hash.h"
 
@@ -61,6 +64,15 @@ Target describe_gpu(int ordinal) {
   if (target.architecture < oldest_architecture) {
     fail(Code::device_unavailable, Remedy{"use a Turing or later GPU, or the CPU"},
          "{} is sm_{}, and Ingot needs sm_{}", target.name, target.architecture, oldest_architecture);
+  }
+  if (const std::optional<Architecture> emulated = emulated_architecture()) {
+    if (emulated->number > target.architecture) {
+      fail(Code::invalid_argument, "INGOT_CUDA_ARCH is {}, but {} is only sm_{}", emulated->number, target.name,
+           target.architecture);
+    }
+    target.name += " through PTX";
+    target.architecture = emulated->number;
+    target.shared_bytes = std::min(target.shared_bytes, emulated->shared_bytes);
   }
   return target;
 }

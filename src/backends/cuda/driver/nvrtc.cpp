@@ -4,10 +4,13 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <vector>
 
+#include "backends/cuda/driver/emulation.h"
 #include "backends/cuda/driver/release.h"
 #include "backends/cuda/generate/embedded.h"
 #include "base/error.h"
@@ -24,6 +27,8 @@ namespace {
   X(nvrtcCompileProgram)         \
   X(nvrtcGetProgramLogSize)      \
   X(nvrtcGetProgramLog)          \
+  X(nvrtcGetPTXSize) \
+  X(nvrtcGetPTX) \
   X(nvrtcGetCUBINSize)           \
   X(nvrtcGetCUBIN)
 
@@ -67,20 +72,19 @@ class NvrtcProgram {
   NvrtcProgram& operator=(const NvrtcProgram&) = delete;
   ~NvrtcProgram() { nvrtc().nvrtcDestroyProgram(&program_); }
 
-  Bytes compile(int architecture) {
-    const std::string target = fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : "");
-    const char* options[] = {target.c_str(), "--std=c++17", "--device-as-default-execution-space"};
+  /// Gives a cubin for an "sm_" target and PTX for a "compute_" one; nothing if NVRTC does not know the target.
+  std::optional<Bytes> compile(const std::string& target) {
+    const std::string flag = "--gpu-architecture=" + target;
+    const char* options[] = {flag.c_str(), "--std=c++17", "--device-as-default-execution-space"};
     const nvrtcResult result = nvrtc().nvrtcCompileProgram(program_, std::size(options), options);
-    if (result == NVRTC_ERROR_INVALID_OPTION) {
-      fail(Code::device_unavailable, Remedy{"install the NVRTC that matches this GPU"}, "NVRTC {} does not know sm_{}",
-           nvrtc().info.version, architecture);
-    }
+    if (result == NVRTC_ERROR_INVALID_OPTION) return std::nullopt;
     expect_success(result);
+    const bool is_ptx = target.starts_with("compute_");
     size_t size = 0;
-    expect_success(nvrtc().nvrtcGetCUBINSize(program_, &size));
-    auto cubin = allocate_host(size);
-    expect_success(nvrtc().nvrtcGetCUBIN(program_, static_cast<char*>(cubin.get())));
-    return {std::move(cubin), size};
+    expect_success((is_ptx ? nvrtc().nvrtcGetPTXSize : nvrtc().nvrtcGetCUBINSize)(program_, &size));
+    auto code = allocate_host(size);
+    expect_success((is_ptx ? nvrtc().nvrtcGetPTX : nvrtc().nvrtcGetCUBIN)(program_, static_cast<char*>(code.get())));
+    return Bytes(std::move(code), size);
   }
 
  private:
@@ -96,6 +100,18 @@ class NvrtcProgram {
 
   nvrtcProgram program_ = nullptr;
 };
+
+Bytes compile_for(const std::string& source, int architecture, bool needs_ptx) {
+  std::optional<Bytes> code;
+  if (!needs_ptx) code = NvrtcProgram(source).compile(fmt::format("sm_{}{}", architecture, architecture == 90 ? "a" : ""));
+  // The driver compiles PTX for any later GPU, and every NVRTC from 12.0 on knows compute_90.
+  if (!code) code = NvrtcProgram(source).compile(fmt::format("compute_{}", std::min(architecture, 90)));
+  if (!code) {
+    fail(Code::device_unavailable, Remedy{"install the NVRTC that matches this GPU"}, "NVRTC {} does not know sm_{}",
+         nvrtc().info.version, architecture);
+  }
+  return *code;
+}
 
 /// Many tactics share an epilogue, and many steps a kernel.
 class RecentCubins {
@@ -135,8 +151,9 @@ const LibraryInfo& nvrtc_info() {
 
 Bytes compile_cubin(const std::string& source, int architecture) {
   static auto* const recent = new RecentCubins;
-  return recent->find_or(digest(source) + std::to_string(architecture),
-                         [&] { return NvrtcProgram(source).compile(architecture); });
+  const bool needs_ptx = emulated_architecture().has_value();
+  return recent->find_or(fmt::format("{} {} {}", digest(source), architecture, needs_ptx),
+                         [&] { return compile_for(source, architecture, needs_ptx); });
 }
 
 }  // namespace ingot::cuda
