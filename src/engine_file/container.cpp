@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/io/file.h"
+#include "base/io/lfs_pointer.h"
 #include "base/parallel.h"
 #include "base/shape.h"
 #include "engine_file/metadata.h"
@@ -67,6 +68,7 @@ bool is_tensorrt(std::string_view start) {
 [[noreturn]] void refuse_foreign(std::string_view file) {
   if (file.empty()) refuse_damaged("empty");
   if (magic.starts_with(file)) refuse_damaged("cut short");
+  refuse_lfs_pointer(file);
   if (is_tensorrt(file)) {
     fail(Code::invalid_engine, Remedy{"build an engine from the ONNX file with `ingot build`"},
          "this is a TensorRT engine, which only TensorRT can read");

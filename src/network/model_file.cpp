@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/io/file.h"
+#include "base/io/lfs_pointer.h"
 #include "base/text.h"
 #include "network/serialize.h"
 
@@ -44,6 +45,7 @@ fs::path resolve_external(const std::string& model, const std::string& location)
 Bytes read_external(const fs::path& file, const ExternalData& data) {
   const size_t size = fs::file_size(file);
   if (data.offset > size || data.length > size - data.offset) {
+    refuse_lfs_pointer(read_file(file, 0, std::min<size_t>(size, 32)).text(), file);
     fail(Code::invalid_model, Remedy{"copy or download that file again"},
          "its external data file {} is truncated: it has {} bytes, and the tensor takes {} from offset {}",
          quote(data.location), size, data.length, data.offset);

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/io/lfs_pointer.h"
 #include "base/text.h"
 #include "plan/archive/wire.h"
 
@@ -72,10 +73,15 @@ std::string checksum_of(std::string_view record) {
   return fmt::format("{:016x}", hash_bytes(record));
 }
 
+std::string first_bytes(const Descriptor& file, size_t most) {
+  std::string start(most, '\0');
+  start.resize(std::max<ssize_t>(pread(file.get(), start.data(), start.size(), 0), 0));
+  return start;
+}
+
 /// Whether the file begins as a record does, though a full disk may have cut that short.
 bool begins_with_record(const Descriptor& file) {
-  std::string start(18, '\0');
-  start.resize(std::max<ssize_t>(pread(file.get(), start.data(), start.size(), 0), 0));
+  std::string start = first_bytes(file, 18);
   std::ranges::replace_if(start, [](unsigned char letter) { return std::isxdigit(letter) != 0; }, '0');
   return std::string_view("\n0000000000000000\t").starts_with(start);
 }
@@ -108,7 +114,9 @@ TimingCache::TimingCache(const std::optional<std::string>& path, Reporter report
   refresh();
   // The path may be mistyped, and name a file that must not be changed.
   if (path && bytes_read_ > 0 && winners_.empty() && failures_.empty() && !begins_with_record(file_)) {
-    give_up("it holds something else, and was left as it is; delete it or name another file");
+    give_up(is_lfs_pointer(first_bytes(file_, 32))
+                ? "it is a Git LFS pointer; run `git lfs pull` to fetch the file itself"
+                : "it holds something else, and was left as it is; delete it or name another file");
   }
 }
 

@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/io/lfs_pointer.h"
 #include "base/parallel.h"
 #include "base/shape.h"
 #include "base/text.h"
@@ -33,6 +34,10 @@ namespace fs = std::filesystem;
 Descriptor open_to_read(const std::string& path) {
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) fail_on_file("read", path);
+  // This reads nothing from a pipe, which `read_stream` checks.
+  char start[32];
+  const ssize_t got = pread(file.get(), start, sizeof(start), 0);
+  if (got > 0) refuse_lfs_pointer({start, static_cast<size_t>(got)}, path);
   return file;
 }
 
@@ -59,6 +64,7 @@ Bytes read_stream(const Descriptor& file, const std::string& path) {
     if (got == 0) return Bytes::copy_of(content);
     if (got < 0 && errno != EINTR) fail_on_file("read", path);
     content.append(piece, std::max<ssize_t>(got, 0));
+    refuse_lfs_pointer(content, path);
   }
 }
 
