@@ -72,8 +72,8 @@ Tensors read_sample(const std::string& path, const std::vector<TensorInfo>& inpu
 Tensor with_type(const Tensor& given, DataType type) {
   if (given.type() == type) return given;
   if (is_float(given.type()) != is_float(type)) {
-    fail(Code::invalid_argument, Remedy{"prepare the samples just as the inputs of a real run"}, "it is {}, not {}",
-         to_string(given.type()), to_string(type));
+    fail(Code::invalid_argument, Remedy{"prepare the samples just as the inputs of a real run"},
+         "it must be {}, but {} was given", to_string(type), to_string(given.type()));
   }
   return converted(given, type);
 }

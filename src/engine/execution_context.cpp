@@ -80,8 +80,9 @@ void ExecutionContext::add_plan(Specialization specialization) {
 
 void ExecutionContext::expect_type(DataType given, DataType wanted, const char* role, std::string_view name) const {
   if (given == wanted) return;
-  throw Error(Code::invalid_argument, fmt::format("it is {}, not {}", to_string(wanted), to_string(given)),
-              place_of(role, name), "convert the data, or change the type when building (io_types)");
+  throw Error(Code::invalid_argument,
+              fmt::format("it must be {}, but {} was given", to_string(wanted), to_string(given)), place_of(role, name),
+              "convert the data, or change the type when building (io_types)");
 }
 
 void ExecutionContext::check_view(const TensorView& view, const char* role, std::string_view name) const {

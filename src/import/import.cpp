@@ -59,7 +59,7 @@ Array import_input(frontend::Emitter& emitter, const onnx::ValueInfo& input, con
   if (const auto known = options.known_inputs.find(input.name); known != options.known_inputs.end()) {
     x = emitter.constant(known->second);
     if (x.model_type() != type.element || x.shape().size() != shape.size()) {
-      fail(Code::invalid_argument, Remedy{"pass a tensor of that type and shape"}, "it is {}, not {} {}",
+      fail(Code::invalid_argument, Remedy{"pass a tensor of that type and shape"}, "it must be {}, but {} {} was given",
            to_string(type), to_string(x.model_type()), shape_text(x.shape()));
     }
   }

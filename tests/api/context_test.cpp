@@ -47,7 +47,7 @@ TEST(Contexts, RefuseMistakesAndStayUsable) {
   EXPECT_TRUE(refuses("z", TensorView::of(input), "its inputs are \"x\", and its outputs \"y\""));
   EXPECT_TRUE(refuses("x", {nullptr, DataType::float32, {2, 2}}, "points to nothing"));
   EXPECT_TRUE(refuses("x", {input.raw_data(), DataType::float32, {-1, 2}}, "negative"));
-  EXPECT_TRUE(refuses("y", {input.raw_data(), DataType::int32, {2, 2}}, "it is float32, not int32"));
+  EXPECT_TRUE(refuses("y", {input.raw_data(), DataType::int32, {2, 2}}, "it must be float32, but int32 was given"));
   EXPECT_TRUE(refuses("x", {input.raw_data(), DataType::float32, {2, 2}, Device::cuda(99)}, "memory is on cuda:99"));
   context.bind("x", TensorView::of(input));
   context.enqueue();

@@ -95,7 +95,7 @@ TEST_F(Engines, RefuseInputsThatDoNotFit) {
   EXPECT_TRUE(computes_dense_layer(engine));
   EXPECT_TRUE(refuses({}, "input \"x\": no tensor was given"));
   EXPECT_TRUE(refuses({{"x", dense_input()}, {"y", dense_output()}}, "\"y\" is no input"));
-  EXPECT_TRUE(refuses({{"x", Tensor(DataType::float64, {2, 2})}}, "it is float32, not float64"));
+  EXPECT_TRUE(refuses({{"x", Tensor(DataType::float64, {2, 2})}}, "it must be float32, but float64 was given"));
   EXPECT_TRUE(refuses({{"x", Tensor(DataType::float32, {5, 2})}}, "size 5 of axis 0 is outside the range 1 to 4"));
   EXPECT_TRUE(computes_dense_layer(engine));
 }

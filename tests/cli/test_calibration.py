@@ -223,7 +223,7 @@ def npz(**arrays):
         (npy(normal(0, 2, 5)), "its shape is 2x5, but the model takes [batch, 32]"),
         (npy(np.full((1, WIDTH), np.nan, np.float32)), "is NaN"),
         (npy(np.full((1, WIDTH), np.inf, np.float32)), "infinite"),
-        (npy(np.zeros((1, WIDTH), np.uint8)), "it is uint8, not float32"),
+        (npy(np.zeros((1, WIDTH), np.uint8)), "it must be float32, but uint8 was given"),
         (npz(image=normal(0, 1, WIDTH), label=np.array(1)), 'nothing for input "x"'),
         (npz(x=normal(0, 1, WIDTH))[:-30], "cut short"),
         (npz(x=normal(0, 1, WIDTH)).replace(b"x.npy", b"x.np", 1), "the .npz file"),
