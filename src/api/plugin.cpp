@@ -21,7 +21,9 @@ std::vector<Plugin> load_function_plugins(const std::string& path) {
   std::vector<Plugin> plugins;
   for (onnx::Function& function : model.functions) {
     if (model.opsets.contains("")) function.opsets.emplace("", model.opsets.at(""));
-    const auto version = static_cast<int>(model.opsets.emplace(function.domain, 1).first->second);
+    // The default domain's version is ONNX's opset, which says nothing of a plugin.
+    const auto version =
+        function.domain.empty() ? 1 : static_cast<int>(model.opsets.emplace(function.domain, 1).first->second);
     plugins.push_back(PluginDefinition::to_handle(define_plugin(std::move(function), version)));
   }
   if (plugins.empty()) fail(Code::plugin, Remedy{"see docs/plugins.md"}, "it is an ONNX file with no functions");

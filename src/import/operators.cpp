@@ -19,6 +19,7 @@ std::string opsets_text(const Operator& op) {
 struct Unchecked {
   std::vector<const onnx::Node*> nodes;
   int opset;
+  const onnx::Node* call = nullptr;  ///< The model's node whose function holds them.
 };
 
 }  // namespace
@@ -96,7 +97,7 @@ std::string OperatorSet::unsupported_text(const onnx::Node& node, int opset) con
   return text;
 }
 
-void OperatorSet::for_each_needed_node(const std::function<void(const onnx::Node&, int opset)>& visit) const {
+void OperatorSet::for_each_needed_node(const NodeVisitor& visit) const {
   std::set<const onnx::Function*> called;
   std::vector<Unchecked> pending = {
       {topological_order(model_.graph.nodes, names_of(model_.graph.outputs)), opset_of()}};
@@ -107,13 +108,14 @@ void OperatorSet::for_each_needed_node(const std::function<void(const onnx::Node
       for (const auto& [name, attribute] : node->attributes) {
         const auto* graph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute);
         if (graph != nullptr)
-          pending.push_back({topological_order((*graph)->nodes, names_of((*graph)->outputs)), next.opset});
+          pending.push_back({topological_order((*graph)->nodes, names_of((*graph)->outputs)), next.opset, next.call});
       }
       if (const onnx::Function* function = find_function(*node)) {
         if (!called.insert(function).second) continue;
-        pending.push_back({topological_order(function->nodes, function->outputs), opset_of(function)});
+        pending.push_back({topological_order(function->nodes, function->outputs), opset_of(function),
+                           next.call != nullptr ? next.call : node});
       } else {
-        visit(*node, next.opset);
+        visit(*node, next.opset, next.call);
       }
     }
   }
@@ -122,7 +124,7 @@ void OperatorSet::for_each_needed_node(const std::function<void(const onnx::Node
 std::vector<PluginName> OperatorSet::used_plugins() const {
   if (plugins_ == nullptr || plugins_->empty()) return {};
   std::set<std::shared_ptr<const PluginDefinition>> used;
-  for_each_needed_node([&](const onnx::Node& node, int) { used.insert(find_plugin(node)); });
+  for_each_needed_node([&](const onnx::Node& node, int, const onnx::Node*) { used.insert(find_plugin(node)); });
   std::vector<PluginName> names;
   for (const Plugin& plugin : *plugins_) {
     const auto& definition = PluginDefinition::of(plugin);
@@ -132,15 +134,17 @@ std::vector<PluginName> OperatorSet::used_plugins() const {
 }
 
 std::string OperatorSet::list_unsupported() const {
-  std::map<std::string, std::vector<const onnx::Node*>> unsupported;
-  for_each_needed_node([&](const onnx::Node& node, int opset) {
+  std::map<std::string, std::vector<std::string>> unsupported;
+  for_each_needed_node([&](const onnx::Node& node, int opset, const onnx::Node* call) {
     if (find_plugin(node) || find_operator(node, opset)) return;
-    unsupported[unsupported_text(node, opset)].push_back(&node);
+    unsupported[unsupported_text(node, opset)].push_back(
+        call != nullptr ? fmt::format("{}, in its function at node {}", node_label(*call), node_label(node))
+                        : node_label(node));
   });
   if (unsupported.empty()) return {};
   const std::string list = join(unsupported, "; ", [](const auto& entry) {
     const auto& [name, nodes] = entry;
-    return fmt::format("{} at node {}{}", name, node_label(*nodes[0]),
+    return fmt::format("{} at node {}{}", name, nodes[0],
                        nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
   });
   return fmt::format("{}: {}", unsupported.size() == 1 ? "operator" : "operators", list);

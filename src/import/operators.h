@@ -80,8 +80,11 @@ class OperatorSet {
   std::vector<PluginName> used_plugins() const;
 
  private:
+  /// For a node inside a function, `call` is the model's node that leads there.
+  using NodeVisitor = std::function<void(const onnx::Node&, int opset, const onnx::Node* call)>;
+
   /// Visits what the outputs need, inside subgraphs and functions too, but not the calls of those functions.
-  void for_each_needed_node(const std::function<void(const onnx::Node&, int opset)>& visit) const;
+  void for_each_needed_node(const NodeVisitor& visit) const;
   std::string unsupported_text(const onnx::Node& node, int opset) const;
 
   const onnx::Model& model_;

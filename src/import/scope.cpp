@@ -164,8 +164,9 @@ std::optional<Items> Scope::import_node(const onnx::Node& node) {
 }
 
 Items Scope::call_function(const onnx::Function& function, const onnx::Node& node, const Items& arguments) const {
-  if (arguments.size() > function.inputs.size())
-    fail_validation("the function takes only {} inputs", function.inputs.size());
+  for (size_t i = function.inputs.size(); i < arguments.size(); ++i) {
+    if (arguments[i].is_present()) fail_validation("the function takes only {} inputs", function.inputs.size());
+  }
   Attributes attributes;
   for (const auto& [name, preset] : function.attributes) {
     if (preset) attributes[name] = &*preset;
@@ -180,7 +181,14 @@ Items Scope::call_function(const onnx::Function& function, const onnx::Node& nod
   for (size_t i = 0; i < function.inputs.size(); ++i) {
     inner.bind(function.inputs[i], i < arguments.size() ? arguments[i] : Item());
   }
-  return inner.run_body({topological_order(function.nodes, function.outputs), function.outputs}, 0);
+  try {
+    return inner.run_body({topological_order(function.nodes, function.outputs), function.outputs}, 0);
+  } catch (const Error& error) {
+    // Only the outermost call is a node that the user can find in the model.
+    if (call_attributes_ != nullptr || error.place().empty()) throw;
+    throw Error(error.code(), error.cause(),
+                fmt::format("node {}, in its function at {}", node_label(node), error.place()), error.remedy());
+  }
 }
 
 void Scope::bind_outputs(const onnx::Node& node, const Items& outputs) {

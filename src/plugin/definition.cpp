@@ -70,9 +70,9 @@ PluginDefinition define_plugin(const IngotPlugin& description) {
 }
 
 PluginDefinition define_plugin(onnx::Function function, int version) {
-  if (function.name.empty() || plain_domain(function.domain).empty() || version < 1) {
-    fail(Code::invalid_argument, Remedy{"give it all three"},
-         "{} needs a name, a domain other than ONNX's, and a version of at least 1",
+  function.domain = plain_domain(std::move(function.domain));
+  if (function.name.empty() || version < 1) {
+    fail(Code::invalid_argument, Remedy{"give it both"}, "{} needs a name, and a version of at least 1",
          plugin_label(function.domain, function.name, version));
   }
   return {.domain = function.domain, .name = function.name, .version = version, .function = std::move(function)};
