@@ -75,6 +75,11 @@ T NodeContext::attribute(const std::string& name, std::optional<T> preset, std::
   const onnx::Attribute* found = scope_.find_attribute(node_, name);
   if (found == nullptr && preset) return *std::move(preset);
   if (found == nullptr) fail_validation("the attribute {} is missing", quote(name));
+  if constexpr (std::is_arithmetic_v<T>) {
+    // A TensorRT plugin's fields are all arrays, so it cannot tell a number from a list of one.
+    const auto* list = std::get_if<std::vector<T>>(found);
+    if (list != nullptr && list->size() == 1 && node_.op_type.ends_with("_TRT")) return list->front();
+  }
   if (!std::holds_alternative<T>(*found)) fail_validation("the attribute {} must be {}", quote(name), kind);
   return std::get<T>(*found);
 }

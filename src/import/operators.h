@@ -50,6 +50,7 @@ Family search_operators();
 Family sequence_operators();
 Family shape_operators();
 Family signal_operators();
+Family tensorrt_operators();
 
 std::vector<Family> operator_families();
 /// Runs another operator's importer on the node's items and attributes.

@@ -203,8 +203,8 @@ MODELS: dict[str, tuple[str, list[list[Any]]]] = {
 }
 
 
-def overlap(a: np.ndarray, b: np.ndarray, extra: float) -> float:
-    shared = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]) + extra).clip(0).prod()
+def overlap(a: np.ndarray, b: np.ndarray, extra: float, shared_extra: float) -> float:
+    shared = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]) + shared_extra).clip(0).prod()
     return float(shared / ((a[2:] - a[:2] + extra).prod() + (b[2:] - b[:2] + extra).prod() - shared))
 
 
@@ -213,6 +213,7 @@ def detect(boxes: np.ndarray, scores: np.ndarray, most: int, **rules: Any) -> li
     counts = np.zeros((len(scores), 1), np.int32)
     found = np.zeros((len(scores), most, 6), np.float32)
     found[..., 5] = rules.get("no_class", 0)
+    extra = rules.get("extra", 0)
     for image, table in enumerate(scores):
         kept: list[Any] = []
         for anchor, label in sorted(np.ndindex(table.shape), key=lambda at: -table[at]):
@@ -220,7 +221,7 @@ def detect(boxes: np.ndarray, scores: np.ndarray, most: int, **rules: Any) -> li
             if score < 0.4 or label == rules["background"] or (table[:, label] > score).sum() >= rules.get("top", 99):
                 continue
             rivals = [np.array(row[:4]) for row in kept if rules.get("agnostic") or row[5] == label]
-            if all(overlap(box, rival, rules.get("extra", 0)) <= 0.3 for rival in rivals):
+            if all(overlap(box, rival, extra, rules.get("shared_extra", extra)) <= 0.3 for rival in rivals):
                 kept.append([*box, score, label])
         counts[image] = min(len(kept), most)
         found[image, : len(kept)] = np.reshape(kept[:most], (-1, 6))

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "import/array/control.h"
 #include "import/operators.h"
 
 namespace ingot::frontend {
@@ -105,7 +106,7 @@ Array decoded_corners(NodeContext& node) {
 }
 
 Outputs import_efficient_nms(NodeContext& node) {
-  constexpr int64_t most_candidates = 4096;
+  constexpr int64_t most_candidates = 5000;
   Emitter& emitter = node.emitter();
   Array scores = plugin_scores(node);
   const Expr classes = scores.dim(2);
@@ -129,20 +130,49 @@ Outputs import_efficient_nms(NodeContext& node) {
   return best_detections(found, most, node.input(0).type(), DataType::int32, 0);
 }
 
-Outputs import_batched_nms(NodeContext& node) {
+/// As `survivors`, for pixel boxes whose areas include their far edges while their intersections do not. No set of
+/// corners gives that IoU, so a loop keeps one box a trip.
+Array survivors_without_caffe_semantics(const Array& corners, const Array& eligible, float overlap_limit,
+                                        int64_t most) {
+  Emitter& emitter = corners.emitter();
+  const auto area = [](const Array& sides) { return pick(sides, -1, 0) * pick(sides, -1, 1); };
+  const auto padded_area = [&](const Array& box) { return area(box_half(box, 1) - box_half(box, 0) + 1); };
+  const Array boxes = broadcast_to(corners, joined(eligible.shape(), {4}));
+  const auto keep_best = [&](const Array&, const Arrays& carried) -> Trip {
+    const Array &alive = carried[0], &kept = carried[1];
+    const Array first = arg_extreme(cast(alive, DataType::int32), Reduction::max, 2);
+    const Array best = take_boxes(boxes, first), is_best = alive & equal(indices_along(alive, 2), first);
+    const Array common = area(
+        maximum(minimum(box_half(boxes, 1), box_half(best, 1)) - maximum(box_half(boxes, 0), box_half(best, 0)), 0));
+    const Array overlaps = common / (padded_area(boxes) + padded_area(best) - common) > overlap_limit;
+    return {{alive & ~is_best & ~overlaps, kept | is_best}};
+  };
+  const Array none = emitter.full(DataType::boolean, eligible.shape(), 0);
+  return repeat(emitter, min(eligible.dim(2), most), {eligible, none}, keep_best).carried[1];
+}
+
+Array batched_nms_survivors(NodeContext& node, const Array& boxes, const Array& eligible, int64_t most) {
   Emitter& emitter = node.emitter();
+  const float limit = node.real("iouThreshold");
+  Array measured = boxes;
+  if (!node.flag("isNormalized", true)) {
+    const Array corners = ordered_corners(boxes);
+    if (!node.flag("caffeSemantics", true)) return survivors_without_caffe_semantics(corners, eligible, limit, most);
+    // In pixel coordinates a box includes its far edges.
+    measured = concat({box_half(corners, 0), box_half(corners, 1) + 1}, -1);
+  }
+  return survivors(measured, eligible, emitter.full(DataType::float32, {}, limit), emitter.iota({}, most));
+}
+
+Outputs import_batched_nms(NodeContext& node) {
   const Array scores = transpose(plugin_scores(node), {0, 2, 1});
   const TopKResult ranked = top_k(scores, 2, min(scores.dim(2), positive_count(node, "topK")));
   const Array boxes = take_boxes(transpose(plugin_boxes(node.input(0)), {0, 2, 1, 3}), ranked.indices);
   const Array classes = broadcast_to(indices_along(scores, 1), ranked.values.shape());
   const Array eligible =
       (ranked.values > node.real("scoreThreshold")) & ~equal(classes, node.integer("backgroundLabelId", -1));
-  // In pixel coordinates a box includes its far edges.
-  const Array measured =
-      node.flag("isNormalized", true) ? boxes : concat({box_half(boxes, 0), box_half(boxes, 1) + 1}, -1);
   const int64_t most = positive_count(node, "keepTopK");
-  const Array kept = survivors(measured, eligible, emitter.full(DataType::float32, {}, node.real("iouThreshold")),
-                               emitter.iota({}, most));
+  const Array kept = batched_nms_survivors(node, boxes, eligible, most);
   const Detections found = {merge_axes(node.flag("clipBoxes", true) ? clamp(boxes, 0, 1) : boxes, 1),
                             merge_axes(ranked.values, 1), merge_axes(classes, 1), merge_axes(kept, 1)};
   return best_detections(found, most, node.input(0).type(), node.input(0).type(), -1);
@@ -152,11 +182,12 @@ Outputs import_batched_nms(NodeContext& node) {
 
 Family detection_operators() {
   static constexpr Operator table[] = {
-      {"BatchedNMSDynamic_TRT", any_domain, import_batched_nms, "TensorRT's plugin, built in."},
+      {"BatchedNMSDynamic_TRT", any_domain, import_batched_nms, "As BatchedNMS_TRT."},
       {"BatchedNMS_TRT", any_domain, import_batched_nms,
-       "TensorRT's plugin, built in. The count has shape [batch, 1]."},
+       "TensorRT's plugin, built in. The count has shape [batch, 1]. Waits for the device if `isNormalized` and "
+       "`caffeSemantics` are both 0."},
       {"EfficientNMS_TRT", any_domain, import_efficient_nms,
-       "TensorRT's plugin, built in. Considers the 4,096 best scores."},
+       "TensorRT's plugin, built in. Considers the 5,000 best scores."},
       {"NonMaxSuppression", 10, import_non_max_suppression},
   };
   return {"Detection", table};
