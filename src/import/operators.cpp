@@ -31,7 +31,7 @@ std::vector<Family> operator_families() {
           resize_operators(),        sampling_operators(),       detection_operators(),   attention_operators(),
           recurrent_operators(),     control_operators(),        sequence_operators(),    quantization_operators(),
           onnx_runtime_operators(),  signal_operators(),         loss_operators(),        random_operators(),
-          tensorrt_operators()};
+          tensorrt_operators(),      withdrawn_operators()};
 }
 
 Outputs import_as(std::string_view op_type, NodeContext& node) {

@@ -51,6 +51,7 @@ Family sequence_operators();
 Family shape_operators();
 Family signal_operators();
 Family tensorrt_operators();
+Family withdrawn_operators();
 
 std::vector<Family> operator_families();
 /// Runs another operator's importer on the node's items and attributes.

@@ -115,7 +115,7 @@ Family activation_operators() {
       {"Softplus", 1, in_float32<import_softplus>},
       {"Softsign", 1, import_softsign},
       {"Swish", 24, import_swish},
-      {"ThresholdedRelu", 10, import_thresholded_relu},
+      {"ThresholdedRelu", 1, import_thresholded_relu},
   };
   return {"Activations", table};
 }

@@ -15,7 +15,11 @@ Outputs import_batch_normalization(NodeContext& node) {
   node.emitter().require_equal(x.dim(1), node.input(1).dim(0), "it needs one scale a channel");
   Array center = parameter(3), variance = parameter(4);
   Items running_statistics;
-  if (node.flag("training_mode")) {
+  // Before opset 14, a node asks for training mode by naming the further outputs.
+  const bool has_old_outputs = node.opset() < 14 && node.wants_output(1) && !node.flag("is_test");
+  if (node.flag("training_mode") || has_old_outputs) {
+    if (!node.flag("spatial", true))
+      fail(Code::unsupported, Remedy{"export it in inference mode"}, "it trains with spatial = 0");
     Axes axes = axis_range(1, x.rank());
     axes[0] = 0;
     center = mean(promoted_x, axes);
@@ -28,6 +32,11 @@ Outputs import_batch_normalization(NodeContext& node) {
   }
   const Array factor = parameter(1) / apply(Function::sqrt, variance + node.real("epsilon", 1e-5F));
   const Array y = x * cast(factor, x.type()) + cast(parameter(2) - center * factor, x.type());
+  if (has_old_outputs) {
+    for (const Array& saved : {center, apply(Function::rsqrt, variance + node.real("epsilon", 1e-5F))}) {
+      running_statistics.emplace_back(cast(flattened(saved), x.type()));
+    }
+  }
   running_statistics.insert(running_statistics.begin(), y);
   return running_statistics;
 }
@@ -67,8 +76,10 @@ Outputs import_rms_normalization(NodeContext& node) {
 
 Outputs import_mean_variance_normalization(NodeContext& node) {
   const Array x = node.input(0);
-  const Axes axes = normalize_axes(node.integers("axes", Shape{0, 2, 3}), x.rank());
+  const Shape preset = node.flag("across_channels") ? Shape{0, 1, 2, 3} : Shape{0, 2, 3};
+  const Axes axes = normalize_axes(node.integers("axes", preset), x.rank());
   const Array deviation = x - mean(x, axes);
+  if (!node.flag("normalize_variance", true)) return deviation;
   return deviation / (apply(Function::sqrt, mean(deviation * deviation, axes)) + 1e-9);
 }
 
@@ -99,13 +110,14 @@ Outputs import_lrn(NodeContext& node) {
 
 Family normalization_operators() {
   static constexpr Operator table[] = {
-      {"BatchNormalization", 1, import_batch_normalization, "Training mode from opset 14 only."},
+      {"BatchNormalization", 1, import_batch_normalization,
+       "The fifth output is the inverse standard deviation, as in ONNX Runtime."},
       {"GroupNormalization", 18, import_group_normalization},
       {"InstanceNormalization", 1, import_instance_normalization},
       {"LRN", 1, in_float32<import_lrn>},
       {"LayerNormalization", 17, import_layer_normalization},
       {"LpNormalization", 1, in_float32<import_lp_normalization>},
-      {"MeanVarianceNormalization", 9, in_float32<import_mean_variance_normalization>},
+      {"MeanVarianceNormalization", 1, in_float32<import_mean_variance_normalization>},
       {"RMSNormalization", 23, import_rms_normalization},
   };
   return {"Normalization", table};
