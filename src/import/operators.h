@@ -50,6 +50,8 @@ Family search_operators();
 Family sequence_operators();
 Family shape_operators();
 Family signal_operators();
+Family tensorrt_operators();
+Family withdrawn_operators();
 
 std::vector<Family> operator_families();
 /// Runs another operator's importer on the node's items and attributes.
@@ -80,8 +82,11 @@ class OperatorSet {
   std::vector<PluginName> used_plugins() const;
 
  private:
+  /// For a node inside a function, `call` is the model's node that leads there.
+  using NodeVisitor = std::function<void(const onnx::Node&, int opset, const onnx::Node* call)>;
+
   /// Visits what the outputs need, inside subgraphs and functions too, but not the calls of those functions.
-  void for_each_needed_node(const std::function<void(const onnx::Node&, int opset)>& visit) const;
+  void for_each_needed_node(const NodeVisitor& visit) const;
   std::string unsupported_text(const onnx::Node& node, int opset) const;
 
   const onnx::Model& model_;
