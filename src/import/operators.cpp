@@ -24,12 +24,34 @@ struct Unchecked {
 }  // namespace
 
 std::vector<Family> operator_families() {
-  return {arithmetic_operators(),    activation_operators(),     generator_operators(),   shape_operators(),
-          movement_operators(),      indexing_operators(),       reduction_operators(),   search_operators(),
-          normalization_operators(), linear_algebra_operators(), convolution_operators(), pooling_operators(),
-          resize_operators(),        sampling_operators(),       detection_operators(),   attention_operators(),
-          recurrent_operators(),     control_operators(),        sequence_operators(),    quantization_operators(),
-          onnx_runtime_operators(),  signal_operators(),         loss_operators(),        random_operators()};
+  return {arithmetic_operators(),
+          activation_operators(),
+          generator_operators(),
+          shape_operators(),
+          movement_operators(),
+          indexing_operators(),
+          reduction_operators(),
+          search_operators(),
+          normalization_operators(),
+          linear_algebra_operators(),
+          convolution_operators(),
+          pooling_operators(),
+          resize_operators(),
+          sampling_operators(),
+          detection_operators(),
+          attention_operators(),
+          recurrent_operators(),
+          control_operators(),
+          sequence_operators(),
+          quantization_operators(),
+          onnx_runtime_activation_operators(),
+          onnx_runtime_attention_operators(),
+          onnx_runtime_layer_operators(),
+          onnx_runtime_normalization_operators(),
+          onnx_runtime_quantized_operators(),
+          signal_operators(),
+          loss_operators(),
+          random_operators()};
 }
 
 Outputs import_as(std::string_view op_type, NodeContext& node) {

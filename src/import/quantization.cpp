@@ -36,6 +36,27 @@ Array dequantize(const Array& x, const ScaleAndZeroPoint& params) {
   return emitter.wrap(emitter.builder().dequantize(x.value(), scales_for(x, params).value(), zero_point.value()));
 }
 
+ScaleAndZeroPoint dynamic_quant_params(const Array& x) {
+  const auto extreme = [&](Reduction reduction) { return sole_element(reduce(x, reduction, axis_range(0, x.rank()))); };
+  const Array low = minimum(extreme(Reduction::min), 0), high = maximum(extreme(Reduction::max), 0);
+  const Array scale = where(equal(low, high), 1, high - low) / 255;
+  return {scale, quantize(-low, {scale, x.emitter().full(DataType::uint8, {}, 0)})};
+}
+
+Array minus_zero_point(const Array& x, const Array& zero_point, int axis) {
+  const Array wide = cast(x, DataType::int32);
+  return zero_point ? wide - cast(parameter_along(zero_point, wide, axis), DataType::int32) : wide;
+}
+
+Array integer_matmul(const Array& a, const ScaleAndZeroPoint& a_params, const Array& b,
+                     const ScaleAndZeroPoint& b_params) {
+  const Array rows = minus_zero_point(a, a_params.zero_point, -2);
+  const Array sums = matmul(rows, minus_zero_point(b, b_params.zero_point, -1));
+  const Array scale =
+      promoted(parameter_along(a_params.scale, sums, -2)) * promoted(parameter_along(b_params.scale, sums, -1));
+  return cast(cast(sums, scale.type()) * scale, a_params.scale.type());
+}
+
 Array parameter_along(const Array& parameter, const Array& x, int axis) {
   if (parameter.count() == 1) return sole_element(parameter).as_model_type(parameter.model_type());
   if (parameter.rank() != 1) return parameter;

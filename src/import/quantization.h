@@ -15,6 +15,15 @@ Array quantize(const Array& x, const ScaleAndZeroPoint& params, bool saturates =
 /// Gives float32.
 Array dequantize(const Array& x, const ScaleAndZeroPoint& params);
 
+/// Those by which uint8 spans the values of `x`, and 0.
+ScaleAndZeroPoint dynamic_quant_params(const Array& x);
+/// As int32. The zero point may be absent, and a vector of them goes along `axis`.
+Array minus_zero_point(const Array& x, const Array& zero_point, int axis);
+/// Sums in int32, and scales the result to the scales' type. A zero point may be absent, and a vector of parameters
+/// goes along the rows of `a` or the columns of `b`.
+Array integer_matmul(const Array& a, const ScaleAndZeroPoint& a_params, const Array& b,
+                     const ScaleAndZeroPoint& b_params);
+
 /// A vector of parameters goes along `axis` of `x`; any other broadcasts as it is.
 Array parameter_along(const Array& parameter, const Array& x, int axis);
 /// One parameter for each block along the axis, repeated to the shape of `x`.

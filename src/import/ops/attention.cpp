@@ -1,27 +1,11 @@
 #include <cmath>
 
 #include "import/array/control.h"
+#include "import/array/heads.h"
 #include "import/operators.h"
 
 namespace ingot::frontend {
 namespace {
-
-/// [B, S, H * D] as [B, H, S, D].
-Array split_heads(const Array& x, const Expr& heads) {
-  return transpose(split_axis(x, 2, heads), {0, 2, 1, 3});
-}
-
-Array join_heads(const Array& x) {
-  return merge_axes(transpose(x, {0, 2, 1, 3}), 2);
-}
-
-/// Repeats each head of [B, G, ...] until there are `heads`.
-Array repeat_heads(const Array& x, const Expr& heads) {
-  const Expr copies = floor_div(heads, x.dim(1));
-  x.emitter().require_equal(copies * x.dim(1), heads, "the key heads do not divide the query heads");
-  const Array spread = unsqueeze(x, 2);
-  return merge_axes(broadcast_to(spread, with_dim(spread.shape(), 2, copies)), 1);
-}
 
 struct Bias {
   Array values;           ///< Broadcastable to [B, H, S, T]; absent if the node has no mask of any kind.
@@ -119,19 +103,12 @@ Outputs import_rotary_embedding(NodeContext& node) {
   const Array x = is_packed ? split_heads(node.input(0), node.integer("num_heads")) : node.input_of_rank(0, 4);
   const int64_t named = node.integer("rotary_embedding_dim", 0);
   const Expr half = floor_div(named > 0 ? Expr(named) : x.dim(3), 2);
-  node.emitter().require_at_most(half * 2, x.dim(3), "it turns more elements than a head has");
   const auto table = [&](size_t position) {
     const Array cache = node.input(position);
-    const Array rows = node.has_input(3) ? take(cache, wrapped(node.input(3), cache.dim(0)), 0) : cache;
-    return broadcast_to(unsqueeze(rows, -3), with_dim(x.shape(), 3, half));
+    return node.has_input(3) ? take(cache, wrapped(node.input(3), cache.dim(0)), 0) : cache;
   };
   const Array cos = table(1), sin = table(2);
-  const bool interleaved = node.flag("interleaved");
-  const Array a = slice(x, 3, 0, half, interleaved ? 2 : 1),
-              b = slice(x, 3, interleaved ? 1 : half, half, interleaved ? 2 : 1);
-  const Arrays rotated = {a * cos - b * sin, a * sin + b * cos};
-  const Array front = interleaved ? merge_axes(stack(rotated, 4), 3) : concat(rotated, 3);
-  const Array y = concat({front, slice(x, 3, half * 2, x.dim(3) - half * 2)}, 3);
+  const Array y = rotate_heads(x, cos, sin, half, node.flag("interleaved"));
   return is_packed ? join_heads(y) : y;
 }
 

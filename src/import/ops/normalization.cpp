@@ -103,7 +103,7 @@ Family normalization_operators() {
       {"GroupNormalization", 18, import_group_normalization},
       {"InstanceNormalization", 1, import_instance_normalization},
       {"LRN", 1, in_float32<import_lrn>},
-      {"LayerNormalization", 17, import_layer_normalization},
+      {"LayerNormalization", 1, import_layer_normalization, "Standard from opset 17; ONNX Runtime writes it in any."},
       {"LpNormalization", 1, in_float32<import_lp_normalization>},
       {"MeanVarianceNormalization", 9, in_float32<import_mean_variance_normalization>},
       {"RMSNormalization", 23, import_rms_normalization},

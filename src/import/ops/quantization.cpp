@@ -41,17 +41,13 @@ Outputs import_dequantize_linear(NodeContext& node) {
 
 Outputs import_dynamic_quantize_linear(NodeContext& node) {
   const Array x = node.input(0);
-  const auto extreme = [&](Reduction reduction) { return sole_element(reduce(x, reduction, axis_range(0, x.rank()))); };
-  const Array low = minimum(extreme(Reduction::min), 0), high = maximum(extreme(Reduction::max), 0);
-  const Array scale = where(equal(low, high), 1, high - low) / 255;
-  const Array zero_point = quantize(-low, {scale, node.emitter().full(DataType::uint8, {}, 0)});
-  return {quantize(x, {scale, zero_point}), scale, zero_point};
+  const ScaleAndZeroPoint params = dynamic_quant_params(x);
+  return {quantize(x, params), params.scale, params.zero_point};
 }
 
 /// Input `position`, less its zero point, as int32.
 Array centered_input(NodeContext& node, size_t position, size_t zero_point, int axis) {
-  const Array x = cast(node.input(position), DataType::int32);
-  return node.has_input(zero_point) ? x - cast(parameter_along(node.input(zero_point), x, axis), DataType::int32) : x;
+  return minus_zero_point(node.input(position), node.optional_input(zero_point), axis);
 }
 
 Array convolve_as_stated(NodeContext& node, const Array& x, const Array& weights, const Array& bias = {}) {

@@ -2,6 +2,7 @@
 #include "import/array/activations.h"
 #include "import/array/control.h"
 #include "import/operators.h"
+#include "import/quantization.h"
 
 namespace ingot::frontend {
 namespace {
@@ -38,6 +39,9 @@ NextParameter parameter_reader(std::vector<float> values) {
   };
 }
 
+/// What a layer does to the left operand of each MatMul.
+using OperandRounding = Array (*)(const Array&);
+
 /// One direction of a layer, with H hidden units and G gates.
 struct Cell {
   NodeContext& node;
@@ -45,13 +49,14 @@ struct Cell {
   Array recurrence_bias;  ///< [G * H].
   Array peepholes;        ///< [3 * H], or absent.
   std::span<const Nonlinearity> nonlinearities;
+  OperandRounding rounded;
 
   /// `count` gates from `first` on, along the last axis.
   Array gates(const Array& all, int first, int count = 1) const {
     return slice(all, -1, recurrence.dim(0) * first, recurrence.dim(0) * count);
   }
   Array recur(const Array& hidden, int first, int count) const {
-    return matmul(hidden, gates(recurrence, first, count)) + gates(recurrence_bias, first, count);
+    return matmul(rounded(hidden), gates(recurrence, first, count)) + gates(recurrence_bias, first, count);
   }
   Array activate_gate(int which, const Array& x) const {
     return nonlinearities[which](node.has("clip") ? clamp(x, -node.real("clip"), node.real("clip")) : x);
@@ -66,6 +71,7 @@ struct RecurrentLayer {
   int states;
   std::vector<std::string> activations;
   CellStep step;
+  OperandRounding rounded = [](const Array& x) { return x; };
 };
 
 Arrays rnn_step(const Cell& cell, const Array& input, const Arrays& state) {
@@ -141,10 +147,14 @@ Outputs import_layer(NodeContext& node, const RecurrentLayer& layer) {
   std::vector<Arrays> results(1 + layer.states);
   for (int side = 0; side < directions; ++side) {
     const Array bias = parameter(3, {width * 2}, side);
-    const Array inputs = matmul(x, transpose(parameter(1, {width, x.dim(2)}, side), {1, 0})) + slice(bias, 0, 0, width);
-    const Cell cell = {node, transpose(parameter(2, {width, hidden}, side), {1, 0}), slice(bias, 0, width, width),
+    const Array inputs =
+        matmul(layer.rounded(x), transpose(parameter(1, {width, x.dim(2)}, side), {1, 0})) + slice(bias, 0, 0, width);
+    const Cell cell = {node,
+                       transpose(parameter(2, {width, hidden}, side), {1, 0}),
+                       slice(bias, 0, width, width),
                        node.has_input(7) ? parameter(7, {hidden * 3}, side) : Array(),
-                       std::span(nonlinearities).subspan(side * layer.activations.size())};
+                       std::span(nonlinearities).subspan(side * layer.activations.size()),
+                       layer.rounded};
     Arrays start;
     for (int i = 0; i < layer.states; ++i) start.push_back(parameter(5 + i, {x.dim(1), hidden}, side));
     const LoopResults run =
@@ -170,6 +180,27 @@ Outputs import_lstm(NodeContext& node) {
   return import_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
 }
 
+Array rounded_to_uint8(const Array& x) {
+  const ScaleAndZeroPoint params = dynamic_quant_params(x);
+  return cast(minus_zero_point(quantize(x, params), params.zero_point, 0), x.type()) * params.scale;
+}
+
+/// The weights are 8-bit and transposed, with a scale for each direction or for each of its columns. The input, and the
+/// hidden state at each step, are quantised by their own ranges.
+Outputs import_dynamic_quantize_lstm(NodeContext& node) {
+  for (const size_t position : {1, 2}) {
+    const Array codes = node.input_of_rank(position, 3);
+    const auto parameter = [&](size_t input) {
+      const Array values = cast(node.input(input), DataType::float32);
+      return broadcast_to(values.rank() == 2 ? unsqueeze(values, 1) : placed_at(flattened(values), 0, 3),
+                          codes.shape());
+    };
+    const Array weights = (cast(codes, DataType::float32) - parameter(7 + 2 * position)) * parameter(6 + 2 * position);
+    node.items()[position] = move_axis(weights, 1, 2);
+  }
+  return import_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step, rounded_to_uint8});
+}
+
 }  // namespace
 
 Family recurrent_operators() {
@@ -177,6 +208,8 @@ Family recurrent_operators() {
       {"GRU", 1, import_gru, "A loop over time, unrolled if it has at most 16 steps; so are the other two."},
       {"LSTM", 1, import_lstm},
       {"RNN", 1, import_rnn},
+      {"com.microsoft.DynamicQuantizeLSTM", 1, import_dynamic_quantize_lstm,
+       "Rounds as ONNX Runtime does, but multiplies in float32.", 1},
   };
   return {"Recurrent layers", table};
 }

@@ -1,5 +1,5 @@
-// What ONNX Runtime's quantiser emits beyond the standard operators. Each is a float operator between a Dequantize and
-// a Quantize.
+// What ONNX Runtime's quantisers emit beyond the standard operators. A static one is a float operator between a
+// Dequantize and a Quantize.
 
 #include "import/array/coded.h"
 #include "import/operators.h"
@@ -111,12 +111,75 @@ Outputs import_matmul_nbits(NodeContext& node) {
   return node.has_input(5) ? y + node.input(5) : y;
 }
 
+Outputs import_dynamic_quantize_matmul(NodeContext& node) {
+  const Array x = node.input(0);
+  const ScaleAndZeroPoint params = dynamic_quant_params(x);
+  const Array y = integer_matmul(quantize(x, params), params, node.input(1), {node.input(2), node.optional_input(3)});
+  return node.has_input(4) ? y + node.input(4) : y;
+}
+
+Outputs import_matmul_integer_to_float(NodeContext& node) {
+  // ONNX Runtime's optimiser cannot tell the two scales apart, so a vector of them is by column in either place.
+  Array a_scale = node.input(2), b_scale = node.input(3);
+  if (a_scale.rank() == 1 && b_scale.count() == 1) std::swap(a_scale, b_scale);
+  const Array y = integer_matmul(node.input(0), {a_scale, node.optional_input(4)}, node.input(1),
+                                 {b_scale, node.optional_input(5)});
+  return node.has_input(6) ? y + node.input(6) : y;
+}
+
+/// The values of bitsandbytes' 4-bit codes, for a block whose largest magnitude is 1.
+Array bnb4_values(Emitter& emitter, bool is_nf4) {
+  constexpr double fp4[] = {0, 1 / 192., 2 / 3., 1, 1 / 3., 1 / 2., 1 / 6., 1 / 4.};
+  constexpr double nf4[] = {-1,
+                            -0.6961928009986877,
+                            -0.5250730514526367,
+                            -0.39491748809814453,
+                            -0.28444138169288635,
+                            -0.18477343022823334,
+                            -0.09105003625154495,
+                            0,
+                            0.07958029955625534,
+                            0.16093020141124725,
+                            0.24611230194568634,
+                            0.33791524171829224,
+                            0.44070982933044434,
+                            0.5626170039176941,
+                            0.7229568362236023,
+                            1};
+  Arrays values;
+  for (size_t code = 0; code < std::size(nf4); ++code) {
+    values.push_back(emitter.full(DataType::float32, {1}, is_nf4 ? nf4[code] : fp4[code % 8] * (code < 8 ? 1 : -1)));
+  }
+  return emitter.simplified(concat(values, 0));
+}
+
+Outputs import_matmul_bnb4(NodeContext& node) {
+  const int64_t k = node.integer("K"), columns = node.integer("N"), block = node.integer("block_size");
+  const int64_t kind = node.integer("quant_type");
+  if (std::min({k, columns, block}) < 1 || std::max({k, columns, block}) > any_size.max) {
+    fail_validation("K is {}, N is {} and the block size is {}", k, columns, block);
+  }
+  if (kind != 0 && kind != 1) fail_validation("its `quant_type` must be 0 or 1, not {}", kind);
+  if (node.input(1).type() != DataType::uint8) fail_validation("its packed weights must be uint8");
+  const int64_t count = k * columns;
+  const Array bytes = conformed(flattened(node.input(1)), {ceil_div(count, 2)}, "the weights do not fit K and N");
+  // The first of a byte's two codes is in its high bits.
+  const Array codes = slice(flattened(flip(unpacked(unsqueeze(bytes, 1), 4), 1)), 0, 0, count);
+  const Array scales = promoted(parameter_by_block(flattened(node.input(2)), codes, 0, block));
+  const Array values = take(bnb4_values(node.emitter(), kind == 1), cast(codes, DataType::int64), 0) * scales;
+  const Array weights = reshape(cast(values, node.input(0).type()), {columns, k});
+  return matmul(node.input(0), node.flag("transB", true) ? transpose(weights, {1, 0}) : weights);
+}
+
 }  // namespace
 
-Family onnx_runtime_operators() {
+Family onnx_runtime_quantized_operators() {
   constexpr int only = 1;
   static constexpr Operator table[] = {
       {"com.microsoft.DequantizeLinear", only, import_contrib_dequantize, "", only},
+      {"com.microsoft.DynamicQuantizeMatMul", only, import_dynamic_quantize_matmul, "", only},
+      {"com.microsoft.MatMulBnb4", only, import_matmul_bnb4, "", only},
+      {"com.microsoft.MatMulIntegerToFloat", only, import_matmul_integer_to_float, "", only},
       {"com.microsoft.MatMulNBits", only, import_matmul_nbits,
        "2, 4 or 8 bits, with no `g_idx`. Activations stay floats at every `accuracy_level`.", only},
       {"com.microsoft.QGemm", only, import_qgemm, "", only},

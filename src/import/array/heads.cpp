@@ -1,0 +1,33 @@
+#include "import/array/heads.h"
+
+#include "import/array/emitter.h"
+
+namespace ingot::frontend {
+
+Array split_heads(const Array& x, const Expr& heads) {
+  return transpose(split_axis(x, 2, heads), {0, 2, 1, 3});
+}
+
+Array join_heads(const Array& x) {
+  return merge_axes(transpose(x, {0, 2, 1, 3}), 2);
+}
+
+Array repeat_heads(const Array& x, const Expr& heads) {
+  const Expr copies = floor_div(heads, x.dim(1));
+  x.emitter().require_equal(copies * x.dim(1), heads, "the key heads do not divide the query heads");
+  const Array spread = unsqueeze(x, 2);
+  return merge_axes(broadcast_to(spread, with_dim(spread.shape(), 2, copies)), 1);
+}
+
+Array rotate_heads(const Array& x, const Array& cos, const Array& sin, const Expr& half, bool interleaved) {
+  x.emitter().require_at_most(half * 2, x.dim(3), "it turns more elements than a head has");
+  const Dims pairs = with_dim(x.shape(), 3, half);
+  const Array c = broadcast_to(unsqueeze(cos, -3), pairs), s = broadcast_to(unsqueeze(sin, -3), pairs);
+  const Array a = slice(x, 3, 0, half, interleaved ? 2 : 1),
+              b = slice(x, 3, interleaved ? 1 : half, half, interleaved ? 2 : 1);
+  const Arrays rotated = {a * c - b * s, a * s + b * c};
+  const Array front = interleaved ? merge_axes(stack(rotated, 4), 3) : concat(rotated, 3);
+  return concat({front, slice(x, 3, half * 2, x.dim(3) - half * 2)}, 3);
+}
+
+}  // namespace ingot::frontend
