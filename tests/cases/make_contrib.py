@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import make_variants
 import numpy as np
 import oracles
-from onnx import ValueInfoProto, helper, numpy_helper
+from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 from random_inputs import normal
 
 
@@ -173,6 +173,10 @@ def self_attention(rng):
     yield Case("Attention", x, weights, bias, None, None, Fed(normal(rng, 1, 2, 3, 3), "..ss"), num_heads=2)
     yield Case("Attention", x, weights, bias, Fed(i32([3, 2, 1, 0]), "m"), num_heads=2)
     yield Case("Attention", x, weights, bias, Fed(i32([3, 1]), "m"), num_heads=2, mask_filter_value=-2.0)
+    lowest = float(np.finfo(np.float32).min)
+    yield Case("Attention", x, weights, bias, Fed(i32([2, 0]), "b"), num_heads=2, mask_filter_value=lowest)
+    empty = Fed(past.value[:, :, :, :0], past.axes)
+    yield Case("Attention", x, weights, bias, None, empty, num_heads=2, unidirectional=1, wanted="xx")
     for mask in padding_masks(7):
         yield Case("Attention", x, weights, bias, mask, past, num_heads=2, unidirectional=1, wanted="xx")
     codes, small = Fed(rng.integers(0, 256, (2, 3, 8), np.uint8), "bs"), rng.integers(-60, 60, (8, 24), np.int8)
@@ -272,6 +276,19 @@ def quantized_layers(rng):
         yield Case("DynamicQuantizeLSTM", *inputs, hidden_size=4, direction=direction, wanted="xxx")
 
 
+def quantized_tables(rng):
+    op, ids, scales = "GatherBlockQuantized", Fed(np.array([[0, 4, -2], [1, 5, -6]]), "bs"), normal(rng, 5, 3)
+    for bits in (2, 4, 8):
+        table, zero_points = (rng.integers(0, 256, (5, math.ceil(n * bits / 8)), np.uint8) for n in (48, 3))
+        yield Case(op, table, ids, scales, bits=bits, block_size=16)
+        yield Case(op, table, ids, scales, zero_points, bits=bits, block_size=16)
+    for kind, low in [(TensorProto.INT4, -8), (TensorProto.UINT4, 0)]:
+        dtype = helper.tensor_dtype_to_np_dtype(kind)
+        table, zero_points = (rng.integers(low, low + 16, (5, n)).astype(dtype) for n in (40, 3))
+        yield Case(op, table, ids, scales, block_size=16)
+        yield Case(op, table, ids, scales, zero_points, block_size=16)
+
+
 FAMILIES = [
     activations,
     layer_norms,
@@ -283,6 +300,7 @@ FAMILIES = [
     grouped_attention,
     position_encodings,
     quantized_layers,
+    quantized_tables,
 ]
 
 

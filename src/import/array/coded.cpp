@@ -154,9 +154,9 @@ bool only_moves(std::string_view op_type) {
 }
 
 bool reads_coded_types(std::string_view op_type) {
-  constexpr std::string_view names[] = {"BitCast", "Cast",  "CastLike",      "DequantizeLinear",
-                                        "IsInf",   "IsNaN", "QLinearMatMul", "QuantizeLinear",
-                                        "Shape",   "Size"};
+  constexpr std::string_view names[] = {"BitCast", "Cast",  "CastLike",      "DequantizeLinear", "GatherBlockQuantized",
+                                        "IsInf",   "IsNaN", "QLinearMatMul", "QuantizeLinear",   "Shape",
+                                        "Size"};
   return std::ranges::count(names, op_type) > 0;
 }
 

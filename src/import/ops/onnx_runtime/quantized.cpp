@@ -171,6 +171,42 @@ Outputs import_matmul_bnb4(NodeContext& node) {
   return matmul(node.input(0), node.flag("transB", true) ? transpose(weights, {1, 0}) : weights);
 }
 
+Outputs import_gather_block_quantized(NodeContext& node) {
+  const Array table = node.input(0);
+  const int axis = normalize_axis(node.integer("gather_axis", 0), table.rank());
+  const int blocked = normalize_axis(node.integer("quantize_axis", 1), table.rank());
+  const int64_t block = node.integer("block_size", 128), bits = node.integer("bits", 4);
+  const bool is_packed = table.model_type() == DataType::uint8;
+  if (is_float(table.type()) || blocked <= axis || (is_packed && blocked != table.rank() - 1)) {
+    fail(Code::unsupported, Remedy{"quantise the table to integers, in blocks along its last axis"},
+         "its table is quantised in a way that is not supported");
+  }
+  if (block < 1 || block > any_size.max || (bits != 2 && bits != 4 && bits != 8)) {
+    fail_validation("it has {} bits and a block size of {}", bits, block);
+  }
+  const Array indices = wrapped(node.input(1), table.dim(axis));
+  // Only the chosen rows are decoded.
+  const auto rows = [&](size_t position) { return take_clamped(node.input(position), indices, axis); };
+  const auto fields = [&](size_t position) {
+    if (node.input(position).model_type() != table.model_type()) fail_validation("its zero points are of another type");
+    return cast(is_packed ? unpacked(rows(position), static_cast<int>(bits)) : rows(position), DataType::float32);
+  };
+  const Array codes = fields(0);
+  const int along = blocked + indices.rank() - 1;
+  const auto spread = [&](const Array& parameter) { return parameter_by_block(parameter, codes, along, block); };
+  Array zero_points = node.emitter().full(DataType::float32, {}, is_packed ? 1 << (bits - 1) : 0);
+  if (node.has_input(3)) {
+    const Array stored = fields(3);
+    const Expr blocks = ceil_div(codes.dim(along), block);
+    node.emitter().require_at_most(blocks, stored.dim(along), "it needs one zero point a block");
+    zero_points = spread(slice(stored, along, 0, blocks));
+  }
+  const Array y = (codes - zero_points) * cast(spread(rows(2)), DataType::float32);
+  // Unlike Gather, it gives zeros for an index out of range.
+  const Array is_inside = placed_at((indices >= 0) & (indices < table.dim(axis)), axis, y.rank());
+  return cast(where(is_inside, y, 0), node.input(2).type());
+}
+
 }  // namespace
 
 Family onnx_runtime_quantized_operators() {
@@ -178,6 +214,8 @@ Family onnx_runtime_quantized_operators() {
   static constexpr Operator table[] = {
       {"com.microsoft.DequantizeLinear", only, import_contrib_dequantize, "", only},
       {"com.microsoft.DynamicQuantizeMatMul", only, import_dynamic_quantize_matmul, "", only},
+      {"com.microsoft.GatherBlockQuantized", only, import_gather_block_quantized,
+       "Integers, in blocks along an axis after the gathered one.", only},
       {"com.microsoft.MatMulBnb4", only, import_matmul_bnb4, "", only},
       {"com.microsoft.MatMulIntegerToFloat", only, import_matmul_integer_to_float, "", only},
       {"com.microsoft.MatMulNBits", only, import_matmul_nbits,
