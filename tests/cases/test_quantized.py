@@ -2,17 +2,21 @@
 
 import json
 import logging
+import os
 
 import make_variants
 import numpy as np
 import onnx
 import oracles
 import pytest
+from make_contrib import Case, Fed, write_family
 from onnx import numpy_helper
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from random_inputs import normal
 from test_cases import both_ways, faults
+
+from process import run
 
 CONVOLUTIONS = """
 g (float[n, 3, 12, 12] x) => (float[n, 10] y) {
@@ -149,3 +153,33 @@ def test_results_are_onnx_runtimes(quantized, program):
     passed, failed = faults(program, quantized)
     assert failed == {}
     assert len(passed) == len(list(quantized.iterdir()))
+
+
+def integer_convolutions(rng):
+    windows = [
+        ((9,), (5,), {"pads": [4, 2], "dilations": [2]}),
+        ((6, 7), (1, 1), {}),
+        ((6, 7), (3, 2), {"pads": [1, 0, 2, 1], "strides": [2, 1]}),
+        ((6, 7), (3, 3), {"auto_pad": "SAME_LOWER", "strides": [2, 2]}),
+        ((3, 4, 5), (2, 3, 2), {"pads": [1] * 6}),
+        ((6, 7), (3, 3), {"pads": [1] * 4, "group": 2}),
+    ]
+    for space, kernel, attributes in windows:
+        x = Fed(rng.integers(0, 256, (2, 70, *space), np.uint8), "b." + "dhw"[: len(space)])
+        weights = rng.integers(0, 256, (6, 70 // attributes.get("group", 1), *kernel), np.uint8)
+        for zero_points in [(), (Fed(np.array(77, np.uint8)), np.array(140, np.uint8))]:
+            yield Case("ConvInteger", x, weights, *zero_points, domain="", **attributes)
+
+
+@both_ways
+def test_integer_convolutions_are_exact(tmp_path, program):
+    write_family(tmp_path, integer_convolutions)
+    passed, failed = faults(program, tmp_path)
+    assert (len(passed), failed) == (12, {})
+
+
+def test_an_integer_convolution_takes_the_int8_kernels(quantized):
+    model = quantized / "dynamic_convolution/model.onnx"
+    assert (
+        "ingot/int8_gemm" in run(os.environ["INGOT"], "inspect", model, "--device", "cpu", "--time-limit", "0").stdout
+    )

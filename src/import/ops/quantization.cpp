@@ -59,8 +59,42 @@ Outputs import_matmul_integer(NodeContext& node) {
   return matmul(centered_input(node, 0, 2, -2), centered_input(node, 1, 3, -1));
 }
 
-/// Through float64, which holds every such sum exactly.
+/// im2col: [N, output positions..., taps * C]. The padding is `fill`, a scalar, or 0 if that is absent.
+Array patches_of(const Array& x, const Window& window, const Array& fill) {
+  const Dims space = spatial_dims(x);
+  const Dims rows = joined({x.dim(0)}, window_output_sizes(x.emitter(), window, space));
+  Array image = move_axis(x, 1, -1), is_inside = x.emitter().full(DataType::boolean, joined(space, {1}), 1);
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    image = pad(image, 1 + axis, window.pads_begin[axis], window.pads_end[axis]);
+    is_inside = pad(is_inside, axis, window.pads_begin[axis], window.pads_end[axis]);
+  }
+  if (fill) image = where(is_inside, image, fill);
+
+  const Dims taps = joined(window.kernel, {x.dim(1)}), shape = joined(rows, taps);
+  const Position at = identity_position(shape);
+  Position source = {at[0]};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    source.push_back(at[1 + axis] * window.strides[axis] + at[rows.size() + axis] * window.dilations[axis]);
+  }
+  source.push_back(at.back());
+  return reshape(reindex(image, shape, {source}), joined(rows, {product(taps)}));
+}
+
+/// An ungrouped ConvInteger as the MatMulInteger of its patches, for which the CPU has int8 kernels.
+Array multiply_patches(NodeContext& node) {
+  const Array weights = node.input(1), zero_point = node.has_input(2) ? sole_element(node.input(2)) : Array();
+  const Window window = read_window(node, spatial_dims(weights), spatial_dims(node.input(0)));
+  const Array x = conformed(node.input(0), with_dim(node.input(0).shape(), 1, weights.dim(1)),
+                            "the weights are for another number of channels");
+  const Array rows = minus_zero_point(patches_of(x, window, zero_point), zero_point, -1);
+  const Array filters = reshape(move_axis(weights, 1, -1), {weights.dim(0), rows.dim(-1)});
+  return move_axis(matmul(rows, minus_zero_point(transpose(filters, {1, 0}), node.optional_input(3), -1)), -1, 1);
+}
+
 Outputs import_conv_integer(NodeContext& node) {
+  if (node.integer("group", 1) == 1 && (!node.has_input(2) || node.input(2).count() == 1))
+    return multiply_patches(node);
+  // float64 holds every such sum exactly.
   const Array x = cast(centered_input(node, 0, 2, 1), DataType::float64);
   return cast(convolve_as_stated(node, x, cast(centered_input(node, 1, 3, 0), DataType::float64)), DataType::int32);
 }
@@ -81,7 +115,8 @@ Outputs import_qlinear_conv(NodeContext& node) {
 
 Family quantization_operators() {
   static constexpr Operator table[] = {
-      {"ConvInteger", 10, import_conv_integer, "Exact, but runs on no int8 kernel."},
+      {"ConvInteger", 10, import_conv_integer,
+       "Exact. On the CPU, constant weights in one group take the int8 kernels."},
       {"DequantizeLinear", 10, import_dequantize_linear},
       {"DynamicQuantizeLinear", 11, import_dynamic_quantize_linear},
       {"MatMulInteger", 10, import_matmul_integer, "Exact. On the CPU, constant weights take the int8 kernels."},

@@ -73,7 +73,7 @@ Array unpadded_keys(const Array& mask, const Expr& batch, const Expr& keys) {
   refuse_feature(mask.rank() > 3, "a padding mask of more than 3 axes");
   if (mask.rank() == 3) return unsqueeze(mask, 1) > 0;
   if (mask.rank() == 2) return unsqueeze(unsqueeze(mask, 1), 1) > 0;
-  const Expr count = mask.dim(0);
+  const Expr& count = mask.dim(0);
   emitter.require_equal(min(count - batch, batch * 2 - count), 0, "a mask vector needs one or two entries a sequence");
   const Array bounds = pad(cast(mask, DataType::int64), 0, 0, batch * 2 - count), key = emitter.arange(keys);
   const Array before_end = key < placed_at(slice(bounds, 0, 0, batch), 0, 4);
