@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "import/array/fourier.h"
 #include "import/operators.h"
 
 namespace ingot::frontend {
@@ -26,36 +27,6 @@ Outputs import_hamming_window(NodeContext& node) {
 
 Outputs import_blackman_window(NodeContext& node) {
   return cosine_window(node, 0.42, 0.5, 0.08);
-}
-
-/// The DFT of `signal` [..., n, 1 or 2], cut or padded to `length`, as a MatMul with the DFT matrix.
-Array fourier_transform(const Array& signal, const Expr& length, bool inverse, bool onesided) {
-  Emitter& emitter = signal.emitter();
-  if (signal.dim(-1) != 1 && signal.dim(-1) != 2)
-    fail_validation("the last axis must have size 1 (real) or 2 (complex)");
-  emitter.require_at_most(1, length, "the transform is empty");
-  const Expr bins = floor_div(length, 2) + 1;
-  const bool to_real = inverse && onesided;
-  const Expr inputs = min(signal.dim(-2), to_real ? bins : length), outputs = onesided && !inverse ? bins : length;
-  const Array from = unsqueeze(emitter.arange(inputs), 1);
-  const Array phases = from * emitter.arange(outputs) % length;
-  const Array angles = cast(phases, DataType::float64) * (inverse ? full_turn : -full_turn) / length;
-  const auto matrix = [&](Function function) {
-    Array entries = apply(function, angles);
-    // These must be exactly 0, or the rounding of pi would give a real bin a phase.
-    if (function == Function::sin) entries = where(equal(phases * 2 % length, 0), 0, entries);
-    // Each bin but the first and the middle one also stands for its conjugate.
-    if (to_real) entries = where(equal(from * 2 % length, 0), entries, entries * 2);
-    return cast(inverse ? entries / length : entries, signal.type());
-  };
-  const Array cos = matrix(Function::cos), sin = matrix(Function::sin);
-  const auto part = [&](int which) { return slice(pick(signal, -1, which), -1, 0, inputs); };
-  Array real = matmul(part(0), cos), imaginary = matmul(part(0), sin);
-  if (signal.dim(-1) == 2) {
-    real = real - matmul(part(1), sin);
-    imaginary = imaginary + matmul(part(1), cos);
-  }
-  return to_real ? unsqueeze(real, -1) : stack({real, imaginary}, -1);
 }
 
 Outputs import_dft(NodeContext& node) {
@@ -104,7 +75,8 @@ Outputs import_mel_weight_matrix(NodeContext& node) {
 Family signal_operators() {
   static constexpr Operator table[] = {
       {"BlackmanWindow", 17, import_blackman_window},
-      {"DFT", 17, in_float32<import_dft>, "A matrix product: time and memory grow with the square of the length."},
+      {"DFT", 17, in_float32<import_dft>,
+       "An FFT above 1,024 points. A dynamic length that may exceed that waits for the device."},
       {"HammingWindow", 17, import_hamming_window},
       {"HannWindow", 17, import_hann_window},
       {"MelWeightMatrix", 17, import_mel_weight_matrix},
