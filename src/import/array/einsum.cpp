@@ -101,6 +101,73 @@ class Einsum {
   std::map<int, Expr> extents_;
 };
 
+/// Picks the order of contraction greedily.
+class ContractionOrder {
+ public:
+  ContractionOrder(const Einsum& contractor, const std::vector<Labelled>& operands, const Labels& result) {
+    count(result, 1);
+    for (const Labelled& operand : operands) count(operand.labels, 1);
+    const Sizes& typical = operands[0].array.emitter().typical_sizes();
+    for (const auto& [label, uses] : uses_) {
+      // An assumed size is often 1, and an order that relies on that can be ruinous at other sizes.
+      const Expr extent = contractor.dims_of({label})[0];
+      extents_[label] =
+          static_cast<double>(std::max(evaluate(extent, typical), std::min(extent.range().max, moderate_extent)));
+    }
+  }
+
+  /// The pair with the fewest multiplications and results. Outer products come last, and ties go to the left.
+  std::pair<size_t, size_t> cheapest_pair(const std::vector<Labelled>& operands) const {
+    std::pair<size_t, size_t> best = {0, 1};
+    std::pair<bool, double> least = cost(operands[0].labels, operands[1].labels);
+    for (size_t second = 2; second < std::min(operands.size(), most_compared); ++second) {
+      for (size_t first = 0; first < second; ++first) {
+        const std::pair<bool, double> own = cost(operands[first].labels, operands[second].labels);
+        if (own >= least) continue;
+        least = own;
+        best = {first, second};
+      }
+    }
+    return best;
+  }
+
+  /// The labels of `a` and `b` that the result or another operand has.
+  Labels needed(const Labels& a, const Labels& b) const {
+    const Labels both = chained(a, b);
+    Labels kept;
+    for (const int label : both) {
+      if (uses_.at(label) > std::ranges::count(both, label)) kept.push_back(label);
+    }
+    return kept;
+  }
+
+  /// Adds or removes the labels of an operand.
+  void count(const Labels& labels, int change) {
+    for (const int label : labels) uses_[label] += change;
+  }
+
+ private:
+  static constexpr int64_t moderate_extent = 128;
+  /// Keeps the search linear in the number of operands.
+  static constexpr size_t most_compared = 32;
+
+  std::pair<bool, double> cost(const Labels& a, const Labels& b) const {
+    const Labels both = chained(a, b), kept = needed(a, b);
+    bool is_outer = true;
+    double multiplications = 1, results = 1;
+    for (const int label : std::set(both.begin(), both.end())) {
+      const bool is_shared = has_label(a, label) && has_label(b, label);
+      is_outer = is_outer && !is_shared;
+      if (is_shared || has_label(kept, label)) multiplications *= extents_.at(label);
+      if (has_label(kept, label)) results *= extents_.at(label);
+    }
+    return {is_outer, multiplications + results};
+  }
+
+  std::map<int, int> uses_;
+  std::map<int, double> extents_;
+};
+
 /// With no arrow: the ellipsis, then the letters that occur once, in alphabetical order.
 Labels implied_result(const std::vector<Labelled>& operands) {
   std::map<int, int> counts;
@@ -141,13 +208,16 @@ Array einsum(std::string_view equation, const Arrays& operands) {
     fail_validation("the result of {} names an axis twice", quote(equation));
   }
 
-  Labelled total = labelled[0];
-  for (size_t i = 1; i < labelled.size(); ++i) {
-    Labels needed = result;
-    for (size_t later = i + 1; later < labelled.size(); ++later) needed = chained(needed, labelled[later].labels);
-    total = contractor.contract(total, labelled[i], needed);
+  ContractionOrder order(contractor, labelled, result);
+  while (labelled.size() > 1) {
+    const auto [first, second] = order.cheapest_pair(labelled);
+    const Labelled a = labelled[first], b = labelled[second];
+    labelled[first] = contractor.contract(a, b, order.needed(a.labels, b.labels));
+    labelled.erase(labelled.begin() + second);
+    order.count(chained(a.labels, b.labels), -1);
+    order.count(labelled[first].labels, 1);
   }
-  return contractor.arranged(total, result);
+  return contractor.arranged(labelled[0], result);
 }
 
 }  // namespace ingot::frontend

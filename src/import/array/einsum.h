@@ -4,7 +4,7 @@
 
 namespace ingot::frontend {
 
-/// Contracts the operands from left to right, each pair by one MatMul.
+/// Contracts the operands in pairs, the cheapest first, each by one MatMul.
 Array einsum(std::string_view equation, const Arrays& operands);
 
 }  // namespace ingot::frontend

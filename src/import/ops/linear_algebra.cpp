@@ -56,7 +56,7 @@ Outputs import_det(NodeContext& node) {
 Family linear_algebra_operators() {
   static constexpr Operator table[] = {
       {"Det", 11, in_float32<import_det>},
-      {"Einsum", 12, import_einsum, "Operands are contracted from left to right."},
+      {"Einsum", 12, import_einsum, "The cheapest pair of operands is contracted first."},
       {"Gemm", 1, import_gemm},
       {"MatMul", 1, import_matmul},
   };
