@@ -4,6 +4,8 @@ namespace ingot::frontend {
 namespace {
 
 constexpr std::string_view no_broadcast = "the shapes do not broadcast";
+/// A broadcast of more dimensions than this becomes a size of its own, which costs a wait for the device.
+constexpr size_t most_broadcast_dims = 8;
 
 std::set<int> sizes_in(const Expr& dim) {
   std::set<int> ids;
@@ -29,23 +31,49 @@ void require_broadcastable(Emitter& emitter, const Expr& dim, const Expr& target
                             fmt::format("{}: {{}} and {{}}", no_broadcast), {dim, target});
 }
 
+/// The dimensions that `dim` is written as the broadcast of, or null.
+const std::set<Expr, FormLess>* broadcast_parts(Emitter& emitter, const Expr& dim) {
+  if (dim.as_atom() != nullptr && dim.as_atom()->is_variable()) return nullptr;
+  const auto found = emitter.broadcast_dims().find(dim);
+  return found == emitter.broadcast_dims().end() ? nullptr : &found->second;
+}
+
+/// The broadcast of two dimensions, either of which may be 1. It is written over the dimensions that they came from,
+/// since nesting the formula would double its length each time.
+Expr broadcast_of(Emitter& emitter, const Expr& a, const Expr& b) {
+  std::set<Expr, FormLess> leaves = {a, b};
+  for (const Expr& dim : {a, b}) {
+    if (const auto* parts = broadcast_parts(emitter, dim)) leaves.insert(parts->begin(), parts->end());
+  }
+  std::erase_if(leaves, [&](const Expr& dim) { return broadcast_parts(emitter, dim) != nullptr; });
+  // The products make 0 win over 1.
+  if (leaves.size() <= 2) return proves_less(0, a) && proves_less(0, b) ? max(a, b) : min(max(a, b), a * b);
+  Expr greatest = *leaves.begin(), none_empty = 1;
+  for (const Expr& leaf : leaves) {
+    greatest = max(greatest, leaf);
+    none_empty = min(none_empty, leaf);
+  }
+  Expr common = greatest * none_empty;
+  if (leaves.size() <= most_broadcast_dims || common.is_constant()) return common;
+  const Range range = {std::max<int64_t>(common.range().min, 0), common.range().max};
+  Expr size = emitter.new_size(range, evaluate(common, emitter.typical_sizes()));
+  emitter.builder().read_size(emitter.iota({}, common).value(), size);
+  return size;
+}
+
 Expr common_dim(Emitter& emitter, const Expr& a, const Expr& b) {
   if (a == b || b == 1 || is_broadcast_of(emitter, a, b)) return a;
   if (a == 1 || is_broadcast_of(emitter, b, a)) return b;
   const bool a_broadcasts = may_broadcast(a, b), b_broadcasts = may_broadcast(b, a);
   if (!a_broadcasts && !b_broadcasts) return emitter.require_equal(a, b, no_broadcast);
-  // The product makes 0 win over 1.
-  const Expr either = proves_less(0, a) && proves_less(0, b) ? max(a, b) : min(max(a, b), a * b);
-  Expr common = !a_broadcasts ? a : !b_broadcasts ? b : either;
+  Expr common = !a_broadcasts ? a : !b_broadcasts ? b : broadcast_of(emitter, a, b);
   auto& known = emitter.broadcast_dims();
   for (const Expr& part : {a, b}) {
     if (part == common) continue;
     require_broadcastable(emitter, part, common);
     if (!a_broadcasts || !b_broadcasts) continue;
     known[common].insert(part);
-    if (const auto inner = known.find(part); inner != known.end()) {
-      known[common].insert(inner->second.begin(), inner->second.end());
-    }
+    if (const auto* inner = broadcast_parts(emitter, part)) known[common].insert(inner->begin(), inner->end());
   }
   return common;
 }
