@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/reporter.h"
 #include "base/shape.h"
 
 namespace ingot {
@@ -30,7 +31,10 @@ void run_in_parallel(int64_t count, const std::function<void(int64_t)>& work) {
   std::exception_ptr failure;
   const auto drain = [&] {
     try {
-      for (int64_t job = next++; job < count && !failed.test(); job = next++) work(job);
+      for (int64_t job = next++; job < count && !failed.test(); job = next++) {
+        poll_cancellation();
+        work(job);
+      }
     } catch (...) {
       if (!failed.test_and_set()) failure = std::current_exception();
     }

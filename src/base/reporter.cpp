@@ -2,7 +2,10 @@
 
 #include <cxxabi.h>
 
+#include <ctime>
 #include <mutex>
+#include <optional>
+#include <utility>
 
 #include "base/error.h"
 
@@ -24,6 +27,34 @@ auto call_host(std::string_view callback, const Call& call) {
     fail(Code::cancelled, "cancelled, since the {} threw an exception of unknown type", callback);
   }
 }
+
+constexpr int64_t poll_interval_ms = 100;
+
+int64_t coarse_clock_ms() {
+  timespec now = {};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+struct CancellableWork {
+  const Reporter& reporter;
+  const Progress& progress;
+  int64_t next_poll_ms = 0;
+  std::optional<Error> cancellation = {};
+};
+
+thread_local CancellableWork* current_work = nullptr;
+
+class CurrentWork {
+ public:
+  explicit CurrentWork(CancellableWork* work) : outer_(std::exchange(current_work, work)) {}
+  CurrentWork(const CurrentWork&) = delete;
+  CurrentWork& operator=(const CurrentWork&) = delete;
+  ~CurrentWork() { current_work = outer_; }
+
+ private:
+  CancellableWork* outer_;
+};
 
 }  // namespace
 
@@ -51,6 +82,33 @@ void Reporter::progress(std::string_view phase, int64_t done, int64_t total) con
   const Progress now{std::string(phase), done, total};
   if (!call_host("progress callback", [&] { return sinks_->progress(now); }))
     fail(Code::cancelled, "cancelled while {}", phase);
+}
+
+void run_cancellable(const Reporter& reporter, const Progress& progress, const std::function<void()>& work) {
+  reporter.progress(progress.phase, progress.done, progress.total);
+  CancellableWork state = {reporter, progress, coarse_clock_ms() + poll_interval_ms};
+  const CurrentWork scope(&state);
+  try {
+    work();
+  } catch (const Error&) {
+    if (!state.cancellation) throw;
+  }
+  if (state.cancellation) throw Error(*state.cancellation);
+}
+
+void poll_cancellation() {
+  CancellableWork* work = current_work;
+  if (work == nullptr) return;
+  if (work->cancellation) throw Error(*work->cancellation);
+  if (coarse_clock_ms() < work->next_poll_ms) return;
+  const CurrentWork suspended(nullptr);  // The callback may call back into Ingot.
+  try {
+    work->reporter.progress(work->progress.phase, work->progress.done, work->progress.total);
+  } catch (const Error& error) {
+    work->cancellation = error;
+    throw;
+  }
+  work->next_poll_ms = coarse_clock_ms() + poll_interval_ms;
 }
 
 }  // namespace ingot

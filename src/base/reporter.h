@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <ingot/options.h>
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -37,5 +38,13 @@ class Reporter {
 
   std::shared_ptr<Sinks> sinks_;
 };
+
+/// Reports that progress and runs `work`, during which `poll_cancellation` on this thread reports it again about ten
+/// times a second. Once the caller has cancelled, this throws `cancelled`, even if `work` catches it.
+void run_cancellable(const Reporter& reporter, const Progress& progress, const std::function<void()>& work);
+
+/// For work that has no reporter at hand: throws `cancelled` if the caller asks for that. It takes nanoseconds, and
+/// does nothing outside `run_cancellable`.
+void poll_cancellation();
 
 }  // namespace ingot

@@ -22,8 +22,8 @@ constexpr int first_architecture_with_fp8 = 89;
 Program optimize_and_lower(Graph graph, const passes::Options& options, passes::PrecisionLog& log) {
   options.reporter.progress("optimising", 0, 2);
   graph = passes::optimize(std::move(graph), options, log);
-  options.reporter.progress("optimising", 1, 2);
-  Program program = lower(graph, options.device);
+  Program program;
+  run_cancellable(options.reporter, {"optimising", 1, 2}, [&] { program = lower(graph, options.device); });
   add_precision_notes(program, log, options.precision);
   passes::dump("99_plan.txt", [&] { return to_string(program, true); });
   options.reporter.progress("optimising", 2, 2);

@@ -149,10 +149,10 @@ Graph optimize(Graph graph, const Options& options, PrecisionLog& log) {
   int done = 0;
   std::set<std::string_view> idle;  // The passes that have found no work in the graph as it is now.
   for (const Pass& pass : pipeline) {
-    options.reporter.progress("optimising", done++, pipeline.size());
+    const Progress progress = {"optimising", done++, pipeline.size()};
     if (!pass.applies(context)) continue;
     const Clock::time_point start = Clock::now();
-    at_place(fmt::format("pass {}", pass.name), [&] {
+    const auto run = [&] {
       Graph result = idle.contains(pass.name) ? graph : run_everywhere(pass, graph, options, log);
       if (options.after_pass) options.after_pass(pass.name, result);
       const bool is_unchanged = result.is_copy_of(graph);
@@ -161,7 +161,8 @@ Graph optimize(Graph graph, const Options& options, PrecisionLog& log) {
       graph = std::move(result);
       dump_graph(graph, done, pass.name);
       if (!is_unchanged || done == 1) verify(graph);
-    });
+    };
+    run_cancellable(options.reporter, progress, [&] { at_place(fmt::format("pass {}", pass.name), run); });
     const std::chrono::duration<double, std::milli> time = Clock::now() - start;
     options.reporter.verbose("{}: {} nodes, {:.0f} ms", pass.name, graph.nodes().size(), time.count());
   }

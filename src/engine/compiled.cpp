@@ -79,8 +79,8 @@ Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, const 
                    std::shared_ptr<DeviceHandle> device, const Reporter& reporter, Purpose purpose)
     : device_(std::move(device)), options_(options) {
   options_.progress = {};
-  reporter.progress("importing", 0, 1);
-  auto result = import_model(model, import_options_of(options));
+  std::variant<Imported, NeedsInputValues> result;
+  run_cancellable(reporter, {"importing", 0, 1}, [&] { result = import_model(model, import_options_of(options)); });
   if (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
     reporter.info("the graph depends on the values of {}, so it is compiled when a run gives them",
                   join(needs->names, ", ", quote));
@@ -92,9 +92,10 @@ Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, const 
   passes::LayerSettings layers = layer_settings_for(model, options, ranges, device_->target());
   layers.simulates = purpose == Purpose::simulation;
   Plan plan = compile_for(*device_, std::get<Imported>(std::move(result)), options, std::move(layers), reporter);
-  reporter.progress("loading", 0, 1);
-  image_ = image_of(model, options, ranges, device_->target(), &plan);
-  adopt(std::move(plan));
+  run_cancellable(reporter, {"loading", 0, 1}, [&] {
+    image_ = image_of(model, options, ranges, device_->target(), &plan);
+    adopt(std::move(plan));
+  });
 }
 
 Compiled::Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, const LoadOptions& load)

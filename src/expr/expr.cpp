@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/hash.h"
+#include "base/reporter.h"
 #include "expr/polynomial.h"
 
 namespace ingot {
@@ -57,6 +58,7 @@ Expr Expr::datum(int id, const Expr& extent) {
 }
 
 Expr Expr::sum(int64_t offset, std::vector<Term> terms) {
+  poll_cancellation();  // All symbolic work comes through here.
   std::ranges::sort(terms, [](const Term& a, const Term& b) { return compare_factors(a, b) < 0; });
   Terms merged;
   for (Term& term : terms) {

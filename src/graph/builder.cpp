@@ -7,6 +7,7 @@
 #include "base/data_type.h"
 #include "base/hash.h"
 #include "base/overloaded.h"
+#include "base/reporter.h"
 #include "graph/builder_state.h"
 #include "graph/check.h"
 #include "graph/indexing.h"
@@ -44,6 +45,7 @@ bool is_simpler(const Expr& a, const Expr& b) {
 }  // namespace
 
 const Node& Builder::State::append(Node node) {
+  poll_cancellation();
   for (const Type& type : node.outputs) {
     if (std::ranges::any_of(type.shape, [](const Expr& size) { return size.range().max < 0; })) {
       fail_validation("the shape {} has a negative size", shape_text(type.shape));

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/reporter.h"
 #include "base/text.h"
 
 namespace ingot {
@@ -12,6 +13,7 @@ Graph Rewriter::run(const Graph& graph, const Rule& rule) {
   Rewriter rewriter(graph);
   Builder& builder = rewriter.builder_;
   for (const Node& node : graph.nodes()) {
+    poll_cancellation();
     rewriter.current_ = &node;
     if (rewriter.has_started_) builder.set_origin(node.origin);
     const std::optional<Values> results =

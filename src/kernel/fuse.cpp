@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/data_type.h"
+#include "base/reporter.h"
 #include "kernel/cost.h"
 #include "kernel/group.h"
 
@@ -39,6 +40,7 @@ class Fuser {
 
   std::vector<FusedKernel> run() {
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
+      poll_cancellation();
       if (is_generated(*node)) {
         decide(node->output());
       } else {

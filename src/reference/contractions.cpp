@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/data_type.h"
+#include "base/reporter.h"
 #include "base/shape.h"
 #include "reference/arithmetic.h"
 #include "reference/kinds.h"
@@ -94,6 +95,7 @@ Tensor multiply(const op::MatMul& matmul, const Invocation& call) {
     const int64_t matrix = first / rows_per_matrix;
     end = std::min(first + rows_at_once, (matrix + 1) * rows_per_matrix);
     for (int64_t inner = 0; inner < k; ++inner) {
+      poll_cancellation();
       load_numbers(call.inputs[1], (matrix * k + inner) * n, row_of_b);
       for (int64_t row = first; row < end; ++row)
         add_multiple(&accumulators[row * n], a[row * k + inner], row_of_b.data(), n);
@@ -123,6 +125,7 @@ Tensor convolve(const op::Conv& conv, const Invocation& call) {
   std::vector<Number> weights(taps * group_channels);
   const auto add_terms = [&] {
     for (int64_t filter = 0; filter < filters; ++filter) {
+      poll_cancellation();
       load_numbers(call.inputs[1], filter * taps * group_channels, weights);
       const Number* group = x.data() + filter / (filters / conv.groups) * group_channels;
       for (const auto [pixel, tap, source] : terms) {

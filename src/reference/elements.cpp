@@ -7,6 +7,7 @@
 
 #include "base/data_type.h"
 #include "base/io/bytes.h"
+#include "base/reporter.h"
 #include "reference/arithmetic.h"
 #include "reference/kinds.h"
 
@@ -20,6 +21,7 @@ void map_reals(Function function, std::span<const Tensor> inputs, Tensor& result
   std::array<double, block> second = {};
   const int64_t total = result.element_count();
   for (int64_t start = 0; start < total; start += block) {
+    poll_cancellation();
     const size_t count = std::min(block, total - start);
     load_reals(inputs[0], start, {first.data(), count});
     if (inputs.size() > 1) load_reals(inputs[1], start, {second.data(), count});
@@ -34,6 +36,7 @@ void map_scalars(Function function, std::span<const Tensor> inputs, Tensor& resu
   std::vector<Scalar> arguments(inputs.size());
   const int64_t total = result.element_count();
   for (int64_t at = 0; at < total; ++at) {
+    poll_cancellation();
     for (size_t input = 0; input < inputs.size(); ++input) arguments[input] = element_at(inputs[input], at);
     set_element(result, at, apply(function, arguments, inputs.back().type(), result.type()));
   }

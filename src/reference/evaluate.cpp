@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/io/bytes.h"
 #include "base/overloaded.h"
+#include "base/reporter.h"
 #include "base/shape.h"
 #include "base/text.h"
 #include "graph/check.h"
@@ -142,6 +143,7 @@ void for_each_position(const Shape& shape, const std::function<void(const Shape&
   Shape position(shape.size());
   const int64_t count = element_count(shape);
   for (int64_t offset = 0; offset < count; ++offset) {
+    poll_cancellation();
     visit(position, offset);
     ingot::advance(position, shape);
   }

@@ -1,4 +1,5 @@
 #include "reference/walk.h"
+#include "base/reporter.h"
 
 #include <algorithm>
 #include <utility>
@@ -39,6 +40,7 @@ TensorTable walk(const Graph& graph, WalkRequest request, const NodeEvaluator& e
   }
 
   for (const Node* node : liveness.nodes) {
+    poll_cancellation();
     std::vector<Tensor> operands;
     for (const Value input : node->inputs) {
       std::optional<Tensor>& tensor = tensors[input.id()];
