@@ -39,6 +39,12 @@ Arrays NodeContext::sequence(size_t position) const {
   return *inputs_[position].sequence;
 }
 
+bool NodeContext::is_known_before_run(const Expr& size) const {
+  bool is_known = emitter().frame().parent == nullptr;
+  for_each_variable(size, [&](const Atom& each) { is_known = is_known && each.id < scope_.input_sizes(); });
+  return is_known;
+}
+
 Dims NodeContext::sizes(size_t position, SizeKind kind) const {
   return emitter().read_integers(input(position), kind);
 }

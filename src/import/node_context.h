@@ -1,20 +1,23 @@
 #pragma once
 
 #include "import/array/emitter.h"
+#include "import/array/ragged.h"
 #include "network/model.h"
 
 namespace ingot::frontend {
 
-/// What a name in the model stands for: a tensor, a sequence of known length, or nothing.
+/// What a name in the model stands for: a tensor, a sequence of known or unknown length, or nothing.
 struct Item {
   Item() = default;
   Item(const Array& array) : tensor(array) {}
+  Item(Ragged tensors) : ragged(std::make_shared<const Ragged>(std::move(tensors))) {}
   static Item sequence_of(Arrays arrays);
 
-  bool is_present() const { return tensor || sequence; }
+  bool is_present() const { return tensor || sequence || ragged; }
 
   Array tensor;
   std::optional<Arrays> sequence;
+  std::shared_ptr<const Ragged> ragged;
 };
 
 using Items = std::vector<Item>;
@@ -59,6 +62,9 @@ class NodeContext {
   Scalar constant_scalar(size_t position) const;
   /// A list that older opsets give as an attribute and newer ones as an input.
   std::optional<Shape> integers_or_input(const std::string& name, size_t position) const;
+
+  /// Whether a condition on `size` can be tested before a run, so that the engine can choose a plan by it.
+  bool is_known_before_run(const Expr& size) const;
 
   size_t output_count() const { return node_.outputs.size(); }
   bool wants_output(size_t position) const { return position < output_count() && !node_.outputs[position].empty(); }

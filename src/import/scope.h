@@ -13,12 +13,14 @@ class Scope {
     Emitter& emitter;
     const OperatorSet& operators;
     int64_t imported_nodes = 0;
+    int input_sizes = 0;  ///< How many sizes the model's inputs have. They are numbered first.
   };
 
   /// The model's own.
   explicit Scope(Shared& shared) : shared_(shared), opset_(shared.operators.opset_of()) {}
 
   Emitter& emitter() const { return shared_.emitter; }
+  int input_sizes() const { return shared_.input_sizes; }
 
   void bind(const std::string& name, Item item);
   /// Imports the graph, whose inputs are bound already, and returns its outputs.

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "import/array/control.h"
+#include "import/item_control.h"
 #include "import/operators.h"
 
 namespace ingot::frontend {
@@ -10,69 +10,48 @@ namespace {
 constexpr int most_nested_copies = 8;
 constexpr int64_t most_unrolled_for_sequences = 10'000;
 
-/// How items map to arrays: a sequence's length, or one of these.
-using Packing = std::vector<int64_t>;
-constexpr int64_t packed_tensor = -1, packed_nothing = -2;
-
-Arrays pack(const Items& items, Packing& packing) {
-  Arrays arrays;
-  packing.clear();
-  for (const Item& item : items) {
-    packing.push_back(item.sequence ? std::ssize(*item.sequence) : item.tensor ? packed_tensor : packed_nothing);
-    if (item.tensor) arrays.push_back(item.tensor);
-    if (item.sequence) arrays.insert(arrays.end(), item.sequence->begin(), item.sequence->end());
-  }
-  return arrays;
-}
-
-Items unpack(const Arrays& arrays, const Packing& packing) {
-  Items items;
-  auto next = arrays.begin();
-  for (const int64_t length : packing) {
-    if (length == packed_nothing) {
-      items.emplace_back();
-    } else if (length == packed_tensor) {
-      items.emplace_back(*next++);
-    } else {
-      items.push_back(Item::sequence_of({next, next + length}));
-      next += length;
-    }
-  }
-  return items;
-}
-
-/// As `branch`, for items.
-std::optional<Items> branch_items(const Array& condition, const std::function<Items(bool)>& side) {
-  std::vector<Packing> packings;
-  const auto arrays = branch(condition, [&](bool truth) {
-    const Items items = side(truth);
-    return pack(items, packings.emplace_back());
-  });
-  if (!arrays || packings.front() != packings.back()) return std::nullopt;
-  return unpack(*arrays, packings.back());
-}
-
 Array truth_value(const Array& x) {
   if (!x || x.type() != DataType::boolean) fail_validation("a condition must be a boolean tensor");
   return sole_element(x);
 }
 
-Outputs import_if(NodeContext& node) {
-  const Array condition = truth_value(node.input(0));
-  const auto side = [&](bool truth) { return node.run(node.graph(truth ? "then_branch" : "else_branch"), {}); };
+/// Takes the side that the tuned sizes take, if the input shapes decide it. For shapes that take the other, the engine
+/// compiles another plan.
+std::optional<bool> assume_truth(NodeContext& node, const Array& condition) {
+  Emitter& emitter = node.emitter();
+  const auto value = emitter.find_integers(condition);
+  if (!value || !node.is_known_before_run(value->front())) return std::nullopt;
+  const bool truth = evaluate(value->front(), emitter.typical_sizes()) != 0;
+  emitter.builder().require(truth ? value->front() - 1 : -value->front(),
+                            "these shapes take a branch whose results have other ranks");
+  return truth;
+}
+
+/// The node's outputs, from one of two sides. `what` says, for the error, that their ranks differ.
+Outputs choose_side(NodeContext& node, const Array& condition, const std::function<Items(bool)>& side,
+                    std::string_view what) {
   if (auto results = branch_items(condition, side)) return *std::move(results);
   node.emitter().specialize_on(condition);
   // The results have no common type, so each branch gets its own copy of the rest of the graph.
   int depth = 0;
   for (const GraphFrame* frame = &node.emitter().frame(); frame != nullptr; frame = frame->parent) ++depth;
-  if (depth <= most_nested_copies) {
-    if (auto results = branch_items(condition, [&](bool truth) { return node.run_rest(side(truth)); })) {
-      return *std::move(results);
+  const auto side_and_rest = [&](bool truth) { return node.run_rest(side(truth)); };
+  try {
+    if (depth <= most_nested_copies) {
+      if (auto results = branch_items(condition, side_and_rest)) return *std::move(results);
     }
+    fail(Code::unsupported, Remedy{"fix the input shapes that its condition depends on"}, "{}, and {}", what,
+         depth <= most_nested_copies ? "so would the graph's outputs" : "too many before it do so too");
+  } catch (const Error& error) {
+    const auto truth = error.code() == Code::unsupported ? assume_truth(node, condition) : std::nullopt;
+    if (!truth) throw;
+    return node.ran_rest() ? side_and_rest(*truth) : side(*truth);
   }
-  fail(Code::unsupported, Remedy{"fix the input shapes that its condition depends on"},
-       "its branches give results of different ranks, and {}",
-       depth <= most_nested_copies ? "so would the graph's outputs" : "too many before it do so too");
+}
+
+Outputs import_if(NodeContext& node) {
+  const auto side = [&](bool truth) { return node.run(node.graph(truth ? "then_branch" : "else_branch"), {}); };
+  return choose_side(node, truth_value(node.input(0)), side, "its branches give results of different ranks");
 }
 
 Arrays tensors_in(const Items& items, size_t first, size_t end) {
@@ -91,7 +70,7 @@ Items with_arrays(Items items, const Arrays& more) {
 }
 
 /// Runs a Loop's body. It gets its counter and its condition as vectors of one if it declares them so.
-Items run_trip(NodeContext& node, const Array& trip, const Array& goes_on, const Items& carried) {
+ItemTrip run_trip(NodeContext& node, const Array& trip, const Array& goes_on, const Items& carried) {
   const onnx::Graph& body = node.graph("body");
   Items arguments = {trip, goes_on};
   for (size_t i = 0; i < std::min(arguments.size(), body.inputs.size()); ++i) {
@@ -100,27 +79,58 @@ Items run_trip(NodeContext& node, const Array& trip, const Array& goes_on, const
     }
   }
   arguments.insert(arguments.end(), carried.begin(), carried.end());
-  return node.run(body, arguments);
+  const Items results = node.run(body, arguments);
+  const Arrays slices = tensors_in(results, 1 + carried.size(), results.size());
+  return {{results.begin() + 1, results.begin() + 1 + std::ssize(carried)}, slices, truth_value(results[0].tensor)};
 }
 
-/// For a loop that carries a sequence, whose length must be known after each trip.
-Outputs unroll_loop(NodeContext& node, const Array& most, Array goes_on, Items carried) {
+/// Keeps the length of each carried sequence known. Nothing if the number of trips is not.
+std::optional<Items> unroll_loop(NodeContext& node, const Array& most, Array goes_on, Items carried) {
   Emitter& emitter = node.emitter();
-  const int64_t trips =
-      element_at(emitter.need_constant(most, "the trip count of a loop over a sequence"), 0).integer();
+  const auto limit = emitter.find_constant(most);
+  if (!limit) return std::nullopt;
+  const int64_t trips = element_at(*limit, 0).integer();
   std::vector<Arrays> slices;
   for (int64_t trip = 0; trip < trips; ++trip) {
-    if (element_at(emitter.need_constant(goes_on, "the condition of a loop over a sequence"), 0).integer() == 0) break;
+    const auto truth = emitter.find_truth(goes_on);
+    if (!truth) return std::nullopt;
+    if (!*truth) break;
     if (trip == most_unrolled_for_sequences) {
       fail(Code::unsupported, Remedy{"use a scan output in place of the sequence"}, "it takes over {} trips", trip);
     }
-    const Items results = run_trip(node, emitter.iota({}, trip), goes_on, carried);
-    const size_t first_slice = 1 + carried.size();
-    slices.push_back(tensors_in(results, first_slice, results.size()));
-    goes_on = truth_value(results[0].tensor);
-    carried.assign(results.begin() + 1, results.begin() + static_cast<int64_t>(first_slice));
+    ItemTrip results = run_trip(node, emitter.iota({}, trip), goes_on, carried);
+    slices.push_back(std::move(results.slices));
+    goes_on = results.goes_on;
+    carried = std::move(results.carried);
   }
   return with_arrays(carried, stack_trips(slices));
+}
+
+/// For a loop that is entered, and whose first trip gives the carried values their final ranks.
+Items peel_first_trip(NodeContext& node, const Array& most, const Items& initial) {
+  Emitter& emitter = node.emitter();
+  const Array yes = emitter.full(DataType::boolean, {}, 1);
+  const ItemTrip first = run_trip(node, emitter.iota({}, 0), yes, initial);
+  auto results = loop_items(most - 1, first.goes_on, first.carried, [&](const Array& trip, const Items& carried) {
+    return run_trip(node, trip + 1, yes, carried);
+  });
+  if (!results) {
+    emitter.specialize_on(most);
+    fail(Code::unsupported, Remedy{"give it its final rank before the loop"},
+         "the body changes the rank of a carried value after the first trip too");
+  }
+  for (size_t i = 0; i < first.slices.size(); ++i) {
+    Array& later = (*results)[initial.size() + i].tensor;
+    later = concat({unsqueeze(first.slices[i], 0), later}, 0);
+  }
+  return *std::move(results);
+}
+
+/// What a loop that makes no trip stacks, for a slice like this one.
+Type type_of_no_slices(const Array& slice) {
+  Type type = {slice.type(), {0}};
+  for (const Expr& dim : slice.shape()) type.shape.emplace_back(dim.constant().value_or(0));
+  return type;
 }
 
 Outputs import_loop(NodeContext& node) {
@@ -131,14 +141,24 @@ Outputs import_loop(NodeContext& node) {
   const Array enters = node.has_input(1) ? truth_value(node.input(1)) : yes;
   const Items initial(node.items().begin() + std::min<int64_t>(2, std::ssize(node.items())), node.items().end());
   if (!std::ranges::all_of(initial, [](const Item& item) { return static_cast<bool>(item.tensor); })) {
-    return unroll_loop(node, most, enters, initial);
+    if (auto results = unroll_loop(node, most, enters, initial)) return *std::move(results);
   }
-  const LoopResults run = loop(most, enters, node.inputs(2), [&](const Array& trip, const Arrays& carried) -> Trip {
-    const Items results = run_trip(node, trip, yes, with_arrays({}, carried));
-    return {tensors_in(results, 1, 1 + carried.size()), tensors_in(results, 1 + carried.size(), results.size()),
-            truth_value(results[0].tensor)};
-  });
-  return with_arrays(with_arrays({}, run.carried), run.stacked);
+  std::vector<Type> unstacked;
+  const auto body = [&](const Array& trip, const Items& carried) {
+    ItemTrip results = run_trip(node, trip, yes, carried);
+    unstacked.resize(results.slices.size());
+    std::ranges::transform(results.slices, unstacked.begin(), type_of_no_slices);
+    return results;
+  };
+  if (auto results = loop_items(most, enters, initial, body)) return *std::move(results);
+  const auto side = [&](bool is_entered) {
+    if (is_entered) return peel_first_trip(node, most, initial);
+    Items results = initial;
+    for (const Type& type : unstacked) results.emplace_back(emitter.full(type.element, type.shape, 0));
+    return results;
+  };
+  return choose_side(node, emitter.simplified(enters & (most > 0)), side,
+                     "a carried value's rank depends on whether there is a trip");
 }
 
 /// Element `i` of a list attribute; 0 if the list is absent.
@@ -192,8 +212,8 @@ Outputs import_scan(NodeContext& node) {
 
 Family control_operators() {
   static constexpr Operator table[] = {
-      {"If", 1, import_if, "The branches may differ in shape; in rank too, if the graph's outputs then do not."},
-      {"Loop", 1, import_loop, "Carried tensors may change shape, not rank. One that carries a sequence is unrolled."},
+      {"If", 1, import_if, "The branches may differ in shape; in rank too, unless data decides an output's rank."},
+      {"Loop", 1, import_loop, "Carried tensors may change shape on any trip, and rank on the first."},
       {"Scan", 8, import_scan, "Without the `sequence_lens` of opset 8."},
   };
   return {"Control flow", table};

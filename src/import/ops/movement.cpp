@@ -49,18 +49,33 @@ Array strided_slice(const Array& x, int axis, const Expr& start, const Expr& end
   return slice(x, axis, first, ceil_div(max(first - slice_bound(end, extent, -1, extent - 1), 0), -step), step);
 }
 
+/// For a step that only the run knows, and whose sign it may decide too.
+Array slice_by_computed_step(const Array& x, int axis, const Expr& start, const Expr& end, const Expr& step) {
+  const Expr& extent = x.dim(axis);
+  const Expr stride = max(step, -step), backward = is_less(step, 0);
+  x.emitter().builder().require(stride - 1, "a step is 0");
+  const Expr first = select(backward, slice_bound(start, extent, 0, extent - 1), slice_bound(start, extent, 0, extent));
+  const Expr span =
+      select(backward, first - slice_bound(end, extent, -1, extent - 1), slice_bound(end, extent, 0, extent) - first);
+  const Expr count = ceil_div(min(max(span, 0), extent), max(stride, 1));
+  return take(x, x.emitter().arange(count) * step + first, axis);
+}
+
 Outputs import_slice(NodeContext& node) {
   Array x = node.input(0);
   const bool by_attribute = node.opset() < 10;
   const auto named = node.integers_or_input("axes", 3);
-  const auto given_steps = node.integers_or_input("steps", 4);
+  if (node.has_input(4)) node.emitter().specialize_on(node.input(4));
   const Dims starts = by_attribute ? to_dims(node.integers("starts")) : node.sizes(1, SizeKind::offset);
   const Dims ends = by_attribute ? to_dims(node.integers("ends")) : node.sizes(2, SizeKind::offset);
   const Axes axes = axes_or_leading(named, starts.size(), x.rank());
-  const Shape steps = given_steps.value_or(Shape(starts.size(), 1));
+  const Dims steps = node.has_input(4) ? node.sizes(4, SizeKind::offset) : Dims(starts.size(), 1);
   if (ends.size() != starts.size() || steps.size() != starts.size())
     fail_validation("starts, ends and steps differ in length");
-  for (size_t i = 0; i < axes.size(); ++i) x = strided_slice(x, axes[i], starts[i], ends[i], steps[i]);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    x = steps[i].is_constant() ? strided_slice(x, axes[i], starts[i], ends[i], steps[i].offset())
+                               : slice_by_computed_step(x, axes[i], starts[i], ends[i], steps[i]);
+  }
   return x;
 }
 

@@ -1,17 +1,42 @@
 #include <algorithm>
 #include <numeric>
 
+#include "import/item_control.h"
 #include "import/operators.h"
 
 namespace ingot::frontend {
 namespace {
 
+Expr length_of(NodeContext& node, size_t position) {
+  if (node.has_input(position) && node.items()[position].ragged) return node.items()[position].ragged->length();
+  return std::ssize(node.sequence(position));
+}
+
 /// An index below `count`. A negative one counts back from `length`.
-int64_t sequence_index(NodeContext& node, size_t position, int64_t length, int64_t count) {
-  const int64_t given = node.constant_scalar(position).integer();
-  const int64_t place = given < 0 ? given + length : given;
-  if (place < 0 || place >= count) fail_validation("position {} lies outside a sequence of {}", given, length);
+Expr sequence_index(NodeContext& node, size_t position, const Expr& length, const Expr& count) {
+  const Expr given = node.size(position, SizeKind::offset);
+  Expr place = given + is_less(given, 0) * length;
+  node.emitter().builder().require(min(place, count - 1 - place), "position {} lies outside a sequence of {}",
+                                   {given, length});
   return place;
+}
+
+/// Whether the first input is a sequence of known length, and the position, if there is one, is known too.
+bool is_static_access(NodeContext& node, size_t position) {
+  if (!node.has_input(0) || node.items()[0].ragged) return false;
+  if (!node.has_input(position) || node.emitter().find_constant(node.input(position))) return true;
+  if (as_ragged(node.items()[0])) return false;
+  node.constant(position);  // Specialises on it, or fails.
+  return true;
+}
+
+Ragged ragged_input(NodeContext& node, size_t position) {
+  auto ragged = as_ragged(node.items()[position]);
+  if (!ragged) {
+    fail(Code::unsupported, Remedy{"give it tensors of one type and rank"},
+         "input {} is indexed at run time, but is empty or holds tensors of several types or ranks", position);
+  }
+  return *std::move(ragged);
 }
 
 Outputs import_sequence_construct(NodeContext& node) {
@@ -19,87 +44,130 @@ Outputs import_sequence_construct(NodeContext& node) {
 }
 
 Outputs import_sequence_length(NodeContext& node) {
-  return node.emitter().iota({}, std::ssize(node.sequence(0)));
+  return node.emitter().iota({}, length_of(node, 0));
 }
 
 Outputs import_sequence_at(NodeContext& node) {
-  const Arrays items = node.sequence(0);
-  const int64_t length = std::ssize(items);
-  const bool alike = std::ranges::all_of(items, [&](const Array& x) { return x.shape() == items[0].shape(); });
-  if (length > 0 && alike && !node.emitter().find_constant(node.input(1))) {
-    return take(stack(items, 0), wrapped(sole_element(node.input(1)), length), 0);
+  const Expr length = length_of(node, 0);
+  if (is_static_access(node, 1)) return node.sequence(0)[sequence_index(node, 1, length, length).offset()];
+  if (!node.items()[0].ragged) {
+    const Arrays items = node.sequence(0);
+    if (std::ranges::all_of(items, [&](const Array& x) { return x.shape() == items[0].shape(); })) {
+      return take(stack(items, 0), wrapped(sole_element(node.input(1)), length), 0);
+    }
   }
-  return items[sequence_index(node, 1, length, length)];
+  return ragged_at(ragged_input(node, 0), sequence_index(node, 1, length, length));
 }
 
 Outputs import_sequence_insert(NodeContext& node) {
+  const Expr length = length_of(node, 0);
+  const bool is_static = is_static_access(node, 2);
+  const Expr place = node.has_input(2) ? sequence_index(node, 2, length, length + 1) : length;
+  if (!is_static) return {Item(ragged_insert(ragged_input(node, 0), place, node.input(1)))};
   Arrays items = node.sequence(0);
-  const int64_t length = std::ssize(items);
-  items.insert(items.begin() + (node.has_input(2) ? sequence_index(node, 2, length, length + 1) : length),
-               node.input(1));
+  items.insert(items.begin() + place.offset(), node.input(1));
   return {Item::sequence_of(items)};
 }
 
 Outputs import_sequence_erase(NodeContext& node) {
+  const Expr length = length_of(node, 0);
+  node.emitter().builder().require(length - 1, "the sequence is empty");
+  const bool is_static = is_static_access(node, 1);
+  const Expr place = node.has_input(1) ? sequence_index(node, 1, length, length) : length - 1;
+  if (!is_static) return {Item(ragged_erase(ragged_input(node, 0), place))};
   Arrays items = node.sequence(0);
-  const int64_t length = std::ssize(items);
-  if (length == 0) fail_validation("the sequence is empty");
-  items.erase(items.begin() + (node.has_input(1) ? sequence_index(node, 1, length, length) : length - 1));
+  items.erase(items.begin() + place.offset());
   return {Item::sequence_of(items)};
 }
 
 Outputs import_concat_from_sequence(NodeContext& node) {
-  return node.flag("new_axis") ? stack(node.sequence(0), node.integer("axis"))
-                               : concat(node.sequence(0), node.integer("axis"));
-}
-
-Dims sequence_lengths(NodeContext& node, const Expr& extent) {
-  constexpr int64_t longest_sequence = 100'000;
-  if (node.has_input(1) && node.input(1).rank() > 0) return node.sizes(1);
-  const int64_t each = node.has_input(1) ? node.constant_scalar(1).integer() : 1;
-  if (each < 1) fail_validation("parts cannot have length {}", each);
-  const auto count = ceil_div(extent, each).constant();
-  if (!count || *count > longest_sequence) {
-    fail(Code::unsupported, Remedy{"fix the input shapes"}, "it makes a sequence of {} tensors",
-         to_string(ceil_div(extent, each)));
+  const int64_t axis = node.integer("axis");
+  if (node.has_input(0) && node.items()[0].ragged) {
+    const Ragged& sequence = *node.items()[0].ragged;
+    return node.flag("new_axis") ? ragged_stack(sequence, axis) : ragged_concat(sequence, axis);
   }
-  Dims lengths(*count, each);
-  if (*count > 0) lengths.back() = extent - (*count - 1) * each;
-  return lengths;
+  return node.flag("new_axis") ? stack(node.sequence(0), axis) : concat(node.sequence(0), axis);
 }
 
-Outputs import_split_to_sequence(NodeContext& node) {
-  const Array x = node.input(0);
-  const int axis = node.axis(x.rank(), 0);
-  const bool drops_axis = !node.has_input(1) && !node.flag("keepdims", true);
-  const Dims lengths = sequence_lengths(node, x.dim(axis));
-  node.emitter().require_equal(std::accumulate(lengths.begin(), lengths.end(), Expr()), x.dim(axis),
-                               "the parts do not add up to the whole");
+Item split_into_list(const Array& x, int axis, const Dims& lengths, bool drops_axis) {
+  x.emitter().require_equal(std::accumulate(lengths.begin(), lengths.end(), Expr()), x.dim(axis),
+                            "the parts do not add up to the whole");
   Arrays parts;
   Expr start;
   for (const Expr& length : lengths) {
     parts.push_back(drops_axis ? pick(x, axis, start) : slice(x, axis, start, length));
     start = start + length;
   }
-  return {Item::sequence_of(parts)};
+  return Item::sequence_of(parts);
 }
 
-Outputs import_sequence_map(NodeContext& node) {
-  const size_t length = node.sequence(0).size();
-  Items outputs(node.output_count(), Item::sequence_of({}));
-  for (size_t i = 0; i < length; ++i) {
-    Items arguments = node.items();
-    for (Item& argument : arguments) {
-      if (argument.sequence && argument.sequence->size() != length) fail_validation("the sequences differ in length");
-      if (argument.sequence) argument = Item((*argument.sequence)[i]);
+Outputs import_split_to_sequence(NodeContext& node) {
+  constexpr int64_t longest_list = 100'000;
+  const Array x = node.input(0);
+  const int axis = node.axis(x.rank(), 0);
+  if (node.has_input(1) && node.input(1).rank() > 0) {
+    const Array lengths = node.input(1);
+    if (PartialEvaluator::is_small(lengths.shape()) || node.emitter().find_constant(lengths)) {
+      return {split_into_list(x, axis, node.sizes(1), false)};
     }
-    const Items results = node.run(node.graph("body"), arguments);
-    for (size_t k = 0; k < outputs.size(); ++k) {
-      if (k >= results.size() || !results[k].tensor) fail_validation("output {} of its body must be a tensor", k);
-      outputs[k].sequence->push_back(results[k].tensor);
+    return {Item(ragged_split(x, axis, cast(flattened(lengths), DataType::int64)))};
+  }
+  const bool drops_axis = !node.has_input(1) && !node.flag("keepdims", true);
+  const Expr each = node.has_input(1) ? node.size(1, SizeKind::offset) : 1;
+  node.emitter().builder().require(each - 1, "parts cannot have length {}", {each});
+  const auto count = ceil_div(x.dim(axis), max(each, 1)).constant();
+  if (!count || *count > longest_list) {
+    return {Item(drops_axis ? ragged_unstack(x, axis) : ragged_chunks(x, axis, max(each, 1)))};
+  }
+  Dims lengths(*count, each);
+  if (*count > 0) lengths.back() = x.dim(axis) - (*count - 1) * each;
+  return {split_into_list(x, axis, lengths, drops_axis)};
+}
+
+/// Runs the body of a SequenceMap once, and appends its results.
+Items map_one(NodeContext& node, const Items& arguments, Items outputs) {
+  const Items results = node.run(node.graph("body"), arguments);
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    if (k >= results.size() || !results[k].tensor) fail_validation("output {} of its body must be a tensor", k);
+    if (auto& list = outputs[k].sequence) {
+      list->push_back(results[k].tensor);
+    } else {
+      outputs[k] = ragged_insert(*outputs[k].ragged, outputs[k].ragged->length(), results[k].tensor);
     }
   }
   return outputs;
+}
+
+Outputs import_sequence_map(NodeContext& node) {
+  Emitter& emitter = node.emitter();
+  const Items& inputs = node.items();
+  const Expr length = length_of(node, 0);
+  for (size_t i = 1; i < inputs.size(); ++i) {
+    if (!inputs[i].sequence && !inputs[i].ragged) continue;
+    emitter.require_equal(length_of(node, i), length, "the sequences differ in length");
+  }
+  const auto arguments_at = [&](const Expr& place) {
+    Items arguments = inputs;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (const auto& list = inputs[i].sequence; list && place.is_constant()) {
+        arguments[i] = (*list)[place.offset()];
+      } else if (list || inputs[i].ragged) {
+        arguments[i] = ragged_at(ragged_input(node, i), place);
+      }
+    }
+    return arguments;
+  };
+  Items outputs(node.output_count(), Item::sequence_of({}));
+  if (inputs[0].sequence) {
+    for (int64_t i = 0; i < length.offset(); ++i) outputs = map_one(node, arguments_at(i), std::move(outputs));
+    return outputs;
+  }
+  const auto body = [&](const Array& trip, const Items& so_far) -> ItemTrip {
+    return {map_one(node, arguments_at(emitter.read_count(trip, length)), so_far)};
+  };
+  auto results = loop_items(emitter.iota({}, length), emitter.full(DataType::boolean, {}, 1), outputs, body);
+  if (!results) fail(Code::unsupported, Remedy{"fix the input shapes"}, "its body's results vary in rank");
+  return *std::move(results);
 }
 
 Outputs import_optional(NodeContext& node) {
@@ -123,14 +191,15 @@ Family sequence_operators() {
       {"Optional", 15, import_optional},
       {"OptionalGetElement", 15, import_optional_get_element},
       {"OptionalHasElement", 15, import_optional_has_element},
-      {"SequenceAt", 11, import_sequence_at, "A position that depends on data needs tensors of one shape."},
+      {"SequenceAt", 11, import_sequence_at,
+       "A position or a length that only the run knows needs tensors of one rank."},
       {"SequenceConstruct", 11, import_sequence_construct},
       {"SequenceEmpty", 11, import_sequence_construct},
       {"SequenceErase", 11, import_sequence_erase},
       {"SequenceInsert", 11, import_sequence_insert},
       {"SequenceLength", 11, import_sequence_length},
       {"SequenceMap", 17, import_sequence_map},
-      {"SplitToSequence", 11, import_split_to_sequence, "The number of parts must be static."},
+      {"SplitToSequence", 11, import_split_to_sequence},
   };
   return {"Sequences and optional values", table};
 }

@@ -1,0 +1,149 @@
+"""Sequences, steps and ranks that only the run knows, against ONNX Runtime."""
+
+import make_variants
+import numpy as np
+import onnx
+import onnxruntime as ort
+import pytest
+from test_cases import both_ways, faults
+
+CONSTANTS = """<int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64 last = {-1}, int64[1] front = {0},
+    int64[1] unit = {1}, int64[1] far = {9223372036854775807}, bool yes = {1}, float nothing = {0}>"""
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+def ints(values):
+    return np.array(values, np.int64)
+
+
+def split_and_join(axis):
+    """The last part is read and put in front too, so that a wrong layout cannot cancel out."""
+    shapes = [[2, 3, 4], [3, 2, 2], [2, 2, 2]]
+    runs = []
+    for shape, lengths in zip(shapes, ([2, 0, 3], [1], [0, 1, 1, 4]), strict=True):
+        shape[axis] = sum(lengths)
+        runs.append([floats(*shape), ints(lengths)])
+    return (
+        "(float[a, b, c] x, int64[n] lengths) => (float[] y, float[] part, int64 count)",
+        f"""parts = SplitToSequence <axis = {axis}> (x, lengths)
+        part = SequenceAt(parts, last)
+        count = SequenceLength(parts)
+        more = SequenceInsert(parts, part, zero)
+        y = ConcatFromSequence <axis = {axis}> (more)""",
+        runs,
+    )
+
+
+def appending_loop(body, join):
+    return (
+        "(float[n, m] x) => (float[] y)",
+        f"""shape = Shape(x)
+        trips = Gather(shape, zero)
+        none = SequenceEmpty()
+        all = Loop (trips, yes, none) <body = b (int64 i, bool go, seq(float[]) done) => (bool on, seq(float[]) more) {{
+            on = Identity(go)
+            row = Gather(x, i)
+            {body}
+        }}>
+        y = ConcatFromSequence <{join}> (all)""",
+        [[floats(*shape)] for shape in [(4, 3), (1, 2), (5, 5)]],
+    )
+
+
+PREFIX = "at = Unsqueeze(i, front)  head = Slice(x, front, at, unit)  more = SequenceInsert(done, head)"
+EVERY_OTHER = """odd = Mod(i, two)  is_even = Equal(odd, zero)
+    more = If (is_even) <then_branch = t () => (seq(float[]) a) { a = SequenceInsert(done, row) },
+                         else_branch = e () => (seq(float[]) b) { b = Identity(done) }>"""
+ROWS = [[floats(*shape)] for shape in [(5, 3), (1, 4), (4, 1)]]
+BOUNDS = [(0, 9, 2), (-1, -9, -1), (5, 1, -3), (1, 5, -1), (4, 2, 1), (-20, 20, 7), (20, -20, -20)]
+
+CASES = {
+    **{f"split_{axis}": split_and_join(axis) for axis in (0, 1, -1)},
+    "append_and_stack": appending_loop("more = SequenceInsert(done, row)", "axis = 1, new_axis = 1"),
+    "prepend_and_join": appending_loop("more = SequenceInsert(done, row, zero)", "axis = 0"),
+    "append_scalars": appending_loop(
+        "top = ReduceMax <keepdims = 0> (row)  more = SequenceInsert(done, top)", "axis = 0, new_axis = 1"
+    ),
+    "append_growing_parts": appending_loop(PREFIX, "axis = 1"),
+    "append_in_a_branch": appending_loop(EVERY_OTHER, "axis = 0, new_axis = 1"),
+    "chunks_mapped": (
+        "(float[n, m] x) => (float[] y)",
+        """parts = SplitToSequence(x, two)
+        sums = SequenceMap (parts) <body = b (float[] part) => (float[] sum) { sum = ReduceSum(part, front) }>
+        y = ConcatFromSequence <axis = 1> (sums)""",
+        ROWS,
+    ),
+    "unstacked": (
+        "(float[n, m] x) => (float[] y)",
+        """columns = SplitToSequence <axis = 1, keepdims = 0> (x)
+        end = SequenceAt(columns, last)
+        more = SequenceInsert(columns, end, one)
+        fewer = SequenceErase(more, zero)
+        y = ConcatFromSequence <axis = 0, new_axis = 1> (fewer)""",
+        ROWS,
+    ),
+    "positions_from_data": (
+        "(float[n] x, float[m] z, int64 at) => (float[] y, float[] picked)",
+        """three = SequenceConstruct(x, z, x)
+        picked = SequenceAt(three, at)
+        fewer = SequenceErase(three, at)
+        y = ConcatFromSequence <axis = 0> (fewer)""",
+        [[floats(3), floats(2), ints(at)] for at in (0, 1, -1, -2)],
+    ),
+    "step_from_a_shape": (
+        "(float[n, m] x) => (float[] y)",
+        "step = Shape <start = 1> (x)  y = Slice(x, front, far, front, step)",
+        ROWS,
+    ),
+    "step_from_data": (
+        "(float[n] x, int64[k, 3] table) => (float[] y)",
+        """bounds = ReduceMax <keepdims = 0> (table, front)
+        start, end, step = Split <num_outputs = 3> (bounds)
+        y = Slice(x, start, end, front, step)""",
+        [[floats(7), ints([bounds])] for bounds in BOUNDS],
+    ),
+    "carried_value_gains_an_axis": (
+        "(float[n, m] x) => (float[] y, float[] steps)",
+        """shape = Shape(x)
+        trips = Gather(shape, zero)
+        total, steps = Loop (trips, yes, nothing) <
+            body = b (int64 i, bool go, float[] so_far) => (bool on, float[] next, float[] seen) {
+                on = Identity(go)
+                row = Gather(x, i)
+                sum = Add(so_far, row)
+                next = Tanh(sum)
+                seen = Neg(next)
+            }>
+        y = Add(total, x)""",
+        ROWS,
+    ),
+}
+
+
+def model_of(signature, nodes):
+    return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> g {signature} {CONSTANTS} {{ {nodes} }}')
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    root = tmp_path_factory.mktemp("sequences")
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    for name, (signature, nodes, runs) in CASES.items():
+        model = model_of(signature, nodes)
+        session = ort.InferenceSession(model.SerializeToString(), options)
+        names = [value.name for value in model.graph.input]
+        results = [(inputs, session.run(None, dict(zip(names, inputs, strict=True)))) for inputs in runs]
+        make_variants.write_expected(root / name, model, results)
+    return root
+
+
+@both_ways
+def test_results_are_onnx_runtimes(folder, program):
+    passed, failed = faults(program, folder)
+    assert failed == {}
+    assert sorted(passed) == sorted(CASES)
