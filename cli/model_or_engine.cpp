@@ -17,7 +17,8 @@
 namespace ingot::cli {
 namespace {
 
-/// Fixes each input to its file's shape, unless it shares a named dimension with a --shape, which it might contradict.
+/// Fixes each input to its file's shape, unless it shares a named dimension with a --shape, which it might contradict,
+/// or with a file that has another size there.
 void fix_shapes(BuildOptions& options, const std::vector<TensorInfo>& inputs, const Tensors& given) {
   std::set<std::string> stated;
   for (const TensorInfo& input : inputs) {
@@ -25,10 +26,24 @@ void fix_shapes(BuildOptions& options, const std::vector<TensorInfo>& inputs, co
     for (const Dimension& dim : input.shape) stated.insert(dim.name);
   }
   const auto is_stated = [&](const Dimension& dim) { return !dim.name.empty() && stated.contains(dim.name); };
+  std::map<std::string, int64_t> named_sizes;
+  for (const TensorInfo& input : inputs) {
+    if (!given.contains(input.name)) continue;
+    const Shape& shape = given.at(input.name).shape();
+    for (size_t axis = 0; axis < std::min(shape.size(), input.shape.size()); ++axis) {
+      const std::string& name = input.shape[axis].name;
+      if (named_sizes.try_emplace(name, shape[axis]).first->second != shape[axis]) stated.insert(name);
+    }
+  }
   for (const TensorInfo& input : inputs) {
     if (!given.contains(input.name) || std::ranges::any_of(input.shape, is_stated)) continue;
     options.shapes.try_emplace(input.name, ShapeRange::fixed(given.at(input.name).shape()));
   }
+}
+
+std::vector<TensorInfo> followed_by(std::vector<TensorInfo> front, const std::vector<TensorInfo>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
 }
 
 }  // namespace
@@ -60,14 +75,17 @@ EngineWithInputs ModelOrEngine::open_with_inputs() const {
   BuildOptions options = args_.build;
   Tensors given;
   if (network_) {
-    const std::vector<TensorInfo> inputs = declared_inputs(Internals::model(*network_), options);
-    given = read_inputs(args_.inputs, inputs);
+    const onnx::Model& model = Internals::model(*network_);
+    const std::vector<TensorInfo> inputs = declared_inputs(model, options);
+    given = read_inputs(args_.inputs, followed_by(inputs, declared_optional_inputs(model)));
     fix_shapes(options, inputs, given);
   }
   const Stopwatch stopwatch;
   const Engine engine = open(std::move(options));
   const double opening_ms = stopwatch.ms();
-  if (!network_) given = read_inputs(args_.inputs, engine.inputs());
+  if (!network_) {
+    given = read_inputs(args_.inputs, followed_by(engine.inputs(), Internals::compiled(engine).optional_inputs()));
+  }
   return {engine, std::move(given), opening_ms};
 }
 

@@ -59,6 +59,10 @@ std::vector<Tensor> read_expected(const Arguments& args, const EngineWithInputs&
 
 verification::BuildUnderTest subject_of(const Compiled& compiled, const onnx::Model& model, const Tensors& inputs,
                                         const std::vector<Plugin>& plugins) {
+  for (const auto& [name, tensor] : inputs) {
+    if (compiled.find_input(name) >= 0) continue;
+    fail(Code::unsupported, Remedy{"leave it out"}, "the optional input {} cannot be given here", quote(name));
+  }
   const InputReader read = [&](int input) -> const Tensor& { return inputs.at(compiled.inputs()[input].name); };
   BuildOptions options = compiled.image().options;
   options.plugins = plugins;

@@ -60,13 +60,17 @@ void bind_engine(nb::module_& module) {
       .def("device", [](const Engine& engine) { return to_string(engine.device()); })
       .def("rebuild_reason", [](const Engine& engine) { return readable(engine.rebuild_reason()); })
       .def("inputs", [](const Engine& engine) { return list_of(engine.inputs()); })
+      .def("optional_inputs", [](const Engine& engine) { return list_of(internal::optional_inputs(engine)); })
       .def("outputs", [](const Engine& engine) { return list_of(engine.outputs()); })
       .def("shape_ranges", shape_ranges)
-      .def("output_shapes", [](const Engine& engine,
-                               const std::map<std::string, Shape>& inputs) { return engine.output_shapes(inputs); })
+      .def("output_shapes",
+           [](const Engine& engine, const std::map<std::string, Shape>& inputs) {
+             return without_gil([&] { return engine.output_shapes(inputs); });
+           })
       .def(
           "why_unbatchable",
           [](const Engine& engine) { return readable(without_gil([&] { return internal::why_unbatchable(engine); })); })
+      .def("built_plan_takes", internal::built_plan_takes)
       .def("create_context", [](const Engine& engine, int threads) {
         return without_gil([&] { return engine.create_context({.threads = threads}); });
       });

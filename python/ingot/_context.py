@@ -34,13 +34,23 @@ class EngineIO:
             return {name: tuple(shape) for name, shape in shapes.items() if -1 not in shape}
 
         self.known_shapes = known_shapes
+        self._engine = engine
+
+    @functools.cached_property
+    def optional_inputs(self) -> frozenset[str]:
+        """Those that a run may leave out."""
+        return frozenset(name for name, _, _ in self._engine.optional_inputs())
+
+    def is_input(self, name: str) -> bool:
+        return name in self.inputs or (name not in self.output_types and name in self.optional_inputs)
 
     def expect_inputs(self, given: Mapping[str, object]) -> None:
         remedy = f"the engine's inputs are {_quoted(self.inputs)}"
         if not isinstance(given, Mapping):
             raise TypeError(f"expected a dictionary of tensors by name, not {type(given).__name__}; {remedy}")
         for name in given.keys() - self.inputs.keys():
-            raise refusal(f'"{name}" is no input', remedy)
+            if not self.is_input(name):
+                raise refusal(f'"{name}" is no input', remedy)
         for name in self.inputs.keys() - given.keys():
             raise refusal("no tensor was given for it", remedy, f'input "{name}"')
 
@@ -97,6 +107,7 @@ class Context:
         self._bound: dict[str, tuple[Held, Any]] = {}
         self._outputs_fit = False  # Whether the shapes that are bound now have been checked.
         self._enqueued: dict[str, tuple[Held, Any]] | None = None  # The bindings of the last run, for `output`.
+        self._optional_given: set[str] = set()  # The optional inputs that the native context may still have bound.
         self._retired: dict[int, object] = {}
 
     def __del__(self) -> None:
@@ -136,7 +147,8 @@ class Context:
             owners.append(owner)
         given = {name: (self._hold_output(name, tensor, stream), tensor) for name, tensor in outputs.items()}
         # Memory on the wrong GPU is refused below, before anything is allocated there.
-        known = signature.known_shapes(*shapes) if gpu in (HOST, signature.gpu) else {}
+        has_optional = len(inputs) > len(signature.inputs)
+        known = signature.known_shapes(*shapes) if gpu in (HOST, signature.gpu) and not has_optional else {}
         results = dict.fromkeys(signature.output_types)
         for name in signature.bindable_outputs:
             if name in given:
@@ -148,11 +160,21 @@ class Context:
             else:
                 memory = _UNBOUND
             bindings.append((name, memory))
+        if has_optional or self._optional_given:
+            self._unbind_optional(inputs)
         self._native.enqueue(bindings, stream, True)
         for name, result in results.items():
             if result is None:
                 results[name] = self._result(name, given, framework, gpu, stream)
         return results
+
+    def _unbind_optional(self, given: Mapping[str, object]) -> None:
+        """Unbinds the optional inputs that an earlier call gave, and this one does not."""
+        for name in self._optional_given - given.keys():
+            self._native.bind(name, _UNBOUND)
+        self._optional_given = {
+            name for name in given.keys() - self._signature.inputs if self._signature.is_input(name)
+        }
 
     def _hold_output(self, name: str, tensor: object, stream: int | None) -> Held:
         if name not in self._signature.bindable_outputs:
@@ -181,8 +203,10 @@ class Context:
             bound = dict(self._bound)
             replaced = bound.pop(name, None)
             if tensor is not None:
-                held = hold(name, tensor, handle, may_copy=False, is_written=name not in self._signature.inputs)
+                held = hold(name, tensor, handle, may_copy=False, is_written=not self._signature.is_input(name))
                 self._native.bind(name, held[0])
+                if name not in self._signature.inputs and self._signature.is_input(name):
+                    self._optional_given.add(name)
                 bound[name] = held, tensor
             elif name not in self._signature.inputs:
                 self._native.bind(name, _UNBOUND)
@@ -209,7 +233,8 @@ class Context:
             for name in self._signature.inputs:
                 if name not in bound:
                     raise refusal("nothing is bound to it", "bind every input before a run", f'input "{name}"')
-            if not self._outputs_fit:
+            self._unbind_optional(bound)
+            if not self._outputs_fit and not self._optional_given:
                 self._expect_bound_outputs_fit()
             bindings = [(name, held[0]) for name, (held, _) in bound.items()]
             bindings += [(name, _UNBOUND) for name in self._signature.bindable_outputs if name not in bound]

@@ -2,6 +2,7 @@
 
 #include "api/devices.h"
 #include "api/internals.h"
+#include "api/private_exports.h"
 #include "base/error.h"
 #include "base/io/file.h"
 #include "base/text.h"
@@ -122,6 +123,10 @@ Device Engine::device() const noexcept {
 
 const std::string& Engine::rebuild_reason() const noexcept {
   return state_->rebuild_reason;
+}
+
+const std::vector<TensorInfo>& internal::optional_inputs(const Engine& engine) {
+  return *translated([&] { return &Internals::compiled(engine).optional_inputs(); });
 }
 
 const std::vector<TensorInfo>& Engine::inputs() const noexcept {

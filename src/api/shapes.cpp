@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/internals.h"
+#include "api/private_exports.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/gate.h"
@@ -49,7 +50,34 @@ void check_input_shapes(const Executable& executable, const std::map<std::string
   for (const Check& check : plan.main.checks) test_if_known(check, known);
 }
 
+Feed feed_of(const Compiled& compiled, const std::map<std::string, Shape>& given) {
+  Feed feed;
+  for (const TensorInfo& input : compiled.inputs()) feed.shapes.push_back(given.at(input.name));
+  return feed;
+}
+
+bool own_plan_takes(const Compiled& compiled, const Feed& feed) {
+  Sizes sizes;
+  return compiled.executable() && !refusal_of(*compiled.executable(), feed.shapes, sizes);
+}
+
+/// The engine's own plan, unless all the shapes are given and need another.
+std::shared_ptr<const Executable> plan_for(const Compiled& compiled, const std::map<std::string, Shape>& given) {
+  if (given.size() != compiled.inputs().size()) return compiled.executable();
+  const Feed feed = feed_of(compiled, given);
+  if (own_plan_takes(compiled, feed)) return compiled.executable();
+  const InputReader read = [](int) -> const Tensor& {
+    fail(Code::invalid_argument, Remedy{"run the engine"}, "at these shapes the graph depends on the inputs' values");
+  };
+  return gated([&] { return compiled.specialize(read, feed).executable; });
+}
+
 }  // namespace
+
+bool internal::built_plan_takes(const Engine& engine, const std::map<std::string, Shape>& inputs) {
+  const Compiled& compiled = Internals::compiled(engine);
+  return translated([&] { return own_plan_takes(compiled, feed_of(compiled, inputs)); });
+}
 
 std::map<std::string, ShapeRange> Engine::shape_ranges() const {
   return translated([&] {
@@ -94,9 +122,10 @@ std::map<std::string, Shape> Engine::output_shapes(const std::map<std::string, S
       }
       return shapes;
     }
-    const Program& main = compiled.executable()->plan().main;
+    const std::shared_ptr<const Executable> executable = plan_for(compiled, inputs);
+    const Program& main = executable->plan().main;
     const Sizes sizes = sizes_from(main, inputs);
-    check_input_shapes(*compiled.executable(), inputs, sizes);
+    check_input_shapes(*executable, inputs, sizes);
     for (const int output : main.outputs) {
       Shape shape;
       for (const Expr& dim : main.buffers[output].type.shape) {

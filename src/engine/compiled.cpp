@@ -44,6 +44,24 @@ std::shared_ptr<const Executable> make_executable(Plan plan, const std::shared_p
   return executable;
 }
 
+/// A model that fails without its optional inputs, but not with them, is compiled when a run gives some.
+std::variant<Imported, NeedsInputValues> import_without_optional(const onnx::Model& model,
+                                                                 const ImportOptions& options) {
+  try {
+    return import_model(model, options);
+  } catch (const Error& error) {
+    std::vector<std::string> names;
+    for (const onnx::ValueInfo& input : model.graph.inputs) {
+      if (input.is_optional) names.push_back(input.name);
+    }
+    if (names.empty() || error.code() != Code::invalid_model) throw;
+    onnx::Model complete = model;
+    require_inputs(complete, names);
+    import_model(complete, options);
+    return NeedsInputValues{names};
+  }
+}
+
 int position_in(const std::map<std::string, int, std::less<>>& positions, std::string_view name) {
   const auto found = positions.find(name);
   return found == positions.end() ? -1 : found->second;
@@ -80,7 +98,8 @@ Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, const 
     : device_(std::move(device)), options_(options) {
   options_.progress = {};
   std::variant<Imported, NeedsInputValues> result;
-  run_cancellable(reporter, {"importing", 0, 1}, [&] { result = import_model(model, import_options_of(options)); });
+  run_cancellable(reporter, {"importing", 0, 1},
+                  [&] { result = import_without_optional(model, import_options_of(options)); });
   if (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
     reporter.info("the graph depends on the values of {}, so it is compiled when a run gives them",
                   join(needs->names, ", ", quote));
@@ -115,8 +134,12 @@ Compiled::Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, cons
 
 void Compiled::adopt(Plan plan) {
   executable_ = make_executable(std::move(plan), device_);
-  // This engine never recompiles, so drop the logger: what it refers to may die first.
-  if (!may_overflow(executable_->plan().main)) options_ = {};
+  if (!may_overflow(executable_->plan().main)) {
+    // This engine has nothing more to say, so drop the callbacks: what they refer to may die first.
+    BuildOptions kept = image_.options;
+    kept.plugins = std::move(options_.plugins);
+    options_ = std::move(kept);
+  }
   const Program& main = executable_->plan().main;
   for (const int input : main.inputs) inputs_.push_back(describe(main.buffers[input].name, main.buffers[input].type));
   for (const int output : main.outputs) {
@@ -136,6 +159,12 @@ void Compiled::index_names() {
   for (int output = 0; output < outputs_.size(); ++output) output_positions_.emplace(outputs_[output].name, output);
 }
 
+const std::vector<TensorInfo>& Compiled::optional_inputs() const {
+  const std::lock_guard lock(optional_mutex_);
+  if (!optional_inputs_) optional_inputs_ = declared_optional_inputs(unpack_source(image_));
+  return *optional_inputs_;
+}
+
 int Compiled::find_input(std::string_view name) const {
   return position_in(input_positions_, name);
 }
@@ -152,35 +181,79 @@ void Compiled::note_overflow(const Error& error) const {
                error.place().empty() ? "" : error.place() + ": ", error.cause(), error.remedy());
 }
 
-Specialization Compiled::specialize(const InputReader& read) const {
+Specialization Compiled::specialize(const InputReader& read, const Feed& feed) const {
   constexpr size_t kept_specializations = 16;
   const std::lock_guard lock(mutex_);
-  Specialization specialization = {.avoids_half = has_overflowed_};
-  const auto known = std::ranges::find_if(specializations_, [&](const Specialization& other) {
-    return other.avoids_half == specialization.avoids_half && matches(other, read);
-  });
-  if (known != specializations_.end()) {
+  const auto refusal_by = [&](const Specialization& plan) {
+    Sizes sizes;
+    return feed.shapes.empty() ? std::nullopt : refusal_of(*plan.executable, feed.shapes, sizes);
+  };
+  const auto recall = [&](bool is_fitted) -> std::optional<Specialization> {
+    const auto known = std::ranges::find_if(specializations_, [&](const Specialization& other) {
+      return other.is_fitted == is_fitted && other.avoids_half == has_overflowed_ &&
+             other.optional_inputs == feed.optional && matches(other, read) && !(is_fitted && refusal_by(other));
+    });
+    if (known == specializations_.end()) return std::nullopt;
     specializations_.splice(specializations_.begin(), specializations_, known);
     return specializations_.front();
-  }
+  };
+  const auto compile_and_keep = [&](std::optional<Fit> fit) {
+    auto added = compile_specialization(read, feed, fit);
+    if (added) specializations_.push_front(*added);
+    if (specializations_.size() > kept_specializations) specializations_.pop_back();
+    return added;
+  };
 
-  const onnx::Model model = unpack_source(image_);
+  const bool suits_own = executable_ && !has_overflowed_ && feed.optional.empty();
+  std::optional<Specialization> general = suits_own ? Specialization{{}, executable_} : recall(false);
+  if (!general) general = compile_and_keep(std::nullopt);
+  if (!general) broken_invariant("only a fitted plan is given up", __FILE__, __LINE__);
+  const std::optional<Error> refusal = refusal_by(*general);
+  if (!refusal) return *general;
+  // A plugin may state its limits only for dynamic sizes, and a fitted plan would then escape them.
+  if (!image_.plugins.empty()) throw Error(*refusal);
+  // The general plan assumes things that ONNX does not ask for, such as that sizes of one name are equal.
+  if (const auto fitted = recall(true)) return *fitted;
+  for (const Fit fit : {Fit::pattern, Fit::exact}) {
+    if (const auto fitted = compile_and_keep(fit); fitted && !refusal_by(*fitted)) return *fitted;
+  }
+  throw Error(*refusal);
+}
+
+std::optional<Specialization> Compiled::compile_specialization(const InputReader& read, const Feed& feed,
+                                                               std::optional<Fit> fit) const {
+  Specialization specialization = {
+      .avoids_half = has_overflowed_, .optional_inputs = feed.optional, .is_fitted = fit.has_value()};
+  onnx::Model model = unpack_source(image_);
   BuildOptions options = options_;
   options.plugins = pick_plugins(image_.plugins, options_.plugins);
-  // Stay silent: this happens during a run, and the first build gave the same messages.
-  if (specialization.avoids_half) options.time_limit = 0;
-  const Reporter reporter = make_reporter(specialization.avoids_half ? Logger() : options.logger);
+  require_inputs(model, feed.optional);
+  if (fit && !fit_inputs(model, options.shapes, feed.shapes, *fit)) return std::nullopt;
+  // Stay silent, and do not tune: this happens during a run, and the first build gave the same messages.
+  const bool is_repeat = executable_ || specialization.avoids_half || fit;
+  if (is_repeat) options.time_limit = 0;
+  const Reporter reporter = make_reporter(is_repeat ? Logger() : options.logger);
   ImportOptions import_options = import_options_of(options);
-  auto result = import_model(model, import_options);
-  while (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
-    const size_t known_before = specialization.known_inputs.size();
-    for (const std::string& name : needs->names) {
-      const int input = find_input(name);
-      ensure(input >= 0, "the importer asks for the values of inputs");
-      import_options.known_inputs[name] = specialization.known_inputs[input] = read(input);
-    }
-    ensure(specialization.known_inputs.size() > known_before, "the importer asks for each value once");
+  const std::vector<TensorInfo> inputs = declared_inputs(model, options);
+  std::variant<Imported, NeedsInputValues> result = NeedsInputValues{};
+  try {
     result = import_model(model, import_options);
+    while (const auto* needs = std::get_if<NeedsInputValues>(&result)) {
+      const size_t known_before = specialization.known_inputs.size();
+      for (const std::string& name : needs->names) {
+        const auto input = static_cast<int>(std::ranges::find(inputs, name, &TensorInfo::name) - inputs.begin());
+        ensure(input < std::ssize(inputs), "the importer asks for the values of inputs");
+        import_options.known_inputs[name] = specialization.known_inputs[input] = read(input);
+      }
+      ensure(specialization.known_inputs.size() > known_before, "the importer asks for each value once");
+      result = import_model(model, import_options);
+    }
+  } catch (const Error& error) {
+    const Code code = error.code();
+    if (fit && (code == Code::invalid_model || code == Code::invalid_argument || code == Code::unsupported)) {
+      return std::nullopt;
+    }
+    throw;
   }
   reporter.verbose("compiling for new values of {}",
                    join(import_options.known_inputs, ", ", [](const auto& entry) { return quote(entry.first); }));
@@ -188,8 +261,6 @@ Specialization Compiled::specialize(const InputReader& read) const {
   layers.avoids_half = specialization.avoids_half;
   Plan plan = compile_for(*device_, std::get<Imported>(std::move(result)), options, std::move(layers), reporter);
   specialization.executable = make_executable(std::move(plan), device_);
-  specializations_.push_front(specialization);
-  if (specializations_.size() > kept_specializations) specializations_.pop_back();
   return specialization;
 }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/reporter.h"
+#include "engine/feed.h"
 #include "engine_file/image.h"
 #include "runtime/executable.h"
 
@@ -14,11 +15,14 @@ namespace ingot {
 
 using Tensors = std::map<std::string, Tensor>;
 
-/// A plan compiled at run time: for certain values of some inputs, by their position, or without float16.
+/// A plan compiled at run time: for certain values of some inputs, by their position in the feed; for optional inputs;
+/// for shapes that the model's own plan refuses; or without float16.
 struct Specialization {
   std::map<int, Tensor> known_inputs;
   std::shared_ptr<const Executable> executable;
   bool avoids_half = false;
+  std::vector<std::string> optional_inputs = {};
+  bool is_fitted = false;  ///< To the shapes of a run.
 };
 
 /// Gives the value of an input, on the host.
@@ -42,14 +46,17 @@ class Compiled {
   DeviceHandle& device() const { return *device_; }
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
+  /// Those that a run may leave out: they have a default value, or the optional type.
+  const std::vector<TensorInfo>& optional_inputs() const;
   /// The position of the input or output with that name, or -1.
   int find_input(std::string_view name) const;
   int find_output(std::string_view name) const;
 
   /// Null where the values of some inputs decide the graph's structure.
   const std::shared_ptr<const Executable>& executable() const { return executable_; }
-  /// For that case, and after an overflow: compiles a specialisation, unless it is one of those used last.
-  Specialization specialize(const InputReader& read) const;
+  /// The plan for a run. Compiles a specialisation if it needs one that is not among those used last. Throws if the
+  /// model cannot take the feed's shapes; a feed without shapes is not tested.
+  Specialization specialize(const InputReader& read, const Feed& feed = {}) const;
 
   /// Whether a run has overflowed float16, so that all later ones need a plan without it.
   bool has_overflowed() const { return has_overflowed_; }
@@ -60,6 +67,9 @@ class Compiled {
   void adopt(Plan plan);
   void await_values(const onnx::Model& model);
   void index_names();
+  /// Nothing if the model does not take shapes that are to be fitted.
+  std::optional<Specialization> compile_specialization(const InputReader& read, const Feed& feed,
+                                                       std::optional<Fit> fit) const;
 
   std::shared_ptr<DeviceHandle> device_;
   EngineImage image_;
@@ -74,6 +84,8 @@ class Compiled {
   mutable std::atomic<bool> has_overflowed_ = false;
   mutable std::mutex mutex_;
   mutable std::list<Specialization> specializations_;
+  mutable std::mutex optional_mutex_;
+  mutable std::optional<std::vector<TensorInfo>> optional_inputs_;  // Read from the source when first asked for.
 };
 
 /// For compiling the engine's model again. Throws, naming them, if plugins that it was built with are not given.

@@ -99,6 +99,39 @@ void ExecutionContext::check_view(const TensorView& view, const char* role, std:
   }
 }
 
+const TensorInfo* ExecutionContext::find_optional(std::string_view name) const {
+  const std::vector<TensorInfo>& optional = compiled_->optional_inputs();
+  const auto found = std::ranges::find(optional, name, &TensorInfo::name);
+  return found == optional.end() ? nullptr : &*found;
+}
+
+/// Returns whether there is such an input. A view without data or axes leaves it out again.
+bool ExecutionContext::bind_optional(std::string_view name, const TensorView& view) {
+  const TensorInfo* input = find_optional(name);
+  if (input == nullptr) return false;
+  const bool is_given = view.data != nullptr || !view.shape.empty();
+  if (is_given) {
+    expect_type(view.type, input->type, "input", name);
+    check_view(view, "input", name);
+  }
+  Binding binding = {view.data, view.shape, view.device.kind == device_.kind};
+  inputs_.reserve(inputs_.size() + 1);  // So that the two lists cannot fall out of step.
+  const auto named = std::ranges::lower_bound(feed_.optional, input->name);
+  const auto bound = inputs_.begin() + std::ssize(is_bound_) + (named - feed_.optional.begin());
+  const bool was_given = named != feed_.optional.end() && *named == name;
+  if (is_given != was_given) plan_takes_feed_ = false;
+  if (is_given && was_given) {
+    *bound = std::move(binding);
+  } else if (is_given) {
+    feed_.optional.insert(named, input->name);
+    inputs_.insert(bound, std::move(binding));
+  } else if (was_given) {
+    feed_.optional.erase(named);
+    inputs_.erase(bound);
+  }
+  return true;
+}
+
 void ExecutionContext::bind(std::string_view name, const TensorView& view) {
   const auto assign = [&](Binding& binding) {
     binding.shape = view.shape;
@@ -117,7 +150,7 @@ void ExecutionContext::bind(std::string_view name, const TensorView& view) {
     }
     assign(outputs_[output]);
     bound_types_[output] = view.type;
-  } else {
+  } else if (!bind_optional(name, view)) {
     fail(Code::invalid_argument,
          Remedy{fmt::format("its inputs are {}, and its outputs {}", names_text(compiled_->inputs()),
                             names_text(compiled_->outputs()))},
@@ -127,7 +160,9 @@ void ExecutionContext::bind(std::string_view name, const TensorView& view) {
 
 Tensor ExecutionContext::read_input(int input, std::optional<void*> stream) {
   const Binding& binding = inputs_[input];
-  Tensor value = uninitialized_tensor(compiled_->inputs()[input].type, binding.shape);
+  const int64_t optional = input - std::ssize(is_bound_);
+  const TensorInfo& info = optional < 0 ? compiled_->inputs()[input] : *find_optional(feed_.optional[optional]);
+  Tensor value = uninitialized_tensor(info.type, binding.shape);
   if (value.byte_count() == 0) return value;
   if (!binding.on_device) {
     std::memcpy(value.raw_data(), binding.data, value.byte_count());
@@ -140,6 +175,22 @@ Tensor ExecutionContext::read_input(int input, std::optional<void*> stream) {
   return value;
 }
 
+/// Notes the shapes that are bound, and returns whether the plan of the last run is the one for them.
+bool ExecutionContext::keeps_plan() {
+  const bool has_same_shapes =
+      std::exchange(plan_takes_feed_, false) && std::ranges::equal(inputs_, feed_.shapes, {}, &Binding::shape);
+  if (!has_same_shapes) {
+    feed_.shapes.resize(inputs_.size());
+    for (size_t input = 0; input < inputs_.size(); ++input) feed_.shapes[input] = inputs_[input].shape;
+  }
+  if (plans_.empty()) return false;
+  BoundPlan& last = plans_.front();
+  const Specialization& plan = last.specialization;
+  if (!plan.known_inputs.empty() || plan.avoids_half != compiled_->has_overflowed()) return false;
+  return has_same_shapes || (!plan.is_fitted && plan.optional_inputs == feed_.optional &&
+                             !refusal_of(*plan.executable, feed_.shapes, last.sizes));
+}
+
 void ExecutionContext::choose_plan(std::optional<void*> stream) {
   wait();  // Each executor has a queue of its own, and runs must stay in order.
   std::map<int, Tensor> values;
@@ -147,11 +198,16 @@ void ExecutionContext::choose_plan(std::optional<void*> stream) {
     if (!values.contains(input)) values[input] = read_input(input, stream);
     return values[input];
   };
-  const auto known = std::ranges::find_if(plans_, [&](const BoundPlan& plan) {
-    return plan.specialization.avoids_half == compiled_->has_overflowed() && matches(plan.specialization, read);
-  });
+  // A general plan comes before a fitted one, since it is the one that was tuned.
+  auto known = plans_.end();
+  for (auto each = plans_.begin(); each != plans_.end(); ++each) {
+    const Specialization& plan = each->specialization;
+    if (plan.avoids_half != compiled_->has_overflowed() || plan.optional_inputs != feed_.optional) continue;
+    if (known != plans_.end() && (plan.is_fitted || !known->specialization.is_fitted)) continue;
+    if (matches(plan, read) && !refusal_of(*plan.executable, feed_.shapes, each->sizes)) known = each;
+  }
   if (known == plans_.end()) {
-    add_plan(compiled_->specialize(read));
+    add_plan(compiled_->specialize(read, feed_));
   } else {
     plans_.splice(plans_.begin(), plans_, known);
   }
@@ -163,13 +219,13 @@ void ExecutionContext::choose_plan(std::optional<void*> stream) {
 
 void ExecutionContext::start(std::span<const Binding> inputs, std::optional<void*> stream) {
   has_results_ = false;
-  for (size_t input = 0; input < inputs_.size(); ++input) {
+  for (size_t input = 0; input < is_bound_.size(); ++input) {
     if (is_bound_[input]) continue;
     throw Error(Code::invalid_argument, "nothing is bound to it", place_of("input", compiled_->inputs()[input].name),
                 "bind every input before a run");
   }
-  if (!compiled_->executable() || plans_.front().specialization.avoids_half != compiled_->has_overflowed())
-    choose_plan(stream);
+  if (!keeps_plan()) choose_plan(stream);
+  plan_takes_feed_ = true;
   const bool is_first = executor().statistics().preparations == 0;
   executor().enqueue(inputs, outputs_, stream);
   if (is_first) guard_exit();
@@ -268,8 +324,13 @@ size_t ExecutionContext::memory_bytes() const {
 
 void ExecutionContext::bind_inputs(const Tensors& inputs) {
   const auto remedy = [&] { return "the engine's inputs are " + names_text(compiled_->inputs()); };
+  for (const std::string& name : std::vector(feed_.optional)) {
+    if (!inputs.contains(name)) bind_optional(name, {});
+  }
   for (const auto& [name, tensor] : inputs) {
-    if (compiled_->find_input(name) < 0) fail(Code::invalid_argument, Remedy{remedy()}, "{} is no input", quote(name));
+    if (compiled_->find_input(name) < 0 && find_optional(name) == nullptr) {
+      fail(Code::invalid_argument, Remedy{remedy()}, "{} is no input", quote(name));
+    }
     bind(name, {const_cast<void*>(tensor.raw_data()), tensor.type(), tensor.shape()});
   }
   for (const TensorInfo& input : compiled_->inputs()) {

@@ -37,8 +37,12 @@ class ExecutionContext {
   struct BoundPlan {
     Specialization specialization;
     std::unique_ptr<Executor> executor;
+    Sizes sizes = {};  // Scratch, for testing shapes.
   };
 
+  bool bind_optional(std::string_view name, const TensorView& view);
+  const TensorInfo* find_optional(std::string_view name) const;
+  bool keeps_plan();
   void bind_inputs(const Tensors& inputs);
   Tensors fetch_outputs();
   void start(std::span<const Binding> inputs, std::optional<void*> stream);
@@ -55,12 +59,14 @@ class ExecutionContext {
   std::shared_ptr<const Compiled> compiled_;
   ContextOptions options_;
   Device device_;
-  std::vector<Binding> inputs_;
+  std::vector<Binding> inputs_;  // The required ones, and then the feed's optional ones.
+  Feed feed_;                    // Its shapes are those of the last run.
   std::vector<Binding> outputs_;
   std::vector<bool> is_bound_;         // By input.
   std::vector<DataType> bound_types_;  // By output.
   std::list<BoundPlan> plans_;         // The one used last comes first.
   std::unique_ptr<Queue> reading_queue_;
+  bool plan_takes_feed_ = false;
   bool has_results_ = false;
   bool is_in_flight_ = false;  // Nobody has waited for the last `enqueue`.
 };

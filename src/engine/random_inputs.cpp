@@ -86,7 +86,8 @@ Tensors complete_inputs(const Compiled& compiled, Tensors given, const std::map<
     known[name] = range.opt;
   }
   for (const auto& [name, tensor] : given) known[name] = tensor.shape();
-  if (given.size() == compiled.inputs().size()) return given;
+  const auto is_given = [&](const TensorInfo& input) { return given.contains(input.name); };
+  if (std::ranges::all_of(compiled.inputs(), is_given)) return given;
   if (!compiled.executable()) {
     fail(Code::invalid_argument, Remedy{"give each of " + names_text(compiled.inputs()) + " with --input"},
          "the graph depends on the values of its inputs, so they cannot be generated");

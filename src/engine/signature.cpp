@@ -31,7 +31,20 @@ std::vector<TensorInfo> declared_inputs(const onnx::Model& model, const BuildOpt
   for (const onnx::Initializer& initializer : model.graph.initializers) constants.insert(initializer.name);
   std::vector<TensorInfo> inputs;
   for (const onnx::ValueInfo& input : model.graph.inputs) {
-    if (!constants.contains(input.name)) inputs.push_back(describe(input, options));
+    if (!constants.contains(input.name) && !input.is_optional) inputs.push_back(describe(input, options));
+  }
+  return inputs;
+}
+
+std::vector<TensorInfo> declared_optional_inputs(const onnx::Model& model) {
+  constexpr int64_t first_version_with_defaults = 4;
+  std::set<std::string_view> defaults;
+  if (model.ir_version >= first_version_with_defaults) {
+    for (const onnx::Initializer& initializer : model.graph.initializers) defaults.insert(initializer.name);
+  }
+  std::vector<TensorInfo> inputs;
+  for (const onnx::ValueInfo& input : model.graph.inputs) {
+    if (input.is_optional || defaults.contains(input.name)) inputs.push_back(describe(input, BuildOptions()));
   }
   return inputs;
 }

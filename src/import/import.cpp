@@ -22,7 +22,7 @@ std::vector<onnx::ValueInfo> inputs_to_feed(const onnx::Graph& graph) {
     if (!seen.insert(input.name).second) {
       fail(Code::invalid_model, Remedy{"rename one of them"}, "two inputs are named {}", quote(input.name));
     }
-    if (!preset.contains(input.name)) inputs.push_back(input);
+    if (!preset.contains(input.name) && !input.is_optional) inputs.push_back(input);
   }
   return inputs;
 }
@@ -73,9 +73,14 @@ Imported import_once(const onnx::Graph& graph, const frontend::OperatorSet& oper
   frontend::Scope::Shared shared{emitter, operators};
   frontend::Scope scope(shared);
   const std::vector<Dims> shapes = sizes.declare(emitter);
+  shared.input_sizes = emitter.size_count();
   for (size_t i = 0; i < inputs.size(); ++i) {
     at_place("input " + quote(inputs[i].name),
              [&] { scope.bind(inputs[i].name, import_input(emitter, inputs[i], shapes[i], options)); });
+  }
+  for (const onnx::ValueInfo& input : graph.inputs) {
+    const auto is_default = [&](const onnx::Initializer& each) { return each.name == input.name; };
+    if (input.is_optional && std::ranges::none_of(graph.initializers, is_default)) scope.bind(input.name, {});
   }
   const frontend::Items results = scope.run(graph);
   for (size_t i = 0; i < results.size(); ++i) {

@@ -25,6 +25,7 @@ struct ValueInfo {
   std::string name;
   std::optional<DataType> type = {};
   std::optional<std::vector<Dimension>> shape = {};
+  bool is_optional = false;  ///< Of a model's input: it has ONNX's optional type.
 };
 
 struct Initializer {

@@ -70,7 +70,19 @@ std::string name_in_value_info(std::string_view message) {
   return {};
 }
 
-/// Only the model's own inputs and outputs must be tensors. Elsewhere a container has no `type`.
+/// The tensor type within an optional type, if that is what it holds.
+std::optional<std::string_view> optional_tensor_type(std::string_view message) {
+  for (Fields fields(message); fields.next();) {
+    if (fields.number() != wire::optional_type::element) continue;
+    for (Fields type(fields.bytes()); type.next();) {
+      if (type.number() == wire::type::tensor) return type.bytes();
+    }
+  }
+  return std::nullopt;
+}
+
+/// Only the model's own outputs must be tensors, and its inputs tensors or optional ones. Elsewhere a container has no
+/// `type`.
 ValueInfo read_value_info(std::string_view message, std::string_view role, bool must_be_tensor) {
   ValueInfo info;
   int64_t element = 0;
@@ -80,6 +92,13 @@ ValueInfo read_value_info(std::string_view message, std::string_view role, bool 
       info.name = fields.text();
     } else if (fields.number() == wire::value_info::type) {
       for (Fields type(fields.bytes()); type.next();) {
+        if (must_be_tensor && role == "input" && type.number() == wire::type::optional) {
+          if (const auto tensor = optional_tensor_type(type.bytes())) {
+            read_tensor_type(*tensor, info, element);
+            info.is_optional = true;
+            continue;
+          }
+        }
         if (container == nullptr) container = container_name(type.number());
         if (type.number() == wire::type::tensor) read_tensor_type(type.bytes(), info, element);
       }

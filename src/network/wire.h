@@ -43,6 +43,9 @@ enum Field { name = 1, type = 2 };
 namespace type {
 enum Field { tensor = 1, sequence = 4, map = 5, sparse_tensor = 8, optional = 9 };
 }
+namespace optional_type {
+enum Field { element = 1 };
+}
 namespace tensor_type {
 enum Field { element = 1, shape = 2 };
 }

@@ -40,12 +40,22 @@ std::string shape_message(const std::vector<Dimension>& shape) {
   return bytes;
 }
 
-void write_value_info(Message message, const ValueInfo& info) {
-  message.add_string(wire::value_info::name, info.name);
-  Message type(message, wire::value_info::type);
+void write_tensor_type(Message& type, const ValueInfo& info) {
   Message tensor_type(type, wire::type::tensor);
   if (info.type) tensor_type.add_int32(wire::tensor_type::element, static_cast<int>(*info.type));
   if (info.shape) tensor_type.add_message(wire::tensor_type::shape, shape_message(*info.shape));
+}
+
+void write_value_info(Message message, const ValueInfo& info) {
+  message.add_string(wire::value_info::name, info.name);
+  Message type(message, wire::value_info::type);
+  if (info.is_optional) {
+    Message optional(type, wire::type::optional);
+    Message element(optional, wire::optional_type::element);
+    write_tensor_type(element, info);
+  } else {
+    write_tensor_type(type, info);
+  }
 }
 
 class ModelWriter {

@@ -79,7 +79,9 @@ def test_libraries_export_only_what_the_headers_declare(prefix):
     assert "ingot::Engine::load" in names
     assert {name for name in names if not re.fullmatch(public, name)} == {
         # For Ingot's own Python binding and TensorRT layer; see src/api/private_exports.h.
+        "ingot::internal::built_plan_takes",
         "ingot::internal::has_deferred_error",
+        "ingot::internal::optional_inputs",
         "ingot::internal::why_unbatchable",
     }
     assert exported(prefix / "lib/ingot/libingot_cpu.so") == {"ingot_backend"}

@@ -54,7 +54,7 @@ class Model:
         heights = {len(array) if array.ndim else 1 for array in inputs.values()}
         rows = max(heights, default=1)
         key = None
-        if 0 < rows < self.max_rows and heights == {rows}:
+        if 0 < rows < self.max_rows and heights == {rows} and self._is_proved_for(inputs):
             key = tuple(inputs[name].shape[1:] for name in self.signature.inputs if name not in self._pad)
         return Request(inputs, {name: shapes[name] for name in wanted or shapes}, rows, key)
 
@@ -75,7 +75,10 @@ class Model:
         if len(batch) == 1:
             outputs = self._run(batch[0].inputs)
             return [{name: outputs[name] for name in batch[0].output_shapes}]
-        outputs = self._run({name: self._join(batch, name) for name in self.signature.inputs})
+        joined = {name: self._join(batch, name) for name in self.signature.inputs}
+        if not self._is_proved_for(joined):
+            raise Refusal(Status.FAILED, "the joined shapes need another plan")  # The batcher now runs each alone.
+        outputs = self._run(joined)
         results, start = [], 0
         for request in batch:
             rest = {name: outputs[name][start:] for name in request.output_shapes}
@@ -84,6 +87,10 @@ class Model:
             if any(results[-1][name].shape != shape for name, shape in request.output_shapes.items()):
                 raise Refusal(Status.FAILED, "padding made an output smaller")  # The batcher now runs each alone.
         return results
+
+    def _is_proved_for(self, inputs: Tensors) -> bool:
+        """Rows are proved independent only in the plan that was built, and not in one fitted to other shapes."""
+        return self.signature.engine._native.built_plan_takes({name: array.shape for name, array in inputs.items()})
 
     def _run(self, inputs: Tensors) -> Tensors:
         if not self.lost:

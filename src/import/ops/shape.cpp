@@ -78,9 +78,16 @@ Outputs import_squeeze(NodeContext& node) {
   const Array x = node.input(0);
   const auto named = node.integers_or_input("axes", 1);
   if (named && !named->empty()) return squeeze(x, normalize_axes(*named, x.rank()));
+  // The plan assumes that a dynamic size is not 1, unless it is to be tuned for that within a stated range. For other
+  // shapes the engine compiles another plan.
+  const auto is_tuned_for_one = [&](const Expr& dim) {
+    const Atom* size = dim.as_atom();
+    return size != nullptr && size->kind == Atom::Kind::size && size->range.max < any_size.max &&
+           node.is_known_before_run(dim) && evaluate(dim, node.emitter().typical_sizes()) == 1;
+  };
   Axes axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.dim(axis) == 1) {
+    if (x.dim(axis) == 1 || is_tuned_for_one(x.dim(axis))) {
       axes.push_back(axis);
       continue;
     }
@@ -117,7 +124,8 @@ Family shape_operators() {
       {"Reshape", 1, import_reshape, "A size that follows from input shapes is taken as it is, even when it is 0."},
       {"Shape", 1, import_shape},
       {"Size", 1, import_size},
-      {"Squeeze", 1, import_squeeze, "With no axes, a run in which a dynamic size is 1 is refused."},
+      {"Squeeze", 1, import_squeeze,
+       "With no axes, a size of 1 that comes from data, or within a subgraph, fails the run."},
       {"Unsqueeze", 1, import_unsqueeze},
   };
   return {"Shapes", table};
