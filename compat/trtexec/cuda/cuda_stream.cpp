@@ -160,7 +160,8 @@ class CudaStream final : public InferenceStream {
 
   const InferenceSetup& setup_;
   cuda::CudaContext gpu_;
-  std::vector<InFlightRun> slots_;  // The one started last comes first. They outlive the context, which waits for its runs.
+  std::vector<InFlightRun>
+      slots_;  // The one started last comes first. They outlive the context, which waits for its runs.
   Owned<CUevent> origin_;
   double origin_ms_ = 0;
   Context context_;

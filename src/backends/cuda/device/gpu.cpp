@@ -34,7 +34,8 @@ CUcontext hosts_own_context(CUdevice device) {
   CUdevice its_device = 0;
   check(driver().cuCtxGetCurrent(&current), "read the current context");
   // Another thread may have destroyed it.
-  if (current == nullptr || driver().cuCtxGetDevice(&its_device) != CUDA_SUCCESS || its_device != device) return nullptr;
+  if (current == nullptr || driver().cuCtxGetDevice(&its_device) != CUDA_SUCCESS || its_device != device)
+    return nullptr;
   unsigned flags = 0;
   int is_active = 0;  // Retaining an inactive primary context would start it, which takes much memory.
   check(driver().cuDevicePrimaryCtxGetState(device, &flags, &is_active), "read the current context");

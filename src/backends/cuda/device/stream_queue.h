@@ -19,7 +19,9 @@ class StreamQueue final : public Queue {
   bool is_captured() const override { return caller_is_capturing_; }
   int32_t wait() override;
   int32_t overflow() const override { return can_read_faults() ? fault_words()[1] : 0; }
-  void clear_overflow() override { if (can_read_faults()) fault_words()[1] = 0; }
+  void clear_overflow() override {
+    if (can_read_faults()) fault_words()[1] = 0;
+  }
   bool has_fault() const override { return can_read_faults() && fault_words()[0] != 0; }
   void synchronize() override;
   void* native_stream() const override { return stream_; }

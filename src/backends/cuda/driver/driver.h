@@ -25,10 +25,10 @@ namespace ingot::cuda {
   X(cuDeviceGetAttribute)              \
   X(cuDeviceTotalMem)                  \
   X(cuDevicePrimaryCtxRetain)          \
-  X(cuDevicePrimaryCtxGetState) \
-  X(cuCtxGetCurrent) \
-  X(cuCtxGetDevice) \
-  X(cuPointerGetAttribute) \
+  X(cuDevicePrimaryCtxGetState)        \
+  X(cuCtxGetCurrent)                   \
+  X(cuCtxGetDevice)                    \
+  X(cuPointerGetAttribute)             \
   X(cuCtxPushCurrent)                  \
   X(cuCtxPopCurrent)                   \
   X(cuMemAlloc)                        \

@@ -27,8 +27,8 @@ namespace {
   X(nvrtcCompileProgram)         \
   X(nvrtcGetProgramLogSize)      \
   X(nvrtcGetProgramLog)          \
-  X(nvrtcGetPTXSize) \
-  X(nvrtcGetPTX) \
+  X(nvrtcGetPTXSize)             \
+  X(nvrtcGetPTX)                 \
   X(nvrtcGetCUBINSize)           \
   X(nvrtcGetCUBIN)
 
@@ -103,7 +103,8 @@ class NvrtcProgram {
 
 Bytes compile_for(const std::string& source, int architecture, bool needs_ptx) {
   std::optional<Bytes> code;
-  if (!needs_ptx) code = NvrtcProgram(source).compile(fmt::format("sm_{}{}", architecture, architecture == 90 ? "a" : ""));
+  if (!needs_ptx)
+    code = NvrtcProgram(source).compile(fmt::format("sm_{}{}", architecture, architecture == 90 ? "a" : ""));
   // The driver compiles PTX for any later GPU, and every NVRTC from 12.0 on knows compute_90.
   if (!code) code = NvrtcProgram(source).compile(fmt::format("compute_{}", std::min(architecture, 90)));
   if (!code) {

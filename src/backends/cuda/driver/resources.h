@@ -51,7 +51,8 @@ class Owned {
   using Release = CUresult (*)(Handle);
 
   Owned() = default;
-  Owned(const CudaContext& context, Handle handle, Release release) : context_(context), handle_(handle), release_(release) {}
+  Owned(const CudaContext& context, Handle handle, Release release)
+      : context_(context), handle_(handle), release_(release) {}
   Owned(Owned&& other) noexcept { *this = std::move(other); }
   Owned& operator=(Owned&& other) noexcept {
     std::swap(context_, other.context_);
