@@ -147,8 +147,7 @@ class Context:
             owners.append(owner)
         given = {name: (self._hold_output(name, tensor, stream), tensor) for name, tensor in outputs.items()}
         # Memory on the wrong GPU is refused below, before anything is allocated there.
-        has_optional = len(inputs) > len(signature.inputs)
-        known = signature.known_shapes(*shapes) if gpu in (HOST, signature.gpu) and not has_optional else {}
+        known = signature.known_shapes(*shapes) if gpu in (HOST, signature.gpu) else {}
         results = dict.fromkeys(signature.output_types)
         for name in signature.bindable_outputs:
             if name in given:
@@ -160,7 +159,7 @@ class Context:
             else:
                 memory = _UNBOUND
             bindings.append((name, memory))
-        if has_optional or self._optional_given:
+        if len(inputs) > len(signature.inputs) or self._optional_given:
             self._unbind_optional(inputs)
         self._native.enqueue(bindings, stream, True)
         for name, result in results.items():
@@ -234,7 +233,7 @@ class Context:
                 if name not in bound:
                     raise refusal("nothing is bound to it", "bind every input before a run", f'input "{name}"')
             self._unbind_optional(bound)
-            if not self._outputs_fit and not self._optional_given:
+            if not self._outputs_fit:
                 self._expect_bound_outputs_fit()
             bindings = [(name, held[0]) for name, (held, _) in bound.items()]
             bindings += [(name, _UNBOUND) for name in self._signature.bindable_outputs if name not in bound]
@@ -248,7 +247,8 @@ class Context:
 
     def _expect_bound_outputs_fit(self) -> None:
         shapes = {name: memory[2] for name, ((memory, _), _) in self._bound.items()}
-        known = self._signature.known_shapes(*((name, shapes[name]) for name in self._signature.inputs))
+        given = (*self._signature.inputs, *sorted(self._optional_given))
+        known = self._signature.known_shapes(*((name, shapes[name]) for name in given))
         for name in self._signature.bindable_outputs:
             if name in shapes and name in known:
                 _expect_fit(name, shapes[name], known[name], may_be_larger=True)

@@ -53,23 +53,34 @@ void check_input_shapes(const Executable& executable, const std::map<std::string
 Feed feed_of(const Compiled& compiled, const std::map<std::string, Shape>& given) {
   Feed feed;
   for (const TensorInfo& input : compiled.inputs()) feed.shapes.push_back(given.at(input.name));
+  for (const auto& [name, shape] : given) {
+    if (compiled.find_input(name) >= 0) continue;
+    feed.optional.push_back(name);
+    feed.shapes.push_back(shape);
+  }
   return feed;
 }
 
 bool own_plan_takes(const Compiled& compiled, const Feed& feed) {
   Sizes sizes;
-  return compiled.executable() && !refusal_of(*compiled.executable(), feed.shapes, sizes);
+  return compiled.executable() && feed.optional.empty() && !refusal_of(*compiled.executable(), feed.shapes, sizes);
 }
 
-/// The engine's own plan, unless all the shapes are given and need another.
+/// The engine's own plan, unless all the shapes are given and need another. Null if the shapes do not decide it.
 std::shared_ptr<const Executable> plan_for(const Compiled& compiled, const std::map<std::string, Shape>& given) {
-  if (given.size() != compiled.inputs().size()) return compiled.executable();
+  const auto required =
+      std::ranges::count_if(given, [&](const auto& entry) { return compiled.find_input(entry.first) >= 0; });
+  if (required != std::ssize(compiled.inputs())) return required == std::ssize(given) ? compiled.executable() : nullptr;
   const Feed feed = feed_of(compiled, given);
   if (own_plan_takes(compiled, feed)) return compiled.executable();
-  const InputReader read = [](int) -> const Tensor& {
-    fail(Code::invalid_argument, Remedy{"run the engine"}, "at these shapes the graph depends on the inputs' values");
-  };
-  return gated([&] { return compiled.specialize(read, feed).executable; });
+  struct NeedsValues : std::exception {};
+  return gated([&]() -> std::shared_ptr<const Executable> {
+    try {
+      return compiled.specialize([](int) -> const Tensor& { throw NeedsValues(); }, feed).executable;
+    } catch (const NeedsValues&) {
+      return nullptr;
+    }
+  });
 }
 
 }  // namespace
@@ -110,7 +121,8 @@ std::map<std::string, Shape> Engine::output_shapes(const std::map<std::string, S
   return translated([&] {
     const Compiled& compiled = *state_->compiled;
     for (const auto& [name, shape] : inputs) {
-      if (compiled.find_input(name) >= 0) continue;
+      if (compiled.find_input(name) >= 0 || std::ranges::count(compiled.optional_inputs(), name, &TensorInfo::name) > 0)
+        continue;
       fail(Code::invalid_argument, Remedy{"the engine's inputs are " + names_text(compiled.inputs())}, "{} is no input",
            quote(name));
     }
@@ -123,6 +135,10 @@ std::map<std::string, Shape> Engine::output_shapes(const std::map<std::string, S
       return shapes;
     }
     const std::shared_ptr<const Executable> executable = plan_for(compiled, inputs);
+    if (!executable) {
+      for (const TensorInfo& output : compiled.outputs()) shapes[output.name] = {-1};
+      return shapes;
+    }
     const Program& main = executable->plan().main;
     const Sizes sizes = sizes_from(main, inputs);
     check_input_shapes(*executable, inputs, sizes);

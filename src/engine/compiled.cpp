@@ -212,6 +212,8 @@ Specialization Compiled::specialize(const InputReader& read, const Feed& feed) c
   if (!refusal) return *general;
   // A plugin may state its limits only for dynamic sizes, and a fitted plan would then escape them.
   if (!image_.plugins.empty()) throw Error(*refusal);
+  // `shape_ranges` promises these limits, also to an input that only shares a name with a stated range.
+  if (exceeds_ranges(*general->executable, feed.shapes)) throw Error(*refusal);
   // The general plan assumes things that ONNX does not ask for, such as that sizes of one name are equal.
   if (const auto fitted = recall(true)) return *fitted;
   for (const Fit fit : {Fit::pattern, Fit::exact}) {

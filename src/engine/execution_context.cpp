@@ -211,10 +211,6 @@ void ExecutionContext::choose_plan(std::optional<void*> stream) {
   } else {
     plans_.splice(plans_.begin(), plans_, known);
   }
-  for (int output = 0; output < outputs_.size(); ++output) {
-    const Buffer& buffer = output_buffer(executor(), output);
-    if (outputs_[output].data) expect_type(bound_types_[output], buffer.type.element, "output", buffer.name);
-  }
 }
 
 void ExecutionContext::start(std::span<const Binding> inputs, std::optional<void*> stream) {
@@ -226,6 +222,11 @@ void ExecutionContext::start(std::span<const Binding> inputs, std::optional<void
   }
   if (!keeps_plan()) choose_plan(stream);
   plan_takes_feed_ = true;
+  // Without a built plan, `bind` did not know the outputs' types.
+  for (int output = 0; !compiled_->executable() && output < outputs_.size(); ++output) {
+    const Buffer& buffer = output_buffer(executor(), output);
+    if (outputs_[output].data) expect_type(bound_types_[output], buffer.type.element, "output", buffer.name);
+  }
   const bool is_first = executor().statistics().preparations == 0;
   executor().enqueue(inputs, outputs_, stream);
   if (is_first) guard_exit();
@@ -328,7 +329,8 @@ void ExecutionContext::bind_inputs(const Tensors& inputs) {
     if (!inputs.contains(name)) bind_optional(name, {});
   }
   for (const auto& [name, tensor] : inputs) {
-    if (compiled_->find_input(name) < 0 && find_optional(name) == nullptr) {
+    // To `bind`, a name that an optional input shares with an output means the output.
+    if (compiled_->find_input(name) < 0 && (find_optional(name) == nullptr || compiled_->find_output(name) >= 0)) {
       fail(Code::invalid_argument, Remedy{remedy()}, "{} is no input", quote(name));
     }
     bind(name, {const_cast<void*>(tensor.raw_data()), tensor.type(), tensor.shape()});

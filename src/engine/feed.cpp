@@ -44,6 +44,17 @@ std::optional<Error> refusal_of(const Executable& executable, std::span<const Sh
   }
 }
 
+bool exceeds_ranges(const Executable& executable, std::span<const Shape> shapes) {
+  const Program& main = executable.plan().main;
+  for (size_t input = 0; input < std::min(shapes.size(), main.inputs.size()); ++input) {
+    const Dims& dims = main.buffers[main.inputs[input]].type.shape;
+    for (size_t axis = 0; axis < std::min(dims.size(), shapes[input].size()); ++axis) {
+      if (dims[axis].as_atom() != nullptr && shapes[input][axis] > dims[axis].range().max) return true;
+    }
+  }
+  return false;
+}
+
 void require_inputs(onnx::Model& model, const std::vector<std::string>& optional) {
   onnx::Graph& graph = model.graph;
   for (const std::string& name : optional) {

@@ -20,6 +20,9 @@ struct Feed {
 /// Why the plan does not take inputs of these shapes, as far as they alone tell. `sizes` is scratch, for one plan only.
 std::optional<Error> refusal_of(const Executable& executable, std::span<const Shape> shapes, Sizes& sizes);
 
+/// Whether a dynamic dimension is larger than the plan's range for it.
+bool exceeds_ranges(const Executable& executable, std::span<const Shape> shapes);
+
 /// Makes those inputs required, and the last.
 void require_inputs(onnx::Model& model, const std::vector<std::string>& optional);
 

@@ -114,3 +114,46 @@ def test_a_sequence_is_checked_when_the_run_knows_it(lengths, at, words):
     }""")
     with refused("invalid_argument", words):
         engine.run({"x": values(4), "lengths": np.array(lengths), "at": np.array(at)})
+
+
+def test_an_outputs_type_is_checked_on_every_run_of_an_engine_that_needs_its_optional_input():
+    engine = build("g (optional(float[n]) x) => (float[n] y) { given = OptionalGetElement(x) y = Neg(given) }")
+    assert engine.run({"x": values(2)})["y"].tolist() == [-1, -2]
+    for _ in range(2):
+        with refused("invalid_argument", "uint8"):
+            engine.run({"x": values(2)}, {"y": np.zeros(2, np.uint8)})
+
+
+def test_an_outputs_shape_is_checked_when_an_optional_input_is_given():
+    engine = build("g (float[1] gain, float[n, m] x) => (float[n, m] y) <float[1] gain = {1}> { y = Mul(x, gain) }")
+    inputs = {"x": values(2, 3), "gain": values(1)}
+    with refused("invalid_argument", '"y"'):
+        engine.run(inputs, {"y": np.zeros((3, 4), np.float32)})
+    context = engine.create_context()
+    for name, tensor in (inputs | {"y": np.zeros((3, 2), np.float32)}).items():
+        context.bind(name, tensor)
+    with refused("invalid_argument", '"y"'):
+        context.enqueue()
+
+
+def test_a_fitted_plan_may_depend_on_an_inputs_value():
+    engine = build("""g (float[n, 3] x, bool flag) => (float[] y) {
+        squeezed = Squeeze(x)
+        y = If (flag) <then_branch = t () => (float[] a) { a = Neg(squeezed) },
+                       else_branch = e () => (float[] b) { b = Abs(x) }>
+    }""")
+    assert engine.run({"x": values(1, 3), "flag": np.array(True)})["y"].tolist() == [-1, -2, -3]
+    assert engine.run({"x": values(1, 3), "flag": np.array(False)})["y"].tolist() == [[1, 2, 3]]
+
+
+def test_a_range_that_comes_from_a_shared_name_still_limits_the_size():
+    engine = build(ADD, shapes={"a": ((1, 2), (2, 2), (4, 2))})
+    assert engine.run({"a": values(1, 2), "b": values(4, 2)})["y"].shape == (4, 2)
+    with refused("invalid_argument", "input"):
+        engine.run({"a": values(1, 2), "b": values(9, 2)})
+
+
+def test_an_instance_norm_does_not_broadcast_its_input():
+    engine = build("g (float[1, k, 3] x, float[k] b) => (float[1, ?, 3] y) { y = InstanceNormalization(x, b, b) }")
+    with refused("invalid_argument", "input"):
+        engine.run({"x": values(1, 1, 3), "b": values(2)})

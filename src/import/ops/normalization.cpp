@@ -44,7 +44,8 @@ Outputs import_batch_normalization(NodeContext& node) {
 Outputs import_instance_normalization(NodeContext& node) {
   const Array x = node.input(0);
   const Array unit = normalize(x, {axis_range(2, x.rank()), node.real("epsilon", 1e-5F)});
-  return unit * per_channel(node.input(1), x) + per_channel(node.input(2), x);
+  const Array y = unit * per_channel(node.input(1), x) + per_channel(node.input(2), x);
+  return conformed(y, x.shape(), "it needs one scale and one bias per channel");
 }
 
 Outputs import_group_normalization(NodeContext& node) {
