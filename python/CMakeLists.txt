@@ -1,12 +1,13 @@
 set(Python_EXECUTABLE ${INGOT_PYTHON})
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+# From Python 3.12 on, a wheel takes the stable ABI, and so serves every later version too.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_DIR
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/ingot)
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
-nanobind_add_module(ingot_python NB_DOMAIN ingot NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
+nanobind_add_module(ingot_python NB_DOMAIN ingot STABLE_ABI NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
 # nanobind's own sources are not ours to lint.
 get_target_property(nanobind_library ingot_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
