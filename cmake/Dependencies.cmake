@@ -8,7 +8,7 @@ find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 find_program(FLATC flatc REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
-# The CUDA back end needs NVIDIA's headers only: it opens the libraries at run time.
+# The CUDA back end needs NVIDIA's headers only, which serve any processor: it opens the libraries at run time.
 set(INGOT_CUDA_ROOTS "$ENV{CUDA_HOME};/usr/local/cuda;/usr"
     CACHE STRING "Where to look for CUDA and cuDNN: toolkits, or folders of NVIDIA's wheels")
 set(INGOT_CUDA_INCLUDE_DIRS "")
@@ -16,7 +16,7 @@ set(INGOT_HAS_CUDA ON)
 foreach(header cuda.h cuda_runtime_api.h crt/host_defines.h nvrtc.h cublasLt.h cudnn.h)
   unset(folder)
   find_path(folder ${header} PATHS ${INGOT_CUDA_ROOTS} PATH_SUFFIXES include include/${CMAKE_LIBRARY_ARCHITECTURE}
-            NO_DEFAULT_PATH NO_CACHE)
+            NO_DEFAULT_PATH NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
   if(folder)
     list(APPEND INGOT_CUDA_INCLUDE_DIRS ${folder})
   else()
