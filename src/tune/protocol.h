@@ -13,6 +13,9 @@ namespace ingot {
 /// The descriptor on which the worker finds its end of the socket.
 constexpr int worker_descriptor = 3;
 
+/// How long a worker that is told to end may take to finish its kernel.
+constexpr std::chrono::seconds termination_grace(10);
+
 /// A worker's argument in place of a device, where it needs none.
 constexpr const char* no_device = "none";
 

@@ -72,7 +72,8 @@ std::string worker_path() {
   return {};
 }
 
-WorkerProcess::WorkerProcess(const std::string& program, std::optional<Device> device) {
+WorkerProcess::WorkerProcess(const std::string& program, std::optional<Device> device)
+    : uses_gpu_(device && device->kind == Device::Kind::cuda) {
   if (program.empty()) fail(Code::io, "ingot-worker is not installed beside {}", own_folder());
   int ends[2] = {};
   check_spawning(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? 0 : errno);
@@ -87,12 +88,15 @@ std::optional<int> WorkerProcess::stop() noexcept {
   int status = 0;
   // Once the host has reaped a worker, its number may be another process's. So only a living child is killed.
   pid_t reaped = waitpid(pid, &status, WNOHANG);
-  if (reaped == 0) kill(pid, SIGKILL);
-  // One that is stuck in a driver may take for ever.
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
-  while (reaped == 0 && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    reaped = waitpid(pid, &status, WNOHANG);
+  // A GPU's worker first finishes its kernel. One that is stuck in a driver may outlast even SIGKILL.
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    if (reaped != 0 || (signal == SIGTERM && !uses_gpu_)) continue;
+    kill(pid, signal);
+    const auto deadline = std::chrono::steady_clock::now() + termination_grace;
+    while (reaped == 0 && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      reaped = waitpid(pid, &status, WNOHANG);
+    }
   }
   return reaped == pid ? std::optional(status) : std::nullopt;
 }

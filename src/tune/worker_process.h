@@ -28,6 +28,7 @@ class WorkerProcess {
 
  private:
   MessageChannel channel_ = MessageChannel(Descriptor());
+  bool uses_gpu_;
   pid_t pid_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "tune/jobs.h"
 #include "tune/worker/checker.h"
 #include "tune/worker/tactic_runner.h"
+#include "tune/worker/termination.h"
 
 namespace ingot::worker {
 namespace {
@@ -63,6 +64,7 @@ class Autotuner {
     const bool plain_competes = std::erase(tactics, plain_) > 0;
     if (tactics.empty()) return;
     if (needs_reference) tactics.push_back(plain_);
+    std::optional<DeviceIdle> idle(std::in_place, harness_.queue());
     std::vector<Step> candidates = compile(tactics);
     if (needs_reference && (candidates.empty() || candidates.back().tactic != plain_)) {
       fail(Code::internal, "the plain tactic {} does not compile", plain_.name);
@@ -71,6 +73,7 @@ class Autotuner {
     tuner_.tell({WorkerReply::Kind::queuing});
     const Descriptor turn = await_turn(harness_.device().id());
     tuner_.tell({WorkerReply::Kind::busy});
+    idle.reset();
     is_contended_ = harness_.adapt_to_contention();
     memory_.emplace(harness_, problem_);
     if (needs_reference) {
@@ -125,6 +128,7 @@ class Autotuner {
   }
 
   void run_reference(const Step& plain) {
+    allow_termination(harness_.queue());
     tuner_.tell({WorkerReply::Kind::trying, plain.tactic});
     TacticRunner runner(harness_, *memory_, plain, problem_.options);
     poison_outputs();
@@ -133,6 +137,7 @@ class Autotuner {
   }
 
   void try_candidate(const Step& candidate) {
+    allow_termination(harness_.queue());
     tuner_.tell({WorkerReply::Kind::trying, candidate.tactic});
     WorkerReply reply;
     try {

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "tune/worker/autotune.h"
 #include "tune/worker/plugin_trial.h"
+#include "tune/worker/termination.h"
 
 namespace ingot::worker {
 namespace {
@@ -49,10 +50,15 @@ void serve(const std::vector<std::string>& command_line, Backend& (*find_backend
     }
     const Device device = Device::parse(command_line[1]);
     Backend& backend = find_backend(device.kind);
-    Harness harness(backend.open(device.ordinal));
+    std::shared_ptr<DeviceHandle> opened = backend.open(device.ordinal);
+    if (device.kind == Device::Kind::cuda) defer_termination();
+    Harness harness(std::move(opened));
     tuner.tell({WorkerReply::Kind::ready, {}, identity_of(harness.device().target())});
     while (true) {
-      const WorkerRequest request = tuner.next_request();
+      const WorkerRequest request = [&] {
+        const DeviceIdle idle(harness.queue());
+        return tuner.next_request();
+      }();
       request.plugin_library.empty() ? autotune(request, backend, harness, tuner)
                                      : try_plugin(request, &harness, tuner);
       tuner.tell({WorkerReply::Kind::done});

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "base/text.h"
+#include "tune/worker/termination.h"
 
 namespace ingot::worker {
 namespace {
@@ -40,6 +41,7 @@ TacticRunner::~TacticRunner() {
 }
 
 double TacticRunner::run_once() {
+  allow_termination(harness_.queue());
   return harness_.queue().time_ms([&] { launch(0); });
 }
 
@@ -58,6 +60,7 @@ double TacticRunner::measure(int launches, double best_ms) {
 
   std::vector<double> samples;
   for (double spent_ms = 0; samples.size() < most_samples;) {
+    allow_termination(harness_.queue());
     // This also keeps the device busy while the host launches the graph, so that the launch is not timed.
     if (captured_graph) harness_.evict_cache();
     const double ms = harness_.queue().time_ms([&] { captured_graph ? captured_graph->replay() : launch_all(); });
