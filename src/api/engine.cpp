@@ -1,4 +1,5 @@
 #include <cmath>
+#include <future>
 
 #include "api/devices.h"
 #include "api/internals.h"
@@ -11,10 +12,28 @@
 #include "engine/gate.h"
 #include "engine_file/container.h"
 #include "engine_file/rebuild_cache.h"
+#include "engine_file/spill.h"
 #include "tune/tactic_patterns.h"
 
 namespace ingot {
 namespace {
+
+std::shared_ptr<const Compiled> load_image(EngineImage image, const std::shared_ptr<DeviceHandle>& device,
+                                           const LoadOptions& load) {
+  auto compiled = std::make_shared<const Compiled>(std::move(image), device, load);
+  release_pages(compiled->image());
+  return compiled;
+}
+
+/// A CPU runs on the image's own weights.
+std::optional<EngineImage> spilled_for(Device::Kind kind, const EngineImage& image) {
+  return kind == Device::Kind::cuda ? spilled(image) : std::nullopt;
+}
+
+void report_device(const ChosenDevice& chosen, const Reporter& reporter) {
+  reporter.info("device: {}", chosen.text());
+  for (const std::string& warning : chosen.device->warnings()) reporter.warning("{}", warning);
+}
 
 std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::shared_ptr<DeviceHandle>& device,
                                         const LoadOptions& load, const std::string& reason, const Reporter& reporter) {
@@ -22,7 +41,8 @@ std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::sha
   const RebuildCache cache(image, device->target());
   if (std::optional<EngineImage> cached = cache.find()) {
     try {
-      auto compiled = std::make_shared<const Compiled>(std::move(*cached), device, load);
+      if (auto on_disk = spilled_for(device->id().kind, *cached)) cached = std::move(on_disk);
+      auto compiled = load_image(*std::move(cached), device, load);
       reporter.info("using the engine as it was rebuilt earlier, since {}", reason);
       return compiled;
     } catch (const Error& error) {
@@ -38,20 +58,29 @@ std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::sha
   } catch (const Error& error) {
     reporter.warning("the rebuilt engine is not cached: {}", error.what());
   }
-  return compiled;
+  std::optional<EngineImage> on_disk = spilled_for(device->id().kind, compiled->image());
+  if (!on_disk) return compiled;
+  compiled.reset();
+  return load_image(*std::move(on_disk), device, load);
 }
 
-Engine open_engine(const Bytes& file, const LoadOptions& options) {
-  EngineImage image = read_engine(file);
+Engine open_engine(Bytes file, const LoadOptions& options) {
+  EngineImage image = read_engine(std::exchange(file, {}));
   const Reporter reporter = make_reporter(options.logger, options.progress);
+  // Starting a GPU takes about as long as writing the copy.
+  const Device::Kind kind = options.device ? options.device->kind : image.target.kind;
+  auto spilling =
+      std::async(kind == Device::Kind::cuda ? std::launch::async | std::launch::deferred : std::launch::deferred,
+                 [&] { return spilled_for(kind, image); });
   const ChosenDevice chosen = device_for_engine(options.device, image.target.kind);
-  reporter.info("device: {}", chosen.text());
+  if (std::optional<EngineImage> on_disk = spilling.get()) image = *std::move(on_disk);
+  report_device(chosen, reporter);
   if (image.options.calibration.timing_only) {
     reporter.warning("this engine was calibrated on random data, so its results are wrong: use it for timing only");
   }
   const std::string reason = why_unfit(image, chosen.device->target());
   if (reason.empty()) {
-    return Internals::make_engine(std::make_shared<const Compiled>(std::move(image), chosen.device, options));
+    return Internals::make_engine(load_image(std::move(image), chosen.device, options));
   }
   if (!options.allow_rebuild) {
     fail(Code::invalid_engine, Remedy{"build it on this machine, or allow rebuilding"}, "the engine does not fit: {}",
@@ -78,7 +107,7 @@ Engine build(const Network& network, const BuildOptions& options) {
     const Reporter reporter = make_reporter(options.logger, options.progress);
     warn_of_idle_exclusions(options.exclude_tactics, reporter);
     const ChosenDevice chosen = device_for_build(options.device);
-    reporter.info("device: {}", chosen.text());
+    report_device(chosen, reporter);
     if (options.max_error && options.precision == Precision::fp8 && !has_fp8(chosen.device->target())) {
       fail(Code::invalid_argument, Remedy{"build on a GPU of sm_89 or later"},
            "this device has no FP8, so it cannot bound the error for one that has");
@@ -100,7 +129,10 @@ Engine Engine::from_bytes(const void* data, size_t size, const LoadOptions& opti
 }
 
 void Engine::save(const std::string& path) const {
-  translated([&] { save_engine(state_->compiled->image(), path); });
+  translated([&] {
+    save_engine(state_->compiled->image(), path);
+    release_pages(state_->compiled->image());
+  });
 }
 
 std::vector<std::byte> Engine::to_bytes() const {
@@ -113,6 +145,7 @@ std::vector<std::byte> Engine::to_bytes() const {
       const auto added = std::as_bytes(std::span(piece));
       bytes.insert(bytes.end(), added.begin(), added.end());
     });
+    release_pages(state_->compiled->image());
     return bytes;
   });
 }

@@ -8,6 +8,7 @@
 #include "compile/compile.h"
 #include "engine/gate.h"
 #include "engine/signature.h"
+#include "engine_file/spill.h"
 #include "import/operators.h"
 #include "plan/nesting.h"
 #include "plugin/matching.h"
@@ -199,6 +200,7 @@ Specialization Compiled::specialize(const InputReader& read, const Feed& feed) c
   };
   const auto compile_and_keep = [&](std::optional<Fit> fit) {
     auto added = compile_specialization(read, feed, fit);
+    release_pages(image_);
     if (added) specializations_.push_front(*added);
     if (specializations_.size() > kept_specializations) specializations_.pop_back();
     return added;

@@ -10,6 +10,7 @@
 #include "network/serialize.h"
 #include "options/table.h"
 #include "plan/archive/archive.h"
+#include "plan/nesting.h"
 
 namespace ingot {
 namespace {
@@ -53,6 +54,35 @@ std::string target_text(const Target& target) {
   return fmt::format("{} ({}, with {})", kind, target.name, target.libraries);
 }
 
+/// Each with its version: "cuDNN 9.14.0".
+std::vector<std::string> libraries_of(const Target& target) {
+  std::vector<std::string> libraries = split(target.libraries, ',');
+  for (std::string& library : libraries) library.erase(0, library.find_first_not_of(' '));
+  return libraries;
+}
+
+/// A library's tactics start with its name. NVRTC has none, but made all of the code.
+Target without_unused_libraries(Target target, const Plan* plan) {
+  if (target.kind != Device::Kind::cuda) return target;
+  std::vector<std::string> libraries = libraries_of(target);
+  std::erase_if(libraries, [&](const std::string& library) {
+    const std::string prefix = to_lower(library.substr(0, library.find(' '))) + "/";
+    const auto uses_it = [&](const Step& step) { return step.tactic.name.starts_with(prefix); };
+    return prefix != "nvrtc/" && (plan == nullptr || !has_step(plan->main, uses_it));
+  });
+  target.libraries = join(libraries, ", ");
+  return target;
+}
+
+bool runs_on(Target needed, const Target& found) {
+  const std::vector<std::string> installed = libraries_of(found);
+  const auto is_installed = [&](const std::string& library) { return std::ranges::count(installed, library) > 0; };
+  if (needed.kind == Device::Kind::cuda && std::ranges::all_of(libraries_of(needed), is_installed)) {
+    needed.libraries = found.libraries;
+  }
+  return needed == found;
+}
+
 BuildOptions stored_options_of(const BuildOptions& options) {
   BuildOptions stored;
   for_each_build_option([&](auto member, const BuildOption& option, auto /*set*/) {
@@ -65,7 +95,9 @@ BuildOptions stored_options_of(const BuildOptions& options) {
 
 EngineImage pack_engine(const onnx::Model& model, const BuildOptions& options, const Target& target, const Plan* plan,
                         const calibration::Ranges& ranges) {
-  EngineImage image{.options = stored_options_of(options), .target = target, .plan_version = plan_version};
+  EngineImage image{.options = stored_options_of(options),
+                    .target = without_unused_libraries(target, plan),
+                    .plan_version = plan_version};
   if (!ranges.empty()) image.options.calibration.cache = calibration::write_cache(ranges, options.calibration.method);
   PoolWriter pool(image.pool);
   const auto store_tensor = [&](const Tensor& tensor) -> std::optional<onnx::ExternalData> {
@@ -101,7 +133,7 @@ std::string why_unfit(const EngineImage& image, const Target& target) {
     return fmt::format("it was built by a release with plan version {}, and this one has {}", image.plan_version,
                        plan_version);
   }
-  if (image.target == target) return {};
+  if (runs_on(image.target, target)) return {};
   return fmt::format("it was built for {}, and this is {}", target_text(image.target), target_text(target));
 }
 

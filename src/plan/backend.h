@@ -100,6 +100,8 @@ class DeviceHandle {
 
   virtual Device id() const = 0;
   virtual const Target& target() const = 0;
+  /// What a user should know before building here, such as that a library was left out.
+  virtual std::vector<std::string> warnings() const { return {}; }
   /// What the address of a buffer must be a multiple of, beyond the size of its elements.
   virtual size_t alignment() const = 0;
   /// The size of the last-level cache. The tuner keeps weights out of it while timing.
