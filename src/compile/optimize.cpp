@@ -46,6 +46,10 @@ Graph use_half(const Graph& graph, const Options& options, PrecisionLog& log) {
   return use_half_precision(graph, Half, options, log);
 }
 
+Graph align_for_precision(const Graph& graph, const Options& options, PrecisionLog& /*log*/) {
+  return options.precision == Precision::tf32 ? align_channels_for_tf32(graph) : align_channels(graph);
+}
+
 bool is_cuda(const PassContext& context) {
   return context.options.device == Device::Kind::cuda;
 }
@@ -116,7 +120,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     // The precision of a layer depends on the values of its weights, so these follow the folding.
     {"use_float16", use_half<DataType::float16>, is_fp16, true},
     {"use_bfloat16", use_half<DataType::bfloat16>, is_bf16, true},
-    {"align_channels", plain<align_channels>, is_cuda},
+    {"align_channels", align_for_precision, is_cuda},
     {"fuse_quantizers", fuse_quantizers, has_8bit_values},
     {"multiply_integers", on<multiply_integers, op::MatMul>, is_cpu},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},

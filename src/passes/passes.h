@@ -47,5 +47,7 @@ Graph fold_norm_scales(const Graph& graph);
 
 /// Pads the channels of 16-bit and quantised layers to the multiples that tensor cores need.
 Graph align_channels(const Graph& graph);
+/// The same for float32 layers too.
+Graph align_channels_for_tf32(const Graph& graph);
 
 }  // namespace ingot::passes

@@ -11,14 +11,14 @@ namespace {
 /// tests/cli/test_build.py holds the list to their sources.
 constexpr std::string_view example_tactics =
     "cublaslt/algo21_tile15_stages12_split1_cluster0_option0 cublaslt/heuristic "
-    "cudnn/eng41_k2=0 cudnn/fused_eng41_k2=0 cudnn/heuristic "
+    "cudnn/attention cudnn/eng41_k2=0 cudnn/fused_eng41_k2=0 cudnn/heuristic "
     "onednn/convolution onednn/inner_product onednn/matmul plugin/cpu plugin/cuda plugin/host "
     "ingot/attention ingot/depthwise ingot/float_sums ingot/gemm ingot/int8_depthwise ingot/int8_gemm "
     "ingot/int8_gemm_vnni ingot/interpreter ingot/plain ingot/scan ingot/scatter ingot/nms ingot/top_k "
     "ingot/winograd_2x2 ingot/winograd_4x4 "
     "ingot/columns_32x4 ingot/rows_32x4 ingot/pointwise_256x4 ingot/split_16 ingot/transpose_32x32 "
     "ingot/scan_by_block ingot/scan_by_thread ingot/depthwise_4x8 ingot/patch_8x16_warps4 ingot/window_repeat4 "
-    "ingot/simt_attention ingot/simt_64x64_split2 ingot/mma_128x128_split2 ingot/flash_64x64_warps4x1 "
+    "ingot/simt_attention ingot/simt_64x64_split2_warps8 ingot/mma_128x128_split2_warps8 ingot/flash_64x64_warps4x1 "
     "ingot/wgmma_128x128_split2 ingot/wgmma_128x128_alone ingot/wgmma_128x128_persistent_paired "
     "ingot/wgmma_128x128_pingpong_paired ingot/wgmma_flash_128x128_rounds2";
 

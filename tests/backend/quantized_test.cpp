@@ -32,8 +32,7 @@ class QuantizedLayers : public DeviceTest {
         inputs.push_back(random_quantized(input.element(), evaluate(input.shape(), sizes), inputs.size()));
       }
     }
-    // Hopper's tensor cores keep only 14 bits of a sum of 8-bit floats.
-    const double tolerance = layer.operand == float8e4m3fn || layer.result == float16 ? 0x1p-9 : 1e-5;
+    const double tolerance = layer.result == float16 ? 0x1p-9 : 1e-5;
     expect_matches(graph, input_sets,
                    [&](const Tensors& got, const Tensors& want) { return within_a_step(got[0], want[0], tolerance); });
   }
@@ -90,6 +89,8 @@ TEST_P(QuantizedLayers, MultiplyEightBitFloats) {
   expect_right(
       {.operand = float8e4m3fn, .result = float8e4m3fn, .activation = gelu, .input = {140, 128}, .columns = 144});
   expect_right({.operand = float8e4m3fn, .result = float16, .residual = float16, .input = {70, 272}, .columns = 64});
+  // The FP8 instructions keep only 14 bits of a sum, which is too few for this.
+  expect_right({.operand = float8e4m3fn, .result = float32, .input = {70, 272}, .columns = 64});
 }
 
 TEST_P(QuantizedLayers, TakeOddSizes) {

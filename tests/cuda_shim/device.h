@@ -21,6 +21,7 @@ struct alignas(64) TensorMap {
   unsigned char rank;
   unsigned char swizzle_bytes;
   bool is_im2col;
+  bool counts_floats;  ///< In a kernel's innermost coordinate, as for TF32.
 };
 
 static_assert(sizeof(TensorMap) == 128);

@@ -60,7 +60,7 @@ inline void move_box(const TensorMap& map, u32 box, int x, int y, int z, int ran
 }
 
 inline void tma_load_into(int rank, u32 to, const TensorMap& map, u32 barrier, int x, int y, int z) {
-  move_box(map, to, x, y, z, rank, false);
+  move_box(map, to, x << map.counts_floats, y, z, rank, false);
   count_on(barrier_at(barrier, rank), 0, -2 * map.box[0] * map.box[1]);
 }
 
@@ -115,7 +115,7 @@ inline void tma_load_im2col(u32 to, const TensorMap* map, u32 barrier, int chann
     shim::fail("the first window lies outside the map's corners");
   }
   for (int row = 0; row < map->box[1]; ++row) {
-    const int at[] = {channel, x + tap_x, y + tap_y, image};
+    const int at[] = {channel << map->counts_floats, x + tap_x, y + tap_y, image};
     shim::move_row(*map, at, to, row, shim::cluster_rank(), false);
     if ((x += map->steps[1]) <= last_x) continue;
     x = map->lower_corner[0];

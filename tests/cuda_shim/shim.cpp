@@ -96,6 +96,7 @@ shim::TensorMap encode(const cuda::TensorMap& map, const StepMemory& memory, con
   ensure(map.shape.size() <= 5, "a tensor map has at most five axes");
   encoded.rank = map.shape.size();
   encoded.swizzle_bytes = map.swizzle_bytes;
+  encoded.counts_floats = map.rounds_to_tf32;
   encoded.is_im2col = !map.lower_corner.empty();
   for (size_t axis = 0; axis < map.shape.size(); ++axis) {
     encoded.shape[axis] = evaluate(map.shape[axis], sizes);
@@ -147,7 +148,11 @@ void keep_one_width(cuda::Recipe& recipe, bool prefers_wide) {
 }  // namespace
 
 Target cuda_target(int architecture) {
-  const int shared_kib = architecture == 90 ? 227 : architecture == 75 ? 64 : architecture == 80 ? 163 : 99;
+  const int shared_kib = architecture == 90   ? 227
+                         : architecture < 70  ? 48
+                         : architecture == 75 ? 64
+                         : architecture == 80 ? 163
+                                              : 99;
   return {.kind = Device::Kind::cuda,
           .name = "shim",
           .architecture = architecture,

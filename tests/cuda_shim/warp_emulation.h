@@ -80,7 +80,7 @@ Fragment ldmatrix(u32 row) {
   return fragment;
 }
 
-template <typename T, typename Accumulator>
+template <typename T, bool may_round = false, typename Accumulator>
 __attribute__((no_sanitize("address", "alignment", "bounds"))) void mma(Accumulator (&acc)[4], const Fragment& a,
                                                                         u32 b0, u32 b1) {
   constexpr int per_word = 4 / sizeof(T);

@@ -138,6 +138,21 @@ TEST(Gemm, Float32NeedsNoTensorCores) {
   });
 }
 
+TEST(Gemm, TensorCoresTakeTf32AndOperandsOfAnyAlignment) {
+  using enum DataType;
+  const MatMulSpec matmul = {.m = 140, .n = 72, .k = 40, .epilogue = residual_relu, .type = float32};
+  const ConvSpec conv = {.input = {2, 7, 6, 24}, .filters = 32, .window = {3, 3}, .type = float32};
+  const ConvSpec odd = {.input = {1, 7, 6, 6}, .filters = 10, .window = {3, 3}, .groups = 2, .epilogue = bias_gelu};
+  expect_tactics_match_reference({
+      {rounding(sample(matmul)), {"wgmma_128x64_pingpong", "mma_64x64"}},
+      {rounding(sample(conv)), {"wgmma_128x32_persistent", "wgmma_64x32_split2", "patch_4x16_warps4"}},
+      {sample(odd), {"mma_64x32"}},
+      {quantized(sample(MatMulSpec{.m = 35, .n = 21, .k = 76, .epilogue = bias_gelu, .has_weights = false}), uint8,
+                 int8),
+       {"mma_32x32"}},
+  });
+}
+
 TEST(Gemm, WgmmaTakesInt8AndFp8) {
   using enum DataType;
   const SampleStep matmul = sample(MatMulSpec{.m = 140, .n = 144, .k = 160, .epilogue = residual_relu});
@@ -145,7 +160,7 @@ TEST(Gemm, WgmmaTakesInt8AndFp8) {
       .input = {2, 7, 6, 48}, .filters = 32, .window = {3, 3}, .epilogue = leaky_residual, .other_channels = 16});
   expect_tactics_match_reference({
       {quantized(matmul, uint8, uint8, int8), {"wgmma_128x128_pingpong", "wgmma_64x48_split2"}},
-      {quantized(matmul, float8e4m3fn, float16, float16), {"wgmma_128x96_persistent_paired"}},
+      {rounding(quantized(matmul, float8e4m3fn, float16, float16)), {"wgmma_128x96_persistent_paired"}},
       {quantized(matmul, float16, float8e4m3fn, float32), {"wgmma_64x64_pingpong"}},
       {quantized(conv, int8, float16, uint8), {"wgmma_128x32_persistent"}},
   });

@@ -149,6 +149,11 @@ SampleStep quantized(SampleStep sample, DataType operand, DataType result, DataT
   return sample;
 }
 
+SampleStep rounding(SampleStep sample) {
+  sample.allow_tf32 = true;
+  return sample;
+}
+
 Sizes sizes_of(const Shape& values) {
   Sizes sizes;
   for (int id = 0; id < std::ssize(values); ++id) sizes.set(id, values[id]);
@@ -157,7 +162,7 @@ Sizes sizes_of(const Shape& values) {
 
 cuda::KernelConfigs configs_of(const SampleStep& sample, const Target& target) {
   const bool is_attention = std::holds_alternative<op::Attention>(sample.step.work);
-  return (is_attention ? cuda::attention_configs : cuda::gemm_configs)(sample.step, {sample.sizes}, target);
+  return (is_attention ? cuda::attention_configs : cuda::gemm_configs)(sample.step, sample.options(), target);
 }
 
 std::vector<cuda::Recipe> recipes_of(const std::vector<TacticTrial>& trials) {

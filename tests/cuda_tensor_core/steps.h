@@ -11,6 +11,9 @@ struct SampleStep {
   Step step;
   Sizes sizes;
   std::vector<Tensor> buffers = {};
+  bool allow_tf32 = false;
+
+  StepOptions options() const { return {sizes, allow_tf32}; }
 
   /// A view on a new buffer that is just large enough. Without strides it is dense.
   View add_input(DataType type, const Dims& shape, Dims strides = {}, bool is_constant = false);
@@ -62,6 +65,9 @@ SampleStep sample(const AttentionSpec& spec);
 
 /// Makes a sample with a bias into a quantized one. Its operands take the type `operand`.
 SampleStep quantized(SampleStep sample, DataType operand, DataType result, DataType residual = DataType::float16);
+
+/// Lets tensor cores round: to TF32, or the sums of FP8.
+SampleStep rounding(SampleStep sample);
 
 /// Sizes 0, 1, ... with these values.
 Sizes sizes_of(const Shape& values);

@@ -18,12 +18,12 @@ const cuda::KernelFamily& family_of(const SampleStep& sample) {
 }
 
 std::vector<std::string> offered_for(const SampleStep& sample, int architecture) {
-  return family_of(sample).tactics(sample.step, {sample.sizes}, cuda_target(architecture));
+  return family_of(sample).tactics(sample.step, sample.options(), cuda_target(architecture));
 }
 
 cuda::Recipe recipe_for(SampleStep sample, const std::string& tactic, int architecture) {
   sample.step.tactic.name = tactic;
-  return family_of(sample).recipe(sample.step, {sample.sizes}, cuda_target(architecture));
+  return family_of(sample).recipe(sample.step, sample.options(), cuda_target(architecture));
 }
 
 // Between them, their first choices use every kernel.
@@ -39,6 +39,7 @@ std::vector<SampleStep> typical_steps() {
                 DataType::int8),
       quantized(sample(MatMulSpec{.m = 64, .n = 64, .k = 256, .epilogue = fused}), DataType::float8e4m3fn,
                 DataType::float8e4m3fn),
+      rounding(sample(MatMulSpec{.m = 4096, .n = 64, .k = 64, .epilogue = fused, .type = DataType::float32})),
       sample(AttentionSpec{.queries = size,
                            .keys = size,
                            .head_dim = 128,
@@ -59,7 +60,7 @@ std::vector<SampleStep> typical_steps() {
 
 TEST(Tactics, EachThatIsOfferedFitsItsTarget) {
   for (const SampleStep& step : typical_steps()) {
-    for (const int architecture : every_architecture) {
+    for (const int architecture : {61, 70, 75, 80, 86, 87, 89, 90, 120}) {
       const std::vector<std::string> tactics = offered_for(step, architecture);
       EXPECT_THAT(tactics, testing::SizeIs(testing::AllOf(testing::Ge(1), testing::Le(12))));
       for (const std::string& tactic : tactics) {
@@ -79,6 +80,31 @@ TEST(Tactics, HopperAlsoOffersThoseOfOlderGpus) {
   const std::vector<std::string> tactics = offered_for(typical_steps()[0], 90);
   EXPECT_THAT(tactics[0], testing::StartsWith("ingot/wgmma_"));
   EXPECT_THAT(tactics, testing::Contains(testing::StartsWith("ingot/mma_")));
+}
+
+TEST(Tactics, TuringHasTensorCoresForFloat16AndInt8) {
+  using testing::StartsWith;
+  for (const int64_t channels : {256, 3}) {
+    const SampleStep conv =
+        sample(ConvSpec{.input = {1, 14, 14, channels}, .filters = 256, .window = {3, 3}, .epilogue = {true}});
+    for (const SampleStep& step : {conv, quantized(conv, DataType::int8, DataType::int8)}) {
+      EXPECT_THAT(offered_for(step, 75), testing::Each(StartsWith("ingot/mma_")));
+      EXPECT_THAT(offered_for(step, 70), testing::Each(StartsWith("ingot/simt_")));
+    }
+  }
+  EXPECT_THAT(offered_for(sample(AttentionSpec{.queries = 384, .keys = 384}), 75)[0], StartsWith("ingot/flash_"));
+  EXPECT_THAT(offered_for(sample(AttentionSpec{.queries = 384, .keys = 384, .type = DataType::bfloat16}), 75),
+              testing::ElementsAre("ingot/simt_attention"));
+}
+
+TEST(Tactics, NoneRoundsOperandsOrSumsUnderFloat32Precision) {
+  using testing::StartsWith;
+  const MatMulSpec spec = {.m = 256, .n = 256, .k = 256, .epilogue = {true}, .type = DataType::float32};
+  const SampleStep fp8 = quantized(sample(spec), DataType::float8e4m3fn, DataType::float32);
+  EXPECT_THAT(offered_for(sample(spec), 90), testing::Each(StartsWith("ingot/simt_")));
+  EXPECT_THAT(offered_for(fp8, 90), testing::Each(StartsWith("ingot/mma_")));
+  for (const SampleStep& step : {sample(spec), fp8})
+    EXPECT_THAT(offered_for(rounding(step), 90)[0], StartsWith("ingot/wgmma_"));
 }
 
 TEST(Tactics, TmaGetsNoImageThatMayBeEmptyWhileItsResultIsNot) {

@@ -24,8 +24,9 @@ target_link_options(ingot_driver_spy PRIVATE LINKER:--no-as-needed LINKER:-Bsymb
 set_target_properties(ingot_driver_spy PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 SKIP_BUILD_RPATH ON
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fake_cuda/spy)
 
-find_file(cuda_header cuda.h PATHS ${INGOT_CUDA_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE)
+find_file(cuda_header cuda.h PATHS ${INGOT_CUDA_INCLUDE_DIRS} NO_DEFAULT_PATH NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
 file(STRINGS ${cuda_header} cuda_version REGEX "^#define CUDA_VERSION ")
 string(REGEX REPLACE "[^0-9]*([0-9]+)[0-9][0-9][0-9]$" "\\1" cuda_major "${cuda_version}")
 ingot_fake_library(nvrtc nvrtc ${cuda_major} nvrtc.cpp)
 ingot_fake_library(cudnn cudnn 9 cudnn.cpp)
+ingot_fake_library(refusing_cudnn cudnn 9 refusing_cudnn.cpp)

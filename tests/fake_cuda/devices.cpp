@@ -1,9 +1,13 @@
 // Errors, devices and contexts.
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
 
+#include "base/text.h"
 #include "fake_cuda/state.h"
 
 using namespace ingot::fake_cuda;
@@ -33,6 +37,12 @@ void require_device(CUdevice device) {
   require(device >= 0 && device < device_count(), "there is no such device", CUDA_ERROR_INVALID_DEVICE);
 }
 
+/// A process holds this file's lock while it has a context. Negative unless the mode is exclusive-process.
+int exclusive_lock() {
+  static const int file = open(ingot::environment("FAKE_CUDA_EXCLUSIVE").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  return file;
+}
+
 int attribute_value(CUdevice_attribute attribute) {
   const int architecture = setting("FAKE_CUDA_ARCHITECTURE", 90);
   switch (attribute) {
@@ -41,7 +51,9 @@ int attribute_value(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 132;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return 64 << 10;  // Small, since the tuner sweeps it.
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-      return (architecture == 90 ? 227 : architecture == 75 ? 64 : 99) << 10;
+      return (architecture < 70 ? 0 : architecture == 90 ? 227 : architecture == 75 ? 64 : 99) << 10;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
+      return exclusive_lock() < 0 ? CU_COMPUTEMODE_DEFAULT : CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
     default: require(false, "an attribute that the fake lacks"); return 0;
   }
 }
@@ -120,7 +132,18 @@ CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return call(__func__, needs_no_context, [&] {
     require_device(device);
+    if (exclusive_lock() >= 0 && flock(exclusive_lock(), LOCK_EX | LOCK_NB) != 0)
+      throw Refusal{CUDA_ERROR_DEVICE_UNAVAILABLE};
+    ++state().primary_retains;
     *context = reinterpret_cast<CUcontext>(primary_contexts + device);
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  return call(__func__, needs_no_context, [&] {
+    require_device(device);
+    require(state().primary_retains > 0, "a release of a context that was not retained");
+    if (--state().primary_retains == 0) flock(exclusive_lock(), LOCK_UN);
   });
 }
 

@@ -17,6 +17,8 @@
 // call aborts the process.
 //
 // FAKE_CUDA_DEVICES (1), FAKE_CUDA_ARCHITECTURE (90) and FAKE_CUDA_VERSION (that of cuda.h) describe the machine.
+// FAKE_CUDA_EXCLUSIVE names a lock file, and puts the GPUs in exclusive-process mode. With FAKE_CUDA_KERNEL_LOG, each
+// kernel takes half a second, and appends "(" to that file when it starts and ")" when it ends.
 
 namespace ingot::fake_cuda {
 

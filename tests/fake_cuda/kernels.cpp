@@ -1,9 +1,11 @@
 // Modules, launches and tensor maps.
 
 #include <cstring>
+#include <fstream>
 #include <span>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "cuda_shim/grid.h"
 #include "cuda_shim/host_module.h"
 #include "fake_cuda/state.h"
@@ -91,6 +93,11 @@ using ArgumentCopy = CUtensorMap;
 
 void run_kernel(const Function& function, GridLaunch launch, std::vector<ArgumentCopy> copies) {
   require(function.module->is_live, "a kernel runs after its module was unloaded");
+  if (const std::string log = ingot::environment("FAKE_CUDA_KERNEL_LOG"); !log.empty()) {
+    std::ofstream(log, std::ios::app) << '(';
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    std::ofstream(log, std::ios::app) << ')';
+  }
   ++state().kernels_run;
   state().clock_ms += 0.002;
   std::vector<void*> arguments;
@@ -103,11 +110,14 @@ void run_kernel(const Function& function, GridLaunch launch, std::vector<Argumen
   if (function.entry != nullptr) blaming_the_kernel([&] { ingot::test::run_grid(**function.entry, launch); });
 }
 
-shim::TensorMap describe_tensor(unsigned rank, void* address, const cuuint64_t* shape, const cuuint64_t* byte_strides,
-                                const cuuint32_t* steps, CUtensorMapSwizzle swizzle, unsigned line_elements) {
+shim::TensorMap describe_tensor(CUtensorMapDataType type, unsigned rank, void* address, const cuuint64_t* shape,
+                                const cuuint64_t* byte_strides, const cuuint32_t* steps, CUtensorMapSwizzle swizzle,
+                                unsigned line_elements) {
   require(rank >= 1 && rank <= 5 && reinterpret_cast<uintptr_t>(address) % 16 == 0, "a tensor map's rank or address");
   shim::TensorMap map = {.address = static_cast<const char*>(address), .byte_strides = {2}};
   map.rank = rank;
+  map.counts_floats = type == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  if (map.counts_floats) line_elements *= 2;
   map.swizzle_bytes = swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0 : 16 << swizzle;
   require(line_elements % 8 == 0 && (map.swizzle_bytes == 0 || 2 * line_elements <= map.swizzle_bytes),
           "a tensor map's lines do not suit its swizzle");
@@ -116,7 +126,7 @@ shim::TensorMap describe_tensor(unsigned rank, void* address, const cuuint64_t* 
             "a tensor map's shape");
     require(axis == 0 || (byte_strides[axis - 1] % 16 == 0 && byte_strides[axis - 1] >> 40 == 0),
             "a tensor map's strides");
-    map.shape[axis] = shape[axis];
+    map.shape[axis] = shape[axis] * (axis == 0 && map.counts_floats ? 2 : 1);
     map.steps[axis] = steps[axis];
     if (axis > 0) map.byte_strides[axis] = static_cast<int64_t>(byte_strides[axis - 1]);
   }
@@ -175,32 +185,32 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
   });
 }
 
-CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType /*type*/, cuuint32_t rank, void* address,
+CUresult cuTensorMapEncodeTiled(CUtensorMap* result, CUtensorMapDataType type, cuuint32_t rank, void* address,
                                 const cuuint64_t* shape, const cuuint64_t* byte_strides, const cuuint32_t* box,
                                 const cuuint32_t* steps, CUtensorMapInterleave /*interleave*/,
                                 CUtensorMapSwizzle swizzle, CUtensorMapL2promotion /*promotion*/,
                                 CUtensorMapFloatOOBfill /*fill*/) {
   return call(__func__, 0, [&] {
-    shim::TensorMap map = describe_tensor(rank, address, shape, byte_strides, steps, swizzle, box[0]);
+    shim::TensorMap map = describe_tensor(type, rank, address, shape, byte_strides, steps, swizzle, box[0]);
     for (unsigned axis = 0; axis < rank; ++axis) {
       require(box[axis] >= 1 && box[axis] <= 256, "a tensor map's box");
-      map.box[axis] = box[axis];
+      map.box[axis] = box[axis] * (axis == 0 && map.counts_floats ? 2 : 1);
     }
     std::memcpy(result, &map, sizeof(map));
   });
 }
 
-CUresult cuTensorMapEncodeIm2col(CUtensorMap* result, CUtensorMapDataType /*type*/, cuuint32_t rank, void* address,
+CUresult cuTensorMapEncodeIm2col(CUtensorMap* result, CUtensorMapDataType type, cuuint32_t rank, void* address,
                                  const cuuint64_t* shape, const cuuint64_t* byte_strides, const int* lower_corner,
                                  const int* upper_corner, cuuint32_t channels, cuuint32_t pixels,
                                  const cuuint32_t* steps, CUtensorMapInterleave /*interleave*/,
                                  CUtensorMapSwizzle swizzle, CUtensorMapL2promotion /*promotion*/,
                                  CUtensorMapFloatOOBfill /*fill*/) {
   return call(__func__, 0, [&] {
-    shim::TensorMap map = describe_tensor(rank, address, shape, byte_strides, steps, swizzle, channels);
+    shim::TensorMap map = describe_tensor(type, rank, address, shape, byte_strides, steps, swizzle, channels);
     require(rank >= 3 && channels <= 256 && pixels <= 1024, "an im2col map's rank or box");
     map.is_im2col = true;
-    map.box[0] = channels;
+    map.box[0] = channels * (map.counts_floats ? 2 : 1);
     map.box[1] = pixels;
     const int reach = rank == 3 ? 32768 : rank == 4 ? 128 : 16;
     for (unsigned axis = 0; axis + 2 < rank; ++axis) {

@@ -62,6 +62,7 @@ struct State {
   std::map<CUcontext, Stream> legacy_streams;
   std::vector<Stream*> capturing;
   double clock_ms = 0;
+  int64_t primary_retains = 0;
 
   std::map<std::string, int64_t> calls;
   int64_t kernels_run = 0;

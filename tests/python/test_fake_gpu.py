@@ -65,7 +65,41 @@ EMULATING = """
 def test_a_gpu_stands_in_for_an_older_architecture_only():
     assert on_fake_gpu(EMULATING, INGOT_CUDA_ARCH="75").startswith("-5.0 device: cuda:0 (Fake GPU through PTX")
     assert "only sm_80" in on_fake_gpu(EMULATING, INGOT_CUDA_ARCH="86", FAKE_CUDA_ARCHITECTURE="80")
-    assert "not 75, 80" in on_fake_gpu(EMULATING, INGOT_CUDA_ARCH="turing")
+    assert "not 61, 70, 75" in on_fake_gpu(EMULATING, INGOT_CUDA_ARCH="turing")
+
+
+def test_a_loaded_engine_keeps_its_file_out_of_memory_and_outlives_it(tmp_path):
+    source = f"""
+        import numpy as np, onnx, ingot
+        from pathlib import Path
+        from python_support import build, model
+
+        def resident():
+            return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+        graph = "g (int64[n] x, float[2] shift) => (float[n, 2] y) {{ row = Gather(table, x) y = Add(row, shift) }}"
+        lookup = onnx.load_from_string(model(graph))
+        table = np.arange(1 << 23, dtype=np.float32).reshape(-1, 2)
+        for name, value in ("table", table), ("shift", np.float32([0, 0])):
+            lookup.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+        path = Path("{tmp_path}/lookup.ingot")
+        build(lookup.SerializeToString()).save(path)
+        file = path.read_bytes()
+
+        before = resident()
+        engine = ingot.Engine.load(path)
+        on_host = resident() - before - table.nbytes  # The fake GPU's memory is this process's.
+        assert on_host < len(file) / 10, on_host
+        path.write_bytes(b"")
+        path.unlink()
+        assert engine.to_bytes() == file
+        engine.save(path)
+        assert resident() - before - table.nbytes < len(file) / 10
+        assert path.read_bytes() == file
+        print(engine.run({{"x": np.int64([4000000]), "shift": np.float32([1, 2])}})["y"].astype(int))
+    """
+    folder = Path(os.environ["INGOT"]).parent  # The temporary folder may be in memory.
+    assert on_fake_gpu(source, INGOT_SPILL_FOLDER=str(folder)) == "[[8000001 8000003]]\n"
 
 
 TENSORRT_LOOKUP = """

@@ -8,24 +8,22 @@
 namespace ingot::cuda {
 namespace {
 
-std::string installed_libraries() {
-  std::string list = "NVRTC " + nvrtc_info().version;
-  for (const Library* library : optional_libraries()) {
-    try {
-      list += fmt::format(", {} {}", library->title, library->info().version);
-    } catch (const Error& error) {
-      if (error.code() != Code::device_unavailable) throw;
-    }
-  }
-  return list;
-}
-
 class CudaDevice final : public DeviceHandle {
  public:
-  explicit CudaDevice(Gpu& gpu) : gpu_(gpu), target_(gpu.hardware()) { target_.libraries = installed_libraries(); }
+  explicit CudaDevice(Gpu& gpu) : gpu_(gpu), target_(gpu.hardware()) {
+    target_.libraries = "NVRTC " + nvrtc_info().version;
+    for (const Library* library : optional_libraries()) {
+      try {
+        add_library(*library);
+      } catch (const Error& error) {
+        if (error.code() != Code::device_unavailable) throw;
+      }
+    }
+  }
 
   Device id() const override { return Device::cuda(gpu_.ordinal()); }
   const Target& target() const override { return target_; }
+  std::vector<std::string> warnings() const override { return warnings_; }
   size_t alignment() const override { return 16; }
   size_t cache_bytes() const override { return gpu_.cache_bytes(); }
 
@@ -74,8 +72,19 @@ class CudaDevice final : public DeviceHandle {
   }
 
  private:
+  void add_library(const Library& library) {
+    const std::string version = library.info().version;
+    // Starting it would take an exclusive GPU from the worker. There, the steps that it fails fall back one by one.
+    if (const std::optional<Error> failure = gpu_.is_exclusive() ? std::nullopt : failure_to_start(library, gpu_)) {
+      warnings_.push_back(fmt::format("{}, so it is left out; {}", failure->cause(), failure->remedy()));
+    } else {
+      target_.libraries += fmt::format(", {} {}", library.title, version);
+    }
+  }
+
   Gpu& gpu_;
   Target target_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace

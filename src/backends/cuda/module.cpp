@@ -18,8 +18,20 @@ Finding look_for(std::string name, const std::function<std::string()>& describe)
   }
 }
 
-Finding look_for_library(std::string name, const LibraryInfo& (*info)()) {
-  return look_for(std::move(name), [&] { return info().version + ", " + info().path; });
+std::string text_of(const LibraryInfo& info) {
+  return info.version + ", " + info.path;
+}
+
+/// Null if none opens. A context costs memory, so only one GPU gets one.
+const Gpu* first_usable_gpu(int gpus) {
+  for (int ordinal = 0; ordinal < gpus; ++ordinal) {
+    try {
+      return &Gpu::open(ordinal);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return nullptr;
 }
 
 class CudaBackend final : public Backend {
@@ -33,12 +45,20 @@ class CudaBackend final : public Backend {
     for (int ordinal = 0; ordinal < gpus; ++ordinal) {
       findings.push_back(look_for(to_string(Device::cuda(ordinal)), [&] {
         const Target gpu = describe_gpu(ordinal);
-        return fmt::format("{}, sm_{}, {}", gpu.name, gpu.architecture, bytes_text(gpu_memory_bytes(ordinal)));
+        return fmt::format("{}, sm_{}, {}{}", gpu.name, gpu.architecture, bytes_text(gpu_memory_bytes(ordinal)),
+                           is_exclusive(ordinal) ? ", in exclusive-process mode" : "");
       }));
     }
-    findings.push_back(look_for_library("NVRTC", nvrtc_info));
-    for (const Library* library : optional_libraries())
-      findings.push_back(look_for_library(library->title, library->info));
+    findings.push_back(look_for("NVRTC", [] { return text_of(nvrtc_info()); }));
+    for (const Library* library : optional_libraries()) {
+      findings.push_back(look_for(library->title, [&] {
+        std::string text = text_of(library->info());
+        const Gpu* gpu = first_usable_gpu(gpus);
+        if (const std::optional<Error> failure = gpu ? failure_to_start(*library, *gpu) : std::nullopt)
+          throw Error(*failure);
+        return text;
+      }));
+    }
     return findings;
   }
 

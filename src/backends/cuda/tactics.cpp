@@ -17,9 +17,8 @@ constexpr const Library* libraries[] = {&cublaslt_library, &cudnn_library};
 constexpr const KernelFamily* families[] = {&attention_kernels, &gemm_kernels, &handwritten_kernels,
                                             &generated_kernels};
 
-bool suits(const Library& library, const Step& step, const Target& target) {
-  return !is_quantized(step) && target.libraries.find(library.title) != std::string::npos &&
-         library.default_tactic(step);
+bool is_installed(const Library& library, const Target& target) {
+  return target.libraries.find(library.title) != std::string::npos;
 }
 
 /// The part of the GPU that one context's kernels are sized for.
@@ -52,6 +51,7 @@ std::optional<Recipe> finishing_recipe(const Step& step, const Epilogue& rest, c
 /// The kernels of ours that `step.tactic` runs: all of the step, or what a library leaves of it.
 std::optional<Recipe> recipe_of(const Step& step, const StepOptions& options, const Target& target) {
   if (const Library* library = library_of(step.tactic)) {
+    if (is_quantized(step)) return quantized_sums_recipe(step);
     return finishing_recipe(step, library->remaining_epilogue(step), options, target);
   }
   for (const KernelFamily* family : families) {
@@ -111,6 +111,50 @@ class FinishedRoutine final : public Routine {
   std::unique_ptr<Routine> finish_;
 };
 
+/// A library's routine, and for the sizes that the library refuses a kernel of ours, compiled when first needed.
+class RoutineWithFallback final : public Routine {
+ public:
+  RoutineWithFallback(std::unique_ptr<Routine> theirs, Gpu& gpu, Step step, StepOptions options, Target target)
+      : theirs_(std::move(theirs)),
+        gpu_(gpu),
+        step_(std::move(step)),
+        options_(std::move(options)),
+        target_(std::move(target)) {}
+
+  std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
+    try {
+      return theirs_->prepare(queue, sizes);
+    } catch (const Error& error) {
+      // The tuner must see a candidate's refusal, or it would time our kernel under the library's name.
+      const bool is_tuned_choice = !step_.tactic.settings.empty() && is_at_typical_sizes(step_, options_, sizes);
+      if (error.code() != Code::device_unavailable && (error.code() != Code::unsupported || is_tuned_choice)) throw;
+    }
+    return ours().prepare(queue, sizes);
+  }
+
+ private:
+  const Routine& ours() const {
+    const std::lock_guard lock(mutex_);
+    if (!ours_) {
+      std::vector<Tactic> tactics;
+      add_own_tactics(tactics, step_, options_, target_);
+      Step step = step_;
+      step.tactic = tactics.front();
+      step.code = compile_tactic(step, options_, target_);
+      ours_ = load_tactic(gpu_, step, options_, target_);
+    }
+    return *ours_;
+  }
+
+  std::unique_ptr<Routine> theirs_;
+  Gpu& gpu_;
+  Step step_;
+  StepOptions options_;
+  Target target_;
+  mutable std::mutex mutex_;
+  mutable std::unique_ptr<Routine> ours_;
+};
+
 }  // namespace
 
 std::span<const Library* const> optional_libraries() {
@@ -120,7 +164,8 @@ std::span<const Library* const> optional_libraries() {
 std::vector<Tactic> default_tactics(const Step& step, const StepOptions& options, const Target& target) {
   std::vector<Tactic> tactics;
   for (const Library* library : libraries) {
-    if (suits(*library, step, target)) tactics.push_back(*library->default_tactic(step));
+    if (!is_installed(*library, target)) continue;
+    if (std::optional<Tactic> tactic = library->default_tactic(step)) tactics.push_back(*std::move(tactic));
   }
   add_own_tactics(tactics, step, options, target);
   std::ranges::stable_partition(tactics, usually_wins);
@@ -133,7 +178,7 @@ std::vector<Tactic> candidate_tactics(StreamQueue& queue, const Step& step, cons
   if (options.streams > 1) tactics = tactics_within_share(step, options, target);
   if (!tactics.empty()) return tactics;
   for (const Library* library : libraries) {
-    if (!suits(*library, step, target)) continue;
+    if (!is_installed(*library, target) || failure_to_start(*library, queue.gpu())) continue;
     std::ranges::move(library->candidates(queue, step, options), std::back_inserter(tactics));
   }
   add_own_tactics(tactics, step, options, target);
@@ -156,7 +201,8 @@ std::unique_ptr<Routine> load_tactic(Gpu& gpu, const Step& step, const StepOptio
   const Library* library = library_of(step.tactic);
   if (library == nullptr) return ours;
   std::unique_ptr<Routine> theirs = library->load(step, options);
-  return ours ? std::make_unique<FinishedRoutine>(std::move(theirs), std::move(ours)) : std::move(theirs);
+  if (ours) theirs = std::make_unique<FinishedRoutine>(std::move(theirs), std::move(ours));
+  return std::make_unique<RoutineWithFallback>(std::move(theirs), gpu, step, options, target);
 }
 
 }  // namespace ingot::cuda

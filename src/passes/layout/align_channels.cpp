@@ -68,11 +68,13 @@ void convolve_blocks(Builder& builder, Contraction& layer, const Dims& result) {
 
 class ChannelAligner {
  public:
-  explicit ChannelAligner(const Graph& graph) : constants_(constant_values(graph)), padded_(graph.value_count()) {}
+  ChannelAligner(const Graph& graph, bool uses_tf32)
+      : constants_(constant_values(graph)), padded_(graph.value_count()), uses_tf32_(uses_tf32) {}
 
   Value rewrite(Rewriter& rewriter, Value old) {
     std::optional<Contraction> layer = Contraction::of(rewriter, old);
-    if (!layer || !(layer->scales || is_half(old.element())) || !constants_.contains(old.input(1))) return {};
+    const bool suits_tensor_cores = is_half(old.element()) || (uses_tf32_ && old.element() == DataType::float32);
+    if (!layer || !(layer->scales || suits_tensor_cores) || !constants_.contains(old.input(1))) return {};
     if (layer->conv() ? layer->conv()->groups != 1 : layer->weights.rank() != 2) return {};
     Builder& builder = rewriter.builder();
     const int64_t multiple = layer->scales ? int8_channel_multiple : channel_multiple;
@@ -107,13 +109,22 @@ class ChannelAligner {
 
   ValueSet constants_;
   Values padded_;  // Each layer's result, with its padding channels.
+  bool uses_tf32_;
 };
+
+Graph aligned(const Graph& graph, bool uses_tf32) {
+  ChannelAligner aligner(graph, uses_tf32);
+  return replace_values(graph, [&](Rewriter& rewriter, Value old) { return aligner.rewrite(rewriter, old); });
+}
 
 }  // namespace
 
 Graph align_channels(const Graph& graph) {
-  ChannelAligner aligner(graph);
-  return replace_values(graph, [&](Rewriter& rewriter, Value old) { return aligner.rewrite(rewriter, old); });
+  return aligned(graph, false);
+}
+
+Graph align_channels_for_tf32(const Graph& graph) {
+  return aligned(graph, true);
 }
 
 }  // namespace ingot::passes

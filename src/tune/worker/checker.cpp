@@ -26,9 +26,9 @@ double tolerance_for(const TestProblem& problem) {
     if (is_half(type)) tolerance = std::max(tolerance, type == DataType::float16 ? 8e-3 : 5e-2);
   };
   for (const ConcreteView& output : problem.outputs) allow_for(output.element);
-  // Hopper's tensor cores keep only 14 bits of a sum of 8-bit floats.
+  // Hopper's tensor cores keep only 14 bits of a sum of 8-bit floats, which float32 precision rules out.
   const DataType operand = problem.is_heavy() ? problem.inputs[0].element : DataType::float32;
-  if (is_float(operand) && size_of(operand) == 1) tolerance = std::max(tolerance, 3e-2);
+  if (may_use_tf32 && is_float(operand) && size_of(operand) == 1) tolerance = std::max(tolerance, 3e-2);
   if (const auto* kernel = std::get_if<kernel::Kernel>(&problem.step.work)) {
     for (const kernel::Instruction& instruction : kernel->body) allow_for(instruction.type);
     // The reference may add up a long row in one fp32 accumulator.

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "backends/cuda/driver/emulation.h"
+#include "backends/cuda/driver/release.h"
 #include "base/error.h"
 #include "base/hash.h"
 
 namespace ingot::cuda {
 namespace {
 
-constexpr int oldest_architecture = 75;
+constexpr int oldest_architecture = 60;
 
 CUdevice find_device(int ordinal) {
   const int count = gpu_count();
@@ -20,12 +21,6 @@ CUdevice find_device(int ordinal) {
   CUdevice device = 0;
   check(driver().cuDeviceGet(&device, ordinal), "find the GPU");
   return device;
-}
-
-int attribute_of(CUdevice device, CUdevice_attribute attribute) {
-  int value = 0;
-  check(driver().cuDeviceGetAttribute(&value, attribute, device), "read the GPU's properties");
-  return value;
 }
 
 /// The current context, if the host created it on this device; otherwise null.
@@ -40,6 +35,17 @@ CUcontext hosts_own_context(CUdevice device) {
   int is_active = 0;  // Retaining an inactive primary context would start it, which takes much memory.
   check(driver().cuDevicePrimaryCtxGetState(device, &flags, &is_active), "read the current context");
   return is_active != 0 && CudaContext::retain_primary(device).handle() == current ? nullptr : current;
+}
+
+CudaContext start_primary(int ordinal) {
+  try {
+    return CudaContext::retain_primary(find_device(ordinal));
+  } catch (const Error& error) {
+    if (error.code() != Code::device_failure || !is_exclusive(ordinal)) throw;
+    fail(Code::device_unavailable,
+         Remedy{"build before anything else uses the GPU, as `ingot build` does, or share the GPU through MPS"},
+         "cuda:{} is in exclusive-process mode, and another process holds it", ordinal);
+  }
 }
 
 }  // namespace
@@ -57,13 +63,13 @@ Target describe_gpu(int ordinal) {
   Target target = {
       .kind = Device::Kind::cuda,
       .name = name,
-      .architecture = attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
-                      attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .architecture = architecture_of(device),
       .multiprocessors = attribute_of(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-      .shared_bytes = attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+      // Pascal has no opt-in.
+      .shared_bytes = std::max(attribute_of(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN), 48 << 10),
   };
   if (target.architecture < oldest_architecture) {
-    fail(Code::device_unavailable, Remedy{"use a Turing or later GPU, or the CPU"},
+    fail(Code::device_unavailable, Remedy{"use a Pascal or later GPU, or the CPU"},
          "{} is sm_{}, and Ingot needs sm_{}", target.name, target.architecture, oldest_architecture);
   }
   if (const std::optional<Architecture> emulated = emulated_architecture()) {
@@ -75,6 +81,11 @@ Target describe_gpu(int ordinal) {
     target.architecture = emulated->number;
     target.shared_bytes = std::min(target.shared_bytes, emulated->shared_bytes);
   }
+  if (target.architecture < oldest_architecture_of_cuda_13 && library_release() != oldest_release) {
+    fail(Code::device_unavailable, Remedy{library_remedy(oldest_release)},
+         "{} is sm_{}, which needs the libraries of CUDA {}, and only those of CUDA {} were found", target.name,
+         target.architecture, oldest_release, library_release());
+  }
   return target;
 }
 
@@ -84,6 +95,10 @@ size_t gpu_memory_bytes(int ordinal) {
   return bytes;
 }
 
+bool is_exclusive(int ordinal) {
+  return attribute_of(find_device(ordinal), CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
+}
+
 Gpu& Gpu::open(int ordinal) {
   static auto* const mutex = new std::mutex;
   static auto* const opened = new std::multimap<std::pair<int, CUcontext>, std::unique_ptr<Gpu>>;
@@ -91,20 +106,32 @@ Gpu& Gpu::open(int ordinal) {
   const std::lock_guard lock(*mutex);
   // A new context may have the handle of a destroyed one, whose engines still refer to their Gpu.
   for (auto [at, end] = opened->equal_range(key); at != end; ++at) {
-    if (at->second->context_.is_alive()) return *at->second;
+    if (key.second == nullptr || at->second->context_.is_alive()) return *at->second;
   }
   return *opened->emplace(key, std::unique_ptr<Gpu>(new Gpu(ordinal, key.second)))->second;
 }
 
-Gpu::Gpu(int ordinal, CUcontext own) : ordinal_(ordinal), hardware_(describe_gpu(ordinal)) {
+Gpu::Gpu(int ordinal, CUcontext own)
+    : ordinal_(ordinal), hardware_(describe_gpu(ordinal)), is_exclusive_(cuda::is_exclusive(ordinal)) {
   const CUdevice device = find_device(ordinal);
   cache_bytes_ = attribute_of(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
-  context_ = own != nullptr ? CudaContext::borrow(own) : CudaContext::retain_primary(device);
+  context_ = own != nullptr ? CudaContext::borrow(own) : start_primary(ordinal);
+  // An exclusive GPU is now known to be free, and is given back.
+  has_context_ = own != nullptr || !is_exclusive_;
+  if (!has_context_) check(driver().cuDevicePrimaryCtxRelease(device), "release the GPU");
+}
+
+const CudaContext& Gpu::context() const {
+  if (has_context_) return context_;
+  const std::lock_guard lock(context_mutex_);
+  if (!has_context_) context_ = start_primary(ordinal_);
+  has_context_ = true;
+  return context_;
 }
 
 std::shared_ptr<const Owned<CUmodule>> Gpu::load_module(const Bytes& cubin) {
   const std::string key = digest(cubin.text());
-  const ContextScope scope(context_);
+  const ContextScope scope(context());
   const std::lock_guard lock(modules_mutex_);
   if (auto loaded = modules_[key].lock()) return loaded;
   std::erase_if(modules_, [](const auto& entry) { return entry.second.expired(); });

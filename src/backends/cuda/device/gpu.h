@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -16,7 +17,10 @@ class Gpu {
   static Gpu& open(int ordinal);
 
   int ordinal() const { return ordinal_; }
-  const CudaContext& context() const { return context_; }
+  /// In exclusive-process mode only one process may have a context, so the primary one starts here, on first use. Until
+  /// then a tuning worker can have the GPU.
+  const CudaContext& context() const;
+  bool is_exclusive() const { return is_exclusive_; }
   /// Without the libraries.
   const Target& hardware() const { return hardware_; }
   size_t cache_bytes() const { return cache_bytes_; }
@@ -31,7 +35,10 @@ class Gpu {
   int ordinal_;
   Target hardware_;
   size_t cache_bytes_ = 0;
-  CudaContext context_;
+  bool is_exclusive_;
+  mutable std::mutex context_mutex_;
+  mutable std::atomic<bool> has_context_ = false;
+  mutable CudaContext context_;
   std::mutex modules_mutex_;
   std::map<std::string, std::weak_ptr<const Owned<CUmodule>>> modules_;
 };
@@ -40,5 +47,7 @@ int gpu_count();
 /// Reads a GPU's properties without starting a context on it. Throws as `Gpu::open` does.
 Target describe_gpu(int ordinal);
 size_t gpu_memory_bytes(int ordinal);
+/// Whether its compute mode is exclusive-process.
+bool is_exclusive(int ordinal);
 
 }  // namespace ingot::cuda

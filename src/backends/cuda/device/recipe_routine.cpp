@@ -42,21 +42,25 @@ class TensorMapLayout {
     for (const int64_t stride : evaluate(map.byte_strides, sizes)) byte_strides_.push_back(stride);
     for (const int64_t size : evaluate(map.box, sizes)) box_.push_back(size);
     steps_.resize(shape_.size(), 1);
+    if (map.rounds_to_tf32) {
+      type_ = CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+      shape_[0] /= 2;
+      box_[0] /= 2;
+    }
   }
 
   void encode(CUtensorMap& descriptor, const Operands& operands) const {
-    constexpr auto type = CU_TENSOR_MAP_DATA_TYPE_UINT16;
     constexpr auto interleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
     constexpr auto promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
     constexpr auto zero_fill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
     auto* address = reinterpret_cast<void*>(address_.in(operands));
     const CUresult result =
         lower_corner_.empty()
-            ? driver().cuTensorMapEncodeTiled(&descriptor, type, shape_.size(), address, shape_.data(),
+            ? driver().cuTensorMapEncodeTiled(&descriptor, type_, shape_.size(), address, shape_.data(),
                                               byte_strides_.data(), box_.data(), steps_.data(), interleave, swizzle_,
                                               promotion, zero_fill)
             : driver().cuTensorMapEncodeIm2col(
-                  &descriptor, type, shape_.size(), address, shape_.data(), byte_strides_.data(), lower_corner_.data(),
+                  &descriptor, type_, shape_.size(), address, shape_.data(), byte_strides_.data(), lower_corner_.data(),
                   upper_corner_.data(), box_[0], box_[1], steps_.data(), interleave, swizzle_, promotion, zero_fill);
     check(result, "encode a TMA descriptor");
   }
@@ -70,6 +74,7 @@ class TensorMapLayout {
   std::vector<int> lower_corner_;
   std::vector<int> upper_corner_;
   CUtensorMapSwizzle swizzle_;
+  CUtensorMapDataType type_ = CU_TENSOR_MAP_DATA_TYPE_UINT16;
 };
 
 struct FaultCode {};
@@ -184,7 +189,7 @@ class RecipeRoutine final : public Routine {
                                           CU_SHAREDMEM_CARVEOUT_MAX_SHARED),
               "reserve shared memory");
       }
-      if (call.shared_bytes.range().max > shared_bytes_without_opt_in) {
+      if (call.shared_bytes.range().max > shared_bytes_without_opt_in && gpu.hardware().architecture >= 70) {
         // All of it, since steps that need different amounts may share the function.
         check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                           gpu.hardware().shared_bytes),

@@ -61,4 +61,15 @@ void check(CUresult result, const char* action) {
   fail(Code::device_failure, "{}", cause);
 }
 
+int attribute_of(CUdevice device, CUdevice_attribute attribute) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, attribute, device), "read the GPU's properties");
+  return value;
+}
+
+int architecture_of(CUdevice device) {
+  return attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+         attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
 }  // namespace ingot::cuda

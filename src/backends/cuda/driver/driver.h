@@ -25,6 +25,7 @@ namespace ingot::cuda {
   X(cuDeviceGetAttribute)              \
   X(cuDeviceTotalMem)                  \
   X(cuDevicePrimaryCtxRetain)          \
+  X(cuDevicePrimaryCtxRelease)         \
   X(cuDevicePrimaryCtxGetState)        \
   X(cuCtxGetCurrent)                   \
   X(cuCtxGetDevice)                    \
@@ -79,5 +80,9 @@ const Driver& driver();
 
 /// Throws unless `result` is a success. `action` completes "cannot ...".
 void check(CUresult result, const char* action);
+
+int attribute_of(CUdevice device, CUdevice_attribute attribute);
+/// 75 for sm_75.
+int architecture_of(CUdevice device);
 
 }  // namespace ingot::cuda

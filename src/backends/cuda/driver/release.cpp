@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/driver/driver.h"
+#include "backends/cuda/driver/emulation.h"
 #include "backends/cuda/driver/shared_library.h"
 #include "base/error.h"
 
@@ -27,13 +28,29 @@ bool has_nvrtc(int release) {
   }
 }
 
+bool some_gpu_needs_cuda_12() {
+  try {
+    if (const auto emulated = emulated_architecture()) return emulated->number < oldest_architecture_of_cuda_13;
+    int count = 0;
+    check(driver().cuDeviceGetCount(&count), "count the GPUs");
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      CUdevice device = 0;
+      check(driver().cuDeviceGet(&device, ordinal), "find the GPU");
+      if (architecture_of(device) < oldest_architecture_of_cuda_13) return true;
+    }
+  } catch (const Error&) {
+    return false;  // Opening the GPU reports it.
+  }
+  return false;
+}
+
 int choose_release() {
-  constexpr int of_headers = CUDA_VERSION / 1000;
+  const int preferred = some_gpu_needs_cuda_12() ? oldest_release : CUDA_VERSION / 1000;
   const int limit = newest_release_that_runs();
-  for (const int release : {of_headers, newest_release, oldest_release}) {
+  for (const int release : {preferred, newest_release, oldest_release}) {
     if (release <= limit && has_nvrtc(release)) return release;
   }
-  return std::min(of_headers, limit);
+  return std::min(preferred, limit);
 }
 
 }  // namespace
@@ -43,11 +60,11 @@ int library_release() {
   return release;
 }
 
-std::string library_remedy() {
+std::string library_remedy(int release) {
   return fmt::format(
       "in a checkout, run `pip install '.[cuda{}]'` for the Python package or `make CUDA=wheels`; or name "
       "the library's folder in INGOT_CUDA_LIBRARY_PATH",
-      library_release());
+      release);
 }
 
 }  // namespace ingot::cuda

@@ -41,6 +41,9 @@ struct TensorMap {
   /// last pixel.
   Shape lower_corner = {};
   Shape upper_corner = {};
+  /// Loads round float32 elements to TF32. The sizes above still count 16 bits, but a kernel's coordinates count
+  /// floats.
+  bool rounds_to_tf32 = false;
 };
 
 using Argument = std::variant<Address, Integer, FaultSlot, TensorMap>;

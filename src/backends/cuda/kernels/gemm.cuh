@@ -165,7 +165,7 @@ struct OutputVector {
   }
 
   /// Split-K: where one split leaves its partial sums in the workspace.
-  INGOT_DEVICE float* partial_sums(const P& p, int split) const {
+  INGOT_DEVICE auto* partial_sums(const P& p, int split) const {
     return p.partials + ((i64(split) * p.batches + batch) * p.m + row) * ((p.n + 7) / 8 * 8) + column;
   }
 
@@ -215,7 +215,7 @@ INGOT_DEVICE void sum_splits(const P& p) {
   Vector<float, 4> acc = {};
 #pragma unroll
   for (int split = 0; split < P::splits; ++split) {
-    const Vector<float, 4> part = load<4>(output.partial_sums(p, split));
+    const auto part = load<4>(output.partial_sums(p, split));
 #pragma unroll
     for (int i = 0; i < 4; ++i) acc[i] += part[i];
   }

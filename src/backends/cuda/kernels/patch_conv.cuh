@@ -90,8 +90,8 @@ struct PatchConv {
         const Fragment b = load_b_k_major(filters + n * 8 * filter_pitch + k_step * 32, filter_pitch);
 #pragma unroll
         for (int m = 0; m < P::row_blocks; ++m) {
-          mma<T>(acc[m][n], a[m], b[0], b[1]);
-          mma<T>(acc[m][n + 1], a[m], b[2], b[3]);
+          mma<T, P::may_round>(acc[m][n], a[m], b[0], b[1]);
+          mma<T, P::may_round>(acc[m][n + 1], a[m], b[2], b[3]);
         }
       }
     }

@@ -51,10 +51,8 @@ struct QuantParams {
 /// Rounds and saturates two values to INT8 or UINT8, and shifts them into the low half of `earlier`.
 template <typename T>
 INGOT_DEVICE u32 pack_8_bit_integers(float low, float high, u32 earlier) {
-#ifdef INGOT_HOST
-  constexpr float lowest = is_same<T, i8> ? -128 : 0;
-  const auto byte = [&](float x) { return u32(u8(x == x ? int(fminf(fmaxf(rintf(x), lowest), lowest + 255)) : 0)); };
-  return earlier << 16 | byte(high) << 8 | byte(low);
+#if defined(INGOT_HOST) || __CUDA_ARCH__ < 720
+  return earlier << 16 | u32(u8(saturate<T>(high))) << 8 | u8(saturate<T>(low));
 #else
   const int a = __float2int_rn(high), b = __float2int_rn(low);
   u32 word;

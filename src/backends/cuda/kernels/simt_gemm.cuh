@@ -1,105 +1,61 @@
 #pragma once
 
-#include "gemm.cuh"
+#include "multistage_gemm.cuh"
 
-// A GEMM without tensor cores, for any type and strides. 256 threads compute one tile, in K tiles of 16. Each thread
-// holds a 4 x 4 block of every 64 x 64, and prefetches the next K tile into registers while it multiplies.
+// A GEMM without tensor cores, for any type on any GPU: FMA for floats, and `dp4a` for INT8.
 
-template <typename P>
-struct SimtGemm {
-  using T = typename P::Element;
-  using ElementB = Choose<is_same<T, u8>, i8, T>;
-  static constexpr int tile_k = 16;
-  static constexpr int row_blocks = P::tile_m / 64, column_blocks = P::tile_n / 64;
-  static constexpr int a_pitch = P::tile_m + 4, b_pitch = P::tile_n + 4;
-  static constexpr int stage_floats = tile_k * (a_pitch + b_pitch);
-
-  /// Where a thread's `i`th element lies in a K tile of A or B. Neighbouring threads follow the order in memory.
-  struct Coordinate {
-    int k, mn;
-  };
-  template <bool is_k_major>
-  static INGOT_DEVICE Coordinate coordinate_of(int i) {
-    const int fast = threadIdx.x % 16, slow = threadIdx.x / 16;
-    return {is_k_major ? fast : slow, (is_k_major ? slow : fast) + i * 16};
-  }
-
-  const P& p;
-  const int split = blockIdx.x % P::splits;
-  const Tile tile = tile_at<P::tile_m, P::tile_n>(p, blockIdx.x / P::splits);
-  const int y = threadIdx.x / 16 * 4, x = threadIdx.x % 16 * 4;
-  RowOfA<P> rows[row_blocks * 4] = {};
-  T next_a[row_blocks * 4] = {};
-  ElementB next_b[column_blocks * 4] = {};
-  Vector<float, 4> acc[row_blocks * 4][column_blocks] = {};
-
-  INGOT_DEVICE void fetch(int k_tile) {
+/// Adds the dot product of two words of A and B.
+template <typename T>
+INGOT_DEVICE void add_products(AccumulatorOf<T>& sum, u32 a, u32 b) {
+#if __CUDA_ARCH__ >= 610
+  if constexpr (is_same<T, i8>) {
+    asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  } else if constexpr (is_same<T, u8>) {
+    asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  } else
+#endif
+  {
+    const Vector<u32, 1> left = {a}, right = {b};
+    using ElementB = Choose<is_same<T, u8>, i8, T>;
 #pragma unroll
-    for (int i = 0; i < row_blocks * 4; ++i) {
-      const T* from;
-      next_a[i] = rows[i].locate(p, k_tile * tile_k + coordinate_of<P::a_is_k_major>(i).k, from) ? *from : T{};
-    }
-#pragma unroll
-    for (int i = 0; i < column_blocks * 4; ++i) {
-      const Coordinate at = coordinate_of<P::b_is_k_major>(i);
-      const int k = k_tile * tile_k + at.k, column = tile.column + at.mn;
-      const bool exists = k < p.k && column < p.n;
-      next_b[i] = exists ? p.b[tile.batch * p.b_batch + k * p.b_row + column * p.b_column] : ElementB{};
-    }
-  }
-
-  INGOT_DEVICE void store_to_shared(float* a, float* b) const {
-#pragma unroll
-    for (int i = 0; i < row_blocks * 4; ++i) {
-      const Coordinate at = coordinate_of<P::a_is_k_major>(i);
-      a[at.k * a_pitch + at.mn] = widen(next_a[i]);
-    }
-#pragma unroll
-    for (int i = 0; i < column_blocks * 4; ++i) {
-      const Coordinate at = coordinate_of<P::b_is_k_major>(i);
-      b[at.k * b_pitch + at.mn] = widen(next_b[i]);
-    }
-  }
-
-  INGOT_DEVICE void multiply(const float* a, const float* b) {
-#pragma unroll 4
-    for (int k = 0; k < tile_k; ++k) {
-#pragma unroll
-      for (int block = 0; block < row_blocks * column_blocks; ++block) {
-        const int m = block / column_blocks, n = block % column_blocks;
-        const Vector<float, 4> left = load<4>(a + k * a_pitch + m * 64 + y),
-                               right = load<4>(b + k * b_pitch + n * 64 + x);
-#pragma unroll
-        for (int i = 0; i < 16; ++i) acc[m * 4 + i / 4][n][i % 4] += left[i / 4] * right[i % 4];
+    for (int i = 0; i < int(4 / sizeof(T)); ++i) {
+      if constexpr (sizeof(T) == 4) {
+        sum += bit_cast<T>(a) * bit_cast<T>(b);
+      } else {
+        sum += widen(element_of<T>(left, i)) * widen(element_of<ElementB>(right, i));
       }
     }
   }
+}
 
-  INGOT_DEVICE void run() {
-    const int k_tiles = udiv(p.k + tile_k - 1, tile_k);
-    const int first = first_k_tile_of<P>(split, k_tiles), end = first_k_tile_of<P>(split + 1, k_tiles);
-#pragma unroll
-    for (int i = 0; i < row_blocks * 4; ++i)
-      rows[i].seek(p, tile.batch, tile.row + coordinate_of<P::a_is_k_major>(i).mn);
+template <typename P>
+struct SimtWarp : WarpTile<P> {
+  using Base = WarpTile<P>;
 
-    release_next_kernel();
-    await_previous_kernel();
-    fetch(first);
-#pragma unroll 1
-    for (int k_tile = first; k_tile < end; ++k_tile) {
-      float* a = dynamic_shared<float>() + k_tile % 2 * stage_floats;
-      store_to_shared(a, a + tile_k * a_pitch);
-      __syncthreads();
-      if (k_tile + 1 < end) fetch(k_tile + 1);
-      multiply(a, a + tile_k * a_pitch);
-    }
+  // Shared memory serves 16-byte loads twice as fast if lanes that differ in bit 0, or in bit 1, read the same address.
+  static INGOT_DEVICE int y() { return lane_index() % 2 + lane_index() / 8 * 2; }
+  static INGOT_DEVICE int x() { return lane_index() / 2 % 4; }
 
+  INGOT_DEVICE void multiply(u32 a_tile, u32 b_tile) {
+    constexpr int rows = Base::row_blocks * 2, columns = Base::column_blocks * 2, pitch = Base::a_pitch;
+    const u8* a_rows = shared_at<u8>(a_tile) + y() * pitch;
+    const u8* b_columns = shared_at<u8>(b_tile) + x() * 2 * pitch;
+    // The body must fit the instruction cache.
+#pragma unroll(sizeof(typename P::Element) == 2 ? 1 : 256 / (rows * columns))
+    for (int k_byte = 0; k_byte < Base::k_bytes; k_byte += 16) {
+      Fragment b[columns];
 #pragma unroll
-    for (int i = 0; i < row_blocks * 4; ++i) {
+      for (int j = 0; j < columns; ++j)
+        b[j] = *reinterpret_cast<const Fragment*>(b_columns + (j / 2 * 8 + j % 2) * pitch + k_byte);
 #pragma unroll
-      for (int n = 0; n < column_blocks; ++n) {
-        OutputVector<P, 4> output = {tile.batch, tile.row + i / 4 * 64 + y + i % 4, tile.column + n * 64 + x};
-        if (output.exists(p)) output.finish_split(p, split, acc[i][n]);
+      for (int i = 0; i < rows; ++i) {
+        const Fragment a = *reinterpret_cast<const Fragment*>(a_rows + i * 8 * pitch + k_byte);
+#pragma unroll
+        for (int word = 0; word < 4; ++word) {
+#pragma unroll
+          for (int j = 0; j < columns; ++j)
+            add_products<typename P::Element>(this->acc[i / 2][j / 2][i % 2 * 2 + j % 2], a[word], b[j][word]);
+        }
       }
     }
   }
@@ -107,5 +63,5 @@ struct SimtGemm {
 
 template <typename P>
 INGOT_DEVICE void simt_gemm(const P& p) {
-  SimtGemm<P>{p}.run();
+  MultistageGemm<P, SimtWarp<P>>{p}.run();
 }

@@ -100,6 +100,8 @@ INGOT_DEVICE void fence_operand(Fragment& fragment) {
   INGOT_DEVICE void wgmma(float (&acc)[(n) / 2], u64 a, u64 b, int scale_d) {                                          \
     if constexpr (sizeof(T) == 1) {                                                                                    \
       INGOT_WGMMA_OF(n, "k32.f32.e4m3.e4m3", "+f", i0, "%" #i1 ", %" #i2 ", scale_d, 1, 1", "l"(a), "l"(b));           \
+    } else if constexpr (sizeof(T) == 4) {                                                                             \
+      INGOT_WGMMA_OF(n, "k8.f32.tf32.tf32", "+f", i0, "%" #i1 ", %" #i2 ", scale_d, 1, 1", "l"(a), "l"(b));            \
     } else {                                                                                                           \
       INGOT_WGMMA_OF_T(n, i0, "%" #i1 ", %" #i2 ", scale_d, 1, 1, 0, 0", "l"(a), "l"(b));                              \
     }                                                                                                                  \
@@ -118,7 +120,7 @@ INGOT_DEVICE void fence_operand(Fragment& fragment) {
                      "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(b_is_n_major)));                      \
   }
 
-/// `wgmma<T>(acc, a, b, scale_d)` issues m64nNk16, or m64nNk32 for 8-bit types. It adds to `acc` if `scale_d`, else
+/// `wgmma<T>(acc, a, b, scale_d)` issues m64nN, over 32 bytes of K. It adds to `acc` if `scale_d`, else
 /// overwrites it. `a` is a descriptor, or this warp's fragment as for `mma`. `b` describes a K-major tile; with
 /// `b_is_n_major` the tile is [K, N], and N fills the swizzle width.
 INGOT_WGMMA(16, 8, 9, 10, 11, 12, 13, 14)

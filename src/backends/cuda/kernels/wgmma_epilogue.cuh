@@ -11,7 +11,8 @@ struct WarpEpilogue {
   using Accumulators = typename Pipeline<P>::Accumulators;
   static constexpr int chunk_bytes =
       16 * P::chunk_n * (sizeof(Result) > sizeof(Residual) ? sizeof(Result) : sizeof(Residual));
-  static constexpr int column_param_bytes = P::tile_n * (P::quantized ? 8 : 2);  ///< The bias, then any scales.
+  static constexpr int column_param_bytes =
+      P::tile_n * (P::quantized ? 8 : sizeof(Result));  ///< The bias, then any scales.
   static constexpr int blocks = P::chunk_n / 16;
   static constexpr int across = P::tile_n / P::chunk_n;
   static constexpr int chunks = Pipeline<P>::row_blocks * across;
@@ -146,7 +147,8 @@ struct WarpEpilogue {
     }
   }
 
-  /// Reads all of the residual before it stores: the two share the slot, and their elements may differ in size.
+  /// Also serves float32. Reads all of the residual before it stores: the two share the slot, and their elements may
+  /// differ in size.
   template <typename Accumulator>
   INGOT_DEVICE void finish_quantized_chunk(const Accumulator* acc, int row, int column, u32 slot) const {
     const float* biases = shared_at<float>(column_params) + column + lane_index() % 4 * 2;
@@ -158,7 +160,9 @@ struct WarpEpilogue {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int at = n * 16 + i / 2 * 8;
-        const Vector<float, 2> bias = load<2>(biases + at), scale = load<2>(biases + P::tile_n + at);
+        Vector<float, 2> bias = {}, scale = {1, 1};
+        if constexpr (P::has_bias) bias = load<2>(biases + at);
+        if constexpr (P::quantized) scale = load<2>(biases + P::tile_n + at);
         float pair[2];
 #pragma unroll
         for (int j = 0; j < 2; ++j) {
@@ -189,7 +193,7 @@ struct WarpEpilogue {
       __syncwarp();
       const u32 slot = staging + chunk % P::slots * chunk_bytes;
       const int column = chunk % across * P::chunk_n;
-      if constexpr (P::quantized) {
+      if constexpr (P::quantized || sizeof(Result) == 4) {
         finish_quantized_chunk(&acc[chunk / across][column / 2], row_of(tile, chunk), column, slot);
       } else {
         finish_chunk(&acc[chunk / across][column / 2], row_of(tile, chunk), column, slot);

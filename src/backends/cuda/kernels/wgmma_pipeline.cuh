@@ -73,10 +73,13 @@ struct Pipeline {
 
   // The producer.
 
+  /// The maps of A and B count 2-byte units, or floats where they round to TF32.
+  static constexpr int unit_bytes = sizeof(T) == 4 ? 4 : 2, k_tile_units = swizzle_bytes / unit_bytes;
+
   static INGOT_DEVICE int k_coordinate(int k_tile) {
-    if constexpr (P::channels % P::tile_k == 0) return k_tile * (swizzle_bytes / 2);
-    return udiv(k_tile, k_tiles_per_tap) * u16_units<T>(P::channels) +
-           umod(k_tile, k_tiles_per_tap) * (swizzle_bytes / 2);
+    if constexpr (P::channels % P::tile_k == 0) return k_tile * k_tile_units;
+    return udiv(k_tile, k_tiles_per_tap) * int(P::channels * sizeof(T) / unit_bytes) +
+           umod(k_tile, k_tiles_per_tap) * k_tile_units;
   }
 
   INGOT_DEVICE void load_b(const Tile& tile, int k_tile, int into) const {
@@ -97,12 +100,11 @@ struct Pipeline {
     const u32 to = ring + stage * stage_bytes;
     if constexpr (P::is_convolution) {
       const int tap = udiv(k_tile, k_tiles_per_tap), line = udiv(tile.row, p.out_x);
-      tma_load_im2col(to, p.a_map, full_barrier(stage), umod(k_tile, k_tiles_per_tap) * (swizzle_bytes / 2),
+      tma_load_im2col(to, p.a_map, full_barrier(stage), umod(k_tile, k_tiles_per_tap) * k_tile_units,
                       umod(tile.row, p.out_x) * p.stride_x - p.pad_x, umod(line, p.out_y) * p.stride_y - p.pad_y,
                       udiv(line, p.out_y), umod(tap, p.window_x) * p.dilation_x, udiv(tap, p.window_x) * p.dilation_y);
     } else {
-      tma_load(to, p.a_map, full_barrier(stage), k_tile * (swizzle_bytes / 2), tile.row,
-               P::a_is_batched ? tile.batch : 0);
+      tma_load(to, p.a_map, full_barrier(stage), k_tile * k_tile_units, tile.row, P::a_is_batched ? tile.batch : 0);
     }
   }
 

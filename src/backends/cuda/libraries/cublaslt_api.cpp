@@ -1,6 +1,7 @@
 #include "backends/cuda/libraries/cublaslt_api.h"
 
 #include "backends/cuda/driver/release.h"
+#include "backends/cuda/libraries/library.h"
 #include "base/error.h"
 
 namespace ingot::cuda {
@@ -28,7 +29,11 @@ cublasLtHandle_t cublaslt_handle(const Gpu& gpu) {
   static auto* const handles = new std::map<const Gpu*, cublasLtHandle_t>;
   const std::lock_guard lock(*mutex);
   cublasLtHandle_t& handle = (*handles)[&gpu];
-  if (handle == nullptr) check(cublaslt().cublasLtCreate(&handle), "start");
+  if (handle != nullptr) return handle;
+  if (const cublasStatus_t status = cublaslt().cublasLtCreate(&handle); status != CUBLAS_STATUS_SUCCESS) {
+    handle = nullptr;
+    refuse_to_start("cuBLASLt", cublaslt().info, cublaslt().cublasLtGetStatusName(status));
+  }
   return handle;
 }
 

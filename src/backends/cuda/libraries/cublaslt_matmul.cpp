@@ -1,5 +1,6 @@
 #include "backends/cuda/libraries/cublaslt_matmul.h"
 
+#include <bit>
 #include <numeric>
 
 #include "backends/cuda/libraries/library.h"
@@ -12,7 +13,14 @@ namespace {
 constexpr uint64_t ample_workspace = uint64_t{32} << 20;
 
 cudaDataType_t lt_type(DataType type) {
-  return type == DataType::float16 ? CUDA_R_16F : type == DataType::bfloat16 ? CUDA_R_16BF : CUDA_R_32F;
+  switch (type) {
+    case DataType::float16: return CUDA_R_16F;
+    case DataType::bfloat16: return CUDA_R_16BF;
+    case DataType::float8e4m3fn: return CUDA_R_8F_E4M3;
+    case DataType::int8: return CUDA_R_8I;
+    case DataType::int32: return CUDA_R_32I;
+    default: return CUDA_R_32F;
+  }
 }
 
 cublasLtEpilogue_t lt_epilogue(const Epilogue& epilogue) {
@@ -76,6 +84,7 @@ void LtMatmul::set(cublasLtMatmulDescAttributes_t attribute, T value) {
 LtMatmul::LtMatmul(const Gpu& gpu, const Step& step, const StepOptions& options, const Sizes& sizes)
     : handle_(cublaslt_handle(gpu)),
       fused_(split_for_cublaslt(epilogue_of(step)).fused),
+      sums_integers_(step.outputs[0].element == DataType::int32),
       residual_input_(epilogue_of(step).residual_input()),
       workspace_limit_(std::min<uint64_t>(options.workspace_limit, ample_workspace)),
       a_(step.inputs[0], sizes),
@@ -85,8 +94,10 @@ LtMatmul::LtMatmul(const Gpu& gpu, const Step& step, const StepOptions& options,
       matmul_(nullptr, cublaslt().cublasLtMatmulDescDestroy) {
   const bool use_tf32 = allows_tf32(step, options) && step.inputs[0].element == DataType::float32;
   cublasLtMatmulDesc_t created = nullptr;
-  check(cublaslt().cublasLtMatmulDescCreate(&created, use_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                                            CUDA_R_32F),
+  const cublasComputeType_t math = sums_integers_ ? CUBLAS_COMPUTE_32I
+                                   : use_tf32     ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                  : CUBLAS_COMPUTE_32F;
+  check(cublaslt().cublasLtMatmulDescCreate(&created, math, sums_integers_ ? CUDA_R_32I : CUDA_R_32F),
         "describe a GEMM");
   matmul_.reset(created);
   set(CUBLASLT_MATMUL_DESC_TRANSA, b_.operation);
@@ -136,7 +147,7 @@ size_t LtMatmul::workspace_bytes(const cublasLtMatmulAlgo_t& algorithm) const {
 void LtMatmul::run(const cublasLtMatmulAlgo_t& algorithm, size_t workspace_bytes, const Operands& operands,
                    CUstream stream) {
   if (fused_.has_bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, operands.inputs[Epilogue::bias_input]);
-  const float alpha = 1;
+  const float alpha = sums_integers_ ? std::bit_cast<float>(int32_t{1}) : 1;
   const float beta = fused_.has_residual() ? 1 : 0;
   const void* residual = fused_.has_residual() ? operands.inputs[residual_input_] : operands.outputs[0];
   check(

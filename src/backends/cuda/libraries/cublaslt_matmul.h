@@ -41,6 +41,7 @@ class LtMatmul {
 
   cublasLtHandle_t handle_;
   Epilogue fused_;
+  bool sums_integers_;
   int residual_input_;
   uint64_t workspace_limit_;
   Matrix a_;

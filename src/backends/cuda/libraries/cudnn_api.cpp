@@ -3,6 +3,7 @@
 #include <list>
 
 #include "backends/cuda/driver/release.h"
+#include "backends/cuda/libraries/library.h"
 #include "base/error.h"
 
 namespace ingot::cuda {
@@ -42,13 +43,20 @@ class HandlePool {
       if (slot.gpu == &gpu && !std::exchange(slot.in_use, true)) return slot;
     }
     cudnnHandle_t handle = nullptr;
-    check(cudnn().cudnnCreate(&handle), "start");
+    if (const cudnnStatus_t status = cudnn().cudnnCreate(&handle); status != CUDNN_STATUS_SUCCESS) {
+      refuse_to_start("cuDNN", cudnn().info, cudnn().cudnnGetErrorString(status));
+    }
     return slots_.emplace_back(PooledHandle{&gpu, handle, true});
   }
 
   std::mutex mutex_;
   std::list<PooledHandle> slots_;
 };
+
+HandlePool& handle_pool() {
+  static auto* const pool = new HandlePool;
+  return *pool;
+}
 
 }  // namespace
 
@@ -58,10 +66,13 @@ const Cudnn& cudnn() {
 }
 
 cudnnHandle_t cudnn_handle(StreamQueue& queue) {
-  static auto* const pool = new HandlePool;
-  auto* handle = static_cast<cudnnHandle_t>(queue.library_handle([&] { return pool->lend(queue.gpu()); }));
+  auto* handle = static_cast<cudnnHandle_t>(queue.library_handle([&] { return handle_pool().lend(queue.gpu()); }));
   check(cudnn().cudnnSetStream(handle, queue.stream()), "use the stream");
   return handle;
+}
+
+void start_cudnn(const Gpu& gpu) {
+  handle_pool().lend(gpu);
 }
 
 void check(cudnnStatus_t status, const char* action) {
@@ -118,7 +129,7 @@ CudnnDescriptor& CudnnDescriptor::set(Name name, const std::vector<CudnnDescript
 }
 
 CudnnDescriptor CudnnDescriptor::finalize() const {
-  check(cudnn().cudnnBackendFinalize(get()), "plan this convolution");
+  check(cudnn().cudnnBackendFinalize(get()), "plan this step");
   return *this;
 }
 
@@ -137,6 +148,46 @@ std::vector<CudnnDescriptor> CudnnDescriptor::get_parts(Name name, cudnnBackendD
   const size_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, limit, static_cast<void*>(handles.data()));
   parts.erase(parts.begin() + count, parts.end());
   return parts;
+}
+
+cudnnDataType_t cudnn_type(DataType type) {
+  if (type == DataType::float16) return CUDNN_DATA_HALF;
+  return type == DataType::bfloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
+}
+
+CudnnDescriptor operation_graph(cudnnHandle_t handle, const std::vector<CudnnDescriptor>& operations) {
+  return CudnnDescriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+      .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations)
+      .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
+      .finalize();
+}
+
+std::vector<CudnnDescriptor> suggested_configs(const CudnnDescriptor& graph, cudnnBackendHeurMode_t mode) {
+  constexpr size_t most_configs = 48;
+  return CudnnDescriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+      .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+      .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
+      .finalize()
+      .get_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, most_configs);
+}
+
+CudnnDescriptor execution_plan(cudnnHandle_t handle, const CudnnDescriptor& config) {
+  return CudnnDescriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+      .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
+      .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)
+      .finalize();
+}
+
+void execute(StreamQueue& queue, const CudnnDescriptor& plan, std::span<const int64_t> ids,
+             std::span<const void* const> addresses, void* workspace) {
+  const CudnnDescriptor arguments =
+      CudnnDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+          .set_array(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, addresses.size(), ids.data())
+          .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses.size(),
+                     static_cast<const void*>(addresses.data()))
+          .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
+          .finalize();
+  check(cudnn().cudnnBackendExecute(cudnn_handle(queue), plan.get(), arguments.get()), "run this step");
 }
 
 }  // namespace ingot::cuda

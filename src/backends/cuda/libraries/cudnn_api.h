@@ -32,6 +32,9 @@ const Cudnn& cudnn();
 /// may synchronise the device, and so break another thread's capture.
 cudnnHandle_t cudnn_handle(StreamQueue& queue);
 
+/// Makes sure of a handle in the pool. The GPU's context must be current.
+void start_cudnn(const Gpu& gpu);
+
 void check(cudnnStatus_t status, const char* action);
 
 /// An object of cuDNN's graph API. It keeps alive the descriptors that were set in it.
@@ -72,5 +75,14 @@ class CudnnDescriptor {
 
   std::shared_ptr<State> state_;
 };
+
+cudnnDataType_t cudnn_type(DataType type);
+CudnnDescriptor operation_graph(cudnnHandle_t handle, const std::vector<CudnnDescriptor>& operations);
+/// The engine configurations that the heuristics offer for a graph, best guess first.
+std::vector<CudnnDescriptor> suggested_configs(const CudnnDescriptor& graph, cudnnBackendHeurMode_t mode);
+CudnnDescriptor execution_plan(cudnnHandle_t handle, const CudnnDescriptor& config);
+/// Runs a plan on the tensors that have these ids in its graph.
+void execute(StreamQueue& queue, const CudnnDescriptor& plan, std::span<const int64_t> ids,
+             std::span<const void* const> addresses, void* workspace);
 
 }  // namespace ingot::cuda

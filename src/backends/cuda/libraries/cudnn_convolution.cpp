@@ -7,11 +7,6 @@
 namespace ingot::cuda {
 namespace {
 
-cudnnDataType_t cudnn_type(DataType type) {
-  if (type == DataType::float16) return CUDNN_DATA_HALF;
-  return type == DataType::bfloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
-}
-
 /// cuDNN has no 1-D convolution, so a leading axis is added.
 Shape with_two_axes(Shape values, int64_t filler) {
   if (values.size() == 1) values.insert(values.begin(), filler);
@@ -31,10 +26,7 @@ class GraphWriter {
     if (epilogue.has_residual()) value = apply(CUDNN_POINTWISE_ADD, value, input(epilogue.residual_input()));
     if (epilogue.has_bias) value = apply(CUDNN_POINTWISE_ADD, value, bias());
     if (has_relu) value = apply(CUDNN_POINTWISE_RELU_FWD, value, std::nullopt);
-    return CudnnDescriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-        .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_)
-        .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
-        .finalize();
+    return operation_graph(handle, operations_);
   }
 
  private:
@@ -136,14 +128,7 @@ void run_convolution(StreamQueue& queue, const CudnnDescriptor& plan, std::span<
   const int64_t ids[] = {cudnn_result_id, 0, 1, 2, 3};
   const void* addresses[std::size(ids)] = {result};
   std::ranges::copy(inputs, addresses + 1);
-  const CudnnDescriptor arguments =
-      CudnnDescriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-          .set_array(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, inputs.size() + 1, ids)
-          .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, inputs.size() + 1,
-                     static_cast<const void*>(addresses))
-          .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
-          .finalize();
-  check(cudnn().cudnnBackendExecute(cudnn_handle(queue), plan.get(), arguments.get()), "convolve");
+  execute(queue, plan, ids, std::span(addresses).first(inputs.size() + 1), workspace);
 }
 
 }  // namespace ingot::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cuda/libraries/cudnn_attention.h"
 #include "backends/cuda/libraries/cudnn_convolution.h"
 #include "backends/cuda/libraries/cudnn_probe.h"
 #include "backends/cuda/libraries/library.h"
@@ -12,7 +13,6 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr size_t engines_to_read = 48;
 constexpr size_t engines_to_time = 10;
 constexpr size_t max_notes_or_knobs = 64;
 
@@ -56,13 +56,8 @@ class Planner {
 
   /// What the heuristics offer that is accurate and repeatable, best guess first.
   std::vector<EngineChoice> suggest(cudnnBackendHeurMode_t mode) const {
-    const CudnnDescriptor heuristics = CudnnDescriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-                                           .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_)
-                                           .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
-                                           .finalize();
     std::vector<EngineChoice> choices;
-    for (const CudnnDescriptor& config :
-         heuristics.get_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, engines_to_read)) {
+    for (const CudnnDescriptor& config : suggested_configs(graph_, mode)) {
       const CudnnDescriptor engine =
           config.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
       if (!is_acceptable(engine)) continue;
@@ -95,10 +90,7 @@ class Planner {
                                        .set(CUDNN_ATTR_ENGINECFG_ENGINE, engine)
                                        .set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs)
                                        .finalize();
-    CudnnDescriptor plan = CudnnDescriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
-                               .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_)
-                               .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)
-                               .finalize();
+    CudnnDescriptor plan = execution_plan(handle_, config);
     if (static_cast<size_t>(plan.get_integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE)) > options_.workspace_limit) {
       fail(Code::unsupported, "cuDNN's engine {} needs more than the workspace limit", *choice.engine);
     }
@@ -193,7 +185,8 @@ bool may_read_nothing(const Step& step) {
 /// What every version of cuDNN has an engine for.
 std::optional<Tactic> cudnn_default(const Step& step) {
   const auto* conv = std::get_if<op::Conv>(&step.work);
-  if (conv == nullptr || conv->transposed || conv->strides.empty() || conv->strides.size() > 3) return std::nullopt;
+  if (conv == nullptr || is_quantized(step) || conv->transposed || conv->strides.empty() || conv->strides.size() > 3)
+    return std::nullopt;
   const auto is_dense = [](const View& view) { return pixel_pitch(view) == view.shape.back(); };
   if (conv->pads_begin != conv->pads_end || may_read_nothing(step)) return std::nullopt;
   if (!is_dense(step.inputs[0]) || !is_dense(step.outputs[0])) return std::nullopt;
@@ -201,6 +194,8 @@ std::optional<Tactic> cudnn_default(const Step& step) {
 }
 
 std::vector<Tactic> cudnn_candidates(StreamQueue& queue, const Step& step, const StepOptions& options) {
+  if (std::holds_alternative<op::Attention>(step.work)) return cudnn_attention_candidates(queue, step, options);
+  if (!cudnn_default(step)) return {};
   std::vector<Tactic> tactics;
   for (const bool fused : {true, false}) {
     if (fused && !cudnn_can_fuse(epilogue_of(step))) continue;
@@ -226,11 +221,16 @@ const Library cudnn_library = {
     .name = "cudnn",
     .title = "cuDNN",
     .info = []() -> const LibraryInfo& { return cudnn().info; },
+    .start = start_cudnn,
     .default_tactic = cudnn_default,
     .candidates = cudnn_candidates,
     .remaining_epilogue =
-        [](const Step& step) { return EngineChoice::from(step.tactic).fused ? Epilogue{} : epilogue_of(step); },
+        [](const Step& step) {
+          const Epilogue* epilogue = epilogue_in(step.work);
+          return epilogue == nullptr || EngineChoice::from(step.tactic).fused ? Epilogue{} : *epilogue;
+        },
     .load = [](const Step& step, const StepOptions& options) -> std::unique_ptr<Routine> {
+      if (std::holds_alternative<op::Attention>(step.work)) return load_cudnn_attention(step, options);
       return std::make_unique<LibraryRoutine<CudnnLaunch>>(step, options);
     },
 };

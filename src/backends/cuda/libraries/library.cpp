@@ -3,9 +3,28 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/cuda/driver/release.h"
 #include "base/data_type.h"
+#include "base/error.h"
 
 namespace ingot::cuda {
+
+std::optional<Error> failure_to_start(const Library& library, const Gpu& gpu) {
+  const ContextScope scope(gpu.context());
+  try {
+    library.start(gpu);
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.code() != Code::device_unavailable) throw;
+    return error;
+  }
+}
+
+void refuse_to_start(std::string_view title, const LibraryInfo& info, std::string_view status) {
+  fail(Code::device_unavailable,
+       Remedy{fmt::format("install the {} for this GPU and CUDA {}: {}", title, library_release(), library_remedy())},
+       "{} {} at {} loads, but cannot start ({})", title, info.version, info.path, status);
+}
 
 int64_t byte_alignment(const View& view, const Sizes& sizes) {
   return std::gcd(evaluate(view.offset, sizes) * static_cast<int64_t>(size_of(view.element)), int64_t{16});

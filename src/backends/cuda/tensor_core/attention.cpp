@@ -26,8 +26,9 @@ AttentionProblem describe_attention(const Step& step, const op::Attention& how, 
     const int64_t size = view.shape[3].constant().value_or(0);
     return size > 0 && size <= 256 && is_vectorizable(view, 3, 8);
   };
-  problem.suits_tensor_cores = target.architecture >= 80 && is_half(q.element) && has_vector_rows(q) &&
-                               has_vector_rows(k) && has_vector_rows(v) && has_vector_rows(out);
+  problem.suits_tensor_cores = target.architecture >= (q.element == DataType::float16 ? 75 : 80) &&
+                               is_half(q.element) && has_vector_rows(q) && has_vector_rows(k) && has_vector_rows(v) &&
+                               has_vector_rows(out);
 
   TemplateCall& call = problem.call;
   call.type("Element", q.element).type("Bias", how.has_bias ? step.inputs[3].element : q.element);

@@ -36,7 +36,8 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, const S
   const int64_t last_keys = trims ? (keys - 1) % tile_keys + 1 : warp_keys;
 
   const int64_t stage_bytes = 2 * tile_keys * problem.pitch();
-  const int64_t stages = known_keys > 0 && tiles * stage_bytes <= 80 << 10 ? tiles : 2;
+  // Without `cp.async` a second stage hides nothing, and only other blocks can.
+  const int64_t stages = target.architecture < 80 ? 1 : known_keys > 0 && tiles * stage_bytes <= 80 << 10 ? tiles : 2;
   const int64_t merge_bytes = shape.key_warps > 1 ? shape.key_warps * block_rows * (v_head_dim + 8) * 4 : 0;
   const int64_t shared_bytes = std::max(block_rows * problem.pitch() + stages * stage_bytes, merge_bytes);
   const int64_t registers = shape.row_blocks * (head_dim / 4 + v_head_dim / 2 + warp_keys / 2) + 40;

@@ -73,14 +73,21 @@ void describe_window(const GemmProblem& gemm, TemplateCall& call) {
   }
 }
 
-Expr partial_sum_bytes(const GemmProblem& gemm, int splits) {
-  return splits * gemm.batches * gemm.m * ceil_div(gemm.n, 8) * 8 * sizeof(float);
+void add_sum_of_splits(const GemmProblem& gemm, int splits, const TemplateCall& call, Recipe& recipe) {
+  const Expr vectors = gemm.batches * gemm.m * ceil_div(gemm.n, 4);
+  call.finish("gemm.cuh", {"sum_splits", {ceil_div(vectors, 128), 1, 1}, 128}, recipe);
+  recipe.workspace_bytes = splits * gemm.batches * gemm.m * ceil_div(gemm.n, 8) * 8 * sizeof(float);
 }
 
 }  // namespace
 
 bool GemmProblem::suits_tensor_cores(const Target& target) const {
-  return element_bytes() <= 2 && target.architecture >= (element() == DataType::float8e4m3fn ? 89 : 80);
+  switch (element()) {
+    case DataType::float32: return may_round && target.architecture >= 80;
+    case DataType::bfloat16: return target.architecture >= 80;
+    case DataType::float8e4m3fn: return target.architecture >= 89;
+    default: return target.architecture >= 75;
+  }
 }
 
 bool GemmProblem::has_flat_window() const {
@@ -121,7 +128,7 @@ TemplateCall describe(const GemmProblem& gemm, int vector) {
   call.stride("b_row", stride_of(gemm.b, 1)).stride("b_column", stride_of(gemm.b, 2));
   call.pointer("out", gemm.out.element, output_address()).stride("out_batch", stride_of(gemm.out, 0));
   call.stride("out_row", stride_of(gemm.out, 1)).flag("results_are_aligned", gemm.results_are_aligned(vector));
-  call.flag("b_is_constant", gemm.b.is_constant);
+  call.flag("b_is_constant", gemm.b.is_constant).flag("may_round", gemm.may_round);
   call.flag("is_convolution", gemm.is_convolution).flag("transposed", gemm.transposed);
   describe_window(gemm, call);
 
@@ -181,11 +188,17 @@ Recipe split_k_recipe(const GemmProblem& gemm, const GemmTiling& tiling, Templat
   if (tiling.splits > 1) call.pointer("partials", DataType::float32, {Address::Of::workspace});
   launch.grid[0] = tiling.tiles(gemm) * tiling.splits;
   call.finish(launch.entry + ".cuh", launch, recipe, min_blocks);
-  if (tiling.splits > 1) {
-    const Expr vectors = gemm.batches * gemm.m * ceil_div(gemm.n, 4);
-    call.finish("gemm.cuh", {"sum_splits", {ceil_div(vectors, 128), 1, 1}, 128}, recipe);
-    recipe.workspace_bytes = partial_sum_bytes(gemm, tiling.splits);
-  }
+  if (tiling.splits > 1) add_sum_of_splits(gemm, tiling.splits, call, recipe);
+  return recipe;
+}
+
+Recipe quantized_sums_recipe(const Step& step) {
+  const GemmProblem gemm = *as_gemm(step);
+  TemplateCall call = describe(gemm, 4);
+  call.number("splits", 1);
+  call.pointer("partials", is_integer(gemm.element()) ? DataType::int32 : DataType::float32, {Address::Of::workspace});
+  Recipe recipe;
+  add_sum_of_splits(gemm, 1, call, recipe);
   return recipe;
 }
 

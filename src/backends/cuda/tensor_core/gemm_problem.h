@@ -23,6 +23,8 @@ struct GemmProblem {
   std::optional<View> bias = {}, residual = {};
   Epilogue epilogue = {};
   bool column_params_are_constant = true;  ///< The bias, and any scales and quant params.
+  /// Whether tensor cores may round float32 operands to TF32, and keep only 14 bits of a sum of FP8 products.
+  bool may_round = false;
 
   /// Set where A is gathered through a window (im2col). The rows of `a` are then the input's pixels, and its columns
   /// the channels of a group.

@@ -4,8 +4,14 @@
 namespace ingot::cuda {
 namespace {
 
+std::optional<GemmProblem> problem_of(const Step& step, const StepOptions& options) {
+  std::optional<GemmProblem> gemm = as_gemm(step);
+  if (gemm) gemm->may_round = allows_tf32(step, options);
+  return gemm;
+}
+
 std::vector<std::string> gemm_tactics(const Step& step, const StepOptions& options, const Target& target) {
-  const std::optional<GemmProblem> gemm = as_gemm(step);
+  const std::optional<GemmProblem> gemm = problem_of(step, options);
   if (!gemm) return {};
 
   // Estimates are most reliable within one kernel, so each kernel gets a quota of candidates.
@@ -20,10 +26,10 @@ std::vector<std::string> gemm_tactics(const Step& step, const StepOptions& optio
   choose_fastest(fastest, chosen.empty() ? 8 : 4, chosen);
   if (!patches_lead) choose_fastest(patches, 2, chosen);
   choose_fastest(depthwise_configs(*gemm, options, target), 6, chosen);
-  choose_fastest(mma_configs(*gemm, options, target), chosen.empty() ? 6 : 2, chosen);
   // Tiles would be nearly empty on a convolution's thinnest groups.
-  const bool is_thin = gemm->is_convolution && gemm->batches != 1 && gemm->n.range().max < 4;
-  if (chosen.empty() && !is_thin) choose_fastest(simt_configs(*gemm, options, target), 4, chosen);
+  if (gemm->is_convolution && gemm->batches != 1 && gemm->n.range().max < 4) return names_of(chosen);
+  const auto multistage_configs = gemm->suits_tensor_cores(target) ? mma_configs : simt_configs;
+  choose_fastest(multistage_configs(*gemm, options, target), chosen.size() <= 2 ? 8 - chosen.size() : 2, chosen);
   return names_of(chosen);
 }
 
@@ -34,7 +40,7 @@ Recipe gemm_recipe(const Step& step, const StepOptions& options, const Target& t
 }  // namespace
 
 KernelConfigs gemm_configs(const Step& step, const StepOptions& options, const Target& target) {
-  const std::optional<GemmProblem> gemm = as_gemm(step);
+  const std::optional<GemmProblem> gemm = problem_of(step, options);
   if (!gemm) return {};
   KernelConfigs all;
   for (const auto configs_of :

@@ -17,5 +17,7 @@ bool usually_wins(const Tactic& tactic);
 
 /// Looks for overflow in the float16 result of a library's kernel, which did all of the step but `rest`.
 Recipe overflow_scan_recipe(const Step& step, const Epilogue& rest);
+/// Applies a quantized step's whole epilogue to the 32-bit sums that a library has left in the workspace.
+Recipe quantized_sums_recipe(const Step& step);
 
 }  // namespace ingot::cuda

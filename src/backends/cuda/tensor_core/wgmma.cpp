@@ -62,8 +62,9 @@ int k_tile_bytes(const GemmProblem& gemm) {
 }  // namespace
 
 bool suits_wgmma(const GemmProblem& gemm, const Target& target) {
-  return target.architecture == 90 && gemm.suits_tensor_cores(target) && gemm.k.constant().value_or(0) > 0 &&
-         gemm.channels().constant().value_or(0) >= 16 && has_matrix_map(gemm.a) &&
+  const bool rounds_sums = gemm.element() == DataType::float8e4m3fn;
+  return target.architecture == 90 && gemm.suits_tensor_cores(target) && (gemm.may_round || !rounds_sums) &&
+         gemm.k.constant().value_or(0) > 0 && gemm.channels().constant().value_or(0) >= 16 && has_matrix_map(gemm.a) &&
          has_matrix_map(columns_as_rows(gemm.b)) && (!gemm.is_convolution || supports_tma_im2col(gemm));
 }
 
@@ -98,10 +99,11 @@ TemplateCall WgmmaPipeline::describe(const GemmProblem& gemm) const {
   call.flag("a_is_batched", stride_of(gemm.a, 0) != 0).flag("b_is_batched", stride_of(gemm.b, 0) != 0);
   const Expr box_rows = min(gemm.m, tiling.m);
   call.size("box_rows", box_rows);
-  call.tensor_map("a_map", gemm.is_convolution ? im2col_map(gemm, box_rows, k_bytes)
-                                               : matrix_map(gemm.a, input_address(0), box_rows, tiling.k));
-  call.tensor_map("b_map",
-                  matrix_map(columns_as_rows(gemm.b), input_address(1), tiling.n / multicast_blocks, tiling.k));
+  TensorMap a_map = gemm.is_convolution ? im2col_map(gemm, box_rows, k_bytes)
+                                        : matrix_map(gemm.a, input_address(0), box_rows, tiling.k);
+  TensorMap b_map = matrix_map(columns_as_rows(gemm.b), input_address(1), tiling.n / multicast_blocks, tiling.k);
+  a_map.rounds_to_tf32 = b_map.rounds_to_tf32 = gemm.element() == DataType::float32;
+  call.tensor_map("a_map", a_map).tensor_map("b_map", b_map);
   return call;
 }
 

@@ -39,7 +39,7 @@ class PersistentConfig {
     // With a slot for each chunk a warp never waits for its TMA stores, but pipeline stages matter more.
     const int chunks = shape.m / shape.team_warpgroups / 64 * shape.n / chunk_n_;
     const int chunk_bytes = 16 * chunk_n_ * output_element_bytes(gemm).second;
-    const int column_param_bytes = shape.n * (gemm.epilogue.quantized ? 8 : 2);
+    const int column_param_bytes = shape.n * (gemm.epilogue.quantized ? 8 : gemm.element_bytes());
     for (slots_ = chunks;; --slots_) {
       if (chunks % slots_ != 0) continue;
       const int64_t epilogue_bytes = round_up(warpgroups() * 4 * (slots_ * chunk_bytes + column_param_bytes), 16);
