@@ -50,6 +50,7 @@ std::vector<Family> operator_families() {
           onnx_runtime_layer_operators(),
           onnx_runtime_normalization_operators(),
           onnx_runtime_quantized_operators(),
+          onnx_runtime_tensor_operators(),
           signal_operators(),
           loss_operators(),
           random_operators(),
@@ -161,9 +162,7 @@ std::string OperatorSet::list_unsupported() const {
   std::map<std::string, std::vector<std::string>> unsupported;
   for_each_needed_node([&](const onnx::Node& node, int opset, const onnx::Node* call) {
     if (find_plugin(node) || find_operator(node, opset)) return;
-    unsupported[unsupported_text(node, opset)].push_back(
-        call != nullptr ? fmt::format("{}, in its function at node {}", node_label(*call), node_label(node))
-                        : node_label(node));
+    unsupported[unsupported_text(node, opset)].push_back(node_label(node, call));
   });
   if (unsupported.empty()) return {};
   const std::string list = join(unsupported, "; ", [](const auto& entry) {
@@ -177,6 +176,11 @@ std::string OperatorSet::list_unsupported() const {
 void OperatorSet::refuse_unsupported() const {
   const std::string list = list_unsupported();
   if (list.empty()) return;
+  // The file does not say in which blocks its weights are laid out.
+  if (list.find("\"com.microsoft.nchwc.") != std::string::npos) {
+    fail(Code::unsupported, Remedy{"these suit only the CPU that optimised the model; save it at ORT_ENABLE_EXTENDED"},
+         "unsupported {}", list);
+  }
   fail(Code::unsupported,
        Remedy{"export the model with the operators in docs/operators.md, or give these as functions or "
               "plugins (docs/plugins.md)"},

@@ -43,6 +43,7 @@ Family onnx_runtime_attention_operators();
 Family onnx_runtime_layer_operators();
 Family onnx_runtime_normalization_operators();
 Family onnx_runtime_quantized_operators();
+Family onnx_runtime_tensor_operators();
 Family pooling_operators();
 Family quantization_operators();
 Family random_operators();

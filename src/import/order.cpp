@@ -88,7 +88,8 @@ class Sorter {
 
 }  // namespace
 
-std::string node_label(const onnx::Node& node) {
+std::string node_label(const onnx::Node& node, const onnx::Node* call) {
+  if (call != nullptr) return fmt::format("{}{}{}", node_label(*call), within_call, node_label(node));
   const std::string& name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
   const std::string type = quote(node.op_type);
   return fmt::format("{} ({})", quote(name), type.substr(1, type.size() - 2));

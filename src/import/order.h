@@ -6,8 +6,11 @@
 
 namespace ingot::frontend {
 
-/// `"encoder/proj" (MatMul)`. A node with no name goes by its first output.
-std::string node_label(const onnx::Node& node);
+/// `"encoder/proj" (MatMul)`. A node with no name goes by its first output. For a node within a function, `call` is
+/// the model's node that leads there.
+std::string node_label(const onnx::Node& node, const onnx::Node* call = nullptr);
+/// What stands between the two in such a label.
+constexpr std::string_view within_call = ", in its function at node ";
 
 /// The node's inputs, and the outer names that its subgraphs read.
 std::vector<std::string_view> names_read(const onnx::Node& node);

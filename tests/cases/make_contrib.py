@@ -79,6 +79,12 @@ def activations(rng):
     biased = x.value + bias
     yield Case("BiasSplitGelu", x, bias, expected=[biased[..., :4] * gelu(biased[..., 4:])])
     yield Case("BiasAdd", x, bias, skip, expected=[biased + skip.value])
+    scores = Fed(normal(rng, 2, 3, 4, 5), "bhst")
+    for axis, inner, shape, axes in [(3, 1, (2, 1, 1, 5), "b..t"), (3, 0, (4, 5), "st"), (2, 0, (1, 3, 4, 5), ".hst")]:
+        mask = Fed(normal(rng, *shape), axes)
+        powers = np.exp(scores.value + mask.value)
+        expected = [powers / powers.sum(tuple(range(axis, 4)), keepdims=True)]
+        yield Case("BiasSoftmax", scores, mask, axis=axis, is_inner_broadcast=inner, expected=expected)
 
 
 def layer_norms(rng):
@@ -138,6 +144,9 @@ def layers(rng):
     plain = Case("Conv", image, filters, bias, domain="", **window).results()[0]
     pixels, expected = Fed(np.moveaxis(image.value, 1, 3), "bhw"), [np.moveaxis(plain, 1, 3)]
     yield Case("NhwcConv", pixels, np.moveaxis(filters, 1, 3), bias, expected=expected, **window)
+    skip = Fed(np.moveaxis(residual.value, 1, 3), "bhw")
+    expected = [np.maximum(expected[0] + skip.value, 0)]
+    yield Case("NhwcFusedConv", pixels, filters, bias, skip, activation="Relu", expected=expected, **window)
     codes = Fed(rng.integers(0, 256, (2, 5, 6, 4), np.uint8), "bhw")
     yield Case("NhwcMaxPool", codes, kernel_shape=[2, 3], strides=[2, 1])
     # Whole scales keep every result clear of a tie in rounding.
@@ -147,7 +156,11 @@ def layers(rng):
     rows, weights = Fed(normal(rng, 3, 4), "b"), normal(rng, 6, 4)
     for name in "Relu Tanh Sigmoid Softplus Softsign LeakyRelu Elu ThresholdedRelu".split():
         yield Case("FusedGemm", rows, weights, bias, transB=1, alpha=0.5, activation=name, activation_alpha=0.3)
-    yield Case("FusedGemm", rows, weights.T, activation="HardSigmoid", activation_alpha=0.3, activation_beta=0.4)
+    for name in "HardSigmoid", "ScaledTanh", "ParametricSoftplus":
+        yield Case("FusedGemm", rows, weights.T, activation=name, activation_alpha=0.3, activation_beta=0.4)
+    powers = np.exp(rows.value @ weights.T / 2)
+    expected = [powers / powers.sum(1, keepdims=True)]
+    yield Case("FusedMatMulActivation", rows, weights, transB=1, alpha=0.5, activation="Softmax", expected=expected)
     yield Case("FusedGemm", rows, weights.T, activation="Selu", activation_alpha=1.5, activation_gamma=1.1)
     expected = Case("FastGelu", Fed(rows.value @ weights.T), bias).results()
     yield Case("GemmFastGelu", rows, weights.T, bias, expected=expected)
@@ -253,6 +266,32 @@ def position_encodings(rng):
         inputs = table.T.reshape(table.shape), length, length  # As ONNX Runtime's optimiser stores it.
         yield Case("RelativePositionBias", *inputs, max_distance=128, is_bidirectional=both_ways, expected=expected)
 
+    shift, relative, weights, bias, by_head = (
+        normal(rng, *s) for s in [(16,), (1, 2, 3, 3), (8, 6), (6,), (1, 2, 1, 1)]
+    )
+    projected = (x.value + shift).reshape(2, 3, 2, 8).swapaxes(1, 2) @ weights + bias
+    update, reset = (1 / (1 + np.exp(-half.sum(3, keepdims=True))) for half in np.split(projected, 2, 3))
+    inputs, expected = (x, shift, relative, weights, bias, by_head), [(update * (reset * by_head - 1) + 2) * relative]
+    yield Case("GatedRelativePositionBias", *inputs, num_heads=2, expected=expected)
+
+
+def general_operators(rng):
+    x, points = Fed(normal(rng, 2, 3, 4, 5), "b.hw"), Fed(normal(rng, 3, 4), "n")
+    for metric in "euclidean", "sqeuclidean":
+        yield Case("CDist", points, normal(rng, 5, 4), metric=metric)
+    yield Case("ExpandDims", x, i32(-2))
+    yield Case("GatherND", x, Fed(i32([[1, 2], [0, 1]]), "n"))
+    yield Case("GridSample", x, Fed(normal(rng, 2, 3, 3, 2), "b"), mode="bilinear", padding_mode="border")
+    yield Case("MatMulInteger16", *(Fed(rng.integers(-9999, 9999, (4, 4), np.int16)) for _ in range(2)))
+    yield Case("Pad", x, np.array([0, 0, 1, 2, 0, 1, 0, -1]), f32([2]))
+    yield Case("Range", Fed(i32(2)), Fed(i32(7)))
+    yield Case("Trilu", x, np.array(1), upper=0)
+    yield Case("UnfoldTensor", x, dim=2, size=2, step=2)
+    yield Case("MemcpyToHost", x, domain="", expected=[x.value])
+    for size, axes in [(3, "b"), (20, "bnn")]:
+        # Its largest elements lie off the diagonal, so rows must be swapped.
+        yield Case("Inverse", Fed(normal(rng, 2, size, size, scale=0.1) + f32(np.eye(size)[::-1]), axes))
+
 
 def quantized_layers(rng):
     # Without VNNI, ONNX Runtime's accumulators saturate unless the weights have only 7 bits.
@@ -299,6 +338,7 @@ FAMILIES = [
     multi_head_attention,
     grouped_attention,
     position_encodings,
+    general_operators,
     quantized_layers,
     quantized_tables,
 ]

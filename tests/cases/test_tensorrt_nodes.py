@@ -84,6 +84,46 @@ def write_nms(root):
         write_plugin(root / f"not_caffe_{most}", "BatchedNMS_TRT", runs, keepTopK=most, **limits, **options)
 
 
+def write_mmdeploy_nms(root):
+    limits = {"num_classes": 3, "background_label_id": 1, "score_threshold": 0.4, "iou_threshold": 0.3}
+    options = {"is_normalized": 0, "clip_boxes": 0, "return_index": 1}
+    for box_classes, top, most in ((1, -1, 30), (3, 10, 4)):
+        runs = []
+        for boxes, scores in scenes(box_classes):
+            _, best, confidence, classes = detect(boxes, scores, most, background=1, top=top % 100, no_class=-1)
+            by_class = boxes.swapaxes(1, 2).reshape(len(boxes), 1, -1, 4)
+            indices = np.where(classes < 0, -1, (by_class == best[:, :, None]).all(3).argmax(2))
+            runs.append(([boxes, scores], [np.dstack([best, confidence]), np.int32(classes), np.int32(indices)]))
+        model = model_of([], {})
+        model.graph.CopyFrom(
+            onnx.parser.parse_graph(f"g (float[b, n, {box_classes}, 4] x, float[b, n, 3] s) => (y, c, i) {{}}")
+        )
+        settings = limits | options | {"topk": top, "keep_topk": most, "domain": "mmdeploy"}
+        model.graph.node.append(helper.make_node("TRTBatchedNMS", ["x", "s"], ["y", "c", "i"], **settings))
+        write_expected(root / f"mmdeploy_nms_{most}", model, runs)
+
+
+def write_mmdeploy_layers(root):
+    x, indices = floats(2, 5, 4), np.int32([[4, 0, 0], [1, 3, 2]])
+    write(root / "gather_topk", [node("mmdeploy.GatherTopk", "x i")], {"x": x, "i": indices}, x[[[0], [1]], indices])
+    feeds = {"anchors": floats(3, 4), "h": floats(2), "w": floats(5)}
+    priors = np.float32([anchor + [j * 8, i * 4] * 2 for i, j in np.ndindex(2, 5) for anchor in feeds["anchors"]])
+    write(root / "priors", [node("mmdeploy.GridPriorsTRT", "anchors h w", stride_h=4, stride_w=8)], feeds, priors)
+    feeds = {"x": floats(2, 3, 4, 5), "scale": floats(3), "bias": floats(3)}
+    norm = node("mmdeploy.TRTInstanceNormalization", "x scale bias", epsilon=0.1)
+    write(root / "instance_norm", [norm], feeds, standard("InstanceNormalization", feeds, epsilon=0.1))
+    for corners, transformation in enumerate(["half_pixel", "align_corners"]):
+        resize = node("Resize", "x roi scales", mode="cubic", coordinate_transformation_mode=transformation)
+        image = {"x": feeds["x"]}
+        y = oracles.run(model_of([resize], image, roi=floats(0), scales=np.float32([1, 1, 2, 3])), [image])[0][0]
+        bicubic = node("mmdeploy.TRTBicubicInterpolate", "x", scale_factor=[2.0, 3.0], align_corners=corners)
+        write(root / f"bicubic_{corners}", [bicubic], image, y)
+    feeds = {"q": floats(2, 3, 4), "k": x, "v": floats(2, 5, 4), "mask": floats(3, 5)}
+    powers = np.exp(feeds["q"] @ x.swapaxes(1, 2) / 2 + feeds["mask"])
+    attention = node("mmdeploy.ScaledDotProductAttentionTRT", "q k v mask")
+    write(root / "attention_scaled", [attention], feeds, powers / powers.sum(2, keepdims=True) @ feeds["v"])
+
+
 def write_fp8(root):
     e4m3 = helper.tensor_dtype_to_np_dtype(TensorProto.FLOAT8E4M3FN)
     for name, scale, axis in (("tensor", np.float32(2**-8), {}), ("axis", np.float32([0.5, 2**-8, 2]), {"axis": 1})):
@@ -197,6 +237,8 @@ def cases(tmp_path_factory):
     root = tmp_path_factory.mktemp("tensorrt")
     for write_kind in (
         write_nms,
+        write_mmdeploy_nms,
+        write_mmdeploy_layers,
         write_fp8,
         write_deformable_attention,
         write_grid_sampler,

@@ -65,17 +65,33 @@ struct Detections {
   Array kept;
 };
 
-/// The plugins' outputs: a count, then the best `most` of the kept. Their shapes do not depend on data.
+/// The best `most` of the kept detections, in order. Their shapes do not depend on data.
+class BestDetections {
+ public:
+  BestDetections(const Detections& all, int64_t most)
+      : most_(most),
+        best_(top_k(where(all.kept, all.scores, -HUGE_VAL), 1, min(all.scores.dim(1), most)).indices),
+        kept_(take_along(all.kept, best_, 1)) {}
+
+  Array count() const { return sum(cast(kept_, DataType::int32), {1}); }
+  /// Their boxes or other values, from those of all, and then `blank`.
+  Array of(const Array& values, int blank, DataType type) const {
+    const Array chosen = values.rank() == 3 ? take_boxes(values, best_) : take_along(values, best_, 1);
+    const Array shown = where(placed_at(kept_, 0, chosen.rank()), chosen, blank);
+    return cast(pad(shown, 1, 0, most_ - best_.dim(1), blank), type);
+  }
+
+ private:
+  int64_t most_;
+  Array best_;
+  Array kept_;
+};
+
+/// The outputs of TensorRT's plugins.
 Outputs best_detections(const Detections& all, int64_t most, DataType type, DataType class_type, int no_class) {
-  const Expr count = min(all.scores.dim(1), most);
-  const Array best = top_k(where(all.kept, all.scores, -HUGE_VAL), 1, count).indices;
-  const Array kept = take_along(all.kept, best, 1);
-  const auto filled = [&](const Array& chosen, int blank, DataType to) {
-    return cast(pad(where(placed_at(kept, 0, chosen.rank()), chosen, blank), 1, 0, most - count, blank), to);
-  };
-  return {sum(cast(kept, DataType::int32), {1}), filled(take_boxes(all.boxes, best), 0, type),
-          filled(take_along(all.scores, best, 1), 0, type),
-          filled(take_along(all.classes, best, 1), no_class, class_type)};
+  const BestDetections best(all, most);
+  return {best.count(), best.of(all.boxes, 0, type), best.of(all.scores, 0, type),
+          best.of(all.classes, no_class, class_type)};
 }
 
 /// [B, N, C], which some exporters give a fourth axis.
@@ -164,18 +180,55 @@ Array batched_nms_survivors(NodeContext& node, const Array& boxes, const Array& 
   return survivors(measured, eligible, emitter.full(DataType::float32, {}, limit), emitter.iota({}, most));
 }
 
-Outputs import_batched_nms(NodeContext& node) {
+/// The best boxes of each class, [B, C, K], before suppression.
+struct Candidates {
+  Array boxes;
+  Array scores;
+  Array classes;
+  Array anchors;
+  Array eligible;
+
+  Detections with_survivors(const Array& kept, bool clips) const {
+    return {merge_axes(clips ? clamp(boxes, 0, 1) : boxes, 1), merge_axes(scores, 1), merge_axes(classes, 1),
+            merge_axes(kept, 1)};
+  }
+};
+
+Candidates candidates_by_class(NodeContext& node, int64_t most, float threshold, int64_t background) {
   const Array scores = transpose(plugin_scores(node), {0, 2, 1});
-  const TopKResult ranked = top_k(scores, 2, min(scores.dim(2), positive_count(node, "topK")));
-  const Array boxes = take_boxes(transpose(plugin_boxes(node.input(0)), {0, 2, 1, 3}), ranked.indices);
+  const TopKResult ranked = top_k(scores, 2, min(scores.dim(2), most));
   const Array classes = broadcast_to(indices_along(scores, 1), ranked.values.shape());
-  const Array eligible =
-      (ranked.values > node.real("scoreThreshold")) & ~equal(classes, node.integer("backgroundLabelId", -1));
+  return {take_boxes(transpose(plugin_boxes(node.input(0)), {0, 2, 1, 3}), ranked.indices), ranked.values, classes,
+          ranked.indices, (ranked.values > threshold) & ~equal(classes, background)};
+}
+
+Outputs import_batched_nms(NodeContext& node) {
+  const Candidates all = candidates_by_class(node, positive_count(node, "topK"), node.real("scoreThreshold"),
+                                             node.integer("backgroundLabelId", -1));
   const int64_t most = positive_count(node, "keepTopK");
-  const Array kept = batched_nms_survivors(node, boxes, eligible, most);
-  const Detections found = {merge_axes(node.flag("clipBoxes", true) ? clamp(boxes, 0, 1) : boxes, 1),
-                            merge_axes(ranked.values, 1), merge_axes(classes, 1), merge_axes(kept, 1)};
-  return best_detections(found, most, node.input(0).type(), node.input(0).type(), -1);
+  const Array kept = batched_nms_survivors(node, all.boxes, all.eligible, most);
+  return best_detections(all.with_survivors(kept, node.flag("clipBoxes", true)), most, node.input(0).type(),
+                         node.input(0).type(), -1);
+}
+
+/// Gives boxes with their scores, classes, and indices into the boxes. It adds no pixel to a box's sides, whatever
+/// `is_normalized` says.
+Outputs import_mmdeploy_batched_nms(NodeContext& node) {
+  Emitter& emitter = node.emitter();
+  const int64_t top = node.integer("topk", 0), most = positive_count(node, "keep_topk");
+  const Candidates all = candidates_by_class(node, top > 0 ? top : any_size.max, node.real("score_threshold"),
+                                             node.integer("background_label_id", 0));
+  // A box whose corners are the wrong way round overlaps nothing.
+  const Array start = box_half(all.boxes, 0), measured = concat({start, maximum(box_half(all.boxes, 1), start)}, -1);
+  const Array limit = emitter.full(DataType::float32, {}, node.real("iou_threshold"));
+  const Detections found = all.with_survivors(survivors(measured, all.eligible, limit, emitter.iota({}, most)),
+                                              node.flag("clip_boxes", true));
+  const Array boxes = plugin_boxes(node.input(0));
+  const Array indices = merge_axes(minimum(all.classes, boxes.dim(2) - 1) * boxes.dim(1) + all.anchors, 1);
+  const BestDetections best(found, most);
+  const DataType type = node.input(0).type();
+  return {concat({best.of(found.boxes, 0, type), unsqueeze(best.of(found.scores, 0, type), 2)}, 2),
+          best.of(found.classes, -1, DataType::int32), best.of(indices, -1, DataType::int32)};
 }
 
 }  // namespace
@@ -189,6 +242,7 @@ Family detection_operators() {
       {"EfficientNMS_TRT", any_domain, import_efficient_nms,
        "TensorRT's plugin, built in. Considers the 5,000 best scores."},
       {"NonMaxSuppression", 10, import_non_max_suppression},
+      {"TRTBatchedNMS", any_domain, import_mmdeploy_batched_nms, "mmdeploy's plugin, built in."},
   };
   return {"Detection", table};
 }

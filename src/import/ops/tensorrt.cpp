@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "import/array/interpolation.h"
 #include "import/operators.h"
+#include "import/resize_axis.h"
 #include "import/sampling.h"
 
 namespace ingot::frontend {
@@ -179,10 +180,59 @@ Outputs import_mmcv_multi_level_roi_align(NodeContext& node) {
   return y;
 }
 
+/// The indices have the leading axes of the data, and the last of those is the one that they address.
+Outputs import_gather_topk(NodeContext& node) {
+  const Array x = node.input(0), indices = cast(node.input(1), DataType::int64);
+  const Dims shape = joined(indices.shape(), dims_between(x.shape(), indices.rank(), x.rank()));
+  return take_along(x, broadcast_to(placed_at(indices, 0, x.rank()), shape), normalize_axis(-1, indices.rank()));
+}
+
+/// Anchors at each cell of a grid, whose height and width are the lengths of the second and third inputs.
+Outputs import_grid_priors(NodeContext& node) {
+  const Array given = node.input_of_rank(0, 2);
+  const Array anchors = conformed(given, {given.dim(0), 4}, "an anchor needs four coordinates");
+  const auto shifts = [&](int axis, const std::string& stride) {
+    return placed_at(node.emitter().arange(node.input(1 + axis).dim(0)) * node.integer(stride), axis, 4);
+  };
+  const Array shift = where(equal(node.emitter().arange(4) % 2, 0), shifts(1, "stride_w"), shifts(0, "stride_h"));
+  return merge_axes(merge_axes(anchors + cast(shift, anchors.type()), 0), 0);
+}
+
+Outputs import_bicubic_interpolate(NodeContext& node) {
+  Array x = node.input_of_rank(0, 4);
+  const std::vector<float> scales = node.reals("scale_factor");
+  if (scales.size() != 2) fail_validation("it needs a scale for the height and one for the width");
+  const ResizeMethod method = {"cubic", node.flag("align_corners") ? "align_corners" : "half_pixel"};
+  for (int axis = 2; axis < 4; ++axis) {
+    const float scale = scales[axis - 2];
+    if (!(scale >= 1 && scale < 1e6F) || scale != std::floor(scale))
+      fail_validation("its scales must be whole numbers");
+    const auto factor = static_cast<int64_t>(scale);
+    x = resize_axis(x, {axis, x.dim(axis) * factor, Ratio{factor}}, method);
+  }
+  return x;
+}
+
+/// Of [batch, tokens, channels], with an optional additive mask. The second output is the softmax.
+Outputs import_mmdeploy_attention(NodeContext& node) {
+  const Array q = node.input_of_rank(0, 3);
+  const Array root = apply(Function::sqrt, cast(node.emitter().iota({}, q.dim(2)), DataType::float32));
+  const Array scores =
+      matmul(q / node.emitter().simplified(cast(root, q.type())), move_axis(node.input_of_rank(1, 3), 1, 2));
+  const Array weights = softmax(node.has_input(3) ? scores + broadcast_to(node.input(3), scores.shape()) : scores, 2);
+  return {matmul(weights, node.input_of_rank(2, 3)), weights};
+}
+
+Outputs import_mmdeploy_instance_norm(NodeContext& node) {
+  return import_as("InstanceNormalization", node);
+}
+
 }  // namespace
 
 Family tensorrt_operators() {
   static constexpr Operator table[] = {
+      {"GatherTopk", any_domain, import_gather_topk},
+      {"GridPriorsTRT", any_domain, import_grid_priors},
       {"MMCVDeformConv2d", any_domain, in_float32<import_mmcv_deform_conv<false>>},
       {"MMCVModulatedDeformConv2d", any_domain, in_float32<import_mmcv_deform_conv<true>>},
       {"MMCVMultiLevelRoiAlign", any_domain, in_float32<import_mmcv_multi_level_roi_align>,
@@ -192,6 +242,9 @@ Family tensorrt_operators() {
       {"ModulatedDeformConv2d", any_domain, in_float32<import_trt_modulated_deform_conv>},
       {"MultiscaleDeformableAttnPlugin_TRT", any_domain, in_float32<import_trt_deformable_attention>},
       {"ROIAlign_TRT", any_domain, in_float32<import_trt_roi_align>, "Waits for the device if `sampling_ratio` is 0."},
+      {"ScaledDotProductAttentionTRT", any_domain, import_mmdeploy_attention},
+      {"TRTBicubicInterpolate", any_domain, in_float32<import_bicubic_interpolate>, "Whole scales, as in the plugin."},
+      {"TRTInstanceNormalization", any_domain, import_mmdeploy_instance_norm},
       {"TRT_FP8DequantizeLinear", any_domain, import_trt_fp8_dequantize},
       {"TRT_FP8QuantizeLinear", any_domain, import_trt_fp8_quantize, "Gives float8e4m3fn."},
       {"grid_sampler", any_domain, import_mmcv_grid_sampler, "As PyTorch's `grid_sample`."},

@@ -305,6 +305,18 @@ Outputs import_relative_position_bias(NodeContext& node) {
   return reindex(by_offset, shape, {{at[1], at[3] - at[2] + length}});
 }
 
+Outputs import_gated_relative_position_bias(NodeContext& node) {
+  refuse_feature(node.has_input(6), "`token_offset`");
+  const Array q = split_heads(with_projection_bias(node.input_of_rank(0, 3), node.input(1)), node.integer("num_heads"));
+  const Array projected = matmul(q, node.input_of_rank(3, 2));
+  const Array halves = split_axis(projected + broadcast_to(node.input(4), projected.shape()), 3, 2);
+  const Array gates = apply(Function::sigmoid, sum(halves, {4}));
+  const Array by_head = conformed(node.input(5), {1, q.dim(1), 1, 1}, "it needs one factor a head");
+  const Array bias =
+      conformed(node.input(2), {1, q.dim(1), q.dim(2), q.dim(2)}, "the positions do not fit the queries");
+  return (pick(gates, 3, 0) * (pick(gates, 3, 1) * by_head - 1) + 2) * bias;
+}
+
 }  // namespace
 
 Family onnx_runtime_attention_operators() {
@@ -312,6 +324,8 @@ Family onnx_runtime_attention_operators() {
   static constexpr Operator table[] = {
       {"com.microsoft.Attention", only, import_contrib_attention,
        "No `do_rotary`, shared cache buffer, or mask of 4 axes or of 3B + 2 entries.", only},
+      {"com.microsoft.GatedRelativePositionBias", only, import_gated_relative_position_bias, "No `token_offset`.",
+       only},
       {"com.microsoft.GroupQueryAttention", only, import_group_query_attention,
        "No quantised or windowed cache, Q and K norms, `query_seqlens` or `output_qk`. Not fused with `softcap` or "
        "sinks. The cache is copied on each run.",

@@ -25,6 +25,9 @@ Array fused_activation(NodeContext& node, const Array& x, const std::vector<floa
   if (name == "Softplus") return softplus(x);
   if (name == "Softsign") return softsign(x);
   if (name == "ThresholdedRelu") return thresholded_relu(x, parameter(0));
+  if (name == "ScaledTanh") return apply(Function::tanh, x * parameter(1)) * parameter(0);
+  if (name == "ParametricSoftplus") return softplus(x * parameter(1)) * parameter(0);
+  if (name == "Softmax") return softmax(x, node.integer("activation_axis", -1));
   fail(Code::unsupported, Remedy{"save the model at ONNX Runtime's basic level of optimisation"},
        "the activation {} is not supported", quote(name));
 }
@@ -35,12 +38,16 @@ Outputs import_fused_conv(NodeContext& node) {
   return fused_activation(node, y, node.reals("activation_params", std::vector<float>()));
 }
 
-Outputs import_fused_gemm(NodeContext& node) {
+std::vector<float> named_parameters(NodeContext& node) {
   std::vector<float> parameters;
   for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"}) {
     if (node.has(name)) parameters.push_back(node.real(name));
   }
-  return fused_activation(node, import_as("Gemm", node).items[0].tensor, parameters);
+  return parameters;
+}
+
+Outputs import_fused_gemm(NodeContext& node) {
+  return fused_activation(node, import_as("Gemm", node).items[0].tensor, named_parameters(node));
 }
 
 Outputs import_fused_matmul(NodeContext& node) {
@@ -52,6 +59,10 @@ Outputs import_fused_matmul(NodeContext& node) {
   const Array a = operand(0, "A"), b = operand(1, "B");
   const double alpha = node.real("alpha", 1);
   return alpha == 1 ? matmul(a, b) : matmul(a, b) * alpha;
+}
+
+Outputs import_fused_matmul_activation(NodeContext& node) {
+  return fused_activation(node, import_fused_matmul(node).items[0].tensor, named_parameters(node));
 }
 
 Outputs import_gemm_fast_gelu(NodeContext& node) {
@@ -72,6 +83,14 @@ Outputs import_nhwc_conv(NodeContext& node) {
   return import_channels_last("Conv", node, 2);
 }
 
+/// Unlike NhwcConv's, its weights are in the standard layout.
+Outputs import_nhwc_fused_conv(NodeContext& node) {
+  for (const size_t position : {0, 3}) {
+    if (node.has_input(position)) node.items()[position] = move_axis(node.input(position), -1, 1);
+  }
+  return move_axis(import_fused_conv(node).items[0].tensor, 1, -1);
+}
+
 Outputs import_nhwc_max_pool(NodeContext& node) {
   return import_channels_last("MaxPool", node, 1);
 }
@@ -87,10 +106,12 @@ Family onnx_runtime_layer_operators() {
   constexpr int only = 1;
   static constexpr Operator table[] = {
       {"com.microsoft.FusedConv", only, import_fused_conv, "", only},
-      {"com.microsoft.FusedGemm", only, import_fused_gemm, "Not with ScaledTanh or ParametricSoftplus.", only},
+      {"com.microsoft.FusedGemm", only, import_fused_gemm, "", only},
       {"com.microsoft.FusedMatMul", only, import_fused_matmul, "", only},
+      {"com.microsoft.FusedMatMulActivation", only, import_fused_matmul_activation, "", only},
       {"com.microsoft.GemmFastGelu", only, import_gemm_fast_gelu, "", only},
       {"com.microsoft.NhwcConv", only, import_nhwc_conv, "", only},
+      {"com.microsoft.NhwcFusedConv", only, import_nhwc_fused_conv, "", only},
       {"com.microsoft.NhwcMaxPool", only, import_nhwc_max_pool, "", only},
       {"com.microsoft.QLinearConv", only, import_contrib_qlinear_conv, "", only},
       {"com.microsoft.TransposeMatMul", only, import_fused_matmul, "", only},
