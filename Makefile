@@ -41,7 +41,7 @@ deb: all
 # Records the public surface, which tests/surface and tests/python then hold.
 pins: all configure-tests
 	cmake --build $(BUILD) --parallel $(JOBS) --target ingot_python
-	python3 tests/surface/surface.py $(INGOT)
+	PYTHONPATH=tools python3 tests/surface/surface.py $(INGOT)
 	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python tests/python/python_surface.py
 
 demo: all

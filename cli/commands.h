@@ -21,6 +21,7 @@ struct Arguments {
   int threads = 0;
   int streams = 1;
   double seconds = 1;
+  std::optional<double> timeout;  ///< In seconds, for building or loading.
   double peak_tflops = 0;
   double peak_gbps = 0;
   bool random = false;

@@ -53,6 +53,8 @@ void add_build_options(CLI::App& command, Arguments& args) {
     if (flag.scope == FlagScope::models) added->group("Build options");
   });
   command.get_option("--save-calibration")->each([&](const std::string& path) { args.saved_calibration = path; });
+  add_value(command, "--timeout", "S", "Fail if the build takes longer, whatever its phase",
+            [&](const std::string& value) { args.timeout = flags::parse_seconds(value); });
   add_plugin_option(command, args);
   command.add_flag("-v,--verbose", args.verbose, "Say what happens");
 }

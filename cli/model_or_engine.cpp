@@ -46,6 +46,16 @@ std::vector<TensorInfo> followed_by(std::vector<TensorInfo> front, const std::ve
   return front;
 }
 
+ProgressCallback with_timeout(ProgressCallback show, double seconds) {
+  return [show = std::move(show), seconds, stopwatch = Stopwatch()](const Progress& progress) {
+    if (stopwatch.ms() > seconds * 1000) {
+      fail(Code::cancelled, Remedy{"allow more, or shorten the tuning with --time-limit"},
+           "the timeout of {} s passed while {}", seconds, progress.phase);
+    }
+    return !show || show(progress);
+  };
+}
+
 }  // namespace
 
 ModelOrEngine::ModelOrEngine(const Arguments& args) : args_(args) {
@@ -63,7 +73,7 @@ ModelOrEngine::ModelOrEngine(const Arguments& args) : args_(args) {
 
 Engine ModelOrEngine::open(BuildOptions options) const {
   options.logger = console_logger(args_.verbose);
-  options.progress = console_progress();
+  options.progress = args_.timeout ? with_timeout(console_progress(), *args_.timeout) : console_progress();
   if (network_) return build(*network_, options);
   refuse_build_flags();
   const LoadOptions load{

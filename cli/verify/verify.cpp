@@ -49,7 +49,8 @@ std::vector<Tensor> read_expected(const Arguments& args, const EngineWithInputs&
     if (given != wanted) refuse_data(args, fmt::format("it gives {} of the model's {} {}", given, wanted, what));
   };
   if (paths.empty()) return {};
-  expect_count("inputs", opened.inputs.size(), opened.engine.inputs().size());
+  const auto is_given = [&](const TensorInfo& input) { return opened.inputs.contains(input.name); };
+  expect_count("inputs", std::ranges::count_if(opened.engine.inputs(), is_given), opened.engine.inputs().size());
   expect_count("outputs", paths.size(), opened.engine.outputs().size());
   const Tensors by_name = read_inputs(paths, opened.engine.outputs());
   std::vector<Tensor> tensors;
@@ -57,17 +58,24 @@ std::vector<Tensor> read_expected(const Arguments& args, const EngineWithInputs&
   return tensors;
 }
 
-verification::BuildUnderTest subject_of(const Compiled& compiled, const onnx::Model& model, const Tensors& inputs,
+/// The plan that runs these inputs. The case's model is restated as that plan was compiled from it.
+verification::BuildUnderTest subject_of(const Compiled& compiled, verification::Case& whole,
                                         const std::vector<Plugin>& plugins) {
-  for (const auto& [name, tensor] : inputs) {
-    if (compiled.find_input(name) >= 0) continue;
-    fail(Code::unsupported, Remedy{"leave it out"}, "the optional input {} cannot be given here", quote(name));
-  }
-  const InputReader read = [&](int input) -> const Tensor& { return inputs.at(compiled.inputs()[input].name); };
+  std::map<std::string, Shape> shapes;
+  for (const auto& [name, tensor] : whole.inputs) shapes[name] = tensor.shape();
+  const Feed feed = compiled.feed_of(shapes);
+  const InputReader read = [&](int input) -> const Tensor& {
+    const int64_t optional = input - std::ssize(compiled.inputs());
+    return whole.inputs.at(optional < 0 ? compiled.inputs()[input].name : feed.optional[optional]);
+  };
+  const Specialization plan = compiled.specialize(read, feed);
   BuildOptions options = compiled.image().options;
   options.plugins = plugins;
+  onnx::Model& model = whole.model;
+  require_inputs(model, feed.optional);
+  if (plan.fit) ensure(fit_inputs(model, options.shapes, feed.shapes, *plan.fit), "a fitted plan's shapes fit");
   const Target& target = compiled.device().target();
-  return {compiled.executable() ? compiled.executable() : compiled.specialize(read).executable,
+  return {plan.executable,
           backend_for(target.kind),
           import_options_of(options),
           {.device = target.kind,
@@ -105,7 +113,7 @@ bool verify_command(const Arguments& given) {
   // Reports a bad input with the usual message. Unlike `run`, it does not switch to FP32 after an overflow.
   ExecutionContext(Internals::shared(engine), {}).try_run(whole.inputs);
 
-  verification::BuildUnderTest subject = subject_of(compiled, whole.model, whole.inputs, args.build.plugins);
+  verification::BuildUnderTest subject = subject_of(compiled, whole, args.build.plugins);
   const verification::Report report = verification::verify(
       std::move(subject), std::move(whole),
       {args.tolerance, !args.reduced.empty(), make_reporter(console_logger(args.verbose), console_progress())});

@@ -60,7 +60,8 @@ void bind_engine(nb::module_& module) {
       .def("device", [](const Engine& engine) { return to_string(engine.device()); })
       .def("rebuild_reason", [](const Engine& engine) { return readable(engine.rebuild_reason()); })
       .def("inputs", [](const Engine& engine) { return list_of(engine.inputs()); })
-      .def("optional_inputs", [](const Engine& engine) { return list_of(internal::optional_inputs(engine)); })
+      .def("is_optional_input",
+           [](const Engine& engine, const std::string& name) { return internal::is_optional_input(engine, name); })
       .def("outputs", [](const Engine& engine) { return list_of(engine.outputs()); })
       .def("shape_ranges", shape_ranges)
       .def("output_shapes",

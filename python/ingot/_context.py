@@ -36,13 +36,8 @@ class EngineIO:
         self.known_shapes = known_shapes
         self._engine = engine
 
-    @functools.cached_property
-    def optional_inputs(self) -> frozenset[str]:
-        """Those that a run may leave out."""
-        return frozenset(name for name, _, _ in self._engine.optional_inputs())
-
     def is_input(self, name: str) -> bool:
-        return name in self.inputs or (name not in self.output_types and name in self.optional_inputs)
+        return name in self.inputs or (isinstance(name, str) and self._engine.is_optional_input(name))
 
     def expect_inputs(self, given: Mapping[str, object]) -> None:
         remedy = f"the engine's inputs are {_quoted(self.inputs)}"

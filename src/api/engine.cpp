@@ -158,8 +158,8 @@ const std::string& Engine::rebuild_reason() const noexcept {
   return state_->rebuild_reason;
 }
 
-const std::vector<TensorInfo>& internal::optional_inputs(const Engine& engine) {
-  return *translated([&] { return &Internals::compiled(engine).optional_inputs(); });
+bool internal::is_optional_input(const Engine& engine, std::string_view name) {
+  return translated([&] { return Internals::compiled(engine).find_optional(name) != nullptr; });
 }
 
 const std::vector<TensorInfo>& Engine::inputs() const noexcept {

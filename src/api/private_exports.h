@@ -11,8 +11,8 @@ INGOT_API std::string why_unbatchable(const Engine& engine);
 /// Whether the plan that was built takes these shapes of all the inputs. `why_unbatchable` speaks of no other plan.
 INGOT_API bool built_plan_takes(const Engine& engine, const std::map<std::string, Shape>& inputs);
 
-/// The inputs that a run may leave out, which `Engine::inputs` does not list.
-INGOT_API const std::vector<TensorInfo>& optional_inputs(const Engine& engine);
+/// Whether it is an input that a run may leave out, which `Engine::inputs` does not list.
+INGOT_API bool is_optional_input(const Engine& engine, std::string_view name);
 
 /// Whether a run has already hit an error that `wait` will throw. It does not block.
 INGOT_API bool has_deferred_error(const Context& context);

@@ -50,17 +50,6 @@ void check_input_shapes(const Executable& executable, const std::map<std::string
   for (const Check& check : plan.main.checks) test_if_known(check, known);
 }
 
-Feed feed_of(const Compiled& compiled, const std::map<std::string, Shape>& given) {
-  Feed feed;
-  for (const TensorInfo& input : compiled.inputs()) feed.shapes.push_back(given.at(input.name));
-  for (const auto& [name, shape] : given) {
-    if (compiled.find_input(name) >= 0) continue;
-    feed.optional.push_back(name);
-    feed.shapes.push_back(shape);
-  }
-  return feed;
-}
-
 bool own_plan_takes(const Compiled& compiled, const Feed& feed) {
   Sizes sizes;
   return compiled.executable() && feed.optional.empty() && !refusal_of(*compiled.executable(), feed.shapes, sizes);
@@ -71,7 +60,7 @@ std::shared_ptr<const Executable> plan_for(const Compiled& compiled, const std::
   const auto required =
       std::ranges::count_if(given, [&](const auto& entry) { return compiled.find_input(entry.first) >= 0; });
   if (required != std::ssize(compiled.inputs())) return required == std::ssize(given) ? compiled.executable() : nullptr;
-  const Feed feed = feed_of(compiled, given);
+  const Feed feed = compiled.feed_of(given);
   if (own_plan_takes(compiled, feed)) return compiled.executable();
   struct NeedsValues : std::exception {};
   return gated([&]() -> std::shared_ptr<const Executable> {
@@ -87,7 +76,7 @@ std::shared_ptr<const Executable> plan_for(const Compiled& compiled, const std::
 
 bool internal::built_plan_takes(const Engine& engine, const std::map<std::string, Shape>& inputs) {
   const Compiled& compiled = Internals::compiled(engine);
-  return translated([&] { return own_plan_takes(compiled, feed_of(compiled, inputs)); });
+  return translated([&] { return own_plan_takes(compiled, compiled.feed_of(inputs)); });
 }
 
 std::map<std::string, ShapeRange> Engine::shape_ranges() const {
@@ -121,8 +110,7 @@ std::map<std::string, Shape> Engine::output_shapes(const std::map<std::string, S
   return translated([&] {
     const Compiled& compiled = *state_->compiled;
     for (const auto& [name, shape] : inputs) {
-      if (compiled.find_input(name) >= 0 || std::ranges::count(compiled.optional_inputs(), name, &TensorInfo::name) > 0)
-        continue;
+      if (compiled.find_input(name) >= 0 || compiled.find_optional(name) != nullptr) continue;
       fail(Code::invalid_argument, Remedy{"the engine's inputs are " + names_text(compiled.inputs())}, "{} is no input",
            quote(name));
     }

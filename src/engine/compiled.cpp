@@ -174,6 +174,24 @@ int Compiled::find_output(std::string_view name) const {
   return position_in(output_positions_, name);
 }
 
+const TensorInfo* Compiled::find_optional(std::string_view name) const {
+  if (find_input(name) >= 0 || find_output(name) >= 0) return nullptr;
+  const std::vector<TensorInfo>& optional = optional_inputs();
+  const auto found = std::ranges::find(optional, name, &TensorInfo::name);
+  return found == optional.end() ? nullptr : &*found;
+}
+
+Feed Compiled::feed_of(const std::map<std::string, Shape>& inputs) const {
+  Feed feed;
+  for (const TensorInfo& input : inputs_) feed.shapes.push_back(inputs.at(input.name));
+  for (const auto& [name, shape] : inputs) {
+    if (find_input(name) >= 0) continue;
+    feed.optional.push_back(name);
+    feed.shapes.push_back(shape);
+  }
+  return feed;
+}
+
 void Compiled::note_overflow(const Error& error) const {
   if (has_overflowed_.exchange(true)) return;
   const std::lock_guard lock(mutex_);  // The logger is never called by two threads at once.
@@ -191,7 +209,7 @@ Specialization Compiled::specialize(const InputReader& read, const Feed& feed) c
   };
   const auto recall = [&](bool is_fitted) -> std::optional<Specialization> {
     const auto known = std::ranges::find_if(specializations_, [&](const Specialization& other) {
-      return other.is_fitted == is_fitted && other.avoids_half == has_overflowed_ &&
+      return other.fit.has_value() == is_fitted && other.avoids_half == has_overflowed_ &&
              other.optional_inputs == feed.optional && matches(other, read) && !(is_fitted && refusal_by(other));
     });
     if (known == specializations_.end()) return std::nullopt;
@@ -226,8 +244,7 @@ Specialization Compiled::specialize(const InputReader& read, const Feed& feed) c
 
 std::optional<Specialization> Compiled::compile_specialization(const InputReader& read, const Feed& feed,
                                                                std::optional<Fit> fit) const {
-  Specialization specialization = {
-      .avoids_half = has_overflowed_, .optional_inputs = feed.optional, .is_fitted = fit.has_value()};
+  Specialization specialization = {.avoids_half = has_overflowed_, .optional_inputs = feed.optional, .fit = fit};
   onnx::Model model = unpack_source(image_);
   BuildOptions options = options_;
   options.plugins = pick_plugins(image_.plugins, options_.plugins);

@@ -22,7 +22,7 @@ struct Specialization {
   std::shared_ptr<const Executable> executable;
   bool avoids_half = false;
   std::vector<std::string> optional_inputs = {};
-  bool is_fitted = false;  ///< To the shapes of a run.
+  std::optional<Fit> fit = {};  ///< Set if it is fitted to the shapes of a run.
 };
 
 /// Gives the value of an input, on the host.
@@ -51,6 +51,10 @@ class Compiled {
   /// The position of the input or output with that name, or -1.
   int find_input(std::string_view name) const;
   int find_output(std::string_view name) const;
+  /// Null unless an optional input can be given by that name. One that it shares with an output means the output.
+  const TensorInfo* find_optional(std::string_view name) const;
+  /// The feed of a run with inputs of these shapes, which has every required input.
+  Feed feed_of(const std::map<std::string, Shape>& inputs) const;
 
   /// Null where the values of some inputs decide the graph's structure.
   const std::shared_ptr<const Executable>& executable() const { return executable_; }

@@ -99,15 +99,9 @@ void ExecutionContext::check_view(const TensorView& view, const char* role, std:
   }
 }
 
-const TensorInfo* ExecutionContext::find_optional(std::string_view name) const {
-  const std::vector<TensorInfo>& optional = compiled_->optional_inputs();
-  const auto found = std::ranges::find(optional, name, &TensorInfo::name);
-  return found == optional.end() ? nullptr : &*found;
-}
-
 /// Returns whether there is such an input. A view without data or axes leaves it out again.
 bool ExecutionContext::bind_optional(std::string_view name, const TensorView& view) {
-  const TensorInfo* input = find_optional(name);
+  const TensorInfo* input = compiled_->find_optional(name);
   if (input == nullptr) return false;
   const bool is_given = view.data != nullptr || !view.shape.empty();
   if (is_given) {
@@ -161,7 +155,8 @@ void ExecutionContext::bind(std::string_view name, const TensorView& view) {
 Tensor ExecutionContext::read_input(int input, std::optional<void*> stream) {
   const Binding& binding = inputs_[input];
   const int64_t optional = input - std::ssize(is_bound_);
-  const TensorInfo& info = optional < 0 ? compiled_->inputs()[input] : *find_optional(feed_.optional[optional]);
+  const TensorInfo& info =
+      optional < 0 ? compiled_->inputs()[input] : *compiled_->find_optional(feed_.optional[optional]);
   Tensor value = uninitialized_tensor(info.type, binding.shape);
   if (value.byte_count() == 0) return value;
   if (!binding.on_device) {
@@ -187,7 +182,7 @@ bool ExecutionContext::keeps_plan() {
   BoundPlan& last = plans_.front();
   const Specialization& plan = last.specialization;
   if (!plan.known_inputs.empty() || plan.avoids_half != compiled_->has_overflowed()) return false;
-  return has_same_shapes || (!plan.is_fitted && plan.optional_inputs == feed_.optional &&
+  return has_same_shapes || (!plan.fit && plan.optional_inputs == feed_.optional &&
                              !refusal_of(*plan.executable, feed_.shapes, last.sizes));
 }
 
@@ -203,7 +198,7 @@ void ExecutionContext::choose_plan(std::optional<void*> stream) {
   for (auto each = plans_.begin(); each != plans_.end(); ++each) {
     const Specialization& plan = each->specialization;
     if (plan.avoids_half != compiled_->has_overflowed() || plan.optional_inputs != feed_.optional) continue;
-    if (known != plans_.end() && (plan.is_fitted || !known->specialization.is_fitted)) continue;
+    if (known != plans_.end() && (plan.fit || !known->specialization.fit)) continue;
     if (matches(plan, read) && !refusal_of(*plan.executable, feed_.shapes, each->sizes)) known = each;
   }
   if (known == plans_.end()) {
@@ -329,8 +324,7 @@ void ExecutionContext::bind_inputs(const Tensors& inputs) {
     if (!inputs.contains(name)) bind_optional(name, {});
   }
   for (const auto& [name, tensor] : inputs) {
-    // To `bind`, a name that an optional input shares with an output means the output.
-    if (compiled_->find_input(name) < 0 && (find_optional(name) == nullptr || compiled_->find_output(name) >= 0)) {
+    if (compiled_->find_input(name) < 0 && compiled_->find_optional(name) == nullptr) {
       fail(Code::invalid_argument, Remedy{remedy()}, "{} is no input", quote(name));
     }
     bind(name, {const_cast<void*>(tensor.raw_data()), tensor.type(), tensor.shape()});

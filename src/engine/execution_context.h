@@ -41,7 +41,6 @@ class ExecutionContext {
   };
 
   bool bind_optional(std::string_view name, const TensorView& view);
-  const TensorInfo* find_optional(std::string_view name) const;
   bool keeps_plan();
   void bind_inputs(const Tensors& inputs);
   Tensors fetch_outputs();

@@ -189,3 +189,13 @@ def test_a_rebuilt_engine_keeps_its_mode(ingot, dense, engine):
     before = Path(engine).stat()
     ingot("build", dense, "-o", engine, "--time-limit=0")
     assert Path(engine).stat().st_ino != before.st_ino and Path(engine).stat().st_mode == before.st_mode
+
+
+def test_a_timeout_stops_a_build_before_its_tuning(ingot, model):
+    calls = "\n".join(
+        f'<domain: "", opset_import: ["": 20]> F{i} (x) => (y) {{ a = F{i + 1}(x)  y = F{i + 1}(a) }}'
+        for i in range(19)
+    )
+    last = '<domain: "", opset_import: ["": 20]> F19 (x) => (y) { y = Sin(x) }'
+    path = model(f"g (float[n] x) => (float[n] y) {{ y = F0(x) }} {calls} {last}")
+    assert "the timeout of 0.1 s passed while importing" in ingot.refusal("build", path, "-o", "a", "--timeout", 0.1)

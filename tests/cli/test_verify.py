@@ -156,3 +156,23 @@ def test_a_plugin_is_needed_to_verify_and_not_to_inspect(ingot):
     assert "plugin/cpu" in ingot("inspect", "a.ingot", "--html", "page.html", "--step", 1).stdout
     assert "matches the oracle" in ingot("verify", "a.ingot", "--plugin", "librepeat.so").stdout
     assert "test.Repeat" in ingot.refusal("verify", "a.ingot")
+
+
+@pytest.mark.parametrize(
+    ("graph", "inputs", "y"),
+    [
+        ("(float[n, 2] x) => (float[] y) { y = Squeeze(x) }", [[[1, 2]]], [1, 2]),
+        ("(float[n] a, float[n] b) => (float[] y) { y = Add(a, b) }", [[1, 2], [3]], [4, 5]),
+        (
+            "(float[1] gain, float[n] x) => (float[] y) <float[1] gain = {1}> { y = Mul(x, gain) }",
+            [[1, 2], [3]],
+            [3, 6],
+        ),
+    ],
+)
+def test_a_run_that_needs_another_plan_is_verified_on_that_plan(ingot, model, graph, inputs, y):
+    ingot("build", model("g " + graph), "-o", "a.ingot", *QUICK)
+    assert "the engine matches" in ingot("verify", "a.ingot", "--data", save_data(inputs, [y])).stdout
+    files = [word for number in range(len(inputs)) for word in ("-i", f"data/input_{number}.npy")]
+    assert "the engine matches the oracle" in ingot("verify", "a.ingot", *files).stdout
+    ingot("verify", "a.ingot", "--data", save_data(inputs, [np.add(y, 1)]), status=1)

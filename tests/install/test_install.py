@@ -81,7 +81,7 @@ def test_libraries_export_only_what_the_headers_declare(prefix):
         # For Ingot's own Python binding and TensorRT layer; see src/api/private_exports.h.
         "ingot::internal::built_plan_takes",
         "ingot::internal::has_deferred_error",
-        "ingot::internal::optional_inputs",
+        "ingot::internal::is_optional_input",
         "ingot::internal::why_unbatchable",
     }
     assert exported(prefix / "lib/ingot/libingot_cpu.so") == {"ingot_backend"}

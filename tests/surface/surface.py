@@ -3,12 +3,13 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 from declarations import declarations, declared_name
 from documented import documented
+
+from process import run
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
@@ -17,7 +18,7 @@ PLUGIN_ABI = ROOT / "include/ingot/plugin_abi.h"
 
 def output_of(*words):
     environment = os.environ | {"INGOT_DEVICE": "cpu", "COLUMNS": "200"}
-    return subprocess.run(words, capture_output=True, text=True, check=True, env=environment).stdout
+    return run(*words, env=environment).stdout
 
 
 def headers(_command):
