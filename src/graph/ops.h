@@ -231,9 +231,9 @@ struct If {
   bool operator==(const If&) const = default;
 };
 
-/// (most trips as int64, boolean, carried..., invariant...) gives (carried..., stacked...).
-/// The body maps (trip, boolean, carried..., invariant...) to (boolean, carried..., one slice of each stacked).
-/// A body input's dimension that is a size unknown to the enclosing graph is bound anew on each trip.
+/// (most trips as int64, boolean, carried..., invariant...) gives (carried..., stacked...). The body maps (trip,
+/// boolean, carried..., invariant...) to (boolean, carried..., a slice of each stacked). Slices of the output's rank
+/// are concatenated. A body input's dimension that is a size unknown to the enclosing graph is bound anew on each trip.
 struct Loop {
   std::shared_ptr<const Graph> body;
   int carried = 0;

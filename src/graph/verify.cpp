@@ -127,6 +127,7 @@ class GraphVerifier {
         }
         verify_fit(type, incoming);
       } else if (!node.outputs[at].shape.empty()) {
+        if (type.shape.size() == node.outputs[at].shape.size()) type.shape.erase(type.shape.begin());
         type.shape.insert(type.shape.begin(), node.outputs[at].shape[0]);
       } else {
         fail(Code::internal, "a stacked output cannot be a scalar");

@@ -66,11 +66,10 @@ Array import_input(frontend::Emitter& emitter, const onnx::ValueInfo& input, con
   return cast(x, *input.type);
 }
 
-Imported import_once(const onnx::Graph& graph, const frontend::OperatorSet& operators,
-                     const std::vector<onnx::ValueInfo>& inputs, frontend::InputSizes& sizes,
-                     const ImportOptions& options) {
-  frontend::Emitter emitter;
-  frontend::Scope::Shared shared{emitter, operators};
+Imported import_graph(const onnx::Graph& graph, frontend::Scope::Shared& shared,
+                      const std::vector<onnx::ValueInfo>& inputs, frontend::InputSizes& sizes,
+                      const ImportOptions& options) {
+  frontend::Emitter& emitter = shared.emitter;
   frontend::Scope scope(shared);
   const std::vector<Dims> shapes = sizes.declare(emitter);
   shared.input_sizes = emitter.size_count();
@@ -90,7 +89,24 @@ Imported import_once(const onnx::Graph& graph, const frontend::OperatorSet& oper
     if (!y) throw Error(Code::unsupported, "it is not a tensor", "output " + quote(name), "return plain tensors");
     emitter.builder().output(name, encoded(cast(y, outer_type(options, name, y.model_type()))));
   }
-  return {emitter.builder().finish(), emitter.typical_sizes()};
+  Imported imported = {emitter.builder().finish(), emitter.typical_sizes()};
+  sizes.fit_typical(imported.graph.checks(), imported.typical_sizes);
+  return imported;
+}
+
+/// A Squeeze drops an axis that is tuned for size 1. If the model cannot work without that axis, it is tuned for 2.
+Imported import_once(const onnx::Graph& graph, const frontend::OperatorSet& operators,
+                     const std::vector<onnx::ValueInfo>& inputs, frontend::InputSizes& sizes,
+                     const ImportOptions& options) {
+  frontend::Emitter emitter;
+  frontend::Scope::Shared shared{emitter, operators};
+  try {
+    return import_graph(graph, shared, inputs, sizes, options);
+  } catch (const Error& error) {
+    const bool is_shape_error = error.code() == Code::invalid_model || error.code() == Code::invalid_argument;
+    if (!is_shape_error || !sizes.avoid_ones(shared.squeeze_choices.taken_for_one)) throw;
+  }
+  return import_once(graph, operators, inputs, sizes, options);
 }
 
 }  // namespace
@@ -109,7 +125,6 @@ std::variant<Imported, NeedsInputValues> import_model(const onnx::Model& model, 
   frontend::InputSizes sizes(inputs, options.shapes);
   try {
     Imported imported = import_once(model.graph, operators, inputs, sizes, options);
-    sizes.fit_typical(imported.graph.checks(), imported.typical_sizes);
     if (!sizes.narrow_to(imported.graph.checks())) return imported;
     return import_once(model.graph, operators, inputs, sizes, options);
   } catch (const frontend::InputsNeeded& needed) {

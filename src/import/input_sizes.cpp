@@ -167,6 +167,16 @@ bool InputSizes::narrow_to(const std::vector<Check>& checks) {
   return changed;
 }
 
+bool InputSizes::avoid_ones(const std::set<int>& ids) {
+  bool changed = false;
+  for (Size& size : sizes_) {
+    if (!size.id || !ids.contains(*size.id) || size.typical != 1 || size.range.max < 2) continue;
+    size.typical = 2;
+    changed = true;
+  }
+  return changed;
+}
+
 void InputSizes::fit_typical(const std::vector<Check>& checks, Sizes& typical) {
   auto by_size = checks_by_size(checks);
   // Later inputs, such as masks, tend to follow from earlier ones.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "import/import.h"
 
 namespace ingot::frontend {
@@ -21,6 +23,8 @@ class InputSizes {
   /// Moves the assumed values in `typical` until they pass the checks, as far as possible. Throws
   /// `invalid_argument` if stated ones alone fail a check.
   void fit_typical(const std::vector<Check>& checks, Sizes& typical);
+  /// Takes 2 as the typical value of those sizes that have 1 and may be larger. Returns whether there were any.
+  bool avoid_ones(const std::set<int>& ids);
 
  private:
   struct Size {

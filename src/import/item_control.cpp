@@ -1,6 +1,7 @@
 #include "import/item_control.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace ingot::frontend {
 namespace {
@@ -75,6 +76,13 @@ std::optional<Packings> common_packings(Packings a, const Packings& b, bool keep
   return a;
 }
 
+/// For sequences that are to be joined pair by pair. A pair of empty lists takes no arrays.
+Packings ragged_packings(const Items& heads, const Items& tails, int first_inner) {
+  auto common = common_packings(packings_of(heads, first_inner), packings_of(tails, first_inner), false);
+  if (!common) throw PackingChanged{};
+  return *std::move(common);
+}
+
 Arrays pack(Emitter& emitter, const Items& items, const Packings& packings) {
   Arrays arrays;
   for (size_t i = 0; i < items.size(); ++i) {
@@ -138,14 +146,34 @@ std::optional<Items> branch_items(const Array& condition, const std::function<It
   });
 }
 
+std::optional<Items> branch_with_rest(NodeContext& node, const Array& condition,
+                                      const std::function<Items(bool)>& side) {
+  auto outputs = branch_items(condition, [&](bool truth) { return node.run_rest(side(truth)); });
+  if (outputs) node.take_over_rest();
+  return outputs;
+}
+
 std::optional<Items> loop_items(const Array& most, const Array& enters, const Items& carried,
-                                const std::function<ItemTrip(const Array& trip, const Items& carried)>& body) {
-  return with_common_packing(most.emitter(), false, [&](const auto& packed, const auto& unpacked) {
-    const LoopResults run = loop(most, enters, packed(carried), [&](const Array& trip, const Arrays& state) -> Trip {
-      const ItemTrip results = body(trip, unpacked(state));
-      return {packed(results.carried), results.slices, results.goes_on};
+                                const std::function<ItemTrip(const Array& trip, const Items& carried)>& body,
+                                const std::vector<size_t>& appended) {
+  Emitter& emitter = most.emitter();
+  const int first_inner = emitter.size_count();
+  Items start = carried, heads;
+  for (const size_t i : appended) heads.push_back(std::exchange(start[i], Item::sequence_of({})));
+  return with_common_packing(emitter, false, [&](const auto& packed, const auto& unpacked) {
+    Packings common;
+    const LoopResults run = loop(most, enters, packed(start), [&](const Array& trip, const Arrays& state) -> Trip {
+      ItemTrip results = body(trip, unpacked(state));
+      Items tails;
+      for (const size_t i : appended) tails.push_back(std::exchange(results.carried[i], Item::sequence_of({})));
+      common = ragged_packings(heads, tails, first_inner);
+      return {packed(results.carried), results.slices, results.goes_on, pack(emitter, tails, common)};
     });
+    Arrays whole = pack(emitter, heads, common);
+    for (size_t i = 0; i < whole.size(); ++i) whole[i] = concat({whole[i], run.concatenated[i]}, 0);
+    const Items sequences = unpack(whole, common);
     Items results = unpacked(run.carried);
+    for (size_t k = 0; k < appended.size(); ++k) results[appended[k]] = sequences[k];
     results.insert(results.end(), run.stacked.begin(), run.stacked.end());
     return results;
   });

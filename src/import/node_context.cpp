@@ -40,9 +40,13 @@ Arrays NodeContext::sequence(size_t position) const {
 }
 
 bool NodeContext::is_known_before_run(const Expr& size) const {
-  bool is_known = emitter().frame().parent == nullptr;
+  bool is_known = true;
   for_each_variable(size, [&](const Atom& each) { is_known = is_known && each.id < scope_.input_sizes(); });
   return is_known;
+}
+
+SqueezeChoices& NodeContext::squeeze_choices() const {
+  return scope_.squeeze_choices();
 }
 
 Dims NodeContext::sizes(size_t position, SizeKind kind) const {
@@ -143,8 +147,7 @@ Items NodeContext::run(const onnx::Graph& subgraph, const Items& arguments) cons
   return scope_.run_subgraph(subgraph, arguments);
 }
 
-Items NodeContext::run_rest(const Items& outputs) {
-  ran_rest_ = true;
+Items NodeContext::run_rest(const Items& outputs) const {
   return scope_.run_rest(outputs);
 }
 

@@ -32,6 +32,12 @@ struct Outputs {
   Items items;
 };
 
+/// What the Squeezes without axes have made of dynamic sizes.
+struct SqueezeChoices {
+  std::set<int> taken_for_one = {};  ///< The ids of the input sizes in an axis that was dropped.
+  int branches = 0;                  ///< How often the rest of the graph was imported for both ranks.
+};
+
 class Scope;
 
 /// One ONNX node, as its importer sees it. A missing or mistyped input or attribute throws `invalid_model`.
@@ -66,6 +72,9 @@ class NodeContext {
   /// Whether a condition on `size` can be tested before a run, so that the engine can choose a plan by it.
   bool is_known_before_run(const Expr& size) const;
 
+  /// What all the nodes of one import share.
+  SqueezeChoices& squeeze_choices() const;
+
   size_t output_count() const { return node_.outputs.size(); }
   bool wants_output(size_t position) const { return position < output_count() && !node_.outputs[position].empty(); }
 
@@ -88,9 +97,10 @@ class NodeContext {
   /// Imports a subgraph in place, where it sees the enclosing names.
   Items run(const onnx::Graph& subgraph, const Items& arguments) const;
   /// Imports the rest of the enclosing graph as if this node gave `outputs`, and returns that graph's outputs.
-  /// The importer must then return the graph's outputs in place of the node's.
-  Items run_rest(const Items& outputs);
-  bool ran_rest() const { return ran_rest_; }
+  Items run_rest(const Items& outputs) const;
+  /// Says that the importer returns the graph's outputs in place of the node's.
+  void take_over_rest() { took_over_rest_ = true; }
+  bool took_over_rest() const { return took_over_rest_; }
 
  private:
   template <typename T>
@@ -100,7 +110,7 @@ class NodeContext {
   const onnx::Node& node_;
   Items inputs_;
   int opset_;
-  bool ran_rest_ = false;
+  bool took_over_rest_ = false;
 };
 
 }  // namespace ingot::frontend

@@ -39,6 +39,7 @@ Scope Scope::nested() const {
   scope.opset_ = opset_;
   scope.parent_ = this;
   scope.call_attributes_ = call_attributes_;
+  scope.call_ = call_;
   scope.depth_ = depth_ + 1;
   return scope;
 }
@@ -102,7 +103,7 @@ Items Scope::run_body(const Body& body, size_t first) {
   for (position_ = first; position_ < body.nodes.size() && !outputs; ++position_) {
     const onnx::Node& node = *body.nodes[position_];
     try {
-      emitter().builder().set_origin(Origin({node_label(node)}));
+      emitter().builder().set_origin(Origin({node_label(node, call_)}));
       outputs = import_node(node);
     } catch (const std::exception&) {
       throw placed_error(node);
@@ -155,10 +156,10 @@ std::optional<Items> Scope::import_node(const onnx::Node& node) {
   if (op == nullptr) fail(Code::unsupported, "the operator is not supported in opset {}", opset_);
   NodeContext call(*this, node, std::move(inputs), opset_);
   Outputs outputs = op->import(call);
+  if (call.took_over_rest()) return std::move(outputs.items);
   if (moved_type) {
     for (Item& output : outputs.items) output.tensor = output.tensor.as_model_type(*moved_type);
   }
-  if (call.ran_rest()) return std::move(outputs.items);
   bind_outputs(node, outputs.items);
   return std::nullopt;
 }
@@ -178,17 +179,11 @@ Items Scope::call_function(const onnx::Function& function, const onnx::Node& nod
   inner.parent_ = nullptr;
   inner.opset_ = shared_.operators.opset_of(&function);
   inner.call_attributes_ = &attributes;
+  if (call_ == nullptr) inner.call_ = &node;
   for (size_t i = 0; i < function.inputs.size(); ++i) {
     inner.bind(function.inputs[i], i < arguments.size() ? arguments[i] : Item());
   }
-  try {
-    return inner.run_body({topological_order(function.nodes, function.outputs), function.outputs}, 0);
-  } catch (const Error& error) {
-    // Only the outermost call is a node that the user can find in the model.
-    if (call_attributes_ != nullptr || error.place().empty()) throw;
-    throw Error(error.code(), error.cause(),
-                fmt::format("node {}, in its function at {}", node_label(node), error.place()), error.remedy());
-  }
+  return inner.run_body({topological_order(function.nodes, function.outputs), function.outputs}, 0);
 }
 
 void Scope::bind_outputs(const onnx::Node& node, const Items& outputs) {
@@ -206,7 +201,7 @@ void Scope::bind_outputs(const onnx::Node& node, const Items& outputs) {
 }
 
 Error Scope::placed_error(const onnx::Node& node) const {
-  const std::string place = "node " + node_label(node);
+  const std::string place = "node " + node_label(node, call_);
   Error error = current_error(place);
   if (error.place() != place || error.code() != Code::invalid_model || !error.remedy().empty()) return error;
   std::vector<std::string> shapes;

@@ -14,6 +14,7 @@ class Scope {
     const OperatorSet& operators;
     int64_t imported_nodes = 0;
     int input_sizes = 0;  ///< How many sizes the model's inputs have. They are numbered first.
+    SqueezeChoices squeeze_choices = {};
   };
 
   /// The model's own.
@@ -21,6 +22,8 @@ class Scope {
 
   Emitter& emitter() const { return shared_.emitter; }
   int input_sizes() const { return shared_.input_sizes; }
+
+  SqueezeChoices& squeeze_choices() const { return shared_.squeeze_choices; }
 
   void bind(const std::string& name, Item item);
   /// Imports the graph, whose inputs are bound already, and returns its outputs.
@@ -53,6 +56,8 @@ class Scope {
   int opset_;
   const Scope* parent_ = nullptr;
   const Attributes* call_attributes_ = nullptr;
+  const onnx::Node* call_ =
+      nullptr;  ///< The outermost call, which alone is a node that the user can find in the model.
   int depth_ = 0;
   NameMap<Item> items_;
   const Body* body_ = nullptr;

@@ -225,7 +225,7 @@ class RowProof {
       require(result, goal.layout);
     } else {
       expect(goal.layout.axis != 0, mixes_rows);
-      require(result, goal.layout.along(goal.layout.axis - 1));
+      require(result, goal.layout.along(goal.layout.axis - (goal.value.rank() - result.rank())));
     }
   }
 

@@ -5,6 +5,7 @@
 
 #include "base/data_type.h"
 #include "base/text.h"
+#include "import/order.h"
 
 namespace ingot {
 namespace {
@@ -93,6 +94,9 @@ std::string layout_of(const View& view) {
 }
 
 NodeName parse_node_label(std::string_view label) {
+  if (const size_t call_end = label.rfind(frontend::within_call); call_end != std::string_view::npos) {
+    label.remove_prefix(call_end + frontend::within_call.size());
+  }
   if (!label.starts_with('"') || !label.ends_with(')')) return {std::string(label), ""};
   label = label.substr(1, label.size() - 2);
   std::string name = take_unquoted(label, '"');

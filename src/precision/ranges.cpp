@@ -22,39 +22,51 @@ bool fits_an_epilogue(const onnx::Node& node) {
                          "Sigmoid", "Sum"});
 }
 
+/// A node, and for one within a function the model's node that leads there.
+struct PlacedNode {
+  const onnx::Node* node;
+  const onnx::Node* call = nullptr;
+
+  std::string label() const { return frontend::node_label(*node, call); }
+  auto operator<=>(const PlacedNode&) const = default;
+};
+using NodeVisitor = std::function<void(const PlacedNode&)>;
+
 /// The nodes of a branch or a loop, or of the function that the node calls.
-std::vector<const onnx::Node*> nodes_within(const onnx::Model& model, const onnx::Node& node) {
-  std::vector<const onnx::Node*> within;
-  const auto add = [&](const std::vector<onnx::Node>& nodes) {
-    for (const onnx::Node& inner : nodes) within.push_back(&inner);
+std::vector<PlacedNode> nodes_within(const onnx::Model& model, const PlacedNode& outer) {
+  std::vector<PlacedNode> within;
+  const auto add = [&](const std::vector<onnx::Node>& nodes, const onnx::Node* call) {
+    for (const onnx::Node& inner : nodes) within.push_back({&inner, call});
   };
-  for (const auto& [name, attribute] : node.attributes) {
-    if (const auto* graph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute)) add((*graph)->nodes);
+  for (const auto& [name, attribute] : outer.node->attributes) {
+    if (const auto* graph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute))
+      add((*graph)->nodes, outer.call);
   }
   for (const onnx::Function& function : model.functions) {
-    if (function.name == node.op_type && function.domain == node.domain) add(function.nodes);
+    if (function.name != outer.node->op_type || function.domain != outer.node->domain) continue;
+    add(function.nodes, outer.call != nullptr ? outer.call : outer.node);
   }
   return within;
 }
 
 /// Visits, once each, the nodes at any depth within `outer`. Their tensors cannot be observed.
-void for_each_inner_node(const onnx::Model& model, std::span<const onnx::Node> outer,
-                         const std::function<void(const onnx::Node&)>& visit) {
-  std::vector<const onnx::Node*> pending;
-  for (const onnx::Node& node : outer) pending.push_back(&node);
-  std::set<const onnx::Node*> seen;
+void for_each_inner_node(const onnx::Model& model, const PlacedNode& outer, const NodeVisitor& visit) {
+  std::vector<PlacedNode> pending = {outer};
+  std::set<PlacedNode> seen;
   for (size_t next = 0; next < pending.size(); ++next) {
-    for (const onnx::Node* inner : nodes_within(model, *pending[next])) {
+    for (const PlacedNode& inner : nodes_within(model, pending[next])) {
       if (!seen.insert(inner).second) continue;
-      visit(*inner);
+      visit(inner);
       pending.push_back(inner);
     }
   }
 }
 
-void for_each_node(const onnx::Model& model, const std::function<void(const onnx::Node&)>& visit) {
-  std::ranges::for_each(model.graph.nodes, visit);
-  for_each_inner_node(model, model.graph.nodes, visit);
+void for_each_node(const onnx::Model& model, const NodeVisitor& visit) {
+  for (const onnx::Node& node : model.graph.nodes) {
+    visit({&node});
+    for_each_inner_node(model, {&node}, visit);
+  }
 }
 
 const std::string& name_of(const onnx::Node& node) {
@@ -82,7 +94,7 @@ bool has_quantizers(const onnx::Model& model) {
     return node.op_type.ends_with("uantizeLinear") || node.op_type.starts_with("QLinear");
   };
   bool found = false;
-  for_each_node(model, [&](const onnx::Node& node) { found = found || quantizes(node); });
+  for_each_node(model, [&](const PlacedNode& each) { found = found || quantizes(*each.node); });
   return found;
 }
 
@@ -159,7 +171,7 @@ void check_ranges(const onnx::Model& model, const Ranges& ranges) {
 
 std::map<std::string, std::string> node_names(const onnx::Model& model) {
   std::map<std::string, std::string> names;
-  for_each_node(model, [&](const onnx::Node& node) { names[frontend::node_label(node)] = name_of(node); });
+  for_each_node(model, [&](const PlacedNode& each) { names[each.label()] = name_of(*each.node); });
   return names;
 }
 
@@ -169,16 +181,16 @@ bool names_layer(const std::string& pattern, const std::string& name) {
 
 passes::LayerSettings describe_layers(const onnx::Model& model, const BuildOptions& options, const Ranges& ranges) {
   passes::LayerSettings layers;
-  const auto keep = [&](const onnx::Node& node) {
-    const std::string label = frontend::node_label(node);
+  const auto keep = [&](const PlacedNode& kept) {
+    const std::string label = kept.label();
     layers.float_layers[label] = "it was named in float_layers, or kept to limit the error";
-    if (!passes::is_quantized(options.precision) || !is_layer(node)) layers.fp32_nodes.insert(label);
+    if (!passes::is_quantized(options.precision) || !is_layer(*kept.node)) layers.fp32_nodes.insert(label);
   };
-  for_each_node(model, [&](const onnx::Node& node) {
-    const auto names_it = [&](const std::string& pattern) { return names_layer(pattern, name_of(node)); };
+  for_each_node(model, [&](const PlacedNode& each) {
+    const auto names_it = [&](const std::string& pattern) { return names_layer(pattern, name_of(*each.node)); };
     if (std::ranges::none_of(options.float_layers, names_it)) return;
-    keep(node);
-    for_each_inner_node(model, {&node, 1}, keep);
+    keep(each);
+    for_each_inner_node(model, each, keep);
   });
   if (ranges.empty()) return layers;
   for (const onnx::Node& node : model.graph.nodes) {
@@ -191,10 +203,12 @@ passes::LayerSettings describe_layers(const onnx::Model& model, const BuildOptio
     if (is_layer(node)) note(node.inputs[0], layers.input_ranges, layers.input_channels);
     if (node.outputs.size() == 1) note(node.outputs[0], layers.result_ranges, layers.result_channels);
   }
-  for_each_inner_node(model, model.graph.nodes, [&](const onnx::Node& node) {
-    layers.input_ranges.erase(frontend::node_label(node));
-    layers.result_ranges.erase(frontend::node_label(node));
-  });
+  for (const onnx::Node& node : model.graph.nodes) {
+    for_each_inner_node(model, {&node}, [&](const PlacedNode& inner) {
+      layers.input_ranges.erase(inner.label());
+      layers.result_ranges.erase(inner.label());
+    });
+  }
   return layers;
 }
 

@@ -80,14 +80,20 @@ Tensor stack(const Tensors& slices, const Type& type, const Sizes& sizes) {
     shape[0] = 0;
     return {type.element, shape};
   }
-  Shape shape = slices[0].shape();
+  const bool has_first_axis = slices[0].shape().size() == type.shape.size();
+  const auto row_shape = [&](const Tensor& x) {
+    return Shape(x.shape().begin() + (has_first_axis ? 1 : 0), x.shape().end());
+  };
+  Shape shape = row_shape(slices[0]);
+  int64_t rows = 0;
   for (const Tensor& slice : slices) {
-    if (slice.shape() != shape) {
-      fail(Code::invalid_argument, "the slices of a stacked output differ in shape: {} and {}", shape_text(shape),
-           shape_text(slice.shape()));
+    if (row_shape(slice) != shape) {
+      fail(Code::invalid_argument, "the slices of a stacked output differ in shape: {} and {}",
+           shape_text(slices[0].shape()), shape_text(slice.shape()));
     }
+    rows += has_first_axis ? slice.shape()[0] : 1;
   }
-  shape.insert(shape.begin(), std::ssize(slices));
+  shape.insert(shape.begin(), rows);
   return compute(op::Concat{0}, {slices, sizes, type.element, shape});
 }
 

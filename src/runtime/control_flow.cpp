@@ -100,7 +100,7 @@ void Frame::run_loop(Session& session, const Step& step, Control& control) {
     session.copy(control.trip.data(), &trips, sizeof(trips), Queue::Direction::to_device);
     body.bind_sizes(session.sizes);
     body.run(session);
-    keep_trip(session, control, carried, trips);
+    keep_trip(session, step, control, trips);
     for (int value = 0; value < carried; ++value) {
       body.set_input(first_carried + value, control.kept[value].block.data(), control.kept[value].shape);
     }
@@ -125,17 +125,19 @@ void Frame::run_loop(Session& session, const Step& step, Control& control) {
   }
 }
 
-void Frame::keep_trip(Session& session, Control& control, int carried, int64_t trip) {
+void Frame::keep_trip(Session& session, const Step& step, Control& control, int64_t trip) {
+  const int carried = std::get<Repeat>(step.work).carried;
   const Frame& body = *control.frames[0];
   for (int result = 0; result < control.kept.size(); ++result) {
     LoopValue& kept = control.kept[result];
     const Shape& shape = body.output_shape(result + 1);
+    const bool gains_axis = step.outputs[result].shape.size() > shape.size();
     if (result < carried || trip == 0) {
       kept.bytes = 0;
       kept.shape = shape;
-      if (result >= carried) kept.shape.insert(kept.shape.begin(), 1);
-    } else if (std::ranges::equal(shape, std::span(kept.shape).subspan(1))) {
-      ++kept.shape[0];
+      if (gains_axis) kept.shape.insert(kept.shape.begin(), 1);
+    } else if (std::ranges::equal(std::span(shape).subspan(gains_axis ? 0 : 1), std::span(kept.shape).subspan(1))) {
+      kept.shape[0] += gains_axis ? 1 : shape[0];
     } else {
       fail(Code::invalid_argument, Remedy{"make every trip give the same shape"},
            "result {} has the shape {} on trip {}, but {} on the first", result, shape_text(shape), trip,

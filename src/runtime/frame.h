@@ -56,7 +56,7 @@ class Frame {
   void run_on_host(Session& session, const Step& step, Control& control);
   void run_branch(Session& session, const Step& step, Control& control);
   void run_loop(Session& session, const Step& step, Control& control);
-  void keep_trip(Session& session, Control& control, int carried, int64_t trip);
+  void keep_trip(Session& session, const Step& step, Control& control, int64_t trip);
   template <typename T>
   T read_scalar(Session& session, const View& view) const;
   void pass_input(Session& session, const View& view, Frame& inner, int input);

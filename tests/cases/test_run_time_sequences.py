@@ -57,6 +57,10 @@ PREFIX = "at = Unsqueeze(i, front)  head = Slice(x, front, at, unit)  more = Seq
 EVERY_OTHER = """odd = Mod(i, two)  is_even = Equal(odd, zero)
     more = If (is_even) <then_branch = t () => (seq(float[]) a) { a = SequenceInsert(done, row) },
                          else_branch = e () => (seq(float[]) b) { b = Identity(done) }>"""
+INNER_LOOP = """longer = SequenceInsert(done, row)
+    more = Loop (i, yes, longer) <body = c (int64 j, bool stay, seq(float[]) p) => (bool again, seq(float[]) q) {
+        again = Identity(stay)  earlier = Gather(x, j)  q = SequenceInsert(p, earlier)
+    }>"""
 ROWS = [[floats(*shape)] for shape in [(5, 3), (1, 4), (4, 1)]]
 BOUNDS = [(0, 9, 2), (-1, -9, -1), (5, 1, -3), (1, 5, -1), (4, 2, 1), (-20, 20, 7), (20, -20, -20)]
 
@@ -69,6 +73,61 @@ CASES = {
     ),
     "append_growing_parts": appending_loop(PREFIX, "axis = 1"),
     "append_in_a_branch": appending_loop(EVERY_OTHER, "axis = 0, new_axis = 1"),
+    "append_in_an_inner_loop": appending_loop(INNER_LOOP, "axis = 0"),
+    "append_and_read": appending_loop(
+        "longer = SequenceInsert(done, row)  first = SequenceAt(longer, zero)  more = SequenceInsert(longer, first)",
+        "axis = 0",
+    ),
+    "append_or_start_again": appending_loop(
+        EVERY_OTHER.replace("Identity(done)", "SequenceConstruct(row, row)"), "axis = 0"
+    ),
+    "append_to_a_start": (
+        "(float[n, m] x, int64 trips) => (float[] y, float[] z)",
+        """start = SequenceConstruct(x)
+        rows = SplitToSequence(x)
+        a, b = Loop (trips, yes, start, rows) <
+            body = b (int64 i, bool go, seq(float[]) p, seq(float[]) q) => (bool on, seq(float[]) r, seq(float[]) s) {
+                on = Identity(go)
+                at = Unsqueeze(i, front)
+                tail = Slice(x, at, far)
+                r = SequenceInsert(p, tail)
+                s = Identity(q)
+            }>
+        y = ConcatFromSequence <axis = 0> (a)
+        z = ConcatFromSequence <axis = 1> (b)""",
+        [[floats(3, 2), ints(trips)] for trips in (2, 0, 4)],
+    ),
+    "equal_parts": (
+        "(float[n, m] x, int64[k] counts) => (float[] y)",
+        """shape = Shape(counts)
+        twos = ConstantOfShape <value = int64[1] {2}> (shape)
+        parts = SplitToSequence <axis = 1> (x, twos)
+        y = ConcatFromSequence <axis = 0> (parts)""",
+        [[floats(3, 2 * count), ints([0] * count)] for count in (3, 1)],
+    ),
+    "bounds_of_unknown_length": (
+        "(float[n, m] x, int64[k, 2] table) => (float[] y, float[] z)",
+        """bounds = ReduceMax <keepdims = 0> (table, front)
+        count = ReduceMin <keepdims = 0> (table)
+        length = Unsqueeze(count, front)
+        starts = Slice(bounds, front, length)
+        ends = Add(starts, two)
+        y = Slice(x, starts, ends)
+        first = Slice(starts, front, unit)
+        z = Slice(x, first, far)""",
+        [[floats(5, 4), ints(table)] for table in ([[1, 2]], [[2, 3]])],
+    ),
+    "squeeze_of_a_count": (
+        "(float[n, 2] x) => (float[] y)",
+        """column = Gather <axis = 1> (x, zero)
+        is_positive = Greater(column, nothing)
+        found = NonZero(is_positive)
+        rows = Squeeze(found)
+        chosen = Gather(x, rows)
+        total = ReduceSum(chosen, front)
+        y = Flatten <axis = 0> (total)""",
+        [[np.float32([[1, 2], [sign, 3], [-1, 4]])] for sign in (1, -1)],
+    ),
     "chunks_mapped": (
         "(float[n, m] x) => (float[] y)",
         """parts = SplitToSequence(x, two)

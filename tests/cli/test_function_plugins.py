@@ -46,3 +46,11 @@ def test_an_error_inside_a_function_names_the_models_node(ingot, model, plugin, 
     path = model(f"g (float[2, 3] x) => (float[] y) {{ [head] y = {name}(x) }}")
     message = ingot.refusal("build", path, "-o", "a.ingot", *plugin, *QUICK)
     assert f'node "head" ({name}), in its function at node {inner}' in message
+
+
+def test_an_error_in_a_run_names_the_models_node_too(ingot, model, plugin):
+    path = model("g (float[2, n] x) => (float[] y) { [head] y = Outer(x) }")
+    ingot("build", path, "-o", "a.ingot", *plugin, *QUICK)
+    np.save("x.npy", np.ones((2, 3), np.float32))
+    message = ingot.refusal("run", "a.ingot", "-i", "x.npy")
+    assert 'node "head" (Outer), in its function at node "product" (MatMul): inner sizes differ' in message

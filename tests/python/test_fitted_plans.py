@@ -1,5 +1,7 @@
 """Runs that the built plan does not take, though the model does: other ranks, unequal sizes, optional inputs."""
 
+import time
+
 import numpy as np
 import pytest
 from python_support import build, refused
@@ -157,3 +159,47 @@ def test_an_instance_norm_does_not_broadcast_its_input():
     engine = build("g (float[1, k, 3] x, float[k] b) => (float[1, ?, 3] y) { y = InstanceNormalization(x, b, b) }")
     with refused("invalid_argument", "input"):
         engine.run({"x": values(1, 1, 3), "b": values(2)})
+
+
+def test_a_squeeze_within_a_loop_drops_a_size_of_one():
+    engine = reloaded("""g (float[batch, 2] x, int64 trips) => (float[] y) {
+        y = Loop (trips, "") <body = b (int64 i, bool go) => (bool on, float[] s) { on = Identity(go)  s = Squeeze(x) }>
+    }""")
+    for rows in (3, 1, 2):
+        x = values(rows, 2)
+        assert_same(engine.run({"x": x, "trips": np.array(2)})["y"], np.stack([x.squeeze()] * 2))
+
+
+def test_a_range_may_be_tuned_for_one_where_the_model_needs_the_axis():
+    graph = "g (float[batch, 1, 2] x) => (float[] y) { rows = Squeeze(x)  y = Transpose <perm = [1, 0]> (rows) }"
+    engine = reloaded(graph, shapes={"x": ((1, 1, 2), (1, 1, 2), (4, 1, 2))})
+    assert_same(engine.run({"x": values(3, 1, 2)})["y"], values(3, 2).T)
+    with refused("invalid_argument", "changes the rank"):
+        engine.run({"x": values(1, 1, 2)})
+    with refused("invalid_model", "Transpose"):
+        build(graph, shapes={"x": (1, 1, 2)})
+
+
+def test_a_position_is_checked_among_empty_tensors_too():
+    engine = build(
+        "g (float[n] x, int64 at) => (float[] y) { both = SequenceConstruct(x, x)  y = SequenceAt(both, at) }"
+    )
+    for size in (0, 2):
+        assert_same(engine.run({"x": values(size), "at": np.array(-2)})["y"], values(size))
+        with refused("invalid_argument", "position 2 lies outside"):
+            engine.run({"x": values(size), "at": np.array(2)})
+
+
+def test_appending_in_a_loop_does_not_copy_the_sequence_on_each_trip():
+    graph = """g (float[n] x, int64 trips) => (float[] y) {
+        none = SequenceEmpty()
+        all = Loop (trips, "", none) <body = b (int64 i, bool go, seq(float[]) done) => (bool on, seq(float[]) more) {
+            on = Identity(go)  more = SequenceInsert(done, x)
+        }>
+        y = ConcatFromSequence <axis = 0> (all)
+    }"""
+    context, x = build(graph).create_context(threads=1), values(1000)
+    start = time.process_time()
+    y = context.run({"x": x, "trips": np.array(5000)})["y"]
+    assert time.process_time() - start < 2, "copies would move 100 GB"
+    assert_same(y, np.tile(x, 5000))

@@ -116,10 +116,14 @@ Type carried_type(const Array& initial, const std::vector<bool>& changing, Defin
   return type;
 }
 
-/// Returns whether the body never ends the loop.
-bool emit_body(Emitter& emitter, Subgraph& subgraph, const Arrays& carried, const Changing& changing,
-               const LoopBody& body) {
+struct BodyTraits {
   bool always_goes_on = false;
+  int64_t part_count = 0;
+};
+
+BodyTraits emit_body(Emitter& emitter, Subgraph& subgraph, const Arrays& carried, const Changing& changing,
+                     const LoopBody& body) {
+  BodyTraits traits;
   subgraph.emit(emitter, [&] {
     Builder& builder = emitter.builder();
     subgraph.frame.trip = emitter.wrap(builder.input("trip", {DataType::int64, {}}));
@@ -132,10 +136,10 @@ bool emit_body(Emitter& emitter, Subgraph& subgraph, const Arrays& carried, cons
     }
     const Trip trip = body(subgraph.frame.trip, state);
     const Array goes_on = trip.goes_on ? trip.goes_on : emitter.full(DataType::boolean, {}, 1);
-    always_goes_on = emitter.find_truth(goes_on) == true;
-    return appended(appended({goes_on}, trip.carried), trip.slices);
+    traits = {emitter.find_truth(goes_on) == true, std::ssize(trip.parts)};
+    return appended(appended(appended({goes_on}, trip.carried), trip.slices), trip.parts);
   });
-  return always_goes_on;
+  return traits;
 }
 
 }  // namespace
@@ -180,9 +184,9 @@ LoopResults loop(const Array& most, const Array& enters, const Arrays& carried, 
   Changing changing;
   for (const Array& initial : carried) changing.emplace_back(initial.rank());
   std::optional<Subgraph> subgraph;
-  bool always_goes_on = false;
+  BodyTraits traits;
   do {
-    always_goes_on = emit_body(emitter, subgraph.emplace(), carried, changing, body);
+    traits = emit_body(emitter, subgraph.emplace(), carried, changing, body);
   } while (!is_fixed_point(carried, subgraph->results, changing));
 
   DefinedSizes definitions{emitter};
@@ -190,19 +194,22 @@ LoopResults loop(const Array& most, const Array& enters, const Arrays& carried, 
   for (size_t i = 0; i < carried.size(); ++i) types.push_back(carried_type(carried[i], changing[i], definitions));
   std::optional<Expr> trips;
   const auto limit = emitter.find_integers(most);
-  if (limit && always_goes_on && emitter.find_truth(enters) == true) trips = max(limit->front(), 0);
+  if (limit && traits.always_goes_on && emitter.find_truth(enters) == true) trips = max(limit->front(), 0);
   for (size_t i = 1 + carried.size(); i < subgraph->results.size(); ++i) {
-    if (!trips) trips = definitions.define(any_size, typical_trips);
-    Type& type = types.emplace_back(Type{subgraph->results[i].element(), {*trips}});
-    for (const Expr& dim : subgraph->results[i].shape()) {
+    const Value result = subgraph->results[i];
+    const bool is_part = i + traits.part_count >= subgraph->results.size();
+    if (!is_part && !trips) trips = definitions.define(any_size, typical_trips);
+    const Expr rows = is_part ? definitions.define_like(result.shape()[0] * typical_trips) : *trips;
+    Type& type = types.emplace_back(Type{result.element(), {rows}});
+    for (const Expr& dim : dims_between(result.shape(), is_part ? 1 : 0, result.rank())) {
       type.shape.push_back(is_outer(dim, first_inner) ? dim : definitions.define_like(dim));
     }
   }
   const Arrays arguments = appended(appended({most, enters}, carried), subgraph->frame.captured);
   const Arrays results =
       emit_control_flow(op::Loop{subgraph->finish(), static_cast<int>(carried.size())}, arguments, types, definitions);
-  const auto first_stacked = results.begin() + std::ssize(carried);
-  return {{results.begin(), first_stacked}, {first_stacked, results.end()}};
+  const auto first_stacked = results.begin() + std::ssize(carried), first_part = results.end() - traits.part_count;
+  return {{results.begin(), first_stacked}, {first_stacked, first_part}, {first_part, results.end()}};
 }
 
 LoopResults repeat(Emitter& emitter, const Expr& count, const Arrays& carried, const LoopBody& body) {

@@ -14,11 +14,13 @@ struct Trip {
   Arrays carried;
   Arrays slices = {};
   Array goes_on = {};  ///< A boolean scalar; absent for true.
+  Arrays parts = {};   ///< As slices, but with a first axis of any length.
 };
 
 struct LoopResults {
   Arrays carried;
-  Arrays stacked;  ///< The slices of all trips, along a new first axis.
+  Arrays stacked;            ///< The slices of all trips, along a new first axis.
+  Arrays concatenated = {};  ///< The parts of all trips.
 };
 
 /// Takes the trip's number as an int64 scalar. It may be called more than once, until the carried shapes settle.
@@ -26,7 +28,8 @@ using LoopBody = std::function<Trip(const Array& trip, const Arrays& carried)>;
 
 /// At most `most` trips, an int64 scalar; none unless `enters`.
 LoopResults loop(const Array& most, const Array& enters, const Arrays& carried, const LoopBody& body);
-/// Exactly `count` trips. Short loops are unrolled, which avoids synchronising with the device on each trip.
+/// Exactly `count` trips, which give no parts. Short loops are unrolled, which avoids synchronising with the device on
+/// each trip.
 LoopResults repeat(Emitter& emitter, const Expr& count, const Arrays& carried, const LoopBody& body);
 /// Stacks each slice over the trips.
 Arrays stack_trips(const std::vector<Arrays>& slices_by_trip);

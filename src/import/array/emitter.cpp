@@ -245,6 +245,14 @@ void Emitter::require_at_most(const Expr& a, const Expr& b, std::string_view wha
   builder().require(b - a, fmt::format("{} ({{}} > {{}})", what), {a, b});
 }
 
+void Emitter::assume(const Expr& condition, std::string message) {
+  Builder& outermost = outermost_.builder;
+  const Origin own = outermost.origin();
+  outermost.set_origin(builder().origin());
+  outermost.require(condition, std::move(message));
+  outermost.set_origin(own);
+}
+
 Expr Emitter::require_equal(const Expr& a, const Expr& b, std::string_view what) {
   if (a == b) return a;
   if (proves_less(a, b) || proves_less(b, a)) fail_validation("{}", what);

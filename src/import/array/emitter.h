@@ -93,6 +93,10 @@ class Emitter {
   /// Returns the simpler of the two.
   Expr require_equal(const Expr& a, const Expr& b, std::string_view what);
 
+  /// Requires `condition >= 0` of the input sizes before the run, even from within a subgraph. Shapes that fail it then
+  /// get another plan.
+  void assume(const Expr& condition, std::string message);
+
   /// For a random draw that states no seed.
   uint64_t next_seed() { return ++seeds_; }
 

@@ -119,12 +119,18 @@ Ragged ragged_split(const Array& x, int axis, const Array& lengths) {
   return cut_into_parts(x, axis, lengths);
 }
 
+Ragged ragged_equal_parts(const Array& x, int axis, const Expr& count, const Expr& each) {
+  Dims by_part = with_dim(x.shape(), axis, each);
+  by_part.insert(by_part.begin() + axis, count);
+  const Array whole = conformed(x, with_dim(x.shape(), axis, count * each), "the parts do not add up to the whole");
+  return ragged_unstack(reshape(whole, by_part), axis);
+}
+
 Ragged ragged_chunks(const Array& x, int axis, const Expr& each) {
+  if (const auto whole = exact_quotient(x.dim(axis), each)) return ragged_equal_parts(x, axis, *whole, each);
   const Expr count = ceil_div(x.dim(axis), each);
   const Array lengths = x.emitter().iota({count}, min(each, x.dim(axis) - Expr::index(0, count) * each));
-  Ragged parts = cut_into_parts(x, axis, lengths);
-  if (exact_quotient(x.dim(axis), each)) parts.element.dims[axis] = each;
-  return parts;
+  return cut_into_parts(x, axis, lengths);
 }
 
 Ragged ragged_unstack(const Array& x, int axis) {

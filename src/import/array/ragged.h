@@ -31,6 +31,8 @@ struct Ragged {
 Ragged ragged_from(Emitter& emitter, const Arrays& tensors, const ElementType& element);
 /// Cuts `x` along an axis into parts of `lengths`, an int64 vector. Lengths that do not add up fail the run.
 Ragged ragged_split(const Array& x, int axis, const Array& lengths);
+/// Cuts `x` into `count` parts of length `each`. Lengths that do not add up fail the run.
+Ragged ragged_equal_parts(const Array& x, int axis, const Expr& count, const Expr& each);
 /// Cuts `x` into parts of length `each`, but for a shorter last one.
 Ragged ragged_chunks(const Array& x, int axis, const Expr& each);
 /// The slices of `x` along an axis, which goes away.

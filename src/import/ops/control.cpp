@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "import/appending.h"
 #include "import/item_control.h"
 #include "import/operators.h"
 
@@ -8,7 +9,7 @@ namespace {
 
 /// Each If whose branches differ in rank doubles the rest of the graph.
 constexpr int most_nested_copies = 8;
-constexpr int64_t most_unrolled_for_sequences = 10'000;
+constexpr int64_t most_unrolled_for_sequences = 1024;
 
 Array truth_value(const Array& x) {
   if (!x || x.type() != DataType::boolean) fail_validation("a condition must be a boolean tensor");
@@ -22,8 +23,8 @@ std::optional<bool> assume_truth(NodeContext& node, const Array& condition) {
   const auto value = emitter.find_integers(condition);
   if (!value || !node.is_known_before_run(value->front())) return std::nullopt;
   const bool truth = evaluate(value->front(), emitter.typical_sizes()) != 0;
-  emitter.builder().require(truth ? value->front() - 1 : -value->front(),
-                            "these shapes take a branch whose results have other ranks");
+  emitter.assume(truth ? value->front() - 1 : -value->front(),
+                 "these shapes take a branch whose results have other ranks");
   return truth;
 }
 
@@ -32,20 +33,18 @@ Outputs choose_side(NodeContext& node, const Array& condition, const std::functi
                     std::string_view what) {
   if (auto results = branch_items(condition, side)) return *std::move(results);
   node.emitter().specialize_on(condition);
-  // The results have no common type, so each branch gets its own copy of the rest of the graph.
   int depth = 0;
   for (const GraphFrame* frame = &node.emitter().frame(); frame != nullptr; frame = frame->parent) ++depth;
-  const auto side_and_rest = [&](bool truth) { return node.run_rest(side(truth)); };
   try {
     if (depth <= most_nested_copies) {
-      if (auto results = branch_items(condition, side_and_rest)) return *std::move(results);
+      if (auto results = branch_with_rest(node, condition, side)) return *std::move(results);
     }
     fail(Code::unsupported, Remedy{"fix the input shapes that its condition depends on"}, "{}, and {}", what,
          depth <= most_nested_copies ? "so would the graph's outputs" : "too many before it do so too");
   } catch (const Error& error) {
     const auto truth = error.code() == Code::unsupported ? assume_truth(node, condition) : std::nullopt;
     if (!truth) throw;
-    return node.ran_rest() ? side_and_rest(*truth) : side(*truth);
+    return side(*truth);
   }
 }
 
@@ -84,7 +83,7 @@ ItemTrip run_trip(NodeContext& node, const Array& trip, const Array& goes_on, co
   return {{results.begin() + 1, results.begin() + 1 + std::ssize(carried)}, slices, truth_value(results[0].tensor)};
 }
 
-/// Keeps the length of each carried sequence known. Nothing if the number of trips is not.
+/// Keeps the length of each carried sequence known. Nothing if the number of trips is not, or is large.
 std::optional<Items> unroll_loop(NodeContext& node, const Array& most, Array goes_on, Items carried) {
   Emitter& emitter = node.emitter();
   const auto limit = emitter.find_constant(most);
@@ -95,9 +94,7 @@ std::optional<Items> unroll_loop(NodeContext& node, const Array& most, Array goe
     const auto truth = emitter.find_truth(goes_on);
     if (!truth) return std::nullopt;
     if (!*truth) break;
-    if (trip == most_unrolled_for_sequences) {
-      fail(Code::unsupported, Remedy{"use a scan output in place of the sequence"}, "it takes over {} trips", trip);
-    }
+    if (trip == most_unrolled_for_sequences) return std::nullopt;
     ItemTrip results = run_trip(node, emitter.iota({}, trip), goes_on, carried);
     slices.push_back(std::move(results.slices));
     goes_on = results.goes_on;
@@ -150,7 +147,11 @@ Outputs import_loop(NodeContext& node) {
     std::ranges::transform(results.slices, unstacked.begin(), type_of_no_slices);
     return results;
   };
-  if (auto results = loop_items(most, enters, initial, body)) return *std::move(results);
+  std::vector<size_t> appended;
+  for (size_t i = 0; i < initial.size(); ++i) {
+    if ((initial[i].sequence || initial[i].ragged) && only_appends(node.graph("body"), i)) appended.push_back(i);
+  }
+  if (auto results = loop_items(most, enters, initial, body, appended)) return *std::move(results);
   const auto side = [&](bool is_entered) {
     if (is_entered) return peel_first_trip(node, most, initial);
     Items results = initial;

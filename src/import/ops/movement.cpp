@@ -61,9 +61,35 @@ Array slice_by_computed_step(const Array& x, int axis, const Expr& start, const 
   return take(x, x.emitter().arange(count) * step + first, axis);
 }
 
+/// Gives Slice's lists a fixed length: that of any that has one, or else the rank, with whole axes added.
+void fix_list_lengths(NodeContext& node) {
+  Emitter& emitter = node.emitter();
+  std::vector<size_t> open;
+  std::optional<Expr> fixed;
+  for (size_t position = 1; position <= 4; ++position) {
+    if (!node.has_input(position)) continue;
+    const Expr count = node.input(position).count();
+    if (count.is_constant())
+      fixed = count;
+    else
+      open.push_back(position);
+  }
+  if (open.empty() || (!fixed && node.has_input(3))) return;
+  const Expr given = fixed ? *fixed : node.input(1).count(), length = fixed ? *fixed : node.input(0).rank();
+  emitter.require_at_most(given, length, "it has more bounds than its input has axes");
+  for (const size_t position : open) {
+    if (!fixed) emitter.specialize_on(node.input(position));
+    const Array list =
+        conformed(flattened(node.input(position)), {given}, "starts, ends, axes and steps differ in length");
+    const int64_t whole_axis = position == 1 ? 0 : position == 2 ? any_size.max : 1;
+    node.items()[position] = pad(list, 0, 0, length - given, whole_axis);
+  }
+}
+
 Outputs import_slice(NodeContext& node) {
   Array x = node.input(0);
   const bool by_attribute = node.opset() < 10;
+  fix_list_lengths(node);
   const auto named = node.integers_or_input("axes", 3);
   if (node.has_input(4)) node.emitter().specialize_on(node.input(4));
   const Dims starts = by_attribute ? to_dims(node.integers("starts")) : node.sizes(1, SizeKind::offset);
@@ -137,7 +163,8 @@ Outputs import_pad(NodeContext& node) {
   Array x = node.input(0);
   const std::string_view mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
   const auto named = node.integers_or_input("axes", 3);
-  const Dims pads = node.opset() < 11 ? to_dims(node.integers("pads")) : node.sizes(1, SizeKind::offset);
+  const Dims pads =
+      node.opset() < 11 && !node.has_input(1) ? to_dims(node.integers("pads")) : node.sizes(1, SizeKind::offset);
   const Axes axes = named ? normalize_axes(*named, x.rank()) : axis_range(0, x.rank());
   if (pads.size() != 2 * axes.size()) fail_validation("it needs two amounts for each of {} axes", axes.size());
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/inspect.h"
 #include "import/item_control.h"
 #include "import/operators.h"
 
@@ -53,6 +54,8 @@ Outputs import_sequence_at(NodeContext& node) {
   if (!node.items()[0].ragged) {
     const Arrays items = node.sequence(0);
     if (std::ranges::all_of(items, [&](const Array& x) { return x.shape() == items[0].shape(); })) {
+      // A Gather checks its index without the host, but only if it has an element to read.
+      if (!proves_less(0, items[0].count())) return pick(stack(items, 0), 0, sequence_index(node, 1, length, length));
       return take(stack(items, 0), wrapped(sole_element(node.input(1)), length), 0);
     }
   }
@@ -110,6 +113,9 @@ Outputs import_split_to_sequence(NodeContext& node) {
     if (PartialEvaluator::is_small(lengths.shape()) || node.emitter().find_constant(lengths)) {
       return {split_into_list(x, axis, node.sizes(1), false)};
     }
+    if (const auto each = uniform_value(lengths.value()); each && each->integer() > 0) {
+      return {Item(ragged_equal_parts(x, axis, lengths.count(), each->integer()))};
+    }
     return {Item(ragged_split(x, axis, cast(flattened(lengths), DataType::int64)))};
   }
   const bool drops_axis = !node.has_input(1) && !node.flag("keepdims", true);
@@ -125,17 +131,12 @@ Outputs import_split_to_sequence(NodeContext& node) {
 }
 
 /// Runs the body of a SequenceMap once, and appends its results.
-Items map_one(NodeContext& node, const Items& arguments, Items outputs) {
+void map_one(NodeContext& node, const Items& arguments, std::vector<Arrays>& lists) {
   const Items results = node.run(node.graph("body"), arguments);
-  for (size_t k = 0; k < outputs.size(); ++k) {
+  for (size_t k = 0; k < lists.size(); ++k) {
     if (k >= results.size() || !results[k].tensor) fail_validation("output {} of its body must be a tensor", k);
-    if (auto& list = outputs[k].sequence) {
-      list->push_back(results[k].tensor);
-    } else {
-      outputs[k] = ragged_insert(*outputs[k].ragged, outputs[k].ragged->length(), results[k].tensor);
-    }
+    lists[k].push_back(results[k].tensor);
   }
-  return outputs;
 }
 
 Outputs import_sequence_map(NodeContext& node) {
@@ -157,15 +158,21 @@ Outputs import_sequence_map(NodeContext& node) {
     }
     return arguments;
   };
-  Items outputs(node.output_count(), Item::sequence_of({}));
-  if (inputs[0].sequence) {
-    for (int64_t i = 0; i < length.offset(); ++i) outputs = map_one(node, arguments_at(i), std::move(outputs));
-    return outputs;
-  }
-  const auto body = [&](const Array& trip, const Items& so_far) -> ItemTrip {
-    return {map_one(node, arguments_at(emitter.read_count(trip, length)), so_far)};
+  const auto map_at = [&](const Expr& first, int64_t count) {
+    std::vector<Arrays> lists(node.output_count());
+    for (int64_t i = 0; i < count; ++i) map_one(node, arguments_at(first + i), lists);
+    Items sequences;
+    std::ranges::transform(lists, std::back_inserter(sequences), Item::sequence_of);
+    return sequences;
   };
-  auto results = loop_items(emitter.iota({}, length), emitter.full(DataType::boolean, {}, 1), outputs, body);
+  if (inputs[0].sequence) return map_at(0, length.offset());
+  const auto body = [&](const Array& trip, const Items&) -> ItemTrip {
+    return {map_at(emitter.read_count(trip, length), 1)};
+  };
+  const Items outputs = map_at(0, 0);
+  std::vector<size_t> all(outputs.size());
+  std::iota(all.begin(), all.end(), 0);
+  auto results = loop_items(emitter.iota({}, length), emitter.full(DataType::boolean, {}, 1), outputs, body, all);
   if (!results) fail(Code::unsupported, Remedy{"fix the input shapes"}, "its body's results vary in rank");
   return *std::move(results);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "import/item_control.h"
 #include "import/operators.h"
 
 namespace ingot::frontend {
@@ -74,29 +75,61 @@ Outputs import_flatten(NodeContext& node) {
   return reshape(x, {product(dims_between(x.shape(), 0, axis)), product(dims_between(x.shape(), axis, x.rank()))});
 }
 
+/// Whether the input sizes make `dim` 1 at the sizes to tune for, all of which the user stated.
+bool is_tuned_for_one(NodeContext& node, const Expr& dim) {
+  bool is_stated = node.is_known_before_run(dim);
+  for_each_variable(dim, [&](const Atom& size) { is_stated = is_stated && size.range.max < any_size.max; });
+  return is_stated && evaluate(dim, node.emitter().typical_sizes()) == 1;
+}
+
+/// Imports the rest of the graph with and without an axis whose size comes from data, as after `nonzero().squeeze()`.
+/// Nothing if that cannot be done, or has been too often, since each time doubles the rest.
+std::optional<Items> branch_on_axis(NodeContext& node, const Array& x, int axis) {
+  constexpr int most_branches = 4;
+  if (x.model_type() != x.type() || node.squeeze_choices().branches++ >= most_branches) return std::nullopt;
+  const Array keeps = cast(node.emitter().iota({}, 1 - is_equal(x.dim(axis), 1)), DataType::boolean);
+  try {
+    return branch_with_rest(node, keeps, [&](bool is_kept) { return Items{is_kept ? x : squeeze(x, {axis})}; });
+  } catch (const Error& error) {
+    if (error.code() != Code::unsupported) throw;
+    return std::nullopt;
+  }
+}
+
+/// The plan assumes that a size from the input shapes is not 1, unless it is tuned for that. For other shapes the
+/// engine compiles another plan.
+Outputs squeeze_every_one(NodeContext& node, const Array& x) {
+  Emitter& emitter = node.emitter();
+  const auto warning = [](int axis, std::string_view size) {
+    return fmt::format("dynamic axis {} has {}, which changes the rank; name the axes, or fix the input shapes", axis,
+                       size);
+  };
+  Axes dropped, from_data;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Expr is_one = is_equal(x.dim(axis), 1);
+    if (is_tuned_for_one(node, x.dim(axis))) {
+      dropped.push_back(axis);
+      emitter.assume(is_one - 1, warning(axis, "a size other than 1"));
+      for_each_variable(x.dim(axis), [&](const Atom& size) { node.squeeze_choices().taken_for_one.insert(size.id); });
+    } else if (node.is_known_before_run(x.dim(axis))) {
+      emitter.assume(-is_one, warning(axis, "size 1"));
+    } else if (is_one != 0) {
+      from_data.push_back(axis);
+    }
+  }
+  const Array y = squeeze(x, dropped);
+  if (from_data.size() == 1) {
+    const int axis = from_data[0] - static_cast<int>(std::ranges::lower_bound(dropped, from_data[0]) - dropped.begin());
+    if (auto outputs = branch_on_axis(node, y, axis)) return *std::move(outputs);
+  }
+  for (const int axis : from_data) emitter.builder().require(-is_equal(x.dim(axis), 1), warning(axis, "size 1"));
+  return y;
+}
+
 Outputs import_squeeze(NodeContext& node) {
   const Array x = node.input(0);
   const auto named = node.integers_or_input("axes", 1);
-  if (named && !named->empty()) return squeeze(x, normalize_axes(*named, x.rank()));
-  // The plan assumes that a dynamic size is not 1, unless it is to be tuned for that within a stated range. For other
-  // shapes the engine compiles another plan.
-  const auto is_tuned_for_one = [&](const Expr& dim) {
-    const Atom* size = dim.as_atom();
-    return size != nullptr && size->kind == Atom::Kind::size && size->range.max < any_size.max &&
-           node.is_known_before_run(dim) && evaluate(dim, node.emitter().typical_sizes()) == 1;
-  };
-  Axes axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.dim(axis) == 1 || is_tuned_for_one(x.dim(axis))) {
-      axes.push_back(axis);
-      continue;
-    }
-    node.emitter().builder().require(
-        -is_equal(x.dim(axis), 1),
-        fmt::format("dynamic axis {} has size 1, which changes the rank; name the axes, or fix the input shapes",
-                    axis));
-  }
-  return squeeze(x, axes);
+  return named && !named->empty() ? squeeze(x, normalize_axes(*named, x.rank())) : squeeze_every_one(node, x);
 }
 
 Outputs import_unsqueeze(NodeContext& node) {
@@ -125,7 +158,8 @@ Family shape_operators() {
       {"Shape", 1, import_shape},
       {"Size", 1, import_size},
       {"Squeeze", 1, import_squeeze,
-       "With no axes, a size of 1 that comes from data, or within a subgraph, fails the run."},
+       "With no axes, a size of 1 that comes from data fails the run if it would change an output's rank. So it does "
+       "beside another size from data, and after four such nodes."},
       {"Unsqueeze", 1, import_unsqueeze},
   };
   return {"Shapes", table};
