@@ -178,6 +178,7 @@ Values Builder::copy(const Node& node, Values inputs) {
       [&](const op::MatMul& how) -> Values { return {matmul(std::move(inputs), how)}; },
       [&](const op::Conv& how) -> Values { return {conv(std::move(inputs), how)}; },
       [&](const op::Attention& how) -> Values { return {attention(std::move(inputs), how)}; },
+      [&](const op::Recurrent& how) -> Values { return {recurrent(std::move(inputs), how)}; },
       [&](const op::Softmax& how) -> Values { return {softmax(inputs[0], how.axis)}; },
       [&](const op::Normalize& how) -> Values { return {normalize(inputs[0], how)}; },
       [&](const op::Quantize&) -> Values { return {quantize(inputs[0], inputs[1], inputs[2])}; },

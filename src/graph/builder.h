@@ -61,6 +61,7 @@ class Builder {
   Value matmul(Values inputs, op::MatMul how = {});
   Value conv(Values inputs, op::Conv how);
   Value attention(Values inputs, op::Attention how);
+  Value recurrent(Values inputs, op::Recurrent how);
   Value softmax(Value x, int axis);
   Value normalize(Value x, op::Normalize how);
 

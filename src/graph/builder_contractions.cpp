@@ -1,4 +1,4 @@
-// The builder's heavy nodes: MatMul, Conv and Attention.
+// The builder's heavy nodes: MatMul, Conv, Attention and Recurrent.
 
 #include <algorithm>
 
@@ -159,6 +159,29 @@ Value Builder::attention(Values inputs, op::Attention how) {
     inputs[3] = fit_shape(*this, bias, {bias.shape()[0], heads, queries, keys}, "the bias");
   }
   return state_->add(how, std::move(inputs), {q.element(), {batch, heads, queries, v.shape()[3]}});
+}
+
+Value Builder::recurrent(Values inputs, op::Recurrent how) {
+  state_->expect_inputs(inputs, 5, "recurrent");
+  state_->expect_rank(inputs[0], 4, "the input of a recurrent layer");
+  state_->expect_rank(inputs[1], 3, "the weights");
+  for (int input = 0; input < 4; ++input) {
+    if (input > 1 || !is_half(inputs[input].element()))
+      state_->expect_element(inputs[input], DataType::float32, "each operand of a recurrent layer");
+  }
+  state_->expect_element(inputs[4], DataType::int64, "the lengths");
+
+  const Expr steps = inputs[0].shape()[0];
+  const Expr batch = inputs[0].shape()[1];
+  const Expr directions = inputs[1].shape()[0];
+  const Expr units = inputs[1].shape()[2];
+  const Expr width = units * how.gates();
+  inputs[0] = fit_shape(*this, inputs[0], {steps, batch, directions, width}, "the input");
+  inputs[1] = fit_shape(*this, inputs[1], {directions, width, units}, "the weight tensor");
+  inputs[2] = fit_shape(*this, inputs[2], {directions, width}, "the bias");
+  inputs[3] = fit_shape(*this, inputs[3], {how.states(), batch, directions, units}, "the initial state");
+  inputs[4] = fit_shape(*this, inputs[4], {batch}, "the list of lengths");
+  return state_->add(how, std::move(inputs), {DataType::float32, {steps + how.states(), batch, directions, units}});
 }
 
 }  // namespace ingot

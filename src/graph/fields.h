@@ -69,6 +69,11 @@ void for_each_field(Is<op::Attention> auto& attention, auto&& visit) {
   visit("mask_limit", attention.mask_limit);
 }
 
+void for_each_field(Is<op::Recurrent> auto& recurrent, auto&& visit) {
+  visit("cell", recurrent.cell);
+  visit("reverses_last", recurrent.reverses_last);
+}
+
 void for_each_field(Is<op::Softmax> auto& softmax, auto&& visit) {
   visit("axis", softmax.axis);
 }

@@ -57,6 +57,7 @@ std::string_view name_of(const Op& op) {
       [](const op::MatMul&) -> Name { return "matmul"; },
       [](const op::Conv&) -> Name { return "conv"; },
       [](const op::Attention&) -> Name { return "attention"; },
+      [](const op::Recurrent&) -> Name { return "recurrent"; },
       [](const op::Softmax&) -> Name { return "softmax"; },
       [](const op::Normalize&) -> Name { return "normalize"; },
       [](const op::Quantize&) -> Name { return "quantize"; },
@@ -72,6 +73,11 @@ std::string_view name_of(const Op& op) {
       [](const op::Loop&) -> Name { return "loop"; },
   };
   return std::visit(name, op);
+}
+
+std::string_view name_of(op::Recurrent::Cell cell) {
+  constexpr std::string_view names[] = {"tanh", "relu", "gru", "lstm"};
+  return names[static_cast<int>(cell)];
 }
 
 std::string_view name_of(Activation::Kind kind) {

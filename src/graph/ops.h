@@ -154,6 +154,26 @@ struct Attention {
   bool operator==(const Attention&) const = default;
 };
 
+/// A recurrent layer of H units, in D directions, with ONNX's default activations and order of gates.
+///
+/// (x [T, B, D, gates * H], weights [D, gates * H, H], bias [D, gates * H], start [states, B, D, H], lengths [B]) gives
+/// [T + states, B, D, H]: the hidden state at each time, then the final states. x is the input's share of the gates;
+/// the weights and the bias make the hidden state's. Past its length, an int64 of at most T, a sequence keeps its
+/// state and gives zeros. x and the weights may have 16 bits, and the hidden state may be rounded to the weights' type
+/// for their product. All else is float32.
+struct Recurrent {
+  /// A GRU applies its reset gate after the product. An LSTM's states are the hidden one and the cell's.
+  enum class Cell { tanh, relu, gru, lstm };
+
+  Cell cell = Cell::lstm;
+  bool reverses_last = false;  ///< The last direction runs backwards in time.
+
+  int gates() const { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
+  int states() const { return cell == Cell::lstm ? 2 : 1; }
+
+  bool operator==(const Recurrent&) const = default;
+};
+
 /// Composite; see decompose.h.
 struct Softmax {
   int axis = 0;
@@ -264,7 +284,7 @@ struct Plugin {
 using Op = std::variant<op::Input, op::Constant, op::Iota, op::Map, op::Reindex, op::Concat, op::Gather, op::Reduce,
                         op::MatMul, op::Conv, op::Attention, op::Softmax, op::Normalize, op::Scatter, op::Scan,
                         op::TopK, op::NonMaxSuppression, op::ReadSize, op::If, op::Loop, op::Quantize, op::Dequantize,
-                        op::Reinterpret, op::Plugin>;
+                        op::Reinterpret, op::Plugin, op::Recurrent>;
 
 /// The epilogue, if the variant holds a MatMul or a Conv.
 template <typename Kinds>
@@ -277,5 +297,6 @@ const Epilogue* epilogue_in(const Kinds& kind) {
 /// "matmul", or a Map's function.
 std::string_view name_of(const Op& op);
 std::string_view name_of(Activation::Kind kind);
+std::string_view name_of(op::Recurrent::Cell cell);
 
 }  // namespace ingot

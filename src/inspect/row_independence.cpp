@@ -201,6 +201,13 @@ class RowProof {
     require_at(bias, {mod(Expr::index(0, goal.value.shape()[0]), bias.shape()[0])}, goal);
   }
 
+  void derive(const op::Recurrent& /*kind*/, const Goal& goal) {
+    expect(!goal.layout.has_rows() || goal.layout.axis == 1, mixes_rows);
+    for (const int input : {0, 3}) require(node_->inputs[input], goal.layout);
+    for (const int input : {1, 2}) require(node_->inputs[input], {});
+    require(node_->inputs[4], goal.layout.along(0));
+  }
+
   void derive(const op::NonMaxSuppression& /*kind*/, const Goal& goal) {
     expect(goal.layout.axis <= 0, mixes_rows);
     for (int input = 0; input < 4; ++input) require(node_->inputs[input], input < 2 ? goal.layout : RowLayout());

@@ -36,4 +36,11 @@ std::optional<Saturation> as_saturation(std::span<const Instruction> body, Regis
   return Saturation{round->arguments[0], lower.value, zero_point};
 }
 
+bool picks_a_literal(std::span<const Instruction> body) {
+  auto last = static_cast<Register>(body.size()) - 1;
+  while (const Apply* cast = as_apply(body, last, Function::cast)) last = cast->arguments[0];
+  const Apply* select = as_apply(body, last, Function::select);
+  return select != nullptr && (as_number(body, select->arguments[1]) || as_number(body, select->arguments[2]));
+}
+
 }  // namespace ingot::kernel

@@ -29,4 +29,7 @@ struct Saturation {
 
 std::optional<Saturation> as_saturation(std::span<const Instruction> body, Register r);
 
+/// Whether the last register is a choice, of which one side is a literal. So is a mask.
+bool picks_a_literal(std::span<const Instruction> body);
+
 }  // namespace ingot::kernel

@@ -9,6 +9,7 @@
 #include "graph/rewrite.h"
 #include "kernel/cost.h"
 #include "kernel/fuse.h"
+#include "lower/attention_bias.h"
 #include "lower/layouts.h"
 #include "lower/order.h"
 #include "lower/siblings.h"
@@ -100,6 +101,7 @@ class Lowerer {
 
     std::ranges::stable_sort(tasks_, {}, &Task::time);
     for (Task& task : tasks_) program_.steps.push_back(std::move(task.step));
+    if (device_ == Device::Kind::cuda) inline_attention_biases(program_);
     join_sibling_kernels(program_);
     order_steps(program_);
     return std::move(program_);

@@ -65,12 +65,12 @@ struct Repeat {
 /// - Conv: float32 or 16-bit floats. x, the result and the residual may each be a range of channels of a wider tensor.
 /// - Either may instead be quantized, with the types that `Epilogue` lists.
 /// - Attention: float32 or 16-bit floats. q, k, v and the result have any strides, but 1 along their last axis.
-///   The bias has any strides, 0 included.
+///   The bias has any strides, 0 included, or is computed by `Step::fragment`.
 ///
 /// A stride along an axis of size 1 means nothing. No output overlaps an input. ReadSize, Branch and Repeat are run by
 /// the runtime, a Plugin as in plugin_steps.h, and the rest by the back end.
 using Work = std::variant<kernel::Kernel, op::MatMul, op::Conv, op::Attention, op::Scatter, op::Scan, op::TopK,
-                          op::NonMaxSuppression, op::ReadSize, Branch, Repeat, op::Plugin>;
+                          op::NonMaxSuppression, op::ReadSize, Branch, Repeat, op::Plugin, op::Recurrent>;
 
 /// One way to run a step. It is chosen at the typical sizes, and must work at all.
 struct Tactic {
@@ -92,6 +92,13 @@ struct RejectedTactic {
   bool operator==(const RejectedTactic&) const = default;
 };
 
+/// The tactic that won at other sizes than the typical ones.
+struct Tuning {
+  Sizes sizes;
+  Tactic tactic;
+  Bytes code;
+};
+
 struct Step {
   Work work;
   std::vector<View> inputs;
@@ -100,6 +107,11 @@ struct Step {
   Origin origin = {};
   Tactic tactic = {};
   Bytes code = {};  ///< What the back end compiled for the tactic.
+  /// A kernel that runs within the step, and stores nothing. For an Attention its rows are the bias's four axes, its
+  /// last register is the bias, and it loads from the inputs that follow v.
+  std::optional<kernel::Kernel> fragment = {};
+  /// A run takes the tuning whose sizes give the step the most similar amount of work.
+  std::vector<Tuning> other_tunings = {};
 
   // Only for people to read. A run needs none of it.
   double tuned_ms = 0;  ///< The tactic's time when it was chosen; 0 if it was not timed.

@@ -73,7 +73,7 @@ std::string step_text(const Step& step, bool with_origins) {
   if (!step.tactic.name.empty()) text += " as " + step.tactic.name;
 
   if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) return text + ' ' + to_string(*kernel);
-  text += work_summary(step.work) + '\n';
+  text += work_summary(step.work) + (step.fragment ? " from " + to_string(*step.fragment) : "\n");
   if (const auto* branch = std::get_if<Branch>(&step.work)) {
     text += indented(to_string(*branch->then_program, with_origins)) + "else\n" +
             indented(to_string(*branch->else_program, with_origins));

@@ -38,6 +38,7 @@ Tensor compute(const op::NonMaxSuppression& non_max_suppression, const Invocatio
 Tensor compute(const op::MatMul& matmul, const Invocation& call);
 Tensor compute(const op::Conv& conv, const Invocation& call);
 Tensor compute(const op::Attention& attention, const Invocation& call);
+Tensor compute(const op::Recurrent& recurrent, const Invocation& call);
 
 /// Calls `visit(position, offset)` for each element of `shape`, in row-major order.
 void for_each_position(const Shape& shape, const std::function<void(const Shape&, int64_t)>& visit);

@@ -31,6 +31,9 @@ double operations_of(const Step& step, const Sizes& sizes) {
     const double mean_keys = attention->causal ? (std::min(queries, keys) + 1) / 2 : keys;
     return 2 * rows(step.inputs[0]) * mean_keys * (last(step.inputs[0]) + last(step.inputs[2]));
   }
+  if (std::holds_alternative<op::Recurrent>(step.work)) {
+    return 2 * count_of(step.inputs[0].shape, sizes) * last(step.inputs[1]);
+  }
   return 0;
 }
 

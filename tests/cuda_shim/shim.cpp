@@ -185,23 +185,26 @@ int HostRecipes::run(size_t recipe, const Step& step, const Sizes& sizes, std::s
     launch.shared_bytes = evaluate(call.shared_bytes, sizes);
 
     const shim::Entry& entry = module_->entry(recipe, number);
-    ArgumentList arguments(entry);
-    const auto add = Overloaded{
-        [&](const cuda::Address& address) { arguments.add(memory.find(address)); },
-        [&](const cuda::TensorMap& map) { arguments.add(encode(map, memory, sizes)); },
-        [&](const cuda::FaultSlot&) {
-          arguments.add(faults.data());
-          arguments.add(1);
-        },
-        [&](const cuda::Integer& integer) {
-          const int64_t value = evaluate(integer.value, sizes);
-          integer.is_wide ? arguments.add(value) : arguments.add(static_cast<int>(value));
-        },
-    };
-    for (const cuda::Argument& argument : call.arguments) std::visit(add, argument);
-    launch.arguments = arguments.finish();
-    memory.forbid();
-    at_place(call.entry, [&] { run_grid(entry, launch); });
+    for (int repetition = 0; repetition < evaluate(call.repeats, sizes); ++repetition) {
+      ArgumentList arguments(entry);
+      const auto add = Overloaded{
+          [&](const cuda::Address& address) { arguments.add(memory.find(address)); },
+          [&](const cuda::TensorMap& map) { arguments.add(encode(map, memory, sizes)); },
+          [&](cuda::Repetition) { arguments.add(repetition); },
+          [&](const cuda::FaultSlot&) {
+            arguments.add(faults.data());
+            arguments.add(1);
+          },
+          [&](const cuda::Integer& integer) {
+            const int64_t value = evaluate(integer.value, sizes);
+            integer.is_wide ? arguments.add(value) : arguments.add(static_cast<int>(value));
+          },
+      };
+      for (const cuda::Argument& argument : call.arguments) std::visit(add, argument);
+      launch.arguments = arguments.finish();
+      memory.forbid();
+      at_place(call.entry, [&] { run_grid(entry, launch); });
+    }
   }
   memory.copy_outputs_to(buffers);
   return faults[0] + 2 * faults[1];

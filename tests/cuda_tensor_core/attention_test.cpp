@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "base/scalar.h"
+#include "cuda_shim/shim.h"
+#include "kernel/body.h"
 #include "steps.h"
 
 namespace ingot::test {
@@ -57,6 +59,56 @@ TEST(Attention, WarpgroupsKeepShortKeysAndStreamLongOnes) {
       {symbolic(false), {"wgmma_flash_64x64_rounds1"}},
       {symbolic(true), {"wgmma_flash_128x64_rounds1"}},
   });
+}
+
+TEST(Attention, WarpgroupsTakeHeadsOfAnyWidth) {
+  const auto heads_of = [](int64_t size) {
+    return sample(AttentionSpec{.queries = 20, .keys = 48, .head_dim = size, .v_head_dim = size});
+  };
+  expect_tactics_match_reference({
+      {heads_of(40), {"wgmma_flash_64x48_rounds1"}},
+      {heads_of(160), {"wgmma_flash_64x32_rounds1"}},
+      {heads_of(512), {"wgmma_flash_64x32_rounds1", "flash_32x16_warps2x1", "simt_attention"}},
+  });
+}
+
+/// A query sees the `window` keys up to its own, but for the first `padding` keys of all.
+SampleStep sliding_window(int64_t tokens, int64_t window, int64_t padding, float fill, bool causal = false) {
+  SampleStep result =
+      sample(AttentionSpec{.queries = tokens, .keys = tokens, .head_dim = 16, .v_head_dim = 16, .causal = causal});
+  std::get<op::Attention>(result.step.work).has_bias = true;
+  result.add_input(DataType::boolean, {tokens});
+  for (int64_t key = 0; key < tokens; ++key) set_element(result.buffers.back(), key, key >= padding ? 1 : 0);
+
+  const Expr query = Expr::index(2, tokens), key = Expr::index(3, tokens);
+  kernel::Body body;
+  const kernel::Register masked = body.literal(fill, DataType::float32);
+  const kernel::Register banded =
+      body.choose({causal ? 0 : query - key, key - query + window - 1}, body.literal(0, DataType::float32), masked);
+  body.apply(Function::select, {body.add({kernel::Load{3, key}, DataType::boolean}), banded, masked});
+  result.step.fragment = {{1, 1, tokens, tokens}, {}, body.finish()};
+  return result;
+}
+
+TEST(Attention, AGeneratedMaskIsAppliedWhetherTilesAreSkippedOrNot) {
+  constexpr float lowest = std::numeric_limits<float>::lowest();
+  // With a finite mask, a query that sees no key takes the mean of all values, so its tiles cannot be skipped.
+  expect_tactics_match_reference({
+      {sliding_window(250, 70, 9, -std::numeric_limits<float>::infinity()),
+       {"wgmma_flash_64x64_rounds1_skipping", "flash_32x128_warps2x2_skipping", "simt_attention"}},
+      {sliding_window(192, 192, 70, lowest), {"wgmma_flash_64x64_rounds1_skipping", "wgmma_flash_64x96_rounds1"}},
+      {sliding_window(192, 192, 70, lowest, true), {"flash_64x64_warps4x1_skipping"}},
+  });
+}
+
+TEST(Attention, TheValuesOfMaskedTilesAreNeverRead) {
+  SampleStep poisoned = sliding_window(192, 192, 64, -std::numeric_limits<float>::infinity());
+  for (int i = 0; i < 64 * 16; ++i) set_element(poisoned.buffers[poisoned.step.inputs[2].buffer], i, std::nan(""));
+  const HostRecipes host(recipes_of({{poisoned, {"wgmma_flash_64x64_rounds1_skipping"}}}));
+  host.run(0, poisoned.step, {}, poisoned.buffers);
+  for (int i = 64 * 16; i < 192 * 16; ++i) {
+    ASSERT_TRUE(std::isfinite(element_at(poisoned.buffers[poisoned.step.outputs[0].buffer], i).real())) << i;
+  }
 }
 
 TEST(Attention, WindowsShareABiasWithAPeriod) {

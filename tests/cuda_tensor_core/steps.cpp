@@ -161,6 +161,9 @@ Sizes sizes_of(const Shape& values) {
 }
 
 cuda::KernelConfigs configs_of(const SampleStep& sample, const Target& target) {
+  if (std::holds_alternative<op::Recurrent>(sample.step.work)) {
+    return cuda::recurrent_configs(sample.step, {sample.sizes}, target);
+  }
   const bool is_attention = std::holds_alternative<op::Attention>(sample.step.work);
   return (is_attention ? cuda::attention_configs : cuda::gemm_configs)(sample.step, sample.options(), target);
 }
@@ -185,7 +188,9 @@ void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {
   for (const TacticTrial& trial : trials) {
     const Tensor want = reference_output(trial.sample);
     // Two units in the last place.
-    const double tolerance = want.type() == DataType::float16 ? 2e-3 : want.type() == DataType::bfloat16 ? 16e-3 : 1e-5;
+    const bool is_recurrent = std::holds_alternative<op::Recurrent>(trial.sample.step.work);
+    const DataType rounded = is_recurrent ? trial.sample.step.inputs[1].element : want.type();
+    const double tolerance = rounded == DataType::float16 ? 2e-3 : rounded == DataType::bfloat16 ? 16e-3 : 1e-5;
     for (const std::string& tactic : trial.tactics) {
       SCOPED_TRACE(fmt::format("trial {} with {}", &trial - trials.data(), tactic));
       std::vector<Tensor> buffers = trial.sample.buffers;

@@ -72,7 +72,7 @@ SampleStep rounding(SampleStep sample);
 /// Sizes 0, 1, ... with these values.
 Sizes sizes_of(const Shape& values);
 
-/// For attention or for a GEMM, whichever the step is.
+/// For attention, a recurrent layer or a GEMM, whichever the step is.
 cuda::KernelConfigs configs_of(const SampleStep& sample, const Target& target);
 
 struct TacticTrial {

@@ -6,6 +6,7 @@
 #include "base/shape.h"
 #include "graph/check.h"
 #include "kernel/evaluate.h"
+#include "plan/plain_kernels.h"
 #include "reference/evaluate.h"
 
 namespace ingot::test {
@@ -128,11 +129,21 @@ class ProgramRun {
 
     Tensors inputs;
     for (const View& view : step.inputs) inputs.push_back(read(view));
+    if (step.fragment) replace_by_bias(step, inputs);
     const Tensors results = results_of(step, inputs);
     for (size_t k = 0; k < results.size(); ++k) {
       if (!step.defines.empty()) bind_unknown_sizes(step.outputs[k].shape, results[k].shape(), sizes_);
     }
     for (size_t k = 0; k < results.size(); ++k) write(step.outputs[k], results[k]);
+  }
+
+  void replace_by_bias(const Step& step, Tensors& inputs) const {
+    const kernel::Kernel kernel = bias_kernel(step);
+    Tensor bias(kernel.body.back().type, evaluate(kernel.rows, sizes_));
+    if (!kernel::evaluate(kernel, sizes_, inputs, {&bias, 1}))
+      fail(Code::invalid_argument, "a subscript is out of range");
+    inputs.erase(inputs.begin() + 3, inputs.end());
+    inputs.push_back(bias);
   }
 
   void run_kernel(const kernel::Kernel& kernel, const Step& step) {

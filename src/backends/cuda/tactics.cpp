@@ -14,7 +14,7 @@ namespace {
 
 // Both in order of preference.
 constexpr const Library* libraries[] = {&cublaslt_library, &cudnn_library};
-constexpr const KernelFamily* families[] = {&attention_kernels, &gemm_kernels, &handwritten_kernels,
+constexpr const KernelFamily* families[] = {&attention_kernels, &gemm_kernels, &recurrent_kernels, &handwritten_kernels,
                                             &generated_kernels};
 
 bool is_installed(const Library& library, const Target& target) {

@@ -105,6 +105,7 @@ class GraphParser {
     if (kind == "concat") return {builder_.concat(in, with_fields(op::Concat()).axis)};
     if (kind == "matmul") return {builder_.matmul(in, with_fields(op::MatMul()))};
     if (kind == "attention") return {builder_.attention(in, with_fields(op::Attention()))};
+    if (kind == "recurrent") return {builder_.recurrent(in, with_fields(op::Recurrent()))};
     if (kind == "conv") {
       const size_t space = std::max(in[0].rank() - 2, 0);
       return {builder_.conv(in, with_fields(op::Conv{Shape(space, 1), Shape(space, 1), Dims(space), Dims(space)}))};

@@ -231,6 +231,10 @@ void ValueParser::read(Activation::Kind& value) {
   value = read_enum(lexer_, Activation::Kind::gelu_tanh, "an activation");
 }
 
+void ValueParser::read(op::Recurrent::Cell& value) {
+  value = read_enum(lexer_, op::Recurrent::Cell::lstm, "a kind of cell");
+}
+
 void ValueParser::read(Epilogue::Residual& value) {
   value = read_enum(lexer_, Epilogue::Residual::after_activation, "before_activation or after_activation");
 }

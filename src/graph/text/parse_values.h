@@ -45,6 +45,7 @@ class ValueParser {
   void read(std::optional<Reduction>& value) { read(value.emplace()); }
   void read(Activation::Kind& value);
   void read(Epilogue::Residual& value);
+  void read(op::Recurrent::Cell& value);
 
  private:
   Expr sum();

@@ -71,6 +71,7 @@ struct RecurrentLayer {
   int states;
   std::vector<std::string> activations;
   CellStep step;
+  std::optional<op::Recurrent::Cell> cell;  ///< What it is with default attributes.
   OperandRounding rounded = [](const Array& x) { return x; };
 };
 
@@ -120,12 +121,51 @@ LoopResults run_direction(const Cell& cell, CellStep step, const Array& inputs, 
     const Array time = backward ? -trip + (inputs.dim(0) - 1) : trip;
     Arrays next = step(cell, take(inputs, time, 0), state);
     if (!lengths) return {next, {next[0]}};
-    const Array live = time < unsqueeze(conformed(lengths, {inputs.dim(1)}, "it needs one length a batch"), 1);
+    const Array live = time < unsqueeze(lengths, 1);
     for (size_t i = 0; i < next.size(); ++i) next[i] = where(live, next[i], state[i]);
     return {next, {where(live, next[0], 0)}};
   });
   if (backward) run.stacked[0] = flip(run.stacked[0], 0);
   return run;
+}
+
+/// The cell of the `op::Recurrent` that does the same as the node, if one does.
+std::optional<op::Recurrent::Cell> standard_cell(NodeContext& node, const RecurrentLayer& layer) {
+  const std::vector<std::string> names = node.texts("activations", layer.activations);
+  const auto are_all = [&](const std::vector<std::string>& wanted) {
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (to_lower(names[i]) != to_lower(wanted[i % wanted.size()])) return false;
+    }
+    return true;
+  };
+  const bool is_plain = !node.has("clip") && !node.has_input(7) && !node.flag("input_forget") &&
+                        (layer.cell != op::Recurrent::Cell::gru || node.flag("linear_before_reset"));
+  if (!is_plain || node.input(0).type() == DataType::float64) return std::nullopt;
+  if (layer.cell == op::Recurrent::Cell::tanh && are_all({"Relu"})) return op::Recurrent::Cell::relu;
+  return are_all(layer.activations) ? layer.cell : std::nullopt;
+}
+
+/// The operands of all directions. The states are [directions, batch, units].
+struct LayerOperands {
+  Array x, input_weights, weights, biases, lengths;
+  Arrays start;
+};
+
+/// Gives the hidden states [T, D, B, H], then the final states [D, B, H].
+Arrays run_as_one_node(const LayerOperands& in, op::Recurrent how) {
+  Emitter& emitter = in.x.emitter();
+  const Expr steps = in.x.dim(0), batch = in.x.dim(1), directions = in.weights.dim(0), width = in.weights.dim(1);
+  const Array projected =
+      matmul(in.x, transpose(merge_axes(in.input_weights, 0), {1, 0})) + merge_axes(slice(in.biases, 1, 0, width), 0);
+  Builder& builder = emitter.builder();
+  const Values inputs = {reshape(projected, {steps, batch, directions, width}).value(), in.weights.value(),
+                         cast(slice(in.biases, 1, width, width), DataType::float32).value(),
+                         cast(move_axis(stack(in.start, 0), 1, 2), DataType::float32).value(),
+                         in.lengths ? in.lengths.value() : builder.iota({DataType::int64, {batch}}, steps)};
+  const Array all = move_axis(cast(emitter.wrap(builder.recurrent(inputs, how)), in.x.type()), 1, 2);
+  Arrays results = {slice(all, 0, 0, steps)};
+  for (int i = 0; i < how.states(); ++i) results.push_back(reshape(slice(all, 0, steps + i, 1), in.start[i].shape()));
+  return results;
 }
 
 Outputs import_layer(NodeContext& node, const RecurrentLayer& layer) {
@@ -134,50 +174,59 @@ Outputs import_layer(NodeContext& node, const RecurrentLayer& layer) {
   const bool batch_first = node.flag("layout");
   const Array x = move_axis(node.input_of_rank(0, 3), batch_first ? 1 : 0, 0);
   const Expr hidden = node.input(2).dim(2), width = hidden * layer.gates;
-  const auto parameter = [&](size_t position, const Dims& shape, int side) {
-    if (!node.has_input(position)) return node.emitter().full(x.type(), shape, 0);
+  const auto parameter = [&](size_t position, const Dims& shape) {
+    const Dims all = joined({directions}, shape);
+    if (!node.has_input(position)) return node.emitter().full(x.type(), all, 0);
     const bool is_state = position == 5 || position == 6;
-    const Array both = move_axis(node.input(position), is_state && batch_first ? 1 : 0, 0);
-    return pick(conformed(both, joined({directions}, shape), fmt::format("input {} does not fit the layer", position)),
-                0, side);
+    return conformed(move_axis(node.input(position), is_state && batch_first ? 1 : 0, 0), all,
+                     fmt::format("input {} does not fit the layer", position));
   };
   const std::vector<Nonlinearity> nonlinearities = read_nonlinearities(node, layer, directions);
-  const Array lengths = node.has_input(4) ? checked_lengths(node.input(4), x.dim(0)) : Array();
+  LayerOperands in = {x, parameter(1, {width, x.dim(2)}), parameter(2, {width, hidden}), parameter(3, {width * 2})};
+  if (node.has_input(4)) {
+    in.lengths = conformed(checked_lengths(node.input(4), x.dim(0)), {x.dim(1)}, "it needs one length a batch");
+  }
+  for (int i = 0; i < layer.states; ++i) in.start.push_back(parameter(5 + i, {x.dim(1), hidden}));
+
+  Arrays outputs;
+  const auto add_output = [&](const Array& result) { outputs.push_back(move_axis(result, -2, batch_first ? 0 : -2)); };
+  if (const auto cell = standard_cell(node, layer); cell && x.dim(0) != 1) {
+    std::ranges::for_each(run_as_one_node(in, {*cell, direction != "forward"}), add_output);
+    return outputs;
+  }
 
   std::vector<Arrays> results(1 + layer.states);
   for (int side = 0; side < directions; ++side) {
-    const Array bias = parameter(3, {width * 2}, side);
+    const Array bias = pick(in.biases, 0, side);
     const Array inputs =
-        matmul(layer.rounded(x), transpose(parameter(1, {width, x.dim(2)}, side), {1, 0})) + slice(bias, 0, 0, width);
+        matmul(layer.rounded(x), transpose(pick(in.input_weights, 0, side), {1, 0})) + slice(bias, 0, 0, width);
     const Cell cell = {node,
-                       transpose(parameter(2, {width, hidden}, side), {1, 0}),
+                       transpose(pick(in.weights, 0, side), {1, 0}),
                        slice(bias, 0, width, width),
-                       node.has_input(7) ? parameter(7, {hidden * 3}, side) : Array(),
+                       node.has_input(7) ? pick(parameter(7, {hidden * 3}), 0, side) : Array(),
                        std::span(nonlinearities).subspan(side * layer.activations.size()),
                        layer.rounded};
     Arrays start;
-    for (int i = 0; i < layer.states; ++i) start.push_back(parameter(5 + i, {x.dim(1), hidden}, side));
+    for (const Array& state : in.start) start.push_back(pick(state, 0, side));
     const LoopResults run =
-        run_direction(cell, layer.step, inputs, start, lengths, side == 1 || direction == "reverse");
+        run_direction(cell, layer.step, inputs, start, in.lengths, side == 1 || direction == "reverse");
     results[0].push_back(run.stacked[0]);
     for (int i = 0; i < layer.states; ++i) results[1 + i].push_back(run.carried[i]);
   }
-  Arrays outputs;
-  for (const Arrays& by_direction : results)
-    outputs.push_back(move_axis(stack(by_direction, -3), -2, batch_first ? 0 : -2));
+  for (const Arrays& by_direction : results) add_output(stack(by_direction, -3));
   return outputs;
 }
 
 Outputs import_rnn(NodeContext& node) {
-  return import_layer(node, {1, 1, {"Tanh"}, rnn_step});
+  return import_layer(node, {1, 1, {"Tanh"}, rnn_step, op::Recurrent::Cell::tanh});
 }
 
 Outputs import_gru(NodeContext& node) {
-  return import_layer(node, {3, 1, {"Sigmoid", "Tanh"}, gru_step});
+  return import_layer(node, {3, 1, {"Sigmoid", "Tanh"}, gru_step, op::Recurrent::Cell::gru});
 }
 
 Outputs import_lstm(NodeContext& node) {
-  return import_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
+  return import_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step, op::Recurrent::Cell::lstm});
 }
 
 Array rounded_to_uint8(const Array& x) {
@@ -198,14 +247,16 @@ Outputs import_dynamic_quantize_lstm(NodeContext& node) {
     const Array weights = (cast(codes, DataType::float32) - parameter(7 + 2 * position)) * parameter(6 + 2 * position);
     node.items()[position] = move_axis(weights, 1, 2);
   }
-  return import_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step, rounded_to_uint8});
+  return import_layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step, std::nullopt, rounded_to_uint8});
 }
 
 }  // namespace
 
 Family recurrent_operators() {
   static constexpr Operator table[] = {
-      {"GRU", 1, import_gru, "A loop over time, unrolled if it has at most 16 steps; so are the other two."},
+      {"GRU", 1, import_gru,
+       "One step, as are the other two. Clipping, peepholes, other activations, float64 or `linear_before_reset=0` "
+       "make it a slower loop over time."},
       {"LSTM", 1, import_lstm},
       {"RNN", 1, import_rnn},
       {"com.microsoft.DynamicQuantizeLSTM", 1, import_dynamic_quantize_lstm,

@@ -98,8 +98,7 @@ std::optional<AttentionPattern> match_attention(Value result, const Uses& uses) 
   if (!is_bare_matmul(result)) return std::nullopt;
   const Value softmax = find_softmax(result.input(0), uses);
   if (!softmax) return std::nullopt;
-  std::optional<AttentionPattern> pattern = trace_scores(softmax.input(0), uses, most_steps);
-  return pattern && pattern->scores.element() == result.element() ? pattern : std::nullopt;
+  return trace_scores(softmax.input(0), uses, most_steps);
 }
 
 }  // namespace ingot::passes

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "passes/analysis.h"
 #include "passes/edit.h"
 #include "passes/match.h"
 #include "passes/passes.h"
@@ -215,10 +216,25 @@ Value scale_rows(Rewriter& rewriter, Value q, const AttentionPattern& pattern) {
   return builder.map(scaling.as<op::Map>()->function, {q, builder.reindex(factors, q.shape(), {first_key})});
 }
 
+/// The value that `x` was cast from, before or after its movement, if that has the type `element`.
+Value before_cast_from(Builder& builder, Value x, DataType element) {
+  if (x.element() == element) return x;
+  const ElementRef source = ElementRef::of(x).at_source();
+  if (!source.value.is(Function::cast) || source.value.input(0).element() != element) return {};
+  return builder.reindex(source.value.input(0), x.shape(), {source.position});
+}
+
+/// A very wide head does not fit in registers, so fusing it repeats work. That pays only if the scores may be huge.
+bool is_better_unfused(Value scores) {
+  constexpr int64_t widest_head = 256;
+  double most_scores = 1;
+  for (const Expr& size : scores.shape()) most_scores *= static_cast<double>(size.range().max);
+  return scores.input(0).shape().back().range().min > widest_head && most_scores <= 0x1p26;
+}
+
 Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& pattern) {
   Builder& builder = rewriter.builder();
-  // Two shared matrices around a softmax are weights, not keys and values.
-  if (pattern.scores.rank() > 2 && pattern.scores.input(1).rank() == 2) return {};
+  if (is_better_unfused(pattern.scores)) return {};
   double scale = 1;
   Value q = without_scale(builder, rewriter[pattern.scores.input(0)], scale);
   Value k = without_scale(builder, rewriter[pattern.scores.input(1)], scale);
@@ -230,6 +246,11 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
   q = per_head(builder, q, *batch, heads);
   k = builder.transpose(per_head(builder, k, *batch, heads), {0, 1, 3, 2});
   Value v = per_head(builder, rewriter[result.input(1)], *batch, heads);
+  // A model that is stored in 16 bits may widen its scores, and its values to match.
+  if (const Value narrow = before_cast_from(builder, v, q.element())) v = narrow;
+  if (v.element() != q.element()) {
+    for (Value* operand : {&q, &k, &v}) *operand = builder.cast(*operand, DataType::float32);
+  }
   if (const int64_t repeats = gqa_group_size({k, v}); repeats > 1) {
     k = builder.slice(k, 1, 0, floor_div(heads, repeats), repeats);
     v = builder.slice(v, 1, 0, floor_div(heads, repeats), repeats);
@@ -242,16 +263,20 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
   if (how->has_bias) inputs.push_back(bias.bias());
   attribute_to_pattern(builder, pattern.scores, result);
   add_origin(builder, pattern.scores);
-  return builder.reshape(builder.attention(inputs, *how), result.shape());
+  return builder.cast(builder.reshape(builder.attention(inputs, *how), result.shape()), result.element());
 }
 
 }  // namespace
 
 Graph recognize_attention(const Graph& graph) {
   const Uses& uses = graph.uses();
+  const ValueSet constants = constant_values(graph);
   return replace_values(graph, [&](Rewriter& rewriter, Value old) {
     const std::optional<AttentionPattern> pattern = match_attention(old, uses);
-    return pattern ? build_attention(rewriter, old, *pattern) : Value();
+    if (!pattern) return Value();
+    // Two constant matrices around a softmax are weights, not keys and values.
+    const Value keys = pattern->scores.input(1);
+    return keys.rank() == 2 && constants.contains(keys) ? Value() : build_attention(rewriter, old, *pattern);
   });
 }
 

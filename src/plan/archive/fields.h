@@ -69,8 +69,12 @@ void for_each_member(Is<Tactic> auto& x, auto&& visit) {
 void for_each_member(Is<RejectedTactic> auto& x, auto&& visit) {
   visit(x.tactic, x.reason, x.ms, x.detail);
 }
+void for_each_member(Is<Tuning> auto& x, auto&& visit) {
+  visit(x.sizes, x.tactic, x.code);
+}
 void for_each_member(Is<Step> auto& x, auto&& visit) {
-  visit(x.work, x.inputs, x.outputs, x.defines, x.origin, x.tactic, x.code, x.tuned_ms, x.rejected_tactics, x.notes);
+  visit(x.work, x.inputs, x.outputs, x.defines, x.origin, x.tactic, x.code, x.fragment, x.other_tunings, x.tuned_ms,
+        x.rejected_tactics, x.notes);
 }
 void for_each_member(Is<Check> auto& x, auto&& visit) {
   visit(x.condition, x.message, x.shown, x.origin);

@@ -31,6 +31,9 @@ constexpr auto last_member(Reduction) {
 constexpr auto last_member(Activation::Kind) {
   return Activation::Kind::gelu_tanh;
 }
+constexpr auto last_member(op::Recurrent::Cell) {
+  return op::Recurrent::Cell::lstm;
+}
 constexpr auto last_member(Epilogue::Residual) {
   return Epilogue::Residual::after_activation;
 }

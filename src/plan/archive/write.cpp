@@ -102,7 +102,7 @@ std::string write_step(const Step& step, const StepOptions& options) {
 }
 
 std::string step_key(const Step& step, const StepOptions& options) {
-  return digest(ArchiveWriter({}, false).archive(step.work, without_buffer_numbers(step.inputs),
+  return digest(ArchiveWriter({}, false).archive(step.work, step.fragment, without_buffer_numbers(step.inputs),
                                                  without_buffer_numbers(step.outputs), options));
 }
 

@@ -126,6 +126,13 @@ HalfChoices::HalfChoices(const Graph& graph, DataType half, const LayerSettings&
 
 bool HalfChoices::takes_half(const Node& node, size_t input) const {
   const Value value = node.inputs[input];
+  if (const auto* recurrent = std::get_if<op::Recurrent>(&node.op)) {
+    if (input != 1) return input == 0 && stores_half(value);
+    // Half weights round the hidden state too, which only a ReLU leaves without a bound.
+    const double amax = constant_amax(value).value_or(HUGE_VAL);
+    return recurrent->cell != op::Recurrent::Cell::relu && may_round(node.output()) && !is_too_large(amax) &&
+           !is_too_small(amax);
+  }
   if (of(node).mode == Mode::fp32) return false;
   if (!std::holds_alternative<op::Attention>(node.op) || input < 3) return true;
   return stores_half(value) || constant_amax(value).value_or(HUGE_VAL) <= largest_attention_bias;

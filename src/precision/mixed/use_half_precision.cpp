@@ -132,7 +132,10 @@ class HalfConverter {
     log_.stores_half = true;
     const bool is_constant = before_movement(value).as<op::Constant>() != nullptr;
     if (options_.layers.simulates) return is_constant ? value : rounded_if_switched_on(builder, value);
-    if (value.is(Function::cast) && value.input(0).element() == half_) return value.input(0);
+    const auto is_widened = [&](Value x) { return x.is(Function::cast) && x.input(0).element() == half_; };
+    if (is_widened(value)) return value.input(0);
+    if (as_unguarded(value) && is_widened(value.input(0)))
+      return builder.copy(value.node(), {value.input(0).input(0)})[0];
     // Cast weights in their stored layout, so that a transposed matrix is still read in place.
     if (is_constant && as_unguarded(value)) return builder.copy(value.node(), {builder.cast(value.input(0), half_)})[0];
     return builder.cast(value, half_, choices_.needs_check(old));

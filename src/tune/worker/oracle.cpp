@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/shape.h"
+#include "kernel/evaluate.h"
+#include "plan/plain_kernels.h"
 #include "reference/arithmetic.h"
 #include "reference/contractions.h"
 
@@ -65,6 +67,23 @@ double conv_element(const TestProblem& problem, const op::Conv& conv, const Shap
   return finished(problem, conv.epilogue, position, sum);
 }
 
+/// The bias of one query, for each key.
+std::vector<double> bias_row(const TestProblem& problem, int64_t batch, int64_t head, int64_t query) {
+  const Sizes& sizes = problem.options.typical_sizes;
+  std::vector<double> row(problem.inputs[1].shape[2]);
+  if (!problem.step.fragment) {
+    const Line line = line_through(problem, 3, {batch % problem.inputs[3].shape[0], head, query, 0}, 3);
+    for (size_t key = 0; key < row.size(); ++key) row[key] = problem.input_at(3, line.offset + key * line.stride);
+    return row;
+  }
+  const int64_t period = evaluate(problem.step.fragment->rows[0], sizes);
+  const kernel::Kernel kernel = bias_kernel(problem.step, {batch % period, head, query});
+  Tensor result(kernel.body.back().type, {std::ssize(row)});
+  kernel::evaluate(kernel, sizes, problem.fragment_inputs, {&result, 1});
+  reference::load_reals(result, 0, row);
+  return row;
+}
+
 std::vector<double> attention_elements(const TestProblem& problem, const op::Attention& attention, const Shape& first,
                                        int64_t count) {
   const int64_t batch = first[0];
@@ -74,13 +93,11 @@ std::vector<double> attention_elements(const TestProblem& problem, const op::Att
   const int64_t key_head = head / (problem.inputs[0].shape[1] / keys[1]);
 
   const Line q = line_through(problem, 0, {batch, head, query, 0}, 3);
+  const std::vector<double> bias = attention.has_bias ? bias_row(problem, batch, head, query) : std::vector<double>();
   std::vector<double> weights(attention.causal ? std::min(keys[2], query + 1) : keys[2]);
   for (int64_t key = 0; key < std::ssize(weights); ++key) {
     weights[key] = attention.scale * dot(problem, q, line_through(problem, 1, {batch, key_head, key, 0}, 3), keys[3]);
-    if (!attention.has_bias) continue;
-    const ConcreteView& bias = problem.inputs[3];
-    const int64_t offset = bias.offset_of({batch % bias.shape[0], head, query, key});
-    weights[key] = attention.biased(weights[key], problem.input_at(3, offset));
+    if (attention.has_bias) weights[key] = attention.biased(weights[key], bias[key]);
   }
   reference::attention_softmax(weights);
 

@@ -77,8 +77,25 @@ Tensor random_block(const TestProblem& problem, int input) {
   const double amplitude = problem.is_heavy() ? amplitude_of(problem, input) : 0.5;
   const double middle = problem.is_heavy() ? 0 : 0.75;
   std::vector<double> values = uniform_values(input);
-  for (double& value : values) value = is_float(element) ? middle + amplitude * value : std::floor(value + 1);
+  // Integers that a heavy step reads are a padding mask, which keeps nearly every key.
+  const double zeros = problem.is_heavy() ? 0.002 : 1;
+  for (double& value : values) value = is_float(element) ? middle + amplitude * value : value + 1 >= zeros ? 1 : 0;
   return block_of(element, values);
+}
+
+std::vector<Tensor> whole_fragment_inputs(const TestProblem& problem) {
+  std::vector<Tensor> inputs = problem.blocks;
+  for (const kernel::Instruction& instruction : problem.step.fragment->body) {
+    const auto* load = std::get_if<kernel::Load>(&instruction.what);
+    if (load == nullptr) continue;
+    const int64_t span = problem.inputs[load->input].span;
+    Tensor& whole = inputs[load->input] = Tensor(instruction.type, {span});
+    for (int64_t first = 0; first < span; first += TestProblem::period) {
+      const std::span values = problem.values[load->input];
+      reference::store_reals(whole, first, values.first(std::min(TestProblem::period, span - first)));
+    }
+  }
+  return inputs;
 }
 
 }  // namespace
@@ -95,6 +112,7 @@ TestProblem::TestProblem(LoneStep lone) : step(std::move(lone.step)), options(st
                                         : random_block(*this, input));
     reference::load_reals(blocks.back(), 0, values.emplace_back(period));
   }
+  if (step.fragment) fragment_inputs = whole_fragment_inputs(*this);
 }
 
 bool TestProblem::is_heavy() const {

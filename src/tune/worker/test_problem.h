@@ -34,6 +34,7 @@ struct TestProblem {
   std::vector<ConcreteView> outputs;
   std::vector<Tensor> blocks;
   std::vector<std::vector<double>> values;  ///< Of the blocks.
+  std::vector<Tensor> fragment_inputs;      ///< By input: whole, for those that the step's fragment loads.
 };
 
 }  // namespace ingot::worker

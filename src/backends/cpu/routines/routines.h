@@ -34,6 +34,7 @@ bool suits_winograd(const Step& step);
 std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side);
 
 std::unique_ptr<Routine> load_attention(const LoadRequest& request);
+std::unique_ptr<Routine> load_recurrent(const LoadRequest& request);
 std::unique_ptr<Routine> load_scatter(const LoadRequest& request);
 std::unique_ptr<Routine> load_scan(const LoadRequest& request);
 std::unique_ptr<Routine> load_top_k(const LoadRequest& request);

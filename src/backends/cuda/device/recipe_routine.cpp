@@ -81,14 +81,14 @@ struct FaultCode {};
 
 /// One kernel parameter: where its value comes from, and room for that value.
 struct Parameter {
-  std::variant<int64_t, ResolvedAddress, FaultCode, TensorMapLayout> source;
+  std::variant<int64_t, ResolvedAddress, FaultCode, TensorMapLayout, Repetition> source;
   CUtensorMap value = {};  // The largest kind. Narrow integers read its low bytes.
 
-  void update(const Operands& operands) {
+  void update(const Operands& operands, int64_t repetition) {
     const auto hold = [&](int64_t word) { std::memcpy(&value, &word, sizeof(word)); };
     std::visit(
         Overloaded{hold, [&](const ResolvedAddress& address) { hold(static_cast<int64_t>(address.in(operands))); },
-                   [&](FaultCode) { hold(operands.fault_code); },
+                   [&](FaultCode) { hold(operands.fault_code); }, [&](Repetition) { hold(repetition); },
                    [&](const TensorMapLayout& layout) { layout.encode(value, operands); }},
         source);
   }
@@ -107,7 +107,7 @@ int64_t checked_integer(const Integer& integer, const Sizes& sizes) {
 class PreparedCall {
  public:
   PreparedCall(const StreamQueue& queue, CUfunction function, const KernelCall& call, const Sizes& sizes)
-      : function_(function) {
+      : function_(function), repeats_(evaluate(call.repeats, sizes)) {
     const auto extent = [&](const Expr& e) { return static_cast<unsigned>(checked_integer({e}, sizes)); };
     config_.gridDimX = extent(call.grid[0]);
     config_.gridDimY = extent(call.grid[1]);
@@ -126,6 +126,7 @@ class PreparedCall {
       std::visit(Overloaded{[&](const Address& address) { parameters_.push_back({ResolvedAddress(address, sizes)}); },
                             [&](const Integer& integer) { parameters_.push_back({checked_integer(integer, sizes)}); },
                             [&](const TensorMap& map) { parameters_.push_back({TensorMapLayout(map, sizes)}); },
+                            [&](Repetition repetition) { parameters_.push_back({repetition}); },
                             [&](FaultSlot) {
                               parameters_.push_back({static_cast<int64_t>(queue.fault_address())});
                               parameters_.push_back({FaultCode{}});
@@ -136,14 +137,16 @@ class PreparedCall {
   }
 
   void launch(CUstream stream, const Operands& operands) {
-    for (size_t i = 0; i < parameters_.size(); ++i) {
-      parameters_[i].update(operands);
-      values_[i] = &parameters_[i].value;
-    }
     config_.hStream = stream;
     config_.attrs = attributes_.data();
     config_.numAttrs = attributes_.size();
-    check(driver().cuLaunchKernelEx(&config_, function_, values_.data(), nullptr), "launch a kernel");
+    for (int64_t repetition = 0; repetition < repeats_; ++repetition) {
+      for (size_t i = 0; i < parameters_.size(); ++i) {
+        parameters_[i].update(operands, repetition);
+        values_[i] = &parameters_[i].value;
+      }
+      check(driver().cuLaunchKernelEx(&config_, function_, values_.data(), nullptr), "launch a kernel");
+    }
   }
 
  private:
@@ -153,6 +156,7 @@ class PreparedCall {
   }
 
   CUfunction function_;
+  int64_t repeats_;
   CUlaunchConfig config_ = {};
   std::vector<CUlaunchAttribute> attributes_;
   std::vector<Parameter> parameters_;

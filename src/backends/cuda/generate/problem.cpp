@@ -45,8 +45,10 @@ int64_t typical_value(const Expr& e, const StepOptions& options) {
   return probe(e, options, 0, 0);
 }
 
-Problem::Problem(const kernel::Kernel& kernel, const Step& step, const StepOptions& options, const Target& target)
-    : kernel_(kernel::split_axes(kernel, split_for, kernel::SplitOrder::outermost_first, most_splits)),
+Problem::Problem(const kernel::Kernel& kernel, const Step& step, const StepOptions& options, const Target& target,
+                 AxisSplits splits)
+    : kernel_(kernel::split_axes(kernel, split_for, kernel::SplitOrder::outermost_first,
+                                 splits == AxisSplits::none ? 0 : most_splits)),
       step_(step),
       options_(options),
       target_(target),

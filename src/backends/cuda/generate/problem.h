@@ -24,8 +24,11 @@ int64_t typical_value(const Expr& e, const StepOptions& options);
 
 class Problem {
  public:
-  /// Splits each axis that the kernel takes apart by a constant divisor, so that its parts can be scheduled.
-  Problem(const kernel::Kernel& kernel, const Step& step, const StepOptions& options, const Target& target);
+  /// An axis that the kernel takes apart by a constant divisor can be split, so that its parts can be scheduled.
+  enum class AxisSplits { by_divisors, none };
+
+  Problem(const kernel::Kernel& kernel, const Step& step, const StepOptions& options, const Target& target,
+          AxisSplits splits = AxisSplits::by_divisors);
 
   const kernel::Kernel& kernel() const { return kernel_; }
   const Step& step() const { return step_; }

@@ -46,7 +46,10 @@ struct TensorMap {
   bool rounds_to_tf32 = false;
 };
 
-using Argument = std::variant<Address, Integer, FaultSlot, TensorMap>;
+/// An `int` that counts a call's `repeats`, from 0.
+struct Repetition {};
+
+using Argument = std::variant<Address, Integer, FaultSlot, TensorMap, Repetition>;
 
 /// One kernel launch. It is skipped where the grid is empty.
 struct KernelCall {
@@ -56,6 +59,7 @@ struct KernelCall {
   Expr shared_bytes = 0;  ///< Dynamic.
   int cluster = 1;        ///< Blocks along x.
   std::vector<Argument> arguments = {};
+  Expr repeats = 1;  ///< How many times it is launched.
 };
 
 /// Sizes that are not constant are arguments, so one compilation serves every shape.

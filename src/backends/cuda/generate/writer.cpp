@@ -232,6 +232,21 @@ Expr KernelWriter::fits_32_bits() const {
   return is_less(largest, int32_limit);
 }
 
+KernelWriter::DeviceFunction KernelWriter::as_function(const std::string& name, const std::string& result,
+                                                       const std::string& declarations) const {
+  const bool is_wide = fits_32_bits() != 1;
+  const char* index_type = is_wide ? "i64" : "int";
+  DeviceFunction function = {
+      fmt::format("INGOT_DEVICE {} {}({}) const {{\n  using Index = {};\n", result, name, declarations, index_type),
+      parameters_};
+  for (size_t i = 0; i < sizes_.size(); ++i) {
+    function.members.push_back({fmt::format("{} {}_n{}", index_type, name, i), Integer{sizes_[i], is_wide}});
+    function.text += fmt::format("  const Index n{1} = {0}_n{1};\n", name, i);
+  }
+  function.text += prologue_ + body_ + "}\n";
+  return function;
+}
+
 void KernelWriter::finish(KernelCall call, Recipe& recipe, int min_blocks) const {
   ensure(scopes_.size() == 1, "every block is closed");
   const Expr fits = fits_32_bits();

@@ -57,11 +57,19 @@ class KernelWriter {
   /// `min_blocks` is the second launch bound, or 0 for none.
   void finish(KernelCall call, Recipe& recipe, int min_blocks = 0) const;
 
- private:
   struct Parameter {
     std::string declaration;
     Argument argument;
   };
+  /// A member function, and the members that it reads.
+  struct DeviceFunction {
+    std::string text;
+    std::vector<Parameter> members;
+  };
+  /// Instead of `finish`. `declarations` are the function's parameters.
+  DeviceFunction as_function(const std::string& name, const std::string& result, const std::string& declarations) const;
+
+ private:
   using AtomPointer = std::shared_ptr<const Atom>;
 
   void add_line(const std::string& text);

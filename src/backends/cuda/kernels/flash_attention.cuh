@@ -25,13 +25,13 @@ struct FlashAttention {
   const int warp = warp_index();
   const int warp_row = warp % P::row_warps * warp_rows;
   const int key_warp = P::key_warps == 1 ? 0 : warp / P::row_warps;
-  const int tiles =
-      most(1, udiv((P::causal ? least(p.keys, first_row + block_rows) : p.keys) + tile_keys - 1, tile_keys));
+  const int v_column = blockIdx.y * P::v_head_dim;
+  KeyTiles<P> tiles = {p, first_row};
   const u32 query_tile = shared_address(dynamic_shared());
   OnlineSoftmax<P> softmax = {};
 
   INGOT_DEVICE u32 stage_of(int tile) const {
-    return query_tile + block_rows * Layout::pitch + umod(tile, P::stages) * 2 * tile_bytes;
+    return query_tile + block_rows * Layout::pitch + umod(tile - tiles.first, P::stages) * 2 * tile_bytes;
   }
 
   INGOT_DEVICE void fetch(int tile) const {
@@ -39,25 +39,25 @@ struct FlashAttention {
     copy_tile<tile_keys, Layout::head_dim, threads>(stage_of(tile), Layout::pitch,
                                                     p.k + batch * p.k_batch + kv_head * p.k_head + key * p.k_row,
                                                     p.k_row, p.keys - key, P::head_dim);
-    copy_tile<tile_keys, Layout::v_head_dim, threads>(stage_of(tile) + tile_bytes, Layout::pitch,
-                                                      p.v + batch * p.v_batch + kv_head * p.v_head + key * p.v_row,
-                                                      p.v_row, p.keys - key, P::v_head_dim);
+    copy_tile<tile_keys, Layout::v_head_dim, threads>(
+        stage_of(tile) + tile_bytes, Layout::pitch,
+        p.v + batch * p.v_batch + kv_head * p.v_head + key * p.v_row + v_column, p.v_row, p.keys - key, P::v_head_dim);
   }
 
   template <int blocks, bool is_last>
   INGOT_DEVICE void attend(int tile) {
     const ScoreMask<P, blocks, is_last> mask(p, batch, head, first_row + warp_row,
-                                             tile * tile_keys + key_warp * P::warp_keys);
+                                             tile * tile_keys + key_warp * P::warp_keys, tiles.is_biased(tile));
     cp_async_wait<P::stages - 1>();
     __syncthreads();
     if (first_row + warp_row >= p.queries) return;
 
-    if (tile == 0) softmax.load_queries(query_tile + warp_row * Layout::pitch);
+    if (tile == tiles.first) softmax.load_queries(query_tile + warp_row * Layout::pitch);
     const u32 keys = stage_of(tile) + key_warp * P::warp_keys * Layout::pitch;
     float scores[P::row_blocks][blocks][4] = {};
     softmax.score(keys, scores);
 
-    softmax.accumulate(scores, mask.apply(scores), keys + tile_bytes, tile == 0);
+    softmax.accumulate(scores, mask.apply(scores), keys + tile_bytes, tile == tiles.first);
   }
 
   /// Split-KV: combines the accumulators of the `key_warps`, each rescaled to the common row maximum.
@@ -106,22 +106,23 @@ struct FlashAttention {
     copy_tile<block_rows, Layout::head_dim, threads>(query_tile, Layout::pitch,
                                                      p.q + batch * p.q_batch + head * p.q_head + first_row * p.q_row,
                                                      p.q_row, p.queries - first_row, P::head_dim);
+    tiles.skip_masked(p, batch, head, first_row);
 #pragma unroll
-    for (int tile = 0; tile < P::stages; ++tile) {
-      if (tile < tiles) fetch(tile);
+    for (int stage = 0; stage < P::stages; ++stage) {
+      if (tiles.first + stage < tiles.end) fetch(tiles.first + stage);
       cp_async_commit();
     }
-    for (int tile = 0; tile < tiles - 1; ++tile) {
+    for (int tile = tiles.first; tile < tiles.end - 1; ++tile) {
       attend<P::warp_keys / 8, false>(tile);
-      if (tile + P::stages < tiles) {
+      if (tile + P::stages < tiles.end) {
         __syncthreads();
         fetch(tile + P::stages);
       }
       cp_async_commit();
     }
-    attend<P::last_blocks, true>(tiles - 1);
+    attend<P::last_blocks, true>(tiles.end - 1);
 
-    T* out = p.out + batch * p.out_batch + head * p.out_head + first_row * p.out_row;
+    T* out = p.out + batch * p.out_batch + head * p.out_head + first_row * p.out_row + v_column;
     if constexpr (P::key_warps > 1) {
       merge_and_store(out);
     } else {

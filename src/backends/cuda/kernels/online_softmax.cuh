@@ -1,7 +1,6 @@
 #pragma once
 
-#include "fast_math.cuh"
-#include "warp_ops.cuh"
+#include "attention_bias.cuh"
 
 // One warp's share of attention on tensor cores. `P` is the problem that tensor_core/attention.cpp writes.
 
@@ -31,57 +30,76 @@ INGOT_DEVICE float biased_exponent(float score, float bias) {
   return score * (P::scale() * log2_e) + bias;
 }
 
-/// The bias of `query` for the even `key` and the next, or zeros where there are none.
-template <bool may_overhang, typename P>
-INGOT_DEVICE Vector<typename P::Bias, 2> load_bias_pair(const P& p, int batch, int head, int query, int key) {
-  const auto* row = p.bias + umod(batch, p.bias_period) * p.bias_batch + head * p.bias_head +
-                    least(query, p.queries - 1) * p.bias_row;
-  Vector<typename P::Bias, 2> pair = {};
-  if constexpr (P::bias_in_pairs) {
-    if (!may_overhang || key < p.keys) pair = load<2>(row + key);
-  } else {
-    if (!may_overhang || key < p.keys) pair[0] = row[key * p.bias_column];
-    if (!may_overhang || key + 1 < p.keys) pair[1] = row[(key + 1) * p.bias_column];
-  }
-  return pair;
-}
-
 /// Applies scale, bias and masks to a warp's scores Q K^T, for `blocks` of eight keys, giving arguments for `exp2`. The
-/// constructor issues the loads of the bias, so that they overlap the MMAs.
+/// constructor issues the loads of a stored bias, so that they overlap the MMAs.
 template <typename P, int blocks, bool may_overhang>
 struct ScoreMask {
-  const P& p;
-  const int row, key;  ///< Of this lane's first score.
-  Vector<typename P::Bias, 2> bias[P::row_blocks * 2][blocks];
+  using Scores = float[P::row_blocks][blocks][4];
 
-  INGOT_DEVICE ScoreMask(const P& p, int batch, int head, int first_row, int first_key)
-      : p(p), row(first_row + lane_index() / 4), key(first_key + lane_index() % 4 * 2) {
-    if constexpr (P::has_bias) {
-#pragma unroll
-      for (int i = 0; i < P::row_blocks * 2; ++i) {
-#pragma unroll
-        for (int n = 0; n < blocks; ++n)
-          bias[i][n] = load_bias_pair<may_overhang>(p, batch, head, row + i * 8, key + n * 8);
-      }
+  const P& p;
+  const int batch, head, first_row, first_key;
+  const bool is_biased;
+  const int row = first_row + lane_index() / 4,
+            key = first_key + lane_index() % 4 * 2;  ///< Of this lane's first score.
+  Vector<typename P::Bias, 2> stored[P::row_blocks * 2][blocks];
+
+  INGOT_DEVICE ScoreMask(const P& p, int batch, int head, int first_row, int first_key, bool is_biased)
+      : p(p), batch(batch), head(head), first_row(first_row), first_key(first_key), is_biased(is_biased) {
+    if constexpr (P::has_bias && !P::generates_bias) {
+      for_each_pair(
+          [&](int i, int n) { stored[i][n] = load_bias_pair<may_overhang>(p, batch, head, row + i * 8, key + n * 8); });
+    }
+  }
+
+  /// Visits each of this lane's rows in each block of keys.
+  template <typename Visit>
+  static INGOT_DEVICE void for_each_pair(Visit visit) {
+    EACH(i, P::row_blocks * 2) EACH(n, blocks) visit(i, n);
+  }
+
+  static INGOT_DEVICE float& score_of(Scores& scores, int i, int n, int j) { return scores[i / 2][n][i % 2 * 2 + j]; }
+
+  template <typename BiasOf>
+  static INGOT_DEVICE void add_bias(Scores& scores, BiasOf bias_of) {
+    for_each_pair([&](int i, int n) {
+      const auto bias = bias_of(i, n);
+      EACH(j, 2) score_of(scores, i, n, j) = biased_exponent<P>(score_of(scores, i, n, j), bias_exponent(bias[j]));
+    });
+  }
+
+  INGOT_DEVICE void add_generated_bias(Scores& scores, bool overhangs) const {
+    if (blocks % 8 == 0 && P::tile_keys % 64 == 0 && !overhangs) {
+      add_bias(scores, [&](int i, int n) {
+        return p.bias_pair_at(umod(batch, p.bias_period), head, least(row + i * 8, p.queries - 1),
+                              udiv(first_key, 64) + n / 8, n % 8, lane_index() % 4);
+      });
+    } else {
+      add_bias(scores,
+               [&](int i, int n) { return load_bias_pair<may_overhang>(p, batch, head, row + i * 8, key + n * 8); });
     }
   }
 
   /// Returns the factor that is still to be applied: without a bias, the scale is folded into the FMA before `exp2`.
-  INGOT_DEVICE float apply(float (&scores)[P::row_blocks][blocks][4]) const {
-    const bool scales_late = !P::has_bias && P::scale() > 0;
-#pragma unroll
-    for (int i = 0; i < P::row_blocks * 2; ++i) {
-#pragma unroll
-      for (int j = 0; j < blocks * 2; ++j) {
-        float& score = scores[i / 2][j / 2][i % 2 * 2 + j % 2];
-        if constexpr (P::has_bias) {
-          score = biased_exponent<P>(score, bias_exponent(bias[i][j / 2][j % 2]));
-        } else if (!scales_late) {
-          score *= P::scale() * log2_e;
-        }
-        const int column = key + j / 2 * 8 + j % 2;
-        if ((may_overhang && column >= p.keys) || (P::causal && column > row + i * 8)) score = minus_infinity();
+  INGOT_DEVICE float apply(Scores& scores) const {
+    const bool overhangs = may_overhang && first_key + blocks * 8 > p.keys;
+    const bool scales_late = !is_biased && P::scale() > 0;
+    if (is_biased) {
+      if constexpr (P::generates_bias) {
+        add_generated_bias(scores, overhangs);
+      } else if constexpr (P::has_bias) {
+        add_bias(scores, [&](int i, int n) { return stored[i][n]; });
       }
+    } else if (!scales_late) {
+      for_each_pair([&](int i, int n) { EACH(j, 2) score_of(scores, i, n, j) *= P::scale() * log2_e; });
+    }
+    if (overhangs || (P::causal && first_key + blocks * 8 - 1 > first_row)) {
+      for_each_pair([&](int i, int n) {
+        EACH(j, 2) {
+          const int column = key + n * 8 + j;
+          const bool is_hidden = (may_overhang && column >= p.keys) || (P::causal && column > row + i * 8);
+          if (is_hidden) score_of(scores, i, n, j) = minus_infinity();
+        }
+      });
     }
     return scales_late ? P::scale() * log2_e : 1.0F;
   }
@@ -95,7 +113,7 @@ struct OnlineSoftmax {
   static constexpr int row_blocks = P::row_blocks;
 
   Fragment queries[row_blocks][Layout::head_dim / 16];
-  float acc[row_blocks][P::v_head_dim / 8][4] = {};
+  float acc[row_blocks][Layout::v_head_dim / 8][4] = {};
   float row_max[row_blocks][2];       ///< So far, for this lane's upper and lower row.
   float row_sum[row_blocks][2] = {};  ///< Of this lane's probabilities only.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fast_math.cuh"
+#include "attention_bias.cuh"
 
 // Attention without tensor cores, for any type, strides and head dimension. A block of 128 threads computes 32 queries
 // by 64 columns of the result, 64 keys at a time; each thread holds 4 x 4 of the scores and of the accumulators.
@@ -34,7 +34,7 @@ INGOT_DEVICE void simt_attention(const P& p) {
   float* left = dynamic_shared<float>();  // Queries, then probabilities: up to 64 x 32, transposed.
   float* right = left + 64 * left_pitch;  // Keys, transposed, then values: up to 64 x 64.
 
-  const int column_tiles = udiv(p.v_head_dim + 63, 64), row_tiles = udiv(p.queries + 31, 32);
+  const int column_tiles = udiv(p.v_columns + 63, 64), row_tiles = udiv(p.queries + 31, 32);
   const int first_column = umod(blockIdx.x, column_tiles) * 64;
   const int first_row = umod(udiv(blockIdx.x, column_tiles), row_tiles) * 32;
   const int sequence = udiv(blockIdx.x, column_tiles * row_tiles);
@@ -70,8 +70,7 @@ INGOT_DEVICE void simt_attention(const P& p) {
         const bool is_seen = row < p.queries && key < keys && (!P::causal || key <= row);
         scores[i][j] = is_seen ? scores[i][j] * P::scale() : minus_infinity();
         if constexpr (P::has_bias) {
-          const i64 offset = umod(batch, p.bias_period) * p.bias_batch + head * p.bias_head + row * p.bias_row;
-          const float bias = is_seen ? widen(p.bias[offset + key * p.bias_column]) : 0;
+          const float bias = is_seen ? widen(load_bias(p, batch, head, row, key)) : 0;
           scores[i][j] = P::has_mask && bias <= P::mask_limit() ? bias : scores[i][j] + bias;
         }
         max_score = fmaxf(max_score, scores[i][j]);
@@ -90,7 +89,7 @@ INGOT_DEVICE void simt_attention(const P& p) {
       }
     }
     stage_floats<64, 64>(right, right_pitch, 1, v + first_key * p.v_row, p.v_row, keys - first_key,
-                         p.v_head_dim - first_column);
+                         p.v_columns - first_column);
     __syncthreads();
     add_outer_products<64>(acc, left + y, left_pitch, right + x, right_pitch);
     __syncthreads();
@@ -104,7 +103,7 @@ INGOT_DEVICE void simt_attention(const P& p) {
     auto* out = p.out + batch * p.out_batch + head * p.out_head + row * p.out_row + first_column + x;
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      if (row >= p.queries || first_column + x + j >= p.v_head_dim) break;
+      if (row >= p.queries || first_column + x + j >= p.v_columns) break;
       out[j] = narrow<typename P::Element>(row_sum[i] == 0 ? 0 : acc[i][j] / row_sum[i]);
     }
   }

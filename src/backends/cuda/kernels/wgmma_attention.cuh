@@ -38,16 +38,19 @@ struct WgmmaSoftmax : OnlineSoftmax<P> {
     for (int n = 0; n < blocks / 2; ++n) fence_operand(probabilities[n] = this->packed(scores[0], n * 2));
     await_values();
 
-    auto& panels = reinterpret_cast<float(&)[P::v_head_dim / 64][32]>(this->acc);
-    auto& flat = reinterpret_cast<float(&)[P::v_head_dim / 2]>(this->acc);
+    constexpr int columns = HeadLayout<P>::v_head_dim, whole_panels = columns / 64;
+    auto& flat = reinterpret_cast<float(&)[columns / 2]>(this->acc);
     const u64 tile = smem_descriptor<128>(values);
     fence_operand(flat);
     wgmma_fence();
 #pragma unroll
     for (int n = 0; n < blocks / 2; ++n) {
-#pragma unroll
-      for (int e = 0; e < P::v_head_dim / 64; ++e) {
-        wgmma<T, true>(panels[e], probabilities[n], tile + (e * panel_bytes + n * 16 * 128) / 16, true);
+      const auto multiply = [&](auto& acc, int panel) {
+        wgmma<T, true>(acc, probabilities[n], tile + (panel * panel_bytes + n * 16 * 128) / 16, true);
+      };
+      EACH(e, whole_panels) multiply(reinterpret_cast<float(&)[32]>(flat[e * 32]), e);
+      if constexpr (columns % 64 != 0) {
+        multiply(reinterpret_cast<float(&)[columns % 64 / 2]>(flat[whole_panels * 32]), whole_panels);
       }
     }
     wgmma_commit();
@@ -64,7 +67,7 @@ struct WgmmaAttention {
                        block_rows = P::rounds * round_rows;
   static constexpr int panel_bytes = WgmmaSoftmax<P>::panel_bytes;
   static constexpr int key_bytes = (P::head_dim + 63) / 64 * panel_bytes;
-  static constexpr int stage_bytes = key_bytes + P::v_head_dim / 64 * panel_bytes;
+  static constexpr int stage_bytes = key_bytes + (P::v_head_dim + 63) / 64 * panel_bytes;
 
   const P& p;
   const int row_tiles = udiv(p.queries + block_rows - 1, block_rows);
@@ -73,13 +76,13 @@ struct WgmmaAttention {
   const int head = umod(udiv(blockIdx.x, row_tiles), p.heads);
   const int batch = udiv(udiv(blockIdx.x, row_tiles), p.heads);
   const int warp_row = warp_index() * 16;
-  const int tiles =
-      most(1, udiv((P::causal ? least(p.keys, first_row + block_rows) : p.keys) + P::tile_keys - 1, P::tile_keys));
+  const int v_column = blockIdx.y * P::v_head_dim;
+  KeyTiles<P> tiles = {p, first_row};
   /// This warp's queries. With several rounds its output is staged in a second area, after the queries of all warps.
   u8* const own_rows = dynamic_shared() + warp_row * Layout::pitch;
   const u32 ring = shared_address(dynamic_shared()) + least(P::rounds, 2) * round_rows * Layout::pitch;
 
-  INGOT_DEVICE u32 stage_of(int tile) const { return ring + umod(tile, P::stages) * stage_bytes; }
+  INGOT_DEVICE u32 stage_of(int tile) const { return ring + umod(tile - tiles.first, P::stages) * stage_bytes; }
 
   template <int columns>
   INGOT_DEVICE void fetch_panels(u32 to, const T* from, i64 stride, int tile) const {
@@ -92,6 +95,7 @@ struct WgmmaAttention {
       if (y + rows_per_pass > P::tile_keys && y + row >= P::tile_keys) break;
 #pragma unroll
       for (int x = 0; x < columns; x += 64) {
+        if (x + 64 > columns && x + column >= (columns + 15) / 16 * 16) continue;  // No `wgmma` reads it.
         cp_async(to + x / 64 * panel_bytes + y * 128, from + y * stride + x,
                  tile * P::tile_keys + y + row < p.keys && x + column < columns);
       }
@@ -104,8 +108,8 @@ struct WgmmaAttention {
     if (exists) fetch_panels<P::head_dim>(stage_of(tile), p.k + batch * p.k_batch + kv_head * p.k_head, p.k_row, tile);
     cp_async_commit();
     if (exists) {
-      fetch_panels<P::v_head_dim>(stage_of(tile) + key_bytes, p.v + batch * p.v_batch + kv_head * p.v_head, p.v_row,
-                                  tile);
+      fetch_panels<P::v_head_dim>(stage_of(tile) + key_bytes, p.v + batch * p.v_batch + kv_head * p.v_head + v_column,
+                                  p.v_row, tile);
     }
     cp_async_commit();
   }
@@ -125,38 +129,39 @@ struct WgmmaAttention {
 
   template <int blocks, bool is_last>
   INGOT_DEVICE void attend(WgmmaSoftmax<P>& softmax, int row, int tile, bool is_first_round) const {
-    const ScoreMask<P, blocks, is_last> mask(p, batch, head, row, tile * P::tile_keys);
+    const ScoreMask<P, blocks, is_last> mask(p, batch, head, row, tile * P::tile_keys, tiles.is_biased(tile));
     if (is_first_round) await_tile<2 * P::stages - 1>();
-    if (tile == 0) {
+    if (tile == tiles.first) {
       softmax.load_queries(shared_address(own_rows));
       if (P::rounds > 1 && row + round_rows < first_row + block_rows) fetch_queries(row + round_rows);
     }
     float scores[1][blocks][4];
     softmax.score(stage_of(tile), scores);
-    softmax.accumulate(scores, mask.apply(scores), stage_of(tile) + key_bytes, tile == 0, [&] {
+    softmax.accumulate(scores, mask.apply(scores), stage_of(tile) + key_bytes, tile == tiles.first, [&] {
       if (is_first_round) await_tile<2 * P::stages - 2>();
     });
   }
 
   INGOT_DEVICE void run_round(int row, bool is_first_round) const {
     WgmmaSoftmax<P> softmax;
-    for (int tile = 0; tile < tiles - 1; ++tile) {
+    for (int tile = tiles.first; tile < tiles.end - 1; ++tile) {
       attend<P::tile_keys / 8, false>(softmax, row, tile, is_first_round);
-      const bool refills = P::rounds == 1 && tile + P::stages < tiles;
+      const bool refills = P::rounds == 1 && tile + P::stages < tiles.end;
       if (refills) __syncthreads();
       fetch(tile + P::stages, refills);
     }
-    attend<P::last_keys / 8, true>(softmax, row, tiles - 1, is_first_round);
+    attend<P::last_keys / 8, true>(softmax, row, tiles.end - 1, is_first_round);
     softmax.store_rows(own_rows + (P::rounds > 1 ? round_rows * Layout::pitch : 0),
-                       p.out + batch * p.out_batch + head * p.out_head + row * p.out_row, p.out_row, p.queries - row);
+                       p.out + batch * p.out_batch + head * p.out_head + row * p.out_row + v_column, p.out_row,
+                       p.queries - row);
   }
 
-  INGOT_DEVICE void run() const {
+  INGOT_DEVICE void run() {
     release_next_kernel();
     await_previous_kernel();
     fetch_queries(first_row + warp_row);
-#pragma unroll
-    for (int tile = 0; tile < P::stages; ++tile) fetch(tile, tile < tiles);
+    tiles.skip_masked(p, batch, head, first_row);
+    EACH(stage, P::stages) fetch(tiles.first + stage, tiles.first + stage < tiles.end);
 #pragma unroll 1
     for (int round = 0; round < P::rounds && first_row + round * round_rows < p.queries; ++round) {
       if (round > 0) {

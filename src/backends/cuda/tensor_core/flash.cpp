@@ -16,10 +16,10 @@ struct FlashShape {
 constexpr FlashShape flash_shapes[] = {
     {1, 1, 8, 32}, {1, 1, 4, 64}, {1, 2, 4, 64}, {1, 2, 2, 64}, {1, 4, 2, 64},  {1, 2, 1, 64},
     {1, 4, 1, 32}, {1, 4, 1, 64}, {1, 7, 1, 64}, {1, 8, 1, 64}, {1, 8, 1, 128}, {1, 7, 1, 128},
-    {2, 2, 1, 64}, {2, 4, 1, 32}, {2, 4, 1, 64}, {2, 7, 1, 64},
+    {2, 2, 1, 64}, {2, 4, 1, 32}, {2, 4, 1, 64}, {2, 7, 1, 64}, {1, 2, 1, 16},
 };
 
-void add_flash(const AttentionProblem& problem, const FlashShape& shape, const StepOptions& options,
+void add_flash(const AttentionProblem& problem, const FlashShape& shape, bool skips_tiles, const StepOptions& options,
                const Target& target, KernelConfigs& configs) {
   const int64_t head_dim = round_up(problem.head_dim.offset(), 16);
   const int64_t v_head_dim = problem.v_head_dim.offset();
@@ -32,7 +32,7 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, const S
   const int64_t tiles = ceil_div(keys, shape.max_keys * shape.key_warps);
   const int64_t warp_keys = known_keys > 0 ? round_up(ceil_div(keys, tiles * shape.key_warps), 16) : shape.max_keys;
   const int64_t tile_keys = warp_keys * shape.key_warps;
-  const bool trims = known_keys > 0 && shape.key_warps == 1 && !problem.causal;
+  const bool trims = known_keys > 0 && shape.key_warps == 1 && problem.has_fixed_last_tile(skips_tiles);
   const int64_t last_keys = trims ? (keys - 1) % tile_keys + 1 : warp_keys;
 
   const int64_t stage_bytes = 2 * tile_keys * problem.pitch();
@@ -46,11 +46,12 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, const S
   const int blocks_per_sm = std::clamp<int64_t>(
       std::min(4 * warps_per_scheduler / warps, (target.shared_bytes + 1024) / (shared_bytes + 1024)), 1, 4);
 
-  const std::string name =
-      fmt::format("ingot/flash_{}x{}_warps{}x{}", block_rows, tile_keys, shape.row_warps, shape.key_warps);
+  const ScoreTiling tiling = {block_rows, tile_keys, skips_tiles};
+  const std::string name = fmt::format("ingot/flash_{}x{}_warps{}x{}{}", block_rows, tile_keys, shape.row_warps,
+                                       shape.key_warps, tiling.suffix());
   if (std::ranges::count(configs, name, &KernelConfig::name) > 0) return;
 
-  const Expr blocks = problem.batches * problem.heads * ceil_div(problem.queries, block_rows);
+  const Expr blocks = problem.batches * problem.heads * problem.v_slices * ceil_div(problem.queries, block_rows);
   const double waves = ceil_div(typical(blocks, options), target.multiprocessors);
   const double mma_count = ((tiles - 1) * warp_keys + last_keys) * (head_dim + v_head_dim) / 128.0;
   const double warp_cycles = mma_count * (4 + 6 * shape.row_blocks) + tiles * 150;
@@ -59,15 +60,15 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, const S
   const double cycles =
       latency * std::max(1.0, waves / blocks_per_sm) + waves * (warps * warp_cycles / 4 + load_cycles);
 
-  configs.push_back({name, cycles, [=] {
+  configs.push_back({name, tiling.cycles(problem, cycles), [=] {
                        TemplateCall call = problem.call;
                        call.number("row_blocks", shape.row_blocks).number("row_warps", shape.row_warps);
                        call.number("key_warps", shape.key_warps).number("warp_keys", warp_keys);
                        call.number("last_blocks", ceil_div(last_keys, 8)).number("stages", stages);
-                       Recipe recipe;
-                       call.finish("flash_attention.cuh", {"flash_attention", {blocks, 1, 1}, warps * 32, shared_bytes},
-                                   recipe, blocks_per_sm);
-                       return recipe;
+                       return tiling.recipe(
+                           problem, call, "flash_attention.cuh",
+                           {.entry = "flash_attention", .threads = warps * 32, .shared_bytes = shared_bytes},
+                           blocks_per_sm);
                      }});
 }
 
@@ -76,7 +77,9 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, const S
 KernelConfigs flash_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target) {
   if (!problem.suits_tensor_cores) return {};
   KernelConfigs configs;
-  for (const FlashShape& shape : flash_shapes) add_flash(problem, shape, options, target, configs);
+  for (const bool skips_tiles : ScoreTiling::skipping_choices(problem, options)) {
+    for (const FlashShape& shape : flash_shapes) add_flash(problem, shape, skips_tiles, options, target, configs);
+  }
   return configs;
 }
 

@@ -1,6 +1,7 @@
 #include "backends/cuda/tensor_core/template_call.h"
 
-#include "backends/cuda/generate/writer.h"
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace ingot::cuda {
@@ -30,15 +31,33 @@ TemplateCall& TemplateCall::real(const std::string& name, float value) {
   return *this;
 }
 
+TemplateCall& TemplateCall::member(const std::string& declaration, const Argument& argument) {
+  parameters_.push_back(declaration);
+  for (const std::string& part : split(declaration, ',')) {
+    members_ += fmt::format("  {};\n", part);
+    initializers_.push_back(part.substr(part.rfind(' ') + 1));
+  }
+  arguments_.push_back(argument);
+  return *this;
+}
+
+TemplateCall& TemplateCall::repetition(const std::string& name) {
+  return member("int " + name, Repetition{});
+}
+
+TemplateCall& TemplateCall::function(const KernelWriter::DeviceFunction& function) {
+  for (const auto& [declaration, argument] : function.members) {
+    if (std::ranges::count(parameters_, declaration) == 0) member(declaration, argument);
+  }
+  members_ += function.text;
+  return *this;
+}
+
 TemplateCall& TemplateCall::integer(const std::string& name, const Integer& integer) {
   if (const auto value = integer.value.constant()) {
     return constant(name, fmt::format("{}{}", *value, integer.is_wide ? "LL" : ""));
   }
-  parameters_.push_back(fmt::format("{} {}", integer.is_wide ? "i64" : "int", name));
-  members_ += fmt::format("  {};\n", parameters_.back());
-  initializers_.push_back(name);
-  arguments_.emplace_back(integer);
-  return *this;
+  return member(fmt::format("{} {}", integer.is_wide ? "i64" : "int", name), integer);
 }
 
 TemplateCall& TemplateCall::size(const std::string& name, const Expr& value) {
@@ -51,11 +70,7 @@ TemplateCall& TemplateCall::stride(const std::string& name, const Expr& value) {
 
 TemplateCall& TemplateCall::pointer(const std::string& name, DataType type, const Address& address) {
   const char* qualifier = address.of == Address::Of::input ? "const " : "";
-  parameters_.push_back(fmt::format("{}{}* {}", qualifier, element_type(type), name));
-  members_ += fmt::format("  {};\n", parameters_.back());
-  initializers_.push_back(name);
-  arguments_.emplace_back(address);
-  return *this;
+  return member(fmt::format("{}{}* {}", qualifier, element_type(type), name), address);
 }
 
 TemplateCall& TemplateCall::tensor_map(const std::string& name, const TensorMap& map) {

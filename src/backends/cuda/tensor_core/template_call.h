@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/generate/recipe.h"
+#include "backends/cuda/generate/writer.h"
 #include "base/shape.h"
 
 namespace ingot::cuda {
@@ -24,12 +24,18 @@ class TemplateCall {
   TemplateCall& tensor_map(const std::string& name, const TensorMap& map);
   /// An `InfinityWatch`, which ends with the thread.
   TemplateCall& infinity_watch(const std::string& name);
+  /// An `int` that counts the launch's repeats.
+  TemplateCall& repetition(const std::string& name);
+  /// A member function. Several may read the same members.
+  TemplateCall& function(const KernelWriter::DeviceFunction& function);
 
   /// Appends a kernel that calls `launch.entry`, from `header`. `min_blocks` should fit on a multiprocessor at once.
   void finish(const std::string& header, KernelCall launch, Recipe& recipe, int min_blocks = 1) const;
 
  private:
   TemplateCall& integer(const std::string& name, const Integer& integer);
+  /// `declaration` may declare several parameters, as for a `FaultSlot`.
+  TemplateCall& member(const std::string& declaration, const Argument& argument);
 
   std::string members_;
   std::vector<std::string> parameters_;

@@ -10,6 +10,9 @@ extern const KernelFamily attention_kernels;
 /// MatMul and Conv steps, as GEMMs with fused epilogues.
 extern const KernelFamily gemm_kernels;
 
+/// Recurrent steps. The last tactic takes any of them on any GPU.
+extern const KernelFamily recurrent_kernels;
+
 /// Whether the tactic needs sm_90's `wgmma`.
 bool is_for_hopper(const Tactic& tactic);
 /// Whether its kernel wins most steps when timed. Without timings, such a tactic is preferred to a library's.

@@ -36,7 +36,7 @@ void add_window(const AttentionProblem& problem, int repeats, const StepOptions&
 }  // namespace
 
 KernelConfigs window_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target) {
-  if (!problem.suits_tensor_cores) return {};
+  if (!problem.suits_tensor_cores || problem.v_slices > 1) return {};
   KernelConfigs configs;
   for (const int repeats : {1, 2, 3, 4, 8, 16}) add_window(problem, repeats, options, target, configs);
   return configs;
