@@ -67,6 +67,7 @@ void for_each_field(Is<op::Attention> auto& attention, auto&& visit) {
   visit("has_bias", attention.has_bias);
   visit("causal", attention.causal);
   visit("mask_limit", attention.mask_limit);
+  visit("forbids_tf32", attention.forbids_tf32);
 }
 
 void for_each_field(Is<op::Recurrent> auto& recurrent, auto&& visit) {

@@ -146,6 +146,7 @@ struct Attention {
   bool causal = false;  ///< Query s sees keys 0 to s.
   /// If negative, the bias holds a mask too: an element at or below this replaces its score, even a NaN or a huge one.
   float mask_limit = 0;
+  bool forbids_tf32 = false;  ///< As in an `Epilogue`.
 
   bool has_mask() const { return mask_limit < 0; }
   /// What the softmax takes, for a scaled score and its bias.

@@ -161,6 +161,8 @@ struct StepOptions {
 };
 
 inline bool allows_tf32(const Step& step, const StepOptions& options) {
+  const auto* attention = std::get_if<op::Attention>(&step.work);
+  if (attention != nullptr && attention->forbids_tf32) return false;
   const Epilogue* epilogue = epilogue_in(step.work);
   return options.allow_tf32 && (epilogue == nullptr || !epilogue->forbids_tf32);
 }

@@ -420,6 +420,21 @@ def recurrences(v: Variant) -> None:
 
 
 @kind
+def plain_recurrences(v: Variant) -> None:
+    """Those that become one step."""
+    op_type, gates = v.pick(("RNN", 1), ("GRU", 3), ("LSTM", 4))
+    direction = v.pick("forward", "reverse", "bidirectional")
+    sides, steps, batch, hidden = 1 + (direction == "bidirectional"), v.pick(2, 9), v.pick(1, 3, 11), v.pick(3, 36)
+    weights = [v.normal(sides, gates * hidden, size) * np.float32(0.15) for size in (5, hidden)]
+    optional = [v.normal(sides, 2 * gates * hidden), Data(np.array(v.numbers(batch, 1, steps), np.int32))]
+    optional += [v.data(sides, batch, hidden) for _ in range(2 if op_type == "LSTM" else 1)]
+    attributes = {"RNN": {"activations": v.pick(None, ["Relu"] * sides)}, "GRU": {"linear_before_reset": 1}}
+    inputs = v.data(steps, batch, 5), *weights, *(v.pick(None, value) for value in optional)
+    outputs = 3 if op_type == "LSTM" else 2
+    v.node(op_type, *inputs, outputs=outputs, direction=direction, hidden_size=hidden, **attributes.get(op_type, {}))
+
+
+@kind
 def attentions(v: Variant) -> None:
     v.opset, (batch, groups, share, queries), past = 23, v.numbers(4, 1, 3), v.pick(0, 3)
     keys = v.data(batch, groups, queries, 8), v.data(batch, groups, queries, 4)

@@ -33,6 +33,38 @@ TEST(Steps, AttentionReadsSlicesOfOneMatMulAndWritesTokenByToken) {
   EXPECT_EQ(program.steps[2].outputs[0].buffer, program.outputs[0]);
 }
 
+TEST(Steps, OnAGpuAttentionComputesAMaskOrAFactoredBiasItself) {
+  const auto kinds_with = [](const std::string& bias) {
+    return kinds_of(lowered(R"(
+      q = input float32[n, 2, 16, 3]
+      k = input float32[n, 2, 16, 3]
+      )" + bias + R"(
+      first = attention(q, k, k, bias) has_bias=true
+      y = attention(first, k, k, bias) has_bias=true
+      output y)",
+                            Device::Kind::cuda));
+  };
+  EXPECT_EQ(kinds_with(R"(
+    keep = input boolean[n, 16]
+    kept = reindex(keep) [n, 2, 16, 16] source=[i0, i3]
+    near = iota boolean[n, 2, 16, 16] value=min(max(i3 - i2 + 5, 0), 1)
+    seen = bit_and(kept, near)
+    zero = full float32[n, 2, 16, 16] value=0
+    bias = select(seen, zero, -1e9))"),
+            "attention, attention");
+  EXPECT_EQ(kinds_with(R"(
+    rows = input float32[n, 2, 16, 4]
+    columns = input float32[n, 2, 16, 4]
+    down = reindex(rows) [n, 2, 16, 16] source=[i0, i1, i2, i3/4]
+    across = reindex(columns) [n, 2, 16, 16] source=[i0, i1, i2, i3%4]
+    bias = add(down, across))"),
+            "attention, attention");
+  EXPECT_EQ(kinds_with(R"(
+    term = input float32[n, 2, 16, 16]
+    bias = mul(term, 2))"),
+            "kernel, attention, attention");
+}
+
 TEST(Steps, AMatMulTakesTransposesAndRowSelectionsAsViews) {
   const Program program = lowered(R"(
     x = input float32[n, 5, 4]

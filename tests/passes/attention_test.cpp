@@ -51,6 +51,40 @@ TEST(Attention, GathersScalesAndDropsTheNanGuard) {
   EXPECT_EQ(bias.input(0).shape(), (Dims{2, 3}));
 }
 
+TEST(Attention, StaysIn16BitsWhereOnlyTheSoftmaxWasWidened) {
+  const Graph graph = passes::optimize(parse_graph(R"(
+    q = input float16[b, 2, t, 4]
+    k = input float16[b, 2, 4, t]
+    v = input float16[b, 2, t, 4]
+    scores = matmul(q, k)
+    logits = cast(scores) float32
+    p = softmax(logits) axis=3
+    wide = cast(v) float32
+    y = matmul(p, wide)
+    output y)"),
+                                       {});
+  EXPECT_EQ(node_of(graph, "attention").output().element(), DataType::float16);
+  EXPECT_EQ(work_in(graph), "transpose attention cast");
+}
+
+TEST(Attention, OneHeadIsFusedUnlessItIsWideAndItsScoresAreFew) {
+  const auto is_fused = [](int tokens, int width) {
+    const std::string text = fmt::format(R"(
+      q = input float32[1, {0}, {1}]
+      k = input float32[{1}, {0}]
+      v = input float32[{0}, {1}]
+      scores = matmul(q, k)
+      p = softmax(scores) axis=2
+      y = matmul(p, v)
+      output y)",
+                                         tokens, width);
+    return passes::optimize(parse_graph(text), {}).has<op::Attention>();
+  };
+  EXPECT_TRUE(is_fused(4096, 64));
+  EXPECT_FALSE(is_fused(4096, 512));
+  EXPECT_TRUE(is_fused(65536, 512));
+}
+
 TEST(Attention, JoinsSeveralMasksAndTerms) {
   const Graph graph = optimized(attention_with(R"(
     term = input float32[2, t, t]
