@@ -52,13 +52,6 @@ void report_quantized(const Program& program, const Reporter& reporter) {
                 std::ranges::count_if(program.steps, is_layer));
 }
 
-/// Never 0, which would skip the timing cache too.
-BuildOptions with_time_left(BuildOptions options, std::chrono::steady_clock::time_point start) {
-  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
-  if (options.time_limit) options.time_limit = std::max(*options.time_limit - spent.count(), 1e-3);
-  return options;
-}
-
 }  // namespace
 
 bool has_fp8(const Target& target) {
@@ -99,6 +92,10 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
                           target.kind == Device::Kind::cuda && options.time_limit != 0;
   Plan plan = has_choice ? fastest_precision(make_from_copy({}), make_from_copy, reporter)
                          : make_plan(std::move(model.graph), {});
+  // A CPU's tactics each pack their own copy of the weights, and depend less on the sizes.
+  if (target.kind == Device::Kind::cuda && options.time_limit != 0) {
+    tune_across_range(plan, backend_for(target.kind), with_time_left(options, start), reporter);
+  }
   if (passes::is_quantized(options.precision)) report_quantized(plan.main, reporter);
   return plan;
 }

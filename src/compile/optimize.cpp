@@ -108,6 +108,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"hoist_rows", on<hoist_rows, op::MatMul>},
     {"fuse_epilogues", on<fuse_epilogues, op::Conv, op::MatMul>},
     {"multiply_patches", on<multiply_patches, op::Conv>},
+    {"subpixel_convolutions", on<subpixel_convolutions, op::Conv>, is_cuda},
     {"skip_unread_rows", on<skip_unread_rows, op::Reindex>},
     {"merge_matmuls", on<merge_matmuls, op::MatMul>},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>, is_calibrated},

@@ -67,7 +67,10 @@ Target without_unused_libraries(Target target, const Plan* plan) {
   std::vector<std::string> libraries = libraries_of(target);
   std::erase_if(libraries, [&](const std::string& library) {
     const std::string prefix = to_lower(library.substr(0, library.find(' '))) + "/";
-    const auto uses_it = [&](const Step& step) { return step.tactic.name.starts_with(prefix); };
+    const auto uses_it = [&](const Step& step) {
+      const auto is_its = [&](const Tactic& tactic) { return tactic.name.starts_with(prefix); };
+      return is_its(step.tactic) || std::ranges::any_of(step.other_tunings, is_its, &Tuning::tactic);
+    };
     return prefix != "nvrtc/" && (plan == nullptr || !has_step(plan->main, uses_it));
   });
   target.libraries = join(libraries, ", ");

@@ -29,6 +29,8 @@ Graph recognize_attention(const Graph& graph);
 Graph fold_pads(const Graph& graph);
 /// Turns a Conv whose windows tile its input into a MatMul.
 Graph multiply_patches(const Graph& graph);
+/// Turns a transposed Conv, or a Conv of an image upsampled by repetition, into a Conv and a depth-to-space.
+Graph subpixel_convolutions(const Graph& graph);
 /// Computes each node with its axes in the order in which its input lies in memory, so that transposes cancel.
 Graph sink_transposes(const Graph& graph);
 /// Moves a permutation of a MatMul's output rows to its input, where it cancels another.

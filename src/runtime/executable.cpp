@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "plan/nesting.h"
 #include "runtime/plugin_steps.h"
+#include "runtime/tunings.h"
 
 namespace ingot {
 namespace {
@@ -70,10 +71,13 @@ void Executable::load_routines(LoadedProgram& loaded) {
   const auto load = [&](int64_t position) {
     const Step& step = steps[position];
     if (runs_on_host(step)) return;
+    const auto load_one = [&](const Step& tuned, const StepOptions& options) {
+      return device_->load(tuned, options, constant_operands(loaded, step));
+    };
     try {
       loaded.routines[position] = std::holds_alternative<op::Plugin>(step.work)
                                       ? load_plugin_step(step, plan_.options, device_->id())
-                                      : device_->load(step, plan_.options, constant_operands(loaded, step));
+                                      : load_tunings(step, plan_.options, load_one);
     } catch (const std::exception&) {
       throw current_error(step.origin.text());
     }

@@ -22,7 +22,7 @@ constexpr std::string_view example_tactics =
     "ingot/flash_64x64_warps4x1_skipping "
     "ingot/wgmma_128x128_split2 ingot/wgmma_128x128_alone ingot/wgmma_128x128_persistent_paired "
     "ingot/wgmma_128x128_pingpong_paired ingot/wgmma_flash_128x128_rounds2_skipping "
-    "ingot/recurrent ingot/recurrent_cluster ingot/recurrent_steps";
+    "ingot/recurrent ingot/recurrent_cluster ingot/recurrent_steps ingot/moments_16 ingot/wgmma_halo_16x16x32";
 
 constexpr const char* decimal_digits = "0123456789";
 

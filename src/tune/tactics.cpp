@@ -6,8 +6,11 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/text.h"
+#include "plan/operand_elements.h"
 #include "tune/plugin_trials.h"
 #include "tune/tuner.h"
+#include "tune/tuning_sizes.h"
 #include "tune/weight_budget.h"
 
 namespace ingot {
@@ -74,11 +77,8 @@ void record_rejections(const TuningJob& job, const BuildOptions& options) {
   }
 }
 
-}  // namespace
-
-void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
-                    const WorkerSetup& worker) {
-  try_plugin_steps(plan, options.device.value_or(Device{plan.target.kind}), reporter, worker);
+void choose_and_compile(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
+                        const WorkerSetup& worker) {
   std::vector<TuningJob> jobs = collect_jobs(plan);
   std::vector<TuningJob*> tunable;
   for (TuningJob& job : jobs) {
@@ -103,6 +103,51 @@ void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, c
     if (!is_excluded(job.step().tactic, options.exclude_tactics)) continue;
     reporter.warning("{}: kept the tactic {} although it is excluded, since no other is left", job.place(),
                      job.step().tactic.name);
+  }
+}
+
+/// Tunes the steps whose work depends on the sizes once more, as a plan of their own.
+void add_tuning(Plan& plan, const Sizes& sizes, Backend& backend, const BuildOptions& options, const Reporter& reporter,
+                const WorkerSetup& worker) {
+  std::vector<TuningJob> jobs = collect_jobs(plan);
+  std::erase_if(jobs, [&](const TuningJob& job) {
+    const Expr elements = operand_elements(job.step());
+    return evaluate(elements, sizes) == evaluate(elements, plan.options.typical_sizes);
+  });
+  Plan resized = {plan.target, plan.options, {}};
+  resized.options.typical_sizes = sizes;
+  for (const TuningJob& job : jobs) {
+    const Step& step = job.step();
+    resized.main.steps.push_back({step.work, step.inputs, step.outputs, {}, step.origin, {}, {}, step.fragment});
+  }
+  choose_and_compile(resized, backend, options, reporter, worker);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const Step& tuned = resized.main.steps[i];
+    for (Step* step : jobs[i].steps) step->other_tunings.push_back({sizes, tuned.tactic, tuned.code});
+  }
+}
+
+}  // namespace
+
+BuildOptions with_time_left(BuildOptions options, std::chrono::steady_clock::time_point start) {
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+  if (options.time_limit) options.time_limit = std::max(*options.time_limit - spent.count(), 1e-3);
+  return options;
+}
+
+void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
+                    const WorkerSetup& worker) {
+  try_plugin_steps(plan, options.device.value_or(Device{plan.target.kind}), reporter, worker);
+  choose_and_compile(plan, backend, options, reporter, worker);
+}
+
+void tune_across_range(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
+                       const WorkerSetup& worker) {
+  const auto start = std::chrono::steady_clock::now();
+  for (const Sizes& sizes : other_tuning_sizes(plan)) {
+    const auto shape_of = [&](int input) { return shape_text(evaluate(plan.main.buffers[input].type.shape, sizes)); };
+    reporter.verbose("also tuning for inputs of {}", join(plan.main.inputs, ", ", shape_of));
+    add_tuning(plan, sizes, backend, with_time_left(options, start), reporter, worker);
   }
 }
 

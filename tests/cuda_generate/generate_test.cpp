@@ -58,6 +58,16 @@ TEST(LongRows, MatchTheOracleWhenSpreadOverBlocks) {
   trials.check();
 }
 
+TEST(Moments, MatchTheOracleWithChannelsFirstOrLast) {
+  Trials trials;
+  trials.tries_best_guess_only = true;
+  add_moments_samples(trials);
+  for (const char* kernel : {"sums_columns", "sums_rows", "moments_rows", "stores_columns"}) {
+    EXPECT_TRUE(trials.has_source(kernel)) << kernel;
+  }
+  trials.check();
+}
+
 TEST(Handwritten, MatchTheOracle) {
   Trials trials;
   add_handwritten_samples(trials);

@@ -208,6 +208,27 @@ void add_long_row_samples(Trials& trials) {
     output y)");
 }
 
+void add_moments_samples(Trials& trials) {
+  // The mean is large beside the deviation, which a plain sum of squares would lose.
+  trials.add(R"(
+    x = input float32[n, m, 2, 10]
+    g = constant float32[2, 10] random(1)
+    shifted = add(x, 30)
+    t = normalize(shifted) axes=[1, 3] epsilon=0.00001
+    wide = broadcast(g) [n, m, 2, 10]
+    y = mul(t, wide)
+    output y)",
+             {{1, 2501}, {2, 3}});
+  trials.add(R"(
+    x = input float16[1700, 16]
+    y = normalize(x) axes=[0] epsilon=0.00001
+    output y)");
+  trials.add(R"(
+    x = input float32[2, 25000]
+    y = normalize(x) axes=[1] epsilon=0.00001
+    output y)");
+}
+
 void add_handwritten_samples(Trials& trials) {
   trials.add("x = input float32[n, m, 3]\n v, p = top_k(x) k=2 axis=1\n output v\n output p",
              {{2, 600}, {3, 2}, {1, 9}});

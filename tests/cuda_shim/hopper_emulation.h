@@ -106,22 +106,36 @@ inline void tma_load_multicast(u32 to, const TensorMap* map, u32 barrier, int x,
   for (int rank = 0; rank < blocks; ++rank) shim::tma_load_into(rank, to, *map, barrier, x, y, z);
 }
 
-inline void tma_load_im2col(u32 to, const TensorMap* map, u32 barrier, int channel, int x, int y, int image, int tap_x,
-                            int tap_y) {
-  const int last_x = int(map->shape[1]) - 1 + map->upper_corner[0],
-            last_y = int(map->shape[2]) - 1 + map->upper_corner[1];
-  if (map->rank != 4 || !map->is_im2col) shim::fail("the tensor map is not an im2col map");
-  if (x < map->lower_corner[0] || x > last_x || y < map->lower_corner[1] || y > last_y) {
-    shim::fail("the first window lies outside the map's corners");
-  }
-  for (int row = 0; row < map->box[1]; ++row) {
-    const int at[] = {channel << map->counts_floats, x + tap_x, y + tap_y, image};
+inline void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&first)[5]) {
+  if (map->rank != 5 || map->is_im2col) shim::fail("the tensor map is not a tiled map of five axes");
+  const int rows = map->box[1] * map->box[2] * map->box[3] * map->box[4];
+  for (int row = 0; row < rows; ++row) {
+    int at[5] = {first[0]};
+    for (int axis = 1, rest = row; axis < 5; rest /= map->box[axis++]) at[axis] = first[axis] + rest % map->box[axis];
     shim::move_row(*map, at, to, row, shim::cluster_rank(), false);
-    if ((x += map->steps[1]) <= last_x) continue;
-    x = map->lower_corner[0];
-    if ((y += map->steps[2]) <= last_y) continue;
-    y = map->lower_corner[1];
-    ++image;
+  }
+  shim::count_on(shim::barrier_at(barrier), 0, -2 * map->box[0] * rows);
+}
+
+template <int axes>
+void tma_load_im2col(u32 to, const TensorMap* map, u32 barrier, const int (&first)[axes + 2], const int (&tap)[axes]) {
+  if (map->rank != axes + 2 || !map->is_im2col) shim::fail("the tensor map is not an im2col map of that rank");
+  const auto last = [&](int axis) { return int(map->shape[axis + 1]) - 1 + map->upper_corner[axis]; };
+  int corner[axes + 2];
+  memcpy(corner, first, sizeof(corner));
+  for (int row = 0; row < map->box[1]; ++row) {
+    int at[axes + 2];
+    memcpy(at, corner, sizeof(at));
+    for (int axis = 0; axis < axes; ++axis) {
+      if (at[axis + 1] < map->lower_corner[axis] || at[axis + 1] > last(axis))
+        shim::fail("a window lies outside the map's corners");
+      at[axis + 1] += tap[axis];
+    }
+    shim::move_row(*map, at, to, row, shim::cluster_rank(), false);
+    int axis = 0;
+    for (; axis < axes && (corner[axis + 1] += map->steps[axis + 1]) > last(axis); ++axis)
+      corner[axis + 1] = map->lower_corner[axis];
+    if (axis == axes) ++corner[axes + 1];
   }
   shim::count_on(shim::barrier_at(barrier), 0, -2 * map->box[0] * map->box[1]);
 }

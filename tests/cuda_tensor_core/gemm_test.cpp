@@ -81,6 +81,35 @@ TEST(Gemm, MmaTakesEitherLayoutAndAnyWindow) {
   });
 }
 
+TEST(Gemm, Im2colTakesVolumesAndGroups) {
+  expect_tactics_match_reference({
+      {sample(ConvSpec{.input = {2, 5, 4, 7, 16}, .filters = 16, .window = {3, 2, 3}, .stride = 2}),
+       {"wgmma_64x16_split2"}},
+      {sample(
+           ConvSpec{.input = {1, 9, 9, 64}, .filters = 64, .window = {3, 1}, .groups = 2, .epilogue = leaky_residual}),
+       {"wgmma_128x32_persistent"}},
+  });
+}
+
+TEST(Gemm, HaloTilesServeEveryTapOfAWindow) {
+  expect_tactics_match_reference({
+      {sample(ConvSpec{.input = {Expr::size(0, "batch"), 11, 19, 24},
+                       .filters = 64,
+                       .window = {3, 2},
+                       .dilation = 2,
+                       .groups = 1,
+                       .epilogue = leaky_residual,
+                       .other_channels = 8,
+                       .sizes = sizes_of({2})}),
+       {"wgmma_halo_8x16x32"}},
+      {sample(
+           ConvSpec{.input = {1, 3, 5, 9, 16}, .filters = 16, .window = {3, 3, 3}, .groups = 2, .epilogue = bias_gelu}),
+       {"wgmma_halo_8x8x16"}},
+      // These weights do not fit in shared memory.
+      {sample(ConvSpec{.input = {1, 200, 128}, .filters = 96, .window = {9}}), {"wgmma_halo_1x64x96"}},
+  });
+}
+
 TEST(Gemm, ThinConvolutionsReadEachPatchOnce) {
   expect_tactics_match_reference({
       {sample(ConvSpec{.input = {2, 21, 37, 8}, .filters = 40, .window = {3, 5}, .stride = 2, .epilogue = bias_gelu}),

@@ -111,6 +111,47 @@ TEST(Layout, OnlyTheRowThatIsReadIsComputed) {
   EXPECT_EQ(node_of(optimized(text + "output h"), "attention").outputs[0].shape[2], 5);
 }
 
+TEST(Layout, OnAGpuATransposedConvBecomesAnOrdinaryOneWithAFilterForEachPhase) {
+  for (const std::string how : {"strides=[2, 2]", "strides=[3, 1] pads_begin=[1, 0] pads_end=[-2, 1]",
+                                "strides=[2, 5] pads_begin=[5, -1] pads_end=[0, 2]"}) {
+    const Graph graph = optimized(fmt::format(R"(
+      size h min=1 max=9
+      x = input float32[n, h, 4, 2]
+      w = constant float32[3, 4, 3, 2] random(1)
+      b = constant float32[3] random(2)
+      c = conv(x, w, b) {} transposed=true has_bias=true
+      d = conv(x, w) {} transposed=true
+      sum = add(c, d)
+      y = relu(sum)
+      output y)",
+                                              how, how),
+                                  {Device::Kind::cuda});
+    EXPECT_FALSE(attributes_of<op::Conv>(graph).transposed) << how;
+  }
+}
+
+TEST(Layout, OnAGpuAConvReadsAnImageFromBeforeItsUpsampling) {
+  const Graph graph = optimized(R"(
+    x = input float32[n, 3, 4, 2]
+    w = constant float32[5, 3, 3, 2] random(1)
+    up = reindex(x) [n, 6, 12, 2] source=[i0, i1/2, i2/3, i3]
+    y = conv(up, w) pads_begin=[1, 0] pads_end=[1, 2] activation=relu
+    output y)",
+                                {Device::Kind::cuda});
+  EXPECT_EQ(work_in(graph), "conv reindex");
+  EXPECT_EQ(node_of(graph, "conv").inputs[1].shape(), (Dims{30, 2, 2, 2}));
+}
+
+TEST(Layout, NarrowGroupsAreMergedForTensorCores) {
+  const Graph graph = optimized(R"(
+    x = input float32[n, 3, 3, 64]
+    w = constant float32[32, 2, 1, 4] random(1)
+    y = conv(x, w) groups=16
+    output y)",
+                                {Device::Kind::cuda, Precision::bf16});
+  EXPECT_EQ(attributes_of<op::Conv>(graph).groups, 2);
+}
+
 TEST(Layout, PatchesAreMultiplied) {
   const Graph graph = optimized(R"(
     image = input float32[n, 3, 5, 6]

@@ -66,6 +66,27 @@ void convolve_blocks(Builder& builder, Contraction& layer, const Dims& result) {
   conv.pads_begin = conv.pads_end = no_margins;
 }
 
+/// Joins neighbouring narrow groups into ones that fill a tensor core's tile, with block-diagonal weights.
+Value merge_groups(Builder& builder, Contraction layer) {
+  constexpr int64_t wanted_channels = 32;
+  auto& conv = std::get<op::Conv>(layer.how);
+  const Shape weights = *static_shape(layer.weights.shape());
+  const int64_t channels = weights.back();
+  int64_t merged = 1;
+  while (2 * merged * channels <= wanted_channels && conv.groups % (2 * merged) == 0) merged *= 2;
+  if (merged == 1 || channels < 2 || weights[0] == 0) return {};
+
+  Dims shape = layer.weights.shape();
+  shape.back() = channels * merged;
+  Position source = identity_position(shape);
+  source.back() = source.back() - mod(floor_div(source[0], weights[0] / conv.groups), merged) * channels;
+  layer.weights =
+      builder.reindex(layer.weights, shape,
+                      {source, {source.back(), channels - 1 - source.back()}, Scalar(0).as(layer.weights.element())});
+  conv.groups /= merged;
+  return layer.build(builder);
+}
+
 class ChannelAligner {
  public:
   ChannelAligner(const Graph& graph, bool uses_tf32)
@@ -75,8 +96,9 @@ class ChannelAligner {
     std::optional<Contraction> layer = Contraction::of(rewriter, old);
     const bool suits_tensor_cores = is_half(old.element()) || (uses_tf32_ && old.element() == DataType::float32);
     if (!layer || !(layer->scales || suits_tensor_cores) || !constants_.contains(old.input(1))) return {};
-    if (layer->conv() ? layer->conv()->groups != 1 : layer->weights.rank() != 2) return {};
+    if (!layer->conv() && layer->weights.rank() != 2) return {};
     Builder& builder = rewriter.builder();
+    if (layer->conv() && layer->conv()->groups != 1) return merge_groups(builder, *layer);
     const int64_t multiple = layer->scales ? int8_channel_multiple : channel_multiple;
     if (layer->conv() && prefers_space_to_depth(*layer->conv(), *static_shape(layer->weights.shape()), multiple)) {
       convolve_blocks(builder, *layer, old.shape());

@@ -10,9 +10,9 @@
 namespace ingot::cuda {
 namespace {
 
-using Body = std::vector<kernel::Instruction>;
+using Instructions = std::vector<kernel::Instruction>;
 
-bool rounds_all_it_stores(const Body& body) {
+bool rounds_all_it_stores(const Instructions& body) {
   return std::ranges::all_of(body, [&](const kernel::Instruction& instruction) {
     const auto* store = std::get_if<kernel::Store>(&instruction.what);
     return store == nullptr || is_short_float(instruction.type) || kernel::as_saturation(body, store->value);
@@ -20,13 +20,13 @@ bool rounds_all_it_stores(const Body& body) {
 }
 
 // A Store rounds by itself, so it need not wait for a cast to do the same.
-Register before_rounding(const Body& body, Register r) {
+Register before_rounding(const Instructions& body, Register r) {
   const auto* cast = kernel::as_apply(body, r, Function::cast);
   const bool rounds = cast != nullptr && is_short_float(body[r].type);
   return rounds && body[cast->arguments[0]].type == DataType::float32 ? cast->arguments[0] : r;
 }
 
-bool has_fast_form(const Body& body, const kernel::Apply& apply) {
+bool has_fast_form(const Instructions& body, const kernel::Apply& apply) {
   if (apply.function == Function::div) {
     const double divisor = kernel::as_number(body, apply.arguments[1]).value_or(0);
     return divisor > 0x1p-100 && divisor < 0x1p100;

@@ -16,7 +16,8 @@ bool is_contraction(const Step& step) {
 }
 
 std::vector<Schedule> schedules_for(const Problem& problem) {
-  std::vector<Schedule> schedules = split_reduction_schedules(problem);
+  std::vector<Schedule> schedules = moments_schedules(problem);
+  if (schedules.empty()) schedules = split_reduction_schedules(problem);
   std::ranges::move(single_kernel_schedules(problem), std::back_inserter(schedules));
   return schedules;
 }

@@ -22,6 +22,8 @@ std::vector<Schedule> reduction_schedules(const Problem& problem);
 std::vector<Schedule> single_kernel_schedules(const Problem& problem);
 /// For a few very long rows: several kernels, which spread each row over blocks.
 std::vector<Schedule> split_reduction_schedules(const Problem& problem);
+/// As those, where the rows are normalised by their mean and variance.
+std::vector<Schedule> moments_schedules(const Problem& problem);
 
 /// Declares `Index block`, the value of `block_counter`, and releases the next kernel.
 void begin_kernel(KernelWriter& writer, const Expr& blocks);

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/generate/generate.h"
+#include "backends/cuda/generate/pieces.h"
 #include "backends/cuda/generate/reduction.h"
 #include "base/data_type.h"
 #include "kernel/body.h"
@@ -26,39 +26,25 @@ class RowSplitter {
         folds_(of_kind<kernel::Fold>(problem, all_registers(problem))),
         by_column_(kernel::varies_by_column(whole_)),
         passes_(number_passes(whole_)),
-        step_(problem.step()) {
+        pieces_(problem) {
     for (const Register r : folds_) {
-      for (const int count : {parts, 1}) {
-        const View view = {.element = whole_.body[r].type, .shape = {rows_ * count}};
-        step_.inputs.push_back(view);
-        step_.outputs.push_back(view);
-        scratch_.push_back(workspace_bytes_);
-        workspace_bytes_ = workspace_bytes_ + ceil_div(view.shape[0] * size_of(view.element), 16) * 16;
-      }
+      for (const int count : {parts, 1}) scratch_.push_back(pieces_.add_scratch(whole_.body[r].type, rows_ * count));
     }
   }
 
   void write(Recipe& recipe) const {
     const int last_pass = std::ranges::max(passes_);
     for (int pass = 0; pass < last_pass; ++pass) {
-      add(fold_parts(pass), fmt::format("parts{}_", pass), recipe);
-      add(fold_totals(pass), fmt::format("totals{}_", pass), recipe);
+      pieces_.add(fold_parts(pass), fmt::format("parts{}_", pass), recipe);
+      pieces_.add(fold_totals(pass), fmt::format("totals{}_", pass), recipe);
     }
-    add(stores(false), "row_stores_", recipe);
-    add(stores(true), "column_stores_", recipe);
-    recipe.workspace_bytes = workspace_bytes_;
+    pieces_.add(stores(false), "row_stores_", recipe);
+    pieces_.add(stores(true), "column_stores_", recipe);
   }
 
  private:
-  // The operands that are added: the parts' results and then the totals, for each Fold.
-  int scratch_number(Register fold, bool is_total) const {
-    return 2 * static_cast<int>(std::ranges::find(folds_, fold) - folds_.begin()) + (is_total ? 1 : 0);
-  }
-  kernel::Load scratch_load(Register fold, bool is_total, const Expr& offset) const {
-    return {static_cast<int>(problem_.step().inputs.size()) + scratch_number(fold, is_total), offset};
-  }
-  kernel::Store scratch_store(Register fold, bool is_total, const Expr& offset, Register value) const {
-    return {static_cast<int>(problem_.step().outputs.size()) + scratch_number(fold, is_total), offset, value};
+  const Scratch& scratch_of(Register fold, bool is_total) const {
+    return scratch_[2 * (std::ranges::find(folds_, fold) - folds_.begin()) + (is_total ? 1 : 0)];
   }
   const kernel::Fold& fold_at(Register r) const { return std::get<kernel::Fold>(whole_.body[r].what); }
 
@@ -71,7 +57,7 @@ class RowSplitter {
       if (!keeps(r, std::holds_alternative<kernel::Store>(what))) {
         what = kernel::Literal{};
       } else if (std::holds_alternative<kernel::Fold>(what)) {
-        what = scratch_load(r, true, row_);
+        what = scratch_of(r, true).load(row_);
       }
     }
     return result;
@@ -112,7 +98,7 @@ class RowSplitter {
       const Register identity = append({kernel::Literal{identity_of(fold_at(r).reduction, type)}, type});
       const Register value = append({kernel::Apply{Function::select, {counts, fold_at(r).value, identity}}, type});
       const Register total = append({kernel::Fold{fold_at(r).reduction, value}, type});
-      append({scratch_store(r, false, part * rows_ + at_position(row_, position), total), type});
+      append({scratch_of(r, false).store(part * rows_ + at_position(row_, position), total), type});
     }
     return result;
   }
@@ -123,8 +109,8 @@ class RowSplitter {
     for (const Register r : folds_) {
       if (passes_[r] != pass) continue;
       const DataType type = whole_.body[r].type;
-      const Register part = body.add({scratch_load(r, false, Expr::index(1, parts_) * rows_ + row), type});
-      body.add({scratch_store(r, true, row, body.add({kernel::Fold{fold_at(r).reduction, part}, type})), type});
+      const Register part = body.add({scratch_of(r, false).load(Expr::index(1, parts_) * rows_ + row), type});
+      body.add({scratch_of(r, true).store(row, body.add({kernel::Fold{fold_at(r).reduction, part}, type})), type});
     }
     return {{rows_}, {parts_}, body.finish()};
   }
@@ -137,20 +123,6 @@ class RowSplitter {
     return result;
   }
 
-  void add(const Kernel& piece, const std::string& prefix, Recipe& recipe) const {
-    const auto is_store = [](const Instruction& each) { return std::holds_alternative<kernel::Store>(each.what); };
-    if (std::ranges::none_of(piece.body, is_store)) return;
-    const Problem problem(kernel::simplify(piece), step_, problem_.options(), problem_.target());
-    Recipe part;
-    single_kernel_schedules(problem).front().write(part);
-    for (int number = 0; number < scratch_.size(); ++number) {
-      const Address address = {Address::Of::workspace, 0, scratch_[number]};
-      redirect(part, Address::Of::input, static_cast<int>(problem_.step().inputs.size()) + number, address);
-      redirect(part, Address::Of::output, static_cast<int>(problem_.step().outputs.size()) + number, address);
-    }
-    append_renamed(std::move(part), prefix, recipe);
-  }
-
   const Problem& problem_;
   const Kernel& whole_;
   int parts_;
@@ -159,9 +131,8 @@ class RowSplitter {
   Registers folds_;
   std::vector<bool> by_column_;
   std::vector<int> passes_;
-  Step step_;
-  std::vector<Expr> scratch_;
-  Expr workspace_bytes_;
+  Pieces pieces_;
+  std::vector<Scratch> scratch_;  ///< The parts' results and then the totals, for each Fold.
 };
 
 // A 16-bit Fold holds a float32, which the workspace would round.

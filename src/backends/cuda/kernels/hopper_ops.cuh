@@ -95,6 +95,14 @@ INGOT_DEVICE void tma_load(u32 to, const TensorMap* map, u32 barrier, int x, int
       : "memory");
 }
 
+INGOT_DEVICE void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&at)[5]) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
+      "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      : "memory");
+}
+
 /// Multicasts to the first `blocks` of the cluster, at the same address and mbarrier in each.
 INGOT_DEVICE void tma_load_multicast(u32 to, const TensorMap* map, u32 barrier, int x, int y, int z, int blocks) {
   asm volatile(
@@ -104,13 +112,22 @@ INGOT_DEVICE void tma_load_multicast(u32 to, const TensorMap* map, u32 barrier, 
       : "memory");
 }
 
-/// Loads one filter tap for consecutive output pixels. The first pixel's window has its corner at (x, y).
-INGOT_DEVICE void tma_load_im2col(u32 to, const TensorMap* map, u32 barrier, int channel, int x, int y, int image,
-                                  int tap_x, int tap_y) {
+/// Loads one filter tap for consecutive output pixels. `at` is the channel, the corner of the first pixel's window from
+/// x outwards, and the image.
+INGOT_DEVICE void tma_load_im2col(u32 to, const TensorMap* map, u32 barrier, const int (&at)[4], const int (&tap)[2]) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
-      "l"(map), "r"(barrier), "r"(channel), "r"(x), "r"(y), "r"(image), "h"(u16(tap_x)), "h"(u16(tap_y))
+      "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "h"(u16(tap[0])), "h"(u16(tap[1]))
+      : "memory");
+}
+
+INGOT_DEVICE void tma_load_im2col(u32 to, const TensorMap* map, u32 barrier, const int (&at)[5], const int (&tap)[3]) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};" ::"r"(to),
+      "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "h"(u16(tap[0])),
+      "h"(u16(tap[1])), "h"(u16(tap[2]))
       : "memory");
 }
 

@@ -6,11 +6,12 @@
 // 16 rows of the accumulators, as fragments of 8 columns that are laid out as those of `mma`.
 
 /// The matrix descriptor of a K-major tile with rows of `swizzle_bytes`. `address` is a multiple of eight rows' bytes,
-/// plus any offset within the first row.
-template <int swizzle_bytes>
+/// plus any offset within the first row, unless the tile is a part of one that is. Groups of eight rows lie
+/// `eight_row_bytes` apart.
+template <int swizzle_bytes, int eight_row_bytes = 8 * swizzle_bytes>
 INGOT_DEVICE u64 smem_descriptor(u32 address) {
   constexpr u64 mode = swizzle_bytes == 128 ? 1 : swizzle_bytes == 64 ? 2 : 3;
-  constexpr u64 eight_rows = 8 * swizzle_bytes / 16;
+  constexpr u64 eight_rows = eight_row_bytes / 16;
   return mode << 62 | eight_rows << 32 | 1 << 16 | (address & 0x3ffff) >> 4;
 }
 

@@ -43,8 +43,9 @@ struct WarpEpilogue {
 
   INGOT_DEVICE void fetch_column_params(const Tile& tile) const {
     if constexpr (P::has_bias) {
-      fetch_vector(tile, column_params, p.bias);
-      if constexpr (P::quantized) fetch_vector(tile, column_params + column_param_bytes / 2, p.scales);
+      fetch_vector(tile, column_params, p.bias + tile.batch * p.bias_batch);
+      if constexpr (P::quantized)
+        fetch_vector(tile, column_params + column_param_bytes / 2, p.scales + tile.batch * p.bias_batch);
       cp_async_commit();
     }
   }

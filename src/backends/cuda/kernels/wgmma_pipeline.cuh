@@ -99,10 +99,18 @@ struct Pipeline {
   INGOT_DEVICE void load_a(const Tile& tile, int k_tile) const {
     const u32 to = ring + stage * stage_bytes;
     if constexpr (P::is_convolution) {
-      const int tap = udiv(k_tile, k_tiles_per_tap), line = udiv(tile.row, p.out_x);
-      tma_load_im2col(to, p.a_map, full_barrier(stage), umod(k_tile, k_tiles_per_tap) * k_tile_units,
-                      umod(tile.row, p.out_x) * p.stride_x - p.pad_x, umod(line, p.out_y) * p.stride_y - p.pad_y,
-                      udiv(line, p.out_y), umod(tap, p.window_x) * p.dilation_x, udiv(tap, p.window_x) * p.dilation_y);
+      const int tap = udiv(k_tile, k_tiles_per_tap), tap_line = udiv(tap, p.window_x);
+      const int line = udiv(tile.row, p.out_x), plane = udiv(line, p.out_y);
+      const int channel = (tile.batch * k_tiles_per_tap + umod(k_tile, k_tiles_per_tap)) * k_tile_units;
+      const int x = umod(tile.row, p.out_x) * p.stride_x - p.pad_x, y = umod(line, p.out_y) * p.stride_y - p.pad_y;
+      const int tap_x = umod(tap, p.window_x) * p.dilation_x;
+      if constexpr (P::is_flat) {
+        tma_load_im2col(to, p.a_map, full_barrier(stage), {channel, x, y, plane}, {tap_x, tap_line * p.dilation_y});
+      } else {
+        tma_load_im2col(to, p.a_map, full_barrier(stage),
+                        {channel, x, y, umod(plane, p.out_z) * p.stride_z - p.pad_z, udiv(plane, p.out_z)},
+                        {tap_x, umod(tap_line, p.window_y) * p.dilation_y, udiv(tap_line, p.window_y) * p.dilation_z});
+      }
     } else {
       tma_load(to, p.a_map, full_barrier(stage), k_tile * k_tile_units, tile.row, P::a_is_batched ? tile.batch : 0);
     }

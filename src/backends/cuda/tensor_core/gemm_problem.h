@@ -39,6 +39,8 @@ struct GemmProblem {
   int vector_elements() const { return 16 / element_bytes(); }
   bool suits_tensor_cores(const Target& target) const;
   const Expr& channels() const { return a.shape[2]; }
+  /// From one pixel of a convolution's input to the next.
+  Expr pixel_bytes() const { return element_bytes() * (a.shape[1] == 1 ? batches * channels() : a.strides[1]); }
   /// Whether this is a convolution that is not transposed, over at most two axes, with a constant window.
   bool has_flat_window() const;
   /// Whether the result, the bias and the residual allow accesses of `count` elements.
@@ -73,6 +75,7 @@ bool may_split_in_workspace(const GemmProblem& gemm, const GemmTiling& tiling, c
 
 KernelConfigs wgmma_persistent_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);
 KernelConfigs wgmma_split_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);
+KernelConfigs wgmma_halo_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);
 KernelConfigs patch_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);
 KernelConfigs depthwise_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);
 KernelConfigs mma_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);

@@ -18,6 +18,7 @@ std::vector<std::string> gemm_tactics(const Step& step, const StepOptions& optio
   KernelConfigs fastest;
   choose_fastest(wgmma_persistent_configs(*gemm, options, target), 7, fastest);
   choose_fastest(wgmma_split_configs(*gemm, options, target), 7, fastest);
+  choose_fastest(wgmma_halo_configs(*gemm, options, target), 4, fastest);
   KernelConfigs chosen;
   // TMA is slow on short rows, so the patch kernel comes first where there are very few channels.
   const KernelConfigs patches = patch_configs(*gemm, options, target);
@@ -43,8 +44,8 @@ KernelConfigs gemm_configs(const Step& step, const StepOptions& options, const T
   const std::optional<GemmProblem> gemm = problem_of(step, options);
   if (!gemm) return {};
   KernelConfigs all;
-  for (const auto configs_of :
-       {wgmma_persistent_configs, wgmma_split_configs, patch_configs, depthwise_configs, mma_configs, simt_configs}) {
+  for (const auto configs_of : {wgmma_persistent_configs, wgmma_split_configs, wgmma_halo_configs, patch_configs,
+                                depthwise_configs, mma_configs, simt_configs}) {
     for (KernelConfig& config : configs_of(*gemm, options, target)) all.push_back(std::move(config));
   }
   return all;

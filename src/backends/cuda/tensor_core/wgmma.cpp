@@ -11,15 +11,29 @@ Expr upper_corner(const WindowAxis& axis) {
   return axis.pad_end - (axis.window - 1) * axis.dilation;
 }
 
-// The limits are those of an im2col map with two spatial axes.
+// A K tile never crosses from one tap to the next, so a tap's last K tile may be part empty.
+int k_tile_bytes(const GemmProblem& gemm) {
+  const int64_t bytes = gemm.channels().offset() * gemm.element_bytes();
+  if (bytes <= 32) return 32;
+  return bytes <= 320 && round_up(bytes, 64) < round_up(bytes, 128) ? 64 : 128;
+}
+
+std::span<const WindowAxis> im2col_axes(const GemmProblem& gemm) {
+  return std::span(gemm.axes).first(gemm.has_flat_window() ? 2 : 3);
+}
+
 bool supports_tma_im2col(const GemmProblem& gemm) {
-  const auto is_small = [](const Expr& e) { return e.is_constant() && std::abs(e.offset()) < 128; };
+  // The corners of all axes share 16 bits.
+  const int64_t limit = gemm.has_flat_window() ? 128 : 16;
+  const auto is_small = [&](const Expr& e) { return e.is_constant() && std::abs(e.offset()) < limit; };
   const auto fits = [&](const WindowAxis& axis) {
     if (may_read_only_padding(axis.in, axis.out)) return false;  // An empty image has no map.
     return is_small(axis.pad_begin) && is_small(upper_corner(axis)) && is_small((axis.window - 1) * axis.dilation) &&
            axis.stride <= 8;
   };
-  return gemm.has_flat_window() && gemm.batches == 1 && fits(gemm.axes[0]) && fits(gemm.axes[1]);
+  // A K tile that is part empty would take in the next group's channels.
+  const bool fills_tiles = is_multiple(gemm.channels() * gemm.element_bytes(), k_tile_bytes(gemm));
+  return !gemm.transposed && (gemm.batches == 1 || fills_tiles) && std::ranges::all_of(im2col_axes(gemm), fits);
 }
 
 // A tensor map cannot have a row stride of 0.
@@ -39,33 +53,46 @@ Expr u16_units(const Expr& elements, const View& view) {
 }
 
 TensorMap im2col_map(const GemmProblem& gemm, const Expr& pixels, int k_bytes) {
-  const WindowAxis& x = gemm.axes[0];
-  const WindowAxis& y = gemm.axes[1];
-  const Expr pixel_bytes = gemm.element_bytes() * (gemm.a.shape[1] == 1 ? gemm.channels() : gemm.a.strides[1]);
-  return {.address = input_address(0),
-          .shape = {u16_units(gemm.channels(), gemm.a), x.in, y.in, gemm.images},
-          .byte_strides = {pixel_bytes, pixel_bytes * x.in, pixel_bytes * x.in * y.in},
-          .box = {k_bytes / 2, pixels},
-          .steps = {1, x.stride, y.stride, 1},
-          .swizzle_bytes = k_bytes,
-          .lower_corner = {-x.pad_begin.offset(), -y.pad_begin.offset()},
-          .upper_corner = {upper_corner(x).offset(), upper_corner(y).offset()}};
-}
-
-// A K tile never crosses from one tap to the next, so a tap's last K tile may be part empty.
-int k_tile_bytes(const GemmProblem& gemm) {
-  const int64_t bytes = gemm.channels().offset() * gemm.element_bytes();
-  if (bytes <= 32) return 32;
-  return bytes <= 320 && round_up(bytes, 64) < round_up(bytes, 128) ? 64 : 128;
+  TensorMap map = {.address = input_address(0),
+                   .shape = {u16_units(gemm.batches * gemm.channels(), gemm.a)},
+                   .byte_strides = {gemm.pixel_bytes()},
+                   .box = {k_bytes / 2, pixels},
+                   .steps = {1},
+                   .swizzle_bytes = k_bytes};
+  for (const WindowAxis& axis : im2col_axes(gemm)) {
+    map.shape.push_back(axis.in);
+    map.byte_strides.push_back(map.byte_strides.back() * axis.in);
+    map.steps.push_back(axis.stride);
+    map.lower_corner.push_back(-axis.pad_begin.offset());
+    map.upper_corner.push_back(upper_corner(axis).offset());
+  }
+  map.shape.push_back(gemm.images);
+  map.steps.push_back(1);
+  return map;
 }
 
 }  // namespace
 
-bool suits_wgmma(const GemmProblem& gemm, const Target& target) {
+bool has_wgmma_for(const GemmProblem& gemm, const Target& target) {
   const bool rounds_sums = gemm.element() == DataType::float8e4m3fn;
   return target.architecture == 90 && gemm.suits_tensor_cores(target) && (gemm.may_round || !rounds_sums) &&
-         gemm.k.constant().value_or(0) > 0 && gemm.channels().constant().value_or(0) >= 16 && has_matrix_map(gemm.a) &&
-         has_matrix_map(columns_as_rows(gemm.b)) && (!gemm.is_convolution || supports_tma_im2col(gemm));
+         gemm.k.constant().value_or(0) > 0 && gemm.channels().is_constant() && has_matrix_map(gemm.a) &&
+         has_matrix_map(columns_as_rows(gemm.b));
+}
+
+bool suits_wgmma(const GemmProblem& gemm, const Target& target) {
+  return has_wgmma_for(gemm, target) && gemm.channels().offset() >= 16 &&
+         (!gemm.is_convolution || supports_tma_im2col(gemm));
+}
+
+TensorMap permuted_filter_map(const GemmProblem& gemm, const WgmmaPipeline& pipeline, int vector) {
+  const Expr row_bytes = gemm.b.strides[2] * gemm.element_bytes();
+  // The accumulators of a block of eight columns are a pair for each of four lanes.
+  return {.address = input_address(1),
+          .shape = {u16_units(gemm.k, gemm.b), 2, 4, vector / 2, floor_div(gemm.batches * gemm.n, 4 * vector)},
+          .byte_strides = {row_bytes, vector * row_bytes, 2 * row_bytes, 4 * vector * row_bytes},
+          .box = {pipeline.k_bytes / 2, 2, 4, vector / 2, pipeline.tiling.n / (4 * vector)},
+          .swizzle_bytes = pipeline.k_bytes};
 }
 
 TensorMap matrix_map(const View& view, const Address& address, const Expr& rows, int columns) {
@@ -95,7 +122,9 @@ TemplateCall WgmmaPipeline::describe(const GemmProblem& gemm) const {
   TemplateCall call = cuda::describe(gemm, 8);
   tiling.describe(call);
   call.number("team_warpgroups", team_warpgroups).number("multicast_blocks", multicast_blocks).number("stages", stages);
-  call.number("barriers_at", barriers_at).flag("prefetches_weights", gemm.b.is_constant);
+  call.number("barriers_at", barriers_at)
+      .flag("prefetches_weights", gemm.b.is_constant)
+      .flag("is_flat", gemm.has_flat_window());
   call.flag("a_is_batched", stride_of(gemm.a, 0) != 0).flag("b_is_batched", stride_of(gemm.b, 0) != 0);
   const Expr box_rows = min(gemm.m, tiling.m);
   call.size("box_rows", box_rows);

@@ -2,11 +2,13 @@
 
 #include "backends/cuda/tensor_core/gemm_problem.h"
 
-// What the two Hopper GEMMs share; see kernels/wgmma_pipeline.cuh.
+// What the Hopper GEMMs share; see kernels/wgmma_pipeline.cuh.
 
 namespace ingot::cuda {
 
-/// Whether the target has `wgmma`, and TMA can load A and B.
+/// Whether the target has `wgmma` for these operands, and their rows suit TMA.
+bool has_wgmma_for(const GemmProblem& gemm, const Target& target);
+/// Whether TMA can also load a whole K tile of A, through im2col if need be.
 bool suits_wgmma(const GemmProblem& gemm, const Target& target);
 
 /// The parameters of the producer-consumer main loop.
@@ -34,5 +36,8 @@ struct WgmmaPipeline {
 
 /// Boxes of `rows` x `columns` of a view that has stride 1 along its last axis.
 TensorMap matrix_map(const View& view, const Address& address, const Expr& rows, int columns);
+/// A K tile of B, with the filters in the order that gives each lane `vector` adjacent outputs in every `4 * vector`.
+/// The coordinates are k, three zeros, and the filter over `4 * vector`, counted through all batches.
+TensorMap permuted_filter_map(const GemmProblem& gemm, const WgmmaPipeline& pipeline, int vector);
 
 }  // namespace ingot::cuda

@@ -119,10 +119,9 @@ class PersistentConfig {
 }  // namespace
 
 KernelConfigs wgmma_persistent_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target) {
-  const bool has_shared_bias = !gemm.bias || stride_of(*gemm.bias, 0) == 0;
   const bool repeats_residual_row = gemm.residual && gemm.m != 1 && gemm.residual->strides[1] == 0;
   if (!suits_wgmma(gemm, target) || !gemm.results_are_aligned(std::max(16 / output_element_bytes(gemm).first, 8)) ||
-      !has_shared_bias || repeats_residual_row) {
+      repeats_residual_row) {
     return {};
   }
   KernelConfigs configs;
