@@ -6,6 +6,7 @@
 #include <set>
 
 #include "api/internals.h"
+#include "api/private_exports.h"
 #include "base/error.h"
 #include "base/io/file.h"
 #include "base/text.h"
@@ -58,7 +59,8 @@ ProgressCallback with_timeout(ProgressCallback show, double seconds) {
 
 }  // namespace
 
-ModelOrEngine::ModelOrEngine(const Arguments& args) : args_(args) {
+ModelOrEngine::ModelOrEngine(const Arguments& args)
+    : args_(args), progress_(args.timeout ? with_timeout(console_progress(), *args.timeout) : console_progress()) {
   constexpr size_t magic_bytes = 16;
   const std::string& path = args.path;
   struct stat status{};
@@ -67,13 +69,13 @@ ModelOrEngine::ModelOrEngine(const Arguments& args) : args_(args) {
   // A .ingot file with a damaged header is reported as a bad engine, not as a bad model.
   const bool is_named_engine = to_lower(path).ends_with(".ingot") && !start.text().starts_with('\x08');
   if (starts_like_engine(start.text()) || is_named_engine) return;
-  network_ = piped_ ? Network::from_bytes(piped_->data(), piped_->size()) : Network::from_onnx(path);
+  network_ = piped_ ? Network::from_bytes(piped_->data(), piped_->size()) : internal::read_network(path, progress_);
   if (!args.saved_calibration.empty()) check_saved_calibration();
 }
 
 Engine ModelOrEngine::open(BuildOptions options) const {
   options.logger = console_logger(args_.verbose);
-  options.progress = args_.timeout ? with_timeout(console_progress(), *args_.timeout) : console_progress();
+  options.progress = progress_;
   if (network_) return build(*network_, options);
   refuse_build_flags();
   const LoadOptions load{

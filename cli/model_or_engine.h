@@ -40,6 +40,7 @@ class ModelOrEngine {
   void refuse_build_flags() const;
 
   const Arguments& args_;
+  ProgressCallback progress_;
   std::optional<Network> network_;
   std::optional<Bytes> piped_;  // A pipe can be read only once.
 };

@@ -1,3 +1,4 @@
+#include "api/private_exports.h"
 #include "values.h"
 
 namespace ingot::python {
@@ -66,8 +67,12 @@ nb::list nodes_of(const Network& network) {
 
 void bind_files(nb::class_<Network>& type) {
   type.def_static("from_onnx",
-                  [](const nb::bytes& path) {
-                    return without_gil([text = path_of(path)] { return Network::from_onnx(text); });
+                  [](const nb::bytes& path, nb::handle poll) {
+                    const auto progress = [call = Function(poll)](const Progress&) {
+                      const GilAcquire scope;
+                      return call().is_none();
+                    };
+                    return without_gil([&, text = path_of(path)] { return internal::read_network(text, progress); });
                   })
       .def_static("from_bytes",
                   [](uintptr_t address, size_t size, const nb::bytes& path) {

@@ -103,7 +103,8 @@ class Network:
     @classmethod
     def from_onnx(cls, path: Path) -> "Network":
         """External data is read from the model's folder."""
-        return cls._around(_core.Network.from_onnx(os.fsencode(path)))
+        # Python handles Ctrl-C only while it runs Python code.
+        return cls._around(_core.Network.from_onnx(os.fsencode(path), lambda: None))
 
     @classmethod
     def from_bytes(cls, data: Bytes, path: Path | None = None) -> "Network":

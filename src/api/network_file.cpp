@@ -3,8 +3,10 @@
 #include <filesystem>
 
 #include "api/editor.h"
+#include "api/private_exports.h"
 #include "base/error.h"
 #include "base/io/file.h"
+#include "base/reporter.h"
 #include "base/text.h"
 #include "engine/gate.h"
 #include "import/operators.h"
@@ -84,6 +86,14 @@ onnx::Model read_from_bytes(std::string_view bytes, const std::string& path) {
 
 Network Network::from_onnx(const std::string& path) {
   return translated([&] { return Network(std::make_shared<Editor>(read_from_path(path))); });
+}
+
+Network internal::read_network(const std::string& path, const ProgressCallback& progress) {
+  return translated([&] {
+    Network network;
+    run_cancellable(Reporter({}, progress), {"reading", 0, 1}, [&] { network = Network::from_onnx(path); });
+    return network;
+  });
 }
 
 Network Network::from_bytes(const void* data, size_t size) {

@@ -5,6 +5,9 @@
 // Exported for Ingot's own Python package and TensorRT layer. They are no part of the public interface.
 namespace ingot::internal {
 
+/// As `Network::from_onnx`, but `progress` may cancel it.
+INGOT_API Network read_network(const std::string& path, const ProgressCallback& progress);
+
 /// Why requests may not be joined along the first axis; empty if the engine's model proves that they may.
 INGOT_API std::string why_unbatchable(const Engine& engine);
 

@@ -49,6 +49,7 @@ Tensor map_quantized(const Invocation& call, const auto& convert) {
   Tensor result = call.new_result();
   const int64_t total = result.element_count();
   for (int64_t start = 0; start < total; start += block) {
+    poll_cancellation();
     const size_t count = std::min(block, total - start);
     for (size_t input = 0; input < 3; ++input) load_reals(call.inputs[input], start, {reals[input].data(), count});
     for (size_t at = 0; at < count; ++at) {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/data_type.h"
+#include "base/reporter.h"
 #include "base/shape.h"
 
 namespace ingot::reference {
@@ -19,10 +20,12 @@ struct CopyAxis {
 template <size_t Width>
 void copy_plane(const std::byte* from, std::byte* to, CopyAxis rows, CopyAxis columns) {
   constexpr int64_t tile = 16;
+  constexpr int64_t long_run = 1 << 16;
   constexpr auto width = static_cast<int64_t>(Width);
-  const int64_t tile_columns = std::abs(columns.from_stride) <= 1 ? columns.size : tile;
+  const int64_t tile_columns = std::abs(columns.from_stride) <= 1 ? long_run : tile;
   for (int64_t top = 0; top < rows.size; top += tile) {
     for (int64_t left = 0; left < columns.size; left += tile_columns) {
+      if (left % long_run == 0) poll_cancellation();
       const int64_t right = std::min(left + tile_columns, columns.size);
       for (int64_t row = top; row < std::min(top + tile, rows.size); ++row) {
         const std::byte* from_row = from + row * rows.from_stride * width;

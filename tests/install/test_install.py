@@ -82,6 +82,7 @@ def test_libraries_export_only_what_the_headers_declare(prefix):
         "ingot::internal::built_plan_takes",
         "ingot::internal::has_deferred_error",
         "ingot::internal::is_optional_input",
+        "ingot::internal::read_network",
         "ingot::internal::why_unbatchable",
     }
     assert exported(prefix / "lib/ingot/libingot_cpu.so") == {"ingot_backend"}
