@@ -124,6 +124,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"align_channels", align_for_precision, is_cuda},
     {"fuse_quantizers", fuse_quantizers, has_8bit_values},
     {"multiply_integers", on<multiply_integers, op::MatMul>, is_cpu},
+    {"multiply_in_floats", on<multiply_in_floats, op::MatMul>},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
 });
 

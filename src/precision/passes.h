@@ -19,5 +19,7 @@ Graph quantize_layers(const Graph& graph, const Options& options, PrecisionLog& 
 Graph fuse_quantizers(const Graph& graph, const Options& options, PrecisionLog& log);
 /// Runs an int32 MatMul of 8-bit operands, less their zero points, on the INT8 kernels. It stays exact.
 Graph multiply_integers(const Graph& graph);
+/// Runs any other such MatMul as a float32 GEMM, if that is exact or its result is rounded to float32 anyway.
+Graph multiply_in_floats(const Graph& graph);
 
 }  // namespace ingot::passes

@@ -303,6 +303,8 @@ def quantized_layers(rng):
     codes, zero = Fed(rng.integers(0, 256, (2, 3, 16), np.uint8), "bs"), Fed(np.array(120, np.uint8))
     yield Case("MatMulIntegerToFloat", codes, weights, Fed(f32(0.01)), scales, zero, zero_points, bias)
     yield Case("MatMulIntegerToFloat", codes, weights, scales, Fed(f32(0.01)))
+    keys = Fed(rng.integers(0, 256, (2, 16, 5), np.uint8), "b.t")
+    yield Case("MatMulInteger", codes, keys, zero, Fed(np.array(3, np.uint8)), domain="")
     for kind in (0, 1):
         packed, absmax = rng.integers(0, 256, 56, np.uint8), f32(rng.uniform(0.5, 1, 4))
         yield Case("MatMulBnb4", x, packed, absmax, K=16, N=7, block_size=32, quant_type=kind)

@@ -149,5 +149,24 @@ TEST(Quantizers, AGpuGetsOddChannelsPadded) {
   EXPECT_EQ(conv.output().element(), DataType::int8);
 }
 
+TEST(IntegerMatMul, TakesAFloatGemmOnlyWhereThatIsExactEnough) {
+  const auto gemm_type = [](const std::string& type, int k, const std::string& result) {
+    const Graph graph = optimized(fmt::format(R"(
+      a = input {0}[4, {1}]
+      b = input uint8[{1}, 5]
+      wide_a = cast(a) int32
+      wide_b = cast(b) int32
+      sums = matmul(wide_a, wide_b)
+      y = cast(sums) {2}
+      output y)",
+                                              type, k, result));
+    return node_of(graph, "matmul").outputs[0].element;
+  };
+  EXPECT_EQ(gemm_type("uint8", 258, "int64"), DataType::float32);
+  EXPECT_EQ(gemm_type("uint8", 259, "int64"), DataType::int32);
+  EXPECT_EQ(gemm_type("int16", 8, "int64"), DataType::int32);
+  EXPECT_EQ(gemm_type("int8", 300, "float32"), DataType::float32);
+}
+
 }  // namespace
 }  // namespace ingot::test
