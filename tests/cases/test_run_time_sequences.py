@@ -97,6 +97,16 @@ CASES = {
         z = ConcatFromSequence <axis = 1> (b)""",
         [[floats(3, 2), ints(trips)] for trips in (2, 0, 4)],
     ),
+    "unbind": (
+        "(float[n, m] x) => (float[] y)",
+        "columns = SplitToSequence <axis = 1, keepdims = 0> (x, one)  y = SequenceAt(columns, last)",
+        ROWS,
+    ),
+    "mean_of_an_empty_bag": (
+        "(float[n, 3] x) => (float[] y)",
+        "bag = Slice(x, unit, far)  y = ReduceMean(bag, front)",
+        [[floats(rows, 3)] for rows in (4, 1)],
+    ),
     "equal_parts": (
         "(float[n, m] x, int64[k] counts) => (float[] y)",
         """shape = Shape(counts)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import oracles
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
@@ -14,6 +15,7 @@ from sklearn.datasets import load_sample_images
 from tokenizers import Tokenizer
 from transformers import AutoImageProcessor, AutoTokenizer, ResNetForImageClassification, T5EncoderModel
 
+import ingot
 from accuracy import relative_error
 from process import run
 
@@ -111,3 +113,30 @@ def test_flan_t5_keeps_only_its_overflowing_layers_in_fp32(tmp_path: Path) -> No
     steps = json.loads(run(INGOT, "inspect", engine, "--json").stdout)["steps"]
     in_fp32 = [step for step in steps if step["kind"] in ("matmul", "attention") and step["precision"] != "fp16"]
     assert all("DenseReluDense/wo" in str(step["nodes"]) for step in in_fp32)
+
+
+def test_each_stage_of_quantised_kokoro_gives_onnx_runtimes_values() -> None:
+    """The model amplifies the last bit, by rounding and by taking the phase of empty bins: ONNX Runtime's own waveform
+    changes by half when the style does by 2e-7. So those nodes' results are given, and their inputs compared."""
+    model = onnx.load(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"))
+    graph = model.graph
+    style = np.random.default_rng(0).standard_normal((1, 256), np.float32) / 10
+    feeds = {"input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]), "style": style, "speed": np.ones(1, np.float32)}
+    cut = [node for node in graph.node if node.op_type in ("DynamicQuantizeLinear", "DynamicQuantizeLSTM", "STFT")]
+    given = [name for node in cut for name in node.output if name]
+    compared = [graph.output[0].name, *sorted({node.input[0] for node in cut} - {*feeds, *given})]
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in compared[1:] + given)
+    values = dict(zip(compared + given, oracles.run(model, [feeds])[0], strict=True))
+
+    del graph.output[len(compared) :]
+    for node in cut:
+        graph.node.remove(node)
+    for name in given:
+        feeds[name] = values[name]
+        element = onnx.helper.np_dtype_to_tensor_dtype(values[name].dtype)
+        graph.input.append(onnx.helper.make_tensor_value_info(name, element, values[name].shape))
+    results = ingot.build(model.SerializeToString(), time_limit=0).run(feeds)
+    errors = {name: relative_error(results[name], values[name]) for name in compared}
+    # The STFT reads the sine of a phase that is summed in float32 over all the samples.
+    assert errors.pop(next(node.input[0] for node in cut if node.op_type == "STFT")) <= 2e-3
+    assert max(errors.values()) <= 1e-5

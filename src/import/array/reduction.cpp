@@ -32,7 +32,7 @@ Array sum(const Array& x, const Axes& axes) {
 Array mean(const Array& x, const Axes& axes) {
   Expr count = 1;
   for (const int axis : axes) count = count * x.dim(axis);
-  return is_float(x.type()) ? cast(sum(promoted(x), axes) / count, x.type()) : integer_mean(x, axes, count);
+  return is_float(x.type()) ? cast(sum(promoted(x), axes) / max(count, 1), x.type()) : integer_mean(x, axes, count);
 }
 
 Array arg_extreme(const Array& x, Reduction reduction, int64_t axis, bool last) {

@@ -118,8 +118,8 @@ Outputs import_split_to_sequence(NodeContext& node) {
     }
     return {Item(ragged_split(x, axis, cast(flattened(lengths), DataType::int64)))};
   }
-  const bool drops_axis = !node.has_input(1) && !node.flag("keepdims", true);
   const Expr each = node.has_input(1) ? node.size(1, SizeKind::offset) : 1;
+  const bool drops_axis = each == 1 && !node.flag("keepdims", true);
   node.emitter().builder().require(each - 1, "parts cannot have length {}", {each});
   const auto count = ceil_div(x.dim(axis), max(each, 1)).constant();
   if (!count || *count > longest_list) {
@@ -206,7 +206,8 @@ Family sequence_operators() {
       {"SequenceInsert", 11, import_sequence_insert},
       {"SequenceLength", 11, import_sequence_length},
       {"SequenceMap", 17, import_sequence_map},
-      {"SplitToSequence", 11, import_split_to_sequence},
+      {"SplitToSequence", 11, import_split_to_sequence,
+       "As in ONNX Runtime, `keepdims` counts with a scalar `split` of 1 too, which is how `unbind` is exported."},
   };
   return {"Sequences and optional values", table};
 }

@@ -50,7 +50,7 @@ std::optional<Statistic> as_mean(const ElementRef& element, const Dims& shape) {
     }
   } else {
     const auto* divisor = before_casts(mean.argument(1)).value.as<op::Iota>();
-    if (divisor == nullptr || divisor->value != count) return std::nullopt;
+    if (divisor == nullptr || (divisor->value != count && divisor->value != max(count, 1))) return std::nullopt;
   }
   if (mean.value != element.value && sum->of.is(Function::cast)) sum->of = sum->of.input(0);
   return sum->of.element() == element.value.element() ? sum : std::nullopt;
