@@ -23,7 +23,7 @@ PYTEST = CCACHE_DIR=$$(ccache --get-config cache_dir) XDG_CACHE_HOME=$(abspath $
 DEPLOYMENT_TESTS = tests/wheel tests/install tests/serve/test_cluster.py
 
 .PHONY: all install deb pins demo test test-unit test-command test-sanitized test-threads test-protections \
-	test-deployment test-full bench-published lint lint-quick lint-tidy format configure-tests python-test python-full clean
+	test-deployment test-full bench-published bench-optimum lint lint-quick lint-tidy format configure-tests python-test python-full clean
 .NOTPARALLEL:
 
 all:
@@ -104,6 +104,13 @@ bench-published: all python-full
 	$(VENV)/bin/python tools/published.py $(BUILD)/published
 	$(VENV)/bin/python tools/check.py $(INGOT) $(BUILD)/published
 	$(VENV)/bin/python bench/cpu.py $(INGOT) $(BUILD)/published --batch 0
+
+# Optimum's files, likewise. It needs an older Transformers, and so an environment of its own.
+bench-optimum: configure-tests
+	cmake --build $(BUILD) --parallel $(JOBS) --target ingot_cli ingot_python
+	@test -e $(BUILD)/optimum-venv/bin/pip || python3 -m venv $(BUILD)/optimum-venv
+	@$(BUILD)/optimum-venv/bin/pip install --quiet --no-compile -r requirements/optimum.txt
+	ORT_DISABLE_TELEMETRY=1 PYTHONPATH=$(BUILD)/python $(BUILD)/optimum-venv/bin/python bench/optimized.py $(BUILD)/optimum
 
 lint: lint-quick lint-tidy
 
