@@ -4,25 +4,19 @@
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
 #include <system_error>
 #include <thread>
 #include <vector>
 
+#include "base/io/cgroup.h"
 #include "base/reporter.h"
-#include "base/shape.h"
 
 namespace ingot {
 
 int available_cores() {
   cpu_set_t mask;
-  int64_t cores = sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 1;
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
-    cores = std::min(cores, ceil_div(quota, period));
-  }
-  return static_cast<int>(std::max<int64_t>(cores, 1));
+  const int64_t cores = sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 1;
+  return static_cast<int>(std::clamp<int64_t>(cgroup_cores().value_or(cores), 1, cores));
 }
 
 void run_in_parallel(int64_t count, const std::function<void(int64_t)>& work) {
