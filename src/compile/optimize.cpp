@@ -91,6 +91,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"fold_small_constants", on<fold_small_constants, op::Constant, op::Iota>},
     {"simplify_algebra", plain<simplify_algebra>},
 
+    {"scatter_by_rows", on<scatter_by_rows, op::Scatter>},
     {"recognize_normalize", on<recognize_normalize, op::Reduce>},
     {"recognize_softmax", on<recognize_softmax, op::Reduce>},
     {"recognize_gelu", plain<recognize_gelu>},
@@ -114,6 +115,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>, is_calibrated},
     // Calibration measured what a layer reads after the scale and shift of a normalisation.
     {"quantize_layers", quantize_layers, is_calibrated},
+    {"expand_transposed_convs", on<expand_transposed_convs, op::Conv>, is_cpu},
     // On a CPU it would cost a copy of the weights, and gain nothing.
     {"fold_norm_scales", on<fold_norm_scales, op::Normalize>, is_cuda},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},

@@ -1,5 +1,7 @@
 #include "import/quantization.h"
 
+#include <algorithm>
+
 #include "import/array/coded.h"
 
 namespace ingot::frontend {
@@ -37,7 +39,11 @@ Array dequantize(const Array& x, const ScaleAndZeroPoint& params) {
 }
 
 ScaleAndZeroPoint dynamic_quant_params(const Array& x) {
-  const auto extreme = [&](Reduction reduction) { return sole_element(reduce(x, reduction, axis_range(0, x.rank()))); };
+  // Rows first: they run in parallel, and in the kernel that computes x.
+  const auto extreme = [&](Reduction reduction) {
+    const Array by_row = reduce(x, reduction, axis_range(std::max(x.rank() - 1, 0), x.rank()));
+    return sole_element(reduce(by_row, reduction, axis_range(0, x.rank())));
+  };
   const Array low = minimum(extreme(Reduction::min), 0), high = maximum(extreme(Reduction::max), 0);
   const Array scale = where(equal(low, high), 1, high - low) / 255;
   return {scale, quantize(-low, {scale, x.emitter().full(DataType::uint8, {}, 0)})};

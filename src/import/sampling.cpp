@@ -50,6 +50,40 @@ Array sample_regions(const Array& x, const Array& images, const Dims& bins, cons
   return interpolate(x, shape, leading, {placed_at(cast(images, DataType::int64), 0, region_rank)}, taps, combine);
 }
 
+/// The results of the regions that are `skipped`, if that is given, mean nothing.
+Array align_regions(const Array& x, const Array& corners, const Array& images, const RoiAlignment& how,
+                    const Array& skipped) {
+  Emitter& emitter = x.emitter();
+  const auto& [bins, spatial_scale, ratio, half_pixel, pooling] = how;
+  Dims samples;
+  Arrays counts, used;
+  std::vector<Taps> taps;
+  for (int axis = 0; axis < 2; ++axis) {
+    const Expr& extent = x.dim(2 + axis);
+    const Array start = placed_at(pick(corners, 1, 1 - axis), 0, region_rank);
+    const Array length = placed_at(pick(corners, 1, 3 - axis), 0, region_rank) - start;
+    const Array bin = (half_pixel ? length : maximum(length, 1)) / bins[axis];
+    counts.push_back(ratio > 0 ? emitter.full(x.type(), {}, ratio) : apply(Function::ceil, bin));
+    samples.push_back(ratio > 0 ? ratio : most_samples(skipped ? where(skipped, 0, counts[axis]) : counts[axis]));
+    const Array sample = region_axis(emitter, samples[axis], 4 + axis, x.type());
+    const Array at = start + region_axis(emitter, bins[axis], 2 + axis, x.type()) * bin +
+                     (sample + 0.5) * bin / maximum(counts[axis], 1);
+    used.push_back(sample < counts[axis]);
+    taps.push_back(zero_outside(taps_around(clamp(at, 0, extent - 1), 2), extent));
+    for (Tap& tap : taps.back()) tap.weight = where((at >= -1) & (at <= extent) & used[axis], tap.weight, 0);
+  }
+  if (pooling == RoiAlignment::Pooling::average) {
+    const Array total = sum(sample_regions(x, images, bins, samples, taps, Function::add), {4, 5});
+    return squeeze(total / maximum(counts[0] * counts[1], 1), {4, 5});
+  }
+  const bool by_term = pooling == RoiAlignment::Pooling::max_of_terms;
+  const Array terms =
+      where(used[0] & used[1], sample_regions(x, images, bins, samples, taps, by_term ? Function::max : Function::add),
+            -HUGE_VAL);
+  const double if_empty = by_term ? 0 : std::numeric_limits<float>::lowest();
+  return squeeze(where(minimum(counts[0], counts[1]) > 0, reduce(terms, Reduction::max, {4, 5}), if_empty), {4, 5});
+}
+
 }  // namespace
 
 Array grid_sample(const Array& x, const Array& coordinates, const GridSampling& how) {
@@ -100,37 +134,21 @@ Array deform_conv(const Array& x, const Array& weights, const Array& bias, const
 }
 
 Array roi_align(const Array& x, const Array& regions, const Array& images, const RoiAlignment& how) {
-  Emitter& emitter = x.emitter();
-  const auto& [bins, spatial_scale, ratio, half_pixel, pooling] = how;
-  const Array corners = conformed(regions, {images.dim(0), 4}, "it needs four coordinates a region") * spatial_scale -
-                        (half_pixel ? 0.5 : 0.0);
-  Dims samples;
-  Arrays counts, used;
-  std::vector<Taps> taps;
-  for (int axis = 0; axis < 2; ++axis) {
-    const Expr& extent = x.dim(2 + axis);
-    const Array start = placed_at(pick(corners, 1, 1 - axis), 0, region_rank);
-    const Array length = placed_at(pick(corners, 1, 3 - axis), 0, region_rank) - start;
-    const Array bin = (half_pixel ? length : maximum(length, 1)) / bins[axis];
-    counts.push_back(ratio > 0 ? emitter.full(x.type(), {}, ratio) : apply(Function::ceil, bin));
-    samples.push_back(ratio > 0 ? ratio : most_samples(counts[axis]));
-    const Array sample = region_axis(emitter, samples[axis], 4 + axis, x.type());
-    const Array at = start + region_axis(emitter, bins[axis], 2 + axis, x.type()) * bin +
-                     (sample + 0.5) * bin / maximum(counts[axis], 1);
-    used.push_back(sample < counts[axis]);
-    taps.push_back(zero_outside(taps_around(clamp(at, 0, extent - 1), 2), extent));
-    for (Tap& tap : taps.back()) tap.weight = where((at >= -1) & (at <= extent) & used[axis], tap.weight, 0);
-  }
-  if (pooling == RoiAlignment::Pooling::average) {
-    const Array total = sum(sample_regions(x, images, bins, samples, taps, Function::add), {4, 5});
-    return squeeze(total / maximum(counts[0] * counts[1], 1), {4, 5});
-  }
-  const bool by_term = pooling == RoiAlignment::Pooling::max_of_terms;
-  const Array terms =
-      where(used[0] & used[1], sample_regions(x, images, bins, samples, taps, by_term ? Function::max : Function::add),
-            -HUGE_VAL);
-  const double if_empty = by_term ? 0 : std::numeric_limits<float>::lowest();
-  return squeeze(where(minimum(counts[0], counts[1]) > 0, reduce(terms, Reduction::max, {4, 5}), if_empty), {4, 5});
+  const Array corners =
+      conformed(regions, {images.dim(0), 4}, "it needs four coordinates a region") * how.spatial_scale -
+      (how.half_pixel ? 0.5 : 0.0);
+  if (how.sampling_ratio > 0) return align_regions(x, corners, images, how, {});
+
+  // Regions that are sampled together all cost as much as the largest, so the unusually large ones go separately.
+  const Array sides = slice(corners, 1, 2, 2) - slice(corners, 1, 0, 2);
+  const Array size = pick(reduce(sides, Reduction::max, {1}), 1, 0);
+  const Array is_large = size > maximum(mean(size, {0}) * 2, how.bins[0] * 2);
+  const Array large = true_offsets(is_large);
+  const Array rest = align_regions(x, corners, images, how, placed_at(is_large, 0, region_rank));
+  const Array aligned = align_regions(x, take(corners, large, 0), take(images, large, 0), how, {});
+  Position target = identity_position(aligned.shape());
+  target[0] = Expr::datum(0, images.dim(0));
+  return scatter(rest, aligned, {placed_at(large, 0, aligned.rank())}, {target});
 }
 
 Array max_roi_pool(const Array& x, const Array& regions, const Dims& bins, float spatial_scale) {

@@ -18,6 +18,8 @@ Graph simplify_algebra(const Graph& graph);
 Graph simplify_subscripts(const Graph& graph);
 /// Turns a Concat of pieces of one value into a Reindex, and reads a piece of a Concat from its part.
 Graph simplify_concats(const Graph& graph);
+/// Where a Scatter replaces many whole rows, scatters only their numbers.
+Graph scatter_by_rows(const Graph& graph);
 
 /// Finds layer and RMS normalisation.
 Graph recognize_normalize(const Graph& graph);
@@ -31,6 +33,8 @@ Graph fold_pads(const Graph& graph);
 Graph multiply_patches(const Graph& graph);
 /// Turns a transposed Conv, or a Conv of an image upsampled by repetition, into a Conv and a depth-to-space.
 Graph subpixel_convolutions(const Graph& graph);
+/// Turns a transposed Conv into a MatMul and a sum over taps.
+Graph expand_transposed_convs(const Graph& graph);
 /// Computes each node with its axes in the order in which its input lies in memory, so that transposes cancel.
 Graph sink_transposes(const Graph& graph);
 /// Moves a permutation of a MatMul's output rows to its input, where it cancels another.

@@ -17,7 +17,8 @@ Graph absorb_dequantizers(const Graph& graph, const Options& options, PrecisionL
 Graph quantize_layers(const Graph& graph, const Options& options, PrecisionLog& log);
 /// Fuses each Quantize into its producer, so that layers write 8 bits, and movement and residuals read them.
 Graph fuse_quantizers(const Graph& graph, const Options& options, PrecisionLog& log);
-/// Runs an int32 MatMul of 8-bit operands, less their zero points, on the INT8 kernels. It stays exact.
+/// Runs an int32 MatMul of 8-bit operands, less their zero points, on the INT8 kernels. It stays exact, unless
+/// the sums are only scaled as floats: then the scales and the zero point join the layer's epilogue.
 Graph multiply_integers(const Graph& graph);
 /// Runs any other such MatMul as a float32 GEMM, if that is exact or its result is rounded to float32 anyway.
 Graph multiply_in_floats(const Graph& graph);

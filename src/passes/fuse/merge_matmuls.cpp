@@ -15,6 +15,8 @@ constexpr int64_t column_multiple = 8;
 
 bool is_mergeable(const Node& node, Value x, const ValueSet& constants, const Uses& uses) {
   if (!std::holds_alternative<op::MatMul>(node.op) || uses.is_output(node.output())) return false;
+  // The scales of an integer MatMul join its epilogue later, which they cannot do through a slice.
+  if (node.output().element() == DataType::int32) return false;
   const Contraction matmul = *Contraction::of(node.output());
   return matmul.x == x && !matmul.residual && matmul.weights.rank() == 2 && constants.contains(matmul.weights) &&
          matmul.weights.shape()[1].offset() % column_multiple == 0 && (!matmul.bias || constants.contains(matmul.bias));
