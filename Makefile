@@ -76,12 +76,12 @@ test-sanitized: configure-tests
 	cmake --build $(BUILD)/sanitized --parallel $(JOBS) --target ctest_programs
 	INGOT_CUDA_LIBRARY_PATH=$$(printf %s: $(abspath $(BUILD))/wheels/nvidia/*/lib) $(CTEST) --test-dir $(BUILD)/sanitized
 
-# ThreadSanitizer cannot see into OpenMP, which is therefore held to one thread. GCC's also fails to start where the
-# kernel randomises addresses widely, so setarch turns that off where it is allowed to.
+# GCC's ThreadSanitizer fails to start where the kernel randomises addresses widely, so setarch turns that off where it
+# is allowed to.
 test-threads: configure-tests
 	@$(CONFIGURE) -B $(BUILD)/threads -DINGOT_SANITIZE=thread -DCMAKE_BUILD_TYPE=Sanitized
 	cmake --build $(BUILD)/threads --parallel $(JOBS) --target test_api
-	OMP_THREAD_LIMIT=1 $$(setarch -R true 2>/dev/null && echo setarch -R) \
+	$$(setarch -R true 2>/dev/null && echo setarch -R) \
 		$(CTEST) --test-dir $(BUILD)/threads --tests-regex '^(api\.Threads\.|fake_gpu\.threads)'
 
 # Takes out each protection against a reported crash, to see its test fail.

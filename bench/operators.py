@@ -3,8 +3,9 @@
 
     operators.py INGOT [GLOB ...] [--device cpu|cuda] [--threads N] [--at-least RATIO]
 
-On the CPU the peer is ONNX Runtime, with equal threads, and the best run of each counts. On a GPU it is eager PyTorch, timed by CUDA events over calls in
-a row. The exit status is 1 if Ingot's speed, as a multiple of the peer's, is below --at-least in some case.
+On the CPU the peer is ONNX Runtime, with equal threads. On a GPU it is eager PyTorch, timed by CUDA events over calls
+in a row. Each side's best time counts. The exit status is 1 if Ingot's speed, as a multiple of the peer's, is below
+--at-least in some case.
 Needs numpy, onnx and onnxruntime, and on a GPU torch.
 """
 

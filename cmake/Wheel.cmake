@@ -20,7 +20,7 @@ endif()
 # pip hides warnings, so a missing back end is an error.
 function(ingot_expect_back_ends)
   if(NOT TARGET ingot_cpu)
-    message(FATAL_ERROR "The CPU back end needs OpenMP, oneDNN (libdnnl-dev) and Highway (libhwy-dev)")
+    message(FATAL_ERROR "The CPU back end needs Highway (libhwy-dev)")
   endif()
   if(INGOT_CUDA_ROOTS AND NOT TARGET ingot_cuda)
     message(FATAL_ERROR "CUDA's headers in ${INGOT_CUDA_ROOTS} are incomplete; set INGOT_CUDA to wheels, or to off")

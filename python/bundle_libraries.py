@@ -8,8 +8,6 @@ from pathlib import Path
 
 # What every system with glibc has, as for manylinux wheels.
 SYSTEM = re.compile(r"(libc|libm|libdl|librt|libpthread|libgcc_s|libstdc\+\+|ld-linux.*)\.so")
-# OpenMP keeps its name, so that beside PyTorch there is one pool of threads, not two that spin against each other.
-SHARED_WITH_OTHERS = ("libgomp.", "libingot.")
 
 
 def output(*command: str | Path) -> str:
@@ -31,7 +29,7 @@ def foreign_libraries(binary: Path) -> dict[str, Path]:
 
 def private_name(name: str) -> str:
     """The loader knows a library by name, and would take another package's build of it for ours."""
-    return name if name.startswith(SHARED_WITH_OTHERS) else name.replace(".so", "-ingot.so", 1)
+    return name if name.startswith("libingot.") else name.replace(".so", "-ingot.so", 1)
 
 
 def copy_licence(library: Path, folder: Path) -> None:

@@ -7,6 +7,9 @@ import os
 
 import pytest
 
+# The tests of 16 bits need them on any CPU, however slow.
+os.environ.setdefault("INGOT_CPU_EMULATE_HALF", "1")
+
 
 def fail_if_skipped(report):
     if report.skipped and os.environ.get("INGOT_TEST_REQUIRE_GPU", "") not in ("", "0"):

@@ -29,6 +29,8 @@ class SkipsFail : public testing::EmptyTestEventListener {
 }  // namespace
 
 int main(int argc, char** argv) {
+  // The tests of 16 bits need them on any CPU, however slow.
+  setenv("INGOT_CPU_EMULATE_HALF", "1", 0);
   testing::InitGoogleTest(&argc, argv);
   if (requires_gpu()) testing::UnitTest::GetInstance()->listeners().Append(new SkipsFail);
   return RUN_ALL_TESTS();

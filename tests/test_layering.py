@@ -27,7 +27,7 @@ FRONT_ENDS = {
 MOST_FILES_IN_A_FOLDER = 32
 BACK_END_SEES = {"base", "expr", "graph", "reference", "kernel", "plan"}
 LIBRARY_OWNERS = {
-    r"(oneapi/)?dnnl|hwy/|omp\.h": "backends/cpu",
+    r"hwy/": "backends/cpu",
     r"cuda\.h|nvrtc|cudnn|cublas": "backends/cuda",
     r"protozero/": "network",
     r"zlib\.h": "calibrate",

@@ -35,7 +35,7 @@ std::unique_ptr<InferenceStream> make_stream(const InferenceSetup& setup) {
 Trace measure(const InferenceSetup& setup) {
   std::vector<std::unique_ptr<InferenceStream>> streams;
   for (int count = 0; count < setup.timing.streams; ++count) streams.push_back(make_stream(setup));
-  // The first stream runs on this thread, whose OpenMP team has already started.
+  // The first stream runs on this thread, whose workers have already started.
   std::vector<std::future<Trace>> others;
   for (size_t index = 1; index < streams.size(); ++index) {
     others.push_back(std::async(std::launch::async, run_repeatedly, std::ref(*streams[index]), std::cref(setup)));

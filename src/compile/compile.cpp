@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "compile/dump.h"
 #include "compile/fastest_precision.h"
 #include "compile/optimize.h"
@@ -52,6 +53,15 @@ void report_quantized(const Program& program, const Reporter& reporter) {
                 std::ranges::count_if(program.steps, is_layer));
 }
 
+/// Why 16 bits would only slow the target down, if they would.
+std::optional<std::string_view> obstacle_to_half(Precision precision, const Target& target) {
+  if (target.kind != Device::Kind::cpu || environment("INGOT_CPU_EMULATE_HALF") == "1") return std::nullopt;
+  if (precision == Precision::fp16) return "a CPU has no fast fp16 arithmetic";
+  if (precision == Precision::bf16 && target.name.find("BF16") == std::string::npos)
+    return "this CPU has no AVX-512 BF16";
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool has_fp8(const Target& target) {
@@ -71,12 +81,14 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
     reporter.warning("FP8 needs a GPU of sm_89 or later, so here the engine computes in {}",
                      target.kind == Device::Kind::cpu ? "fp32" : "fp16");
   }
+  const auto obstacle = layers.simulates ? std::nullopt : obstacle_to_half(options.precision, target);
+  if (obstacle) reporter.info("{}, so here the engine computes in fp32", *obstacle);
   if (options.streams < 1) fail(Code::invalid_argument, "the number of streams is {}, not at least 1", options.streams);
   const auto start = std::chrono::steady_clock::now();
   const bool allow_tf32 = options.precision != Precision::fp32;
   const auto make_plan = [&](Graph graph, const FloatLayers& float_layers) {
     Plan plan = {target, {model.typical_sizes, allow_tf32, options.workspace_limit, options.streams}, {}};
-    passes::Options how = {target.kind, options.precision, reporter, {}, layers};
+    passes::Options how = {target.kind, obstacle ? Precision::fp32 : options.precision, reporter, {}, layers};
     how.layers.float_layers.insert(float_layers.begin(), float_layers.end());
     passes::PrecisionLog log;
     plan.main = optimize_and_lower(std::move(graph), how, log);

@@ -30,7 +30,7 @@ Backend& backend_for(Device::Kind kind) {
     static Backend* const cuda = load_module("cuda", {"build Ingot with `make CUDA=wheels`, or with a CUDA toolkit"});
     return *cuda;
   }
-  static Backend* const cpu = load_module("cpu", {"install oneDNN and Highway (libdnnl-dev, libhwy-dev) and rebuild"});
+  static Backend* const cpu = load_module("cpu", {"install Highway (libhwy-dev) and rebuild"});
   return *cpu;
 }
 

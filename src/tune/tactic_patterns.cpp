@@ -11,11 +11,11 @@ namespace {
 /// tests/cli/test_build.py holds the list to their sources.
 constexpr std::string_view example_tactics =
     "cublaslt/algo21_tile15_stages12_split1_cluster0_option0 cublaslt/heuristic "
-    "cudnn/attention cudnn/eng41_k2=0 cudnn/fused_eng41_k2=0 cudnn/heuristic "
-    "onednn/convolution onednn/inner_product onednn/matmul plugin/cpu plugin/cuda plugin/host "
-    "ingot/attention ingot/depthwise ingot/float_sums ingot/gemm ingot/int8_depthwise ingot/int8_gemm "
+    "cudnn/attention cudnn/eng41_k2=0 cudnn/fused_eng41_k2=0 cudnn/heuristic plugin/cpu plugin/cuda plugin/host "
+    "ingot/attention ingot/depthwise ingot/float_sums ingot/gemm ingot/gemm_short_k ingot/int8_depthwise "
+    "ingot/int8_gemm "
     "ingot/int8_gemm_vnni ingot/interpreter ingot/plain ingot/scan ingot/scatter ingot/nms ingot/top_k "
-    "ingot/winograd_2x2 ingot/winograd_4x4 "
+    "ingot/int8_gemm_amx ingot/bf16_gemm ingot/bf16_gemm_amx ingot/winograd_2x2 ingot/winograd_4x4 "
     "ingot/columns_32x4 ingot/rows_32x4 ingot/pointwise_256x4 ingot/split_16 ingot/transpose_32x32 "
     "ingot/scan_by_block ingot/scan_by_thread ingot/depthwise_4x8 ingot/patch_8x16_warps4 ingot/window_repeat4 "
     "ingot/simt_attention ingot/simt_64x64_split2_warps8 ingot/mma_128x128_split2_warps8 "
@@ -41,7 +41,8 @@ bool may_match(const std::string& glob, const std::string& example) {
   const std::string name = without_numbers(example);
   const std::string pattern = without_numbers(glob);
   const size_t first_number = name.find('0');
-  const bool has_fixed_numbers = example.starts_with("ingot/int8") || example.starts_with("ingot/winograd");
+  const bool has_fixed_numbers =
+      example.starts_with("ingot/int8") || example.starts_with("ingot/bf16") || example.starts_with("ingot/winograd");
   if (first_number == std::string::npos || has_fixed_numbers) return false;
   for (size_t end = first_number + 1; end <= name.size(); ++end) {
     if ((end == name.size() || name[end] == '_') && matches_glob(pattern, name.substr(0, end))) return true;

@@ -16,13 +16,13 @@ thread_local int64_t allocation_count = 0;
 thread_local int64_t failing_allocation = -1;
 std::atomic<int64_t> live_allocations = 0;
 
-/// Libraries are spared: oneDNN leaks when an exception passes through it, and a driver is not C++ to its callers.
+/// Libraries are spared: a driver is not C++ to its callers.
 bool is_inside_library() {
   void* frames[64];
   for (void* frame : std::span(frames, backtrace(frames, std::size(frames)))) {
     Dl_info object{};
     if (dladdr(frame, &object) == 0) continue;
-    for (const char* library : {"libdnnl", "libcuda.", "libcudnn", "libcublas", "libnvrtc"}) {
+    for (const char* library : {"libcuda.", "libcudnn", "libcublas", "libnvrtc"}) {
       if (std::strstr(object.dli_fname, library) != nullptr) return true;
     }
   }

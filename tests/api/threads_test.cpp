@@ -14,7 +14,7 @@ namespace {
 
 constexpr int thread_count = 8;
 constexpr int sample_count = 6;
-// Results may depend on how a run is split, and ThreadSanitizer cannot see into OpenMP.
+// Results may depend on how a run is split.
 constexpr ContextOptions one_thread = {.threads = 1};
 
 void on_threads_at_once(const std::function<void(int thread)>& work, int count = thread_count) {

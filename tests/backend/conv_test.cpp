@@ -6,7 +6,7 @@ namespace {
 
 class Convolutions : public DeviceTest {
  protected:
-  /// With a bias, in float32 and float16.
+  /// With a bias, in float32 and the 16-bit float that the device is fast in.
   void expect_layer(std::string_view x, std::string_view window, int outputs, std::string_view attributes,
                     const std::vector<SizeValues>& sizes = {{}}) {
     const std::string text = fmt::format(R"(
@@ -16,7 +16,8 @@ class Convolutions : public DeviceTest {
       y = conv(x, w, b) has_bias=true {3}
       output y)",
                                          x, window, outputs, attributes);
-    expect_matches_in({DataType::float32, DataType::float16}, text, sizes);
+    const DataType half = GetParam() == Device::Kind::cpu ? DataType::bfloat16 : DataType::float16;
+    expect_matches_in({DataType::float32, half}, text, sizes);
   }
 };
 
@@ -81,6 +82,21 @@ TEST_P(Convolutions, TakeAGroupForEachChannel) {
   expect_layer("n, 15, 14, 40", "3, 3, 1", 40, "groups=40 pads_begin=[1, 1] pads_end=[1, 1] activation=hard_swish",
                {{1}, {3}});
   expect_layer("1, 9, 9, 7", "5, 5, 1", 7, "groups=7 strides=[2, 2] pads_begin=[2, 2] pads_end=[2, 2]");
+}
+
+TEST_P(Convolutions, SlideTheWindowsOfEachChannel) {
+  for (const auto& [side, stride] : {std::pair(3, 1), {3, 2}, {5, 1}, {5, 2}, {7, 1}, {4, 3}}) {
+    expect_layer("2, 9, 23, 24", fmt::format("{0}, {0}, 1", side), 24,
+                 fmt::format("groups=24 strides=[{0}, {0}] pads_begin=[{1}, {1}] pads_end=[{1}, 0]", stride, side / 2));
+  }
+  expect_layer("1, 3, 4, 19, 480", "2, 3, 3, 1", 480, "groups=480 pads_begin=[1, 0, 1] pads_end=[0, 1, 1]");
+}
+
+TEST_P(Convolutions, TakeSeveralGroupsInAVector) {
+  for (const int size : {2, 4, 8}) {
+    expect_layer("1, 6, 10, 40", fmt::format("3, 3, {}", size), 40,
+                 fmt::format("groups={} strides=[1, 2] pads_begin=[1, 1] pads_end=[1, 1] activation=silu", 40 / size));
+  }
 }
 
 TEST_P(Convolutions, Transpose) {

@@ -109,7 +109,8 @@ TEST_P(Functions, AreAccurateAcrossTheirRange) {
   Builder builder;
   const Value x = builder.input("x", {DataType::float32, {std::ssize(values)}});
   using enum Function;
-  for (const Function function : {exp, tanh, erf, sigmoid, gelu, gelu_tanh, sqrt, rsqrt, log}) {
+  for (const Function function :
+       {exp, tanh, erf, sigmoid, gelu, gelu_tanh, sqrt, rsqrt, log, log1p, expm1, sin, cos, atan}) {
     builder.output(std::string(name_of(function)), builder.map(function, {x}));
   }
   const Graph graph = builder.finish();

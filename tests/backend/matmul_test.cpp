@@ -26,14 +26,12 @@ TEST_P(MatMuls, TakeAnyNumberOfRows) {
 
 TEST_P(MatMuls, TakeOddSizes) {
   for (const auto& [k, columns] : {std::pair(1, 1), {1, 33}, {37, 1}, {19, 47}, {3, 81}}) {
-    expect_matches_in({DataType::float32, DataType::float16}, linear_layer(k, columns, "residual=after_activation"),
-                      {{9}, {1}});
+    expect_matches_in(gemm_types(), linear_layer(k, columns, "residual=after_activation"), {{9}, {1}});
   }
 }
 
 TEST_P(MatMuls, TakeALargeK) {
-  expect_matches_in({DataType::float32, DataType::float16},
-                    linear_layer(1160, 72, "activation=relu residual=before_activation"), {{13}});
+  expect_matches_in(gemm_types(), linear_layer(1160, 72, "activation=relu residual=before_activation"), {{13}});
 }
 
 TEST_P(MatMuls, ShareOutAmongManyThreads) {
@@ -44,7 +42,7 @@ TEST_P(MatMuls, ShareOutAmongManyThreads) {
 TEST_P(MatMuls, ApplyEveryActivation) {
   for (const char* activation : {"relu", "leaky_relu alpha=0.1", "clip alpha=-0.5 beta=2", "sigmoid", "tanh", "silu",
                                  "hard_swish", "gelu", "gelu_tanh"}) {
-    expect_matches_in({DataType::float32, DataType::float16},
+    expect_matches_in(gemm_types(),
                       linear_layer(24, 40, fmt::format("activation={} residual=after_activation", activation)), {{11}});
   }
 }
@@ -58,6 +56,17 @@ TEST_P(MatMuls, KeepNaNWithinItsRow) {
     y = matmul(x, w)
     output y)",
                  {tensor_of(DataType::float32, {5, 20}, values)});
+}
+
+TEST_P(MatMuls, KeepNaNWithinARowOfOddLength) {
+  std::vector<Scalar> values(35, 0.25);
+  values[14] = std::nan("");
+  expect_matches(R"(
+    x = input bfloat16[5, 7]
+    w = constant bfloat16[7, 24] random(1)
+    y = matmul(x, w)
+    output y)",
+                 {tensor_of(DataType::bfloat16, {5, 7}, values)});
 }
 
 TEST_P(MatMuls, MultiplyTwoInputs) {

@@ -158,7 +158,7 @@ def test_it_needs_no_home_and_nowhere_to_write(ingot, dense):
 
 def test_doctor_lists_what_it_finds_and_how_to_get_the_rest(ingot):
     lines = ingot("doctor").stdout.splitlines()
-    assert any(line.startswith("  ok") and "oneDNN" in line for line in lines)
+    assert any(line.startswith("  ok") and "Highway" in line for line in lines)
     assert any(line.startswith("  ok") and "ingot-worker" in line for line in lines)
     assert all("to fix it" in lines[at + 1] for at, line in enumerate(lines) if line.startswith("  missing"))
     assert lines[-1].startswith("Builds use cpu")
@@ -179,7 +179,7 @@ def test_an_exclusion_that_can_match_no_tactic_is_reported(ingot, dense):
 
 def test_every_name_in_a_back_end_is_known_as_a_tactic(ingot, dense):
     sources = [path.read_text() for path in (Path(__file__).parents[2] / "src/backends").rglob("*.cpp")]
-    names = re.findall(r'"((?:ingot|onednn|cudnn|cublaslt)/[\w{}=]+)"', "".join(sources))
+    names = re.findall(r'"((?:ingot|cudnn|cublaslt)/[\w{}=]+)"', "".join(sources))
     assert len(names) > 30
     assert idle_exclusions(ingot, dense, {name.replace("{}", "*") + "*" for name in names}) == []
 

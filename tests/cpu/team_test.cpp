@@ -1,69 +1,102 @@
-#include "backends/cpu/team.h"
+#include "backends/cpu/threads/team.h"
 
 #include <gmock/gmock.h>
 #include <pthread.h>
+#include <sys/wait.h>
 
 #include <atomic>
+#include <filesystem>
+#include <latch>
+#include <set>
+#include <thread>
 
 namespace ingot::cpu {
 namespace {
 
-using namespace std::chrono_literals;
+constexpr double long_job = 1e9;
 
-constexpr ContentionMonitor::Clock::time_point noon(12h);
-
-TEST(ContentionMonitor, AbsorbsAnOddDelay) {
-  ContentionMonitor monitor;
-  for (int round = 0; round < 10; ++round) {
-    monitor.record(-30ms, noon);
-    monitor.record(40ms, noon);
-  }
-  EXPECT_FALSE(monitor.is_suspended(noon));
+int64_t count_threads() {
+  const std::filesystem::directory_iterator threads("/proc/self/task");
+  return std::distance(begin(threads), end(threads));
 }
 
-TEST(ContentionMonitor, SuspendsATeamThatKeepsLosingAndThenTriesItAgain) {
-  ContentionMonitor monitor;
-  monitor.record(1h, noon);
-  for (int job = 0; job < 7; ++job) monitor.record(-8ms, noon);
-  EXPECT_TRUE(monitor.is_suspended(noon + 50ms));
-  EXPECT_FALSE(monitor.is_suspended(noon + 1s));
+/// Returns only if that many threads work at once.
+void meet(int threads) {
+  std::latch all(threads);
+  Team(threads, 0).share_out(threads, [&](Share) { all.arrive_and_wait(); });
+}
+
+TEST(Team, RunsEachTaskOnceWhateverTheSizesOfTeams) {
+  for (int round = 0; round < 600; ++round) {
+    const int size = 1 + round % 5, tasks = std::array{1, 2, 3, 100, 0, 17}[round % 6];
+    std::vector<int> runs(tasks);
+    std::vector<std::atomic<int>> at_work(size);
+    Team(size, round % 7 < 3 ? 0 : long_job).share_out(tasks, [&](Share share) {
+      ASSERT_LT(share.thread, size);
+      EXPECT_EQ(++at_work[share.thread], 1);
+      for (int64_t task = share.begin; task < share.end; ++task) ++runs[task];
+      --at_work[share.thread];
+    });
+    ASSERT_THAT(runs, testing::Each(1));
+  }
+}
+
+TEST(Team, WakesItsWorkersAfterAPause) {
+  meet(3);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  meet(3);
+}
+
+TEST(Team, LeavesAStalledThreadOnlyTheShareThatItHasBegun) {
+  constexpr int tasks = 64;
+  std::atomic<int64_t> done = 0;
+  std::atomic<int64_t> stalled_with = 0;
+  Team(2, long_job).share_out(tasks, [&](Share share) {
+    int64_t none = 0;
+    if (stalled_with.compare_exchange_strong(none, share.end - share.begin)) {
+      while (done + stalled_with < tasks) std::this_thread::yield();
+    }
+    done += share.end - share.begin;
+  });
+  EXPECT_EQ(stalled_with, tasks / 2 / most_pieces_per_thread);
 }
 
 TEST(Team, WorksAloneWhileNoThreadCanStart) {
-  const auto count_shares = [] {
-    ContentionMonitor monitor;
-    std::atomic<int> shares = 0;
-    Team(3, monitor).share_out(3, [&](Share) { ++shares; });
-    return shares.load();
-  };
-  std::jthread([&] {
+  std::jthread([] {
     pthread_attr_t usual;
     pthread_attr_t impossible;
     pthread_getattr_default_np(&usual);
     pthread_attr_init(&impossible);
     pthread_attr_setstacksize(&impossible, size_t{1} << 60);
     pthread_setattr_default_np(&impossible);
-    EXPECT_EQ(count_shares(), 1);
+    std::multiset<int> threads;
+    Team(3, 0).share_out(3, [&](Share share) { threads.insert(share.thread); });
+    EXPECT_THAT(threads, testing::ElementsAre(0, 0, 0));
     pthread_setattr_default_np(&usual);
-    EXPECT_EQ(count_shares(), 3);
+    meet(3);
   }).join();
 }
 
-TEST(Team, RunsEachTaskOnceWhetherSuspendedOrNot) {
-  for (const bool is_suspended : {false, true}) {
-    for (const int tasks : {1, 2, 3, 100}) {
-      ContentionMonitor monitor;
-      if (is_suspended) monitor.record(-1h, ContentionMonitor::Clock::now() + 1h);
-      std::vector<int> runs(tasks);
-      std::vector<int> shares(3);
-      Team(3, monitor).share_out(tasks, [&](Share share) {
-        ++shares[share.thread];
-        for (int64_t task = share.begin; task < share.end; ++task) ++runs[task];
-      });
-      EXPECT_THAT(runs, testing::Each(1));
-      EXPECT_EQ(std::ranges::count(shares, 1), is_suspended ? 1 : std::min(tasks, 3));
-    }
+TEST(Team, EndsItsWorkersWithTheCallingThread) {
+  const int64_t before = count_threads();
+  std::jthread([] { meet(4); }).join();
+  // The kernel lists a thread for a moment after it was joined.
+  for (int tries = 0; tries < 500 && count_threads() > before; ++tries)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_LE(count_threads(), before);
+}
+
+TEST(Team, StartsNewWorkersInAChildProcess) {
+  meet(2);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(30);
+    meet(2);
+    _exit(0);
   }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ warnings = []
 engine = ingot.build("digits.onnx", logger=lambda severity, text: severity == "warning" and warnings.append(text))
 engine.save("digits.ingot")
 (y,) = engine.run({engine.inputs[0].name: np.load("seven.npy")}).values()
-files = set(re.findall(r"/\\S*lib(?:ingot|dnnl|gomp|hwy|fmt|xxhash|OpenCL)\\S*", open("/proc/self/maps").read()))
+files = set(re.findall(r"/\\S*lib(?:ingot|hwy|fmt|xxhash)\\S*", open("/proc/self/maps").read()))
 print(y.argmax(), warnings, len(files) > 3, [file for file in files if not file.startswith(sys.prefix)])
 """
 
@@ -107,5 +107,5 @@ def test_the_wheel_carries_types_extras_and_each_back_end(wheel):
     sources = {str(file.relative_to(ROOT / "python")) for file in (ROOT / "python/ingot").rglob("*.*")}
     back_ends = {f"ingot/lib/ingot/{file.name}" for file in BUILD.glob("lib/ingot/*.so")}
     assert {name for name in sources if "__pycache__" not in name} | back_ends <= set(names)
-    assert {"ingot/py.typed", "ingot/_core.pyi", "ingot/lib/libgomp.so.1"} <= set(names)
+    assert {"ingot/py.typed", "ingot/_core.pyi"} <= set(names)
     assert re.findall(r"Provides-Extra: (\w+)", metadata) == ["cuda12", "cuda13", "serve"]

@@ -6,11 +6,11 @@
 
 #include <fstream>
 
-#include "backends/cpu/routines/onednn.h"
 #include "backends/cpu/routines/tactics.h"
-#include "backends/cpu/simd/int8_tiles.h"
+#include "backends/cpu/simd/dot_tiles.h"
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/text.h"
 
 namespace ingot::cpu {
 namespace {
@@ -25,12 +25,12 @@ std::string processor_model() {
 }
 
 std::string instruction_set() {
-  return std::string(vector_loops().instruction_set) + (int8_loops().has_vnni ? " with VNNI" : "");
-}
-
-int all_cores() {
-  // Where OpenMP binds threads, it has narrowed the caller's affinity to one place.
-  return omp_get_proc_bind() == omp_proc_bind_false ? available_cores() : omp_get_num_procs();
+  const auto has = [](Multiplier multiplier) { return dot_loops().has(multiplier); };
+  std::vector<std::string> extensions;
+  if (has(Multiplier::vnni)) extensions.emplace_back("VNNI");
+  if (has(Multiplier::bf16_pairs)) extensions.emplace_back("BF16");
+  if (has(Multiplier::amx_bf16)) extensions.emplace_back("AMX");
+  return vector_loops().instruction_set + (extensions.empty() ? "" : " with " + join(extensions, ", "));
 }
 
 std::string library_at(const void* address) {
@@ -40,7 +40,7 @@ std::string library_at(const void* address) {
 
 class CpuDevice final : public DeviceHandle {
  public:
-  CpuDevice() : target_{Device::Kind::cpu, instruction_set(), "oneDNN " + onednn::version()} {}
+  CpuDevice() : target_{Device::Kind::cpu, instruction_set()} {}
 
   Device id() const override { return Device::cpu(); }
   const Target& target() const override { return target_; }
@@ -70,12 +70,11 @@ class CpuDevice final : public DeviceHandle {
   }
 
   std::unique_ptr<Queue> create_queue(int threads) override {
-    constexpr int most_threads = 1024;
     if (threads < 0 || threads > most_threads) {
       fail(Code::invalid_argument, Remedy{"ask for 0 to use all cores"}, "cannot run on {} threads: the most is {}",
            threads, most_threads);
     }
-    return std::make_unique<CpuQueue>(threads > 0 ? threads : all_cores());
+    return std::make_unique<CpuQueue>(threads > 0 ? threads : available_cores());
   }
 
   std::vector<Tactic> candidates(const Step& step, const StepOptions& options) override {
@@ -97,18 +96,14 @@ class CpuBackend final : public Backend {
  public:
   std::vector<Finding> diagnose() override {
     const auto* highway = reinterpret_cast<const void*>(&hwy::SupportedTargets);
-    const auto* openmp = reinterpret_cast<const void*>(&omp_get_max_threads);
     return {
-        {"CPU", true, fmt::format("{}, {} cores, {}", processor_model(), all_cores(), instruction_set())},
-        {"oneDNN", true, fmt::format("{} at {}", onednn::version(), library_at(onednn::library_address()))},
+        {"CPU", true, fmt::format("{}, {} cores, {}", processor_model(), available_cores(), instruction_set())},
         {"Highway", true, fmt::format("{}.{}.{} at {}", HWY_MAJOR, HWY_MINOR, HWY_PATCH, library_at(highway))},
-        {"OpenMP", true, fmt::format("{} at {}", _OPENMP, library_at(openmp))},
     };
   }
 
   std::shared_ptr<DeviceHandle> open(int ordinal) override {
     if (ordinal != 0) fail(Code::device_unavailable, Remedy{"use \"cpu\""}, "there is no CPU number {}", ordinal);
-    onednn::start();
     return std::make_shared<CpuDevice>();
   }
 

@@ -5,21 +5,23 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/cpu/team.h"
+#include "backends/cpu/threads/team.h"
 #include "plan/backend.h"
 
 namespace ingot::cpu {
 
-/// Work runs at once, on the calling thread and its OpenMP team.
+/// Work runs at once, on the calling thread and its pool of workers.
 class CpuQueue final : public Queue {
  public:
   explicit CpuQueue(int threads) : threads_(threads) {}
 
   static CpuQueue& of(Queue& queue) { return static_cast<CpuQueue&>(queue); }
 
-  /// The threads for a job of about this many single-thread cycles: one or all, since OpenMP ends and
-  /// restarts threads whenever the size of a team changes.
-  Team team_for(double cycles) { return {cycles < 20'000 ? 1 : threads_, monitor_}; }
+  /// The threads for a job of about this many single-thread cycles. Each must have enough to do to repay its start.
+  Team team_for(double cycles) const {
+    constexpr double cycles_per_thread = 6000;
+    return {static_cast<int>(std::clamp<double>(cycles / cycles_per_thread, 1, threads_)), cycles};
+  }
   void raise_fault(int32_t code) {
     int32_t none = 0;
     fault_.compare_exchange_strong(none, code);
@@ -46,7 +48,6 @@ class CpuQueue final : public Queue {
 
  private:
   int threads_;
-  ContentionMonitor monitor_;
   std::atomic<int32_t> fault_ = 0;
   std::atomic<int32_t> overflow_ = 0;
 };

@@ -58,7 +58,7 @@ std::vector<Slot> arguments_of(const Operation& operation) {
           [&](const block::Choose& choose) { return with_bounds({choose.inside, choose.outside}, choose.bounds); },
           [&](const block::Read& read) { return with_bounds({read.offset.base}, read.bounds); },
           [](const block::Write& write) { return Slots{write.offset.base, write.value}; },
-          [](const block::Gather& gather) { return Slots{gather.offsets, gather.mask}; },
+          [](const block::Gather& gather) { return Slots{gather.base, gather.offsets, gather.mask}; },
           [](const block::Scatter& scatter) { return Slots{scatter.offsets, scatter.value}; },
           [](const block::CheckRange& check) { return Slots{check.value, check.extent, check.mask}; },
           [](const block::CheckOverflow& check) { return Slots{check.value}; },
@@ -83,12 +83,37 @@ void drop_unused(BlockProgram& program, int slot_count) {
     std::erase_if(operations, [&](const Operation& operation) { return !is_used[operation.result]; });
   };
   for (auto phase = program.phases.rbegin(); phase != program.phases.rend(); ++phase) sift(phase->operations);
-  sift(program.constants);
+  sift(program.invariants);
+}
+
+void place_results(BlockProgram& program, int slot_count) {
+  const auto can_be_placed = [](const Operation& operation) {
+    return std::visit(
+        []<typename Kind>(const Kind&) {
+          return !std::is_same_v<Kind, block::Fill> && !std::is_same_v<Kind, block::Coordinate> &&
+                 !std::is_same_v<Kind, block::Reduce>;
+        },
+        operation.what);
+  };
+  std::vector<Operation*> sources(slot_count);  // Within the current phase.
+  for (Phase& phase : program.phases) {
+    for (Operation& operation : phase.operations) {
+      sources[operation.result] = &operation;
+      auto* write = std::get_if<block::Write>(&operation.what);
+      Operation* source = write != nullptr ? sources[write->value] : nullptr;
+      if (source == nullptr || source->placement || !can_be_placed(*source) || source->form != operation.form) continue;
+      const Operation* base = sources[write->offset.base];
+      if (write->offset.stride != (source->form.by_lane ? 1 : 0) || (base != nullptr && base >= source)) continue;
+      source->placement = {write->output, write->offset};
+      write->is_placed = true;
+    }
+    for (const Operation& operation : phase.operations) sources[operation.result] = nullptr;
+  }
 }
 
 void allocate_slots(BlockProgram& program, int slot_count) {
   WorkspaceLayout layout;
-  layout.add(slot_count * sizeof(void*));
+  layout.add(slot_count * sizeof(SlotView));
   program.slot_offsets.resize(slot_count);
   std::vector<size_t> bytes(slot_count);
   std::map<size_t, std::vector<size_t>> free_by_size;
@@ -97,14 +122,15 @@ void allocate_slots(BlockProgram& program, int slot_count) {
     const Slot slot = operation.result;
     if (bytes[slot] != 0) return;
     const Blocking& blocking = program.blocking;
-    bytes[slot] = operation.element_bytes * blocking.block_lines * (operation.is_per_lane ? blocking.block_lanes : 1);
+    bytes[slot] = operation.element_bytes * (operation.form.by_line ? blocking.block_lines : 1) *
+                  (operation.form.by_lane ? blocking.block_lanes : 1);
     std::vector<size_t>& free_offsets = free_by_size[bytes[slot]];
     if (free_offsets.empty()) free_offsets.push_back(layout.add(bytes[slot]));
     program.slot_offsets[slot] = free_offsets.back();
     free_offsets.pop_back();
   };
 
-  for (const Operation& constant : program.constants) allocate(constant);
+  for (const Operation& invariant : program.invariants) allocate(invariant);
   const std::vector<std::vector<Slot>> last_uses = find_last_uses(program, slot_count);
   int time = 0;
   for (const Phase& phase : program.phases) {

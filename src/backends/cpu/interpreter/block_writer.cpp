@@ -12,6 +12,11 @@ namespace {
 /// Longer sums and products of floats are kept in doubles.
 constexpr int64_t longest_float_fold = 64;
 
+template <typename Kind>
+bool is_a(const Operation& operation) {
+  return std::holds_alternative<Kind>(operation.what);
+}
+
 }  // namespace
 
 BlockWriter::BlockWriter(Blocking blocking) {
@@ -22,54 +27,87 @@ bool BlockWriter::is_current(Slot slot) const {
   return slot != no_slot && (slots_[slot].sweep == no_sweep || slots_[slot].sweep == sweep_);
 }
 
-Slot BlockWriter::append(std::vector<Operation>& list, Operation operation, int sweep) {
+Slot BlockWriter::append(std::vector<Operation>& list, Operation operation) {
   operation.result = static_cast<Slot>(slots_.size());
-  slots_.push_back({operation.element_bytes, operation.is_per_lane, sweep});
+  slots_.push_back(
+      {operation.element_bytes, operation.form, &list == &during_ ? sweep_ : no_sweep, &list == &program_.invariants});
   return list.emplace_back(std::move(operation)).result;
 }
 
-Slot BlockWriter::add(Operation operation) {
-  const auto* coordinate = std::get_if<block::Coordinate>(&operation.what);
-  const bool reads_lanes = operation.is_per_lane || std::holds_alternative<block::Reduce>(operation.what);
-  const bool changes = (coordinate != nullptr && coordinate->axis.is_column) ||
-                       (reads_lanes && blocking().lanes_are_columns()) ||
-                       std::ranges::any_of(arguments_of(operation), [&](Slot s) { return slots_[s].sweep == sweep_; });
-  if (changes && blocking().sweep_steps() > 1) return append(during_, std::move(operation), sweep_);
-  return append(before_, std::move(operation));
+bool BlockWriter::is_invariant(const Operation& operation) const {
+  const std::vector<Slot> arguments = arguments_of(operation);
+  if (!std::ranges::all_of(arguments, [&](Slot slot) { return slots_[slot].is_invariant; })) return false;
+  if (is_a<block::Coordinate>(operation) || is_a<block::Reduce>(operation) || is_a<block::Write>(operation) ||
+      is_a<block::Scatter>(operation)) {
+    return false;
+  }
+  // Blocks may differ in their lanes. What repeats one element suits them all.
+  return !operation.form.by_lane || blocking().lane_blocks() == 1 || is_a<block::Broadcast>(operation);
 }
 
-Slot BlockWriter::constant_bits(uint64_t bits, int element_bytes, bool is_per_lane) {
-  const auto [entry, is_new] = constants_.try_emplace({bits, element_bytes, is_per_lane});
-  if (is_new) {
-    entry->second = append(program_.constants, {block::Fill{bits}, element_bytes, is_per_lane});
-    slots_.back().bits = bits;
-  }
-  return entry->second;
+Slot BlockWriter::add(Operation::Kind what, size_t element_bytes, Form form) {
+  Operation operation = {std::move(what), static_cast<int>(element_bytes), form};
+  const std::vector<Slot> arguments = arguments_of(operation);
+  for (const Slot slot : arguments) operation.form = operation.form | form_of(slot);
+  const bool reads_lanes = operation.form.by_lane;
+  if (is_a<block::Reduce>(operation)) operation.form.by_lane = false;
+  operation.mixes_forms = std::ranges::any_of(
+      arguments, [&](Slot slot) { return form_of(slot) != operation.form && form_of(slot) != Form(); });
+  if (is_invariant(operation)) return append(program_.invariants, std::move(operation));
+
+  const auto* coordinate = std::get_if<block::Coordinate>(&operation.what);
+  const bool changes = (coordinate != nullptr && coordinate->axis.is_column) ||
+                       (reads_lanes && blocking().lanes_are_columns()) ||
+                       std::ranges::any_of(arguments, [&](Slot slot) { return slots_[slot].sweep == sweep_; });
+  return append(changes && blocking().sweep_steps() > 1 ? during_ : before_, std::move(operation));
 }
 
 Slot BlockWriter::constant(Scalar value, DataType type) {
-  return constant_bits(block::Fill::of(value, type).bits, static_cast<int>(size_of(type)), false);
+  const block::Fill fill = block::Fill::of(value, type);
+  const auto [entry, is_new] = constants_.try_emplace({fill.bits, size_of(type)});
+  if (is_new) entry->second = add(fill, size_of(type));
+  return entry->second;
 }
 
-Slot BlockWriter::broadcast(Slot slot, bool wanted) {
-  if (slot == no_slot || !wanted || is_per_lane(slot)) return slot;
-  const SlotFacts facts = slots_[slot];
-  if (facts.bits) return constant_bits(*facts.bits, facts.element_bytes, true);
-  if (is_current(facts.per_lane_copy)) return facts.per_lane_copy;
-  const Slot copy = add({block::Broadcast{slot}, facts.element_bytes, true});
-  slots_[slot].per_lane_copy = copy;
+Slot BlockWriter::broadcast(Slot slot, Form form) {
+  form = form | form_of(slot);
+  if (slot == no_slot || form == form_of(slot)) return slot;
+  Slot& copy = broadcasts_.try_emplace({slot, form}, no_slot).first->second;
+  if (!is_current(copy)) copy = add(block::Broadcast{slot}, element_bytes(slot), form);
   return copy;
 }
 
-Slot BlockWriter::map(Loop loop, std::vector<Slot> arguments, size_t element_bytes) {
-  const bool per_lane = std::ranges::any_of(arguments, [&](Slot slot) { return is_per_lane(slot); });
-  block::Map map = {loop};
-  std::ranges::transform(arguments, map.arguments.begin(), [&](Slot slot) { return broadcast(slot, per_lane); });
-  return add({map, static_cast<int>(element_bytes), per_lane});
+/// A loop can read a long line again for each line of its result.
+Slot BlockWriter::conformed(Slot slot, Form form) {
+  const bool is_one_line = form_of(slot) == Form{.by_lane = true};
+  return is_one_line && blocking().has_long_lines() ? slot : broadcast(slot, form);
 }
 
-Slot BlockWriter::apply(Function function, DataType type, Slot a, Slot b) {
-  return map(function_loop(function, type), {a, b}, size_of(type));
+std::array<Slot, 3> BlockWriter::conformed(std::array<Slot, 3> arguments) {
+  const Form form = form_of(arguments[0]) | form_of(arguments[1]) | form_of(arguments[2]);
+  for (Slot& argument : arguments) argument = conformed(argument, form);
+  return arguments;
+}
+
+Slot BlockWriter::map(Loop loop, std::vector<Slot> arguments, size_t element_bytes) {
+  arguments.resize(3, no_slot);
+  return add(block::Map{loop, conformed({arguments[0], arguments[1], arguments[2]})}, element_bytes);
+}
+
+Slot BlockWriter::apply(Function function, DataType type, std::vector<Slot> arguments) {
+  const bool compares = function == Function::equal || function == Function::less || function == Function::less_equal;
+  const size_t bytes = compares ? 1 : size_of(type);
+  if (type == DataType::float32 && arguments.size() == 2) {
+    const Form form = form_of(arguments[0]) | form_of(arguments[1]);
+    for (const int scalar : {1, 0}) {
+      const Form own = form_of(arguments[scalar]);
+      const Loop loop = vector_loops().scalar_float_loop(function, scalar);
+      if (loop == nullptr || !form.by_lane || own.by_lane || (own.by_line && !blocking().has_long_lines())) continue;
+      arguments[1 - scalar] = conformed(arguments[1 - scalar], form);
+      return add(block::Map{loop, {arguments[0], arguments[1], no_slot}}, bytes);
+    }
+  }
+  return map(function_loop(function, type), std::move(arguments), bytes);
 }
 
 Slot BlockWriter::accumulate(Reduction reduction, DataType type, Slot value, Scalar start) {
@@ -79,13 +117,13 @@ Slot BlockWriter::accumulate(Reduction reduction, DataType type, Slot value, Sca
   if (total_type != type) value = map(conversion_loop(type, total_type), {value}, size_of(total_type));
 
   const int bytes = element_bytes(value);
-  const bool per_lane = is_per_lane(value);
-  const Slot total = append(before_, {block::Fill::of(start, total_type), bytes, per_lane});
+  const Form form = form_of(value);
+  const Slot total = append(before_, {block::Fill::of(start, total_type), bytes, form});
   const Loop combine = function_loop(function_of(reduction), total_type);
-  during_.push_back({block::Map{combine, {total, value, no_slot}}, bytes, per_lane, total});
+  during_.push_back({block::Map{combine, {total, value, no_slot}}, bytes, form, total});
   if (total_type == type) return total;
   const block::Map round = {conversion_loop(total_type, type), {total, no_slot, no_slot}};
-  return append(after_, {round, static_cast<int>(size_of(type)), per_lane});
+  return append(after_, {round, static_cast<int>(size_of(type)), form});
 }
 
 void BlockWriter::end_sweep() {
@@ -98,6 +136,7 @@ void BlockWriter::end_sweep() {
 BlockProgram BlockWriter::finish() {
   end_sweep();
   drop_unused(program_, static_cast<int>(slots_.size()));
+  place_results(program_, static_cast<int>(slots_.size()));
   allocate_slots(program_, static_cast<int>(slots_.size()));
   return std::move(program_);
 }

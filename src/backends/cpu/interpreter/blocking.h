@@ -25,23 +25,33 @@ struct Blocking {
   int64_t block_lines = 1;
 
   bool lanes_are_columns() const { return lane_axis < 0 || axes[lane_axis].is_column; }
+  /// Whether starting a loop for each line costs less than copying the lines together.
+  bool has_long_lines() const { return block_lanes >= 96; }
   int64_t lane_blocks() const;
   int64_t sweep_steps() const { return column_positions * (lanes_are_columns() ? lane_blocks() : 1); }
 };
 
-/// For a specialised kernel.
+/// These two take a specialised kernel.
 Blocking choose_blocking(const kernel::Kernel& kernel, int threads);
+/// Rough cycles for each position, in the best blocking.
+double cycles_per_position(const kernel::Kernel& kernel);
 
-/// Tells how expressions change along one axis of a specialised kernel.
+/// Tells what changes along some axes of a specialised kernel, which are all rows or all columns.
 class AxisDependence {
  public:
-  AxisDependence(const kernel::Kernel& kernel, int axis);
+  AxisDependence(const kernel::Kernel& kernel, std::vector<int> axes);
 
-  /// Unset where `e` is no linear function of the axis, or reads a datum that changes along it.
+  bool varies(kernel::Register r) const { return varies_[r]; }
+  bool varies(const Expr& e) const;
+  /// The terms of `e` that do not vary.
+  Expr fixed_part(const Expr& e) const;
+  /// For one axis. Unset where `e` is no linear function of it, or reads a datum that changes along it.
   std::optional<int64_t> stride(const Expr& e) const;
 
  private:
-  int axis_;
+  bool reads_varying_data(const Expr& e) const;
+
+  std::vector<int> axes_;
   std::vector<bool> varies_;
 };
 

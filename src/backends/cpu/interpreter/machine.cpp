@@ -1,30 +1,42 @@
 #include "backends/cpu/interpreter/machine.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "base/half.h"
+#include "backends/cpu/simd/elements.h"
 #include "base/shape.h"
 
 namespace ingot::cpu {
 namespace {
 
-/// An element that is only moved. Bytes may alias any type.
-template <int bytes>
-using Word = std::array<std::byte, bytes>;
-
 /// Lanes, counted within the block.
 struct Interval {
   int64_t begin = 0;
   int64_t end = 0;
+  bool operator==(const Interval&) const = default;
 };
 
-template <typename T>
-void copy_strided(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t count) {
-  if (to_stride == 1 && from_stride == 1) {
-    std::memmove(to, from, count * sizeof(T));
-  } else {
-    for (int64_t i = 0; i < count; ++i) to[i * to_stride] = from[i * from_stride];
+/// Lines of a block that are evenly spaced in memory, and have the same lanes within the bounds.
+struct Band {
+  int64_t first = 0;
+  int64_t lines = 0;
+  Interval lanes;
+  int64_t start = 0;  ///< The offset of the first line's first lane.
+  int64_t line_step = 0;
+};
+
+/// A gather has little to gain from vectors, and on many processors loses by their gather instructions.
+template <size_t bytes>
+void gather_line(std::byte* __restrict to, const std::byte* input, int64_t base, const int64_t* offsets,
+                 const uint8_t* mask, int64_t count) {
+  if (mask == nullptr) {
+    input += base * static_cast<int64_t>(bytes);
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * bytes, input + offsets[i] * int64_t{bytes}, bytes);
+    return;
+  }
+  std::memset(to, 0, count * bytes);
+  for (int64_t i = 0; i < count; ++i) {
+    if (mask[i] != 0) std::memcpy(to + i * bytes, input + (base + offsets[i]) * int64_t{bytes}, bytes);
   }
 }
 
@@ -34,114 +46,178 @@ class Machine {
       : program_(program),
         blocking_(program.blocking),
         operands_(operands),
+        loops_(element_loops()),
         memory_(part_at<std::byte>(operands.workspace, thread * program.bytes_per_thread)),
-        addresses_(part_at<const void*>(memory_, 0)),
-        lines_(blocking_.block_lines),
-        lanes_(blocking_.block_lanes) {
-    run(program.constants);
+        views_(part_at<SlotView>(memory_, 0)),
+        block_lines_(blocking_.block_lines),
+        block_lanes_(blocking_.block_lanes) {
+    run(program.invariants);
   }
 
   bool faulted() const { return faulted_; }
   bool overflowed() const { return overflowed_; }
 
-  void run_block(int64_t number) {
+  void run_blocks(int64_t begin, int64_t end) {
     const bool sweeps_lanes = blocking_.lanes_are_columns();
     const int64_t lane_blocks = blocking_.lane_blocks();
-    first_line_ = (sweeps_lanes ? number : number / lane_blocks) * blocking_.block_lines;
-    lines_ = std::min(blocking_.block_lines, blocking_.line_count - first_line_);
-    move_to_lanes(sweeps_lanes ? 0 : number % lane_blocks);
-    for (const Phase& phase : program_.phases) {
-      if (!phase.is_sweep) {
-        run(phase.operations);
-        continue;
+    const int64_t across = sweeps_lanes ? 1 : lane_blocks;
+    for (int64_t number = begin, down = begin / across, along = begin % across; number < end; ++number) {
+      first_line_ = down * blocking_.block_lines;
+      block_lines_ = std::min(blocking_.block_lines, blocking_.line_count - first_line_);
+      move_to_lanes(along);
+      for (const Phase& phase : program_.phases) {
+        phase.is_sweep ? sweep(phase, sweeps_lanes ? lane_blocks : 0) : run(phase.operations);
       }
-      for (column_position_ = 0; column_position_ < blocking_.column_positions; ++column_position_) {
-        for (int64_t part = 0; part < (sweeps_lanes ? lane_blocks : 1); ++part) {
-          if (sweeps_lanes) move_to_lanes(part);
-          run(phase.operations);
-        }
-      }
+      if (++along == across) along = 0, ++down;
     }
   }
 
  private:
-  void move_to_lanes(int64_t lane_block) {
-    first_lane_ = lane_block * blocking_.block_lanes;
-    lanes_ = std::min(blocking_.block_lanes, blocking_.lane_count - first_lane_);
-  }
-
-  void run(const std::vector<Operation>& operations) {
-    for (const Operation& operation : operations) {
-      switch (operation.element_bytes) {
-        case 1: run_as<Word<1>>(operation); break;
-        case 2: run_as<Word<2>>(operation); break;
-        case 4: run_as<Word<4>>(operation); break;
-        default: run_as<Word<8>>(operation); break;
+  void sweep(const Phase& phase, int64_t lane_blocks) {
+    for (column_position_ = 0; column_position_ < blocking_.column_positions; ++column_position_) {
+      if (lane_blocks == 0) run(phase.operations);
+      for (int64_t part = 0; part < lane_blocks; ++part) {
+        move_to_lanes(part);
+        run(phase.operations);
       }
     }
   }
 
-  template <typename T>
-  void run_as(const Operation& operation) {
-    T* result = part_at<T>(memory_, program_.slot_offsets[operation.result]);
-    result_ = operation.result;
-    addresses_[result_] = result;
-    const int64_t width = operation.is_per_lane ? lanes_ : 1;
-    std::visit([&](const auto& what) { execute(what, result, width); }, operation.what);
+  void move_to_lanes(int64_t lane_block) {
+    first_lane_ = lane_block * blocking_.block_lanes;
+    block_lanes_ = std::min(blocking_.block_lanes, blocking_.lane_count - first_lane_);
   }
 
-  template <typename T = int64_t>
-  const T* elements(Slot slot) const {
-    return slot == no_slot ? nullptr : static_cast<const T*>(addresses_[slot]);
+  void run(const std::vector<Operation>& operations) {
+    for (const Operation& operation : operations) {
+      operation_ = &operation;
+      lines_ = operation.form.by_line ? block_lines_ : 1;
+      width_ = operation.form.by_lane ? block_lanes_ : 1;
+      bytes_ = operation.element_bytes;
+      result_ = &views_[operation.result];
+      *result_ = {.data = memory_ + program_.slot_offsets[operation.result],
+                  .line_step = operation.form.by_line ? width_ : 0,
+                  .element_bytes = static_cast<uint8_t>(bytes_),
+                  .lane_step = operation.form.by_lane};
+      if (operation.placement) place_result(*operation.placement);
+      std::visit([this](const auto& what) { execute(what); }, operation.what);
+    }
+  }
+
+  // Slots.
+
+  template <typename T = void>
+  const T* line_of(Slot slot, int64_t line) const {
+    return slot == no_slot ? nullptr : static_cast<const T*>(static_cast<const void*>(views_[slot].at(line, 0)));
+  }
+
+  Source source(Slot slot, int64_t line = 0, int64_t lane = 0) const {
+    return {views_[slot].at(line, lane), views_[slot].line_step, views_[slot].lane_step};
+  }
+
+  /// Copies those lanes of some lines into the result.
+  void take(Source from, const Band& band, Interval lanes) const {
+    if (lanes.begin == lanes.end) return;
+    loops_.copy({result_->at(band.first, lanes.begin), result_->line_step, 1}, from, band.lines,
+                lanes.end - lanes.begin, bytes_);
+  }
+
+  /// Makes memory with a lane stride of 1 the result, if its lines are evenly spaced and worth reading where they are.
+  bool use_as_result(const void* memory, Linear offset) {
+    const auto* base = line_of<int64_t>(offset.base, 0);
+    const int64_t base_step = views_[offset.base].line_step;
+    const int64_t line_step = lines_ > 1 ? base[base_step] - base[0] : result_->line_step;
+    const bool is_dense = line_step == result_->line_step;
+    if (!is_dense && !blocking_.has_long_lines()) return false;
+    for (int64_t line = 2; line < lines_; ++line) {
+      if (base[line * base_step] != base[0] + line * line_step) return false;
+    }
+    result_->data = static_cast<std::byte*>(const_cast<void*>(memory)) + start_of(offset, 0) * bytes_;
+    result_->line_step = line_step;
+    result_->is_dense = is_dense;
+    return true;
+  }
+
+  void place_result(const Placement& placement) {
+    result_->is_stored = use_as_result(operands_.outputs[placement.output], placement.offset);
+  }
+
+  /// Calls `visit(out, in, count)` once for the whole block if all its operands are dense, or else for each line.
+  template <typename Visitor>
+  void for_each_run(const std::array<Slot, 3>& arguments, const Visitor& visit) const {
+    const auto is_dense = [&](Slot slot) { return slot == no_slot || views_[slot].is_dense; };
+    const auto [a, b, c] = arguments;
+    const bool is_one_run = !operation_->mixes_forms && result_->is_dense && is_dense(a) && is_dense(b) && is_dense(c);
+    for (int64_t line = 0; line < (is_one_run ? 1 : lines_); ++line) {
+      const void* in[] = {line_of(a, line), line_of(b, line), line_of(c, line)};
+      visit(result_->at(line, 0), in, is_one_run ? lines_ * width_ : width_);
+    }
+  }
+
+  // Indices.
+
+  int64_t base_of(Linear value, int64_t line) const {
+    const SlotView& view = views_[value.base];
+    return reinterpret_cast<const int64_t*>(view.data)[line * view.line_step];
   }
 
   /// The value at the block's first lane.
-  int64_t start_of(Linear value, int64_t line) const { return elements(value.base)[line] + value.stride * first_lane_; }
+  int64_t start_of(Linear value, int64_t line) const { return base_of(value, line) + value.stride * first_lane_; }
 
-  Interval within(const Bounds& bounds, int64_t line, int64_t width) const {
-    Interval lanes = {0, width};
+  Interval within(const Bounds& bounds, int64_t line) const {
+    Interval lanes = {0, width_};
     for (const Linear& bound : bounds) {
       const int64_t start = start_of(bound, line);
       if (start < 0 && bound.stride <= 0) return {};
-      if (start < 0) lanes.begin = std::max(lanes.begin, ceil_div(-start, bound.stride));
-      if (bound.stride < 0) lanes.end = std::min(lanes.end, start / -bound.stride + 1);
+      if (start < 0) lanes.begin = std::max(lanes.begin, bound.stride == 1 ? -start : ceil_div(-start, bound.stride));
+      if (bound.stride < 0) lanes.end = std::min(lanes.end, (bound.stride == -1 ? start : start / -bound.stride) + 1);
     }
     return lanes.begin < lanes.end ? lanes : Interval{};
   }
 
-  bool is_contiguous(Linear offset, int64_t width) const {
-    if (offset.stride != 1 && width > 1) return false;
-    const int64_t* base = elements(offset.base);
-    for (int64_t line = 1; line < lines_; ++line) {
-      if (base[line] != base[0] + line * width) return false;
+  /// The first line after `first`, up to `end`, that one of the bounds may cut differently.
+  int64_t end_of_equal_cuts(const Bounds& bounds, int64_t first, int64_t end) const {
+    for (const Linear& bound : bounds) {
+      if (views_[bound.base].line_step == 0) continue;
+      const int64_t base = base_of(bound, first);
+      for (int64_t line = first + 1; line < end; ++line) {
+        if (bound.stride == 0 ? (base_of(bound, line) < 0) != (base < 0) : base_of(bound, line) != base) end = line;
+      }
     }
-    return true;
+    return end;
   }
 
-  template <typename T>
-  static void broadcast(T* result, const T* values, int64_t lines, int64_t width) {
-    if constexpr (sizeof(T) == 4) {
-      vector_loops().broadcast_words(result, values, lines, width);
-    } else {
-      for (int64_t line = 0; line < lines; ++line) std::fill_n(result + line * width, width, values[line]);
+  template <typename Visitor>
+  void for_each_band(Linear offset, const Bounds& bounds, const Visitor& visit) const {
+    for (int64_t first = 0, even_end = 0, step = 0; first < lines_;) {
+      if (first == even_end) {
+        even_end = offset.base == no_slot ? lines_ : first + 1;
+        if (even_end < lines_) step = base_of(offset, first + 1) - base_of(offset, first);
+        while (even_end < lines_ && base_of(offset, even_end) - base_of(offset, even_end - 1) == step) ++even_end;
+      }
+      const int64_t end = end_of_equal_cuts(bounds, first, even_end);
+      visit(
+          Band{first, end - first, within(bounds, first), offset.base == no_slot ? 0 : start_of(offset, first), step});
+      first = end;
     }
   }
 
-  template <typename T>
-  void execute(const block::Fill& fill, T* result, int64_t width) {
-    broadcast(result, reinterpret_cast<const T*>(&fill.bits), 1, lines_ * width);
-  }
+  // Operations.
 
-  void execute(const block::Coordinate& coordinate, void* result, int64_t /*width*/) {
+  Band whole() const { return {0, lines_, {0, width_}}; }
+
+  void execute(const block::Fill& fill) { take({&fill.bits}, whole(), {0, width_}); }
+
+  void execute(const block::Broadcast& broadcast) { take(source(broadcast.value), whole(), {0, width_}); }
+
+  void execute(const block::Coordinate& coordinate) {
     const auto [extent, divisor, is_column] = coordinate.axis;
-    auto* values = static_cast<int64_t*>(result);
-    if (is_column) {
-      std::fill_n(values, lines_, column_position_ / divisor % extent);
-      return;
-    }
-    int64_t value = first_line_ / divisor % extent;
-    int64_t until_next = divisor - first_line_ % divisor;
-    for (int64_t line = 0; line < lines_; ++line) {
+    auto* values = reinterpret_cast<int64_t*>(result_->data);
+    const int64_t first = is_column ? column_position_ : first_line_;
+    const int64_t quotient = divisor == 1 ? first : first / divisor;
+    int64_t value = quotient < extent ? quotient : quotient % extent;
+    int64_t until_next = divisor - (first - quotient * divisor);
+    for (int64_t line = 0, lines = lines_; line < lines; ++line) {
       values[line] = value;
       if (--until_next > 0) continue;
       until_next = divisor;
@@ -149,126 +225,118 @@ class Machine {
     }
   }
 
-  void execute(const block::Ramp& ramp, void* result, int64_t width) {
+  void execute(const block::Ramp& ramp) {
+    // An Iota may span all of int64, so this wraps.
+    const auto stride = static_cast<uint64_t>(ramp.value.stride);
     for (int64_t line = 0; line < lines_; ++line) {
-      int64_t* values = static_cast<int64_t*>(result) + line * width;
-      // An Iota may span all of int64, so this wraps.
-      const auto stride = static_cast<uint64_t>(ramp.value.stride);
-      const uint64_t start = elements(ramp.value.base)[line] + stride * first_lane_;
-      for (int64_t lane = 0; lane < width; ++lane) values[lane] = static_cast<int64_t>(start + stride * lane);
+      loops_.ramp(reinterpret_cast<uint64_t*>(result_->at(line, 0)), base_of(ramp.value, line) + stride * first_lane_,
+                  stride, width_);
     }
   }
 
-  template <typename T>
-  void execute(const block::Broadcast& operation, T* result, int64_t width) {
-    broadcast(result, elements<T>(operation.value), lines_, width);
-  }
+  void execute(const block::Map& map) { for_each_run(map.arguments, map.loop); }
 
-  void execute(const block::Map& map, void* result, int64_t width) {
-    const auto [a, b, c] = map.arguments;
-    const void* arguments[] = {elements<void>(a), elements<void>(b), elements<void>(c)};
-    map.loop(result, arguments, lines_ * width);
-  }
-
-  void execute(const block::Reduce& reduce, void* result, int64_t /*width*/) {
-    reduce.reducer(result, elements<void>(reduce.value), lines_, lanes_);
-  }
-
-  template <typename T>
-  void execute(const block::Choose& choose, T* result, int64_t width) {
+  void execute(const block::Reduce& reduce) {
+    if (views_[reduce.value].is_dense)
+      return reduce.reducer(result_->data, line_of(reduce.value, 0), lines_, block_lanes_);
     for (int64_t line = 0; line < lines_; ++line) {
-      const auto [begin, end] = within(choose.bounds, line, width);
-      const auto take = [&](Slot source, int64_t from, int64_t to) {
-        const int64_t first = line * width + from;
-        if (from < to) std::memcpy(result + first, elements<T>(source) + first, (to - from) * sizeof(T));
-      };
-      take(choose.outside, 0, begin);
-      take(choose.inside, begin, end);
-      take(choose.outside, end, width);
+      reduce.reducer(result_->at(line, 0), line_of(reduce.value, line), 1, block_lanes_);
     }
   }
 
-  template <typename T>
-  void execute(const block::Read& read, T* result, int64_t width) {
-    const auto* input = static_cast<const T*>(operands_.inputs[read.input]);
-    if (read.bounds.empty() && is_contiguous(read.offset, width)) {
-      addresses_[result_] = input + start_of(read.offset, 0);
-      return;
-    }
+  void execute(const block::Choose& choose) {
+    for_each_band({}, choose.bounds, [&](const Band& band) {
+      const auto [begin, end] = band.lanes;
+      take(source(choose.outside, band.first), band, {0, begin});
+      take(source(choose.inside, band.first, begin), band, band.lanes);
+      take(source(choose.outside, band.first, end), band, {end, width_});
+    });
+  }
+
+  void execute(const block::Read& read) {
+    const auto* input = static_cast<const std::byte*>(operands_.inputs[read.input]);
     const int64_t stride = read.offset.stride;
-    for (int64_t line = 0; line < lines_; ++line, result += width) {
-      const auto [begin, end] = within(read.bounds, line, width);
-      if (end - begin < width) broadcast(result, reinterpret_cast<const T*>(&read.outside.bits), 1, width);
-      if (begin == end) continue;
-      copy_strided(result + begin, 1, input + (start_of(read.offset, line) + begin * stride), stride, end - begin);
-    }
+    const bool is_plain = read.bounds.empty() && (stride == 1 || !operation_->form.by_lane);
+    if (is_plain && !result_->is_stored && use_as_result(input, read.offset)) return;
+    for_each_band(read.offset, read.bounds, [&](const Band& band) {
+      const auto [begin, end] = band.lanes;
+      take({&read.outside.bits}, band, {0, begin});
+      if (begin < end) take({input + (band.start + begin * stride) * bytes_, band.line_step, stride}, band, band.lanes);
+      take({&read.outside.bits}, band, {end, width_});
+    });
   }
 
-  template <typename T>
-  void execute(const block::Write& write, T* /*result*/, int64_t width) {
-    auto* output = static_cast<T*>(operands_.outputs[write.output]);
-    const T* values = elements<T>(write.value);
-    if (is_contiguous(write.offset, width)) {
-      return copy_strided(output + start_of(write.offset, 0), 1, values, 1, lines_ * width);
-    }
+  void execute(const block::Write& write) {
+    if (write.is_placed && views_[write.value].is_stored) return;
+    auto* output = static_cast<std::byte*>(operands_.outputs[write.output]);
+    for_each_band(write.offset, {}, [&](const Band& band) {
+      loops_.copy({output + band.start * bytes_, band.line_step, write.offset.stride}, source(write.value, band.first),
+                  band.lines, width_, bytes_);
+    });
+  }
+
+  void execute(const block::Gather& gather) {
+    const auto* input = static_cast<const std::byte*>(operands_.inputs[gather.input]);
+    const auto gather_one = bytes_ == 1   ? gather_line<1>
+                            : bytes_ == 2 ? gather_line<2>
+                            : bytes_ == 4 ? gather_line<4>
+                                          : gather_line<8>;
     for (int64_t line = 0; line < lines_; ++line) {
-      copy_strided(output + start_of(write.offset, line), write.offset.stride, values + line * width, 1, width);
+      gather_one(result_->at(line, 0), input, base_of({gather.base}, line), line_of<int64_t>(gather.offsets, line),
+                 line_of<uint8_t>(gather.mask, line), width_);
     }
   }
 
-  template <typename T>
-  void execute(const block::Gather& gather, T* result, int64_t width) {
-    const auto* input = static_cast<const T*>(operands_.inputs[gather.input]);
-    const int64_t* offsets = elements(gather.offsets);
-    const int64_t* mask = elements(gather.mask);
-    const int64_t count = lines_ * width;
-    for (int64_t i = 0; i < count; ++i) result[i] = mask == nullptr || mask[i] != 0 ? input[offsets[i]] : T{};
-  }
-
-  template <typename T>
-  void execute(const block::Scatter& scatter, T* /*result*/, int64_t width) {
-    auto* output = static_cast<T*>(operands_.outputs[scatter.output]);
-    const int64_t* offsets = elements(scatter.offsets);
-    const T* values = elements<T>(scatter.value);
-    const int64_t count = lines_ * width;
-    for (int64_t i = 0; i < count; ++i) output[offsets[i]] = values[i];
-  }
-
-  void execute(const block::CheckRange& check, void* result, int64_t width) {
-    const int64_t* values = elements(check.value);
-    const int64_t* extents = elements(check.extent);
-    const int64_t* mask = elements(check.mask);
-    for (int64_t i = 0; i < lines_ * width; ++i) {
-      const bool fits = values[i] >= 0 && values[i] < extents[i];
-      static_cast<int64_t*>(result)[i] = fits ? values[i] : 0;
-      if (!fits && (mask == nullptr || mask[i] != 0)) faulted_ = true;
+  void execute(const block::Scatter& scatter) {
+    auto* output = static_cast<std::byte*>(operands_.outputs[scatter.output]);
+    for (int64_t line = 0; line < lines_; ++line) {
+      const auto* offsets = line_of<int64_t>(scatter.offsets, line);
+      const auto* values = line_of<std::byte>(scatter.value, line);
+      const auto store = [&]<size_t bytes>(std::integral_constant<size_t, bytes>) {
+        for (int64_t i = 0; i < width_; ++i) std::memcpy(output + offsets[i] * bytes, values + i * bytes, bytes);
+      };
+      switch (bytes_) {
+        case 1: store(std::integral_constant<size_t, 1>()); break;
+        case 2: store(std::integral_constant<size_t, 2>()); break;
+        case 4: store(std::integral_constant<size_t, 4>()); break;
+        default: store(std::integral_constant<size_t, 8>()); break;
+      }
     }
   }
 
-  void execute(const block::CheckOverflow& check, void* /*result*/, int64_t width) {
-    const auto* values = elements<float>(check.value);
-    const int64_t count = lines_ * width;
-    int found = 0;
-#pragma omp simd reduction(| : found)
-    for (int64_t i = 0; i < count; ++i) {
-      const float magnitude = std::abs(values[i]);
-      found |= static_cast<int>(magnitude >= half_overflow) & static_cast<int>(magnitude < HUGE_VALF);
-    }
-    overflowed_ |= found != 0;
+  void execute(const block::CheckRange& check) {
+    for_each_run({check.value, check.extent, check.mask}, [&](void* out, const void* const* in, int64_t count) {
+      faulted_ |= loops_.check_range(out, in, count);
+    });
+  }
+
+  void execute(const block::CheckOverflow& check) {
+    for_each_run({check.value, no_slot, no_slot}, [&](void* /*out*/, const void* const* in, int64_t count) {
+      overflowed_ |= loops_.overflows_half(static_cast<const float*>(in[0]), count);
+    });
   }
 
   const BlockProgram& program_;
   const Blocking& blocking_;
   const Operands& operands_;
+  const ElementLoops& loops_;
   std::byte* memory_;
-  const void** addresses_;
+  SlotView* views_;
 
+  // The current block.
   int64_t first_line_ = 0;
-  int64_t lines_;
+  int64_t block_lines_;
   int64_t first_lane_ = 0;
-  int64_t lanes_;
+  int64_t block_lanes_;
   int64_t column_position_ = 0;
-  Slot result_ = no_slot;
+
+  // The current operation, and the size of its result.
+  const Operation* operation_ = nullptr;
+  SlotView* result_ = nullptr;
+  int64_t lines_ = 1;
+  int64_t width_ = 1;
+  int bytes_ = 0;
+
   bool faulted_ = false;
   bool overflowed_ = false;
 };
@@ -282,7 +350,7 @@ int64_t count_blocks(const Blocking& blocking) {
 
 void run_blocks(const BlockProgram& program, const Operands& operands, Share share, CpuQueue& queue) {
   Machine machine(program, operands, share.thread);
-  for (int64_t number = share.begin; number < share.end; ++number) machine.run_block(number);
+  machine.run_blocks(share.begin, share.end);
   if (machine.faulted()) queue.raise_fault(operands.fault_code);
   if (machine.overflowed()) queue.raise_overflow(operands.fault_code);
 }

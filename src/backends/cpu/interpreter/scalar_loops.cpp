@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/interpreter/combine.h"
+#include "backends/cpu/simd/elements.h"
 #include "base/data_type.h"
 
 namespace ingot::cpu {
@@ -29,11 +30,12 @@ template <typename Visitor>
 auto visit_register_type(DataType type, Visitor visitor) {
   if (type == DataType::float32) return visitor(float{});
   if (type == DataType::float64) return visitor(double{});
+  if (type == DataType::int32) return visitor(int32_t{});
   return type == DataType::uint64 ? visitor(uint64_t{}) : visitor(int64_t{});
 }
 
 template <typename T>
-using Widened = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
+using Widened = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) < 4, int32_t, int64_t>, float>;
 
 template <Reduction reduction, typename T>
 void reduce_each_line(void* out, const void* in, int64_t lines, int64_t width) {
@@ -49,13 +51,21 @@ void reduce_each_line(void* out, const void* in, int64_t lines, int64_t width) {
 template <typename T>
 void select_each(void* out, const void* const* in, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
-    static_cast<T*>(out)[i] = static_cast<const T*>(in[static_cast<const int64_t*>(in[0])[i] != 0 ? 1 : 2])[i];
+    static_cast<T*>(out)[i] = static_cast<const T*>(in[static_cast<const uint8_t*>(in[0])[i] != 0 ? 1 : 2])[i];
   }
 }
 
 template <typename T>
 T with_sign_of_divisor(T remainder, T divisor) {
   return remainder != 0 && std::less<T>()(remainder, 0) != std::less<T>()(divisor, 0) ? remainder + divisor : remainder;
+}
+
+/// As `std::fmod`, which is slow. Doubles hold a small quotient of floats, and its product with one, exactly.
+template <typename T>
+T real_remainder(T a, T b) {
+  const double quotient = static_cast<double>(a) / b;
+  if (sizeof(T) > sizeof(float) || !(std::abs(quotient) < 0x1p24) || std::isinf(b)) return std::fmod(a, b);
+  return std::copysign(static_cast<T>(a - static_cast<int32_t>(quotient) * static_cast<double>(b)), a);
 }
 
 template <typename T>
@@ -66,8 +76,8 @@ Loop real_loop(Function function) {
     case Function::sign: return unary<T>([](T x) -> T { return x > 0 ? 1 : x < 0 ? -1 : x; });
     case Function::sub: return binary<T>([](T a, T b) { return a - b; });
     case Function::div: return binary<T>([](T a, T b) { return a / b; });
-    case Function::mod: return binary<T>([](T a, T b) { return with_sign_of_divisor(std::fmod(a, b), b); });
-    case Function::fmod: return binary<T>([](T a, T b) { return std::fmod(a, b); });
+    case Function::mod: return binary<T>([](T a, T b) { return with_sign_of_divisor(real_remainder(a, b), b); });
+    case Function::fmod: return binary<T>([](T a, T b) { return real_remainder(a, b); });
     case Function::pow: return binary<T>([](T a, T b) { return std::pow(a, b); });
     case Function::floor: return unary<T>([](T x) { return std::floor(x); });
     case Function::ceil: return unary<T>([](T x) { return std::ceil(x); });
@@ -133,11 +143,12 @@ T integer_power(T base, T exponent) {
 
 template <typename T>
 Loop integer_loop(Function function) {
-  using Bits = uint64_t;
+  using Bits = std::make_unsigned_t<T>;
+  constexpr Bits width = 8 * sizeof(T);
   switch (function) {
     case Function::neg: return unary<T>([](T x) { return negated(x); });
     case Function::abs: return unary<T>([](T x) { return is_negative(x) ? negated(x) : x; });
-    case Function::sign: return unary<T>([](T x) -> int64_t { return is_negative(x) ? -1 : x != 0; });
+    case Function::sign: return unary<T>([](T x) -> T { return is_negative(x) ? -1 : x != 0; });
     case Function::sub: return binary<Bits>([](Bits a, Bits b) { return a - b; });
     case Function::div: return binary<T>([](T a, T b) { return b == 0 ? 0 : is_minus_one(b) ? negated(a) : a / b; });
     case Function::mod: return binary<T>([](T a, T b) { return with_sign_of_divisor(truncated_remainder(a, b), b); });
@@ -147,9 +158,9 @@ Loop integer_loop(Function function) {
     case Function::bit_and: return binary<Bits>([](Bits a, Bits b) { return a & b; });
     case Function::bit_or: return binary<Bits>([](Bits a, Bits b) { return a | b; });
     case Function::bit_xor: return binary<Bits>([](Bits a, Bits b) { return a ^ b; });
-    case Function::shift_left: return binary<Bits>([](Bits a, Bits b) { return b < 64 ? a << b : 0; });
+    case Function::shift_left: return binary<Bits>([](Bits a, Bits b) { return b < width ? a << b : 0; });
     case Function::shift_right:
-      return binary<T>([](T a, T b) { return static_cast<Bits>(b) < 64 ? a >> b : a >> 63 >> 1; });
+      return binary<T>([](T a, T b) { return static_cast<Bits>(b) < width ? a >> b : a >> (width - 1) >> 1; });
     default: return nullptr;
   }
 }
@@ -162,9 +173,9 @@ Loop loop_for(Function function) {
     case Function::mul: return binary<T>([](T a, T b) { return combine(Reduction::product, a, b); });
     case Function::min: return binary<T>([](T a, T b) { return combine(Reduction::min, a, b); });
     case Function::max: return binary<T>([](T a, T b) { return combine(Reduction::max, a, b); });
-    case Function::equal: return binary<T>([](T a, T b) -> int64_t { return a == b; });
-    case Function::less: return binary<T>([](T a, T b) -> int64_t { return a < b; });
-    case Function::less_equal: return binary<T>([](T a, T b) -> int64_t { return a <= b; });
+    case Function::equal: return binary<T>([](T a, T b) -> uint8_t { return a == b; });
+    case Function::less: return binary<T>([](T a, T b) -> uint8_t { return a < b; });
+    case Function::less_equal: return binary<T>([](T a, T b) -> uint8_t { return a <= b; });
     case Function::select: return select_each<T>;
     default: break;
   }
@@ -181,7 +192,7 @@ To converted(From x) {
   if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     const bool fits = x > -0x1p63 && x < (std::is_signed_v<To> ? 0x1p63 : 0x1p64);
     if (!fits) return static_cast<To>(Scalar(x).integer());
-    if (x < 0) return static_cast<To>(static_cast<int64_t>(x));
+    if (x < 0 || std::is_signed_v<To>) return static_cast<To>(static_cast<int64_t>(x));
   }
   return static_cast<To>(x);
 }
@@ -193,14 +204,14 @@ bool is_8bit_integer(DataType type) {
 }
 
 DataType register_type(DataType type) {
-  if (type == DataType::float64 || type == DataType::uint64) return type;
-  return is_float(type) || is_8bit_integer(type) ? DataType::float32 : DataType::int64;
+  using enum DataType;
+  if (type == float64 || type == uint64 || type == boolean) return type;
+  if (is_float(type) || is_8bit_integer(type)) return float32;
+  return type == int64 || type == uint32 ? int64 : int32;
 }
 
 Loop widening_loop(DataType type) {
   if (const Loop vector = vector_loops().widening_loop(type)) return vector;
-  // Users' booleans may hold more than 0 and 1.
-  if (type == DataType::boolean) return unary<uint8_t>([](uint8_t x) -> int64_t { return x != 0; });
   return visit_type(type, []<typename T>(T) { return unary<T>([](T x) { return static_cast<Widened<T>>(x); }); });
 }
 
@@ -210,16 +221,20 @@ Loop narrowing_loop(DataType type) {
 }
 
 Loop conversion_loop(DataType from, DataType to) {
-  if (from == DataType::float32 && to == DataType::float64) return vector_loops().float_to_double;
+  if (const Loop vector = element_loops().conversion_loop(from, to)) return vector;
+  if (from == DataType::boolean) {
+    return visit_register_type(to, []<typename To>(To) { return unary<uint8_t>([](uint8_t x) -> To { return x; }); });
+  }
   return visit_register_type(from, [to]<typename From>(From) {
-    if (to == DataType::boolean) return unary<From>([](From x) -> int64_t { return x != 0; });
+    if (to == DataType::boolean) return unary<From>([](From x) -> uint8_t { return x != 0; });
     return visit_register_type(to,
                                []<typename To>(To) { return unary<From>([](From x) { return converted<To>(x); }); });
   });
 }
 
 Loop function_loop(Function function, DataType type) {
-  if (is_8bit_integer(type)) return vector_loops().int8_map_loop(function, type);
+  if (const Loop vector = element_loops().function_loop(function, type)) return vector;
+  ensure(size_of(type) > 1, "every function of bytes has a vector form");
   Loop loop = type == DataType::float32 ? vector_loops().float_loop(function) : nullptr;
   if (type == DataType::float64 && function == Function::add) loop = vector_loops().add_doubles;
   if (loop == nullptr) loop = visit_register_type(type, [=]<typename T>(T) { return loop_for<T>(function); });
@@ -228,7 +243,8 @@ Loop function_loop(Function function, DataType type) {
 }
 
 LineReducer line_reducer(Reduction reduction, DataType type) {
-  const LineReducer vector = type == DataType::float32 ? vector_loops().float_reducer(reduction) : nullptr;
+  const LineReducer vector =
+      type == DataType::float32 ? vector_loops().float_reducer(reduction) : element_loops().reducer(reduction, type);
   if (vector != nullptr) return vector;
   return visit_register_type(type, [=]<typename T>(T) -> LineReducer {
     switch (reduction) {
@@ -239,10 +255,6 @@ LineReducer line_reducer(Reduction reduction, DataType type) {
     }
     return reduce_each_line<Reduction::max, T>;
   });
-}
-
-Loop low_byte_loop() {
-  return unary<int64_t>([](int64_t x) { return static_cast<uint8_t>(x); });
 }
 
 Loop floor_div_loop() {

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "backends/cpu/interpreter/blocking.h"
 #include "base/shape.h"
 #include "kernel/indexing.h"
 #include "kernel/walk.h"
@@ -36,6 +37,13 @@ std::optional<kernel::Split> split_for(const Atom& division) {
     if (inner > 1 && inner < extent && extent % inner == 0) return kernel::Split{index.id, inner};
   }
   return std::nullopt;
+}
+
+/// Splitting also shortens the lanes, which may cost more than a gather would.
+Kernel split_if_faster(Kernel kernel) {
+  Kernel split = kernel::split_axes(kernel, split_for, kernel::SplitOrder::innermost_first);
+  const bool is_unsplit = kernel::extents_of(split).size() == kernel::extents_of(kernel).size();
+  return is_unsplit || cycles_per_position(split) <= cycles_per_position(kernel) ? split : kernel;
 }
 
 /// The places along a row axis where a Test or a Subscript's guard flips, and both its ends.
@@ -90,8 +98,21 @@ void drop_idle_subscripts(Kernel& kernel) {
   }
 }
 
+/// Positive just where `e` is.
+Expr without_clamps(const Expr& e) {
+  const Atom* atom = e.as_atom();
+  if (atom != nullptr && atom->kind == Atom::Kind::max && atom->right == 0) return without_clamps(atom->left);
+  if (atom != nullptr && atom->kind == Atom::Kind::min && atom->right == 1) return without_clamps(atom->left);
+  return e;
+}
+
 Kernel without_dead_arms(Kernel kernel) {
   for (kernel::Instruction& instruction : kernel.body) {
+    // A comparison of indices. As a Test it may cut each line once, instead of being computed for each lane.
+    const auto* compute = std::get_if<kernel::Compute>(&instruction.what);
+    if (compute != nullptr && instruction.type == DataType::boolean && compute->value.range() == Range{0, 1}) {
+      instruction.what = kernel::Test{{without_clamps(compute->value) - 1}};
+    }
     const auto* load = std::get_if<kernel::Load>(&instruction.what);
     if (load != nullptr && never_hold(load->guards)) instruction.what = kernel::Literal{0};
   }
@@ -143,9 +164,7 @@ std::vector<Kernel> specialize(const Kernel& kernel, const Sizes& sizes) {
     Kernel piece = std::move(pending.back());
     pending.pop_back();
     std::vector<Kernel> parts = cut_at_seams(piece);
-    if (parts.empty()) {
-      pieces.push_back(kernel::split_axes(std::move(piece), split_for, kernel::SplitOrder::innermost_first));
-    }
+    if (parts.empty()) pieces.push_back(split_if_faster(std::move(piece)));
     std::move(parts.rbegin(), parts.rend(), std::back_inserter(pending));
   }
   return pieces;

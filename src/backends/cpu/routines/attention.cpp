@@ -41,7 +41,7 @@ class AttentionLaunch final : public Launch {
         heads_(q_.shape[0] * q_.shape[1]),
         team_(queue.team_for(static_cast<double>(heads_ * q_.shape[2]) * static_cast<double>(keys_.columns) *
                              static_cast<double>(32 + keys_.k_size + values_.columns) / 32)),
-        blocks_(q_.shape[2], most_block_queries, heads_, team_.size()) {
+        blocks_(q_.shape[2], {most_block_queries}, heads_, team_.size()) {
     per_thread_.add_floats(keys_.k_size * keys_.padded_columns());
     values_offset_ = per_thread_.add_floats(values_.k_size * values_.padded_columns());
     scores_offset_ = per_thread_.add_floats(blocks_.most_rows() * keys_.padded_columns());
@@ -50,16 +50,19 @@ class AttentionLaunch final : public Launch {
   size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
 
   void run(const Operands& operands) override {
-    team_.share_out(heads_ * blocks_.count(), [&](Share share) {
-      void* memory = part_at<std::byte>(operands.workspace, share.thread * per_thread_.bytes());
-      for (int64_t task = share.begin; task < share.end; ++task) {
-        const int64_t block = task % blocks_.count();
-        const int64_t head = task / blocks_.count() % q_.shape[1];
-        const int64_t batch = task / blocks_.count() / q_.shape[1];
-        if (block == 0 || task == share.begin) pack_head(operands, batch, head, memory);
-        attend(operands, batch, head, block, memory);
-      }
-    });
+    team_.share_out(
+        heads_ * blocks_.count(),
+        [&](Share share) {
+          void* memory = part_at<std::byte>(operands.workspace, share.thread * per_thread_.bytes());
+          for (int64_t task = share.begin; task < share.end; ++task) {
+            const int64_t block = task % blocks_.count();
+            const int64_t head = task / blocks_.count() % q_.shape[1];
+            const int64_t batch = task / blocks_.count() / q_.shape[1];
+            if (block == 0 || task == share.begin) pack_head(operands, batch, head, memory);
+            attend(operands, batch, head, block, memory);
+          }
+        },
+        blocks_.count() / 4 + 1);
   }
 
  private:

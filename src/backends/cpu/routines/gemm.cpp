@@ -45,7 +45,7 @@ class GemmLaunch final : public Launch {
         // The extra tile_rows count the time to load the panels, which dominates if there are few rows.
         team_(queue.team_for(static_cast<double>(result_.batches() * (result_.rows() + tile_rows)) *
                              static_cast<double>(right_.k_size * right_.padded_columns()) / 32)),
-        row_blocks_(result_.rows(), most_block_rows, result_.batches() * right_.panel_count(), team_.size()),
+        row_blocks_(result_.rows(), {most_block_rows}, result_.batches() * right_.panel_count(), team_.size()),
         left_(step, sizes, row_blocks_),
         k_blocks_(make_k_blocks(left_.segments(), right_.k_size, k_block)) {
     per_thread_.add_floats(packed != nullptr ? 0 : k_blocks_[0].k_size * tile_loops().panel_width);

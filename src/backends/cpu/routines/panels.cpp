@@ -77,12 +77,16 @@ std::span<const float> PackedPanels::from(const float* place, int64_t count) con
   return {place, static_cast<size_t>(std::min(count, panel(layout_.batches, 0) - place))};
 }
 
-RowBlocks::RowBlocks(int64_t rows, int64_t most_rows, int64_t tasks_per_block, int threads)
-    : rows_(rows), tiles_(ceil_div(rows, tile_rows)), count_(ceil_div(tiles_, most_rows / tile_rows)) {
-  // The busiest thread's time, in tiles. Each task also waits for its panel, which takes about half a tile's time.
+RowBlocks::RowBlocks(int64_t rows, const Tiling& tiling, int64_t tasks_per_block, int threads)
+    : tiling_(tiling),
+      rows_(rows),
+      tiles_(ceil_div(rows, tiling.rows_per_tile)),
+      count_(ceil_div(tiles_, tiling.most_rows / tiling.rows_per_tile)) {
+  // The busiest thread's time, in tiles. Each task also waits for its panel, though mostly while it works.
   const auto time_with = [&](int64_t blocks) {
     const double tiles_per_block = static_cast<double>(tiles_) / static_cast<double>(blocks);
-    return static_cast<double>(ceil_div(blocks * tasks_per_block, threads)) * (tiles_per_block + 0.5);
+    return static_cast<double>(ceil_div(blocks * tasks_per_block, threads)) *
+           std::max(tiles_per_block + tiling.tiles_per_fetch / 4, tiling.tiles_per_fetch + tiles_per_block / 4);
   };
   const int64_t most_blocks = std::min(tiles_, count_ + threads);
   for (int64_t blocks = count_ + 1; blocks <= most_blocks; ++blocks) {
@@ -91,11 +95,12 @@ RowBlocks::RowBlocks(int64_t rows, int64_t most_rows, int64_t tasks_per_block, i
 }
 
 int64_t RowBlocks::first_row(int64_t block) const {
-  return tiles_ * block / count_ * rows_ / tiles_;
+  const int64_t tile = tiles_ * block / count_;
+  return tiling_.has_whole_tiles ? std::min(rows_, tile * tiling_.rows_per_tile) : tile * rows_ / tiles_;
 }
 
 int64_t RowBlocks::most_rows() const {
-  return ceil_div(tiles_, count_) * tile_rows;
+  return ceil_div(tiles_, count_) * tiling_.rows_per_tile;
 }
 
 }  // namespace ingot::cpu

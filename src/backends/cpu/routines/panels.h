@@ -57,7 +57,14 @@ class PackedPanels {
 /// Cuts rows into blocks of whole tiles, so that the tasks, `tasks_per_block` for each block, share out evenly.
 class RowBlocks {
  public:
-  RowBlocks(int64_t rows, int64_t most_rows, int64_t tasks_per_block, int threads);
+  struct Tiling {
+    int64_t most_rows = 0;
+    int64_t rows_per_tile = tile_rows;
+    double tiles_per_fetch = 3;    ///< How many tiles are multiplied in the time that a panel takes to arrive.
+    bool has_whole_tiles = false;  ///< Whether only the last tile may be short. Otherwise all are equally tall.
+  };
+
+  RowBlocks(int64_t rows, const Tiling& tiling, int64_t tasks_per_block, int threads);
 
   int64_t count() const { return count_; }
   /// `first_row(count())` is the number of rows.
@@ -66,6 +73,7 @@ class RowBlocks {
   int64_t most_rows() const;
 
  private:
+  Tiling tiling_;
   int64_t rows_;
   int64_t tiles_;
   int64_t count_;

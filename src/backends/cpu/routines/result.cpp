@@ -31,6 +31,7 @@ ResultMatrices::ResultMatrices(const Step& step, const Sizes& sizes) {
     return {evaluate(view.strides[0], sizes), evaluate(view.strides[1], sizes)};
   };
   result_ = strides_of(step.outputs[0]);
+  result_type_ = step.outputs[0].element;
   bias_ = {conv != nullptr ? columns_ : 0, 0};
   if (!epilogue_.has_residual()) return;
   const View& residual = step.inputs[epilogue_.residual_input()];
@@ -63,11 +64,11 @@ QuantizedDestination ResultMatrices::quantized_destination(const Operands& opera
     return TypedRows<Byte>{data, strides.row, type, static_cast<int64_t>(size_of(type))}.from(0, batch * strides.batch);
   };
   const void* residual = epilogue_.has_residual() ? operands.inputs[epilogue_.residual_input()] : nullptr;
-  return {rows(static_cast<uint8_t*>(operands.outputs[0]), result_, epilogue_.result),
+  return {rows(static_cast<uint8_t*>(operands.outputs[0]), result_, result_type_),
           &epilogue_,
-          floats(Epilogue::bias_input) + batch * bias_.batch,
-          floats(Epilogue::scales_input) + batch * bias_.batch,
-          floats(Epilogue::quant_params_input),
+          epilogue_.has_bias ? floats(Epilogue::bias_input) + batch * bias_.batch : nullptr,
+          epilogue_.quantized ? floats(Epilogue::scales_input) + batch * bias_.batch : nullptr,
+          epilogue_.quantized ? floats(Epilogue::quant_params_input) : nullptr,
           rows(static_cast<const uint8_t*>(residual), residual_, residual_type_)};
 }
 

@@ -29,6 +29,7 @@ class ResultMatrices {
   };
 
   Epilogue epilogue_;
+  DataType result_type_ = DataType::float32;
   DataType residual_type_ = DataType::float32;
   bool is_conv_ = false;
   int64_t batches_ = 1;

@@ -1,3 +1,6 @@
+#include <array>
+
+#include "backends/cpu/interpreter/scalar_loops.h"
 #include "backends/cpu/routines/elements.h"
 #include "backends/cpu/routines/routines.h"
 
@@ -17,6 +20,7 @@ class ScanLaunch final : public Launch {
 
   void run(const Operands& operands) override {
     team_.share_out(lines_.count, [&](Share share) {
+      if (type_ == DataType::float32 && lines_.stride >= fewest_abreast) return scan_abreast(operands, share);
       visit_type(type_, [&]<typename T>(T) {
         for (int64_t line = share.begin; line < share.end; ++line) scan_line<T>(operands, line);
       });
@@ -24,6 +28,30 @@ class ScanLaunch final : public Launch {
   }
 
  private:
+  static constexpr int64_t fewest_abreast = 16;
+  static constexpr int64_t most_abreast = 1024;
+
+  /// Takes lines that are neighbours in memory together, in vectors.
+  void scan_abreast(const Operands& operands, Share share) const {
+    const Loop widen = conversion_loop(type_, DataType::float64), narrow = conversion_loop(DataType::float64, type_);
+    const Loop combine = function_loop(function_of(how_.reduction), DataType::float64);
+    std::array<double, most_abreast> totals, terms;
+    const void* const totals_and_terms[] = {totals.data(), terms.data()};
+    for (int64_t line = share.begin, count = 0; line < share.end; line += count) {
+      count = std::min({most_abreast, share.end - line, lines_.stride - line % lines_.stride});
+      std::fill_n(totals.begin(), count, identity_.real());
+      for (int64_t i = 0; i < lines_.length; ++i) {
+        const int64_t position = lines_.position(line, how_.reverse ? lines_.length - 1 - i : i);
+        const void* const input = static_cast<const float*>(operands.inputs[0]) + position;
+        float* const output = static_cast<float*>(operands.outputs[0]) + position;
+        widen(terms.data(), &input, count);
+        if (how_.exclusive) narrow(output, totals_and_terms, count);
+        combine(totals.data(), totals_and_terms, count);
+        if (!how_.exclusive) narrow(output, totals_and_terms, count);
+      }
+    }
+  }
+
   template <typename T>
   void scan_line(const Operands& operands, int64_t line) const {
     auto total =

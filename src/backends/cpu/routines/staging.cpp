@@ -25,8 +25,11 @@ bool has_dense_strides(const View& view, size_t first_axis) {
 bool is_usable_in_place(const Step& step, int operand, RequiredLayout layout) {
   const View& view = operand == result_operand ? step.outputs[0] : step.inputs[operand];
   if (is_quantized(step)) return true;
+  if (layout == RequiredLayout::keeps_bfloat16) {
+    const bool is_bias = epilogue_of(step).has_bias && operand == Epilogue::bias_input;
+    return view.element == DataType::float32 || (view.element == DataType::bfloat16 && !is_bias);
+  }
   if (view.element != DataType::float32) return false;
-  if (layout == RequiredLayout::dense) return operand > 0 || has_dense_strides(view, 0);
   const int row_operand = std::holds_alternative<op::Attention>(step.work) ? 3 : 0;
   return layout == RequiredLayout::any || operand != row_operand || has_dense_strides(view, view.shape.size() - 1);
 }

@@ -8,7 +8,7 @@ namespace ingot::cpu {
 enum class RequiredLayout {
   any,
   contiguous_rows,  ///< The first operand of a MatMul, and an Attention's bias, have stride 1 along their last axis.
-  dense,            ///< A Conv's x and result are not ranges of channels.
+  keeps_bfloat16,   ///< Any layout, and of a bf16 layer only the bias becomes float32.
 };
 
 using Loader = std::function<std::unique_ptr<Routine>(const LoadRequest&)>;

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "backends/cpu/interpreter/interpreter.h"
-#include "backends/cpu/routines/onednn.h"
 #include "backends/cpu/routines/panels.h"
 #include "backends/cpu/routines/staging.h"
+#include "backends/cpu/simd/depthwise.h"
 #include "base/data_type.h"
 #include "base/error.h"
 #include "base/shape.h"
@@ -28,41 +28,37 @@ bool suits_gemm(const Step& step) {
   return is_contraction(step) && !(is_kind<op::Conv>(step) && std::get<op::Conv>(step.work).transposed);
 }
 
+/// The channels in each group of a Conv with fixed weights, if it has as many outputs as inputs; or else 0.
+int64_t even_group_size(const Step& step) {
+  if (!is_kind<op::Conv>(step) || !suits_gemm(step) || !is_fixed(step.inputs[1])) return 0;
+  const Shape weights = *static_shape(step.inputs[1].shape);
+  return weights[0] == weights.back() * std::get<op::Conv>(step.work).groups ? weights.back() : 0;
+}
+
 bool suits_depthwise(const Step& step) {
-  if (!is_kind<op::Conv>(step) || !suits_gemm(step)) return false;
-  const View& weights = step.inputs[1];
-  return is_fixed(weights) && weights.shape.back() == Expr(1) &&
-         weights.shape[0] == Expr(std::get<op::Conv>(step.work).groups);
+  const int64_t size = even_group_size(step);
+  return size == 1 || (size > 1 && size < depthwise_loops().lanes && depthwise_loops().lanes % size == 0);
 }
 
-bool suits_inner_product(const Step& step) {
-  return is_kind<op::MatMul>(step) && is_fixed(step.inputs[1]) && step.inputs[0].shape[0] == Expr(1);
+bool has_packable_weights(const Step& step) {
+  return suits_gemm(step) && is_fixed(with_shared_matrix(step).inputs[1]);
 }
 
-bool suits_library_conv(const Step& step) {
-  return is_kind<op::Conv>(step) && std::get<op::Conv>(step.work).strides.size() <= 3;
-}
-
-bool has_packable_integers(const Step& step) {
-  return is_integer(step.inputs[0].element) && suits_gemm(step) && is_fixed(with_shared_matrix(step).inputs[1]);
-}
-
-bool suits_int8_gemm(const Step& step) {
+template <Multiplier multiplier>
+bool suits_dot_gemm(const Step& step) {
+  if (!has_packable_weights(step) || !dot_loops().has(multiplier)) return false;
   const View& a = step.inputs[0];
-  return has_packable_integers(step) && (is_kind<op::Conv>(step) || a.strides[2] == Expr(1));
-}
-
-bool suits_vnni_gemm(const Step& step) {
-  return int8_loops().has_vnni && suits_int8_gemm(step);
+  const bool has_type = takes_bf16(multiplier) ? a.element == DataType::bfloat16 : is_integer(a.element);
+  return has_type && (is_kind<op::Conv>(step) || a.strides[2] == Expr(1));
 }
 
 bool suits_int8_depthwise(const Step& step) {
-  return has_packable_integers(step) && suits_depthwise(step);
+  return is_integer(step.inputs[0].element) && even_group_size(step) == 1;
 }
 
 /// Offered only where there is no INT8 GEMM, since fp32 accumulators are not exact for a large K.
 bool suits_float_sums(const Step& step) {
-  return !suits_int8_gemm(step) && (suits_gemm(step) || suits_library_conv(step));
+  return suits_gemm(step) && !suits_dot_gemm<Multiplier::int16_pairs>(step);
 }
 
 // Guesses rank the tactics where nothing is timed. They are times, relative to that of a large GEMM.
@@ -77,12 +73,17 @@ double gemm_guess(const Step& step, const Sizes& /*sizes*/) {
   const auto* conv = std::get_if<op::Conv>(&step.work);
   const int64_t channels = step.outputs[0].shape.back().constant().value_or(0);
   if (conv == nullptr || conv->groups == 1 || channels == 0) return 1;
-  return std::clamp(8.0 * static_cast<double>(conv->groups) / static_cast<double>(channels), 1.0, 8.0);
+  return std::clamp(16.0 * static_cast<double>(conv->groups) / static_cast<double>(channels), 1.0, 16.0);
 }
 
 template <int percent>
-double int8_gemm_guess(const Step& step, const Sizes& sizes) {
+double scaled_gemm_guess(const Step& step, const Sizes& sizes) {
   return gemm_guess(step, sizes) * percent / 100;
+}
+
+/// Small groups lose less here than in any GEMM.
+double depthwise_guess(const Step& step, const Sizes& /*sizes*/) {
+  return even_group_size(step) <= 4 ? 0.1 : 0.9;
 }
 
 template <int side>
@@ -119,27 +120,20 @@ std::unique_ptr<Routine> load_winograd_of_side(const LoadRequest& request) {
                      [](const LoadRequest& staged) { return load_winograd(staged, side); });
 }
 
-template <onednn::Form form>
-std::unique_ptr<Routine> load_library(const LoadRequest& request) {
-  const RequiredLayout layout = form == onednn::Form::matmul ? RequiredLayout::any : RequiredLayout::dense;
-  return load_staged(request, layout, [](const LoadRequest& staged) { return onednn::load(staged, form); });
-}
-
 template <RequiredLayout layout, auto load>
 std::unique_ptr<Routine> load_in(const LoadRequest& request) {
   return load_staged(request, layout, load);
 }
 
-template <Int8Multiplier multiplier>
-std::unique_ptr<Routine> load_int8_gemm_with(const LoadRequest& request) {
-  return load_staged(request, RequiredLayout::any,
-                     [](const LoadRequest& staged) { return load_int8_gemm(staged, multiplier); });
+template <Multiplier multiplier>
+std::unique_ptr<Routine> load_dot_gemm_with(const LoadRequest& request) {
+  return load_staged(request, RequiredLayout::keeps_bfloat16,
+                     [](const LoadRequest& staged) { return load_dot_gemm(staged, multiplier); });
 }
 
 std::unique_ptr<Routine> load_float_sums(const LoadRequest& request) {
   const Step accumulators = without_epilogue(request.step);
-  const auto load =
-      suits_gemm(accumulators) ? load_gemm_with_k_block<gemm_k_block> : load_library<onednn::Form::convolution>;
+  const auto load = load_gemm_with_k_block<gemm_k_block>;
   return finish_float_sums(request.step, load({accumulators, request.options, request.constants.first(2)}));
 }
 
@@ -159,6 +153,11 @@ struct TacticRow {
   size_t (*weight_growth)(const Step& step) = nullptr;
 };
 
+template <Multiplier multiplier, int percent>
+constexpr TacticRow dot_gemm_row(std::string_view name) {
+  return {name, suits_dot_gemm<multiplier>, load_dot_gemm_with<multiplier>, scaled_gemm_guess<percent>};
+}
+
 constexpr TacticRow tactic_table[] = {
     {"ingot/interpreter", is_kind<kernel::Kernel>, load_fused},
     {"ingot/attention", is_kind<op::Attention>, load_in<RequiredLayout::contiguous_rows, load_attention>},
@@ -167,20 +166,21 @@ constexpr TacticRow tactic_table[] = {
     {"ingot/scan", is_kind<op::Scan>, load_scan},
     {"ingot/top_k", is_kind<op::TopK>, load_top_k},
     {"ingot/nms", is_kind<op::NonMaxSuppression>, load_nms},
-    {"ingot/depthwise", suits_depthwise, load_in<RequiredLayout::any, load_depthwise>, fixed_guess<90>},
+    {"ingot/depthwise", suits_depthwise, load_in<RequiredLayout::keeps_bfloat16, load_depthwise>, depthwise_guess},
     {"ingot/gemm", suits_gemm, load_gemm_with_k_block<gemm_k_block>, gemm_guess},
+    {"ingot/gemm_short_k", suits_gemm, load_gemm_with_k_block<gemm_k_block / 4>, scaled_gemm_guess<105>},
     {"ingot/winograd_2x2", suits_winograd, load_winograd_of_side<4>, winograd_guess<4>, winograd_growth<4>},
     {"ingot/winograd_4x4", suits_winograd, load_winograd_of_side<6>, winograd_guess<6>, winograd_growth<6>},
-    {"onednn/inner_product", suits_inner_product, load_library<onednn::Form::inner_product>, fixed_guess<120>},
-    {"onednn/matmul", is_kind<op::MatMul>, load_library<onednn::Form::matmul>, fixed_guess<130>},
-    {"onednn/convolution", suits_library_conv, load_library<onednn::Form::convolution>, fixed_guess<200>},
+    dot_gemm_row<Multiplier::bf16_pairs, 50>("ingot/bf16_gemm"),
+    dot_gemm_row<Multiplier::amx_bf16, 15>("ingot/bf16_gemm_amx"),
     {"ingot/plain", is_contraction, load_plain, fixed_guess<100'000>},
 };
 
 constexpr TacticRow quantized_tactic_table[] = {
-    {"ingot/int8_depthwise", suits_int8_depthwise, load_in<RequiredLayout::any, load_depthwise>, fixed_guess<20>},
-    {"ingot/int8_gemm_vnni", suits_vnni_gemm, load_int8_gemm_with<Int8Multiplier::vnni>, int8_gemm_guess<25>},
-    {"ingot/int8_gemm", suits_int8_gemm, load_int8_gemm_with<Int8Multiplier::int16_pairs>, int8_gemm_guess<80>},
+    {"ingot/int8_depthwise", suits_int8_depthwise, load_in<RequiredLayout::any, load_int8_depthwise>, fixed_guess<20>},
+    dot_gemm_row<Multiplier::amx_int8, 10>("ingot/int8_gemm_amx"),
+    dot_gemm_row<Multiplier::vnni, 25>("ingot/int8_gemm_vnni"),
+    dot_gemm_row<Multiplier::int16_pairs, 80>("ingot/int8_gemm"),
     {"ingot/float_sums", suits_float_sums, load_in<RequiredLayout::any, load_float_sums>, fixed_guess<150>},
     {"ingot/plain", is_contraction, load_plain, fixed_guess<100'000>},
 };

@@ -6,9 +6,9 @@
 
 namespace ingot::cpu {
 
-Windows::Windows(const Step& step, const Sizes& sizes, const RowBlocks& blocks, bool wants_band) {
+Windows::Windows(const Step& step, const Sizes& sizes, const RowBlocks& blocks) {
   if (std::holds_alternative<op::Conv>(step.work)) {
-    describe_conv(step, sizes, wants_band);
+    describe_conv(step, sizes);
     if (!padding_.empty()) size_band(blocks);
     return;
   }
@@ -19,7 +19,7 @@ Windows::Windows(const Step& step, const Sizes& sizes, const RowBlocks& blocks, 
   tap_length_ = evaluate(a.shape[2], sizes);
 }
 
-void Windows::describe_conv(const Step& step, const Sizes& sizes, bool wants_band) {
+void Windows::describe_conv(const Step& step, const Sizes& sizes) {
   const auto& conv = std::get<op::Conv>(step.work);
   const Shape x = evaluate(step.inputs[0].shape, sizes);
   const Shape weights = evaluate(step.inputs[1].shape, sizes);
@@ -38,7 +38,7 @@ void Windows::describe_conv(const Step& step, const Sizes& sizes, bool wants_ban
     padded[axis + 1] = std::max(reach, before + x[axis + 1]);
     padding_.push_back({x[axis + 1], strides_[axis + 1], before, padded[axis + 1]});
   }
-  if (padded == x && !wants_band) {
+  if (padded == x) {
     padding_.clear();
   } else {
     strides_ = dense_strides(padded);
@@ -119,15 +119,13 @@ Windows::Reader<T>::Reader(const Windows& windows, const void* input, T* band, i
     : windows_(windows), input_(static_cast<const T*>(input)), band_(band), end_row_(end_row) {}
 
 template <typename T>
-std::span<T> Windows::Reader<T>::locate(int64_t batch, int64_t first_row, std::span<const T*> rows) {
+void Windows::Reader<T>::locate(int64_t batch, int64_t first_row, std::span<const T*> rows) {
   const int64_t count = std::ssize(rows);
   const bool is_padded = !windows_.padding_.empty();
-  std::span<T> filled;
   if (is_padded && windows_.end_of(first_row + count - 1) > end_) {
     begin_ = windows_.start_of(first_row);
     end_ = std::min(begin_ + windows_.band_elements_, windows_.end_of(end_row_ - 1));
     windows_.copy_padded(input_, begin_, end_, band_);
-    filled = {band_, static_cast<size_t>(end_ - begin_)};
   }
   const T* source = (is_padded ? band_ : input_) + batch * windows_.batch_stride_;
   const int64_t line_length = windows_.extents_.back();
@@ -136,10 +134,10 @@ std::span<T> Windows::Reader<T>::locate(int64_t batch, int64_t first_row, std::s
     const int64_t run = std::min(count - done, line_length - (first_row + done) % line_length);
     for (int64_t i = 0; i < run; ++i) rows[done++] = start + i * windows_.strides_.back();
   }
-  return filled;
 }
 
 template class Windows::Reader<float>;
+template class Windows::Reader<uint16_t>;
 template class Windows::Reader<uint8_t>;
 
 }  // namespace ingot::cpu

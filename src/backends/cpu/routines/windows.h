@@ -12,9 +12,8 @@ namespace ingot::cpu {
 /// the pixels, which moves on with the rows, so it stays in the cache however large x is.
 class Windows {
  public:
-  /// The rows will be asked for in these blocks. With `wants_band`, a Conv is read from the band even if it has no
-  /// padding.
-  Windows(const Step& step, const Sizes& sizes, const RowBlocks& blocks, bool wants_band = false);
+  /// The rows will be asked for in these blocks.
+  Windows(const Step& step, const Sizes& sizes, const RowBlocks& blocks);
 
   /// The offset of each tap from the start of a window.
   const Shape& taps() const { return taps_; }
@@ -30,8 +29,8 @@ class Windows {
     Reader(const Windows& windows, const void* input, T* band, int64_t end_row);
 
     /// Finds a block's rows in one matrix of a MatMul's batch, or one group of a Conv. Blocks come in order, and
-    /// each invalidates the previous one's addresses. Returns the band if it was refilled.
-    std::span<T> locate(int64_t batch, int64_t first_row, std::span<const T*> rows);
+    /// each invalidates the previous one's addresses.
+    void locate(int64_t batch, int64_t first_row, std::span<const T*> rows);
 
    private:
     const Windows& windows_;
@@ -52,7 +51,7 @@ class Windows {
     int64_t padded_extent = 0;
   };
 
-  void describe_conv(const Step& step, const Sizes& sizes, bool wants_band);
+  void describe_conv(const Step& step, const Sizes& sizes);
   void size_band(const RowBlocks& blocks);
   int64_t start_of(int64_t row) const;
   int64_t end_of(int64_t row) const { return start_of(row) + taps_.back() + channels_; }

@@ -60,7 +60,7 @@ class WinogradLaunch final : public Launch {
         patches_down_(ceil_div(y_[1], side - 2)),
         patches_across_(ceil_div(y_[2], side - 2)),
         team_(queue.team_for(static_cast<double>(result_.rows()) * static_cast<double>(x_[3] * y_[3]) / 8)),
-        blocks_(y_[0] * patches_down_ * patches_across_, patches_per_block(weights_), weights_.panel_count(),
+        blocks_(y_[0] * patches_down_ * patches_across_, {patches_per_block(weights_)}, weights_.panel_count(),
                 team_.size()),
         zeros_(x_[3]),
         input_stride_(round_up(blocks_.most_rows() * x_[3], position_gap) + position_gap),
@@ -75,24 +75,28 @@ class WinogradLaunch final : public Launch {
 
   void run(const Operands& operands) override {
     const int64_t panels = weights_.panel_count();
-    team_.share_out(blocks_.count() * panels, [&](Share share) {
-      auto* memory = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
-      const Rows<float> inputs = {memory, input_stride_};
-      const Rows<float> gemm_results = {part_at<float>(memory, gemm_results_offset_), gemm_result_stride_};
-      auto* accumulators = part_at<float>(memory, outputs_offset_);
-      Block block;
-      for (int64_t task = share.begin; task < share.end; ++task) {
-        const int64_t panel = task % panels;
-        if (panel == 0 || task == share.begin) transform_inputs(operands, task / panels, inputs, block);
-        if (!block.transformed().empty()) multiply(inputs, block.transformed().size(), panel, gemm_results);
-        transform_outputs(gemm_results, block.transformed(), panel, accumulators, operands);
-        if (block.direct().empty()) continue;
-        // Packed only now, since a lasting copy would enlarge every model for the sake of rare inputs.
-        auto* taps = part_at<float>(memory, taps_offset_);
-        plain_weights_.pack(static_cast<const float*>(operands.inputs[1]), 0, panel, 0, plain_weights_.k_size, taps);
-        for (const Corner& corner : block.direct()) convolve_directly(operands, corner, taps, panel, accumulators);
-      }
-    });
+    team_.share_out(
+        blocks_.count() * panels,
+        [&](Share share) {
+          auto* memory = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
+          const Rows<float> inputs = {memory, input_stride_};
+          const Rows<float> gemm_results = {part_at<float>(memory, gemm_results_offset_), gemm_result_stride_};
+          auto* accumulators = part_at<float>(memory, outputs_offset_);
+          Block block;
+          for (int64_t task = share.begin; task < share.end; ++task) {
+            const int64_t panel = task % panels;
+            if (panel == 0 || task == share.begin) transform_inputs(operands, task / panels, inputs, block);
+            if (!block.transformed().empty()) multiply(inputs, block.transformed().size(), panel, gemm_results);
+            transform_outputs(gemm_results, block.transformed(), panel, accumulators, operands);
+            if (block.direct().empty()) continue;
+            // Packed only now, since a lasting copy would enlarge every model for the sake of rare inputs.
+            auto* taps = part_at<float>(memory, taps_offset_);
+            plain_weights_.pack(static_cast<const float*>(operands.inputs[1]), 0, panel, 0, plain_weights_.k_size,
+                                taps);
+            for (const Corner& corner : block.direct()) convolve_directly(operands, corner, taps, panel, accumulators);
+          }
+        },
+        panels);
   }
 
  private:

@@ -1,4 +1,4 @@
-// Elementwise loops on 8-bit types. Included once for each instruction set, so it has no guard.
+// Elementwise loops on 8- and 16-bit types. Included once for each instruction set, so it has no guard.
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
@@ -32,12 +32,52 @@ inline void narrow_to_int8(void* out, const void* const* in, int64_t count) {
   }
 }
 
+template <typename From, typename To>
+void convert_floats(void* out, const void* const* in, int64_t count) {
+  const auto* from = static_cast<const From*>(in[0]);
+  for_each_vector(count, [&](int64_t i, int64_t present)
+                             HWY_ATTR { store(load(from + i, present), static_cast<To*>(out) + i, present); });
+}
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// Elsewhere Highway emulates these conversions, and not exactly.
+
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
+
+inline void widen_half(void* out, const void* const* in, int64_t count) {
+  const auto* from = static_cast<const Half*>(in[0]);
+  auto* to = static_cast<float*>(out);
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    store(hn::PromoteTo(Floats(), hn::LoadU(Halves(), reinterpret_cast<const hwy::float16_t*>(from + i))), to + i);
+  }
+  for (; i < count; ++i) to[i] = static_cast<float>(from[i]);
+}
+
+inline void narrow_to_half(void* out, const void* const* in, int64_t count) {
+  const auto* from = static_cast<const float*>(in[0]);
+  auto* to = static_cast<Half*>(out);
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    hn::StoreU(hn::DemoteTo(Halves(), load(from + i)), Halves(), reinterpret_cast<hwy::float16_t*>(to + i));
+  }
+  for (; i < count; ++i) to[i] = Half(from[i]);
+}
+#else
+constexpr Loop widen_half = nullptr;
+constexpr Loop narrow_to_half = nullptr;
+#endif
+
 inline Loop widening_loop(DataType type) {
+  if (type == DataType::float16) return widen_half;
+  if (type == DataType::bfloat16) return convert_floats<BFloat16, float>;
   if (type == DataType::float8e4m3fn) return widen_8bit<Float8>;
   return type == DataType::int8 ? widen_8bit<int8_t> : type == DataType::uint8 ? widen_8bit<uint8_t> : nullptr;
 }
 
 inline Loop narrowing_loop(DataType type) {
+  if (type == DataType::float16) return narrow_to_half;
+  if (type == DataType::bfloat16) return convert_floats<float, BFloat16>;
   if (type == DataType::float8e4m3fn) return narrow_to_float8;
   return type == DataType::int8 || type == DataType::uint8 ? narrow_to_int8 : nullptr;
 }
@@ -76,38 +116,6 @@ inline Loop quantizing_loop(DataType type) {
 
 inline Loop dequantizing_loop(DataType type) {
   return type == DataType::int8 ? dequantize_int8<int8_t> : dequantize_int8<uint8_t>;
-}
-
-template <typename T, Function function>
-void map_int8(void* out, const void* const* in, int64_t count) {
-  const auto* a = static_cast<const T*>(in[0]);
-  const auto* b = static_cast<const T*>(in[1]);
-  for (int64_t i = 0; i < count; ++i) {
-    const int shift = std::min<int>(static_cast<uint8_t>(b[i]), 8);
-    static_cast<uint8_t*>(out)[i] = function == Function::min          ? std::min(a[i], b[i])
-                                    : function == Function::max        ? std::max(a[i], b[i])
-                                    : function == Function::bit_and    ? a[i] & b[i]
-                                    : function == Function::shift_left ? a[i] << shift
-                                                                       : a[i] >> shift;
-  }
-}
-
-template <typename T>
-Loop int8_map_loop_of(Function function) {
-  using enum Function;
-  switch (function) {
-    case min: return map_int8<T, min>;
-    case max: return map_int8<T, max>;
-    case bit_and: return map_int8<uint8_t, bit_and>;
-    case shift_left: return map_int8<uint8_t, shift_left>;
-    case shift_right: return map_int8<T, shift_right>;
-    default: return nullptr;
-  }
-}
-
-inline Loop int8_map_loop(Function function, DataType type) {
-  if (type == DataType::int8) return int8_map_loop_of<int8_t>(function);
-  return type == DataType::uint8 ? int8_map_loop_of<uint8_t>(function) : nullptr;
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -2,12 +2,9 @@
 
 #include "backends/cpu/simd/tiles.h"
 
-// The inner loops of INT8 GEMM and depthwise convolution.
+// INT8 depthwise convolution, and the epilogue of any type.
 
 namespace ingot::cpu {
-
-/// The elements of A that one dot-product instruction takes in each lane: a quad.
-constexpr int quad_bytes = 4;
 
 /// Rows of elements of any type, `stride` elements apart.
 template <typename Byte>
@@ -24,7 +21,8 @@ struct TypedRows {
   }
 };
 
-/// As `Destination`, for a quantized epilogue.
+/// As `Destination`, for a result and a residual of any type. A layer that is not quantized has no scales and no quant
+/// params, and may have no bias.
 struct QuantizedDestination {
   TypedRows<uint8_t> result;
   const Epilogue* epilogue = nullptr;
@@ -34,34 +32,26 @@ struct QuantizedDestination {
   TypedRows<const uint8_t> residual = {};
 
   QuantizedDestination from(int64_t row, int64_t column) const {
-    return {result.from(row, column), epilogue,     bias + column,
-            scales + column,          quant_params, residual.from(row, column)};
+    return {result.from(row, column),           epilogue,     bias ? bias + column : nullptr,
+            scales ? scales + column : nullptr, quant_params, residual.from(row, column)};
   }
 };
 
-/// Some rows of uint8, times one panel of int8.
-struct Int8PanelGemm {
-  std::span<const uint8_t* const> rows;
-  std::span<const RowSegment> segments;  ///< Each of whole quads.
-  /// A line of the accumulators' initial int32 values, then a line of quads for each quad of the segments. A line has
-  /// an entry for each column, padded to whole vectors.
-  const int32_t* panel = nullptr;
-  int64_t columns = 0;  ///< At most `Int8Loops::panel_width`.
-  QuantizedDestination to = {};
-  std::span<const int32_t> upcoming;  ///< Fetched into the cache meanwhile.
-};
-
-/// The instructions that multiply 8-bit integers. Both ways are exact.
-enum class Int8Multiplier { int16_pairs, vnni };
+/// Starts to fetch what the epilogue of those rows will read and write.
+inline void prefetch_rows(const QuantizedDestination& to, int64_t rows, int64_t columns) {
+  constexpr int64_t cache_line = 64;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t at = 0; at < columns * to.result.element_bytes; at += cache_line)
+      __builtin_prefetch(to.result[row] + at, 1);
+    if (to.residual.data == nullptr) continue;
+    for (int64_t at = 0; at < columns * to.residual.element_bytes; at += cache_line)
+      __builtin_prefetch(to.residual[row] + at);
+  }
+}
 
 struct Int8Loops {
-  int lanes;
-  int panel_width;
-  bool has_vnni;
-  void (*multiply)(const Int8PanelGemm& gemm, Int8Multiplier multiplier);
-  /// Copies `count` bytes with `flip` xored into each. `to` may be `from`.
-  void (*copy_flipped)(const uint8_t* from, int64_t count, uint8_t flip, uint8_t* to);
-  /// As `TileLoops::depthwise`, on int8 or uint8 rows, with the epilogue. The weights have a row for each tap.
+  /// For each row and channel, the epilogue of the sum over taps of `row[tap + channel] * weights[tap's
+  /// number][channel]`. The rows are int8 or uint8.
   void (*depthwise)(std::span<const uint8_t* const> rows, DataType type, std::span<const int64_t> taps,
                     Rows<const float> weights, int64_t channels, const QuantizedDestination& to);
   /// Applies the epilogue to `accumulators`.

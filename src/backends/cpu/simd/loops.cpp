@@ -15,6 +15,8 @@
 #include "backends/cpu/simd/8bit-inl.h"
 #include "backends/cpu/simd/math-inl.h"
 
+#include "backends/cpu/simd/library_math-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
 namespace {
@@ -47,6 +49,13 @@ HWY_INLINE Vector compute(Vector a, Vector b) {
     case Function::sigmoid: return math::sigmoid(a);
     case Function::gelu: return math::gelu(a);
     case Function::gelu_tanh: return math::gelu_tanh(a);
+    case Function::sign: return hn::IfThenElse(hn::Abs(a) > splat(0), hn::CopySign(splat(1), a), a);
+    case Function::log: return math::log(a);
+    case Function::log1p: return math::log1p(a);
+    case Function::expm1: return math::expm1(a);
+    case Function::sin: return math::sin(a);
+    case Function::cos: return math::cos(a);
+    case Function::atan: return math::atan(a);
     default: return a;
   }
 }
@@ -61,32 +70,34 @@ void map_floats(void* out, const void* const* in, int64_t count) {
   if (i < count) store(compute<function>(load(a + i, count - i), load(b + i, count - i)), result + i, count - i);
 }
 
-// Loops that mix widths are left to the compiler, which vectorises them for this instruction set.
+template <Function function, int position>
+void map_with_scalar(void* out, const void* const* in, int64_t count) {
+  auto* result = static_cast<float*>(out);
+  const auto* many = static_cast<const float*>(in[1 - position]);
+  const Vector one = splat(*static_cast<const float*>(in[position]));
+  const auto map = [&](int64_t i, int64_t present) HWY_ATTR {
+    const Vector x = load(many + i, present);
+    store(position == 0 ? compute<function>(one, x) : compute<function>(x, one), result + i, present);
+  };
+  for_each_vector(count, map);
+}
 
-template <Function function>
-void compare_floats(void* out, const void* const* in, int64_t count) {
-  const auto* a = static_cast<const float*>(in[0]);
-  const auto* b = static_cast<const float*>(in[1]);
-  for (int64_t i = 0; i < count; ++i) {
-    static_cast<int64_t*>(out)[i] = function == Function::equal  ? a[i] == b[i]
-                                    : function == Function::less ? a[i] < b[i]
-                                                                 : a[i] <= b[i];
+template <int position>
+Loop scalar_float_loop_at(Function function) {
+  using enum Function;
+  switch (function) {
+    case add: return map_with_scalar<add, position>;
+    case sub: return map_with_scalar<sub, position>;
+    case mul: return map_with_scalar<mul, position>;
+    case div: return map_with_scalar<div, position>;
+    case min: return map_with_scalar<min, position>;
+    case max: return map_with_scalar<max, position>;
+    default: return nullptr;
   }
 }
 
-void select_floats(void* out, const void* const* in, int64_t count) {
-  const auto* condition = static_cast<const int64_t*>(in[0]);
-  const auto* then = static_cast<const float*>(in[1]);
-  const auto* otherwise = static_cast<const float*>(in[2]);
-  for (int64_t i = 0; i < count; ++i) {
-    const float a = then[i];
-    const float b = otherwise[i];
-    static_cast<float*>(out)[i] = condition[i] != 0 ? a : b;
-  }
-}
-
-void float_to_double(void* out, const void* const* in, int64_t count) {
-  std::copy_n(static_cast<const float*>(in[0]), count, static_cast<double*>(out));
+Loop scalar_float_loop(Function function, int position) {
+  return position == 0 ? scalar_float_loop_at<0>(function) : scalar_float_loop_at<1>(function);
 }
 
 void add_doubles(void* out, const void* const* in, int64_t count) {
@@ -119,10 +130,13 @@ Loop float_loop(Function function) {
     case sigmoid: return map_floats<sigmoid, 1>;
     case gelu: return map_floats<gelu, 1>;
     case gelu_tanh: return map_floats<gelu_tanh, 1>;
-    case equal: return compare_floats<equal>;
-    case less: return compare_floats<less>;
-    case less_equal: return compare_floats<less_equal>;
-    case select: return select_floats;
+    case sign: return map_floats<sign, 1>;
+    case log: return map_floats<log, 1>;
+    case log1p: return map_floats<log1p, 1>;
+    case expm1: return map_floats<expm1, 1>;
+    case sin: return map_floats<sin, 1>;
+    case cos: return map_floats<cos, 1>;
+    case atan: return map_floats<atan, 1>;
     default: return nullptr;
   }
 }
@@ -164,15 +178,6 @@ LineReducer float_reducer(Reduction reduction) {
     case Reduction::product: break;
   }
   return nullptr;
-}
-
-void broadcast_words(void* out, const void* in, int64_t lines, int64_t width) {
-  for (int64_t line = 0; line < lines; ++line) {
-    uint32_t word = 0;
-    std::memcpy(&word, static_cast<const uint32_t*>(in) + line, sizeof(word));
-    const Vector repeated = hn::BitCast(Floats(), hn::Set(Words(), word));
-    for (int64_t i = 0; i < width; i += lanes) store(repeated, static_cast<float*>(out) + line * width + i, width - i);
-  }
 }
 
 /// Finishes `group` vectors side by side, so that they share the branches. Each has `count` lanes.
@@ -271,15 +276,13 @@ void softmax(Rows<float> scores, int64_t rows, int64_t count, const op::Attentio
 VectorLoops make_vector_loops() {
   return {hwy::TargetName(HWY_TARGET),
           float_loop,
+          scalar_float_loop,
           float_reducer,
           widening_loop,
           narrowing_loop,
           quantizing_loop,
           dequantizing_loop,
-          int8_map_loop,
-          float_to_double,
           add_doubles,
-          broadcast_words,
           finish,
           softmax};
 }

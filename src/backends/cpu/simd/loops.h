@@ -37,21 +37,18 @@ struct Destination {
 
 struct VectorLoops {
   const char* instruction_set;
-  /// Null for the functions that have no vector form. Booleans are int64.
+  /// Of the functions from float32 to float32. Null for those that have no vector form.
   Loop (*float_loop)(Function function);
+  /// The same for the arithmetic of two arguments, where the one at `position` is a single element.
+  Loop (*scalar_float_loop)(Function function, int position);
   LineReducer (*float_reducer)(Reduction reduction);
-  /// Between float32 and a stored int8, uint8 or float8e4m3fn, as a cast converts. Null for other types.
+  /// Between float32 and a stored int8, uint8 or narrower float, as a cast converts. Null for other types.
   Loop (*widening_loop)(DataType type);
   Loop (*narrowing_loop)(DataType type);
   /// A Quantize and a Dequantize of stored int8 or uint8, by the first elements of a float32 scale and zero point.
   Loop (*quantizing_loop)(DataType type);
   Loop (*dequantizing_loop)(DataType type);
-  /// What pooling and unpacking need, on stored int8 or uint8. Null for other functions and types.
-  Loop (*int8_map_loop)(Function function, DataType type);
-  Loop float_to_double;
   Loop add_doubles;
-  /// Repeats each of `lines` 32-bit words `width` times.
-  void (*broadcast_words)(void* out, const void* in, int64_t lines, int64_t width);
   /// Applies the epilogue to `accumulators`, which may be the result itself.
   void (*finish)(Rows<const float> accumulators, int64_t rows, int64_t columns, const Destination& to);
   /// Replaces each row of `scores`, which is padded to whole vectors, by its softmax, after the scale, the bias and the

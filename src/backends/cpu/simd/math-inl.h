@@ -49,10 +49,14 @@ HWY_INLINE Vector exp_mantissa(Vector x, Vector n) {
 HWY_INLINE Vector exp(Vector x) {
   x = at_most(at_least(x, splat(-105)), splat(89));
   const Vector n = hn::MulAdd(x, splat(log2_of_e), splat(rounder)) - splat(rounder);
+#if HWY_TARGET == HWY_AVX3
+  return Vector{_mm512_scalef_ps(exp_mantissa(x, n).raw, n.raw)};
+#else
   // Two factors reach the subnormals and infinity, which one cannot.
   const Vector half = hn::MulAdd(n, splat(0.5F), splat(rounder));
   const Vector rest = n - (half - splat(rounder)) + splat(rounder);
   return exp_mantissa(x, n) * power_of_two(half) * power_of_two(rest);
+#endif
 }
 
 /// For x <= 0. Results below 2^-126.5 become 0.

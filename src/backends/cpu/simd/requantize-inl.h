@@ -1,4 +1,4 @@
-// Quantized epilogues. Included once for each instruction set, so it has no guard.
+// Epilogues of any type. Included after math-inl.h, once for each instruction set, so it has no guard.
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
@@ -83,11 +83,68 @@ HWY_INLINE bool is_8bit_integer(DataType type) {
   return type == DataType::int8 || type == DataType::uint8;
 }
 
+/// The other usual case: a result and a residual of one float type. `vectors` of `count` lanes in each row.
+template <typename T, int vectors>
+HWY_INLINE void float_strip(Rows<const float> accumulators, int64_t rows, int64_t count, const QuantizedDestination to,
+                            const Epilogue epilogue) {
+  using Kind = Activation::Kind;
+  Vector scales[vectors];
+  Vector bias[vectors];
+  for (int v = 0; v < vectors; ++v) {
+    scales[v] = to.scales != nullptr ? load(to.scales + v * lanes, count) : splat(1);
+    bias[v] = to.bias != nullptr ? load(to.bias + v * lanes, count) : splat(0);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    Vector x[vectors];
+    const auto each = [&](const auto& change) HWY_ATTR {
+#pragma GCC unroll 4
+      for (int v = 0; v < vectors; ++v) x[v] = change(v);
+    };
+    const auto with_residual = [&](int v) HWY_ATTR {
+      return x[v] + load(reinterpret_cast<const T*>(to.residual.data) + row * to.residual.stride + v * lanes, count);
+    };
+    each([&](int v) HWY_ATTR { return hn::MulAdd(load(accumulators[row] + v * lanes, count), scales[v], bias[v]); });
+    if (epilogue.residual == Epilogue::Residual::before_activation) each(with_residual);
+    const Activation& how = epilogue.activation;
+    switch (how.kind) {
+      case Kind::relu: each([&](int v) HWY_ATTR { return math::activate<Kind::relu>(x[v], how); }); break;
+      case Kind::leaky_relu: each([&](int v) HWY_ATTR { return math::activate<Kind::leaky_relu>(x[v], how); }); break;
+      case Kind::clip: each([&](int v) HWY_ATTR { return math::activate<Kind::clip>(x[v], how); }); break;
+      case Kind::hard_swish: each([&](int v) HWY_ATTR { return math::activate<Kind::hard_swish>(x[v], how); }); break;
+      case Kind::silu: each([&](int v) HWY_ATTR { return math::activate<Kind::silu>(x[v], how); }); break;
+      case Kind::gelu: each([&](int v) HWY_ATTR { return math::activate<Kind::gelu>(x[v], how); }); break;
+      default: break;
+    }
+    if (epilogue.residual == Epilogue::Residual::after_activation) each(with_residual);
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; ++v) {
+      store(x[v], reinterpret_cast<T*>(to.result.data) + row * to.result.stride + v * lanes, count);
+    }
+  }
+}
+
+template <typename T>
+HWY_FLATTEN void to_floats(Rows<const float> accumulators, int64_t rows, int64_t columns,
+                           const QuantizedDestination& to) {
+  int64_t i = 0;
+  for (; i + strip <= columns; i += strip) {
+    float_strip<T, strip_vectors>(accumulators.from(0, i), rows, lanes, to.from(0, i), *to.epilogue);
+  }
+  for (; i < columns; i += lanes)
+    float_strip<T, 1>(accumulators.from(0, i), rows, columns - i, to.from(0, i), *to.epilogue);
+}
+
+/// The quant params of a layer that has none.
+constexpr float identity_params[Epilogue::quant_param_count] = {1, 0, 1, 0};
+
 /// At most a strip of one row of the residual, dequantised.
 inline void read_residual(const QuantizedDestination& to, int64_t row, int64_t count, float* reals) {
   const DataType type = to.residual.type;
   const uint8_t* stored = to.residual[row];
-  if (!is_8bit_integer(type) && type != DataType::float32) {
+  if (const Loop widen = is_8bit_integer(type) ? nullptr : vector_loops().widening_loop(type)) {
+    const void* source = stored;
+    widen(reals, &source, count);
+  } else if (!is_8bit_integer(type) && type != DataType::float32) {
     for (int64_t i = 0; i < count; ++i) reals[i] = static_cast<float>(load_scalar(type, stored, i).real());
   }
   const float* floats = type == DataType::float32 ? reinterpret_cast<const float*>(stored) : reals;
@@ -135,8 +192,8 @@ inline void through_floats(Rows<const float> accumulators, int64_t rows, int64_t
       const QuantizedDestination tile = to.from(first, column);
       for (int64_t row = 0; row < present; ++row) {
         for (int64_t i = 0; i < count; i += lanes) {
-          store(load(accumulators[first + row] + column + i, count - i) * load(tile.scales + i, count - i),
-                reals[row] + i);
+          const Vector scales = tile.scales != nullptr ? load(tile.scales + i, count - i) : splat(1);
+          store(load(accumulators[first + row] + column + i, count - i) * scales, reals[row] + i);
         }
         if (tile.residual.data != nullptr) read_residual(tile, row, count, residuals[row]);
       }
@@ -158,7 +215,15 @@ inline void finish(Rows<const float> accumulators, int64_t rows, int64_t columns
     if (to.residual.type == DataType::int8) return clip_to_int8<int8_t>(accumulators, rows, columns, to);
     if (to.residual.type == DataType::uint8) return clip_to_int8<uint8_t>(accumulators, rows, columns, to);
   }
-  through_floats(accumulators, rows, columns, to);
+  QuantizedDestination complete = to;
+  if (to.quant_params == nullptr) complete.quant_params = identity_params;
+  const bool is_plain =
+      std::ranges::equal(identity_params, std::span(complete.quant_params, Epilogue::quant_param_count)) &&
+      (!epilogue.has_residual() || to.residual.type == to.result.type) && kind != sigmoid && kind != tanh &&
+      kind != gelu_tanh;
+  if (is_plain && to.result.type == DataType::float32) return to_floats<float>(accumulators, rows, columns, to);
+  if (is_plain && to.result.type == DataType::bfloat16) return to_floats<BFloat16>(accumulators, rows, columns, to);
+  through_floats(accumulators, rows, columns, complete);
 }
 
 }  // namespace requantize

@@ -12,6 +12,7 @@
 #include "backends/cpu/simd/vectors-inl.h"
 
 #include "backends/cpu/simd/math-inl.h"
+#include "backends/cpu/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
@@ -161,39 +162,6 @@ void multiply(const PanelGemm& gemm) {
   multiply_run(gemm, height, {in_taller_tiles, rows, upcoming, step});
 }
 
-constexpr int quad = 4;
-
-#if HWY_TARGET == HWY_SCALAR
-void transpose_quads(Rows<const float> from, int64_t /*present*/, Rows<float> to) {
-  for (int k = 0; k < quad; ++k) *to[k] = from.data[k];
-}
-#else
-/// Four floats from each of the rows `first`, `first + 4` and so on. Rows from `present` on repeat the last one.
-template <typename Tag>
-HWY_INLINE hn::Vec<Tag> load_quads(Tag tag, Rows<const float> from, int64_t first, int64_t present) {
-  if constexpr (hn::MaxLanes(Tag()) == quad) {
-    return hn::LoadU(tag, from[std::min(first, present - 1)]);
-  } else {
-    const hn::Half<Tag> half;
-    return hn::Combine(tag, load_quads(half, from, first + hn::MaxLanes(half), present),
-                       load_quads(half, from, first, present));
-  }
-}
-
-/// Turns four floats from each of `lanes` rows into four vectors.
-HWY_INLINE void transpose_quads(Rows<const float> from, int64_t present, Rows<float> to) {
-  const Floats tag;
-  Vector x[quad];
-  for (int i = 0; i < quad; ++i) x[i] = load_quads(tag, from, i, present);
-  const Vector low[] = {hn::InterleaveLower(tag, x[0], x[2]), hn::InterleaveLower(tag, x[1], x[3])};
-  const Vector high[] = {hn::InterleaveUpper(tag, x[0], x[2]), hn::InterleaveUpper(tag, x[1], x[3])};
-  store(hn::InterleaveLower(tag, low[0], low[1]), to[0]);
-  store(hn::InterleaveUpper(tag, low[0], low[1]), to[1]);
-  store(hn::InterleaveLower(tag, high[0], high[1]), to[2]);
-  store(hn::InterleaveUpper(tag, high[0], high[1]), to[3]);
-}
-#endif
-
 void pack(float* panel, const float* b, int64_t k_stride, int64_t column_stride, int64_t k_size, int64_t columns) {
   const int64_t width = round_up(columns, lanes);
   if (column_stride == 1) {
@@ -210,7 +178,7 @@ void pack(float* panel, const float* b, int64_t k_stride, int64_t column_stride,
     int64_t k = 0;
     if (k_stride == 1) {
       for (; k + quad <= k_size; k += quad) {
-        transpose_quads({corner + k, column_stride}, present, {panel + k * width + n, width});
+        transpose_quads({corner + k, column_stride}, present, {panel + k * width + n, width}, lanes);
       }
     }
     for (; k < k_size; ++k) {
@@ -221,35 +189,10 @@ void pack(float* panel, const float* b, int64_t k_stride, int64_t column_stride,
   }
 }
 
-template <int count>
-HWY_INLINE void depthwise_rows(const float* const* rows, std::span<const int64_t> taps, const float* weights,
-                               int64_t channels, Rows<float> result) {
-  for (int64_t c = 0; c < channels; c += lanes) {
-    Vector accumulators[count];
-    for (int r = 0; r < count; ++r) accumulators[r] = splat(0);
-    for (size_t tap = 0; tap < taps.size(); ++tap) {
-      const Vector weight = load(weights + tap * channels + c, channels - c);
-      for (int r = 0; r < count; ++r) {
-        accumulators[r] = hn::MulAdd(load(rows[r] + taps[tap] + c, channels - c), weight, accumulators[r]);
-      }
-    }
-    for (int r = 0; r < count; ++r) store(accumulators[r], result[r] + c, channels - c);
-  }
-}
-
-void depthwise(std::span<const float* const> rows, std::span<const int64_t> taps, const float* weights,
-               int64_t channels, Rows<float> accumulators) {
-  size_t row = 0;
-  for (; row + tile_rows <= rows.size(); row += tile_rows) {
-    depthwise_rows<tile_rows>(&rows[row], taps, weights, channels, accumulators.from(row, 0));
-  }
-  for (; row < rows.size(); ++row) depthwise_rows<1>(&rows[row], taps, weights, channels, accumulators.from(row, 0));
-}
-
 }  // namespace
 
 TileLoops make_tile_loops() {
-  return {lanes, panel_width, multiply, pack, depthwise};
+  return {lanes, panel_width, multiply, pack};
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/simd/loops.h"
 
-// The inner loops of fp32 GEMM and depthwise convolution.
+// The inner loops of fp32 GEMM.
 
 namespace ingot::cpu {
 
@@ -34,9 +34,6 @@ struct TileLoops {
   void (*multiply)(const PanelGemm& gemm);
   /// Lays out `k_size` rows of at most `panel_width` columns as a panel.
   void (*pack)(float* panel, const float* b, int64_t k_stride, int64_t column_stride, int64_t k_size, int64_t columns);
-  /// For each row and channel, the sum over taps of `row[tap + channel] * weights[tap's number][channel]`.
-  void (*depthwise)(std::span<const float* const> rows, std::span<const int64_t> taps, const float* weights,
-                    int64_t channels, Rows<float> accumulators);
 };
 
 const TileLoops& tile_loops();

@@ -1,10 +1,12 @@
-// Vector loads and stores of fp32 and INT8. Included once for each instruction set, so it has
+// Vector loads and stores of fp32, bf16 and INT8. Included once for each instruction set, so it has
 // no guard.
 
 #include <algorithm>
 #include <cstring>
 
 #include <hwy/highway.h>
+
+#include "base/half.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
@@ -55,6 +57,56 @@ HWY_INLINE void store(Vector value, float* to, int64_t count) {
 
 using Integers = hn::RebindToSigned<Floats>;
 using IntVector = hn::Vec<Integers>;
+
+/// As `load`, without a branch where there are masks.
+HWY_INLINE Vector load_masked(const float* from, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  return load(from, count);
+#else
+  return hn::MaskedLoad(hn::FirstN(Floats(), std::min<int64_t>(count, lanes)), Floats(), from);
+#endif
+}
+
+using Shorts = hn::Rebind<uint16_t, Floats>;
+
+HWY_INLINE Vector from_bfloat16(hn::Vec<Shorts> bits) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(Words(), bits)));
+}
+
+HWY_INLINE Vector load_masked(const BFloat16* from, int64_t count) {
+  const auto* bits = reinterpret_cast<const uint16_t*>(from);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  if (HWY_LIKELY(count >= lanes)) return from_bfloat16(hn::LoadU(Shorts(), bits));
+  uint16_t part[lanes] = {};
+  std::memcpy(part, bits, count * sizeof(BFloat16));
+  return from_bfloat16(hn::LoadU(Shorts(), part));
+#else
+  return from_bfloat16(hn::MaskedLoad(hn::FirstN(Shorts(), std::min<int64_t>(count, lanes)), Shorts(), bits));
+#endif
+}
+
+HWY_INLINE Vector load(const BFloat16* from, int64_t count) {
+  if (HWY_LIKELY(count >= lanes)) return from_bfloat16(hn::LoadU(Shorts(), reinterpret_cast<const uint16_t*>(from)));
+  return load_masked(from, count);
+}
+
+/// Rounds as `BFloat16` does.
+HWY_INLINE void store(Vector value, BFloat16* to, int64_t count) {
+  const auto word = hn::BitCast(Words(), value);
+  const auto rounded = word + hn::Set(Words(), 0x7fff) + hn::And(hn::ShiftRight<16>(word), hn::Set(Words(), 1));
+  const auto quiet = hn::Or(word, hn::Set(Words(), 0x400000));
+  const auto upper = hn::ShiftRight<16>(hn::IfThenElse(hn::RebindMask(Words(), hn::IsNaN(value)), quiet, rounded));
+  const auto narrow = hn::TruncateTo(Shorts(), upper);
+  auto* bits = reinterpret_cast<uint16_t*>(to);
+  if (HWY_LIKELY(count >= lanes)) return hn::StoreU(narrow, Shorts(), bits);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  uint16_t part[lanes];
+  hn::StoreU(narrow, Shorts(), part);
+  std::memcpy(bits, part, count * sizeof(BFloat16));
+#else
+  hn::BlendedStore(narrow, hn::FirstN(Shorts(), count), Shorts(), bits);
+#endif
+}
 
 /// The first `count` lanes, as floats.
 template <typename Int8>

@@ -1,0 +1,148 @@
+// MatMul and Conv of 8-bit integers or of bf16. As in fp32, a task takes one block of rows through one panel.
+
+#include <array>
+
+#include "backends/cpu/routines/dot_panels.h"
+#include "backends/cpu/routines/result.h"
+#include "backends/cpu/routines/routines.h"
+#include "backends/cpu/routines/windows.h"
+#include "base/data_type.h"
+#include "base/shape.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr int64_t most_dot_rows = 48 * tile_rows;
+
+/// The instructions need an unsigned A. Flipping an int8's top bit adds this offset, which the panels cancel.
+uint8_t offset_of_elements(const Step& step) {
+  return step.inputs[0].element == DataType::int8 ? 0x80 : 0;
+}
+
+/// How far apart the rows of a packed copy of A lie, or 0 if A is read in place. AMX needs evenly spaced rows, and
+/// the others unsigned elements and whole quads. An odd number of cache lines spreads the rows over the cache's sets.
+int64_t packed_row_stride(const Step& step, const Sizes& sizes, const DotPanels& panels, Multiplier multiplier) {
+  const Expr& tap_length = step.inputs[std::holds_alternative<op::Conv>(step.work) ? 1 : 0].shape.back();
+  const bool has_whole_quads = evaluate(tap_length, sizes) * size_of(step.inputs[0].element) % quad_bytes == 0;
+  if (!is_amx(multiplier) && offset_of_elements(step) == 0 && has_whole_quads) return 0;
+  return (ceil_div(panels.k_bytes(), 64) | 1) * 64;
+}
+
+RowBlocks::Tiling tiling_for(Multiplier multiplier, int64_t packed_stride) {
+  constexpr int64_t packed_bytes_in_l2 = 384 << 10;
+  const int64_t fitting = packed_stride == 0 ? most_dot_rows : packed_bytes_in_l2 / packed_stride;
+  const int64_t most_rows = std::clamp<int64_t>(fitting, 4 * amx_rows, most_dot_rows);
+  if (!is_amx(multiplier)) return {most_rows};
+  return {.most_rows = most_rows, .rows_per_tile = amx_rows, .tiles_per_fetch = 8, .has_whole_tiles = true};
+}
+
+double cycles_for(const ResultMatrices& result, const DotPanels& panels, Multiplier multiplier) {
+  // The extra rows count the time to load the panels, which dominates if there are few.
+  const auto sums = static_cast<double>(result.batches() * (result.rows() + 4 * tile_rows) * result.columns());
+  return sums * (0.25 + static_cast<double>(panels.k_bytes()) / (is_amx(multiplier) ? 512 : 128));
+}
+
+class DotGemmLaunch final : public Launch {
+ public:
+  DotGemmLaunch(const Step& step, const DotPanels& panels, Multiplier multiplier, CpuQueue& queue, const Sizes& sizes)
+      : panels_(panels),
+        multiplier_(multiplier),
+        flip_(offset_of_elements(step)),
+        packed_stride_(packed_row_stride(step, sizes, panels, multiplier)),
+        result_(step, sizes),
+        team_(queue.team_for(cycles_for(result_, panels, multiplier))),
+        row_blocks_(result_.rows(), tiling_for(multiplier, packed_stride_), result_.batches() * panels.count(),
+                    team_.size()),
+        left_(step, sizes, row_blocks_),
+        segments_(left_.segments()) {
+    const auto element_bytes = static_cast<int64_t>(size_of(step.inputs[0].element));
+    for (RowSegment& segment : segments_) segment = {segment.offset * element_bytes, segment.length * element_bytes};
+    per_thread_.add(left_.band_elements() * element_bytes);
+    packed_offset_ = per_thread_.add(row_blocks_.most_rows() * packed_stride_);
+  }
+
+  size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
+
+  void run(const Operands& operands) override {
+    const auto run_share = [&](Share share) {
+      takes_bf16(multiplier_) ? run_share_of<uint16_t>(operands, share) : run_share_of<uint8_t>(operands, share);
+    };
+    team_.share_out(result_.batches() * row_blocks_.count() * panels_.count(), run_share,
+                    packed_stride_ != 0 ? panels_.count() : 1);
+  }
+
+ private:
+  template <typename Element>
+  void run_share_of(const Operands& operands, Share share) const {
+    auto* band = part_at<Element>(operands.workspace, share.thread * per_thread_.bytes());
+    const int64_t panels = panels_.count();
+    const auto block_of = [&](int64_t task) { return task / panels / result_.batches(); };
+    Windows::Reader<Element> left(left_, operands.inputs[0], band, row_blocks_.first_row(block_of(share.end - 1) + 1));
+    const RowSegment packed_row = {0, panels_.k_bytes()};
+    const std::span segments = packed_stride_ != 0 ? std::span(&packed_row, 1) : std::span(segments_);
+    std::array<const Element*, most_dot_rows> elements;
+    std::array<const uint8_t*, most_dot_rows> addresses;
+    for (int64_t task = share.begin; task < share.end; ++task) {
+      const int64_t panel = task % panels;
+      const int64_t batch = task / panels % result_.batches();
+      const int64_t first_row = row_blocks_.first_row(block_of(task));
+      const std::span rows(addresses.data(), row_blocks_.rows_in(block_of(task)));
+      if (panel == 0 || task == share.begin) {
+        left.locate(batch, first_row, {elements.data(), rows.size()});
+        for (size_t row = 0; row < rows.size(); ++row) rows[row] = reinterpret_cast<const uint8_t*>(elements[row]);
+        if (packed_stride_ != 0) pack(rows, {part_at<uint8_t>(band, packed_offset_), packed_stride_});
+      }
+      const QuantizedDestination to = result_.quantized_destination(operands, batch);
+      dot_loops().multiply(
+          {rows, segments, panels_.panel(batch, panel), panels_.columns_in(panel),
+           to.from(first_row, panels_.first_column(panel)), panels_.after(batch, panel), packed_stride_},
+          multiplier_);
+    }
+  }
+
+  /// Points the rows at their packed copy.
+  void pack(std::span<const uint8_t*> rows, Rows<uint8_t> copy) const {
+    dot_loops().pack_rows(rows, segments_, flip_, panels_.k_bytes(), copy);
+    for (int64_t row = 0; row < std::ssize(rows); ++row) rows[row] = copy[row];
+  }
+
+  const DotPanels& panels_;
+  Multiplier multiplier_;
+  uint8_t flip_;
+  int64_t packed_stride_;
+  ResultMatrices result_;
+  Team team_;
+  RowBlocks row_blocks_;
+  Windows left_;
+  std::vector<RowSegment> segments_;
+  WorkspaceLayout per_thread_;
+  size_t packed_offset_ = 0;
+};
+
+class DotGemmRoutine final : public Routine {
+ public:
+  DotGemmRoutine(const LoadRequest& request, Multiplier multiplier)
+      : step_(with_shared_matrix(request.step)),
+        multiplier_(multiplier),
+        panels_(right_operand(step_, {}), multiplier, request.constants[1], offset_of_elements(step_)) {}
+
+  std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
+    return std::make_unique<DotGemmLaunch>(step_, panels_, multiplier_, CpuQueue::of(queue), sizes);
+  }
+
+ private:
+  Step step_;
+  Multiplier multiplier_;
+  DotPanels panels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> load_dot_gemm(const LoadRequest& request, Multiplier multiplier) {
+  // The system may refuse AMX to this process. Every processor that has it has the vector instructions too.
+  if (is_amx(multiplier) && !may_use_amx())
+    multiplier = takes_bf16(multiplier) ? Multiplier::bf16_pairs : Multiplier::vnni;
+  return std::make_unique<DotGemmRoutine>(request, multiplier);
+}
+
+}  // namespace ingot::cpu
