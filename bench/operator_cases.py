@@ -64,6 +64,8 @@ IMAGE = real(1, 64, 80, 80)
 MASK = TOKENS > 0
 DOUBLING = {"s": floats(1, 1, 2, 2)}
 CHANNELS = {"s": weight(64), "b": weight(64)}
+# No biases, one layer, no dropout, not training, one direction, time first.
+ONE_LAYER = (False, 1, 0.0, False, False, False)
 GRID = uniform(-1, 1, 1, 80, 80, 2)
 
 # fmt: off
@@ -208,16 +210,17 @@ CASES = {
     "quantize": Case("y = QuantizeLinear(x0, s, z)", [TOKENS], None, {"s": floats(0.02)[0], "z": octets(1)[0]}),
     "dequantize": Case("y = DequantizeLinear(x0, s, z)", [octets(512, 768)], None,
                        {"s": floats(0.02)[0], "z": octets(1)[0]}),
-    "dynamic_int8": Case("q, s, z = DynamicQuantizeLinear(x0) i = MatMulInteger(q, w, z) f = Cast <to=1> (i) y = Mul(f, s)",
+    "dynamic_int8": Case("q, s, z = DynamicQuantizeLinear(x0) i = MatMulInteger(q, w, z) "
+                         "f = Cast <to=1> (i) y = Mul(f, s)",
                          [real(128, 384)], None, {"w": octets(384, 1536).view(np.int8)}),
     "conv_integer": Case("y = ConvInteger <pads=[1,1], strides=[2]> (x0, w, z, z)", [octets(1, 384, 500)], None,
                          {"w": octets(384, 384, 3), "z": np.array(128, np.uint8)}),
     # Sequences and signals.
     "lstm": Case("y = LSTM <hidden_size=256> (x0, w, u)", [real(200, 1, 80)],
-                 lambda t, x, w, u: t.lstm(x, [x.new_zeros(1, 1, 256)] * 2, [w[0], u[0]], False, 1, 0.0, False, False, False),
+                 lambda t, x, w, u: t.lstm(x, [x.new_zeros(1, 1, 256)] * 2, [w[0], u[0]], *ONE_LAYER),
                  {"w": weight(1, 1024, 80), "u": weight(1, 1024, 256)}),
     "gru": Case("y = GRU <hidden_size=256, linear_before_reset=1> (x0, w, u)", [real(100, 8, 80)],
-                lambda t, x, w, u: t.gru(x, x.new_zeros(1, 8, 256), [w[0], u[0]], False, 1, 0.0, False, False, False),
+                lambda t, x, w, u: t.gru(x, x.new_zeros(1, 8, 256), [w[0], u[0]], *ONE_LAYER),
                 {"w": weight(1, 768, 80), "u": weight(1, 768, 256)}),
     "dft": Case("y = DFT(x0)", [real(1, 4000, 1)], lambda t, x: t.fft.fft(x[..., 0])),
     "stft": Case("y = STFT(x0, h, w)", [real(1, 48_000, 1)],

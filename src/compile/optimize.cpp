@@ -116,6 +116,8 @@ constexpr auto pipeline = std::to_array<Pass>({
     // Calibration measured what a layer reads after the scale and shift of a normalisation.
     {"quantize_layers", quantize_layers, is_calibrated},
     {"expand_transposed_convs", on<expand_transposed_convs, op::Conv>, is_cpu},
+    {"project_before_upsampling", on<project_before_upsampling, op::Concat>, is_cpu},
+    {"reduce_by_stages", on<reduce_by_stages, op::Reduce>, is_cpu},
     // On a CPU it would cost a copy of the weights, and gain nothing.
     {"fold_norm_scales", on<fold_norm_scales, op::Normalize>, is_cuda},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},

@@ -35,6 +35,10 @@ Graph multiply_patches(const Graph& graph);
 Graph subpixel_convolutions(const Graph& graph);
 /// Turns a transposed Conv into a MatMul and a sum over taps.
 Graph expand_transposed_convs(const Graph& graph);
+/// Where a 1x1 Conv reads upsampled channels among others, multiplies those before they are upsampled.
+Graph project_before_upsampling(const Graph& graph);
+/// Splits a Reduce that keeps only a few channels, so that most of its work has long rows.
+Graph reduce_by_stages(const Graph& graph);
 /// Computes each node with its axes in the order in which its input lies in memory, so that transposes cancel.
 Graph sink_transposes(const Graph& graph);
 /// Moves a permutation of a MatMul's output rows to its input, where it cancels another.

@@ -24,22 +24,6 @@ struct Band {
   int64_t line_step = 0;
 };
 
-/// A gather has little to gain from vectors, and on many processors loses by their gather instructions.
-template <size_t bytes>
-void gather_line(std::byte* __restrict to, const std::byte* input, int64_t base, const int64_t* offsets,
-                 const uint8_t* mask, int64_t count) {
-  if (mask == nullptr) {
-    input += base * static_cast<int64_t>(bytes);
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * bytes, input + offsets[i] * int64_t{bytes}, bytes);
-    return;
-  }
-  std::memset(to, 0, count * bytes);
-  for (int64_t i = 0; i < count; ++i) {
-    if (mask[i] != 0) std::memcpy(to + i * bytes, input + (base + offsets[i]) * int64_t{bytes}, bytes);
-  }
-}
-
 class Machine {
  public:
   Machine(const BlockProgram& program, const Operands& operands, int thread)
@@ -175,6 +159,13 @@ class Machine {
     return lanes.begin < lanes.end ? lanes : Interval{};
   }
 
+  /// Whether bands would be short, to judge by the first lines.
+  bool starts_unevenly(Linear offset) const {
+    if (lines_ < 4 || views_[offset.base].line_step != 1) return false;
+    const auto* base = line_of<int64_t>(offset.base, 0);
+    return base[1] - base[0] != base[2] - base[1] || base[2] - base[1] != base[3] - base[2] || base[1] == base[0];
+  }
+
   /// The first line after `first`, up to `end`, that one of the bounds may cut differently.
   int64_t end_of_equal_cuts(const Bounds& bounds, int64_t first, int64_t end) const {
     for (const Linear& bound : bounds) {
@@ -258,10 +249,16 @@ class Machine {
     const int64_t stride = read.offset.stride;
     const bool is_plain = read.bounds.empty() && (stride == 1 || !operation_->form.by_lane);
     if (is_plain && !result_->is_stored && use_as_result(input, read.offset)) return;
-    for_each_band(read.offset, read.bounds, [&](const Band& band) {
+    const bool is_scattered = stride == 1 && starts_unevenly(read.offset);
+    for_each_band(is_scattered ? Linear() : read.offset, read.bounds, [&](const Band& band) {
       const auto [begin, end] = band.lanes;
       take({&read.outside.bits}, band, {0, begin});
-      if (begin < end) take({input + (band.start + begin * stride) * bytes_, band.line_step, stride}, band, band.lanes);
+      if (begin < end && is_scattered) {
+        loops_.gather_lines({result_->at(band.first, begin), result_->line_step, 1}, input, first_lane_ + begin,
+                            line_of<int64_t>(read.offset.base, band.first), band.lines, end - begin, bytes_);
+      } else if (begin < end) {
+        take({input + (band.start + begin * stride) * bytes_, band.line_step, stride}, band, band.lanes);
+      }
       take({&read.outside.bits}, band, {end, width_});
     });
   }
@@ -277,10 +274,7 @@ class Machine {
 
   void execute(const block::Gather& gather) {
     const auto* input = static_cast<const std::byte*>(operands_.inputs[gather.input]);
-    const auto gather_one = bytes_ == 1   ? gather_line<1>
-                            : bytes_ == 2 ? gather_line<2>
-                            : bytes_ == 4 ? gather_line<4>
-                                          : gather_line<8>;
+    const GatherLoop gather_one = loops_.gather_loop(bytes_);
     for (int64_t line = 0; line < lines_; ++line) {
       gather_one(result_->at(line, 0), input, base_of({gather.base}, line), line_of<int64_t>(gather.offsets, line),
                  line_of<uint8_t>(gather.mask, line), width_);

@@ -13,7 +13,10 @@ int64_t MatrixLayout::panel_count() const {
 }
 
 int64_t MatrixLayout::first_column(int64_t panel) const {
-  return std::min(columns, panel * tile_loops().panel_width);
+  const int64_t lanes = tile_loops().lanes, width = tile_loops().panel_width, start = panel * width;
+  // A panel of one vector cannot keep the multipliers busy, so the last takes another from the one before it.
+  const bool is_thin = panel > 0 && start < columns && columns - start <= lanes && width > 2 * lanes;
+  return std::min(columns, is_thin ? start - lanes : start);
 }
 
 int64_t MatrixLayout::columns_in(int64_t panel) const {

@@ -66,6 +66,14 @@ inline void transpose(Rows<float> to, Rows<const float> from, int64_t rows, int6
   }
 }
 
+/// Three planes as the pixels of an image.
+template <typename T>
+HWY_INLINE void interleave(T* __restrict to, const T* __restrict from, int64_t plane_step, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    for (int plane = 0; plane < 3; ++plane) to[3 * i + plane] = from[plane * plane_step + i];
+  }
+}
+
 template <typename T>
 void copy_words(Target target, Source source, int64_t lines, int64_t width) {
   // The lanes run where the target is contiguous, unless they would be very few.
@@ -84,6 +92,10 @@ void copy_words(Target target, Source source, int64_t lines, int64_t width) {
     for (int64_t line = first; line < lines; ++line)
       copy_line(to + line * target.line_step, from + line * source.line_step);
   };
+  if constexpr (sizeof(T) == 2 || sizeof(T) == 4) {
+    const bool makes_pixels = lines == 3 && target.lane_step == 3 && target.line_step == 1 && source.lane_step == 1;
+    if (makes_pixels) return interleave(to, from, source.line_step, width);
+  }
   int64_t done = 0;
   if (target.lane_step == 1) {
     switch (source.lane_step) {
@@ -107,6 +119,66 @@ void copy_words(Target target, Source source, int64_t lines, int64_t width) {
     }
   }
   each_line(done, [&](T* a, const T* b) HWY_ATTR { copy_one_by_one(a, target.lane_step, b, source.lane_step, width); });
+}
+
+template <typename T>
+HWY_INLINE void gather_one_by_one(T* __restrict to, const T* input, int64_t base, const int64_t* offsets,
+                                  int64_t count) {
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i, input + base + offsets[i], sizeof(T));
+}
+
+#if HWY_TARGET == HWY_AVX3
+/// Gathers a vector by a shuffle, if its offsets all lie between those of its ends, and those are near each other.
+HWY_INLINE bool gather_nearby(void* to, const float* input, const int64_t* offsets) {
+  const int64_t low = std::min(offsets[0], offsets[lanes - 1]),
+                span = std::max(offsets[0], offsets[lanes - 1]) - low + 1;
+  if (span > 2 * lanes) return false;
+  const __m512i first = _mm512_sub_epi64(_mm512_loadu_si512(offsets), _mm512_set1_epi64(low));
+  const __m512i second = _mm512_sub_epi64(_mm512_loadu_si512(offsets + lanes / 2), _mm512_set1_epi64(low));
+  if (_mm512_cmpge_epu64_mask(_mm512_max_epu64(first, second), _mm512_set1_epi64(span)) != 0) return false;
+  const IntVector places = hn::ConcatEven(Integers(), IntVector{second}, IntVector{first});
+  const Vector upper = load_masked(input + low + lanes, std::max<int64_t>(span - lanes, 0));
+  _mm512_storeu_ps(to, _mm512_permutex2var_ps(load_masked(input + low, span).raw, places.raw, upper.raw));
+  return true;
+}
+#endif
+
+/// On many processors the gather instructions are slower than plain loads.
+template <typename T>
+void gather_words(void* out, const void* in, int64_t base, const int64_t* offsets, const uint8_t* mask, int64_t count) {
+  auto* to = static_cast<T*>(out);
+  const auto* input = static_cast<const T*>(in);
+  if (mask != nullptr) {
+    std::memset(to, 0, count * sizeof(T));
+    for (int64_t i = 0; i < count; ++i) {
+      if (mask[i] != 0) std::memcpy(to + i, input + (base + offsets[i]), sizeof(T));
+    }
+    return;
+  }
+  int64_t i = 0;
+#if HWY_TARGET == HWY_AVX3
+  // Resizing and padding stay nearby. Scattered offsets soon show themselves.
+  for (int misses = 0; sizeof(T) == sizeof(float) && misses < 2 && i + lanes <= count; i += lanes) {
+    if (gather_nearby(to + i, static_cast<const float*>(in) + base, offsets + i)) continue;
+    gather_one_by_one(to + i, input, base, offsets + i, lanes);
+    ++misses;
+  }
+#endif
+  gather_one_by_one(to + i, input, base, offsets + i, count - i);
+}
+
+inline GatherLoop gather_loop(int element_bytes) {
+  if (element_bytes <= 2) return element_bytes == 1 ? gather_words<uint8_t> : gather_words<uint16_t>;
+  return element_bytes == 4 ? gather_words<uint32_t> : gather_words<uint64_t>;
+}
+
+inline void gather_lines(Target to, const void* in, int64_t base, const int64_t* starts, int64_t lines, int64_t width,
+                         int element_bytes) {
+  for (int64_t line = 0; line < lines; ++line) {
+    copy_run(static_cast<uint8_t*>(to.data) + line * to.line_step * element_bytes,
+             static_cast<const uint8_t*>(in) + (base + starts[line]) * element_bytes, width * element_bytes);
+  }
 }
 
 inline void copy(Target to, Source from, int64_t lines, int64_t width, int element_bytes) {

@@ -210,7 +210,8 @@ bool overflows_half(const float* values, int64_t count) {
 }  // namespace
 
 ElementLoops make_element_loops() {
-  return {function_loop, conversion_loop, reducer, moves::copy, ramp, check_range, overflows_half};
+  return {function_loop, conversion_loop, reducer,       moves::copy, moves::gather_loop, moves::gather_lines,
+          ramp,          check_range,     overflows_half};
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -17,6 +17,10 @@ struct Strides2D {
 using Source = Strides2D<const void>;
 using Target = Strides2D<void>;
 
+/// `out[i] = in[base + offsets[i]]`, or 0 where there is a mask and it is 0.
+using GatherLoop = void (*)(void* out, const void* in, int64_t base, const int64_t* offsets, const uint8_t* mask,
+                            int64_t count);
+
 struct ElementLoops {
   // Each of these three is null where there is no vector form.
 
@@ -29,6 +33,10 @@ struct ElementLoops {
 
   /// Copies, and so also fills, broadcasts and transposes.
   void (*copy)(Target to, Source from, int64_t lines, int64_t width, int element_bytes);
+  GatherLoop (*gather_loop)(int element_bytes);
+  /// Copies to each line the run of elements from `in[base + starts[line]]` on.
+  void (*gather_lines)(Target to, const void* in, int64_t base, const int64_t* starts, int64_t lines, int64_t width,
+                       int element_bytes);
   /// `start + stride * i`, which wraps.
   void (*ramp)(uint64_t* out, uint64_t start, uint64_t stride, int64_t count);
   /// As `kernel::Subscript`, for (int64 values, int64 extents, mask or null). Returns whether that is a fault.

@@ -180,22 +180,24 @@ LineReducer float_reducer(Reduction reduction) {
   return nullptr;
 }
 
-/// Finishes `group` vectors side by side, so that they share the branches. Each has `count` lanes.
-template <Activation::Kind kind, int group>
-HWY_INLINE void finish_group(const float* accumulators, const Destination& to, int64_t row, int64_t column,
+/// Finishes `group` vectors together, so that they share the branches and hide each other's latency. They lie side by
+/// side, or one above the other if `is_column`. Each has `count` lanes.
+template <Activation::Kind kind, int group, bool is_column>
+HWY_INLINE void finish_group(Rows<const float> accumulators, const Destination& to, int64_t row, int64_t column,
                              int64_t count) {
   const Epilogue& epilogue = *to.epilogue;
+  const auto at = [&](auto rows, int g) { return is_column ? rows[row + g] + column : rows[row] + column + g * lanes; };
   Vector x[group];
-  const auto add = [&](const float* terms) HWY_ATTR {
-    for (int g = 0; g < group; ++g) x[g] += load(terms + column + g * lanes, count);
+  const auto add = [&](Rows<const float> terms) HWY_ATTR {
+    for (int g = 0; g < group; ++g) x[g] += load_masked(at(terms, g), count);
   };
-  for (int g = 0; g < group; ++g) x[g] = load(accumulators + column + g * lanes, count);
-  if (to.bias != nullptr) add(to.bias);
-  if (epilogue.residual == Epilogue::Residual::before_activation) add(to.residual[row]);
+  for (int g = 0; g < group; ++g) x[g] = load_masked(at(accumulators, g), count);
+  if (to.bias != nullptr) add({to.bias, 0});
+  if (epilogue.residual == Epilogue::Residual::before_activation) add(to.residual);
 #pragma GCC unroll 4
   for (int g = 0; g < group; ++g) x[g] = math::activate<kind>(x[g], epilogue.activation);
-  if (epilogue.residual == Epilogue::Residual::after_activation) add(to.residual[row]);
-  for (int g = 0; g < group; ++g) store(x[g], to.result[row] + column + g * lanes, count);
+  if (epilogue.residual == Epilogue::Residual::after_activation) add(to.residual);
+  for (int g = 0; g < group; ++g) store(x[g], at(to.result, g), count);
 }
 
 template <Activation::Kind kind>
@@ -203,12 +205,15 @@ void finish_with(Rows<const float> accumulators, int64_t rows, int64_t columns, 
   // Copies, which the stores cannot alias.
   const Epilogue epilogue = *destination.epilogue;
   const Destination to = {destination.result, &epilogue, destination.bias, destination.residual};
-  for (int64_t row = 0; row < rows; ++row) {
-    int64_t i = 0;
-    for (; i + chains * lanes <= columns; i += chains * lanes) {
-      finish_group<kind, chains>(accumulators[row], to, row, i, lanes);
-    }
-    for (; i < columns; i += lanes) finish_group<kind, 1>(accumulators[row], to, row, i, columns - i);
+  const int64_t wide = columns / (chains * lanes) * (chains * lanes);
+  for (int64_t row = 0; row < rows && wide > 0; ++row) {
+    for (int64_t i = 0; i < wide; i += chains * lanes)
+      finish_group<kind, chains, false>(accumulators, to, row, i, lanes);
+  }
+  for (int64_t i = wide; i < columns; i += lanes) {
+    int64_t row = 0;
+    for (; row + chains <= rows; row += chains) finish_group<kind, chains, true>(accumulators, to, row, i, columns - i);
+    for (; row < rows; ++row) finish_group<kind, 1, true>(accumulators, to, row, i, columns - i);
   }
 }
 

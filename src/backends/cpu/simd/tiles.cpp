@@ -40,10 +40,40 @@ HWY_INLINE void for_each_accumulator(Vector (&accumulators)[rows][vectors], Visi
   }
 }
 
+// With masks, a tile may end in a part of a vector at no cost.
+#if HWY_MEM_OPS_MIGHT_FAULT
+constexpr bool takes_ragged_tiles = false;
+
+HWY_INLINE Vector load_part(const float* from, int64_t /*count*/) {
+  return load(from);
+}
+
+HWY_INLINE void store_part(Vector value, float* to, int64_t /*count*/) {
+  store(value, to);
+}
+#else
+constexpr bool takes_ragged_tiles = true;
+
+HWY_INLINE Vector load_part(const float* from, int64_t count) {
+  return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
+}
+
+HWY_INLINE void store_part(Vector value, float* to, int64_t count) {
+  hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), to);
+}
+#endif
+
+/// The lanes that a tile has in the vector at that column. Only the last one may be short.
+template <int vectors>
+HWY_INLINE int64_t lanes_at(int column, int64_t columns) {
+  return column < (vectors - 1) * lanes ? lanes : columns - column;
+}
+
 template <int rows, int vectors>
-HWY_INLINE void add_rows(Vector (&accumulators)[rows][vectors], Rows<const float> terms) {
-  for_each_accumulator(
-      accumulators, [&](Vector& accumulator, int r, int column) HWY_ATTR { accumulator += load(terms[r] + column); });
+HWY_INLINE void add_rows(Vector (&accumulators)[rows][vectors], Rows<const float> terms, int64_t columns) {
+  for_each_accumulator(accumulators, [&](Vector& accumulator, int r, int column) HWY_ATTR {
+    accumulator += load_part(terms[r] + column, lanes_at<vectors>(column, columns));
+  });
 }
 
 /// Whether the epilogue is cheap enough to be worth having in each kind of tile.
@@ -54,12 +84,12 @@ bool fits_registers(const Epilogue& epilogue) {
 }
 
 template <int rows, int vectors>
-HWY_INLINE void finish_in_registers(Vector (&accumulators)[rows][vectors], const Destination& to) {
+HWY_INLINE void finish_in_registers(Vector (&accumulators)[rows][vectors], const Destination& to, int64_t columns) {
   using Kind = Activation::Kind;
   const Epilogue& epilogue = *to.epilogue;
   const Activation activation = epilogue.activation;
-  if (to.bias != nullptr) add_rows(accumulators, {to.bias, 0});
-  if (epilogue.residual == Epilogue::Residual::before_activation) add_rows(accumulators, to.residual);
+  if (to.bias != nullptr) add_rows(accumulators, {to.bias, 0}, columns);
+  if (epilogue.residual == Epilogue::Residual::before_activation) add_rows(accumulators, to.residual, columns);
   if (epilogue.activation.kind == Kind::relu) {
     for_each_accumulator(accumulators, [&](Vector& accumulator, int, int) HWY_ATTR {
       accumulator = math::activate<Kind::relu>(accumulator, activation);
@@ -69,12 +99,13 @@ HWY_INLINE void finish_in_registers(Vector (&accumulators)[rows][vectors], const
       accumulator = math::activate<Kind::leaky_relu>(accumulator, activation);
     });
   }
-  if (epilogue.residual == Epilogue::Residual::after_activation) add_rows(accumulators, to.residual);
+  if (epilogue.residual == Epilogue::Residual::after_activation) add_rows(accumulators, to.residual, columns);
 }
 
-/// Stores whole vectors, and takes only an epilogue that fits the registers. Returns where prefetching has got to.
+/// Takes only an epilogue that fits the registers. Returns where prefetching has got to.
 template <int rows, int vectors>
 uintptr_t multiply_tiles(const PanelGemm& gemm, const Destination& destination, TileRun run) {
+  const int64_t columns = gemm.columns;
   for (int64_t first = run.first; first < run.end; first += rows) {
     const Destination to = destination.from(first - run.first, 0);
     Vector accumulators[rows][vectors];
@@ -101,10 +132,11 @@ uintptr_t multiply_tiles(const PanelGemm& gemm, const Destination& destination, 
       }
     }
 
-    if (gemm.accumulates) add_rows(accumulators, {to.result.data, to.result.stride});
-    if (to.epilogue != nullptr) finish_in_registers(accumulators, to);
-    for_each_accumulator(accumulators, [&](Vector& accumulator, int r, int column)
-                                           HWY_ATTR { store(accumulator, to.result[r] + column); });
+    if (gemm.accumulates) add_rows(accumulators, {to.result.data, to.result.stride}, columns);
+    if (to.epilogue != nullptr) finish_in_registers(accumulators, to, columns);
+    for_each_accumulator(accumulators, [&](Vector& accumulator, int r, int column) HWY_ATTR {
+      store_part(accumulator, to.result[r] + column, lanes_at<vectors>(column, columns));
+    });
   }
   return run.upcoming;
 }
@@ -120,26 +152,30 @@ uintptr_t multiply_run(const PanelGemm& gemm, int64_t height, TileRun run) {
   static constexpr auto functions = tile_functions(std::make_integer_sequence<int, tile_rows * tile_vectors>());
   const TileFunction function = functions[(height - 1) * tile_vectors + ceil_div(gemm.columns, lanes) - 1];
   const Epilogue* epilogue = gemm.to.epilogue;
-  const bool is_ragged = gemm.columns % lanes != 0;
+  const bool is_ragged = !takes_ragged_tiles && gemm.columns % lanes != 0;
   if (!is_ragged && (epilogue == nullptr || fits_registers(*epilogue))) {
     return function(gemm, gemm.to.from(run.first, 0), run);
   }
 
-  // Otherwise each tile's accumulators go through a buffer in L1.
+  // Otherwise the accumulators of a few tiles go through a buffer in L1.
   static constexpr Epilogue nothing = {};
-  alignas(64) float accumulators[tile_rows * panel_width] = {};
-  for (int64_t first = run.first; first < run.end; first += height) {
+  constexpr int64_t buffered = 2 * tile_rows * panel_width;
+  alignas(64) float buffer[buffered];
+  const Rows<float> accumulators = {buffer, round_up(gemm.columns, lanes)};
+  const int64_t most_rows = height * (buffered / (tile_rows * accumulators.stride));
+  for (int64_t first = run.first; first < run.end; first += most_rows) {
+    const int64_t rows = std::min(most_rows, run.end - first);
     Destination to = gemm.to.from(first, 0);
     if (to.epilogue == nullptr) to.epilogue = &nothing;
-    for (int64_t r = 0; r < height; ++r) {
+    for (int64_t r = 0; r < rows; ++r) {
       for (int64_t i = 0; i < gemm.columns; i += lanes) {
         __builtin_prefetch(to.result[r] + i, 1);
-        if (gemm.accumulates) store(load(to.result[r] + i, gemm.columns - i), accumulators + r * panel_width + i);
+        if (to.residual.data != nullptr) __builtin_prefetch(to.residual[r] + i);
+        if (gemm.accumulates) store(load(to.result[r] + i, gemm.columns - i), accumulators[r] + i);
       }
     }
-    run.upcoming =
-        function(gemm, {{accumulators, panel_width}}, {first, first + height, run.upcoming, run.upcoming_step});
-    vector_loops().finish({accumulators, panel_width}, height, gemm.columns, to);
+    run.upcoming = function(gemm, {accumulators}, {first, first + rows, run.upcoming, run.upcoming_step});
+    vector_loops().finish({buffer, accumulators.stride}, rows, gemm.columns, to);
   }
   return run.upcoming;
 }
