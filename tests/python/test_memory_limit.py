@@ -16,7 +16,7 @@ SOURCE = """
     w = np.ones((8, 8, 2, 2), np.float32)
     context.run({"x": np.ones((1, 8, 4, 4), np.float32), "w": w})
     outcomes = set()
-    for side, room in zip(range(200, 300), [0, *(2**power for power in range(12, 28))]):
+    for side, room in [*((40 + step, 4096 * step) for step in range(20)), (700, 0), (701, 1 << 26), (702, 1 << 30)]:
         x = np.ones((1, 8, side, side), np.float32)
         with open("/proc/self/statm") as pages:
             used = int(pages.read().split()[0]) * resource.getpagesize()

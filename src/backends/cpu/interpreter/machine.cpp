@@ -95,6 +95,11 @@ class Machine {
     return slot == no_slot ? nullptr : static_cast<const T*>(static_cast<const void*>(views_[slot].at(line, 0)));
   }
 
+  template <typename T>
+  Rows<const T> rows_of(Slot slot) const {
+    return {line_of<T>(slot, 0), slot == no_slot ? 0 : views_[slot].line_step};
+  }
+
   Source source(Slot slot, int64_t line = 0, int64_t lane = 0) const {
     return {views_[slot].at(line, lane), views_[slot].line_step, views_[slot].lane_step};
   }
@@ -273,12 +278,10 @@ class Machine {
   }
 
   void execute(const block::Gather& gather) {
-    const auto* input = static_cast<const std::byte*>(operands_.inputs[gather.input]);
-    const GatherLoop gather_one = loops_.gather_loop(bytes_);
-    for (int64_t line = 0; line < lines_; ++line) {
-      gather_one(result_->at(line, 0), input, base_of({gather.base}, line), line_of<int64_t>(gather.offsets, line),
-                 line_of<uint8_t>(gather.mask, line), width_);
-    }
+    const GatherIndices at = {rows_of<int64_t>(gather.base), rows_of<int64_t>(gather.offsets),
+                              rows_of<uint8_t>(gather.mask)};
+    loops_.gather_loop(bytes_)({result_->data, result_->line_step, 1}, operands_.inputs[gather.input], at, lines_,
+                               width_);
   }
 
   void execute(const block::Scatter& scatter) {

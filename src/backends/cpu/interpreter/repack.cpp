@@ -1,5 +1,6 @@
 #include "backends/cpu/interpreter/repack.h"
 
+#include <algorithm>
 #include <set>
 
 #include "backends/cpu/interpreter/blocking.h"
@@ -15,6 +16,20 @@ using kernel::Kernel;
 constexpr int64_t fewest_planes = 16;
 constexpr double cycles_per_copied_element = 0.8;
 
+/// Whether `e` is at least 0 wherever the guards are. Taking away a multiple of a guard can only lower it there.
+bool is_non_negative_under(Expr e, const std::vector<Expr>& guards) {
+  for (const Expr& guard : guards) {
+    if (guard.is_constant()) continue;
+    const Term& lead = guard.terms()[0];
+    const Expr variable = Expr::sum(0, {{1, lead.factors}});
+    const auto match =
+        std::ranges::find(e.terms(), variable, [](const Term& term) { return Expr::sum(0, {{1, term.factors}}); });
+    if (match != e.terms().end() && match->coefficient / lead.coefficient > 0)
+      e = e - guard * (match->coefficient / lead.coefficient);
+  }
+  return e.range().min >= 0;
+}
+
 /// An input as [images, planes, plane_size], where one of the kernel's axes picks the plane.
 struct Planes {
   int input = 0;
@@ -22,8 +37,9 @@ struct Planes {
   int64_t count = 0;
   int64_t size = 0;
 
-  /// The offset in [images, plane_size, planes], if `offset` can be taken apart.
-  std::optional<Expr> transposed(const Expr& offset) const {
+  /// The offset in [images, plane_size, planes], if the load's can be taken apart.
+  std::optional<Expr> transposed(const kernel::Load& load) const {
+    const Expr& offset = load.offset;
     if (stride_along(offset, axis) != Expr(size)) return std::nullopt;
     const Expr plane = Expr::index(axis, count), rest = offset - plane * size;
     std::vector<Term> whole_images;
@@ -31,7 +47,8 @@ struct Planes {
       if (term.coefficient % (count * size) == 0) whole_images.push_back(term);
     }
     const Expr image = Expr::sum(0, std::move(whole_images)), place = rest - image;
-    if (place.range().min < 0 || place.range().max >= size) return std::nullopt;
+    if (!is_non_negative_under(place, load.guards) || !is_non_negative_under(size - 1 - place, load.guards))
+      return std::nullopt;
     return image + place * count + plane;
   }
 };
@@ -43,7 +60,7 @@ std::optional<Repacking> repack(const Kernel& kernel, const Planes& planes, int6
   for (kernel::Instruction& instruction : reader.body) {
     auto* load = std::get_if<kernel::Load>(&instruction.what);
     if (load == nullptr || load->input != planes.input) continue;
-    const std::optional<Expr> offset = planes.transposed(load->offset);
+    const std::optional<Expr> offset = planes.transposed(*load);
     if (!offset) return {};
     load->offset = *offset;
   }
@@ -65,7 +82,8 @@ std::optional<Repacking> find_repacking(const Kernel& kernel, std::span<const in
   std::set<int> tried;
   for (const kernel::Instruction& instruction : kernel.body) {
     const auto* load = std::get_if<kernel::Load>(&instruction.what);
-    if (load == nullptr || !kernel::uses_data(load->offset) || counts[load->input] == 0) continue;
+    if (load == nullptr || counts[load->input] == 0 || (!kernel::uses_data(load->offset) && kernel.columns.size() < 2))
+      continue;
     if (!tried.insert(load->input).second) continue;
     for (int axis = 0; axis < kernel.rows.size(); ++axis) {
       const int64_t size = stride_along(load->offset, axis).value_or(0).constant().value_or(0);

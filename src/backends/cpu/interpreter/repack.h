@@ -14,7 +14,7 @@ struct Repacking {
   kernel::Kernel reader;  ///< The original kernel, which now reads the copy.
 };
 
-/// Sampling the planes of an image at computed places takes a load for each element. With the channels last, each
+/// Sampling or pooling the planes of an image takes a load for each element. With the channels last, each
 /// place is a run of memory. This finds such a copy for a specialised kernel, if it pays.
 /// `counts` has the number of elements in each input.
 std::optional<Repacking> find_repacking(const kernel::Kernel& kernel, std::span<const int64_t> counts);

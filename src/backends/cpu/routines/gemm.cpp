@@ -60,12 +60,19 @@ class GemmLaunch final : public Launch {
   }
 
  private:
+  /// A panel that only one tile reads is not worth packing.
+  bool reads_in_place(int64_t panel) const {
+    return result_.rows() <= tile_rows && right_.column_stride == 1 && right_.k_stride != 0 &&
+           right_.columns_in(panel) == right_.width_of(panel);
+  }
+
   void run_share(const Operands& operands, Share share) const {
     auto* scratch = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
     const int64_t panels = right_.panel_count();
     const auto block_of = [&](int64_t task) { return task / panels / result_.batches(); };
     Windows::Reader<float> left(left_, operands.inputs[0], part_at<float>(scratch, band_offset_),
                                 row_blocks_.first_row(block_of(share.end - 1) + 1));
+    const auto* right = static_cast<const float*>(operands.inputs[1]);
     std::array<const float*, most_block_rows> addresses;
     for (int64_t task = share.begin; task < share.end; ++task) {
       const int64_t panel = task % panels;
@@ -84,8 +91,11 @@ class GemmLaunch final : public Launch {
           const int64_t width = right_.width_of(panel);
           gemm.panel = packed_->panel(matrix, panel) + part.first * width;
           gemm.upcoming = packed_->from(gemm.panel + part.k_size * width, part.k_size * width);
+        } else if (reads_in_place(panel)) {
+          gemm.panel = right + matrix * right_.batch_stride + part.first * right_.k_stride + right_.first_column(panel);
+          gemm.panel_stride = right_.k_stride;
         } else {
-          right_.pack(static_cast<const float*>(operands.inputs[1]), matrix, panel, part.first, part.k_size, scratch);
+          right_.pack(right, matrix, panel, part.first, part.k_size, scratch);
         }
         tile_loops().multiply(gemm);
       }

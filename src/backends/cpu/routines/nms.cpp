@@ -16,7 +16,7 @@ struct Box {
   float intersection_over_union(const Box& other) const {
     const float height = std::min(bottom, other.bottom) - std::max(top, other.top);
     const float width = std::min(right, other.right) - std::max(left, other.left);
-    if (height <= 0 || width <= 0) return 0;
+    if (std::min(height, width) <= 0) return 0;
     return height * width / (area() + other.area() - height * width);
   }
 };

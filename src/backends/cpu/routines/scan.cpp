@@ -58,10 +58,14 @@ class ScanLaunch final : public Launch {
         std::is_integral_v<T> ? static_cast<Number<T>>(identity_.integer()) : static_cast<Number<T>>(identity_.real());
     const int64_t step = how_.reverse ? -lines_.stride : lines_.stride;
     int64_t position = lines_.position(line, how_.reverse ? lines_.length - 1 : 0);
-    for (int64_t i = 0; i < lines_.length; ++i, position += step) {
+    // Copies, which the stores cannot alias.
+    const op::Scan how = how_;
+    const void* const input = operands.inputs[0];
+    void* const output = operands.outputs[0];
+    for (int64_t left = lines_.length; left > 0; --left, position += step) {
       const Number<T> before = total;
-      total = combine(how_.reduction, total, read_number<T>(operands.inputs[0], position));
-      write_number<T>(operands.outputs[0], position, how_.exclusive ? before : total);
+      total = combine(how.reduction, total, read_number<T>(input, position));
+      write_number<T>(output, position, how.exclusive ? before : total);
     }
   }
 

@@ -125,47 +125,63 @@ template <typename T>
 HWY_INLINE void gather_one_by_one(T* __restrict to, const T* input, int64_t base, const int64_t* offsets,
                                   int64_t count) {
 #pragma GCC unroll 8
-  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i, input + base + offsets[i], sizeof(T));
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i, input + (base + offsets[i]), sizeof(T));
 }
 
 #if HWY_TARGET == HWY_AVX3
-/// Gathers a vector by a shuffle, if its offsets all lie between those of its ends, and those are near each other.
-HWY_INLINE bool gather_nearby(void* to, const float* input, const int64_t* offsets) {
-  const int64_t low = std::min(offsets[0], offsets[lanes - 1]),
-                span = std::max(offsets[0], offsets[lanes - 1]) - low + 1;
+/// Gathers `count` lanes of each line by a shuffle, if their offsets are near each other, as in resizing and padding.
+inline bool gather_nearby(Rows<float> to, const float* input, Rows<const int64_t> bases, const int64_t* offsets,
+                          int64_t lines, int64_t count) {
+  const auto present = static_cast<__mmask16>((1U << count) - 1);
+  const __m512i any = _mm512_set1_epi64(offsets[0]);
+  const __m512i first = _mm512_mask_loadu_epi64(any, present & 0xff, offsets);
+  const __m512i second = _mm512_mask_loadu_epi64(any, present >> 8, offsets + lanes / 2);
+  const hn::Repartition<int64_t, Floats> wide;
+  using Wide = hn::Vec<decltype(wide)>;
+  const int64_t low = hn::GetLane(hn::MinOfLanes(wide, hn::Min(Wide{first}, Wide{second})));
+  const int64_t span = hn::GetLane(hn::MaxOfLanes(wide, hn::Max(Wide{first}, Wide{second}))) - low + 1;
   if (span > 2 * lanes) return false;
-  const __m512i first = _mm512_sub_epi64(_mm512_loadu_si512(offsets), _mm512_set1_epi64(low));
-  const __m512i second = _mm512_sub_epi64(_mm512_loadu_si512(offsets + lanes / 2), _mm512_set1_epi64(low));
-  if (_mm512_cmpge_epu64_mask(_mm512_max_epu64(first, second), _mm512_set1_epi64(span)) != 0) return false;
-  const IntVector places = hn::ConcatEven(Integers(), IntVector{second}, IntVector{first});
-  const Vector upper = load_masked(input + low + lanes, std::max<int64_t>(span - lanes, 0));
-  _mm512_storeu_ps(to, _mm512_permutex2var_ps(load_masked(input + low, span).raw, places.raw, upper.raw));
+  const IntVector places =
+      hn::ConcatEven(Integers(), IntVector{second}, IntVector{first}) - hn::Set(Integers(), static_cast<int32_t>(low));
+  for (int64_t line = 0; line < lines; ++line) {
+    const float* window = input + (*bases[line] + low);
+    const Vector upper = span > lanes ? load_masked(window + lanes, span - lanes) : splat(0);
+    store({_mm512_permutex2var_ps(load_masked(window, span).raw, places.raw, upper.raw)}, to[line], count);
+  }
   return true;
 }
 #endif
 
 /// On many processors the gather instructions are slower than plain loads.
 template <typename T>
-void gather_words(void* out, const void* in, int64_t base, const int64_t* offsets, const uint8_t* mask, int64_t count) {
-  auto* to = static_cast<T*>(out);
+void gather_words(Target target, const void* in, const GatherIndices& at, int64_t lines, int64_t width) {
+  const Rows<T> to = {static_cast<T*>(target.data), target.line_step};
   const auto* input = static_cast<const T*>(in);
-  if (mask != nullptr) {
-    std::memset(to, 0, count * sizeof(T));
-    for (int64_t i = 0; i < count; ++i) {
-      if (mask[i] != 0) std::memcpy(to + i, input + (base + offsets[i]), sizeof(T));
+  if (at.mask.data != nullptr) {
+    for (int64_t line = 0; line < lines; ++line) {
+      std::memset(to[line], 0, width * sizeof(T));
+      for (int64_t i = 0; i < width; ++i) {
+        if (at.mask[line][i] != 0)
+          std::memcpy(to[line] + i, input + (*at.bases[line] + at.offsets[line][i]), sizeof(T));
+      }
     }
     return;
   }
-  int64_t i = 0;
+  int64_t done = 0;
 #if HWY_TARGET == HWY_AVX3
-  // Resizing and padding stay nearby. Scattered offsets soon show themselves.
-  for (int misses = 0; sizeof(T) == sizeof(float) && misses < 2 && i + lanes <= count; i += lanes) {
-    if (gather_nearby(to + i, static_cast<const float*>(in) + base, offsets + i)) continue;
-    gather_one_by_one(to + i, input, base, offsets + i, lanes);
-    ++misses;
+  if (sizeof(T) == sizeof(float) && at.offsets.stride == 0 && lines > 1) {
+    const Rows<float> floats = {static_cast<float*>(target.data), target.line_step};
+    for (int64_t count = 0; done < width; done += count) {
+      count = std::min<int64_t>(lanes, width - done);
+      if (!gather_nearby(floats.from(0, done), static_cast<const float*>(in), at.bases, at.offsets[0] + done, lines,
+                         count))
+        break;
+    }
   }
 #endif
-  gather_one_by_one(to + i, input, base, offsets + i, count - i);
+  for (int64_t line = 0; line < lines && done < width; ++line) {
+    gather_one_by_one(to[line] + done, input, *at.bases[line], at.offsets[line] + done, width - done);
+  }
 }
 
 inline GatherLoop gather_loop(int element_bytes) {

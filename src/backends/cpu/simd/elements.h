@@ -17,9 +17,14 @@ struct Strides2D {
 using Source = Strides2D<const void>;
 using Target = Strides2D<void>;
 
-/// `out[i] = in[base + offsets[i]]`, or 0 where there is a mask and it is 0.
-using GatherLoop = void (*)(void* out, const void* in, int64_t base, const int64_t* offsets, const uint8_t* mask,
-                            int64_t count);
+/// An element comes from `*bases[line] + offsets[line][lane]`, and is 0 where there is a mask and it is 0.
+struct GatherIndices {
+  Rows<const int64_t> bases;
+  Rows<const int64_t> offsets;
+  Rows<const uint8_t> mask;
+};
+
+using GatherLoop = void (*)(Target to, const void* in, const GatherIndices& at, int64_t lines, int64_t width);
 
 struct ElementLoops {
   // Each of these three is null where there is no vector form.

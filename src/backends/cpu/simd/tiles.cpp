@@ -106,6 +106,7 @@ HWY_INLINE void finish_in_registers(Vector (&accumulators)[rows][vectors], const
 template <int rows, int vectors>
 uintptr_t multiply_tiles(const PanelGemm& gemm, const Destination& destination, TileRun run) {
   const int64_t columns = gemm.columns;
+  const int64_t right_step = gemm.panel_stride != 0 ? gemm.panel_stride : vectors * lanes;
   for (int64_t first = run.first; first < run.end; first += rows) {
     const Destination to = destination.from(first - run.first, 0);
     Vector accumulators[rows][vectors];
@@ -123,7 +124,7 @@ uintptr_t multiply_tiles(const PanelGemm& gemm, const Destination& destination, 
     for (int r = 0; r < rows; ++r) left[r] = gemm.rows[first + r];
     const float* right = gemm.panel;
     for (const RowSegment& segment : gemm.segments) {
-      for (int64_t k = segment.offset; k != segment.offset + segment.length; ++k, right += vectors * lanes) {
+      for (int64_t k = segment.offset; k != segment.offset + segment.length; ++k, right += right_step) {
         __builtin_prefetch(reinterpret_cast<const void*>(run.upcoming), 0, 2);
         run.upcoming += run.upcoming_step;
         for_each_accumulator(accumulators, [&](Vector& accumulator, int r, int column) HWY_ATTR {

@@ -26,6 +26,7 @@ struct PanelGemm {
   Destination to = {};              ///< With no epilogue, the accumulators are stored as they are.
   bool accumulates = false;         ///< Whether to add to what the result holds.
   std::span<const float> upcoming;  ///< Fetched into the cache meanwhile.
+  int64_t panel_stride = 0;         ///< If not 0, the panel is a part of B itself, whose rows lie this far apart.
 };
 
 struct TileLoops {
