@@ -8,9 +8,10 @@ SOURCE = """
     import ingot
     from python_support import build
 
-    engine = build('''layers (float[1, 8, h, h] x, float[8, 8, 2, 2] w) => (float[1, 8, g, g] y) {
+    engine = build('''layers (float[1, 8, h, h] x, float[8, 8, 2, 2] w) => (float[1, 1, 1, 1] y) {
         up = ConvTranspose<strides = [2, 2]>(x, w)
-        y = Conv(up, w)
+        sums = Conv(up, w)
+        y = ReduceMin(sums)
     }''', device="cpu")
     context = engine.create_context(threads=3)
     w = np.ones((8, 8, 2, 2), np.float32)
