@@ -58,13 +58,15 @@ def pytorch_ms(case: Case) -> float:
     torch.backends.cudnn.allow_tf32 = False
     operands = [torch.as_tensor(array, device="cuda") for array in (*case.inputs, *case.weights.values())]
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    for _ in range(2):  # The first round warms up.
+    times = []
+    for _ in range(PEER_RUNS):
         start.record()
         for _ in range(PEER_RUNS):
             case.eager(torch, *operands)
         end.record()
         end.synchronize()
-    return float(start.elapsed_time(end)) / PEER_RUNS
+        times.append(float(start.elapsed_time(end)) / PEER_RUNS)
+    return min(times)
 
 
 def main() -> int:
