@@ -32,7 +32,7 @@ class QuantizedLayers : public DeviceTest {
         inputs.push_back(random_quantized(input.element(), evaluate(input.shape(), sizes), inputs.size()));
       }
     }
-    const double tolerance = layer.result == float16 ? 0x1p-9 : 1e-5;
+    const double tolerance = layer.result == float16 || layer.result == float8e4m3fn ? 0x1p-9 : 1e-5;
     expect_matches(graph, input_sets,
                    [&](const Tensors& got, const Tensors& want) { return within_a_step(got[0], want[0], tolerance); });
   }

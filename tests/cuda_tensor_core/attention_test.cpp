@@ -23,6 +23,14 @@ TEST(Attention, KeysAndQueriesNeedNotFillTheirTiles) {
   });
 }
 
+TEST(Attention, Float32TakesTensorCoresAsTf32) {
+  const AttentionSpec spec = {
+      .queries = 37, .keys = 43, .head_dim = 24, .v_head_dim = 8, .bias = Bias::key_mask, .type = DataType::float32};
+  EXPECT_EQ(cuda::names_of(configs_of(sample(spec), cuda_target())), std::vector<std::string>{"ingot/simt_attention"});
+  expect_tactics_match_reference(
+      {{rounding(sample(spec)), {"flash_64x48_warps2x1", "flash_32x64_warps2x2", "window_repeat1"}}});
+}
+
 TEST(Attention, OneCompilationServesSymbolicSizes) {
   const auto at = [](const Shape& sizes, bool causal) {
     return sample(AttentionSpec{.batches = Expr::size(0, "batch"),

@@ -10,7 +10,8 @@ template <typename P>
 struct HeadLayout {
   static constexpr int head_dim = (P::head_dim + 15) / 16 * 16;
   static constexpr int v_head_dim = (P::v_head_dim + 15) / 16 * 16;
-  static constexpr int pitch = (head_dim > v_head_dim ? head_dim : v_head_dim) * 2 + 16;
+  static constexpr int pitch = (head_dim > v_head_dim ? head_dim : v_head_dim) * sizeof(typename P::Element) + 16;
+  static constexpr int k_steps = head_dim * sizeof(typename P::Element) / 32;  ///< Of `mma`, in Q K^T.
 };
 
 /// The bias times log2(e), for `exp2`. The lowest float must stay finite: a row that is all masked with it gets a
@@ -112,7 +113,7 @@ struct OnlineSoftmax {
   using Layout = HeadLayout<P>;
   static constexpr int row_blocks = P::row_blocks;
 
-  Fragment queries[row_blocks][Layout::head_dim / 16];
+  Fragment queries[row_blocks][Layout::k_steps];
   float acc[row_blocks][Layout::v_head_dim / 8][4] = {};
   float row_max[row_blocks][2];       ///< So far, for this lane's upper and lower row.
   float row_sum[row_blocks][2] = {};  ///< Of this lane's probabilities only.
@@ -126,7 +127,7 @@ struct OnlineSoftmax {
 #pragma unroll
     for (int m = 0; m < row_blocks; ++m) {
 #pragma unroll
-      for (int d = 0; d < Layout::head_dim / 16; ++d) {
+      for (int d = 0; d < Layout::k_steps; ++d) {
         queries[m][d] = load_a_fragment(tile + m * 16 * Layout::pitch + d * 32, Layout::pitch);
       }
     }
@@ -136,7 +137,7 @@ struct OnlineSoftmax {
   template <int blocks>
   INGOT_DEVICE void score(u32 keys, float (&scores)[row_blocks][blocks][4]) const {
 #pragma unroll
-    for (int d = 0; d < Layout::head_dim / 16; ++d) {
+    for (int d = 0; d < Layout::k_steps; ++d) {
 #pragma unroll
       for (int n = 0; n < blocks; n += 2) {
         const Fragment k = load_b_k_major(keys + n * 8 * Layout::pitch + d * 32, Layout::pitch);
@@ -157,6 +158,35 @@ struct OnlineSoftmax {
       to_probabilities(scores[m], factor, m, 0, is_first);
       to_probabilities(scores[m], factor, m, 1, is_first);
     }
+    if constexpr (is_half<T>) {
+      add_values(scores, values);
+    } else {
+      add_float_values(scores, values);
+    }
+  }
+
+  /// For TF32, which `ldmatrix` cannot transpose. An accumulator fragment serves as A if a lane's two keys count as
+  /// elements l % 4 and l % 4 + 4 of K.
+  template <int blocks>
+  INGOT_DEVICE void add_float_values(const float (&probabilities)[row_blocks][blocks][4], u32 values) {
+    constexpr int pitch = Layout::pitch / 4;
+    const u32* mine = shared_at<u32>(values) + lane_index() % 4 * 2 * pitch + lane_index() / 4;
+#pragma unroll
+    for (int n = 0; n < blocks; ++n) {
+#pragma unroll
+      for (int e = 0; e < P::v_head_dim / 8; ++e) {
+        const u32* pair = mine + n * 8 * pitch + e * 8;
+#pragma unroll
+        for (int m = 0; m < row_blocks; ++m) {
+          const float* a = probabilities[m][n];
+          mma<T>(acc[m][e], bit_cast<Fragment>(Vector<float, 4>{a[0], a[2], a[1], a[3]}), pair[0], pair[pitch]);
+        }
+      }
+    }
+  }
+
+  template <int blocks>
+  INGOT_DEVICE void add_values(const float (&scores)[row_blocks][blocks][4], u32 values) {
 #pragma unroll
     for (int n = 0; n < blocks; n += 2) {
       Fragment probabilities[row_blocks];
@@ -187,10 +217,11 @@ struct OnlineSoftmax {
       const int m = i / 2, half = i % 2;
       const float sum = reduced_row_sum(m, half);
       const float scale = sum == 0 ? 0 : fast_reciprocal(sum);
-      u32* row = reinterpret_cast<u32*>(staging + (i * 8 + lane / 4) * Layout::pitch);
+      T* row = reinterpret_cast<T*>(staging + (i * 8 + lane / 4) * Layout::pitch);
 #pragma unroll
       for (int e = 0; e < P::v_head_dim / 8; ++e) {
-        row[e * 4 + lane % 4] = pack<T>(acc[m][e][half * 2] * scale, acc[m][e][half * 2 + 1] * scale);
+        const float pair[2] = {acc[m][e][half * 2] * scale, acc[m][e][half * 2 + 1] * scale};
+        store(row + e * 8 + lane % 4 * 2, narrow<T>(pair));
       }
     }
     __syncwarp();

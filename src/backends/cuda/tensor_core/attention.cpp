@@ -65,9 +65,11 @@ AttentionProblem describe_attention(const Step& step, const op::Attention& how, 
     const int64_t size = view.shape[3].constant().value_or(0);
     return size > 0 && size <= 512 && is_vectorizable(view, 3, 8);
   };
-  problem.suits_tensor_cores = target.architecture >= (q.element == DataType::float16 ? 75 : 80) &&
-                               is_half(q.element) && has_vector_rows(q) && has_vector_rows(k) && has_vector_rows(v) &&
-                               has_vector_rows(out);
+  problem.element_bytes = static_cast<int>(size_of(q.element));
+  const bool has_mma = target.architecture >= (q.element == DataType::float16 ? 75 : 80) &&
+                       (is_half(q.element) || allows_tf32(step, options));
+  problem.suits_tensor_cores =
+      has_mma && has_vector_rows(q) && has_vector_rows(k) && has_vector_rows(v) && has_vector_rows(out);
   if (problem.suits_tensor_cores && std::max(q.shape[3].offset(), v.shape[3].offset()) > 256) {
     problem.v_head_dim = std::gcd(v.shape[3].offset(), 128);
     problem.v_slices = v.shape[3].offset() / problem.v_head_dim.offset();

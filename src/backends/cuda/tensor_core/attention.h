@@ -20,10 +20,11 @@ struct AttentionProblem {
   bool bias_varies_by_head = true;
   bool bias_varies_by_query = true;
   bool suits_tensor_cores = false;
+  int element_bytes = 2;
   TemplateCall call;
 
   /// For tensor cores: the bytes of a row in shared memory, as in `HeadLayout`.
-  int64_t pitch() const { return round_up(std::max(head_dim.offset(), v_head_dim.offset()), 16) * 2 + 16; }
+  int64_t pitch() const { return round_up(std::max(head_dim.offset(), v_head_dim.offset()), 16) * element_bytes + 16; }
   /// Whether a kernel can be compiled for the one tile of keys at which all its blocks end.
   bool has_fixed_last_tile(bool skips_tiles) const { return keys.is_constant() && !causal && !skips_tiles; }
 };

@@ -40,7 +40,8 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, bool sk
   const int64_t stages = target.architecture < 80 ? 1 : known_keys > 0 && tiles * stage_bytes <= 80 << 10 ? tiles : 2;
   const int64_t merge_bytes = shape.key_warps > 1 ? shape.key_warps * block_rows * (v_head_dim + 8) * 4 : 0;
   const int64_t shared_bytes = std::max(block_rows * problem.pitch() + stages * stage_bytes, merge_bytes);
-  const int64_t registers = shape.row_blocks * (head_dim / 4 + v_head_dim / 2 + warp_keys / 2) + 40;
+  const int64_t registers =
+      shape.row_blocks * (head_dim * problem.element_bytes / 8 + v_head_dim / 2 + warp_keys / 2) + 40;
   const int64_t warps_per_scheduler = 512 / round_up(registers, 8);
   if (shared_bytes > target.shared_bytes || registers > 255 || warps > 4 * warps_per_scheduler) return;
   const int blocks_per_sm = std::clamp<int64_t>(
@@ -53,7 +54,8 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, bool sk
 
   const Expr blocks = problem.batches * problem.heads * problem.v_slices * ceil_div(problem.queries, block_rows);
   const double waves = ceil_div(typical(blocks, options), target.multiprocessors);
-  const double mma_count = ((tiles - 1) * warp_keys + last_keys) * (head_dim + v_head_dim) / 128.0;
+  const double mma_count =
+      ((tiles - 1) * warp_keys + last_keys) * (head_dim + v_head_dim) * problem.element_bytes / 256.0;
   const double warp_cycles = mma_count * (4 + 6 * shape.row_blocks) + tiles * 150;
   const double load_cycles = (block_rows + keys) * (head_dim + v_head_dim) / 24.0;
   const double latency = 1000 + load_cycles + warp_cycles + (shape.key_warps - 1) * 250;

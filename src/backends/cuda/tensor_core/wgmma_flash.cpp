@@ -67,7 +67,7 @@ void add_wgmma_attention(const AttentionProblem& problem, const WgmmaAttentionSh
 }  // namespace
 
 KernelConfigs wgmma_flash_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target) {
-  if (!problem.suits_tensor_cores || target.architecture != 90) return {};
+  if (!problem.suits_tensor_cores || problem.element_bytes != 2 || target.architecture != 90) return {};
   const bool is_wide = problem.head_dim.offset() > 128;
   KernelConfigs configs;
   for (const bool skips_tiles : ScoreTiling::skipping_choices(problem, options)) {
