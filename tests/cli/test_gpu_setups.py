@@ -86,6 +86,12 @@ def test_an_exclusive_gpu_is_tuned_before_the_build_takes_it(ingot, fakes, conv,
     assert "in exclusive-process mode" in ingot("doctor").stdout
 
 
+def test_an_exclusive_gpu_is_given_back_after_calibration(ingot, fakes, conv, monkeypatch):
+    monkeypatch.setenv("FAKE_CUDA_EXCLUSIVE", "gpu.lock")
+    flags = ("--precision", "bf16", "--max-error", 0.1, "--exclude-tactic", "*patch*", *FEW_CANDIDATES)
+    assert "chose ingot/mma_" in ingot("build", conv, "-o", "conv.ingot", "--verbose", *flags).stderr
+
+
 def test_an_exclusive_gpu_that_is_held_is_named(ingot, fakes, conv, monkeypatch):
     monkeypatch.setenv("FAKE_CUDA_EXCLUSIVE", "gpu.lock")
     with open("gpu.lock", "w") as lock:

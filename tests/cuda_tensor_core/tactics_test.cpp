@@ -154,6 +154,18 @@ TEST(Tactics, SplitKWithAnUnboundedWorkspaceIsNotOffered) {
   EXPECT_THAT(with_rows(Expr::size(0, "rows")), testing::Not(has_split));
 }
 
+TEST(Tactics, AGpuThatIsNewerThanNvrtcGetsPtx) {
+#ifdef INGOT_HAS_CUDA
+  constexpr int unknown = 990;
+  const SampleStep step = typical_steps()[1];
+  const Bytes code = cuda::compile_cubin(recipe_for(step, offered_for(step, unknown)[0], unknown).source, unknown);
+  EXPECT_THAT(std::string(code.text()),
+              testing::AllOf(testing::HasSubstr(".target sm_90"), testing::HasSubstr("mma.sync")));
+#else
+  GTEST_SKIP() << "built without CUDA";
+#endif
+}
+
 TEST(Tactics, NvrtcCompilesThemForEveryArchitecture) {
 #ifdef INGOT_HAS_CUDA
   std::vector<SampleStep> steps = typical_steps();

@@ -164,7 +164,8 @@ std::span<const Library* const> optional_libraries() {
 std::vector<Tactic> default_tactics(const Step& step, const StepOptions& options, const Target& target) {
   std::vector<Tactic> tactics;
   for (const Library* library : libraries) {
-    if (!is_installed(*library, target)) continue;
+    // A library that has started keeps an exclusive GPU for good, and calibration runs on defaults before tuning.
+    if (!is_installed(*library, target) || uses_exclusive_gpu()) continue;
     if (std::optional<Tactic> tactic = library->default_tactic(step)) tactics.push_back(*std::move(tactic));
   }
   add_own_tactics(tactics, step, options, target);

@@ -1,6 +1,7 @@
 #include "backends/cuda/device/gpu.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "backends/cuda/driver/emulation.h"
 #include "backends/cuda/driver/release.h"
@@ -37,16 +38,18 @@ CUcontext hosts_own_context(CUdevice device) {
   return is_active != 0 && CudaContext::retain_primary(device).handle() == current ? nullptr : current;
 }
 
-CudaContext start_primary(int ordinal) {
+CudaContext lease_exclusive(int ordinal) {
   try {
-    return CudaContext::retain_primary(find_device(ordinal));
+    return CudaContext::lease_primary(find_device(ordinal));
   } catch (const Error& error) {
-    if (error.code() != Code::device_failure || !is_exclusive(ordinal)) throw;
+    if (error.code() != Code::device_failure) throw;
     fail(Code::device_unavailable,
          Remedy{"build before anything else uses the GPU, as `ingot build` does, or share the GPU through MPS"},
          "cuda:{} is in exclusive-process mode, and another process holds it", ordinal);
   }
 }
+
+std::atomic<bool> has_opened_exclusive_gpu = false;
 
 }  // namespace
 
@@ -99,6 +102,10 @@ bool is_exclusive(int ordinal) {
   return attribute_of(find_device(ordinal), CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
 }
 
+bool uses_exclusive_gpu() {
+  return has_opened_exclusive_gpu;
+}
+
 Gpu& Gpu::open(int ordinal) {
   static auto* const mutex = new std::mutex;
   static auto* const opened = new std::multimap<std::pair<int, CUcontext>, std::unique_ptr<Gpu>>;
@@ -106,7 +113,7 @@ Gpu& Gpu::open(int ordinal) {
   const std::lock_guard lock(*mutex);
   // A new context may have the handle of a destroyed one, whose engines still refer to their Gpu.
   for (auto [at, end] = opened->equal_range(key); at != end; ++at) {
-    if (key.second == nullptr || at->second->context_.is_alive()) return *at->second;
+    if (at->second->context_.is_alive()) return *at->second;
   }
   return *opened->emplace(key, std::unique_ptr<Gpu>(new Gpu(ordinal, key.second)))->second;
 }
@@ -115,18 +122,18 @@ Gpu::Gpu(int ordinal, CUcontext own)
     : ordinal_(ordinal), hardware_(describe_gpu(ordinal)), is_exclusive_(cuda::is_exclusive(ordinal)) {
   const CUdevice device = find_device(ordinal);
   cache_bytes_ = attribute_of(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
-  context_ = own != nullptr ? CudaContext::borrow(own) : start_primary(ordinal);
-  // An exclusive GPU is now known to be free, and is given back.
-  has_context_ = own != nullptr || !is_exclusive_;
-  if (!has_context_) check(driver().cuDevicePrimaryCtxRelease(device), "release the GPU");
+  if (own != nullptr) {
+    context_ = CudaContext::borrow(own);
+  } else if (is_exclusive_) {
+    lease_exclusive(ordinal);  // Only to see that it is free.
+  } else {
+    context_ = CudaContext::retain_primary(device);
+  }
+  if (is_exclusive_) has_opened_exclusive_gpu = true;
 }
 
-const CudaContext& Gpu::context() const {
-  if (has_context_) return context_;
-  const std::lock_guard lock(context_mutex_);
-  if (!has_context_) context_ = start_primary(ordinal_);
-  has_context_ = true;
-  return context_;
+CudaContext Gpu::context() const {
+  return context_.handle() != nullptr ? context_ : lease_exclusive(ordinal_);
 }
 
 std::shared_ptr<const Owned<CUmodule>> Gpu::load_module(const Bytes& cubin) {
@@ -138,7 +145,7 @@ std::shared_ptr<const Owned<CUmodule>> Gpu::load_module(const Bytes& cubin) {
   CUmodule module = nullptr;
   // A copy, because the driver reads a cubin as an ELF file that is aligned in memory.
   check(driver().cuModuleLoadData(&module, Bytes::copy_of(cubin.text()).data()), "load a kernel");
-  auto loaded = std::make_shared<const Owned<CUmodule>>(Owned<CUmodule>(context_, module, driver().cuModuleUnload));
+  auto loaded = std::make_shared<const Owned<CUmodule>>(Owned<CUmodule>(context(), module, driver().cuModuleUnload));
   modules_[key] = loaded;
   return loaded;
 }

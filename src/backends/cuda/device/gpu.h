@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -17,9 +16,9 @@ class Gpu {
   static Gpu& open(int ordinal);
 
   int ordinal() const { return ordinal_; }
-  /// In exclusive-process mode only one process may have a context, so the primary one starts here, on first use. Until
-  /// then a tuning worker can have the GPU.
-  const CudaContext& context() const;
+  /// In exclusive-process mode only one process may have a context. So there the primary one lasts only while something
+  /// uses it, and a tuning worker can have the GPU in between.
+  CudaContext context() const;
   bool is_exclusive() const { return is_exclusive_; }
   /// Without the libraries.
   const Target& hardware() const { return hardware_; }
@@ -36,9 +35,7 @@ class Gpu {
   Target hardware_;
   size_t cache_bytes_ = 0;
   bool is_exclusive_;
-  mutable std::mutex context_mutex_;
-  mutable std::atomic<bool> has_context_ = false;
-  mutable CudaContext context_;
+  CudaContext context_;  // Null if it is leased for each use.
   std::mutex modules_mutex_;
   std::map<std::string, std::weak_ptr<const Owned<CUmodule>>> modules_;
 };
@@ -49,5 +46,7 @@ Target describe_gpu(int ordinal);
 size_t gpu_memory_bytes(int ordinal);
 /// Whether its compute mode is exclusive-process.
 bool is_exclusive(int ordinal);
+/// Whether this process has opened such a GPU.
+bool uses_exclusive_gpu();
 
 }  // namespace ingot::cuda

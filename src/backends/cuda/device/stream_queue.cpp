@@ -83,26 +83,27 @@ class Override {
 
 StreamQueue::StreamQueue(Gpu& gpu)
     : gpu_(gpu),
-      own_stream_(create_stream(gpu.context())),
-      last_work_(create_event(gpu.context(), CU_EVENT_DISABLE_TIMING)),
-      timer_start_(create_event(gpu.context(), CU_EVENT_DEFAULT)),
-      timer_end_(create_event(gpu.context(), CU_EVENT_DEFAULT)) {
+      context_(gpu.context()),
+      own_stream_(create_stream(context_)),
+      last_work_(create_event(context_, CU_EVENT_DISABLE_TIMING)),
+      timer_start_(create_event(context_, CU_EVENT_DEFAULT)),
+      timer_end_(create_event(context_, CU_EVENT_DEFAULT)) {
   // Host memory, so that reading it after a run needs no copy.
   void* words = nullptr;
   check(driver().cuMemHostAlloc(&words, FaultSlot::words * sizeof(int32_t), CU_MEMHOSTALLOC_DEVICEMAP),
         "allocate pinned memory");
-  fault_memory_ = {gpu.context(), words, driver().cuMemFreeHost};
+  fault_memory_ = {context_, words, driver().cuMemFreeHost};
   std::fill_n(static_cast<int32_t*>(words), FaultSlot::words, 0);
   check(driver().cuMemHostGetDevicePointer(&fault_address_, words, 0), "map pinned memory");
 }
 
 StreamQueue::~StreamQueue() {
-  const ContextScope scope(gpu_.context(), std::nothrow);
+  const ContextScope scope(context_, std::nothrow);
   if (scope.entered() && has_pending_work_) driver().cuEventSynchronize(last_work_.get());
 }
 
 void StreamQueue::enter(std::optional<void*> stream) {
-  scope_.emplace(gpu_.context());
+  scope_.emplace(context_);
   try {
     stream_ = stream ? static_cast<CUstream>(*stream) : own_stream_.get();
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -151,7 +152,7 @@ std::unique_ptr<CapturedGraph> StreamQueue::capture(const std::function<void()>&
   // The caller's stream may be the legacy one, which cannot be captured.
   const Override redirect(stream_, own_stream_.get());
   try {
-    Capture capture(gpu_.context(), stream_);
+    Capture capture(context_, stream_);
     launches();
     return std::make_unique<CudaGraph>(*this, capture.finish().get());
   } catch (const Error&) {

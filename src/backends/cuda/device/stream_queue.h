@@ -39,10 +39,11 @@ class StreamQueue final : public Queue {
  private:
   void refuse_while_capturing() const;
   /// Destroying a context unmaps its pinned memory.
-  bool can_read_faults() const { return gpu_.context().is_alive(); }
+  bool can_read_faults() const { return context_.is_alive(); }
   volatile int32_t* fault_words() const { return static_cast<int32_t*>(fault_memory_.get()); }
 
   Gpu& gpu_;
+  CudaContext context_;
   Owned<CUstream> own_stream_;
   Owned<CUevent> last_work_;
   Owned<CUevent> timer_start_;

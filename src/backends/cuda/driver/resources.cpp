@@ -11,6 +11,12 @@ CudaContext CudaContext::retain_primary(CUdevice device) {
   return context;
 }
 
+CudaContext CudaContext::lease_primary(CUdevice device) {
+  CudaContext context = retain_primary(device);
+  context.lease_ = {nullptr, [device](void*) { driver().cuDevicePrimaryCtxRelease(device); }};
+  return context;
+}
+
 CudaContext CudaContext::borrow(CUcontext current) {
   CudaContext context;
   context.handle_ = current;
@@ -36,7 +42,7 @@ ContextScope::ContextScope(const CudaContext& context) : ContextScope(context, s
   check(result_, "enter the GPU's context");
 }
 
-ContextScope::ContextScope(const CudaContext& context, std::nothrow_t) noexcept {
+ContextScope::ContextScope(const CudaContext& context, std::nothrow_t) noexcept : context_(context) {
   if (context.is_alive()) result_ = driver().cuCtxPushCurrent(context.handle());
   swapped_mode_ = entered() && driver().cuThreadExchangeStreamCaptureMode(&host_mode_) == CUDA_SUCCESS;
 }

@@ -11,7 +11,10 @@ namespace ingot::cuda {
 class CudaContext {
  public:
   CudaContext() = default;
+  /// For the life of the process.
   static CudaContext retain_primary(CUdevice device);
+  /// Until the last copy of the result is gone. Scopes and owned objects hold copies.
+  static CudaContext lease_primary(CUdevice device);
   /// Borrows the current context.
   static CudaContext borrow(CUcontext current);
 
@@ -23,6 +26,7 @@ class CudaContext {
   // A destroyed context's handle dangles, so it cannot be asked. This allocation dies with it, and can be.
   CUdeviceptr sentinel_ = 0;
   unsigned long long sentinel_id_ = 0;
+  std::shared_ptr<void> lease_;
 };
 
 /// Makes a context current, and frees this thread from the limits of other threads' graph captures, until the end of
@@ -39,6 +43,7 @@ class ContextScope {
   bool entered() const { return result_ == CUDA_SUCCESS; }
 
  private:
+  CudaContext context_;
   CUresult result_ = CUDA_ERROR_CONTEXT_IS_DESTROYED;
   CUstreamCaptureMode host_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   bool swapped_mode_ = false;

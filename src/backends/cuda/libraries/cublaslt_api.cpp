@@ -26,14 +26,15 @@ const CublasLt& cublaslt() {
 
 cublasLtHandle_t cublaslt_handle(const Gpu& gpu) {
   static auto* const mutex = new std::mutex;
-  static auto* const handles = new std::map<const Gpu*, cublasLtHandle_t>;
+  static auto* const handles = new std::map<const Gpu*, std::pair<cublasLtHandle_t, CudaContext>>;
   const std::lock_guard lock(*mutex);
-  cublasLtHandle_t& handle = (*handles)[&gpu];
+  auto& [handle, context] = (*handles)[&gpu];
   if (handle != nullptr) return handle;
   if (const cublasStatus_t status = cublaslt().cublasLtCreate(&handle); status != CUBLAS_STATUS_SUCCESS) {
     handle = nullptr;
     refuse_to_start("cuBLASLt", cublaslt().info, cublaslt().cublasLtGetStatusName(status));
   }
+  context = gpu.context();  // It must last as long as the handle.
   return handle;
 }
 

@@ -32,6 +32,7 @@ class HandlePool {
  private:
   struct PooledHandle {
     const Gpu* gpu;
+    CudaContext context;  // It must last as long as the handle.
     cudnnHandle_t handle;
     bool in_use;
   };
@@ -46,7 +47,7 @@ class HandlePool {
     if (const cudnnStatus_t status = cudnn().cudnnCreate(&handle); status != CUDNN_STATUS_SUCCESS) {
       refuse_to_start("cuDNN", cudnn().info, cudnn().cudnnGetErrorString(status));
     }
-    return slots_.emplace_back(PooledHandle{&gpu, handle, true});
+    return slots_.emplace_back(PooledHandle{&gpu, gpu.context(), handle, true});
   }
 
   std::mutex mutex_;
