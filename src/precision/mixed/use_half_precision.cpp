@@ -80,6 +80,11 @@ class HalfConverter {
         inputs[k] = to_half(builder, inputs[k], node.inputs[k]);
       }
     }
+    if (const auto* attention = std::get_if<op::Attention>(&node.op); attention != nullptr && forbids_tf32(node)) {
+      op::Attention exact = *attention;
+      exact.forbids_tf32 = true;
+      return {builder.attention(inputs, exact)};
+    }
     const std::optional<Op> converted = with_subgraphs(
         node.op, [&](const Graph& subgraph) { return HalfConverter(subgraph, half_, options_, log_).run(); });
     return converted ? builder.control_flow(*converted, inputs, node.outputs, node.defines)
@@ -100,7 +105,7 @@ class HalfConverter {
       return layer.build(builder);
     }
     epilogue.checks_overflow = choice.mode != Mode::fp32 && choices_.needs_check(old) && !options_.layers.simulates;
-    epilogue.forbids_tf32 = choice.needs_digits || options_.layers.simulates;
+    epilogue.forbids_tf32 = forbids_tf32(old.node());
     Epilogue later;
     Value residual;
     if (choice.mode == Mode::half_sums) {
@@ -124,6 +129,8 @@ class HalfConverter {
     if (later.residual == Epilogue::Residual::after_activation) add_residual();
     return result;
   }
+
+  bool forbids_tf32(const Node& node) const { return choices_.of(node).needs_digits || options_.layers.simulates; }
 
   static Value to_fp32(Builder& builder, Value value) { return builder.cast(value, DataType::float32); }
 

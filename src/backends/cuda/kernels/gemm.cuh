@@ -262,32 +262,43 @@ struct RowOfA {
 
 template <typename P>
 struct RowOfA<P, true> {
-  const typename P::Element* image;
-  int z, y, x;  ///< Of the output pixel.
+  /// The pixel that tap 0 reads, which may lie in the padding. For a transposed convolution, the image's first pixel.
+  const typename P::Element* start;
+  int z, y, x;  ///< Where tap 0 reads; for a transposed convolution, times the stride.
   bool exists;
+
+  static INGOT_DEVICE int first_input(int out, int stride, int pad) {
+    return P::transposed ? out + pad : out * stride - pad;
+  }
+  static INGOT_DEVICE i64 offset_of(const P& p, int z, int y, int x) {
+    return ((z * p.in_y + y) * p.in_x + x) * p.a_row;
+  }
 
   INGOT_DEVICE void seek(const P& p, int batch, int row) {
     const int line = udiv(row, p.out_x), plane = udiv(line, p.out_y);
-    x = umod(row, p.out_x);
-    y = umod(line, p.out_y);
-    z = umod(plane, p.out_z);
-    image = p.a + batch * p.a_batch + i64(udiv(plane, p.out_z)) * p.in_z * p.in_y * p.in_x * p.a_row;
+    x = first_input(umod(row, p.out_x), p.stride_x, p.pad_x);
+    y = first_input(umod(line, p.out_y), p.stride_y, p.pad_y);
+    z = first_input(umod(plane, p.out_z), p.stride_z, p.pad_z);
+    start = p.a + batch * p.a_batch + i64(udiv(plane, p.out_z)) * p.in_z * p.in_y * p.in_x * p.a_row;
+    if constexpr (!P::transposed) start += offset_of(p, z, y, x);
     exists = row < p.m;
   }
 
-  /// The input coordinate that this tap of this output reads. It is negative where a transposed convolution has none.
-  static INGOT_DEVICE int source(int out, int tap, int stride, int dilation, int pad) {
-    if constexpr (!P::transposed) return out * stride + tap * dilation - pad;
-    const int spread = out + pad - tap * dilation;
-    return spread % stride == 0 ? spread / stride : -1;
+  /// The input coordinate that is `reach` into the window. It is negative where a transposed convolution has none.
+  static INGOT_DEVICE int source(int first, int reach, int stride) {
+    if constexpr (!P::transposed) return first + reach;
+    return (first - reach) % stride == 0 ? (first - reach) / stride : -1;
   }
 
+  /// All rows share the part that depends on `k`.
   INGOT_DEVICE bool locate(const P& p, int k, const typename P::Element*& address) const {
     const int tap = udiv(k, p.channels), tap_line = udiv(tap, p.window_x);
-    const int from_x = source(x, umod(tap, p.window_x), p.stride_x, p.dilation_x, p.pad_x);
-    const int from_y = source(y, umod(tap_line, p.window_y), p.stride_y, p.dilation_y, p.pad_y);
-    const int from_z = source(z, umod(udiv(tap_line, p.window_y), p.window_z), p.stride_z, p.dilation_z, p.pad_z);
-    address = image + ((from_z * p.in_y + from_y) * p.in_x + from_x) * p.a_row + umod(k, p.channels);
+    const int dx = umod(tap, p.window_x) * p.dilation_x, dy = umod(tap_line, p.window_y) * p.dilation_y;
+    const int dz = umod(udiv(tap_line, p.window_y), p.window_z) * p.dilation_z;
+    const int from_x = source(x, dx, p.stride_x), from_y = source(y, dy, p.stride_y),
+              from_z = source(z, dz, p.stride_z);
+    const i64 pixel = P::transposed ? offset_of(p, from_z, from_y, from_x) : offset_of(p, dz, dy, dx);
+    address = start + (pixel + umod(k, p.channels));
     return exists && k < p.k && u32(from_x) < u32(p.in_x) && u32(from_y) < u32(p.in_y) && u32(from_z) < u32(p.in_z);
   }
 };

@@ -107,7 +107,7 @@ class CudnnAttentionLaunch final : public Launch {
 std::vector<Tactic> cudnn_attention_candidates(StreamQueue& queue, const Step& step, const StepOptions& options) {
   const auto& how = std::get<op::Attention>(step.work);
   const int architecture = queue.gpu().hardware().architecture;
-  const bool is_unmasked = step.inputs.size() == 3 && how == op::Attention{how.scale};
+  const bool is_unmasked = how == op::Attention{how.scale};
   if (architecture < 80 || architecture == 90 || !is_unmasked || !is_half(step.outputs[0].element)) return {};
   try {
     attention_plan(queue, step, options, options.typical_sizes);
