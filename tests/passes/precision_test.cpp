@@ -102,6 +102,17 @@ TEST(HalfPrecision, WhatMakesIntegersIsTrueFloat32) {
   EXPECT_EQ(product_before("uint8"), std::pair(DataType::float16, false));
 }
 
+TEST(HalfPrecision, AnAttentionThatMakesIntegersTakesNoTf32) {
+  const Graph graph = passes::optimize(parse_graph(R"(
+    q = input float32[1, 1, 8, 16]
+    mixed = attention(q, q, q)
+    y = cast(mixed) int64
+    output y)"),
+                                       in_float16());
+  EXPECT_EQ(type_of(graph, "attention"), DataType::float32);
+  EXPECT_TRUE(attributes_of<op::Attention>(graph).forbids_tf32);
+}
+
 TEST(HalfPrecision, AnOffsetIsAddedToACoordinateInFloat32) {
   const Graph graph = passes::optimize(parse_graph(R"(
     x = input float32[4, 8]
