@@ -72,7 +72,7 @@ Imported import_graph(const onnx::Graph& graph, frontend::Scope::Shared& shared,
   frontend::Emitter& emitter = shared.emitter;
   frontend::Scope scope(shared);
   const std::vector<Dims> shapes = sizes.declare(emitter);
-  shared.input_sizes = emitter.size_count();
+  emitter.mark_input_sizes();
   for (size_t i = 0; i < inputs.size(); ++i) {
     at_place("input " + quote(inputs[i].name),
              [&] { scope.bind(inputs[i].name, import_input(emitter, inputs[i], shapes[i], options)); });

@@ -39,12 +39,6 @@ Arrays NodeContext::sequence(size_t position) const {
   return *inputs_[position].sequence;
 }
 
-bool NodeContext::is_known_before_run(const Expr& size) const {
-  bool is_known = true;
-  for_each_variable(size, [&](const Atom& each) { is_known = is_known && each.id < scope_.input_sizes(); });
-  return is_known;
-}
-
 SqueezeChoices& NodeContext::squeeze_choices() const {
   return scope_.squeeze_choices();
 }

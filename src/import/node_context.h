@@ -69,9 +69,6 @@ class NodeContext {
   /// A list that older opsets give as an attribute and newer ones as an input.
   std::optional<Shape> integers_or_input(const std::string& name, size_t position) const;
 
-  /// Whether a condition on `size` can be tested before a run, so that the engine can choose a plan by it.
-  bool is_known_before_run(const Expr& size) const;
-
   /// What all the nodes of one import share.
   SqueezeChoices& squeeze_choices() const;
 

@@ -13,7 +13,6 @@ class Scope {
     Emitter& emitter;
     const OperatorSet& operators;
     int64_t imported_nodes = 0;
-    int input_sizes = 0;  ///< How many sizes the model's inputs have. They are numbered first.
     SqueezeChoices squeeze_choices = {};
   };
 
@@ -21,7 +20,6 @@ class Scope {
   explicit Scope(Shared& shared) : shared_(shared), opset_(shared.operators.opset_of()) {}
 
   Emitter& emitter() const { return shared_.emitter; }
-  int input_sizes() const { return shared_.input_sizes; }
 
   SqueezeChoices& squeeze_choices() const { return shared_.squeeze_choices; }
 

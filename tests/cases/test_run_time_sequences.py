@@ -4,7 +4,6 @@ import make_variants
 import numpy as np
 import onnx
 import onnxruntime as ort
-import pytest
 from test_cases import both_ways, faults
 
 CONSTANTS = """<int64 zero = {0}, int64 one = {1}, int64 two = {2}, int64 last = {-1}, int64[1] front = {0},
@@ -190,29 +189,54 @@ CASES = {
         ROWS,
     ),
 }
+# Some of their shapes need another plan, which only an engine compiles.
+FITTED_CASES = {
+    "axis_from_a_shape": (
+        "(float[n, m] x) => (float[] y)",
+        "rows = Shape <end = 1> (x)  axes = Mod(rows, two)  y = ReduceSum(x, axes)",
+        ROWS,
+    ),
+    "rank_from_a_shape": (
+        "(float[n, m] x) => (float[] y)",
+        "rows = Shape <end = 1> (x)  ones = ConstantOfShape <value = int64[1] {1}> (rows)  y = Expand(x, ones)",
+        ROWS,
+    ),
+    "an_axis_on_each_trip": (
+        "(float[n, m] x) => (float[] y)",
+        """trips = Shape <end = 1> (x)
+        y = Loop (trips, yes, x) <body = b (int64 i, bool go, float[] p) => (bool on, float[] q) {
+            on = Identity(go)  q = Unsqueeze(p, front)
+        }>""",
+        ROWS,
+    ),
+    "an_empty_part_need_not_fit": (
+        "(float[n, m] past, float[a, b] x) => (float[] y)",
+        "y = Concat <axis = 0> (past, x)",
+        [[floats(*shape), floats(2, 3)] for shape in [(1, 3), (0, 0), (0, 5)]],
+    ),
+}
 
 
 def model_of(signature, nodes):
     return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> g {signature} {CONSTANTS} {{ {nodes} }}')
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    root = tmp_path_factory.mktemp("sequences")
+def write_cases(root, cases):
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
-    for name, (signature, nodes, runs) in CASES.items():
+    for name, (signature, nodes, runs) in cases.items():
         model = model_of(signature, nodes)
         session = ort.InferenceSession(model.SerializeToString(), options)
         names = [value.name for value in model.graph.input]
         results = [(inputs, session.run(None, dict(zip(names, inputs, strict=True)))) for inputs in runs]
         make_variants.write_expected(root / name, model, results)
-    return root
 
 
 @both_ways
-def test_results_are_onnx_runtimes(folder, program):
-    passed, failed = faults(program, folder)
+def test_results_are_onnx_runtimes(tmp_path, program):
+    cases = CASES | (FITTED_CASES if program == "run_cases" else {})
+    write_cases(tmp_path, cases)
+    passed, failed = faults(program, tmp_path)
     assert failed == {}
-    assert sorted(passed) == sorted(CASES)
+    assert sorted(passed) == sorted(cases)

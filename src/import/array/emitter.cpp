@@ -185,6 +185,12 @@ void Emitter::specialize_on(const Array& x) {
 Tensor Emitter::need_constant(const Array& x, std::string_view what) {
   if (auto tensor = find_constant(x)) return *std::move(tensor);
   specialize_on(x);
+  const auto sizes = find_integers(x);
+  if (const auto values = sizes ? assume_typical(*sizes, what) : std::nullopt) {
+    Tensor tensor(x.type(), evaluate(x.shape(), typical_));
+    for (int64_t i = 0; i < std::ssize(*values); ++i) set_element(tensor, i, (*values)[i]);
+    return tensor;
+  }
   fail(Code::unsupported, Remedy{"make it a constant, or fix the model's input shapes"},
        "{} decides the graph's structure, but is computed at run time", what);
 }
@@ -206,7 +212,12 @@ Expr Emitter::read_size(const Array& scalar, Range range, int64_t typical) {
 }
 
 Dims Emitter::read_integers(const Array& x, SizeKind kind) {
-  if (!static_shape(x.shape())) need_constant(x, "the length of a list of sizes");
+  if (!static_shape(x.shape())) {
+    constexpr std::string_view what = "the length of a list of sizes";
+    specialize_on(x);
+    const auto shape = assume_typical(x.shape(), what);
+    return read_integers(shape ? conformed(x, to_dims(*shape), what) : constant(need_constant(x, what)), kind);
+  }
   if (!PartialEvaluator::is_small(x.shape()) && !find_constant(x)) need_constant(x, "a long list of sizes");
   const Value list = (is_float(x.type()) ? cast(x, DataType::int64) : x).value();
   Dims values;
@@ -243,6 +254,22 @@ void Emitter::require_at_most(const Expr& a, const Expr& b, std::string_view wha
   if (proves_at_most(a, b)) return;
   if (proves_less(b, a)) fail_validation("{} ({} > {})", what, to_string(a), to_string(b));
   builder().require(b - a, fmt::format("{} ({{}} > {{}})", what), {a, b});
+}
+
+bool Emitter::is_known_before_run(const Expr& size) const {
+  bool is_known = true;
+  for_each_variable(size, [&](const Atom& each) { is_known = is_known && each.id < input_sizes_; });
+  return is_known;
+}
+
+std::optional<Shape> Emitter::assume_typical(const Dims& sizes, std::string_view what) {
+  if (!std::ranges::all_of(sizes, [&](const Expr& size) { return is_known_before_run(size); })) return std::nullopt;
+  const Shape values = evaluate(sizes, typical_);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    assume(is_equal(sizes[i], values[i]) - 1,
+           fmt::format("these shapes change {}, which decides the graph's structure", what));
+  }
+  return values;
 }
 
 void Emitter::assume(const Expr& condition, std::string message) {

@@ -73,7 +73,8 @@ class Emitter {
 
   /// Throws `InputsNeeded` if `x` follows from a few small inputs of the model.
   void specialize_on(const Array& x);
-  /// For a tensor that decides the graph's structure; `what` names it in the error.
+  /// For a tensor that decides the graph's structure; `what` names it in the error. One that follows from the
+  /// input shapes is assumed to have its typical value.
   Tensor need_constant(const Array& x, std::string_view what);
   /// Each element as an expression, read at run time if need be.
   Dims read_integers(const Array& x, SizeKind kind);
@@ -93,9 +94,15 @@ class Emitter {
   /// Returns the simpler of the two.
   Expr require_equal(const Expr& a, const Expr& b, std::string_view what);
 
+  /// Says that the sizes so far are those of the model's inputs.
+  void mark_input_sizes() { input_sizes_ = size_count(); }
+  /// Whether a condition on `size` can be tested before a run, so that the engine can choose a plan by it.
+  bool is_known_before_run(const Expr& size) const;
   /// Requires `condition >= 0` of the input sizes before the run, even from within a subgraph. Shapes that fail it then
   /// get another plan.
   void assume(const Expr& condition, std::string message);
+  /// Assumes that the sizes have their typical values, and returns those. Nothing if one comes from data.
+  std::optional<Shape> assume_typical(const Dims& sizes, std::string_view what);
 
   /// For a random draw that states no seed.
   uint64_t next_seed() { return ++seeds_; }
@@ -113,6 +120,7 @@ class Emitter {
   GraphFrame outermost_;
   GraphFrame* innermost_ = &outermost_;
   Sizes typical_;
+  int input_sizes_ = 0;
   std::map<int, Array> read_from_;  ///< By the id of the size.
   uint64_t seeds_ = 0;
   std::map<Expr, std::set<Expr, FormLess>, FormLess> broadcast_dims_;

@@ -16,16 +16,12 @@ Array truth_value(const Array& x) {
   return sole_element(x);
 }
 
-/// Takes the side that the tuned sizes take, if the input shapes decide it. For shapes that take the other, the engine
+/// The value of a scalar that the input shapes decide, at the tuned sizes. For shapes that give another, the engine
 /// compiles another plan.
-std::optional<bool> assume_truth(NodeContext& node, const Array& condition) {
-  Emitter& emitter = node.emitter();
-  const auto value = emitter.find_integers(condition);
-  if (!value || !node.is_known_before_run(value->front())) return std::nullopt;
-  const bool truth = evaluate(value->front(), emitter.typical_sizes()) != 0;
-  emitter.assume(truth ? value->front() - 1 : -value->front(),
-                 "these shapes take a branch whose results have other ranks");
-  return truth;
+std::optional<int64_t> assume_value(const Array& scalar, std::string_view what) {
+  const auto size = scalar.emitter().find_integers(scalar);
+  const auto value = size ? scalar.emitter().assume_typical(*size, what) : std::nullopt;
+  return value ? std::optional(value->front()) : std::nullopt;
 }
 
 /// The node's outputs, from one of two sides. `what` says, for the error, that their ranks differ.
@@ -42,9 +38,9 @@ Outputs choose_side(NodeContext& node, const Array& condition, const std::functi
     fail(Code::unsupported, Remedy{"fix the input shapes that its condition depends on"}, "{}, and {}", what,
          depth <= most_nested_copies ? "so would the graph's outputs" : "too many before it do so too");
   } catch (const Error& error) {
-    const auto truth = error.code() == Code::unsupported ? assume_truth(node, condition) : std::nullopt;
+    const auto truth = error.code() == Code::unsupported ? assume_value(condition, "the branch taken") : std::nullopt;
     if (!truth) throw;
-    return side(*truth);
+    return side(*truth != 0);
   }
 }
 
@@ -83,12 +79,10 @@ ItemTrip run_trip(NodeContext& node, const Array& trip, const Array& goes_on, co
   return {{results.begin() + 1, results.begin() + 1 + std::ssize(carried)}, slices, truth_value(results[0].tensor)};
 }
 
-/// Keeps the length of each carried sequence known. Nothing if the number of trips is not, or is large.
-std::optional<Items> unroll_loop(NodeContext& node, const Array& most, Array goes_on, Items carried) {
+/// Keeps each carried sequence's length known, and lets ranks change. Nothing if the number of trips is not, or is
+/// large.
+std::optional<Items> unroll_loop(NodeContext& node, int64_t trips, Array goes_on, Items carried) {
   Emitter& emitter = node.emitter();
-  const auto limit = emitter.find_constant(most);
-  if (!limit) return std::nullopt;
-  const int64_t trips = element_at(*limit, 0).integer();
   std::vector<Arrays> slices;
   for (int64_t trip = 0; trip < trips; ++trip) {
     const auto truth = emitter.find_truth(goes_on);
@@ -130,16 +124,9 @@ Type type_of_no_slices(const Array& slice) {
   return type;
 }
 
-Outputs import_loop(NodeContext& node) {
+Outputs emit_loop(NodeContext& node, const Array& most, const Array& enters, const Items& initial) {
   Emitter& emitter = node.emitter();
   const Array yes = emitter.full(DataType::boolean, {}, 1);
-  const Array most = node.has_input(0) ? cast(sole_element(node.input(0)), DataType::int64)
-                                       : emitter.full(DataType::int64, {}, highest_of(DataType::int64));
-  const Array enters = node.has_input(1) ? truth_value(node.input(1)) : yes;
-  const Items initial(node.items().begin() + std::min<int64_t>(2, std::ssize(node.items())), node.items().end());
-  if (!std::ranges::all_of(initial, [](const Item& item) { return static_cast<bool>(item.tensor); })) {
-    if (auto results = unroll_loop(node, most, enters, initial)) return *std::move(results);
-  }
   std::vector<Type> unstacked;
   const auto body = [&](const Array& trip, const Items& carried) {
     ItemTrip results = run_trip(node, trip, yes, carried);
@@ -160,6 +147,28 @@ Outputs import_loop(NodeContext& node) {
   };
   return choose_side(node, emitter.simplified(enters & (most > 0)), side,
                      "a carried value's rank depends on whether there is a trip");
+}
+
+Outputs import_loop(NodeContext& node) {
+  Emitter& emitter = node.emitter();
+  const Array most = node.has_input(0) ? cast(sole_element(node.input(0)), DataType::int64)
+                                       : emitter.full(DataType::int64, {}, highest_of(DataType::int64));
+  const Array enters = node.has_input(1) ? truth_value(node.input(1)) : emitter.full(DataType::boolean, {}, 1);
+  const Items initial(node.items().begin() + std::min<int64_t>(2, std::ssize(node.items())), node.items().end());
+  const auto limit = emitter.find_constant(most);
+  if (limit && !std::ranges::all_of(initial, [](const Item& item) { return static_cast<bool>(item.tensor); })) {
+    if (auto results = unroll_loop(node, element_at(*limit, 0).integer(), enters, initial)) return *std::move(results);
+  }
+  try {
+    return emit_loop(node, most, enters, initial);
+  } catch (const Error& error) {
+    // The trip's number may decide the body's structure.
+    if (error.code() != Code::unsupported) throw;
+    const auto trips = limit ? element_at(*limit, 0).integer() : assume_value(most, "the number of trips");
+    auto results = trips ? unroll_loop(node, *trips, enters, initial) : std::nullopt;
+    if (!results) throw;
+    return *std::move(results);
+  }
 }
 
 /// Element `i` of a list attribute; 0 if the list is absent.
@@ -214,7 +223,9 @@ Outputs import_scan(NodeContext& node) {
 Family control_operators() {
   static constexpr Operator table[] = {
       {"If", 1, import_if, "The branches may differ in shape; in rank too, unless data decides an output's rank."},
-      {"Loop", 1, import_loop, "Carried tensors may change shape on any trip, and rank on the first."},
+      {"Loop", 1, import_loop,
+       "Carried tensors may change shape on any trip, and rank on the first; on later ones too, if the input shapes "
+       "decide the number of trips."},
       {"Scan", 8, import_scan, "Without the `sequence_lens` of opset 8."},
   };
   return {"Control flow", table};

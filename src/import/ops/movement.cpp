@@ -13,7 +13,15 @@ Outputs import_transpose(NodeContext& node) {
 }
 
 Outputs import_concat(NodeContext& node) {
-  return concat(node.inputs(), node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis"));
+  Arrays parts = node.inputs();
+  const int64_t axis = node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis");
+  // As in ONNX Runtime, a part of no length need not fit the others.
+  const auto filled = std::ranges::find_if(parts, [](const Array& x) { return x.count() != 0; });
+  for (Array& x : parts) {
+    if (filled == parts.end() || x.rank() != filled->rank() || x.dim(axis) != 0) continue;
+    x = node.emitter().full(x.type(), with_dim(filled->shape(), normalize_axis(axis, x.rank()), 0), 0);
+  }
+  return concat(parts, axis);
 }
 
 /// The named axes, or else the first `count`.

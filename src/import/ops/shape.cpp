@@ -77,7 +77,7 @@ Outputs import_flatten(NodeContext& node) {
 
 /// Whether the input sizes make `dim` 1 at the sizes to tune for, all of which the user stated.
 bool is_tuned_for_one(NodeContext& node, const Expr& dim) {
-  bool is_stated = node.is_known_before_run(dim);
+  bool is_stated = node.emitter().is_known_before_run(dim);
   for_each_variable(dim, [&](const Atom& size) { is_stated = is_stated && size.range.max < any_size.max; });
   return is_stated && evaluate(dim, node.emitter().typical_sizes()) == 1;
 }
@@ -111,7 +111,7 @@ Outputs squeeze_every_one(NodeContext& node, const Array& x) {
       dropped.push_back(axis);
       emitter.assume(is_one - 1, warning(axis, "a size other than 1"));
       for_each_variable(x.dim(axis), [&](const Atom& size) { node.squeeze_choices().taken_for_one.insert(size.id); });
-    } else if (node.is_known_before_run(x.dim(axis))) {
+    } else if (node.emitter().is_known_before_run(x.dim(axis))) {
       emitter.assume(-is_one, warning(axis, "size 1"));
     } else if (is_one != 0) {
       from_data.push_back(axis);
