@@ -18,7 +18,7 @@ add_dependencies(ingot_python ingot_cli)
 set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
 # With links to the Python sources, the build folder's python/ can go on PYTHONPATH.
-file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ingot ingot/[a-z]* ingot/_*.py*)
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ingot ingot/[a-z]* ingot/_[a-z]* ingot/__*.py)
 file(MAKE_DIRECTORY ${package})
 foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ingot/${entry} ${package}/${entry} SYMBOLIC)
@@ -28,4 +28,10 @@ if(SKBUILD)
   install(TARGETS ingot_python LIBRARY DESTINATION . COMPONENT python)
   install(CODE "execute_process(COMMAND \"${Python_EXECUTABLE}\" \"${CMAKE_CURRENT_SOURCE_DIR}/bundle_libraries.py\"
                                         \"\${CMAKE_INSTALL_PREFIX}\" COMMAND_ERROR_IS_FATAL ANY)" COMPONENT python)
+else()
+  # So that torch.compile finds its back end there too.
+  file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml entry_point REGEX "compile_graph")
+  string(REPLACE "\"" "" entry_point "${entry_point}")
+  file(WRITE ${package}_build.dist-info/entry_points.txt "[torch_dynamo_backends]\n${entry_point}\n")
+  file(WRITE ${package}_build.dist-info/METADATA "Name: ingot-build\nVersion: ${PROJECT_VERSION}\n")
 endif()

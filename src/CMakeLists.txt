@@ -22,7 +22,7 @@ add_subdirectory(engine_file)
 ingot_component(engine engine ingot_compile ingot_engine_file)
 ingot_component(calibrate calibrate ingot_engine ZLIB::ZLIB)
 
-foreach(folder inspect verify api backends/cpu backends/cuda)
+foreach(folder inspect verify api c_api backends/cpu backends/cuda)
   add_subdirectory(${folder})
 endforeach()
 ingot_component(cli_support cli_support ingot_api)

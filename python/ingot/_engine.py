@@ -3,11 +3,11 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from ingot import _core
 from ingot._context import Context, EngineIO
-from ingot._errors import choose
+from ingot._errors import choose, refusal
 from ingot._network import Network, TensorInfo, tensor_infos
 from ingot._options import (
     PRECISIONS,
@@ -26,6 +26,13 @@ from ingot._tensor import Shape, as_shape
 from ingot._types import type_number
 
 _MOST_IDLE_CONTEXTS = 16
+
+
+@runtime_checkable
+class TorchModule(Protocol):
+    """A `torch.nn.Module`, told without importing PyTorch."""
+
+    def named_parameters(self) -> Any: ...
 
 
 def _shared_options(
@@ -139,7 +146,8 @@ class Engine:
 
 
 def build(
-    model: Network | Path | Bytes,
+    model: Network | Path | Bytes | TorchModule,
+    example_inputs: Any = None,
     *,
     device: Any = None,
     precision: str = "fp32",
@@ -157,9 +165,11 @@ def build(
     logger: Logger | None = None,
     progress: Progress | None = None,
 ) -> Engine:
-    """Compiles and tunes a network, an ONNX file, or the bytes of one. Ctrl-C cancels it.
+    """Compiles and tunes a network, an ONNX file, the bytes of one, or a PyTorch module. Ctrl-C cancels it.
 
     Args:
+        example_inputs: For a module: a tensor, a tuple of arguments, or keyword arguments. An axis is dynamic where
+            `shapes` gives it a range. Examples on a GPU make that the default device.
         device: "cpu", "cuda" or "cuda:N". By default INGOT_DEVICE, else the first usable GPU, else the CPU.
         precision: "fp32", "tf32", "fp16", "bf16", "int8" or "fp8". Inputs and outputs keep the model's types.
         shapes: By input name, a shape or (min, opt, max). A dynamic input that is not listed takes any size.
@@ -179,13 +189,21 @@ def build(
         progress: Takes the phase, the work done and its total, and returns False to cancel.
     """
     options = dict(locals())  # The binding reads each option by keyword. Those below need converting first.
-    if isinstance(model, bytes | bytearray | memoryview):
+    ranges = {name: shape_range(name, given) for name, given in (shapes or {}).items()}
+    if isinstance(model, TorchModule):
+        from ingot._torch.export import export_module
+
+        model, home = export_module(model, example_inputs, ranges)
+        device = device or home
+    elif example_inputs is not None:
+        raise refusal("example inputs are only for a PyTorch module", "give the options by keyword")
+    elif isinstance(model, bytes | bytearray | memoryview):
         model = Network.from_bytes(model)
     elif not isinstance(model, Network):
         model = Network.from_onnx(model)
     options |= {
         "precision": choose(PRECISIONS, precision, "a precision"),
-        "shapes": {name: shape_range(name, given) for name, given in (shapes or {}).items()},
+        "shapes": ranges,
         "io_types": {name: type_number(dtype) for name, dtype in (io_types or {}).items()},
         "timing_cache": None if timing_cache is None else os.fsencode(timing_cache),
         **calibration_options(calibration, [] if calibration is None else [given.name for given in model.inputs]),

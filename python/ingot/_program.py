@@ -1,11 +1,15 @@
-"""Finds the compiled `ingot` command."""
+"""Finds the compiled `ingot` command, and the libraries beside it."""
 
 from pathlib import Path
 
 from ingot import _core
 
 
-def native_program() -> Path:
+def native_prefix() -> Path:
+    """The folder that holds bin and lib."""
     package = Path(_core.__file__).parent
-    installed = package / "bin" / "ingot"
-    return installed if installed.exists() else package.parent.parent / "bin" / "ingot"  # In a build folder.
+    return package if (package / "bin/ingot").exists() else package.parent.parent  # In a build folder.
+
+
+def native_program() -> Path:
+    return native_prefix() / "bin/ingot"

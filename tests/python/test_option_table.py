@@ -8,7 +8,7 @@ from ingot import _core
 
 
 def test_build_and_calibration_take_exactly_the_tables_keywords():
-    keywords = set(inspect.signature(ingot.build).parameters) - {"model", "calibration"}
+    keywords = set(inspect.signature(ingot.build).parameters) - {"model", "example_inputs", "calibration"}
     keywords |= {f"calibration.{field.name}" for field in dataclasses.fields(ingot.Calibration)}
     assert keywords == set(_core.BUILD_KEYWORDS)
 

@@ -48,7 +48,7 @@ def parse(graph):
 
 
 def build(graph, **options):
-    return ingot.build(parse(graph), device="cpu", time_limit=0, **options)
+    return ingot.build(parse(graph), device=os.environ.get("INGOT_DEVICE", "cpu"), time_limit=0, **options)
 
 
 def eventually(condition):
