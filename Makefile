@@ -19,17 +19,18 @@ CTEST = ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 PYTEST = CCACHE_DIR=$$(ccache --get-config cache_dir) XDG_CACHE_HOME=$(abspath $(BUILD))/test-cache \
 	INGOT=$(INGOT) PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/pytest -q
 
-# These build packages or start a cluster, which takes minutes, so `make test` leaves them to `make test-full`.
-DEPLOYMENT_TESTS = tests/wheel tests/install tests/serve/test_cluster.py
+# These build packages, download hosts or start a cluster, which takes minutes, so
+# `make test` leaves them to `make test-full`.
+DEPLOYMENT_TESTS = tests/wheel tests/install tests/integrations tests/serve/test_cluster.py tests/serve/test_long_lived.py
 
-.PHONY: all install deb pins demo test test-unit test-command test-sanitized test-threads test-protections \
+.PHONY: all install deb wheels pins demo test test-unit test-command test-sanitized test-threads test-protections \
 	test-deployment test-full bench-published bench-optimum lint lint-quick lint-tidy format configure-tests python-test python-full clean
 .NOTPARALLEL:
 
 all:
 	@scripts/install-packages build
 	@$(CONFIGURE) -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DINGOT_TESTS=OFF)
-	@cmake --build $(BUILD) --parallel $(JOBS) --target ingot_cli ingot ingot_nvinfer
+	@cmake --build $(BUILD) --parallel $(JOBS) --target ingot_cli ingot ingot_nvinfer ingot_integrations
 
 install: all
 	for part in runtime cli compat development; do cmake --install $(BUILD) --prefix $(PREFIX) --component $$part || exit; done
@@ -37,6 +38,14 @@ install: all
 deb: all
 	@scripts/install-packages deb
 	cd $(BUILD) && cpack
+
+# A manylinux wheel in dist/ for each Python named. That of 3.12 serves every later one too.
+PYTHONS ?= python3
+wheels: python-test
+	$(VENV)/bin/pip install --quiet -r requirements/wheel.txt
+	rm -rf $(BUILD)/unrepaired
+	for python in $(PYTHONS); do $$python -m pip wheel --no-deps --wheel-dir $(BUILD)/unrepaired . || exit; done
+	PATH=$(abspath $(VENV))/bin:$$PATH auditwheel repair --wheel-dir dist $(BUILD)/unrepaired/*.whl
 
 # Records the public surface, which tests/surface and tests/python then hold.
 pins: all configure-tests
@@ -91,6 +100,8 @@ test-protections: configure-tests
 
 test-deployment: configure-tests
 	@scripts/install-packages deb pkg-config
+	@$(VENV)/bin/pip install --quiet -r requirements/wheel.txt
+	@$(CONFIGURE) -B $(BUILD) -DINGOT_ONNXRUNTIME_ROOT="$$(scripts/find-onnxruntime $(BUILD))"
 	cmake --build $(BUILD) --parallel $(JOBS)
 	$(PYTEST) $(DEPLOYMENT_TESTS)
 

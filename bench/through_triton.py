@@ -11,10 +11,9 @@ import re
 import tempfile
 from pathlib import Path
 
-import tools_path  # noqa: F401
-
 import hosts
 import ingot
+import tools_path  # noqa: F401
 from process import run
 
 CONFIG = """backend: "ingot"
@@ -47,10 +46,7 @@ def main() -> None:
         kind, delay = ("KIND_GPU", 2000) if on_gpu else ("KIND_CPU", 20000)
         (model / "config.pbtxt").write_text(CONFIG.format(rows=rows, delay=delay, kind=kind, instances=args.instances))
         with hosts.triton(model.parent, command.parents[1] / "lib") as server:
-            connection = server.connect()
-            connection.request("POST", "/v2/repository/models/model/load")
-            assert connection.getresponse().status == 200, server.log.read_text()
-            connection.close()
+            server.post("/v2/repository/models/model/load")
             for each in rows, max(1, rows // 4), 1:
                 clients = (args.instances + 2) * rows // each
                 printed = hosts.perf_analyzer(

@@ -43,6 +43,8 @@ void bench_command(const Arguments& args);
 bool inspect_command(const Arguments& args);
 /// Whether the outputs match.
 bool verify_command(const Arguments& args);
+/// Prints where that part of this installation is, or with no name all of them.
+void paths_command(const std::string& name);
 /// Whether some device is usable.
 bool doctor_command(const Arguments& args);
 

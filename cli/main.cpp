@@ -141,6 +141,9 @@ int run_program(int count, char** words) {
   CLI::App& doctor = *app.add_subcommand("doctor", "List the devices and libraries, and what is missing");
   add_plugin_option(doctor, args);
   doctor.add_flag("-v,--verbose", args.verbose, "Changes nothing: the list is always complete");
+  CLI::App& paths = *app.add_subcommand("paths", "Print where the headers and the libraries are");
+  std::string part;
+  paths.add_option("PART", part, "include, lib, library, cmake, pkg-config, triton or onnxruntime (default: all)");
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {
@@ -163,6 +166,8 @@ int run_program(int count, char** words) {
     if (!inspect_command(args)) return failure_status;
   } else if (verify.parsed()) {
     if (!verify_command(args)) return failure_status;
+  } else if (paths.parsed()) {
+    paths_command(part);
   } else if (doctor.parsed()) {
     if (!doctor_command(args)) return failure_status;
   } else {

@@ -11,6 +11,8 @@ install(TARGETS ingot EXPORT ingot LIBRARY DESTINATION lib COMPONENT runtime NAM
 install(TARGETS ingot_nvinfer EXPORT ingot LIBRARY DESTINATION lib COMPONENT compat NAMELINK_COMPONENT development)
 ingot_install(ingot_cpu runtime lib/ingot)
 ingot_install(ingot_cuda runtime lib/ingot)
+ingot_install(ingot_triton runtime lib/ingot)
+ingot_install(ingot_onnxruntime runtime lib/ingot)
 ingot_install(ingot_worker runtime bin)
 ingot_install(ingot_cli cli bin)
 

@@ -17,6 +17,12 @@ if(NOT DEFINED INGOT_CUDA_ROOTS)
   set(INGOT_CUDA_ROOTS "${roots}" CACHE STRING "")
 endif()
 
+if(NOT DEFINED INGOT_ONNXRUNTIME_ROOT)
+  execute_process(COMMAND bash ${PROJECT_SOURCE_DIR}/scripts/find-onnxruntime ${PROJECT_BINARY_DIR}
+                  OUTPUT_VARIABLE root OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(INGOT_ONNXRUNTIME_ROOT "${root}" CACHE PATH "")
+endif()
+
 # pip hides warnings, so a missing back end is an error.
 function(ingot_expect_back_ends)
   if(NOT TARGET ingot_cpu)

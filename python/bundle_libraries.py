@@ -45,8 +45,10 @@ def copy_licence(library: Path, folder: Path) -> None:
 
 def bundle(package: Path) -> None:
     folder = package / "lib"
-    for link in [file for file in folder.iterdir() if file.is_symlink()]:  # A wheel cannot hold one.
-        link.resolve().replace(link)
+    for link in [file for file in folder.iterdir() if file.is_symlink()]:
+        target = link.resolve().name
+        link.unlink()
+        link.write_text(f"INPUT({target})\n")  # A wheel cannot hold a link, and a linker reads this as one.
     binaries = [file for file in package.rglob("*") if file.is_file() and is_elf(file)]
     libraries = {name: path for binary in binaries for name, path in foreign_libraries(binary).items()}
     for name, path in libraries.items():

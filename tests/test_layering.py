@@ -23,6 +23,9 @@ FRONT_ENDS = {
     "compat/trtexec": {"compat/core", "backends/cuda"},  # It times copies with the CUDA driver.
     "cli": {"compat/trtexec"},
     "python": set(),
+    "integrations/common": set(),
+    "integrations/triton": {"integrations/common"},
+    "integrations/onnxruntime": {"integrations/common"},
 }
 MOST_FILES_IN_A_FOLDER = 32
 BACK_END_SEES = {"base", "expr", "graph", "reference", "kernel", "plan"}
@@ -37,7 +40,7 @@ LIBRARY_OWNERS = {
 
 def folder_of(path):
     parts = Path(path).parts
-    return "/".join(parts[:2]) if parts[0] in ("backends", "compat") else parts[0]
+    return "/".join(parts[:2]) if parts[0] in ("backends", "compat", "integrations") else parts[0]
 
 
 def may_include(folder, delimiter, header):
@@ -63,7 +66,7 @@ def files_under(top):
     return files
 
 
-@pytest.mark.parametrize("top", ["src", "cli", "compat", "python"])
+@pytest.mark.parametrize("top", ["src", "cli", "compat", "python", "integrations"])
 def test_folders_include_only_folders_above_them(top):
     sources = [file for file in files_under(top) if file.suffix in (".cpp", ".h", ".cuh")]
     assert sources
@@ -75,7 +78,7 @@ def test_folders_include_only_folders_above_them(top):
     ] == []
 
 
-@pytest.mark.parametrize("top", ["src", "cli", "compat", "python"])
+@pytest.mark.parametrize("top", ["src", "cli", "compat", "python", "integrations"])
 def test_no_folder_holds_too_many_files(top):
     counts = Counter(str(file.parent.relative_to(ROOT)) for file in files_under(top))
     assert {folder: count for folder, count in counts.items() if count > MOST_FILES_IN_A_FOLDER} == {}

@@ -4,6 +4,7 @@ since their requirements conflict.
 
 import contextlib
 import http.client
+import json
 import os
 import socket
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from process import run
 
@@ -19,7 +21,13 @@ PACKAGES = {
     "perf_analyzer": ["tritonclient==2.51.0"],  # Later ones do not carry it.
     "oldest_onnxruntime": ["onnxruntime==1.23.2"],
     "skl2onnx": ["skl2onnx==1.20.0"],
-    "optimum": ["optimum==2.1.0", "optimum-onnx==0.1.0", "transformers==4.57.6", "huggingface_hub==0.36.0", "tokenizers==0.22.1"],
+    "optimum": [
+        "optimum==2.1.0",
+        "optimum-onnx==0.1.0",
+        "transformers==4.57.6",
+        "huggingface_hub==0.36.0",
+        "tokenizers==0.22.1",
+    ],
     "ultralytics": ["ultralytics==8.4.190", "opencv-python-headless==5.1.0.95"],
 }
 STARTUP_SECONDS = 300
@@ -72,6 +80,14 @@ class Triton:
 
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection("127.0.0.1", self.http_port, timeout=STARTUP_SECONDS)
+
+    def post(self, path: str, body: object = None) -> Any:
+        with contextlib.closing(self.connect()) as connection:
+            connection.request("POST", path, json.dumps(body or {}))
+            response = connection.getresponse()
+            if response.status != 200:
+                raise RuntimeError(f"{path}: {response.read().decode()}")
+            return json.loads(response.read() or "{}")
 
     def wait_until_live(self) -> None:
         deadline = time.monotonic() + STARTUP_SECONDS

@@ -71,6 +71,14 @@ void bind_engine(nb::module_& module) {
       .def(
           "why_unbatchable",
           [](const Engine& engine) { return readable(without_gil([&] { return internal::why_unbatchable(engine); })); })
+      .def("model_metadata",
+           [](const Engine& engine) {
+             nb::dict metadata;
+             for (const auto& [key, text] : without_gil([&] { return internal::model_metadata(engine); })) {
+               metadata[readable(key)] = readable(text);
+             }
+             return metadata;
+           })
       .def("built_plan_takes", internal::built_plan_takes)
       .def("create_context", [](const Engine& engine, int threads) {
         return without_gil([&] { return engine.create_context({.threads = threads}); });

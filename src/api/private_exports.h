@@ -17,6 +17,9 @@ INGOT_API bool built_plan_takes(const Engine& engine, const std::map<std::string
 /// Whether it is an input that a run may leave out, which `Engine::inputs` does not list.
 INGOT_API bool is_optional_input(const Engine& engine, std::string_view name);
 
+/// The `metadata_props` of the model that the engine was built from.
+INGOT_API std::map<std::string, std::string> model_metadata(const Engine& engine);
+
 /// Whether a run has already hit an error that `wait` will throw. It does not block.
 INGOT_API bool has_deferred_error(const Context& context);
 

@@ -77,14 +77,19 @@ def test_libraries_export_only_what_the_headers_declare(prefix):
     public = rf"ingot::(({'|'.join(whole)})(::[^:]+)?|(({'|'.join(classes)})::)?({'|'.join(marked)}))"
     names = exported(prefix / "lib/libingot.so")
     assert "ingot::Engine::load" in names
+    c_names = {name for name in marked if name.startswith("ingot_")} - {"ingot_plugin"}
+    assert {name for name in names if name.startswith("ingot_")} == c_names
+    names -= c_names
     assert {name for name in names if not re.fullmatch(public, name)} == {
         # For Ingot's own Python binding and TensorRT layer; see src/api/private_exports.h.
         "ingot::internal::built_plan_takes",
         "ingot::internal::has_deferred_error",
         "ingot::internal::is_optional_input",
+        "ingot::internal::model_metadata",
         "ingot::internal::read_network",
         "ingot::internal::why_unbatchable",
     }
+    assert {name.partition("_")[0] for name in exported(prefix / "lib/ingot/libtriton_ingot.so")} == {"TRITONBACKEND"}
     assert exported(prefix / "lib/ingot/libingot_cpu.so") == {"ingot_backend"}
     assert exported(prefix / "lib/libingot_nvinfer.so") == {
         "nvinfer1::createInferBuilder",

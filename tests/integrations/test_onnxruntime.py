@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from random_inputs import normal
 
 import hosts
 import ingot.onnxruntime
 from process import run
-from random_inputs import normal
 
 DIGITS = Path(__file__).parents[2] / "examples/digits"
 INGOT = "IngotExecutionProvider"
@@ -30,7 +30,9 @@ def _registered():
 
 
 def parse(graph):
-    return onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 20, "ai.onnx.ml": 3]>' + graph).SerializeToString()
+    return onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 20, "ai.onnx.ml": 3]>' + graph
+    ).SerializeToString()
 
 
 def open_session(model, profile=None, **options):
@@ -155,7 +157,8 @@ ingot.onnxruntime.register()
 options = onnxruntime.SessionOptions()
 options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
 session = onnxruntime.InferenceSession("digits.onnx", options, providers=[("{INGOT}", {{"threads": 1}})])
-print(onnxruntime.__version__, session.get_providers()[0], session.run(None, {{"image": numpy.load("seven.npy")}})[0].argmax())
+(scores,) = session.run(None, {{"image": numpy.load("seven.npy")}})
+print(onnxruntime.__version__, session.get_providers()[0], scores.argmax())
 """
     path = f"{hosts.installed('oldest_onnxruntime')}:{os.environ['PYTHONPATH']}"
     printed = run(sys.executable, "-c", source, cwd=DIGITS, env=os.environ | {"PYTHONPATH": path}).stdout

@@ -1,7 +1,5 @@
 """The back end inside a real tritonserver: which uses a GPU if there is one."""
 
-import contextlib
-import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -117,10 +115,8 @@ def test_an_engine_needs_no_configuration(site):
     ]
     seven = np.load(ROOT / "examples/digits/seven.npy")
     assert site.infer("digits.ingot", {"image": seven})["probabilities"].argmax() == 7
-    with contextlib.closing(site.server.connect()) as connection:
-        tensor = {"name": "image", "datatype": "FP32", "shape": seven.shape, "data": seven.ravel().tolist()}
-        connection.request("POST", "/v2/models/digits.ingot/infer", json.dumps({"inputs": [tensor]}))
-        assert np.argmax(json.load(connection.getresponse())["outputs"][0]["data"]) == 7
+    tensor = {"name": "image", "datatype": "FP32", "shape": seven.shape, "data": seven.ravel().tolist()}
+    assert np.argmax(site.server.post("/v2/models/digits.ingot/infer", {"inputs": [tensor]})["outputs"][0]["data"]) == 7
 
 
 def test_requests_share_a_run_and_each_gets_its_own_rows(site):
@@ -222,7 +218,9 @@ def test_tensors_in_gpu_memory(site, kind, clients):
     def ask(index):
         ids = np.random.default_rng(index).integers(0, 8, (4 // clients, 3))
         cuda_shared_memory.set_shared_memory_region(regions[index], [ids])
-        site.client.register_cuda_shared_memory(f"gpu{index}", cuda_shared_memory.get_raw_handle(regions[index]), 0, 1024)
+        site.client.register_cuda_shared_memory(
+            f"gpu{index}", cuda_shared_memory.get_raw_handle(regions[index]), 0, 1024
+        )
         tensor = tritonclient.grpc.InferInput("ids", ids.shape, "INT64").set_shared_memory(f"gpu{index}", ids.nbytes)
         output = tritonclient.grpc.InferRequestedOutput("rows")
         output.set_shared_memory(f"gpu{index}", 512, 512)

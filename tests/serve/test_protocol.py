@@ -95,7 +95,7 @@ def assert_fields_match(ours, theirs):
 
 def test_the_messages_are_those_of_nvidias_client():
     service = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"]
-    assert len(METHODS) == 6
+    assert len(METHODS) == 8
     for name, (asked, answered) in METHODS.items():
         assert_fields_match(asked.DESCRIPTOR, service.methods_by_name[name].input_type)
         assert_fields_match(answered.DESCRIPTOR, service.methods_by_name[name].output_type)

@@ -1,8 +1,10 @@
 """One `ingot serve` with a local Ray, from its start to its end. The tests run in order."""
 
+import contextlib
 import gzip
 import json
 import re
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -11,6 +13,7 @@ import numpy as np
 import pytest
 import tritonclient.grpc
 import tritonclient.http
+from google.protobuf import json_format
 from serving import (
     DOUBLE,
     LOOKUP,
@@ -23,7 +26,7 @@ from serving import (
     lookup_of,
     parse,
 )
-from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.grpc import model_config_pb2, service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 import ingot
@@ -117,6 +120,7 @@ def test_a_model_is_ready_only_after_its_warm_up(starting, triton):
     client = triton.client
     assert client.is_server_live() and client.is_server_ready()
     assert client.is_model_ready("double") and client.is_model_ready("double", "1")
+    assert not client.is_model_ready("nothing") and not client.is_model_ready("double", "2")
 
 
 def test_the_command_says_how_each_model_is_batched(program):
@@ -136,7 +140,8 @@ def test_nothing_that_reports_usage_runs(program):
 
 
 def test_metadata(server, stub):
-    expected = {"name": "ingot", "version": ingot.__version__, "extensions": ["binary_tensor_data"]}
+    extensions = ["binary_tensor_data", "model_configuration", "statistics"]
+    expected = {"name": "ingot", "version": ingot.__version__, "extensions": extensions}
     with tritonclient.http.InferenceServerClient(server.http) as client:
         assert client.get_server_metadata() == expected
         model = client.get_model_metadata("lookup")
@@ -145,6 +150,67 @@ def test_metadata(server, stub):
     with tritonclient.grpc.InferenceServerClient(server.grpc) as client:
         assert client.get_server_metadata(as_json=True) == expected
         assert client.get_model_metadata("lookup") == service_pb2.ModelMetadataResponse(**model)
+
+
+def test_the_configuration_is_in_tritons_form(server, stub):
+    config = server.request("/v2/models/lookup/config")[1]
+    assert (config["max_batch_size"], config["dynamic_batching"]) == (4, {})
+    assert config["input"][0] == {"name": "ids", "data_type": "TYPE_INT64", "dims": [-1]}
+    for model in "lookup", "mirror":
+        expected = json_format.ParseDict(
+            server.request(f"/v2/models/{model}/config")[1], model_config_pb2.ModelConfig()
+        )
+        assert stub.ModelConfig(service_pb2.ModelConfigRequest(name=model)).config == expected
+    assert (expected.max_batch_size, expected.output[-1].dims) == (0, [500000, -1])
+
+
+def test_statistics_count_rows_runs_and_failures(server, stub):
+    def counts():
+        answer = stub.ModelStatistics(service_pb2.ModelStatisticsRequest(name="double"))
+        assert answer == json_format.ParseDict(server.request("/v2/models/double/stats")[1], type(answer)())
+        (model,) = answer.model_stats
+        outcomes = model.inference_stats
+        return np.array([model.inference_count, model.execution_count, outcomes.success.count, outcomes.fail.count])
+
+    before = counts()
+    assert [server.double(x) for x in ([[1], [2], [3]], [[4]], [5])] == [200, 200, 400]
+    assert (counts() - before).tolist() == [4, 2, 2, 1]
+    assert len(server.request("/v2/models/stats")[1]["model_stats"]) == 3
+
+
+def test_numbers_that_are_not_finite_are_valid_json(server):
+    x = {"name": "x", "datatype": "FP32", "shape": [1, 4], "data": ["NaN", 3e38, "-Infinity", 1]}
+    answer = server.request("/v2/models/double/infer", {"inputs": [x]})[1]
+    assert answer["outputs"][0]["data"] == ["NaN", "Infinity", "-Infinity", 2]
+
+
+def test_a_raw_binary_request(server):
+    raw = {"Inference-Header-Content-Length": 0}
+    with server.connect() as connection:
+        connection.request("POST", "/v2/models/double/infer", np.float32([1, 2, 3]).tobytes(), raw)
+        response = connection.getresponse()
+        body, length = response.read(), int(response.headers["Inference-Header-Content-Length"])
+    assert json.loads(body[:length])["outputs"][0]["shape"] == [1, 3]
+    assert np.frombuffer(body[length:], np.float32).tolist() == [2, 4, 6]
+    assert "takes 4 bytes, but 7 came" in server.request("/v2/models/double/infer", bytes(7), raw)[1]["error"]
+    assert "one input" in server.request("/v2/models/lookup/infer", bytes(8), raw)[1]["error"]
+
+
+def test_stalled_uploads_lock_nobody_out(server, triton):
+    never = threading.Event()
+    with contextlib.ExitStack() as stack:
+        stack.callback(never.set)
+        channel = stack.enter_context(grpc.insecure_channel(server.grpc))
+        silent = channel.stream_unary("/inference.GRPCInferenceService/ModelInfer")
+        calls = [silent.future(b"" for _ in iter(never.wait, True)) for _ in range(MAX_QUEUE + 1)]
+        eventually(lambda: any(call.done() for call in calls))
+        stalled = [stack.enter_context(server.connect()) for _ in range(MAX_QUEUE)]
+        for count, connection in enumerate(stalled, 1):
+            connection.request("POST", "/v2/models/double/infer", b"{", {"Content-Length": 100})
+            eventually(lambda count=count: server.metric("ingot_requests_held", "double") == count)
+        assert triton.infer("double", {"x": np.ones((1, 1), np.float32)}).as_numpy("y") == 2
+        assert stalled[0].getresponse().status == 503
+    eventually(lambda: server.metric("ingot_requests_held", "double") == 0)
 
 
 def test_every_type_makes_the_round_trip(triton):

@@ -8,17 +8,19 @@ import platform
 import re
 import shutil
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import hosts
 from process import run_installed as run
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["INGOT"]).resolve().parents[1]
-SAME_SETTINGS = r"^(CMAKE_CXX_FLAGS\w*|CMAKE_CXX_COMPILER|INGOT_WERROR|INGOT_CUDA_ROOTS):\w+=(.*)$"
+SAME_SETTINGS = r"^(CMAKE_CXX_FLAGS\w*|CMAKE_CXX_COMPILER|INGOT_WERROR|INGOT_\w+_ROOTS?):\w+=(.*)$"
 
 USE = """
 import re, sys, numpy as np, ingot, ingot.tensorrt
@@ -28,6 +30,21 @@ engine.save("digits.ingot")
 (y,) = engine.run({engine.inputs[0].name: np.load("seven.npy")}).values()
 files = set(re.findall(r"/\\S*lib(?:ingot|hwy|fmt|xxhash)\\S*", open("/proc/self/maps").read()))
 print(y.argmax(), warnings, len(files) > 3, [file for file in files if not file.startswith(sys.prefix)])
+"""
+
+ONNX_RUNTIME = """
+import numpy as np, onnxruntime, ingot.onnxruntime
+ingot.onnxruntime.register()
+session = onnxruntime.InferenceSession("digits.onnx", providers=["IngotExecutionProvider"])
+print(session.get_providers()[0], session.run(None, {"image": np.load("seven.npy")})[0].argmax())
+"""
+TORCH = """
+import importlib.metadata, importlib.util, warnings
+assert "ingot" in importlib.metadata.entry_points(group="torch_dynamo_backends").names
+if importlib.util.find_spec("torch"):
+    import torch
+    warnings.filterwarnings("error", "ingot")
+    assert torch.compile(lambda x: x.relu() * 2, backend="ingot")(torch.tensor([-1.0, 3.0])).tolist() == [0, 6]
 """
 
 
@@ -55,11 +72,18 @@ def checkout(tmp_path_factory):
     return copy
 
 
+def manylinux_wheel(python, checkout, folder):
+    """As `make wheels` does."""
+    pip_building(python, checkout.parent, "wheel", "--no-deps", "--wheel-dir", folder / "unrepaired", checkout)
+    shutil.rmtree(checkout / "build")
+    path = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
+    run("auditwheel", "repair", "--wheel-dir", folder, *(folder / "unrepaired").iterdir(), PATH=path)
+    return next(folder.glob("ingot_engine-*manylinux*.whl"))
+
+
 @pytest.fixture(scope="module")
 def wheel(checkout):
-    pip_building(sys.executable, checkout.parent, "wheel", "--no-deps", "--wheel-dir", checkout.parent, checkout)
-    shutil.rmtree(checkout / "build")
-    return next(checkout.parent.glob("ingot_engine-*.whl"))
+    return manylinux_wheel(sys.executable, checkout, checkout.parent)
 
 
 @pytest.fixture
@@ -77,9 +101,31 @@ def builds_and_runs(venv):
         assert np.load("results/output_0.npy").argmax() == 7
 
 
+def each_way_in_works(venv):
+    include, lib, backends = (run(venv / "bin/ingot", "paths", part).strip() for part in ("include", "lib", "triton"))
+    run("cc", "-std=c99", ROOT / "examples/c/classify.c", f"-I{include}", f"-L{lib}", "-lingot", f"-Wl,-rpath,{lib}")
+    assert run("./a.out", "digits.onnx", "c.ingot").endswith("it is a 7\n")
+    cmake = f"-Dingot_DIR={run(venv / 'bin/ingot', 'paths', 'cmake').strip()}"
+    run("cmake", "-S", ROOT / "tests/install/consumer", "-B", "consumer", "-G", "Ninja", cmake)
+    run("cmake", "--build", "consumer")
+    assert run("consumer/native").endswith(" 11\n")
+
+    other_packages = sysconfig.get_path("purelib")
+    assert run(venv / "bin/python", "-c", ONNX_RUNTIME, PYTHONPATH=other_packages) == "IngotExecutionProvider 7\n"
+    run(venv / "bin/python", "-c", TORCH, PYTHONPATH=other_packages)
+
+    Path("models/digits.ingot/1").mkdir(parents=True)
+    shutil.copy("c.ingot", "models/digits.ingot/1/model.ingot")
+    image = {"name": "image", "datatype": "FP32", "shape": [1, 1, 8, 8], "data": np.load("seven.npy").ravel().tolist()}
+    with hosts.triton(Path("models").resolve(), backends) as server:
+        server.post("/v2/repository/models/digits.ingot/load")
+        assert np.argmax(server.post("/v2/models/digits.ingot/infer", {"inputs": [image]})["outputs"][0]["data"]) == 7
+
+
 def test_a_wheel_builds_and_runs_a_model(wheel, venv):
     run(venv / "bin/pip", "install", wheel)
     builds_and_runs(venv)
+    each_way_in_works(venv)
 
     (packages,) = venv.glob("lib/python*/site-packages")
     (packages / "nvidia/cu13/lib").mkdir(parents=True)
@@ -90,6 +136,18 @@ def test_a_wheel_builds_and_runs_a_model(wheel, venv):
 def test_an_install_from_git_builds_and_runs_a_model(checkout, venv, tmp_path):
     pip_building(venv / "bin/python", tmp_path, "install", f"git+file://{checkout}")
     builds_and_runs(venv)
+    each_way_in_works(venv)
+
+
+@pytest.mark.skipif(not shutil.which("python3.12"), reason="optional: there is no python3.12")
+def test_the_wheel_of_python_3_12_serves_later_ones(checkout, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples/digits", tmp_path / "work"))
+    wheel = manylinux_wheel("python3.12", checkout, tmp_path)
+    assert "-cp312-abi3-manylinux_" in wheel.name
+    for python in filter(shutil.which, (f"python3.{minor}" for minor in range(12, 20))):
+        run(python, "-m", "venv", tmp_path / python)
+        run(tmp_path / python / "bin/pip", "install", wheel)
+        builds_and_runs(tmp_path / python)
 
 
 @pytest.mark.skipif(platform.libc_ver() != ("glibc", "2.36"), reason="optional: the floor is that of Debian 12")
@@ -108,4 +166,4 @@ def test_the_wheel_carries_types_extras_and_each_back_end(wheel):
     back_ends = {f"ingot/lib/ingot/{file.name}" for file in BUILD.glob("lib/ingot/*.so")}
     assert {name for name in sources if "__pycache__" not in name} | back_ends <= set(names)
     assert {"ingot/py.typed", "ingot/_core.pyi"} <= set(names)
-    assert re.findall(r"Provides-Extra: (\w+)", metadata) == ["cuda12", "cuda13", "serve"]
+    assert re.findall(r"Provides-Extra: (\w+)", metadata) == ["cuda12", "cuda13", "onnxruntime", "torch", "serve"]

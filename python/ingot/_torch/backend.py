@@ -16,14 +16,19 @@ from .partition import Partitioner, with_engines
 
 # PyTorch decides the others: they describe the inputs, which differ from one engine of a model to the next.
 OPTIONS = sorted(
-    inspect.signature(build).parameters.keys() - {"model", "example_inputs", "device", "shapes", "io_types", "calibration"}
+    inspect.signature(build).parameters.keys()
+    - {"model", "example_inputs", "device", "shapes", "io_types", "calibration"}
 )
 
 
 def _fix_floats(graph: Any) -> None:
     """With dynamic=True, even a norm's epsilon comes as a tensor. Each becomes a constant, which Dynamo then guards."""
     for node in list(graph.nodes):
-        if node.op != "placeholder" and isinstance(value_of(node), torch.SymFloat) and not free_unbacked_symbols(value_of(node)):
+        if (
+            node.op != "placeholder"
+            and isinstance(value_of(node), torch.SymFloat)
+            and not free_unbacked_symbols(value_of(node))
+        ):
             replace_uses(node, guard_scalar(value_of(node)))
             graph.erase_node(node)
 
@@ -58,7 +63,9 @@ class CompiledGraph:
             if self._function is None:
                 graph = self._module.graph
                 placeholders = graph.find_nodes(op="placeholder")
-                partitioner = Partitioner({placeholders[at]: arguments[at] for at in self._weight_positions}, self._options)
+                partitioner = Partitioner(
+                    {placeholders[at]: arguments[at] for at in self._weight_positions}, self._options
+                )
                 partitioner.divide(graph)
                 reasons = {f"{name_of(node)}, since {why}": None for node, why in partitioner.reasons.items() if why}
                 if reasons:
@@ -79,7 +86,9 @@ def compile_graph(
         raise refusal(f'there is no option "{name}"', "use one of " + ", ".join(OPTIONS))
     graph = module.graph
     forward: Callable[..., Any] = module.forward
-    if any(tensor.grad_fn is not None for tensor in tensors_of(node for node in graph.nodes if node.op != "placeholder")):
+    if any(
+        tensor.grad_fn is not None for tensor in tensors_of(node for node in graph.nodes if node.op != "placeholder")
+    ):
         warn_once("the model runs in PyTorch, since it needs gradients; for inference, call it under torch.no_grad()")
         return forward
     for name in {name_of(node) for node in graph.nodes}.intersection(RESHAPES_IN_PLACE):

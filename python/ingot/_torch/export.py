@@ -102,7 +102,9 @@ def export_module(module: Any, examples: Any, ranges: Ranges) -> tuple[Network, 
             raise refusal(f'the shape of "{name}" fits no example', f"the inputs are {', '.join(named)}")
         axes = [axis for axis in range(len(usual)) if low[axis] != high[axis]]
         # The exporter takes a size of 1 for a constant, so such an axis is repeated.
-        named[name] = example.repeat([2 if axis in axes and size == 1 else 1 for axis, size in enumerate(example.shape)])
+        named[name] = example.repeat(
+            [2 if axis in axes and size == 1 else 1 for axis, size in enumerate(example.shape)]
+        )
         dynamic[named[name]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     args, kwargs = ([], named) if kwargs else (list(named.values()), {})
     tensors = {name: value for name, value in named.items() if isinstance(value, torch.Tensor)}

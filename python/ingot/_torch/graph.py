@@ -12,8 +12,17 @@ from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 # They stay in PyTorch's graph wherever they are, and do not divide an engine.
-BYSTANDERS = ("_set_grad_enabled", "_log_api_usage_once", "_check", "_assert_scalar", "_enter_autocast", "_exit_autocast")
-IN_PLACE_OPERATORS = {getattr(operator, name) for name in dir(operator) if name[0] == "i" and hasattr(operator, name[1:])}
+BYSTANDERS = (
+    "_set_grad_enabled",
+    "_log_api_usage_once",
+    "_check",
+    "_assert_scalar",
+    "_enter_autocast",
+    "_exit_autocast",
+)
+IN_PLACE_OPERATORS = {
+    getattr(operator, name) for name in dir(operator) if name[0] == "i" and hasattr(operator, name[1:])
+}
 # These change a tensor's shape in place, so its recorded value is wrong for the nodes before them.
 RESHAPES_IN_PLACE = ("squeeze_", "unsqueeze_", "t_", "transpose_", "swapaxes_", "resize_", "set_", "as_strided_")
 
@@ -82,7 +91,9 @@ def expression_of(size: Any) -> Any:
 def replace_uses(node: Node, replacement: Any) -> None:
     """By another node, or by a constant."""
     for user in list(node.users):
-        user.args, user.kwargs = torch.fx.map_arg((user.args, user.kwargs), lambda each: replacement if each is node else each)
+        user.args, user.kwargs = torch.fx.map_arg(
+            (user.args, user.kwargs), lambda each: replacement if each is node else each
+        )
 
 
 def hoist_sizes(graph: Any) -> None:

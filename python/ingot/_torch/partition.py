@@ -94,7 +94,8 @@ class Partitioner:
 
 def with_engines(module: Any, engines: Sequence[tuple[Piece, Runner]]) -> Any:
     """A function like the module, which calls each engine in place of its nodes."""
-    graph, copies = torch.fx.Graph(), {}
+    graph = torch.fx.Graph()
+    copies: dict[Node, Node] = {}
     ends = {list(piece.nodes)[-1]: (piece, runner) for piece, runner in engines}
     replaced = {node for piece, _ in engines for node in piece.nodes}
     for node in module.graph.nodes:

@@ -54,7 +54,12 @@ class Runner:
             for info, node in zip(engine.inputs, piece.inputs, strict=True)
         ]
         self._outputs = [
-            (info.name, type_number(info.dtype), value_of(node).dtype, (order := unusual_order(node)) and inverse(order))
+            (
+                info.name,
+                type_number(info.dtype),
+                value_of(node).dtype,
+                (order := unusual_order(node)) and inverse(order),
+            )
             for info, node in zip(engine.outputs, piece.outputs, strict=True)
         ]
 

@@ -35,7 +35,7 @@ def _checksum(storage: Any) -> int:
 
 
 def fingerprint(tensor: Any) -> tuple[int, int]:
-    """Of the values. PyTorch also clears the mark for some reads, after which this is computed again and is the same."""
+    """Of the values. PyTorch also clears the mark for some reads, which only makes this compute the same again."""
     global _last_mark
     storage = tensor.untyped_storage()
     checksum = getattr(storage, "ingot_checksum", None) if _is_unwritten(tensor) else None

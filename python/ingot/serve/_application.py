@@ -38,7 +38,7 @@ def bind(
     common: dict[str, Any] = {
         "graceful_shutdown_wait_loop_s": 0.1,
         "graceful_shutdown_timeout_s": settings.timeout + 5,
-        "health_check_period_s": 2,
+        "health_check_period_s": 1,
         "max_constructor_retry_count": 2,
         "logging_config": {"enable_access_log": False, "log_level": "INFO" if settings.verbose else "WARNING"},
     }

@@ -16,6 +16,7 @@ from ._protocol import Tensors
 class Reply:
     outputs: Tensors
     compute_seconds: float
+    rows: int
     batch_rows: int
     is_first: bool  # The first of its batch, so that the metrics count each batch once.
 
@@ -33,6 +34,7 @@ class Batcher:
         self._max_wait = max_wait
         self._queue: list[Job] = []
         self._changed = threading.Condition()
+        self._running_since: float | None = None
         threading.Thread(target=self._work, name="ingot-batcher", daemon=True).start()
 
     def submit(self, request: Request) -> Future[Reply]:
@@ -42,10 +44,16 @@ class Batcher:
             self._changed.notify()
         return job.future
 
+    def running_seconds(self) -> float:
+        """How long the engine has been in its current run."""
+        since = self._running_since
+        return 0 if since is None else time.monotonic() - since
+
     def _work(self) -> None:
         while True:
             if batch := [job for job in self._take() if job.future.set_running_or_notify_cancel()]:
                 self._run(batch)
+                self._running_since = None
 
     def _take(self) -> list[Job]:
         """Waits for a batch that is full or due. Of several, that with the oldest request goes first."""
@@ -72,7 +80,7 @@ class Batcher:
         return batches
 
     def _run(self, batch: list[Job]) -> None:
-        start = time.monotonic()
+        start = self._running_since = time.monotonic()
         try:
             results = self._model.run([job.request for job in batch])
         except Exception as error:
@@ -84,4 +92,4 @@ class Batcher:
             return
         seconds, rows = time.monotonic() - start, sum(job.request.rows for job in batch)
         for job, outputs in zip(batch, results, strict=True):
-            job.future.set_result(Reply(outputs, seconds, rows, job is batch[0]))
+            job.future.set_result(Reply(outputs, seconds, job.request.rows, rows, job is batch[0]))

@@ -4,7 +4,6 @@ import asyncio
 import functools
 import sys
 import time
-from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -15,8 +14,10 @@ import ingot
 
 from ._bundling import Bundler
 from ._metrics import Metrics
+from ._places import Places
 from ._protocol import VERSION, Refusal, Status, Tensors, listed, refusal_for
 from ._settings import Settings
+from ._statistics import Statistics
 from ._transport import RemoteModel
 
 if sys.version_info >= (3, 11):
@@ -24,7 +25,8 @@ if sys.version_info >= (3, 11):
 else:
     from async_timeout import timeout  # Ray brings it, through aiohttp.
 
-SERVER_METADATA = {"name": "ingot", "version": ingot.__version__, "extensions": ["binary_tensor_data"]}
+EXTENSIONS = ["binary_tensor_data", "model_configuration", "statistics"]
+SERVER_METADATA = {"name": "ingot", "version": ingot.__version__, "extensions": EXTENSIONS}
 UNREAD = ""  # The model name of a gRPC request whose message has not been read yet.
 
 
@@ -37,9 +39,13 @@ class Dispatcher:
         # Serve's autoscaler counts calls, so requests are not bundled when it sets the number of replicas.
         most = settings.max_batch if settings.replicas else 1
         self._bundlers = {name: Bundler(model.infer, most) for name, model in self._models.items()}
-        self._held = Counter[str]()
+        self._places = {name: Places(settings.max_queue) for name in (*models, UNREAD)}
+        self._statistics = {name: Statistics(name) for name in models}
         for name in models:
-            self.metrics.held.labels(name).set_function(functools.partial(self._held.__getitem__, name))
+            self.metrics.held.labels(name).set_function(functools.partial(getattr, self._places[name], "taken"))
+
+    def has_model(self, model: str, version: str = "") -> bool:
+        return model in self._models and version in ("", VERSION)
 
     def check_model(self, model: str, version: str) -> None:
         if model not in self._models:
@@ -56,26 +62,23 @@ class Dispatcher:
             raise Refusal(Status.TIMED_OUT, f"the request took more than {self._settings.timeout:g} s") from None
 
     @asynccontextmanager
-    async def reading(self, model: str = UNREAD) -> AsyncIterator[None]:
+    async def reading(self, model: str = UNREAD) -> AsyncIterator[Places]:
         """Holds a place in a queue, for a bounded time."""
-        if self._held[model] >= self._settings.max_queue:
-            raise Refusal(Status.UNAVAILABLE, f"the queue is full, with {self._held[model]} requests; try again")
-        self._held[model] += 1
-        try:
+        with self._places[model].take():
             async with self.deadline():
-                yield
-        finally:
-            self._held[model] -= 1
+                yield self._places[model]
 
     @asynccontextmanager
-    async def admitted(self, model: str, version: str) -> AsyncIterator[None]:
+    async def admitted(self, model: str, version: str) -> AsyncIterator[Places]:
         """Surrounds an inference, from before its body is read."""
         self.check_model(model, version)
+        start = time.monotonic()
         try:
-            async with self.reading(model):
-                yield
+            async with self.reading(model) as places:
+                yield places
         except Refusal as refusal:
             self.metrics.requests.labels(model, int(refusal.status)).inc()
+            self._statistics[model].observe_failure(time.monotonic() - start)
             raise
         self.metrics.requests.labels(model, 200).inc()
 
@@ -84,11 +87,20 @@ class Dispatcher:
         reply = await self._bundlers[model].ask((inputs, wanted))
         if isinstance(reply, Refusal):
             raise refusal_for(reply)
-        self.metrics.observe(model, reply, time.monotonic() - start)
+        seconds = time.monotonic() - start
+        self.metrics.observe(model, reply, seconds)
+        self._statistics[model].observe(reply, seconds)
         return reply.outputs
 
     async def metadata(self, model: str) -> dict[str, Any]:
-        return await self._models[model].metadata()
+        return await self._models[model].describe("metadata")
+
+    async def config(self, model: str) -> dict[str, Any]:
+        return await self._models[model].describe("config")
+
+    def statistics(self, model: str = "") -> dict[str, Any]:
+        """Of that model, or by default of all."""
+        return {"model_stats": [each.describe() for name, each in self._statistics.items() if model in ("", name)]}
 
     async def is_ready(self, model: str = "") -> bool:
         """Whether that model, or by default every model, has a replica that is past its warm-up."""

@@ -23,6 +23,8 @@ CONTENTS = {
     **{datatype: f"{datatype.lower()}_contents" for datatype in ("BOOL", "INT64", "UINT64", "FP32", "FP64")},
 }
 LONGEST_DETAILS = 600  # Clients drop trailers above 8 KiB, and a character can take 12 bytes there.
+# Triton's DataType, in the order of its numbers.
+CONFIG_TYPES = "INVALID BOOL UINT8 UINT16 UINT32 UINT64 INT8 INT16 INT32 INT64 FP16 FP32 FP64 STRING BF16".split()
 
 Fields = dict[str, Any]
 
@@ -45,6 +47,18 @@ def read_inputs(request: Any) -> Tensors:
             raise declared.refusal(f"{tensor.datatype} can only come in raw_input_contents")
         add_input(inputs, tensor.name, array)
     return inputs
+
+
+def config_fields(config: Fields) -> Fields:
+    """With an enumeration as its number and a map as a list, as inference.proto has them."""
+
+    def numbered(tensor: Fields) -> Fields:
+        return tensor | {"data_type": CONFIG_TYPES.index(tensor["data_type"].removeprefix("TYPE_"))}
+
+    tensors = {role: list(map(numbered, config[role])) for role in ("input", "output")}
+    return (
+        config | tensors | {"parameters": [{"key": key, "value": each} for key, each in config["parameters"].items()]}
+    )
 
 
 class GrpcApi:
@@ -84,14 +98,21 @@ class GrpcApi:
                 return {"ready": await self._dispatcher.is_ready()}
             case "ServerMetadata":
                 return SERVER_METADATA
+            case "ModelReady":
+                is_known = self._dispatcher.has_model(request.name, request.version)
+                return {"ready": is_known and await self._dispatcher.is_ready(request.name)}
+            case "ModelStatistics" if not request.name:
+                return self._dispatcher.statistics()
         self._dispatcher.check_model(request.name, request.version)
-        if method == "ModelReady":
-            return {"ready": await self._dispatcher.is_ready(request.name)}
+        if method == "ModelStatistics":
+            return self._dispatcher.statistics(request.name)
+        if method == "ModelConfig":
+            return {"config": config_fields(await self._dispatcher.config(request.name))}
         return await self._dispatcher.metadata(request.name)
 
     async def _infer(self, context: Any) -> Fields:
-        async with self._dispatcher.reading():
-            request = await self._read("ModelInfer", context)
+        async with self._dispatcher.reading() as places:
+            request = await places.upload(self._read("ModelInfer", context))
         async with self._dispatcher.admitted(request.model_name, request.model_version):
             for output in request.outputs:
                 check_parameters(output.name, (parameter.key for parameter in output.parameters))

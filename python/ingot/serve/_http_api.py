@@ -10,11 +10,11 @@ from typing import Any
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from ._dispatcher import SERVER_METADATA, Dispatcher
-from ._http_bodies import read_inference, write_result
+from ._http_bodies import read_inference, read_raw, write_result
 from ._protocol import Refusal, Status, invalid
 
 JSON_LENGTH = "inference-header-content-length"
-MODEL_ROUTE = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(?:/(ready|infer))?")
+MODEL_ROUTE = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(?:/(ready|infer|config|stats))?")
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -67,21 +67,31 @@ class HttpApi:
         if action == "infer":
             headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
             return await self._infer(model, version, headers, receive)
+        if path == "/v2/models/stats" and not self._dispatcher.has_model(model):
+            return Response.of(self._dispatcher.statistics())
         if match:
             self._dispatcher.check_model(model, version)
+        if action == "stats":
+            return Response.of(self._dispatcher.statistics(model))
         async with self._dispatcher.deadline():
             if action == "ready" or path == "/v2/health/ready":
                 ready = await self._dispatcher.is_ready(model)
                 return Response.of({"ready": ready}, 200 if ready else 400)  # The protocol wants a 4xx for "no".
             if match:
-                return Response.of(await self._dispatcher.metadata(model))
+                describe = self._dispatcher.config if action == "config" else self._dispatcher.metadata
+                return Response.of(await describe(model))
         if path == "/metrics":
             return Response(self._dispatcher.metrics.text(), headers={"content-type": CONTENT_TYPE_LATEST})
         return Response.of(SERVER_METADATA if path == "/v2" else {"live": True})
 
     async def _infer(self, model: str, version: str, headers: Headers, receive: Receive) -> Response:
-        async with self._dispatcher.admitted(model, version):
-            inference = read_inference(await self._read_body(headers, receive), length_in(headers, JSON_LENGTH))
+        async with self._dispatcher.admitted(model, version) as places:
+            body = await places.upload(self._read_body(headers, receive))
+            if (json_length := length_in(headers, JSON_LENGTH)) == 0:
+                inference = read_raw(body, (await self._dispatcher.metadata(model))["inputs"])
+            else:
+                inference = read_inference(body, json_length)
+            del body
             outputs = await self._dispatcher.infer(model, inference.inputs, list(inference.wanted))
         text, blobs = write_result(model, inference, outputs)
         binary = {"content-type": "application/octet-stream", JSON_LENGTH: str(len(text))} if blobs else {}

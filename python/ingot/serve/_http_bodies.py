@@ -1,10 +1,13 @@
 """Inference requests and responses as HTTP bodies: JSON, followed by the tensors that travel in binary."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ._protocol import VERSION, Declared, Tensors, add_input, check_parameters, describe, invalid
+import numpy as np
+
+from ._protocol import DTYPES, VERSION, Array, Declared, Tensors, add_input, check_parameters, describe, invalid
 
 T = TypeVar("T")
 KINDS = {dict: "an object", list: "a list", str: "a string", int: "a whole number", bool: "true or false"}
@@ -72,6 +75,28 @@ def read_inference(body: bytes, json_length: int | None) -> Inference:
     return Inference(member(request, place, "id", str, ""), inputs, wanted, binary)
 
 
+def read_raw(body: bytes, inputs: list[dict[str, Any]]) -> Inference:
+    """A body without JSON holds the elements of the model's only input. Its length decides one dynamic size."""
+    if len(inputs) != 1:
+        raise invalid(f"a raw binary request needs a model with one input, and this has {len(inputs)}")
+    name, datatype, shape = inputs[0]["name"], inputs[0]["datatype"], list(inputs[0]["shape"])
+    if shape.count(-1) > 1 and shape[0] == -1:
+        shape[0] = 1
+    if shape.count(-1) > 1:
+        raise invalid(f'input "{name}": a raw binary request cannot decide the sizes of {inputs[0]["shape"]}')
+    if -1 in shape:
+        shape[shape.index(-1)] = len(body) // max(1, -math.prod(shape) * DTYPES[datatype].itemsize)
+    return Inference("", {name: Declared(name, datatype, shape).from_bytes(body)}, {}, binary=True)
+
+
+def json_values(array: Array) -> list[Any]:
+    """JSON has no numbers that are not finite. They become the strings that protobuf's JSON has for them."""
+    values: list[Any] = array.ravel().tolist()
+    for index in np.flatnonzero(~np.isfinite(array)):
+        values[index] = json.dumps(values[index])
+    return values
+
+
 def write_result(model: str, inference: Inference, outputs: Tensors) -> tuple[bytes, list[bytes]]:
     """The JSON, and what follows it."""
     items, blobs = [], []
@@ -81,6 +106,6 @@ def write_result(model: str, inference: Inference, outputs: Tensors) -> tuple[by
             blobs.append(array.tobytes())
             item["parameters"] = {"binary_data_size": array.nbytes}
         else:
-            item["data"] = array.ravel().tolist()
+            item["data"] = json_values(array)
     identity = {"id": inference.id} if inference.id else {}
     return json.dumps({"model_name": model, "model_version": VERSION, **identity, "outputs": items}).encode(), blobs

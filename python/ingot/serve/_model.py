@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,9 @@ class Model:
     def summary(self) -> str:
         batching = f"not batched: {self._unbatched}" if self._unbatched else f"batches of up to {self.max_rows} rows"
         return f"on {self.signature.engine.device}, {batching}"
+
+    def config(self) -> dict[str, Any]:
+        return self.signature.config(0 if self._unbatched else self.max_rows)
 
     def accept(self, inputs: Tensors, wanted: list[str]) -> Request:
         try:

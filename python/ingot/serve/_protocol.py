@@ -24,6 +24,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     **{f"{kind}{bits}": np.dtype(f"{kind.lower()}{bits}") for kind in ("INT", "UINT") for bits in (8, 16, 32, 64)},
 }
 VALUE_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}}  # By NumPy's kind; floats take any number.
+NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}  # As strings in JSON.
 DATATYPES = {dtype.name: datatype for datatype, dtype in DTYPES.items()}
 
 
@@ -118,7 +119,13 @@ class Declared:
         dtype = DTYPES[self.datatype]
         given = np.array(values, object)  # Any other type would round large integers, and read strings as numbers.
         allowed = VALUE_TYPES.get(dtype.kind, {int, float})
-        if strange := set(map(type, given.ravel())) - allowed:
+        kinds = set(map(type, given.ravel()))
+        if str in kinds and float in allowed:
+            given = np.frompyfunc(lambda value: NOT_FINITE.get(value, value) if type(value) is str else value, 1, 1)(
+                given
+            )
+            kinds = set(map(type, given.ravel()))
+        if strange := kinds - allowed:
             raise self.refusal(f"its data holds a {strange.pop().__name__}, which is no {self.datatype}")
         if given.size != math.prod(self.shape):
             raise self.refusal(f"the shape {self.shape} takes {math.prod(self.shape)} values, but {given.size} came")

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,9 @@ from ._protocol import Tensors, refusal_for
 from ._settings import ServeError, Settings
 from ._store import StoredFile
 from ._transport import fits_direct_call
+
+# Under a shorter --timeout, a run that is merely late would cost a replica.
+LEAST_SECONDS_OF_A_HANG = 1
 
 
 def warning_logger(model: str, application: str | None) -> Logger:
@@ -50,16 +54,28 @@ class Replica:
         """Serve sends no request, and does not count the replica as running, until this has returned."""
         confine_replica()
         threads = max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
+        log = warning_logger(name, warn_to)
 
         def open_model() -> Model:
-            loaded = load_engine(engine, plugins, settings.device, warning_logger(name, warn_to))
+            loaded = load_engine(engine, plugins, settings.device, log)
             return Model(name, loaded, threads, settings.max_batch, settings.pad)
 
         try:
             self._model = await asyncio.to_thread(open_model)
+            self._config = await asyncio.to_thread(self._model.config)
         except (ingot.Error, ServeError) as error:
             raise ServeError(f'model "{name}": {error}') from None
         self._batcher = Batcher(self._model, settings.max_wait_ms / 1000)
+        self._watchdog = asyncio.create_task(self._end_if_hung(max(settings.timeout, LEAST_SECONDS_OF_A_HANG), log))
+
+    async def _end_if_hung(self, limit: float, log: Logger) -> None:
+        """Nothing can interrupt a run, so the process ends. Serve then stops counting it as ready, and replaces it."""
+        while (left := limit - self._batcher.running_seconds()) > 0:
+            await asyncio.sleep(left)
+        try:
+            log("warning", f"a run has taken more than {limit:g} s, so its replica is being replaced")
+        finally:
+            os._exit(1)
 
     async def infer(self, queries: list[Query]) -> list[Answer]:
         return await asyncio.gather(*(self._answer(*query) for query in queries))
@@ -77,6 +93,9 @@ class Replica:
 
     async def metadata(self) -> dict[str, Any]:
         return self._model.signature.metadata()
+
+    async def config(self) -> dict[str, Any]:
+        return self._config
 
     async def summary(self) -> str:
         return self._model.summary()

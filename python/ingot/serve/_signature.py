@@ -11,6 +11,9 @@ from ._settings import ServeError
 Shape = tuple[int, ...]
 Shapes = dict[str, Shape]
 
+# What Ultralytics' client needs of a model's metadata. The rest may be private, such as the path of the training data.
+SHARED_METADATA = ("task", "names", "imgsz", "stride", "batch", "channels", "kpt_shape", "kpt_names", "end2end", "args")
+
 
 def shapes_of(tensors: Tensors) -> Shapes:
     return {name: array.shape for name, array in tensors.items()}
@@ -40,6 +43,25 @@ class Signature:
 
         tensors = {"inputs": describe(self.inputs), "outputs": describe(self.outputs)}
         return {"name": self.name, "versions": [VERSION], "platform": "ingot", **tensors}
+
+    def config(self, max_batch: int) -> dict[str, Any]:
+        """As Triton's model configuration, in which a model that is batched leaves out its first axis."""
+
+        def describe(tensor: dict[str, Any]) -> dict[str, Any]:
+            dims = tensor["shape"][1 if max_batch else 0 :]
+            return {"name": tensor["name"], "data_type": f"TYPE_{tensor['datatype']}", "dims": dims}
+
+        metadata = self.metadata()
+        shared = {key: text for key, text in self.engine._native.model_metadata().items() if key in SHARED_METADATA}
+        return {
+            "name": self.name,
+            "platform": "ingot",
+            "backend": "ingot",
+            "max_batch_size": max_batch,
+            "input": list(map(describe, metadata["inputs"])),
+            "output": list(map(describe, metadata["outputs"])),
+            "parameters": {"metadata": {"string_value": repr(shared)}} if shared else {},
+        } | ({"dynamic_batching": {}} if max_batch else {})
 
     def check(self, inputs: Tensors, wanted: list[str]) -> Shapes:
         """Returns the outputs' shapes, with -1 where the data decides."""

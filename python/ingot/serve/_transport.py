@@ -5,7 +5,7 @@ Serve's direct gRPC call takes less than half the processor time of Ray's object
 
 import asyncio
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import grpc
 from ray.exceptions import RayError
@@ -37,7 +37,7 @@ class RemoteModel:
         pickled = {"request_serialization": "pickle", "response_serialization": "pickle"}
         self._direct = handle.options(method_name="infer_directly", _by_reference=False, **pickled)
         self._has_large_answers = False
-        self._metadata: dict[str, Any] = {}
+        self._descriptions: dict[str, dict[str, Any]] = {}
 
     async def infer(self, queries: list[Query]) -> list[Answer]:
         answers: list[Answer] = []
@@ -46,7 +46,7 @@ class RemoteModel:
             self._has_large_answers |= not answers
         return answers or await result_of(self._stored.remote(queries))
 
-    async def metadata(self) -> dict[str, Any]:
-        if not self._metadata:
-            self._metadata = await result_of(self._handle.metadata.remote())
-        return self._metadata
+    async def describe(self, kind: Literal["metadata", "config"]) -> dict[str, Any]:
+        if kind not in self._descriptions:
+            self._descriptions[kind] = await result_of(self._handle.options(method_name=kind).remote())
+        return self._descriptions[kind]

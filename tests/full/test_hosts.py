@@ -1,0 +1,111 @@
+"""Libraries that reach Ingot through ONNX Runtime or through its server. Each runs in a process of its own."""
+
+import os
+import sys
+import tempfile
+
+import pytest
+from serving import Site
+
+import hosts
+from process import run
+
+# It fails unless Ingot takes the whole model.
+OPTIMUM = """
+import numpy as np, onnxruntime, ingot.onnxruntime
+from optimum.onnxruntime import ORTModelForFeatureExtraction
+from transformers import AutoTokenizer
+
+ingot.onnxruntime.register()
+name = "Xenova/all-MiniLM-L6-v2"
+whole = onnxruntime.SessionOptions()
+whole.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+source = {"subfolder": "onnx", "file_name": "model.onnx"}
+ours = ORTModelForFeatureExtraction.from_pretrained(
+    name, provider="IngotExecutionProvider", provider_options={"time_limit": 0}, session_options=whole, **source
+)
+theirs = ORTModelForFeatureExtraction.from_pretrained(name, **source)
+assert ours.providers[0] == "IngotExecutionProvider"
+for texts in ["One sentence."], ["A longer one, which sets the padding.", "Two.", "And three."]:
+    inputs = AutoTokenizer.from_pretrained(name)(texts, padding=True, return_tensors="pt")
+    np.testing.assert_allclose(ours(**inputs).last_hidden_state, theirs(**inputs).last_hidden_state, atol=1e-4)
+"""
+
+SCIKIT_LEARN = """
+import json, numpy as np, onnxruntime, skl2onnx, ingot.onnxruntime
+from sklearn import datasets, decomposition, ensemble, neural_network, pipeline, preprocessing
+
+ingot.onnxruntime.register()
+x, y = datasets.load_iris(return_X_y=True)
+x, y = x.astype(np.float32), np.array(["setosa", "versicolor", "virginica"])[y]
+for last in neural_network.MLPClassifier(random_state=0), ensemble.RandomForestClassifier(5, random_state=0):
+    fitted = pipeline.make_pipeline(preprocessing.StandardScaler(), decomposition.PCA(3), last).fit(x, y)
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling = True
+    model = skl2onnx.to_onnx(fitted, x[:1]).SerializeToString()
+    session = onnxruntime.InferenceSession(model, options, providers=["IngotExecutionProvider"], enable_fallback=0)
+    labels, chances = session.run(None, {"X": x})
+    np.testing.assert_array_equal(labels, fitted.predict(x))
+    np.testing.assert_allclose([list(row.values()) for row in chances], fitted.predict_proba(x), atol=1e-5)
+    ran = [event["args"] for event in json.load(open(session.end_profiling())) if event["cat"] == "Node"]
+    print(*sorted({"Ingot" if "Ingot" in each["provider"] else each["op_name"] for each in ran}))
+"""
+
+# Its weights are random, so the statistics of one picture stand in for training.
+YOLO_EXPORT = """
+import torch, ultralytics
+
+torch.manual_seed(0)
+model = ultralytics.YOLO("yolo11n.yaml")
+model.model.names = {index: f"thing {index}" for index in range(80)}
+for layer in model.model.modules():
+    if isinstance(layer, torch.nn.BatchNorm2d):
+        layer.momentum = 1
+model.model.train()(torch.rand(2, 3, 160, 160))
+model.export(format="onnx", imgsz=160, simplify=False)
+"""
+YOLO_PREDICT = """
+import sys, numpy as np, ultralytics
+
+picture = np.random.default_rng(0).integers(0, 256, (160, 160, 3), np.uint8)
+models = [ultralytics.YOLO(source, task="detect") for source in sys.argv[1:]]
+expected, *served = (model(picture, conf=1e-6, max_det=5)[0] for model in models)
+assert len(expected.boxes) == 5
+for result in served:
+    assert result.names[3] == "thing 3"
+    np.testing.assert_allclose(result.boxes.data, expected.boxes.data, rtol=1e-3, atol=1e-2)
+"""
+
+
+def run_with(host, source, *words, cwd):
+    path = f"{hosts.installed(host)}:{os.environ['PYTHONPATH']}"
+    offline = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(cwd)}
+    return run(sys.executable, "-c", source, *words, cwd=cwd, env=os.environ | offline | {"PYTHONPATH": path}).stdout
+
+
+@pytest.fixture
+def site(tmp_path):
+    with tempfile.TemporaryDirectory(prefix="ray", dir="/tmp") as ray_folder:
+        site = Site(tmp_path, ray_folder)
+        yield site
+        for program in site.programs:
+            program.kill()
+
+
+def test_optimum_runs_a_whole_transformer_on_the_provider(tmp_path):
+    run_with("optimum", OPTIMUM, cwd=tmp_path)
+
+
+def test_a_scikit_learn_pipeline_leaves_only_its_ml_operators(tmp_path):
+    assert run_with("skl2onnx", SCIKIT_LEARN, cwd=tmp_path).splitlines() == [
+        "ArrayFeatureExtractor Ingot Reshape Scaler ZipMap",
+        "Ingot Scaler TreeEnsembleClassifier ZipMap",
+    ]
+
+
+def test_ultralytics_predicts_through_the_server(site):
+    run_with("ultralytics", YOLO_EXPORT, cwd=site.folder)
+    program, server = site.serve("yolo11n.onnx", "--time-limit=0")
+    program.printed("ready: ")
+    sources = "yolo11n.onnx", f"http://{server.http}/yolo11n", f"grpc://{server.grpc}/yolo11n"
+    run_with("ultralytics", YOLO_PREDICT, *sources, cwd=site.folder)
