@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "values.h"
 
@@ -73,6 +74,17 @@ nb::object lend(const Memory& memory, std::tuple<uint8_t, uint8_t, uint16_t> ele
   return is_writable ? as.operator()<>() : as.operator()<nb::ro>();
 }
 
+/// From each object, follows the pointers at all offsets but the last, and gives the bytes at that one.
+nb::bytes read_fields(const nb::tuple& objects, const std::vector<size_t>& offsets, size_t size) {
+  std::string fields;
+  for (const nb::handle object : objects) {
+    const char* at = reinterpret_cast<const char*>(object.ptr());
+    for (size_t hop = 0; at != nullptr && hop + 1 < offsets.size(); ++hop) std::memcpy(&at, at + offsets[hop], sizeof at);
+    if (at != nullptr) fields.append(at + offsets.at(offsets.size() - 1), size);
+  }
+  return nb::bytes(fields.data(), fields.size());
+}
+
 }  // namespace
 
 void bind_memory(nb::module_& module) {
@@ -82,6 +94,7 @@ void bind_memory(nb::module_& module) {
   });
   module.def("address_of", address_of);
   module.def("read_capsule", read_capsule);
+  module.def("read_fields", read_fields);
   module.def("lend", lend);
   module.def("copy", [](const Memory& from, const Memory& to, uintptr_t stream) {
     without_gil([&] { copy(view_of(from), view_of(to), reinterpret_cast<void*>(stream)); });

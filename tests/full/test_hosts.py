@@ -53,7 +53,7 @@ for last in neural_network.MLPClassifier(random_state=0), ensemble.RandomForestC
 
 # Its weights are random, so the statistics of one picture stand in for training.
 YOLO_EXPORT = """
-import torch, ultralytics
+import numpy as np, torch, ultralytics
 
 torch.manual_seed(0)
 model = ultralytics.YOLO("yolo11n.yaml")
@@ -61,13 +61,15 @@ model.model.names = {index: f"thing {index}" for index in range(80)}
 for layer in model.model.modules():
     if isinstance(layer, torch.nn.BatchNorm2d):
         layer.momentum = 1
-model.model.train()(torch.rand(2, 3, 160, 160))
+picture = np.random.default_rng(0).integers(0, 256, (160, 160, 1), np.uint8).repeat(3, 2)
+np.save("picture.npy", picture)
+model.model.train()(torch.tensor(picture).permute(2, 0, 1).repeat(8, 1, 1, 1) / 255)
 model.export(format="onnx", imgsz=160, simplify=False)
 """
 YOLO_PREDICT = """
 import sys, numpy as np, ultralytics
 
-picture = np.random.default_rng(0).integers(0, 256, (160, 160, 3), np.uint8)
+picture = np.load("picture.npy")
 models = [ultralytics.YOLO(source, task="detect") for source in sys.argv[1:]]
 expected, *served = (model(picture, conf=1e-6, max_det=5)[0] for model in models)
 assert len(expected.boxes) == 5

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import ingot
-from ingot._torch import export, runner
+from ingot._torch import export, runner, weights
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -73,7 +73,11 @@ def test_channels_last_tensors_keep_their_layout(device, engines):
     assert engines[0].inputs[0].shape == (2, 5, 6, 4)
 
 
-def test_changed_weights_are_noticed_however_they_are_written(device, engines):
+@pytest.mark.parametrize("reads_directly", [True, False])
+def test_changed_weights_are_noticed_however_they_are_written(device, engines, monkeypatch, reads_directly):
+    assert weights._storage_probe() is not weights._ask_pytorch
+    if not reads_directly:
+        monkeypatch.setattr(weights, "_storage_probe", lambda: weights._ask_pytorch)
     first, second = (nn.Sequential(nn.Linear(4, 4), nn.Tanh()).to(device) for _ in range(2))
     x = torch.randn(2, 4, device=device)
     fast = {model: compiled(model) for model in (first, second)}
@@ -90,6 +94,17 @@ def test_changed_weights_are_noticed_however_they_are_written(device, engines):
     assert builds_after(lambda: weight.mul_(2)) == 3
     assert builds_after(lambda: weight.data[0].neg_()) == 4
     assert builds_after(lambda: setattr(weight, "data", weight.data.flip(0))) == 5
+
+
+def test_weights_in_memory_that_pytorch_does_not_own(engines):
+    model, x = nn.Sequential(nn.Linear(2, 2)), torch.randn(3, 2)
+    model[0].weight.data = torch.from_numpy(torch.randn(2, 2).numpy())
+    fast = compiled(model)
+    with torch.no_grad():
+        for _ in range(2):
+            assert_same((fast(x), fast(x)), (model(x),) * 2)
+            model[0].weight.mul_(2)
+    assert len(engines) == 2
 
 
 def test_weights_that_change_with_every_call_stay_in_pytorch(device, engines):

@@ -11,7 +11,17 @@ from ingot._engine import build
 from ingot._errors import refusal
 
 from .export import EXPORTING, require_exporter, warn_once
-from .graph import RESHAPES_IN_PLACE, hoist_sizes, name_of, replace_uses, storage_of, tensors_of, value_of, written_by
+from .graph import (
+    RESHAPES_IN_PLACE,
+    hoist_sizes,
+    is_tensor,
+    name_of,
+    replace_uses,
+    storage_of,
+    tensors_of,
+    value_of,
+    written_by,
+)
 from .partition import Partitioner, with_engines
 
 # PyTorch decides the others: they describe the inputs, which differ from one engine of a model to the next.
@@ -39,7 +49,8 @@ def _weight_positions(graph: Any, examples: Sequence[Any]) -> list[int]:
     return [
         position
         for position, (node, example) in enumerate(zip(graph.find_nodes(op="placeholder"), examples, strict=True))
-        if isinstance(example, torch.Tensor)
+        if type(example) in (torch.Tensor, torch.nn.Parameter)
+        and is_tensor(node)
         and (isinstance(example, torch.nn.Parameter) or "_buffers_" in node.name)
         and storage_of(value_of(node)) not in written
         and all(isinstance(size, int) for size in value_of(node).shape)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch._subclasses import FakeTensor
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
@@ -31,8 +32,13 @@ def value_of(node: Node) -> Any:
     return node.meta.get("example_value")
 
 
+def is_plain(value: Any) -> bool:
+    """A strided tensor, and none of a subclass that gives operators its own meaning."""
+    return isinstance(value, FakeTensor) and value.layout == torch.strided
+
+
 def is_tensor(node: Node) -> bool:
-    return isinstance(value_of(node), torch.Tensor)
+    return is_plain(value_of(node))
 
 
 def is_size(node: Node) -> bool:
@@ -65,7 +71,7 @@ def written_by(node: Node) -> set[int]:
 def has_static_meaning(node: Node) -> bool:
     """Whether its value is dense tensors, whose sizes do not depend on data."""
     leaves = tree_leaves(value_of(node))
-    dense = all(isinstance(leaf, torch.Tensor) and leaf.layout == torch.strided for leaf in leaves if leaf is not None)
+    dense = all(is_plain(leaf) for leaf in leaves if leaf is not None)
     return dense and not free_unbacked_symbols(tensors_of([node]))
 
 

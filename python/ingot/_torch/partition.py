@@ -13,6 +13,7 @@ from ingot._errors import Error, ErrorCode
 from .graph import has_static_meaning, is_size, tensors_of, value_of
 from .piece import Piece
 from .runner import Runner
+from .weights import Weights
 
 # What a graph's own contents can cause. Any other error is raised to the caller.
 REFUSALS = (ErrorCode.unsupported, ErrorCode.invalid_model)
@@ -63,7 +64,7 @@ class Partitioner:
         """Adds the piece's engine, or else finds the first node with which it fails."""
         if not piece.outputs:
             return None
-        weights = [self._weights[node] for node in piece.weights]
+        weights = tuple(self._weights[node] for node in piece.weights)
         try:
             self.engines.append((piece, Runner(piece, self._options, weights, piece.to_network(weights))))
         except Error as error:
@@ -114,7 +115,7 @@ def with_engines(module: Any, engines: Sequence[tuple[Piece, Runner]]) -> Any:
 def _as_function(runner: Runner) -> Any:
     """A graph calls only plain functions."""
 
-    def run_engine(inputs: Sequence[Any], weights: Sequence[Any]) -> list[Any]:
+    def run_engine(inputs: Sequence[Any], weights: Weights) -> list[Any]:
         return runner.run(inputs, weights)
 
     return run_engine

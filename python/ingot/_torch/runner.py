@@ -16,7 +16,7 @@ from ingot._types import type_number
 from .export import warn_once
 from .graph import value_of
 from .piece import Piece, inverse, unusual_order
-from .weights import Watch, location
+from .weights import Watch, Weights, location
 
 # These may overflow in fp16, which only a run that waits can mend.
 WAITING_PRECISIONS = ("fp16", "int8", "fp8")
@@ -37,7 +37,7 @@ class Build:
 class Runner:
     """Dynamo passes the weights in each call. They may have changed, or belong to another module of the same class."""
 
-    def __init__(self, piece: Piece, options: Mapping[str, Any], weights: Sequence[Any], network: Network) -> None:
+    def __init__(self, piece: Piece, options: Mapping[str, Any], weights: Weights, network: Network) -> None:
         self._piece = piece
         self._options = options
         self._device = device = piece.device
@@ -63,12 +63,12 @@ class Runner:
             for info, node in zip(engine.outputs, piece.outputs, strict=True)
         ]
 
-    def _build(self, network: Network, weights: Sequence[Any]) -> Build:
+    def _build(self, network: Network, weights: Weights) -> Build:
         engine = build(network, device=self._device, shapes=self._piece.shape_ranges(), **self._options)
         context = engine._native.create_context(torch.get_num_threads())
         return Build(engine, context, Watch(weights), [weakref.ref(tensor) for tensor in weights])
 
-    def _build_for(self, weights: Sequence[Any]) -> Build | None:
+    def _build_for(self, weights: Weights) -> Build | None:
         """None where each of the last few engines was outdated after one call."""
         place = location(weights)
         known = self._builds.get(place)
@@ -90,7 +90,7 @@ class Runner:
         self._builds[place] = self._build(self._piece.to_network(weights), weights)
         return self._builds[place]
 
-    def run(self, inputs: Sequence[Any], weights: Sequence[Any]) -> list[Any]:
+    def run(self, inputs: Sequence[Any], weights: Weights) -> list[Any]:
         with self._lock:
             if not self._last.watch.holds(weights):
                 if (current := self._build_for(weights)) is None:
@@ -103,7 +103,9 @@ class Runner:
         gpu = self._gpu
         bindings, shapes, held, results = [], [], [], []
         for (name, number, order), given in zip(self._inputs, inputs, strict=True):
-            tensor = (given.permute(order) if order else given).resolve_neg().contiguous()
+            tensor = given.permute(order) if order else given
+            if not tensor.is_contiguous() or tensor.is_neg():
+                tensor = tensor.resolve_neg().contiguous()
             shape = tuple(tensor.shape)
             held.append(tensor)
             shapes.append((name, shape))

@@ -5,16 +5,21 @@ each storage is marked copy-on-write instead. With no copy alive, the first writ
 """
 
 import contextlib
+import functools
 import itertools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from ingot import _core
+
+Weights = tuple[Any, ...]
+
 _is_unwritten = torch._C._is_cow_tensor
 _address = torch._C._data_address
 _CHUNK = 1 << 22
+_WORD = 8
 
 # Each new mark hides earlier writes from the other watchers of that storage, so it makes them all look again.
 _marks_made = itertools.count(1)
@@ -52,19 +57,48 @@ def location(weights: Sequence[Any]) -> tuple[Any, ...]:
     return tuple((_address(tensor), tensor.storage_offset()) for tensor in weights)
 
 
+def _ask_pytorch(weights: Weights) -> object:
+    return list(map(_address, weights)), list(map(_is_unwritten, weights))
+
+
+@functools.cache
+def _storage_probe() -> Callable[[Weights], object]:
+    """Reads each tensor's address and mark.
+
+    Asking PyTorch takes 0.2 µs a tensor, which for ResNet-50 is a third of its run. So its pointer to the data and the
+    deleter beside it are read directly, if a sample tensor shows where they are and that they behave as expected.
+    """
+    sample = torch.ones(1, device="cpu")
+    offsets: list[int] = []
+    for pointer in sample._cdata, sample.untyped_storage()._cdata, _address(sample):
+        words = memoryview(_core.read_fields((sample,), [*offsets, 0], 4 * _WORD)).cast("P").tolist()
+        if pointer not in words:
+            return _ask_pytorch
+        offsets.append(words.index(pointer) * _WORD)
+
+    def read_directly(weights: Weights) -> object:
+        return _core.read_fields(weights, offsets, 3 * _WORD)
+
+    unmarked = read_directly((sample,))
+    torch._lazy_clone(sample)
+    marked = read_directly((sample,))
+    sample.data.add_(1)
+    return read_directly if marked != unmarked == read_directly((sample,)) else _ask_pytorch
+
+
 class Watch:
     """The weights at one moment. `holds` is for every call, so it only asks what it must."""
 
-    def __init__(self, weights: Sequence[Any]) -> None:
+    def __init__(self, weights: Weights) -> None:
         self.fingerprints = [fingerprint(tensor) for tensor in weights]
-        self.last_mark = _last_mark
-        probes: list[Callable[[Any], object]] = [_address, _is_unwritten]
-        if any(not _is_unwritten(tensor) and not tensor.is_inference() for tensor in weights):
-            probes.append(lambda tensor: tensor.is_inference() or tensor._version)
-        if any(tensor.nbytes != tensor.untyped_storage().nbytes() for tensor in weights):
-            probes.append(operator.methodcaller("storage_offset"))
-        self._readings = [(probe, list(map(probe, weights))) for probe in probes]
+        self._last_mark = _last_mark
+        probes = [_storage_probe()]
+        if unmarked := [at for at, each in enumerate(weights) if not _is_unwritten(each) and not each.is_inference()]:
+            probes.append(lambda now: [now[at].is_inference() or now[at]._version for at in unmarked])
+        if views := [at for at, each in enumerate(weights) if each.nbytes != each.untyped_storage().nbytes()]:
+            probes.append(lambda now: [now[at].storage_offset() for at in views])
+        self._readings = [(probe, probe(weights)) for probe in probes]
 
-    def holds(self, weights: Sequence[Any]) -> bool:
+    def holds(self, weights: Weights) -> bool:
         """False means only that the weights may have changed."""
-        return self.last_mark == _last_mark and all(list(map(probe, weights)) == seen for probe, seen in self._readings)
+        return self._last_mark == _last_mark and all(probe(weights) == seen for probe, seen in self._readings)

@@ -23,8 +23,6 @@ CONTENTS = {
     **{datatype: f"{datatype.lower()}_contents" for datatype in ("BOOL", "INT64", "UINT64", "FP32", "FP64")},
 }
 LONGEST_DETAILS = 600  # Clients drop trailers above 8 KiB, and a character can take 12 bytes there.
-# Triton's DataType, in the order of its numbers.
-CONFIG_TYPES = "INVALID BOOL UINT8 UINT16 UINT32 UINT64 INT8 INT16 INT32 INT64 FP16 FP32 FP64 STRING BF16".split()
 
 Fields = dict[str, Any]
 
@@ -47,18 +45,6 @@ def read_inputs(request: Any) -> Tensors:
             raise declared.refusal(f"{tensor.datatype} can only come in raw_input_contents")
         add_input(inputs, tensor.name, array)
     return inputs
-
-
-def config_fields(config: Fields) -> Fields:
-    """With an enumeration as its number and a map as a list, as inference.proto has them."""
-
-    def numbered(tensor: Fields) -> Fields:
-        return tensor | {"data_type": CONFIG_TYPES.index(tensor["data_type"].removeprefix("TYPE_"))}
-
-    tensors = {role: list(map(numbered, config[role])) for role in ("input", "output")}
-    return (
-        config | tensors | {"parameters": [{"key": key, "value": each} for key, each in config["parameters"].items()]}
-    )
 
 
 class GrpcApi:
@@ -107,7 +93,9 @@ class GrpcApi:
         if method == "ModelStatistics":
             return self._dispatcher.statistics(request.name)
         if method == "ModelConfig":
-            return {"config": config_fields(await self._dispatcher.config(request.name))}
+            config = await self._dispatcher.config(request.name)
+            parameters = [{"key": key, "value": value} for key, value in config["parameters"].items()]
+            return {"config": config | {"parameters": parameters}}
         return await self._dispatcher.metadata(request.name)
 
     async def _infer(self, context: Any) -> Fields:

@@ -16,6 +16,10 @@ SOURCE = re.sub("//.*", "", files("ingot.serve").joinpath("inference.proto").rea
 
 def read_messages() -> dict[str, Any]:
     file = descriptor_pb2.FileDescriptorProto(name="inference.proto", package="inference", syntax="proto3")
+    enums = dict(re.findall(r"enum (\w+) {(.*?)}", SOURCE, re.DOTALL))
+    for name, body in enums.items():
+        values = [{"name": value, "number": int(number)} for value, number in re.findall(r"(\w+) = (\d+);", body)]
+        file.enum_type.add(name=name, value=values)
     for name, body in re.findall(r"message (\w+) {(.*?)}", SOURCE, re.DOTALL):
         message = file.message_type.add(name=name)
         for repeated, kind, field_name, number in re.findall(r"(repeated )?(\w+) (\w+) = (\d+);", body):
@@ -24,7 +28,8 @@ def read_messages() -> dict[str, Any]:
             if kind.islower():
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
             else:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".inference.{kind}"
+                field.type = field.TYPE_ENUM if kind in enums else field.TYPE_MESSAGE
+                field.type_name = f".inference.{kind}"
     pool = descriptor_pool.DescriptorPool()
     descriptors = pool.AddSerializedFile(file.SerializeToString()).message_types_by_name
     return {name: message_factory.GetMessageClass(descriptor) for name, descriptor in descriptors.items()}
