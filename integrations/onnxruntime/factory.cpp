@@ -13,12 +13,14 @@ std::string host_version;
 OrtStatus* list_devices(OrtEpFactory* factory, const OrtHardwareDevice* const* devices, size_t count,
                         OrtEpDevice** offered, size_t room, size_t* offered_count) noexcept {
   *offered_count = 0;
-  for (const OrtHardwareDevice* device : std::span(devices, count)) {
-    if (room == 0 || Ort::GetApi().HardwareDevice_Type(device) != OrtHardwareDeviceType_CPU) continue;
-    *offered_count = 1;
-    return Ort::GetEpApi().CreateEpDevice(factory, device, nullptr, nullptr, offered);
-  }
-  return nullptr;
+  return reporting([&] {
+    for (const OrtHardwareDevice* device : std::span(devices, count)) {
+      if (room == 0 || Ort::GetApi().HardwareDevice_Type(device) != OrtHardwareDeviceType_CPU) continue;
+      Ort::ThrowOnError(Ort::GetEpApi().CreateEpDevice(factory, device, nullptr, nullptr, offered));
+      *offered_count = 1;
+      return;
+    }
+  });
 }
 
 OrtEpFactory make_factory() {
@@ -30,7 +32,7 @@ OrtEpFactory make_factory() {
   factory.GetSupportedDevices = list_devices;
   factory.CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
                         const OrtSessionOptions* session, const OrtLogger* logger, OrtEp** provider) noexcept {
-    return reporting([&] { *provider = new Provider(session, logger); });
+    return reporting([&] { *provider = std::make_unique<Provider>(session, logger).release(); });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
   factory.CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*,

@@ -48,7 +48,16 @@ Instance::Instance(InstanceHandle* handle, Model& model)
       context_(engine_.create_context(model.context_options())),
       output_shapes_(engine_) {}
 
-void Instance::execute(std::span<RequestHandle* const> handles) noexcept {
+void Instance::execute(std::span<RequestHandle* const> handles) {
+  try {
+    answer_all(handles);
+  } catch (const std::bad_alloc&) {  // Were it passed on, Triton would answer each request again.
+    log_failure(TRITONSERVER_ErrorNew(StatusCode::unavailable, "the host is out of memory"));
+  }
+  for (RequestHandle* handle : handles) log_failure(TRITONBACKEND_RequestRelease(handle, release_all));
+}
+
+void Instance::answer_all(std::span<RequestHandle* const> handles) {
   std::list<Request> requests;
   std::list<std::vector<Request*>> batches;
   for (RequestHandle* handle : handles) {
@@ -66,8 +75,6 @@ void Instance::execute(std::span<RequestHandle* const> handles) noexcept {
     }
   }
   for (const std::vector<Request*>& batch : batches) answer(batch);
-  requests.clear();  // Responses that were not sent go before their requests.
-  for (RequestHandle* handle : handles) log_failure(TRITONBACKEND_RequestRelease(handle, release_all));
 }
 
 void Instance::refuse(RequestHandle* request) {

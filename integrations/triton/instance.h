@@ -14,11 +14,12 @@ class Instance {
   Instance(InstanceHandle* handle, Model& model);
 
   /// Answers and releases each request. One that fails does not affect the others.
-  void execute(std::span<RequestHandle* const> handles) noexcept;
+  void execute(std::span<RequestHandle* const> handles);
 
  private:
   using Batch = std::span<Request* const>;
 
+  void answer_all(std::span<RequestHandle* const> handles);
   void answer(Batch batch);
   /// Answers with the exception being handled.
   void refuse(RequestHandle* request);

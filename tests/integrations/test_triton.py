@@ -242,7 +242,7 @@ def test_a_batch_is_gathered_and_scattered_in_gpu_memory(fake_gpu_site):
     fake_gpu_site.load("same", model, FULL_BATCHES + "instance_group { kind: KIND_MODEL }" + parameters(time_limit=0))
     requests = [{"x": np.float32([[value, -value]] * value)} for value in (1, 3)]
     results = fake_gpu_site.infer_together("same", requests)
-    assert [result["x"].shape for result in results] == [(1, 2), (3, 2)]
+    assert [result["x"].tolist() for result in results] == [request["x"].tolist() for request in requests]
     assert fake_gpu_site.runs("same") == {4: 1}
     log = fake_gpu_site.server.log.read_text()
     assert "device: cuda:0" in log
