@@ -19,17 +19,17 @@ import ingot
 from ingot._torch import runner
 
 CALLS = 100
-ROUNDS = 5
+ROUNDS = 3
 
 
 def make_model(name: str, batch: int) -> tuple[Any, tuple[Any, ...]]:
     if name == "resnet50":
         import torchvision
 
-        return torchvision.models.resnet50(), (torch.randn(batch, 3, 224, 224, device="cuda").half(),)
+        return torchvision.models.resnet50(), (torch.randn(batch, 3, 224, 224).half(),)
     import transformers
 
-    ids = torch.randint(1000, (batch, 128), device="cuda")
+    ids = torch.randint(1000, (batch, 128))
     return transformers.BertModel(transformers.BertConfig()), (ids, torch.ones_like(ids))
 
 
@@ -60,8 +60,9 @@ def main() -> None:
     parser.add_argument("batch", type=int)
     parser.add_argument("--time-limit", type=float)
     args = parser.parse_args()
-    model, inputs = make_model(args.model, args.batch)
-    model = model.eval().half().cuda()
+    with torch.device("cuda"):
+        model, inputs = make_model(args.model, args.batch)
+    model = model.eval().half()
     engines: list[ingot.Engine] = []
 
     def recording_build(*given: Any, **options: Any) -> ingot.Engine:
@@ -70,16 +71,17 @@ def main() -> None:
 
     compiled = torch.compile(model, backend="ingot", options={"time_limit": args.time_limit})
     with mock.patch.object(runner, "build", recording_build):
-        result, expected = compiled(*inputs)[0].float(), model(*inputs)[0].float()
+        result = compiled(*inputs)[0].float()
     (engine,) = engines
     calls = {"bare": bare_call(engine), "compiled": lambda: compiled(*inputs)}
     with Path(tempfile.gettempdir(), "ingot-bench.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Several may compile at once, and then take turns.
-        print(f"{args.model} at batch {args.batch}: error {float((result - expected).norm() / expected.norm()):.1e}")
         for label, waits in ("back to back", False), ("alone", True):
             rounds = [{name: microseconds(call, waits) for name, call in calls.items()} for _ in range(ROUNDS)]
             times = (f"{name} {statistics.median(each[name] for each in rounds):.0f} µs" for name in calls)
-            print(f"  {label}: {', '.join(times)}", flush=True)
+            print(f"{args.model} at batch {args.batch}, {label}: {', '.join(times)}", flush=True)
+        expected = model(*inputs)[0].float()
+        print(f"{args.model} differs from eager by {float((result - expected).norm() / expected.norm()):.1e}")
 
 
 if __name__ == "__main__":
