@@ -79,7 +79,8 @@ nb::bytes read_fields(const nb::tuple& objects, const std::vector<size_t>& offse
   std::string fields;
   for (const nb::handle object : objects) {
     const char* at = reinterpret_cast<const char*>(object.ptr());
-    for (size_t hop = 0; at != nullptr && hop + 1 < offsets.size(); ++hop) std::memcpy(&at, at + offsets[hop], sizeof at);
+    for (size_t hop = 0; at != nullptr && hop + 1 < offsets.size(); ++hop)
+      std::memcpy(&at, at + offsets[hop], sizeof at);
     if (at != nullptr) fields.append(at + offsets.at(offsets.size() - 1), size);
   }
   return nb::bytes(fields.data(), fields.size());
