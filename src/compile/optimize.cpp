@@ -126,6 +126,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"use_float16", use_half<DataType::float16>, is_fp16, true},
     {"use_bfloat16", use_half<DataType::bfloat16>, is_bf16, true},
     {"align_channels", align_for_precision, is_cuda},
+    {"interleave_gates", on<interleave_gates, op::MatMul>, is_cuda},
     {"fuse_quantizers", fuse_quantizers, has_8bit_values},
     {"multiply_integers", on<multiply_integers, op::MatMul>, is_cpu},
     {"multiply_in_floats", on<multiply_in_floats, op::MatMul>},

@@ -13,6 +13,7 @@
 #include "lower/layouts.h"
 #include "lower/order.h"
 #include "lower/siblings.h"
+#include "lower/tails.h"
 #include "lower/views.h"
 #include "plan/plain_kernels.h"
 
@@ -103,6 +104,7 @@ class Lowerer {
     for (Task& task : tasks_) program_.steps.push_back(std::move(task.step));
     if (device_ == Device::Kind::cuda) inline_attention_biases(program_);
     join_sibling_kernels(program_);
+    if (device_ == Device::Kind::cuda) attach_tails(program_);
     order_steps(program_);
     return std::move(program_);
   }

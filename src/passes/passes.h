@@ -55,6 +55,8 @@ Graph merge_matmuls(const Graph& graph);
 /// Folds the scale and shift of a normalisation into the one MatMul that reads it.
 Graph fold_norm_scales(const Graph& graph);
 
+/// Where Maps combine the two halves of a MatMul's columns, as in a gated MLP, puts the columns that meet side by side.
+Graph interleave_gates(const Graph& graph);
 /// Pads the channels of 16-bit and quantised layers to the multiples that tensor cores need.
 Graph align_channels(const Graph& graph);
 /// The same for float32 layers too.

@@ -34,7 +34,8 @@ inline bool may_overflow(const Program& program) {
   };
   return has_step(program, [&](const Step& step) {
     const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
-    return kernel != nullptr ? std::ranges::any_of(kernel->body, is_checked) : checks_overflow(step);
+    if (step.fragment) kernel = &*step.fragment;
+    return checks_overflow(step) || (kernel != nullptr && std::ranges::any_of(kernel->body, is_checked));
   });
 }
 

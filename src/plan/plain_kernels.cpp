@@ -148,16 +148,4 @@ kernel::Kernel epilogue_kernel(const Step& step, const Epilogue& rest) {
   return writer.finish(writer.result_so_far(), rest);
 }
 
-kernel::Kernel bias_kernel(const Step& step, const Shape& leading) {
-  const Dims rows(step.fragment->rows.begin() + std::ssize(leading), step.fragment->rows.end());
-  Position position = to_dims(leading);
-  std::ranges::copy(identity_position(rows), std::back_inserter(position));
-  kernel::Kernel result =
-      kernel::map_expressions(*step.fragment, [&](const Expr& e) { return at_position(e, position); });
-  result.rows = rows;
-  const auto last = static_cast<kernel::Register>(result.body.size()) - 1;
-  result.body.push_back({kernel::Store{0, flatten(identity_position(rows), rows), last}, result.body[last].type});
-  return result;
-}
-
 }  // namespace ingot

@@ -2,7 +2,7 @@
 
 #include "plan/plan.h"
 
-// Kernels over the operands of a heavy step, for back ends to fall back on and for checks to compare with.
+// Kernels over the operands of a MatMul or Conv step, for back ends to fall back on.
 
 namespace ingot {
 
@@ -12,8 +12,5 @@ kernel::Kernel contraction_kernel(const Step& step);
 /// Applies `rest` to the step's result in place, where a library did only the first part of the epilogue.
 /// It reads the result as one more input, after the step's own.
 kernel::Kernel epilogue_kernel(const Step& step, const Epilogue& rest);
-
-/// Stores an Attention step's generated bias densely in output 0. `leading` fixes the first axes.
-kernel::Kernel bias_kernel(const Step& step, const Shape& leading = {});
 
 }  // namespace ingot

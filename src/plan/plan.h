@@ -107,8 +107,12 @@ struct Step {
   Origin origin = {};
   Tactic tactic = {};
   Bytes code = {};  ///< What the back end compiled for the tactic.
-  /// A kernel that runs within the step, and stores nothing. For an Attention its rows are the bias's four axes, its
-  /// last register is the bias, and it loads from the inputs that follow v.
+  /// A kernel that runs within the step, and loads from the inputs after the work's own.
+  ///
+  /// - An Attention's bias. Its rows are the bias's four axes, and its last register is the bias.
+  /// - The tail of a MatMul or Conv. Its rows are the result's rows, groups of `tail_columns` columns, and the four or
+  ///   eight lanes of a group. It loads the result, from its own group only, as one more input. It makes all the
+  ///   step's stores, so output 0 may be left unwritten.
   std::optional<kernel::Kernel> fragment = {};
   /// A run takes the tuning whose sizes give the step the most similar amount of work.
   std::vector<Tuning> other_tunings = {};

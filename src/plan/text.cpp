@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "base/text.h"
+#include "plan/fragments.h"
 
 namespace ingot {
 namespace {
@@ -73,7 +74,8 @@ std::string step_text(const Step& step, bool with_origins) {
   if (!step.tactic.name.empty()) text += " as " + step.tactic.name;
 
   if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) return text + ' ' + to_string(*kernel);
-  text += work_summary(step.work) + (step.fragment ? " from " + to_string(*step.fragment) : "\n");
+  text += work_summary(step.work) +
+          (step.fragment ? (has_tail(step) ? " then " : " from ") + to_string(*step.fragment) : "\n");
   if (const auto* branch = std::get_if<Branch>(&step.work)) {
     text += indented(to_string(*branch->then_program, with_origins)) + "else\n" +
             indented(to_string(*branch->else_program, with_origins));
@@ -104,7 +106,7 @@ std::string describe(const Step& step) {
     text += ' ' + view_shapes(std::span(step.inputs).first(std::min<size_t>(step.inputs.size(), 2)));
     if (!step.outputs.empty()) text += " -> " + view_shapes(step.outputs);
   }
-  return text + work_summary(step.work);
+  return text + work_summary(step.work) + (has_tail(step) ? " then" + kernel_summary(*step.fragment) : "");
 }
 
 std::string to_string(const Program& program, bool with_origins) {

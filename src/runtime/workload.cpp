@@ -4,6 +4,7 @@
 
 #include "base/data_type.h"
 #include "kernel/walk.h"
+#include "plan/fragments.h"
 
 namespace ingot {
 namespace {
@@ -60,6 +61,7 @@ Workload workload_of(const Step& step, const Sizes& sizes) {
       if (const auto* store = std::get_if<kernel::Store>(&instruction.what)) add(stores[store->output]);
     }
   }
+  if (!stores_result(step)) stores[0] = 0;
   Workload workload{operations_of(step, sizes)};
   workload.has_8bit_operands = has_8bit_operands(step);
   for (size_t input = 0; input < loads.size(); ++input) {

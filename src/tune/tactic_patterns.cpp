@@ -20,9 +20,10 @@ constexpr std::string_view example_tactics =
     "ingot/scan_by_block ingot/scan_by_thread ingot/depthwise_4x8 ingot/patch_8x16_warps4 ingot/window_repeat4 "
     "ingot/simt_attention ingot/simt_64x64_split2_warps8 ingot/mma_128x128_split2_warps8 "
     "ingot/flash_64x64_warps4x1_skipping "
-    "ingot/wgmma_128x128_split2 ingot/wgmma_128x128_alone ingot/wgmma_128x128_persistent_paired "
-    "ingot/wgmma_128x128_pingpong_paired ingot/wgmma_flash_128x128_rounds2_skipping "
-    "ingot/recurrent ingot/recurrent_cluster ingot/recurrent_steps ingot/moments_16 ingot/wgmma_halo_16x16x32";
+    "ingot/wgmma_128x128_split2 ingot/wgmma_128x128_alone ingot/wgmma_128x128_persistent_paired_tail "
+    "ingot/wgmma_128x128_pingpong_paired_tail ingot/wgmma_flash_128x128_rounds2_skipping "
+    "ingot/recurrent ingot/recurrent_cluster ingot/recurrent_steps ingot/wgmma_pipelined_192x128_turns_skipping "
+    "ingot/moments_16 ingot/wgmma_halo_16x16x32";
 
 constexpr const char* decimal_digits = "0123456789";
 

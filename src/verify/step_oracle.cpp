@@ -6,6 +6,7 @@
 #include "base/data_type.h"
 #include "base/shape.h"
 #include "kernel/evaluate.h"
+#include "plan/fragments.h"
 #include "reference/evaluate.h"
 #include "reference/strided_copy.h"
 
@@ -104,6 +105,35 @@ std::vector<ExpectedWrites> expected_from_node(Op op, Sizes sizes, const std::ve
   return expected;
 }
 
+HostView dense_host_view(Tensor tensor) {
+  const Shape shape = tensor.shape();
+  return {std::move(tensor), shape, dense_strides(shape)};
+}
+
+std::vector<ExpectedWrites> expected_from_step(const Step& step, const Sizes& sizes, std::vector<HostView> inputs,
+                                               const std::vector<HostView>& outputs) {
+  if (has_tail(step)) {
+    const Step layer = without_tail(step);
+    const std::vector<HostView> operands(inputs.begin(), inputs.begin() + std::ssize(layer.inputs));
+    inputs.push_back(dense_host_view(expected_from_step(layer, sizes, operands, {outputs[0]})[0].values));
+    return expected_from_kernel(*step.fragment, sizes, inputs, outputs);
+  }
+  if (step.fragment) {
+    const kernel::Kernel kernel = bias_kernel(step);
+    const HostView room = dense_host_view(Tensor(kernel.body.back().type, evaluate(kernel.rows, sizes)));
+    Tensor bias = expected_from_kernel(kernel, sizes, inputs, {room})[0].values;
+    inputs.resize(3);
+    inputs.push_back(dense_host_view(std::move(bias)));
+  }
+  return std::visit(
+      [&]<typename Kind>([[maybe_unused]] const Kind& work) -> std::vector<ExpectedWrites> {
+        if constexpr (std::is_same_v<Kind, kernel::Kernel>) return expected_from_kernel(work, sizes, inputs, outputs);
+        if constexpr (std::is_convertible_v<Kind, Op>) return expected_from_node(work, sizes, inputs, outputs);
+        return {};
+      },
+      step.work);
+}
+
 /// Several times the error of a correct kernel in one step, and a fraction of the tolerance for a whole model.
 Tolerance tolerance_of(const Step& step, const StepOptions& options) {
   const bool is_kernel = std::holds_alternative<kernel::Kernel>(step.work);
@@ -128,14 +158,7 @@ void audit_step(Session& session, const Dispatch& dispatch, StepAudit& audit) {
   dispatch.launch.run(dispatch.operands);
   std::vector<HostView> outputs = fetch_all(step.outputs, dispatch.operands.outputs);
 
-  std::vector<ExpectedWrites> expected = std::visit(
-      [&]<typename Kind>([[maybe_unused]] const Kind& work) -> std::vector<ExpectedWrites> {
-        if constexpr (std::is_same_v<Kind, kernel::Kernel>)
-          return expected_from_kernel(work, session.sizes, inputs, outputs);
-        if constexpr (std::is_convertible_v<Kind, Op>) return expected_from_node(work, session.sizes, inputs, outputs);
-        return {};
-      },
-      step.work);
+  std::vector<ExpectedWrites> expected = expected_from_step(step, session.sizes, inputs, outputs);
 
   const Tolerance tolerance = tolerance_of(step, session.executable().plan().options);
   for (size_t at = 0; at < expected.size(); ++at) {

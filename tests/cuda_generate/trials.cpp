@@ -77,6 +77,7 @@ std::vector<size_t> Trials::add_recipes(Step step, const Sizes& typical) {
         step.tactic.name = name;
         added.push_back(recipes_.size());
         recipes_.push_back(family->recipe(step, options, target));
+        cuda::append_tail(step, options, target, recipes_.back());
         tactics_.push_back(name);
       }
     }

@@ -50,18 +50,26 @@ inline void move_row(const TensorMap& map, const int* at, u32 box, int row, int 
   }
 }
 
-inline void move_box(const TensorMap& map, u32 box, int x, int y, int z, int rank, bool is_store) {
-  if (map.rank != 3 || map.is_im2col || map.box[1] > 256 || map.box[2] != 1)
-    fail("the tensor map is not a tiled map of matrices");
-  for (int row = 0; row < map.box[1]; ++row) {
-    const int at[] = {x, y + row, z};
+/// Returns the box's bytes.
+template <int axes>
+int move_box(const TensorMap& map, u32 box, const int (&first)[axes], int rank, bool is_store) {
+  if (map.rank != axes || map.is_im2col) fail("the tensor map is not a tiled map of that rank");
+  int rows = 1;
+  for (int axis = 1; axis < axes; ++axis) {
+    if (map.box[axis] > 256) fail("a box is too large");
+    rows *= map.box[axis];
+  }
+  for (int row = 0; row < rows; ++row) {
+    int at[axes] = {first[0]};
+    for (int axis = 1, rest = row; axis < axes; rest /= map.box[axis++]) at[axis] = first[axis] + rest % map.box[axis];
     move_row(map, at, box, row, rank, is_store);
   }
+  return 2 * map.box[0] * rows;
 }
 
-inline void tma_load_into(int rank, u32 to, const TensorMap& map, u32 barrier, int x, int y, int z) {
-  move_box(map, to, x << map.counts_floats, y, z, rank, false);
-  count_on(barrier_at(barrier, rank), 0, -2 * map.box[0] * map.box[1]);
+template <int axes>
+void tma_load_into(int rank, u32 to, const TensorMap& map, u32 barrier, const int (&at)[axes]) {
+  count_on(barrier_at(barrier, rank), 0, -move_box(map, to, at, rank, false));
 }
 
 }  // namespace shim
@@ -98,23 +106,15 @@ inline void store_async_remote(u32 to, const Vector<float, 4>& values, u32 barri
 }
 
 inline void prefetch_tensor_map(const TensorMap*) {}
-inline void tma_prefetch(const TensorMap*, int, int, int) {}
-inline void tma_load(u32 to, const TensorMap* map, u32 barrier, int x, int y, int z) {
-  shim::tma_load_into(shim::cluster_rank(), to, *map, barrier, x, y, z);
+template <int axes>
+void tma_prefetch(const TensorMap*, const int (&)[axes]) {}
+template <int axes>
+void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&at)[axes]) {
+  shim::tma_load_into(shim::cluster_rank(), to, *map, barrier, at);
 }
-inline void tma_load_multicast(u32 to, const TensorMap* map, u32 barrier, int x, int y, int z, int blocks) {
-  for (int rank = 0; rank < blocks; ++rank) shim::tma_load_into(rank, to, *map, barrier, x, y, z);
-}
-
-inline void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&first)[5]) {
-  if (map->rank != 5 || map->is_im2col) shim::fail("the tensor map is not a tiled map of five axes");
-  const int rows = map->box[1] * map->box[2] * map->box[3] * map->box[4];
-  for (int row = 0; row < rows; ++row) {
-    int at[5] = {first[0]};
-    for (int axis = 1, rest = row; axis < 5; rest /= map->box[axis++]) at[axis] = first[axis] + rest % map->box[axis];
-    shim::move_row(*map, at, to, row, shim::cluster_rank(), false);
-  }
-  shim::count_on(shim::barrier_at(barrier), 0, -2 * map->box[0] * rows);
+template <int axes>
+void tma_load_multicast(u32 to, const TensorMap* map, u32 barrier, const int (&at)[axes], int blocks) {
+  for (int rank = 0; rank < blocks; ++rank) shim::tma_load_into(rank, to, *map, barrier, at);
 }
 
 template <int axes>
@@ -141,7 +141,7 @@ void tma_load_im2col(u32 to, const TensorMap* map, u32 barrier, const int (&firs
 }
 
 inline void tma_store(const TensorMap* map, u32 from, int x, int y, int z) {
-  shim::move_box(*map, from, x, y, z, shim::cluster_rank(), true);
+  shim::move_box(*map, from, {x, y, z}, shim::cluster_rank(), true);
 }
 template <int pending>
 void tma_store_wait() {}

@@ -69,6 +69,15 @@ TEST(Attention, WarpgroupsKeepShortKeysAndStreamLongOnes) {
   });
 }
 
+TEST(Attention, APersistentBlockPipelinesSeveralTilesOfQueries) {
+  expect_tactics_match_reference({
+      {sample(AttentionSpec{.batches = 2, .heads = 2, .queries = 70, .keys = 140, .head_dim = 24, .v_head_dim = 8}),
+       {"wgmma_pipelined_192x48_turns"}},
+      {sample(AttentionSpec{.queries = 270, .keys = 270, .head_dim = 72, .v_head_dim = 16, .causal = true}),
+       {"wgmma_pipelined_128x128"}},
+  });
+}
+
 TEST(Attention, WarpgroupsTakeHeadsOfAnyWidth) {
   const auto heads_of = [](int64_t size) {
     return sample(AttentionSpec{.queries = 20, .keys = 48, .head_dim = size, .v_head_dim = size});
@@ -103,7 +112,8 @@ TEST(Attention, AGeneratedMaskIsAppliedWhetherTilesAreSkippedOrNot) {
   // With a finite mask, a query that sees no key takes the mean of all values, so its tiles cannot be skipped.
   expect_tactics_match_reference({
       {sliding_window(250, 70, 9, -std::numeric_limits<float>::infinity()),
-       {"wgmma_flash_64x64_rounds1_skipping", "flash_32x128_warps2x2_skipping", "simt_attention"}},
+       {"wgmma_flash_64x64_rounds1_skipping", "flash_32x128_warps2x2_skipping", "wgmma_pipelined_128x64_turns_skipping",
+        "simt_attention"}},
       {sliding_window(192, 192, 70, lowest), {"wgmma_flash_64x64_rounds1_skipping", "wgmma_flash_64x96_rounds1"}},
       {sliding_window(192, 192, 70, lowest, true), {"flash_64x64_warps4x1_skipping"}},
   });

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "kernel/body.h"
 #include "steps.h"
 
 namespace ingot::test {
@@ -78,6 +79,35 @@ TEST(Gemm, MmaTakesEitherLayoutAndAnyWindow) {
        {"mma_128x32"}},
       {sample(ConvSpec{.input = {1, 3, 4, 2, 8}, .filters = 8, .window = {2, 3, 4}, .stride = 2, .transposed = true}),
        {"mma_64x32"}},
+  });
+}
+
+/// Adds a tail that combines the first four of each eight columns with the second four, and scales each row.
+SampleStep with_gate(SampleStep layer) {
+  const View result = layer.step.outputs[0];
+  const Dims rows = {product(std::span(result.shape).first(result.shape.size() - 1)), floor_div(result.shape.back(), 8),
+                     4};
+  const Position here = identity_position(rows);
+  const Expr offset = (here[0] * rows[1] + here[1]) * 8 + here[2];
+  const auto scales = static_cast<int>(layer.step.inputs.size());
+  layer.add_input(result.element, {rows[0]});
+  layer.add_output(result.element, rows);
+  kernel::Body body;
+  const auto load = [&](int input, const Expr& at) { return body.add({kernel::Load{input, at}, result.element}); };
+  const kernel::Register gated =
+      body.apply(Function::max, {load(scales + 1, offset), body.apply(Function::neg, {load(scales + 1, offset + 4)})});
+  body.add({kernel::Store{1, flatten(here, rows), body.apply(Function::mul, {gated, load(scales, here[0])})},
+            result.element});
+  layer.step.fragment = {rows, {}, body.finish()};
+  return layer;
+}
+
+TEST(Gemm, ATailRunsInTheEpilogueOrAsASecondKernel) {
+  expect_tactics_match_reference({
+      {with_gate(sample(MatMulSpec{.m = 150, .n = 96, .k = 80, .epilogue = leaky_residual})),
+       {"wgmma_64x64_pingpong_paired_tail", "wgmma_128x32_persistent_tail", "wgmma_64x48_split2",
+        "wgmma_64x64_pingpong"}},
+      {with_gate(sample(ConvSpec{.input = {1, 9, 5, 16}, .filters = 32, .window = {3, 3}})), {"wgmma_halo_8x8x32"}},
   });
 }
 

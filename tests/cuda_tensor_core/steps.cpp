@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "backends/cuda/generate/generate.h"
 #include "base/data_type.h"
 #include "base/scalar.h"
 #include "cuda_shim/shim.h"
@@ -25,11 +26,11 @@ void add_epilogue_inputs(SampleStep& sample, const Epilogue& epilogue) {
 }
 
 Tensor reference_output(const SampleStep& sample) {
-  Program program = {.outputs = {sample.step.outputs[0].buffer}, .steps = {sample.step}};
+  Program program = {.outputs = {sample.step.outputs.back().buffer}, .steps = {sample.step}};
   for (const Tensor& tensor : sample.buffers) {
     program.buffers.push_back({Buffer::Role::constant, {tensor.type(), to_dims(tensor.shape())}, "", tensor});
   }
-  program.buffers[program.outputs[0]].role = Buffer::Role::output;
+  for (const View& view : sample.step.outputs) program.buffers[view.buffer].role = Buffer::Role::output;
   for (auto* views : {&program.steps[0].inputs, &program.steps[0].outputs}) {
     for (View& view : *views) {
       view.shape = with_sizes(view.shape, sample.sizes);
@@ -177,6 +178,7 @@ std::vector<cuda::Recipe> recipes_of(const std::vector<TacticTrial>& trials) {
     for (const std::string& tactic : trial.tactics) {
       const Target target = tactic.starts_with("wgmma") || tactic.starts_with("patch") ? few : cuda_target();
       recipes.push_back(cuda::recipe_named(configs_of(trial.sample, target), "ingot/" + tactic));
+      cuda::append_tail(trial.sample.step, {trial.sample.sizes}, target, recipes.back());
     }
   }
   return recipes;
@@ -194,7 +196,7 @@ void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {
     for (const std::string& tactic : trial.tactics) {
       SCOPED_TRACE(fmt::format("trial {} with {}", &trial - trials.data(), tactic));
       std::vector<Tensor> buffers = trial.sample.buffers;
-      Tensor& got = buffers[trial.sample.step.outputs[0].buffer];
+      Tensor& got = buffers[trial.sample.step.outputs.back().buffer];
       got = filled_with_nan(want.type(), want.shape());
       host.run(next++, trial.sample.step, trial.sample.sizes, buffers);
       EXPECT_TRUE(within_a_step(got, want, tolerance));

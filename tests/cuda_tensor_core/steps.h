@@ -83,7 +83,7 @@ struct TacticTrial {
 /// The recipes of all the trials' tactics, in order.
 std::vector<cuda::Recipe> recipes_of(const std::vector<TacticTrial>& trials);
 
-/// Runs each tactic on the host shim, and compares the whole output buffer with the reference's.
+/// Runs each tactic on the host shim, and compares the whole buffer of the last output with the reference's.
 void expect_tactics_match_reference(const std::vector<TacticTrial>& trials);
 
 }  // namespace ingot::test

@@ -65,6 +65,26 @@ TEST(Steps, OnAGpuAttentionComputesAMaskOrAFactoredBiasItself) {
             "kernel, attention, attention");
 }
 
+TEST(Steps, OnAGpuAPointwiseKernelBecomesTheTailOfTheLayerThatItReads) {
+  const auto kinds_with = [](const std::string& rest) {
+    return kinds_of(lowered(R"(
+      x = input float16[n, 3, 4]
+      w = constant float16[4, 32] random(1)
+      h = matmul(x, w)
+      )" + rest + "\n output y",
+                            Device::Kind::cuda));
+  };
+  EXPECT_EQ(kinds_with(R"(
+    gate = reindex(h) [n, 3, 16] source=[i0, i1, i2/4*8 + i2%4]
+    up = reindex(h) [n, 3, 16] source=[i0, i1, i2/4*8 + i2%4 + 4]
+    y = mul(gate, up))"),
+            "matmul");
+  EXPECT_EQ(kinds_with("other = input float16[n, 3, 32]; y = max(h, other); output h"), "matmul");
+  EXPECT_EQ(kinds_with("y = reindex(h) [n, 2, 3, 16] source=[i0, i2, i1*16 + i3]"), "matmul");
+  EXPECT_EQ(kinds_with("t = transpose(h) order=[0, 2, 1]; y = neg(t)"), "matmul, kernel");
+  EXPECT_EQ(kinds_with("t = reindex(h) [n, 3, 32] source=[i0, 2 - i1, i2]; y = add(h, t)"), "matmul, kernel");
+}
+
 TEST(Steps, AMatMulTakesTransposesAndRowSelectionsAsViews) {
   const Program program = lowered(R"(
     x = input float32[n, 5, 4]

@@ -142,6 +142,21 @@ TEST(Layout, OnAGpuAConvReadsAnImageFromBeforeItsUpsampling) {
   EXPECT_EQ(node_of(graph, "conv").inputs[1].shape(), (Dims{30, 2, 2, 2}));
 }
 
+TEST(Layout, OnAGpuTheColumnsThatAGateCombinesAreNeighbours) {
+  const Graph graph = optimized(R"(
+    x = input float32[n, 8]
+    w = constant float32[8, 32] random(1)
+    b = constant float32[32] random(2)
+    h = matmul(x, w, b) has_bias=true
+    first = slice(h) axis=1 start=0 count=16
+    second = slice(h) axis=1 start=16 count=16
+    gate = gelu(second)
+    y = mul(first, gate)
+    output y)",
+                                {Device::Kind::cuda, Precision::bf16});
+  EXPECT_NE(to_string(graph).find("i1/4*8"), std::string::npos) << to_string(graph);
+}
+
 TEST(Layout, NarrowGroupsAreMergedForTensorCores) {
   const Graph graph = optimized(R"(
     x = input float32[n, 3, 3, 64]

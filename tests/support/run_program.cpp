@@ -6,7 +6,7 @@
 #include "base/shape.h"
 #include "graph/check.h"
 #include "kernel/evaluate.h"
-#include "plan/plain_kernels.h"
+#include "plan/fragments.h"
 #include "reference/evaluate.h"
 
 namespace ingot::test {
@@ -58,6 +58,7 @@ class ProgramRun {
       Tensors before = is_observed ? copy_buffers(step) : Tensors();
       run_step(step);
       if (is_observed) observer_(step, sizes_, std::move(before), copy_buffers(step));
+      if (!stores_result(step)) memory_[step.outputs[0].buffer].reset();
     }
     Tensors outputs;
     for (const int buffer : program_.outputs) outputs.push_back(memory_of(buffer));
@@ -126,6 +127,10 @@ class ProgramRun {
       ensure(role == Buffer::Role::temporary || role == Buffer::Role::output, "no step writes an input or a constant");
     }
     if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) return run_kernel(*kernel, step);
+    if (has_tail(step)) {
+      run_step(without_tail(step));
+      return run_step(tail_of(step));
+    }
 
     Tensors inputs;
     for (const View& view : step.inputs) inputs.push_back(read(view));

@@ -8,6 +8,7 @@
 #include "backends/cuda/tensor_core/tensor_core.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "plan/fragments.h"
 
 namespace ingot::cuda {
 namespace {
@@ -48,11 +49,10 @@ std::optional<Recipe> finishing_recipe(const Step& step, const Epilogue& rest, c
   return recipe.calls.empty() ? std::nullopt : std::optional(recipe);
 }
 
-/// The kernels of ours that `step.tactic` runs: all of the step, or what a library leaves of it.
-std::optional<Recipe> recipe_of(const Step& step, const StepOptions& options, const Target& target) {
+std::optional<Recipe> layer_recipe(const Step& step, const StepOptions& options, const Target& target) {
   if (const Library* library = library_of(step.tactic)) {
     if (is_quantized(step)) return quantized_sums_recipe(step);
-    return finishing_recipe(step, library->remaining_epilogue(step), options, target);
+    return finishing_recipe(step, library->remaining_epilogue(without_tail(step)), options, target);
   }
   for (const KernelFamily* family : families) {
     if (std::ranges::count(family->tactics(step, options, share_of(target, options)), step.tactic.name) > 0) {
@@ -61,6 +61,13 @@ std::optional<Recipe> recipe_of(const Step& step, const StepOptions& options, co
   }
   fail(Code::unsupported, Remedy{"build the engine again"}, "the tactic {} does not suit this step",
        quote(step.tactic.name));
+}
+
+/// The kernels of ours that `step.tactic` runs: all of the step, or what a library leaves of it.
+std::optional<Recipe> recipe_of(const Step& step, const StepOptions& options, const Target& target) {
+  Recipe recipe = layer_recipe(step, options, target).value_or(Recipe());
+  append_tail(step, options, target, recipe);
+  return recipe.calls.empty() ? std::nullopt : std::optional(recipe);
 }
 
 /// The Hopper tactics whose grids fit one stream's share of the SMs, or else the first Hopper tactic. Candidates are
@@ -166,7 +173,7 @@ std::vector<Tactic> default_tactics(const Step& step, const StepOptions& options
   for (const Library* library : libraries) {
     // A library that has started keeps an exclusive GPU for good, and calibration runs on defaults before tuning.
     if (!is_installed(*library, target) || uses_exclusive_gpu()) continue;
-    if (std::optional<Tactic> tactic = library->default_tactic(step)) tactics.push_back(*std::move(tactic));
+    if (std::optional<Tactic> tactic = library->default_tactic(without_tail(step))) tactics.push_back(*std::move(tactic));
   }
   add_own_tactics(tactics, step, options, target);
   std::ranges::stable_partition(tactics, usually_wins);
@@ -180,7 +187,7 @@ std::vector<Tactic> candidate_tactics(StreamQueue& queue, const Step& step, cons
   if (!tactics.empty()) return tactics;
   for (const Library* library : libraries) {
     if (!is_installed(*library, target) || failure_to_start(*library, queue.gpu())) continue;
-    std::ranges::move(library->candidates(queue, step, options), std::back_inserter(tactics));
+    std::ranges::move(library->candidates(queue, without_tail(step), options), std::back_inserter(tactics));
   }
   add_own_tactics(tactics, step, options, target);
   return tactics;
@@ -201,7 +208,7 @@ std::unique_ptr<Routine> load_tactic(Gpu& gpu, const Step& step, const StepOptio
   std::unique_ptr<Routine> ours = recipe ? load_recipe(gpu, std::move(*recipe), step.code) : nullptr;
   const Library* library = library_of(step.tactic);
   if (library == nullptr) return ours;
-  std::unique_ptr<Routine> theirs = library->load(step, options);
+  std::unique_ptr<Routine> theirs = library->load(without_tail(step), options);
   if (ours) theirs = std::make_unique<FinishedRoutine>(std::move(theirs), std::move(ours));
   return std::make_unique<RoutineWithFallback>(std::move(theirs), gpu, step, options, target);
 }

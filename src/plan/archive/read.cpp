@@ -7,6 +7,7 @@
 #include "plan/archive/archive.h"
 #include "plan/archive/exprs.h"
 #include "plan/archive/fields.h"
+#include "plan/fragments.h"
 
 namespace ingot {
 namespace {
@@ -43,6 +44,7 @@ void expect_within(int64_t index, size_t count) {
 }
 
 void check_references(const kernel::Kernel& kernel, const Step& step) {
+  const size_t inputs = step.inputs.size() + (has_tail(step) ? 1 : 0);
   for (size_t index = 0; index < kernel.body.size(); ++index) {
     const kernel::Instruction& instruction = kernel.body[index];
     for (const kernel::Register operand : kernel::operands_of(instruction)) expect_within(operand, index);
@@ -52,7 +54,7 @@ void check_references(const kernel::Kernel& kernel, const Step& step) {
       });
     });
     const Overloaded check = {
-        [&](const kernel::Load& load) { expect_within(load.input, step.inputs.size()); },
+        [&](const kernel::Load& load) { expect_within(load.input, inputs); },
         [&](const kernel::Store& store) { expect_within(store.output, step.outputs.size()); },
         [&](const kernel::Apply& apply) {
           expect_sound(std::ssize(apply.arguments) == arity_of(apply.function), "a function lacks its arguments");
@@ -69,6 +71,7 @@ void check_references(const View& view) {
 
 void check_references(const Step& step) {
   if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) check_references(*kernel, step);
+  if (step.fragment) check_references(*step.fragment, step);
   for (const Expr& size : step.defines) {
     expect_sound(size.as_atom() != nullptr && size.as_atom()->kind == Atom::Kind::size, "a step defines no size");
   }

@@ -6,6 +6,7 @@
 
 #include "base/data_type.h"
 #include "base/io/bytes.h"
+#include "plan/fragments.h"
 #include "reference/arithmetic.h"
 #include "tune/worker/oracle.h"
 
@@ -94,7 +95,11 @@ double mean_finite_magnitude(const std::vector<double>& values) {
 
 Checker::Checker(const TestProblem& problem) : problem_(problem), tolerance_(tolerance_for(problem)) {
   if (problem.is_heavy()) add_samples();
-  for (int output = 0; output < std::ssize(problem.outputs); ++output) add_windows(output);
+  // A tail may write only a part of its outputs.
+  const int whole_outputs = !has_tail(problem.step)       ? static_cast<int>(problem.outputs.size())
+                            : stores_result(problem.step) ? 1
+                                                          : 0;
+  for (int output = 0; output < whole_outputs; ++output) add_windows(output);
 }
 
 // The first and the last window touch the ends, and a small output is covered in full.
@@ -132,8 +137,33 @@ void Checker::add_samples() {
         position.push_back(static_cast<int64_t>(random() % size));
       }
     }
+    if (has_tail(problem_.step)) {
+      position.back() -= position.back() % tail_columns;
+      add_tail_samples(view.offset_of(position), expected_elements(problem_, position, tail_columns));
+      continue;
+    }
     regions_.push_back({0, view.offset_of(position), std::vector(length, Expectation::value),
                         expected_elements(problem_, position, length), typical_value});
+  }
+}
+
+// A tail may magnify the error of the results, so what it makes of that error is allowed for too.
+void Checker::add_tail_samples(int64_t offset, const std::vector<double>& results) {
+  const auto stores_at = [&](double error) {
+    std::vector<double> moved = results;
+    for (double& value : moved) value += error * (1 + std::abs(value));
+    return expected_tail_stores(problem_, offset, moved);
+  };
+  const std::vector<TailStore> exact = stores_at(0), above = stores_at(tolerance_), below = stores_at(-tolerance_);
+  for (size_t i = 0; i < exact.size(); ++i) {
+    const auto& [output, first, values] = exact[i];
+    double spread = 0;
+    for (size_t at = 0; at < values.size(); ++at) {
+      spread = std::fmax(
+          spread, std::fmax(std::abs(above[i].values[at] - values[at]), std::abs(below[i].values[at] - values[at])));
+    }
+    regions_.push_back(
+        {output, first, std::vector(values.size(), Expectation::value), values, std::max(spread / tolerance_, 1.0)});
   }
 }
 

@@ -32,6 +32,7 @@ class Checker {
 
   void add_windows(int output);
   void add_samples();
+  void add_tail_samples(int64_t offset, const std::vector<double>& results);
 
   const TestProblem& problem_;
   double tolerance_;

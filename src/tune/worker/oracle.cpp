@@ -4,7 +4,8 @@
 
 #include "base/shape.h"
 #include "kernel/evaluate.h"
-#include "plan/plain_kernels.h"
+#include "kernel/walk.h"
+#include "plan/fragments.h"
 #include "reference/arithmetic.h"
 #include "reference/contractions.h"
 
@@ -125,6 +126,36 @@ std::vector<double> expected_elements(const TestProblem& problem, const Shape& f
                                        : matmul_element(problem, std::get<op::MatMul>(work), position));
   }
   return elements;
+}
+
+std::vector<TailStore> expected_tail_stores(const TestProblem& problem, int64_t result_offset,
+                                            const std::vector<double>& results) {
+  const Sizes& sizes = problem.options.typical_sizes;
+  const Dims& rows = problem.step.fragment->rows;
+  const int64_t groups = rows[1].offset(), group = result_offset / tail_columns;
+  const Expr lane = Expr::index(0, rows[2]);
+  const Position position = {group / groups, group % groups, lane};
+  kernel::Kernel kernel =
+      kernel::map_expressions(*problem.step.fragment, [&](const Expr& e) { return at_position(e, position); });
+  kernel.rows = {rows[2]};
+
+  std::vector<Tensor> inputs = problem.fragment_inputs;
+  reference::store_reals(inputs.emplace_back(problem.outputs[0].element, Shape{tail_columns}), 0, results);
+  // Each store gets a small tensor of its own.
+  std::vector<TailStore> stores;
+  std::vector<Tensor> outputs;
+  for (kernel::Instruction& instruction : kernel.body) {
+    auto* load = std::get_if<kernel::Load>(&instruction.what);
+    if (load != nullptr && load->input == problem.inputs.size()) load->offset = load->offset - result_offset;
+    auto* store = std::get_if<kernel::Store>(&instruction.what);
+    if (store == nullptr) continue;
+    stores.push_back({store->output, evaluate(store->offset - lane, sizes), std::vector<double>(rows[2].offset())});
+    *store = {static_cast<int>(outputs.size()), lane, store->value};
+    outputs.emplace_back(instruction.type, Shape{rows[2].offset()});
+  }
+  kernel::evaluate(kernel, sizes, inputs, outputs);
+  for (size_t i = 0; i < stores.size(); ++i) reference::load_reals(outputs[i], 0, stores[i].values);
+  return stores;
 }
 
 }  // namespace ingot::worker

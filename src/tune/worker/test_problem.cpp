@@ -87,7 +87,7 @@ std::vector<Tensor> whole_fragment_inputs(const TestProblem& problem) {
   std::vector<Tensor> inputs = problem.blocks;
   for (const kernel::Instruction& instruction : problem.step.fragment->body) {
     const auto* load = std::get_if<kernel::Load>(&instruction.what);
-    if (load == nullptr) continue;
+    if (load == nullptr || load->input == inputs.size()) continue;
     const int64_t span = problem.inputs[load->input].span;
     Tensor& whole = inputs[load->input] = Tensor(instruction.type, {span});
     for (int64_t first = 0; first < span; first += TestProblem::period) {

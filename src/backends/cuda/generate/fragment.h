@@ -11,4 +11,7 @@ KernelWriter::DeviceFunction fragment_function(const std::string& name, const St
                                                int parameters, VectorLanes lanes, const StepOptions& options,
                                                const Target& target);
 
+/// Prints a step's tail as `tail(row, group, results)`, for a vector of `tail_columns` results.
+KernelWriter::DeviceFunction tail_function(const Step& step, const StepOptions& options, const Target& target);
+
 }  // namespace ingot::cuda

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/generate/schedule.h"
 #include "base/error.h"
+#include "plan/fragments.h"
 #include "plan/plain_kernels.h"
 
 namespace ingot::cuda {
@@ -80,6 +81,14 @@ Recipe epilogue_recipe(const Step& step, const Epilogue& rest, const StepOptions
   Recipe recipe = kernel_recipe(epilogue_kernel(step, rest), in_place, options, target);
   redirect(recipe, Address::Of::input, static_cast<int>(step.inputs.size()), {Address::Of::output});
   return recipe;
+}
+
+void append_tail(const Step& step, const StepOptions& options, const Target& target, Recipe& recipe) {
+  if (!has_tail(step) || recipe.runs_tail) return;
+  const Step tail = tail_of(step);
+  Recipe second = kernel_recipe(std::get<kernel::Kernel>(tail.work), tail, options, target);
+  redirect(second, Address::Of::input, static_cast<int>(step.inputs.size()), {Address::Of::output});
+  append_renamed(std::move(second), "tail_", recipe);
 }
 
 }  // namespace ingot::cuda

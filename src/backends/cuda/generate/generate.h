@@ -22,4 +22,7 @@ void redirect(Recipe& recipe, Address::Of of, int operand, const Address& instea
 /// Adds the kernels of `part`, under names that start with `prefix`.
 void append_renamed(Recipe part, const std::string& prefix, Recipe& recipe);
 
+/// Adds a kernel for the step's tail, if it has one that the recipe does not run.
+void append_tail(const Step& step, const StepOptions& options, const Target& target, Recipe& recipe);
+
 }  // namespace ingot::cuda

@@ -70,6 +70,7 @@ struct Recipe {
   std::string source;  ///< May include the headers in kernels/, by bare name.
   std::vector<KernelCall> calls;
   Expr workspace_bytes = 0;
+  bool runs_tail = false;  ///< Otherwise a step's tail follows, as a kernel of its own.
 };
 
 /// Kernels of ours for one kind of step. A recipe depends on nothing but its arguments, and holds no name from the

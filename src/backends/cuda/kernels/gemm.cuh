@@ -148,7 +148,9 @@ struct OutputVector {
         watch_pair(p, pair_at<Result>(pairs, i), pair_at<Bias>(column_params.bias, i), pair_at<Residual>(residual, i));
     }
     Result* out = p.out + batch * p.out_batch + row * p.out_row + column;
-    if constexpr (P::results_are_aligned) {
+    if constexpr (P::runs_tail) {
+      p.tail(batch * p.m + row, udiv(column, N), elements);
+    } else if constexpr (P::results_are_aligned) {
       store(out, elements);
     } else {
 #pragma unroll
@@ -222,7 +224,8 @@ INGOT_DEVICE void sum_splits(const P& p) {
   output.finish(p, acc);
 }
 
-/// A tile of the result. Tiles are numbered along the columns first, so that neighbours read the same rows.
+/// A tile of the result. Tiles are numbered along the columns first, so that neighbours read the same rows. Where B is
+/// too large to stay in L2 they go down a band of rows first, and the tiles that run at once form a block.
 struct Tile {
   int batch, row, column;
 };
@@ -230,6 +233,12 @@ struct Tile {
 template <int tile_m, int tile_n, typename P>
 INGOT_DEVICE Tile tile_at(const P& p, int index) {
   const int across = udiv(p.n + tile_n - 1, tile_n), down = udiv(p.m + tile_m - 1, tile_m);
+  constexpr int band = 2048 / tile_m;
+  if (p.batches == 1 && across > 16 && i64(p.n) * p.k * sizeof(typename P::Element) > 12 << 20) {
+    const int first = udiv(index, band * across) * band, height = least(band, down - first),
+              within = index - first * across;
+    return {0, (first + umod(within, height)) * tile_m, udiv(within, height) * tile_n};
+  }
   const int line = udiv(index, across);
   const int column = umod(index, across) * tile_n;
   if (p.batches == 1) return {0, line * tile_m, column};

@@ -87,11 +87,11 @@ INGOT_DEVICE void prefetch_tensor_map(const TensorMap* map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
-INGOT_DEVICE void tma_load(u32 to, const TensorMap* map, u32 barrier, int x, int y, int z) {
+INGOT_DEVICE void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&at)[3]) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5}], [%2];" ::
           "r"(to),
-      "l"(map), "r"(barrier), "r"(x), "r"(y), "r"(z)
+      "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2])
       : "memory");
 }
 
@@ -104,11 +104,19 @@ INGOT_DEVICE void tma_load(u32 to, const TensorMap* map, u32 barrier, const int 
 }
 
 /// Multicasts to the first `blocks` of the cluster, at the same address and mbarrier in each.
-INGOT_DEVICE void tma_load_multicast(u32 to, const TensorMap* map, u32 barrier, int x, int y, int z, int blocks) {
+INGOT_DEVICE void tma_load_multicast(u32 to, const TensorMap* map, u32 barrier, const int (&at)[3], int blocks) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
       " [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(to),
-      "l"(map), "r"(barrier), "r"(x), "r"(y), "r"(z), "h"(u16((1 << blocks) - 1))
+      "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "h"(u16((1 << blocks) - 1))
+      : "memory");
+}
+
+INGOT_DEVICE void tma_load_multicast(u32 to, const TensorMap* map, u32 barrier, const int (&at)[5], int blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], %8;" ::"r"(to),
+      "l"(map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "h"(u16((1 << blocks) - 1))
       : "memory");
 }
 
@@ -132,8 +140,15 @@ INGOT_DEVICE void tma_load_im2col(u32 to, const TensorMap* map, u32 barrier, con
 }
 
 /// Into L2.
-INGOT_DEVICE void tma_prefetch(const TensorMap* map, int x, int y, int z) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(x), "r"(y), "r"(z)
+INGOT_DEVICE void tma_prefetch(const TensorMap* map, const int (&at)[3]) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map), "r"(at[0]), "r"(at[1]),
+               "r"(at[2])
+               : "memory");
+}
+
+INGOT_DEVICE void tma_prefetch(const TensorMap* map, const int (&at)[5]) {
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::"l"(map), "r"(at[0]),
+               "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
                : "memory");
 }
 

@@ -234,7 +234,6 @@ struct OnlineSoftmax {
     }
   }
 
- protected:
   /// Blocks `n` and `n + 1` as an A fragment.
   template <int blocks>
   static INGOT_DEVICE Fragment packed(const float (&probabilities)[blocks][4], int n) {
@@ -248,6 +247,17 @@ struct OnlineSoftmax {
 
   template <int blocks>
   INGOT_DEVICE void to_probabilities(float (&scores)[blocks][4], float factor, int m, int half, bool is_first) {
+    const float by = exponentiate(scores, factor, m, half, is_first);
+    if (!is_first) rescale(m, half, by);
+  }
+
+  INGOT_DEVICE void rescale(int m, int half, float by) {
+    EACH(e, P::v_head_dim / 8) EACH(j, 2) acc[m][e][half * 2 + j] *= by;
+  }
+
+  /// Turns a row's scores into probabilities. Returns what its accumulators must be rescaled by.
+  template <int blocks>
+  INGOT_DEVICE float exponentiate(float (&scores)[blocks][4], float factor, int m, int half, bool is_first = false) {
     float max_score = fmaxf(scores[0][half * 2], scores[0][half * 2 + 1]);
 #pragma unroll
     for (int n = 1; n < blocks; ++n) max_score = fmaxf(max_score, fmaxf(scores[n][half * 2], scores[n][half * 2 + 1]));
@@ -255,15 +265,8 @@ struct OnlineSoftmax {
     max_score = fmaxf(row_max[m][half], fmaxf(max_score, shuffle_xor(max_score, 2)) * factor);
     const float shift = max_score == minus_infinity() ? 0 : max_score;
 
-    if (!is_first) {
-      const float rescale = fast_exp2(row_max[m][half] - shift);
-      row_sum[m][half] *= rescale;
-#pragma unroll
-      for (int e = 0; e < P::v_head_dim / 8; ++e) {
-        acc[m][e][half * 2] *= rescale;
-        acc[m][e][half * 2 + 1] *= rescale;
-      }
-    }
+    const float by = is_first ? 0 : fast_exp2(row_max[m][half] - shift);
+    if (!is_first) row_sum[m][half] *= by;
     row_max[m][half] = max_score;
 #pragma unroll
     for (int n = 0; n < blocks; ++n) {
@@ -272,5 +275,6 @@ struct OnlineSoftmax {
       pair[1] = fast_exp2(pair[1] * factor - shift);
       row_sum[m][half] += pair[0] + pair[1];
     }
+    return by;
   }
 };

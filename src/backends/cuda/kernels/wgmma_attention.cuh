@@ -7,6 +7,12 @@
 // stream through `stages` tiles; there are several rounds only if all of K and V fit in those. Several blocks share an
 // SM, so that one's softmax overlaps another's MMAs.
 
+/// A warp's accumulators, as `wgmma` takes them.
+template <int blocks>
+INGOT_DEVICE auto& flattened(float (&acc)[1][blocks][4]) {
+  return reinterpret_cast<float(&)[blocks * 4]>(acc);
+}
+
 /// A tile of keys or values is cut into panels of 64 columns, each swizzled as `wgmma` reads it.
 template <typename P>
 struct WgmmaSoftmax : OnlineSoftmax<P> {
@@ -15,7 +21,7 @@ struct WgmmaSoftmax : OnlineSoftmax<P> {
 
   template <int blocks>
   INGOT_DEVICE void score(u32 keys, float (&scores)[1][blocks][4]) {
-    auto& flat = reinterpret_cast<float(&)[blocks * 4]>(scores);
+    auto& flat = flattened(scores);
     const u64 tile = smem_descriptor<128>(keys);
     wgmma_fence();
 #pragma unroll
@@ -27,24 +33,34 @@ struct WgmmaSoftmax : OnlineSoftmax<P> {
     fence_operand(flat);
   }
 
-  /// `await_values` is called once the probabilities are ready.
-  template <int blocks, typename AwaitValues>
+  /// `on_ready` is called once the probabilities are ready.
+  template <int blocks, typename OnReady>
   INGOT_DEVICE void accumulate(float (&scores)[1][blocks][4], float factor, u32 values, bool is_first,
-                               AwaitValues await_values) {
+                               OnReady on_ready) {
     this->to_probabilities(scores[0], factor, 0, 0, is_first);
     this->to_probabilities(scores[0], factor, 0, 1, is_first);
     Fragment probabilities[blocks / 2];
-#pragma unroll
-    for (int n = 0; n < blocks / 2; ++n) fence_operand(probabilities[n] = this->packed(scores[0], n * 2));
+    pack_all(scores[0], probabilities);
+    on_ready();
+    issue_values(probabilities, values);
     await_values();
+  }
 
+  template <int blocks>
+  static INGOT_DEVICE void pack_all(const float (&probabilities)[blocks][4], Fragment (&fragments)[blocks / 2]) {
+    EACH(n, blocks / 2) fence_operand(fragments[n] = OnlineSoftmax<P>::packed(probabilities, n * 2));
+  }
+
+  /// Starts adding P V to the accumulators.
+  template <int k_steps>
+  INGOT_DEVICE void issue_values(const Fragment (&probabilities)[k_steps], u32 values) {
     constexpr int columns = HeadLayout<P>::v_head_dim, whole_panels = columns / 64;
-    auto& flat = reinterpret_cast<float(&)[columns / 2]>(this->acc);
+    auto& flat = flattened(this->acc);
     const u64 tile = smem_descriptor<128>(values);
     fence_operand(flat);
     wgmma_fence();
 #pragma unroll
-    for (int n = 0; n < blocks / 2; ++n) {
+    for (int n = 0; n < k_steps; ++n) {
       const auto multiply = [&](auto& acc, int panel) {
         wgmma<T, true>(acc, probabilities[n], tile + (panel * panel_bytes + n * 16 * 128) / 16, true);
       };
@@ -54,8 +70,11 @@ struct WgmmaSoftmax : OnlineSoftmax<P> {
       }
     }
     wgmma_commit();
+  }
+
+  INGOT_DEVICE void await_values() {
     wgmma_wait<0>();
-    fence_operand(flat);
+    fence_operand(flattened(this->acc));
   }
 };
 

@@ -59,12 +59,12 @@ struct WarpEpilogue {
 #pragma unroll
         for (int slot = 0; slot < P::slots; ++slot) {
           const int chunk = first_chunk + slot;
-          tma_load(staging + slot * chunk_bytes, p.residual_map, barrier, column_of<Residual>(tile, chunk),
-                   row_of(tile, chunk), batch);
+          tma_load(staging + slot * chunk_bytes, p.residual_map, barrier,
+                   {column_of<Residual>(tile, chunk), row_of(tile, chunk), batch});
         }
 #pragma unroll
         for (int chunk = P::slots; chunk < chunks && first_chunk == 0; ++chunk) {
-          tma_prefetch(p.residual_map, column_of<Residual>(tile, chunk), row_of(tile, chunk), batch);
+          tma_prefetch(p.residual_map, {column_of<Residual>(tile, chunk), row_of(tile, chunk), batch});
         }
       }
       __syncwarp();

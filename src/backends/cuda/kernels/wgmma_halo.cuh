@@ -1,6 +1,7 @@
 #pragma once
 
-#include "gemm.cuh"
+#include "direct_epilogue.cuh"
+#include "stage_ring.cuh"
 #include "wgmma.cuh"
 
 // A convolution of stride 1 on Hopper, for layers with few filters, where im2col would be bound by L2. TMA loads a tile
@@ -8,32 +9,7 @@
 // only on an address's bits. The weights stay in shared memory if they fit, and else stream through it a tap at a time.
 //
 // A block keeps to one tile of filters. Its two consumer warpgroups take turns (ping-pong) on tiles of pixels, each of
-// `blocks_x` x `blocks_y` blocks of 64. The map of B permutes the filters so that a lane's accumulators are vectors of
-// adjacent outputs.
-
-/// A thread's place in a ring of stages, each with a full and an empty mbarrier.
-template <int stages>
-struct StageRing {
-  const u32 barriers;
-  int stage = 0, parity = 0;
-
-  INGOT_DEVICE u32 full() const { return barriers + stage * 16; }
-  INGOT_DEVICE u32 empty() const { return full() + 8; }
-
-  INGOT_DEVICE void set_up() const {
-    for (int index = threadIdx.x; index < 2 * stages; index += 32)
-      mbarrier_init(barriers + index * 8, index % 2 ? 4 : 1);
-  }
-  INGOT_DEVICE void advance(int count = 1) {
-    parity ^= udiv(stage + count, stages) & 1;
-    stage = umod(stage + count, stages);
-  }
-  /// The producer's part, before it loads `bytes` into the stage.
-  INGOT_DEVICE void acquire(int bytes) const {
-    mbarrier_wait(empty(), parity ^ 1);
-    mbarrier_arrive_expect_tx(full(), bytes);
-  }
-};
+// `blocks_x` x `blocks_y` blocks of 64.
 
 template <typename P>
 struct HaloConv {
@@ -42,9 +18,7 @@ struct HaloConv {
   static constexpr int row_blocks = P::blocks_x * P::blocks_y, block_y = 64 / P::block_x;
   static constexpr int slices = (P::channels + P::tile_k - 1) / P::tile_k, taps = P::window_y * P::window_x;
   static constexpr int patches = P::window_z * slices;  ///< For one tile.
-  static constexpr int vector = P::vector, vectors = P::tile_n / 4 / vector;
   using Accumulators = AccumulatorOf<T>[row_blocks][P::tile_n / 2];
-  using Output = OutputVector<P, vector>;
 
   struct Corner {
     int x, y, z, image;
@@ -53,7 +27,7 @@ struct HaloConv {
   const P& p;
   const u32 first_patch = shared_address(dynamic_shared()), weights = first_patch + P::a_stages * P::patch_bytes;
   StageRing<P::a_stages> a_ring = {first_patch + P::barriers_at};
-  StageRing<P::b_stages> b_ring = {a_ring.barriers + P::a_stages * 16};
+  StageRing<P::b_stages> b_ring = {a_ring.barriers + a_ring.barrier_bytes};
   const int column_tiles = (P::n + P::tile_n - 1) / P::tile_n;
   const int group = blockIdx.y / column_tiles, first_column = blockIdx.y % column_tiles * P::tile_n;
 
@@ -66,7 +40,7 @@ struct HaloConv {
 
   INGOT_DEVICE void load_weights(u32 to, int patch, int tap) const {
     const int k = (patch / slices * taps + tap) * P::channels + patch % slices * P::tile_k;
-    tma_load(to, p.b_map, b_ring.full(), {u16_units<T>(k), 0, 0, 0, (group * P::n + first_column) / (4 * vector)});
+    tma_load(to, p.b_map, b_ring.full(), {u16_units<T>(k), 0, 0, 0, (group * P::n + first_column) / (4 * P::vector)});
   }
 
   INGOT_DEVICE void produce() {
@@ -120,14 +94,14 @@ struct HaloConv {
     };
 #pragma unroll 1
     for (int patch = 0; patch < patches; ++patch, a_ring.advance()) {
-      mbarrier_wait(a_ring.full(), a_ring.parity);
+      a_ring.await();
 #pragma unroll 1
       for (int tap_y = 0; tap_y < P::window_y; ++tap_y) {
         const u32 line = first_patch + a_ring.stage * P::patch_bytes + tap_y * P::dilation_y * P::patch_x * row_bytes;
 #pragma unroll
         for (int tap_x = 0; tap_x < P::window_x; ++tap_x) {
           const int index = patch * taps + tap_y * P::window_x + tap_x;
-          if constexpr (!P::keeps_weights) mbarrier_wait(b_ring.full(), b_ring.parity);
+          if constexpr (!P::keeps_weights) b_ring.await();
           wgmma_fence();
           multiply_tap(acc, line + tap_x * P::dilation_x * row_bytes,
                        weights + (P::keeps_weights ? index : b_ring.stage) * b_bytes, index == 0);
@@ -160,38 +134,14 @@ struct HaloConv {
     return x < p.out_x && y < p.out_y ? ((corner.image * p.out_z + corner.z) * p.out_y + y) * p.out_x + x : p.m;
   }
 
-  INGOT_DEVICE void store_results(const Corner& corner, const Accumulators& acc) const {
-#pragma unroll
-    for (int v = 0; v < vectors; ++v) {
-      const int column = first_column + (v * 4 + lane_index() % 4) * vector;
-      if (column >= P::n) break;
-      // All loads come before the first store, so that they overlap.
-      Output outputs[row_blocks * 2];
-#pragma unroll
-      for (int i = 0; i < row_blocks * 2; ++i) {
-        outputs[i] = {group, row_of(corner, i / 2, i % 2), column};
-        if (i == 0) outputs[0].read_column_params(p);
-        outputs[i].column_params = outputs[0].column_params;
-        if (outputs[i].row < p.m) outputs[i].read_residual(p);
-      }
-#pragma unroll
-      for (int i = 0; i < row_blocks * 2; ++i) {
-        Vector<float, vector> sums;
-#pragma unroll
-        for (int j = 0; j < vector; ++j) sums[j] = float(acc[i / 2][(v * vector + j) / 2 * 4 + i % 2 * 2 + j % 2]);
-        if (outputs[i].row < p.m) outputs[i].write(p, sums);
-      }
-    }
-  }
-
   INGOT_DEVICE void skip_tile() {
-    a_ring.advance(patches);
-    if constexpr (!P::keeps_weights) b_ring.advance(patches * taps);
+    a_ring.skip(patches);
+    if constexpr (!P::keeps_weights) b_ring.skip(patches * taps);
   }
 
   INGOT_DEVICE void consume(int team) {
     await_previous_kernel();
-    if constexpr (P::keeps_weights) mbarrier_wait(b_ring.full(), 0);
+    if constexpr (P::keeps_weights) b_ring.await();
     if (team == 1) skip_tile();
 #pragma unroll 1
     for (int tile = blockIdx.x + team * gridDim.x; tile < p.tiles; tile += 2 * gridDim.x, skip_tile()) {
@@ -200,7 +150,8 @@ struct HaloConv {
       multiply(acc, [&] {
         if (tile + gridDim.x < p.tiles) named_barrier_arrive(2 - team, 256);
       });
-      store_results(corner_of(tile), acc);
+      const Corner corner = corner_of(tile);
+      store_directly(p, group, first_column, acc, [&](int m, int half) { return row_of(corner, m, half); });
     }
   }
 
@@ -208,8 +159,8 @@ struct HaloConv {
     release_next_kernel();
     const int warp = warp_index();
     if (warp == 0) {
-      a_ring.set_up();
-      b_ring.set_up();
+      a_ring.set_up(4);
+      b_ring.set_up(4);
       fence_mbarrier_init();
     } else if (threadIdx.x == 32) {
       prefetch_tensor_map(p.b_map);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "direct_epilogue.cuh"
 #include "wgmma_epilogue.cuh"
 
 // The persistent, warp-specialised GEMM for large problems on Hopper. A block stays on its SM and loops over tiles, so
@@ -40,7 +41,7 @@ struct PersistentGemm {
     Epilogue epilogue = {p, staging + warp * P::slots * Epilogue::chunk_bytes,
                          biases + warp * Epilogue::column_param_bytes, pipeline.spare_barrier(warp),
                          warpgroup * Pipeline<P>::row_blocks * 64 + warp % 4 * 16};
-    if (threadIdx.x == 0) {
+    if (!P::stores_directly && threadIdx.x == 0) {
       prefetch_tensor_map(p.out_map);
       if constexpr (P::has_residual) prefetch_tensor_map(p.residual_map);
     }
@@ -51,19 +52,24 @@ struct PersistentGemm {
 #pragma unroll 1
     for (int index = first_tile + team * tile_step; index < p.tiles; index += P::teams * tile_step) {
       const Tile tile = tile_of(index);
-      epilogue.fetch_column_params(tile);
+      if constexpr (!P::stores_directly) epilogue.fetch_column_params(tile);
       if constexpr (P::teams == 2) {
-        epilogue.fetch_residual(tile);
+        if constexpr (!P::stores_directly) epilogue.fetch_residual(tile);
         if (index != first_tile) named_barrier_sync(1 + team, consumer_warps * 32);
       }
       typename Pipeline<P>::Accumulators acc;
       pipeline.consume(acc, warpgroup, k_tiles, [&](int k_tile) {
         // The residual reuses the staging slots, so a single team first gives the last tile's stores time to finish.
-        if (P::teams == 1 && k_tile == least(k_tiles / 4, 2)) epilogue.fetch_residual(tile);
+        if (!P::stores_directly && P::teams == 1 && k_tile == least(k_tiles / 4, 2)) epilogue.fetch_residual(tile);
         if (P::teams == 2 && k_tile == k_tiles - 1 && index + tile_step < p.tiles)
           named_barrier_arrive(2 - team, consumer_warps * 32);
       });
-      epilogue.store_results(tile, acc);
+      if constexpr (P::stores_directly) {
+        const int row = tile.row + epilogue.first_row + lane_index() / 4;
+        store_directly(p, tile.batch, tile.column, acc, [&](int m, int half) { return row + m * 64 + half * 8; });
+      } else {
+        epilogue.store_results(tile, acc);
+      }
       if constexpr (P::teams == 2) pipeline.skip_tile();
     }
     if (elect_one()) tma_store_wait<0>();

@@ -82,18 +82,30 @@ struct Pipeline {
            umod(k_tile, k_tiles_per_tap) * k_tile_units;
   }
 
+  /// Calls `visit` with the coordinates in B's map of a K tile, from the tile's column `offset` on.
+  template <typename Visit>
+  static INGOT_DEVICE void at_weights(const Tile& tile, int k_tile, int offset, Visit visit) {
+    if constexpr (P::stores_directly) {
+      const int at[] = {k_coordinate(k_tile), 0, 0, 0, (tile.column + offset) / (4 * P::vector)};
+      visit(at);
+    } else {
+      const int at[] = {k_coordinate(k_tile), tile.column + offset, P::b_is_batched ? tile.batch : 0};
+      visit(at);
+    }
+  }
+
   INGOT_DEVICE void load_b(const Tile& tile, int k_tile, int into) const {
     constexpr int share = P::tile_n / P::multicast_blocks;
     const u32 to = ring + into * stage_bytes + a_bytes + multicast_rank * share * swizzle_bytes;
-    const int batch = P::b_is_batched ? tile.batch : 0;
     // The box of A has at most M rows. The stage's other rows are uninitialised, and their results are not stored.
     mbarrier_arrive_expect_tx(full_barrier(into), (p.box_rows + P::tile_n) * swizzle_bytes);
-    if constexpr (P::multicast_blocks > 1) {
-      tma_load_multicast(to, p.b_map, full_barrier(into), k_coordinate(k_tile), tile.column + multicast_rank * share,
-                         batch, P::multicast_blocks);
-    } else {
-      tma_load(to, p.b_map, full_barrier(into), k_coordinate(k_tile), tile.column, batch);
-    }
+    at_weights(tile, k_tile, multicast_rank * share, [&](const auto& at) {
+      if constexpr (P::multicast_blocks > 1) {
+        tma_load_multicast(to, p.b_map, full_barrier(into), at, P::multicast_blocks);
+      } else {
+        tma_load(to, p.b_map, full_barrier(into), at);
+      }
+    });
   }
 
   INGOT_DEVICE void load_a(const Tile& tile, int k_tile) const {
@@ -112,7 +124,7 @@ struct Pipeline {
                         {tap_x, umod(tap_line, p.window_y) * p.dilation_y, udiv(tap_line, p.window_y) * p.dilation_z});
       }
     } else {
-      tma_load(to, p.a_map, full_barrier(stage), k_tile * k_tile_units, tile.row, P::a_is_batched ? tile.batch : 0);
+      tma_load(to, p.a_map, full_barrier(stage), {k_tile * k_tile_units, tile.row, P::a_is_batched ? tile.batch : 0});
     }
   }
 
@@ -127,7 +139,7 @@ struct Pipeline {
       const int turn = udiv(tile.row + P::tile_m - 1, P::tile_m), turns = udiv(p.m + P::tile_m - 1, P::tile_m);
 #pragma unroll 1
       for (int k_tile = loaded + turn; k_tile < end; k_tile += turns) {
-        tma_prefetch(p.b_map, k_coordinate(k_tile), tile.column, P::b_is_batched ? tile.batch : 0);
+        at_weights(tile, k_tile, 0, [&](const auto& at) { tma_prefetch(p.b_map, at); });
       }
     }
     await_previous_kernel();

@@ -59,6 +59,7 @@ AttentionProblem describe_attention(const Step& step, const op::Attention& how, 
   const View& v = step.inputs[2];
   const View& out = step.outputs[0];
   AttentionProblem problem = {q.shape[0], q.shape[1], q.shape[2], k.shape[2], q.shape[3], v.shape[3]};
+  problem.operands = {q, k, v};
   problem.causal = how.causal;
   problem.has_bias = how.has_bias;
   const auto has_vector_rows = [](const View& view) {
@@ -120,6 +121,7 @@ std::vector<std::string> attention_tactics(const Step& step, const StepOptions& 
   choose_fastest(flash_configs(problem, options, target), 7, fastest);
   KernelConfigs chosen;
   choose_fastest(fastest, 10, chosen);
+  choose_fastest(pipelined_attention_configs(problem, options, target), 8, chosen);
   std::vector<std::string> names = names_of(chosen);
   names.emplace_back(plain_attention);
   return names;
@@ -158,7 +160,6 @@ Recipe ScoreTiling::recipe(const AttentionProblem& problem, TemplateCall call, c
     call.finish("attention_bias.cuh", {"bound_bias", {tiles, 1, 1}, 256, 8 * entry_bytes}, recipe);
     recipe.workspace_bytes = tiles * entry_bytes;
   }
-  launch.grid = {problem.batches * problem.heads * ceil_div(problem.queries, queries), problem.v_slices, 1};
   call.finish(header, launch, recipe, min_blocks);
   return recipe;
 }
@@ -168,7 +169,7 @@ KernelConfigs attention_configs(const Step& step, const StepOptions& options, co
   if (how == nullptr) return {};
   const AttentionProblem problem = describe_attention(step, *how, options, target);
   KernelConfigs all;
-  for (const auto configs_of : {window_configs, wgmma_flash_configs, flash_configs}) {
+  for (const auto configs_of : {window_configs, pipelined_attention_configs, wgmma_flash_configs, flash_configs}) {
     for (KernelConfig& config : configs_of(problem, options, target)) all.push_back(std::move(config));
   }
   all.push_back({plain_attention, 0, [=] { return simt_attention_recipe(problem); }});

@@ -21,6 +21,7 @@ struct AttentionProblem {
   bool bias_varies_by_query = true;
   bool suits_tensor_cores = false;
   int element_bytes = 2;
+  std::vector<View> operands = {};  ///< q, k and v.
   TemplateCall call;
 
   /// For tensor cores: the bytes of a row in shared memory, as in `HeadLayout`.
@@ -40,7 +41,7 @@ struct ScoreTiling {
   const char* suffix() const { return skips_tiles ? "_skipping" : ""; }
   /// Corrects an estimate for skipping.
   double cycles(const AttentionProblem& problem, double without_skipping) const;
-  /// Completes `call` and `launch`, whose grid it sets.
+  /// Completes `call`.
   Recipe recipe(const AttentionProblem& problem, TemplateCall call, const std::string& header, KernelCall launch,
                 int min_blocks) const;
 };
@@ -48,6 +49,8 @@ struct ScoreTiling {
 // Each lists the configurations of its kernel that can run the problem.
 
 KernelConfigs window_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
+KernelConfigs pipelined_attention_configs(const AttentionProblem& problem, const StepOptions& options,
+                                          const Target& target);
 KernelConfigs flash_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
 KernelConfigs wgmma_flash_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
 

@@ -67,10 +67,12 @@ void add_flash(const AttentionProblem& problem, const FlashShape& shape, bool sk
                        call.number("row_blocks", shape.row_blocks).number("row_warps", shape.row_warps);
                        call.number("key_warps", shape.key_warps).number("warp_keys", warp_keys);
                        call.number("last_blocks", ceil_div(last_keys, 8)).number("stages", stages);
-                       return tiling.recipe(
-                           problem, call, "flash_attention.cuh",
-                           {.entry = "flash_attention", .threads = warps * 32, .shared_bytes = shared_bytes},
-                           blocks_per_sm);
+                       return tiling.recipe(problem, call, "flash_attention.cuh",
+                                            {.entry = "flash_attention",
+                                             .grid = {floor_div(blocks, problem.v_slices), problem.v_slices, 1},
+                                             .threads = warps * 32,
+                                             .shared_bytes = shared_bytes},
+                                            blocks_per_sm);
                      }});
 }
 

@@ -113,7 +113,7 @@ std::optional<GemmProblem> as_gemm(const Step& step) {
   return gemm;
 }
 
-TemplateCall describe(const GemmProblem& gemm, int vector) {
+TemplateCall describe(const GemmProblem& gemm, int vector, bool runs_tail) {
   const DataType element = gemm.element();
   const Epilogue& epilogue = gemm.epilogue;
   TemplateCall call;
@@ -152,6 +152,8 @@ TemplateCall describe(const GemmProblem& gemm, int vector) {
   call.constant("activation", fmt::format("Activation::{}", name_of(epilogue.activation.kind)));
   call.real("alpha", epilogue.activation.alpha).real("beta", epilogue.activation.beta);
   call.flag("checks_overflow", epilogue.checks_overflow);
+  call.flag("runs_tail", runs_tail);
+  if (runs_tail) call.function(*gemm.tail);
   if (epilogue.checks_overflow) call.infinity_watch("watch");
   return call;
 }

@@ -25,6 +25,7 @@ struct GemmProblem {
   bool column_params_are_constant = true;  ///< The bias, and any scales and quant params.
   /// Whether tensor cores may round float32 operands to TF32, and keep only 14 bits of a sum of FP8 products.
   bool may_round = false;
+  std::optional<KernelWriter::DeviceFunction> tail = {};
 
   /// Set where A is gathered through a window (im2col). The rows of `a` are then the input's pixels, and its columns
   /// the channels of a group.
@@ -50,8 +51,9 @@ struct GemmProblem {
 /// Nothing for other steps, and for convolutions over more than three axes.
 std::optional<GemmProblem> as_gemm(const Step& step);
 
-/// The problem members that all GEMM kernels share, for a kernel that stores `vector` outputs at a time.
-TemplateCall describe(const GemmProblem& gemm, int vector);
+/// The problem members that all GEMM kernels share, for a kernel that stores `vector` outputs at a time. It leaves out
+/// the tail unless the kernel `runs_tail`, which takes an `OutputVector` of `tail_columns`.
+TemplateCall describe(const GemmProblem& gemm, int vector, bool runs_tail = false);
 
 /// The threadblock tile.
 struct GemmTiling {
@@ -73,6 +75,7 @@ bool may_split_in_workspace(const GemmProblem& gemm, const GemmTiling& tiling, c
 
 // Each lists the configurations of its kernel that can run the GEMM.
 
+KernelConfigs wgmma_pingpong_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);
 KernelConfigs wgmma_persistent_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);
 KernelConfigs wgmma_split_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);
 KernelConfigs wgmma_halo_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target);

@@ -50,6 +50,7 @@ TemplateCall& TemplateCall::function(const KernelWriter::DeviceFunction& functio
     if (std::ranges::count(parameters_, declaration) == 0) member(declaration, argument);
   }
   members_ += function.text;
+  has_function_ = true;
   return *this;
 }
 
@@ -82,14 +83,15 @@ TemplateCall& TemplateCall::tensor_map(const std::string& name, const TensorMap&
 }
 
 TemplateCall& TemplateCall::infinity_watch(const std::string& name) {
-  parameters_.emplace_back("int* fault, int code");
+  parameters_.emplace_back("int* watch_fault, int watch_code");
   members_ += fmt::format("  mutable InfinityWatch {};\n", name);
-  initializers_.emplace_back("{fault, code}");
+  initializers_.emplace_back("{watch_fault, watch_code}");
   arguments_.emplace_back(FaultSlot{});
   return *this;
 }
 
 void TemplateCall::finish(const std::string& header, KernelCall launch, Recipe& recipe, int min_blocks) const {
+  if (has_function_) recipe.source += "#include \"generated.cuh\"\n";
   recipe.source += fmt::format(
       "#include \"{0}\"\n\nstruct {1}_problem {{\n{2}}};\n\n"
       "extern \"C\" __global__ void __launch_bounds__({3}, {4}) ingot_{1}({5}) {{\n  {1}({1}_problem{{{6}}});\n}}\n",

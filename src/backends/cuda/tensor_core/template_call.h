@@ -41,6 +41,7 @@ class TemplateCall {
   std::vector<std::string> parameters_;
   std::vector<std::string> initializers_;
   std::vector<Argument> arguments_;
+  bool has_function_ = false;
 };
 
 inline Address input_address(int operand) {

@@ -91,7 +91,7 @@ TensorMap permuted_filter_map(const GemmProblem& gemm, const WgmmaPipeline& pipe
   return {.address = input_address(1),
           .shape = {u16_units(gemm.k, gemm.b), 2, 4, vector / 2, floor_div(gemm.batches * gemm.n, 4 * vector)},
           .byte_strides = {row_bytes, vector * row_bytes, 2 * row_bytes, 4 * vector * row_bytes},
-          .box = {pipeline.k_bytes / 2, 2, 4, vector / 2, pipeline.tiling.n / (4 * vector)},
+          .box = {pipeline.k_bytes / 2, 2, 4, vector / 2, pipeline.tiling.n / pipeline.multicast_blocks / (4 * vector)},
           .swizzle_bytes = pipeline.k_bytes};
 }
 
@@ -119,7 +119,8 @@ double WgmmaPipeline::multiply_cycles() const {
 }
 
 TemplateCall WgmmaPipeline::describe(const GemmProblem& gemm) const {
-  TemplateCall call = cuda::describe(gemm, 8);
+  TemplateCall call = cuda::describe(gemm, 8, runs_tail);
+  call.flag("stores_directly", stores_directly).number("vector", 8);
   tiling.describe(call);
   call.number("team_warpgroups", team_warpgroups).number("multicast_blocks", multicast_blocks).number("stages", stages);
   call.number("barriers_at", barriers_at)
@@ -130,7 +131,9 @@ TemplateCall WgmmaPipeline::describe(const GemmProblem& gemm) const {
   call.size("box_rows", box_rows);
   TensorMap a_map = gemm.is_convolution ? im2col_map(gemm, box_rows, k_bytes)
                                         : matrix_map(gemm.a, input_address(0), box_rows, tiling.k);
-  TensorMap b_map = matrix_map(columns_as_rows(gemm.b), input_address(1), tiling.n / multicast_blocks, tiling.k);
+  TensorMap b_map = stores_directly
+                        ? permuted_filter_map(gemm, *this, 8)
+                        : matrix_map(columns_as_rows(gemm.b), input_address(1), tiling.n / multicast_blocks, tiling.k);
   a_map.rounds_to_tf32 = b_map.rounds_to_tf32 = gemm.element() == DataType::float32;
   call.tensor_map("a_map", a_map).tensor_map("b_map", b_map);
   return call;

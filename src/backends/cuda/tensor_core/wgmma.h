@@ -20,7 +20,9 @@ struct WgmmaPipeline {
   int team_warpgroups;  ///< The consumer warpgroups that share a tile.
   int k_bytes;          ///< A K tile's width in bytes, which is also the swizzle.
   int multicast_blocks = 1;
-  int64_t k_tiles;  ///< In all of K.
+  bool runs_tail = false;
+  bool stores_directly = false;  ///< See kernels/direct_epilogue.cuh.
+  int64_t k_tiles;               ///< In all of K.
   int64_t stages = 0;
   int64_t barriers_at = 0;
 

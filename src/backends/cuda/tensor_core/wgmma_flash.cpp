@@ -57,10 +57,12 @@ void add_wgmma_attention(const AttentionProblem& problem, const WgmmaAttentionSh
          TemplateCall call = problem.call;
          call.number("row_blocks", 1).number("warpgroups", shape.warpgroups).number("rounds", shape.rounds);
          call.number("last_keys", last_keys).number("stages", stages);
-         return tiling.recipe(
-             problem, call, "wgmma_attention.cuh",
-             {.entry = "wgmma_attention", .threads = shape.warpgroups * 128, .shared_bytes = shared_bytes},
-             blocks_per_sm);
+         return tiling.recipe(problem, call, "wgmma_attention.cuh",
+                              {.entry = "wgmma_attention",
+                               .grid = {floor_div(blocks, problem.v_slices), problem.v_slices, 1},
+                               .threads = shape.warpgroups * 128,
+                               .shared_bytes = shared_bytes},
+                              blocks_per_sm);
        }});
 }
 

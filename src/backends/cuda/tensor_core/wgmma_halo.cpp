@@ -56,7 +56,8 @@ class HaloConfig {
     const int vector = std::gcd<int64_t>(std::gcd(gemm_.n.offset(), pipeline_.tiling.n) / 4, 8);
     const bool reallocates_registers = accumulators() > 64;
     const int64_t barriers_at = a_stages_ * patch_bytes_ + weight_bytes();
-    TemplateCall call = describe(gemm_, vector);
+    Recipe recipe = {.runs_tail = gemm_.tail && vector == 8};
+    TemplateCall call = describe(gemm_, vector, recipe.runs_tail);
     pipeline_.tiling.describe(call);
     call.number("block_x", shape_.block_x).number("blocks_x", shape_.blocks_x).number("blocks_y", shape_.blocks_y);
     call.number("patch_x", patch_x_).number("patch_y", patch_y_).number("patch_bytes", patch_bytes_);
@@ -64,7 +65,6 @@ class HaloConfig {
     call.flag("keeps_weights", keeps_weights_).flag("reallocates_registers", reallocates_registers);
     call.number("vector", vector).size("tiles", tiles());
     call.tensor_map("a_map", image_map()).tensor_map("b_map", permuted_filter_map(gemm_, pipeline_, vector));
-    Recipe recipe;
     call.finish("wgmma_halo.cuh",
                 {.entry = "wgmma_halo",
                  .grid = {min(tiles(), blocks_), filter_tiles_, 1},
@@ -121,9 +121,9 @@ KernelConfigs wgmma_halo_configs(const GemmProblem& gemm, const StepOptions& opt
   KernelConfigs configs;
   for (const HaloShape& shape : halo_shapes) {
     if ((shape.block_x == 64) != (gemm.axes[1].out == 1)) continue;
-    for (const int tile_n : {16, 32, 48, 64, 96, 128}) {
+    for (const int tile_n : {16, 32, 48, 64, 80, 96, 128, 160}) {
       const HaloConfig config(gemm, shape, tile_n, target);
-      if (!config.fits() || tile_n >= 2 * std::max<int64_t>(gemm.n.offset(), 16)) continue;
+      if (!config.fits() || tile_n > round_up(gemm.n.offset(), gemm.n.offset() > 96 ? 32 : 16)) continue;
       configs.push_back({config.name(), config.cycles(options, target), [config] { return config.recipe(); }});
     }
   }

@@ -29,20 +29,23 @@ std::pair<int, int> output_element_bytes(const GemmProblem& gemm) {
 
 class PersistentConfig {
  public:
-  PersistentConfig(const GemmProblem& gemm, const PersistentShape& shape, int multicast_blocks, const Target& target)
+  PersistentConfig(const GemmProblem& gemm, const PersistentShape& shape, int multicast_blocks, bool runs_tail,
+                   const Target& target)
       : gemm_(gemm),
         teams_(shape.teams),
         pipeline_(gemm, shape.m, shape.n, shape.team_warpgroups),
         chunk_n_(std::gcd(shape.n, 128 / output_element_bytes(gemm).second)),
         clusters_(target.multiprocessors / multicast_blocks) {
     pipeline_.multicast_blocks = multicast_blocks;
+    pipeline_.runs_tail = pipeline_.stores_directly = runs_tail;
     // With a slot for each chunk a warp never waits for its TMA stores, but pipeline stages matter more.
     const int chunks = shape.m / shape.team_warpgroups / 64 * shape.n / chunk_n_;
     const int chunk_bytes = 16 * chunk_n_ * output_element_bytes(gemm).second;
     const int column_param_bytes = shape.n * (gemm.epilogue.quantized ? 8 : gemm.element_bytes());
     for (slots_ = chunks;; --slots_) {
       if (chunks % slots_ != 0) continue;
-      const int64_t epilogue_bytes = round_up(warpgroups() * 4 * (slots_ * chunk_bytes + column_param_bytes), 16);
+      const int64_t epilogue_bytes =
+          runs_tail ? 0 : round_up(warpgroups() * 4 * (slots_ * chunk_bytes + column_param_bytes), 16);
       const int64_t ring_bytes = target.shared_bytes - epilogue_bytes - WgmmaPipeline::barrier_bytes;
       pipeline_.stages = std::min(ring_bytes / pipeline_.stage_bytes(), WgmmaPipeline::max_stages);
       pipeline_.barriers_at = pipeline_.stages * pipeline_.stage_bytes() + epilogue_bytes;
@@ -52,11 +55,16 @@ class PersistentConfig {
     }
   }
 
-  bool fits() const { return pipeline_.stages >= 3 && clusters_ > 0; }
+  bool fits() const {
+    // The filters are permuted in runs of 32.
+    const bool has_whole_runs =
+        gemm_.batches == 1 && is_multiple(gemm_.n, 32) && pipeline_.tiling.n / pipeline_.multicast_blocks % 32 == 0;
+    return pipeline_.stages >= 3 && clusters_ > 0 && (!pipeline_.runs_tail || has_whole_runs);
+  }
 
   std::string name() const {
-    return fmt::format("ingot/wgmma_{}_{}{}", pipeline_.tiling.name(), teams_ == 2 ? "pingpong" : "persistent",
-                       pipeline_.multicast_blocks == 2 ? "_paired" : "");
+    return fmt::format("ingot/wgmma_{}_{}{}{}", pipeline_.tiling.name(), teams_ == 2 ? "pingpong" : "persistent",
+                       pipeline_.multicast_blocks == 2 ? "_paired" : "", pipeline_.runs_tail ? "_tail" : "");
   }
 
   double cycles(const StepOptions& options) const {
@@ -67,9 +75,11 @@ class PersistentConfig {
     const double k_tile_cycles = std::max(multiply_cycles, load_cycles) + 0.1 * std::min(multiply_cycles, load_cycles);
     const double main_loop =
         pipeline_.k_tiles * k_tile_cycles * (pipeline_.stages < 4 && pipeline_.k_tiles > 16 ? 1.07 : 1);
-    const bool is_cheap = gemm_.epilogue.activation.kind <= Activation::Kind::clip;
+    const bool is_cheap = gemm_.epilogue.activation.kind <= Activation::Kind::clip && !pipeline_.runs_tail;
     const double epilogue = 400 + tiling.m * tiling.n / (is_cheap ? 14.0 : 7.5) * (gemm_.epilogue.quantized ? 1.3 : 1);
-    const double start = pipeline_.multicast_blocks == 2 ? 3600 : 2700;
+    const double second_kernel =
+        gemm_.tail && !pipeline_.runs_tail ? 2500 + typical(gemm_.m * gemm_.n, options) / 700.0 : 0;
+    const double start = (pipeline_.multicast_blocks == 2 ? 3600 : 2700) + second_kernel;
     if (teams_ == 1) return start + waves * (main_loop + epilogue);
     return start + (waves - 1) * std::max(main_loop, (main_loop + epilogue) / 2) + main_loop + 1.25 * epilogue;
   }
@@ -96,7 +106,7 @@ class PersistentConfig {
                                .threads = warpgroups() * 128 + (reallocates_registers ? 128 : 32),
                                .shared_bytes = pipeline_.shared_bytes(),
                                .cluster = pipeline_.multicast_blocks};
-    Recipe recipe;
+    Recipe recipe = {.runs_tail = pipeline_.runs_tail};
     call.finish("wgmma_persistent.cuh", launch, recipe);
     return recipe;
   }
@@ -116,9 +126,7 @@ class PersistentConfig {
   int slots_ = 0;
 };
 
-}  // namespace
-
-KernelConfigs wgmma_persistent_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target) {
+KernelConfigs configs_with_teams(int teams, const GemmProblem& gemm, const StepOptions& options, const Target& target) {
   const bool repeats_residual_row = gemm.residual && gemm.m != 1 && gemm.residual->strides[1] == 0;
   if (!suits_wgmma(gemm, target) || !gemm.results_are_aligned(std::max(16 / output_element_bytes(gemm).first, 8)) ||
       repeats_residual_row) {
@@ -127,12 +135,24 @@ KernelConfigs wgmma_persistent_configs(const GemmProblem& gemm, const StepOption
   KernelConfigs configs;
   for (const PersistentShape& shape : persistent_shapes) {
     for (const int multicast_blocks : {1, 2}) {
-      const PersistentConfig config(gemm, shape, multicast_blocks, target);
-      if (config.fits())
-        configs.push_back({config.name(), config.cycles(options), [config] { return config.recipe(); }});
+      for (int runs_tail = 0; shape.teams == teams && runs_tail <= (gemm.tail ? 1 : 0); ++runs_tail) {
+        const PersistentConfig config(gemm, shape, multicast_blocks, runs_tail == 1, target);
+        if (config.fits())
+          configs.push_back({config.name(), config.cycles(options), [config] { return config.recipe(); }});
+      }
     }
   }
   return configs;
+}
+
+}  // namespace
+
+KernelConfigs wgmma_pingpong_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target) {
+  return configs_with_teams(2, gemm, options, target);
+}
+
+KernelConfigs wgmma_persistent_configs(const GemmProblem& gemm, const StepOptions& options, const Target& target) {
+  return configs_with_teams(1, gemm, options, target);
 }
 
 }  // namespace ingot::cuda

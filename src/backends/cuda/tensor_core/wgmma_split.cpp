@@ -14,6 +14,7 @@ class SplitKConfig {
   SplitKConfig(const GemmProblem& gemm, int tile_m, int tile_n, int splits, bool is_alone, const Target& target)
       : gemm_(gemm), pipeline_(gemm, tile_m, tile_n, tile_m / 64), is_alone_(is_alone) {
     pipeline_.tiling.splits = splits;
+    pipeline_.runs_tail = gemm.tail.has_value();
     // A block that takes half of an SM's shared memory lets the next kernel start and fetch its weights (PDL). But two
     // blocks of this kernel may then share an SM while others idle; `is_alone` takes more than half to prevent that.
     const int64_t half = (target.shared_bytes - 1024) / 2;
@@ -55,7 +56,7 @@ class SplitKConfig {
                                .threads = pipeline_.team_warpgroups * 128 + 32,
                                .shared_bytes = pipeline_.shared_bytes(),
                                .cluster = tiling.splits};
-    Recipe recipe;
+    Recipe recipe = {.runs_tail = pipeline_.runs_tail};
     call.finish("wgmma_split.cuh", launch, recipe, is_alone_ || tiling.m * tiling.n > 128 * 64 ? 1 : 2);
     return recipe;
   }
