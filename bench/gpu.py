@@ -21,10 +21,9 @@ from pathlib import Path
 from typing import Any
 
 from command import Ingot, read_tensors, shape_flags
-from gpu_report import BATCHES, EXTRA, MAIN, PEER_MODES, Figures, write_report
+from gpu_report import BATCHES, EXTRA, MAIN, PEER_MODES, Figures, read_figures, save_figures, write_report
 
 HERE = Path(__file__).parent
-FIGURES = HERE / "gpu_figures.json"
 STREAMS = 4
 
 
@@ -110,18 +109,14 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=10, help="builds at once")
     args = parser.parse_args()
 
-    figures: Figures = json.loads(FIGURES.read_text()) if FIGURES.exists() else {}
-
-    def save() -> None:
-        FIGURES.write_text(json.dumps(figures, indent=1, sort_keys=True) + "\n")
-
+    figures = read_figures()
     for name in args.only:
         with tempfile.TemporaryDirectory() as scratch:
             figures[name] = measure(name, args, Path(scratch))
-        save()
+        save_figures(figures)
     for _ in measure_peers(figures) if args.peers else ():
-        save()
-    write_report(figures, HERE.parent / "docs")
+        save_figures(figures)
+    write_report(figures)
 
 
 if __name__ == "__main__":

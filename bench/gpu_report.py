@@ -1,5 +1,6 @@
-"""Writes gpu.py's figures into the docs: tables between markers in performance.md, and speed.svg."""
+"""Keeps the figures of gpu.py and wide.py, and writes them into performance.md, between markers, and speed.svg."""
 
+import json
 import re
 import statistics
 from collections.abc import Iterable
@@ -8,6 +9,8 @@ from typing import Any
 
 Figures = dict[str, dict[str, Any]]  # section -> "model:batch" -> figures
 
+FIGURES = Path(__file__).with_name("gpu_figures.json")
+DOCS = Path(__file__).parents[1] / "docs"
 MAIN = {
     "resnet50": "ResNet-50",
     "yolov3": "YOLOv3",
@@ -18,6 +21,14 @@ MAIN = {
 EXTRA = {"mobilenet_v2": "MobileNetV2", "convnext_tiny": "ConvNeXt-T", "gpt2": "GPT-2"}
 BATCHES = (1, 32)
 PEER_MODES = ("eager", "default", "max-autotune")
+
+
+def read_figures() -> Figures:
+    return dict(json.loads(FIGURES.read_text()))
+
+
+def save_figures(figures: Figures) -> None:
+    FIGURES.write_text(json.dumps(figures, indent=1, sort_keys=True) + "\n")
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
@@ -49,6 +60,25 @@ def against_peers(figures: Figures, section: str, models: dict[str, str]) -> str
     mean = statistics.geometric_mean(speed_up(figures, section, key) for key, _ in cases(models))
     header = ["model", "batch", *modes, "Ingot", "against the best", "kernels", "error"]
     return f"{table(header, rows)}\n\nThe geometric mean is **{mean:.2f}×**."
+
+
+def wide_cases(rows: dict[str, Any]) -> str:
+    peer = {key: min(row[mode] for mode in ("eager_ms", "compiled_ms") if mode in row) for key, row in rows.items()}
+    gains = {key: peer[key] / row["median_ms"] for key, row in rows.items()}
+    cells = [
+        [
+            *key.split(":"),
+            ms(peer[key]),
+            f"**{ms(row['median_ms'])}**",
+            f"{gains[key]:.2f}×",
+            str(row["kernels"]),
+            f"{row['error']:.1e}",
+        ]
+        for key, row in sorted(rows.items())
+    ]
+    header = ["model", "batch", "PyTorch", "Ingot", "speed-up", "kernels", "error"]
+    mean, worst = statistics.geometric_mean(gains.values()), min(gains.values())
+    return f"{table(header, cells)}\n\nThe geometric mean is **{mean:.2f}×**, and the least is {worst:.2f}×."
 
 
 def side_by_side(figures: Figures, models: dict[str, str], columns: dict[str, str]) -> str:
@@ -92,9 +122,10 @@ def chart(figures: Figures) -> str:
     return "\n".join(parts)
 
 
-def write_report(figures: Figures, docs: Path) -> None:
+def write_report(figures: Figures) -> None:
     tables = {
         "main": against_peers(figures, "main", MAIN),
+        "wide": wide_cases(figures["wide"]),
         "extra": against_peers(figures, "extra", EXTRA),
         "variants": side_by_side(
             figures, MAIN, {"main": "all tactics", "no_hopper": "no `wgmma`", "no_libraries": "no cuDNN or cuBLASLt"}
@@ -102,7 +133,7 @@ def write_report(figures: Figures, docs: Path) -> None:
         "ranged": side_by_side(figures, {"bert_base": MAIN["bert_base"]}, {"main": "fixed shape", "ranged": "range"}),
         "concurrency": concurrency(figures),
     }
-    page = docs / "performance.md"
+    page = DOCS / "performance.md"
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     page.write_text(marked.sub(lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}", page.read_text()))
-    (docs / "speed.svg").write_text(chart(figures))
+    (DOCS / "speed.svg").write_text(chart(figures))

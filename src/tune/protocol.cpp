@@ -55,13 +55,14 @@ std::string encode(const WorkerRequest& request) {
   wire.natural(request.compiles_one_by_one ? 1 : 0);
   wire.text(request.plugin_library);
   write_texts(wire, request.plugin_constants);
+  write_texts(wire, request.upcoming_steps);
   return wire.take();
 }
 
 WorkerRequest decode_request(std::string_view message) {
   WireReader wire(message);
   return {std::string(wire.text()), read_texts(wire),         read_texts(wire), wire.real(),
-          wire.natural() != 0,      std::string(wire.text()), read_texts(wire)};
+          wire.natural() != 0,      std::string(wire.text()), read_texts(wire), read_texts(wire)};
 }
 
 std::string encode(const WorkerReply& reply) {

@@ -28,6 +28,8 @@ struct WorkerRequest {
   /// If set, the request is to try a plugin from this library, and no tactic is timed.
   std::string plugin_library = {};
   std::vector<std::string> plugin_constants = {};  ///< The bytes of each input; empty for random ones.
+  /// Steps of later requests. Compiling their tactics along with this step's keeps all cores busy.
+  std::vector<std::string> upcoming_steps = {};
 };
 
 struct WorkerReply {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/hash.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "plan/archive/archive.h"
 #include "plan/text.h"
@@ -70,7 +71,7 @@ class Tuner {
         reporter_.verbose("{}: {} from the timing cache", job->place(), ranking->winner.name);
         adopt(*job, std::move(*ranking));
       } else if (can_time) {
-        can_time = time_candidates(*job);
+        can_time = time_candidates(*job, steps_to_compile_ahead(jobs));
         untuned += can_time ? 0 : 1;
       } else {
         ++untuned;
@@ -160,9 +161,22 @@ class Tuner {
     return verdict.kind == Verdict::Kind::wrong || std::ranges::count(banned_for(job), name) > 0;
   }
 
+  /// One step has too few tactics to occupy many cores, so every few steps the worker compiles for the next ones too.
+  std::vector<std::string> steps_to_compile_ahead(const std::vector<TuningJob*>& jobs) {
+    constexpr size_t most_steps = 12;
+    std::vector<std::string> steps;
+    if (done_ < compiled_ || plan_.target.kind == Device::Kind::cpu) return steps;
+    const size_t wanted = std::min<size_t>(available_cores() / 2, most_steps);
+    for (compiled_ = done_ + 1; compiled_ < total_ && steps.size() + 1 < wanted; ++compiled_) {
+      if (!cached_ranking(*jobs[compiled_])) steps.push_back(write_step(jobs[compiled_]->step(), plan_.options));
+    }
+    return steps;
+  }
+
   /// Returns whether other steps can still be timed.
-  bool time_candidates(TuningJob& job) {
-    const WorkerRequest request = {write_step(job.step(), plan_.options), options_.exclude_tactics, banned_for(job)};
+  bool time_candidates(TuningJob& job, std::vector<std::string> upcoming_steps) {
+    WorkerRequest request = {write_step(job.step(), plan_.options), options_.exclude_tactics, banned_for(job)};
+    request.upcoming_steps = std::move(upcoming_steps);
     reporter_.verbose("tuning {}: {}", job.place(), describe(job.step()));
     std::vector<RejectedTactic> outcomes;
     for (const std::string& name : request.skipped) {
@@ -209,6 +223,7 @@ class Tuner {
   Supervisor supervisor_;
   int64_t done_ = 0;
   int64_t total_ = 0;
+  int64_t compiled_ = 0;  ///< The jobs up to here have had their tactics compiled.
 };
 
 }  // namespace

@@ -72,9 +72,9 @@ TEST(Attention, WarpgroupsKeepShortKeysAndStreamLongOnes) {
 TEST(Attention, APersistentBlockPipelinesSeveralTilesOfQueries) {
   expect_tactics_match_reference({
       {sample(AttentionSpec{.batches = 2, .heads = 2, .queries = 70, .keys = 140, .head_dim = 24, .v_head_dim = 8}),
-       {"wgmma_pipelined_192x48_turns"}},
+       {"wgmma_pipelined_192x48_turns", "wgmma_pipelined_192x80"}},
       {sample(AttentionSpec{.queries = 270, .keys = 270, .head_dim = 72, .v_head_dim = 16, .causal = true}),
-       {"wgmma_pipelined_128x128"}},
+       {"wgmma_pipelined_128x128_turns"}},
   });
 }
 

@@ -16,8 +16,6 @@ namespace {
 class Models : public testing::TestWithParam<passes::Options> {
  protected:
   static bool is_cuda() { return GetParam().device == Device::Kind::cuda; }
-  /// In 16 bits, an output that comes from a MatMul needs a kernel to cast it back to float32.
-  static int casts() { return is_cuda() ? 1 : 0; }
 
   /// Compiles a model, and expects the oracle's results and these numbers of steps.
   static void expect_steps(Graph graph, int heavy, int kernels) {
@@ -35,7 +33,7 @@ class Models : public testing::TestWithParam<passes::Options> {
 };
 
 TEST_P(Models, ResNetHasKernelsOnlyForItsInputAndItsPools) {
-  expect_steps(small_resnet(), 8 + 1, 3 + casts());
+  expect_steps(small_resnet(), 8 + 1, 3);
 }
 
 TEST_P(Models, YoloHasKernelsOnlyForItsInputItsOutputsAndUpsampling) {
@@ -46,15 +44,16 @@ TEST_P(Models, YoloHasKernelsOnlyForItsInputItsOutputsAndUpsampling) {
 
 TEST_P(Models, SwinMovesItsWindowsWithinItsLayerNorms) {
   // Beside the blocks: the patches, their merging, the last norm and the pool; and three MatMuls.
-  expect_steps(small_swin(), 4 * 5 + 3, 4 * 2 + 4 + casts());
+  expect_steps(small_swin(), 4 * 5 + 3, 4 * 2 + 4);
 }
 
 TEST_P(Models, VitTakesSevenStepsABlock) {
-  expect_steps(small_vit(3), 3 * 5 + 2, 3 * 2 + 2 + casts());
+  expect_steps(small_vit(3), 3 * 5 + 2, 3 * 2 + 2);
 }
 
 TEST_P(Models, BertTakesSevenStepsABlock) {
-  expect_steps(small_bert(3), 3 * 5 + 1, 3 * 2 + 2 + 2 * casts());
+  // In 16 bits, a kernel also casts the class token for the pooler.
+  expect_steps(small_bert(3), 3 * 5 + 1, 3 * 2 + 2 + (is_cuda() ? 1 : 0));
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Models,

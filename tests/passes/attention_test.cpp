@@ -67,6 +67,31 @@ TEST(Attention, StaysIn16BitsWhereOnlyTheSoftmaxWasWidened) {
   EXPECT_EQ(work_in(graph), "transpose attention cast");
 }
 
+TEST(Attention, IsFoundWithItsMatricesTransposed) {
+  const std::string inputs = R"(
+    q = input float32[b, 2, 4, 5]
+    k = input float32[b, 2, 4, 6]
+    v = input float32[b, 2, 3, 6]
+  )";
+  EXPECT_TRUE(optimized(inputs + R"(
+    qt = transpose(q) order=[0, 1, 3, 2]
+    scores = matmul(qt, k)
+    p = softmax(scores) axis=3
+    pt = transpose(p) order=[0, 1, 3, 2]
+    y = matmul(v, pt)
+    output y)")
+                  .has<op::Attention>());
+  EXPECT_TRUE(optimized(inputs + R"(
+    term = input float32[b, 2, 6, 5]
+    kt = transpose(k) order=[0, 1, 3, 2]
+    scores = matmul(kt, q)
+    logits = add(scores, term)
+    p = softmax(logits) axis=2
+    y = matmul(v, p)
+    output y)")
+                  .has<op::Attention>());
+}
+
 TEST(Attention, OneHeadIsFusedUnlessItIsWideAndItsScoresAreFew) {
   const auto is_fused = [](int tokens, int width) {
     const std::string text = fmt::format(R"(

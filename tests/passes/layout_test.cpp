@@ -157,6 +157,17 @@ TEST(Layout, OnAGpuTheColumnsThatAGateCombinesAreNeighbours) {
   EXPECT_NE(to_string(graph).find("i1/4*8"), std::string::npos) << to_string(graph);
 }
 
+TEST(Layout, AConcatTakesBothHalvesOfASplitAsOnePart) {
+  const Graph graph = optimized(R"(
+    x = input float32[n, 8]
+    first = slice(x) axis=1 start=0 count=4
+    second = slice(x) axis=1 start=4 count=4
+    third = exp(second)
+    y = concat(first, second, third) axis=1
+    output y)");
+  EXPECT_EQ(node_of(graph, "concat").inputs.size(), 2);
+}
+
 TEST(Layout, NarrowGroupsAreMergedForTensorCores) {
   const Graph graph = optimized(R"(
     x = input float32[n, 3, 3, 64]

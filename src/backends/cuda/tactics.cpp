@@ -173,7 +173,8 @@ std::vector<Tactic> default_tactics(const Step& step, const StepOptions& options
   for (const Library* library : libraries) {
     // A library that has started keeps an exclusive GPU for good, and calibration runs on defaults before tuning.
     if (!is_installed(*library, target) || uses_exclusive_gpu()) continue;
-    if (std::optional<Tactic> tactic = library->default_tactic(without_tail(step))) tactics.push_back(*std::move(tactic));
+    if (std::optional<Tactic> tactic = library->default_tactic(without_tail(step)))
+      tactics.push_back(*std::move(tactic));
   }
   add_own_tactics(tactics, step, options, target);
   std::ranges::stable_partition(tactics, usually_wins);

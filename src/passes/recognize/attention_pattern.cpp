@@ -35,10 +35,12 @@ Value before_nan_guard(Value value, const Uses& uses) {
   return guards && uses.readers(kept).size() == 2 && !uses.is_output(kept) ? kept : Value();
 }
 
-Value find_softmax(Value weights, const Uses& uses) {
+/// The softmax along the axis that is `from_end` before the last.
+Value find_softmax(Value weights, int from_end, const Uses& uses) {
   if (!uses.sole_reader(weights)) return {};
   for (int step = 0; step < most_steps && weights; ++step) {
-    if (const auto* softmax = weights.as<op::Softmax>()) return softmax->axis == weights.rank() - 1 ? weights : Value();
+    if (const auto* softmax = weights.as<op::Softmax>())
+      return softmax->axis == weights.rank() - 1 - from_end ? weights : Value();
     const Value earlier = before_regrouping(weights);
     weights = earlier && uses.sole_reader(earlier) ? earlier : before_nan_guard(weights, uses);
   }
@@ -92,13 +94,39 @@ std::optional<AttentionPattern> trace_scores(Value value, const Uses& uses, int 
   return std::nullopt;
 }
 
+/// The value whose matrices `value` transposes.
+Value before_transposing(Value value, const Uses& uses) {
+  const Value source = before_movement(value);
+  if (!as_unguarded(value) || !uses.sole_reader(value) || source.rank() < 2 ||
+      product(source.shape()) != product(value.shape()))
+    return {};
+  Dims shape = value.shape();
+  Position position = identity_position(shape);
+  std::swap(shape.end()[-2], shape.back());
+  std::swap(position.end()[-2], position.back());
+  const bool keeps_matrices = std::equal(shape.end() - 2, shape.end(), source.shape().end() - 2);
+  return keeps_matrices && flatten(as_unguarded(value)->source, source.shape()) == flatten(position, shape) ? source
+                                                                                                            : Value();
+}
+
 }  // namespace
 
 std::optional<AttentionPattern> match_attention(Value result, const Uses& uses) {
   if (!is_bare_matmul(result)) return std::nullopt;
-  const Value softmax = find_softmax(result.input(0), uses);
-  if (!softmax) return std::nullopt;
-  return trace_scores(softmax.input(0), uses, most_steps);
+  const auto trace = [&](Value softmax) {
+    return softmax ? trace_scores(softmax.input(0), uses, most_steps) : std::nullopt;
+  };
+  if (auto pattern = trace(find_softmax(result.input(0), 0, uses))) return pattern;
+
+  const Value weights = result.input(1);
+  if (weights.rank() != result.rank()) return std::nullopt;
+  const Value upright = before_transposing(weights, uses);
+  std::optional<AttentionPattern> pattern =
+      trace(upright ? find_softmax(upright, 0, uses) : find_softmax(weights, 1, uses));
+  if (!pattern || (!upright && pattern->row_scaling)) return std::nullopt;
+  pattern->ends_transposed = true;
+  pattern->has_keys_as_rows = !upright;
+  return pattern;
 }
 
 }  // namespace ingot::passes

@@ -25,6 +25,9 @@ struct AttentionPattern {
   /// If set, a Map that multiplies or divides each row of `scores` by a number of its own, before the steps.
   Value row_scaling = {};
   std::vector<ScoreStep> steps = {};
+  /// The last MatMul is of the transposed values and the transposed weights, and gives the result's transpose.
+  bool ends_transposed = false;
+  bool has_keys_as_rows = false;  ///< The scores are transposed too, so the softmax runs down their columns.
 };
 
 /// The attention that ends in the MatMul `result`, unless something else needs its scores or its weights.

@@ -23,6 +23,13 @@ Value without_scale(Builder& builder, Value x, double& scale) {
   }
 }
 
+Value transposed_if(bool condition, Builder& builder, Value matrices) {
+  Axes order(matrices.rank());
+  std::iota(order.begin(), order.end(), 0);
+  if (condition) std::swap(order.end()[-2], order.back());
+  return builder.transpose(matrices, order);
+}
+
 /// The number of heads. Any divisor of the number of matrices in `q` is correct, but the one that the queries were laid
 /// out with lets them be read in place.
 Expr count_heads(Value q, Value keys) {
@@ -85,10 +92,12 @@ bool is_causal(const ScoreStep& step) {
 /// Combines the operations on the scores into one scale and one bias. A masked key's bias replaces its score.
 class BiasBuilder {
  public:
-  BiasBuilder(Rewriter& rewriter, const std::vector<ScoreStep>& steps, const Dims& scores)
+  BiasBuilder(Rewriter& rewriter, const AttentionPattern& pattern, const Dims& scores)
       : builder_(rewriter.builder()), type_{DataType::float32, scores} {
-    for (ScoreStep step : steps) {
-      if (step.tensor) step.tensor = builder_.reshape(rewriter[step.tensor], scores);
+    for (ScoreStep step : pattern.steps) {
+      if (step.tensor)
+        step.tensor =
+            builder_.reshape(transposed_if(pattern.has_keys_as_rows, builder_, rewriter[step.tensor]), scores);
       take(step);
     }
     causal_ = remove_causal_masks();
@@ -236,8 +245,13 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
   Builder& builder = rewriter.builder();
   if (is_better_unfused(pattern.scores)) return {};
   double scale = 1;
-  Value q = without_scale(builder, rewriter[pattern.scores.input(0)], scale);
-  Value k = without_scale(builder, rewriter[pattern.scores.input(1)], scale);
+  const auto factor = [&](int side) {
+    const Value operand = rewriter[pattern.scores.input(pattern.has_keys_as_rows ? 1 - side : side)];
+    return transposed_if(pattern.has_keys_as_rows, builder, without_scale(builder, operand, scale));
+  };
+  Value q = factor(0);
+  Value k = factor(1);
+  if (q.rank() < k.rank()) return {};
   const Expr heads = count_heads(q, k);
   if (pattern.row_scaling) q = scale_rows(rewriter, q, pattern);
   const std::optional<Expr> batch = exact_quotient(product(std::span(q.shape()).first(q.rank() - 2)), heads);
@@ -245,7 +259,9 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
 
   q = per_head(builder, q, *batch, heads);
   k = builder.transpose(per_head(builder, k, *batch, heads), {0, 1, 3, 2});
-  Value v = per_head(builder, rewriter[result.input(1)], *batch, heads);
+  Value v = per_head(
+      builder, transposed_if(pattern.ends_transposed, builder, rewriter[result.input(pattern.ends_transposed ? 0 : 1)]),
+      *batch, heads);
   // A model that is stored in 16 bits may widen its scores, and its values to match.
   if (const Value narrow = before_cast_from(builder, v, q.element())) v = narrow;
   if (v.element() != q.element()) {
@@ -256,14 +272,15 @@ Value build_attention(Rewriter& rewriter, Value result, const AttentionPattern& 
     v = builder.slice(v, 1, 0, floor_div(heads, repeats), repeats);
   }
 
-  const BiasBuilder bias(rewriter, pattern.steps, {*batch, heads, q.shape()[2], k.shape()[2]});
+  const BiasBuilder bias(rewriter, pattern, {*batch, heads, q.shape()[2], k.shape()[2]});
   const std::optional<op::Attention> how = bias.attention(scale);
   if (!how) return {};
   Values inputs = {q, k, v};
   if (how->has_bias) inputs.push_back(bias.bias());
   attribute_to_pattern(builder, pattern.scores, result);
   add_origin(builder, pattern.scores);
-  return builder.cast(builder.reshape(builder.attention(inputs, *how), result.shape()), result.element());
+  const Value attended = transposed_if(pattern.ends_transposed, builder, builder.attention(inputs, *how));
+  return builder.cast(builder.reshape(attended, result.shape()), result.element());
 }
 
 }  // namespace

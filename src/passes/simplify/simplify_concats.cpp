@@ -79,6 +79,27 @@ class PieceJoiner {
   std::vector<ElementRef> pieces_;
 };
 
+/// Joins the neighbouring parts that together are the whole of one value, as after a split, so that it can be written
+/// in place.
+Values with_splits_undone(Builder& builder, const Values& parts, int axis) {
+  Values joined;
+  for (auto first = parts.begin(); first != parts.end();) {
+    const Value source = before_movement(*first);
+    const auto end = std::find_if(first, parts.end(), [&](Value part) { return before_movement(part) != source; });
+    Dims shape = first->shape();
+    for (auto part = first + 1; part != end; ++part) shape[axis] = shape[axis] + part->shape()[axis];
+    const Values run(first, end);
+    const bool may_be_whole = run.size() > 1 && product(shape) == product(source.shape());
+    if (const Value whole = may_be_whole ? PieceJoiner(run, axis, shape).join(builder) : Value()) {
+      joined.push_back(whole);
+    } else {
+      joined.insert(joined.end(), first, end);
+    }
+    first = end;
+  }
+  return joined;
+}
+
 Value simplify_concat(Rewriter& rewriter, Value old, const Uses& uses) {
   const int axis = old.as<op::Concat>()->axis;
   Values parts;
@@ -94,7 +115,7 @@ Value simplify_concat(Rewriter& rewriter, Value old, const Uses& uses) {
   if (parts.empty()) return {};
   if (parts.size() == 1) return parts[0];
   const Value joined = PieceJoiner(parts, axis, old.shape()).join(rewriter.builder());
-  return joined ? joined : rewriter.builder().concat(parts, axis);
+  return joined ? joined : rewriter.builder().concat(with_splits_undone(rewriter.builder(), parts, axis), axis);
 }
 
 Value read_from_part(Builder& builder, Value old, Value concat) {

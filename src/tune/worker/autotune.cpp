@@ -94,6 +94,30 @@ class Autotuner {
     return tactics;
   }
 
+  std::vector<LoneStep> upcoming_candidates() const {
+    std::vector<LoneStep> candidates;
+    for (const std::string& bytes : request_.upcoming_steps) {
+      LoneStep lone = read_step(bytes);
+      std::vector<Tactic> tactics = backend_.defaults(lone.step, lone.options, harness_.device().target());
+      tactics.pop_back();
+      for (const Tactic& tactic : tactics) {
+        lone.step.tactic = tactic;
+        if (!is_excluded(tactic, request_.excluded)) candidates.push_back(lone);
+      }
+    }
+    return candidates;
+  }
+
+  /// The back end remembers the code. A failure shows again in the step's own turn, and is reported then.
+  void compile_ahead(const LoneStep& lone) {
+    try {
+      backend_.compile(lone.step, lone.options, harness_.device().target());
+    } catch (const Error&) {
+      return;
+    }
+    tuner_.tell({WorkerReply::Kind::busy});
+  }
+
   /// Leaves out those that fail.
   std::vector<Step> compile(const std::vector<Tactic>& tactics) {
     std::vector<std::optional<Step>> steps(tactics.size());
@@ -114,7 +138,10 @@ class Autotuner {
         compile_one(at);
       }
     } else {
-      run_in_parallel(std::ssize(tactics), compile_one);
+      const std::vector<LoneStep> upcoming = upcoming_candidates();
+      run_in_parallel(std::ssize(tactics) + std::ssize(upcoming), [&](int64_t at) {
+        at < std::ssize(tactics) ? compile_one(at) : compile_ahead(upcoming[at - tactics.size()]);
+      });
     }
     std::vector<Step> compiled;
     for (std::optional<Step>& step : steps) {

@@ -13,7 +13,6 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr size_t engines_to_time = 10;
 constexpr size_t max_notes_or_knobs = 64;
 
 struct EngineChoice {
@@ -196,6 +195,9 @@ std::optional<Tactic> cudnn_default(const Step& step) {
 std::vector<Tactic> cudnn_candidates(StreamQueue& queue, const Step& step, const StepOptions& options) {
   if (std::holds_alternative<op::Attention>(step.work)) return cudnn_attention_candidates(queue, step, options);
   if (!cudnn_default(step)) return {};
+  // On Hopper's tensor cores ours nearly always win, so more engines would only slow the build.
+  const bool is_outrun = queue.gpu().hardware().architecture == 90 && is_half(step.outputs[0].element);
+  const size_t engines_to_time = is_outrun ? 3 : 10;
   std::vector<Tactic> tactics;
   for (const bool fused : {true, false}) {
     if (fused && !cudnn_can_fuse(epilogue_of(step))) continue;

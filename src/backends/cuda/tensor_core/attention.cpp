@@ -118,10 +118,10 @@ std::vector<std::string> attention_tactics(const Step& step, const StepOptions& 
   KernelConfigs fastest;
   choose_fastest(window_configs(problem, options, target), 3, fastest);
   choose_fastest(wgmma_flash_configs(problem, options, target), problem.bias_is_mask ? 8 : 5, fastest);
+  choose_fastest(wgmma_pipelined_configs(problem, options, target), problem.bias_is_mask ? 6 : 4, fastest);
   choose_fastest(flash_configs(problem, options, target), 7, fastest);
   KernelConfigs chosen;
-  choose_fastest(fastest, 10, chosen);
-  choose_fastest(pipelined_attention_configs(problem, options, target), 8, chosen);
+  choose_fastest(fastest, 11, chosen);
   std::vector<std::string> names = names_of(chosen);
   names.emplace_back(plain_attention);
   return names;
@@ -169,7 +169,7 @@ KernelConfigs attention_configs(const Step& step, const StepOptions& options, co
   if (how == nullptr) return {};
   const AttentionProblem problem = describe_attention(step, *how, options, target);
   KernelConfigs all;
-  for (const auto configs_of : {window_configs, pipelined_attention_configs, wgmma_flash_configs, flash_configs}) {
+  for (const auto configs_of : {window_configs, wgmma_pipelined_configs, wgmma_flash_configs, flash_configs}) {
     for (KernelConfig& config : configs_of(problem, options, target)) all.push_back(std::move(config));
   }
   all.push_back({plain_attention, 0, [=] { return simt_attention_recipe(problem); }});

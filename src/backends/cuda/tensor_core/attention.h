@@ -49,8 +49,8 @@ struct ScoreTiling {
 // Each lists the configurations of its kernel that can run the problem.
 
 KernelConfigs window_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
-KernelConfigs pipelined_attention_configs(const AttentionProblem& problem, const StepOptions& options,
-                                          const Target& target);
+KernelConfigs wgmma_pipelined_configs(const AttentionProblem& problem, const StepOptions& options,
+                                      const Target& target);
 KernelConfigs flash_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
 KernelConfigs wgmma_flash_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
 

@@ -33,10 +33,12 @@ std::vector<std::string> gemm_tactics(const Step& step, const StepOptions& optio
   choose_fastest(depthwise_configs(*gemm, options, target), 6, chosen);
   // Tiles would be nearly empty on a convolution's thinnest groups.
   if (gemm->is_convolution && gemm->batches != 1 && gemm->n.range().max < 4) return names_of(chosen);
-  // Beside so many of Hopper's own kernels, the older one never wins.
-  if (chosen.size() >= 9 && gemm->k.range().min >= 64) return names_of(chosen);
   const auto multistage_configs = gemm->suits_tensor_cores(target) ? mma_configs : simt_configs;
-  choose_fastest(multistage_configs(*gemm, options, target), chosen.size() <= 2 ? 8 - chosen.size() : 2, chosen);
+  choose_fastest(multistage_configs(*gemm, options, target),
+                 chosen.size() <= 2  ? 8 - chosen.size()
+                 : chosen.size() < 9 ? 2
+                                     : 1,
+                 chosen);
   return names_of(chosen);
 }
 

@@ -12,8 +12,8 @@ struct PipelinedShape {
   bool takes_turns;
 };
 
-constexpr PipelinedShape pipelined_shapes[] = {{3, 128, true}, {3, 128, false}, {2, 128, true}, {2, 128, false},
-                                               {2, 192, true}, {3, 96, true},   {3, 64, true},  {2, 64, true}};
+constexpr PipelinedShape pipelined_shapes[] = {
+    {3, 128, true}, {2, 128, true}, {3, 128, false}, {3, 64, true}, {2, 64, true}};
 
 /// A tensor map can neither be empty nor repeat elements.
 bool has_head_map(const View& view, const AttentionProblem& problem) {
@@ -63,8 +63,9 @@ void add_pipelined(const AttentionProblem& problem, const PipelinedShape& shape,
   const Expr items = problem.batches * problem.heads * ceil_div(problem.queries, tiling.queries);
   const double rounds = ceil_div(typical(items, options), target.multiprocessors);
   const double tile_cycles = tiling.keys * std::max(7.0, (problem.head_dim + problem.v_head_dim).offset() / 24.0) + 60;
+  // Two warpgroups overlap less than three.
   const double overlap = shape.warpgroups == 2 ? 1.1 : 1;
-  const double cycles = 2500 + rounds * (shape.warpgroups * overlap * tiles * tile_cycles * 0.55 + 600);
+  const double cycles = 4500 + rounds * (shape.warpgroups * overlap * tiles * tile_cycles + 1000);
 
   configs.push_back(
       {name, tiling.cycles(problem, cycles), [=] {
@@ -76,8 +77,8 @@ void add_pipelined(const AttentionProblem& problem, const PipelinedShape& shape,
          call.tensor_map("q_map", head_map(problem.operands[0], 0, tiling.queries));
          call.tensor_map("k_map", head_map(problem.operands[1], 1, tiling.keys));
          call.tensor_map("v_map", head_map(problem.operands[2], 2, tiling.keys));
-         return tiling.recipe(problem, call, "pipelined_attention.cuh",
-                              {.entry = "pipelined_attention",
+         return tiling.recipe(problem, call, "wgmma_pipelined.cuh",
+                              {.entry = "wgmma_pipelined",
                                .grid = {min(items, target.multiprocessors), 1, 1},
                                .threads = (shape.warpgroups + 1) * 128,
                                .shared_bytes = shared_bytes},
@@ -87,10 +88,10 @@ void add_pipelined(const AttentionProblem& problem, const PipelinedShape& shape,
 
 }  // namespace
 
-KernelConfigs pipelined_attention_configs(const AttentionProblem& problem, const StepOptions& options,
-                                          const Target& target) {
+KernelConfigs wgmma_pipelined_configs(const AttentionProblem& problem, const StepOptions& options,
+                                      const Target& target) {
   const auto has_map = [&](const View& view) { return has_head_map(view, problem); };
-  if (!problem.suits_tensor_cores || target.architecture != 90 || problem.v_slices > 1 ||
+  if (!problem.suits_tensor_cores || problem.element_bytes != 2 || target.architecture != 90 || problem.v_slices > 1 ||
       !std::ranges::all_of(problem.operands, has_map))
     return {};
   KernelConfigs configs;

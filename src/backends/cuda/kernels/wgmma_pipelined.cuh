@@ -195,6 +195,6 @@ struct PipelinedAttention {
 };
 
 template <typename P>
-INGOT_DEVICE void pipelined_attention(const P& p) {
+INGOT_DEVICE void wgmma_pipelined(const P& p) {
   PipelinedAttention<P>{p}.run();
 }
