@@ -1,10 +1,11 @@
-# Writes OUTPUT, a C++ file that holds the text of each .cuh file in FOLDER.
+# Writes OUTPUT, a C++ file that holds the text of each .cuh file under FOLDER, by its bare name.
 
-file(GLOB headers RELATIVE ${FOLDER} ${FOLDER}/*.cuh)
+file(GLOB_RECURSE headers RELATIVE ${FOLDER} ${FOLDER}/*.cuh)
 set(entries "")
 foreach(header ${headers})
   file(READ ${FOLDER}/${header} text)
-  string(APPEND entries "    {\"${header}\", R\"embedded(${text})embedded\"},\n")
+  cmake_path(GET header FILENAME name)
+  string(APPEND entries "    {\"${name}\", R\"embedded(${text})embedded\"},\n")
 endforeach()
 file(WRITE ${OUTPUT} "#include \"backends/cuda/generate/embedded.h\"
 

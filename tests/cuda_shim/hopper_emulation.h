@@ -1,6 +1,6 @@
 #pragma once
 
-// Emulates the instructions in kernels/hopper_ops.cuh, after the PTX manual. TMA copies complete at once.
+// Emulates the instructions in kernels/hopper/hopper_ops.cuh, after the PTX manual. TMA copies complete at once.
 
 namespace shim {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Emulates the instructions in kernels/wgmma.cuh, after the PTX manual. A `wgmma` completes at once, and the lanes of a
-// warp leave a wait together.
+// Emulates the instructions in kernels/hopper/wgmma.cuh, after the PTX manual. A `wgmma` completes at once, and the
+// lanes of a warp leave a wait together.
 
 namespace shim {
 

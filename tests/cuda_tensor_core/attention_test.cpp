@@ -119,6 +119,15 @@ TEST(Attention, AGeneratedMaskIsAppliedWhetherTilesAreSkippedOrNot) {
   });
 }
 
+TEST(Attention, AGeneratedPaddingMaskIsLoadedAheadOfItsScores) {
+  SampleStep padded = sliding_window(100, 100, 9, -std::numeric_limits<float>::infinity());
+  kernel::Body body;
+  body.apply(Function::select, {body.add({kernel::Load{3, Expr::index(3, 100)}, DataType::boolean}),
+                                body.literal(0, DataType::float32), body.literal(-1e9, DataType::float32)});
+  padded.step.fragment->body = body.finish();
+  expect_tactics_match_reference({{padded, {"flash_64x64_warps4x1", "window_repeat1"}}});
+}
+
 TEST(Attention, TheValuesOfMaskedTilesAreNeverRead) {
   SampleStep poisoned = sliding_window(192, 192, 64, -std::numeric_limits<float>::infinity());
   for (int i = 0; i < 64 * 16; ++i) set_element(poisoned.buffers[poisoned.step.inputs[2].buffer], i, std::nan(""));

@@ -1,4 +1,4 @@
-file(GLOB kernel_headers CONFIGURE_DEPENDS kernels/*.cuh)
+file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS kernels/*.cuh)
 add_custom_command(
   OUTPUT embedded.cpp
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/kernels -DOUTPUT=embedded.cpp

@@ -32,7 +32,8 @@ INGOT_DEVICE float biased_exponent(float score, float bias) {
 }
 
 /// Applies scale, bias and masks to a warp's scores Q K^T, for `blocks` of eight keys, giving arguments for `exp2`. The
-/// constructor issues the loads of a stored bias, so that they overlap the MMAs.
+/// constructor issues the loads of a bias that is stored, or is the same for all queries, so that they overlap the
+/// MMAs.
 template <typename P, int blocks, bool may_overhang>
 struct ScoreMask {
   using Scores = float[P::row_blocks][blocks][4];
@@ -42,15 +43,14 @@ struct ScoreMask {
   const bool is_biased;
   const int row = first_row + lane_index() / 4,
             key = first_key + lane_index() % 4 * 2;  ///< Of this lane's first score.
-  Vector<typename P::Bias, 2> stored[P::row_blocks * 2][blocks];
+  Vector<typename P::Bias, 2> held[P::row_blocks * 2][blocks];
 
   INGOT_DEVICE ScoreMask(const P& p, int batch, int head, int first_row, int first_key, bool is_biased)
       : p(p), batch(batch), head(head), first_row(first_row), first_key(first_key), is_biased(is_biased) {
-    if constexpr (P::has_bias && !P::generates_bias) {
-      for_each_pair(
-          [&](int i, int n) { stored[i][n] = load_bias_pair<may_overhang>(p, batch, head, row + i * 8, key + n * 8); });
-    }
+    if constexpr (P::holds_bias) for_each_bias([&](int i, int n, const auto& bias) { held[i][n] = bias; });
   }
+
+  INGOT_DEVICE bool overhangs() const { return may_overhang && first_key + blocks * 8 > p.keys; }
 
   /// Visits each of this lane's rows in each block of keys.
   template <typename Visit>
@@ -60,40 +60,37 @@ struct ScoreMask {
 
   static INGOT_DEVICE float& score_of(Scores& scores, int i, int n, int j) { return scores[i / 2][n][i % 2 * 2 + j]; }
 
-  template <typename BiasOf>
-  static INGOT_DEVICE void add_bias(Scores& scores, BiasOf bias_of) {
-    for_each_pair([&](int i, int n) {
-      const auto bias = bias_of(i, n);
-      EACH(j, 2) score_of(scores, i, n, j) = biased_exponent<P>(score_of(scores, i, n, j), bias_exponent(bias[j]));
-    });
-  }
-
-  INGOT_DEVICE void add_generated_bias(Scores& scores, bool overhangs) const {
-    if (blocks % 8 == 0 && P::tile_keys % 64 == 0 && !overhangs) {
-      add_bias(scores, [&](int i, int n) {
-        return p.bias_pair_at(umod(batch, p.bias_period), head, least(row + i * 8, p.queries - 1),
-                              udiv(first_key, 64) + n / 8, n % 8, lane_index() % 4);
-      });
-    } else {
-      add_bias(scores,
-               [&](int i, int n) { return load_bias_pair<may_overhang>(p, batch, head, row + i * 8, key + n * 8); });
+  template <typename Visit>
+  INGOT_DEVICE void for_each_bias(Visit visit) const {
+    if constexpr (P::generates_bias && blocks % 8 == 0 && P::tile_keys % 64 == 0) {
+      if (!overhangs()) {
+        return for_each_pair([&](int i, int n) {
+          visit(i, n,
+                p.bias_pair_at(umod(batch, p.bias_period), head, least(row + i * 8, p.queries - 1),
+                               udiv(first_key, 64) + n / 8, n % 8, lane_index() % 4));
+        });
+      }
     }
+    for_each_pair(
+        [&](int i, int n) { visit(i, n, load_bias_pair<may_overhang>(p, batch, head, row + i * 8, key + n * 8)); });
   }
 
   /// Returns the factor that is still to be applied: without a bias, the scale is folded into the FMA before `exp2`.
   INGOT_DEVICE float apply(Scores& scores) const {
-    const bool overhangs = may_overhang && first_key + blocks * 8 > p.keys;
     const bool scales_late = !is_biased && P::scale() > 0;
     if (is_biased) {
-      if constexpr (P::generates_bias) {
-        add_generated_bias(scores, overhangs);
+      const auto add = [&](int i, int n, const auto& bias) {
+        EACH(j, 2) score_of(scores, i, n, j) = biased_exponent<P>(score_of(scores, i, n, j), bias_exponent(bias[j]));
+      };
+      if constexpr (P::holds_bias) {
+        for_each_pair([&](int i, int n) { add(i, n, held[i][n]); });
       } else if constexpr (P::has_bias) {
-        add_bias(scores, [&](int i, int n) { return stored[i][n]; });
+        for_each_bias(add);
       }
     } else if (!scales_late) {
       for_each_pair([&](int i, int n) { EACH(j, 2) score_of(scores, i, n, j) *= P::scale() * log2_e; });
     }
-    if (overhangs || (P::causal && first_key + blocks * 8 - 1 > first_row)) {
+    if (overhangs() || (P::causal && first_key + blocks * 8 - 1 > first_row)) {
       for_each_pair([&](int i, int n) {
         EACH(j, 2) {
           const int column = key + n * 8 + j;

@@ -94,6 +94,7 @@ AttentionProblem describe_attention(const Step& step, const op::Attention& how, 
   } else {
     call.type("Bias", q.element);
   }
+  call.flag("bias_varies_by_query", problem.bias_varies_by_query);
   call.size("batches", problem.batches).size("bias_period", problem.bias_period);
   call.size("heads", problem.heads).size("gqa_group_size", floor_div(problem.heads, max(k.shape[1], 1)));
   call.size("queries", problem.queries).size("keys", problem.keys);
@@ -148,13 +149,13 @@ Recipe ScoreTiling::recipe(const AttentionProblem& problem, TemplateCall call, c
                            KernelCall launch, int min_blocks) const {
   Recipe recipe;
   call.number("tile_queries", queries).number("tile_keys", keys).flag("skips_tiles", skips_tiles);
+  call.flag("holds_bias", problem.holds_bias(skips_tiles));
   if (skips_tiles) {
     constexpr int entry_bytes = 16;
     const Expr heads = problem.bias_varies_by_head ? problem.heads : 1;
     const Expr rows = problem.bias_varies_by_query ? ceil_div(problem.queries, queries) : 1;
     const Expr columns = ceil_div(problem.keys, keys);
     call.size("bounds_heads", heads).size("bounds_rows", rows).size("bounds_columns", columns);
-    call.flag("bias_varies_by_query", problem.bias_varies_by_query);
     call.pointer("bounds", DataType::float32, {Address::Of::workspace});
     const Expr tiles = problem.bias_period * heads * rows * columns;
     call.finish("attention_bias.cuh", {"bound_bias", {tiles, 1, 1}, 256, 8 * entry_bytes}, recipe);

@@ -26,6 +26,10 @@ struct AttentionProblem {
 
   /// For tensor cores: the bytes of a row in shared memory, as in `HeadLayout`.
   int64_t pitch() const { return round_up(std::max(head_dim.offset(), v_head_dim.offset()), 16) * element_bytes + 16; }
+  /// Whether the bias of a tile takes registers during its MMAs; see `ScoreMask`.
+  bool holds_bias(bool skips_tiles) const {
+    return has_bias && (!generates_bias || !(bias_varies_by_query || skips_tiles));
+  }
   /// Whether a kernel can be compiled for the one tile of keys at which all its blocks end.
   bool has_fixed_last_tile(bool skips_tiles) const { return keys.is_constant() && !causal && !skips_tiles; }
 };

@@ -2,7 +2,7 @@
 
 #include "backends/cuda/tensor_core/gemm_problem.h"
 
-// What the Hopper GEMMs share; see kernels/wgmma_pipeline.cuh.
+// What the Hopper GEMMs share; see kernels/hopper/wgmma_pipeline.cuh.
 
 namespace ingot::cuda {
 
@@ -21,7 +21,7 @@ struct WgmmaPipeline {
   int k_bytes;          ///< A K tile's width in bytes, which is also the swizzle.
   int multicast_blocks = 1;
   bool runs_tail = false;
-  bool stores_directly = false;  ///< See kernels/direct_epilogue.cuh.
+  bool stores_directly = false;  ///< See kernels/hopper/direct_epilogue.cuh.
   int64_t k_tiles;               ///< In all of K.
   int64_t stages = 0;
   int64_t barriers_at = 0;

@@ -32,7 +32,7 @@ void add_wgmma_attention(const AttentionProblem& problem, const WgmmaAttentionSh
   const Expr used_stages = min(max(ceil_div(problem.keys, tile_keys), 1), stages);
   const Expr shared_bytes = std::min(shape.rounds, 2) * round_rows * problem.pitch() +
                             used_stages * tile_keys * (head_dim + round_up(v_head_dim, 64)) * 2;
-  const bool holds_bias = problem.has_bias && !problem.generates_bias;
+  const bool holds_bias = problem.holds_bias(shape.skips_tiles);
   const int64_t registers = round_up(problem.head_dim.offset(), 16) / 4 + tile_keys * (holds_bias ? 4 : 3) / 6 +
                             (known_keys > 0 && tiles == 1 ? 0 : v_head_dim / 2 + 8) + 36;
   const int blocks_per_sm =

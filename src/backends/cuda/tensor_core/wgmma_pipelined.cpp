@@ -52,7 +52,7 @@ void add_pipelined(const AttentionProblem& problem, const PipelinedShape& shape,
   const int query_stages = bytes_with(2, 2) <= target.shared_bytes ? 2 : 1;
   const int64_t stages = std::min<int64_t>((target.shared_bytes - bytes_with(query_stages, 0)) / stage_bytes, 4);
   const int64_t shared_bytes = bytes_with(query_stages, stages);
-  const bool holds_bias = problem.has_bias && !problem.generates_bias;
+  const bool holds_bias = problem.holds_bias(skips_tiles);
   const int64_t registers = tiling.keys * (holds_bias ? 4 : 3) / 4 + round_up(problem.v_head_dim.offset(), 16) / 2 + 32;
   const std::string name = fmt::format("ingot/wgmma_pipelined_{}x{}{}{}", tiling.queries, tiling.keys,
                                        shape.takes_turns ? "_turns" : "", tiling.suffix());
