@@ -3,6 +3,7 @@ project(ingot VERSION 0.1.0 LANGUAGES CXX)
 # The number in the libraries' sonames, independent of the version. Raise it when compiled programs would break, as
 # when a public struct gains a field.
 set(INGOT_SOVERSION 1)
+set(INGOT_NVINFER_SOVERSION 2)
 
 option(INGOT_TESTS "Build the tests" ON)
 option(INGOT_WERROR "Treat warnings as errors" OFF)

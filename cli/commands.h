@@ -13,6 +13,7 @@ enum class TensorFormat { npy, pb };
 struct Arguments {
   std::string path;  ///< Of the model or the engine.
   std::string output;
+  std::string weights;  ///< The model to refit with.
   BuildOptions build;
   std::vector<std::string> build_flags;  ///< The given flags that apply only to a model.
   std::vector<std::string> inputs;       ///< Each "[NAME=]FILE".
@@ -37,6 +38,7 @@ struct Arguments {
 };
 
 void build_command(const Arguments& args);
+void refit_command(const Arguments& args);
 void run_command(const Arguments& args);
 void bench_command(const Arguments& args);
 /// Whether the model imports.

@@ -67,6 +67,15 @@ CLI::App& add_build(CLI::App& app, Arguments& args) {
   return command;
 }
 
+CLI::App& add_refit(CLI::App& app, Arguments& args) {
+  CLI::App& command = *app.add_subcommand("refit", "Give an engine other weights, without tuning it again");
+  command.add_option("ENGINE", args.path, "An engine")->required();
+  command.add_option("MODEL", args.weights, "An ONNX file with the engine's graph, and the new weights")->required();
+  command.add_option("-o,--output", args.output, "The engine to write")->type_name("ENGINE")->required();
+  add_plugin_option(command, args);
+  return command;
+}
+
 CLI::App& add_running(CLI::App& app, Arguments& args, const char* name, const char* help) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.add_option("ENGINE", args.path, "An engine, or an ONNX model to build first")->required();
@@ -132,6 +141,7 @@ int run_program(int count, char** words) {
   app.set_version_flag("--version", "ingot " INGOT_VERSION);
   app.require_subcommand(0, 1);
   const CLI::App& build = add_build(app, args);
+  const CLI::App& refit = add_refit(app, args);
   const CLI::App& run = add_run(app, args);
   const CLI::App& bench = add_bench(app, args);
   const CLI::App& inspect = add_inspect(app, args);
@@ -158,6 +168,8 @@ int run_program(int count, char** words) {
   }
   if (build.parsed()) {
     build_command(args);
+  } else if (refit.parsed()) {
+    refit_command(args);
   } else if (run.parsed()) {
     run_command(args);
   } else if (bench.parsed()) {

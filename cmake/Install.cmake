@@ -30,6 +30,23 @@ foreach(package ingot ingot-nvinfer)
   install(FILES ${PROJECT_BINARY_DIR}/${package}.pc DESTINATION lib/pkgconfig COMPONENT development)
 endforeach()
 
+foreach(release ${INGOT_TENSORRT_RELEASES})
+  set(suffix ${release})
+  set(definition " -DINGOT_TENSORRT=${release}")
+  configure_file(cmake/ingot-nvinfer.pc.in ingot-nvinfer${release}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/ingot-nvinfer${release}.pc DESTINATION lib/pkgconfig COMPONENT development)
+  install(TARGETS ingot_nvinfer${release} EXPORT ingot COMPONENT development)
+endforeach()
+
+# TensorRT's library names, likewise in a folder of their own, for builds that only take -I and -L.
+set(links ${PROJECT_BINARY_DIR}/nvinfer-links)
+set(soname libingot_nvinfer.so.${INGOT_NVINFER_SOVERSION})
+file(MAKE_DIRECTORY ${links})
+foreach(name libnvinfer.so libnvinfer_plugin.so libnvonnxparser.so libnvparsers.so ${soname})
+  file(CREATE_LINK ../../${soname} ${links}/${name} SYMBOLIC)
+endforeach()
+install(DIRECTORY ${links}/ DESTINATION lib/ingot/nvinfer COMPONENT development)
+
 # The Python package, where it is built, goes into a wheel instead.
 foreach(component runtime cli compat development)
   list(APPEND CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} ingot ${component} /)

@@ -6,14 +6,15 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/ingot)
-file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp ../compat/python/*.cpp)
 nanobind_add_module(ingot_python NB_DOMAIN ingot STABLE_ABI NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
 # nanobind's own sources are not ours to lint.
 get_target_property(nanobind_library ingot_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 set_target_properties(${nanobind_library} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_link_libraries(ingot_python PRIVATE ingot)
-target_include_directories(ingot_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(ingot_python PRIVATE ingot ingot_nvinfer)
+target_compile_definitions(ingot_python PRIVATE INGOT_NVINFER_ALL)
+target_include_directories(ingot_python PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 add_dependencies(ingot_python ingot_cli)
 set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 

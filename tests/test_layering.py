@@ -21,7 +21,8 @@ FRONT_ENDS = {
     "compat/core": set(),
     "compat/nvinfer": {"compat/core"},
     "compat/trtexec": {"compat/core", "backends/cuda"},  # It times copies with the CUDA driver.
-    "cli": {"compat/trtexec"},
+    "compat/python": {"python", "compat/core"},  # It binds the public headers of compat/nvinfer.
+    "cli": {"compat/trtexec", "compat/core"},
     "python": set(),
     "integrations/common": set(),
     "integrations/triton": {"integrations/common"},

@@ -2,7 +2,7 @@
 
 #include "NvInfer.h"
 
-/// Ingot has no library of plugins to register. Those of your own go through `getPluginRegistry()->loadLibrary`.
+/// There is nothing to do: the creators of the NMS plugins are always in the registry.
 inline bool initLibNvInferPlugins(void* /*logger*/, const char* /*pluginNamespace*/) noexcept {
   return true;
 }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "NvInferVersion.h"
+#include "NvInferLegacyDims.h"
 
 // Programs rely on TensorRT's headers to include this one.
 #if __has_include(<cuda_runtime_api.h>)
@@ -15,12 +15,27 @@ using cudaEvent_t = struct CUevent_st*;
 #endif
 
 #define TENSORRTAPI __attribute__((visibility("default")))
+#define TRT_DEPRECATED
+#define TRT_DEPRECATED_API TENSORRTAPI
+#define TRT_DEPRECATED_ENUM
+#define TRTNOEXCEPT
+
+// What a program overrides is noexcept from release 8 on.
+#if INGOT_UNTIL(7)
+#define INGOT_NOEXCEPT
+#else
+#define INGOT_NOEXCEPT noexcept
+#endif
 
 // Ingot behind TensorRT's names. No call throws: a failure goes to the logger, and the result is false, null or -1.
-// Objects may be deleted or destroyed in any order, and so may those that the program lends, such as its logger.
-// Programs call the library through tables of virtual functions, so a new one goes at the end of its class.
+// Objects may be deleted in any order, and so may those that the program lends, such as its logger.
+//
+// One library serves every release, so each class has the same fields and virtual functions in all of them, and a new
+// one goes at its end. Only inline functions differ. These headers are C++11.
 
 namespace nvinfer1 {
+
+class IErrorRecorder;
 
 namespace detail {
 
@@ -30,10 +45,19 @@ class Owned {
   Owned(const Owned&) = delete;
   Owned& operator=(const Owned&) = delete;
   virtual ~Owned() = default;
+#if INGOT_UNTIL(8)
   void destroy() noexcept { delete this; }
+#endif
 
  protected:
   Owned() = default;
+};
+
+/// An object whose errors go to a recorder too. The objects that it creates start with the same one.
+class Recording : public Owned {
+ public:
+  virtual void setErrorRecorder(IErrorRecorder* recorder) noexcept = 0;
+  virtual IErrorRecorder* getErrorRecorder() const noexcept = 0;
 };
 
 /// The base class of the program's callbacks, such as a logger. The library stops calling one once it is destroyed.
@@ -49,56 +73,100 @@ class Lent {
   std::shared_ptr<void> life_;
 };
 
+/// The library's way to members that programs shall not call.
+struct Access;
+
+template <typename Enum>
+constexpr uint32_t bit(Enum value) noexcept {
+  return 1U << static_cast<uint32_t>(value);
+}
+
 }  // namespace detail
 
+using char_t = char;
 using AsciiChar = char;
 
-enum class DataType : int32_t { kFLOAT, kHALF, kINT8, kINT32, kBOOL, kUINT8, kFP8, kBF16, kINT64, kINT4 };
+/// One more than the largest value of an enumeration.
+template <typename Enum>
+constexpr int32_t EnumMax() noexcept;
+
+#define INGOT_ENUM_MAX(Enum, last)               \
+  template <>                                    \
+  constexpr int32_t EnumMax<Enum>() noexcept {   \
+    return static_cast<int32_t>(Enum::last) + 1; \
+  }
+
+enum class DataType : int32_t {
+  kFLOAT,
+  kHALF,
+  kINT8,
+  kINT32,
+  kBOOL,
+#if INGOT_SINCE(8)
+  kUINT8,
+  kFP8,
+#endif
+#if INGOT_SINCE(10)
+  kBF16,
+  kINT64,
+  kINT4,
+  kFP4,
+  kE8M0,
+#endif
+};
+
+enum class TensorFormat : int32_t {
+  kLINEAR,
+  kCHW2,
+  kHWC8,
+  kCHW4,
+  kCHW16,
+  kCHW32,
+  kDHWC8,
+  kCDHW32,
+  kHWC,
+  kDLA_LINEAR,
+  kDLA_HWC4,
+  kHWC16,
+  kDHWC,
+#if INGOT_UNTIL(7)
+  kNCHW = 0,
+  kNC2HW2 = 1,
+  kNHWC8 = 2,
+#endif
+};
+/// A bit for each format.
+using TensorFormats = uint32_t;
+using PluginFormat = TensorFormat;
+
 enum class TensorIOMode : int32_t { kNONE, kINPUT, kOUTPUT };
-/// Inputs and outputs are always row-major.
-enum class TensorFormat : int32_t { kLINEAR };
 enum class TensorLocation : int32_t { kDEVICE, kHOST };
 enum class OptProfileSelector : int32_t { kMIN, kOPT, kMAX };
-
-/// A size is -1 where it is not known, and `nbDims` is -1 after an error.
-class Dims64 {
- public:
-  static constexpr int32_t MAX_DIMS = 8;
-
-  int32_t nbDims;
-  int64_t d[MAX_DIMS];
+enum class DeviceType : int32_t { kGPU, kDLA };
+enum class WeightsRole : int32_t { kKERNEL, kBIAS, kSHIFT, kSCALE, kCONSTANT, kANY };
+enum class ErrorCode : int32_t {
+  kSUCCESS,
+  kUNSPECIFIED_ERROR,
+  kINTERNAL_ERROR,
+  kINVALID_ARGUMENT,
+  kINVALID_CONFIG,
+  kFAILED_ALLOCATION,
+  kFAILED_INITIALIZATION,
+  kFAILED_EXECUTION,
+  kFAILED_COMPUTATION,
+  kINVALID_STATE,
+  kUNSUPPORTED_STATE,
 };
 
-using Dims = Dims64;
+INGOT_ENUM_MAX(TensorFormat, kDHWC)
+INGOT_ENUM_MAX(TensorIOMode, kOUTPUT)
+INGOT_ENUM_MAX(TensorLocation, kHOST)
+INGOT_ENUM_MAX(OptProfileSelector, kMAX)
+INGOT_ENUM_MAX(DeviceType, kDLA)
+INGOT_ENUM_MAX(WeightsRole, kANY)
+INGOT_ENUM_MAX(ErrorCode, kUNSUPPORTED_STATE)
 
-class Dims2 : public Dims {
- public:
-  Dims2() : Dims2(0, 0) {}
-  Dims2(int64_t d0, int64_t d1) : Dims{2, {d0, d1}} {}
-};
-
-class DimsHW : public Dims2 {
- public:
-  using Dims2::Dims2;
-
-  int64_t& h() { return d[0]; }
-  int64_t h() const { return d[0]; }
-  int64_t& w() { return d[1]; }
-  int64_t w() const { return d[1]; }
-};
-
-class Dims3 : public Dims {
- public:
-  Dims3() : Dims3(0, 0, 0) {}
-  Dims3(int64_t d0, int64_t d1, int64_t d2) : Dims{3, {d0, d1, d2}} {}
-};
-
-class Dims4 : public Dims {
- public:
-  Dims4() : Dims4(0, 0, 0, 0) {}
-  Dims4(int64_t d0, int64_t d1, int64_t d2, int64_t d3) : Dims{4, {d0, d1, d2, d3}} {}
-};
-
+/// The values are on the host, and are read when the engine is built.
 class Weights {
  public:
   DataType type;
@@ -111,7 +179,32 @@ class ILogger : public detail::Lent {
  public:
   enum class Severity : int32_t { kINTERNAL_ERROR, kERROR, kWARNING, kINFO, kVERBOSE };
 
-  virtual void log(Severity severity, const AsciiChar* message) noexcept = 0;
+  virtual void log(Severity severity, const AsciiChar* message) INGOT_NOEXCEPT = 0;
+};
+
+INGOT_ENUM_MAX(ILogger::Severity, kVERBOSE)
+
+struct InterfaceInfo {
+  const AsciiChar* kind;
+  int32_t major;
+  int32_t minor;
+};
+
+/// Is given each error that the logger is given.
+class IErrorRecorder : public detail::Lent {
+ public:
+  using ErrorDesc = const char*;
+  using RefCount = int32_t;
+  static constexpr std::size_t kMAX_DESC_LENGTH = 127;
+
+  virtual int32_t getNbErrors() const noexcept = 0;
+  virtual ErrorCode getErrorCode(int32_t index) const noexcept = 0;
+  virtual ErrorDesc getErrorDesc(int32_t index) const noexcept = 0;
+  virtual bool hasOverflowed() const noexcept = 0;
+  virtual void clear() noexcept = 0;
+  virtual bool reportError(ErrorCode code, ErrorDesc description) noexcept = 0;
+  virtual RefCount incRefCount() noexcept = 0;
+  virtual RefCount decRefCount() noexcept = 0;
 };
 
 class IHostMemory : public detail::Owned {
@@ -121,23 +214,16 @@ class IHostMemory : public detail::Owned {
   virtual DataType type() const noexcept = 0;
 };
 
-/// Holds libraries of Ingot's plugins, for all later builds and loads in the process.
-class IPluginRegistry {
- public:
-  using PluginLibraryHandle = void*;
-
-  /// Null on failure, which goes to the logger that was given last.
-  virtual PluginLibraryHandle loadLibrary(const AsciiChar* path) noexcept = 0;
-  /// Engines keep the plugins that they use.
-  virtual void deregisterLibrary(PluginLibraryHandle handle) noexcept = 0;
-
- protected:
-  ~IPluginRegistry() = default;
-};
+/// Plugins name it in their signatures, and are given null.
+class IGpuAllocator;
 
 }  // namespace nvinfer1
 
 extern "C" {
-TENSORRTAPI int32_t getInferLibVersion() noexcept;
-TENSORRTAPI nvinfer1::IPluginRegistry* getPluginRegistry() noexcept;
+/// Every program and library that includes these headers exports it, which tells them from TensorRT's binaries.
+TENSORRTAPI __attribute__((used)) inline void ingot_nvinfer_headers() noexcept {}
+}
+
+static inline int32_t getInferLibVersion() noexcept {
+  return NV_TENSORRT_VERSION;
 }

@@ -1,3 +1,3 @@
 #pragma once
 
-#include "NvInferRuntimeBase.h"
+#include "NvInferRuntimePlugin.h"

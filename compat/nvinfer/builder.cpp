@@ -1,63 +1,57 @@
-#include <mutex>
-
-#include "compat/nvinfer/config.h"
-#include "compat/nvinfer/cuda_calls.h"
-#include "compat/nvinfer/engine.h"
+#include "compat/core/cuda_calls.h"
+#include "compat/nvinfer/objects.h"
 
 namespace ingot::compat {
 namespace {
 
-Engine build_engine(nv::INetworkDefinition& definition, nv::IBuilderConfig& config) {
-  const NetworkState& network = *static_cast<NetworkDefinition&>(definition).state;
-  if (!network.network) refuse("the network is empty", "parse an ONNX model into it");
-  return build(*network.network, static_cast<BuilderConfig&>(config).options_for(network));
-}
-
-class Builder final : public nv::IBuilder {
+class Builder final : public Logging<nv::IBuilder> {
  public:
-  explicit Builder(nv::ILogger& logger) : log_(logger) {}
+  Builder(const Log& log, Release release) : Logging(log), release_(release), own_(new_config(log)) {}
 
   nv::INetworkDefinition* createNetworkV2(nv::NetworkDefinitionCreationFlags flags) noexcept override {
-    const bool is_typed =
-        (flags >> static_cast<uint32_t>(nv::NetworkDefinitionCreationFlag::kSTRONGLY_TYPED) & 1U) != 0;
-    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `create` catches it.
-    return log_.create([&] { return new NetworkDefinition(log_, is_typed); });
+    return log().create([&] { return new_network(release_, flags, log()); });
   }
 
   nv::IBuilderConfig* createBuilderConfig() noexcept override {
-    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `create` catches it.
-    return log_.create([&] { return new BuilderConfig(log_); });
+    return log().create([&] { return new_config(log()); });
   }
 
   nv::IOptimizationProfile* createOptimizationProfile() noexcept override {
     const std::lock_guard lock(mutex_);
-    return log_.create([&] { return profiles_.emplace_back(std::make_shared<OptimizationProfile>(log_)).get(); });
+    return log().create([&] { return profiles_.emplace_back(new_profile(log())).get(); });
   }
 
-  nv::ICudaEngine* buildEngineWithConfig(nv::INetworkDefinition& network,
-                                         nv::IBuilderConfig& config) noexcept override {
-    return log_.create([&] { return new_engine(std::make_shared<EngineState>(build_engine(network, config), log_)); });
+  nv::ICudaEngine* buildEngineWithConfig(nv::INetworkDefinition& network, nv::IBuilderConfig& config) noexcept override {
+    return log().create([&] { return new_engine(build(network, config), log()); });
   }
 
-  nv::IHostMemory* buildSerializedNetwork(nv::INetworkDefinition& network,
-                                          nv::IBuilderConfig& config) noexcept override {
-    return log_.create([&] { return new_serialized(build_engine(network, config)); });
+  nv::IHostMemory* buildSerializedNetwork(nv::INetworkDefinition& network, nv::IBuilderConfig& config) noexcept override {
+    return log().create([&] { return new_serialized(*build(network, config)); });
   }
+
+  nv::ILogger* getLogger() const noexcept override { return log().logger(); }
 
   bool platformHasFastFp16() const noexcept override {
-    return log_.attempt(false, [] { return current_device().kind == Device::Kind::cuda; });
+    return log().attempt(false, [] { return current_device().kind == Device::Kind::cuda; });
   }
 
  private:
-  Log log_;
+  nv::IBuilderConfig& own() const noexcept override { return *own_; }
+  SharedEngines build(nv::INetworkDefinition& network, nv::IBuilderConfig& config) const {
+    return build_with(config, *definition_of(network), getMaxBatchSize(), log());
+  }
+
+  Release release_;
+  std::unique_ptr<nv::IBuilderConfig> own_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<OptimizationProfile>> profiles_;
+  std::vector<std::shared_ptr<nv::IOptimizationProfile>> profiles_;
 };
 
 }  // namespace
 }  // namespace ingot::compat
 
-nvinfer1::IBuilder* nvinfer1::createInferBuilder(ILogger& logger) noexcept {
-  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `create` catches it.
-  return ingot::compat::Log().create([&] { return new ingot::compat::Builder(logger); });
+nvinfer1::IBuilder* nvinfer1::detail::createBuilder(ILogger& logger, int32_t release) noexcept {
+  using namespace ingot::compat;
+  const Log log(logger);
+  return create<Builder>(log, log, Release{release});
 }

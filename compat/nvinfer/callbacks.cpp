@@ -1,31 +1,65 @@
-#include "compat/nvinfer/callbacks.h"
+// Adapts the program's calibrator and progress monitor to Ingot's callbacks.
+
+#include <cstring>
+#include <numeric>
+
+#include "base/data_type.h"
+#include "base/shape.h"
+#include "compat/nvinfer/objects.h"
 
 namespace ingot::compat {
 namespace {
 
 using Sample = std::map<std::string, Tensor>;
 
-Shape batch_shape(const NetworkTensor& input, const Profile& profile, int batch) {
-  if (const auto range = profile.find(input.declared.name); range != profile.end()) return range->second.opt;
-  Shape shape = input.shape;
+/// How a calibrator gives an input.
+struct BatchInput {
+  std::string name;
+  DataType type = DataType::float32;
+  Shape shape;
+  nv::TensorFormat format = nv::TensorFormat::kLINEAR;
+};
+
+BatchInput batch_input(Definition& network, const NetworkTensor& input, const Profile& profile, int batch) {
+  if (const auto values = profile.values.find(input.name); values != profile.values.end()) {
+    Shape sizes = values->second.opt;
+    sizes.insert(sizes.begin(), 0);
+    return {input.name, DataType::float32, sizes};
+  }
+  Shape shape = profile.shapes.contains(input.name) ? profile.shapes.at(input.name).opt : network.shape_of(input);
+  if (network.has_implicit_batch) shape.insert(shape.begin(), -1);
   if (!shape.empty() && shape[0] < 0) shape[0] = batch;
-  if (is_complete(shape)) return shape;
-  refuse("the calibrator's batches have no known shape for " + quoted(input.getName()), "add a profile for it");
+  if (!is_complete(shape)) {
+    refuse("the calibrator's batches have no known shape for " + quoted(input.getName()), "add a profile for it");
+  }
+  // TensorRT has calibrators give float32 for a float16 input, and the linear layout for any.
+  const DataType type = network.type_of(input);
+  return {input.name, type == DataType::float16 ? DataType::float32 : type, shape, format_of(input)};
 }
 
-std::optional<Sample> next_batch(nv::IInt8Calibrator& calibrator, const NetworkState& network, const Profile& profile,
-                                 Device device) {
+Tensor with_channels_last(const Tensor& linear, nv::TensorFormat format) {
+  const Shape order = channels_last(std::ssize(linear.shape()), format);
+  const Shape strides = in_order(dense_strides(linear.shape()), order);
+  Tensor result(linear.type(), in_order(linear.shape(), order));
+  const size_t width = size_of(linear.type());
+  Shape position(order.size());
+  for (size_t to = 0; to < result.byte_count(); to += width, advance(position, result.shape())) {
+    const int64_t from = std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
+    std::memcpy(static_cast<char*>(result.raw_data()) + to, static_cast<const char*>(linear.raw_data()) + from * width, width);
+  }
+  return result;
+}
+
+std::optional<Sample> next_batch(nv::IInt8Calibrator& calibrator, const std::vector<BatchInput>& inputs, Device device) {
   std::vector<const char*> names;
-  for (const NetworkTensor& input : network.inputs) names.push_back(input.getName());
+  for (const BatchInput& input : inputs) names.push_back(input.name.c_str());
   std::vector<void*> addresses(names.size());
   if (!calibrator.getBatch(addresses.data(), names.data(), static_cast<int32_t>(names.size()))) return std::nullopt;
   Sample sample;
-  for (size_t index = 0; index < names.size(); ++index) {
-    const NetworkTensor& input = network.inputs[index];
-    // TensorRT has calibrators give float32 for a float16 input.
-    const DataType type = input.type == DataType::float16 ? DataType::float32 : input.type;
-    Tensor& tensor = sample[names[index]] = Tensor(type, batch_shape(input, profile, calibrator.getBatchSize()));
-    copy({addresses[index], tensor.type(), tensor.shape(), device}, TensorView::of(tensor));
+  for (auto address = addresses.begin(); const BatchInput& input : inputs) {
+    Tensor& tensor = sample[input.name] = Tensor(input.type, input.shape);
+    copy({*address++, tensor.type(), tensor.shape(), device}, TensorView::of(tensor));
+    if (input.format != nv::TensorFormat::kLINEAR) tensor = with_channels_last(tensor, input.format);
   }
   return sample;
 }
@@ -60,7 +94,7 @@ class Phases {
 
 }  // namespace
 
-Calibration calibration_by(nv::IInt8Calibrator& calibrator, const NetworkState& network, const Profile& profile,
+Calibration calibration_by(nv::IInt8Calibrator& calibrator, Definition& network, const Profile& profile,
                            Device device) {
   Calibration calibration;
   size_t length = 0;
@@ -75,7 +109,11 @@ Calibration calibration_by(nv::IInt8Calibrator& calibrator, const NetworkState& 
     calibration.percentile = 100 * static_cast<nv::IInt8LegacyCalibrator&>(calibrator).getQuantile();
   }
   calibration.plain = true;  // Programs parse the cache.
-  calibration.samples = [&, profile, device] { return next_batch(calibrator, network, profile, device); };
+  std::vector<BatchInput> inputs;
+  for (const NetworkTensor* input : network.inputs) {
+    inputs.push_back(batch_input(network, *input, profile, calibrator.getBatchSize()));
+  }
+  calibration.samples = [&calibrator, inputs, device] { return next_batch(calibrator, inputs, device); };
   calibration.write_cache = [&](const std::string& text) {
     calibrator.writeCalibrationCache(text.data(), text.size());
   };

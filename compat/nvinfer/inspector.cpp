@@ -1,23 +1,17 @@
+#include "api/compat_exports.h"
 #include "base/text.h"
-#include "compat/core/layer_info.h"
-#include "compat/nvinfer/engine.h"
-#include "engine_file/container.h"
+#include "compat/core/engine/layer_info.h"
+#include "compat/nvinfer/objects.h"
 
 namespace ingot::compat {
 namespace {
 
-/// The public API does not describe steps, so this reads them from the engine's bytes.
-EngineDescription describe_saved(const Engine& engine) {
-  const std::vector<std::byte> bytes = engine.to_bytes();
-  return describe_layers(read_engine(Bytes::copy_of(bytes.data(), bytes.size())));
-}
-
-class EngineInspector final : public nv::IEngineInspector {
+class EngineInspector final : public Logging<nv::IEngineInspector> {
  public:
-  explicit EngineInspector(const EngineState& state) : log_(state.log), engine_(describe_saved(state.engine)) {}
+  EngineInspector(const EngineSet& engines, const Log& log) : Logging(log), engine_(describe_layers(internal::image_of(engines.engine(0)))) {}
 
   const char* getEngineInformation(nv::LayerInformationFormat format) const noexcept override {
-    return log_.create([&] {
+    return log().create([&] {
       const bool is_json = format == nv::LayerInformationFormat::kJSON;
       text_ = is_json ? layers_json(engine_, true) : join(engine_.steps, "\n", layer_line);
       return text_.c_str();
@@ -25,7 +19,7 @@ class EngineInspector final : public nv::IEngineInspector {
   }
 
   const char* getLayerInformation(int32_t layer, nv::LayerInformationFormat format) const noexcept override {
-    return log_.create([&] {
+    return log().create([&] {
       if (layer < 0 || layer >= std::ssize(engine_.steps)) {
         refuse("the engine has no layer " + std::to_string(layer), "stay below getNbLayers()");
       }
@@ -35,20 +29,18 @@ class EngineInspector final : public nv::IEngineInspector {
   }
 
  private:
-  Log log_;
   EngineDescription engine_;
   mutable std::string text_;
 };
 
 }  // namespace
 
-nv::IEngineInspector* new_inspector(const EngineState& state) {
-  return new EngineInspector(state);
+nv::IEngineInspector* new_inspector(const EngineSet& engines, const Log& log) {
+  return new EngineInspector(engines, log);
 }
 
-int EngineState::layer_count() const {
-  std::call_once(counted_, [&] { layer_count_ = static_cast<int>(describe_saved(engine).steps.size()); });
-  return layer_count_;
+int layer_count(const EngineSet& engines) {
+  return static_cast<int>(describe_layers(internal::image_of(engines.engine(0))).steps.size());
 }
 
 }  // namespace ingot::compat

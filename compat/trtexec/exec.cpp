@@ -1,5 +1,7 @@
 #include "compat/trtexec/exec.h"
 
+#include <ingot/version.h>
+
 #include "base/error.h"
 #include "base/shape.h"
 #include "base/text.h"
@@ -37,12 +39,13 @@ void infer(const Settings& settings, const Engine& engine) {
 
 void execute(const Settings& settings) {
   for (const std::string& note : settings.notes) log_warning(note);
-  const Engine engine = open_engine(settings);
+  const std::shared_ptr<compat::EngineSet> engines = open_engine(settings);
+  const Engine engine = engines->engine(settings.used_profile);
   for (const auto& [name, range] : engine.shape_ranges()) {
     log_info(fmt::format("Input build shape: {}={}+{}+{}", name, shape_text(range.min), shape_text(range.opt),
                          shape_text(range.max)));
   }
-  if (!settings.save_path.empty()) engine.save(settings.save_path);
+  if (!settings.save_path.empty()) engines->save(settings.save_path);
   report_layers(engine, settings.report);
   if (settings.skip_inference) {
     log_info("Skipped inference phase since --skipInference is added.");

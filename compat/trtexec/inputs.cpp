@@ -7,25 +7,27 @@
 #include "base/io/file.h"
 #include "base/shape.h"
 #include "base/text.h"
+#include "compat/trtexec/log.h"
 #include "compat/trtexec/specs.h"
 #include "engine/random_inputs.h"
 
 namespace ingot::exec {
 namespace {
 
+/// As in trtexec, a missing opt shape is the max one, or else the min one; and a missing min or max is then opt.
 compat::Profile resolve_profile(const std::array<Spec<Shape>, 3>& specs, const std::vector<TensorInfo>& inputs) {
-  const auto min = resolve(specs[0], inputs), opt = resolve(specs[1], inputs), max = resolve(specs[2], inputs);
+  const auto min = resolve(specs[0], inputs), max = resolve(specs[2], inputs);
+  auto opt = resolve(specs[1], inputs);
+  opt.insert(max.begin(), max.end());
+  opt.insert(min.begin(), min.end());
   compat::Profile profile;
-  for (const TensorInfo& input : inputs) {
-    const std::string& name = input.name;
-    if (min.contains(name) && opt.contains(name) && max.contains(name)) {
-      profile[name] = {min.at(name), opt.at(name), max.at(name)};
-    } else if (min.contains(name) || max.contains(name)) {
-      throw Error(Code::invalid_argument, "its profile is incomplete", "input " + quote(name),
-                  "give it --minShapes, --optShapes and --maxShapes, or --optShapes alone");
-    } else if (opt.contains(name)) {
-      profile[name] = ShapeRange::fixed(opt.at(name));
-    }
+  for (const auto& [name, usual] : opt) {
+    const ShapeRange& range = profile.shapes[name] = {min.contains(name) ? min.at(name) : usual, usual,
+                                                      max.contains(name) ? max.at(name) : usual};
+    if (min.contains(name) == max.contains(name) && (!min.contains(name) || resolve(specs[1], inputs).contains(name)))
+      continue;
+    log_warning(fmt::format("the profile of {} is filled in as {}+{}+{}", quote(name), shape_text(range.min),
+                            shape_text(range.opt), shape_text(range.max)));
   }
   return profile;
 }
@@ -52,28 +54,32 @@ std::map<std::string, Shape> shapes_to_run(const Settings& settings, const std::
 
 }  // namespace
 
-compat::Profile shapes_to_build(const Settings& settings, const std::vector<TensorInfo>& inputs) {
+std::vector<compat::Profile> profiles_to_build(const Settings& settings, const std::vector<TensorInfo>& inputs) {
   const BuildSettings& build = settings.build;
-  if (settings.used_profile > 0 && !build.profiles.contains(settings.used_profile)) {
-    fail(Code::invalid_argument, Remedy{"start it with --profile"}, "there is no profile {}", settings.used_profile);
-  }
   std::vector<compat::Profile> profiles;
   for (const auto& [number, specs] : build.profiles) {
-    profiles.insert(number == settings.used_profile ? profiles.begin() : profiles.end(),
-                    resolve_profile(specs, inputs));
+    if (number != std::ssize(profiles)) {
+      fail(Code::invalid_argument, Remedy{"number them from 0"}, "there is a profile {}, but no profile {}", number,
+           profiles.size());
+    }
+    profiles.push_back(resolve_profile(specs, inputs));
   }
-  compat::Profile covering = compat::covering_profile(profiles);
+  if (profiles.empty()) profiles.emplace_back();
+  if (settings.used_profile >= std::ssize(profiles)) {
+    fail(Code::invalid_argument, Remedy{"start it with --profile"}, "there is no profile {}", settings.used_profile);
+  }
+  std::map<std::string, ShapeRange>& first = profiles.front().shapes;
   const std::map<std::string, Shape> run = shapes_to_run(settings, inputs);
   if (build.max_batch > 0) {
     for (const auto& [name, largest] : batched_shapes(inputs, build.max_batch, "--maxBatch")) {
       ShapeRange range = {largest, run.contains(name) ? run.at(name) : largest, largest};
       if (named_tensors(name, inputs).front()->shape[0].size < 0) range.min[0] = 1;
-      covering.try_emplace(name, range);
+      first.try_emplace(name, range);
     }
   }
-  if (!covering.empty()) return covering;
-  for (const auto& [name, shape] : run) covering[name] = ShapeRange::fixed(shape);
-  return covering;
+  if (!first.empty()) return profiles;
+  for (const auto& [name, shape] : run) first[name] = ShapeRange::fixed(shape);
+  return profiles;
 }
 
 Tensor read_raw(const std::string& path, DataType type, const Shape& shape) {
@@ -89,7 +95,7 @@ Tensor read_raw(const std::string& path, DataType type, const Shape& shape) {
 Tensors make_inputs(const Settings& settings, const Engine& engine) {
   std::map<std::string, Shape> shapes = shapes_to_run(settings, engine.inputs());
   engine.output_shapes(shapes);  // Refuses shapes that do not fit, before memory is spent on them.
-  compat::Profile asked;
+  std::map<std::string, ShapeRange> asked;
   for (const auto& [name, shape] : shapes) asked[name] = ShapeRange::fixed(shape);
 
   const std::map<std::string, std::string> files = resolve(settings.input_files, engine.inputs());

@@ -5,8 +5,8 @@
 
 namespace ingot::exec {
 
-/// The ranges to build for: the profiles' covering range, else the shapes to run.
-compat::Profile shapes_to_build(const Settings& settings, const std::vector<TensorInfo>& inputs);
+/// The profiles to build: those of the flags, else one for the shapes to run.
+std::vector<compat::Profile> profiles_to_build(const Settings& settings, const std::vector<TensorInfo>& inputs);
 /// The inputs of --loadInputs, and random ones for the rest, in the shapes to run.
 Tensors make_inputs(const Settings& settings, const Engine& engine);
 /// A file that holds just the elements.

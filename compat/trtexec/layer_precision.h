@@ -4,9 +4,8 @@
 
 namespace ingot::exec {
 
-/// What --layerPrecisions and --layerOutputTypes ask, as `BuildOptions::float_layers` for the options' precision and
-/// device. A constraint that cannot be met throws under `obey`, and warns under `prefer`.
-std::vector<std::string> layers_to_keep(const BuildSettings& build, const Network& network,
-                                        const BuildOptions& options);
+/// Gives the layers what --layerPrecisions and --layerOutputTypes ask. A name that matches no layer is a constraint
+/// that cannot be met.
+void ask_layer_types(const BuildSettings& build, compat::Definition& network, const Logger& logger);
 
 }  // namespace ingot::exec

@@ -6,7 +6,7 @@
 #include "api/internals.h"
 #include "base/io/file.h"
 #include "base/io/json.h"
-#include "compat/core/layer_info.h"
+#include "compat/core/engine/layer_info.h"
 #include "compat/trtexec/log.h"
 #include "compat/trtexec/timing.h"
 

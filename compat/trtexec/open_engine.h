@@ -5,6 +5,6 @@
 namespace ingot::exec {
 
 /// Loads the engine if one is named, and otherwise builds the model.
-Engine open_engine(const Settings& settings);
+std::shared_ptr<compat::EngineSet> open_engine(const Settings& settings);
 
 }  // namespace ingot::exec

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "compat/core/conventions.h"
+#include "compat/core/engine/build.h"
 
 namespace ingot::exec {
 
@@ -17,7 +17,7 @@ struct BuildSettings {
   compat::AllowedPrecisions allowed;
   bool best = false;
   bool strongly_typed = false;
-  enum class Constraints { none, obey, prefer } constraints = Constraints::none;
+  compat::Constraints constraints = compat::Constraints::none;
   Spec<DataType> layer_precisions;
   Spec<std::vector<DataType>> layer_output_types;  ///< One for each output, or one for all.
   /// The min, opt and max shapes of each profile.

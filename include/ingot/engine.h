@@ -33,6 +33,12 @@ class Engine {
   /// A size is -1 where it depends on data, or on an input that is left out.
   INGOT_API std::map<std::string, Shape> output_shapes(const std::map<std::string, Shape>& inputs) const;
 
+  /// An engine with other values for these initializers, of the same types and shapes. It keeps this one's tactics,
+  /// their code and its calibration, so nothing is tuned.
+  INGOT_API Engine refit(const std::map<std::string, Tensor>& weights) const;
+  /// The same with all the initializers of a network that differs from the engine's own only in their values.
+  INGOT_API Engine refit(const Network& network) const;
+
   /// One inference on host tensors, by name.
   INGOT_API std::map<std::string, Tensor> run(const std::map<std::string, Tensor>& inputs) const;
   INGOT_API Context create_context(const ContextOptions& options = {}) const;

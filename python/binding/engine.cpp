@@ -57,6 +57,8 @@ void bind_engine(nb::module_& module) {
       .def("save", [](const Engine& engine,
                       const nb::bytes& path) { without_gil([&, text = path_of(path)] { engine.save(text); }); })
       .def("to_bytes", [](const Engine& engine) { return bytes_of(without_gil([&] { return engine.to_bytes(); })); })
+      .def("refit", [](const Engine& engine,
+                       const Network& network) { return without_gil([&] { return engine.refit(network); }); })
       .def("device", [](const Engine& engine) { return to_string(engine.device()); })
       .def("rebuild_reason", [](const Engine& engine) { return readable(engine.rebuild_reason()); })
       .def("inputs", [](const Engine& engine) { return list_of(engine.inputs()); })

@@ -11,4 +11,5 @@ NB_MODULE(_core, module) {
   bind_plugin(module);
   bind_network(module);
   bind_engine(module);
+  bind_tensorrt(module);
 }

@@ -41,5 +41,7 @@ void bind_memory(nb::module_& module);
 void bind_plugin(nb::module_& module);
 void bind_network(nb::module_& module);
 void bind_engine(nb::module_& module);
+/// In compat/python.
+void bind_tensorrt(nb::module_& parent);
 
 }  // namespace ingot::python

@@ -89,6 +89,11 @@ class Engine:
     def to_bytes(self) -> bytes:
         return self._native.to_bytes()
 
+    def refit(self, model: Network | Path) -> "Engine":
+        """An engine with the weights of a model that has this one's graph. It keeps the tactics."""
+        network = model if isinstance(model, Network) else Network.from_onnx(model)
+        return Engine(self._native.refit(network._native))
+
     @property
     def device(self) -> str:
         return self._native.device()

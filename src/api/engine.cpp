@@ -1,6 +1,7 @@
 #include <cmath>
 #include <future>
 
+#include "api/compat_exports.h"
 #include "api/devices.h"
 #include "api/internals.h"
 #include "api/private_exports.h"
@@ -64,8 +65,7 @@ std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::sha
   return load_image(*std::move(on_disk), device, load);
 }
 
-Engine open_engine(Bytes file, const LoadOptions& options) {
-  EngineImage image = read_engine(std::exchange(file, {}));
+Engine open_engine(EngineImage image, const LoadOptions& options) {
   const Reporter reporter = make_reporter(options.logger, options.progress);
   // Starting a GPU takes about as long as writing the copy.
   const Device::Kind kind = options.device ? options.device->kind : image.target.kind;
@@ -89,7 +89,16 @@ Engine open_engine(Bytes file, const LoadOptions& options) {
   return Internals::make_engine(rebuild(image, chosen.device, options, reason, reporter), reason);
 }
 
+Engine open_engine(Bytes file, const LoadOptions& options) {
+  EngineImage image = read_engine(std::exchange(file, {}));
+  return open_engine(std::move(image), options);
+}
+
 }  // namespace
+
+Engine internal::engine_of(EngineImage image, const LoadOptions& options) {
+  return gated([&] { return open_engine(std::move(image), options); });
+}
 
 Engine Internals::make_engine(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason) {
   return Engine(make_gated<Engine::State>(std::move(compiled), std::move(rebuild_reason)));

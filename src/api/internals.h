@@ -27,12 +27,14 @@ struct Context::State {
   ExecutionContext execution_context;
   std::atomic_flag is_entered;
 
-  State(std::shared_ptr<const Compiled> compiled, const ContextOptions& options)
-      : execution_context(std::move(compiled), options) {}
+  State(std::shared_ptr<const Compiled> compiled, const ContextOptions& options,
+        ExecutionContext::Memory memory = ExecutionContext::Memory::for_largest_inputs)
+      : execution_context(std::move(compiled), options, memory) {}
 };
 
 struct Internals {
   static const onnx::Model& model(const Network& network);
+  static Network make_network(onnx::Model model);
   static Editor& editor(const Network& network) { return *network.editor_; }
   /// `options`, with the network's plugins put first.
   static BuildOptions with_plugins_of(const Network& network, BuildOptions options);
@@ -42,6 +44,7 @@ struct Internals {
 
   static Engine make_engine(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason = {});
   static Context make_context(std::shared_ptr<const Compiled> compiled, const ContextOptions& options);
+  static Context make_empty_context(std::shared_ptr<const Compiled> compiled);
 };
 
 }  // namespace ingot

@@ -76,7 +76,7 @@ passes::LayerSettings layer_settings_for(const onnx::Model& model, const BuildOp
 }
 
 Plan compile(Imported model, const BuildOptions& options, const Target& target, const Reporter& reporter,
-             passes::LayerSettings layers) {
+             passes::LayerSettings layers, const Plan* earlier) {
   if (options.precision == Precision::fp8 && !layers.has_fp8) {
     reporter.warning("FP8 needs a GPU of sm_89 or later, so here the engine computes in {}",
                      target.kind == Device::Kind::cpu ? "fp32" : "fp16");
@@ -95,6 +95,7 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
     plan.stores_half = log.stores_half;
     plan.switches = std::move(log.switches);
     if (float_layers.empty()) report_waits(plan.main, reporter);
+    if (earlier != nullptr) reuse_tactics(plan, *earlier);
     assign_tactics(plan, backend_for(target.kind), float_layers.empty() ? options : with_time_left(options, start),
                    reporter);
     return plan;

@@ -15,8 +15,8 @@ passes::LayerSettings layer_settings_for(const onnx::Model& model, const BuildOp
 
 /// Optimises, lowers, chooses tactics and compiles their code.
 /// Tuning happens in a worker, on `options.device`, which is set and matches `target`. With a time limit of 0 no
-/// device is needed.
+/// device is needed. Steps that an `earlier` plan of the same graph has too keep their tactics and their code.
 Plan compile(Imported model, const BuildOptions& options, const Target& target, const Reporter& reporter,
-             passes::LayerSettings layers = {});
+             passes::LayerSettings layers = {}, const Plan* earlier = nullptr);
 
 }  // namespace ingot

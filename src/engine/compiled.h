@@ -44,6 +44,7 @@ class Compiled {
 
   const EngineImage& image() const { return image_; }
   DeviceHandle& device() const { return *device_; }
+  const std::vector<Plugin>& plugins() const { return options_.plugins; }
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   /// Those that a run may leave out: they have a default value, or the optional type.

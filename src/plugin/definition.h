@@ -20,6 +20,8 @@ struct PluginDefinition {
   IngotPlugin code = {};
   std::shared_ptr<void> self_owner = {};
   std::optional<onnx::Function> function = {};
+  /// Whether it runs inside the caller's own capture although it is not declared capturable, as TensorRT's plugins do.
+  bool caller_may_capture = false;
 
   /// Where a worker finds it. This and the next are set only if it was loaded from a library.
   std::function<std::string()> library = {};

@@ -54,6 +54,11 @@ bool is_shared_library(const std::string& path) {
   return read_file(path, 0, SELFMAG).text() == ELFMAG;
 }
 
+bool has_symbol(const std::string& path, const std::string& name) {
+  const std::optional<Bytes> names = dynamic_names(path);
+  return names && names->text().find(name + '\0') != std::string_view::npos;
+}
+
 void refuse_foreign_library(const std::string& path) {
   const std::optional<Bytes> names = dynamic_names(path);
   const auto mentions = [&](std::string_view name) { return names->text().find(name) != std::string_view::npos; };

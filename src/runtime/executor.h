@@ -43,6 +43,7 @@ class Executor {
 
   /// Allocates now what inputs of these shapes will need.
   void reserve(std::span<const Shape> shapes);
+  void lend_arena(std::span<std::byte> memory) { session_.lent_arena = memory; }
   /// The time on the device of the runs that `work` enqueues.
   double time_ms(const std::function<void()>& work);
   /// Hands each step of later runs to `interceptor`, unless it is empty. Returns the one before.

@@ -39,7 +39,7 @@ class PluginLaunch final : public Launch {
   }
 
   void run(const Operands& operands) override {
-    if (queue_.is_captured() && !is_capturable()) {
+    if (queue_.is_captured() && !is_capturable() && !plugin_->caller_may_capture) {
       fail(Code::invalid_argument, Remedy{"run it outside the capture"},
            "the stream is being captured, and {} is not declared capturable", plugin_label(*plugin_));
     }

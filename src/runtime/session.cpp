@@ -39,10 +39,11 @@ std::byte* Session::reserve(DeviceBlock& block, size_t bytes, size_t kept) {
 
 std::byte* Session::reserve_arena(const ArenaLayout& layout) {
   if (layout.offsets.empty()) return nullptr;
-  reserve(arena_, layout.bytes);
-  statistics.arena_bytes = arena_.capacity;
+  const bool is_lent = !lent_arena.empty() && layout.bytes <= lent_arena.size();
+  if (!is_lent) reserve(arena_, layout.bytes);
+  statistics.arena_bytes = is_lent ? layout.bytes : arena_.capacity;
   statistics.peak_live_bytes = std::max(statistics.peak_live_bytes, layout.peak_live_bytes);
-  return arena_.data();
+  return is_lent ? lent_arena.data() : arena_.data();
 }
 
 std::byte* Session::reserve_workspace(size_t bytes) {

@@ -72,6 +72,8 @@ class Session {
   Sizes sizes;
   RunStatistics statistics;
   Interceptor interceptor;
+  /// The caller's memory, aligned to 256 bytes. It is the arena of each segment that fits it.
+  std::span<std::byte> lent_arena;
 
  private:
   std::shared_ptr<const Executable> executable_;

@@ -80,6 +80,7 @@ void record_rejections(const TuningJob& job, const BuildOptions& options) {
 void choose_and_compile(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
                         const WorkerSetup& worker) {
   std::vector<TuningJob> jobs = collect_jobs(plan);
+  std::erase_if(jobs, [](const TuningJob& job) { return !job.step().tactic.name.empty(); });
   std::vector<TuningJob*> tunable;
   for (TuningJob& job : jobs) {
     job.defaults = at_place(job.place(), [&] { return backend.defaults(job.step(), plan.options, plan.target); });
@@ -133,6 +134,23 @@ BuildOptions with_time_left(BuildOptions options, std::chrono::steady_clock::tim
   const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
   if (options.time_limit) options.time_limit = std::max(*options.time_limit - spent.count(), 1e-3);
   return options;
+}
+
+void reuse_tactics(Plan& plan, Plan earlier) {
+  std::map<std::string, const Step*> tuned;
+  for (const TuningJob& job : collect_jobs(earlier)) tuned[job.key] = &job.step();
+  for (const TuningJob& job : collect_jobs(plan)) {
+    if (!tuned.contains(job.key)) continue;
+    for (Step* step : job.steps) {
+      Step own = std::exchange(*step, *tuned.at(job.key));
+      step->work = std::move(own.work);
+      step->inputs = std::move(own.inputs);
+      step->outputs = std::move(own.outputs);
+      step->defines = std::move(own.defines);
+      step->origin = std::move(own.origin);
+      step->notes = std::move(own.notes);
+    }
+  }
 }
 
 void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,

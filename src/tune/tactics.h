@@ -6,7 +6,10 @@
 
 namespace ingot {
 
-/// Gives each step of the plan its tactic and its code.
+/// Gives each step that `earlier` has too the tactic and the code that it has there.
+void reuse_tactics(Plan& plan, Plan earlier);
+
+/// Gives a tactic and its code to each step that has none.
 void assign_tactics(Plan& plan, Backend& backend, const BuildOptions& options, const Reporter& reporter,
                     const WorkerSetup& worker = {});
 

@@ -83,15 +83,28 @@ def test_outputs_profiles_and_layers_are_exported(trtexec):
     assert read_json("layers.json")["Layers"] == [layer["Name"]]
 
 
-def test_profiles_become_one_range(trtexec):
-    first = ["--profile=0", "--minShapes=x:2x2", "--optShapes=x:3x2", "--maxShapes=x:4x2"]
-    second = ["--profile=1", "--optShapes='x':9x2"]
-    done = trtexec("--onnx=model.onnx", "--saveEngine=e.plan", *first, *second)
-    assert "x=2x2+3x2+9x2" in done.stdout
-    assert "y with dimensions 3x3" in done.stdout
-    assert "y with dimensions 9x3" in trtexec("--onnx=model.onnx", *first, *second, "--useProfile=1").stdout
-    assert "y with dimensions 6x3" in trtexec("--loadEngine=e.plan", "--shapes=*:6x2").stdout
-    assert "outside the range 2 to 9" in trtexec("--loadEngine=e.plan", "--shapes=x:10x2", status=1).stderr
+def test_profiles_stay_apart(trtexec, model):
+    nodes = 't = Transpose(x) s = MatMul(t, x) p = MatMul(x, s) y = Einsum<equation = "ij->i">(p)'
+    path = model(f"g (float[n, m] x) => (float[n] y) {{ {nodes} }}", "square.onnx")
+    first = ["--profile=0", "--minShapes=x:2x2", "--optShapes=x:3x2", "--maxShapes=x:1024x16"]
+    second = ["--profile=1", "--optShapes='x':1x512"]
+    done = trtexec(f"--onnx={path}", "--saveEngine=e.plan", *first, *second)
+    assert "x=2x2+3x2+1024x16" in done.stdout and "y with dimensions 3 " in done.stdout
+    assert "x with dimensions 1x512" in trtexec("--loadEngine=e.plan", "--useProfile=1").stdout
+    assert "y with dimensions 6 " in trtexec("--loadEngine=e.plan", "--shapes=*:6x2").stdout
+    assert "outside the range 2 to 16" in trtexec("--loadEngine=e.plan", "--shapes=x:2x512", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "flags, filled",
+    [
+        ("--maxShapes=x:4x2", "4x2+4x2+4x2"),
+        ("--minShapes=x:1x2 --maxShapes=x:4x2", "1x2+4x2+4x2"),
+        ("--minShapes=x:1x2 --optShapes=x:3x2", "1x2+3x2+3x2"),
+    ],
+)
+def test_a_partial_profile_is_filled_in(trtexec, flags, filled):
+    assert f"x={filled}" in trtexec("--onnx=model.onnx", "--skipInference", *flags.split()).stdout
 
 
 def test_names_hold_colons_and_inputs_may_be_scalars(trtexec, model):
@@ -233,7 +246,6 @@ def test_flags_of_every_release_are_accepted_and_idle_ones_noted(trtexec):
         ("--stronglyTyped --fp16", 2, "contradicts"),
         ("--inputIOFormats=int8:chw", 1, "not scaled"),
         ("--fp16 --precisionConstraints=obey --layerPrecisions=projection:bf16", 1, "computes in float16"),
-        ("--minShapes=x:1x2 --maxShapes=x:4x2", 1, "incomplete"),
         ("--shapes=z:1x2", 1, 'no tensor "z"'),
         ("--useProfile=1", 1, "no profile 1"),
         ("--shapes=x:3x2 --loadInputs=x:x.raw", 1, "has 16 bytes"),

@@ -1,6 +1,7 @@
 #include <NvOnnxParser.h>
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "api/helpers.h"
@@ -43,7 +44,7 @@ class NvInfer : public InFolder {
     if (engine) context.reset(engine->createExecutionContext());
     return engine != nullptr;
   }
-  void add_profile(int64_t least, int64_t most) {
+  void add_profile(int least, int most) {
     nv::IOptimizationProfile* profile = builder->createOptimizationProfile();
     config->addOptimizationProfile(profile);
     profile->setDimensions("x", nv::OptProfileSelector::kMIN, nv::Dims2(least, 2));
@@ -54,7 +55,7 @@ class NvInfer : public InFolder {
 
   std::unique_ptr<KeptErrors> logger = std::make_unique<KeptErrors>();
   std::unique_ptr<nv::IBuilder> builder{nv::createInferBuilder(*logger)};
-  std::unique_ptr<nv::INetworkDefinition> network{builder->createNetworkV2(0)};
+  std::unique_ptr<nv::INetworkDefinition> network{builder->createNetworkV2(1)};
   std::unique_ptr<nvonnxparser::IParser> parser{nvonnxparser::createParser(*network, *logger)};
   std::unique_ptr<nv::IBuilderConfig> config{builder->createBuilderConfig()};
   std::unique_ptr<nv::ICudaEngine> engine;
@@ -90,7 +91,7 @@ TEST(NvInferObjects, GoInAnyOrder) {
   do {
     auto logger = std::make_unique<KeptErrors>();
     nv::IBuilder* builder = nv::createInferBuilder(*logger);
-    nv::INetworkDefinition* network = builder->createNetworkV2(0);
+    nv::INetworkDefinition* network = builder->createNetworkV2(1);
     nvonnxparser::IParser* parser = nvonnxparser::createParser(*network, *logger);
     const std::unique_ptr<nv::IBuilderConfig> config(builder->createBuilderConfig());
     config->setBuilderOptimizationLevel(0);
@@ -124,13 +125,23 @@ TEST_F(NvInfer, ParseBuildsItsBytesWithTheExternalDataBesideThePath) {
   EXPECT_TRUE(runs_dense_layer(*context));
 }
 
-TEST_F(NvInfer, AStronglyTypedNetworkKeepsItsTypes) {
-  network.reset(builder->createNetworkV2(1U << static_cast<int>(nv::NetworkDefinitionCreationFlag::kSTRONGLY_TYPED)));
-  parser.reset(nvonnxparser::createParser(*network, *logger));
-  config->setFlag(nv::BuilderFlag::kINT8);  // Which would fail for lack of a calibrator.
-  ASSERT_TRUE(parse(example::dense_layer()) && start());
-  EXPECT_THAT(logger->take(), HasSubstr("strongly typed"));
-  EXPECT_TRUE(runs_dense_layer(*context));
+TEST_F(NvInfer, YoloV3ForRelease7RunsWithItsPlugins) {
+  EXPECT_EQ(run_program("yolov3_7"), 0);
+}
+
+TEST_F(NvInfer, Release8HasNeitherWideDimensionsNorInt64) {
+  Network model;
+  model.add_input("x", DataType::float32, {"rows", "columns"});
+  model.mark_output(model.apply("Shape", {"x"}));
+  ASSERT_TRUE(parse(model) && start());
+  const int sizes[] = {2, 1};
+  nv::Dims dims = {2, {}};
+  std::memcpy(dims.d, sizes, sizeof(sizes));
+  float x[2] = {};
+  int32_t y[] = {-1, -1, -1, -1};
+  void* const bindings[] = {x, y};
+  ASSERT_TRUE(context->setBindingDimensions(0, dims) && context->executeV2(bindings));
+  EXPECT_THAT(y, ElementsAre(2, 1, -1, -1));
 }
 
 TEST_F(NvInfer, AParserAndAProfileOutliveTheirMakers) {
@@ -143,19 +154,23 @@ TEST_F(NvInfer, AParserAndAProfileOutliveTheirMakers) {
   EXPECT_THAT(logger->take(), HasSubstr("holds a model already"));
 }
 
-TEST_F(NvInfer, ProfilesBecomeOneCoveringRange) {
+TEST_F(NvInfer, EachProfileHasItsRangeAndItsBindings) {
   add_profile(3, 4);
   add_profile(2, 2);
-  add_profile(7, 9);
   ASSERT_TRUE(parse(example::dense_layer()) && start());
-  const auto batch = [&](nv::OptProfileSelector select) { return engine->getProfileShape("x", 0, select).d[0]; };
-  using enum nv::OptProfileSelector;
-  EXPECT_THAT((std::array{batch(kMIN), batch(kOPT), batch(kMAX)}), ElementsAre(2, 3, 9));
-  EXPECT_TRUE(context->setInputShape("x", nv::Dims2(5, 2)));
-  EXPECT_FALSE(context->setInputShape("x", nv::Dims2(10, 2)));
-  EXPECT_THAT(logger->take(), HasSubstr("outside the range 2 to 9"));
-  EXPECT_EQ(context->getTensorShape("y").d[0], 5);
+  EXPECT_EQ(engine->getProfileDimensions(2, 1, nv::OptProfileSelector::kMAX).d[0], 2);
+  EXPECT_EQ(engine->getBindingIndex("y [profile 1]"), 3);
+  EXPECT_TRUE(context->setInputShape("x", nv::Dims2(4, 2)));
+  EXPECT_FALSE(context->setInputShape("x", nv::Dims2(2, 2)));
+  EXPECT_THAT(logger->take(), HasSubstr("outside the range 3 to 4"));
+  EXPECT_EQ(context->getTensorShape("y").d[0], 4);
   EXPECT_EQ(context->getTensorStrides("y").d[0], 3);
+
+  Tensor x = dense_input();
+  Tensor y(DataType::float32, {2, 3});
+  void* const bindings[] = {nullptr, nullptr, x.raw_data(), y.raw_data()};
+  ASSERT_TRUE(context->setOptimizationProfile(1) && context->executeV2(bindings));
+  EXPECT_TRUE(close_to(y, dense_output()));
 }
 
 TEST_F(NvInfer, MistakesAreLoggedAndChangeNothing) {
@@ -177,7 +192,7 @@ TEST_F(NvInfer, MistakesAreLoggedAndChangeNothing) {
   logged(context->setTensorAddress(nullptr, nullptr), "no input or output");
   logged(context->setInputShape("y", nv::Dims2(1, 3)), "is an output");
   logged(context->setInputShape("x", nv::Dims2(-1, 2)), "outside the range");
-  logged(context->setInputShape("x", nv::Dims{9, {}}), "9 axes");
+  logged(context->setInputShape("x", nv::Dims64{9, {}}), "9 axes");
   logged(context->enqueueV3(nullptr), "was given no shape");
   logged(context->executeV2(nullptr), "bindings are null");
   float x[2] = {};
@@ -215,7 +230,7 @@ TEST_F(NvInfer, SizesThatDependOnDataReachAnAddressOrAnAllocator) {
   ASSERT_TRUE(parse(model) && start());
   EXPECT_EQ(context->getTensorShape("where").d[1], -1);
   float x[] = {0, 5, 0, 7};
-  int64_t where[] = {-1, -1, -1, -1};
+  int32_t where[] = {-1, -1, -1, -1};
   void* const bindings[] = {x, where};
   ASSERT_TRUE(context->executeV2(bindings));
   EXPECT_THAT(where, ElementsAre(1, 3, -1, -1));
@@ -224,11 +239,11 @@ TEST_F(NvInfer, SizesThatDependOnDataReachAnAddressOrAnAllocator) {
   struct : nv::IOutputAllocator {
     void* reallocateOutput(const char* /*name*/, void* /*current*/, uint64_t size,
                            uint64_t /*alignment*/) noexcept override {
-      values.resize(size / sizeof(int64_t));
+      values.resize(size / sizeof(int32_t));
       return values.data();
     }
     void notifyShape(const char* /*name*/, const nv::Dims& dims) noexcept override { count = dims.d[1]; }
-    std::vector<int64_t> values;
+    std::vector<int32_t> values;
     int64_t count = 0;
   } allocator;
   x[0] = 1;

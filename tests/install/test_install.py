@@ -38,7 +38,7 @@ def test_find_package_gives_both_interfaces(prefix, consumer, version):
     run("cmake", "-S", ".", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", "build")
     assert run("build/native") == f"{version} 11\n"
-    assert run("build/migrated") == "100000\n"
+    assert (run("build/migrated"), run("build/migrated8")) == ("100000\n", "8601\n")
 
 
 def test_pkg_config_gives_both_interfaces(prefix, consumer, version):
@@ -48,6 +48,15 @@ def test_pkg_config_gives_both_interfaces(prefix, consumer, version):
         flags = run("pkg-config", "--cflags", "--libs", package, **search).split()
         run("g++", "-std=c++17", f"{program}.cpp", "-o", program, *flags, f"-Wl,-rpath,{prefix}/lib")
         assert run(f"./{program}") == printed
+
+
+def test_each_release_has_a_name_and_tensorrts_library_names_link(prefix, consumer):
+    flags = run("pkg-config", "--cflags", "--libs", "ingot-nvinfer7", PKG_CONFIG_PATH=prefix / "lib/pkgconfig").split()
+    run("g++", "-std=c++11", "migrated.cpp", "-o", "old", *flags, f"-Wl,-rpath,{prefix}/lib")
+    assert run("./old") == "7203\n"
+    folder, libraries = prefix / "lib/ingot/nvinfer", ["-lnvinfer", "-lnvonnxparser", "-lnvinfer_plugin"]
+    run("g++", "migrated.cpp", "-o", "plain", f"-I{prefix}/include/ingot/nvinfer", f"-L{folder}", *libraries)
+    assert run("./plain", LD_LIBRARY_PATH=folder) == "100000\n"
 
 
 def test_nothing_installed_points_into_the_tree(prefix):
@@ -80,22 +89,19 @@ def test_libraries_export_only_what_the_headers_declare(prefix):
     c_names = {name for name in marked if name.startswith("ingot_")} - {"ingot_plugin"}
     assert {name for name in names if name.startswith("ingot_")} == c_names
     names -= c_names
-    assert {name for name in names if not re.fullmatch(public, name)} == {
-        # For Ingot's own Python binding and TensorRT layer; see src/api/private_exports.h.
-        "ingot::internal::built_plan_takes",
-        "ingot::internal::has_deferred_error",
-        "ingot::internal::is_optional_input",
-        "ingot::internal::model_metadata",
-        "ingot::internal::read_network",
-        "ingot::internal::why_unbatchable",
-    }
+    # The rest are for Ingot's own Python binding and TensorRT layer.
+    private = "".join(path.read_text() for path in (ROOT / "src/api").glob("*_exports.h"))
+    internal = {f"ingot::internal::{name}" for name in re.findall(r"INGOT_API [^;(]*?(\w+)\(", private)}
+    assert {name for name in names if not re.fullmatch(public, name)} == internal
     assert {name.partition("_")[0] for name in exported(prefix / "lib/ingot/libtriton_ingot.so")} == {"TRITONBACKEND"}
     assert exported(prefix / "lib/ingot/libingot_cpu.so") == {"ingot_backend"}
     assert exported(prefix / "lib/libingot_nvinfer.so") == {
-        "nvinfer1::createInferBuilder",
-        "nvinfer1::createInferRuntime",
+        "nvinfer1::detail::createBuilder",
+        "nvinfer1::detail::createRuntime",
+        "nvinfer1::createInferRefitter",
         "nvonnxparser::createParser",
-        "getInferLibVersion",
+        "nvonnxparser::createParserRefitter",
+        "getLogger",
         "getPluginRegistry",
     }
 

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.skipif(not FAKES.is_dir(), reason="Ingot was built with
 
 def on_fake_gpu(source, nvrtc=FAKES / "nvrtc", **variables):
     folders = f"{FAKES}/driver:{nvrtc}"
+    variables.setdefault("INGOT_TENSORRT", "8")  # It has the calls of release 10 too.
     variables |= {"INGOT_CUDA_LIBRARY_PATH": folders, "INGOT_CUDA_DISABLE": "cudnn,cublaslt", "INGOT_DEVICE": "cuda"}
     done = run_python(source, **variables)
     assert done.returncode == 0, done.stderr

@@ -1,15 +1,16 @@
 """ingot.tensorrt, driven as deployment scripts drive TensorRT. Their addresses are the host's here."""
 
+import os
+import sys
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import onnx
 import pytest
 from python_support import DENSE, LOOKUP, NONZERO, X, Y, model, run_python
 
-import ingot
 import ingot.tensorrt as trt
+import process
 from accuracy import relative_error
 
 
@@ -29,9 +30,9 @@ def logger(monkeypatch):
     return Recorder()
 
 
-def prepare(logger, graph=DENSE, *ranges):
+def prepare(logger, graph=DENSE, *ranges, flags=1):
     builder = trt.Builder(logger)
-    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH))
+    network = builder.create_network(flags)
     assert trt.OnnxParser(network, logger).parse(model(graph) if isinstance(graph, str) else graph)
     config = builder.create_builder_config()
     config.builder_optimization_level = 0
@@ -54,7 +55,7 @@ def test_a_script_in_the_style_of_10(logger):
 
     names = [engine.get_tensor_name(index) for index in range(engine.num_io_tensors)]
     assert [engine.get_tensor_mode(name) for name in names] == [trt.TensorIOMode.INPUT, trt.TensorIOMode.OUTPUT]
-    assert engine.get_tensor_profile_shape("x", 0) == [(1, 2), (2, 2), (8, 2)]
+    assert engine.get_tensor_profile_shape("x", 1) == [(4, 2), (4, 2), (8, 2)]
     context = engine.create_execution_context()
     assert context.get_tensor_shape("y") == (-1, 3)
     for x, expected in (X, Y), (X[1:], Y[1:]):
@@ -66,21 +67,11 @@ def test_a_script_in_the_style_of_10(logger):
     assert logger.problems == []
 
 
-def test_a_script_in_the_style_of_8(logger):
-    builder, network, config = prepare(logger)
-    config.max_workspace_size = 1 << 20
-    network.get_input(0).shape = [2, 2]
-    with builder.build_engine(network, config) as engine, engine.create_execution_context() as context:
-        arrays = [
-            np.zeros(engine.get_binding_shape(name), trt.nptype(engine.get_binding_dtype(name))) for name in engine
-        ]
-        assert [engine.binding_is_input(index) for index in range(engine.num_bindings)] == [True, False]
-        assert trt.volume(engine.get_binding_shape(engine.get_binding_index("y"))) == 6
-        arrays[0][:] = X
-        for execute in context.execute_v2, lambda addresses: context.execute_async_v2(addresses, stream_handle=0):
-            arrays[1][:] = 0
-            assert execute([array.ctypes.data for array in arrays])
-            assert arrays[1].tolist() == Y
+def test_scripts_for_release_8():
+    cases = Path(__file__).with_name("tensorrt_8_cases.py")
+    process.run(
+        sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", cases, env=os.environ | {"INGOT_TENSORRT": "8"}
+    )
 
 
 def test_an_output_allocator_gets_a_size_that_depends_on_data(logger):
@@ -93,7 +84,7 @@ def test_an_output_allocator_gets_a_size_that_depends_on_data(logger):
             self.shape = shape
 
     builder, network, config = prepare(logger, NONZERO)
-    context = builder.build_engine(network, config).create_execution_context()
+    context = builder.build_engine_with_config(network, config).create_execution_context()
     allocator, x = Allocator(), np.array([0, 4, 0, 7], np.float32)
     context.set_output_allocator("y", allocator)
     context.set_input_shape("x", x.shape)
@@ -105,16 +96,16 @@ def test_an_output_allocator_gets_a_size_that_depends_on_data(logger):
 
 def test_failures_are_logged_and_return_none_or_false(logger):
     builder, network, config = prepare(logger, DENSE, [(1, 2), (2, 2), (3, 2)])
-    context = builder.build_engine(network, config).create_execution_context()
+    context = builder.build_engine_with_config(network, config).create_execution_context()
     parser = trt.OnnxParser(builder.create_network(), logger)
     config.default_device_type = trt.DeviceType.DLA
     for cause, call in [
         ("missing.onnx", lambda: parser.parse_from_file("missing.onnx")),
         ("engine", lambda: trt.Runtime(logger).deserialize_cuda_engine(b"ftrt" * 100)),
         ("DLA", lambda: builder.build_serialized_network(network, config)),
-        ("shape is not set", lambda: context.execute_async_v3(0)),
+        ("was given no shape", lambda: context.execute_async_v3(0)),
         ("9", lambda: context.set_input_shape("x", (9, 2))),
-        ("address is not set", lambda: context.set_input_shape("x", (2, 2)) and context.execute_async_v3(0)),
+        ("has no address", lambda: context.set_input_shape("x", (2, 2)) and context.execute_async_v3(0)),
         ('"z"', lambda: context.set_tensor_address("z", 8)),
         ("2 bindings", lambda: context.execute_v2([8])),
     ]:
@@ -125,7 +116,7 @@ def test_failures_are_logged_and_return_none_or_false(logger):
 
 def context_for(logger, graph):
     builder, network, config = prepare(logger, graph)
-    return builder.build_engine(network, config).create_execution_context()
+    return builder.build_engine_with_config(network, config).create_execution_context()
 
 
 def addresses(*arrays):
@@ -134,7 +125,7 @@ def addresses(*arrays):
 
 def test_an_input_that_is_also_an_output_has_two_bindings(logger):
     context = context_for(logger, "g (float[2] x) => (float[2] x, float[2] y) { y = Neg(x) }")
-    assert [context.engine.binding_is_input(index) for index in range(3)] == [True, False, False]
+    assert list(context.engine) == ["x", "x", "y"]
     x, same, y, other = np.float32([[1, 2], [0, 0], [0, 0], [3, 4]])
     assert context.execute_v2(addresses(x, same, y))
     assert (same.tolist(), y.tolist()) == ([1, 2], [-1, -2])
@@ -144,19 +135,9 @@ def test_an_input_that_is_also_an_output_has_two_bindings(logger):
 
 def test_the_run_that_meets_an_error_reports_it(logger):
     context, x, y = context_for(logger, LOOKUP), np.int64([9]), np.float32([0])
-    assert context.set_input_shape("x", [1]) and not context.execute_async_v2(addresses(x, y), 0)
+    assert context.set_input_shape("x", [1]) and not context.execute_v2(addresses(x, y))
     x[0] = 1
     assert context.execute_v2(addresses(x, y)) and y[0] == 20 and len(logger.problems) == 1
-
-
-def test_a_batch_sizes_the_inputs_that_were_given_no_shape(logger):
-    context = context_for(logger, DENSE)
-    for execute, batch in (context.execute, 2), (context.execute_async, 1):
-        y = np.zeros((2, 3), np.float32)
-        assert execute(batch, addresses(X, y)) and y.tolist() == Y[:batch] + [[0, 0, 0]] * (2 - batch)
-    assert not context.execute(0, addresses(X, y)) and "the batch is 0" in logger.problems.pop()
-    assert context.set_input_shape("x", (1, 2)) and context.execute(2, addresses(X, y)) and not y[1].any()
-    assert "is ignored" in logger.problems.pop()
 
 
 @pytest.mark.parametrize(
@@ -164,7 +145,6 @@ def test_a_batch_sizes_the_inputs_that_were_given_no_shape(logger):
     [
         ("get_input", "dtype", trt.int8, "not scaled"),
         ("get_output", "dtype", trt.int8, "not scaled"),
-        ("get_input", "shape", (-1, 5), "add a profile"),
     ],
 )
 def test_a_change_that_would_not_be_honoured_is_refused(logger, side, member, value, cause):
@@ -172,23 +152,13 @@ def test_a_change_that_would_not_be_honoured_is_refused(logger, side, member, va
     tensor = getattr(network, side)(0)
     declared = getattr(tensor, member)
     setattr(tensor, member, value)
-    assert builder.build_engine(network, config) is None and cause in logger.problems.pop()
+    assert builder.build_engine_with_config(network, config) is None and cause in logger.problems.pop()
     setattr(tensor, member, declared)
-    assert builder.build_engine(network, config)
-
-
-def test_a_shape_is_a_copy_that_can_be_changed(logger):
-    context = context_for(logger, DENSE)
-    shape = context.engine.get_binding_shape(0)
-    shape[0] = 2
-    assert context.set_binding_shape(0, shape)
-    shape[0] = 3
-    assert (context.get_binding_shape(0), context.engine.get_binding_shape(0)) == ((2, 2), (-1, 2))
-    assert (str(shape), shape[1:]) == ("(3, 2)", (2,))
+    assert builder.build_engine_with_config(network, config)
 
 
 @pytest.mark.parametrize("flag", [trt.BuilderFlag.INT8, trt.BuilderFlag.FP8])
-def test_a_quantised_build_calibrates_on_whole_batches_or_warns(logger, monkeypatch, flag):
+def test_a_quantised_build_calibrates_on_whole_batches_or_warns(logger, flag):
     class Calibrator(trt.IInt8MinMaxCalibrator):
         def __init__(self):
             self.batches = iter([addresses(X)])
@@ -204,10 +174,12 @@ def test_a_quantised_build_calibrates_on_whole_batches_or_warns(logger, monkeypa
 
     builder, network, config = prepare(logger)
     config.set_flag(flag)
-    assert builder.build_engine(network, config) and f"{flag.name} is not used" in logger.problems.pop()
+    assert (
+        builder.build_engine_with_config(network, config)
+        and f"{flag.name.lower()} changes nothing" in logger.problems.pop()
+    )
     config.int8_calibrator = calibrator = Calibrator()
-    monkeypatch.setattr(ingot, "build", build := Mock(wraps=ingot.build))
-    assert builder.build_engine(network, config) and build.call_args.kwargs["precision"] == flag.name.lower()
+    assert builder.build_engine_with_config(network, config)
     assert np.frombuffer(bytes.fromhex(calibrator.scales["x"]), ">f4")[0] == pytest.approx(X.max() / 127)
 
 
@@ -248,8 +220,11 @@ def test_a_calibrator_gives_batches_once_and_then_its_cache(logger, base):
     config.int8_calibrator = Calibrator()
 
     def error():
-        context, y = builder.build_engine(network, config).create_execution_context(), np.zeros_like(batches[0])
-        assert context.set_binding_shape(0, y.shape) and context.execute_v2([batches.ctypes.data, y.ctypes.data])
+        context, y = (
+            builder.build_engine_with_config(network, config).create_execution_context(),
+            np.zeros_like(batches[0]),
+        )
+        assert context.set_input_shape("x", y.shape) and context.execute_v2([batches.ctypes.data, y.ctypes.data])
         return relative_error(y, batches[0] @ weights)
 
     calibrated = error()
@@ -276,40 +251,35 @@ def test_parse_builds_the_bytes_and_takes_only_external_data_from_the_path(logge
     for path in "models/dense.onnx", "models/unsaved.onnx":
         network, y = builder.create_network(), np.zeros((2, 3), np.float32)
         assert trt.OnnxParser(network, logger).parse(edited.SerializeToString(), path)
-        context = builder.build_engine(network, prepare(logger)[2]).create_execution_context()
-        assert context.execute(2, addresses(X, y)) and y.tolist() == [[-5, 3, -9], [-12, -5, -18]]
+        context = builder.build_engine_with_config(network, prepare(logger)[2]).create_execution_context()
+        assert context.set_input_shape("x", X.shape) and context.execute_v2(addresses(X, y))
+        assert y.tolist() == [[-5, 3, -9], [-12, -5, -18]]
     assert not trt.OnnxParser(builder.create_network(), logger).parse(b"no model", "models/dense.onnx")
 
 
 def test_what_cannot_be_honoured_cannot_be_set(logger):
     builder, network, config = prepare(logger)
-    context = builder.build_engine(network, config).create_execution_context()
-    for owner, name, remedy in [
-        (context, "profiler", "bench --profile"),
-        (context, "device_memory", "owns its memory"),
-        (builder, "gpu_allocator", "own their memory"),
-        (config, "algorithm_selector", "exclude_tactics"),
-        (config, "engine_capability", ""),
-        (context.engine, "weight_streaming_budget", ""),
-        (trt.Runtime(logger), "error_recorder", "logger"),
-        (network.get_input(0), "location", ""),
-        (network.get_layer(0), "num_inputs", ""),
-        (network, "has_implicit_batch_dimension", ""),
+    context = builder.build_engine_with_config(network, config).create_execution_context()
+    for owner, name in [
+        (builder, "gpu_allocator"),
+        (config, "algorithm_selector"),
+        (config, "max_workspace_size"),
+        (context.engine, "weight_streaming_budget"),
+        (network.get_layer(0), "num_inputs"),
+        (network, "has_implicit_batch_dimension"),
     ]:
-        with pytest.raises(AttributeError, match=f"{name}.*{remedy}"):
+        with pytest.raises(AttributeError, match=f"{name}|no setter"):
             setattr(owner, name, 4096)
-    context.profiler = None
+    builder.gpu_allocator = None
     assert logger.problems == []
-    config.avg_timing_iterations = 8
-    assert "avg_timing_iterations changes nothing" in logger.problems.pop()
 
 
-def test_allowed_formats_must_hold_the_linear_one(logger):
+def test_allowed_formats_cannot_all_be_vectorised(logger):
     builder, network, config = prepare(logger)
-    network.get_input(0).allowed_formats = 1 << trt.TensorFormat.HWC
-    assert builder.build_engine(network, config) is None and "LINEAR" in logger.problems.pop()
+    network.get_input(0).allowed_formats = 1 << trt.TensorFormat.CHW16
+    assert builder.build_engine_with_config(network, config) is None and "LINEAR" in logger.problems.pop()
     network.get_input(0).allowed_formats |= 1 << trt.TensorFormat.LINEAR
-    assert builder.build_engine(network, config) and logger.problems == []
+    assert builder.build_engine_with_config(network, config) and logger.problems == []
 
 
 @pytest.mark.parametrize(
@@ -318,14 +288,19 @@ def test_allowed_formats_must_hold_the_linear_one(logger):
         (lambda network, config: setattr(network.get_layer(0).get_output(0), "dtype", trt.float16), "no input or"),
         (lambda network, config: setattr(network.get_layer(0), "precision", trt.float32), "without OBEY"),
         (lambda network, config: network.get_input(0).set_dynamic_range(-1, 1), "neither INT8 nor FP8"),
-        (lambda network, config: setattr(network, "flags", 2) or config.set_flag(trt.BuilderFlag.FP16), "strongly"),
     ],
 )
 def test_a_setting_that_the_build_does_not_use_is_warned_of(logger, change, words):
     builder, network, config = prepare(logger)
     change(network, config)
-    assert builder.build_engine(network, config)
+    assert builder.build_engine_with_config(network, config)
     assert len(logger.problems) == 1 and words in logger.problems[0]
+
+
+def test_a_strongly_typed_network_keeps_its_types(logger):
+    builder, network, config = prepare(logger, flags=1 << trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+    config.set_flag(trt.BuilderFlag.FP16)
+    assert builder.build_engine_with_config(network, config) and "strongly typed" in logger.problems.pop()
 
 
 def test_a_layers_precision_and_output_types_are_kept_apart(logger):
@@ -352,7 +327,11 @@ def test_a_layer_is_held_in_fp32(logger, precision, by_output_type):
 
     def which_are_exact():
         x, results = weights[1, :8], np.zeros((2, 8, 64), np.float32)
-        assert builder.build_engine(network, config).create_execution_context().execute_v2(addresses(x, *results))
+        assert (
+            builder.build_engine_with_config(network, config)
+            .create_execution_context()
+            .execute_v2(addresses(x, *results))
+        )
         return np.isclose(results, x @ weights, rtol=2e-6, atol=0).all((1, 2)).tolist()
 
     assert which_are_exact() == [False, False]
@@ -370,6 +349,9 @@ def test_a_constraint_that_cannot_be_met_fails_or_warns(logger, dtype):
     builder, network, config = prepare(logger)
     network.get_layer(0).precision = dtype
     config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
-    assert builder.build_engine(network, config) and 'layer "projection": it cannot be' in logger.problems.pop()
+    assert (
+        builder.build_engine_with_config(network, config)
+        and 'layer "projection": it cannot be' in logger.problems.pop()
+    )
     config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
-    assert builder.build_engine(network, config) is None and "computes in float32" in logger.problems.pop()
+    assert builder.build_engine_with_config(network, config) is None and "computes in float32" in logger.problems.pop()

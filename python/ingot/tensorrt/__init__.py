@@ -1,113 +1,162 @@
-"""The part of TensorRT's Python interface that deployment code uses: `import ingot.tensorrt as trt`.
+"""TensorRT's Python interface: `import ingot.tensorrt as trt`.
 
-It has the names of TensorRT 10, and the binding calls of 8. As there, a failure is logged and returns None or False.
-It needs a GPU unless INGOT_DEVICE=cpu is set.
+It has the names of release 10, or of the one that INGOT_TENSORRT gives: 7, 8 or 11. As there, a failure is logged and
+returns None or False. It needs a GPU unless INGOT_DEVICE=cpu is set.
 """
 
-from ingot.tensorrt._builder import Builder
-from ingot.tensorrt._calibrators import (
+# ruff: noqa: F401
+from ingot.tensorrt import _enums
+from ingot.tensorrt._builder import Builder, OnnxParser, ParserError
+from ingot.tensorrt._callbacks import (
+    IErrorRecorder,
     IInt8Calibrator,
     IInt8EntropyCalibrator,
     IInt8EntropyCalibrator2,
     IInt8LegacyCalibrator,
     IInt8MinMaxCalibrator,
+    ILogger,
+    IOutputAllocator,
+    IProfiler,
+    IProgressMonitor,
+    IStreamReader,
+    Logger,
+    Profiler,
 )
-from ingot.tensorrt._common import Dims, Dims2, Dims3, Dims4, IHostMemory, ILogger, Logger, nptype, volume
+from ingot.tensorrt._common import Dims, Dims2, Dims3, Dims4, DimsHW, IHostMemory, Permutation, Weights, nptype, volume
 from ingot.tensorrt._config import IBuilderConfig, IOptimizationProfile, ITimingCache
-from ingot.tensorrt._context import IExecutionContext, IOutputAllocator
+from ingot.tensorrt._context import IExecutionContext
 from ingot.tensorrt._enums import (
+    ActivationType,
+    AttentionNormalizationOp,
+    BoundingBoxFormat,
     BuilderFlag,
     CalibrationAlgoType,
+    CausalMaskKind,
+    CumulativeOperation,
     DataType,
     DeviceType,
+    ElementWiseOperation,
+    EngineCapability,
+    ErrorCode,
+    ErrorCodeTRT,
+    ExecutionContextAllocationStrategy,
+    FillOperation,
+    GatherMode,
+    InterpolationMode,
+    KVCacheMode,
+    LayerInformationFormat,
     LayerType,
+    LoopOutput,
+    MatrixOperation,
     MemoryPoolType,
     NetworkDefinitionCreationFlag,
     OnnxParserFlag,
+    PaddingMode,
     PluginFieldType,
+    PoolingType,
     ProfilingVerbosity,
+    ReduceOperation,
+    ResizeCoordinateTransformation,
+    ResizeRoundMode,
+    ResizeSelector,
+    SampleMode,
+    ScaleMode,
+    ScatterMode,
     TacticSource,
     TensorFormat,
     TensorIOMode,
     TensorLocation,
+    TensorRTPhase,
+    TopKOperation,
+    TripLimit,
+    UnaryOperation,
+    WeightsRole,
 )
-from ingot.tensorrt._network import ILayer, INetworkDefinition, ITensor, OnnxParser, ParserError
+from ingot.tensorrt._layers import (
+    IActivationLayer,
+    IAssertionLayer,
+    IAttention,
+    ICastLayer,
+    IConcatenationLayer,
+    IConditionLayer,
+    IConstantLayer,
+    IConvolutionLayer,
+    ICumulativeLayer,
+    IDeconvolutionLayer,
+    IDequantizeLayer,
+    IEinsumLayer,
+    IElementWiseLayer,
+    IFillLayer,
+    IFullyConnectedLayer,
+    IGatherLayer,
+    IGridSampleLayer,
+    IIdentityLayer,
+    IIfConditionalInputLayer,
+    IIfConditionalOutputLayer,
+    IIteratorLayer,
+    IKVCacheUpdateLayer,
+    ILayer,
+    ILoopOutputLayer,
+    ILRNLayer,
+    IMatrixMultiplyLayer,
+    INMSLayer,
+    INonZeroLayer,
+    INormalizationLayer,
+    IOneHotLayer,
+    IPaddingLayer,
+    IParametricReLULayer,
+    IPluginV2Layer,
+    IPluginV3Layer,
+    IPoolingLayer,
+    IQuantizeLayer,
+    IRaggedSoftMaxLayer,
+    IRecurrenceLayer,
+    IReduceLayer,
+    IResizeLayer,
+    IReverseSequenceLayer,
+    IRotaryEmbeddingLayer,
+    IScaleLayer,
+    IScatterLayer,
+    ISelectLayer,
+    IShapeLayer,
+    IShuffleLayer,
+    ISliceLayer,
+    ISoftMaxLayer,
+    ISqueezeLayer,
+    ITensor,
+    ITopKLayer,
+    ITripLimitLayer,
+    IUnaryLayer,
+    IUnsqueezeLayer,
+)
+from ingot.tensorrt._network import IIfConditional, ILoop, INetworkDefinition
 from ingot.tensorrt._plugins import (
+    IPluginCreator,
     IPluginRegistry,
+    IPluginV2,
     PluginField,
     PluginFieldCollection,
     get_plugin_registry,
     init_libnvinfer_plugins,
 )
-from ingot.tensorrt._runtime import ICudaEngine, IStreamReader, Runtime
+from ingot.tensorrt._runtime import EngineInspector, ICudaEngine, OnnxParserRefitter, Refitter, Runtime
 
-__version__ = "10.0.0"
+__version__ = _enums.VERSION
 
 float32 = DataType.FLOAT
 float16 = DataType.HALF
-bfloat16 = DataType.BF16
 fp8 = DataType.FP8
 int8 = DataType.INT8
 uint8 = DataType.UINT8
 int32 = DataType.INT32
-int64 = DataType.INT64
 bool = DataType.BOOL
+if _enums.RELEASE >= 10:
+    bfloat16, int64, int4 = DataType.BF16, DataType.INT64, DataType.INT4
+    IPluginV3 = IPluginV2
+    del IFullyConnectedLayer
+else:
+    ResizeMode, SliceMode = InterpolationMode, SampleMode
+if _enums.RELEASE >= 11:
+    del IInt8Calibrator, IInt8EntropyCalibrator, IInt8EntropyCalibrator2, IInt8LegacyCalibrator, IInt8MinMaxCalibrator
 
-__all__ = [
-    "Builder",
-    "BuilderFlag",
-    "CalibrationAlgoType",
-    "DataType",
-    "DeviceType",
-    "Dims",
-    "Dims2",
-    "Dims3",
-    "Dims4",
-    "IBuilderConfig",
-    "ICudaEngine",
-    "IExecutionContext",
-    "IHostMemory",
-    "IInt8Calibrator",
-    "IInt8EntropyCalibrator",
-    "IInt8EntropyCalibrator2",
-    "IInt8LegacyCalibrator",
-    "IInt8MinMaxCalibrator",
-    "ILayer",
-    "ILogger",
-    "INetworkDefinition",
-    "IOptimizationProfile",
-    "IOutputAllocator",
-    "IPluginRegistry",
-    "IStreamReader",
-    "ITensor",
-    "ITimingCache",
-    "LayerType",
-    "Logger",
-    "MemoryPoolType",
-    "NetworkDefinitionCreationFlag",
-    "OnnxParser",
-    "OnnxParserFlag",
-    "ParserError",
-    "PluginField",
-    "PluginFieldCollection",
-    "PluginFieldType",
-    "ProfilingVerbosity",
-    "Runtime",
-    "TacticSource",
-    "TensorFormat",
-    "TensorIOMode",
-    "TensorLocation",
-    "bfloat16",
-    "bool",
-    "float16",
-    "float32",
-    "fp8",
-    "get_plugin_registry",
-    "init_libnvinfer_plugins",
-    "int32",
-    "int64",
-    "int8",
-    "nptype",
-    "uint8",
-    "volume",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]

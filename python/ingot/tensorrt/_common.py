@@ -1,50 +1,33 @@
-"""Shapes, types, logging and the choice of device."""
+"""Shapes, types, weights, and the base of the classes that wrap the C++ interface."""
 
-import functools
 import math
-import os
-import sys
-import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-import ingot
-from ingot._device_memory import current_gpu
-from ingot._errors import refusal
+from ingot import _core
 from ingot._tensor import as_shape
-from ingot.tensorrt._enums import DataType, Severity
+from ingot.tensorrt._enums import RELEASE, DataType, Severity
 
-TYPE_NAMES = {
-    DataType.FLOAT: "float32",
-    DataType.HALF: "float16",
-    DataType.INT8: "int8",
-    DataType.INT32: "int32",
-    DataType.BOOL: "bool",
-    DataType.UINT8: "uint8",
-    DataType.FP8: "float8_e4m3fn",
-    DataType.BF16: "bfloat16",
-    DataType.INT64: "int64",
+native: Any = _core.tensorrt
+
+_NUMPY_TYPES = {
+    "FLOAT": "float32",
+    "HALF": "float16",
+    "INT8": "int8",
+    "INT32": "int32",
+    "BOOL": "bool",
+    "UINT8": "uint8",
+    "INT64": "int64",
 }
-TYPES = {name: dtype for dtype, name in TYPE_NAMES.items()}
-
-
-def data_type(tensor: ingot.TensorInfo) -> DataType:
-    if tensor.dtype not in TYPES:
-        raise refusal(f"TensorRT has no type {tensor.dtype}", "build it with another type", f'tensor "{tensor.name}"')
-    return TYPES[tensor.dtype]
-
-
-def nearest_type(tensor: ingot.TensorInfo) -> str:
-    """What a network's tensor becomes if TensorRT lacks its type."""
-    return tensor.dtype if tensor.dtype in TYPES else "float32" if "float" in tensor.dtype else "int64"
+_TYPES = {name: DataType[key] for key, name in _NUMPY_TYPES.items() if key in DataType.__members__}
 
 
 def nptype(trt_type: DataType) -> type[np.generic]:
-    if trt_type in (DataType.BF16, DataType.FP8):
+    if trt_type.name not in _NUMPY_TYPES:
         raise TypeError(f"NumPy has no type for {trt_type}")
-    kind: type[np.generic] = np.dtype(TYPE_NAMES[trt_type]).type
+    kind: type[np.generic] = np.dtype(_NUMPY_TYPES[trt_type.name]).type
     return kind
 
 
@@ -73,11 +56,48 @@ class Dims(list[int]):
         return repr(tuple(self))
 
 
-Dims2 = Dims3 = Dims4 = Dims
+Dims2 = Dims3 = Dims4 = DimsHW = Permutation = Dims
 
 
-def dims_of(tensor: ingot.TensorInfo) -> Dims:
-    return Dims([size if isinstance(size, int) else -1 for size in tensor.shape])
+def dims_or_none(sizes: Sequence[int] | None) -> Dims | None:
+    return None if sizes is None else Dims(sizes)
+
+
+class Weights:
+    """Refers to an array, or to `count` values at an address. They are read when the engine is built."""
+
+    def __init__(self, a: Any = DataType.FLOAT, ptr: int = 0, count: int = 0, *, type: DataType | None = None) -> None:
+        self._array = None
+        if not isinstance(a, DataType):
+            array = np.asarray(a)
+            # As in TensorRT, an array of 64 bits is narrowed where the release lacks its type.
+            nearest = {"float64": "float32", "int64": "int32"}.get(array.dtype.name)
+            if array.dtype.name not in _TYPES and nearest is None:
+                raise TypeError(f"weights cannot be of {array.dtype}")
+            self._array = np.ascontiguousarray(array, None if array.dtype.name in _TYPES else nearest)
+            a, ptr, count = _TYPES[self._array.dtype.name], self._array.ctypes.data, array.size
+        self.dtype: DataType = a if type is None else type
+        self.size = count
+        self._plain = self.dtype, int(ptr), count
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def numpy(self) -> Any:
+        return self if self._array is None else self._array.reshape(-1)
+
+    def __len__(self) -> int:
+        return self.size
+
+
+def as_weights(given: Any) -> Weights:
+    return given if isinstance(given, Weights) else Weights() if given is None else Weights(given)
+
+
+def buffer_of(data: Any) -> Any:
+    """An array over any bytes, which gives their address."""
+    return np.frombuffer(data, np.uint8)
 
 
 S = TypeVar("S", bound="Scoped")
@@ -101,56 +121,44 @@ class IHostMemory(bytes, Scoped):
         return len(self)
 
 
-class ILogger(Scoped):
-    Severity = Severity
-    INTERNAL_ERROR, ERROR, WARNING, INFO, VERBOSE = Severity
-
-    def log(self, severity: Any, msg: str) -> None:
-        raise NotImplementedError
+def host_memory(made: Any) -> IHostMemory | None:
+    return None if made is None else IHostMemory(made.bytes())
 
 
-class Logger(ILogger):
-    """Prints to the standard error."""
+class Wrapper(Scoped):
+    """An object of the C++ interface. It takes only the attributes that it honours, and ignores none."""
 
-    def __init__(self, min_severity: Severity = Severity.WARNING) -> None:
-        self.min_severity = min_severity
+    _native: Any
+    _until_8: ClassVar[str] = ""  # The members that later releases lack.
+    _until_10: ClassVar[str] = ""
 
-    def log(self, severity: Severity, msg: str) -> None:
-        if severity <= self.min_severity:
-            print(f"[{time.strftime('%m/%d/%Y-%H:%M:%S')}] [Ingot] [{'FEWIV'[severity]}] {msg}", file=sys.stderr)
+    def __init_subclass__(cls) -> None:
+        for last, key in (8, "_until_8"), (10, "_until_10"):
+            for name in vars(cls).get(key, "").split() if RELEASE > last else ():
+                delattr(cls, name)
 
-
-def forward_to(logger: ILogger) -> Callable[[str, str], None]:
-    return lambda severity, message: logger.log(Severity[severity.upper()], message)
-
-
-class _Logging(Protocol):
-    logger: ILogger
-
-
-L = TypeVar("L", bound=_Logging)
-P = ParamSpec("P")
-R = TypeVar("R")
-F = TypeVar("F")
+    def __setattr__(self, name: str, value: object) -> None:
+        is_taken = name[0] == "_" or name == "logger" or hasattr(getattr(type(self), name, None), "__set__")
+        if is_taken:
+            super().__setattr__(name, value)
+        elif value != getattr(self, name, None):  # Such as None for an allocator.
+            raise AttributeError(f"Ingot cannot honour {type(self).__name__}.{name} in release {RELEASE}")
 
 
-def logged(failure: F) -> Callable[[Callable[Concatenate[L, P], R]], Callable[Concatenate[L, P], R | F]]:
-    """Makes a method log an `ingot.Error` and return `failure`, as TensorRT's do."""
-
-    def decorate(method: Callable[Concatenate[L, P], R]) -> Callable[Concatenate[L, P], R | F]:
-        @functools.wraps(method)
-        def call(self: L, /, *arguments: P.args, **options: P.kwargs) -> R | F:
-            try:
-                return method(self, *arguments, **options)
-            except ingot.Error as error:
-                self.logger.log(Severity.ERROR, str(error))
-                return failure
-
-        return call
-
-    return decorate
+def forwarded(getter: str, setter: str = "", kind: Callable[[Any], Any] = lambda value: value) -> Any:
+    """A property that is a getter, and perhaps a setter, of the C++ interface."""
+    return property(
+        lambda self: kind(getattr(self._native, getter)()),
+        (lambda self, value: getattr(self._native, setter)(value)) if setter else None,
+    )
 
 
-def device() -> str:
-    """Callers pass bare addresses, so the CPU is never chosen for them."""
-    return os.environ.get("INGOT_DEVICE") or f"cuda:{current_gpu()}"
+def hint(name: str, default: object = None) -> Any:
+    """A property that cannot change a result. It is only stored, and the logger is told so."""
+
+    def store(self: Any, value: object) -> None:
+        if value != getattr(self, name):
+            self.logger.log(Severity.INFO, f"{type(self).__name__}.{name} changes nothing in Ingot")
+        vars(self)[f"_{name}"] = value
+
+    return property(lambda self: vars(self).get(f"_{name}", default), store)

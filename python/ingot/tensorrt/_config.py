@@ -1,76 +1,104 @@
 """Build configurations, optimization profiles and timing caches."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from ingot.tensorrt._calibrators import IInt8Calibrator
-from ingot.tensorrt._common import Dims, IHostMemory, ILogger, Scoped
-from ingot.tensorrt._enums import BuilderFlag, DeviceType, MemoryPoolType, ProfilingVerbosity, TacticSource
-from ingot.tensorrt._settings import Strict
+from ingot.tensorrt._callbacks import IInt8Calibrator, ILogger, IProgressMonitor, native_calibrator, native_monitor
+from ingot.tensorrt._common import Dims, IHostMemory, Wrapper, forwarded, hint, host_memory
+from ingot.tensorrt._enums import BuilderFlag, DeviceType, EngineCapability, MemoryPoolType, ProfilingVerbosity
+from ingot.tensorrt._layers import ILayer
 
 
-class IOptimizationProfile(Strict):
-    _honoured = ("extra_memory_target",)  # With one range for all profiles, none takes extra memory.
+class IOptimizationProfile(Wrapper):
+    extra_memory_target = hint("extra_memory_target", 1.0)
 
-    def __init__(self) -> None:
-        self._shapes: dict[str, list[Dims]] = {}
-        self._seal(None)
+    def __init__(self, builder: Any) -> None:
+        self._builder, self.logger = builder, builder.logger  # The builder owns it.
+        self._native = builder._native.createOptimizationProfile()
 
     def set_shape(self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]) -> None:
-        self._shapes[input] = [Dims(min), Dims(opt), Dims(max)]
+        if not all([self._native.setDimensions(input, at, Dims(shape)) for at, shape in enumerate((min, opt, max))]):
+            raise RuntimeError(f'the profile cannot take those shapes for "{input}"')
 
     def get_shape(self, input: str) -> list[Dims]:
-        return [Dims(shape) for shape in self._shapes.get(input, [])]
+        return [Dims(shape) for at in range(3) if (shape := self._native.getDimensions(input, at)) is not None]
+
+    def set_shape_input(self, input: str, min: Sequence[int], opt: Sequence[int], max: Sequence[int]) -> None:
+        if not all([self._native.setShapeValues(input, at, Dims(values)) for at, values in enumerate((min, opt, max))]):
+            raise RuntimeError(f'the profile cannot take those values for "{input}"')
+
+    def get_shape_input(self, input: str) -> list[list[int]]:
+        return [values for at in range(3) if (values := self._native.getShapeValues(input, at))]
 
     def __bool__(self) -> bool:
-        return all(
-            len(low) == len(usual) == len(high) and all(0 <= a <= b <= c for a, b, c in zip(low, usual, high))  # noqa: B905
-            for low, usual, high in self._shapes.values()
-        )
+        return bool(self._native.isValid())
 
 
-class ITimingCache:
+class ITimingCache(Wrapper):
     """The content of one of Ingot's timing caches. Any other content counts as empty."""
 
-    def __init__(self, content: bytes) -> None:
-        self._content = content if content.startswith(b"\n") else b""  # Each record starts a line.
+    def __init__(self, made: Any) -> None:
+        self._native = made
 
-    def serialize(self) -> IHostMemory:
-        return IHostMemory(self._content)
+    def serialize(self) -> IHostMemory | None:
+        return host_memory(self._native.serialize())
 
     def combine(self, input_cache: "ITimingCache", ignore_mismatch: bool) -> bool:
-        self._content = b"\n".join(dict.fromkeys((input_cache._content + self._content).split(b"\n")))
-        return True
+        return bool(self._native.combine(input_cache._native, ignore_mismatch))
 
     def reset(self) -> bool:
-        self._content = b""
-        return True
+        return bool(self._native.reset())
 
 
-class IBuilderConfig(Scoped, Strict):
-    _honoured = (
-        "flags",
-        "max_workspace_size",
-        "int8_calibrator",
-        "builder_optimization_level",
-        "default_device_type",
-        "DLA_core",  # It is for the layers on a DLA, and a build refuses or warns of those.
-        "profiling_verbosity",  # Every engine is described in full.
-    )
-    _ignored = "avg_timing_iterations", "min_timing_iterations", "max_aux_streams", "profile_stream"
+class IBuilderConfig(Wrapper):
+    _until_8 = "max_workspace_size min_timing_iterations"
+    _until_10 = "int8_calibrator set_calibration_profile get_calibration_profile"
 
-    def __init__(self, logger: ILogger | None = None) -> None:
-        self.flags = 1 << BuilderFlag.TF32
-        self.max_workspace_size = 1 << 30
-        self.int8_calibrator: IInt8Calibrator | None = None
-        self.builder_optimization_level = 3
-        self.default_device_type = DeviceType.GPU
-        self.DLA_core = -1
-        self.profiling_verbosity = ProfilingVerbosity.LAYER_NAMES_ONLY
-        self._profiles: list[IOptimizationProfile] = []
+    flags = forwarded("getFlags", "setFlags")
+    builder_optimization_level = forwarded("getBuilderOptimizationLevel", "setBuilderOptimizationLevel")
+    default_device_type = forwarded("getDefaultDeviceType", "setDefaultDeviceType", DeviceType)
+    engine_capability = forwarded("getEngineCapability", "setEngineCapability", EngineCapability)
+    num_optimization_profiles = forwarded("getNbOptimizationProfiles")
+    DLA_core = hint("DLA_core", -1)
+    profiling_verbosity = hint("profiling_verbosity", ProfilingVerbosity.LAYER_NAMES_ONLY)
+    avg_timing_iterations = hint("avg_timing_iterations", 1)
+    min_timing_iterations = hint("min_timing_iterations", 1)
+    max_aux_streams = hint("max_aux_streams", -1)
+    profile_stream = hint("profile_stream", 0)
+
+    def __init__(self, made: Any, logger: ILogger, held: object) -> None:
+        self._native, self.logger, self._held = made, logger, held
+        self._calibrator: tuple[IInt8Calibrator | None, object] = None, None
         self._calibration_profile: IOptimizationProfile | None = None
         self._timing_cache: ITimingCache | None = None
-        self._tactic_sources = (1 << len(TacticSource)) - 1
-        self._seal(logger)
+        self.progress_monitor = None
+
+    @property
+    def int8_calibrator(self) -> IInt8Calibrator | None:
+        return self._calibrator[0]
+
+    @int8_calibrator.setter
+    def int8_calibrator(self, calibrator: IInt8Calibrator | None) -> None:
+        self._calibrator = calibrator, None if calibrator is None else native_calibrator(calibrator)
+        self._native.setInt8Calibrator(self._calibrator[1])
+
+    @property
+    def progress_monitor(self) -> IProgressMonitor | None:
+        return self._monitor[0]
+
+    @progress_monitor.setter
+    def progress_monitor(self, monitor: IProgressMonitor | None) -> None:
+        # There is always one, since Python sees Ctrl-C only while its own code runs.
+        self._monitor = monitor, native_monitor(monitor or IProgressMonitor())
+        self._native.setProgressMonitor(self._monitor[1])
+
+    @property
+    def max_workspace_size(self) -> int:
+        return self.get_memory_pool_limit(MemoryPoolType.WORKSPACE)
+
+    @max_workspace_size.setter
+    def max_workspace_size(self, size: int) -> None:
+        self.set_memory_pool_limit(MemoryPoolType.WORKSPACE, size)
 
     def set_flag(self, flag: BuilderFlag) -> None:
         self.flags |= 1 << flag
@@ -82,43 +110,42 @@ class IBuilderConfig(Scoped, Strict):
         return bool(self.flags >> flag & 1)
 
     def set_memory_pool_limit(self, pool: MemoryPoolType, pool_size: int) -> None:
-        if pool == MemoryPoolType.WORKSPACE:
-            self.max_workspace_size = pool_size
-        else:
-            self._warn("the limit on that pool changes nothing: only the workspace has one")
+        self._native.setMemoryPoolLimit(pool, int(pool_size))
 
     def get_memory_pool_limit(self, pool: MemoryPoolType) -> int:
-        return self.max_workspace_size
+        return int(self._native.getMemoryPoolLimit(pool))
 
     def add_optimization_profile(self, profile: IOptimizationProfile) -> int:
-        """Several profiles become one range that covers them all, tuned for the first."""
-        self._profiles.append(profile)
-        return len(self._profiles) - 1
-
-    @property
-    def num_optimization_profiles(self) -> int:
-        return len(self._profiles)
+        return int(self._native.addOptimizationProfile(profile._native))
 
     def set_calibration_profile(self, profile: IOptimizationProfile) -> bool:
         self._calibration_profile = profile
-        return True
+        return bool(self._native.setCalibrationProfile(profile._native))
 
     def get_calibration_profile(self) -> IOptimizationProfile | None:
         return self._calibration_profile
 
     def set_tactic_sources(self, tactic_sources: int) -> bool:
-        self._tactic_sources = tactic_sources
-        return True
+        return bool(self._native.setTacticSources(tactic_sources))
 
     def get_tactic_sources(self) -> int:
-        return self._tactic_sources
+        return int(self._native.getTacticSources())
 
     def create_timing_cache(self, serialized_timing_cache: bytes) -> ITimingCache:
-        return ITimingCache(bytes(serialized_timing_cache))
+        return ITimingCache(self._native.createTimingCache(bytes(serialized_timing_cache)))
 
     def set_timing_cache(self, cache: ITimingCache, ignore_mismatch: bool) -> bool:
         self._timing_cache = cache
-        return True
+        return bool(self._native.setTimingCache(cache._native, ignore_mismatch))
 
     def get_timing_cache(self) -> ITimingCache | None:
         return self._timing_cache
+
+    def set_device_type(self, layer: ILayer, device_type: DeviceType) -> None:
+        self._native.setDeviceType(layer._face, device_type)
+
+    def get_device_type(self, layer: ILayer) -> DeviceType:
+        return DeviceType(self._native.getDeviceType(layer._face))
+
+    def can_run_on_DLA(self, layer: ILayer) -> bool:
+        return False

@@ -1,251 +1,160 @@
 """Runs an engine on bare addresses."""
 
-import math
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
-import ingot
-from ingot import _core
-from ingot._device_memory import record_event
-from ingot._errors import refusal
-from ingot._frameworks import stream_handle
-from ingot._tensor import Shape, as_shape, byte_count
-from ingot._types import item_size, type_number
-from ingot.tensorrt._bindings import EngineBindings
-from ingot.tensorrt._common import Dims, ILogger, Scoped, dims_of, logged
-from ingot.tensorrt._enums import Severity
-from ingot.tensorrt._settings import Strict
-
-_ALIGNMENT = 256
+from ingot._frameworks import stream_handle as handle_of
+from ingot.tensorrt._callbacks import IOutputAllocator, IProfiler, Logging, guarded, native_allocator, reraised
+from ingot.tensorrt._common import Dims, dims_or_none, forwarded, hint, native, volume
+from ingot.tensorrt._enums import RELEASE
 
 
-class IOutputAllocator:
-    def __init__(self) -> None:
-        pass
-
-    def reallocate_output(self, tensor_name: str, memory: int, size: int, alignment: int) -> int:
-        raise NotImplementedError
-
-    def reallocate_output_async(self, tensor_name: str, memory: int, size: int, alignment: int, stream: int) -> int:
-        return self.reallocate_output(tensor_name, memory, size, alignment)
-
-    def notify_shape(self, tensor_name: str, shape: Dims) -> None:
-        return None
+def _report_deferred_error(context: Any, held: object) -> None:
+    """`held` keeps the logger alive until then."""
+    context.synchronize()
 
 
-def _report_deferred_error(context: ingot.Context, logger: ILogger) -> None:
-    try:
-        context.wait()
-    except ingot.Error as error:
-        if error.code is not ingot.ErrorCode.shutting_down:
-            logger.log(Severity.ERROR, str(error))
+class IExecutionContext(Logging):
+    _until_8 = """execute execute_async execute_async_v2 set_binding_shape get_binding_shape get_strides
+        set_shape_input"""
 
+    name = forwarded("getName", "setName")
+    active_optimization_profile = forwarded("getOptimizationProfile", "setOptimizationProfile")
+    enqueue_emits_profile = forwarded("getEnqueueEmitsProfile", "setEnqueueEmitsProfile")
+    all_binding_shapes_specified = forwarded("allInputDimensionsSpecified")
+    all_shape_inputs_specified = forwarded("allInputShapesSpecified")
+    device_memory = property(None, lambda self, memory: self._native.setDeviceMemory(int(memory), -1))
+    debug_sync = hint("debug_sync", False)
+    nvtx_verbosity = hint("nvtx_verbosity")
+    persistent_cache_limit = hint("persistent_cache_limit", 0)
 
-def _event_handle(event: Any) -> int:
-    """The cudaEvent_t of a number, or of an event of PyTorch, CuPy or PyCUDA."""
-    handle = next((getattr(event, name) for name in ("cuda_event", "ptr", "handle") if hasattr(event, name)), event)
-    if event and not handle:  # PyTorch makes it at its first `record`.
-        raise refusal("the event for the inputs has not been created yet", "record it once first")
-    return int(handle or 0)
-
-
-class IExecutionContext(Scoped, Strict):
-    _honoured = "name", "active_optimization_profile"
-    _ignored = "debug_sync", "enqueue_emits_profile", "nvtx_verbosity", "persistent_cache_limit"
-
-    def __init__(self, engine: EngineBindings) -> None:
-        self.engine: Any = engine  # The ICudaEngine, whose module imports this one.
-        self._bindings = engine
-        self.logger = engine.logger
-        self.active_optimization_profile = 0
-        self._context = engine._engine.create_context()
-        self._device = engine._engine.device
-        self._input_shapes: dict[str, Shape] = {
-            name: tuple(shape) for name, tensor in engine._inputs.items() if -1 not in (shape := dims_of(tensor))
-        }
-        self._stated = set(self._input_shapes)  # The inputs that no batch size changes.
-        self._has_warned_of_batch = False
-        self._output_shapes = engine._engine.output_shapes(self._input_shapes)
-        self._result_shapes: dict[str, Shape] = {}  # Those that only a run could tell.
-        # Kept apart, since an output may have the name of an input.
-        self._input_addresses: dict[str, int] = {}
-        self._output_addresses: dict[str, int] = {}
-        self._allocators: dict[str, IOutputAllocator] = {}
-        self._bound: dict[str, tuple[int, Shape] | None] = {}
+    def __init__(self, engine: Any, made: Any) -> None:
+        self._inherit(engine, made)
+        self._engine = engine  # The ICudaEngine, whose module imports this one.
+        self._allocators: dict[str, tuple[IOutputAllocator, object]] = {}
+        self._profiler: tuple[IProfiler | None, object] = None, None
         self._input_consumed: Any = None
-        self._seal(self.logger)
         # A program waits on its own stream, so this may be the only chance to report a run's deferred error.
-        weakref.finalize(self, _report_deferred_error, self._context, self.logger)
+        weakref.finalize(self, _report_deferred_error, made, self._held)
 
     def __exit__(self, *_: object) -> None:
-        _report_deferred_error(self._context, self.logger)
+        self._native.synchronize()
 
-    @logged(False)
+    @property
+    def engine(self) -> Any:
+        return self._engine
+
+    @property
+    def profiler(self) -> IProfiler | None:
+        return self._profiler[0]
+
+    @profiler.setter
+    def profiler(self, profiler: IProfiler | None) -> None:
+        made = profiler and native.newProfiler(guarded({"report_layer_time": profiler.report_layer_time}))
+        self._native.setProfiler(made)
+        self._profiler = profiler, made
+
+    def report_to_profiler(self) -> bool:
+        return bool(reraised(self._native.reportToProfiler()))
+
     def set_input_shape(self, name: str, shape: Sequence[int]) -> bool:
-        name = self._bindings._name(name)
-        self._change_shape(name, as_shape(shape))
-        self._stated.add(name)
-        return True
+        return bool(self._native.setInputShape(name, Dims(shape)))
 
-    def _change_shape(self, name: str, shape: Shape) -> None:
-        if self._input_shapes.get(name) != shape:
-            self._bindings._engine.output_shapes({name: shape})
-            self._input_shapes[name] = shape
-            self._result_shapes.clear()
-            self._output_shapes = {}  # Inputs that share a size may disagree until all are set.
+    def get_tensor_shape(self, name: str) -> Dims | None:
+        return dims_or_none(self._native.getTensorShape(name))
 
-    def _set_batch(self, batch: int) -> None:
-        """Sizes each dynamic first axis whose input was given no shape."""
-        if batch < 1:
-            raise refusal(f"the batch is {batch}", "give 1 or more")
-        for name, tensor in self._bindings._inputs.items():
-            if name not in self._stated and -1 not in (rest := dims_of(tensor)[1:]):
-                self._change_shape(name, (batch, *rest))
-        is_followed = batch == 1 or any(shape and shape[0] >= batch for shape in self._input_shapes.values())
-        if not (is_followed or self._has_warned_of_batch):
-            self._has_warned_of_batch = True
-            self.logger.log(
-                Severity.WARNING, f"the batch of {batch} is ignored, since the inputs' shapes state a smaller one"
-            )
+    def get_tensor_strides(self, name: str) -> Dims | None:
+        return dims_or_none(self._native.getTensorStrides(name))
 
-    def _shapes_of_outputs(self) -> dict[str, Shape]:
-        if not self._output_shapes:
-            self._output_shapes = self._bindings._engine.output_shapes(self._input_shapes)
-        return self._output_shapes
-
-    @logged(None)
-    def get_tensor_shape(self, name: str) -> Dims:
-        tensor = self._bindings._tensor(self._bindings._name(name))
-        if tensor.name in self._bindings._inputs:
-            return Dims(self._input_shapes.get(tensor.name, dims_of(tensor)))
-        return Dims(self._result_shapes.get(tensor.name, self._shapes_of_outputs()[tensor.name]))
-
-    set_binding_shape = set_input_shape
-    get_binding_shape = get_tensor_shape
+    def get_max_output_size(self, name: str) -> int:
+        return int(self._native.getMaxOutputSize(name))
 
     def infer_shapes(self) -> list[str]:
         """The inputs whose shapes are still to be set."""
-        return [name for name in self._bindings._inputs if name not in self._input_shapes]
+        if (names := self._native.inferShapes()) is None:
+            raise RuntimeError("the inputs' shapes do not fit together")
+        return list(names)
 
-    @property
-    def all_binding_shapes_specified(self) -> bool:
-        return not self.infer_shapes()
-
-    @logged(False)
     def set_tensor_address(self, name: str, memory: Any) -> bool:
-        name = self._bindings._tensor(name).name
-        addresses = self._input_addresses if name in self._bindings._inputs else self._output_addresses
-        self._output_addresses.pop(name, None)
-        addresses[name] = int(memory or 0)
-        return True
+        return bool(self._native.setTensorAddress(name, int(memory or 0)))
 
     def get_tensor_address(self, name: str) -> int:
-        return self._input_addresses.get(name, self._output_addresses.get(name, 0))
+        return int(self._native.getTensorAddress(name))
 
     def set_output_allocator(self, name: str, output_allocator: IOutputAllocator | None) -> bool:
+        made = None if output_allocator is None else native_allocator(output_allocator)
+        is_set = bool(self._native.setOutputAllocator(name, made))
         self._allocators.pop(name, None)
-        if output_allocator is not None and name in self._bindings._outputs:
-            self._allocators[name] = output_allocator
-        return name in self._bindings._outputs
+        if is_set and output_allocator is not None:
+            self._allocators[name] = output_allocator, made
+        return is_set
 
     def get_output_allocator(self, name: str) -> IOutputAllocator | None:
-        return self._allocators.get(name)
+        return self._allocators[name][0] if name in self._allocators else None
 
     def set_optimization_profile_async(self, profile_index: int, stream_handle: Any) -> bool:
-        if profile_index >= 0:
-            self.active_optimization_profile = profile_index
-        return profile_index >= 0
+        return bool(self._native.setOptimizationProfile(profile_index))
 
-    @logged(False)
+    def set_device_memory(self, memory: Any, size: int) -> None:
+        self._native.setDeviceMemory(int(memory), size)
+
+    def update_device_memory_size_for_shapes(self) -> int:
+        return int(self._native.updateDeviceMemorySizeForShapes())
+
     def set_input_consumed_event(self, event: Any) -> bool:
         """The event is recorded after each later run."""
-        _event_handle(event)
+        if (handle := self._event_handle(event)) is None:
+            return False
         self._input_consumed = event
-        return True
+        return bool(self._native.setInputConsumedEvent(handle))
 
     def get_input_consumed_event(self) -> Any:
         return self._input_consumed
 
-    @logged(False)
     def execute_async_v3(self, stream_handle: Any) -> bool:
-        self._start(stream_handle, waits=False)
-        return True
+        return bool(reraised(self._native.enqueueV3(handle_of(stream_handle or 0))))
 
-    @logged(False)
-    def execute_async_v2(self, bindings: Sequence[Any], stream_handle: Any, input_consumed: Any = None) -> bool:
-        self._set_addresses(bindings)
-        self._start(stream_handle, waits=False, event=_event_handle(input_consumed))
-        return True
-
-    @logged(False)
     def execute_v2(self, bindings: Sequence[Any]) -> bool:
-        self._set_addresses(bindings)
-        self._start(0, waits=True)
-        return True
+        return self._launch(None, bindings, None)
 
-    @logged(False)
-    def execute_async(self, batch_size: int = 1, bindings: Sequence[Any] = (), stream_handle: Any = 0) -> bool:
-        self._set_batch(batch_size)
-        return self.execute_async_v2(bindings, stream_handle)
+    def execute_async_v2(self, bindings: Sequence[Any], stream_handle: Any, input_consumed: Any = None) -> bool:
+        return self._launch(None, bindings, handle_of(stream_handle or 0), input_consumed)
 
-    @logged(False)
     def execute(self, batch_size: int = 1, bindings: Sequence[Any] = ()) -> bool:
-        self._set_batch(batch_size)
-        return self.execute_v2(bindings)
+        return self._launch(batch_size, bindings, None)
 
-    def _set_addresses(self, bindings: Sequence[Any]) -> None:
-        if len(bindings) < len(self._bindings._names):
-            raise refusal(f"the engine has {len(self._bindings._names)} bindings, not {len(bindings)}")
-        addresses, inputs = [int(address or 0) for address in bindings], self._bindings._inputs
-        self._input_addresses = dict(zip(inputs, addresses, strict=False))
-        self._output_addresses = dict(zip(self._bindings._outputs, addresses[len(inputs) :], strict=False))
+    def execute_async(
+        self, batch_size: int = 1, bindings: Sequence[Any] = (), stream_handle: Any = 0, input_consumed: Any = None
+    ) -> bool:
+        return self._launch(batch_size, bindings, handle_of(stream_handle or 0), input_consumed)
 
-    def _start(self, given: Any, waits: bool, event: int = 0) -> None:
-        if self._context._native.has_deferred_error():  # A program that never calls `wait` must still see the error.
-            self._context.wait()
-        stream = stream_handle(given or 0)
-        for name in self._bindings._inputs:
-            if name not in self._input_shapes:
-                raise refusal("its shape is not set", "call set_input_shape", f'input "{name}"')
-            self._bind(name, self._input_addresses.get(name, 0), self._input_shapes[name])
-        shapes = self._shapes_of_outputs()
-        late = [name for name, shape in shapes.items() if -1 in shape or name in self._bindings._inputs]
-        for name, shape in shapes.items():
-            if name not in late:
-                self._bind(name, self._output_address(name, shape, stream), shape)
-            elif name not in self._bindings._inputs and self._bound.pop(name, None):
-                self._context.bind(name, None)
-        # A run that blocks anyway reports its errors at once, and recovers from an overflow in fp16.
-        self._context._start(stream, waits or bool(late) or self._device == "cpu")
-        self._deliver(late, stream)
-        if self._device != "cpu":
-            for each in filter(None, (event, _event_handle(self._input_consumed))):
-                record_event(each, stream, _core.ordinal(self._device))
+    def set_binding_shape(self, binding: int, shape: Sequence[int]) -> bool:
+        return self.set_input_shape(self._engine._tensor_at(binding), shape)
 
-    def _deliver(self, names: list[str], stream: int) -> None:
-        """Outputs whose size depends on data."""
-        for name in names:
-            written = self._context._native.output(name)
-            shape = self._result_shapes[name] = written[2]
-            address = self._output_address(name, shape, stream)
-            if byte_count(written) > 0:
-                _core.copy(written, self._tensor_at(name, address, shape)._memory, stream)
+    def get_binding_shape(self, binding: int) -> Dims | None:
+        return self.get_tensor_shape(self._engine._tensor_at(binding))
 
-    def _output_address(self, name: str, shape: Shape, stream: int) -> int:
-        address = self._output_addresses.get(name, self._input_addresses.get(name, 0))
-        if allocator := self._allocators.get(name):
-            size = max(1, math.prod(shape) * item_size(type_number(self._bindings._outputs[name].dtype)))
-            address = int(allocator.reallocate_output_async(name, address, size, _ALIGNMENT, stream) or 0)
-            allocator.notify_shape(name, Dims(shape))
-        return address
+    def get_strides(self, binding: int) -> Dims | None:
+        return self.get_tensor_strides(self._engine._tensor_at(binding))
 
-    def _tensor_at(self, name: str, address: int, shape: Shape) -> ingot.Tensor:
-        if address == 0 and 0 not in shape:
-            raise refusal("its address is not set", "call set_tensor_address", f'tensor "{name}"')
-        return ingot.Tensor(address, self._bindings._tensor(name).dtype, shape, self._device)
+    def set_shape_input(self, binding: int, shape: Sequence[int]) -> bool:
+        if len(shape) != (count := volume(self._engine.get_binding_shape(binding))):
+            return self._fail(f"binding {binding} has {count} values, not {len(shape)}")
+        return bool(self._native.setInputShapeBinding(binding, Dims(shape)))
 
-    def _bind(self, name: str, address: int, shape: Shape) -> None:
-        if self._bound.get(name) != (address, shape):
-            self._context.bind(name, self._tensor_at(name, address, shape))
-            self._bound[name] = address, shape
+    def _event_handle(self, event: Any) -> int | None:
+        """The cudaEvent_t of a number, or of an event of PyTorch, CuPy or PyCUDA."""
+        handle = next((getattr(event, key) for key in ("cuda_event", "ptr", "handle") if hasattr(event, key)), event)
+        if event and not handle:  # PyTorch makes it at its first `record`.
+            self._fail("the event for the inputs has not been created yet; record it once first")
+            return None
+        return int(handle or 0)
+
+    def _launch(self, batch: int | None, bindings: Sequence[Any], stream: int | None, event: Any = None) -> bool:
+        count = self._engine.num_io_tensors * (self.active_optimization_profile + 1 if RELEASE <= 8 else 1)
+        if len(bindings) < count:
+            return self._fail(f"the engine has {count} bindings, not {len(bindings)}")
+        if (handle := 0 if event is None else self._event_handle(event)) is None:
+            return False
+        return bool(reraised(self._native.launch(batch, [int(address or 0) for address in bindings], stream, handle)))

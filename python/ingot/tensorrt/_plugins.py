@@ -1,11 +1,15 @@
-"""The plugin registry. It holds Ingot's plugin libraries; TensorRT's do not load."""
+"""The plugin registry. Plugins are written in C++, and loaded with `load_library` or with ctypes."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from ingot._errors import refusal
 from ingot._options import Path
-from ingot._plugin import native_plugins
-from ingot.tensorrt._common import ILogger
+from ingot.tensorrt._callbacks import ILogger, Logging
+from ingot.tensorrt._common import native
 from ingot.tensorrt._enums import PluginFieldType
 
 
@@ -19,34 +23,76 @@ class PluginField:
     def size(self) -> int:
         return 0 if self.data is None else int(self.data.size if hasattr(self.data, "size") else len(self.data))
 
+    def _array(self) -> Any:
+        """Of the field's type, so that a creator never misreads the elements."""
+        data = self.data.encode() if isinstance(self.data, str) else b"" if self.data is None else self.data
+        if isinstance(data, bytes):
+            return np.frombuffer(data, np.uint8)
+        return np.ascontiguousarray(data, self.type.name.lower() if self.type.name[:3] in ("FLO", "INT") else None)
+
 
 class PluginFieldCollection(list[PluginField]):
     pass
 
 
+class IPluginV2:
+    def __init__(self, made: Any, creator: "IPluginCreator") -> None:
+        self._native = made
+        self.plugin_type, self.plugin_version = creator.name, creator.plugin_version
+
+
+class IPluginCreator:
+    """Of an IPluginV2 or an IPluginV3."""
+
+    def __init__(self, made: Any) -> None:
+        self._native = made
+        self.name, self.plugin_version, self.plugin_namespace, fields = made.describe()
+        self.field_names = PluginFieldCollection(PluginField(name, None, PluginFieldType(at)) for name, at in fields)
+
+    def create_plugin(
+        self, name: str, field_collection: Iterable[PluginField], phase: object = None
+    ) -> IPluginV2 | None:
+        arrays = [(field, field._array()) for field in field_collection]
+        fields = [
+            (field.name, array.ctypes.data, field.type, array.nbytes if field.type.name == "UNKNOWN" else array.size)
+            for field, array in arrays
+        ]
+        made = self._native.create(name, fields)
+        return None if made is None else IPluginV2(made, self)
+
+
 class IPluginRegistry:
-    """Creators serve the `add_*` layer calls, which are absent, so there are none."""
+    @property
+    def all_creators(self) -> list[IPluginCreator]:
+        return [IPluginCreator(made) for made in native.getAllCreators()]
 
-    plugin_creator_list = all_creators = ()
+    plugin_creator_list = all_creators
 
-    def __init__(self) -> None:
-        self._libraries: list[str] = []
+    def get_creator(self, name: str, version: str, namespace: str = "") -> IPluginCreator | None:
+        made = native.getCreator(name, version, namespace)
+        return None if made is None else IPluginCreator(made)
 
-    def get_plugin_creator(self, type: str, version: str, plugin_namespace: str = "") -> None:
-        return None
+    def get_plugin_creator(self, type: str, version: str, plugin_namespace: str = "") -> IPluginCreator | None:
+        return self.get_creator(type, version, plugin_namespace)
 
-    get_creator = get_plugin_creator
+    def load_library(self, plugin_path: Path) -> int:
+        """Offers a library's plugins, TensorRT's or Ingot's, to every later build and load."""
+        errors = _LastError()
+        listener = Logging()
+        native.createRuntime(listener._log_to(errors), 10)  # The registry reports to the logger that was given last.
+        if handle := native.loadLibrary(os.fsdecode(plugin_path)):
+            return int(handle)
+        raise refusal(errors.message)
 
-    def load_library(self, plugin_path: Path) -> str:
-        """Offers a library of Ingot plugins to every later build and load."""
-        path = os.path.abspath(plugin_path)
-        native_plugins([path])
-        if path not in self._libraries:
-            self._libraries.append(path)
-        return path
+    def deregister_library(self, handle: int) -> None:
+        native.deregisterLibrary(handle)
 
-    def deregister_library(self, handle: str) -> None:
-        self._libraries.remove(handle)
+
+class _LastError(ILogger):
+    message = ""
+
+    def log(self, severity: Any, msg: str) -> None:
+        self.message = msg
 
 
 _registry = IPluginRegistry()
@@ -56,10 +102,6 @@ def get_plugin_registry() -> IPluginRegistry:
     return _registry
 
 
-def registered_libraries() -> list[str]:
-    return list(_registry._libraries)
-
-
 def init_libnvinfer_plugins(logger: ILogger | None, namespace: str) -> bool:
-    """There is nothing to do: what Ingot has of TensorRT's bundled plugins is built in."""
+    """There is nothing to do: the creators of the NMS plugins are always in the registry."""
     return True

@@ -1,127 +1,250 @@
-"""Loads engines, and describes their tensors by name and by index."""
+"""Loads, describes and refits engines."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
 
-import ingot
-from ingot._errors import refusal
-from ingot._options import Bytes
-from ingot.tensorrt._bindings import EngineBindings
-from ingot.tensorrt._common import Dims, IHostMemory, ILogger, Scoped, data_type, device, dims_of, forward_to, logged
+from ingot._options import Bytes, Path
+from ingot.tensorrt._callbacks import ILogger, IStreamReader, Logging, reraised
+from ingot.tensorrt._common import (
+    Dims,
+    IHostMemory,
+    Weights,
+    as_weights,
+    buffer_of,
+    dims_or_none,
+    forwarded,
+    hint,
+    host_memory,
+    native,
+)
 from ingot.tensorrt._context import IExecutionContext
-from ingot.tensorrt._enums import DataType, TensorFormat, TensorIOMode, TensorLocation
-from ingot.tensorrt._plugins import IPluginRegistry, get_plugin_registry, registered_libraries
-from ingot.tensorrt._settings import Strict
+from ingot.tensorrt._enums import (
+    RELEASE,
+    DataType,
+    EngineCapability,
+    ProfilingVerbosity,
+    TensorFormat,
+    TensorIOMode,
+    TensorLocation,
+    WeightsRole,
+)
+from ingot.tensorrt._plugins import IPluginRegistry, get_plugin_registry
 
 
-class ICudaEngine(EngineBindings, Scoped, Strict):
-    """Inputs come first, then outputs. Every profile index stands for the one range that covers them all."""
+def _by_binding(method: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, index: method(self, self._tensor_at(index))
 
-    _honoured = ("name",)
 
-    name = "Unnamed Network 0"
-    num_optimization_profiles = 1
-    max_batch_size = 1
-    has_implicit_batch_dimension = False
-    refittable = False
+class EngineInspector(Logging):
+    execution_context = hint("execution_context")  # Layers are described at the shapes that they were tuned for.
 
-    def __init__(self, engine: ingot.Engine, logger: ILogger) -> None:
-        super().__init__(engine, logger)
-        self.num_io_tensors = self.num_bindings = len(self._names)
-        self._seal(logger)
+    def __init__(self, engine: "ICudaEngine") -> None:
+        self._inherit(engine, engine._native.createEngineInspector())
 
-    @logged(None)
-    def create_execution_context(self) -> IExecutionContext:
-        return IExecutionContext(self)
+    def get_engine_information(self, format: int) -> str | None:
+        return self._native.getEngineInformation(format)  # type: ignore[no-any-return]
 
-    def serialize(self) -> IHostMemory:
-        return IHostMemory(self._engine.to_bytes())
+    def get_layer_information(self, layer_index: int, format: int) -> str | None:
+        return self._native.getLayerInformation(layer_index, format)  # type: ignore[no-any-return]
 
-    @logged(None)
-    def get_tensor_name(self, index: int) -> str:
-        return self._name(index)
+
+class ICudaEngine(Logging):
+    """Inputs come first, then outputs. Bindings repeat them for each profile."""
+
+    _until_8 = """num_bindings max_batch_size get_binding_index get_binding_name binding_is_input get_binding_shape
+        get_binding_dtype get_binding_format get_location is_shape_binding is_execution_binding get_profile_shape
+        get_binding_vectorized_dim get_binding_components_per_element"""
+
+    name = forwarded("getName")
+    num_io_tensors = forwarded("getNbIOTensors")
+    num_layers = forwarded("getNbLayers")
+    num_optimization_profiles = forwarded("getNbOptimizationProfiles")
+    has_implicit_batch_dimension = forwarded("hasImplicitBatchDimension")
+    max_batch_size = forwarded("getMaxBatchSize")
+    refittable = True
+    num_aux_streams = 0
+    profiling_verbosity = ProfilingVerbosity.DETAILED
+    engine_capability = EngineCapability.STANDARD
+
+    def __init__(self, maker: Logging, made: Any) -> None:
+        self._inherit(maker, made)
+
+    def create_execution_context(self, strategy: int = 0) -> IExecutionContext | None:
+        made = self._native.createExecutionContext(strategy)
+        return None if made is None else IExecutionContext(self, made)
+
+    def create_execution_context_without_device_memory(self) -> IExecutionContext | None:
+        return self.create_execution_context(2)
+
+    def create_engine_inspector(self) -> EngineInspector:
+        return EngineInspector(self)
+
+    def serialize(self) -> IHostMemory | None:
+        return host_memory(self._native.serialize())
+
+    def get_device_memory_size_for_profile(self, profile_index: int) -> int:
+        return int(self._native.getDeviceMemorySizeForProfile(profile_index))
+
+    @property
+    def device_memory_size(self) -> int:
+        return max(map(self.get_device_memory_size_for_profile, range(self.num_optimization_profiles)))
+
+    device_memory_size_v2, get_device_memory_size_for_profile_v2 = (
+        device_memory_size,
+        get_device_memory_size_for_profile,
+    )
+
+    def get_tensor_name(self, index: int) -> str | None:
+        return self._native.getIOTensorName(index)  # type: ignore[no-any-return]
 
     def get_tensor_mode(self, name: str) -> TensorIOMode:
-        if name in self._inputs:
-            return TensorIOMode.INPUT
-        return TensorIOMode.OUTPUT if name in self._outputs else TensorIOMode.NONE
+        return TensorIOMode(self._native.getTensorIOMode(name))
 
-    @logged(None)
     def get_tensor_dtype(self, name: str) -> DataType:
-        return data_type(self._tensor(self._name(name)))
+        return DataType(self._native.getTensorDataType(name))
 
-    @logged(None)
-    def get_tensor_shape(self, name: str) -> Dims:
-        return dims_of(self._tensor(self._name(name)))
+    def get_tensor_shape(self, name: str) -> Dims | None:
+        return dims_or_none(self._native.getTensorShape(name))
 
-    @logged(None)
-    def get_tensor_profile_shape(self, name: str, profile_index: int) -> list[Dims]:
-        ranges = self._engine.shape_ranges
-        if self._name(name) not in ranges:
-            raise refusal(f'"{name}" is no input with a range of shapes', "give it one in an optimization profile")
-        return [Dims(shape) for shape in ranges[self._name(name)]]
+    def get_tensor_format(self, name: str, profile_index: int = 0) -> Any:
+        return TensorFormat(self._native.getTensorFormat(name, profile_index))
 
-    def get_tensor_format(self, name: str, profile_index: int = 0) -> TensorFormat:
-        return TensorFormat.LINEAR
+    def get_tensor_format_desc(self, name: str, profile_index: int = 0) -> str:
+        return str(self._native.getTensorFormatDesc(name, profile_index))
 
-    def get_tensor_location(self, name: str) -> TensorLocation:
-        return TensorLocation.DEVICE
+    def get_tensor_vectorized_dim(self, name: str, profile_index: int = 0) -> int:
+        return -1
+
+    def get_tensor_components_per_element(self, name: str, profile_index: int = 0) -> int:
+        return 1
+
+    def get_tensor_bytes_per_component(self, name: str, profile_index: int = 0) -> int:
+        return self.get_tensor_dtype(name).itemsize
 
     def is_shape_inference_io(self, name: str) -> bool:
-        return False
+        return bool(self._native.isShapeInferenceIO(name))
 
-    get_binding_name = get_tensor_name
-    get_binding_dtype = get_tensor_dtype
-    get_binding_shape = get_tensor_shape
+    def get_tensor_location(self, name: str) -> TensorLocation:
+        return TensorLocation.HOST if self.is_shape_inference_io(name) else TensorLocation.DEVICE
+
+    def get_tensor_profile_shape(self, name: str, profile_index: int) -> list[Dims] | None:
+        if self._native.getProfileShape(name, profile_index, 0) is None:
+            return None
+        return [Dims(self._native.getProfileShape(name, profile_index, at)) for at in range(3)]
+
+    def get_tensor_profile_values(self, profile_index: int, name: str) -> list[list[int]]:
+        return [self._native.getProfileTensorValues(name, profile_index, at) for at in range(3)]
+
+    @property
+    def num_bindings(self) -> int:
+        return int(self.num_io_tensors * self.num_optimization_profiles)
+
+    def _tensor_at(self, binding: int | str) -> str:
+        index = self._native.getBindingIndex(binding) if isinstance(binding, str) else binding
+        return str(self.get_tensor_name(index % self.num_io_tensors)) if self._native.getBindingName(index) else ""
 
     def get_binding_index(self, name: str) -> int:
-        return self._names.index(name) if name in self._names else -1
+        return int(self._native.getBindingIndex(name))
 
-    @logged(False)
+    def get_binding_name(self, index: int) -> str | None:
+        return self._native.getBindingName(index)  # type: ignore[no-any-return]
+
     def binding_is_input(self, index: int | str) -> bool:
-        name = self._name(index)  # An output may have the name of an input.
-        return name in self._inputs if isinstance(index, str) else index < len(self._inputs)
+        return bool(self._native.bindingIsInput(self.get_binding_index(index) if isinstance(index, str) else index))
 
-    @logged(None)
+    get_binding_shape, get_binding_dtype = _by_binding(get_tensor_shape), _by_binding(get_tensor_dtype)
+    get_binding_format, get_location = _by_binding(get_tensor_format), _by_binding(get_tensor_location)
+    get_binding_vectorized_dim = _by_binding(get_tensor_vectorized_dim)
+    get_binding_components_per_element = _by_binding(get_tensor_components_per_element)
+    is_shape_binding = _by_binding(is_shape_inference_io)
+    is_execution_binding = _by_binding(lambda self, name: not self.is_shape_inference_io(name))
+
     def get_profile_shape(self, profile_index: int, binding: int | str) -> list[Dims] | None:
-        return self.get_tensor_profile_shape(self._name(binding), profile_index)
-
-    def __getitem__(self, key: int | str) -> str | int:
-        return self.get_binding_index(key) if isinstance(key, str) else self._names[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return self.get_tensor_profile_shape(self._tensor_at(binding), profile_index)
 
     def __len__(self) -> int:
-        return len(self._names)
+        return int(self.num_bindings if RELEASE <= 8 else self.num_io_tensors)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._native.getBindingName, range(len(self)))
+
+    def __getitem__(self, key: int | str) -> Any:
+        return self._native.getBindingIndex(key) if isinstance(key, str) else list(self)[key]
 
 
-class IStreamReader:
-    def __init__(self) -> None:
-        pass
-
-    def read(self, size: int) -> bytes:
-        raise NotImplementedError
-
-
-class Runtime(Scoped, Strict):
-    _honoured = ("engine_host_code_allowed",)  # No engine holds any.
-    _ignored = "DLA_core", "max_threads", "temporary_directory", "tempfile_control_flags"
-
+class Runtime(Logging):
     num_DLA_cores = 0
+    DLA_core = hint("DLA_core", -1)
+    engine_host_code_allowed = hint("engine_host_code_allowed", False)
+    max_threads = hint("max_threads", 1)
+    temporary_directory = hint("temporary_directory")
+    tempfile_control_flags = hint("tempfile_control_flags")
 
     def __init__(self, logger: ILogger) -> None:
-        self.logger = logger
-        self._seal(logger)
+        self._native = native.createRuntime(self._log_to(logger), RELEASE)
 
-    @logged(None)
-    def deserialize_cuda_engine(self, serialized_engine: Bytes | IStreamReader) -> ICudaEngine:
+    def deserialize_cuda_engine(self, serialized_engine: Bytes | IStreamReader) -> ICudaEngine | None:
         """Loads Ingot's engines only."""
         if isinstance(reader := serialized_engine, IStreamReader):
             reader = b"".join(iter(lambda read=reader.read: read(1 << 24), b""))  # type: ignore[misc]
-        engine = ingot.Engine.from_bytes(
-            reader, device=device(), plugins=registered_libraries(), logger=forward_to(self.logger)
-        )
-        return ICudaEngine(engine, self.logger)
+        data = buffer_of(reader)
+        made = reraised(self._native.deserializeCudaEngine(data.ctypes.data, data.size))
+        return None if made is None else ICudaEngine(self, made)
 
     def get_plugin_registry(self) -> IPluginRegistry:
         return get_plugin_registry()
+
+
+class Refitter(Logging):
+    """Gives an engine other weights, and keeps its tactics. The weights that are not given stay, so none is missing."""
+
+    def __init__(self, engine: ICudaEngine, logger: ILogger) -> None:
+        self._native = native.createRefitter(engine._native, self._log_to(logger))
+
+    def set_weights(self, layer_name: str, role: int, weights: Any) -> bool:
+        held = as_weights(weights)
+        return bool(self._native.setWeights(layer_name, role, held._plain))
+
+    def set_named_weights(self, name: str, weights: Any, location: TensorLocation = TensorLocation.HOST) -> bool:
+        held = as_weights(weights)
+        return bool(self._native.setNamedWeights(name, held._plain, location))
+
+    def unset_named_weights(self, weights_name: str) -> bool:
+        return bool(self._native.unsetNamedWeights(weights_name))
+
+    def get_weights_prototype(self, weights_name: str) -> Weights:
+        dtype, address, count = self._native.getWeightsPrototype(weights_name)
+        return Weights(DataType(dtype), address, count)
+
+    def get_all(self) -> tuple[list[str], list[Any]]:
+        layers, roles = self._native.getAll()
+        return layers, [WeightsRole(role) for role in roles]
+
+    def get_all_weights(self) -> list[str]:
+        return list(self._native.getAllWeights())
+
+    def get_missing(self) -> tuple[list[str], list[Any]]:
+        return [], []
+
+    def get_missing_weights(self) -> list[str]:
+        return []
+
+    def refit_cuda_engine(self) -> bool:
+        return bool(self._native.refitCudaEngine())
+
+    def refit_cuda_engine_async(self, stream_handle: Any) -> bool:
+        return self.refit_cuda_engine()
+
+
+class OnnxParserRefitter(Logging):
+    def __init__(self, refitter: Refitter, logger: ILogger) -> None:
+        self._refitter = refitter
+        self._native = native.createParserRefitter(refitter._native, self._log_to(logger))
+
+    def refit_from_bytes(self, model: Bytes, path: Path | None = None) -> bool:
+        data = buffer_of(model)
+        return bool(self._native.refitFromBytes(data.ctypes.data, data.size, os.fsdecode(path or "")))
+
+    def refit_from_file(self, model: Path) -> bool:
+        return bool(self._native.refitFromFile(os.fsdecode(model)))

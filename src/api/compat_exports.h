@@ -1,0 +1,36 @@
+#pragma once
+
+#include <ingot/engine.h>
+
+#include "engine_file/image.h"
+#include "inspect/description.h"
+
+// Exported for compat/core, which works on models and engine images. They are no part of the public interface.
+namespace ingot::internal {
+
+INGOT_API Network network_of(onnx::Model model);
+INGOT_API const onnx::Model& model_of(const Network& network);
+INGOT_API const EngineImage& image_of(const Engine& engine);
+INGOT_API Engine engine_of(EngineImage image, const LoadOptions& options);
+
+/// The engine with other types for these inputs and outputs. It keeps the tactics of the steps that stay.
+INGOT_API Engine retyped(const Engine& engine, const std::map<std::string, DataType>& io_types);
+/// The initializers of `other`. Throws unless it has the graph of `own`.
+INGOT_API std::map<std::string, Tensor> weights_for(const onnx::Model& own, const onnx::Model& other);
+
+/// The memory to lend for inputs of these shapes, in the engine's order. 0 where only a run can tell.
+INGOT_API size_t arena_bytes(const Engine& engine, const std::vector<Shape>& inputs);
+/// A context that allocates nothing before it runs.
+INGOT_API Context empty_context(const Engine& engine);
+/// Later runs keep their temporaries there, if those fit.
+INGOT_API void lend_arena(const Engine& engine, Context& context, void* memory, size_t bytes);
+
+struct StepTime {
+  StepDescription step;
+  double ms = 0;
+};
+
+/// Runs and waits, timing each step alone.
+INGOT_API std::vector<StepTime> run_timed(const Engine& engine, Context& context, void* stream);
+
+}  // namespace ingot::internal
