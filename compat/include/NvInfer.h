@@ -127,17 +127,28 @@ enum class BuilderFlag : int32_t {
 using BuilderFlags = uint32_t;
 
 enum class MemoryPoolType : int32_t {
-  kWORKSPACE, kDLA_MANAGED_SRAM, kDLA_LOCAL_DRAM, kDLA_GLOBAL_DRAM, kTACTIC_DRAM, kTACTIC_SHARED_MEMORY
+  kWORKSPACE,
+  kDLA_MANAGED_SRAM,
+  kDLA_LOCAL_DRAM,
+  kDLA_GLOBAL_DRAM,
+  kTACTIC_DRAM,
+  kTACTIC_SHARED_MEMORY
 };
 enum class HardwareCompatibilityLevel : int32_t { kNONE, kAMPERE_PLUS, kSAME_COMPUTE_CAPABILITY };
 enum class PreviewFeature : int32_t {
-  kFASTER_DYNAMIC_SHAPES_0805, kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805, kPROFILE_SHARING_0806
+  kFASTER_DYNAMIC_SHAPES_0805,
+  kDISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805,
+  kPROFILE_SHARING_0806
 };
 
 /// Declares a setter and a getter for a field.
-#define INGOT_FIELD(Type, Name, field)                            \
-  bool set##Name(Type value) noexcept { return field = value, true; } \
-  Type get##Name() const noexcept { return field; }
+#define INGOT_FIELD(Type, Name, field)  \
+  bool set##Name(Type value) noexcept { \
+    return field = value, true;         \
+  }                                     \
+  Type get##Name() const noexcept {     \
+    return field;                       \
+  }
 
 class IBuilderConfig : public detail::Owned {
  public:

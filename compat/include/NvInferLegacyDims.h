@@ -82,9 +82,13 @@ class Dims4 : public Dims {
       : Dims(detail::narrow({4, {d0, d1, d2, d3}})) {}
 };
 
-#define INGOT_AXIS(name, axis)               \
-  detail::Extent& name() { return d[axis]; } \
-  detail::Extent name() const { return d[axis]; }
+#define INGOT_AXIS(name, axis)  \
+  detail::Extent& name() {      \
+    return d[axis];             \
+  }                             \
+  detail::Extent name() const { \
+    return d[axis];             \
+  }
 
 class DimsHW : public Dims2 {
  public:

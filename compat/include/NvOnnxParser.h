@@ -59,7 +59,9 @@ class IParser : public nvinfer1::detail::Owned {
   virtual bool supportsOperator(const char* opType) const noexcept = 0;
 
   /// Parses the model, and divides its nodes into runs that are supported and runs that are not.
-  bool supportsModelV2(const void* model, std::size_t size, const char* path = nullptr) noexcept { return parse(model, size, path); }
+  bool supportsModelV2(const void* model, std::size_t size, const char* path = nullptr) noexcept {
+    return parse(model, size, path);
+  }
   virtual int64_t getNbSubgraphs() noexcept = 0;
   virtual bool isSubgraphSupported(int64_t index) noexcept = 0;
   virtual int64_t* getSubgraphNodes(int64_t index, int64_t& count) noexcept = 0;

@@ -21,11 +21,13 @@ class Builder final : public Logging<nv::IBuilder> {
     return log().create([&] { return profiles_.emplace_back(new_profile(log())).get(); });
   }
 
-  nv::ICudaEngine* buildEngineWithConfig(nv::INetworkDefinition& network, nv::IBuilderConfig& config) noexcept override {
+  nv::ICudaEngine* buildEngineWithConfig(nv::INetworkDefinition& network,
+                                         nv::IBuilderConfig& config) noexcept override {
     return log().create([&] { return new_engine(build(network, config), log()); });
   }
 
-  nv::IHostMemory* buildSerializedNetwork(nv::INetworkDefinition& network, nv::IBuilderConfig& config) noexcept override {
+  nv::IHostMemory* buildSerializedNetwork(nv::INetworkDefinition& network,
+                                          nv::IBuilderConfig& config) noexcept override {
     return log().create([&] { return new_serialized(*build(network, config)); });
   }
 

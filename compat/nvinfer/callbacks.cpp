@@ -45,12 +45,14 @@ Tensor with_channels_last(const Tensor& linear, nv::TensorFormat format) {
   Shape position(order.size());
   for (size_t to = 0; to < result.byte_count(); to += width, advance(position, result.shape())) {
     const int64_t from = std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
-    std::memcpy(static_cast<char*>(result.raw_data()) + to, static_cast<const char*>(linear.raw_data()) + from * width, width);
+    std::memcpy(static_cast<char*>(result.raw_data()) + to, static_cast<const char*>(linear.raw_data()) + from * width,
+                width);
   }
   return result;
 }
 
-std::optional<Sample> next_batch(nv::IInt8Calibrator& calibrator, const std::vector<BatchInput>& inputs, Device device) {
+std::optional<Sample> next_batch(nv::IInt8Calibrator& calibrator, const std::vector<BatchInput>& inputs,
+                                 Device device) {
   std::vector<const char*> names;
   for (const BatchInput& input : inputs) names.push_back(input.name.c_str());
   std::vector<void*> addresses(names.size());

@@ -11,7 +11,8 @@
 namespace ingot::compat {
 namespace {
 
-class OptimizationProfile final : public nv::IOptimizationProfile, public std::enable_shared_from_this<OptimizationProfile> {
+class OptimizationProfile final : public nv::IOptimizationProfile,
+                                  public std::enable_shared_from_this<OptimizationProfile> {
  public:
   explicit OptimizationProfile(Log log) : log_(std::move(log)) {}
 
@@ -22,7 +23,8 @@ class OptimizationProfile final : public nv::IOptimizationProfile, public std::e
     return Log().attempt(invalid_dims, [&] { return to_dims(shapes_.at(or_empty(input)).at(select)); });
   }
 
-  bool setShapeValues(const char* input, nv::OptProfileSelector select, const int32_t* values, int32_t count) noexcept override {
+  bool setShapeValues(const char* input, nv::OptProfileSelector select, const int32_t* values,
+                      int32_t count) noexcept override {
     return log_.succeeds([&] {
       if (values == nullptr || count < 1) refuse(quoted(input) + " is given no shape values", "give some");
       values_[or_empty(input)][select] = checked(input, std::vector(values, values + count));
@@ -58,7 +60,9 @@ class OptimizationProfile final : public nv::IOptimizationProfile, public std::e
     std::map<std::string, ShapeRange> ranges;
     for (const auto& [input, corners] : all) {
       if (corners.size() < 3) refuse("the profile is incomplete for " + quote(input), "set kMIN, kOPT and kMAX");
-      const auto at = [&own = corners](nv::OptProfileSelector select) { return Shape(own.at(select).begin(), own.at(select).end()); };
+      const auto at = [&own = corners](nv::OptProfileSelector select) {
+        return Shape(own.at(select).begin(), own.at(select).end());
+      };
       ranges[input] = {at(kMIN), at(kOPT), at(kMAX)};
     }
     return ranges;
@@ -184,33 +188,41 @@ class BuilderConfig final : public nv::IBuilderConfig {
     }
     const auto is_dla = [](const auto& entry) { return entry.second == nv::DeviceType::kDLA; };
     if (getDefaultDeviceType() != nv::DeviceType::kDLA && std::ranges::none_of(device_types_, is_dla)) return;
-    if (!getFlag(nv::BuilderFlag::kGPU_FALLBACK)) fail(Code::unsupported, Remedy{"set GPU_FALLBACK"}, "Ingot does not use a DLA");
+    if (!getFlag(nv::BuilderFlag::kGPU_FALLBACK))
+      fail(Code::unsupported, Remedy{"set GPU_FALLBACK"}, "Ingot does not use a DLA");
     log.warn("Ingot does not use a DLA, so every layer falls back to the GPU");
   }
 
   BuildRequest request_for(Definition& network, const Log& log) const {
     using enum nv::BuilderFlag;
-    BuildRequest request = {{.device = current_device(), .workspace_limit = workspace_limit_, .logger = log.as_logger()}};
+    BuildRequest request = {
+        {.device = current_device(), .workspace_limit = workspace_limit_, .logger = log.as_logger()}};
     BuildOptions& options = request.options;
     nv::BuilderFlags idle = getFlags();
     const auto takes = [&](nv::BuilderFlag flag) { return idle &= ~nv::detail::bit(flag), getFlag(flag); };
     request.allowed = {takes(kTF32), takes(kFP16), takes(kBF16), takes(kINT8), takes(kFP8)};
-    for (const auto& [flag, meaning] : {std::pair(kSTRICT_TYPES, Constraints::prefer), {kPREFER_PRECISION_CONSTRAINTS, Constraints::prefer}, {kOBEY_PRECISION_CONSTRAINTS, Constraints::obey}}) {
+    for (const auto& [flag, meaning] : {std::pair(kSTRICT_TYPES, Constraints::prefer),
+                                        {kPREFER_PRECISION_CONSTRAINTS, Constraints::prefer},
+                                        {kOBEY_PRECISION_CONSTRAINTS, Constraints::obey}}) {
       if (takes(flag)) request.constraints = meaning;
     }
     if (takes(kDISABLE_TIMING_CACHE)) options.timing_cache = "";
     takes(kGPU_FALLBACK);
     for (int number = 0; number < 32; ++number) {
-      if ((idle >> number & 1) != 0) options.logger(Severity::info, fmt::format("BuilderFlag {} changes nothing", number));
+      if ((idle >> number & 1) != 0)
+        options.logger(Severity::info, fmt::format("BuilderFlag {} changes nothing", number));
     }
     if (getBuilderOptimizationLevel() == 0) options.time_limit = 0;
-    for (const auto& [source, pattern] : {std::pair(nv::TacticSource::kCUBLAS_LT, "cublaslt/*"), {nv::TacticSource::kCUDNN, "cudnn/*"}}) {
+    for (const auto& [source, pattern] :
+         {std::pair(nv::TacticSource::kCUBLAS_LT, "cublaslt/*"), {nv::TacticSource::kCUDNN, "cudnn/*"}}) {
       if ((getTacticSources() & nv::detail::bit(source)) == 0) options.exclude_tactics.emplace_back(pattern);
     }
     if (monitor_.get() != nullptr) options.progress = progress_to(monitor_);
     for (const auto& profile : profiles_) request.profiles.push_back(profile->ranges());
     if (calibrator_.get() == nullptr) return request;
-    const Profile shapes = calibration_profile_ ? calibration_profile_->ranges() : profiles_.empty() ? Profile() : request.profiles[0];
+    const Profile shapes = calibration_profile_ ? calibration_profile_->ranges()
+                           : profiles_.empty()  ? Profile()
+                                                : request.profiles[0];
     request.calibrator = [this, &network, shapes](const Source& /*source*/, const BuildOptions& own) {
       return calibration_by(*calibrator_.get(), network, shapes, *own.device);
     };

@@ -12,7 +12,10 @@ namespace {
 class ExecutionContext final : public Logging<nv::IExecutionContext> {
  public:
   ExecutionContext(SharedEngines engines, const Log& given, bool preallocates)
-      : Logging(given), engines_(std::move(engines)), engine_(new_engine(engines_, given)), bindings_(*engines_, log(), preallocates) {}
+      : Logging(given),
+        engines_(std::move(engines)),
+        engine_(new_engine(engines_, given)),
+        bindings_(*engines_, log(), preallocates) {}
 
   /// A program waits on its own stream, so this may be the only chance to report a run's deferred error.
   ~ExecutionContext() override { ExecutionContext::synchronize(); }
@@ -33,7 +36,8 @@ class ExecutionContext final : public Logging<nv::IExecutionContext> {
   }
   const char* getName() const noexcept override { return name_.c_str(); }
   const char* nameOf(int32_t binding) const noexcept override {
-    return engine_->getBindingName(binding) != nullptr ? engine_->getIOTensorName(binding % engine_->getNbIOTensors()) : nullptr;
+    return engine_->getBindingName(binding) != nullptr ? engine_->getIOTensorName(binding % engine_->getNbIOTensors())
+                                                       : nullptr;
   }
 
   bool setInputShape(const char* name, const nv::Dims64& dims) noexcept override {
@@ -44,7 +48,8 @@ class ExecutionContext final : public Logging<nv::IExecutionContext> {
     return succeeds([&] {
       const int index = engines_->index_of(name);
       const Port& port = engines_->ports[index];
-      if (!port.is_shape_tensor || values == nullptr) refuse(quoted(name) + " is no shape tensor, or is given null", "");
+      if (!port.is_shape_tensor || values == nullptr)
+        refuse(quoted(name) + " is no shape tensor, or is given null", "");
       bindings_.set_values(index, Shape(values, values + element_count(port.shape)));
       bindings_.address(index) = nullptr;
     });
@@ -59,7 +64,8 @@ class ExecutionContext final : public Logging<nv::IExecutionContext> {
       const int index = engines_->index_of(name);
       Shape sizes = bindings_.shape(index);
       const nv::TensorFormat format = engines_->ports[index].format;
-      const Shape order = format == nv::TensorFormat::kLINEAR ? axes_from(0, std::ssize(sizes)) : channels_last(std::ssize(sizes), format);
+      const Shape order = format == nv::TensorFormat::kLINEAR ? axes_from(0, std::ssize(sizes))
+                                                              : channels_last(std::ssize(sizes), format);
       int64_t stride = 1;
       for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
         const int64_t size = std::exchange(sizes[*axis], stride);
@@ -126,7 +132,9 @@ class ExecutionContext final : public Logging<nv::IExecutionContext> {
     succeeds([&] { bindings_.lend_memory(memory, std::max<int64_t>(bytes, 0)); });
   }
   void setDeviceMemory(void* memory) noexcept override {
-    succeeds([&] { bindings_.lend_memory(memory, announced_bytes_ ? *announced_bytes_ : engines_->arena_bytes(bindings_.profile())); });
+    succeeds([&] {
+      bindings_.lend_memory(memory, announced_bytes_ ? *announced_bytes_ : engines_->arena_bytes(bindings_.profile()));
+    });
   }
   size_t updateDeviceMemorySizeForShapes() noexcept override {
     return attempt(size_t{0}, [&] { return announced_bytes_.emplace(bindings_.memory_needed()); });
@@ -149,7 +157,8 @@ class ExecutionContext final : public Logging<nv::IExecutionContext> {
     return succeeds([&] { start(stream, false); });
   }
 
-  bool launch(const int32_t* batch, void* const* addresses, cudaStream_t stream, cudaEvent_t* consumed, bool waits) noexcept override {
+  bool launch(const int32_t* batch, void* const* addresses, cudaStream_t stream, cudaEvent_t* consumed,
+              bool waits) noexcept override {
     return succeeds([&] {
       if (addresses == nullptr) refuse("the bindings are null", "give an address for each input and output");
       if (batch != nullptr) bindings_.set_batch(*batch);

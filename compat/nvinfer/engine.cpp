@@ -23,12 +23,14 @@ class CudaEngine final : public Logging<nv::ICudaEngine> {
  public:
   CudaEngine(SharedEngines engines, const Log& log) : Logging(log), own(std::move(engines)) {
     for (int profile = 0; profile < own->profile_count(); ++profile) {
-      for (const Port& port : own->ports) binding_names_.push_back(profile == 0 ? port.name : fmt::format("{} [profile {}]", port.name, profile));
+      for (const Port& port : own->ports)
+        binding_names_.push_back(profile == 0 ? port.name : fmt::format("{} [profile {}]", port.name, profile));
     }
   }
 
   nv::IExecutionContext* createExecutionContext(nv::ExecutionContextAllocationStrategy strategy) noexcept override {
-    return log().create([&] { return new_context(own, log(), strategy != nv::ExecutionContextAllocationStrategy::kUSER_MANAGED); });
+    return log().create(
+        [&] { return new_context(own, log(), strategy != nv::ExecutionContextAllocationStrategy::kUSER_MANAGED); });
   }
   nv::IHostMemory* serialize() const noexcept override {
     return log().create([&] { return new_serialized(*own); });
@@ -59,7 +61,8 @@ class CudaEngine final : public Logging<nv::ICudaEngine> {
     return tensorAt(binding) != nullptr ? binding_names_[binding].c_str() : nullptr;
   }
   int32_t bindingIndex(const char* name) const noexcept override {
-    const auto found = name == nullptr ? binding_names_.end() : std::ranges::find(binding_names_, std::string_view(name));
+    const auto found =
+        name == nullptr ? binding_names_.end() : std::ranges::find(binding_names_, std::string_view(name));
     return found == binding_names_.end() ? -1 : static_cast<int32_t>(found - binding_names_.begin());
   }
 
@@ -84,7 +87,8 @@ class CudaEngine final : public Logging<nv::ICudaEngine> {
     });
   }
 
-  const int32_t* getProfileTensorValues(const char* name, int32_t profile, nv::OptProfileSelector select) const noexcept override {
+  const int32_t* getProfileTensorValues(const char* name, int32_t profile,
+                                        nv::OptProfileSelector select) const noexcept override {
     return log().create([&] {
       const int index = own->index_of(name);
       if (!own->ports[index].is_shape_tensor) refuse(quoted(name) + " is no shape tensor", "call getProfileShape");
@@ -100,13 +104,15 @@ class CudaEngine final : public Logging<nv::ICudaEngine> {
   static constexpr nv::detail::Port no_port = {.dims = invalid_dims};
 
   int position(int32_t binding, int32_t count) const {
-    if (binding < 0 || binding >= count) refuse(fmt::format("the engine has no binding {}", binding), fmt::format("stay below {}", count));
+    if (binding < 0 || binding >= count)
+      refuse(fmt::format("the engine has no binding {}", binding), fmt::format("stay below {}", count));
     return binding % getNbIOTensors();
   }
 
   nv::detail::Port described(int index) const {
     const Port& port = own->ports[index];
-    return {port.is_input ? nv::TensorIOMode::kINPUT : nv::TensorIOMode::kOUTPUT, to_nv(port.type), port.format, to_dims(port.shape), port.is_shape_tensor};
+    return {port.is_input ? nv::TensorIOMode::kINPUT : nv::TensorIOMode::kOUTPUT, to_nv(port.type), port.format,
+            to_dims(port.shape), port.is_shape_tensor};
   }
 
   std::vector<std::string> binding_names_;
@@ -122,14 +128,16 @@ class Runtime final : public Logging<nv::IRuntime> {
   nv::ICudaEngine* deserializeCudaEngine(const void* data, size_t size, nv::IPluginFactory* factory) noexcept override {
     return log().create([&] {
       const LoadOptions options = {.device = current_device(), .logger = log().as_logger()};
-      return new_engine(EngineSet::load(Bytes::copy_of(data, data != nullptr ? size : 0), release_, options, factory), log());
+      return new_engine(EngineSet::load(Bytes::copy_of(data, data != nullptr ? size : 0), release_, options, factory),
+                        log());
     });
   }
 
   nv::ICudaEngine* deserializeCudaEngine(nv::IStreamReader& reader) noexcept override {
     return log().create([&] {
       std::string bytes, piece(size_t{1} << 20, '\0');
-      for (int64_t count = 0; (count = reader.read(piece.data(), std::ssize(piece))) > 0;) bytes.append(piece, 0, count);
+      for (int64_t count = 0; (count = reader.read(piece.data(), std::ssize(piece))) > 0;)
+        bytes.append(piece, 0, count);
       return deserializeCudaEngine(bytes.data(), bytes.size(), nullptr);
     });
   }

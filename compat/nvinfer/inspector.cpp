@@ -8,7 +8,8 @@ namespace {
 
 class EngineInspector final : public Logging<nv::IEngineInspector> {
  public:
-  EngineInspector(const EngineSet& engines, const Log& log) : Logging(log), engine_(describe_layers(internal::image_of(engines.engine(0)))) {}
+  EngineInspector(const EngineSet& engines, const Log& log)
+      : Logging(log), engine_(describe_layers(internal::image_of(engines.engine(0)))) {}
 
   const char* getEngineInformation(nv::LayerInformationFormat format) const noexcept override {
     return log().create([&] {

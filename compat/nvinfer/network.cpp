@@ -44,7 +44,8 @@ class NetworkDefinition final : public nv::INetworkDefinition {
 
   bool setWeightsName(nv::Weights weights, const char* name) noexcept override {
     return own->log.succeeds([&] {
-      if (weights.values == nullptr || or_empty(name).empty()) refuse("weights cannot be called " + quoted(name), "give both");
+      if (weights.values == nullptr || or_empty(name).empty())
+        refuse("weights cannot be called " + quoted(name), "give both");
       own->weight_names[weights.values] = name;
     });
   }
@@ -61,7 +62,8 @@ class NetworkDefinition final : public nv::INetworkDefinition {
 
   nv::IPluginV2Layer* addPluginV2(nv::ITensor* const* inputs, int32_t count, nv::IPluginV2& plugin) noexcept override {
     return own->log.create([&] {
-      return static_cast<nv::IPluginV2Layer*>(own->add_plugin(PluginObject::adopt(plugin.clone()), tensor_list(inputs, count)).face);
+      return static_cast<nv::IPluginV2Layer*>(
+          own->add_plugin(PluginObject::adopt(plugin.clone()), tensor_list(inputs, count)).face);
     });
   }
 
@@ -69,16 +71,20 @@ class NetworkDefinition final : public nv::INetworkDefinition {
                                   int32_t shape_count, nv::IPluginV3& plugin) noexcept override {
     return own->log.create([&] {
       std::vector<nv::ITensor*> all;
-      for (const auto list : {tensor_list(inputs, count), tensor_list(shape_inputs, shape_count)}) all.insert(all.end(), list.begin(), list.end());
+      for (const auto list : {tensor_list(inputs, count), tensor_list(shape_inputs, shape_count)})
+        all.insert(all.end(), list.begin(), list.end());
       Layer& layer = own->add_plugin(PluginObject::adopt(plugin.clone()), all);
       layer.shape_inputs = shape_count;
       return static_cast<nv::IPluginV3Layer*>(layer.face);
     });
   }
 
-  nv::ILayer* addLentPlugin(nv::ITensor* const* inputs, int32_t count, nv::detail::PluginBase& plugin) noexcept override {
+  nv::ILayer* addLentPlugin(nv::ITensor* const* inputs, int32_t count,
+                            nv::detail::PluginBase& plugin) noexcept override {
     return own->log.create([&] {
-      return own->add_plugin(PluginObject::borrow(static_cast<nv::IPlugin&>(plugin), "IPlugin"), tensor_list(inputs, count)).face;
+      return own
+          ->add_plugin(PluginObject::borrow(static_cast<nv::IPlugin&>(plugin), "IPlugin"), tensor_list(inputs, count))
+          .face;
     });
   }
 
@@ -91,7 +97,8 @@ class NetworkDefinition final : public nv::INetworkDefinition {
 
   bool has(const char* kind, int32_t index, int32_t count) const noexcept {
     return own->log.succeeds([&] {
-      if (index < 0 || index >= count) refuse(fmt::format("the network has no such {} as {}", kind, index), "stay below the count");
+      if (index < 0 || index >= count)
+        refuse(fmt::format("the network has no such {} as {}", kind, index), "stay below the count");
     });
   }
 };

@@ -48,8 +48,11 @@ class Parser final : public nvonnxparser::IParser {
 
   bool supportsOperator(const char* op_type) const noexcept override {
     return log_.attempt(false, [&] {
-      const auto has_it = [&](const frontend::Family& family) { return std::ranges::count(family.operators, or_empty(op_type), &frontend::Operator::name) > 0; };
-      return std::ranges::any_of(frontend::operator_families(), has_it) || Registry::instance().getCreator(op_type, "1", "") != nullptr;
+      const auto has_it = [&](const frontend::Family& family) {
+        return std::ranges::count(family.operators, or_empty(op_type), &frontend::Operator::name) > 0;
+      };
+      return std::ranges::any_of(frontend::operator_families(), has_it) ||
+             Registry::instance().getCreator(op_type, "1", "") != nullptr;
     });
   }
 
@@ -100,7 +103,8 @@ class Parser final : public nvonnxparser::IParser {
 }  // namespace
 }  // namespace ingot::compat
 
-nvonnxparser::IParser* nvonnxparser::createParser(nvinfer1::INetworkDefinition& network, nvinfer1::ILogger& logger) noexcept {
+nvonnxparser::IParser* nvonnxparser::createParser(nvinfer1::INetworkDefinition& network,
+                                                  nvinfer1::ILogger& logger) noexcept {
   using namespace ingot::compat;
   const Log log(logger);
   return create<Parser>(log, definition_of(network), log);

@@ -13,16 +13,21 @@ namespace {
 class Refitter final : public Logging<nv::IRefitter>, public nv::detail::Lent {
  public:
   Refitter(SharedEngines engines, const Log& log) : Logging(log), engines_(std::move(engines)) {
-    for (const onnx::Initializer& own : source().graph.initializers) prototypes_[own.name] = {own.value.type(), own.value.shape()};
+    for (const onnx::Initializer& own : source().graph.initializers)
+      prototypes_[own.name] = {own.value.type(), own.value.shape()};
   }
 
   bool setWeights(const char* layer, nv::WeightsRole role, nv::Weights weights) noexcept override {
-    const auto is_it = [&](const WeightsEntry& entry) { return !entry.layer.empty() && entry.layer == or_empty(layer) && entry.role == role; };
-    return log().succeeds([&] { set(matching(is_it, "of that role in layer " + quoted(layer)), weights, Device::cpu()); });
+    const auto is_it = [&](const WeightsEntry& entry) {
+      return !entry.layer.empty() && entry.layer == or_empty(layer) && entry.role == role;
+    };
+    return log().succeeds(
+        [&] { set(matching(is_it, "of that role in layer " + quoted(layer)), weights, Device::cpu()); });
   }
 
   bool setNamedWeights(const char* name, nv::Weights weights, nv::TensorLocation location) noexcept override {
-    return log().succeeds([&] { set(named(name), weights, location == nv::TensorLocation::kHOST ? Device::cpu() : engines_->device); });
+    return log().succeeds(
+        [&] { set(named(name), weights, location == nv::TensorLocation::kHOST ? Device::cpu() : engines_->device); });
   }
 
   bool unsetNamedWeights(const char* name) noexcept override {
@@ -53,7 +58,8 @@ class Refitter final : public Logging<nv::IRefitter>, public nv::detail::Lent {
     return log().attempt(-1, [&] {
       std::set<std::string_view> seen;
       for (const WeightsEntry& entry : engines_->notes.weights) {
-        if (seen.insert(entry.name).second && std::ssize(seen) <= size && names != nullptr) names[seen.size() - 1] = entry.name.c_str();
+        if (seen.insert(entry.name).second && std::ssize(seen) <= size && names != nullptr)
+          names[seen.size() - 1] = entry.name.c_str();
       }
       return static_cast<int32_t>(seen.size());
     });
@@ -97,8 +103,9 @@ class Refitter final : public Logging<nv::IRefitter>, public nv::detail::Lent {
     for (const std::string& initializer : initializers) {
       const auto& [type, shape] = prototypes_.at(initializer);
       if (from_nv(weights.type) != type || weights.count != element_count(shape)) {
-        refuse(fmt::format("{} has {} values of {}, not {} of {}", quote(initializer), element_count(shape), to_string(type), weights.count,
-                           to_string(from_nv(weights.type))), "give weights of the same type and count");
+        refuse(fmt::format("{} has {} values of {}, not {} of {}", quote(initializer), element_count(shape),
+                           to_string(type), weights.count, to_string(from_nv(weights.type))),
+               "give weights of the same type and count");
       }
       Tensor value(type, shape);
       copy({const_cast<void*>(weights.values), type, shape, device}, TensorView::of(value));
@@ -141,7 +148,8 @@ nvinfer1::IRefitter* nvinfer1::createInferRefitter(ICudaEngine& engine, ILogger&
   return create<Refitter>(log, engines_of(engine), log);
 }
 
-nvonnxparser::IParserRefitter* nvonnxparser::createParserRefitter(nvinfer1::IRefitter& refitter, nvinfer1::ILogger& logger) noexcept {
+nvonnxparser::IParserRefitter* nvonnxparser::createParserRefitter(nvinfer1::IRefitter& refitter,
+                                                                  nvinfer1::ILogger& logger) noexcept {
   using namespace ingot::compat;
   const Log log(logger);
   return create<ParserRefitter>(log, &static_cast<Refitter&>(refitter), log);

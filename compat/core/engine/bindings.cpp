@@ -110,7 +110,8 @@ void Bindings::read_shape_tensors() {
 void Bindings::set_batch(int batch) {
   const int most = engines_.notes.max_batch;
   if (batch < 1) refuse("the batch is " + std::to_string(batch), "give 1 or more");
-  if (most > 0 && batch > most) refuse(fmt::format("the batch is {}, and the engine takes {}", batch, most), "build it with setMaxBatchSize");
+  if (most > 0 && batch > most)
+    refuse(fmt::format("the batch is {}, and the engine takes {}", batch, most), "build it with setMaxBatchSize");
   bool is_followed = batch == 1;
   for (int input = 0; input < engines_.input_count; ++input) {
     Shape shape = slots_[input].view.shape;
@@ -226,7 +227,8 @@ void Bindings::start(cudaStream_t stream, bool waits, LayerTimes* times) {
   for (int index = engines_.input_count; index < slots_.size(); ++index) bind_output(index, stream);
   if (times != nullptr) {
     times->clear();
-    for (const auto& [step, ms] : internal::run_timed(engine_, context_, stream)) times->emplace_back(layer_name(step), ms);
+    for (const auto& [step, ms] : internal::run_timed(engine_, context_, stream))
+      times->emplace_back(layer_name(step), ms);
   } else if (waits || engines_.device.kind == Device::Kind::cpu) {
     context_.run(stream);  // On a CPU the run is over on return either way, so its errors are reported at once.
   } else {

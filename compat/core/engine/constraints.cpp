@@ -26,7 +26,8 @@ LayerTypes possible_types(const Layer& layer, const BuildOptions& options) {
   if (options.precision == Precision::bf16) return {DataType::bfloat16};
   if (!quantized_type(options.precision)) return {};
   const DataType unquantized = options.device->kind == Device::Kind::cuda ? DataType::float16 : DataType::float32;
-  const bool multiplies = layer.type == kCONVOLUTION || layer.type == kMATRIX_MULTIPLY || layer.type == kFULLY_CONNECTED;
+  const bool multiplies =
+      layer.type == kCONVOLUTION || layer.type == kMATRIX_MULTIPLY || layer.type == kFULLY_CONNECTED;
   return multiplies ? LayerTypes{*quantized_type(options.precision), unquantized} : LayerTypes{unquantized};
 }
 
@@ -57,8 +58,9 @@ std::vector<std::string> constrained_layers(Definition& network, Constraints con
     for (const auto& [output, type] : layer.asked_types) {
       if (has_own_type(network, layer, type)) continue;
       if (constraints == Constraints::none) {
-        const char* cause = "the precisions and output types of layers change nothing without OBEY_PRECISION_CONSTRAINTS "
-                            "or PREFER_PRECISION_CONSTRAINTS (--precisionConstraints)";
+        const char* cause =
+            "the precisions and output types of layers change nothing without OBEY_PRECISION_CONSTRAINTS "
+            "or PREFER_PRECISION_CONSTRAINTS (--precisionConstraints)";
         if (options.logger) options.logger(Severity::warning, cause);
         return {};
       }
@@ -68,12 +70,14 @@ std::vector<std::string> constrained_layers(Definition& network, Constraints con
       is_kept |= is_wide && possible.kept != possible.usual;
       if (type == possible.kept) continue;
       const std::string others = possible.kept == possible.usual ? "" : " and " + to_string(possible.kept);
-      const std::string cause = fmt::format("it cannot be {} where the engine computes in {}{}", to_string(type), to_string(possible.usual), others);
+      const std::string cause = fmt::format("it cannot be {} where the engine computes in {}{}", to_string(type),
+                                            to_string(possible.usual), others);
       if (!reported.insert(cause).second) continue;
       // Scripts name any float type just to keep a layer unquantised, and that part of the request is met.
       const bool is_met_in_part = is_wide && quantized_type(options.precision);
       report_unmet(is_met_in_part ? Constraints::prefer : constraints,
-                   Error(Code::unsupported, cause, layer.place(), "change the constraint, or the precision flags"), options.logger);
+                   Error(Code::unsupported, cause, layer.place(), "change the constraint, or the precision flags"),
+                   options.logger);
     }
     if (is_kept) kept.push_back(glob_for(layer.name()));
   }

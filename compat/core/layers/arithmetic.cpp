@@ -32,7 +32,9 @@ Name write_activation(Writer& w) {
   const Layer& layer = w.layer();
   const Name x = w.input(0);
   const char* op_type = chosen(w, "type", activation_operators);
-  const auto setting = [&](const char* key, float preset) { return layer.given.contains(key) ? layer.real(key) : preset; };
+  const auto setting = [&](const char* key, float preset) {
+    return layer.given.contains(key) ? layer.real(key) : preset;
+  };
   const auto scalar = [&](const char* key, float preset) { return w.scalar(setting(key, preset), w.element(x)); };
   const auto times = [&](const Name& value, const char* key) {
     return setting(key, 1) == 1 ? value : w("Mul", {value, scalar(key, 1)});
@@ -41,7 +43,8 @@ Name write_activation(Writer& w) {
     case kLEAKY_RELU: return w(op_type, {x}, {{"alpha", setting("alpha", 0.01F)}});
     case kELU:
     case kTHRESHOLDED_RELU: return w(op_type, {x}, {{"alpha", setting("alpha", 1)}});
-    case kSELU: return w(op_type, {x}, {{"alpha", setting("alpha", 1.6732632F)}, {"gamma", setting("beta", 1.050701F)}});
+    case kSELU:
+      return w(op_type, {x}, {{"alpha", setting("alpha", 1.6732632F)}, {"gamma", setting("beta", 1.050701F)}});
     case kHARD_SIGMOID: return w(op_type, {x}, {{"alpha", setting("alpha", 0.2F)}, {"beta", setting("beta", 0.5F)}});
     case kCLIP: return w(op_type, {x, scalar("alpha", 0), scalar("beta", 0)});
     case kSOFTPLUS: return times(w(op_type, {times(x, "beta")}), "alpha");
@@ -79,7 +82,8 @@ Name write_scale(Writer& w) {
   if (layer.choice<nv::ScaleMode>("mode") != nv::ScaleMode::kUNIFORM) {
     const int64_t channels = given < 0 ? w.channel_axis(x) : w.axis(given, x);
     const bool is_per_channel = layer.choice<nv::ScaleMode>("mode") == nv::ScaleMode::kCHANNEL;
-    for (int64_t axis = channels; axis < rank; ++axis) shape.push_back(is_per_channel && axis > channels ? 1 : w.size(x, axis));
+    for (int64_t axis = channels; axis < rank; ++axis)
+      shape.push_back(is_per_channel && axis > channels ? 1 : w.size(x, axis));
   }
   const DataType type = w.element(x);
   const auto apply = [&](const char* op_type, const char* key, nv::WeightsRole role) {
@@ -141,7 +145,8 @@ Name write_fill(Writer& w) {
   const Layer& layer = w.layer();
   expect_explicit_batch(w);
   const Name shape = layer.has_input(0) ? w.vector_input(0) : w.integers(layer.shape("shape"));
-  const DataType preset = layer.has_input(1) ? w.element(w.input(1)) : layer.outputs[0]->type.value_or(DataType::float32);
+  const DataType preset =
+      layer.has_input(1) ? w.element(w.input(1)) : layer.outputs[0]->type.value_or(DataType::float32);
   const DataType type = chosen_type(w, "to_type", layer.asked_types.contains(0) ? layer.asked_types.at(0) : preset);
   const DataType exact = is_float(type) ? DataType::float32 : DataType::int64;
   const Name alpha = fill_operand(w, 1, "alpha", exact), beta = fill_operand(w, 2, "beta", exact);

@@ -95,10 +95,14 @@ Name write_single(Writer& w) {
                {w.input(0), w.integers(w.axes_of_mask(layer.integer("axes"), w.input(0)))},
                {{"keepdims", layer.integer("keep_dims")}});
     case kLRN:
-      return w("LRN", {w.input(0)}, {{"size", layer.integer("window_size")}, {"alpha", layer.real("alpha")},
-                                     {"beta", layer.real("beta")}, {"bias", layer.real("k")}});
+      return w("LRN", {w.input(0)},
+               {{"size", layer.integer("window_size")},
+                {"alpha", layer.real("alpha")},
+                {"beta", layer.real("beta")},
+                {"bias", layer.real("k")}});
     case kSHAPE: {
-      const Name sizes = w.cast(w("Shape", {w.input(0)}, {{"start", w.batch_axes()}}), w.network.release.nearest(DataType::int64));
+      const Name sizes =
+          w.cast(w("Shape", {w.input(0)}, {{"start", w.batch_axes()}}), w.network.release.nearest(DataType::int64));
       return w.batch_axes() == 0 ? sizes : w.reshaped(sizes, {1, -1});
     }
     case kTRIP_LIMIT:

@@ -54,7 +54,8 @@ Name slice_within_bounds(Writer& w, const Name& x, const SliceSpec& spec, const 
     const int64_t last = first + (count - 1) * strides[at];
     const int64_t limit = w.type(x).shape[spec.axes[at]].constant().value_or(INT64_MAX);
     if (count == 0 || (count > 0 && std::min(first, last) >= 0 && std::max(first, last) < limit)) continue;
-    refuse(fmt::format("it takes {} to {} of axis {} of {}", first, last, spec.axes[at] - w.batch_axes(), to_string(w.type(x))),
+    refuse(fmt::format("it takes {} to {} of axis {} of {}", first, last, spec.axes[at] - w.batch_axes(),
+                       to_string(w.type(x))),
            "stay inside the tensor, or set another mode");
   }
   Name ends = w("Add", {spec.start, w("Mul", {spec.size, w.integers(strides)})});
@@ -65,7 +66,8 @@ Name slice_within_bounds(Writer& w, const Name& x, const SliceSpec& spec, const 
   Names sizes;
   for (int64_t axis = 0; axis < w.rank(x); ++axis) {
     const int64_t at = std::ranges::find(spec.axes, axis) - spec.axes.begin();
-    sizes.push_back(at < std::ssize(spec.axes) ? w("Gather", {spec.size, w.integers({at})}) : w.sizes(x, axis, axis + 1));
+    sizes.push_back(at < std::ssize(spec.axes) ? w("Gather", {spec.size, w.integers({at})})
+                                               : w.sizes(x, axis, axis + 1));
   }
   return w("Reshape", {y, w("Concat", sizes, {{"axis", number(0)}})}, {{"allowzero", number(1)}});
 }
@@ -101,7 +103,8 @@ Name sample_axis(Writer& w, const Name& x, const SliceSpec& spec, int64_t at) {
 Name write_concatenation(Writer& w) {
   Names parts;
   for (size_t at = 0; at < w.layer().inputs.size(); ++at) parts.push_back(w.with_whole_batch(w.input(at)));
-  const int64_t axis = w.layer().given.contains("axis") ? w.axis(w.layer().integer("axis"), parts[0]) : w.channel_axis(parts[0]);
+  const int64_t axis =
+      w.layer().given.contains("axis") ? w.axis(w.layer().integer("axis"), parts[0]) : w.channel_axis(parts[0]);
   return w("Concat", w.unified(parts), {{"axis", axis}});
 }
 
@@ -122,7 +125,8 @@ Name write_shuffle(Writer& w) {
   if (layer.has_input(1) || layer.given.contains("reshape_dims")) {
     Name shape = layer.has_input(1) ? w.vector_input(1) : w.integers(layer.shape("reshape_dims"));
     if (w.batch_axes() > 0) shape = w("Concat", {w.integers({0}), shape}, {{"axis", number(0)}});
-    x = w("Reshape", {x, shape}, {{"allowzero", number(w.batch_axes() == 0 && layer.integer("zero_is_placeholder") == 0)}});
+    x = w("Reshape", {x, shape},
+          {{"allowzero", number(w.batch_axes() == 0 && layer.integer("zero_is_placeholder") == 0)}});
   }
   return permuted(w, x, "second_transpose");
 }

@@ -72,7 +72,8 @@ Name write_normalization(Writer& w) {
   const Names operands = w.unified({w.input(0), w.input(1), w.input(2)});
   const Name &x = operands[0], &scale = operands[1], &bias = operands[2];
   const int64_t rank = w.rank(x);
-  if (w.rank(scale) != rank || w.rank(bias) != rank) refuse("its inputs differ in rank", "reshape the scale and the bias");
+  if (w.rank(scale) != rank || w.rank(bias) != rank)
+    refuse("its inputs differ in rank", "reshape the scale and the bias");
   if (const int64_t groups = layer.integer("num_groups"); groups > 1) return normalize_groups(w, operands, groups);
 
   const Shape axes = w.axes_of_mask(layer.integer("axes"), x);

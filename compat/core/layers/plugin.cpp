@@ -37,9 +37,11 @@ Name from_layout(Writer& w, Name x, const Layout& layout, int64_t rank, int64_t 
 
 class PluginWriter {
  public:
-  explicit PluginWriter(Writer& w) : w_(w), layer_(w.layer()), plugin_(w.target ? layer_.plugin->clone(false) : layer_.plugin) {
+  explicit PluginWriter(Writer& w)
+      : w_(w), layer_(w.layer()), plugin_(w.target ? layer_.plugin->clone(false) : layer_.plugin) {
     if (plugin_->kind == PluginKind::kV1) plugin_->id.type = layer_.name();
-    node_ = {.key = w.unique(layer_.name() + "/plugin"), .layer = layer_.name(), .kind = plugin_->kind, .id = plugin_->id};
+    node_ = {
+        .key = w.unique(layer_.name() + "/plugin"), .layer = layer_.name(), .kind = plugin_->kind, .id = plugin_->id};
     node_.inputs = std::ssize(layer_.inputs) - static_cast<int64_t>(layer_.shape_inputs);
   }
 
@@ -60,7 +62,8 @@ class PluginWriter {
       node.inputs[at] = to_layout(w_, w_.cast(operands_[at], from_nv(port.type)), Layout::of(port.format));
     }
     if (!find_plugin(w_.plugins, node.domain, node.op_type, {})) {
-      w_.plugins.push_back(w_.plugin_table->plugin_for(node.op_type, w_.target ? w_.target->device.kind : Device::Kind::cuda));
+      w_.plugins.push_back(
+          w_.plugin_table->plugin_for(node.op_type, w_.target ? w_.target->device.kind : Device::Kind::cuda));
     }
     const Names stored = w_.add(std::move(node), static_cast<int>(results.size()));
     Names outputs;
@@ -82,7 +85,9 @@ class PluginWriter {
   void trace_shapes() {
     for (size_t at = 0; at < layer_.inputs.size(); ++at) {
       const bool gives_values = at >= node_.inputs;
-      const auto as_sizes = [&] { return w_("ConstantOfShape", {w_("Concat", {w_.integers({0}), w_.vector_input(at)}, {{"axis", number(0)}})}); };
+      const auto as_sizes = [&] {
+        return w_("ConstantOfShape", {w_("Concat", {w_.integers({0}), w_.vector_input(at)}, {{"axis", number(0)}})});
+      };
       const Type type = w_.type(operands_.emplace_back(gives_values ? as_sizes() : w_.with_whole_batch(w_.input(at))));
       nv::DimsExprs& dims = shapes_.emplace_back();
       to_dims(Shape(type.shape.size() - gives_values));  // Throws for too many axes.
@@ -92,13 +97,15 @@ class PluginWriter {
       }
       if (!gives_values) node_.ports.push_back({to_nv(w_.network.release.nearest(type.element))});
     }
-    const std::vector<nv::DimsExprs> outputs = plugin_->output_shapes(shapes_, static_cast<int>(layer_.shape_inputs), tape_);
+    const std::vector<nv::DimsExprs> outputs =
+        plugin_->output_shapes(shapes_, static_cast<int>(layer_.shape_inputs), tape_);
     if (outputs.size() != layer_.outputs.size()) fail(Code::plugin, "its number of outputs has changed");
     shapes_.resize(node_.inputs);
     shapes_.insert(shapes_.end(), outputs.begin(), outputs.end());
     node_.ports.resize(shapes_.size());
     for (size_t at = 0; at < shapes_.size(); ++at) {
-      if (shapes_[at].nbDims < 0 || shapes_[at].nbDims > nv::Dims64::MAX_DIMS) fail(Code::plugin, "it gives an output {} axes", shapes_[at].nbDims);
+      if (shapes_[at].nbDims < 0 || shapes_[at].nbDims > nv::Dims64::MAX_DIMS)
+        fail(Code::plugin, "it gives an output {} axes", shapes_[at].nbDims);
       for (int axis = 0; axis < shapes_[at].nbDims; ++axis) node_.ports[at].dims.push_back(entry(at, axis).position);
     }
   }
@@ -126,13 +133,16 @@ class PluginWriter {
   void settle() {
     using enum nv::OptProfileSelector;
     ports_ = node_.ports_for(tape_values({}));
-    for (const auto& [select, corner] : {std::pair(kMIN, &nv::detail::PluginPort::min), {kOPT, &nv::detail::PluginPort::opt}, {kMAX, &nv::detail::PluginPort::max}}) {
+    for (const auto& [select, corner] : {std::pair(kMIN, &nv::detail::PluginPort::min),
+                                         {kOPT, &nv::detail::PluginPort::opt},
+                                         {kMAX, &nv::detail::PluginPort::max}}) {
       const PluginPorts at_corner = node_.ports_for(tape_values(select));
       for (size_t at = 0; at < ports_.all.size(); ++at) ports_.all[at].*corner = at_corner.all[at].dims;
     }
     node_.max_batch = ports_.max_batch = static_cast<int>(std::max<int64_t>(ports_.all[0].max.d[0], 1));
     if (!negotiate(0)) {
-      fail(Code::plugin, Remedy{"let it support kFLOAT or kHALF"}, "{} accepts no types and formats that Ingot offers", plugin_->label());
+      fail(Code::plugin, Remedy{"let it support kFLOAT or kHALF"}, "{} accepts no types and formats that Ingot offers",
+           plugin_->label());
     }
     plugin_->configure(ports_);
     node_.tactic = plugin_->tactic;
@@ -153,7 +163,8 @@ class PluginWriter {
     if (w_.network.is_strongly_typed) return {own};
     if (own == kINT64) return {own, kINT32};
     if (own != kFLOAT && own != kHALF) return {own};
-    const bool prefers_half = own == kHALF || (is_input && layer_.asked_types.contains(-1) && layer_.asked_types.at(-1) == DataType::float16);
+    const bool prefers_half =
+        own == kHALF || (is_input && layer_.asked_types.contains(-1) && layer_.asked_types.at(-1) == DataType::float16);
     return prefers_half ? std::vector{kHALF, kFLOAT} : std::vector{kFLOAT, kHALF};
   }
 
@@ -196,9 +207,11 @@ class PluginWriter {
     const Layout& layout = Layout::of(node_.ports[position].format);
     const nv::DimsExprs& dims = shapes_[position];
     if (layout.format != nv::TensorFormat::kLINEAR) {
-      return from_layout(w_, stored[output], layout, dims.nbDims, entry(position, dims.nbDims - layout.spatial - 1).value());
+      return from_layout(w_, stored[output], layout, dims.nbDims,
+                         entry(position, dims.nbDims - layout.spatial - 1).value());
     }
-    if (std::none_of(dims.d, dims.d + dims.nbDims, std::mem_fn(&nv::IDimensionExpr::isSizeTensor))) return stored[output];
+    if (std::none_of(dims.d, dims.d + dims.nbDims, std::mem_fn(&nv::IDimensionExpr::isSizeTensor)))
+      return stored[output];
     // The elements are dense at the start of the buffer. Slicing a bound gives each size its limit.
     Names sizes;
     Name count = w_.integers({1});

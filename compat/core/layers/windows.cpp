@@ -11,12 +11,14 @@ namespace {
 
 Shape window_setting(const Layer& layer, const char* key, size_t rank) {
   if (layer.shape(key).size() == rank) return layer.shape(key);
-  refuse(fmt::format("its {} has {} sizes, and its window {}", key, layer.shape(key).size(), rank), "give one for each");
+  refuse(fmt::format("its {} has {} sizes, and its window {}", key, layer.shape(key).size(), rank),
+         "give one for each");
 }
 
 NodeAttributes window_attributes(const Layer& layer, const Shape& window) {
   using enum nv::PaddingMode;
-  NodeAttributes attributes = {{"kernel_shape", window}, {"strides", window_setting(layer, "stride_nd", window.size())}};
+  NodeAttributes attributes = {{"kernel_shape", window},
+                               {"strides", window_setting(layer, "stride_nd", window.size())}};
   if (layer.has("dilation_nd")) attributes["dilations"] = window_setting(layer, "dilation_nd", window.size());
   const auto mode = layer.choice<nv::PaddingMode>("padding_mode");
   if (mode == kSAME_UPPER || mode == kSAME_LOWER) {
@@ -65,7 +67,8 @@ Name resized_sizes(Writer& w, const Name& x) {
   if (std::ranges::all_of(scales, [](float scale) { return scale == std::floor(scale); })) {
     return w("Mul", {sizes, w.integers(Shape(scales.begin(), scales.end()))});
   }
-  const Name scaled = w("Mul", {w.cast(sizes, DataType::float32), w.constant(Tensor::from({std::ssize(scales)}, scales))});
+  const Name scaled =
+      w("Mul", {w.cast(sizes, DataType::float32), w.constant(Tensor::from({std::ssize(scales)}, scales))});
   return w.cast(w("Floor", {scaled}), DataType::int64);
 }
 
@@ -80,7 +83,8 @@ Name write_convolution(Writer& w) {
   attributes["group"] = groups;
   if (!is_transposed && layer.choice<nv::PaddingMode>("padding_mode") == nv::PaddingMode::kEXPLICIT_ROUND_UP) {
     auto& pads = std::get<Shape>(attributes["pads"]);
-    for (size_t axis = 0; axis < window.size(); ++axis) pads[window.size() + axis] += layer.shape("stride_nd")[axis] - 1;
+    for (size_t axis = 0; axis < window.size(); ++axis)
+      pads[window.size() + axis] += layer.shape("stride_nd")[axis] - 1;
   }
   return over_one_batch_axis(w, std::ssize(window), [&](const Name& x) {
     const int64_t channels = w.size(x, 1);
@@ -110,7 +114,8 @@ Name write_pooling(Writer& w) {
   const Layer& layer = w.layer();
   const Shape& window = layer.shape("window_size_nd");
   NodeAttributes attributes = window_attributes(layer, window);
-  attributes["ceil_mode"] = number(layer.choice<nv::PaddingMode>("padding_mode") == nv::PaddingMode::kEXPLICIT_ROUND_UP);
+  attributes["ceil_mode"] =
+      number(layer.choice<nv::PaddingMode>("padding_mode") == nv::PaddingMode::kEXPLICIT_ROUND_UP);
   NodeAttributes averaging = attributes;
   averaging["count_include_pad"] = number(layer.integer("average_count_excludes_padding") == 0);
   const float blend = chosen(w, "type", {0.0F, 1.0F, layer.real("blend_factor")});

@@ -44,7 +44,8 @@ class Definition {
   Shape shape_of(const NetworkTensor& tensor);
   DataType type_of(const NetworkTensor& tensor);
   bool is_shape_tensor(const NetworkTensor& tensor) const;
-  /// The type that the graph gives data of that type. With weak typing, the builder's flags decide where 16 bits are used.
+  /// The type that the graph gives data of that type. With weak typing, the builder's flags decide where 16 bits are
+  /// used.
   DataType working_type(DataType type) const;
 
   /// Call these before a change, to drop what was inferred from the layer, or from anything.

@@ -19,17 +19,35 @@ bool is_among(std::span<const char* const> names, const std::string& name) {
 nv::LayerType layer_type_of(const onnx::Node& node) {
   using enum nv::LayerType;
   constexpr std::pair<nv::LayerType, std::string_view> others[] = {
-      {kCONVOLUTION, " Conv "}, {kDECONVOLUTION, " ConvTranspose "}, {kCAST, " Cast "}, {kLRN, " LRN "},
-      {kPOOLING, " MaxPool AveragePool GlobalMaxPool GlobalAveragePool "}, {kSCALE, " BatchNormalization "},
-      {kSOFTMAX, " Softmax "}, {kCONCATENATION, " Concat "}, {kELEMENTWISE, " Sum "},
-      {kSHUFFLE, " Reshape Transpose Flatten Squeeze Unsqueeze "}, {kMATRIX_MULTIPLY, " MatMul Gemm "},
-      {kREDUCE, " ReduceSum ReduceProd ReduceMax ReduceMin ReduceMean "}, {kTOPK, " TopK "},
-      {kGATHER, " Gather GatherElements GatherND "}, {kSCATTER, " ScatterElements ScatterND "},
-      {kCONSTANT, " Constant "}, {kIDENTITY, " Identity "}, {kSLICE, " Slice Split "}, {kSHAPE, " Shape "},
-      {kPARAMETRIC_RELU, " PRelu "}, {kRESIZE, " Resize Upsample "}, {kSELECT, " Where "}, {kEINSUM, " Einsum "},
-      {kQUANTIZE, " QuantizeLinear "}, {kDEQUANTIZE, " DequantizeLinear "}, {kNON_ZERO, " NonZero "},
+      {kCONVOLUTION, " Conv "},
+      {kDECONVOLUTION, " ConvTranspose "},
+      {kCAST, " Cast "},
+      {kLRN, " LRN "},
+      {kPOOLING, " MaxPool AveragePool GlobalMaxPool GlobalAveragePool "},
+      {kSCALE, " BatchNormalization "},
+      {kSOFTMAX, " Softmax "},
+      {kCONCATENATION, " Concat "},
+      {kELEMENTWISE, " Sum "},
+      {kSHUFFLE, " Reshape Transpose Flatten Squeeze Unsqueeze "},
+      {kMATRIX_MULTIPLY, " MatMul Gemm "},
+      {kREDUCE, " ReduceSum ReduceProd ReduceMax ReduceMin ReduceMean "},
+      {kTOPK, " TopK "},
+      {kGATHER, " Gather GatherElements GatherND "},
+      {kSCATTER, " ScatterElements ScatterND "},
+      {kCONSTANT, " Constant "},
+      {kIDENTITY, " Identity "},
+      {kSLICE, " Slice Split "},
+      {kSHAPE, " Shape "},
+      {kPARAMETRIC_RELU, " PRelu "},
+      {kRESIZE, " Resize Upsample "},
+      {kSELECT, " Where "},
+      {kEINSUM, " Einsum "},
+      {kQUANTIZE, " QuantizeLinear "},
+      {kDEQUANTIZE, " DequantizeLinear "},
+      {kNON_ZERO, " NonZero "},
       {kNORMALIZATION, " LayerNormalization InstanceNormalization GroupNormalization "},
-      {kGRID_SAMPLE, " GridSample "}, {kNMS, " NonMaxSuppression "}};
+      {kGRID_SAMPLE, " GridSample "},
+      {kNMS, " NonMaxSuppression "}};
   if (!node.domain.empty()) return kOTHER;
   if (is_among(activation_operators, node.op_type)) return kACTIVATION;
   if (is_among(elementwise_operators, node.op_type)) return kELEMENTWISE;
@@ -94,7 +112,8 @@ size_t move_shape_inputs_last(const onnx::Node& node, std::vector<NetworkTensor*
   const Shape* positions = found == node.attributes.end() ? nullptr : std::get_if<Shape>(&found->second);
   if (positions == nullptr) return 0;
   Shape order = axes_from(0, std::ssize(inputs));
-  const auto last = std::ranges::stable_partition(order, [&](int64_t at) { return !std::ranges::count(*positions, at); });
+  const auto last =
+      std::ranges::stable_partition(order, [&](int64_t at) { return !std::ranges::count(*positions, at); });
   inputs = in_order(inputs, order);
   return last.size();
 }
@@ -115,7 +134,8 @@ std::vector<UnsupportedNode> Definition::parse(onnx::Model model) {
     found->is_parsed = true;
     return found;
   };
-  for (const onnx::Initializer& initializer : model.graph.initializers) tensor(initializer.name)->constant = initializer.value;
+  for (const onnx::Initializer& initializer : model.graph.initializers)
+    tensor(initializer.name)->constant = initializer.value;
   for (const onnx::ValueInfo& output : model.graph.outputs) {
     tensor(output.name)->declared = output;
     mark_output(*tensor(output.name));
@@ -140,15 +160,17 @@ std::vector<UnsupportedNode> Definition::parse(onnx::Model model) {
       }
       const std::string lacks = plugin || !is_needed.contains(&node) ? "" : lacks_of(model, operators, node, plugins);
       if (!lacks.empty()) {
-        fail(Code::unsupported, Remedy{"export the model with the operators in docs/operators.md, or register a plugin"},
-             "unsupported {}", lacks);
+        fail(Code::unsupported,
+             Remedy{"export the model with the operators in docs/operators.md, or register a plugin"}, "unsupported {}",
+             lacks);
       }
     } catch (const Error& error) {
       plugin = nullptr;
       unsupported.push_back({static_cast<int>(layers.size()), own_name, node.op_type,
                              error.code() == Code::unsupported ? error : current_error("node " + quote(own_name))});
     }
-    Layer& layer = new_layer(plugin ? plugin->layer_type() : layer_type_of(node), {}, plugin ? plugin->output_count() : 0);
+    Layer& layer =
+        new_layer(plugin ? plugin->layer_type() : layer_type_of(node), {}, plugin ? plugin->output_count() : 0);
     layer.settings["name"] = own_name;
     for (const std::string& input : node.inputs) layer.inputs.push_back(input.empty() ? nullptr : tensor(input));
     for (size_t at = 0; at < node.outputs.size(); ++at) {

@@ -112,7 +112,7 @@ class Layer final : public nv::detail::LayerRecord {
   nv::ILayer* const face;
   LayerSettings settings;
   std::set<std::string, std::less<>> given;  ///< The settings that the program has set.
-  std::vector<NetworkTensor*> inputs;  ///< Null for one that is left out.
+  std::vector<NetworkTensor*> inputs;        ///< Null for one that is left out.
   std::vector<NetworkTensor*> outputs;
   std::map<int, DataType> asked_types;  ///< By output, and -1 for its precision.
   /// The first change that was refused. Programs seldom check a setter, so the build fails too.

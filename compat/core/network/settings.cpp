@@ -37,8 +37,9 @@ constexpr int int32 = static_cast<int>(nv::DataType::kINT32);
 // An enumeration starts at its first value unless a number says otherwise.
 constexpr Default op = integer("op"), axis = integer("axis"), mode = integer("mode"), axes = integer("axes");
 constexpr Default filter[] = {integer("num_output_maps"), integer("num_groups", 1), dims("kernel_size_nd"),
-                              dims("stride_nd"), dims("dilation_nd"), dims("padding_nd"), dims("pre_padding"),
-                              dims("post_padding"), integer("padding_mode"), weights("kernel"), weights("bias")};
+                              dims("stride_nd"),          dims("dilation_nd"),      dims("padding_nd"),
+                              dims("pre_padding"),        dims("post_padding"),     integer("padding_mode"),
+                              weights("kernel"),          weights("bias")};
 
 using enum nv::LayerType;
 using namespace nv;
@@ -133,7 +134,8 @@ std::vector<LayerKind> all_kinds() {
 }  // namespace
 
 const LayerKind& kind_of(nv::LayerType type) {
-  static const auto* const kinds = new std::vector(table::all_kinds());  // Networks may be used while the process exits.
+  static const auto* const kinds =
+      new std::vector(table::all_kinds());  // Networks may be used while the process exits.
   const auto found = std::ranges::find(*kinds, type, &LayerKind::type);
   if (found == kinds->end()) refuse(std::to_string(static_cast<int>(type)) + " is no LayerType", "use an add function");
   return *found;

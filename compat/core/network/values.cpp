@@ -31,7 +31,8 @@ Name Writer::weights(const char* key, nv::WeightsRole role, const Shape& shape) 
   const DataType type = from_nv(given.type);
   // An engine shares its source's weights, and the program may free them once it is built.
   const size_t bytes = byte_count(type, shape);
-  const Bytes held = target ? Bytes::copy_of(given.values, bytes) : Bytes({std::shared_ptr<void>(), given.values}, bytes);
+  const Bytes held =
+      target ? Bytes::copy_of(given.values, bytes) : Bytes({std::shared_ptr<void>(), given.values}, bytes);
   const auto named = network.weight_names.find(given.values);
   const std::string name = named != network.weight_names.end() ? named->second : layer_->name() + " " + key;
   const Name value = constant(held.to_tensor(type, shape), name);

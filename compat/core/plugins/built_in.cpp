@@ -22,7 +22,8 @@ class BuiltInPlugin final : public nv::IPluginV2 {
   void setPluginNamespace(const char*) override {}
   nv::Dims getOutputDimensions(int32_t, const nv::Dims*, int32_t) override { return invalid_dims; }
   bool supportsFormat(nv::DataType, nv::PluginFormat) const override { return false; }
-  void configureWithFormat(const nv::Dims*, int32_t, const nv::Dims*, int32_t, nv::DataType, nv::PluginFormat, int32_t) override {}
+  void configureWithFormat(const nv::Dims*, int32_t, const nv::Dims*, int32_t, nv::DataType, nv::PluginFormat,
+                           int32_t) override {}
   int32_t initialize() override { return 1; }
   void terminate() override {}
   size_t getWorkspaceSize(int32_t) const override { return 0; }
@@ -35,7 +36,9 @@ class BuiltInPlugin final : public nv::IPluginV2 {
 
 class BuiltInCreator final : public nv::IPluginCreator {
  public:
-  BuiltInCreator(const char* name, std::initializer_list<const char*> integers, std::initializer_list<const char*> reals) : name_(name) {
+  BuiltInCreator(const char* name, std::initializer_list<const char*> integers,
+                 std::initializer_list<const char*> reals)
+      : name_(name) {
     for (const char* field : integers) fields_.emplace_back(field, nullptr, nv::PluginFieldType::kINT32, 1);
     for (const char* field : reals) fields_.emplace_back(field, nullptr, nv::PluginFieldType::kFLOAT32, 1);
     collection_ = {static_cast<int32_t>(fields_.size()), fields_.data()};
@@ -46,7 +49,9 @@ class BuiltInCreator final : public nv::IPluginCreator {
   const char* getPluginNamespace() const override { return ""; }
   void setPluginNamespace(const char* /*space*/) override {}
   const nv::PluginFieldCollection* getFieldNames() override { return &collection_; }
-  nv::IPluginV2* deserializePlugin(const char* /*name*/, const void* /*data*/, size_t /*length*/) override { return nullptr; }
+  nv::IPluginV2* deserializePlugin(const char* /*name*/, const void* /*data*/, size_t /*length*/) override {
+    return nullptr;
+  }
 
   nv::IPluginV2* createPlugin(const char* /*name*/, const nv::PluginFieldCollection* given) override {
     return Log::latest().create([&] {
@@ -64,7 +69,8 @@ class BuiltInCreator final : public nv::IPluginCreator {
     using enum nv::PluginFieldType;
     const auto own = std::ranges::find(fields_, or_empty(field.name), &nv::PluginField::name);
     if (own == fields_.end() || field.data == nullptr || field.type != own->type) {
-      refuse(fmt::format("{} has no field {} of that type, or it has no data", quoted(name_), quoted(field.name)), "see getFieldNames");
+      refuse(fmt::format("{} has no field {} of that type, or it has no data", quoted(name_), quoted(field.name)),
+             "see getFieldNames");
     }
     if (field.type == kFLOAT32) return *static_cast<const float*>(field.data);
     return int64_t{*static_cast<const int32_t*>(field.data)};
@@ -81,12 +87,15 @@ std::vector<std::unique_ptr<nv::IPluginCreator>> built_in_creators() {
   std::vector<std::unique_ptr<nv::IPluginCreator>> creators;
   using List = std::initializer_list<const char*>;
   creators.push_back(std::make_unique<BuiltInCreator>(
-      "EfficientNMS_TRT", List{"max_output_boxes", "background_class", "score_activation", "class_agnostic", "box_coding"},
+      "EfficientNMS_TRT",
+      List{"max_output_boxes", "background_class", "score_activation", "class_agnostic", "box_coding"},
       List{"score_threshold", "iou_threshold"}));
   for (const char* name : {"BatchedNMS_TRT", "BatchedNMSDynamic_TRT"}) {
-    creators.push_back(std::make_unique<BuiltInCreator>(
-        name, List{"shareLocation", "backgroundLabelId", "numClasses", "topK", "keepTopK", "isNormalized", "clipBoxes", "scoreBits", "caffeSemantics"},
-        List{"scoreThreshold", "iouThreshold"}));
+    creators.push_back(
+        std::make_unique<BuiltInCreator>(name,
+                                         List{"shareLocation", "backgroundLabelId", "numClasses", "topK", "keepTopK",
+                                              "isNormalized", "clipBoxes", "scoreBits", "caffeSemantics"},
+                                         List{"scoreThreshold", "iouThreshold"}));
   }
   return creators;
 }

@@ -6,9 +6,10 @@ namespace ingot::compat {
 
 std::span<const Layout> Layout::all() {
   using enum nv::TensorFormat;
-  static constexpr Layout layouts[] = {{kLINEAR},           {kHWC, 1, 2, true},  {kDHWC, 1, 3, true}, {kHWC8, 8, 2, true},
-                                       {kHWC16, 16, 2, true}, {kDHWC8, 8, 3, true}, {kCHW2, 2, 2},       {kCHW4, 4, 2},
-                                       {kCHW16, 16, 2},     {kCHW32, 32, 2},     {kCDHW32, 32, 3}};
+  static constexpr Layout layouts[] = {{kLINEAR},           {kHWC, 1, 2, true},    {kDHWC, 1, 3, true},
+                                       {kHWC8, 8, 2, true}, {kHWC16, 16, 2, true}, {kDHWC8, 8, 3, true},
+                                       {kCHW2, 2, 2},       {kCHW4, 4, 2},         {kCHW16, 16, 2},
+                                       {kCHW32, 32, 2},     {kCDHW32, 32, 3}};
   return layouts;
 }
 
@@ -28,19 +29,35 @@ onnx::Node PluginNode::to_onnx() const {
     }
   }
   return {.op_type = kind == PluginKind::kV1 || id.type.empty() ? "IPlugin" : id.type,
-          .attributes = {{"key", key}, {"layer", layer}, {"kind", static_cast<int64_t>(kind)}, {"type", id.type},
-                         {"version", id.version}, {"namespace", id.space}, {"state", state}, {"tactic", tactic},
-                         {"inputs", inputs}, {"max_batch", max_batch}, {"workspace", workspace_bytes},
-                         {"tape", tape}, {"ports", numbers}},
+          .attributes = {{"key", key},
+                         {"layer", layer},
+                         {"kind", static_cast<int64_t>(kind)},
+                         {"type", id.type},
+                         {"version", id.version},
+                         {"namespace", id.space},
+                         {"state", state},
+                         {"tactic", tactic},
+                         {"inputs", inputs},
+                         {"max_batch", max_batch},
+                         {"workspace", workspace_bytes},
+                         {"tape", tape},
+                         {"ports", numbers}},
           .domain = "tensorrt"};
 }
 
 PluginNode PluginNode::from(const std::map<std::string, onnx::Attribute>& attributes) {
   const auto text = [&](const char* name) { return std::get<std::string>(attributes.at(name)); };
   const auto integer = [&](const char* name) { return std::get<int64_t>(attributes.at(name)); };
-  PluginNode node = {text("key"), text("layer"), static_cast<PluginKind>(integer("kind")),
-                     {text("type"), text("version"), text("namespace")}, text("state"), integer("tactic"),
-                     integer("inputs"), integer("max_batch"), integer("workspace"), std::get<Shape>(attributes.at("tape"))};
+  PluginNode node = {text("key"),
+                     text("layer"),
+                     static_cast<PluginKind>(integer("kind")),
+                     {text("type"), text("version"), text("namespace")},
+                     text("state"),
+                     integer("tactic"),
+                     integer("inputs"),
+                     integer("max_batch"),
+                     integer("workspace"),
+                     std::get<Shape>(attributes.at("tape"))};
   const auto& numbers = std::get<Shape>(attributes.at("ports"));
   for (size_t at = 0; at < numbers.size();) {
     Port& port = node.ports.emplace_back();

@@ -49,7 +49,8 @@ class PluginObject {
   virtual std::shared_ptr<PluginObject> clone(bool for_context) = 0;
 
   /// `inputs` ends with `shape_inputs` lists of values.
-  virtual std::vector<nv::DimsExprs> output_shapes(std::span<const nv::DimsExprs> inputs, int shape_inputs, ShapeTape& tape) = 0;
+  virtual std::vector<nv::DimsExprs> output_shapes(std::span<const nv::DimsExprs> inputs, int shape_inputs,
+                                                   ShapeTape& tape) = 0;
   virtual std::vector<nv::DataType> output_types(const std::vector<nv::DataType>& inputs) = 0;
   /// Given the types and formats of the ports before it.
   virtual bool supports(int position, const PluginPorts& ports) = 0;
@@ -60,7 +61,8 @@ class PluginObject {
   virtual std::optional<size_t> workspace_bytes(const PluginPorts& ports) = 0;
   /// Makes it ready for those shapes, unless it is.
   virtual void prepare(const PluginPorts& ports) = 0;
-  virtual void enqueue(const PluginPorts& ports, const void* const* inputs, void** outputs, void* workspace, void* stream) = 0;
+  virtual void enqueue(const PluginPorts& ports, const void* const* inputs, void** outputs, void* workspace,
+                       void* stream) = 0;
 
   PluginKind kind = PluginKind::kV2;
   PluginId id;

@@ -15,7 +15,8 @@ class NodeInstance {
  public:
   NodeInstance(std::shared_ptr<PluginTable> table, std::span<const IngotAttribute> given) : table_(std::move(table)) {
     std::map<std::string, onnx::Attribute> attributes;
-    for (const IngotAttribute& attribute : given) attributes[attribute.name] = to_onnx(copy_attribute(attribute).value());
+    for (const IngotAttribute& attribute : given)
+      attributes[attribute.name] = to_onnx(copy_attribute(attribute).value());
     node_ = PluginNode::from(attributes);
   }
 
@@ -25,7 +26,8 @@ class NodeInstance {
     });
     for (const PluginNode::Port& port : std::span(node_.ports).subspan(node_.inputs)) {
       const std::vector<IngotSize> shape = in_order(values, port.stored);
-      const IngotType type = {static_cast<int32_t>(from_nv(port.type)), static_cast<int32_t>(shape.size()), shape.data()};
+      const IngotType type = {static_cast<int32_t>(from_nv(port.type)), static_cast<int32_t>(shape.size()),
+                              shape.data()};
       call.add_output(&call, &type);
     }
   }
@@ -45,7 +47,8 @@ class NodeInstance {
 
  private:
   template <typename Operand>
-  auto size_of(std::span<const Operand> operands, int64_t input, int64_t axis) const -> std::decay_t<decltype(*Operand::shape)> {
+  auto size_of(std::span<const Operand> operands, int64_t input, int64_t axis) const
+      -> std::decay_t<decltype(*Operand::shape)> {
     if (input >= 0 && input < node_.inputs) {
       const PluginNode::Port& port = node_.ports.at(input);
       axis = Layout::of(port.format).stored_axis(std::ssize(port.dims), axis);
@@ -91,15 +94,18 @@ void for_each_plugin_node(const onnx::Graph& graph, const std::function<void(con
   for (const onnx::Node& node : graph.nodes) {
     if (node.domain == "tensorrt" && node.attributes.contains("tape")) visit(node);
     for (const auto& [name, attribute] : node.attributes) {
-      if (const auto* inner = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute)) for_each_plugin_node(**inner, visit);
+      if (const auto* inner = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute))
+        for_each_plugin_node(**inner, visit);
     }
   }
 }
 
 std::shared_ptr<PluginObject> made_by(nv::IPluginFactory* factory, const PluginNode& node) {
-  nv::IPlugin* plugin = factory == nullptr ? nullptr : factory->createPlugin(node.layer.c_str(), node.state.data(), node.state.size());
+  nv::IPlugin* plugin =
+      factory == nullptr ? nullptr : factory->createPlugin(node.layer.c_str(), node.state.data(), node.state.size());
   if (plugin != nullptr) return PluginObject::borrow(*plugin, node.layer);
-  fail(Code::plugin, Remedy{"give deserializeCudaEngine an IPluginFactory that knows the layer"}, "no factory made its IPlugin");
+  fail(Code::plugin, Remedy{"give deserializeCudaEngine an IPluginFactory that knows the layer"},
+       "no factory made its IPlugin");
 }
 
 }  // namespace
@@ -110,11 +116,13 @@ PluginObject& PluginTable::at(const std::string& key) const {
 
 Plugin PluginTable::plugin_for(const std::string& op_type, Device::Kind device) {
   using Self = std::shared_ptr<PluginTable>;
-  IngotPlugin code = {.abi_version = INGOT_PLUGIN_ABI_VERSION, .domain = "tensorrt", .name = op_type.c_str(), .version = 1};
+  IngotPlugin code = {
+      .abi_version = INGOT_PLUGIN_ABI_VERSION, .domain = "tensorrt", .name = op_type.c_str(), .version = 1};
   code.self = new Self(shared_from_this());
   code.release = [](void* self) { delete static_cast<Self*>(self); };
   code.create = [](void* self, const IngotAttribute* attributes, int32_t count, void** instance, IngotMessage* error) {
-    return status_of(error, [&] { *instance = new NodeInstance(*static_cast<Self*>(self), std::span(attributes, count)); });
+    return status_of(error,
+                     [&] { *instance = new NodeInstance(*static_cast<Self*>(self), std::span(attributes, count)); });
   };
   code.destroy = [](void* instance) { delete static_cast<NodeInstance*>(instance); };
   code.infer_outputs = [](void* instance, IngotShapeCall* call, IngotMessage* error) {
@@ -123,7 +131,8 @@ Plugin PluginTable::plugin_for(const std::string& op_type, Device::Kind device) 
   code.workspace_bytes = [](void* instance, const IngotCall* call, size_t* bytes, IngotMessage* error) {
     return status_of(error, [&] { *bytes = static_cast<NodeInstance*>(instance)->workspace_bytes(*call); });
   };
-  (device == Device::Kind::cpu ? code.run_cpu : code.run_cuda) = [](void* instance, const IngotCall* call, IngotMessage* error) {
+  (device == Device::Kind::cpu ? code.run_cpu : code.run_cuda) = [](void* instance, const IngotCall* call,
+                                                                    IngotMessage* error) {
     return status_of(error, [&] { static_cast<NodeInstance*>(instance)->run(*call); });
   };
   PluginDefinition definition = define_plugin(code);

@@ -12,8 +12,8 @@ namespace ingot::compat {
 /// Where a format puts the channels of a tensor.
 struct Layout {
   nv::TensorFormat format = nv::TensorFormat::kLINEAR;
-  int64_t vector = 1;   ///< The channels are padded to a multiple of it.
-  int64_t spatial = 0;  ///< How many axes follow the channels.
+  int64_t vector = 1;    ///< The channels are padded to a multiple of it.
+  int64_t spatial = 0;   ///< How many axes follow the channels.
   bool is_last = false;  ///< Whether all channels come last, and not just each vector of them.
 
   /// Those that plugins are offered, the plainest first.
@@ -38,7 +38,8 @@ struct PluginNode {
   PluginId id;
   std::string state;
   int64_t tactic = 0;
-  int64_t inputs = 0;  ///< How many of the ports are. The node's further inputs give values, as the sizes of an empty tensor.
+  int64_t inputs =
+      0;  ///< How many of the ports are. The node's further inputs give values, as the sizes of an empty tensor.
   int64_t max_batch = 1;
   int64_t workspace_bytes = 0;
   Shape tape;

@@ -23,20 +23,23 @@ class BasicPlugin : public PluginObject {
     return count;
   }
 
-  std::vector<nv::DimsExprs> output_shapes(std::span<const nv::DimsExprs> inputs, int /*shape_inputs*/, ShapeTape& tape) override {
+  std::vector<nv::DimsExprs> output_shapes(std::span<const nv::DimsExprs> inputs, int /*shape_inputs*/,
+                                           ShapeTape& tape) override {
     PluginPorts ports = {.inputs = static_cast<int>(inputs.size())};
     for (const nv::DimsExprs& input : inputs) {
       if (input.nbDims < 1) refuse("an input of this kind of plugin needs a first axis for the batch", "reshape it");
       nv::Dims64& dims = ports.all.emplace_back().dims = {input.nbDims, {}};
       for (int axis = 1; axis < input.nbDims; ++axis) {
-        if (!input.d[axis]->isConstant()) refuse("only the batch of its inputs may be dynamic", "use IPluginV2DynamicExt");
+        if (!input.d[axis]->isConstant())
+          refuse("only the batch of its inputs may be dynamic", "use IPluginV2DynamicExt");
         dims.d[axis] = input.d[axis]->getConstantValue();
       }
     }
     std::vector<nv::DimsExprs> outputs;
     for (int at = 0; at < output_count(); ++at) {
       const nv::Dims64 dims = (base().*Access::output_dims)(at, View(*this, ports).all);
-      if (dims.nbDims < 0 || dims.nbDims >= nv::Dims64::MAX_DIMS) fail(Code::plugin, "it gives an output {} axes", dims.nbDims);
+      if (dims.nbDims < 0 || dims.nbDims >= nv::Dims64::MAX_DIMS)
+        fail(Code::plugin, "it gives an output {} axes", dims.nbDims);
       nv::DimsExprs& output = outputs.emplace_back(nv::DimsExprs{dims.nbDims + 1, {inputs[0].d[0]}});
       for (int axis = 0; axis < dims.nbDims; ++axis) output.d[axis + 1] = tape.constant(dims.d[axis]);
     }
@@ -56,9 +59,11 @@ class BasicPlugin : public PluginObject {
     return (base().*Access::workspace)(View(*this, ports).all);
   }
 
-  void enqueue(const PluginPorts& ports, const void* const* inputs, void** outputs, void* workspace, void* stream) override {
+  void enqueue(const PluginPorts& ports, const void* const* inputs, void** outputs, void* workspace,
+               void* stream) override {
     const View view(*this, ports);
-    expect_success((base().*Access::enqueue)(view.all, inputs, outputs, workspace, static_cast<cudaStream_t>(stream)), "enqueue");
+    expect_success((base().*Access::enqueue)(view.all, inputs, outputs, workspace, static_cast<cudaStream_t>(stream)),
+                   "enqueue");
   }
 
  protected:
@@ -115,11 +120,13 @@ class PluginV2 final : public BasicPlugin {
     return copy;
   }
 
-  std::vector<nv::DimsExprs> output_shapes(std::span<const nv::DimsExprs> inputs, int shape_inputs, ShapeTape& tape) override {
+  std::vector<nv::DimsExprs> output_shapes(std::span<const nv::DimsExprs> inputs, int shape_inputs,
+                                           ShapeTape& tape) override {
     if (!is_dynamic()) return BasicPlugin::output_shapes(inputs, shape_inputs, tape);
     std::vector<nv::DimsExprs> outputs;
     for (int at = 0; at < output_count(); ++at) {
-      outputs.push_back(static_cast<nv::IPluginV2DynamicExt&>(plugin_).getOutputDimensions(at, inputs.data(), static_cast<int32_t>(inputs.size()), tape));
+      outputs.push_back(static_cast<nv::IPluginV2DynamicExt&>(plugin_).getOutputDimensions(
+          at, inputs.data(), static_cast<int32_t>(inputs.size()), tape));
     }
     return outputs;
   }
@@ -179,7 +186,8 @@ class LentPlugin final : public BasicPlugin, public std::enable_shared_from_this
     is_initialized_ = true;
   }
 
-  void enqueue(const PluginPorts& ports, const void* const* inputs, void** outputs, void* workspace, void* stream) override {
+  void enqueue(const PluginPorts& ports, const void* const* inputs, void** outputs, void* workspace,
+               void* stream) override {
     const std::lock_guard lock(mutex_);
     BasicPlugin::enqueue(ports, inputs, outputs, workspace, stream);
   }
@@ -219,7 +227,8 @@ nv::LayerType PluginObject::layer_type() const {
 
 bool PluginObject::notice_shapes(const PluginPorts& ports) {
   Shape sizes;
-  for (const nv::detail::PluginPort& port : ports.all) sizes.insert(sizes.end(), port.dims.d, port.dims.d + port.dims.nbDims);
+  for (const nv::detail::PluginPort& port : ports.all)
+    sizes.insert(sizes.end(), port.dims.d, port.dims.d + port.dims.nbDims);
   return std::exchange(last_sizes_, sizes) != sizes;
 }
 

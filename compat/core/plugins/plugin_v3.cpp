@@ -29,18 +29,21 @@ class PluginV3 final : public PluginObject {
     return adopt(for_context ? runner().attachToContext(&no_resources) : plugin_->clone());
   }
 
-  std::vector<nv::DimsExprs> output_shapes(std::span<const nv::DimsExprs> inputs, int shape_inputs, ShapeTape& tape) override {
+  std::vector<nv::DimsExprs> output_shapes(std::span<const nv::DimsExprs> inputs, int shape_inputs,
+                                           ShapeTape& tape) override {
     std::vector<nv::DimsExprs> outputs(output_count());
     const int data_inputs = static_cast<int>(inputs.size()) - shape_inputs;
     expect_success(builder().getOutputShapes(inputs.data(), data_inputs, inputs.data() + data_inputs, shape_inputs,
-                                             outputs.data(), output_count(), tape), "getOutputShapes");
+                                             outputs.data(), output_count(), tape),
+                   "getOutputShapes");
     return outputs;
   }
 
   std::vector<nv::DataType> output_types(const std::vector<nv::DataType>& inputs) override {
     std::vector<nv::DataType> types(output_count());
-    expect_success(builder().getOutputDataTypes(types.data(), output_count(), inputs.data(), static_cast<int32_t>(inputs.size())),
-                   "getOutputDataTypes");
+    expect_success(
+        builder().getOutputDataTypes(types.data(), output_count(), inputs.data(), static_cast<int32_t>(inputs.size())),
+        "getOutputDataTypes");
     return types;
   }
 
@@ -50,7 +53,8 @@ class PluginV3 final : public PluginObject {
 
   void configure(const PluginPorts& ports) override {
     const auto all = arrays(ports).ranges;
-    expect_success(builder().configurePlugin(all.data(), ports.inputs, all.data() + ports.inputs, ports.outputs()), "configurePlugin");
+    expect_success(builder().configurePlugin(all.data(), ports.inputs, all.data() + ports.inputs, ports.outputs()),
+                   "configurePlugin");
     std::vector<int32_t> tactics(std::max(builder().getNbTactics(), 0));
     if (tactics.empty()) return;
     expect_success(builder().getValidTactics(tactics.data(), static_cast<int32_t>(tactics.size())), "getValidTactics");
@@ -69,12 +73,16 @@ class PluginV3 final : public PluginObject {
     if (!notice_shapes(ports)) return;
     const auto all = arrays(ports).descs;
     expect_success(runner().setTactic(tactic), "setTactic");
-    expect_success(runner().onShapeChange(all.data(), ports.inputs, all.data() + ports.inputs, ports.outputs()), "onShapeChange");
+    expect_success(runner().onShapeChange(all.data(), ports.inputs, all.data() + ports.inputs, ports.outputs()),
+                   "onShapeChange");
   }
 
-  void enqueue(const PluginPorts& ports, const void* const* inputs, void** outputs, void* workspace, void* stream) override {
+  void enqueue(const PluginPorts& ports, const void* const* inputs, void** outputs, void* workspace,
+               void* stream) override {
     const auto all = arrays(ports).descs;
-    expect_success(runner().enqueue(all.data(), all.data() + ports.inputs, inputs, outputs, workspace, static_cast<cudaStream_t>(stream)), "enqueue");
+    expect_success(runner().enqueue(all.data(), all.data() + ports.inputs, inputs, outputs, workspace,
+                                    static_cast<cudaStream_t>(stream)),
+                   "enqueue");
   }
 
  private:
@@ -88,7 +96,9 @@ class PluginV3 final : public PluginObject {
     fail(Code::plugin, "an IPluginV3 lacks capability {}", static_cast<int>(type));
   }
   nv::IPluginV3OneBuild& builder() const { return capability<nv::IPluginV3OneBuild>(nv::PluginCapabilityType::kBUILD); }
-  nv::IPluginV3OneRuntime& runner() const { return capability<nv::IPluginV3OneRuntime>(nv::PluginCapabilityType::kRUNTIME); }
+  nv::IPluginV3OneRuntime& runner() const {
+    return capability<nv::IPluginV3OneRuntime>(nv::PluginCapabilityType::kRUNTIME);
+  }
 
   std::unique_ptr<nv::IPluginV3> plugin_;
   std::mutex mutex_;
@@ -138,7 +148,8 @@ std::vector<nv::PluginField> unpack_fields(std::string_view packed, std::deque<s
     FieldHeader header = {};
     std::memcpy(&header, take(sizeof(header)), sizeof(header));
     const char* name = take(header.name_bytes);
-    fields.emplace_back(name, header.data_bytes > 0 ? take(header.data_bytes) : nullptr, static_cast<nv::PluginFieldType>(header.type), header.length);
+    fields.emplace_back(name, header.data_bytes > 0 ? take(header.data_bytes) : nullptr,
+                        static_cast<nv::PluginFieldType>(header.type), header.length);
   }
   return fields;
 }

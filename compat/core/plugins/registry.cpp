@@ -58,15 +58,19 @@ class NodeFields {
       if (given.type() == DataType::int32) return numbers(std::span(given.data<int32_t>(), count), kINT32);
       if (given.type() == DataType::int64) return numbers(std::span(given.data<int64_t>(), count), kINT32);
       const bool is_half = given.type() == DataType::float16;
-      fields_.emplace_back(field.name, given.raw_data(), is_half ? kFLOAT16 : kUNKNOWN, static_cast<int32_t>(is_half ? count : given.byte_count()));
+      fields_.emplace_back(field.name, given.raw_data(), is_half ? kFLOAT16 : kUNKNOWN,
+                           static_cast<int32_t>(is_half ? count : given.byte_count()));
     };
-    std::visit(Overloaded{[&](int64_t one) { numbers(Shape{one}, kINT32); }, [&](const Shape& list) { numbers(list, kINT32); },
-                          [&](float one) { numbers(std::vector{one}, kFLOAT32); },
-                          [&](const std::vector<float>& list) { numbers(list, kFLOAT32); },
-                          [&](const std::string& text) { fields_.emplace_back(field.name, text.c_str(), kCHAR, static_cast<int32_t>(text.size())); },
-                          tensor,
-                          [&](const auto&) { fail(Code::plugin, "the attribute {} cannot be a field", quoted(field.name)); }},
-               value);
+    std::visit(
+        Overloaded{[&](int64_t one) { numbers(Shape{one}, kINT32); }, [&](const Shape& list) { numbers(list, kINT32); },
+                   [&](float one) { numbers(std::vector{one}, kFLOAT32); },
+                   [&](const std::vector<float>& list) { numbers(list, kFLOAT32); },
+                   [&](const std::string& text) {
+                     fields_.emplace_back(field.name, text.c_str(), kCHAR, static_cast<int32_t>(text.size()));
+                   },
+                   tensor,
+                   [&](const auto&) { fail(Code::plugin, "the attribute {} cannot be a field", quoted(field.name)); }},
+        value);
   }
 
   std::vector<nv::PluginField> fields_;
@@ -217,14 +221,16 @@ std::vector<Plugin> Registry::native_plugins() const {
 }
 
 std::shared_ptr<PluginObject> Registry::create_for(const onnx::Node& node, const std::string& layer) const {
-  const PluginId id = {node.op_type, text_attribute(node, "plugin_version", "1"), text_attribute(node, "plugin_namespace", "")};
+  const PluginId id = {node.op_type, text_attribute(node, "plugin_version", "1"),
+                       text_attribute(node, "plugin_namespace", "")};
   nv::IPluginCreatorInterface* creator = registered(id);
   if (creator == nullptr) return nullptr;
   const NodeFields fields(node, with_class(*creator, [](auto& own) { return own.getFieldNames(); }));
   const nv::PluginFieldCollection all = fields.collection();
   auto plugin = as_v2(creator) != nullptr
                     ? PluginObject::adopt(as_v2(creator)->createPlugin(layer.c_str(), &all))
-                    : PluginObject::adopt(static_cast<nv::IPluginCreatorV3One*>(creator)->createPlugin(layer.c_str(), &all, nv::TensorRTPhase::kBUILD));
+                    : PluginObject::adopt(static_cast<nv::IPluginCreatorV3One*>(creator)->createPlugin(
+                          layer.c_str(), &all, nv::TensorRTPhase::kBUILD));
   plugin->id = id;
   return plugin;
 }
@@ -236,7 +242,8 @@ std::shared_ptr<PluginObject> Registry::revive(const PluginNode& node) const {
     const std::lock_guard lock(mutex_);
     int matches = 0;
     for (const auto& [id, other] : creators_) {
-      if (!node.id.space.empty() || id.type != node.id.type || id.version != node.id.version || other.get() == nullptr) continue;
+      if (!node.id.space.empty() || id.type != node.id.type || id.version != node.id.version || other.get() == nullptr)
+        continue;
       creator = ++matches == 1 ? other.get() : nullptr;
     }
   }
@@ -245,12 +252,14 @@ std::shared_ptr<PluginObject> Registry::revive(const PluginNode& node) const {
          "the registry has no one creator for plugin {} of version {}", quote(node.id.type), quote(node.id.version));
   }
   if (as_v2(creator) != nullptr) {
-    return PluginObject::adopt(as_v2(creator)->deserializePlugin(node.layer.c_str(), node.state.data(), node.state.size()));
+    return PluginObject::adopt(
+        as_v2(creator)->deserializePlugin(node.layer.c_str(), node.state.data(), node.state.size()));
   }
   std::deque<std::string> storage;
   const std::vector<nv::PluginField> fields = unpack_fields(node.state, storage);
   const nv::PluginFieldCollection all = {static_cast<int32_t>(fields.size()), fields.data()};
-  return PluginObject::adopt(static_cast<nv::IPluginCreatorV3One*>(creator)->createPlugin(node.layer.c_str(), &all, nv::TensorRTPhase::kRUNTIME));
+  return PluginObject::adopt(static_cast<nv::IPluginCreatorV3One*>(creator)->createPlugin(node.layer.c_str(), &all,
+                                                                                          nv::TensorRTPhase::kRUNTIME));
 }
 
 }  // namespace ingot::compat

@@ -20,11 +20,13 @@ int64_t compute(int64_t code, int64_t a, int64_t b) {
 
 ShapeTape::Entry* ShapeTape::add(int64_t code, int64_t first, int64_t second) {
   Entry& added = entries_.emplace_back();
-  std::tie(added.code, added.first, added.second, added.position) = std::tuple(code, first, second, entries_.size() - 1);
+  std::tie(added.code, added.first, added.second, added.position) =
+      std::tuple(code, first, second, entries_.size() - 1);
   return &added;
 }
 
-const nv::IDimensionExpr& ShapeTape::combine(int64_t code, const nv::IDimensionExpr& first, const nv::IDimensionExpr& second) {
+const nv::IDimensionExpr& ShapeTape::combine(int64_t code, const nv::IDimensionExpr& first,
+                                             const nv::IDimensionExpr& second) {
   const auto &a = static_cast<const Entry&>(first), &b = static_cast<const Entry&>(second);
   if (a.isSizeTensor() || b.isSizeTensor()) misuse_ = "it computes a size from a size tensor";
   if (code == INGOT_SIZE_DIVIDE && b.isConstant() && b.first <= 0) misuse_ = "it divides a size by less than 1";
@@ -46,9 +48,11 @@ const nv::IDimensionExpr* ShapeTape::operation(nv::DimensionOperation operation,
     case kMAX: return &combine(INGOT_SIZE_MAX, first, second);
     case kMIN: return &combine(INGOT_SIZE_MIN, first, second);
     case kFLOOR_DIV: return &combine(INGOT_SIZE_DIVIDE, first, second);
-    case kCEIL_DIV: return &combine(INGOT_SIZE_DIVIDE, minus(combine(INGOT_SIZE_ADD, first, second), *constant(1)), second);
+    case kCEIL_DIV:
+      return &combine(INGOT_SIZE_DIVIDE, minus(combine(INGOT_SIZE_ADD, first, second), *constant(1)), second);
     case kLESS: return &is_positive(minus(second, first));
-    case kEQUAL: return &minus(minus(*constant(1), is_positive(minus(second, first))), is_positive(minus(first, second)));
+    case kEQUAL:
+      return &minus(minus(*constant(1), is_positive(minus(second, first))), is_positive(minus(first, second)));
   }
   misuse_ = "it uses an operation on sizes that does not exist";
   return &first;
@@ -98,8 +102,9 @@ std::vector<IngotSize> ShapeTape::replay(const Shape& record, IngotShapeCall& ca
   for (size_t at = 0; at + 2 < record.size(); at += 3) {
     const int64_t code = record[at], a = record[at + 1], b = record[at + 2];
     values.push_back(code == constant_code ? call.constant(&call, a)
-                     : code == input_code  ? size(a, b)
-                                           : call.combine(&call, static_cast<int32_t>(code), values.at(a), values.at(b)));
+                     : code == input_code
+                         ? size(a, b)
+                         : call.combine(&call, static_cast<int32_t>(code), values.at(a), values.at(b)));
   }
   return values;
 }

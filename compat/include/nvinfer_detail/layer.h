@@ -206,9 +206,13 @@ class LayerRecord {
 }  // namespace detail
 
 /// Declares `setName` and `getName`, say, for the setting `key`.
-#define INGOT_SETTING(Type, Name, key)                                            \
-  bool set##Name(Type const& value) noexcept { return assign<Type>(key, value); } \
-  Type get##Name() const noexcept { return fetch<Type>(key); }
+#define INGOT_SETTING(Type, Name, key)         \
+  bool set##Name(Type const& value) noexcept { \
+    return assign<Type>(key, value);           \
+  }                                            \
+  Type get##Name() const noexcept {            \
+    return fetch<Type>(key);                   \
+  }
 
 /// Its network owns it. A parsed layer has only some of its class's settings, and those cannot be changed.
 class ILayer {

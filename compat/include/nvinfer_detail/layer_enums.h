@@ -5,15 +5,63 @@
 namespace nvinfer1 {
 
 enum class ActivationType : int32_t {
-  kRELU, kSIGMOID, kTANH, kLEAKY_RELU, kELU, kSELU, kSOFTSIGN, kSOFTPLUS, kCLIP, kHARD_SIGMOID, kSCALED_TANH,
-  kTHRESHOLDED_RELU, kGELU_ERF, kGELU_TANH
+  kRELU,
+  kSIGMOID,
+  kTANH,
+  kLEAKY_RELU,
+  kELU,
+  kSELU,
+  kSOFTSIGN,
+  kSOFTPLUS,
+  kCLIP,
+  kHARD_SIGMOID,
+  kSCALED_TANH,
+  kTHRESHOLDED_RELU,
+  kGELU_ERF,
+  kGELU_TANH
 };
 enum class ElementWiseOperation : int32_t {
-  kSUM, kPROD, kMAX, kMIN, kSUB, kDIV, kPOW, kFLOOR_DIV, kAND, kOR, kXOR, kEQUAL, kGREATER, kLESS
+  kSUM,
+  kPROD,
+  kMAX,
+  kMIN,
+  kSUB,
+  kDIV,
+  kPOW,
+  kFLOOR_DIV,
+  kAND,
+  kOR,
+  kXOR,
+  kEQUAL,
+  kGREATER,
+  kLESS
 };
 enum class UnaryOperation : int32_t {
-  kEXP, kLOG, kSQRT, kRECIP, kABS, kNEG, kSIN, kCOS, kTAN, kSINH, kCOSH, kASIN, kACOS, kATAN, kASINH, kACOSH, kATANH,
-  kCEIL, kFLOOR, kERF, kNOT, kSIGN, kROUND, kISINF, kISNAN
+  kEXP,
+  kLOG,
+  kSQRT,
+  kRECIP,
+  kABS,
+  kNEG,
+  kSIN,
+  kCOS,
+  kTAN,
+  kSINH,
+  kCOSH,
+  kASIN,
+  kACOS,
+  kATAN,
+  kASINH,
+  kACOSH,
+  kATANH,
+  kCEIL,
+  kFLOOR,
+  kERF,
+  kNOT,
+  kSIGN,
+  kROUND,
+  kISINF,
+  kISNAN
 };
 enum class PaddingMode : int32_t { kEXPLICIT_ROUND_DOWN, kEXPLICIT_ROUND_UP, kSAME_UPPER, kSAME_LOWER };
 enum class PoolingType : int32_t { kMAX, kAVERAGE, kMAX_AVERAGE_BLEND };

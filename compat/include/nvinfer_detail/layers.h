@@ -175,9 +175,13 @@ class ITopKLayer : public ILayer {
 class IMatrixMultiplyLayer : public ILayer {
  public:
   bool setOperation(int32_t index, MatrixOperation op) noexcept { return assign(index == 0 ? "op0" : "op1", op); }
-  MatrixOperation getOperation(int32_t index) const noexcept { return fetch<MatrixOperation>(index == 0 ? "op0" : "op1"); }
+  MatrixOperation getOperation(int32_t index) const noexcept {
+    return fetch<MatrixOperation>(index == 0 ? "op0" : "op1");
+  }
 #if INGOT_UNTIL(7)
-  void setTranspose(int32_t index, bool transposes) noexcept { setOperation(index, transposes ? MatrixOperation::kTRANSPOSE : MatrixOperation::kNONE); }
+  void setTranspose(int32_t index, bool transposes) noexcept {
+    setOperation(index, transposes ? MatrixOperation::kTRANSPOSE : MatrixOperation::kNONE);
+  }
   bool getTranspose(int32_t index) const noexcept { return getOperation(index) == MatrixOperation::kTRANSPOSE; }
 #endif
 };
@@ -208,7 +212,9 @@ class IResizeLayer : public ILayer {
   INGOT_SETTING(ResizeRoundMode, NearestRounding, "nearest_rounding")
   INGOT_SETTING(float, CubicCoeff, "cubic_coeff")
   INGOT_SETTING(bool, ExcludeOutside, "exclude_outside")
-  bool setScales(const float* scales, int32_t count) noexcept { return assign("scales", Weights{DataType::kFLOAT, scales, count}); }
+  bool setScales(const float* scales, int32_t count) noexcept {
+    return assign("scales", Weights{DataType::kFLOAT, scales, count});
+  }
   int32_t getScales(int32_t size, float* scales) const noexcept {
     const Weights held = fetch<Weights>("scales");
     for (int32_t at = 0; at < size && at < held.count; ++at) scales[at] = static_cast<const float*>(held.values)[at];
@@ -219,7 +225,9 @@ class IResizeLayer : public ILayer {
     using To = ResizeCoordinateTransformation;
     setCoordinateTransformation(aligns ? To::kALIGN_CORNERS : To::kASYMMETRIC);
   }
-  bool getAlignCorners() const noexcept { return getCoordinateTransformation() == ResizeCoordinateTransformation::kALIGN_CORNERS; }
+  bool getAlignCorners() const noexcept {
+    return getCoordinateTransformation() == ResizeCoordinateTransformation::kALIGN_CORNERS;
+  }
 #endif
 };
 
@@ -322,7 +330,9 @@ class IAttention : public ILayer {
   INGOT_SETTING(AttentionNormalizationOp, NormalizationOperation, "norm_op")
   INGOT_SETTING(CausalMaskKind, CausalKind, "causal_kind")
   INGOT_SETTING(bool, Decomposable, "decomposable")
-  bool setCausal(bool causal) noexcept { return setCausalKind(causal ? CausalMaskKind::kUPPER_LEFT : CausalMaskKind::kNONE); }
+  bool setCausal(bool causal) noexcept {
+    return setCausalKind(causal ? CausalMaskKind::kUPPER_LEFT : CausalMaskKind::kNONE);
+  }
   bool getCausal() const noexcept { return getCausalKind() != CausalMaskKind::kNONE; }
   bool setMask(ITensor& mask) noexcept { return setInput(3, mask); }
   ITensor* getMask() const noexcept { return getInput(3); }

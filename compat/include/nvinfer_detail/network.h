@@ -17,7 +17,8 @@ enum class NetworkDefinitionCreationFlag : int32_t { kSTRONGLY_TYPED };
 #endif
 using NetworkDefinitionCreationFlags = uint32_t;
 
-/// Layers may be added to those of a parser. A layer is checked when dimensions after it are asked for, or by the build.
+/// Layers may be added to those of a parser. A layer is checked when dimensions after it are asked for, or by the
+/// build.
 class INetworkDefinition : public detail::Recording {
  public:
   virtual void setName(const char* name) noexcept = 0;
@@ -46,13 +47,21 @@ class INetworkDefinition : public detail::Recording {
   virtual IPluginV3Layer* addPluginV3(ITensor* const* inputs, int32_t count, ITensor* const* shapeInputs,
                                       int32_t shapeCount, IPluginV3& plugin) noexcept = 0;
 
-  IConvolutionLayer* addConvolutionNd(ITensor& x, int64_t maps, const Dims& window, Weights kernel, Weights bias) noexcept {
+  IConvolutionLayer* addConvolutionNd(ITensor& x, int64_t maps, const Dims& window, Weights kernel,
+                                      Weights bias) noexcept {
     auto* layer = add<IConvolutionLayer>(LayerType::kCONVOLUTION, {&x});
-    return layer && layer->setNbOutputMaps(static_cast<detail::Extent>(maps)) && layer->setKernelSizeNd(window) && layer->setKernelWeights(kernel) && layer->setBiasWeights(bias) ? layer : nullptr;
+    return layer && layer->setNbOutputMaps(static_cast<detail::Extent>(maps)) && layer->setKernelSizeNd(window) &&
+                   layer->setKernelWeights(kernel) && layer->setBiasWeights(bias)
+               ? layer
+               : nullptr;
   }
-  IDeconvolutionLayer* addDeconvolutionNd(ITensor& x, int64_t maps, const Dims& window, Weights kernel, Weights bias) noexcept {
+  IDeconvolutionLayer* addDeconvolutionNd(ITensor& x, int64_t maps, const Dims& window, Weights kernel,
+                                          Weights bias) noexcept {
     auto* layer = add<IDeconvolutionLayer>(LayerType::kDECONVOLUTION, {&x});
-    return layer && layer->setNbOutputMaps(static_cast<detail::Extent>(maps)) && layer->setKernelSizeNd(window) && layer->setKernelWeights(kernel) && layer->setBiasWeights(bias) ? layer : nullptr;
+    return layer && layer->setNbOutputMaps(static_cast<detail::Extent>(maps)) && layer->setKernelSizeNd(window) &&
+                   layer->setKernelWeights(kernel) && layer->setBiasWeights(bias)
+               ? layer
+               : nullptr;
   }
   IPoolingLayer* addPoolingNd(ITensor& x, PoolingType type, const Dims& window) noexcept {
     auto* layer = add<IPoolingLayer>(LayerType::kPOOLING, {&x});
@@ -68,13 +77,18 @@ class INetworkDefinition : public detail::Recording {
   }
   ILRNLayer* addLRN(ITensor& x, detail::Extent window, float alpha, float beta, float k) noexcept {
     auto* layer = add<ILRNLayer>(LayerType::kLRN, {&x});
-    return layer && layer->setWindowSize(window) && layer->setAlpha(alpha) && layer->setBeta(beta) && layer->setK(k) ? layer : nullptr;
+    return layer && layer->setWindowSize(window) && layer->setAlpha(alpha) && layer->setBeta(beta) && layer->setK(k)
+               ? layer
+               : nullptr;
   }
   IScaleLayer* addScale(ITensor& x, ScaleMode mode, Weights shift, Weights scale, Weights power) noexcept {
     auto* layer = add<IScaleLayer>(LayerType::kSCALE, {&x});
-    return layer && layer->setMode(mode) && layer->setShift(shift) && layer->setScale(scale) && layer->setPower(power) ? layer : nullptr;
+    return layer && layer->setMode(mode) && layer->setShift(shift) && layer->setScale(scale) && layer->setPower(power)
+               ? layer
+               : nullptr;
   }
-  IScaleLayer* addScaleNd(ITensor& x, ScaleMode mode, Weights shift, Weights scale, Weights power, int32_t axis) noexcept {
+  IScaleLayer* addScaleNd(ITensor& x, ScaleMode mode, Weights shift, Weights scale, Weights power,
+                          int32_t axis) noexcept {
     auto* layer = addScale(x, mode, shift, scale, power);
     return layer && layer->setChannelAxis(axis) ? layer : nullptr;
   }
@@ -95,17 +109,24 @@ class INetworkDefinition : public detail::Recording {
   }
   IReduceLayer* addReduce(ITensor& x, ReduceOperation op, uint32_t axes, bool keepsDims) noexcept {
     auto* layer = add<IReduceLayer>(LayerType::kREDUCE, {&x});
-    return layer && layer->setOperation(op) && layer->setReduceAxes(axes) && layer->setKeepDimensions(keepsDims) ? layer : nullptr;
+    return layer && layer->setOperation(op) && layer->setReduceAxes(axes) && layer->setKeepDimensions(keepsDims)
+               ? layer
+               : nullptr;
   }
-  ITopKLayer* addTopK(ITensor& x, TopKOperation op, int32_t k, uint32_t axes, DataType indices = DataType::kINT32) noexcept {
+  ITopKLayer* addTopK(ITensor& x, TopKOperation op, int32_t k, uint32_t axes,
+                      DataType indices = DataType::kINT32) noexcept {
     auto* layer = add<ITopKLayer>(LayerType::kTOPK, {&x});
-    return layer && layer->setOperation(op) && layer->setK(k) && layer->setReduceAxes(axes) && layer->setIndicesType(indices) ? layer : nullptr;
+    return layer && layer->setOperation(op) && layer->setK(k) && layer->setReduceAxes(axes) &&
+                   layer->setIndicesType(indices)
+               ? layer
+               : nullptr;
   }
   INonZeroLayer* addNonZero(ITensor& x, DataType indices = DataType::kINT32) noexcept {
     auto* layer = add<INonZeroLayer>(LayerType::kNON_ZERO, {&x});
     return layer && layer->setIndicesType(indices) ? layer : nullptr;
   }
-  INMSLayer* addNMS(ITensor& boxes, ITensor& scores, ITensor& mostPerClass, DataType indices = DataType::kINT32) noexcept {
+  INMSLayer* addNMS(ITensor& boxes, ITensor& scores, ITensor& mostPerClass,
+                    DataType indices = DataType::kINT32) noexcept {
     auto* layer = add<INMSLayer>(LayerType::kNMS, {&boxes, &scores, &mostPerClass});
     return layer && layer->setIndicesType(indices) ? layer : nullptr;
   }
@@ -172,29 +193,23 @@ class INetworkDefinition : public detail::Recording {
     return layer && layer->setAxes(axes) ? layer : nullptr;
   }
   /// With groups, the scale and the bias of either form may be for each group or for each channel.
-  INormalizationLayer* addNormalizationV2(ITensor& x, ITensor& scale, ITensor& bias, uint32_t axes) noexcept { return addNormalization(x, scale, bias, axes); }
-  ICumulativeLayer* addCumulative(ITensor& x, ITensor& axis, CumulativeOperation op, bool exclusive, bool reverse) noexcept {
+  INormalizationLayer* addNormalizationV2(ITensor& x, ITensor& scale, ITensor& bias, uint32_t axes) noexcept {
+    return addNormalization(x, scale, bias, axes);
+  }
+  ICumulativeLayer* addCumulative(ITensor& x, ITensor& axis, CumulativeOperation op, bool exclusive,
+                                  bool reverse) noexcept {
     auto* layer = add<ICumulativeLayer>(LayerType::kCUMULATIVE, {&x, &axis});
-    return layer && layer->setOperation(op) && layer->setExclusive(exclusive) && layer->setReverse(reverse) ? layer : nullptr;
+    return layer && layer->setOperation(op) && layer->setExclusive(exclusive) && layer->setReverse(reverse) ? layer
+                                                                                                            : nullptr;
   }
-  ISoftMaxLayer* addSoftMax(ITensor& x) noexcept {
-    return add<ISoftMaxLayer>(LayerType::kSOFTMAX, {&x});
-  }
+  ISoftMaxLayer* addSoftMax(ITensor& x) noexcept { return add<ISoftMaxLayer>(LayerType::kSOFTMAX, {&x}); }
   IRaggedSoftMaxLayer* addRaggedSoftMax(ITensor& x, ITensor& bounds) noexcept {
     return add<IRaggedSoftMaxLayer>(LayerType::kRAGGED_SOFTMAX, {&x, &bounds});
   }
-  IShuffleLayer* addShuffle(ITensor& x) noexcept {
-    return add<IShuffleLayer>(LayerType::kSHUFFLE, {&x});
-  }
-  IIdentityLayer* addIdentity(ITensor& x) noexcept {
-    return add<IIdentityLayer>(LayerType::kIDENTITY, {&x});
-  }
-  IShapeLayer* addShape(ITensor& x) noexcept {
-    return add<IShapeLayer>(LayerType::kSHAPE, {&x});
-  }
-  IResizeLayer* addResize(ITensor& x) noexcept {
-    return add<IResizeLayer>(LayerType::kRESIZE, {&x});
-  }
+  IShuffleLayer* addShuffle(ITensor& x) noexcept { return add<IShuffleLayer>(LayerType::kSHUFFLE, {&x}); }
+  IIdentityLayer* addIdentity(ITensor& x) noexcept { return add<IIdentityLayer>(LayerType::kIDENTITY, {&x}); }
+  IShapeLayer* addShape(ITensor& x) noexcept { return add<IShapeLayer>(LayerType::kSHAPE, {&x}); }
+  IResizeLayer* addResize(ITensor& x) noexcept { return add<IResizeLayer>(LayerType::kRESIZE, {&x}); }
   IParametricReLULayer* addParametricReLU(ITensor& x, ITensor& slopes) noexcept {
     return add<IParametricReLULayer>(LayerType::kPARAMETRIC_RELU, {&x, &slopes});
   }
@@ -215,19 +230,23 @@ class INetworkDefinition : public detail::Recording {
   }
 
 #if INGOT_SINCE(10)
-  IAttention* addAttentionV2(ITensor& query, ITensor& key, ITensor& value, AttentionNormalizationOp op, CausalMaskKind causal) noexcept {
+  IAttention* addAttentionV2(ITensor& query, ITensor& key, ITensor& value, AttentionNormalizationOp op,
+                             CausalMaskKind causal) noexcept {
     auto* layer = add<IAttention>(LayerType::kATTENTION_OUTPUT, {&query, &key, &value});
     return layer && layer->setNormalizationOperation(op) && layer->setCausalKind(causal) ? layer : nullptr;
   }
-  IAttention* addAttention(ITensor& query, ITensor& key, ITensor& value, AttentionNormalizationOp op, bool causal) noexcept {
+  IAttention* addAttention(ITensor& query, ITensor& key, ITensor& value, AttentionNormalizationOp op,
+                           bool causal) noexcept {
     auto* layer = add<IAttention>(LayerType::kATTENTION_OUTPUT, {&query, &key, &value});
     return layer && layer->setNormalizationOperation(op) && layer->setCausal(causal) ? layer : nullptr;
   }
-  IRotaryEmbeddingLayer* addRotaryEmbedding(ITensor& x, ITensor& cosines, ITensor& sines, bool interleaved, int32_t dim) noexcept {
+  IRotaryEmbeddingLayer* addRotaryEmbedding(ITensor& x, ITensor& cosines, ITensor& sines, bool interleaved,
+                                            int32_t dim) noexcept {
     auto* layer = add<IRotaryEmbeddingLayer>(LayerType::kROTARY_EMBEDDING, {&x, &cosines, &sines});
     return layer && layer->setInterleaved(interleaved) && layer->setRotaryEmbeddingDim(dim) ? layer : nullptr;
   }
-  IKVCacheUpdateLayer* addKVCacheUpdate(ITensor& cache, ITensor& update, ITensor& positions, KVCacheMode mode) noexcept {
+  IKVCacheUpdateLayer* addKVCacheUpdate(ITensor& cache, ITensor& update, ITensor& positions,
+                                        KVCacheMode mode) noexcept {
     auto* layer = add<IKVCacheUpdateLayer>(LayerType::kKVCACHE_UPDATE, {&cache, &update, &positions});
     return layer && layer->setCacheMode(mode) ? layer : nullptr;
   }
@@ -236,11 +255,21 @@ class INetworkDefinition : public detail::Recording {
 #if INGOT_UNTIL(8)
   IFullyConnectedLayer* addFullyConnected(ITensor& x, int32_t outputs, Weights kernel, Weights bias) noexcept {
     auto* layer = add<IFullyConnectedLayer>(LayerType::kFULLY_CONNECTED, {&x});
-    return layer && layer->setNbOutputChannels(outputs) && layer->setKernelWeights(kernel) && layer->setBiasWeights(bias) ? layer : nullptr;
+    return layer && layer->setNbOutputChannels(outputs) && layer->setKernelWeights(kernel) &&
+                   layer->setBiasWeights(bias)
+               ? layer
+               : nullptr;
   }
-  IConvolutionLayer* addConvolution(ITensor& x, int32_t maps, DimsHW window, Weights kernel, Weights bias) noexcept { return addConvolutionNd(x, maps, window, kernel, bias); }
-  IDeconvolutionLayer* addDeconvolution(ITensor& x, int32_t maps, DimsHW window, Weights kernel, Weights bias) noexcept { return addDeconvolutionNd(x, maps, window, kernel, bias); }
-  IPoolingLayer* addPooling(ITensor& x, PoolingType type, DimsHW window) noexcept { return addPoolingNd(x, type, window); }
+  IConvolutionLayer* addConvolution(ITensor& x, int32_t maps, DimsHW window, Weights kernel, Weights bias) noexcept {
+    return addConvolutionNd(x, maps, window, kernel, bias);
+  }
+  IDeconvolutionLayer* addDeconvolution(ITensor& x, int32_t maps, DimsHW window, Weights kernel,
+                                        Weights bias) noexcept {
+    return addDeconvolutionNd(x, maps, window, kernel, bias);
+  }
+  IPoolingLayer* addPooling(ITensor& x, PoolingType type, DimsHW window) noexcept {
+    return addPoolingNd(x, type, window);
+  }
   IPaddingLayer* addPadding(ITensor& x, DimsHW before, DimsHW after) noexcept { return addPaddingNd(x, before, after); }
   bool hasExplicitPrecision() const noexcept { return false; }
 #endif
@@ -250,9 +279,12 @@ class INetworkDefinition : public detail::Recording {
   IPluginLayer* addPlugin(ITensor* const* inputs, int32_t count, IPlugin& plugin) noexcept {
     return static_cast<IPluginLayer*>(addLentPlugin(inputs, count, plugin));
   }
-  IPluginLayer* addPluginExt(ITensor* const* inputs, int32_t count, IPluginExt& plugin) noexcept { return addPlugin(inputs, count, plugin); }
+  IPluginLayer* addPluginExt(ITensor* const* inputs, int32_t count, IPluginExt& plugin) noexcept {
+    return addPlugin(inputs, count, plugin);
+  }
   IMatrixMultiplyLayer* addMatrixMultiply(ITensor& a, bool transposesA, ITensor& b, bool transposesB) noexcept {
-    return addMatrixMultiply(a, static_cast<MatrixOperation>(transposesA), b, static_cast<MatrixOperation>(transposesB));
+    return addMatrixMultiply(a, static_cast<MatrixOperation>(transposesA), b,
+                             static_cast<MatrixOperation>(transposesB));
   }
 #endif
 
