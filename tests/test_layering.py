@@ -18,6 +18,7 @@ PIPELINE = (
 ).split()
 # Below the pipeline, with what else each may include. Each sees all of the pipeline.
 FRONT_ENDS = {
+    "compat/include": {"nvinfer_detail", ".."},
     "compat/core": set(),
     "compat/nvinfer": {"compat/core"},
     "compat/trtexec": {"compat/core", "backends/cuda"},  # It times copies with the CUDA driver.
