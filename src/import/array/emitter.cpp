@@ -264,7 +264,7 @@ bool Emitter::is_known_before_run(const Expr& size) const {
 
 std::optional<Shape> Emitter::assume_typical(const Dims& sizes, std::string_view what) {
   if (!std::ranges::all_of(sizes, [&](const Expr& size) { return is_known_before_run(size); })) return std::nullopt;
-  const Shape values = evaluate(sizes, typical_);
+  Shape values = evaluate(sizes, typical_);
   for (size_t i = 0; i < sizes.size(); ++i) {
     assume(is_equal(sizes[i], values[i]) - 1,
            fmt::format("these shapes change {}, which decides the graph's structure", what));
