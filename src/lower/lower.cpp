@@ -10,6 +10,7 @@
 #include "kernel/cost.h"
 #include "kernel/fuse.h"
 #include "lower/attention_bias.h"
+#include "lower/counted_loops.h"
 #include "lower/layouts.h"
 #include "lower/order.h"
 #include "lower/siblings.h"
@@ -101,7 +102,9 @@ class Lowerer {
     for (kernel::FusedKernel& fused : kernel::fuse(graph_, layouts_, needs_)) add_kernel(std::move(fused));
 
     std::ranges::stable_sort(tasks_, {}, &Task::time);
-    for (Task& task : tasks_) program_.steps.push_back(std::move(task.step));
+    for (Task& task : tasks_) {
+      task.trips ? append_unrolled(program_, task.step, *task.trips) : program_.steps.push_back(std::move(task.step));
+    }
     if (device_ == Device::Kind::cuda) inline_attention_biases(program_);
     join_sibling_kernels(program_);
     if (device_ == Device::Kind::cuda) attach_tails(program_);
@@ -113,6 +116,7 @@ class Lowerer {
   struct Task {
     Step step;
     kernel::Time time = 0;
+    std::optional<int64_t> trips = {};  ///< Of a loop to unroll.
   };
 
   int add_buffer(Buffer buffer) {
@@ -235,6 +239,7 @@ class Lowerer {
   void add_step(const Node& node) {
     Task task = {.step = {.work = work_of(node), .defines = node.defines, .origin = node.origin},
                  .time = kernel::time_of(node)};
+    if (device_ == Device::Kind::cuda) task.trips = counted_trips(node);
     for (int slot = 0; slot < node.inputs.size(); ++slot) add_operand(task, node, slot);
 
     Step& step = task.step;

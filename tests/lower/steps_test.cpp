@@ -85,6 +85,37 @@ TEST(Steps, OnAGpuAPointwiseKernelBecomesTheTailOfTheLayerThatItReads) {
   EXPECT_EQ(kinds_with("t = reindex(h) [n, 3, 32] source=[i0, 2 - i1, i2]; y = add(h, t)"), "matmul, kernel");
 }
 
+TEST(Steps, OnAGpuACountedLoopIsUnrolledIntoStepsThatShareTheirCode) {
+  const auto lowered_with = [](const std::string& condition) {
+    return lowered(R"(
+      x = input float32[n, 3]
+      most = constant int64[] {3}
+      go = constant bool[] {1}
+      w = constant float32[3, 3] random(1)
+      last, all = loop(most, go, x, w) float32[n, 3], float32[3, n, 3] carried=1 body={
+        trip = input int64[]
+        more = input bool[]
+        v = input float32[n, 3]
+        weights = input float32[3, 3]
+        h = matmul(v, weights)
+        time = cast(trip) float32
+        next = add(h, time)
+        soon = less(trip, 5)
+        output )" + condition +
+                       R"(
+        output next
+        output h
+      }
+      output last
+      output all)",
+                   Device::Kind::cuda);
+  };
+  const Program counted = lowered_with("more");
+  ASSERT_EQ(kinds_of(counted), "matmul, kernel, matmul, kernel, matmul, kernel");
+  EXPECT_EQ(std::get<kernel::Kernel>(counted.steps[1].work), std::get<kernel::Kernel>(counted.steps[5].work));
+  EXPECT_EQ(kinds_of(lowered_with("soon")), "loop");
+}
+
 TEST(Steps, AMatMulTakesTransposesAndRowSelectionsAsViews) {
   const Program program = lowered(R"(
     x = input float32[n, 5, 4]
