@@ -74,9 +74,9 @@ int64_t end_of_exact_run(const Tensor& weights, int64_t first) {
   for (int64_t row = first; row < k; ++row) {
     const int8_t* line = weights.data<int8_t>() + row * count;
     for (int64_t column = 0; column < count; ++column) {
-      if ((magnitudes[2 * column + (line[column] < 0)] += std::abs(line[column])) > largest_exact_sum / 255) {
-        return row / 64 * 64;
-      }
+      int32_t& magnitude = magnitudes[2 * column + (line[column] < 0 ? 1 : 0)];
+      magnitude += std::abs(line[column]);
+      if (magnitude > largest_exact_sum / 255) return row / 64 * 64;
     }
   }
   return k;

@@ -54,6 +54,7 @@ std::vector<Slot> arguments_of(const Operation& operation) {
           [](const block::Ramp& ramp) { return Slots{ramp.value.base}; },
           [](const block::Broadcast& broadcast) { return Slots{broadcast.value}; },
           [](const block::Map& map) { return Slots(map.arguments.begin(), map.arguments.end()); },
+          [](const block::ScalarMap& map) { return Slots{map.many, map.scalars}; },
           [](const block::Reduce& reduce) { return Slots{reduce.value}; },
           [&](const block::Choose& choose) { return with_bounds({choose.inside, choose.outside}, choose.bounds); },
           [&](const block::Read& read) { return with_bounds({read.offset.base}, read.bounds); },

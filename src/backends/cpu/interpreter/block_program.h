@@ -74,6 +74,13 @@ struct Map {
   std::array<Slot, 3> arguments = {no_slot, no_slot, no_slot};
 };
 
+/// A Map of two float32 arguments, of which one does not change along the lanes.
+struct ScalarMap {
+  ScalarLoop loop = nullptr;
+  Slot many = no_slot;
+  Slot scalars = no_slot;
+};
+
 struct Reduce {
   LineReducer reducer = nullptr;
   Slot value = no_slot;
@@ -135,9 +142,9 @@ struct Placement {
 };
 
 struct Operation {
-  using Kind = std::variant<block::Fill, block::Coordinate, block::Ramp, block::Broadcast, block::Map, block::Reduce,
-                            block::Choose, block::Read, block::Write, block::Gather, block::Scatter, block::CheckRange,
-                            block::CheckOverflow>;
+  using Kind = std::variant<block::Fill, block::Coordinate, block::Ramp, block::Broadcast, block::Map, block::ScalarMap,
+                            block::Reduce, block::Choose, block::Read, block::Write, block::Gather, block::Scatter,
+                            block::CheckRange, block::CheckOverflow>;
 
   Kind what;
   int element_bytes = 0;

@@ -100,11 +100,12 @@ Slot BlockWriter::apply(Function function, DataType type, std::vector<Slot> argu
   if (type == DataType::float32 && arguments.size() == 2) {
     const Form form = form_of(arguments[0]) | form_of(arguments[1]);
     for (const int scalar : {1, 0}) {
-      const Form own = form_of(arguments[scalar]);
-      const Loop loop = vector_loops().scalar_float_loop(function, scalar);
-      if (loop == nullptr || !form.by_lane || own.by_lane || (own.by_line && !blocking().has_long_lines())) continue;
-      arguments[1 - scalar] = conformed(arguments[1 - scalar], form);
-      return add(block::Map{loop, {arguments[0], arguments[1], no_slot}}, bytes);
+      const ScalarLoop loop = vector_loops().scalar_float_loop(function, scalar);
+      const Slot scalars = arguments[scalar];
+      // Lines shorter than a vector are better run together.
+      const bool suits = !form_of(scalars).by_lane && (!form_of(scalars).by_line || blocking().block_lanes >= 8);
+      if (loop != nullptr && form.by_lane && suits)
+        return add(block::ScalarMap{loop, arguments[1 - scalar], scalars}, bytes);
     }
   }
   return map(function_loop(function, type), std::move(arguments), bytes);

@@ -36,7 +36,7 @@ AxisDependence across_lines(const Kernel& kernel, int lane_axis) {
 /// Rough cycles for each element of an access whose lanes lie that far apart.
 double strided_cost(const Kernel& kernel, const Expr& offset, int64_t stride, bool is_store) {
   if (std::abs(stride) <= 1) return 0;
-  if (stride == 2 && !is_store) return 0.3;
+  if (stride == 2 && !is_store) return 0.5;
   for (int axis = 0; axis < kernel.rows.size(); ++axis) {
     if (stride_along(offset, axis) == Expr(1) && *kernel.rows[axis].constant() >= 4) return 0.5;
   }
@@ -67,7 +67,7 @@ double lane_cost(const Kernel& kernel, const Blocking& blocking, int axis) {
     double own = per_block + 0.1 * elements + (is_fold && blocking.axes[axis].is_column ? 3 * per_line : 0);
     kernel::for_each_expression(instruction, [&](const Expr& e) {
       const std::optional<int64_t> stride = along.stride(e);
-      if (across.varies(e)) own += per_line;
+      if (across.varies(e)) own += &e == accessed_offset(instruction) ? per_line : per_line / 4;
       if (!stride) own += 3 * (across.varies(e - along.fixed_part(e)) ? 1 : shared);
       if (&e != accessed_offset(instruction)) return;
       // Scattered stores cost a little more than scattered loads.
@@ -118,6 +118,9 @@ void number_axes(Blocking& blocking, std::optional<int> fastest) {
 }
 
 int64_t elements_per_block(const Kernel& kernel) {
+  // A pool has only two slots, and each step of its sweep computes indices anew.
+  constexpr size_t most_pool_instructions = 6;
+  if (kernel.columns.size() > 1 && kernel.body.size() <= most_pool_instructions) return 2 * block_elements;
   size_t widest = 1;
   for (const kernel::Instruction& instruction : kernel.body) widest = std::max(widest, size_of(instruction.type));
   return std::min<int64_t>(slot_bytes / widest, 2 * block_elements);

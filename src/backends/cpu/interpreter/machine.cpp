@@ -84,7 +84,12 @@ class Machine {
                   .element_bytes = static_cast<uint8_t>(bytes_),
                   .lane_step = operation.form.by_lane};
       if (operation.placement) place_result(*operation.placement);
-      std::visit([this](const auto& what) { execute(what); }, operation.what);
+      // Most operations are Maps, which are spared an indirect call.
+      if (const auto* map = std::get_if<block::Map>(&operation.what)) {
+        execute(*map);
+      } else {
+        std::visit([this](const auto& what) { execute(what); }, operation.what);
+      }
     }
   }
 
@@ -92,7 +97,7 @@ class Machine {
 
   template <typename T = void>
   const T* line_of(Slot slot, int64_t line) const {
-    return slot == no_slot ? nullptr : static_cast<const T*>(static_cast<const void*>(views_[slot].at(line, 0)));
+    return slot == no_slot ? nullptr : reinterpret_cast<const T*>(views_[slot].at(line, 0));
   }
 
   template <typename T>
@@ -134,12 +139,16 @@ class Machine {
   /// Calls `visit(out, in, count)` once for the whole block if all its operands are dense, or else for each line.
   template <typename Visitor>
   void for_each_run(const std::array<Slot, 3>& arguments, const Visitor& visit) const {
-    const auto is_dense = [&](Slot slot) { return slot == no_slot || views_[slot].is_dense; };
-    const auto [a, b, c] = arguments;
-    const bool is_one_run = !operation_->mixes_forms && result_->is_dense && is_dense(a) && is_dense(b) && is_dense(c);
-    for (int64_t line = 0; line < (is_one_run ? 1 : lines_); ++line) {
-      const void* in[] = {line_of(a, line), line_of(b, line), line_of(c, line)};
-      visit(result_->at(line, 0), in, is_one_run ? lines_ * width_ : width_);
+    const void* in[3] = {};
+    bool is_one_run = !operation_->mixes_forms && result_->is_dense;
+    for (size_t i = 0; i < arguments.size() && arguments[i] != no_slot; ++i) {
+      in[i] = views_[arguments[i]].data;
+      is_one_run &= views_[arguments[i]].is_dense;
+    }
+    if (is_one_run) return visit(result_->data, in, lines_ * width_);
+    for (int64_t line = 0; line < lines_; ++line) {
+      for (size_t i = 0; i < arguments.size(); ++i) in[i] = line_of(arguments[i], line);
+      visit(result_->at(line, 0), in, width_);
     }
   }
 
@@ -175,10 +184,15 @@ class Machine {
   int64_t end_of_equal_cuts(const Bounds& bounds, int64_t first, int64_t end) const {
     for (const Linear& bound : bounds) {
       if (views_[bound.base].line_step == 0) continue;
-      const int64_t base = base_of(bound, first);
-      for (int64_t line = first + 1; line < end; ++line) {
-        if (bound.stride == 0 ? (base_of(bound, line) < 0) != (base < 0) : base_of(bound, line) != base) end = line;
+      const Rows<const int64_t> bases = rows_of<int64_t>(bound.base);
+      const int64_t base = *bases[first];
+      int64_t line = first + 1;
+      if (bound.stride == 0) {
+        while (line < end && (*bases[line] ^ base) >= 0) ++line;
+      } else {
+        while (line < end && *bases[line] == base) ++line;
       }
+      end = line;
     }
     return end;
   }
@@ -204,7 +218,12 @@ class Machine {
 
   void execute(const block::Fill& fill) { take({&fill.bits}, whole(), {0, width_}); }
 
-  void execute(const block::Broadcast& broadcast) { take(source(broadcast.value), whole(), {0, width_}); }
+  void execute(const block::Broadcast& broadcast) {
+    const bool is_index = !operation_->form.by_lane && bytes_ == sizeof(int64_t) && !result_->is_stored;
+    if (!is_index) return take(source(broadcast.value), whole(), {0, width_});
+    // This happens often, and to so few elements that a general copy would spend its time choosing a method.
+    loops_.ramp(reinterpret_cast<uint64_t*>(result_->data), *line_of<uint64_t>(broadcast.value, 0), 0, lines_);
+  }
 
   void execute(const block::Coordinate& coordinate) {
     const auto [extent, divisor, is_column] = coordinate.axis;
@@ -231,6 +250,11 @@ class Machine {
   }
 
   void execute(const block::Map& map) { for_each_run(map.arguments, map.loop); }
+
+  void execute(const block::ScalarMap& map) {
+    map.loop({reinterpret_cast<float*>(result_->data), result_->line_step}, rows_of<float>(map.many),
+             rows_of<float>(map.scalars), lines_, width_);
+  }
 
   void execute(const block::Reduce& reduce) {
     if (views_[reduce.value].is_dense)

@@ -40,7 +40,7 @@ std::optional<kernel::Split> split_for(const Atom& division) {
 }
 
 /// Splitting also shortens the lanes, which may cost more than a gather would.
-Kernel split_if_faster(Kernel kernel) {
+Kernel split_if_faster(const Kernel& kernel) {
   Kernel split = kernel::split_axes(kernel, split_for, kernel::SplitOrder::innermost_first);
   const bool is_unsplit = kernel::extents_of(split).size() == kernel::extents_of(kernel).size();
   return is_unsplit || cycles_per_position(split) <= cycles_per_position(kernel) ? split : kernel;
@@ -164,7 +164,7 @@ std::vector<Kernel> specialize(const Kernel& kernel, const Sizes& sizes) {
     Kernel piece = std::move(pending.back());
     pending.pop_back();
     std::vector<Kernel> parts = cut_at_seams(piece);
-    if (parts.empty()) pieces.push_back(split_if_faster(std::move(piece)));
+    if (parts.empty()) pieces.push_back(split_if_faster(piece));
     std::move(parts.rbegin(), parts.rend(), std::back_inserter(pending));
   }
   return pieces;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cpu/routines/dot_panels.h"
+#include "backends/cpu/routines/gemm_tasks.h"
 #include "backends/cpu/routines/result.h"
 #include "backends/cpu/routines/routines.h"
 #include "backends/cpu/routines/windows.h"
@@ -20,12 +21,12 @@ uint8_t offset_of_elements(const Step& step) {
 }
 
 /// How far apart the rows of a packed copy of A lie, or 0 if A is read in place. AMX needs evenly spaced rows, and
-/// the others unsigned elements and whole quads. An odd number of cache lines spreads the rows over the cache's sets.
-int64_t packed_row_stride(const Step& step, const Sizes& sizes, const DotPanels& panels, Multiplier multiplier) {
+/// the others unsigned elements and whole quads.
+int64_t stride_of_copy(const Step& step, const Sizes& sizes, const DotPanels& panels, Multiplier multiplier) {
   const Expr& tap_length = step.inputs[std::holds_alternative<op::Conv>(step.work) ? 1 : 0].shape.back();
   const bool has_whole_quads = evaluate(tap_length, sizes) * size_of(step.inputs[0].element) % quad_bytes == 0;
   if (!is_amx(multiplier) && offset_of_elements(step) == 0 && has_whole_quads) return 0;
-  return (ceil_div(panels.k_bytes(), 64) | 1) * 64;
+  return packed_row_stride(panels.k_bytes());
 }
 
 RowBlocks::Tiling tiling_for(Multiplier multiplier, int64_t packed_stride) {
@@ -33,7 +34,7 @@ RowBlocks::Tiling tiling_for(Multiplier multiplier, int64_t packed_stride) {
   const int64_t fitting = packed_stride == 0 ? most_dot_rows : packed_bytes_in_l2 / packed_stride;
   const int64_t most_rows = std::clamp<int64_t>(fitting, 4 * amx_rows, most_dot_rows);
   if (!is_amx(multiplier)) return {most_rows};
-  return {.most_rows = most_rows, .rows_per_tile = amx_rows, .tiles_per_fetch = 8, .has_whole_tiles = true};
+  return {.most_rows = most_rows, .rows_per_tile = 2 * amx_rows, .tiles_per_fetch = 4, .has_whole_tiles = true};
 }
 
 double cycles_for(const ResultMatrices& result, const DotPanels& panels, Multiplier multiplier) {
@@ -48,62 +49,56 @@ class DotGemmLaunch final : public Launch {
       : panels_(panels),
         multiplier_(multiplier),
         flip_(offset_of_elements(step)),
-        packed_stride_(packed_row_stride(step, sizes, panels, multiplier)),
+        packed_stride_(stride_of_copy(step, sizes, panels, multiplier)),
         result_(step, sizes),
         team_(queue.team_for(cycles_for(result_, panels, multiplier))),
-        row_blocks_(result_.rows(), tiling_for(multiplier, packed_stride_), result_.batches() * panels.count(),
-                    team_.size()),
-        left_(step, sizes, row_blocks_),
+        // Packing a row costs about a third of what fetching it would.
+        tasks_({result_.batches(), result_.rows(), panels.count(),
+                dot_loops().panel_width / (1 / overlap_of_windows(step) + (packed_stride_ != 0 ? 0.3 : 0))},
+               tiling_for(multiplier, packed_stride_), team_.size()),
+        left_(step, sizes, tasks_.blocks()),
         segments_(left_.segments()) {
     const auto element_bytes = static_cast<int64_t>(size_of(step.inputs[0].element));
     for (RowSegment& segment : segments_) segment = {segment.offset * element_bytes, segment.length * element_bytes};
     per_thread_.add(left_.band_elements() * element_bytes);
-    packed_offset_ = per_thread_.add(row_blocks_.most_rows() * packed_stride_);
+    packed_offset_ = per_thread_.add(tasks_.blocks().most_rows() * packed_stride_);
   }
 
   size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
 
   void run(const Operands& operands) override {
-    const auto run_share = [&](Share share) {
-      takes_bf16(multiplier_) ? run_share_of<uint16_t>(operands, share) : run_share_of<uint8_t>(operands, share);
-    };
-    team_.share_out(result_.batches() * row_blocks_.count() * panels_.count(), run_share,
-                    packed_stride_ != 0 ? panels_.count() : 1);
+    team_.share_out(tasks_.count(), [&](Share share) {
+      takes_bf16(multiplier_) ? run_share<uint16_t>(operands, share) : run_share<uint8_t>(operands, share);
+    });
   }
 
  private:
   template <typename Element>
-  void run_share_of(const Operands& operands, Share share) const {
+  void run_share(const Operands& operands, Share share) const {
     auto* band = part_at<Element>(operands.workspace, share.thread * per_thread_.bytes());
-    const int64_t panels = panels_.count();
-    const auto block_of = [&](int64_t task) { return task / panels / result_.batches(); };
-    Windows::Reader<Element> left(left_, operands.inputs[0], band, row_blocks_.first_row(block_of(share.end - 1) + 1));
+    const Rows<uint8_t> packed = {part_at<uint8_t>(band, packed_offset_), packed_stride_};
+    Windows::Reader<Element> left(left_, operands.inputs[0], band, tasks_.end_row(share));
+    const bool packs = packed_stride_ != 0;
     const RowSegment packed_row = {0, panels_.k_bytes()};
-    const std::span segments = packed_stride_ != 0 ? std::span(&packed_row, 1) : std::span(segments_);
+    const std::span segments = packs ? std::span(&packed_row, 1) : std::span(segments_);
     std::array<const Element*, most_dot_rows> elements;
     std::array<const uint8_t*, most_dot_rows> addresses;
-    for (int64_t task = share.begin; task < share.end; ++task) {
-      const int64_t panel = task % panels;
-      const int64_t batch = task / panels % result_.batches();
-      const int64_t first_row = row_blocks_.first_row(block_of(task));
-      const std::span rows(addresses.data(), row_blocks_.rows_in(block_of(task)));
-      if (panel == 0 || task == share.begin) {
-        left.locate(batch, first_row, {elements.data(), rows.size()});
+    tasks_.for_each_run(share, [&](const GemmTasks::Run& run) {
+      const int64_t first_row = tasks_.blocks().first_row(run.block);
+      const std::span rows(addresses.data(), tasks_.blocks().rows_in(run.block));
+      if (!packs || !run.continues) {
+        left.locate(run.batch, first_row, {elements.data(), rows.size()});
         for (size_t row = 0; row < rows.size(); ++row) rows[row] = reinterpret_cast<const uint8_t*>(elements[row]);
-        if (packed_stride_ != 0) pack(rows, {part_at<uint8_t>(band, packed_offset_), packed_stride_});
+        if (packs) dot_loops().pack_rows(rows, segments_, flip_, panels_.k_bytes(), packed);
       }
-      const QuantizedDestination to = result_.quantized_destination(operands, batch);
-      dot_loops().multiply(
-          {rows, segments, panels_.panel(batch, panel), panels_.columns_in(panel),
-           to.from(first_row, panels_.first_column(panel)), panels_.after(batch, panel), packed_stride_},
-          multiplier_);
-    }
-  }
-
-  /// Points the rows at their packed copy.
-  void pack(std::span<const uint8_t*> rows, Rows<uint8_t> copy) const {
-    dot_loops().pack_rows(rows, segments_, flip_, panels_.k_bytes(), copy);
-    for (int64_t row = 0; row < std::ssize(rows); ++row) rows[row] = copy[row];
+      for (int64_t row = 0; packs && row < std::ssize(rows); ++row) rows[row] = packed[row];
+      const QuantizedDestination to = result_.quantized_destination(operands, run.batch).from(first_row, 0);
+      for (int64_t panel = run.first_panel; panel < run.end_panel; ++panel) {
+        dot_loops().multiply({rows, segments, panels_.panel(run.batch, panel), panels_.columns_in(panel),
+                              to.from(0, panels_.first_column(panel)), panels_.after(run.batch, panel), packed_stride_},
+                             multiplier_);
+      }
+    });
   }
 
   const DotPanels& panels_;
@@ -112,7 +107,7 @@ class DotGemmLaunch final : public Launch {
   int64_t packed_stride_;
   ResultMatrices result_;
   Team team_;
-  RowBlocks row_blocks_;
+  GemmTasks tasks_;
   Windows left_;
   std::vector<RowSegment> segments_;
   WorkspaceLayout per_thread_;

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "backends/cpu/routines/panels.h"
+#include "backends/cpu/routines/gemm_tasks.h"
 #include "backends/cpu/routines/result.h"
 #include "backends/cpu/routines/routines.h"
 #include "backends/cpu/routines/windows.h"
@@ -45,8 +45,10 @@ class GemmLaunch final : public Launch {
         // The extra tile_rows count the time to load the panels, which dominates if there are few rows.
         team_(queue.team_for(static_cast<double>(result_.batches() * (result_.rows() + tile_rows)) *
                              static_cast<double>(right_.k_size * right_.padded_columns()) / 32)),
-        row_blocks_(result_.rows(), {most_block_rows}, result_.batches() * right_.panel_count(), team_.size()),
-        left_(step, sizes, row_blocks_),
+        tasks_({result_.batches(), result_.rows(), right_.panel_count(),
+                tile_loops().panel_width * overlap_of_windows(step)},
+               {most_block_rows}, team_.size()),
+        left_(step, sizes, tasks_.blocks()),
         k_blocks_(make_k_blocks(left_.segments(), right_.k_size, k_block)) {
     per_thread_.add_floats(packed != nullptr ? 0 : k_blocks_[0].k_size * tile_loops().panel_width);
     band_offset_ = per_thread_.add_floats(left_.band_elements());
@@ -55,8 +57,7 @@ class GemmLaunch final : public Launch {
   size_t workspace_bytes() const override { return team_.size() * per_thread_.bytes(); }
 
   void run(const Operands& operands) override {
-    const int64_t tasks = result_.batches() * row_blocks_.count() * right_.panel_count();
-    team_.share_out(tasks, [&](Share share) { run_share(operands, share); });
+    team_.share_out(tasks_.count(), [&](Share share) { run_share(operands, share); });
   }
 
  private:
@@ -68,37 +69,37 @@ class GemmLaunch final : public Launch {
 
   void run_share(const Operands& operands, Share share) const {
     auto* scratch = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
-    const int64_t panels = right_.panel_count();
-    const auto block_of = [&](int64_t task) { return task / panels / result_.batches(); };
     Windows::Reader<float> left(left_, operands.inputs[0], part_at<float>(scratch, band_offset_),
-                                row_blocks_.first_row(block_of(share.end - 1) + 1));
-    const auto* right = static_cast<const float*>(operands.inputs[1]);
+                                tasks_.end_row(share));
     std::array<const float*, most_block_rows> addresses;
-    for (int64_t task = share.begin; task < share.end; ++task) {
-      const int64_t panel = task % panels;
-      const int64_t batch = task / panels % result_.batches();
-      const int64_t block = block_of(task);
-      const int64_t first_row = row_blocks_.first_row(block);
-      const std::span rows(addresses.data(), row_blocks_.rows_in(block));
-      if (panel == 0 || task == share.begin) left.locate(batch, first_row, rows);
-
-      const Destination to = result_.destination(operands, batch).from(first_row, right_.first_column(panel));
-      const int64_t matrix = right_.batches == 1 ? 0 : batch;
-      for (const KBlock& part : k_blocks_) {
-        PanelGemm gemm = {rows, part.segments, scratch, right_.columns_in(panel), {to.result}, part.first > 0};
-        if (&part == &k_blocks_.back() && result_.epilogue() != Epilogue()) gemm.to = to;
-        if (packed_ != nullptr) {
-          const int64_t width = right_.width_of(panel);
-          gemm.panel = packed_->panel(matrix, panel) + part.first * width;
-          gemm.upcoming = packed_->from(gemm.panel + part.k_size * width, part.k_size * width);
-        } else if (reads_in_place(panel)) {
-          gemm.panel = right + matrix * right_.batch_stride + part.first * right_.k_stride + right_.first_column(panel);
-          gemm.panel_stride = right_.k_stride;
-        } else {
-          right_.pack(right, matrix, panel, part.first, part.k_size, scratch);
-        }
-        tile_loops().multiply(gemm);
+    tasks_.for_each_run(share, [&](const GemmTasks::Run& run) {
+      const int64_t first_row = tasks_.blocks().first_row(run.block);
+      const std::span rows(addresses.data(), tasks_.blocks().rows_in(run.block));
+      left.locate(run.batch, first_row, rows);
+      const Destination to = result_.destination(operands, run.batch).from(first_row, 0);
+      for (int64_t panel = run.first_panel; panel < run.end_panel; ++panel) {
+        multiply(rows, static_cast<const float*>(operands.inputs[1]), right_.batches == 1 ? 0 : run.batch, panel,
+                 to.from(0, right_.first_column(panel)), scratch);
       }
+    });
+  }
+
+  void multiply(std::span<const float* const> rows, const float* right, int64_t matrix, int64_t panel,
+                const Destination& to, float* scratch) const {
+    for (const KBlock& part : k_blocks_) {
+      PanelGemm gemm = {rows, part.segments, scratch, right_.columns_in(panel), {to.result}, part.first > 0};
+      if (&part == &k_blocks_.back() && result_.epilogue() != Epilogue()) gemm.to = to;
+      if (packed_ != nullptr) {
+        const int64_t width = right_.width_of(panel);
+        gemm.panel = packed_->panel(matrix, panel) + part.first * width;
+        gemm.upcoming = packed_->from(gemm.panel + part.k_size * width, part.k_size * width);
+      } else if (reads_in_place(panel)) {
+        gemm.panel = right + matrix * right_.batch_stride + part.first * right_.k_stride + right_.first_column(panel);
+        gemm.panel_stride = right_.k_stride;
+      } else {
+        right_.pack(right, matrix, panel, part.first, part.k_size, scratch);
+      }
+      tile_loops().multiply(gemm);
     }
   }
 
@@ -106,7 +107,7 @@ class GemmLaunch final : public Launch {
   MatrixLayout right_;
   ResultMatrices result_;
   Team team_;
-  RowBlocks row_blocks_;
+  GemmTasks tasks_;
   Windows left_;
   std::vector<KBlock> k_blocks_;
   WorkspaceLayout per_thread_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/threads/thread_pool.h"
 #include "base/io/bytes.h"
 #include "base/parallel.h"
 #include "base/shape.h"
@@ -85,13 +86,15 @@ RowBlocks::RowBlocks(int64_t rows, const Tiling& tiling, int64_t tasks_per_block
       rows_(rows),
       tiles_(ceil_div(rows, tiling.rows_per_tile)),
       count_(ceil_div(tiles_, tiling.most_rows / tiling.rows_per_tile)) {
-  // The busiest thread's time, in tiles. Each task also waits for its panel, though mostly while it works.
+  // The time in tiles. Each task also waits for its panel, though mostly while it works. Threads differ in speed, so
+  // the last task ends well after the average thread's would.
+  const double tail = threads > 1 ? 1 : 0;
   const auto time_with = [&](int64_t blocks) {
     const double tiles_per_block = static_cast<double>(tiles_) / static_cast<double>(blocks);
-    return static_cast<double>(ceil_div(blocks * tasks_per_block, threads)) *
+    return (static_cast<double>(ceil_div(blocks * tasks_per_block, threads)) + tail) *
            std::max(tiles_per_block + tiling.tiles_per_fetch / 4, tiling.tiles_per_fetch + tiles_per_block / 4);
   };
-  const int64_t most_blocks = std::min(tiles_, count_ + threads);
+  const int64_t most_blocks = std::min(tiles_, count_ + int64_t{threads} * most_pieces_per_thread);
   for (int64_t blocks = count_ + 1; blocks <= most_blocks; ++blocks) {
     if (time_with(blocks) < time_with(count_)) count_ = blocks;
   }

@@ -25,12 +25,16 @@ bool has_dense_strides(const View& view, size_t first_axis) {
 bool is_usable_in_place(const Step& step, int operand, RequiredLayout layout) {
   const View& view = operand == result_operand ? step.outputs[0] : step.inputs[operand];
   if (is_quantized(step)) return true;
-  if (layout == RequiredLayout::keeps_bfloat16) {
-    const bool is_bias = epilogue_of(step).has_bias && operand == Epilogue::bias_input;
-    return view.element == DataType::float32 || (view.element == DataType::bfloat16 && !is_bias);
+  const bool is_attention = std::holds_alternative<op::Attention>(step.work);
+  if (is_attention && operand < 3 && view.element == DataType::bfloat16) return dot_loops().has(Multiplier::bf16_pairs);
+  if (layout == RequiredLayout::keeps_bfloat16 || layout == RequiredLayout::keeps_bfloat16_result) {
+    const bool is_factor = operand == 0 || operand == 1;
+    const bool is_kept =
+        is_factor ? layout == RequiredLayout::keeps_bfloat16 : !epilogue_of(step).is_vector_input(operand);
+    return view.element == DataType::float32 || (view.element == DataType::bfloat16 && is_kept);
   }
   if (view.element != DataType::float32) return false;
-  const int row_operand = std::holds_alternative<op::Attention>(step.work) ? 3 : 0;
+  const int row_operand = is_attention ? 3 : 0;
   return layout == RequiredLayout::any || operand != row_operand || has_dense_strides(view, view.shape.size() - 1);
 }
 

@@ -116,7 +116,7 @@ std::unique_ptr<Routine> load_gemm_with_k_block(const LoadRequest& request) {
 
 template <int side>
 std::unique_ptr<Routine> load_winograd_of_side(const LoadRequest& request) {
-  return load_staged(request, RequiredLayout::any,
+  return load_staged(request, RequiredLayout::keeps_bfloat16_result,
                      [](const LoadRequest& staged) { return load_winograd(staged, side); });
 }
 

@@ -6,6 +6,16 @@
 
 namespace ingot::cpu {
 
+double overlap_of_windows(const Step& step) {
+  const auto* conv = std::get_if<op::Conv>(&step.work);
+  double overlap = 1;
+  for (size_t axis = 0; conv != nullptr && axis < conv->strides.size(); ++axis) {
+    const auto window = static_cast<double>(step.inputs[1].shape[axis + 1].constant().value_or(1));
+    overlap *= std::max(1.0, window / static_cast<double>(conv->strides[axis]));
+  }
+  return overlap;
+}
+
 Windows::Windows(const Step& step, const Sizes& sizes, const RowBlocks& blocks) {
   if (std::holds_alternative<op::Conv>(step.work)) {
     describe_conv(step, sizes);
@@ -122,7 +132,7 @@ template <typename T>
 void Windows::Reader<T>::locate(int64_t batch, int64_t first_row, std::span<const T*> rows) {
   const int64_t count = std::ssize(rows);
   const bool is_padded = !windows_.padding_.empty();
-  if (is_padded && windows_.end_of(first_row + count - 1) > end_) {
+  if (is_padded && (windows_.start_of(first_row) < begin_ || windows_.end_of(first_row + count - 1) > end_)) {
     begin_ = windows_.start_of(first_row);
     end_ = std::min(begin_ + windows_.band_elements_, windows_.end_of(end_row_ - 1));
     windows_.copy_padded(input_, begin_, end_, band_);

@@ -5,6 +5,9 @@
 
 namespace ingot::cpu {
 
+/// About how many windows read each element of x; 1 for a MatMul.
+double overlap_of_windows(const Step& step);
+
 /// The left operand of a GEMM, as rows that each hold the same segments: a MatMul's rows, or the windows of a Conv
 /// that is not transposed.
 ///
@@ -28,8 +31,8 @@ class Windows {
    public:
     Reader(const Windows& windows, const void* input, T* band, int64_t end_row);
 
-    /// Finds a block's rows in one matrix of a MatMul's batch, or one group of a Conv. Blocks come in order, and
-    /// each invalidates the previous one's addresses.
+    /// Finds a block's rows in one matrix of a MatMul's batch, or one group of a Conv. Blocks come mostly in
+    /// order, and each invalidates the previous one's addresses.
     void locate(int64_t batch, int64_t first_row, std::span<const T*> rows);
 
    private:

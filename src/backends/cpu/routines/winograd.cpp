@@ -9,7 +9,7 @@
 
 #include "backends/cpu/routines/panels.h"
 #include "backends/cpu/routines/result.h"
-#include "backends/cpu/routines/routines.h"
+#include "backends/cpu/routines/staging.h"
 #include "backends/cpu/routines/winograd_range.h"
 #include "base/shape.h"
 
@@ -68,6 +68,7 @@ class WinogradLaunch final : public Launch {
     per_thread_.add_floats(side * side * input_stride_);
     gemm_results_offset_ = per_thread_.add_floats(side * side * gemm_result_stride_);
     outputs_offset_ = per_thread_.add_floats(side * side * tile_loops().panel_width);
+    block_offset_ = per_thread_.add(sizeof(Block));
     taps_offset_ = per_thread_.add_floats(plain_weights_.k_size * tile_loops().panel_width);
   }
 
@@ -75,28 +76,25 @@ class WinogradLaunch final : public Launch {
 
   void run(const Operands& operands) override {
     const int64_t panels = weights_.panel_count();
-    team_.share_out(
-        blocks_.count() * panels,
-        [&](Share share) {
-          auto* memory = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
-          const Rows<float> inputs = {memory, input_stride_};
-          const Rows<float> gemm_results = {part_at<float>(memory, gemm_results_offset_), gemm_result_stride_};
-          auto* accumulators = part_at<float>(memory, outputs_offset_);
-          Block block;
-          for (int64_t task = share.begin; task < share.end; ++task) {
-            const int64_t panel = task % panels;
-            if (panel == 0 || task == share.begin) transform_inputs(operands, task / panels, inputs, block);
-            if (!block.transformed().empty()) multiply(inputs, block.transformed().size(), panel, gemm_results);
-            transform_outputs(gemm_results, block.transformed(), panel, accumulators, operands);
-            if (block.direct().empty()) continue;
-            // Packed only now, since a lasting copy would enlarge every model for the sake of rare inputs.
-            auto* taps = part_at<float>(memory, taps_offset_);
-            plain_weights_.pack(static_cast<const float*>(operands.inputs[1]), 0, panel, 0, plain_weights_.k_size,
-                                taps);
-            for (const Corner& corner : block.direct()) convolve_directly(operands, corner, taps, panel, accumulators);
-          }
-        },
-        panels);
+    team_.share_out(blocks_.count() * panels, [&](Share share) {
+      auto* memory = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
+      const Rows<float> inputs = {memory, input_stride_};
+      const Rows<float> gemm_results = {part_at<float>(memory, gemm_results_offset_), gemm_result_stride_};
+      auto* accumulators = part_at<float>(memory, outputs_offset_);
+      Block& block = *part_at<Block>(memory, block_offset_);
+      for (int64_t task = share.begin; task < share.end; ++task) {
+        const int64_t panel = task % panels;
+        if (panel == 0 || (task == share.begin && !share.continues))
+          transform_inputs(operands, task / panels, inputs, block);
+        if (!block.transformed().empty()) multiply(inputs, block.transformed().size(), panel, gemm_results);
+        transform_outputs(gemm_results, block.transformed(), panel, accumulators, operands);
+        if (block.direct().empty()) continue;
+        // Packed only now, since a lasting copy would enlarge every model for the sake of rare inputs.
+        auto* taps = part_at<float>(memory, taps_offset_);
+        plain_weights_.pack(static_cast<const float*>(operands.inputs[1]), 0, panel, 0, plain_weights_.k_size, taps);
+        for (const Corner& corner : block.direct()) convolve_directly(operands, corner, taps, panel, accumulators);
+      }
+    });
   }
 
  private:
@@ -207,11 +205,11 @@ class WinogradLaunch final : public Launch {
 
   /// `accumulators` has a row for each output of the patch.
   void finish(const Operands& operands, const Corner& corner, int64_t panel, Rows<const float> accumulators) const {
-    const Destination to = result_.destination(operands).from(0, weights_.first_column(panel));
+    const QuantizedDestination to = result_.quantized_destination(operands).from(0, weights_.first_column(panel));
     const int64_t channels = weights_.columns_in(panel);
     for (int64_t y = 0; y < rows_at(corner); ++y) {
       const int64_t pixel = (corner.image * y_[1] + corner.y + y) * y_[2] + corner.x;
-      vector_loops().finish(accumulators.from(y * (side_ - 2), 0), columns_at(corner), channels, to.from(pixel, 0));
+      int8_loops().finish(accumulators.from(y * (side_ - 2), 0), columns_at(corner), channels, to.from(pixel, 0));
     }
   }
 
@@ -235,6 +233,7 @@ class WinogradLaunch final : public Launch {
   WorkspaceLayout per_thread_;
   size_t gemm_results_offset_ = 0;
   size_t outputs_offset_ = 0;
+  size_t block_offset_ = 0;
   size_t taps_offset_ = 0;
 };
 
@@ -271,7 +270,10 @@ bool suits_winograd(const Step& step) {
 std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side) {
   auto check = WinogradRangeCheck::for_weights(static_cast<const float*>(request.constants[1]),
                                                *static_shape(request.step.inputs[1].shape));
-  if (!check) return load_gemm(request, gemm_k_block);
+  if (!check) {
+    return load_staged(request, RequiredLayout::any,
+                       [](const LoadRequest& staged) { return load_gemm(staged, gemm_k_block); });
+  }
   return std::make_unique<WinogradRoutine>(request, *std::move(check), patch_side);
 }
 

@@ -238,10 +238,22 @@ void pack_rows(std::span<const uint8_t* const> rows, std::span<const RowSegment>
   }
 }
 
+void pack_pairs(int32_t* panel, int64_t lines, Rows<const BFloat16> b, int64_t k_size, int64_t columns) {
+  for (int64_t k = -2; k < 2 * (lines - 1); k += 2) {
+    for (int64_t column = 0; column < columns; column += lanes, panel += lanes) {
+      const auto upper_halves = [&](int64_t row) HWY_ATTR {
+        return hn::BitCast(Words(), row >= 0 && row < k_size ? load(b[row] + column, columns - column) : splat(0));
+      };
+      hn::StoreU(hn::BitCast(Integers(), hn::Or(hn::ShiftRight<16>(upper_halves(k)), upper_halves(k + 1))), Integers(),
+                 panel);
+    }
+  }
+}
+
 }  // namespace
 
 DotLoops make_dot_loops() {
-  return {lanes, panel_width, has, multiply, pack_rows};
+  return {lanes, panel_width, has, multiply, pack_rows, pack_pairs};
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/simd/int8_tiles.h"
+#include "base/half.h"
 
 // The inner loops of INT8 and bf16 GEMM. Their instructions take a dot product in each 32-bit lane, so the two share a
 // layout: K runs in *quads* of four bytes, which hold four 8-bit elements or two of bf16.
@@ -23,6 +24,12 @@ constexpr bool takes_bf16(Multiplier multiplier) {
 /// An AMX tile register has this many rows, of this many bytes.
 constexpr int amx_rows = 16;
 constexpr int amx_row_bytes = 64;
+
+/// How far apart to put packed rows of that many bytes. An odd number of cache lines spreads them over the cache's
+/// sets.
+constexpr int64_t packed_row_stride(int64_t bytes) {
+  return ((bytes + 63) / 64 | 1) * 64;
+}
 
 /// Some rows of A, times one panel of B.
 struct DotGemm {
@@ -47,6 +54,8 @@ struct DotLoops {
   /// Joins each row's segments, with `flip` xored into each byte, and pads them with zeros to `length` bytes.
   void (*pack_rows)(std::span<const uint8_t* const> rows, std::span<const RowSegment> segments, uint8_t flip,
                     int64_t length, Rows<uint8_t> to);
+  /// Lays out `k_size` rows of bf16 as a panel of that many lines, with zeros first and after the last row.
+  void (*pack_pairs)(int32_t* panel, int64_t lines, Rows<const BFloat16> b, int64_t k_size, int64_t columns);
 };
 
 const DotLoops& dot_loops();

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "backends/cpu/simd/targets.h"
 #include "base/half.h"
@@ -71,19 +72,22 @@ void map_floats(void* out, const void* const* in, int64_t count) {
 }
 
 template <Function function, int position>
-void map_with_scalar(void* out, const void* const* in, int64_t count) {
-  auto* result = static_cast<float*>(out);
-  const auto* many = static_cast<const float*>(in[1 - position]);
-  const Vector one = splat(*static_cast<const float*>(in[position]));
-  const auto map = [&](int64_t i, int64_t present) HWY_ATTR {
-    const Vector x = load(many + i, present);
-    store(position == 0 ? compute<function>(one, x) : compute<function>(x, one), result + i, present);
-  };
-  for_each_vector(count, map);
+void map_with_scalar(Rows<float> out, Rows<const float> many, Rows<const float> scalars, int64_t lines, int64_t width) {
+  if (scalars.stride == 0 && out.stride == width && many.stride == width) width *= std::exchange(lines, 1);
+  for (int64_t line = 0; line < lines; ++line) {
+    const Vector one = splat(*scalars[line]);
+    const float* from = many[line];
+    float* to = out[line];
+    const auto map = [&](int64_t i, int64_t present) HWY_ATTR {
+      const Vector x = load(from + i, present);
+      store(position == 0 ? compute<function>(one, x) : compute<function>(x, one), to + i, present);
+    };
+    for_each_vector(width, map);
+  }
 }
 
 template <int position>
-Loop scalar_float_loop_at(Function function) {
+ScalarLoop scalar_float_loop_at(Function function) {
   using enum Function;
   switch (function) {
     case add: return map_with_scalar<add, position>;
@@ -96,7 +100,7 @@ Loop scalar_float_loop_at(Function function) {
   }
 }
 
-Loop scalar_float_loop(Function function, int position) {
+ScalarLoop scalar_float_loop(Function function, int position) {
   return position == 0 ? scalar_float_loop_at<0>(function) : scalar_float_loop_at<1>(function);
 }
 

@@ -22,6 +22,10 @@ struct Rows {
   Rows from(int64_t row, int64_t column) const { return {data ? (*this)[row] + column : nullptr, stride}; }
 };
 
+/// A function of two arguments, of which one has a single element for each line.
+using ScalarLoop = void (*)(Rows<float> out, Rows<const float> many, Rows<const float> scalars, int64_t lines,
+                            int64_t width);
+
 /// Where a MatMul's or a Conv's result goes, and the epilogue to apply on the way. Absent operands are
 /// null.
 struct Destination {
@@ -39,8 +43,8 @@ struct VectorLoops {
   const char* instruction_set;
   /// Of the functions from float32 to float32. Null for those that have no vector form.
   Loop (*float_loop)(Function function);
-  /// The same for the arithmetic of two arguments, where the one at `position` is a single element.
-  Loop (*scalar_float_loop)(Function function, int position);
+  /// The same for the arithmetic of two arguments, with the scalar at `position`.
+  ScalarLoop (*scalar_float_loop)(Function function, int position);
   LineReducer (*float_reducer)(Reduction reduction);
   /// Between float32 and a stored int8, uint8 or narrower float, as a cast converts. Null for other types.
   Loop (*widening_loop)(DataType type);

@@ -12,6 +12,7 @@ struct Share {
   int thread = 0;
   int64_t begin = 0;
   int64_t end = 0;
+  bool continues = false;  ///< Whether the thread's last share ended here, so that its workspace is as that left it.
 };
 
 /// The threads for one job. A task's result must not depend on which share it falls in.
@@ -25,24 +26,25 @@ class Team {
   int size() const { return size_; }
 
   /// Calls `work`, which must not throw, on even shares of `tasks`. A long job has several for each thread, so that a
-  /// slow thread does not hold up the rest. Each run of `grain` tasks has a start-up cost, and is seldom cut for that.
+  /// slow thread does not hold up the rest.
   template <typename Work>
-  void share_out(int64_t tasks, const Work& work, int64_t grain = 1) const {
+  void share_out(int64_t tasks, const Work& work) const {
     if (tasks <= 0) return;
     const auto threads = static_cast<int>(std::min<int64_t>(size_, tasks));
     if (threads == 1) return work(Share{0, 0, tasks});
-    const auto shares = static_cast<int>(std::clamp<int64_t>(tasks / threads / (2 * grain), 1, most_shares_));
-    const auto run_piece = [&work, tasks, pieces = threads * shares](int thread, int piece) {
-      work(Share{thread, tasks * piece / pieces, tasks * (piece + 1) / pieces});
+    const auto shares = static_cast<int>(std::clamp<int64_t>(tasks / threads, 1, most_shares_));
+    const auto run_piece = [&work, tasks, shares, pieces = threads * shares](int thread, int piece) {
+      work(Share{thread, tasks * piece / pieces, tasks * (piece + 1) / pieces,
+                 piece / shares == thread && piece % shares > 0});
     };
-    const auto call = [](const void* context, int thread, int piece) noexcept {
+    const auto call = [](const void* context, int thread, int piece) {
       (*static_cast<decltype(&run_piece)>(context))(thread, piece);
     };
     run_on_pool({threads, shares, call, &run_piece});
   }
 
  private:
-  static constexpr double share_cycles = 150'000;
+  static constexpr double share_cycles = 30'000;
 
   int size_;
   int most_shares_;

@@ -3,14 +3,14 @@
 namespace ingot::cpu {
 
 constexpr int most_threads = 1024;
-constexpr int most_pieces_per_thread = 8;
+constexpr int most_pieces_per_thread = 16;
 
-/// Work in `threads * pieces_per_thread` pieces. Piece p belongs to thread `p / pieces_per_thread`, but a thread that
-/// has run out takes from the others.
+/// Work in `threads * pieces_per_thread` pieces. Piece p belongs to thread `p / pieces_per_thread`, which takes its
+/// own in order. A thread that has run out takes from the others.
 struct Job {
   int threads = 1;
   int pieces_per_thread = 1;
-  void (*run)(const void* context, int thread, int piece) noexcept = nullptr;
+  void (*run)(const void* context, int thread, int piece) = nullptr;
   const void* context = nullptr;
 };
 
