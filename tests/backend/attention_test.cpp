@@ -25,12 +25,11 @@ TEST_P(Attentions, TakeAnyLengths) {
 }
 
 TEST_P(Attentions, TakeOddHeadSizes) {
-  expect_matches_in({DataType::float32, DataType::float16}, heads_of(4, 5, 83, ""), {{2, 9, 17}});
+  expect_matches_in(gemm_types(), heads_of(4, 5, 83, ""), {{2, 9, 17}});
 }
 
 TEST_P(Attentions, TakeGroupedQueriesAndACausalMask) {
-  expect_matches_in({DataType::float32, DataType::float16}, heads_of(2, 32, 32, "causal=true"),
-                    {{1, 130, 130}, {2, 5, 70}, {1, 70, 5}});
+  expect_matches_in(gemm_types(), heads_of(2, 32, 32, "causal=true"), {{1, 130, 130}, {2, 5, 70}, {1, 70, 5}});
 }
 
 TEST_P(Attentions, RepeatABiasOverTheBatch) {

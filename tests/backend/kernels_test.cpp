@@ -34,6 +34,42 @@ TEST_P(Movement, Transposes) {
                     {{2, 67, 130}, {1, 3, 2500}, {1, 2500, 3}, {3, 1, 1}, {1, 200, 200}});
 }
 
+TEST_P(Movement, SamplesPlanesAtComputedPlaces) {
+  std::vector<Scalar> places;
+  for (int i = 0; i < 600; ++i) places.emplace_back(i * 7 % 13);
+  expect_matches(R"(
+    x = constant float32[2, 40, 13, 13] random(1)
+    p = input int64[600]
+    rows = reindex(p) [2, 40, 300] source=[i2]
+    columns = reindex(p) [2, 40, 300] source=[i2 + 300]
+    a = gather(x, rows, columns) source=[i0, i1, d0, d1]
+    b = gather(x, columns, rows) source=[i0, i1, d0, d1]
+    y = add(a, b)
+    output y)",
+                 {tensor_of(DataType::int64, {600}, places)});
+}
+
+TEST_P(Movement, StretchesAndMirrorsLines) {
+  expect_matches_in(one_type_of_each_width(), R"(
+    x = input TYPE[m, 50]
+    stretched = reindex(x) [m, 117] source=[i0, i1*3/7]
+    shrunk = reindex(x) [m, 21] source=[i0, i1*7/3]
+    mirrored = reindex(x) [m, 55] source=[i0, max(i1 - 5, 5 - i1)]
+    output stretched
+    output shrunk
+    output mirrored)",
+                    {{70}, {1}});
+}
+
+TEST_P(Reductions, PoolManyPlanes) {
+  expect_matches(R"(
+    x = input float32[2, 48, 20, 20]
+    windows = reindex(x) [2, 48, 10, 10, 3, 3] source=[i0, i1, i2*2 + i4 - 1, i3*2 + i5 - 1] )"
+                 R"(guards=[i2*2 + i4 - 1, i3*2 + i5 - 1] fill=-9.0
+    y = reduce(windows) reduction=max axes=[4, 5]
+    output y)");
+}
+
 TEST_P(Movement, PartitionsRolledWindows) {
   expect_matches(R"(
     x = input float32[b, 14, 14, 24]

@@ -60,7 +60,7 @@ TEST_P(OrderedSteps, TopKKeepsTiesInOrder) {
     output where_best
     output sorted
     output order)",
-                    {{6, 50}, {1, 3}, {2, 3000}});
+                    {{6, 50}, {1, 3}, {2, 3000}, {300, 4}});
 }
 
 TEST_P(OrderedSteps, TopKOrdersSpecialValues) {

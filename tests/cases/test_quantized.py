@@ -46,6 +46,13 @@ g (float[n, 5, 600] x) => (float[n, 5, 24] y) {
   y = Where(mask_24, mixed, q)
 }"""
 ONE_MATMUL = "g (float[n, 5, 600] x) => (float[n, 5, 24] y) { y = MatMul(x, w_600_24) }"
+FEED_FORWARD = """
+g (float[n, 5, 24] x) => (float[n, 5, 24] y) {
+  sums = MatMul(x, w_24_24)
+  biased = Add(sums, b_24)
+  active = Relu(biased)
+  y = Add(active, x)
+}"""
 ONE_CONVOLUTION = "g (float[n, 3, 12, 12] x) => (float[n, 16, 10, 10] y) { y = Conv(x, w_16_3_3_3, b_16) }"
 MICROSOFTS = "Add Mul LeakyRelu Sigmoid Concat AveragePool GlobalAveragePool Softmax Where".split()
 
@@ -117,6 +124,7 @@ def write_dynamic(root, file):
     for name, text, options in [
         ("matmul_u8", ONE_MATMUL, {"weight_type": QuantType.QUInt8}),
         ("matmul_i8_by_channel", ONE_MATMUL, {"per_channel": True, "reduce_range": True}),
+        ("feed_forward", FEED_FORWARD, {"reduce_range": True}),
         ("convolution", ONE_CONVOLUTION, {"weight_type": QuantType.QUInt8}),
     ]:
         quantization.quantize_dynamic(float_model(text), file, **options)
@@ -183,3 +191,9 @@ def test_an_integer_convolution_takes_the_int8_kernels(quantized):
     assert (
         "ingot/int8_gemm" in run(os.environ["INGOT"], "inspect", model, "--device", "cpu", "--time-limit", "0").stdout
     )
+
+
+def test_a_dynamically_quantised_layer_ends_in_its_gemm(quantized):
+    model = quantized / "dynamic_feed_forward/model.onnx"
+    found = run(os.environ["INGOT"], "inspect", model, "--device", "cpu", "--time-limit", "0", "--json")
+    assert json.loads(found.stdout)["steps"][-1]["tactic"].startswith("ingot/int8_gemm")

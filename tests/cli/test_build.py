@@ -165,6 +165,20 @@ def test_doctor_lists_what_it_finds_and_how_to_get_the_rest(ingot):
     assert ingot("doctor", "--verbose").stdout.splitlines() == lines
 
 
+def test_a_cpu_computes_in_fp32_where_16_bits_would_be_slower(ingot, dense, monkeypatch):
+    def build(precision):
+        notes = ingot("build", dense, "-o", "out.ingot", "--time-limit=0", "--precision", precision).stderr
+        return "so here the engine computes in fp32" in notes, "float16" in ingot(
+            "inspect", "out.ingot", "--json"
+        ).stdout
+
+    assert build("fp16") == (False, True)
+    monkeypatch.delenv("INGOT_CPU_EMULATE_HALF")
+    assert build("fp16") == (True, False)
+    has_bf16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    assert build("bf16") == (not has_bf16, has_bf16)
+
+
 def idle_exclusions(ingot, dense, patterns):
     flags = [f"--exclude-tactic={pattern}" for pattern in patterns]
     notes = ingot("build", dense, "-o", "out.ingot", "--time-limit=0", *flags).stderr
