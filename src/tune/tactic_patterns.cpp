@@ -18,7 +18,7 @@ constexpr std::string_view example_tactics =
     "ingot/int8_gemm_amx ingot/bf16_gemm ingot/bf16_gemm_amx ingot/winograd_2x2 ingot/winograd_4x4 "
     "ingot/columns_32x4 ingot/rows_32x4 ingot/pointwise_256x4 ingot/split_16 ingot/transpose_32x32 "
     "ingot/scan_by_block ingot/scan_by_thread ingot/depthwise_4x8 ingot/patch_8x16_warps4 ingot/window_repeat4 "
-    "ingot/simt_attention ingot/simt_64x64_split2_warps8 ingot/mma_128x128_split2_warps8 "
+    "ingot/simt_attention ingot/simt_64x64_split2 ingot/mma_128x128_split2_warps8 "
     "ingot/flash_64x64_warps4x1_skipping "
     "ingot/wgmma_128x128_split2 ingot/wgmma_128x128_alone ingot/wgmma_128x128_persistent_paired_tail "
     "ingot/wgmma_128x128_pingpong_paired_tail ingot/wgmma_flash_128x128_rounds2_skipping "

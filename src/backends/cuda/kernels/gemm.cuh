@@ -11,7 +11,7 @@ enum class Activation { none, relu, leaky_relu, clip, sigmoid, tanh, silu, hard_
 
 template <typename P>
 INGOT_DEVICE float activate(float x) {
-  constexpr bool may_approximate = sizeof(typename P::Result) <= 2;
+  constexpr bool may_approximate = sizeof(typename P::Result) <= 2 || P::may_round;
   const auto sigmoid = [](float y) { return may_approximate ? fast_sigmoid(y) : 1 / (1 + expf(-y)); };
   switch (P::activation) {
     case Activation::relu: return at_least(x, 0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "generated.cuh"
 #include "multistage_gemm.cuh"
 
 // A GEMM without tensor cores, for any type on any GPU: FMA for floats, and `dp4a` for INT8.
@@ -40,22 +41,16 @@ struct SimtWarp : WarpTile<P> {
     constexpr int rows = Base::row_blocks * 2, columns = Base::column_blocks * 2, pitch = Base::a_pitch;
     const u8* a_rows = shared_at<u8>(a_tile) + y() * pitch;
     const u8* b_columns = shared_at<u8>(b_tile) + x() * 2 * pitch;
-    // The body must fit the instruction cache.
-#pragma unroll(sizeof(typename P::Element) == 2 ? 1 : 256 / (rows * columns))
+    // The register file gives an FMA two operands a cycle, so the third must repeat the one before. The compiler keeps
+    // to this serpentine order best in a short body.
+#pragma unroll 1
     for (int k_byte = 0; k_byte < Base::k_bytes; k_byte += 16) {
-      Fragment b[columns];
-#pragma unroll
-      for (int j = 0; j < columns; ++j)
-        b[j] = *reinterpret_cast<const Fragment*>(b_columns + (j / 2 * 8 + j % 2) * pitch + k_byte);
-#pragma unroll
-      for (int i = 0; i < rows; ++i) {
-        const Fragment a = *reinterpret_cast<const Fragment*>(a_rows + i * 8 * pitch + k_byte);
-#pragma unroll
-        for (int word = 0; word < 4; ++word) {
-#pragma unroll
-          for (int j = 0; j < columns; ++j)
-            add_products<typename P::Element>(this->acc[i / 2][j / 2][i % 2 * 2 + j % 2], a[word], b[j][word]);
-        }
+      Fragment a[rows], b[columns];
+      EACH(j, columns) b[j] = *reinterpret_cast<const Fragment*>(b_columns + (j / 2 * 8 + j % 2) * pitch + k_byte);
+      EACH(i, rows) a[i] = *reinterpret_cast<const Fragment*>(a_rows + i * 8 * pitch + k_byte);
+      EACH(word, 4) EACH(i, rows) EACH(turn, columns) {
+        const int j = i % 2 == 0 ? turn : columns - 1 - turn;
+        add_products<typename P::Element>(this->acc[i / 2][j / 2][i % 2 * 2 + j % 2], a[i][word], b[j][word]);
       }
     }
   }

@@ -22,11 +22,8 @@ constexpr BlockShape mma_shapes[] = {
 };
 
 constexpr BlockShape simt_shapes[] = {
-    {128, 128, 1, 4}, {128, 128, 2, 4, "_warps8"},
-    {256, 64, 2, 2},  {128, 64, 2, 2},
-    {64, 128, 1, 4},  {256, 32, 4, 1},
-    {64, 64, 2, 2},   {128, 32, 4, 1},
-    {32, 64, 2, 2},   {32, 32, 2, 2},
+    {128, 128, 1, 4}, {256, 64, 2, 2}, {128, 64, 2, 2}, {64, 128, 1, 4}, {256, 32, 4, 1},
+    {64, 64, 2, 2},   {128, 32, 4, 1}, {32, 64, 2, 2},  {32, 32, 2, 2},
 };
 
 /// How an operand is read; see `TileLoader`.
@@ -76,7 +73,7 @@ class MultistageConfig {
     const double waves = ceil_div(typical(tiling_.tiles(gemm_), options) * splits, target.multiprocessors);
     const double simt_steps = gemm_.element_bytes() == 2 ? tiling_.k : k_bytes_ / 4.0;
     const double k_tile_cycles =
-        (uses_mma_ ? k_bytes_ / 2.0 * (area / 1200 + edge / 32) : simt_steps * (area / 128 + edge / 8)) +
+        (uses_mma_ ? k_bytes_ / 2.0 * (area / 1200 + edge / 32) : simt_steps * (area / 128 + edge / 12)) +
         edge * k_bytes_ * (pieces() - 1) / 256;
     return 3000 + waves * (k_tiles_ * k_tile_cycles + area / 4 + 400) + k_tiles_ * 250 +
            (splits > 1 ? 2500 + 100 * splits + waves * area / 2 : 0);
