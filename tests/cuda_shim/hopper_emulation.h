@@ -36,6 +36,7 @@ inline void move_row(const TensorMap& map, const int* at, u32 box, int row, int 
   if (map.box[0] * 2 != map.swizzle_bytes) fail("the rows of a box are not as long as its swizzle");
   if (box % (map.swizzle_bytes * 8) != 0) fail("a box is misaligned");
   bool is_inside = true;
+  const int first = at[0] * (map.counts_floats ? 2 : 1);
   i64 offset = 0;
   for (int axis = 1; axis < map.rank; ++axis) {
     is_inside = is_inside && u32(at[axis]) < map.shape[axis];
@@ -43,8 +44,8 @@ inline void move_row(const TensorMap& map, const int* at, u32 box, int row, int 
   }
   for (int x = 0; x < map.box[0]; x += 8) {
     char* in_shared = shared_pointer(swizzle(box + (row * map.box[0] + x) * 2, map.swizzle_bytes), rank);
-    char* in_global = const_cast<char*>(map.address) + offset + (at[0] + x) * 2;
-    const int bytes = is_inside ? 2 * most(0, least(8, int(map.shape[0]) - at[0] - x)) : 0;
+    char* in_global = const_cast<char*>(map.address) + offset + (first + x) * 2;
+    const int bytes = is_inside ? 2 * most(0, least(8, int(map.shape[0]) - first - x)) : 0;
     if (!is_store) __builtin_memset(in_shared, 0, 16);
     if (bytes > 0) is_store ? memcpy(in_global, in_shared, bytes) : memcpy(in_shared, in_global, bytes);
   }
