@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-import ingot.onnxruntime
 import tools_path  # noqa: F401
+
+# isort: split
+import ingot.onnxruntime
 from ingot._program import native_program
 from process import run
 

@@ -11,9 +11,13 @@ import re
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
+import tools_path  # noqa: F401
+
+# isort: split
 import hosts
 import ingot
-import tools_path  # noqa: F401
 from process import run
 
 CONFIG = """backend: "ingot"
@@ -32,6 +36,7 @@ def main() -> None:
     command = Path(os.environ["INGOT"])
     engine = ingot.Engine.load(args.engine)
     on_gpu, ranges = engine.device != "cpu", engine.shape_ranges
+    types = {info.name: info.dtype for info in engine.inputs}
     del engine
     rows = min(shapes.max[0] for shapes in ranges.values())
     largest = [f"--shape={name}={'x'.join(map(str, shapes.max))}" for name, shapes in ranges.items()]
@@ -43,6 +48,10 @@ def main() -> None:
         model = Path(folder, "models/model")
         (model / "1").mkdir(parents=True)
         (model / "1/model.ingot").symlink_to(args.engine.resolve())
+        # perf_analyzer's own data is random bytes, whose huge floats would make an fp16 engine fall back to FP32.
+        (data := Path(folder, "data")).mkdir()
+        for name, shapes in ranges.items():
+            np.random.default_rng(0).random(shapes.max[1:]).astype(types[name]).tofile(data / name)
         kind, delay = ("KIND_GPU", 2000) if on_gpu else ("KIND_CPU", 20000)
         (model / "config.pbtxt").write_text(CONFIG.format(rows=rows, delay=delay, kind=kind, instances=args.instances))
         with hosts.triton(model.parent, command.parents[1] / "lib") as server:
@@ -52,10 +61,21 @@ def main() -> None:
                 printed = hosts.perf_analyzer(
                     *("-m", "model", "-i", "grpc", "-u", f"127.0.0.1:{server.grpc_port}", "-b", each, "--async"),
                     *("--shared-memory", "cuda" if on_gpu else "system", "--output-shared-memory-size", 1 << 20),
-                    *("--concurrency-range", clients, "-p", int(args.seconds * 1000 / 3), "-s", 50),
+                    *(
+                        "--concurrency-range",
+                        clients,
+                        "-p",
+                        int(args.seconds * 1000 / 3),
+                        "-s",
+                        20,
+                        "--input-data",
+                        data,
+                    ),
                 )
                 rate = float(re.findall(r"Throughput: ([\d.]+)", printed)[-1])
-                print(f"{clients} clients with {each} rows each: {rate:.0f} rows/s, {rate / bare:.0%}", flush=True)
+                print(f"{clients} clients with {each} rows each: {rate:.0f} rows/s, {rate / bare:.0%}")
+                print(" ", re.findall("Avg request latency.*", printed)[-1], flush=True)
+            print(*re.findall("^[WE].* ingot:.*", server.log.read_text(), re.MULTILINE), sep="\n")
 
 
 if __name__ == "__main__":
