@@ -163,6 +163,26 @@ def test_mutation_aliasing_and_random_numbers_mean_what_they_do_in_pytorch(devic
     assert engines
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.fft.rfft(x.exp()).abs() + 1,
+        lambda x: x.exp()[x > 0].sum() * x,
+        lambda x: (torch.arange(x.shape[0], device=x.device) * 2, torch.ones(2, device=x.device) + 1),
+        lambda x: [part.neg() if part.sum() > 0 else part for part in (x * 3).split(2, 1)],
+        lambda x: (x @ torch.tensor([1.0, 2, 3, 4], device=x.device)).softmax(0).to("cpu") + 1,
+    ],
+    ids=["complex", "size_from_data", "no_inputs", "graph_breaks", "constant"],
+)
+def test_awkward_graphs(device, engines, function):
+    warnings.filterwarnings("ignore", "ingot")
+    fast = compiled(function, dynamic=True)
+    for rows in 3, 5:
+        x = torch.randn(rows, 4, device=device).abs() - 0.1
+        assert_same(fast(x), function(x))
+    assert engines
+
+
 def test_training_is_left_to_pytorch(engines):
     model = nn.Sequential(nn.Linear(2, 1))
     with pytest.warns(UserWarning, match="no_grad"):

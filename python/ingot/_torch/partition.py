@@ -9,6 +9,7 @@ import torch
 from torch.fx import Node
 
 from ingot._errors import Error, ErrorCode
+from ingot._types import NUMBERS
 
 from .graph import has_static_meaning, is_size, tensors_of, value_of
 from .piece import Piece
@@ -25,12 +26,15 @@ def _kind_of(node: Node) -> tuple[Any, ...]:
 
 
 def _why_never(node: Node) -> str | None:
-    if node.op not in ("call_function", "call_method"):
-        return "" if node.op == "get_attr" else "it is a module that Dynamo did not trace"
+    if node.op == "call_module":
+        return "it is a module that Dynamo did not trace"
     if not has_static_meaning(node):
         return "its result is no dense tensor, or has a size that depends on data"
     if not tensors_of([node]) and node.target is not operator.setitem:
         return "it has only side effects"
+    for tensor in tensors_of([node, *node.all_input_nodes]):
+        if str(tensor.dtype).removeprefix("torch.") not in NUMBERS:
+            return f"Ingot lacks {tensor.dtype}"
     if any(tensor.device.type not in ("cpu", "cuda") for tensor in tensors_of([node])):
         return "it is on neither the CPU nor an NVIDIA GPU"
     return None
@@ -45,7 +49,7 @@ class Partitioner:
         self._failing_kinds: dict[tuple[Any, ...], str] = {}
 
     def divide(self, graph: Any) -> None:
-        pending = [[node for node in graph.nodes if node.op not in ("placeholder", "output") and not is_size(node)]]
+        pending = [[node for node in graph.nodes if node.op.startswith("call_") and not is_size(node)]]
         while pending:
             nodes = pending.pop()
             piece = Piece(nodes, self._weights)

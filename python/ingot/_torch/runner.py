@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ingot._engine import Engine, build
+from ingot._errors import Error, ErrorCode
 from ingot._network import Network
 from ingot._tensor import HOST
 from ingot._types import type_number
@@ -49,6 +50,9 @@ class Runner:
         self._last = self._build(network, weights)
         self._builds = {location(weights): self._last}
         engine = self._last.engine
+        traced = {name: usual for name, (_, usual, _) in piece.shape_ranges().items()}
+        if any(-1 in shape for shape in engine.output_shapes(traced).values()):
+            raise Error(ErrorCode.unsupported, "its exported form has a size that depends on data")
         self._inputs = [
             (info.name, type_number(info.dtype), unusual_order(node))
             for info, node in zip(engine.inputs, piece.inputs, strict=True)
