@@ -31,6 +31,24 @@ for texts in ["One sentence."], ["A longer one, which sets the padding.", "Two."
     np.testing.assert_allclose(ours(**inputs).last_hidden_state, theirs(**inputs).last_hidden_state, atol=1e-4)
 """
 
+OPTIMUM_GENERATION = """
+import onnxruntime, torch, transformers, ingot.onnxruntime
+from optimum.onnxruntime import ORTModelForCausalLM
+
+ingot.onnxruntime.register()
+torch.manual_seed(0)
+config = transformers.GPT2Config(vocab_size=99, n_embd=32, n_layer=2, n_head=2, initializer_range=0.5)
+model = transformers.GPT2LMHeadModel(config).eval()
+model.save_pretrained("model")
+ORTModelForCausalLM.from_pretrained("model", export=True).save_pretrained("exported")
+whole = onnxruntime.SessionOptions()
+whole.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+ours = ORTModelForCausalLM.from_pretrained("exported", provider="IngotExecutionProvider", session_options=whole)
+assert ours.providers[0] == "IngotExecutionProvider"
+prompts = {"input_ids": torch.randint(99, (2, 5)), "attention_mask": torch.ones(2, 5, dtype=torch.long)}
+assert ours.generate(**prompts, max_new_tokens=12).tolist() == model.generate(**prompts, max_new_tokens=12).tolist()
+"""
+
 SCIKIT_LEARN = """
 import json, numpy as np, onnxruntime, skl2onnx, ingot.onnxruntime
 from sklearn import datasets, decomposition, ensemble, neural_network, pipeline, preprocessing
@@ -94,8 +112,9 @@ def site(tmp_path):
             program.kill()
 
 
-def test_optimum_runs_a_whole_transformer_on_the_provider(tmp_path):
-    run_with("optimum", OPTIMUM, cwd=tmp_path)
+@pytest.mark.parametrize("source", [OPTIMUM, OPTIMUM_GENERATION], ids=["encoder", "decoder"])
+def test_optimum_runs_a_whole_transformer_on_the_provider(tmp_path, source):
+    run_with("optimum", source, cwd=tmp_path)
 
 
 def test_a_scikit_learn_pipeline_leaves_only_its_ml_operators(tmp_path):

@@ -7,6 +7,7 @@ import runpy
 from pathlib import Path
 
 import ingot
+import ingot.onnxruntime
 import ingot.serve
 import ingot.tensorrt
 
@@ -50,7 +51,7 @@ def members(name, kind):
 
 
 def surface():
-    for module in ingot, ingot.serve, ingot.tensorrt:
+    for module in ingot, ingot.onnxruntime, ingot.serve, ingot.tensorrt:
         for member in module.__all__:
             name, value = f"{module.__name__}.{member}", getattr(module, member)
             if inspect.isclass(value):

@@ -153,7 +153,8 @@ def test_the_wheel_of_python_3_12_serves_later_ones(checkout, tmp_path, monkeypa
 @pytest.mark.skipif(platform.libc_ver() != ("glibc", "2.36"), reason="optional: the floor is that of Debian 12")
 def test_the_glibc_floor_is_as_documented(wheel, tmp_path):
     shutil.unpack_archive(wheel, tmp_path, "zip")
-    symbols = run("objdump", "-T", *tmp_path.rglob("*.so*"), *tmp_path.glob("ingot/bin/*"))
+    binaries = [file for file in tmp_path.rglob("*") if file.is_file() and file.read_bytes().startswith(b"\x7fELF")]
+    symbols = run("objdump", "-T", *binaries)
     floor = max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols)))
     assert f"glibc 2.{floor}" in (ROOT / "docs/python.md").read_text()
 
