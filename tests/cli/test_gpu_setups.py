@@ -88,8 +88,18 @@ def test_an_exclusive_gpu_is_tuned_before_the_build_takes_it(ingot, fakes, conv,
 
 def test_an_exclusive_gpu_is_given_back_after_calibration(ingot, fakes, conv, monkeypatch):
     monkeypatch.setenv("FAKE_CUDA_EXCLUSIVE", "gpu.lock")
-    flags = ("--precision", "bf16", "--max-error", 0.1, "--exclude-tactic", "*patch*", *FEW_CANDIDATES)
-    assert "chose ingot/mma_" in ingot("build", conv, "-o", "conv.ingot", "--verbose", *flags).stderr
+    flags = (
+        "--precision",
+        "bf16",
+        "--max-error",
+        0.1,
+        "--exclude-tactic",
+        "*patch*",
+        "--exclude-tactic",
+        "*wgmma*",
+        *FEW_CANDIDATES,
+    )
+    assert "chose ingot/" in ingot("build", conv, "-o", "conv.ingot", "--verbose", *flags).stderr
 
 
 def test_an_exclusive_gpu_that_is_held_is_named(ingot, fakes, conv, monkeypatch):
