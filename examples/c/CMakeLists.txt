@@ -3,4 +3,7 @@ enable_language(C)
 add_executable(classify EXCLUDE_FROM_ALL classify.c)
 target_link_libraries(classify PRIVATE ingot::ingot)
 set_target_properties(classify PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF UNITY_BUILD OFF)
-target_compile_options(classify PRIVATE -pedantic-errors)
+# Some of the warnings that the project turns off exist only in C++.
+get_target_property(options classify COMPILE_OPTIONS)
+list(FILTER options EXCLUDE REGEX "^-Wno-")
+set_target_properties(classify PROPERTIES COMPILE_OPTIONS "${options};-pedantic-errors")
