@@ -45,7 +45,9 @@ file(MAKE_DIRECTORY ${links})
 foreach(name libnvinfer.so libnvinfer_plugin.so libnvonnxparser.so libnvparsers.so ${soname})
   file(CREATE_LINK ../../${soname} ${links}/${name} SYMBOLIC)
 endforeach()
-install(DIRECTORY ${links}/ DESTINATION lib/ingot/nvinfer COMPONENT development)
+if(NOT SKBUILD)  # A wheel cannot hold links.
+  install(DIRECTORY ${links}/ DESTINATION lib/ingot/nvinfer COMPONENT development)
+endif()
 
 # The Python package, where it is built, goes into a wheel instead.
 foreach(component runtime cli compat development)

@@ -144,7 +144,7 @@ enum class PreviewFeature : int32_t {
 /// Declares a setter and a getter for a field.
 #define INGOT_FIELD(Type, Name, field)  \
   bool set##Name(Type value) noexcept { \
-    return field = value, true;         \
+    return (field) = value, true;       \
   }                                     \
   Type get##Name() const noexcept {     \
     return field;                       \
@@ -272,7 +272,7 @@ class IBuilder : public detail::Recording {
  private:
   void setMode(BuilderFlag flag, bool on) noexcept { on ? own().setFlag(flag) : own().clearFlag(flag); }
 
-  int32_t maxBatch_ = 1;
+  int32_t maxBatch_ __attribute__((unused)) = 1;  // In every release, for the layout.
 };
 
 #undef INGOT_FIELD

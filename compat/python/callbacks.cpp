@@ -130,7 +130,7 @@ class PythonProfiler final : public nv::IProfiler, Callback {
 /// nanobind frees an object by its interface's address, so that must be the first base.
 template <typename Interface, typename Class>
 void bind_callback(nb::module_& module, const char* name) {
-  nb::class_<Interface>(module, name);
+  const nb::class_<Interface> opaque(module, name);
   module.def((std::string("new") + name).c_str(),
              [](nb::handle function) -> Interface* { return new Class(function); });
 }

@@ -62,7 +62,7 @@ nv::ILayer* add_plugin(nv::INetworkDefinition& network, const Tensors& inputs, c
 
 void bind_layer(nb::module_& module) {
   module.def("record", record_of, borrowed);
-  nb::class_<nv::ILayer>(module, "Layer");
+  const nb::class_<nv::ILayer> opaque(module, "Layer");
   nb::class_<LayerRecord>(module, "LayerRecord")
       .INGOT_METHOD(LayerRecord, kind)
       .INGOT_METHOD(LayerRecord, has)
@@ -98,7 +98,7 @@ void bind_layer(nb::module_& module) {
 }
 
 void bind_plugins(nb::module_& module) {
-  nb::class_<CreatedPlugin>(module, "Plugin");
+  const nb::class_<CreatedPlugin> opaque(module, "Plugin");
   nb::class_<nv::IPluginCreatorInterface>(module, "Creator")
       .def("describe", describe_creator)
       .def("create", create_plugin);

@@ -54,6 +54,10 @@ void internal::lend_arena(const Engine& engine, Context& context, void* memory, 
   Internals::execution_context(context).executor().lend_arena({static_cast<std::byte*>(memory), is_usable ? bytes : 0});
 }
 
+bool internal::forget_overflow(const Engine& engine) {
+  return Internals::compiled(engine).forget_overflow();
+}
+
 std::vector<internal::StepTime> internal::run_timed(const Engine& engine, Context& context, void* stream) {
   context.run(stream);  // This chooses the plan.
   return gated([&] {

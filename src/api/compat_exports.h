@@ -25,6 +25,9 @@ INGOT_API Context empty_context(const Engine& engine);
 /// Later runs keep their temporaries there, if those fit.
 INGOT_API void lend_arena(const Engine& engine, Context& context, void* memory, size_t bytes);
 
+/// See `Compiled::forget_overflow`.
+INGOT_API bool forget_overflow(const Engine& engine);
+
 struct StepTime {
   StepDescription step;
   double ms = 0;

@@ -67,6 +67,8 @@ class Compiled {
   bool has_overflowed() const { return has_overflowed_; }
   /// Warns, the first time.
   void note_overflow(const Error& error) const;
+  /// Lets later runs try float16 again. No context may be running. Returns whether one had overflowed.
+  bool forget_overflow() const { return has_overflowed_.exchange(false); }
 
  private:
   void adopt(Plan plan);

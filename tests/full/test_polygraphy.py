@@ -118,3 +118,13 @@ def test_debug_precision_finds_the_layers_that_need_fp32(python):
     log = python(COMMAND, "debug", "precision", "chain.onnx", *build, "--check", *check)
     assert "Failed to create network or engine" not in log
     assert "try running the first 2 layer(s) in higher precision" in log
+
+
+def test_inspect_shows_layers_and_names_an_unknown_operator(python, convnet):
+    assert "LayerType.CONVOLUTION" in python(
+        COMMAND, "inspect", "model", convnet, "--display-as=trt", "--show", "layers", "attrs"
+    )
+    python(COMMAND, "convert", convnet, "-o", "convnet.engine", "--builder-optimization-level=0")
+    assert "ingot/" in python(COMMAND, "inspect", "model", "convnet.engine", "--show", "layers", "attrs")
+    Path("odd.onnx").write_bytes(model("g (float[2] x) => (float[2] y) { [odd] y = test.Odd(x) }"))
+    assert "| Odd " in python(COMMAND, "inspect", "capability", "odd.onnx")

@@ -1,6 +1,8 @@
 """Networks in code, against NumPy. Each network has many outputs, since a build costs more than a layer."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +12,7 @@ from python_support import DENSE, X, Y, model, run_python
 from test_tensorrt import Recorder, logger  # noqa: F401
 
 import ingot.tensorrt as trt
+from ingot.tensorrt._layers import LAYER_CLASSES
 
 OP = trt.ElementWiseOperation
 RNG = np.random.default_rng(0)
@@ -401,6 +404,16 @@ def test_a_refit_reaches_the_contexts_and_keeps_the_tactics(case):
     assert context.engine.create_engine_inspector().get_engine_information(1) == before
 
 
+def test_a_warm_up_on_garbage_does_not_leave_the_engine_in_fp32(case):
+    _, a, _, _ = two_products(case)
+    case.config.set_flag(trt.BuilderFlag.FP16)
+    context, results = case.build().create_execution_context(), np.zeros((3, 8, 32), np.float32)
+    for x, y in zip((a, a * 1e6, a), results, strict=True):
+        assert context.execute_v2([x.ctypes.data, y.ctypes.data])
+    assert np.isfinite(results[1]).all() and "runs in FP32" in case.logger.problems[0]
+    assert results[2].tolist() == results[0].tolist()
+
+
 def test_the_parser_names_unsupported_nodes_to_the_logger_and_the_recorder(case):
     graph = model("g (float[2] x) => (float[2] y) { a = Neg(x) [odd] b = test.Odd(a) y = Neg(b) }")
     parser, recorded = trt.OnnxParser(case.net, case.logger), []
@@ -449,3 +462,24 @@ def test_a_parsed_models_output_can_be_renamed(logger):  # noqa: F811
     case.inputs["features"] = X
     case.expect(case.net.get_layer(1), Y)
     assert list(case.check().engine) == ["features", "0: activation"]
+
+
+def test_each_setting_of_a_class_in_cpp_or_python_is_one_of_its_layers(case):
+    folder = Path(__file__).parents[2] / "compat/include/nvinfer_detail"
+    headers = (folder / "layers.h").read_text() + (folder / "control_flow.h").read_text()
+    classes = {
+        name: rest
+        for name, *rest in re.findall(r"class (\w+) : public (?:detail::)?(\w+) \{(.*?)\};\n(?! )", headers, re.S)
+    }
+
+    def keys_of(name):
+        base, body = classes.get(name, (None, ""))
+        return set(re.findall(r'"(\w+)"', body)) | (keys_of(base) if base else set())
+
+    x, checked = case.input(normal(1)), 0
+    for kind, own in LAYER_CLASSES.items():
+        layer = next(filter(None, (case.net._add(kind, [x] * count) for count in range(4))), None)
+        keys = keys_of(own.__name__) | {member._key for member in vars(own).values() if hasattr(member, "_key")}
+        assert [key for key in keys if not layer._native.has(key)] == [], own
+        checked += len(keys)
+    assert checked > 100

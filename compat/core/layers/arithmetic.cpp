@@ -67,7 +67,7 @@ Name write_elementwise(Writer& w) {
 
 Name write_identity(Writer& w) {
   const Layer& layer = w.layer();
-  const Name x = w.input(0);
+  Name x = w.input(0);
   const std::optional<DataType> to = layer.asked_types.contains(0) ? layer.asked_types.at(0) : layer.outputs[0]->type;
   // To TensorRT, int8 here is a precision with a scale, and no integer.
   if (!to || (to == DataType::int8 && is_float(w.element(x)))) return x;

@@ -90,7 +90,7 @@ Name sample_axis(Writer& w, const Name& x, const SliceSpec& spec, int64_t at) {
   }
   // Gather would count a negative index from the end, whereas this one is out of range.
   if (mode == kSTRICT_BOUNDS) index = w("Where", {w("Less", {wanted, zero}), length, wanted});
-  const Name y = w("Gather", {x, index}, {{"axis", axis}});
+  Name y = w("Gather", {x, index}, {{"axis", axis}});
   if (mode != kFILL) return y;
   Shape along(w.rank(x) - axis, 1);
   along[0] = -1;

@@ -39,7 +39,7 @@ Name visible_keys(Writer& w, const Name& q, const Name& k, bool spells_out_causa
   if (!spells_out_causal && !layer.has_input(4)) return {};
   const Name keys = count_up_to(w, w.sizes(k, 2, 3));
   const Name length = layer.has_input(4) ? w.reshaped(w.vector_input(4), {-1, 1, 1, 1}) : w.sizes(k, 2, 3);
-  const Name held = w("Less", {keys, length});
+  Name held = w("Less", {keys, length});
   if (!spells_out_causal) return held;
   Name last = w.reshaped(count_up_to(w, w.sizes(q, 2, 3)), {-1, 1});
   if (layer.choice<nv::CausalMaskKind>("causal_kind") == nv::CausalMaskKind::kLOWER_RIGHT) {

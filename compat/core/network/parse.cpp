@@ -74,9 +74,9 @@ void describe_node(Layer& layer, const onnx::Node& node) {
   if (kernel.size() < 3) return;
   layer.settings["num_output_maps"] = kernel[0];
   layer.settings["kernel_size_nd"] = Shape(kernel.begin() + 2, kernel.end());
-  const auto copy = [&](const char* key, const char* attribute, auto preset) {
+  const auto copy = [&]<typename Value>(const char* key, const char* attribute, const Value& preset) {
     const auto found = node.attributes.find(attribute);
-    const auto* value = found == node.attributes.end() ? nullptr : std::get_if<decltype(preset)>(&found->second);
+    const auto* value = found == node.attributes.end() ? nullptr : std::get_if<Value>(&found->second);
     layer.settings[key] = value != nullptr ? *value : preset;
   };
   copy("num_groups", "group", int64_t{1});
@@ -111,11 +111,11 @@ size_t move_shape_inputs_last(const onnx::Node& node, std::vector<NetworkTensor*
   const auto found = node.attributes.find("tensorrt_plugin_shape_input_indices");
   const Shape* positions = found == node.attributes.end() ? nullptr : std::get_if<Shape>(&found->second);
   if (positions == nullptr) return 0;
-  Shape order = axes_from(0, std::ssize(inputs));
-  const auto last =
-      std::ranges::stable_partition(order, [&](int64_t at) { return !std::ranges::count(*positions, at); });
-  inputs = in_order(inputs, order);
-  return last.size();
+  std::vector<NetworkTensor*> data, shapes;
+  for (int64_t at = 0; at < std::ssize(inputs); ++at)
+    (std::ranges::count(*positions, at) > 0 ? shapes : data).push_back(inputs[at]);
+  std::ranges::copy(shapes, std::ranges::copy(data, inputs.begin()).out);
+  return shapes.size();
 }
 
 }  // namespace

@@ -15,8 +15,8 @@ Name Writer::constant(const Tensor& value, const std::string& stem) {
 }
 
 Name Writer::scalar(double value, DataType type) {
-  const Name exact = is_float(type) ? constant(Tensor::from<float>({}, {static_cast<float>(value)}))
-                                    : constant(Tensor::from<int64_t>({}, {static_cast<int64_t>(value)}));
+  Name exact = is_float(type) ? constant(Tensor::from<float>({}, {static_cast<float>(value)}))
+                              : constant(Tensor::from<int64_t>({}, {static_cast<int64_t>(value)}));
   if (type == DataType::float32 || type == DataType::int64) return exact;
   return (*this)("Cast", {exact}, {{"to", static_cast<int64_t>(type)}});
 }

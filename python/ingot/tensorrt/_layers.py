@@ -91,13 +91,19 @@ class ILayer(Wrapper):
 
     _until_10 = "precision precision_is_set reset_precision set_output_type output_type_is_set reset_output_type"
 
+    # Tools list the attributes that ILayer lacks as a layer's settings.
+    _network: Any = None
+    _face: Any = None
+    _native: Any = None
+    _arrays: Any = None
+
     name, metadata = _Setting(str), _Setting(str)
     num_inputs, num_outputs = forwarded("inputCount"), forwarded("outputCount")
     type = forwarded("kind", kind=LayerType)
 
     def __init__(self, network: Any, face: Any) -> None:
         self._network, self._face, self._native = network, face, native.record(face)
-        self._arrays: dict[str, Weights] = network._arrays.setdefault(face, {})
+        self._arrays = network._arrays.setdefault(face, {})
 
     def get_input(self, index: int) -> ITensor | None:
         return self._network._tensor(self._native.input(index))  # type: ignore[no-any-return]

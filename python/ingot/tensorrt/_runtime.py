@@ -129,8 +129,10 @@ class ICudaEngine(Logging):
         return TensorLocation.HOST if self.is_shape_inference_io(name) else TensorLocation.DEVICE
 
     def get_tensor_profile_shape(self, name: str, profile_index: int) -> list[Dims] | None:
+        """For an input that takes any size, an error is logged, and all three have -1 there."""
         if self._native.getProfileShape(name, profile_index, 0) is None:
-            return None
+            is_known = name in self and 0 <= profile_index < self.num_optimization_profiles
+            return [Dims(self._native.getTensorShape(name)) for _ in range(3)] if is_known else None
         return [Dims(self._native.getProfileShape(name, profile_index, at)) for at in range(3)]
 
     def get_tensor_profile_values(self, profile_index: int, name: str) -> list[list[int]]:
