@@ -34,7 +34,7 @@ RowBlocks::Tiling tiling_for(Multiplier multiplier, int64_t packed_stride) {
   const int64_t fitting = packed_stride == 0 ? most_dot_rows : packed_bytes_in_l2 / packed_stride;
   const int64_t most_rows = std::clamp<int64_t>(fitting, 4 * amx_rows, most_dot_rows);
   if (!is_amx(multiplier)) return {most_rows};
-  return {.most_rows = most_rows, .rows_per_tile = 2 * amx_rows, .tiles_per_fetch = 4, .has_whole_tiles = true};
+  return {.most_rows = most_rows, .rows_per_tile = amx_rows, .tiles_per_fetch = 4, .has_whole_tiles = true};
 }
 
 double cycles_for(const ResultMatrices& result, const DotPanels& panels, Multiplier multiplier) {

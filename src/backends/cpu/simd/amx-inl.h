@@ -95,7 +95,8 @@ void multiply_tiles(const DotGemm& gemm, int64_t first, int64_t column, Lookahea
 template <Multiplier multiplier, int panel_width>
 void multiply(const DotGemm& gemm) {
   constexpr int64_t side = 2 * amx_rows;
-  constexpr int64_t most_lines_per_step = 16;
+  // Prefetches and the loads of tiles compete for the same few buffers.
+  constexpr int64_t most_lines_per_step = 4;
   constexpr decltype(&multiply_tiles<multiplier, true, true>) functions[2][2] = {
       {multiply_tiles<multiplier, false, false>, multiply_tiles<multiplier, false, true>},
       {multiply_tiles<multiplier, true, false>, multiply_tiles<multiplier, true, true>}};
