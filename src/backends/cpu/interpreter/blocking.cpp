@@ -118,9 +118,8 @@ void number_axes(Blocking& blocking, std::optional<int> fastest) {
 }
 
 int64_t elements_per_block(const Kernel& kernel) {
-  // A pool has only two slots, and each step of its sweep computes indices anew.
-  constexpr size_t most_pool_instructions = 6;
-  if (kernel.columns.size() > 1 && kernel.body.size() <= most_pool_instructions) return 2 * block_elements;
+  // Each step through a window computes indices anew, which larger blocks spread.
+  if (kernel.columns.size() > 1) return 2 * block_elements;
   size_t widest = 1;
   for (const kernel::Instruction& instruction : kernel.body) widest = std::max(widest, size_of(instruction.type));
   return std::min<int64_t>(slot_bytes / widest, 2 * block_elements);
