@@ -107,7 +107,7 @@ test-deployment: configure-tests
 
 # Adds real models, which need PyTorch and downloads.
 test-full: test-deployment python-full
-	@scripts/install-packages browser
+	@scripts/install-packages browser speech
 	$(PYTEST) tests/full
 
 # Exports the published models, checks them, and times them beside ONNX Runtime.

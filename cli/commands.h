@@ -27,6 +27,7 @@ struct Arguments {
   double peak_gbps = 0;
   bool random = false;
   bool profile = false;
+  bool draws_shapes = false;
   bool json = false;
   bool verbose = false;
   std::string saved_calibration;

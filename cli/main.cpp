@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
-#include "cli/serve.h"
+#include "cli/python_command.h"
 #include "cli/tensor_files.h"
 #include "cli_support/console.h"
 #include "compat/trtexec/exec.h"
@@ -103,6 +103,7 @@ CLI::App& add_bench(CLI::App& app, Arguments& args) {
   add_value(command, "--duration", "S", "Seconds to measure for (default: 1)",
             [&](const std::string& value) { args.seconds = flags::parse_seconds(value); });
   command.add_flag("--profile", args.profile, "Time each step");
+  command.add_flag("--draw-shapes", args.draws_shapes, "Also time first runs at shapes drawn from the inputs' ranges");
   add_value(command, "--peak-tflops", "R", "The device's top arithmetic rate, for the floors in a profile",
             [&](const std::string& value) { args.peak_tflops = flags::parse_rate(value); });
   add_value(command, "--peak-gbps", "R", "The device's memory bandwidth in GB/s, likewise",
@@ -135,7 +136,9 @@ CLI::App& add_verify(CLI::App& app, Arguments& args) {
 
 int run_program(int count, char** words) {
   if (count > 1 && words[1] == std::string_view("exec")) return exec::run({words + 2, words + count});
-  if (count > 1 && std::string_view(words[1]) == "serve") serve_command({words + 2, words + count});
+  if (count > 1 && (words[1] == std::string_view("serve") || words[1] == std::string_view("generate"))) {
+    python_command({words + 1, words + count});
+  }
   Arguments args;
   CLI::App app("Ingot compiles ONNX models into tuned engines, and runs them on a GPU or a CPU.", "ingot");
   app.set_version_flag("--version", "ingot " INGOT_VERSION);
@@ -147,6 +150,7 @@ int run_program(int count, char** words) {
   const CLI::App& inspect = add_inspect(app, args);
   const CLI::App& verify = add_verify(app, args);
   app.add_subcommand("serve", "Serve engines over HTTP and gRPC");  // Only for the help.
+  app.add_subcommand("generate", "Generate text with a language or speech model");
   app.add_subcommand("exec", "Build, run and time an engine, with trtexec's flags");
   CLI::App& doctor = *app.add_subcommand("doctor", "List the devices and libraries, and what is missing");
   add_plugin_option(doctor, args);

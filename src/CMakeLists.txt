@@ -20,6 +20,7 @@ add_subdirectory(tune/worker)
 ingot_component(compile compile ingot_lower ingot_precision ingot_tune)
 add_subdirectory(engine_file)
 ingot_component(engine engine ingot_compile ingot_engine_file)
+ingot_component(generate generate ingot_engine)
 ingot_component(calibrate calibrate ingot_engine ZLIB::ZLIB)
 
 foreach(folder inspect verify api c_api backends/cpu backends/cuda)

@@ -14,7 +14,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PIPELINE = (
     "base options expr network graph plugin reference import passes precision "
-    "kernel plan lower runtime tune compile engine_file engine calibrate inspect verify api c_api cli_support"
+    "kernel plan lower runtime tune compile engine_file engine generate calibrate inspect verify api c_api cli_support"
 ).split()
 # Below the pipeline, with what else each may include. Each sees all of the pipeline.
 FRONT_ENDS = {

@@ -2,6 +2,8 @@
 #include <cmath>
 #include <future>
 
+#include <random>
+#include <set>
 #include "api/internals.h"
 #include "base/parallel.h"
 #include "cli/bench/report.h"
@@ -17,10 +19,23 @@ class ReadyContext {
  public:
   ReadyContext(const Engine& engine, const Tensors& inputs, int threads)
       : context_(engine.create_context({.threads = threads})) {
+    bind(engine, inputs);
+  }
+
+  /// No run is in flight.
+  void bind(const Engine& engine, const Tensors& inputs) {
+    memory_.clear();
     for (const auto& [name, tensor] : inputs) {
       memory_.push_back(Internals::compiled(engine).device().upload({&tensor, 1}).front());
       context_.bind(name, {const_cast<void*>(memory_.back().get()), tensor.type(), tensor.shape(), engine.device()});
     }
+  }
+
+  /// One run on the host's clock, which also sees the work of preparing for new shapes.
+  double wall_ms() {
+    const Stopwatch stopwatch;
+    run();
+    return stopwatch.ms();
   }
 
   Executor& executor() const { return Internals::execution_context(context_).executor(); }
@@ -87,6 +102,52 @@ double measure_enqueue_us(ReadyContext& ready, double ms) {
   return percentile(sample_for(ms, 1, once), 0.5);
 }
 
+/// A shape for each input, with each dynamic size drawn from its range, or else from up to twice its tuned value.
+std::map<std::string, ShapeRange> drawn_shapes(const Plan& plan, std::mt19937& random) {
+  Sizes sizes;
+  std::map<std::string, ShapeRange> shapes;
+  for (const int input : plan.main.inputs) {
+    const Buffer& buffer = plan.main.buffers[input];
+    for (const Expr& dim : buffer.type.shape) {
+      if (is_known(dim, sizes)) continue;
+      const Range range = dim.range();
+      const int64_t least = std::max<int64_t>(range.min, 1), tuned = evaluate(dim, plan.options.typical_sizes);
+      const int64_t most = range.max < any_size.max ? range.max : 2 * tuned;
+      sizes.set(dim.as_atom()->id, std::uniform_int_distribution(least, std::max(least, most))(random));
+    }
+    shapes[buffer.name] = ShapeRange::fixed(evaluate(buffer.type.shape, sizes));
+  }
+  return shapes;
+}
+
+/// Times the first run at each of many shapes, and a later one.
+BenchReport::NewShapes measure_new_shapes(const Engine& engine, ReadyContext& ready, double ms) {
+  const Compiled& compiled = Internals::compiled(engine);
+  constexpr int most_misses = 20'000;
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs must be comparable.
+  std::set<std::vector<Shape>> seen;
+  std::vector<double> firsts, extras;
+  const Stopwatch stopwatch;
+  for (int misses = 0; compiled.executable() && misses < most_misses && (firsts.size() < 5 || stopwatch.ms() < ms);) {
+    const std::map<std::string, ShapeRange> shapes = drawn_shapes(compiled.executable()->plan(), random);
+    std::vector<Shape> in_order;
+    for (const TensorInfo& input : engine.inputs()) in_order.push_back(shapes.at(input.name).opt);
+    if (Sizes sizes; !seen.insert(in_order).second || refusal_of(*compiled.executable(), in_order, sizes)) {
+      ++misses;
+      continue;
+    }
+    ready.bind(engine, complete_inputs(compiled, {}, shapes));
+    firsts.push_back(ready.wall_ms());
+    ready.run();  // A GPU captures its graph here.
+    extras.push_back(firsts.back() - ready.wall_ms());
+  }
+  if (seen.size() < 2 || firsts.empty()) {
+    fail(Code::invalid_argument, Remedy{"give an input a range, as --shape x=1x8:1x64:1x512"},
+         "there are no shapes to draw");
+  }
+  return {std::ssize(firsts), percentile(firsts, 0.5), percentile(extras, 0.5)};
+}
+
 /// Runs per second by the host's clock, with a thread and a context for each stream.
 double measure_throughput(const Engine& engine, const Tensors& inputs, const Arguments& args, double median_ms) {
   constexpr int warm_up_runs = 3;
@@ -142,6 +203,7 @@ void bench_command(const Arguments& args) {
   report.runs_per_second =
       args.streams > 1 ? measure_throughput(engine, inputs, args, report.median_ms) : 1000 / report.median_ms;
   if (args.profile) report.steps = profile_steps(ready.executor(), [&] { ready.enqueue(); });
+  if (args.draws_shapes) report.new_shapes = measure_new_shapes(engine, ready, 1000 * args.seconds);
   report.peaks = PeakRates{args.peak_tflops, args.peak_gbps}.with_defaults(report.device_name, report.precision);
   args.json ? print_as_json(report) : print_as_text(report);
 }

@@ -104,6 +104,11 @@ void print_as_text(const BenchReport& report) {
                            bytes_text(statistics.workspace_bytes)));
   print_result(
       fmt::format("start-up    {:.1f} ms to load, {:.1f} ms for the first run", report.load_ms, report.first_run_ms));
+  if (const auto& drawn = report.new_shapes) {
+    print_result(
+        fmt::format("new shapes  {:.4g} ms median for a first run, {:.3f} ms more than a later one, over {} shapes",
+                    drawn->first_ms, drawn->extra_ms, drawn->count));
+  }
   if (report.steps) print_profile(*report.steps, report.peaks);
 }
 
@@ -129,6 +134,11 @@ void print_as_json(const BenchReport& report) {
                          {"arena_bytes", json::integer(statistics.arena_bytes)},
                          {"peak_live_bytes", json::integer(statistics.peak_live_bytes)},
                          {"workspace_bytes", json::integer(statistics.workspace_bytes)}};
+  if (const auto& drawn = report.new_shapes) {
+    fields.emplace_back("new_shapes", json::object({{"count", json::integer(drawn->count)},
+                                                    {"first_ms", json::real(drawn->first_ms)},
+                                                    {"extra_ms", json::real(drawn->extra_ms)}}));
+  }
   if (report.build_ms) fields.emplace_back("build_ms", json::real(*report.build_ms));
   if (report.steps) {
     const auto to_json = [&](const StepProfile& profile) { return step_json(profile, report.peaks); };

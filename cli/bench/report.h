@@ -7,6 +7,13 @@ namespace ingot::cli {
 
 /// What `bench` measured. Times are of one inference.
 struct BenchReport {
+  /// Medians over shapes that were each met for the first time.
+  struct NewShapes {
+    int64_t count = 0;
+    double first_ms = 0;
+    double extra_ms = 0;  ///< Over a later run at the same shape.
+  };
+
   Device device;
   std::string device_name;
   Precision precision = Precision::fp32;
@@ -25,6 +32,7 @@ struct BenchReport {
   RunStatistics statistics = {};
   std::optional<std::vector<StepProfile>> steps = {};
   PeakRates peaks = {};
+  std::optional<NewShapes> new_shapes = {};
 };
 
 void print_as_text(const BenchReport& report);

@@ -4,6 +4,7 @@
 #include <ingot/device.h>
 #include <ingot/engine.h>
 #include <ingot/error.h>
+#include <ingot/generator.h>
 #include <ingot/network.h>
 #include <ingot/options.h>
 #include <ingot/plugin.h>

@@ -18,6 +18,10 @@ enum class Precision { fp32, tf32, fp16, bf16, int8, fp8 };
 
 INGOT_API std::string to_string(Precision precision);
 
+/// How the weights of matmuls are stored. int8 and int4 quantise them in blocks, with no calibration. Activations keep
+/// the engine's precision.
+enum class Weights { as_given, int8, int4 };
+
 enum class Severity { verbose, info, warning };
 
 /// Never called by two threads at once for one build, load or engine.
@@ -101,6 +105,8 @@ struct BuildOptions {
   std::vector<std::string> float_layers = {};
   /// In addition to the network's own plugins.
   std::vector<Plugin> plugins = {};
+  /// `float_layers` are left as they are.
+  Weights weights = Weights::as_given;
 };
 
 struct LoadOptions {

@@ -12,4 +12,5 @@ NB_MODULE(_core, module) {
   bind_network(module);
   bind_engine(module);
   bind_tensorrt(module);
+  bind_generator(module);
 }

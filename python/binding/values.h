@@ -43,5 +43,6 @@ void bind_network(nb::module_& module);
 void bind_engine(nb::module_& module);
 /// In compat/python.
 void bind_tensorrt(nb::module_& parent);
+void bind_generator(nb::module_& module);
 
 }  // namespace ingot::python

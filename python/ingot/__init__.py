@@ -4,6 +4,7 @@ from ingot import _core, _nvidia
 from ingot._context import Context
 from ingot._engine import Engine, build
 from ingot._errors import Error, ErrorCode
+from ingot._generator import Generator, Sampling, Token
 from ingot._network import Network, NodeInfo, TensorInfo
 from ingot._options import Calibration, ShapeRange
 from ingot._plugin import Plugin, TensorType
@@ -20,13 +21,16 @@ __all__ = [
     "Engine",
     "Error",
     "ErrorCode",
+    "Generator",
     "Network",
     "NodeInfo",
     "Plugin",
+    "Sampling",
     "ShapeRange",
     "Size",
     "Tensor",
     "TensorInfo",
     "TensorType",
+    "Token",
     "build",
 ]

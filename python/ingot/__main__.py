@@ -12,6 +12,10 @@ def main() -> int:
         from ingot import serve
 
         return serve.main(sys.argv[2:])
+    if sys.argv[1:2] == ["generate"]:
+        from ingot import _generate_command
+
+        return _generate_command.main(sys.argv[2:])
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     program = native_program()

@@ -97,6 +97,29 @@ class Context:
     def has_deferred_error(self) -> bool: ...
     def memory_bytes(self) -> int: ...
 
+class Generator:
+    @staticmethod
+    def open(
+        path: bytes, build: Mapping[str, object], length: int, batch: int, chunk: int, threads: int, /
+    ) -> Generator: ...
+    def device(self) -> str: ...
+    def max_length(self) -> int: ...
+    def updates_in_place(self) -> bool: ...
+    def start(
+        self,
+        prompts: list[list[int]],
+        max_tokens: int,
+        stop_tokens: list[int],
+        temperature: float,
+        top_k: int,
+        top_p: float,
+        seed: int,
+        encoder_inputs: Mapping[str, object],
+        stream: int,
+        /,
+    ) -> None: ...
+    def next(self) -> list[tuple[int, int]] | None: ...
+
 class Engine:
     @staticmethod
     def build(network: Network, options: Mapping[str, object], /) -> Engine: ...

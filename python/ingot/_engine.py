@@ -11,6 +11,7 @@ from ingot._errors import choose, refusal
 from ingot._network import Network, TensorInfo, tensor_infos
 from ingot._options import (
     PRECISIONS,
+    WEIGHTS,
     Bytes,
     Calibration,
     Logger,
@@ -156,6 +157,7 @@ def build(
     *,
     device: Any = None,
     precision: str = "fp32",
+    weights: str = "as_given",
     shapes: Mapping[str, Sequence[Any]] | None = None,
     io_types: Mapping[str, Any] | None = None,
     workspace_limit: int = 1 << 30,
@@ -177,6 +179,7 @@ def build(
             `shapes` gives it a range. Examples on a GPU make that the default device.
         device: "cpu", "cuda" or "cuda:N". By default INGOT_DEVICE, else the first usable GPU, else the CPU.
         precision: "fp32", "tf32", "fp16", "bf16", "int8" or "fp8". Inputs and outputs keep the model's types.
+        weights: "int8" or "int4" quantises the weights of matmuls, and leaves activations as they are.
         shapes: By input name, a shape or (min, opt, max). A dynamic input that is not listed takes any size.
         io_types: Types for inputs and outputs that shall differ from the model's.
         workspace_limit: The most scratch memory, in bytes, that one step may use.
@@ -206,15 +209,27 @@ def build(
         model = Network.from_bytes(model)
     elif not isinstance(model, Network):
         model = Network.from_onnx(model)
-    options |= {
-        "precision": choose(PRECISIONS, precision, "a precision"),
-        "shapes": ranges,
-        "io_types": {name: type_number(dtype) for name, dtype in (io_types or {}).items()},
-        "timing_cache": None if timing_cache is None else os.fsencode(timing_cache),
-        **calibration_options(calibration, [] if calibration is None else [given.name for given in model.inputs]),
-        **_shared_options(device, plugins, logger, progress),
-    }
+    del options["model"], options["example_inputs"]
+    options |= {"shapes": ranges, "device": device}
+    options = native_build_options(options, [] if calibration is None else [given.name for given in model.inputs])
     engine = Engine(_core.Engine.build(model._native, options))
     if device is None and engine.device == "cpu" and not os.getenv("INGOT_DEVICE") and os.path.exists("/dev/nvidiactl"):
         warnings.warn("built for the CPU, since no GPU is usable; `ingot doctor` says why", stacklevel=2)
     return engine
+
+
+def native_build_options(keywords: Mapping[str, Any], inputs: Sequence[str]) -> dict[str, object]:
+    """Some keywords of `build` and the defaults of the others, as the binding reads them."""
+    defaults = build.__kwdefaults__ or {}
+    if unknown := keywords.keys() - defaults.keys():
+        raise TypeError(f"there is no option {min(unknown)!r}")
+    given = defaults | dict(keywords)
+    return given | {
+        "precision": choose(PRECISIONS, given["precision"], "a precision"),
+        "weights": choose(WEIGHTS, given["weights"], "a type of weights"),
+        "shapes": {name: shape_range(name, shapes) for name, shapes in (given["shapes"] or {}).items()},
+        "io_types": {name: type_number(dtype) for name, dtype in (given["io_types"] or {}).items()},
+        "timing_cache": None if given["timing_cache"] is None else os.fsencode(given["timing_cache"]),
+        **calibration_options(given["calibration"], inputs),
+        **_shared_options(given["device"], given["plugins"], given["logger"], given["progress"]),
+    }

@@ -16,6 +16,7 @@ Progress = Callable[[str, int, int], object]
 
 # In the order of their C++ enumerations.
 PRECISIONS = {"fp32": 0, "tf32": 1, "fp16": 2, "bf16": 3, "int8": 4, "fp8": 5}
+WEIGHTS = {"as_given": 0, "int8": 1, "int4": 2}
 _METHODS = {"min_max": 0, "percentile": 1, "entropy": 2}
 _SEVERITIES = ("verbose", "info", "warning")
 

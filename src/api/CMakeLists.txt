@@ -1,10 +1,10 @@
-ingot_component(api . ingot_calibrate ingot_inspect)
+ingot_component(api . ingot_calibrate ingot_generate ingot_inspect)
 target_compile_definitions(ingot_api PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
 
 # The public library. Tensor, Error and the option types live in src/base.
 add_library(ingot SHARED $<TARGET_OBJECTS:ingot_api> $<TARGET_OBJECTS:ingot_base>)
 add_library(ingot::ingot ALIAS ingot)
-target_link_libraries(ingot PRIVATE ingot_calibrate ingot_inspect)
+target_link_libraries(ingot PRIVATE ingot_calibrate ingot_generate ingot_inspect)
 target_include_directories(ingot PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(ingot INTERFACE cxx_std_17)
 target_link_options(ingot PRIVATE LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,30 +1,15 @@
+#include "api/exclusive.h"
 #include "api/internals.h"
 #include "api/private_exports.h"
-#include "base/error.h"
 #include "engine/gate.h"
 
 namespace ingot {
 namespace {
 
-class Exclusive {
- public:
-  explicit Exclusive(std::atomic_flag& is_entered) : is_entered_(is_entered) {
-    if (!is_entered.test_and_set(std::memory_order_acquire)) return;
-    fail(Code::busy, Remedy{"give each thread a context of its own, or use Engine::run"},
-         "another thread is inside this context");
-  }
-  Exclusive(const Exclusive&) = delete;
-  Exclusive& operator=(const Exclusive&) = delete;
-  ~Exclusive() { is_entered_.clear(std::memory_order_release); }
-
- private:
-  std::atomic_flag& is_entered_;
-};
-
 template <typename State, typename Work>
 auto inside(State& state, const Work& work) {
   return gated([&] {
-    const Exclusive exclusive(state.is_entered);
+    const Exclusive exclusive(state.is_entered, "context");
     return work(state.execution_context);
   });
 }

@@ -52,6 +52,13 @@ bool has_data(const Calibration& calibration) {
 
 void check_options(const onnx::Model& model, const BuildOptions& options) {
   check_precision(model, options);
+  if (options.weights < Weights::as_given || options.weights > Weights::int4) {
+    fail(Code::invalid_argument, "{} is not a type of weights", static_cast<int>(options.weights));
+  }
+  if (options.weights != Weights::as_given && (passes::is_quantized(options.precision) || options.max_error)) {
+    fail(Code::invalid_argument, Remedy{"leave one of them out"},
+         "quantised weights go with neither a precision of 8 bits nor a bound on the error");
+  }
   const Calibration& calibration = options.calibration;
   const bool has_path = !calibration.path.empty();
   if (has_path && (names_samples(calibration.path) ? bool(calibration.samples) : !calibration.cache.empty())) {

@@ -68,6 +68,12 @@ bool has_fp8(const Target& target) {
   return target.kind == Device::Kind::cuda && target.architecture >= first_architecture_with_fp8;
 }
 
+Precision precision_on(const Target& target, Precision asked, const Reporter& reporter) {
+  const auto obstacle = obstacle_to_half(asked, target);
+  if (obstacle) reporter.info("{}, so here the engine computes in fp32", *obstacle);
+  return obstacle ? Precision::fp32 : asked;
+}
+
 passes::LayerSettings layer_settings_for(const onnx::Model& model, const BuildOptions& options,
                                          const calibration::Ranges& ranges, const Target& target) {
   passes::LayerSettings layers = calibration::describe_layers(model, options, ranges);
@@ -81,14 +87,13 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
     reporter.warning("FP8 needs a GPU of sm_89 or later, so here the engine computes in {}",
                      target.kind == Device::Kind::cpu ? "fp32" : "fp16");
   }
-  const auto obstacle = layers.simulates ? std::nullopt : obstacle_to_half(options.precision, target);
-  if (obstacle) reporter.info("{}, so here the engine computes in fp32", *obstacle);
+  const Precision precision = layers.simulates ? options.precision : precision_on(target, options.precision, reporter);
   if (options.streams < 1) fail(Code::invalid_argument, "the number of streams is {}, not at least 1", options.streams);
   const auto start = std::chrono::steady_clock::now();
   const bool allow_tf32 = options.precision != Precision::fp32;
   const auto make_plan = [&](Graph graph, const FloatLayers& float_layers) {
     Plan plan = {target, {model.typical_sizes, allow_tf32, options.workspace_limit, options.streams}, {}};
-    passes::Options how = {target.kind, obstacle ? Precision::fp32 : options.precision, reporter, {}, layers};
+    passes::Options how = {target.kind, precision, reporter, {}, layers, options.weights};
     how.layers.float_layers.insert(float_layers.begin(), float_layers.end());
     passes::PrecisionLog log;
     plan.main = optimize_and_lower(std::move(graph), how, log);

@@ -9,6 +9,9 @@ namespace ingot {
 
 bool has_fp8(const Target& target);
 
+/// fp32 where 16 bits would only slow the target down.
+Precision precision_on(const Target& target, Precision asked, const Reporter& reporter);
+
 /// What decides the precision of each of the model's nodes on that target.
 passes::LayerSettings layer_settings_for(const onnx::Model& model, const BuildOptions& options,
                                          const calibration::Ranges& ranges, const Target& target);

@@ -58,8 +58,16 @@ bool is_cpu(const PassContext& context) {
   return !is_cuda(context);
 }
 
+bool interleaves_gates(const PassContext& context) {
+  return is_cuda(context) && !context.options.is_for_decoding;
+}
+
 bool has_quantizers(const PassContext& context) {
   return context.has_quantizers;
+}
+
+bool may_pack_weights(const PassContext& context) {
+  return context.has_quantizers || context.options.weights != Weights::as_given;
 }
 
 bool is_calibrated(const PassContext& context) {
@@ -97,9 +105,11 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"recognize_gelu", plain<recognize_gelu>},
     {"recognize_attention", on<recognize_attention, op::MatMul>},
 
+    {"fuse_rotary", on<fuse_rotary, op::CachedAttention>},
     {"center_zero_points", plain<center_zero_points>, has_quantizers},
     {"absorb_dequantizers", absorb_dequantizers, has_quantizers},
 
+    {"pack_weights", pack_weights, may_pack_weights},
     {"fold_pads", on<fold_pads, op::Conv>},
     // These need the bias to be fused, and the transposes between a Conv and its scales to have cancelled.
     {"fold_scales", on<fold_scales, op::Conv, op::MatMul>},
@@ -126,10 +136,13 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"use_float16", use_half<DataType::float16>, is_fp16, true},
     {"use_bfloat16", use_half<DataType::bfloat16>, is_bf16, true},
     {"align_channels", align_for_precision, is_cuda},
-    {"interleave_gates", on<interleave_gates, op::MatMul>, is_cuda},
     {"fuse_quantizers", fuse_quantizers, has_8bit_values},
     {"multiply_integers", on<multiply_integers, op::MatMul>, is_cpu},
     {"multiply_in_floats", on<multiply_in_floats, op::MatMul>},
+    {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
+    {"fuse_packed_linear", on<fuse_packed_linear, op::Unpack>, is_cpu},
+    {"fuse_few_row_linear", on<fuse_few_row_linear, op::MatMul>, is_cuda},
+    {"interleave_gates", on<interleave_gates, op::MatMul>, interleaves_gates},
     {"fold_constants", on<fold_constants, op::Constant, op::Iota>},
 });
 
@@ -150,16 +163,14 @@ void dump_graph(const Graph& graph, int number, std::string_view name) {
   dump(fmt::format("{:02}_{}.ir", number, name), [&] { return with_origins(graph); });
 }
 
-}  // namespace
-
-Graph optimize(Graph graph, const Options& options, PrecisionLog& log) {
+Graph run_passes(std::span<const Pass> passes, Graph graph, const Options& options, PrecisionLog& log) {
   using Clock = std::chrono::steady_clock;
   dump_graph(graph, 0, "import");
 
   const PassContext context = {options, contains_quantizers(graph)};
   int done = 0;
   std::set<std::string_view> idle;  // The passes that have found no work in the graph as it is now.
-  for (const Pass& pass : pipeline) {
+  for (const Pass& pass : passes) {
     const Progress progress = {"optimising", done++, pipeline.size()};
     if (!pass.applies(context)) continue;
     const Clock::time_point start = Clock::now();
@@ -179,6 +190,18 @@ Graph optimize(Graph graph, const Options& options, PrecisionLog& log) {
   }
   options.reporter.progress("optimising", done, pipeline.size());
   return graph;
+}
+
+}  // namespace
+
+Graph recognize(Graph graph, const Options& options) {
+  PrecisionLog unread;
+  const auto* last = std::ranges::find(pipeline, "recognize_attention", &Pass::name);
+  return run_passes({pipeline.begin(), last + 1}, std::move(graph), options, unread);
+}
+
+Graph optimize(Graph graph, const Options& options, PrecisionLog& log) {
+  return run_passes(pipeline, std::move(graph), options, log);
 }
 
 Graph optimize(Graph graph, const Options& options) {

@@ -9,4 +9,7 @@ namespace ingot::passes {
 Graph optimize(Graph graph, const Options& options, PrecisionLog& log);
 Graph optimize(Graph graph, const Options& options);
 
+/// Only the first passes, up to those that find norms and attention.
+Graph recognize(Graph graph, const Options& options);
+
 }  // namespace ingot::passes

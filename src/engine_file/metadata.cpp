@@ -28,7 +28,10 @@ auto store_options(flatbuffers::FlatBufferBuilder& builder, const BuildOptions& 
   return stored::CreateOptionsDirect(builder, to_string(options.precision).c_str(), &shapes, &io_types,
                                      options.workspace_limit, &excluded, options.time_limit.value_or(-1),
                                      options.streams, cache.empty() ? nullptr : cache.c_str(),
-                                     float_layers.empty() ? nullptr : &float_layers, options.calibration.timing_only);
+                                     float_layers.empty() ? nullptr : &float_layers, options.calibration.timing_only,
+                                     options.weights == Weights::int4   ? 4
+                                     : options.weights == Weights::int8 ? 8
+                                                                        : 0);
 }
 
 [[noreturn]] void refuse_metadata(std::string_view what) {
@@ -68,6 +71,10 @@ BuildOptions stored_options(const stored::Options& from) {
   if (from.time_limit() >= 0) options.time_limit = from.time_limit();
   if (from.calibration() != nullptr) options.calibration.cache = from.calibration()->str();
   options.calibration.timing_only = from.timing_only();
+  if (const int bits = from.weight_bits(); bits != 0) {
+    if (bits != 4 && bits != 8) refuse_metadata("a type of weights");
+    options.weights = bits == 4 ? Weights::int4 : Weights::int8;
+  }
   if (from.float_layers() != nullptr) {
     for (const flatbuffers::String* pattern : *from.float_layers()) options.float_layers.push_back(pattern->str());
   }

@@ -194,6 +194,9 @@ Values Builder::copy(const Node& node, Values inputs) {
         read_size(inputs[0], node.defines[0]);
         return {};
       },
+      [&](const op::Unpack& how) -> Values { return {unpack(std::move(inputs), how)}; },
+      [&](const op::Linear& how) -> Values { return {linear(std::move(inputs), how)}; },
+      [&](const op::CachedAttention& how) { return cached_attention(std::move(inputs), how); },
       [&](const op::Plugin& how) {
         ensure(std::ranges::equal(inputs, node.inputs, {}, &Value::element, &Value::element),
                "a plugin keeps its types");

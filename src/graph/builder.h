@@ -62,6 +62,10 @@ class Builder {
   Value conv(Values inputs, op::Conv how);
   Value attention(Values inputs, op::Attention how);
   Value recurrent(Values inputs, op::Recurrent how);
+  Value unpack(Values inputs, op::Unpack how);
+  Value linear(Values inputs, op::Linear how);
+  /// The result, then the two caches.
+  Values cached_attention(Values inputs, op::CachedAttention how);
   Value softmax(Value x, int axis);
   Value normalize(Value x, op::Normalize how);
 

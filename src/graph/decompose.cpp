@@ -123,6 +123,22 @@ Value decompose(Builder& builder, const op::Dequantize& /*dequantize*/, const Va
   return builder.map(Function::mul, {scaled, inputs[1]});
 }
 
+Value decompose(Builder& builder, const op::Unpack& unpack, const Values& inputs) {
+  const Formula f(builder);
+  const int per_byte = 8 / unpack.bits;
+  const Dims shape = {inputs[0].shape()[0], inputs[0].shape()[1] * per_byte};
+  const Position at = identity_position(shape);
+  const auto spread = [&](Value x, int64_t run) { return builder.reindex(x, shape, {{at[0], floor_div(at[1], run)}}); };
+  const auto real = [&](Value x) { return builder.cast(x, DataType::float32); };
+  Value codes = spread(inputs[0], per_byte);
+  if (per_byte == 2) {
+    codes = f(Function::shift_right, codes, builder.iota(codes.type(), mod(at[1], 2) * 4));
+    codes = f(Function::bit_and, codes, 15);
+  }
+  const Value centered = f(Function::sub, real(codes), real(spread(inputs[2], unpack.block)));
+  return f(Function::mul, centered, spread(inputs[1], unpack.block));
+}
+
 Value decompose(Builder& builder, const op::Attention& attention, const Values& inputs) {
   const Formula f(builder);
   const Expr& heads = inputs[0].shape()[1];

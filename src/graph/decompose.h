@@ -12,6 +12,7 @@ Value decompose(Builder& builder, const Activation& activation, Value x);
 Value decompose(Builder& builder, const op::Quantize& quantize, const Values& inputs);
 Value decompose(Builder& builder, const op::Dequantize& dequantize, const Values& inputs);
 /// Into MatMuls and generated kinds.
+Value decompose(Builder& builder, const op::Unpack& unpack, const Values& inputs);
 Value decompose(Builder& builder, const op::Attention& attention, const Values& inputs);
 
 }  // namespace ingot

@@ -113,6 +113,34 @@ void for_each_field(Is<op::NonMaxSuppression> auto&, auto&&) {}
 
 void for_each_field(Is<op::ReadSize> auto&, auto&&) {}
 
+void for_each_field(Is<op::Unpack> auto& unpack, auto&& visit) {
+  visit("bits", unpack.bits);
+  visit("block", unpack.block);
+}
+
+void for_each_field(Is<op::Linear> auto& linear, auto&& visit) {
+  for_each_field(linear.packing, visit);
+  visit("normalizes", linear.normalizes);
+  visit("centered", linear.centered);
+  visit("epsilon", linear.epsilon);
+  visit("has_gain", linear.has_gain);
+  visit("has_shift", linear.has_shift);
+  for_each_field(linear.epilogue, visit);
+  visit("gated", linear.gated);
+  visit("gate_is_last", linear.gate_is_last);
+}
+
+void for_each_field(Is<op::CachedAttention> auto& attention, auto&& visit) {
+  visit("scale", attention.scale);
+  visit("softcap", attention.softcap);
+  visit("causal", attention.causal);
+  visit("window", attention.window);
+  visit("counts_from_end", attention.counts_from_end);
+  visit("rotates", attention.rotates);
+  visit("interleaved", attention.interleaved);
+  visit("has_bias", attention.has_bias);
+}
+
 void for_each_field(Is<op::Plugin> auto& plugin, auto&& visit) {
   visit("domain", plugin.domain);
   visit("name", plugin.name);

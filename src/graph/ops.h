@@ -261,6 +261,70 @@ struct Loop {
   bool operator==(const Loop&) const = default;
 };
 
+/// Composite: weights that stay packed. (codes, scales, zero points) gives (code - zero point) * scale, as float32
+/// [N, K]. The codes are uint8 or float8e4m3fn [N, K * bits / 8], low bits first, and K is a multiple of `k_multiple`.
+/// The float32 scales and uint8 zero points are [N, a multiple of `blocks_multiple`], one for each block of a row.
+struct Unpack {
+  static constexpr int64_t k_multiple = 32;
+  static constexpr int64_t blocks_multiple = 16;
+
+  int bits = 0;       ///< 4 or 8.
+  int64_t block = 0;  ///< A power of two, from 16 up.
+
+  bool operator==(const Unpack&) const = default;
+};
+
+/// A MatMul that is bound by reading its weights, with what a decoder does around it. x is [M, K], of any kernel
+/// float, and the result is [M, N], or [M, N / 2] with a gate. The weights are the three operands of an Unpack, or
+/// else [N, K] of the result's type. The residual has that type too, and the vectors are float32.
+///
+/// In order: a Normalize of each row, a gain and a shift along K, the product, and the epilogue. A gate activates
+/// one half of the columns, and multiplies it by the other.
+struct Linear {
+  Unpack packing = {};  ///< No bits: the weights are floats.
+  bool normalizes = false;
+  bool centered = false;
+  float epsilon = 0;
+  bool has_gain = false;
+  bool has_shift = false;
+  Epilogue epilogue = {};  ///< Never quantized; its `result` is the result's type.
+  bool gated = false;
+  bool gate_is_last = false;
+
+  bool is_packed() const { return packing.bits != 0; }
+  int gain_input() const { return is_packed() ? 4 : 2; }
+  int shift_input() const { return gain_input() + (has_gain ? 1 : 0); }
+  int bias_input() const { return shift_input() + (has_shift ? 1 : 0); }
+  int residual_input() const { return bias_input() + (epilogue.has_bias ? 1 : 0); }
+
+  bool operator==(const Linear&) const = default;
+};
+
+/// Appends to a KV cache, and attends to it. Lengths are operands, so the shapes are the same for every token.
+///
+/// (q [B, H, S, D], k and v [B, G, S, D], key and value caches [B, G, C, D], starts and ends [B], cosines and sines
+/// [B, S, R], bias [B, H, S, C]) gives the result [B, S, H, D] and the two caches, with k and v from `starts` on.
+/// Query s is at position start + s, and sees no key from `ends` on. Both are int64, and are clamped to fit the cache.
+/// The caches may have another float type than q, k and v. The tables and the bias are float32.
+struct CachedAttention {
+  enum Operand { queries, keys, values, key_cache, value_cache, starts, ends, cosines, sines };
+
+  float scale = 1;
+  float softcap = 0;  ///< If positive, a scaled score s becomes softcap * tanh(s / softcap), before the bias.
+  bool causal = true;
+  int64_t window = 0;            ///< If positive, the query at position p sees no key at or before p - window.
+  bool counts_from_end = false;  ///< Query s is at position end - S + s instead.
+  /// RoPE of the first R elements of q and k: x * cos + (-x2, x1) * sin, where x1 and x2 are the halves of those
+  /// elements, or the two of each pair if `interleaved`.
+  bool rotates = false;
+  bool interleaved = false;
+  bool has_bias = false;  ///< -inf hides a key, whatever its score.
+
+  int bias_input() const { return rotates ? sines + 1 : cosines; }
+
+  bool operator==(const CachedAttention&) const = default;
+};
+
 /// Code of the user's own, over dense tensors. It is never shared, folded or given other types.
 struct Plugin {
   struct Attribute {
@@ -285,7 +349,7 @@ struct Plugin {
 using Op = std::variant<op::Input, op::Constant, op::Iota, op::Map, op::Reindex, op::Concat, op::Gather, op::Reduce,
                         op::MatMul, op::Conv, op::Attention, op::Softmax, op::Normalize, op::Scatter, op::Scan,
                         op::TopK, op::NonMaxSuppression, op::ReadSize, op::If, op::Loop, op::Quantize, op::Dequantize,
-                        op::Reinterpret, op::Plugin, op::Recurrent>;
+                        op::Reinterpret, op::Plugin, op::Recurrent, op::Unpack, op::Linear, op::CachedAttention>;
 
 /// The epilogue, if the variant holds a MatMul or a Conv.
 template <typename Kinds>

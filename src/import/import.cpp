@@ -84,7 +84,11 @@ Imported import_graph(const onnx::Graph& graph, frontend::Scope::Shared& shared,
   const frontend::Items results = scope.run(graph);
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string& name = graph.outputs[i].name;
-    const Array& y = results[i].tensor;
+    Array y = results[i].tensor;
+    if (const auto write = emitter.cache_writes().find(y ? y.value().id() : -1);
+        write != emitter.cache_writes().end() && write->second.replacement) {
+      y = write->second.replacement;
+    }
     if (!y && options.skips_other_outputs) continue;
     if (!y) throw Error(Code::unsupported, "it is not a tensor", "output " + quote(name), "return plain tensors");
     emitter.builder().output(name, encoded(cast(y, outer_type(options, name, y.model_type()))));

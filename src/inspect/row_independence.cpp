@@ -213,6 +213,23 @@ class RowProof {
     for (int input = 0; input < 4; ++input) require(node_->inputs[input], input < 2 ? goal.layout : RowLayout());
   }
 
+  void derive(const op::Unpack& /*kind*/, const Goal& goal) {
+    expect(!goal.layout.has_rows(), mixes_rows);
+    require_inputs({});
+  }
+
+  void derive(const op::Linear& linear, const Goal& goal) {
+    expect(goal.layout.axis <= 0, mixes_rows);
+    for (int input = 0; input < std::ssize(node_->inputs); ++input) {
+      require(node_->inputs[input], input == 0 || input == linear.residual_input() ? goal.layout : RowLayout());
+    }
+  }
+
+  void derive(const op::CachedAttention& /*kind*/, const Goal& goal) {
+    expect(goal.layout.axis <= 0, mixes_rows);
+    require_inputs(goal.layout);
+  }
+
   void derive(const op::Reinterpret& /*kind*/, const Goal& goal) {
     expect(!goal.layout.has_rows() || node_->inputs[0].shape() == goal.value.shape(), mixes_rows);
     require_inputs(goal.layout);

@@ -17,6 +17,7 @@
 #include "lower/tails.h"
 #include "lower/views.h"
 #include "plan/plain_kernels.h"
+#include "reference/strided_copy.h"
 
 namespace ingot {
 namespace lowering {
@@ -38,39 +39,14 @@ Graph expand_composites(const Graph& graph) {
     if (const auto* dequantize = std::get_if<op::Dequantize>(&node.op)) {
       return Values{decompose(rewriter.builder(), *dequantize, rewriter.inputs_of(node))};
     }
+    if (const auto* unpack = std::get_if<op::Unpack>(&node.op)) {
+      return Values{decompose(rewriter.builder(), *unpack, rewriter.inputs_of(node))};
+    }
     if (const auto* attention = std::get_if<op::Attention>(&node.op); attention != nullptr && !is_heavy(node)) {
       return Values{decompose(rewriter.builder(), *attention, rewriter.inputs_of(node))};
     }
     return std::nullopt;
   });
-}
-
-/// Swaps the last two axes.
-Tensor transposed_matrices(const Tensor& tensor) {
-  Shape shape = tensor.shape();
-  const int64_t rows = shape.end()[-2];
-  const int64_t columns = shape.back();
-  std::swap(shape.end()[-2], shape.back());
-  Tensor result(tensor.type(), shape);
-  const auto transpose = [&]<typename Word>(Word) {
-    constexpr int64_t band = 16;  // This many rows at a time stay in the cache.
-    for (int64_t start = 0; start < tensor.element_count(); start += rows * columns) {
-      const Word* from = static_cast<const Word*>(tensor.raw_data()) + start;
-      Word* to = static_cast<Word*>(result.raw_data()) + start;
-      for (int64_t top = 0; top < rows; top += band) {
-        const int64_t bottom = std::min(top + band, rows);
-        for (int64_t column = 0; column < columns; ++column) {
-          for (int64_t row = top; row < bottom; ++row) to[column * rows + row] = from[row * columns + column];
-        }
-      }
-    }
-  };
-  switch (size_of(tensor.type())) {
-    case 1: transpose(uint8_t{}); break;
-    case 2: transpose(uint16_t{}); break;
-    default: transpose(float{});
-  }
-  return result;
 }
 
 class Lowerer {
@@ -182,7 +158,7 @@ class Lowerer {
   View transposed_weights(const Node& matmul, Value weights) {
     int& buffer = transposed_buffers_[weights.id()];
     if (buffer < 0) {
-      const Tensor tensor = transposed_matrices(weights.as<op::Constant>()->value);
+      const Tensor tensor = reference::transposed_matrices(weights.as<op::Constant>()->value);
       buffer = add_buffer({Buffer::Role::constant, {tensor.type(), to_dims(tensor.shape())}, {}, tensor});
     }
     View view = *view_for(matmul, 1, weights, layouts_.of(weights).offset);
@@ -200,8 +176,33 @@ class Lowerer {
            kernel::estimated_count(reindex.shape()) < kernel::estimated_count(source.shape());
   }
 
+  /// Copies a cache to the buffer in which its step updates it. Padding is part of that copy.
+  View carry_state(Value cache, Value updated, kernel::Time time) {
+    const Position at = identity_position(cache.shape());
+    const auto* padding = cache.as<op::Reindex>();
+    const bool pads = padding != nullptr && padding->source == at && padding->fill.real() == 0;
+    const Value source = pads ? cache.input(0) : cache;
+    const kernel::Location from = layouts_.of(source);
+    const kernel::Load load = {0, at_position(from.offset, at), pads ? padding->guards : std::vector<Expr>()};
+    const std::vector<kernel::Instruction> body = {{load, cache.element()},
+                                                   {kernel::Store{0, kernel::dense_offset(cache), 0}, cache.element()}};
+    Step step = {.work = kernel::simplify({cache.shape(), {}, body}),
+                 .inputs = {whole_buffer_of(from.owner)},
+                 .outputs = {whole_buffer_of(updated)},
+                 .origin = updated.node().origin,
+                 .carries_state = true};
+    tasks_.push_back({std::move(step), time});
+    needs_.push_back({source, time});
+    return whole_buffer_of(updated);
+  }
+
   void add_operand(Task& task, const Node& node, int slot) {
     Value value = node.inputs[slot];
+    using Cached = op::CachedAttention;
+    if (std::holds_alternative<Cached>(node.op) && (slot == Cached::key_cache || slot == Cached::value_cache)) {
+      task.step.inputs.push_back(carry_state(value, node.output(slot - Cached::key_cache + 1), task.time));
+      return;
+    }
     if (device_ == Device::Kind::cuda && slot == 1 && is_heavy(node) && std::holds_alternative<op::MatMul>(node.op) &&
         value.as<op::Constant>() != nullptr) {
       task.step.inputs.push_back(transposed_weights(node, value));

@@ -18,6 +18,7 @@ bool share_a_buffer(const std::vector<View>& these, const std::vector<View>& tho
 }
 
 bool are_siblings(const Step& a, const Step& b) {
+  if (a.carries_state || b.carries_state) return false;
   const auto* first = std::get_if<kernel::Kernel>(&a.work);
   const auto* second = std::get_if<kernel::Kernel>(&b.work);
   return first != nullptr && second != nullptr && first->rows == second->rows && first->columns == second->columns &&

@@ -86,6 +86,11 @@ std::optional<View> view_for(const Node& node, int slot, Value owner, const Expr
   const Type& type = slot == result_slot ? node.outputs[0] : node.inputs[slot].type();
   const bool is_whole =
       product(type.shape) == product(owner.shape()) && offset == flatten(identity_position(type.shape), type.shape);
+  if (const auto* cached = std::get_if<op::CachedAttention>(&node.op); cached != nullptr && !is_whole) {
+    const bool is_dense = slot == result_slot || (slot >= cached->key_cache && slot <= cached->ends);
+    const std::optional<View> view = is_dense ? std::nullopt : strided_view(type, offset);
+    return view && (slot == cached->bias_input() || view->strides.back() == Expr(1)) ? view : std::nullopt;
+  }
   if (!is_whole && !is_heavy(node)) return std::nullopt;
   auto view = is_whole ? dense_view(0, type) : strided_view(type, offset);
   if (!view) return std::nullopt;

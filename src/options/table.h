@@ -56,6 +56,9 @@ void for_each_build_option(const Row& row) {
   row(&BuildOptions::precision, {"precision", Stored::yes,
       {"--precision", "P", "fp32 (default), tf32, fp16, bf16, int8 or fp8"}},
       [](BuildOptions& o, Text v) { o.precision = parse_precision(v); });
+  row(&BuildOptions::weights, {"weights", Stored::yes,
+      {"--weights", "W", "Quantise the weights of matmuls to int8 or int4, and leave activations as they are"}},
+      [](BuildOptions& o, Text v) { o.weights = parse_weights(v); });
   row(&Calibration::path, {"calibration.path", Stored::no,
       {"--calibration", "DIR|CACHE", "For int8, fp8 and fp16: a folder of .npy or .npz samples, or a cache"}},
       [](BuildOptions& o, Text v) { o.calibration.path = v; });

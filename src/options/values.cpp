@@ -66,6 +66,12 @@ ShapeRange parse_shape_range(const std::string& text) {
   return ShapeRange::fixed(parse_shape(text));
 }
 
+Weights parse_weights(const std::string& text) {
+  if (to_lower(text) == "int8") return Weights::int8;
+  if (to_lower(text) == "int4") return Weights::int4;
+  fail(Code::invalid_argument, Remedy{"use int8 or int4"}, "weights cannot be {}", quote(text));
+}
+
 Precision parse_precision(const std::string& text) {
   for (const Precision precision :
        {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16, Precision::int8, Precision::fp8}) {

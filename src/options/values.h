@@ -8,6 +8,7 @@ namespace ingot::flags {
 
 /// One shape or "MIN:OPT:MAX", each as "1x3x224x224", "1,3,224,224" or "[1, 3, 224, 224]".
 ShapeRange parse_shape_range(const std::string& text);
+Weights parse_weights(const std::string& text);
 Precision parse_precision(const std::string& text);
 /// A method's name, or a percentile.
 void parse_calibration_method(const std::string& text, Calibration& calibration);

@@ -19,6 +19,7 @@ bool mentions_size(std::span<const Expr> exprs) {
 bool is_self_contained(const Node& node) {
   const auto is_static = [](const Type& type) { return static_shape(type.shape).has_value(); };
   if (!node.defines.empty() || !std::ranges::all_of(node.outputs, is_static)) return false;
+  if (std::holds_alternative<op::Unpack>(node.op)) return false;  // So that no pass folds or rescales packed weights.
   if (const auto* iota = std::get_if<op::Iota>(&node.op)) return !mentions_size({&iota->value, 1});
   if (const auto* reindex = std::get_if<op::Reindex>(&node.op)) {
     return !mentions_size(reindex->source) && !mentions_size(reindex->guards);
@@ -81,7 +82,7 @@ bool is_non_negative(Value value, const ValueSet& known, const Uses& uses) {
 
 bool is_heavy(const Node& node) {
   return std::holds_alternative<op::Conv>(node.op) || std::holds_alternative<op::MatMul>(node.op) ||
-         std::holds_alternative<op::Attention>(node.op);
+         std::holds_alternative<op::Attention>(node.op) || std::holds_alternative<op::CachedAttention>(node.op);
 }
 
 ValueSet constant_values(const Graph& graph) {

@@ -18,7 +18,7 @@ class ValueSet {
   std::vector<bool> members_;
 };
 
-/// Conv, MatMul or Attention.
+/// Conv, MatMul, or either kind of attention.
 bool is_heavy(const Node& node);
 
 /// The values that depend on no input and no size.

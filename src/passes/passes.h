@@ -57,6 +57,16 @@ Graph fold_norm_scales(const Graph& graph);
 
 /// Where Maps combine the two halves of a MatMul's columns, as in a gated MLP, puts the columns that meet side by side.
 Graph interleave_gates(const Graph& graph);
+/// Moves the RoPE of a CachedAttention's queries and keys into it.
+Graph fuse_rotary(const Graph& graph);
+/// Turns each MatMul by packed weights into a Linear, with the norm before it and the gate after it.
+Graph fuse_packed_linear(const Graph& graph);
+/// The same for a large MatMul by 16-bit weights too, if it never has more than a few rows.
+Graph fuse_few_row_linear(const Graph& graph);
+/// The same for any MatMul whose weights are stored by column, for a plan that is only run on a few rows.
+Graph fuse_all_linear(const Graph& graph);
+/// Stores each MatMul's weights as a Linear reads them, so that plans with and without `fuse_all_linear` share them.
+Graph store_weights_by_column(const Graph& graph);
 /// Pads the channels of 16-bit and quantised layers to the multiples that tensor cores need.
 Graph align_channels(const Graph& graph);
 /// The same for float32 layers too.

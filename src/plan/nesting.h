@@ -33,6 +33,7 @@ inline bool may_overflow(const Program& program) {
     return apply != nullptr && apply->checks_overflow;
   };
   return has_step(program, [&](const Step& step) {
+    if (const auto* linear = std::get_if<op::Linear>(&step.work)) return linear->epilogue.checks_overflow;
     const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
     if (step.fragment) kernel = &*step.fragment;
     return checks_overflow(step) || (kernel != nullptr && std::ranges::any_of(kernel->body, is_checked));

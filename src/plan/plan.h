@@ -66,11 +66,14 @@ struct Repeat {
 /// - Either may instead be quantized, with the types that `Epilogue` lists.
 /// - Attention: float32 or 16-bit floats. q, k, v and the result have any strides, but 1 along their last axis.
 ///   The bias has any strides, 0 included, or is computed by `Step::fragment`.
+/// - CachedAttention: q, k, v and the tables have any strides, but 1 along their last axis, and the bias has any.
+///   Its caches are updated in place: they are its last two outputs, and inputs too.
 ///
-/// A stride along an axis of size 1 means nothing. No output overlaps an input. ReadSize, Branch and Repeat are run by
-/// the runtime, a Plugin as in plugin_steps.h, and the rest by the back end.
+/// A stride along an axis of size 1 means nothing. No other output overlaps an input. ReadSize, Branch and Repeat are
+/// run by the runtime, a Plugin as in plugin_steps.h, and the rest by the back end.
 using Work = std::variant<kernel::Kernel, op::MatMul, op::Conv, op::Attention, op::Scatter, op::Scan, op::TopK,
-                          op::NonMaxSuppression, op::ReadSize, Branch, Repeat, op::Plugin, op::Recurrent>;
+                          op::NonMaxSuppression, op::ReadSize, Branch, Repeat, op::Plugin, op::Recurrent, op::Linear,
+                          op::CachedAttention>;
 
 /// One way to run a step. It is chosen at the typical sizes, and must work at all.
 struct Tactic {
@@ -116,6 +119,9 @@ struct Step {
   std::optional<kernel::Kernel> fragment = {};
   /// A run takes the tuning whose sizes give the step the most similar amount of work.
   std::vector<Tuning> other_tunings = {};
+  /// The step only copies state, such as a KV cache, to the start of each of its output's lines, for a later step to
+  /// update. A run skips it where the input and the output are the same memory, and equally large.
+  bool carries_state = false;
 
   // Only for people to read. A run needs none of it.
   double tuned_ms = 0;  ///< The tactic's time when it was chosen; 0 if it was not timed.

@@ -38,6 +38,14 @@ std::string work_summary(const Work& work) {
   if (const auto* kernel = std::get_if<kernel::Kernel>(&work)) return kernel_summary(*kernel);
   if (const auto* matmul = std::get_if<op::MatMul>(&work)) return epilogue_summary(matmul->epilogue);
   if (const auto* conv = std::get_if<op::Conv>(&work)) return epilogue_summary(conv->epilogue);
+  if (const auto* linear = std::get_if<op::Linear>(&work)) {
+    return (linear->is_packed() ? fmt::format(" {}-bit", linear->packing.bits) : "") +
+           (linear->normalizes ? " +norm" : "") + epilogue_summary(linear->epilogue) + (linear->gated ? " +gate" : "");
+  }
+  if (const auto* cached = std::get_if<op::CachedAttention>(&work)) {
+    return std::string(cached->rotates ? " +rope" : "") + (cached->has_bias ? " +bias" : "") +
+           (cached->window > 0 ? " +window" : "") + (cached->softcap > 0 ? " +softcap" : "");
+  }
   if (const auto* plugin = std::get_if<op::Plugin>(&work)) return " " + quote(plugin->name);
   if (const auto* attention = std::get_if<op::Attention>(&work)) {
     return std::string(attention->has_bias ? " +bias" : "") + (attention->has_mask() ? " +mask" : "") +

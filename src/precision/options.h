@@ -58,6 +58,9 @@ struct Options {
   /// For debugging: is handed the graph after each pass that runs.
   std::function<void(std::string_view pass, Graph& graph)> after_pass = {};
   LayerSettings layers = {};
+  Weights weights = Weights::as_given;
+  /// The result is also to go through `fuse_all_linear`, which needs the two halves of a gate as they are.
+  bool is_for_decoding = false;
 };
 
 /// What the passes decided about precision.

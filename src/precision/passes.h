@@ -15,6 +15,9 @@ Graph center_zero_points(const Graph& graph);
 Graph absorb_dequantizers(const Graph& graph, const Options& options, PrecisionLog& log);
 /// Quantises each Conv or MatMul that calibration and the kernels allow. Its result stays a float.
 Graph quantize_layers(const Graph& graph, const Options& options, PrecisionLog& log);
+/// Keeps the weights of each MatMul packed, if the model dequantises them or `Options::weights` asks to quantise them.
+Graph pack_weights(const Graph& graph, const Options& options, PrecisionLog& log);
+
 /// Fuses each Quantize into its producer, so that layers write 8 bits, and movement and residuals read them.
 Graph fuse_quantizers(const Graph& graph, const Options& options, PrecisionLog& log);
 /// Runs an int32 MatMul of 8-bit operands, less their zero points, on the INT8 kernels. It stays exact, unless

@@ -40,6 +40,10 @@ Tensor compute(const op::Conv& conv, const Invocation& call);
 Tensor compute(const op::Attention& attention, const Invocation& call);
 Tensor compute(const op::Recurrent& recurrent, const Invocation& call);
 
+Tensor compute(const op::Unpack& unpack, const Invocation& call);
+Tensor compute(const op::Linear& linear, const Invocation& call);
+std::vector<Tensor> compute(const op::CachedAttention& attention, const Invocation& call);
+
 /// Calls `visit(position, offset)` for each element of `shape`, in row-major order.
 void for_each_position(const Shape& shape, const std::function<void(const Shape&, int64_t)>& visit);
 

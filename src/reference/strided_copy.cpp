@@ -86,4 +86,31 @@ void copy_strided(const Tensor& input, int64_t offset, const Shape& strides, Ten
   } while (ingot::advance(position, planes));
 }
 
+Tensor transposed_matrices(const Tensor& tensor) {
+  Shape shape = tensor.shape();
+  const int64_t rows = shape.end()[-2];
+  const int64_t columns = shape.back();
+  std::swap(shape.end()[-2], shape.back());
+  Tensor result(tensor.type(), shape);
+  const auto transpose = [&]<typename Word>(Word) {
+    constexpr int64_t band = 16;  // This many rows at a time stay in the cache.
+    for (int64_t start = 0; start < tensor.element_count(); start += rows * columns) {
+      const Word* from = static_cast<const Word*>(tensor.raw_data()) + start;
+      Word* to = static_cast<Word*>(result.raw_data()) + start;
+      for (int64_t top = 0; top < rows; top += band) {
+        const int64_t bottom = std::min(top + band, rows);
+        for (int64_t column = 0; column < columns; ++column) {
+          for (int64_t row = top; row < bottom; ++row) to[column * rows + row] = from[row * columns + column];
+        }
+      }
+    }
+  };
+  switch (size_of(tensor.type())) {
+    case 1: transpose(uint8_t{}); break;
+    case 2: transpose(uint16_t{}); break;
+    default: transpose(float{});
+  }
+  return result;
+}
+
 }  // namespace ingot::reference

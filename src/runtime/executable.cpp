@@ -23,10 +23,10 @@ std::vector<const void*> constant_operands(const LoadedProgram& loaded, const St
 
 }  // namespace
 
-Executable::Executable(Plan plan, std::shared_ptr<DeviceHandle> device)
+Executable::Executable(Plan plan, std::shared_ptr<DeviceHandle> device, const Executable* sharing)
     : device_(std::move(device)), plan_(std::move(plan)) {
   add_program(plan_.main, {});
-  upload_constants();
+  upload_constants(sharing);
   for (LoadedProgram& loaded : programs_) load_routines(loaded);
 }
 
@@ -34,6 +34,7 @@ const LoadedProgram& Executable::add_program(const Program& program, std::set<in
   const int first_step_number = static_cast<int>(steps_.size()) + 1;
   LoadedProgram& loaded = programs_.emplace_back(program, make_schedule(program, known_sizes), first_step_number);
   for (const Step& step : program.steps) steps_.push_back(&step);
+  loaded.sharing = find_launch_sharing(plan_, program, loaded.schedule);
   for (const auto [input, axis] : loaded.schedule.sources) {
     known_sizes.insert(program.buffers[program.inputs[input]].type.shape[axis].as_atom()->id);
   }
@@ -46,23 +47,30 @@ const LoadedProgram& Executable::add_program(const Program& program, std::set<in
   return loaded;
 }
 
-void Executable::upload_constants() {
-  std::vector<Tensor> distinct;
-  std::map<std::pair<const void*, size_t>, size_t> positions;
-  std::vector<std::pair<void**, size_t>> uses;
-  for (LoadedProgram& loaded : programs_) {
-    const std::vector<Buffer>& buffers = loaded.program.buffers;
-    loaded.constants.resize(buffers.size());
-    for (size_t buffer = 0; buffer < buffers.size(); ++buffer) {
-      if (buffers[buffer].role != Buffer::Role::constant) continue;
-      const Tensor& tensor = buffers[buffer].constant;
-      const auto [entry, is_new] = positions.try_emplace({tensor.raw_data(), tensor.byte_count()}, distinct.size());
-      if (is_new) distinct.push_back(tensor);
-      uses.emplace_back(&loaded.constants[buffer], entry->second);
+void Executable::upload_constants(const Executable* sharing) {
+  const auto key_of = [](const Tensor& tensor) { return std::pair(tensor.raw_data(), tensor.byte_count()); };
+  const auto for_each_constant = [&](const auto& visit) {
+    for (LoadedProgram& loaded : programs_) {
+      loaded.constants.resize(loaded.program.buffers.size());
+      for (size_t number = 0; const Buffer& buffer : loaded.program.buffers) {
+        if (buffer.role == Buffer::Role::constant) visit(buffer.constant, loaded.constants[number]);
+        ++number;
+      }
     }
-  }
-  constants_ = device_->upload(distinct);
-  for (const auto& [address, position] : uses) *address = const_cast<void*>(constants_[position].get());
+  };
+  std::vector<Tensor> missing;
+  for_each_constant([&](const Tensor& tensor, void*&) {
+    const auto [entry, is_new] = constants_.try_emplace(key_of(tensor));
+    if (sharing != nullptr && sharing->constants_.contains(entry->first)) {
+      entry->second = sharing->constants_.at(entry->first);
+    } else if (is_new) {
+      missing.push_back(tensor);
+    }
+  });
+  const std::vector<std::shared_ptr<const void>> uploaded = device_->upload(missing);
+  for (size_t at = 0; at < missing.size(); ++at) constants_[key_of(missing[at])] = uploaded[at];
+  for_each_constant(
+      [&](const Tensor& tensor, void*& address) { address = const_cast<void*>(constants_[key_of(tensor)].get()); });
 }
 
 void Executable::load_routines(LoadedProgram& loaded) {

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include <map>
 #include "plan/backend.h"
 #include "runtime/schedule.h"
 
@@ -15,12 +16,14 @@ struct LoadedProgram {
   std::vector<std::vector<const LoadedProgram*>> inner = {};  ///< The programs of the step after each segment.
   std::vector<void*> constants = {};                          ///< By buffer.
   std::vector<std::unique_ptr<Routine>> routines = {};        ///< By step.
+  std::vector<LaunchSharing> sharing = {};
 };
 
 /// A plan made ready on a device. It never changes, and any number of executors share it.
 class Executable {
  public:
-  Executable(Plan plan, std::shared_ptr<DeviceHandle> device);
+  /// Constants that `sharing` has on the device already are not uploaded again.
+  Executable(Plan plan, std::shared_ptr<DeviceHandle> device, const Executable* sharing = nullptr);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
@@ -31,12 +34,12 @@ class Executable {
 
  private:
   const LoadedProgram& add_program(const Program& program, std::set<int> known_sizes);
-  void upload_constants();
+  void upload_constants(const Executable* sharing);
   void load_routines(LoadedProgram& loaded);
 
   std::shared_ptr<DeviceHandle> device_;
   Plan plan_;
-  std::vector<std::shared_ptr<const void>> constants_;
+  std::map<std::pair<const void*, size_t>, std::shared_ptr<const void>> constants_;  // By their bytes on the host.
   std::deque<LoadedProgram> programs_;
   std::vector<const Step*> steps_;
 };

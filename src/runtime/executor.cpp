@@ -39,8 +39,11 @@ bool Executor::is_usable(const Binding& binding, DataType type) const {
   return binding.on_device && address != 0 && address % std::max(alignment_, size_of(type)) == 0;
 }
 
-bool Executor::is_overwritten(const Binding& input, size_t bytes, std::span<const Binding> outputs) const {
+bool Executor::is_overwritten(int number, const Binding& input, size_t bytes, std::span<const Binding> outputs) const {
   for (int output = 0; output < outputs.size(); ++output) {
+    const bool is_in_place = output == executable().main().schedule.updated_as[number] && outputs[output].on_device &&
+                             outputs[output].data == input.data && output_capacities_[output] == bytes;
+    if (is_in_place) continue;
     const DeviceBlock& own = main_.output_block(output);
     if (overlap(input.data, bytes, outputs[output].data, output_capacities_[output])) return true;
     if (overlap(input.data, bytes, own.data(), own.capacity)) return true;
@@ -67,7 +70,7 @@ void Executor::enqueue(std::span<const Binding> inputs, std::span<const Binding>
     const Binding& binding = inputs[input];
     const DataType type = program().buffers[program().inputs[input]].type.element;
     const size_t bytes = byte_count(type, binding.shape);
-    is_staged_[input] = !is_usable(binding, type) || is_overwritten(binding, bytes, outputs);
+    is_staged_[input] = !is_usable(binding, type) || is_overwritten(input, binding, bytes, outputs);
     if (!is_staged_[input]) continue;
     void* staged = session_.reserve(staged_inputs_[input], bytes);
     session_.copy(staged, binding.data, bytes,

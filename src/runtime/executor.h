@@ -22,6 +22,7 @@ class Executor {
   ~Executor();
 
   /// Memory that is not on the device, is misaligned, or is both read and written goes through a copy.
+  /// State, such as a KV cache, is updated in place if its input and its output are bound to the same memory.
   void enqueue(std::span<const Binding> inputs, std::span<const Binding> outputs, std::optional<void*> stream = {});
   void wait();
   bool has_fault() const { return session_.has_fault(); }
@@ -55,7 +56,7 @@ class Executor {
  private:
   const Program& program() const { return executable().plan().main; }
   bool is_usable(const Binding& binding, DataType type) const;
-  bool is_overwritten(const Binding& input, size_t bytes, std::span<const Binding> outputs) const;
+  bool is_overwritten(int number, const Binding& input, size_t bytes, std::span<const Binding> outputs) const;
   void deliver(int output, const Binding& binding);
 
   Session session_;

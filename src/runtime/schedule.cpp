@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "kernel/walk.h"
+#include "plan/archive/archive.h"
 
 namespace ingot {
 namespace {
@@ -33,7 +34,7 @@ void collect_sizes(const Step& step, std::set<int>& ids) {
       collect_sizes(view.offset, ids);
     }
   }
-  if (const auto* fused = std::get_if<kernel::Kernel>(&step.work)) {
+  if (const auto* fused = step.fragment ? &*step.fragment : std::get_if<kernel::Kernel>(&step.work)) {
     collect_sizes(kernel::extents_of(*fused), ids);
     for (const kernel::Instruction& instruction : fused->body) {
       kernel::for_each_expression(instruction, [&](const Expr& e) { collect_sizes(e, ids); });
@@ -167,14 +168,56 @@ void find_dependencies(const Program& program, const std::vector<int>& slots, Se
   segment.persistent.assign(persistent.begin(), persistent.end());
 }
 
+/// An input may be updated in place if a step carries it to an output, and no other reads it.
+std::vector<int> find_state(const Program& program) {
+  std::vector<int> readers(program.buffers.size()), carried_to(program.buffers.size(), -1), updated_as;
+  for (const Step& step : program.steps) {
+    for (const View& view : step.inputs) ++readers[view.buffer];
+    if (step.carries_state) carried_to[step.inputs.at(0).buffer] = step.outputs.at(0).buffer;
+  }
+  for (const int input : program.inputs) {
+    const auto output = std::ranges::find(program.outputs, carried_to[input]);
+    const bool is_state = readers[input] == 1 && output != program.outputs.end();
+    updated_as.push_back(is_state ? static_cast<int>(output - program.outputs.begin()) : -1);
+  }
+  return updated_as;
+}
+
 }  // namespace
 
 ProgramSchedule make_schedule(const Program& program, std::set<int> known) {
   ProgramSchedule schedule{find_sources(program, known), split_into_segments(program)};
   assign_memory(program, schedule);
+  schedule.updated_as = find_state(program);
   assign_checks(program, schedule.segments);
   for (Segment& segment : schedule.segments) find_dependencies(program, schedule.slots, segment);
   return schedule;
+}
+
+std::vector<LaunchSharing> find_launch_sharing(const Plan& plan, const Program& program,
+                                               const ProgramSchedule& schedule) {
+  if (std::ranges::all_of(schedule.segments, [](const Segment& segment) { return segment.sizes.empty(); })) return {};
+  std::vector<LaunchSharing> sharing(program.steps.size());
+  for (const Segment& segment : schedule.segments) {
+    std::map<std::string, int> first_of_kind;
+    for (int position = segment.begin; position < segment.end; ++position) {
+      const Step& step = program.steps[position];
+      // Only a CPU's routines keep their own form of the weights.
+      const bool holds_weights = plan.target.kind == Device::Kind::cpu &&
+                                 !std::holds_alternative<kernel::Kernel>(step.work) &&
+                                 std::ranges::any_of(step.inputs, &View::is_constant);
+      sharing[position] = {position, segment.sizes};
+      if (std::holds_alternative<op::Plugin>(step.work)) continue;
+      if (!holds_weights) {
+        const std::string key = step_key(step, plan.options) + step.tactic.name + step.tactic.settings;
+        sharing[position].twin = first_of_kind.try_emplace(key, position).first->second;
+      }
+      std::set<int> own;
+      collect_sizes(step, own);
+      sharing[position].sizes.assign(own.begin(), own.end());
+    }
+  }
+  return sharing;
 }
 
 bool runs_on_host(const Step& step) {

@@ -31,10 +31,21 @@ struct ProgramSchedule {
   std::vector<Segment> segments;  ///< The last has no step after it, and may be empty.
   std::vector<int> slots;         ///< For each persistent buffer, its block of memory, which others may reuse.
   int slot_count = 0;
+  std::vector<int> updated_as = {};  ///< For each input, the output that may share its memory, or -1.
 };
 
 /// `known` holds the ids of the sizes that enclosing programs have set.
 ProgramSchedule make_schedule(const Program& program, std::set<int> known);
+
+/// What lets steps share the work of preparing for new sizes.
+struct LaunchSharing {
+  int twin = 0;                 ///< The first step of its segment whose launch serves this one too; perhaps itself.
+  std::vector<int> sizes = {};  ///< The ids of those that its launch depends on.
+};
+
+/// By step. Empty where the program has no sizes.
+std::vector<LaunchSharing> find_launch_sharing(const Plan& plan, const Program& program,
+                                               const ProgramSchedule& schedule);
 
 bool runs_on_host(const Step& step);
 

@@ -23,6 +23,19 @@ bool writes_nothing(const Step& step, const Sizes& sizes) {
                              [&](const View& view) { return element_count(evaluate(view.shape, sizes)) == 0; });
 }
 
+bool is_in_place(const Step& step, const Operands& operands, const Sizes& sizes) {
+  if (operands.inputs[0] != operands.outputs[0]) return false;
+  const auto count = [&](const View& view) {
+    int64_t elements = 1;
+    for (const Expr& dim : view.shape) elements *= evaluate(dim, sizes);
+    return elements;
+  };
+  if (count(step.inputs[0]) == count(step.outputs[0])) return true;
+  if (count(step.inputs[0]) == 0) return false;
+  fail(Code::invalid_argument, Remedy{"bind the output to memory of its own"},
+       "a cache cannot change its size in place");
+}
+
 }  // namespace
 
 struct SegmentRunner::Prepared {
@@ -33,11 +46,13 @@ struct SegmentRunner::Prepared {
   };
   struct Entry {
     int step = 0;
-    std::unique_ptr<Launch> launch;
+    Launch* launch = nullptr;
     std::vector<Operand> operands = {};  ///< The inputs, then the outputs.
   };
 
   ArenaLayout layout;
+  Sizes sizes;
+  std::vector<std::shared_ptr<Launch>> launches;  ///< By step of the segment; null for one that is skipped.
   std::vector<size_t> first_used_bytes;
   std::vector<Entry> entries;
   std::vector<LaunchRange> capturable;  ///< One range, unless a plugin cannot be captured.
@@ -59,6 +74,19 @@ ArenaLayout SegmentRunner::lay_out(const Sizes& sizes) const {
   return lay_out_arena(lifetimes);
 }
 
+/// The layers of a model repeat, and many steps depend on only some of its sizes, so few launches are new.
+std::shared_ptr<Launch> SegmentRunner::launch_for(Session& session, int position, const Prepared& so_far) const {
+  if (!loaded_.sharing.empty()) {
+    const LaunchSharing& sharing = loaded_.sharing[position];
+    if (sharing.twin != position) return so_far.launches[sharing.twin - segment_.begin];
+    const auto is_unchanged = [&](int id) { return current_->sizes.find(id) == session.sizes.find(id); };
+    if (current_ && std::ranges::all_of(sharing.sizes, is_unchanged))
+      return current_->launches[position - segment_.begin];
+  }
+  if (writes_nothing(loaded_.program.steps[position], session.sizes)) return nullptr;
+  return loaded_.routines[position]->prepare(session.queue(), session.sizes);
+}
+
 std::shared_ptr<SegmentRunner::Prepared> SegmentRunner::make_launches(Session& session) const {
   const Program& program = loaded_.program;
   const Sizes& sizes = session.sizes;
@@ -66,6 +94,9 @@ std::shared_ptr<SegmentRunner::Prepared> SegmentRunner::make_launches(Session& s
 
   auto prepared = std::make_shared<Prepared>();
   prepared->layout = lay_out(sizes);
+  prepared->sizes = sizes;
+  prepared->launches.reserve(segment_.end - segment_.begin);
+  prepared->entries.reserve(segment_.end - segment_.begin);
   for (const int buffer : segment_.first_used) {
     prepared->first_used_bytes.push_back(bytes_at(program.buffers[buffer], sizes));
   }
@@ -78,8 +109,9 @@ std::shared_ptr<SegmentRunner::Prepared> SegmentRunner::make_launches(Session& s
   for (int position = segment_.begin; position < segment_.end; ++position) {
     const Step& step = program.steps[position];
     try {
-      if (writes_nothing(step, sizes)) continue;
-      Prepared::Entry entry{position, loaded_.routines[position]->prepare(session.queue(), sizes)};
+      Prepared::Entry entry{position, prepared->launches.emplace_back(launch_for(session, position, *prepared)).get()};
+      if (entry.launch == nullptr) continue;
+      entry.operands.reserve(step.inputs.size() + step.outputs.size());
       for (const View& view : step.inputs) entry.operands.push_back(locate(view));
       for (const View& view : step.outputs) entry.operands.push_back(locate(view));
       prepared->workspace_bytes = std::max(prepared->workspace_bytes, entry.launch->workspace_bytes());
@@ -175,6 +207,7 @@ void SegmentRunner::launch_each(Session& session, const Placement& placement, La
     const std::span<void* const> pointers = pointers_;
     const Operands operands{pointers.first(step.inputs.size()), pointers.last(step.outputs.size()), workspace_, number};
     try {
+      if (step.carries_state && is_in_place(step, operands, session.sizes)) continue;
       const nvtx::StepRange range(step, number);
       if (!session.interceptor) {
         entry.launch->run(operands);

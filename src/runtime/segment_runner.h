@@ -38,6 +38,7 @@ class SegmentRunner {
     uint64_t runs = 0;
   };
 
+  std::shared_ptr<Launch> launch_for(Session& session, int position, const Prepared& so_far) const;
   std::shared_ptr<Prepared> make_launches(Session& session) const;
   GraphCacheEntry& find_cache_entry(Session& session, const Placement& placement);
   void capture_missing(Session& session, const Placement& placement, GraphCacheEntry& cached);

@@ -23,6 +23,9 @@ double operations_of(const Step& step, const Sizes& sizes) {
   if (std::holds_alternative<op::MatMul>(step.work)) {
     return 2 * count_of(step.outputs[0].shape, sizes) * last(step.inputs[0]);
   }
+  if (std::holds_alternative<op::Linear>(step.work)) {
+    return 2 * count_of(step.inputs[0].shape, sizes) * rows(step.inputs[1]);
+  }
   if (const auto* conv = std::get_if<op::Conv>(&step.work)) {
     return 2 * rows(conv->transposed ? step.inputs[0] : step.outputs[0]) * count_of(step.inputs[1].shape, sizes);
   }

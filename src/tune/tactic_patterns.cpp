@@ -15,6 +15,7 @@ constexpr std::string_view example_tactics =
     "ingot/attention ingot/depthwise ingot/float_sums ingot/gemm ingot/gemm_short_k ingot/int8_depthwise "
     "ingot/int8_gemm "
     "ingot/int8_gemm_vnni ingot/interpreter ingot/plain ingot/scan ingot/scatter ingot/nms ingot/top_k "
+    "ingot/linear ingot/linear_mma ingot/cached_attention ingot/cached_attention_mma "
     "ingot/int8_gemm_amx ingot/bf16_gemm ingot/bf16_gemm_amx ingot/winograd_2x2 ingot/winograd_4x4 "
     "ingot/columns_32x4 ingot/rows_32x4 ingot/pointwise_256x4 ingot/split_16 ingot/transpose_32x32 "
     "ingot/scan_by_block ingot/scan_by_thread ingot/depthwise_4x8 ingot/patch_8x16_warps4 ingot/window_repeat4 "

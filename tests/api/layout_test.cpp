@@ -8,7 +8,7 @@ namespace {
 
 TEST(PublicTypes, KeepTheirSizesWithinASoname) {
   ASSERT_EQ(INGOT_SOVERSION, 1) << "pin the sizes of the new soname";
-  EXPECT_EQ(sizeof(BuildOptions), 488);
+  EXPECT_EQ(sizeof(BuildOptions), 496);
   EXPECT_EQ(sizeof(Calibration), 152);
   EXPECT_EQ(sizeof(Context), 16);
   EXPECT_EQ(sizeof(ContextOptions), 4);
@@ -16,6 +16,10 @@ TEST(PublicTypes, KeepTheirSizesWithinASoname) {
   EXPECT_EQ(sizeof(Dimension), 40);
   EXPECT_EQ(sizeof(Engine), 16);
   EXPECT_EQ(sizeof(Error), 40);
+  EXPECT_EQ(sizeof(GeneratedToken), 16);
+  EXPECT_EQ(sizeof(GenerationRequest), 136);
+  EXPECT_EQ(sizeof(Generator), 16);
+  EXPECT_EQ(sizeof(GeneratorOptions), 520);
   EXPECT_EQ(sizeof(LoadOptions), 104);
   EXPECT_EQ(sizeof(Network), 16);
   EXPECT_EQ(sizeof(NodeInfo), 144);

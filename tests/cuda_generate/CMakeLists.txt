@@ -1,4 +1,4 @@
-ingot_test(cuda_generate ingot_cuda_shim)
+ingot_test(cuda_generate ingot_cuda_shim ingot_cuda_tensor_core)
 if(TARGET ingot_cuda_driver)
   target_link_libraries(test_cuda_generate PRIVATE ingot_cuda_driver)
   target_compile_definitions(test_cuda_generate PRIVATE INGOT_HAS_CUDA)

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "backends/cuda/generate/generate.h"
+#include "backends/cuda/tensor_core/tensor_core.h"
 #include "base/data_type.h"
 #include "graph/text/text.h"
 #include "lower/lower.h"
@@ -68,9 +69,10 @@ std::vector<size_t> Trials::add_recipes(Step step, const Sizes& typical) {
   std::vector<size_t> added;
   const StepOptions options = {.typical_sizes = typical};
   Target target = cuda_target();
-  for (const int multiprocessors : {target.multiprocessors, tries_small_gpu ? 1 : target.multiprocessors}) {
-    target.multiprocessors = multiprocessors;
-    for (const cuda::KernelFamily* family : {&cuda::generated_kernels, &cuda::handwritten_kernels}) {
+  for (const int count : {multiprocessors, tries_small_gpu ? 1 : multiprocessors}) {
+    target.multiprocessors = count;
+    for (const cuda::KernelFamily* family : {&cuda::generated_kernels, &cuda::handwritten_kernels,
+                                             &cuda::linear_kernels, &cuda::cached_attention_kernels}) {
       for (const std::string& name : family->tactics(step, options, target)) {
         if (tries_best_guess_only && !added.empty()) break;
         if (std::ranges::any_of(added, [&](size_t recipe) { return tactics_[recipe] == name; })) continue;

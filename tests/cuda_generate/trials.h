@@ -19,6 +19,7 @@ class Trials {
   /// Also makes the recipes that a GPU with one multiprocessor would get, for which a small tensor is a large one.
   bool tries_small_gpu = true;
   bool tries_best_guess_only = false;
+  int multiprocessors = cuda_target().multiprocessors;
 
   const std::vector<cuda::Recipe>& recipes() const { return recipes_; }
   bool has_tactic(const std::string& prefix) const;

@@ -35,7 +35,8 @@ void check_view_rules(const Step& step) {
       ensure(is_contiguous(view, 3), "a head is contiguous");
   } else if (std::holds_alternative<op::Conv>(step.work)) {
     ensure(is_dense(in[1]), "a filter is dense");
-  } else if (!std::holds_alternative<kernel::Kernel>(step.work)) {
+  } else if (!std::holds_alternative<kernel::Kernel>(step.work) &&
+             !std::holds_alternative<op::CachedAttention>(step.work)) {
     ensure(std::ranges::all_of(in, is_dense) && std::ranges::all_of(step.outputs, is_dense),
            "other operands are dense");
   }

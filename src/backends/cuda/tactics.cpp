@@ -15,8 +15,9 @@ namespace {
 
 // Both in order of preference.
 constexpr const Library* libraries[] = {&cublaslt_library, &cudnn_library};
-constexpr const KernelFamily* families[] = {&attention_kernels, &gemm_kernels, &recurrent_kernels, &handwritten_kernels,
-                                            &generated_kernels};
+constexpr const KernelFamily* families[] = {
+    &attention_kernels,        &gemm_kernels,        &recurrent_kernels, &linear_kernels,
+    &cached_attention_kernels, &handwritten_kernels, &generated_kernels};
 
 bool is_installed(const Library& library, const Target& target) {
   return target.libraries.find(library.title) != std::string::npos;

@@ -117,6 +117,9 @@ class GraphParser {
       op::Scatter how = with_fields(op::Scatter{subscripted("target", in)});
       return {builder_.scatter(in[0], in[1], {in.begin() + 2, in.end()}, std::move(how))};
     }
+    if (kind == "unpack") return {builder_.unpack(in, with_fields(op::Unpack()))};
+    if (kind == "linear") return {builder_.linear(in, with_fields(op::Linear()))};
+    if (kind == "cached_attention") return builder_.cached_attention(in, with_fields(op::CachedAttention()));
     if (kind == "quantize" && in.size() == 3) return {builder_.quantize(in[0], in[1], in[2])};
     if (kind == "dequantize" && in.size() == 3) return {builder_.dequantize(in[0], in[1], in[2])};
     if (kind == "nms" && in.size() == 4) return {builder_.non_max_suppression(in[0], in[1], in[2], in[3])};

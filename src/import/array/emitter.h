@@ -37,6 +37,15 @@ enum class SizeKind {
   offset,  ///< Any integer; it saturates at the limits of int32.
 };
 
+/// A TensorScatter along the tokens of a KV cache, which an Attention that reads it may take over.
+struct CacheWrite {
+  Array cache;
+  Array update;
+  Array starts;
+  Array result;
+  Array replacement = {};  ///< Of the result, where the model returns that.
+};
+
 /// Emits arrays into the innermost graph, answers queries by partial evaluation, and owns the size variables.
 class Emitter {
  public:
@@ -110,6 +119,9 @@ class Emitter {
   /// For each dimension that is the broadcast of others, those others.
   std::map<Expr, std::set<Expr, FormLess>, FormLess>& broadcast_dims() { return broadcast_dims_; }
 
+  /// Those of the model's own graph, by the id of their result.
+  std::map<int, CacheWrite>& cache_writes() { return cache_writes_; }
+
  private:
   Array array_in(GraphFrame& frame, Value value);
   Value local_to(GraphFrame& frame, const Array& array);
@@ -123,6 +135,7 @@ class Emitter {
   int input_sizes_ = 0;
   std::map<int, Array> read_from_;  ///< By the id of the size.
   uint64_t seeds_ = 0;
+  std::map<int, CacheWrite> cache_writes_;
   std::map<Expr, std::set<Expr, FormLess>, FormLess> broadcast_dims_;
 };
 

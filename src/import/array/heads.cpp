@@ -30,4 +30,18 @@ Array rotate_heads(const Array& x, const Array& cos, const Array& sin, const Exp
   return concat({front, slice(x, 3, half * 2, x.dim(3) - half * 2)}, 3);
 }
 
+bool suits_cached_attention(const Array& q, const Array& k, const Array& v) {
+  constexpr int64_t largest_head = 512;
+  return (q.type() == DataType::float32 || is_half(q.type())) && k.type() == q.type() && v.type() == q.type() &&
+         static_shape({q.dim(1), k.dim(1), q.dim(3)}) && v.dim(3) == q.dim(3) && proves_at_most(q.dim(3), largest_head);
+}
+
+Arrays cached_attention(const Arrays& operands, const op::CachedAttention& how) {
+  Emitter& emitter = operands[0].emitter();
+  Values inputs;
+  for (const Array& operand : operands) inputs.push_back(operand.value());
+  const Values results = emitter.builder().cached_attention(inputs, how);
+  return {transpose(emitter.wrap(results[0]), {0, 2, 1, 3}), emitter.wrap(results[1]), emitter.wrap(results[2])};
+}
+
 }  // namespace ingot::frontend

@@ -12,33 +12,42 @@ struct Bias {
   bool has_mask = false;  ///< Whether -inf replaces a score, as it does unless it comes from a float mask alone.
 };
 
+void allow_only(Bias& bias, const Array& allowed, DataType type) {
+  bias = {where(allowed, bias.values ? bias.values : allowed.emitter().full(type, {}, 0), -HUGE_VAL), true};
+}
+
+Bias stated_mask(NodeContext& node, const Dims& scores, DataType type) {
+  Bias bias;
+  if (!node.has_input(3)) return bias;
+  if (const Array mask = node.input(3); mask.type() == DataType::boolean) {
+    allow_only(bias, mask, type);
+  } else {
+    bias.values = cast(mask, type);
+  }
+  Array& values = bias.values;
+  if (node.opset() >= 24) {
+    node.emitter().require_at_most(values.dim(-1), scores[3], "the mask is longer than the keys");
+    bias.has_mask = bias.has_mask || values.dim(-1) != scores[3];
+    values = pad(values, -1, 0, scores[3] - values.dim(-1), -HUGE_VAL);
+  }
+  values = broadcast_to(values, with_dim(scores, 0, values.rank() == 4 && values.dim(0) != 1 ? scores[0] : 1));
+  return bias;
+}
+
 Bias attention_bias(NodeContext& node, const Dims& scores, DataType type, const std::optional<Expr>& causal_offset) {
   Emitter& emitter = node.emitter();
-  Array bias;
-  bool has_mask = false;
-  const auto allow_only = [&](const Array& allowed) {
-    has_mask = true;
-    bias = where(allowed, bias ? bias : emitter.full(type, {}, 0), -HUGE_VAL);
-  };
-  if (node.has_input(3)) {
-    const Array mask = node.input(3);
-    if (mask.type() == DataType::boolean) {
-      allow_only(mask);
-    } else {
-      bias = cast(mask, type);
-    }
-    if (node.opset() >= 24) {
-      emitter.require_at_most(bias.dim(-1), scores[3], "the mask is longer than the keys");
-      has_mask = has_mask || bias.dim(-1) != scores[3];
-      bias = pad(bias, -1, 0, scores[3] - bias.dim(-1), -HUGE_VAL);
-    }
-    bias = broadcast_to(bias, with_dim(scores, 0, bias.rank() == 4 && bias.dim(0) != 1 ? scores[0] : 1));
+  Bias bias = stated_mask(node, scores, type);
+  const Array keys = emitter.arange(scores[3]), queries = unsqueeze(emitter.arange(scores[2]), 1);
+  if (node.has_input(6)) {
+    // The last query is at the last key that counts.
+    const Array ends = placed_at(conformed(node.input(6), {scores[0]}, "it needs one length a batch"), 0, 4);
+    allow_only(bias, causal_offset ? keys <= queries + (ends - scores[2]) : keys < ends, type);
+  } else if (causal_offset) {
+    allow_only(bias, keys <= queries + *causal_offset, type);
   }
-  const Array keys = emitter.arange(scores[3]);
-  if (causal_offset) allow_only(keys <= unsqueeze(emitter.arange(scores[2]), 1) + *causal_offset);
-  if (node.has_input(6))
-    allow_only(keys < placed_at(conformed(node.input(6), {scores[0]}, "it needs one length a batch"), 0, 4));
-  return {bias ? broadcast_to(bias, with_dim(scores, 0, bias.rank() == 4 ? bias.dim(0) : 1)) : bias, has_mask};
+  if (Array& values = bias.values)
+    values = broadcast_to(values, with_dim(scores, 0, values.rank() == 4 ? values.dim(0) : 1));
+  return bias;
 }
 
 struct AttentionResult {
@@ -63,6 +72,36 @@ AttentionResult decomposed_attention(NodeContext& node, const Array& q, const Ar
                                                                            q.type())};
 }
 
+/// Attention to two caches that TensorScatter has just written, as one node that writes them too. Absent for any other.
+Array attend_in_place(NodeContext& node, const Array& q) {
+  Emitter& emitter = node.emitter();
+  if (!node.has_input(6) || node.has_input(4) || node.wants_output(3) || emitter.frame().parent != nullptr) return {};
+  auto& writes = emitter.cache_writes();
+  const auto key_write = writes.find(node.input(1).value().id()), value_write = writes.find(node.input(2).value().id());
+  if (key_write == writes.end() || value_write == writes.end() || key_write == value_write) return {};
+  CacheWrite &k = key_write->second, &v = value_write->second;
+  if (k.starts.value() != v.starts.value() || k.update.dim(2) != q.dim(2) || v.update.dim(2) != q.dim(2) ||
+      !suits_cached_attention(q, k.update, v.update)) {
+    return {};
+  }
+  const Expr &batch = q.dim(0), &capacity = k.cache.dim(2);
+  const Array starts = checked_lengths(broadcast_to(k.starts, {batch}), capacity - q.dim(2));
+  Arrays operands = {q, k.update, v.update, k.cache, v.cache, starts, cast(node.input(6), DataType::int64)};
+  const Dims scores = with_dim(q.shape(), 3, capacity);
+  if (node.has_input(3)) {
+    operands.push_back(broadcast_to(cast(stated_mask(node, scores, q.type()).values, DataType::float32), scores));
+  }
+  const Arrays results =
+      cached_attention(operands, {.scale = node.real("scale", 1 / std::sqrt(static_cast<float>(q.dim(3).offset()))),
+                                  .softcap = node.real("softcap", 0),
+                                  .causal = node.flag("is_causal"),
+                                  .counts_from_end = true,
+                                  .has_bias = node.has_input(3)});
+  k.replacement = results[1];
+  v.replacement = results[2];
+  return results[0];
+}
+
 Outputs import_attention(NodeContext& node) {
   Emitter& emitter = node.emitter();
   const bool is_packed = node.input(0).rank() == 3;
@@ -72,6 +111,7 @@ Outputs import_attention(NodeContext& node) {
   };
   const Array q = heads(0, "q_num_heads");
   Array k = heads(1, "kv_num_heads"), v = heads(2, "kv_num_heads");
+  if (const Array y = attend_in_place(node, q)) return {y, k, v};
   const Expr past = node.has_input(4) ? node.input(4).dim(2) : 0;
   if (node.has_input(4)) k = concat({node.input(4), k}, 2);
   if (node.has_input(5)) v = concat({node.input(5), v}, 2);
@@ -80,7 +120,8 @@ Outputs import_attention(NodeContext& node) {
 
   const bool is_plain = node.real("softcap", 0) <= 0 && !node.wants_output(3) && q.type() == v.type() &&
                         q.type() != DataType::float64 && q.dim(3).is_constant();
-  const bool is_causal = node.flag("is_causal"), is_plainly_causal = is_causal && is_plain && past == 0;
+  const bool is_causal = node.flag("is_causal"),
+             is_plainly_causal = is_causal && is_plain && past == 0 && !node.has_input(6);
   const Bias bias = attention_bias(node, with_dim(q.shape(), 3, k.dim(2)), q.type(),
                                    is_causal && !is_plainly_causal ? std::optional(past) : std::nullopt);
   AttentionResult attended;

@@ -79,8 +79,15 @@ Outputs import_tensor_scatter(NodeContext& node) {
                                  "the update does not fit the cache");
   Array places = indices_along(update, axis);
   if (node.has_input(2)) places = places + placed_at(node.input_of_rank(2, 1), 0, cache.rank());
-  if (node.choice("mode", {"linear", "circular"}) == "circular") places = places % cache.dim(axis);
-  return put_along(cache, broadcast_to(places, update.shape()), update, axis);
+  const bool is_circular = node.choice("mode", {"linear", "circular"}) == "circular";
+  if (is_circular) places = places % cache.dim(axis);
+  const Array result = put_along(cache, broadcast_to(places, update.shape()), update, axis);
+  Emitter& emitter = node.emitter();
+  if (!is_circular && cache.rank() == 4 && axis == 2 && emitter.frame().parent == nullptr) {
+    const Array starts = node.has_input(2) ? node.input(2) : emitter.full(DataType::int64, {}, 0);
+    emitter.cache_writes()[result.value().id()] = {cache, update, starts, result};
+  }
+  return result;
 }
 
 Outputs import_reverse_sequence(NodeContext& node) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "graph/decompose.h"
+#include "graph/packed_weights.h"
 #include "passes/analysis.h"
 #include "passes/edit.h"
 #include "passes/passes.h"
@@ -18,7 +19,8 @@ bool is_mergeable(const Node& node, Value x, const ValueSet& constants, const Us
   // The scales of an integer MatMul join its epilogue later, which they cannot do through a slice.
   if (node.output().element() == DataType::int32) return false;
   const Contraction matmul = *Contraction::of(node.output());
-  return matmul.x == x && !matmul.residual && matmul.weights.rank() == 2 && constants.contains(matmul.weights) &&
+  return matmul.x == x && !matmul.residual && matmul.weights.rank() == 2 &&
+         (constants.contains(matmul.weights) || unpack_behind(matmul.weights)) &&
          matmul.weights.shape()[1].offset() % column_multiple == 0 && (!matmul.bias || constants.contains(matmul.bias));
 }
 
@@ -28,6 +30,12 @@ Activation needed_activation(Value matmul, const Uses& uses) {
   const auto is_map = [](const Node* reader) { return std::holds_alternative<op::Map>(reader->op); };
   return std::ranges::all_of(uses.readers(matmul), is_map) ? Activation{}
                                                            : matmul.as<op::MatMul>()->epilogue.activation;
+}
+
+/// How a MatMul's weights are packed, if they are, and the type of their codes.
+std::optional<std::pair<op::Unpack, DataType>> packing_of(Value matmul) {
+  const Value unpack = unpack_behind(matmul.input(1));
+  return unpack ? std::optional(std::pair(*unpack.as<op::Unpack>(), unpack.input(0).element())) : std::nullopt;
 }
 
 /// The groups of MatMuls to merge, each in graph order.
@@ -42,6 +50,7 @@ std::vector<Values> find_groups(const Graph& graph, const Uses& uses) {
       if (!is_mergeable(*reader, node.output(), constants, uses)) continue;
       const bool joins_last = groups.size() > first_group && groups.back().size() < most_merged &&
                               groups.back()[0].element() == reader->output().element() &&
+                              packing_of(groups.back()[0]) == packing_of(reader->output()) &&
                               activation_of(groups.back()[0]) == activation_of(reader->output());
       (joins_last ? groups.back() : groups.emplace_back()).push_back(reader->output());
     }

@@ -114,8 +114,14 @@ class ConstantFolder {
   /// Whether a foldable value that is read at run time is better stored than computed there.
   bool is_worth_storing(Value value) const {
     if (!value.as<op::Reindex>() && !value.as<op::Iota>()) return true;
-    if (!is_affordable(value)) return false;
     const auto readers = uses_.readers(value);
+    // Zero points that are all the same have become a broadcast, but are packed with the weights.
+    const auto packs_it = [&](const Node* reader) {
+      const auto* linear = std::get_if<op::Linear>(&reader->op);
+      return linear != nullptr && linear->is_packed() && (reader->inputs[2] == value || reader->inputs[3] == value);
+    };
+    if (std::ranges::any_of(readers, packs_it)) return true;
+    if (!is_affordable(value)) return false;
     const auto is_matrix_of = [&](const Node* reader) {
       return std::holds_alternative<op::MatMul>(reader->op) && reader->inputs[1] == value;
     };

@@ -73,8 +73,8 @@ void for_each_member(Is<Tuning> auto& x, auto&& visit) {
   visit(x.sizes, x.tactic, x.code);
 }
 void for_each_member(Is<Step> auto& x, auto&& visit) {
-  visit(x.work, x.inputs, x.outputs, x.defines, x.origin, x.tactic, x.code, x.fragment, x.other_tunings, x.tuned_ms,
-        x.rejected_tactics, x.notes);
+  visit(x.work, x.inputs, x.outputs, x.defines, x.origin, x.tactic, x.code, x.fragment, x.other_tunings,
+        x.carries_state, x.tuned_ms, x.rejected_tactics, x.notes);
 }
 void for_each_member(Is<Check> auto& x, auto&& visit) {
   visit(x.condition, x.message, x.shown, x.origin);

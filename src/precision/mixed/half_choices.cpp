@@ -28,7 +28,8 @@ constexpr double largest_attention_bias = 128;
 constexpr int64_t smallest_embedding_table = 1 << 16;
 
 bool has_float32_result(const Node& node) {
-  return node.outputs.size() == 1 && node.outputs[0].element == DataType::float32;
+  const bool has_one_result = node.outputs.size() == 1 || std::holds_alternative<op::CachedAttention>(node.op);
+  return has_one_result && node.outputs[0].element == DataType::float32;
 }
 
 double range_of(const std::map<std::string, float>& ranges, const std::string& label) {
@@ -134,6 +135,7 @@ bool HalfChoices::takes_half(const Node& node, size_t input) const {
            !is_too_small(amax);
   }
   if (of(node).mode == Mode::fp32) return false;
+  if (std::holds_alternative<op::CachedAttention>(node.op)) return input <= op::CachedAttention::values;
   if (!std::holds_alternative<op::Attention>(node.op) || input < 3) return true;
   return stores_half(value) || constant_amax(value).value_or(HUGE_VAL) <= largest_attention_bias;
 }
@@ -167,7 +169,7 @@ bool HalfChoices::may_be_large(Value value) const {
   if (const std::optional<double> amax = constant_amax(value)) return is_too_large(*amax);
   const auto is_large = [&](Value input) { return large_.contains(input); };
   const Values& inputs = value.node().inputs;
-  if (value.as<op::Attention>()) return false;
+  if (value.as<op::Attention>() || value.as<op::CachedAttention>()) return false;
   for (const std::string& label : value.node().origin.nodes()) {
     if (is_too_large(range_headroom * range_of(known_.result_ranges, label))) return true;
   }

@@ -62,11 +62,13 @@ class HalfConverter {
     const bool is_float32 = node.outputs.size() == 1 && node.outputs[0].element == DataType::float32;
     Values results = is_float32 && epilogue_in(node.op) ? Values{rewrite_layer(rewriter, node.output())}
                                                         : rewrite_other(rewriter, node);
-    if (!is_float32) return results;
+    // A CachedAttention's caches keep their type.
+    if (!is_float32 && choice.mode == Mode::fp32) return results;
     const bool stores_half = choices_.stores_half(node.output());
     const bool rounds = choice.mode == Mode::half ? is_heavy(node) : stores_half;
     const Value result = rounds ? to_half(builder, results[0], node.output()) : results[0];
-    return {stores_half ? result : to_fp32(builder, result)};
+    results[0] = stores_half ? result : to_fp32(builder, result);
+    return results;
   }
 
   Values rewrite_other(Rewriter& rewriter, const Node& node) {

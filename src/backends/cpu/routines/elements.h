@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include "backends/cpu/interpreter/combine.h"
 #include "base/data_type.h"
 
@@ -26,6 +27,24 @@ template <typename T>
 void write_number(void* elements, int64_t position, Number<T> value) {
   using Source = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
   static_cast<T*>(elements)[position] = T(static_cast<Source>(value));
+}
+
+/// A run of float32 or 16-bit floats, from element `first` on.
+inline void read_floats(DataType type, const void* elements, int64_t first, std::span<float> to) {
+  const auto read = [&]<typename T>(T) {
+    const T* from = static_cast<const T*>(elements) + first;
+    std::transform(from, from + to.size(), to.begin(), [](T x) { return static_cast<float>(x); });
+  };
+  if (type != DataType::float32) return type == DataType::float16 ? read(Half()) : read(BFloat16());
+  std::copy_n(static_cast<const float*>(elements) + first, to.size(), to.begin());
+}
+
+inline void write_floats(DataType type, void* elements, int64_t first, std::span<const float> from) {
+  const auto write = [&]<typename T>(T) {
+    std::transform(from.begin(), from.end(), static_cast<T*>(elements) + first, [](float x) { return T(x); });
+  };
+  if (type != DataType::float32) return type == DataType::float16 ? write(Half()) : write(BFloat16());
+  std::copy(from.begin(), from.end(), static_cast<float*>(elements) + first);
 }
 
 /// A dense tensor as lines along one axis.

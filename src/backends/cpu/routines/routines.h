@@ -41,6 +41,11 @@ std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_sid
 
 std::unique_ptr<Routine> load_attention(const LoadRequest& request);
 std::unique_ptr<Routine> load_recurrent(const LoadRequest& request);
+/// These two take 16-bit floats too. A Linear's weights must be packed and fixed.
+bool suits_linear(const Step& step);
+std::unique_ptr<Routine> load_linear(const LoadRequest& request);
+std::unique_ptr<Routine> load_cached_attention(const LoadRequest& request);
+
 std::unique_ptr<Routine> load_scatter(const LoadRequest& request);
 std::unique_ptr<Routine> load_scan(const LoadRequest& request);
 std::unique_ptr<Routine> load_top_k(const LoadRequest& request);

@@ -162,6 +162,8 @@ constexpr TacticRow tactic_table[] = {
     {"ingot/interpreter", is_kind<kernel::Kernel>, load_fused},
     {"ingot/attention", is_kind<op::Attention>, load_in<RequiredLayout::contiguous_rows, load_attention>},
     {"ingot/recurrent", is_kind<op::Recurrent>, load_recurrent},
+    {"ingot/linear", suits_linear, load_linear},
+    {"ingot/cached_attention", is_kind<op::CachedAttention>, load_cached_attention},
     {"ingot/scatter", is_kind<op::Scatter>, load_scatter},
     {"ingot/scan", is_kind<op::Scan>, load_scan},
     {"ingot/top_k", is_kind<op::TopK>, load_top_k},

@@ -27,12 +27,6 @@ INGOT_DEVICE Vector<T, N> load_if(bool condition, const T* address) {
   return bit_cast<Vector<T, N>>(words);
 }
 
-INGOT_DEVICE void prefetch(const void* address) {
-#ifndef INGOT_HOST
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(address)));
-#endif
-}
-
 /// `value` if it lies in [0, extent). Otherwise 0, and the run's fault is raised if the subscript is in use.
 template <typename Index>
 INGOT_DEVICE Index subscript(i64 value, Index extent, bool is_used, int* fault, int code) {

@@ -218,6 +218,12 @@ INGOT_DEVICE Vector<T, N> narrow(const Widened<T> (&values)[N]) {
   }
 }
 
+INGOT_DEVICE void prefetch(const void* address) {
+#ifndef INGOT_HOST
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(__cvta_generic_to_global(address)));
+#endif
+}
+
 // Index arithmetic. A divisor is never negative, and is zero only where the result is not used.
 
 template <typename A, typename B>

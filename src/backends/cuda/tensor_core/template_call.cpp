@@ -90,13 +90,15 @@ TemplateCall& TemplateCall::infinity_watch(const std::string& name) {
   return *this;
 }
 
-void TemplateCall::finish(const std::string& header, KernelCall launch, Recipe& recipe, int min_blocks) const {
+void TemplateCall::finish(const std::string& header, KernelCall launch, Recipe& recipe, int min_blocks,
+                          const std::string& suffix) const {
   if (has_function_) recipe.source += "#include \"generated.cuh\"\n";
   recipe.source += fmt::format(
       "#include \"{0}\"\n\nstruct {1}_problem {{\n{2}}};\n\n"
-      "extern \"C\" __global__ void __launch_bounds__({3}, {4}) ingot_{1}({5}) {{\n  {1}({1}_problem{{{6}}});\n}}\n",
-      header, launch.entry, members_, launch.threads, min_blocks, join(parameters_, ", "), join(initializers_, ", "));
-  launch.entry = "ingot_" + launch.entry;
+      "extern \"C\" __global__ void __launch_bounds__({3}, {4}) ingot_{1}({5}) {{\n  {7}({1}_problem{{{6}}});\n}}\n",
+      header, launch.entry + suffix, members_, launch.threads, min_blocks, join(parameters_, ", "),
+      join(initializers_, ", "), launch.entry);
+  launch.entry = "ingot_" + launch.entry + suffix;
   launch.arguments = arguments_;
   recipe.calls.push_back(std::move(launch));
 }

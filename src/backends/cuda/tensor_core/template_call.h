@@ -30,7 +30,9 @@ class TemplateCall {
   TemplateCall& function(const KernelWriter::DeviceFunction& function);
 
   /// Appends a kernel that calls `launch.entry`, from `header`. `min_blocks` should fit on a multiprocessor at once.
-  void finish(const std::string& header, KernelCall launch, Recipe& recipe, int min_blocks = 1) const;
+  /// `suffix` tells apart the kernels of a recipe that call one template.
+  void finish(const std::string& header, KernelCall launch, Recipe& recipe, int min_blocks = 1,
+              const std::string& suffix = {}) const;
 
  private:
   TemplateCall& integer(const std::string& name, const Integer& integer);

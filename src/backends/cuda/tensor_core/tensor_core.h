@@ -12,6 +12,9 @@ extern const KernelFamily gemm_kernels;
 
 /// Recurrent steps. The last tactic takes any of them on any GPU.
 extern const KernelFamily recurrent_kernels;
+/// Linear and CachedAttention steps. The last tactic of each is plain.
+extern const KernelFamily linear_kernels;
+extern const KernelFamily cached_attention_kernels;
 
 /// Whether the tactic needs sm_90's `wgmma`.
 bool is_for_hopper(const Tactic& tactic);

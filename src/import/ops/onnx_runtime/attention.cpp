@@ -237,6 +237,48 @@ Qkv grouped_operands(NodeContext& node) {
   return {slice(all, 1, 0, heads), slice(all, 1, heads, groups), slice(all, 1, heads + groups, groups)};
 }
 
+/// A table of half the width for each position, as one for each element that RoPE turns.
+Array rotary_table(NodeContext& node, size_t table, const Array& positions, bool interleaved) {
+  const Array halves =
+      conformed(node.input(table), node.input_of_rank(7, 2).shape(), "the sines do not fit the cosines");
+  const Dims shape = {halves.dim(0), halves.dim(1) * 2};
+  const Position at = identity_position(shape);
+  const Array whole = reindex(halves, shape, {{at[0], interleaved ? floor_div(at[1], 2) : mod(at[1], halves.dim(1))}});
+  return cast(take(whole, cast(positions, DataType::int64), 0), DataType::float32);
+}
+
+/// GroupQueryAttention as one node, which updates its caches in place where they are as long as `length`.
+Outputs attend_to_cache(NodeContext& node, const Qkv& x, const Array& starts, const Array& ends, const Expr& length) {
+  const float scale = node.real("scale", 0);
+  const op::CachedAttention how = {.scale = scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(x.q.dim(3).offset())),
+                                   .softcap = node.real("softcap", 0),
+                                   .causal = node.flag("causal", true),
+                                   .window = std::max<int64_t>(node.integer("local_window_size", -1), 0),
+                                   .rotates = node.flag("do_rotary"),
+                                   .interleaved = node.flag("rotary_interleaved"),
+                                   .has_bias = node.has_input(10)};
+  Arrays operands = {x.q, x.k, x.v};
+  for (const size_t input : {3, 4}) {
+    const Expr& held = node.input_of_rank(input, 4).dim(2);
+    const Array past = conformed(node.input(input), with_dim(x.k.shape(), 2, held), "the cache does not fit");
+    operands.push_back(pad(past, 2, 0, length - held));
+  }
+  operands.insert(operands.end(), {flattened(starts), flattened(checked_lengths(ends, length))});
+  if (how.rotates) {
+    const Array positions = node.has_input(9) ? node.input_of_rank(9, 2) : starts + node.emitter().arange(x.q.dim(2));
+    for (const size_t input : {7, 8}) {
+      const Array table = rotary_table(node, input, positions, how.interleaved);
+      operands.push_back(broadcast_to(table, {x.q.dim(0), x.q.dim(2), table.dim(2)}));
+    }
+  }
+  if (how.has_bias) {
+    const Array bias = pad(cast(node.input_of_rank(10, 4), DataType::float32), 3, 0, length - node.input(10).dim(3));
+    operands.push_back(broadcast_to(bias, with_dim(x.q.shape(), 3, length)));
+  }
+  const Arrays results = cached_attention(operands, how);
+  return {join_heads(results[0]), results[1], results[2]};
+}
+
 Outputs import_group_query_attention(NodeContext& node) {
   Emitter& emitter = node.emitter();
   refuse_feature(node.has_input(12) || node.has_input(13), "a quantised cache");
@@ -251,13 +293,19 @@ Outputs import_group_query_attention(NodeContext& node) {
   const Array ends = unsqueeze(cast(last, DataType::int64), 1) + 1;
   // A prompt that is padded on the right ends before its last token, and starts at 0.
   const Array starts = checked_lengths(maximum(ends - tokens, 0), capacity);
+  const Expr total = node.size(6), length = max(total, capacity);
+  emitter.require_at_most(tokens, total, "the total length is less than the number of new tokens");
+  const bool has_sinks = node.has_input(11) || node.integer("smooth_softmax", 0) == 1;
+  const bool has_fixed_tables = !node.flag("do_rotary") || node.input_of_rank(7, 2).dim(1).is_constant();
+  if (node.has_input(3) && node.has_input(4) && !has_sinks && has_fixed_tables &&
+      node.integer("local_window_size", -1) != 0 && suits_cached_attention(x.q, x.k, x.v)) {
+    return attend_to_cache(node, x, starts, ends, length);
+  }
   const Array positions = starts + emitter.arange(tokens);
   if (node.flag("do_rotary")) {
     const Array at = node.has_input(9) ? node.input_of_rank(9, 2) : positions;
     for (Array* part : {&x.q, &x.k}) *part = rotate_at(node, *part, at, 7, node.flag("rotary_interleaved"));
   }
-  const Expr total = node.size(6), length = max(total, capacity);
-  emitter.require_at_most(tokens, total, "the total length is less than the number of new tokens");
   x.k = written_to_cache(node.optional_input(3), x.k, starts, length);
   x.v = written_to_cache(node.optional_input(4), x.v, starts, length);
 
@@ -327,8 +375,8 @@ Family onnx_runtime_attention_operators() {
       {"com.microsoft.GatedRelativePositionBias", only, import_gated_relative_position_bias, "No `token_offset`.",
        only},
       {"com.microsoft.GroupQueryAttention", only, import_group_query_attention,
-       "No quantised or windowed cache, Q and K norms, `query_seqlens` or `output_qk`. Not fused with `softcap` or "
-       "sinks. The cache is copied on each run.",
+       "No quantised or windowed cache, Q and K norms, `query_seqlens` or `output_qk`. With sinks it is not fused, "
+       "and its cache is copied.",
        only},
       {"com.microsoft.MultiHeadAttention", only, import_multi_head_attention,
        "No shared cache buffer, `qk` output, or mask of 3B + 2 entries.", only},

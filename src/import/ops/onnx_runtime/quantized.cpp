@@ -1,6 +1,9 @@
 // What ONNX Runtime's quantisers emit beyond the standard operators. A static one is a float operator between a
 // Dequantize and a Quantize.
 
+#include "base/convert.h"
+#include "graph/inspect.h"
+#include "graph/packed_weights.h"
 #include "import/array/coded.h"
 #include "import/operators.h"
 #include "import/quantization.h"
@@ -78,6 +81,34 @@ Outputs import_qgemm(NodeContext& node) {
   return node.has_input(7) ? quantized_output(node, y, 7) : y;
 }
 
+/// A MatMulNBits's weights, if they are constants that kernels can multiply as they are.
+std::optional<PackedWeights> stored_nbits(NodeContext& node, const op::Unpack& packing, int64_t columns,
+                                          int64_t blocks) {
+  const auto stored = [&](size_t position, int64_t count, bool is_real) -> std::optional<Tensor> {
+    const Value value = node.input(position).value();
+    const auto* constant = (is_reshape(value) ? value.input(0) : value).as<op::Constant>();
+    const bool has_type = is_real ? is_float(value.element()) : value.element() == DataType::uint8;
+    if (constant == nullptr || !has_type || product(value.shape()) != Expr(columns) * count) return std::nullopt;
+    return constant->value.reshaped({columns, count});
+  };
+  const int bits = packing.bits;
+  if (bits == 2 || !is_packable_block(packing.block)) return std::nullopt;
+  const auto codes = stored(1, blocks * packing.block * bits / 8, false), scales = stored(2, blocks, true);
+  const auto zeros = node.has_input(3) ? stored(3, ceil_div(blocks * bits, 8), false) : std::nullopt;
+  if (!codes || !scales || (node.has_input(3) && !zeros)) return std::nullopt;
+  Tensor zero_points(DataType::uint8, {columns, blocks});
+  uint8_t* next = zero_points.data<uint8_t>();
+  for (int64_t column = 0; column < columns; ++column) {
+    const uint8_t* row = zeros ? zeros->data<uint8_t>() + column * zeros->shape()[1] : nullptr;
+    for (int64_t bit = 0; bit < blocks * bits; bit += bits) {
+      *next++ = row != nullptr ? row[bit / 8] >> bit % 8 & ((1 << bits) - 1) : 1 << (bits - 1);
+    }
+  }
+  return PackedWeights{packing, *codes,
+                       scales->type() == DataType::float32 ? *scales : converted(*scales, DataType::float32),
+                       zero_points};
+}
+
 Outputs import_matmul_nbits(NodeContext& node) {
   const int64_t k = node.integer("K"), columns = node.integer("N"), block = node.integer("block_size");
   const int64_t bits = node.integer("bits", 4);
@@ -99,6 +130,14 @@ Outputs import_matmul_nbits(NodeContext& node) {
     return slice(unpacked(by_column(position, ceil_div(stored * bits, 8)), static_cast<int>(bits)), 1, 0, count);
   };
 
+  const Array x = node.input(0);
+  if (x.rank() >= 2 && x.dim(-1) == k && (x.type() == DataType::float32 || is_half(x.type()))) {
+    if (const auto packed = stored_nbits(node, {static_cast<int>(bits), block}, columns, blocks)) {
+      Builder& builder = node.emitter().builder();
+      const Array y = node.emitter().wrap(builder.matmul(packed_operands(builder, x.value(), *packed)));
+      return node.has_input(5) ? y + node.input(5) : y;
+    }
+  }
   const Array codes = fields(1, blocks * block, k);
   const auto spread = [&](const Array& parameter) { return parameter_by_block(parameter, codes, 1, block); };
   const Array scales = cast(spread(by_column(2, blocks)), DataType::float32);

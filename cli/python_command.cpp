@@ -1,4 +1,4 @@
-#include "cli/serve.h"
+#include "cli/python_command.h"
 
 #include <unistd.h>
 
@@ -13,14 +13,14 @@
 namespace ingot::cli {
 namespace {
 
-constexpr const char* serve_in_python = R"(
+constexpr const char* command_in_python = R"(
 import importlib.util, sys
 sys.path = [folder for folder in sys.path if folder]  # Not the current one.
 if not importlib.util.find_spec("ingot"):
-    sys.exit(f"error: serving needs Ingot's Python package, which {sys.executable} lacks; run "
-             "pip install '.[serve]' in Ingot's source folder, or name another Python in INGOT_PYTHON")
-from ingot import serve
-sys.exit(serve.main(sys.argv[1:]))
+    sys.exit(f"error: `ingot {sys.argv[1]}` needs Ingot's Python package, which {sys.executable} lacks; run "
+             f"pip install '.[{sys.argv[1]}]' in Ingot's source folder, or name another Python in INGOT_PYTHON")
+from ingot.__main__ import main
+sys.exit(main())
 )";
 
 /// In a build folder, also puts the package that was built there on Python's path.
@@ -38,17 +38,18 @@ std::string prepare_python() {
 
 }  // namespace
 
-void serve_command(const std::vector<std::string>& arguments) {
-  std::vector<std::string> words = {prepare_python(), "-c", serve_in_python};
+void python_command(const std::vector<std::string>& arguments) {
+  std::vector<std::string> words = {prepare_python(), "-c", command_in_python};
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::vector<char*> pointers(words.size() + 1);
   for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
   execvp(pointers[0], pointers.data());
   const std::string reason = std::generic_category().message(errno);
   fail(Code::io,
-       Remedy{"install Python and run pip install '.[serve]' in Ingot's source folder, or name a Python that has Ingot "
-              "in INGOT_PYTHON"},
-       "serving needs Python, and {} does not start: {}", quote(words[0]), reason);
+       Remedy{fmt::format("install Python and run pip install '.[{}]' in Ingot's source folder, or name a Python that "
+                          "has Ingot in INGOT_PYTHON",
+                          arguments[0])},
+       "`ingot {}` needs Python, and {} does not start: {}", arguments[0], quote(words[0]), reason);
 }
 
 }  // namespace ingot::cli
