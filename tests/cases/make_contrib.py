@@ -230,6 +230,10 @@ def grouped_attention(rng):
 
         qkv = [fed("bs", tokens, 128), None, None] if packed else [fed("bs", tokens, width) for width in (64, 32, 32)]
         cache = [None if capacity is None else fed("b.p", 2, capacity, 16) for _ in range(2)]
+        # Rows past a sequence's end are unspecified: ONNX Runtime clears them in a copy, and Ingot leaves them.
+        for part in filter(None, cache):
+            for rows, end in zip(part.value, ends, strict=True):
+                rows[:, end:] = 0
         inputs = *qkv, *cache, Fed(i32(ends) - 1, "b"), Fed(i32(max(ends))), *more
         return Case("GroupQueryAttention", *inputs, num_heads=4, kv_num_heads=2, wanted="xxx", **attributes)
 

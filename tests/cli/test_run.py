@@ -195,6 +195,8 @@ def test_bench_times_the_tuned_shape_unless_told_otherwise(ingot, dense):
     assert 0 < report["min_ms"] <= report["median_ms"] <= report["p99_ms"]
     assert (report["device"], report["kernels"], report["inputs"]) == ("cpu", 1, {"x": [4, 2]})
     assert bench("--shape", "x=7x2")["inputs"] == {"x": [7, 2]}
+    drawn = bench("--draw-shapes")["new_shapes"]
+    assert "new_shapes" not in report and 1 <= drawn["count"] <= 8 and drawn["first_ms"] > 0
     assert bench("--input", "x.npy", "--streams", 2, "--threads", 1)["inputs"] == {"x": [2, 2]}
     assert "size 9 of axis 0 is outside the range 1 to 8" in ingot.refusal("bench", "a.ingot", "--shape", "x=9x2")
 

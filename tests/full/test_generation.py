@@ -76,7 +76,11 @@ def smollm2_story():
         "input_ids"
     ]
     model = hf.AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
-    tokens = model.generate(torch.tensor([prompt]), max_new_tokens=256, do_sample=False, eos_token_id=None)
+    ids = torch.tensor([prompt])
+    # Without a mask, the token that ends a turn would be taken for padding.
+    tokens = model.generate(
+        ids, attention_mask=torch.ones_like(ids), max_new_tokens=256, do_sample=False, eos_token_id=None
+    )
     return prompt, tokens[0, len(prompt) :].tolist()
 
 
