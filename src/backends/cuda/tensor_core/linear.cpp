@@ -74,7 +74,7 @@ class LinearRecipe {
     call.flag("residual_is_first", epilogue.residual == Epilogue::Residual::before_activation);
     call.constant("activation", fmt::format("Activation::{}", name_of(epilogue.activation.kind)));
     call.real("alpha", epilogue.activation.alpha).real("beta", epilogue.activation.beta);
-    call.flag("gated", how_.gated).flag("gate_is_last", how_.gate_is_last);
+    call.flag("gated", how_.gated).flag("gate_is_last", how_.gate_is_last).flag("may_round", false);
     const bool checks = epilogue.checks_overflow && epilogue.result == DataType::float16;
     call.flag("checks_overflow", checks);
     if (checks) call.infinity_watch("watch");
