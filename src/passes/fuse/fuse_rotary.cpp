@@ -32,9 +32,9 @@ std::optional<Rotation> as_whole_rotation(Value sum) {
     const auto* concat = swapped.as<op::Concat>();
     if (concat == nullptr || concat->axis != 3 || swapped.node().inputs.size() != 2) continue;
     if (!swapped.input(0).is(Function::neg) || swapped.input(1).shape()[3] * 2 != size) continue;
-    const Rotation found = {ElementRef::of(straight).argument(order >> 2),
-                            ElementRef::of(straight).argument(1 - (order >> 2)),
-                            ElementRef::of(crossed).argument(~order >> 1 & 1), size};
+    Rotation found = {ElementRef::of(straight).argument(order >> 2),
+                      ElementRef::of(straight).argument(1 - (order >> 2)),
+                      ElementRef::of(crossed).argument(~order >> 1 & 1), size};
     if (is_part_of(swapped.input(1), found.x, 0) && is_part_of(swapped.input(0).input(0), found.x, size / 2) &&
         !found.cosines.varies_along(1) && !found.sines.varies_along(1)) {
       return found;
