@@ -43,9 +43,9 @@ std::optional<kernel::Kernel> stored_value(const Step& writer) {
 
 bool is_worth_inlining(const kernel::Kernel& bias, const Step& writer) {
   const double elements = kernel::estimated_count(bias.rows);
-  return kernel::picks_a_literal(bias.body) || std::ranges::all_of(writer.inputs, [&](const View& input) {
-           return min_expansion * kernel::estimated_count(input.shape) <= elements;
-         });
+  return std::ranges::all_of(writer.inputs, [&](const View& input) {
+    return min_expansion * kernel::estimated_count(input.shape) <= elements;
+  });
 }
 
 void take_in(Step& attention, const kernel::Kernel& bias, const Step& writer) {

@@ -4,7 +4,7 @@
 
 namespace ingot::lowering {
 
-/// Has each Attention step compute its own bias, where that is a mask or is cheap to make from much smaller operands.
+/// Has each Attention step compute its own bias, where that is cheap to make from much smaller operands.
 /// The bias then never reaches memory; see `Step::fragment`.
 void inline_attention_biases(Program& program);
 

@@ -9,6 +9,12 @@ namespace ingot {
 /// Stores an Attention step's generated bias densely in output 0. `leading` fixes the first axes.
 kernel::Kernel bias_kernel(const Step& step, const Shape& leading = {});
 
+/// Whether an Attention's stored bias depends on no more than the batch and the key, as a padding mask does.
+inline bool is_padding_mask(const View& bias) {
+  const auto repeats_along = [&](int axis) { return bias.shape[axis] == 1 || bias.strides[axis] == 0; };
+  return repeats_along(1) && repeats_along(2);
+}
+
 /// A tail takes the result's columns in groups of this many.
 constexpr int tail_columns = 8;
 

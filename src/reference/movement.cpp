@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "base/data_type.h"
 #include "base/shape.h"
@@ -121,15 +122,17 @@ std::optional<Tensor> reindex_by_rows(const op::Reindex& reindex, const Invocati
   Tensor result = call.new_result();
   const int64_t columns = call.shape.back();
   const int64_t available = input.element_count();
-  // Usually a row is either one contiguous read or all padding.
+  // A row falls into equal pieces, each of which is one contiguous read or all padding. Usually it is one piece.
   const Shape& offsets = parts.back().by_column;
-  const auto is_even = [](const Separated& guard) {
-    return std::ranges::adjacent_find(guard.by_column, std::not_equal_to()) == guard.by_column.end();
-  };
-  const bool is_one_piece =
-      std::all_of(parts.begin(), parts.end() - 1, is_even) &&
-      std::ranges::adjacent_find(offsets, [](int64_t a, int64_t b) { return b != a + 1; }) == offsets.end();
-  const int64_t piece = is_one_piece ? columns : 1;
+  int64_t piece = columns;
+  for (int64_t column = 1; column < columns; ++column) {
+    const auto changes = [&](const Separated& guard) { return guard.by_column[column] != guard.by_column[column - 1]; };
+    if (offsets[column] != offsets[column - 1] + 1 || std::any_of(parts.begin(), parts.end() - 1, changes))
+      piece = std::gcd(piece, column);
+  }
+  const size_t width = size_of(input.type());
+  const auto* from = static_cast<const std::byte*>(input.raw_data());
+  auto* to = static_cast<std::byte*>(result.raw_data());
   Shape starts(parts.size());
   for_each_position({call.shape.begin(), call.shape.end() - 1}, [&](const Shape& position, int64_t row) {
     for (size_t at = 0; at < parts.size(); ++at) starts[at] = ingot::evaluate(parts[at].by_row, call.sizes, position);
@@ -144,7 +147,7 @@ std::optional<Tensor> reindex_by_rows(const op::Reindex& reindex, const Invocati
       }
       const int64_t offset = starts.back() + offsets[column];
       ensure(offset >= 0 && offset + piece <= available, "a Reindex reads within its input");
-      copy_elements(input, offset, result, row * columns + column, piece);
+      std::memcpy(to + (row * columns + column) * width, from + offset * width, piece * width);
     }
   });
   return result;

@@ -64,7 +64,7 @@ TEST(Attention, WarpgroupsKeepShortKeysAndStreamLongOnes) {
   expect_tactics_match_reference({
       {sample(AttentionSpec{.heads = 2, .queries = 197, .keys = 67, .head_dim = 40}),
        {"wgmma_flash_64x80_rounds4", "wgmma_flash_128x48_rounds2"}},
-      {symbolic(false), {"wgmma_flash_64x64_rounds1"}},
+      {symbolic(false), {"wgmma_flash_64x64_rounds1", "wgmma_flash_64x64_rounds1_skipping"}},
       {symbolic(true), {"wgmma_flash_128x64_rounds1"}},
   });
 }

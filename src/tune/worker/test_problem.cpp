@@ -7,6 +7,7 @@
 
 #include "base/data_type.h"
 #include "base/shape.h"
+#include "plan/fragments.h"
 #include "reference/arithmetic.h"
 
 namespace ingot::worker {
@@ -77,9 +78,20 @@ Tensor random_block(const TestProblem& problem, int input) {
   const double amplitude = problem.is_heavy() ? amplitude_of(problem, input) : 0.5;
   const double middle = problem.is_heavy() ? 0 : 0.75;
   std::vector<double> values = uniform_values(input);
-  // Integers that a heavy step reads are a padding mask, which keeps nearly every key.
-  const double zeros = problem.is_heavy() ? 0.002 : 1;
-  for (double& value : values) value = is_float(element) ? middle + amplitude * value : value + 1 >= zeros ? 1 : 0;
+  // A padding mask keeps nearly every key. Any integers that a heavy step reads are taken for one.
+  constexpr double padding = 0.002;
+  const bool is_additive_mask = input == 3 && std::holds_alternative<op::Attention>(problem.step.work) &&
+                                !problem.step.fragment && is_padding_mask(problem.step.inputs[3]);
+  for (double& value : values) {
+    const bool is_one = value + 1 >= (problem.is_heavy() ? padding : 1);
+    if (!is_float(element)) {
+      value = is_one ? 1 : 0;
+    } else if (is_additive_mask) {
+      value = is_one ? 0 : -4;
+    } else {
+      value = middle + amplitude * value;
+    }
+  }
   return block_of(element, values);
 }
 

@@ -7,6 +7,7 @@
 #include "base/data_type.h"
 #include "kernel/patterns.h"
 #include "kernel/walk.h"
+#include "plan/fragments.h"
 
 namespace ingot::cuda {
 namespace {
@@ -25,6 +26,9 @@ void describe_stored_bias(AttentionProblem& problem, const View& bias) {
   add_head_operand(call, "bias", bias, input_address(3));
   call.stride("bias_column", stride_of(bias, 3)).flag("bias_in_pairs", is_vectorizable(bias, 3, 2));
   if (stride_of(bias, 0) != 0) problem.bias_period = bias.shape[0];
+  problem.bias_varies_by_head = stride_of(bias, 1) != 0;
+  problem.bias_varies_by_query = stride_of(bias, 2) != 0;
+  problem.bias_is_mask = is_padding_mask(bias);
 }
 
 void describe_generated_bias(AttentionProblem& problem, const Step& step, const StepOptions& options,
@@ -146,7 +150,7 @@ double ScoreTiling::cycles(const AttentionProblem& problem, double without_skipp
 }
 
 Recipe ScoreTiling::recipe(const AttentionProblem& problem, TemplateCall call, const std::string& header,
-                           KernelCall launch, int min_blocks) const {
+                           const KernelCall& launch, int min_blocks) const {
   Recipe recipe;
   call.number("tile_queries", queries).number("tile_keys", keys).flag("skips_tiles", skips_tiles);
   call.flag("holds_bias", problem.holds_bias(skips_tiles));

@@ -28,7 +28,7 @@ struct AttentionProblem {
   int64_t pitch() const { return round_up(std::max(head_dim.offset(), v_head_dim.offset()), 16) * element_bytes + 16; }
   /// Whether the bias of a tile takes registers during its MMAs; see `ScoreMask`.
   bool holds_bias(bool skips_tiles) const {
-    return has_bias && (!generates_bias || !(bias_varies_by_query || skips_tiles));
+    return has_bias && !skips_tiles && !(generates_bias && bias_varies_by_query);
   }
   /// Whether a kernel can be compiled for the one tile of keys at which all its blocks end.
   bool has_fixed_last_tile(bool skips_tiles) const { return keys.is_constant() && !causal && !skips_tiles; }
@@ -46,7 +46,7 @@ struct ScoreTiling {
   /// Corrects an estimate for skipping.
   double cycles(const AttentionProblem& problem, double without_skipping) const;
   /// Completes `call`.
-  Recipe recipe(const AttentionProblem& problem, TemplateCall call, const std::string& header, KernelCall launch,
+  Recipe recipe(const AttentionProblem& problem, TemplateCall call, const std::string& header, const KernelCall& launch,
                 int min_blocks) const;
 };
 
