@@ -102,7 +102,7 @@ TEST_F(CApi, AContextOutlivesItsEngineAndGivesShapesBeforeAndAfterARun) {
 }
 
 TEST_F(CApi, RefusesBadOptions) {
-  EXPECT_THAT(refusal(ingot_options_set(options_, "precison", "fp16")), HasSubstr("precision, calibration"));
+  EXPECT_THAT(refusal(ingot_options_set(options_, "precison", "fp16")), HasSubstr("streams, precision, "));
   EXPECT_THAT(refusal(ingot_options_set(options_, "precision", "fp17")), HasSubstr("\"fp17\" is not a precision"));
   EXPECT_THAT(refusal(ingot_options_set(options_, "plain_calibration", "maybe")), HasSubstr("neither true nor false"));
   EXPECT_THAT(refusal(ingot_load("absent.ingot", options_, &engine_), INGOT_ERROR_IO), HasSubstr("absent.ingot"));

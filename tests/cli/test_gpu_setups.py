@@ -121,7 +121,9 @@ def await_condition(holds):
 def test_a_worker_finishes_its_kernel_when_its_build_ends(ingot, fakes, conv, monkeypatch, number):
     log = Path("kernels.log")
     monkeypatch.setenv("FAKE_CUDA_KERNEL_LOG", str(log))
-    with subprocess.Popen([ingot.path, "build", conv, "-o", "conv.ingot", *FEW_CANDIDATES]) as build:
+    command = [ingot.path, "build", conv, "-o", "conv.ingot", *FEW_CANDIDATES]
+    # A shell's background jobs ignore SIGINT, and so would their children.
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as build:
         await_condition(lambda: log.exists() and log.read_text() == "(")
         (worker,) = Path(f"/proc/{build.pid}/task/{build.pid}/children").read_text().split()
         build.send_signal(number)

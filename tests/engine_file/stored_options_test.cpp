@@ -25,7 +25,8 @@ TEST(OptionTable, AFileHoldsTheStoredOptionsAndNoOthers) {
                         .streams = 3,
                         .calibration = {.path = "samples", .percentile = 90, .plain = true, .timing_only = true},
                         .max_error = 0.5,
-                        .float_layers = {"head"}};
+                        .float_layers = {"head"},
+                        .weights = Weights::int4};
   std::string file;
   write_engine(pack_engine({.opsets = {{"", 20}}}, given, {}, nullptr), [&](std::string_view piece) { file += piece; });
   const BuildOptions loaded = read_engine(Bytes::copy_of(file)).options;

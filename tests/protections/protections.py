@@ -33,14 +33,14 @@ PROTECTIONS = [
     Protection(
         "an arena for each context",
         "src/runtime/session.cpp",
-        "  return arena_.data();",
+        "  return is_lent ? lent_arena.data() : arena_.data();",
         "  static const auto* const shared = OUT ? new auto(executable_->device().allocate(1 << 20)) : nullptr;\n"
         "  return shared ? static_cast<std::byte*>(shared->get()) : arena_.data();",
         both("api Threads.ShareOneEngine", "api Threads.UseAnEngineEach"),
     ),
     Protection(
         "busy",
-        "src/api/context.cpp",
+        "src/api/exclusive.h",
         "if (!is_entered.test_and_set(",
         "if (OUT || !is_entered.test_and_set(",
         both("api Threads.InOneContext*"),
