@@ -9,7 +9,7 @@
 namespace ingot::test {
 namespace {
 
-constexpr int64_t k = 256, columns = 96, block = 32;
+constexpr int64_t block = 32, k = block * op::Unpack::blocks_multiple, columns = 96;
 
 size_t constant_bytes(const Draft& draft, Device::Kind device, Precision precision) {
   size_t bytes = 0;
@@ -18,14 +18,14 @@ size_t constant_bytes(const Draft& draft, Device::Kind device, Precision precisi
   return bytes;
 }
 
-/// The weights' bytes, and at most one float32 for each block.
+/// The weights' bytes, at 4 bits or fewer each, and a float32 and a byte for each block.
 void expect_packed(const Draft& draft, int bits) {
   const size_t weights = k * columns * bits / 8;
   for (const auto& [device, precision] :
        {std::pair(Device::Kind::cpu, Precision::fp32), {Device::Kind::cuda, Precision::fp16}}) {
     const size_t bytes = constant_bytes(draft, device, precision);
     EXPECT_GE(bytes, weights);
-    EXPECT_LE(bytes, weights + k / block * columns * sizeof(float) + 64);
+    EXPECT_LE(bytes, k * columns / 2 + k / block * columns * (sizeof(float) + 1) + 64);
   }
 }
 
@@ -37,7 +37,7 @@ TEST(NarrowTypes, WeightsStayPackedInThePlan) {
     const auto scales = draft.constant(random_tensor(DataType::float32, {k / block, columns}, 1));
     const auto weights =
         draft.node("DequantizeLinear", {draft.constant(codes), scales}, {{"axis", int64_t{0}}, {"block_size", block}});
-    draft.node("MatMul", {draft.input("x", "n,256"), weights});
+    draft.node("MatMul", {draft.input("x", "n,512"), weights});
     expect_packed(draft, bits_of(type));
   }
 }
@@ -46,7 +46,7 @@ TEST(NarrowTypes, MatMulNBitsStaysPackedInThePlan) {
   Draft draft;
   const auto codes = draft.constant(random_tensor(DataType::uint8, {columns, k / block, block / 2}, 1));
   const auto scales = draft.constant(random_tensor(DataType::float32, {columns, k / block}, 2));
-  draft.node("MatMulNBits", {draft.input("x", "n,256"), codes, scales},
+  draft.node("MatMulNBits", {draft.input("x", "n,512"), codes, scales},
              {{"K", k}, {"N", columns}, {"block_size", block}});
   draft.model.graph.nodes.back().domain = "com.microsoft";
   expect_packed(draft, 4);
