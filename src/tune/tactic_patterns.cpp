@@ -13,7 +13,7 @@ constexpr std::string_view example_tactics =
     "cublaslt/algo21_tile15_stages12_split1_cluster0_option0 cublaslt/heuristic "
     "cudnn/attention cudnn/eng41_k2=0 cudnn/fused_eng41_k2=0 cudnn/heuristic plugin/cpu plugin/cuda plugin/host "
     "ingot/attention ingot/depthwise ingot/float_sums ingot/gemm ingot/gemm_short_k ingot/int8_depthwise "
-    "ingot/int8_gemm "
+    "ingot/int8_gemm ingot/int8_gemm_sdot ingot/winograd_1d "
     "ingot/int8_gemm_vnni ingot/interpreter ingot/plain ingot/scan ingot/scatter ingot/nms ingot/top_k "
     "ingot/linear ingot/linear_mma ingot/cached_attention ingot/cached_attention_mma "
     "ingot/int8_gemm_amx ingot/bf16_gemm ingot/bf16_gemm_amx ingot/winograd_2x2 ingot/winograd_4x4 "

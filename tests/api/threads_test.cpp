@@ -55,8 +55,8 @@ class Threads : public testing::Test {
   bool gives_same_bits(Context& context, int sample) {
     return Bytes::of(run(context, sample)) == Bytes::of(outputs[sample]);
   }
-  void run_many(const Engine& own, int thread) {
-    Context context = own.create_context(one_thread);
+  void run_many(const Engine& own, int thread, const ContextOptions& options = one_thread) {
+    Context context = own.create_context(options);
     for (int round = 0; round < rounds(hardware() == Hardware::fake_gpu ? 12 : 200, 10'000); ++round) {
       ASSERT_TRUE(gives_same_bits(context, (round * (thread + 1) + thread) % sample_count));
     }
@@ -71,6 +71,13 @@ class Threads : public testing::Test {
 
 TEST_F(Threads, ShareOneEngine) {
   on_threads_at_once([&](int thread) { run_many(engine, thread); });
+}
+
+TEST_F(Threads, ShareOutTheirRunsAmongWorkers) {
+  constexpr ContextOptions team = {.threads = 3};
+  Context first = engine.create_context(team);
+  for (int sample = 0; sample < sample_count; ++sample) outputs[sample] = run(first, sample);
+  on_threads_at_once([&](int thread) { run_many(engine, thread, team); }, 3);
 }
 
 TEST_F(Threads, UseAnEngineEach) {

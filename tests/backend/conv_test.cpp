@@ -73,6 +73,26 @@ TEST_P(Convolutions, TakeOneOrThreeAxes) {
   expect_layer("1, 4, 5, 6, 4", "2, 3, 3, 4", 8, "strides=[1, 2, 1] pads_begin=[1, 1, 0] pads_end=[0, 1, 2]");
 }
 
+TEST_P(Convolutions, SlideAlongOneAxis) {
+  for (const auto& [taps, dilation] : {std::pair(3, 1), {4, 2}, {5, 1}, {7, 3}, {11, 5}}) {
+    const int pad = (taps - 1) * dilation;
+    expect_layer("n, t, 9", fmt::format("{}, 9", taps), 11,
+                 fmt::format("dilations=[{}] pads_begin=[{}] pads_end=[{}]", dilation, pad - pad / 2, pad / 2),
+                 {{2, 61}, {1, 1}, {1, 4}});
+  }
+  expect_layer("1, 600, 8", "6, 8", 72, "dilations=[2] pads_begin=[10] pads_end=[0] activation=relu");
+  expect_layer("1, 9, 8", "3, 8", 8, "pads_begin=[7] pads_end=[9]");
+  expect_layer("1, 40, 8", "32, 8", 8, "");
+  expect_matches(R"(
+    x = input float32[2, 30, 24]
+    w = constant float32[8, 3, 16] random(1)
+    low = slice(x) axis=2 start=0 count=16
+    high = slice(x) axis=2 start=16 count=8
+    p = conv(low, w, high) dilations=[3] pads_begin=[3] pads_end=[3] residual=after_activation
+    y = concat(p, high) axis=2
+    output y)");
+}
+
 TEST_P(Convolutions, KeepGroupsApart) {
   expect_layer("2, 6, 6, 24", "3, 3, 8", 48, "groups=3 pads_begin=[1, 1] pads_end=[1, 1] activation=silu");
   expect_layer("1, 6, 6, 5", "3, 3, 1", 10, "groups=5");

@@ -44,13 +44,22 @@ Tensor absolute(const Tensor& tensor) {
 Graph convolution(const Tensor& image, const Tensor& weights) {
   Builder builder;
   const Value x = builder.input("x", {DataType::float32, to_dims(image.shape())});
-  builder.output("y", builder.conv({x, builder.constant(weights)}, {{1, 1}, {1, 1}, {1, 1}, {1, 1}}));
+  const Shape ones(image.shape().size() - 2, 1);
+  builder.output("y", builder.conv({x, builder.constant(weights)}, {ones, ones, to_dims(ones), to_dims(ones)}));
   return builder.finish();
 }
 
 class ConvWindows : public DeviceTest {
  protected:
+  /// Also with the image's pixels, and the filters' taps, in one line.
   void expect_own_terms_only(const Tensor& image, const Tensor& weights) {
+    expect_own_terms(image, weights);
+    expect_own_terms(image.reshaped({2, image_side * image_side, image_channels}),
+                     weights.reshaped({filter_count, 9, image_channels}));
+  }
+
+ private:
+  void expect_own_terms(const Tensor& image, const Tensor& weights) {
     const Tensor terms = reference::evaluate(convolution(image, absolute(weights)), Tensors{absolute(image)})[0];
     expect_matches(convolution(image, weights), {{image}}, [&](const Tensors& got, const Tensors& want) {
       for (int64_t i = 0; i < terms.element_count(); ++i) {

@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 
 #include <atomic>
+#include <cfenv>
+#include <csignal>
 #include <filesystem>
 #include <latch>
 #include <set>
@@ -21,9 +23,12 @@ int64_t count_threads() {
 }
 
 /// Returns only if that many threads work at once.
-void meet(int threads) {
+void meet(int threads, const std::function<void()>& then = [] {}) {
   std::latch all(threads);
-  Team(threads, 0).share_out(threads, [&](Share) { all.arrive_and_wait(); });
+  Team(threads, 0).share_out(threads, [&](Share) {
+    all.arrive_and_wait();
+    then();
+  });
 }
 
 TEST(Team, RunsEachTaskOnceWhateverTheSizesOfTeams) {
@@ -84,6 +89,43 @@ TEST(Team, EndsItsWorkersWithTheCallingThread) {
   for (int tries = 0; tries < 500 && count_threads() > before; ++tries)
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   EXPECT_LE(count_threads(), before);
+}
+
+TEST(Team, HandsAnyThreadsExceptionToTheCallerOnceAllHaveStopped) {
+  for (const int thrower : {0, 1, 2}) {
+    std::latch all(3);
+    std::atomic<int> ended = 0;
+    const auto work = [&](Share share) {
+      all.arrive_and_wait();
+      if (share.thread == thrower) throw std::bad_alloc();
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      ++ended;
+    };
+    EXPECT_THROW(Team(3, 0).share_out(3, work), std::bad_alloc);
+    EXPECT_EQ(ended, 2);
+  }
+  meet(3);
+}
+
+TEST(Team, RoundsAsTheCallerDoesNow) {
+  for (const int mode : {FE_TONEAREST, FE_UPWARD, FE_TONEAREST}) {
+    std::fesetround(mode);
+    meet(3, [&] {
+      const volatile float tiny = 1e-20F;
+      EXPECT_EQ(1 + tiny > 1, mode == FE_UPWARD);
+    });
+  }
+}
+
+TEST(Team, LeavesSignalsToTheHostsThreads) {
+  std::atomic<int> listening = 0;
+  meet(3, [&] {
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    listening += sigismember(&blocked, SIGTERM) == 0 ? 1 : 0;
+    EXPECT_EQ(sigismember(&blocked, SIGSEGV), 0);
+  });
+  EXPECT_EQ(listening, 1);
 }
 
 TEST(Team, StartsNewWorkersInAChildProcess) {

@@ -1,6 +1,6 @@
 // Ordinary layers keep Winograd's speed. What the check must catch is in backend/conv_windows_test.cpp.
 
-#include "backends/cpu/routines/winograd_range.h"
+#include "backends/cpu/routines/winograd/range_check.h"
 
 #include <gtest/gtest.h>
 

@@ -14,7 +14,7 @@ set_source_files_properties(simd/tiles.cpp simd/dot_tiles.cpp simd/depthwise.cpp
 set_target_properties(ingot_cpu_simd PROPERTIES UNITY_BUILD OFF)
 
 ingot_component(cpu_interpreter "interpreter;threads" ingot_cpu_simd ingot_plan)
-ingot_component(cpu_routines "routines;routines/ordered" ingot_cpu_interpreter)
+ingot_component(cpu_routines "routines;routines/ordered;routines/winograd" ingot_cpu_interpreter)
 
 # Kernels are optimised in any build, but with sanitizers the higher levels take minutes to compile.
 target_compile_options(ingot_cpu_simd PRIVATE $<IF:$<CONFIG:Sanitized>,-O1,-O3>)

@@ -27,6 +27,7 @@ std::string processor_model() {
 std::string instruction_set() {
   const auto has = [](Multiplier multiplier) { return dot_loops().has(multiplier); };
   std::vector<std::string> extensions;
+  if (has(Multiplier::sdot)) extensions.emplace_back("DotProd");
   if (has(Multiplier::vnni)) extensions.emplace_back("VNNI");
   if (has(Multiplier::bf16_pairs)) extensions.emplace_back("BF16");
   if (has(Multiplier::amx_bf16)) extensions.emplace_back("AMX");

@@ -15,17 +15,20 @@ namespace {
 
 constexpr int64_t most_dot_rows = 48 * tile_rows;
 
-/// The instructions need an unsigned A. Flipping an int8's top bit adds this offset, which the panels cancel.
-uint8_t offset_of_elements(const Step& step) {
+/// Flipping each element's top bit gives A the sign that the instructions need. It adds this offset, which the panels
+/// cancel.
+int offset_of_elements(const Step& step, Multiplier multiplier) {
+  if (multiplier == Multiplier::sdot) return step.inputs[0].element == DataType::uint8 ? -0x80 : 0;
   return step.inputs[0].element == DataType::int8 ? 0x80 : 0;
 }
 
 /// How far apart the rows of a packed copy of A lie, or 0 if A is read in place. AMX needs evenly spaced rows, and
-/// the others unsigned elements and whole quads.
+/// the others whole quads of their own type.
 int64_t stride_of_copy(const Step& step, const Sizes& sizes, const DotPanels& panels, Multiplier multiplier) {
   const Expr& tap_length = step.inputs[std::holds_alternative<op::Conv>(step.work) ? 1 : 0].shape.back();
   const bool has_whole_quads = evaluate(tap_length, sizes) * size_of(step.inputs[0].element) % quad_bytes == 0;
-  if (!is_amx(multiplier) && offset_of_elements(step) == 0 && has_whole_quads) return 0;
+  const bool has_type = multiplier != Multiplier::int16_pairs && offset_of_elements(step, multiplier) == 0;
+  if (!is_amx(multiplier) && has_type && has_whole_quads) return 0;
   return packed_row_stride(panels.k_bytes());
 }
 
@@ -48,7 +51,7 @@ class DotGemmLaunch final : public Launch {
   DotGemmLaunch(const Step& step, const DotPanels& panels, Multiplier multiplier, CpuQueue& queue, const Sizes& sizes)
       : panels_(panels),
         multiplier_(multiplier),
-        flip_(offset_of_elements(step)),
+        flip_(static_cast<uint8_t>(offset_of_elements(step, multiplier))),
         packed_stride_(stride_of_copy(step, sizes, panels, multiplier)),
         result_(step, sizes),
         team_(queue.team_for(cycles_for(result_, panels, multiplier))),
@@ -79,6 +82,7 @@ class DotGemmLaunch final : public Launch {
     const Rows<uint8_t> packed = {part_at<uint8_t>(band, packed_offset_), packed_stride_};
     Windows::Reader<Element> left(left_, operands.inputs[0], band, tasks_.end_row(share));
     const bool packs = packed_stride_ != 0;
+    const auto pack_rows = multiplier_ == Multiplier::int16_pairs ? dot_loops().widen_rows : dot_loops().pack_rows;
     const RowSegment packed_row = {0, panels_.k_bytes()};
     const std::span segments = packs ? std::span(&packed_row, 1) : std::span(segments_);
     std::array<const Element*, most_dot_rows> elements;
@@ -89,7 +93,7 @@ class DotGemmLaunch final : public Launch {
       if (!packs || !run.continues) {
         left.locate(run.batch, first_row, {elements.data(), rows.size()});
         for (size_t row = 0; row < rows.size(); ++row) rows[row] = reinterpret_cast<const uint8_t*>(elements[row]);
-        if (packs) dot_loops().pack_rows(rows, segments_, flip_, panels_.k_bytes(), packed);
+        if (packs) pack_rows(rows, segments_, flip_, panels_.k_bytes(), packed);
       }
       for (int64_t row = 0; packs && row < std::ssize(rows); ++row) rows[row] = packed[row];
       const QuantizedDestination to = result_.quantized_destination(operands, run.batch).from(first_row, 0);
@@ -119,7 +123,7 @@ class DotGemmRoutine final : public Routine {
   DotGemmRoutine(const LoadRequest& request, Multiplier multiplier)
       : step_(with_shared_matrix(request.step)),
         multiplier_(multiplier),
-        panels_(right_operand(step_, {}), multiplier, request.constants[1], offset_of_elements(step_)) {}
+        panels_(right_operand(step_, {}), multiplier, request.constants[1], offset_of_elements(step_, multiplier)) {}
 
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
     return std::make_unique<DotGemmLaunch>(step_, panels_, multiplier_, CpuQueue::of(queue), sizes);

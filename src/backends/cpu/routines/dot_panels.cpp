@@ -11,7 +11,7 @@ namespace ingot::cpu {
 namespace {
 
 int64_t quads_in_k(const MatrixLayout& layout, Multiplier multiplier) {
-  const int64_t bytes = layout.k_size * (takes_bf16(multiplier) ? 2 : 1);
+  const int64_t bytes = layout.k_size * (takes_bf16(multiplier) || multiplier == Multiplier::int16_pairs ? 2 : 1);
   return round_up(bytes, is_amx(multiplier) ? amx_row_bytes : quad_bytes) / quad_bytes;
 }
 
@@ -23,8 +23,11 @@ DotPanels::DotPanels(const MatrixLayout& layout, Multiplier multiplier, const vo
       padded_columns_(round_up(layout.columns, dot_loops().lanes)),
       storage_(allocate_host(byte_count(DataType::int32, {layout.batches, lines_, padded_columns_}))) {
   const auto pack_panel = [&](int64_t i) {
-    if (takes_bf16(multiplier)) return pack(static_cast<const uint16_t*>(matrices), 0, i / count(), i % count());
-    pack(static_cast<const int8_t*>(matrices), offset, i / count(), i % count());
+    if (takes_bf16(multiplier))
+      return pack<uint16_t>(static_cast<const uint16_t*>(matrices), 0, i / count(), i % count());
+    const auto* integers = static_cast<const int8_t*>(matrices);
+    if (multiplier == Multiplier::int16_pairs) return pack<uint16_t>(integers, offset, i / count(), i % count());
+    pack<uint8_t>(integers, offset, i / count(), i % count());
   };
   constexpr int64_t worth_threads = 1 << 16;
   if (layout.batches * lines_ * padded_columns_ >= worth_threads) {
@@ -51,9 +54,9 @@ int32_t* DotPanels::start_of(int64_t batch, int64_t panel) const {
   return static_cast<int32_t*>(storage_.get()) + (batch * padded_columns_ + first_column(panel)) * lines_;
 }
 
-template <typename T>
+template <typename Packed, typename T>
 void DotPanels::pack(const T* matrices, int offset, int64_t batch, int64_t panel) {
-  constexpr int64_t per_quad = quad_bytes / sizeof(T);
+  constexpr int64_t per_quad = quad_bytes / sizeof(Packed);
   const int64_t width = width_of(panel), columns = columns_in(panel);
   const int64_t k_stride = layout_.k_stride, column_stride = layout_.column_stride;
   int32_t* const starts = start_of(batch, panel);
@@ -69,7 +72,7 @@ void DotPanels::pack(const T* matrices, int offset, int64_t batch, int64_t panel
 #pragma GCC unroll 4
       for (int64_t i = 0; i < per_quad; ++i) {
         const T weight = i < present ? weights[i * k_stride] : 0;
-        quad |= static_cast<uint32_t>(static_cast<std::make_unsigned_t<T>>(weight)) << (8 * sizeof(T) * i);
+        quad |= static_cast<uint32_t>(static_cast<Packed>(weight)) << (8 * sizeof(Packed) * i);
         sum += weight;
       }
       line[column] = static_cast<int32_t>(quad);

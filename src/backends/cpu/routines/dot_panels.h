@@ -25,7 +25,7 @@ class DotPanels {
  private:
   int64_t width_of(int64_t panel) const;
   int32_t* start_of(int64_t batch, int64_t panel) const;
-  template <typename T>
+  template <typename Packed, typename T>
   void pack(const T* matrices, int offset, int64_t batch, int64_t panel);
 
   MatrixLayout layout_;

@@ -36,9 +36,6 @@ Tensor weights_by_tap(const LoadRequest& request, int64_t channel_multiple);
 Step without_epilogue(Step step);
 std::unique_ptr<Routine> finish_float_sums(const Step& step, std::unique_ptr<Routine> accumulators);
 
-bool suits_winograd(const Step& step);
-std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side);
-
 std::unique_ptr<Routine> load_attention(const LoadRequest& request);
 std::unique_ptr<Routine> load_recurrent(const LoadRequest& request);
 /// These two take 16-bit floats too. A Linear's weights must be packed and fixed.

@@ -5,7 +5,9 @@
 #include "backends/cpu/interpreter/interpreter.h"
 #include "backends/cpu/routines/panels.h"
 #include "backends/cpu/routines/staging.h"
+#include "backends/cpu/routines/winograd/winograd.h"
 #include "backends/cpu/simd/depthwise.h"
+#include "backends/cpu/simd/winograd.h"
 #include "base/data_type.h"
 #include "base/error.h"
 #include "base/shape.h"
@@ -86,25 +88,53 @@ double depthwise_guess(const Step& step, const Sizes& /*sizes*/) {
   return even_group_size(step) <= 4 ? 0.1 : 0.9;
 }
 
-template <int side>
-double winograd_guess(const Step& step, const Sizes& sizes) {
-  const Dims& dims = step.outputs[0].shape;
-  if (!std::ranges::all_of(dims, [&](const Expr& size) { return is_known(size, sizes); })) return 1 - 0.1 * side;
-  const Shape y = evaluate(dims, sizes);
-  const auto patches = static_cast<double>(y[0] * ceil_div(y[1], side - 2) * ceil_div(y[2], side - 2));
-  const auto pixels = static_cast<double>(y[0] * y[1] * y[2]);
+/// For patches of that shape, which each take that many multiplications for a pair of channels.
+double guess_for_patches(const Step& step, const Sizes& sizes, const Shape& patch, int64_t multiplications,
+                         double transforms_per_channel) {
+  const Shape weights = *static_shape(step.inputs[1].shape);
+  const Shape& dilations = std::get<op::Conv>(step.work).dilations;
+  const auto size_along = [&](size_t axis, int64_t if_unknown) {
+    const Expr& size = step.outputs[0].shape[axis];
+    return is_known(size, sizes) ? evaluate(size, sizes) : if_unknown;
+  };
+  auto patches = static_cast<double>(size_along(0, 1)), pixels = patches, taps = 1.0;
+  for (size_t axis = 0; axis < patch.size(); ++axis) {
+    const int64_t size = size_along(axis + 1, 256);
+    patches *= static_cast<double>(dilations[axis] * ceil_div(ceil_div(size, dilations[axis]), patch[axis]));
+    pixels *= static_cast<double>(size);
+    taps *= static_cast<double>(weights[axis + 1]);
+  }
   // Reading a weight from memory takes as long as this many multiply-adds with it.
   constexpr double fetch = 24;
   const double transforms =
-      24.0 / static_cast<double>(*step.inputs[1].shape[3].constant()) + 24.0 / static_cast<double>(y[3]);
-  return side * side * (std::max(patches, fetch) + patches * transforms) / (9 * std::max(pixels, fetch));
+      transforms_per_channel * (1 / static_cast<double>(weights.front()) + 1 / static_cast<double>(weights.back()));
+  return (static_cast<double>(multiplications) * std::max(patches, fetch) + patches * transforms) /
+         (taps * std::max(pixels, fetch));
 }
 
-/// Each filter's nine taps become one number for each position of a patch.
+/// Each filter's taps become one number for each multiplication.
+size_t growth_for_patches(const Step& step, int64_t multiplications) {
+  const Shape weights = *static_shape(step.inputs[1].shape);
+  return (weights.front() * weights.back() * multiplications - element_count(weights)) * sizeof(float);
+}
+
+template <int side>
+double winograd_guess(const Step& step, const Sizes& sizes) {
+  return guess_for_patches(step, sizes, {side - 2, side - 2}, side * side, 24 * side * side);
+}
+
 template <int side>
 size_t winograd_growth(const Step& step) {
-  const Shape weights = *static_shape(step.inputs[1].shape);
-  return weights[0] * weights[3] * (side * side - 9) * sizeof(float);
+  return growth_for_patches(step, side * side);
+}
+
+double winograd_1d_guess(const Step& step, const Sizes& sizes) {
+  const int64_t multiplications = winograd_1d_multiplications(*step.inputs[1].shape[1].constant());
+  return guess_for_patches(step, sizes, {line_outputs}, multiplications, 12 * line_positions);
+}
+
+size_t winograd_1d_growth(const Step& step) {
+  return growth_for_patches(step, winograd_1d_multiplications(*step.inputs[1].shape[1].constant()));
 }
 
 template <int64_t k_block>
@@ -117,7 +147,7 @@ std::unique_ptr<Routine> load_gemm_with_k_block(const LoadRequest& request) {
 template <int side>
 std::unique_ptr<Routine> load_winograd_of_side(const LoadRequest& request) {
   return load_staged(request, RequiredLayout::keeps_bfloat16_result,
-                     [](const LoadRequest& staged) { return load_winograd(staged, side); });
+                     [](const LoadRequest& staged) { return load_winograd_2d(staged, side); });
 }
 
 template <RequiredLayout layout, auto load>
@@ -171,8 +201,10 @@ constexpr TacticRow tactic_table[] = {
     {"ingot/depthwise", suits_depthwise, load_in<RequiredLayout::keeps_bfloat16, load_depthwise>, depthwise_guess},
     {"ingot/gemm", suits_gemm, load_gemm_with_k_block<gemm_k_block>, gemm_guess},
     {"ingot/gemm_short_k", suits_gemm, load_gemm_with_k_block<gemm_k_block / 4>, scaled_gemm_guess<105>},
-    {"ingot/winograd_2x2", suits_winograd, load_winograd_of_side<4>, winograd_guess<4>, winograd_growth<4>},
-    {"ingot/winograd_4x4", suits_winograd, load_winograd_of_side<6>, winograd_guess<6>, winograd_growth<6>},
+    {"ingot/winograd_2x2", suits_winograd_2d, load_winograd_of_side<4>, winograd_guess<4>, winograd_growth<4>},
+    {"ingot/winograd_4x4", suits_winograd_2d, load_winograd_of_side<6>, winograd_guess<6>, winograd_growth<6>},
+    {"ingot/winograd_1d", suits_winograd_1d, load_in<RequiredLayout::keeps_bfloat16_result, load_winograd_1d>,
+     winograd_1d_guess, winograd_1d_growth},
     dot_gemm_row<Multiplier::bf16_pairs, 50>("ingot/bf16_gemm"),
     dot_gemm_row<Multiplier::amx_bf16, 15>("ingot/bf16_gemm_amx"),
     {"ingot/plain", is_contraction, load_plain, fixed_guess<100'000>},
@@ -182,7 +214,8 @@ constexpr TacticRow quantized_tactic_table[] = {
     {"ingot/int8_depthwise", suits_int8_depthwise, load_in<RequiredLayout::any, load_int8_depthwise>, fixed_guess<20>},
     dot_gemm_row<Multiplier::amx_int8, 10>("ingot/int8_gemm_amx"),
     dot_gemm_row<Multiplier::vnni, 25>("ingot/int8_gemm_vnni"),
-    dot_gemm_row<Multiplier::int16_pairs, 80>("ingot/int8_gemm"),
+    dot_gemm_row<Multiplier::sdot, 25>("ingot/int8_gemm_sdot"),
+    dot_gemm_row<Multiplier::int16_pairs, 70>("ingot/int8_gemm"),
     {"ingot/float_sums", suits_float_sums, load_in<RequiredLayout::any, load_float_sums>, fixed_guess<150>},
     {"ingot/plain", is_contraction, load_plain, fixed_guess<100'000>},
 };

@@ -1,5 +1,6 @@
 #include "backends/cpu/simd/dot_tiles.h"
 
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -50,6 +51,7 @@ bool has(Multiplier multiplier) {
   constexpr bool is_avx512 = HWY_TARGET == HWY_AVX3;
   switch (multiplier) {
     case Multiplier::int16_pairs: break;
+    case Multiplier::sdot: return false;
     case Multiplier::vnni: return is_avx512 ? bit(0, ecx, 11) : bit(1, eax, 4);
     case Multiplier::bf16_pairs: return is_avx512 && bit(1, eax, 5);
     case Multiplier::amx_int8: return has(Multiplier::vnni) && is_avx512 && bit(0, edx, 24) && bit(0, edx, 25);
@@ -73,32 +75,30 @@ HWY_INLINE IntVector dot_accumulate(IntVector accumulator, IntVector a, IntVecto
 #endif
     return accumulator;
   }
-  // vpmaddubsw would take the 8-bit operands directly, but its sums of two products saturate.
-  const hn::Repartition<int16_t, Floats> pairs;
-  const auto add_pairs = [&](IntVector x, auto y) HWY_ATTR {
-#if HWY_TARGET == HWY_AVX3
-    accumulator += IntVector{_mm512_madd_epi16(x.raw, y.raw)};
-#else
-    accumulator += IntVector{_mm256_madd_epi16(x.raw, y.raw)};
-#endif
-  };
-  const IntVector even = hn::Set(Integers(), 0x00ff00ff);
-  add_pairs(hn::And(a, even), hn::ShiftRight<8>(hn::ShiftLeft<8>(hn::BitCast(pairs, b))));
-  add_pairs(hn::And(hn::ShiftRight<8>(a), even), hn::ShiftRight<8>(hn::BitCast(pairs, b)));
+  // vpmaddubsw would take the 8-bit operands directly, but its sums of two products saturate. As intrinsics, the
+  // products would all be computed first, in more registers than there are.
+  IntVector products;
+  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(accumulator.raw), "=&v"(products.raw) : "v"(a.raw), "v"(b.raw));
   return accumulator;
 }
 #else
 bool has(Multiplier multiplier) {
+#if HWY_ARCH_ARM_A64
+  if (multiplier == Multiplier::sdot) return HWY_TARGET == HWY_NEON && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
   return multiplier == Multiplier::int16_pairs;
 }
 
-template <Multiplier>
+template <Multiplier multiplier>
 HWY_INLINE IntVector dot_accumulate(IntVector accumulator, IntVector a, IntVector b) {
-  for (int shift = 0; shift < 32; shift += 8) {
-    accumulator += hn::And(hn::ShiftRightSame(a, shift), hn::Set(Integers(), 0xff)) *
-                   hn::ShiftRight<24>(hn::ShiftLeftSame(b, 24 - shift));
+#if HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
+  if constexpr (multiplier == Multiplier::sdot) {
+    asm(".arch_extension dotprod; sdot %0.4s, %1.16b, %2.16b" : "+w"(accumulator.raw) : "w"(a.raw), "w"(b.raw));
+    return accumulator;
   }
-  return accumulator;
+#endif
+  const auto lower = [](IntVector pairs) HWY_ATTR { return hn::ShiftRight<16>(hn::ShiftLeft<16>(pairs)); };
+  return accumulator + lower(a) * lower(b) + hn::ShiftRight<16>(a) * hn::ShiftRight<16>(b);
 }
 #endif
 
@@ -164,8 +164,8 @@ constexpr std::array<TileFunction, sizeof...(shapes)> tile_functions(std::intege
 
 template <Multiplier multiplier>
 void multiply_with(const DotGemm& gemm) {
-  // Without VNNI each operand takes two registers.
-  constexpr int most_rows = multiplier == Multiplier::int16_pairs ? 4 : tile_rows;
+  // Arm multiplies pairs in several steps, which need registers of their own.
+  constexpr int most_rows = HWY_ARCH_ARM_A64 && multiplier == Multiplier::int16_pairs ? 4 : tile_rows;
   constexpr int64_t cache_line = 64;
   static constexpr auto functions =
       tile_functions<multiplier>(std::make_integer_sequence<int, most_rows * tile_vectors>());
@@ -208,6 +208,9 @@ void multiply(const DotGemm& gemm, [[maybe_unused]] Multiplier multiplier) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   if (multiplier == vnni) return multiply_with<vnni>(gemm);
 #endif
+#if HWY_ARCH_ARM_A64
+  if (multiplier == sdot) return multiply_with<sdot>(gemm);
+#endif
   multiply_with<int16_pairs>(gemm);
 }
 
@@ -224,6 +227,19 @@ HWY_INLINE void copy_flipped(const uint8_t* from, int64_t count, uint8_t flip, u
 #endif
 }
 
+HWY_INLINE void copy_widened(const uint8_t* from, int64_t count, uint8_t flip, uint8_t* to) {
+  const hn::ScalableTag<uint16_t> wide;
+  const hn::Rebind<uint8_t, decltype(wide)> tag;
+  constexpr int64_t width = hn::MaxLanes(wide);
+  auto* const words = reinterpret_cast<uint16_t*>(to);
+  int64_t i = 0;
+  for (; i + width <= count; i += width) {
+    hn::StoreU(hn::PromoteTo(wide, hn::Xor(hn::LoadU(tag, from + i), hn::Set(tag, flip))), wide, words + i);
+  }
+  for (; i < count; ++i) words[i] = from[i] ^ flip;
+}
+
+template <bool widens>
 void pack_rows(std::span<const uint8_t* const> rows, std::span<const RowSegment> segments, uint8_t flip, int64_t length,
                Rows<uint8_t> to) {
   constexpr int64_t rows_ahead = 4;
@@ -231,8 +247,9 @@ void pack_rows(std::span<const uint8_t* const> rows, std::span<const RowSegment>
     __builtin_prefetch(rows[std::min(row + rows_ahead, std::ssize(rows) - 1)] + segments.back().offset);
     uint8_t* next = to[row];
     for (const auto [offset, count] : segments) {
-      copy_flipped(rows[row] + offset, count, flip, next);
-      next += count;
+      widens ? copy_widened(rows[row] + offset, count, flip, next)
+             : copy_flipped(rows[row] + offset, count, flip, next);
+      next += widens ? 2 * count : count;
     }
     if (next != to[row] + length) std::fill(next, to[row] + length, 0);
   }
@@ -253,7 +270,7 @@ void pack_pairs(int32_t* panel, int64_t lines, Rows<const BFloat16> b, int64_t k
 }  // namespace
 
 DotLoops make_dot_loops() {
-  return {lanes, panel_width, has, multiply, pack_rows, pack_pairs};
+  return {lanes, panel_width, has, multiply, pack_rows<false>, pack_rows<true>, pack_pairs};
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

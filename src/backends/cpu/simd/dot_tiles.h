@@ -4,14 +4,15 @@
 #include "base/half.h"
 
 // The inner loops of INT8 and bf16 GEMM. Their instructions take a dot product in each 32-bit lane, so the two share a
-// layout: K runs in *quads* of four bytes, which hold four 8-bit elements or two of bf16.
+// layout: K runs in *quads* of four bytes, which hold four 8-bit elements or two of 16 bits.
 
 namespace ingot::cpu {
 
 constexpr int quad_bytes = 4;
 
-/// The instructions that multiply. Those for 8 bits take uint8 by int8, and are exact.
-enum class Multiplier { int16_pairs, vnni, amx_int8, bf16_pairs, amx_bf16 };
+/// The instructions that multiply. Those for integers are exact. They take uint8 by int8, but Arm's sdot takes
+/// int8 by int8, and `int16_pairs` takes both widened.
+enum class Multiplier { int16_pairs, sdot, vnni, amx_int8, bf16_pairs, amx_bf16 };
 
 constexpr bool is_amx(Multiplier multiplier) {
   return multiplier == Multiplier::amx_int8 || multiplier == Multiplier::amx_bf16;
@@ -54,6 +55,9 @@ struct DotLoops {
   /// Joins each row's segments, with `flip` xored into each byte, and pads them with zeros to `length` bytes.
   void (*pack_rows)(std::span<const uint8_t* const> rows, std::span<const RowSegment> segments, uint8_t flip,
                     int64_t length, Rows<uint8_t> to);
+  /// The same, with each byte widened to 16 bits.
+  void (*widen_rows)(std::span<const uint8_t* const> rows, std::span<const RowSegment> segments, uint8_t flip,
+                     int64_t length, Rows<uint8_t> to);
   /// Lays out `k_size` rows of bf16 as a panel of that many lines, with zeros first and after the last row.
   void (*pack_pairs)(int32_t* panel, int64_t lines, Rows<const BFloat16> b, int64_t k_size, int64_t columns);
 };

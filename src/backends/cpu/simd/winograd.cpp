@@ -10,7 +10,8 @@
 
 // Positions stand for the points 0, a, -a, (b, -b,) and infinity, with a = 1 for side 4. The input transform of a
 // point has the coefficients of the polynomial that vanishes at all other finite ones, and the output transform
-// has the point's powers. The weights' transform divides by the value that this polynomial has at the point.
+// has the point's powers. The weights' transform divides by the value that this polynomial has at the point. A
+// line has the points of side 6, and 1 before infinity.
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
@@ -126,21 +127,23 @@ void transform_input_of(const float* const* pixels, int64_t channels, Rows<float
   if (c < channels) transform_input_lanes<side>(pixels, c, channels - c, out);
 }
 
-template <int side>
-void measure_pixels_of(const float* const* pixels, const float* scales, int64_t channels, int32_t* amax) {
-  for (int y = 0; y < side; ++y, pixels += side, amax += side) {
-    IntVector highest[side];
+void measure_pixels(std::span<const float* const> pixels, std::span<const float> scales, int32_t* amax) {
+  constexpr int together = 4;
+  const int64_t channels = std::ssize(scales);
+  for (size_t first = 0; first < pixels.size(); first += together) {
+    IntVector highest[together];
     for (IntVector& bits : highest) bits = hn::Zero(Integers());
     const auto take = [&](int64_t channel, int64_t count) HWY_ATTR {
-      const Vector scale = load(scales + channel, count);
-      for (int x = 0; x < side; ++x) {
-        highest[x] = hn::Max(highest[x], hn::BitCast(Integers(), hn::Abs(load(pixels[x] + channel, count) * scale)));
+      const Vector scale = load(&scales[channel], count);
+      for (int i = 0; i < together; ++i) {
+        const Vector size = hn::Abs(load(pixels[first + i] + channel, count) * scale);
+        highest[i] = hn::Max(highest[i], hn::BitCast(Integers(), size));
       }
     };
     int64_t c = 0;
     for (; c + lanes <= channels; c += lanes) take(c, lanes);
     if (c < channels) take(c, channels - c);
-    for (int x = 0; x < side; ++x) amax[x] = hn::GetLane(hn::MaxOfLanes(Integers(), highest[x]));
+    for (int i = 0; i < together; ++i) amax[first + i] = hn::GetLane(hn::MaxOfLanes(Integers(), highest[i]));
   }
 }
 
@@ -170,18 +173,62 @@ void transform_input(int side, const float* const* pixels, int64_t channels, Row
   (side == 4 ? transform_input_of<4> : transform_input_of<6>)(pixels, channels, out);
 }
 
-void measure_pixels(int side, const float* const* pixels, const float* scales, int64_t channels, int32_t* amax) {
-  (side == 4 ? measure_pixels_of<4> : measure_pixels_of<6>)(pixels, scales, channels, amax);
-}
-
 void transform_output(int side, Rows<const float> in, int64_t channels, Rows<float> out) {
   (side == 4 ? transform_output_of<4> : transform_output_of<6>)(in, channels, out);
+}
+
+void transform_line_taps(Rows<const float> taps, int64_t count, Rows<float> out) {
+  constexpr float points[line_positions - 1] = {0, a, -a, b, -b, 1};
+  for (int position = 0; position < line_positions - 1; ++position) {
+    const float point = points[position];
+    float divisor = 1;
+    for (const float other : points) divisor *= other == point ? 1 : point - other;
+    for (int64_t i = 0; i < count; i += lanes) {
+      Vector value = splat(0);
+      for (int tap = line_outputs - 1; tap >= 0; --tap) value = plus_times(load(taps[tap] + i), point, value);
+      store(value / splat(divisor), out[position] + i);
+    }
+  }
+  std::copy_n(taps[line_outputs - 1], count, out[line_positions - 1]);
+}
+
+HWY_INLINE void transform_line_lanes(const float* const* samples, int64_t channel, int64_t count, Rows<float> out) {
+  Vector x[line_positions];
+  for (int i = 0; i < line_positions; ++i) x[i] = load(samples[i] + channel, count);
+  // Differences add the root 1 to each polynomial of side 6. That of its infinity is the one for the point 1.
+  Vector differences[6];
+  for (int i = 0; i < 6; ++i) differences[i] = x[i + 1] - x[i];
+  to_points(differences);
+  const Vector at_one = plus_times(plus_times(x[5], -b * b, x[3]), -a * a, plus_times(x[3], -b * b, x[1]));
+  for (int i = 0; i < 5; ++i) store(differences[i], out[i] + channel, count);
+  store(at_one, out[5] + channel, count);
+  store(differences[5], out[6] + channel, count);
+}
+
+void transform_line_inputs(const float* const* samples, int64_t patches, int64_t channels, Rows<float> out) {
+  for (int64_t patch = 0; patch < patches; ++patch, samples += line_outputs, out.data += channels) {
+    int64_t c = 0;
+    for (; c + lanes <= channels; c += lanes) transform_line_lanes(samples, c, lanes, out);
+    if (c < channels) transform_line_lanes(samples, c, channels - c, out);
+  }
+}
+
+void transform_line_output(Rows<const float> in, int64_t channels, Rows<float> out) {
+  for (int64_t c = 0; c < channels; c += lanes) {
+    Vector x[6];
+    for (int i = 0; i < 5; ++i) x[i] = load(in[i] + c);
+    x[5] = load(in[6] + c);
+    from_points(x);
+    const Vector at_one = load(in[5] + c);
+    for (int i = 0; i < line_outputs; ++i) store(x[i] + at_one, out[i] + c);
+  }
 }
 
 }  // namespace
 
 WinogradLoops make_winograd_loops() {
-  return {transform_weights, transform_input, measure_pixels, transform_output};
+  return {transform_weights,   transform_input,       measure_pixels,       transform_output,
+          transform_line_taps, transform_line_inputs, transform_line_output};
 }
 
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -25,7 +25,7 @@ class Team {
 
   int size() const { return size_; }
 
-  /// Calls `work`, which must not throw, on even shares of `tasks`. A long job has several for each thread, so that a
+  /// Calls `work` on even shares of `tasks`. A long job has several for each thread, so that a
   /// slow thread does not hold up the rest.
   template <typename Work>
   void share_out(int64_t tasks, const Work& work) const {

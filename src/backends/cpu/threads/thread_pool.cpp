@@ -9,8 +9,11 @@
 #include <atomic>
 #include <bit>
 #include <chrono>
+#include <csignal>
 #include <cstdint>
+#include <exception>
 #include <new>
+#include <utility>
 
 namespace ingot::cpu {
 namespace {
@@ -27,10 +30,12 @@ class Futex {
 
   template <typename Predicate>
   void wait_until(const Predicate& is_ready) {
-    const auto deadline = std::chrono::steady_clock::now() + longest_spin;
-    for (int spins = 1; !is_ready(word.load(std::memory_order_acquire)); ++spins) {
-      relax();
-      if (spins % 16 == 0 && std::chrono::steady_clock::now() > deadline) return sleep_until(is_ready);
+    // Others may have done the work that this thread was woken for. It spins again, or it would miss the next too.
+    while (!spin_until(is_ready)) {
+      is_asleep_ = true;
+      const Value seen = word;
+      if (!is_ready(seen)) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, std::bit_cast<uint32_t>(seen), nullptr);
+      is_asleep_ = false;
     }
   }
 
@@ -49,17 +54,56 @@ class Futex {
   }
 
   template <typename Predicate>
-  void sleep_until(const Predicate& is_ready) {
-    for (;;) {
-      is_asleep_ = true;
-      const Value seen = word;
-      if (is_ready(seen)) break;
-      syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, std::bit_cast<uint32_t>(seen), nullptr);
+  bool spin_until(const Predicate& is_ready) const {
+    const auto deadline = std::chrono::steady_clock::now() + longest_spin;
+    for (int spins = 1; !is_ready(word.load(std::memory_order_acquire)); ++spins) {
+      relax();
+      if (spins % 16 == 0 && std::chrono::steady_clock::now() > deadline) return false;
     }
-    is_asleep_ = false;
+    return true;
   }
 
   alignas(64) std::atomic<bool> is_asleep_ = false;
+};
+
+// The rounding mode, and whether subnormals are flushed. A worker takes the caller's, or a result would depend on which
+// thread computed it.
+#ifdef __x86_64__
+uint64_t float_mode() {
+  constexpr unsigned raised_flags = 0x3f;
+  return __builtin_ia32_stmxcsr() & ~raised_flags;
+}
+
+void set_float_mode(uint64_t mode) {
+  __builtin_ia32_ldmxcsr(mode);
+}
+#else
+uint64_t float_mode() {
+  uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+
+void set_float_mode(uint64_t mode) {
+  asm volatile("msr fpcr, %0" : : "r"(mode));
+}
+#endif
+
+/// A new thread inherits this mask. The host's signals then go to the host's threads, which may be waiting for them.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) sigdelset(&blocked, own);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_ = {};
 };
 
 /// The pieces of one thread that nobody has begun.
@@ -84,8 +128,9 @@ class ThreadPool {
   }
 
   void run(const Job& job) {
-    start_workers(job.threads);
+    if (started_ < job.threads) start_workers(job.threads);
     job_ = job;
+    float_mode_ = float_mode();
     unfinished_.word.store(job.threads * job.pieces_per_thread, std::memory_order_relaxed);
     const Pieces all = {0, static_cast<uint8_t>(job.pieces_per_thread), static_cast<uint16_t>(job.threads)};
     // A fence for each would be slow. Without one a worker may rarely sleep through a job, which does no harm.
@@ -95,6 +140,9 @@ class ThreadPool {
     for (int thread = 1; thread < job.threads; ++thread) workers_[thread].pieces.notify();
     work(0, job.threads);
     unfinished_.wait_until([](int32_t count) { return count == 0; });
+    if (!has_failed_.load(std::memory_order_relaxed)) return;
+    has_failed_ = false;
+    std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
  private:
@@ -110,6 +158,7 @@ class ThreadPool {
       worker->pool->serve(static_cast<int>(worker - worker->pool->workers_.data()));
       return nullptr;
     };
+    const SignalsBlocked while_starting;
     for (; started_ < threads; ++started_) {
       Worker& worker = workers_[started_];
       worker.pool = this;
@@ -139,7 +188,7 @@ class ThreadPool {
         const int piece = owner == thread ? rest.begin++ : --rest.end;
         if (!word.compare_exchange_weak(seen, rest)) continue;
         // The job cannot end while this piece is unfinished.
-        job_.run(job_.context, thread, owner * job_.pieces_per_thread + piece);
+        run_piece(thread, owner * job_.pieces_per_thread + piece);
         ++done;
         seen = rest;
       }
@@ -147,7 +196,19 @@ class ThreadPool {
     }
   }
 
+  void run_piece(int thread, int piece) {
+    if (float_mode() != float_mode_) set_float_mode(float_mode_);
+    try {
+      if (!has_failed_.load(std::memory_order_relaxed)) job_.run(job_.context, thread, piece);
+    } catch (...) {
+      if (!has_failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
   Job job_;
+  uint64_t float_mode_ = 0;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
   int started_ = 1;
   Futex<int32_t> unfinished_;
   std::array<Worker, most_threads> workers_;

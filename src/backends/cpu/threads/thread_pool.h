@@ -18,7 +18,8 @@ struct Job {
 /// with the calling thread.
 ///
 /// No worker is waited for until it has begun a piece. So one that is asleep or preempted, or that the system could not
-/// start, only leaves more for the others.
+/// start, only leaves more for the others. If a piece throws, those not yet begun are skipped, and the caller gets the
+/// exception when the rest have ended.
 void run_on_pool(const Job& job);
 
 }  // namespace ingot::cpu

@@ -1,4 +1,4 @@
-#include "backends/cpu/routines/winograd_range.h"
+#include "backends/cpu/routines/winograd/range_check.h"
 
 #include <algorithm>
 #include <array>
@@ -11,20 +11,15 @@
 namespace ingot::cpu {
 namespace {
 
-// Limits on a patch's amax over that of any window in it, as the mean filter weighs the channels and as any one filter
-// does. On a photograph, a trained ResNet-50 reaches 8 and 180.
-constexpr float widest_mean_range = 32;
-constexpr float widest_filter_range = 512;
 /// Of the L1 norms of a filter's taps. A trained ResNet-50 reaches 7.
 constexpr double widest_tap_range = 256;
-/// With these two, no value that passes can overflow in a transform.
+/// With this and `largest_amax`, no value that passes can overflow in a transform.
 constexpr float least_scale = 0x1p-30F;
-constexpr float largest_amax = 0x1p80F;
 
-/// Gives one filter's L1 norm for each input channel, and returns it for each tap.
-std::array<double, 9> measure_filter(const float* filter, std::vector<double>& channel_norms) {
+/// Gives one filter's L1 norm for each input channel, and for each tap.
+void measure_filter(const float* filter, std::vector<double>& channel_norms, std::vector<double>& tap_norms) {
   std::ranges::fill(channel_norms, 0);
-  std::array<double, 9> tap_norms = {};
+  std::ranges::fill(tap_norms, 0);
   for (double& tap_norm : tap_norms) {
     for (double& channel_norm : channel_norms) {
       const double magnitude = std::abs(*filter++);
@@ -32,7 +27,6 @@ std::array<double, 9> measure_filter(const float* filter, std::vector<double>& c
       tap_norm += magnitude;
     }
   }
-  return tap_norms;
 }
 
 /// Each share over `largest`, or `if_tiny` where that is below `least_scale`.
@@ -52,38 +46,18 @@ float largest_ratio(const std::vector<float>& numerators, const std::vector<floa
   return largest;
 }
 
-struct PatchRange {
-  float amax;  ///< NaN if the patch holds one.
-  float least_window_amax;
-};
-
-PatchRange measure_patch(int side, const float* const* pixels, int64_t rows, int64_t columns,
-                         const std::vector<float>& scales) {
-  std::array<int32_t, most_patch_positions> amax;
-  winograd_loops().measure_pixels(side, pixels, scales.data(), std::ssize(scales), amax.data());
-  const int32_t highest = *std::max_element(amax.begin(), amax.begin() + side * side);
-  // Squares of 2x2 pixels stand for the windows that hold them. Unlike the windows, they share no one pixel.
-  int32_t lowest = highest;
-  for (int64_t y = 0; y <= rows; ++y) {
-    const int32_t* row = amax.data() + y * side;
-    for (int64_t x = 0; x <= columns; ++x) {
-      lowest = std::min(lowest, std::max({row[x], row[x + 1], row[x + side], row[x + side + 1]}));
-    }
-  }
-  return {std::bit_cast<float>(highest), std::bit_cast<float>(lowest)};
-}
-
 }  // namespace
 
 std::optional<WinogradRangeCheck> WinogradRangeCheck::for_weights(const float* weights, const Shape& shape) {
-  const int64_t channels = shape[3];
+  const int64_t channels = shape.back(), taps = element_count(shape) / shape[0] / channels;
+  std::vector<double> tap_norms(taps);
   std::vector<double> norms(channels);
   std::vector<double> totals(channels);
   std::vector<double> highest(channels);
   std::vector<double> lowest(channels, 1);
   for (int64_t filter = 0; filter < shape[0]; ++filter) {
-    const auto [weakest_tap, strongest_tap] =
-        std::ranges::minmax(measure_filter(weights + filter * 9 * channels, norms));
+    measure_filter(weights + filter * taps * channels, norms, tap_norms);
+    const auto [weakest_tap, strongest_tap] = std::ranges::minmax(tap_norms);
     const double norm = std::accumulate(norms.begin(), norms.end(), 0.0);
     if (norm == 0) continue;
     if (!std::isfinite(norm) || strongest_tap > widest_tap_range * weakest_tap) return std::nullopt;
@@ -110,15 +84,28 @@ std::optional<WinogradRangeCheck> WinogradRangeCheck::for_weights(const float* w
   return check;
 }
 
+void WinogradRangeCheck::measure(Weighting weighting, std::span<const float* const> pixels, int32_t* amax) const {
+  const std::vector<float>& scales = weighting == Weighting::mean    ? mean_scales_
+                                     : weighting == Weighting::upper ? upper_scales_
+                                                                     : lower_scales_;
+  winograd_loops().measure_pixels(pixels, scales, amax);
+}
+
 bool WinogradRangeCheck::passes(int side, const float* const* pixels, int64_t rows, int64_t columns) const {
-  const auto measure = [&](const std::vector<float>& scales) {
-    return measure_patch(side, pixels, rows, columns, scales);
-  };
-  const auto [amax, least_window_amax] = measure(mean_scales_);
-  if (std::isnan(amax) || amax > largest_amax || amax > widest_mean_range * least_window_amax) return false;
-  // Where the filters are alike, this implies the test below and saves its two passes.
-  if (amax * spread_ <= widest_filter_range * least_window_amax) return true;
-  return measure(upper_scales_).amax <= widest_filter_range * measure(lower_scales_).least_window_amax;
+  return passes([&](Weighting weighting) {
+    std::array<int32_t, most_patch_positions> amax;
+    measure(weighting, {pixels, pixels + side * side}, amax.data());
+    const int32_t highest = *std::max_element(amax.begin(), amax.begin() + side * side);
+    // Squares of 2x2 pixels stand for the windows that hold them. Unlike the windows, they share no one pixel.
+    int32_t lowest = highest;
+    for (int64_t y = 0; y <= rows; ++y) {
+      const int32_t* row = amax.data() + y * side;
+      for (int64_t x = 0; x <= columns; ++x) {
+        lowest = std::min(lowest, std::max({row[x], row[x + 1], row[x + side], row[x + side + 1]}));
+      }
+    }
+    return PatchRange{std::bit_cast<float>(highest), std::bit_cast<float>(lowest)};
+  });
 }
 
 }  // namespace ingot::cpu

@@ -2,23 +2,19 @@
 // channels runs one GEMM for each position and transforms the results back, so that nothing in between leaves its
 // caches. Patches that fail the range check are computed directly.
 
-#include "backends/cpu/simd/winograd.h"
-
 #include <algorithm>
 #include <array>
 
 #include "backends/cpu/routines/panels.h"
 #include "backends/cpu/routines/result.h"
-#include "backends/cpu/routines/staging.h"
-#include "backends/cpu/routines/winograd_range.h"
+#include "backends/cpu/routines/winograd/winograd.h"
+#include "backends/cpu/simd/winograd.h"
 #include "base/shape.h"
 
 namespace ingot::cpu {
 namespace {
 
 constexpr int64_t most_block_patches = 11 * tile_rows;
-/// Keeps the positions of a patch out of each other's cache sets.
-constexpr int64_t position_gap = 16;
 
 /// The transformed weights: in each panel, the input channels of one position follow those of another.
 MatrixLayout transformed_layout(const Step& step, int side) {
@@ -63,8 +59,8 @@ class WinogradLaunch final : public Launch {
         blocks_(y_[0] * patches_down_ * patches_across_, {patches_per_block(weights_)}, weights_.panel_count(),
                 team_.size()),
         zeros_(x_[3]),
-        input_stride_(round_up(blocks_.most_rows() * x_[3], position_gap) + position_gap),
-        gemm_result_stride_(blocks_.most_rows() * tile_loops().panel_width + position_gap) {
+        input_stride_(position_stride(blocks_.most_rows() * x_[3])),
+        gemm_result_stride_(position_stride(blocks_.most_rows() * tile_loops().panel_width)) {
     per_thread_.add_floats(side * side * input_stride_);
     gemm_results_offset_ = per_thread_.add_floats(side * side * gemm_result_stride_);
     outputs_offset_ = per_thread_.add_floats(side * side * tile_loops().panel_width);
@@ -255,26 +251,15 @@ class WinogradRoutine final : public Routine {
 
 }  // namespace
 
-bool suits_winograd(const Step& step) {
-  const auto* conv = std::get_if<op::Conv>(&step.work);
-  const Shape ones = {1, 1};
-  if (conv == nullptr || conv->transposed || conv->groups != 1 || conv->strides != ones || conv->dilations != ones) {
-    return false;
-  }
-  const View& weights = step.inputs[1];
-  constexpr int64_t fewest_channels = 8;
-  return is_fixed(weights) && weights.shape[1] == Expr(3) && weights.shape[2] == Expr(3) &&
-         *weights.shape[0].constant() >= fewest_channels && *weights.shape[3].constant() >= fewest_channels;
+bool suits_winograd_2d(const Step& step) {
+  return may_use_winograd(step, 2) && std::get<op::Conv>(step.work).dilations == Shape{1, 1} &&
+         step.inputs[1].shape[1] == Expr(3) && step.inputs[1].shape[2] == Expr(3);
 }
 
-std::unique_ptr<Routine> load_winograd(const LoadRequest& request, int patch_side) {
-  auto check = WinogradRangeCheck::for_weights(static_cast<const float*>(request.constants[1]),
-                                               *static_shape(request.step.inputs[1].shape));
-  if (!check) {
-    return load_staged(request, RequiredLayout::any,
-                       [](const LoadRequest& staged) { return load_gemm(staged, gemm_k_block); });
-  }
-  return std::make_unique<WinogradRoutine>(request, *std::move(check), patch_side);
+std::unique_ptr<Routine> load_winograd_2d(const LoadRequest& request, int patch_side) {
+  return load_with_range_check(request, [&](WinogradRangeCheck check) {
+    return std::make_unique<WinogradRoutine>(request, std::move(check), patch_side);
+  });
 }
 
 }  // namespace ingot::cpu
