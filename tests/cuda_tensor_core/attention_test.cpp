@@ -6,6 +6,7 @@
 #include "cuda_shim/shim.h"
 #include "kernel/body.h"
 #include "steps.h"
+#include "support/tensors.h"
 
 namespace ingot::test {
 namespace {
@@ -49,6 +50,29 @@ TEST(Attention, OneCompilationServesSymbolicSizes) {
       {at({1, 75, 71}, true), {"flash_64x32_warps4x1", "flash_32x128_warps2x2", "simt_attention"}},
       {at({1, 5, 0}, false), {"flash_64x32_warps4x1", "simt_attention"}},
   });
+}
+
+TEST(Attention, AFewQueriesSplitTheirKeysAmongBlocks) {
+  const auto at = [](const Shape& sizes) {
+    return sample(AttentionSpec{.batches = 2,
+                                .heads = 6,
+                                .kv_heads = 2,
+                                .queries = Expr::size(0, "queries"),
+                                .keys = Expr::size(1, "keys"),
+                                .head_dim = 16,
+                                .v_head_dim = 16,
+                                .bias = Bias::full,
+                                .mask_limit = -0.5,
+                                .sizes = sizes_of(sizes)});
+  };
+  // It is tuned for one query, and then given others.
+  const HostRecipes host(recipes_of({{at({1, 300}), {"split_keys"}}}));
+  for (const Shape& sizes : {Shape{1, 300}, {7, 130}, {2, 0}, {17, 70}}) {
+    SampleStep run = at(sizes);
+    const Tensor want = reference_output(run);
+    host.run(0, run.step, run.sizes, run.buffers);
+    EXPECT_TRUE(close_to(run.buffers[run.step.outputs[0].buffer], want, 2e-3)) << sizes[0];
+  }
 }
 
 TEST(Attention, WarpgroupsKeepShortKeysAndStreamLongOnes) {
@@ -176,7 +200,7 @@ TEST(Attention, MasksNeverTurnIntoNaN) {
   std::fill_n(bias + 2 * keys, keys - 3, std::numeric_limits<float>::lowest());
   std::fill_n(bias + 3 * keys, keys - 3, -std::numeric_limits<float>::infinity());
   expect_tactics_match_reference(
-      {{masked, {"window_repeat1", "flash_64x32_warps4x1", "flash_16x64_warps1x4", "simt_attention"}}});
+      {{masked, {"window_repeat1", "flash_64x32_warps4x1", "flash_16x64_warps1x4", "split_keys", "simt_attention"}}});
 }
 
 TEST(Attention, AMaskReplacesTheScoresOfHiddenKeys) {

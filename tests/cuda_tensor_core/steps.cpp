@@ -25,21 +25,6 @@ void add_epilogue_inputs(SampleStep& sample, const Epilogue& epilogue) {
   if (epilogue.has_residual()) sample.add_input(out.element, out.shape);
 }
 
-Tensor reference_output(const SampleStep& sample) {
-  Program program = {.outputs = {sample.step.outputs.back().buffer}, .steps = {sample.step}};
-  for (const Tensor& tensor : sample.buffers) {
-    program.buffers.push_back({Buffer::Role::constant, {tensor.type(), to_dims(tensor.shape())}, "", tensor});
-  }
-  for (const View& view : sample.step.outputs) program.buffers[view.buffer].role = Buffer::Role::output;
-  for (auto* views : {&program.steps[0].inputs, &program.steps[0].outputs}) {
-    for (View& view : *views) {
-      view.shape = with_sizes(view.shape, sample.sizes);
-      view.strides = with_sizes(view.strides, sample.sizes);
-    }
-  }
-  return run_program(program, {})[0];
-}
-
 }  // namespace
 
 View SampleStep::add_input(DataType type, const Dims& shape, Dims strides, bool is_constant) {
@@ -182,6 +167,21 @@ std::vector<cuda::Recipe> recipes_of(const std::vector<TacticTrial>& trials) {
     }
   }
   return recipes;
+}
+
+Tensor reference_output(const SampleStep& sample) {
+  Program program = {.outputs = {sample.step.outputs.back().buffer}, .steps = {sample.step}};
+  for (const Tensor& tensor : sample.buffers) {
+    program.buffers.push_back({Buffer::Role::constant, {tensor.type(), to_dims(tensor.shape())}, "", tensor});
+  }
+  for (const View& view : sample.step.outputs) program.buffers[view.buffer].role = Buffer::Role::output;
+  for (auto* views : {&program.steps[0].inputs, &program.steps[0].outputs}) {
+    for (View& view : *views) {
+      view.shape = with_sizes(view.shape, sample.sizes);
+      view.strides = with_sizes(view.strides, sample.sizes);
+    }
+  }
+  return run_program(program, {})[0];
 }
 
 void expect_tactics_match_reference(const std::vector<TacticTrial>& trials) {

@@ -75,6 +75,9 @@ Sizes sizes_of(const Shape& values);
 /// For attention, a recurrent layer or a GEMM, whichever the step is.
 cuda::KernelConfigs configs_of(const SampleStep& sample, const Target& target);
 
+/// The whole buffer of the last output.
+Tensor reference_output(const SampleStep& sample);
+
 struct TacticTrial {
   SampleStep sample;
   std::vector<std::string> tactics;  ///< Without "ingot/".

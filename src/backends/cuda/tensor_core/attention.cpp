@@ -127,6 +127,8 @@ std::vector<std::string> attention_tactics(const Step& step, const StepOptions& 
   choose_fastest(flash_configs(problem, options, target), 7, fastest);
   KernelConfigs chosen;
   choose_fastest(fastest, 11, chosen);
+  choose_fastest(split_key_configs(problem, options, target), 1, chosen);
+  std::ranges::stable_sort(chosen, {}, &KernelConfig::cycles);
   std::vector<std::string> names = names_of(chosen);
   names.emplace_back(plain_attention);
   return names;
@@ -174,7 +176,8 @@ KernelConfigs attention_configs(const Step& step, const StepOptions& options, co
   if (how == nullptr) return {};
   const AttentionProblem problem = describe_attention(step, *how, options, target);
   KernelConfigs all;
-  for (const auto configs_of : {window_configs, wgmma_pipelined_configs, wgmma_flash_configs, flash_configs}) {
+  for (const auto configs_of :
+       {window_configs, wgmma_pipelined_configs, wgmma_flash_configs, flash_configs, split_key_configs}) {
     for (KernelConfig& config : configs_of(problem, options, target)) all.push_back(std::move(config));
   }
   all.push_back({plain_attention, 0, [=] { return simt_attention_recipe(problem); }});

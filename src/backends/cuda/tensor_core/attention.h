@@ -55,6 +55,7 @@ struct ScoreTiling {
 KernelConfigs window_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
 KernelConfigs wgmma_pipelined_configs(const AttentionProblem& problem, const StepOptions& options,
                                       const Target& target);
+KernelConfigs split_key_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
 KernelConfigs flash_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
 KernelConfigs wgmma_flash_configs(const AttentionProblem& problem, const StepOptions& options, const Target& target);
 

@@ -1,4 +1,4 @@
-#include "backends/cuda/tensor_core/template_call.h"
+#include "backends/cuda/tensor_core/split_keys.h"
 #include "backends/cuda/tensor_core/tensor_core.h"
 #include "base/data_type.h"
 
@@ -7,8 +7,6 @@ namespace {
 
 constexpr const char* mma_cached_tactic = "ingot/cached_attention_mma";
 constexpr const char* cached_header = "cached_attention.cuh";
-constexpr int cached_threads = 128;
-constexpr int64_t most_key_splits = 32;
 
 struct CachedProblem {
   explicit CachedProblem(const Step& step)
@@ -20,14 +18,6 @@ struct CachedProblem {
         heads(step.inputs[how.queries].shape[1].offset()),
         groups(step.inputs[how.keys].shape[1].offset()),
         size(step.inputs[how.queries].shape[3].offset()) {}
-
-  /// Two stages of 64 keys and values, the queries, and a new key and value.
-  int64_t mma_shared_bytes(int rows) const { return (256 + rows) * (2 * size + 16) + 4 * size; }
-
-  /// Enough splits of one token's keys for `wanted` tasks, given so many without them.
-  Expr splits_for(int64_t wanted, const Expr& tasks) const {
-    return max(min(min(floor_div(wanted, max(tasks, 1)), most_key_splits), ceil_div(capacity, 64)), 1);
-  }
 
   TemplateCall call(const Expr& splits) const {
     const DataType type = step.outputs[0].element, cached = step.outputs[1].element;
@@ -53,6 +43,7 @@ struct CachedProblem {
     if (how.has_bias) strided("bias", how.bias_input(), {"_batch", "_head", "_token", "_key"});
     call.real("scale", how.scale).real("softcap", how.softcap).flag("causal", how.causal);
     call.number("window", std::min(how.window, any_size.max / 2)).flag("counts_from_end", how.counts_from_end);
+    call.stride("out_batch", tokens * heads * size).stride("out_row", heads * size).stride("out_head", size);
     call.pointer("out", type, output_address()).pointer("partials", DataType::float32, {Address::Of::workspace});
     return call.pointer("key_cache", cached, {Address::Of::output, 1})
         .pointer("value_cache", cached, {Address::Of::output, 2});
@@ -60,17 +51,6 @@ struct CachedProblem {
 
   void add_append(const Expr& is_chosen, Recipe& recipe) const {
     call(1).finish(cached_header, {"append_to_cache", {is_chosen * batches * tokens, 1, 1}}, recipe);
-  }
-
-  /// `splits` holds wherever `is_chosen` is 1.
-  void add_merge(const Expr& is_chosen, const Expr& splits, Recipe& recipe) const {
-    // A little shared memory gives it the carveout of its neighbours, without which they could not overlap.
-    const KernelCall launch = {"merge_splits",
-                               {is_chosen * is_less(1, splits) * batches * heads, 1, 1},
-                               static_cast<int>(std::min<int64_t>(round_up(size, 32), 256)),
-                               16};
-    call(splits).finish(cached_header, launch, recipe);
-    recipe.workspace_bytes = batches * heads * splits * (size + 2) * sizeof(float);
   }
 
   const Step& step;
@@ -81,12 +61,12 @@ struct CachedProblem {
 
 Recipe plain_cached_recipe(const CachedProblem& problem, const Target& target) {
   const Expr decodes = is_less(problem.tokens, 2), queries = problem.batches * problem.heads;
-  const Expr splits = select(decodes, problem.splits_for(16 * target.multiprocessors, queries), 1);
-  const Expr blocks = ceil_div(queries * problem.tokens * splits, cached_threads / 32);
+  const Expr splits = select(decodes, key_splits(16 * target.multiprocessors, queries, problem.capacity), 1);
+  const Expr blocks = ceil_div(queries * problem.tokens * splits, key_threads / 32);
   Recipe recipe;
   problem.add_append(1, recipe);
-  problem.call(splits).finish(cached_header, {"plain_cached_attention", {blocks, 1, 1}, cached_threads}, recipe);
-  problem.add_merge(1, splits, recipe);
+  problem.call(splits).finish(cached_header, {"plain_cached_attention", {blocks, 1, 1}, key_threads}, recipe);
+  add_merge(problem.call(splits), queries, splits, problem.size, recipe);
   return recipe;
 }
 
@@ -97,15 +77,15 @@ Recipe mma_cached_recipe(const CachedProblem& problem, const Target& target) {
   Recipe recipe;
   const auto add = [&](bool is_decoding, const Expr& splits, const Expr& blocks) {
     const KernelCall launch = {
-        "mma_cached_attention", {blocks, 1, 1}, cached_threads, problem.mma_shared_bytes(is_decoding ? 16 : 64)};
+        "mma_cached_attention", {blocks, 1, 1}, key_threads, key_stages_bytes(problem.size, is_decoding ? 16 : 64)};
     problem.call(splits)
         .flag("decodes", is_decoding)
         .finish(cached_header, launch, recipe, 1, is_decoding ? "_one" : "");
   };
   if (decodes != 0) {
-    const Expr splits = problem.splits_for(3 * target.multiprocessors, key_heads);
+    const Expr splits = key_splits(3 * target.multiprocessors, key_heads, problem.capacity);
     add(true, splits, decodes * key_heads * splits);
-    problem.add_merge(decodes, splits, recipe);
+    add_merge(problem.call(splits), decodes * problem.batches * problem.heads, splits, problem.size, recipe);
   }
   if (decodes != 1) {
     problem.add_append(1 - decodes, recipe);
@@ -119,10 +99,8 @@ std::vector<std::string> cached_attention_tactics(const Step& step, const StepOp
   if (!std::holds_alternative<op::CachedAttention>(step.work)) return {};
   const CachedProblem problem(step);
   const DataType type = step.outputs[0].element;
-  const bool suits_mma = target.architecture >= 80 && is_half(type) && step.outputs[1].element == type &&
-                         problem.size % 16 == 0 && problem.size <= 256 &&
-                         problem.mma_shared_bytes(64) <= target.shared_bytes;
-  if (suits_mma) return {mma_cached_tactic, "ingot/cached_attention"};
+  if (step.outputs[1].element == type && suits_key_stages(type, problem.size, target))
+    return {mma_cached_tactic, "ingot/cached_attention"};
   return {"ingot/cached_attention"};
 }
 

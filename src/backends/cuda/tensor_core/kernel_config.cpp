@@ -36,7 +36,7 @@ bool is_for_hopper(const Tactic& tactic) {
 }
 
 bool usually_wins(const Tactic& tactic) {
-  constexpr std::string_view specialists[] = {"ingot/patch", "ingot/depthwise", "ingot/window"};
+  constexpr std::string_view specialists[] = {"ingot/patch", "ingot/depthwise", "ingot/window", "ingot/split_keys"};
   return is_for_hopper(tactic) ||
          std::ranges::any_of(specialists, [&](std::string_view name) { return tactic.name.starts_with(name); });
 }
