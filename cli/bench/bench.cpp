@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 #include <future>
-
 #include <random>
 #include <set>
+
 #include "api/internals.h"
 #include "base/parallel.h"
 #include "cli/bench/report.h"
@@ -137,7 +137,14 @@ BenchReport::NewShapes measure_new_shapes(const Engine& engine, ReadyContext& re
       continue;
     }
     ready.bind(engine, complete_inputs(compiled, {}, shapes));
-    firsts.push_back(ready.wall_ms());
+    try {
+      firsts.push_back(ready.wall_ms());
+    } catch (const Error& error) {
+      // Only a run shows that some shapes do not fit together, such as a mask that is shorter than a cache.
+      if (error.code() != Code::invalid_argument) throw;
+      misses += most_misses / 100;
+      continue;
+    }
     ready.run();  // A GPU captures its graph here.
     extras.push_back(firsts.back() - ready.wall_ms());
   }

@@ -201,6 +201,14 @@ def test_bench_times_the_tuned_shape_unless_told_otherwise(ingot, dense):
     assert "size 9 of axis 0 is outside the range 1 to 8" in ingot.refusal("bench", "a.ingot", "--shape", "x=9x2")
 
 
+def test_drawn_shapes_that_only_a_run_refuses_are_passed_over(ingot, model):
+    path = model("""g (float[n] x, int64[m] steps) => (float[m] y) <int64 axis = {0}> {
+        at = CumSum(steps, axis)  y = Gather(x, at) }""")
+    shapes = ["--shape", "x=1:5:6", "--shape", "steps=1:2:6"]
+    report = json.loads(ingot("bench", path, *shapes, "--draw-shapes", "--json", "--duration", 0.02).stdout)
+    assert 5 <= report["new_shapes"]["count"] <= 15
+
+
 def test_a_profile_names_tactics_and_nodes(ingot, dense):
     words = ["bench", dense, "--profile", "--duration", 0.02, "--time-limit", 0]
     (step,) = json.loads(ingot(*words, "--json").stdout)["steps"]
