@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "base/convert.h"
 #include "base/data_type.h"
 #include "base/parallel.h"
 #include "base/shape.h"
@@ -34,8 +35,9 @@ struct BlockScale {
   }
 };
 
-/// Tries a few ranges that clip the block's extremes, and takes the one with the least squared error.
-BlockScale fit_block(std::span<const float> weights, float top) {
+/// Tries a few ranges that clip the block's extremes, and takes the one with the least squared error, where each
+/// weight's error is multiplied by its gain.
+BlockScale fit_block(std::span<const float> weights, const float* gains, float top) {
   const auto [lowest, highest] = std::ranges::minmax(weights);
   const float low = std::min(lowest, 0.0F), high = std::max(highest, 0.0F);
   BlockScale best = {1, 0};
@@ -45,8 +47,8 @@ BlockScale fit_block(std::span<const float> weights, float top) {
     if (!std::isnormal(scale)) break;
     const BlockScale tried = {scale, std::clamp(std::nearbyint(-low / scale - clipped_steps / 2), 0.0F, top)};
     float error = 0;
-    for (const float weight : weights) {
-      const float steps = tried.code_of(weight, top) - tried.zero_point - weight * (1 / scale);
+    for (size_t i = 0; i < weights.size(); ++i) {
+      const float steps = (tried.code_of(weights[i], top) - tried.zero_point - weights[i] * (1 / scale)) * gains[i];
       error += steps * steps;
     }
     error /= (top + clipped_steps) * (top + clipped_steps);
@@ -66,7 +68,7 @@ void set_code(uint8_t* row, int bits, int64_t k, int code) {
 }
 
 /// From floats [N, K]. Nothing if one is not finite.
-std::optional<PackedWeights> quantized(const Tensor& floats, Weights type) {
+std::optional<PackedWeights> quantized(const Tensor& floats, std::span<const float> gains, Weights type) {
   const int64_t n = floats.shape()[0], k = floats.shape()[1];
   const op::Unpack packing = type == Weights::int4 ? op::Unpack{4, int4_block} : op::Unpack{8, int8_block};
   PackedWeights packed = empty_weights(packing, DataType::uint8, n, k);
@@ -85,7 +87,7 @@ std::optional<PackedWeights> quantized(const Tensor& floats, Weights type) {
       for (int64_t first = 0; first < k && is_finite; first += packing.block) {
         const int64_t end = std::min(first + packing.block, k),
                       at = row * packed.scales.shape()[1] + first / packing.block;
-        const BlockScale block = fit_block(std::span(weights).subspan(first, end - first), top);
+        const BlockScale block = fit_block(std::span(weights).subspan(first, end - first), &gains[first], top);
         packed.scales.data<float>()[at] = block.scale;
         packed.zero_points.data<uint8_t>()[at] = static_cast<uint8_t>(block.zero_point);
         for (int64_t i = first; i < end; ++i)
@@ -156,17 +158,37 @@ Tensor columns_of(const Graph& graph, Value weights) {
   return constant_elements(graph, weights, shape, {at[1], at[0]});
 }
 
+/// The relative size of each channel of `x`, as far as the model tells: the gains of a norm before it, or else ones.
+std::vector<float> input_gains(const Graph& graph, const ValueSet& constants, Value x) {
+  const Expr& k = x.shape().back();
+  std::vector<float> gains(k.offset(), 1);
+  ElementRef product = ElementRef::of(x).at_source();
+  while (product.value.is(Function::cast)) product = product.argument(0);
+  for (int side = 0; side < 2 && product.value.is(Function::mul); ++side) {
+    const ElementRef factor = product.argument(side);
+    if (!constants.contains(factor.value) || factor.value.rank() != 1) continue;
+    if (factor.position[0] != identity_position(x.shape()).back()) continue;
+    const Tensor stored =
+        converted(constant_elements(graph, factor.value, {k}, {Expr::index(0, k)}), DataType::float32);
+    const std::span values(stored.data<float>(), gains.size());
+    const float largest = std::abs(std::ranges::max(values, {}, [](float gain) { return std::abs(gain); }));
+    if (!std::isnormal(largest) || std::ranges::any_of(values, [](float gain) { return std::isnan(gain); })) continue;
+    std::ranges::transform(values, gains.begin(), [&](float gain) { return gain / largest; });
+  }
+  return gains;
+}
+
 }  // namespace
 
 Graph pack_weights(const Graph& graph, const Options& options, PrecisionLog& /*log*/) {
   const ValueSet constants = constant_values(graph);
   std::map<int, std::optional<PackedWeights>> known;  // By the id of the weights, which layers may share.
-  const auto packed_form = [&](Value weights) -> std::optional<PackedWeights> {
+  const auto packed_form = [&](Value x, Value weights) -> std::optional<PackedWeights> {
     ElementRef source = ElementRef::of(weights).at_source();
     if (source.value.is(Function::cast)) source = source.argument(0);
     if (source.value.as<op::Dequantize>() != nullptr) return repacked(graph, source, weights.shape());
     if (options.weights == Weights::as_given) return std::nullopt;
-    return quantized(columns_of(graph, weights), options.weights);
+    return quantized(columns_of(graph, weights), input_gains(graph, constants, x), options.weights);
   };
   return replace_values(graph, [&](Rewriter& rewriter, Value old) -> Value {
     const auto* matmul = old.as<op::MatMul>();
@@ -178,7 +200,7 @@ Graph pack_weights(const Graph& graph, const Options& options, PrecisionLog& /*l
         options.layers.float_layers.contains(label)) {
       return {};
     }
-    if (!known.contains(weights.id())) known[weights.id()] = packed_form(weights);
+    if (!known.contains(weights.id())) known[weights.id()] = packed_form(old.input(0), weights);
     const std::optional<PackedWeights>& packed = known[weights.id()];
     if (!packed) return {};
     Values inputs = rewriter.inputs_of(old.node());
