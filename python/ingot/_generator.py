@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ingot import _core
@@ -63,7 +63,7 @@ class Generator:
 
     @property
     def max_length(self) -> int:
-        """It is less than was asked for where the model's own cache is."""
+        """It is less than was asked for where the model's own cache or table of positions is."""
         return self._native.max_length()
 
     @property
@@ -110,9 +110,10 @@ class Generator:
                 return
             yield from map(Token._make, tokens)
 
-    def generate(self, prompts: Sequence[Iterable[int]], **request: Any) -> list[list[int]]:
+    def generate(self, prompts: Iterable[Iterable[int]], **request: Any) -> list[list[int]]:
         """The new tokens of each prompt. It takes the keywords of `stream`."""
-        results: list[list[int]] = [[] for _ in prompts]
-        for prompt, token in self.stream(prompts, **request):
+        listed = list(prompts)
+        results: list[list[int]] = [[] for _ in listed]
+        for prompt, token in self.stream(listed, **request):
             results[prompt].append(token)
         return results

@@ -6,6 +6,7 @@
 #include "compile/optimize.h"
 #include "engine/gate.h"
 #include "generate/in_place.h"
+#include "generate/position_limit.h"
 #include "lower/lower.h"
 #include "passes/passes.h"
 #include "plan/text.h"
@@ -93,13 +94,14 @@ Decoder compile_decoder(const ModelFiles& files, const GeneratorOptions& options
     reporter.info(
         "the model's attention is not one that updates its cache in place, so the cache is copied for each token");
     decoder.caches_grow = step.caches_grow;
-    decoder.shares_positions = step.shares_positions;
+    decoder.shares_positions = step.shares_positions || step.caches_grow;
   }
+  decoder.capacity = find_position_limit(graph, step.capacity);
   const Dims logits = graph.outputs()[0].value.shape();
   if (logits.size() != 2 || logits[1].constant().value_or(0) < 1 || logits[1].offset() > 1 << 24) {
     fail(Code::invalid_model, "the model is no decoder: the logits of a token are {}", shape_text(logits));
   }
-  decoder.most_batch = decoder.caches_grow ? 1 : step.shapes.at(tokens_input).max[0];
+  decoder.most_batch = step.shapes.at(tokens_input).max[0];
 
   // A CPU's GEMM suits any number of rows. A GPU takes other kernels for a few, which read the weights by column.
   graph = passes::optimize(std::move(graph), how);

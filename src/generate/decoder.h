@@ -15,11 +15,12 @@ struct Decoder {
   std::shared_ptr<const Compiled> projection;
   /// In the order of the outputs that follow the logits and the ends.
   std::vector<CachePair> caches;
-  int64_t capacity = 0;
+  int64_t capacity = 0;  ///< The most tokens of a sequence. A cache may have room for more.
   int64_t most_tokens = 1;
   int64_t most_batch = 1;
   bool is_in_place = false;
   bool caches_grow = false;
+  /// Whether all sequences of a batch must hold the same number of tokens.
   bool shares_positions = false;
 
   const Program& program() const { return for_few_tokens->plan().main; }

@@ -90,27 +90,53 @@ Generation::Generation(Stepper& stepper, GenerationRequest request, int threads)
 
 void Generation::begin_batch() {
   const Decoder& decoder = stepper_.decoder();
-  const size_t first_length = request_.prompts[waiting_.front()].size();
+  const int64_t first_length = std::ssize(request_.prompts[waiting_.front()]);
   std::vector<int64_t> rows;
   slots_.clear();
   for (auto prompt = waiting_.begin(); prompt != waiting_.end() && std::ssize(rows) < decoder.most_batch;) {
-    const size_t length = request_.prompts[*prompt].size();
-    if (decoder.shares_positions && length != first_length) {
+    const int64_t length = std::ssize(request_.prompts[*prompt]);
+    // Past this difference, a batch of its own takes fewer steps.
+    if (decoder.shares_positions && decoder.most_tokens > 1 && std::abs(length - first_length) > request_.max_tokens) {
       ++prompt;
       continue;
     }
     rows.push_back(*prompt);
-    slots_.push_back({*prompt, 0, std::min(request_.max_tokens, decoder.capacity - static_cast<int64_t>(length))});
+    slots_.push_back({*prompt, 0, std::min(request_.max_tokens, decoder.capacity - length)});
     prompt = waiting_.erase(prompt);
   }
   has_sampled_ = false;
   stepper_.begin(request_, rows, encoded_);
 }
 
+std::span<const int64_t> Generation::unread(const Slot& slot) const {
+  return std::span(request_.prompts[slot.prompt]).subspan(slot.read);
+}
+
+/// False if there is none to read.
+bool Generation::read_chunk() {
+  const int64_t together = stepper_.decoder().shares_positions ? std::ssize(slots_) : 1;
+  for (int64_t first = 0; first < std::ssize(slots_); first += together) {
+    const std::span group = std::span(slots_).subspan(first, together);
+    int64_t count = stepper_.decoder().most_tokens;
+    for (const Slot& slot : group) count = std::min(count, std::ssize(unread(slot)));
+    if (count == 0) continue;
+    Tokens tokens;
+    for (const Slot& slot : group) std::ranges::copy(unread(slot).first(count), std::back_inserter(tokens));
+    stepper_.read_prompts(first, together, group[0].read, tokens);
+    for (Slot& slot : group) slot.read += count;
+    return true;
+  }
+  return false;
+}
+
 std::vector<GeneratedToken> Generation::accept(const Tokens& tokens) {
   std::vector<GeneratedToken> accepted;
   for (size_t at = 0; at < tokens.size(); ++at) {
     Slot& slot = slots_[at % slots_.size()];
+    if (!unread(slot).empty()) {
+      stepper_.replace_token(static_cast<int64_t>(at), request_.prompts[slot.prompt][slot.read++]);
+      continue;
+    }
     if (slot.remaining == 0) continue;
     if (tokens[at] < 0)
       fail(Code::invalid_model, Remedy{"check its weights, or try a higher precision"}, "the model's logits are NaN");
@@ -127,17 +153,10 @@ std::optional<std::vector<GeneratedToken>> Generation::next() {
     if (waiting_.empty()) return std::nullopt;
     begin_batch();
   }
-  for (size_t number = 0; number < slots_.size(); ++number) {
-    Slot& slot = slots_[number];
-    const std::span unread = std::span(request_.prompts[slot.prompt]).subspan(slot.read);
-    if (unread.empty()) continue;
-    const std::span chunk = unread.first(std::min(std::ssize(unread), stepper_.decoder().most_tokens));
-    stepper_.read_prompt(static_cast<int64_t>(number), slot.read, chunk);
-    slot.read += std::ssize(chunk);
-    return std::vector<GeneratedToken>();
-  }
+  if (read_chunk()) return std::vector<GeneratedToken>();
   if (!std::exchange(has_sampled_, true)) return accept(stepper_.sample_first());
-  const bool runs_ahead = stepper_.decoder().for_few_tokens->device().id().kind != Device::Kind::cpu;
+  const bool runs_ahead = stepper_.decoder().for_few_tokens->device().id().kind != Device::Kind::cpu &&
+                          std::ranges::all_of(slots_, [&](const Slot& slot) { return unread(slot).empty(); });
   return accept(stepper_.decode(static_cast<int>(std::min<int64_t>(remaining, runs_ahead ? Stepper::most_steps : 1))));
 }
 

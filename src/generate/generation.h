@@ -7,6 +7,9 @@
 namespace ingot::generation {
 
 /// One request in progress: which sequences run together, and when each ends.
+///
+/// Where sequences share their position, the shortest prompt is read in chunks. The steps then take the rest of the
+/// longer ones in place of the tokens that they sample.
 class Generation {
  public:
   /// Checks the request, and runs the encoder.
@@ -23,6 +26,8 @@ class Generation {
   };
 
   void begin_batch();
+  std::span<const int64_t> unread(const Slot& slot) const;
+  bool read_chunk();
   std::vector<GeneratedToken> accept(const Tokens& tokens);
 
   Stepper& stepper_;

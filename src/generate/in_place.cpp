@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "generate/causal_window.h"
+#include "generate/relative_bias.h"
 #include "graph/builder.h"
 #include "passes/analysis.h"
 #include "passes/match.h"
@@ -48,6 +49,12 @@ class CacheRewriter {
   }
 
  private:
+  /// What a CachedAttention needs besides its causal mask.
+  struct Mask {
+    int64_t window = 0;
+    Value bias = {};
+  };
+
   bool is_cache(Value value) const {
     const auto* input = value.as<op::Input>();
     return input != nullptr && std::ranges::count(step_.caches, input->name, &CachePair::input) > 0;
@@ -87,9 +94,13 @@ class CacheRewriter {
       shares_positions_.insert(node.output());
     }
     if (std::holds_alternative<op::CachedAttention>(node.op)) return with_new_caches(node);
-    if (!can_copy(node)) return std::holds_alternative<op::Attention>(node.op) ? as_cached(node) : Values();
+    if (!can_copy(node)) {
+      if (std::holds_alternative<op::Reindex>(node.op)) return looking_up_by_held(node.output());
+      return std::holds_alternative<op::Attention>(node.op) ? as_cached(node) : Values();
+    }
     if (const auto* iota = std::get_if<op::Iota>(&node.op); iota != nullptr && is_dropped({&iota->value, 1})) {
-      return counting_from_held(node.output());
+      const Value counted = counting_from_held(node.output(), iota->value);
+      return counted ? Values{builder_.cast(counted, node.output().element())} : Values();
     }
     if (const Value count = node.outputs.size() == 1 ? as_count(node.output()) : Value()) return {count};
     Values copies = builder_.copy(node, copies_of(node.inputs));
@@ -114,9 +125,8 @@ class CacheRewriter {
     return builder_.cast(builder_.map(Function::relu, {within}), sum.element());
   }
 
-  /// An Iota that adds a multiple of the past's length, with that read from the first sequence.
-  Values counting_from_held(Value old) {
-    const Expr& value = old.as<op::Iota>()->value;
+  /// `value` over the shape of `old`, if it adds a multiple of the past's length. That is read from the first sequence.
+  Value counting_from_held(Value old, const Expr& value) {
     const auto with_past = [&](int64_t length) {
       return substitute(value, [&](const Atom& atom) {
         return atom.kind == Atom::Kind::size && atom.id == past_.as_atom()->id ? std::optional<Expr>(length)
@@ -130,7 +140,22 @@ class CacheRewriter {
     const Type type = {DataType::int64, old.shape()};
     const Value held = builder_.reindex(held_, type.shape, {{0}});
     const Value added = factor == 1 ? held : builder_.map(Function::mul, {held, builder_.iota(type, factor)});
-    return {builder_.cast(builder_.map(Function::add, {builder_.iota(type, start), added}), old.element())};
+    return builder_.map(Function::add, {builder_.iota(type, start), added});
+  }
+
+  /// A Reindex that starts at the past's length, as a slice of a table of positions does, becomes a Gather.
+  Values looking_up_by_held(Value old) {
+    const auto& [from, guards, fill] = *old.as<op::Reindex>();
+    const Value table = copies_[old.input(0).id()];
+    if (!table || !guards.empty() || is_dropped(old.shape())) return {};
+    Position source = from;
+    Values subscripts;
+    for (size_t axis = 0; axis < source.size(); ++axis) {
+      if (!is_dropped({&source[axis], 1})) continue;
+      if (!subscripts.emplace_back(counting_from_held(old, source[axis]))) return {};
+      source[axis] = Expr::datum(static_cast<int>(subscripts.size()) - 1, table.shape()[axis]);
+    }
+    return {builder_.gather(table, subscripts, source)};
   }
 
   Value new_cache(Value old, Value added, const Expr& capacity) {
@@ -171,26 +196,40 @@ class CacheRewriter {
         !appends(k) || !appends(v)) {
       return {};
     }
-    const std::optional<int64_t> window = window_of(node);
-    if (!window) return {};
+    const std::optional<Mask> mask = mask_of(node);
+    if (!mask) return {};
     Values inputs = copies_of(std::vector{q, k.input(1), v.input(1)});
     for (const Value all : {k, v}) inputs.push_back(new_cache(all.input(0), inputs[1], step_.capacity));
     inputs.insert(inputs.end(),
                   {held_, builder_.map(Function::add, {held_, builder_.iota(held_.type(), q.shape()[2])})});
-    const Values results =
-        builder_.cached_attention(inputs, {.scale = std::get<op::Attention>(node.op).scale, .window = *window});
+    if (mask->bias) inputs.push_back(mask->bias);
+    const Values results = builder_.cached_attention(
+        inputs,
+        {.scale = std::get<op::Attention>(node.op).scale, .window = mask->window, .has_bias = bool(mask->bias)});
     updated_[k.id()] = results[1];
     updated_[v.id()] = results[2];
     return {builder_.transpose(results[0], {0, 2, 1, 3})};
   }
 
   /// Layers share their masks, so each is evaluated once.
-  std::optional<int64_t> window_of(const Node& node) {
-    for (const auto& [earlier, window] : windows_) {
-      const auto masks = [](const Node& attention) { return std::span(attention.inputs).subspan(3); };
-      if (earlier->op == node.op && std::ranges::equal(masks(*earlier), masks(node))) return window;
+  std::optional<Mask> mask_of(const Node& node) {
+    for (const auto& [earlier, mask] : masks_) {
+      const auto biases = [](const Node& attention) { return std::span(attention.inputs).subspan(3); };
+      if (earlier->op == node.op && std::ranges::equal(biases(*earlier), biases(node))) return mask;
     }
-    return windows_.emplace_back(&node, find_causal_window(graph_, node, past_, step_.capacity)).second;
+    return masks_.emplace_back(&node, find_mask(node)).second;
+  }
+
+  std::optional<Mask> find_mask(const Node& node) {
+    if (const auto window = find_causal_window(graph_, node, past_, step_.capacity)) return Mask{*window};
+    const std::optional<Tensor> table = find_relative_bias(graph_, node, past_, step_.capacity);
+    if (!table) return std::nullopt;
+    const Type scores = {DataType::int64, {held_.shape()[0], table->shape()[0], 1, step_.capacity}};
+    const Position at = identity_position(scores.shape);
+    const Value distance =
+        builder_.map(Function::sub, {builder_.reindex(held_, scores.shape, {{at[0]}}), builder_.iota(scores, at[3])});
+    return Mask{.bias = builder_.gather(builder_.constant(*table), {builder_.map(Function::relu, {distance})},
+                                        {at[1], Expr::datum(0, step_.capacity)})};
   }
 
   const Graph& graph_;
@@ -202,7 +241,7 @@ class CacheRewriter {
   std::map<int, Value> updated_;  // The new form of each updated cache, by the id of the old.
   std::set<int> claimed_;         // The old caches that have a new form.
   std::set<int> dropped_sizes_;
-  std::vector<std::pair<const Node*, std::optional<int64_t>>> windows_;
+  std::vector<std::pair<const Node*, std::optional<Mask>>> masks_;
   Expr past_;
   Value held_;
 };

@@ -34,7 +34,9 @@ class SamplerWriter {
       }
       scores = apply(Function::add, scores, gumbel_noise(seeds, ends, ids));
     }
-    builder_.output("tokens", best_of(scores, builder_.cast(ids, DataType::float32)));
+    const Value tokens = best_of(scores, builder_.cast(ids, DataType::float32));
+    builder_.output("tokens", tokens);
+    builder_.output("history", tokens);
     builder_.output("held", apply(Function::min, ends, like(ends, capacity - 1)));
     return builder_.finish();
   }

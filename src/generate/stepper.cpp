@@ -26,7 +26,7 @@ Stepper::Stepper(Decoder decoder, std::shared_ptr<DeviceHandle> device, int thre
   for (Slotted* vector : {&tokens_, &held_, &ends_}) reserve(*vector, DataType::int64, {1});
   reserve(seeds_, DataType::uint64, {1});
   reserve(settings_, DataType::float32, {2});
-  reserve(history_, DataType::int64, {most_steps});
+  history_ = device_->allocate(most_steps * history_pitch() * sizeof(int64_t));
   reserve(logits_, decoder_.logits().element, {1, decoder_.vocabulary()});
   for (size_t output = 2; const CachePair& cache : decoder_.caches) {
     const Type& type = decoder_.program().buffers[decoder_.program().outputs[output++]].type;
@@ -119,25 +119,31 @@ void Stepper::bind_step(int64_t first, int64_t count, Binding tokens, Binding he
   grown_ += added;
 }
 
-void Stepper::read_prompt(int64_t slot, int64_t held, std::span<const int64_t> tokens) {
-  bind_step(slot, 1, {const_cast<int64_t*>(tokens.data()), {1, std::ssize(tokens)}, false}, {&held, {1}, false});
+void Stepper::read_prompts(int64_t first, int64_t count, int64_t held, std::span<const int64_t> tokens) {
+  Tokens all_held(count, held);
+  bind_step(first, count, {const_cast<int64_t*>(tokens.data()), {count, std::ssize(tokens) / count}, false},
+            {all_held.data(), {count}, false});
   (std::ssize(tokens) > most_few_tokens ? many_tokens() : few_tokens_).enqueue(inputs_, outputs_, stream_);
+}
+
+void Stepper::replace_token(int64_t slot, int64_t token) {
+  copy(tokens_.slots(slot, 1).data, &token, sizeof(token), Queue::Direction::to_device);
 }
 
 void Stepper::sample(int step) {
   const Binding inputs[] = {
       logits_.slots(0, slots_), ends_.slots(0, slots_), seeds_.slots(0, slots_), {settings_.memory.get(), {2}}};
-  const Binding outputs[] = {tokens_.slots(0, slots_), held_.slots(0, slots_)};
+  const Binding outputs[] = {tokens_.slots(0, slots_),
+                             {static_cast<int64_t*>(history_.get()) + step * history_pitch(), {slots_}},
+                             held_.slots(0, slots_)};
   sampler_->enqueue(inputs, outputs, stream_);
-  copy(static_cast<int64_t*>(history_.memory.get()) + step * slots_, tokens_.memory.get(), slots_ * sizeof(int64_t),
-       Queue::Direction::within_device);
 }
 
 Tokens Stepper::fetch(int steps) {
-  Tokens tokens(steps * slots_);
+  Tokens history(steps * history_pitch());
   {
     const QueueScope scope(*queue_);
-    queue_->copy(tokens.data(), history_.memory.get(), tokens.size() * sizeof(int64_t), Queue::Direction::to_host);
+    queue_->copy(history.data(), history_.get(), history.size() * sizeof(int64_t), Queue::Direction::to_host);
     queue_->wait();
   }
   for (Executor* executor : {&many_tokens(), &few_tokens_}) {
@@ -147,6 +153,9 @@ Tokens Stepper::fetch(int steps) {
     }
     if (executor->has_fault() || !stream_) executor->wait();
   }
+  Tokens tokens;
+  for (int step = 0; step < steps; ++step)
+    std::copy_n(&history[step * history_pitch()], slots_, std::back_inserter(tokens));
   return tokens;
 }
 

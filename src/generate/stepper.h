@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/shape.h"
 #include "generate/decoder.h"
 #include "runtime/executor.h"
 
@@ -21,12 +22,14 @@ class Stepper {
 
   /// Begins a batch with those rows of the request. `encoded` has the decoder's other inputs, for all of its rows.
   void begin(const GenerationRequest& request, std::span<const int64_t> rows, const Tensors& encoded);
-  /// Adds tokens to a slot that holds `held`.
-  void read_prompt(int64_t slot, int64_t held, std::span<const int64_t> tokens);
+  /// Adds tokens [count, any] to `count` slots from `first` on, which each hold `held`.
+  void read_prompts(int64_t first, int64_t count, int64_t held, std::span<const int64_t> tokens);
   /// Each slot's first token, once all prompts are read.
   Tokens sample_first();
   /// Runs so many steps, and returns their tokens as [steps, slots].
   Tokens decode(int steps);
+  /// The next step reads `token` in that slot, in place of the one that was sampled.
+  void replace_token(int64_t slot, int64_t token);
 
  private:
   /// Device memory with a part for each slot.
@@ -45,6 +48,8 @@ class Stepper {
   void bind_step(int64_t first, int64_t count, Binding tokens, Binding held);
   void sample(int step);
   Tokens fetch(int steps);
+  /// Each step's row is aligned, so that the sampler writes it directly.
+  int64_t history_pitch() const { return round_up(decoder_.most_batch, 32); }
   Executor& many_tokens() { return many_tokens_ ? *many_tokens_ : few_tokens_; }
 
   Decoder decoder_;
@@ -53,7 +58,8 @@ class Stepper {
   std::unique_ptr<Queue> queue_;
   std::optional<void*> stream_;           // That of `queue_`, which all executors use.
   std::map<std::string, Slotted> state_;  // The caches and the encoded inputs, by the input's name.
-  Slotted tokens_, held_, ends_, logits_, seeds_, settings_, history_;
+  Slotted tokens_, held_, ends_, logits_, seeds_, settings_;
+  std::shared_ptr<void> history_;  // The tokens of each step since the host last read them.
   Executor few_tokens_;
   std::unique_ptr<Executor> many_tokens_;
   std::optional<SamplerKind> sampler_kind_;

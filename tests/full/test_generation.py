@@ -124,10 +124,12 @@ def test_whisper_gives_pytorchs_transcript():
     tokens = hf.AutoModelForSpeechSeq2Seq.from_pretrained(WHISPER).generate(features, language="en")
     transcript = processor.decode(tokens[0], skip_special_tokens=True).strip()
     assert "leisure to consider" in transcript
+    assert ingot.Generator(exported(WHISPER), time_limit=0).updates_in_place
     assert generated(exported(WHISPER), "--audio", SPEECH) == transcript
 
 
 def test_t5_gives_pytorchs_translation():
     text, tokenizer = "translate English to German: The house is wonderful.", hf.AutoTokenizer.from_pretrained(T5)
     tokens = hf.AutoModelForSeq2SeqLM.from_pretrained(T5).generate(**tokenizer(text, return_tensors="pt"))
+    assert ingot.Generator(exported(T5), time_limit=0).updates_in_place
     assert generated(exported(T5), "--prompt", text) == tokenizer.decode(tokens[0], skip_special_tokens=True)

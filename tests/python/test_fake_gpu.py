@@ -190,3 +190,16 @@ def test_execute_v2_recovers_from_an_overflow_and_execute_async_v2_reports_it():
             print(np.unique(y), "results are wrong" in "".join(logger.problems))
     """
     assert on_fake_gpu(source) == "[8.388608e+06] False\n[8.388608e+06] True\n"
+
+
+def test_a_generator_that_runs_ahead_of_the_host_gives_the_same_tokens():
+    source = """
+        import ingot, onnx
+        from toy_decoder import Oracle, counting_from_its_cache, toy_decoder
+
+        onnx.save(counting_from_its_cache(toy_decoder("concat")), "model.onnx")
+        generator = ingot.Generator(".", max_length=20, max_batch=2, prompt_chunk=2, time_limit=0)
+        prompts = [[5, 900, 7], [1, 2, 3, 4, 5, 6]]
+        print(generator.generate(prompts) == [Oracle().greedy(prompt, 20 - len(prompt)) for prompt in prompts])
+    """
+    assert on_fake_gpu(source).split() == ["True"]

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from python_support import DENSE, build, model, refused
-from toy_decoder import CAPACITY, SPELLINGS, VOCABULARY, Oracle, toy_decoder, whole_prompt
+from toy_decoder import CAPACITY, SPELLINGS, VOCABULARY, Oracle, counting_from_its_cache, toy_decoder, whole_prompt
 
 import ingot
 from accuracy import relative_error
@@ -26,10 +26,35 @@ def test_a_ragged_batch_is_decoded_in_place(spelling, window):
 
 
 def test_a_bias_that_is_no_causal_mask_keeps_the_models_own_attention():
-    generator = generator_of(toy_decoder("concat", slope=-0.3), max_batch=2, prompt_chunk=7)
+    generator = generator_of(toy_decoder("concat", slope=-0.3), max_batch=3, prompt_chunk=7)
     assert not generator.updates_in_place
     oracle = Oracle(slope=-0.3)
     assert generator.generate(PROMPTS, max_tokens=12) == [oracle.greedy(prompt, 12) for prompt in PROMPTS]
+
+
+def test_a_bias_by_distance_is_in_place_where_tokens_come_one_by_one():
+    generator = generator_of(toy_decoder("concat", window=20, slope=-0.3), max_batch=3, prompt_chunk=1)
+    assert generator.updates_in_place
+    oracle = Oracle(window=20, slope=-0.3)
+    assert generator.generate(PROMPTS, max_tokens=12) == [oracle.greedy(prompt, 12) for prompt in PROMPTS]
+    by_position = toy_decoder("concat", slope=-0.3)
+    next(node for node in by_position.graph.node if node.output == ["real_distance"]).input[0] = "keys"
+    assert not generator_of(by_position, prompt_chunk=1).updates_in_place
+
+
+@pytest.mark.parametrize(("slope", "chunk"), [(0, 1), (0, 2), (-0.3, 2)])
+def test_a_model_without_position_ids_batches_prompts_of_different_lengths(slope, chunk):
+    generator = generator_of(
+        counting_from_its_cache(toy_decoder("concat", slope=slope)), max_length=40, max_batch=4, prompt_chunk=chunk
+    )
+    oracle = Oracle(slope=slope)
+    assert generator.updates_in_place == (slope == 0)
+    prompts = [PROMPTS[0], PROMPTS[1], PROMPTS[3]]
+    tokens = list(generator.stream(prompts, max_tokens=30))
+    for number, prompt in enumerate(prompts):
+        want = oracle.greedy(prompt, min(30, 40 - len(prompt)))
+        assert [token.id for token in tokens if token.prompt == number] == want
+    assert {token.prompt for token in tokens[:50]} == {0, 1, 2}
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
@@ -50,6 +75,16 @@ def test_a_sequence_ends_at_a_stop_token_or_at_the_end_of_the_cache():
     stop = next(token for token in short[9:] if token not in long)
     assert generator.generate(PROMPTS[:2], stop_tokens=[stop]) == [short[: short.index(stop) + 1], long]
     assert generator.generate(PROMPTS[:1], max_tokens=0) == [[]]
+
+
+@pytest.mark.parametrize("spelling", ["concat", "grouped"])
+def test_no_sequence_outgrows_the_models_table_of_positions(spelling):
+    generator = generator_of(toy_decoder(spelling), max_length=500, max_batch=2)
+    assert generator.max_length == CAPACITY
+    want = [Oracle().greedy(prompt, CAPACITY - len(prompt)) for prompt in PROMPTS[:2]]
+    assert generator.generate(iter(PROMPTS[:2])) == want
+    with refused(ingot.ErrorCode.invalid_argument, "has 70 tokens, which leaves no room in a sequence of at most 64"):
+        generator.generate([[1] * 70])
 
 
 def test_a_dropped_request_leaves_no_trace():
@@ -133,3 +168,21 @@ def test_quantised_weights_keep_their_option_in_the_engine(weights, least, most)
     assert np.array_equal(ingot.Engine.from_bytes(engine.to_bytes()).run(whole_prompt(tokens))["logits"], logits)
     with refused(ingot.ErrorCode.invalid_argument, "quantised weights go with neither"):
         build(DENSE, weights=weights, precision="fp16", max_error=0.1)
+
+
+def test_int4_weights_are_fitted_best_where_a_norms_gains_are_large():
+    random = np.random.default_rng(1)
+    x, weights = (random.standard_normal(shape, np.float32) for shape in ((50, 128), (128, 200)))
+    gains = np.where(np.arange(128) % 32 == 5, 20, 1).astype(np.float32)
+
+    def error(is_stored):
+        inputs = {"x": x} if is_stored else {"x": x, "gains": gains}
+        declared = ", ".join(f"float{list(value.shape)} {name}" for name, value in inputs.items())
+        proto = onnx.load_from_string(
+            model(f"g ({declared}) => (float[50, 200] y) {{ scaled = Mul(x, gains)  y = MatMul(scaled, weights) }}")
+        )
+        stored = {"weights": weights} | ({"gains": gains} if is_stored else {})
+        proto.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in stored.items())
+        return relative_error(build(proto.SerializeToString(), weights="int4").run(inputs)["y"], x * gains @ weights)
+
+    assert error(True) < 0.85 * error(False)

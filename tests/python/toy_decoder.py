@@ -88,6 +88,15 @@ def toy_decoder(spelling, window=1000, slope=0.0):
     return model
 
 
+def counting_from_its_cache(model):
+    """The "concat" spelling without position_ids, as Whisper and Gemma 3 are."""
+    model.graph.input.remove(next(given for given in model.graph.input if given.name == "position_ids"))
+    counting = ["ids_sizes = Shape(input_ids)", "added = Gather(ids_sizes, one)", "end = Add(held, added)"]
+    counting += ["counted = Range(held, end, one)", "axis0 = Sub(axis1, axis1)"]
+    model.graph.node.extend(map(onnx.parser.parse_node, [*counting, "position_ids = Unsqueeze(counted, axis0)"]))
+    return model
+
+
 def whole_prompt(tokens):
     """The inputs of the "concat" spelling, with no cache."""
     ids, empty = np.array([tokens]), np.zeros((1, 2, 0, 16), np.float32)
