@@ -10,6 +10,7 @@
 #include "engine/gate.h"
 #include "import/order.h"
 #include "network/serialize.h"
+#include "plan/joint.h"
 
 namespace ingot {
 namespace {
@@ -17,8 +18,10 @@ namespace {
 /// Tuning may have left layers unquantised because they were faster so.
 void keep_unquantized(const Plan& earlier, passes::LayerSettings& layers) {
   for (const Step& step : earlier.main.steps) {
-    if (epilogue_in(step.work) == nullptr || has_8bit_operands(step) || step.origin.nodes().empty()) continue;
-    layers.float_layers.emplace(step.origin.nodes().front(), "it was not quantised before the refit");
+    for (const Step& part : parts_of(step)) {
+      if (epilogue_in(part.work) == nullptr || has_8bit_operands(part) || part.origin.nodes().empty()) continue;
+      layers.float_layers.emplace(part.origin.nodes().front(), "it was not quantised before the refit");
+    }
   }
 }
 

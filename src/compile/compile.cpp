@@ -12,7 +12,7 @@
 #include "lower/lower.h"
 #include "plan/text.h"
 #include "precision/ranges.h"
-#include "tune/tactics.h"
+#include "tune/joints.h"
 
 namespace ingot {
 namespace {
@@ -110,11 +110,14 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
                           target.kind == Device::Kind::cuda && options.time_limit != 0;
   Plan plan = has_choice ? fastest_precision(make_from_copy({}), make_from_copy, reporter)
                          : make_plan(std::move(model.graph), {});
+  if (passes::is_quantized(options.precision)) report_quantized(plan.main, reporter);
+  if (target.kind == Device::Kind::cuda && (options.time_limit != 0 || earlier != nullptr)) {
+    join_steps(plan, backend_for(target.kind), with_time_left(options, start), reporter, earlier);
+  }
   // A CPU's tactics each pack their own copy of the weights, and depend less on the sizes.
   if (target.kind == Device::Kind::cuda && options.time_limit != 0) {
     tune_across_range(plan, backend_for(target.kind), with_time_left(options, start), reporter);
   }
-  if (passes::is_quantized(options.precision)) report_quantized(plan.main, reporter);
   return plan;
 }
 

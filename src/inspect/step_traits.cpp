@@ -6,6 +6,7 @@
 #include "base/data_type.h"
 #include "base/text.h"
 #include "import/order.h"
+#include "plan/joint.h"
 
 namespace ingot {
 namespace {
@@ -68,6 +69,7 @@ std::string take_unquoted(std::string_view& text, char end) {
 }  // namespace
 
 std::string precision_of(const Step& step, const Plan& plan) {
+  if (std::holds_alternative<Joint>(step.work)) return precision_of(parts_of(step)[0], plan);
   if (!is_matmul_conv_or_attention(step)) return short_name(narrowest_type(step));
   const DataType type = step.inputs[0].element;
   const bool is_tf32 =
@@ -76,6 +78,7 @@ std::string precision_of(const Step& step, const Plan& plan) {
 }
 
 std::string layout_of(const Step& step) {
+  if (std::holds_alternative<Joint>(step.work)) return layout_of(parts_of(step)[0]);
   if (std::holds_alternative<op::MatMul>(step.work)) {
     return fmt::format("{} by {}", matrix_order(step.inputs[0]), matrix_order(step.inputs[1]));
   }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/plan.h"
+#include "plan/joint.h"
 
 namespace ingot {
 
@@ -15,10 +15,10 @@ inline std::vector<const Program*> programs_in(const Step& step) {
   return {};
 }
 
-/// Whether some step, at any depth, satisfies the predicate.
+/// Whether some step, at any depth or as a part of another, satisfies the predicate.
 bool has_step(const Program& program, const auto& predicate) {
   for (const Step& step : program.steps) {
-    if (predicate(step)) return true;
+    if (predicate(step) || std::ranges::any_of(parts_of(step), predicate)) return true;
     for (const Program* inner : programs_in(step)) {
       if (has_step(*inner, predicate)) return true;
     }

@@ -57,6 +57,12 @@ struct Repeat {
   int carried = 0;
 };
 
+/// Steps that a tactic may run as one kernel. The program's buffers stand for the step's inputs and then its outputs,
+/// and each view's offset has been applied already. An output whose buffer is a temporary need not be written.
+struct Joint {
+  std::shared_ptr<Program> program;
+};
+
 /// What a step does. Operands are as in ops.h, in dense views of whole buffers, except:
 ///
 /// - Kernel: its offsets count from the start of each view.
@@ -73,7 +79,7 @@ struct Repeat {
 /// run by the runtime, a Plugin as in plugin_steps.h, and the rest by the back end.
 using Work = std::variant<kernel::Kernel, op::MatMul, op::Conv, op::Attention, op::Scatter, op::Scan, op::TopK,
                           op::NonMaxSuppression, op::ReadSize, Branch, Repeat, op::Plugin, op::Recurrent, op::Linear,
-                          op::CachedAttention>;
+                          op::CachedAttention, Joint>;
 
 /// One way to run a step. It is chosen at the typical sizes, and must work at all.
 struct Tactic {

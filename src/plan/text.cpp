@@ -6,6 +6,7 @@
 #include "base/overloaded.h"
 #include "base/text.h"
 #include "plan/fragments.h"
+#include "plan/joint.h"
 
 namespace ingot {
 namespace {
@@ -89,6 +90,7 @@ std::string step_text(const Step& step, bool with_origins) {
             indented(to_string(*branch->else_program, with_origins));
   }
   if (const auto* repeat = std::get_if<Repeat>(&step.work)) text += indented(to_string(*repeat->body, with_origins));
+  if (const auto* joint = std::get_if<Joint>(&step.work)) text += indented(to_string(*joint->program, with_origins));
   return text;
 }
 
@@ -101,12 +103,14 @@ std::string_view kind_of(const Step& step) {
                         },
                         [](const Branch&) -> std::string_view { return "if"; },
                         [](const Repeat&) -> std::string_view { return "loop"; },
+                        [](const Joint&) -> std::string_view { return "joint"; },
                         [](const auto& op) { return name_of(Op(op)); },
                     },
                     step.work);
 }
 
 std::string describe(const Step& step) {
+  if (std::holds_alternative<Joint>(step.work)) return join(parts_of(step), "; then ", describe);
   std::string text(kind_of(step));
   if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) {
     text += ' ' + shape_text(kernel->rows) + (kernel->columns.empty() ? "" : " over " + shape_text(kernel->columns));

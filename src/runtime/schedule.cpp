@@ -34,7 +34,9 @@ void collect_sizes(const Step& step, std::set<int>& ids) {
       collect_sizes(view.offset, ids);
     }
   }
-  if (const auto* fused = step.fragment ? &*step.fragment : std::get_if<kernel::Kernel>(&step.work)) {
+  if (const auto* joint = std::get_if<Joint>(&step.work)) {
+    for (const Step& part : joint->program->steps) collect_sizes(part, ids);
+  } else if (const auto* fused = step.fragment ? &*step.fragment : std::get_if<kernel::Kernel>(&step.work)) {
     collect_sizes(kernel::extents_of(*fused), ids);
     for (const kernel::Instruction& instruction : fused->body) {
       kernel::for_each_expression(instruction, [&](const Expr& e) { collect_sizes(e, ids); });

@@ -4,7 +4,7 @@
 
 #include "base/data_type.h"
 #include "kernel/walk.h"
-#include "plan/fragments.h"
+#include "plan/joint.h"
 
 namespace ingot {
 namespace {
@@ -64,14 +64,14 @@ Workload workload_of(const Step& step, const Sizes& sizes) {
       if (const auto* store = std::get_if<kernel::Store>(&instruction.what)) add(stores[store->output]);
     }
   }
-  if (!stores_result(step)) stores[0] = 0;
-  Workload workload{operations_of(step, sizes)};
-  workload.has_8bit_operands = has_8bit_operands(step);
+  Workload workload;
+  for (const Step& part : parts_of(step)) workload.operations += operations_of(part, sizes);
+  workload.has_8bit_operands = has_8bit_operands(parts_of(step)[0]);
   for (size_t input = 0; input < loads.size(); ++input) {
     workload.bytes += bytes_of(step.inputs[input], loads[input], sizes);
   }
-  for (size_t output = 0; output < stores.size(); ++output) {
-    workload.bytes += bytes_of(step.outputs[output], stores[output], sizes);
+  for (int output = 0; output < std::ssize(stores); ++output) {
+    if (!is_scratch(step, output)) workload.bytes += bytes_of(step.outputs[output], stores[output], sizes);
   }
   return workload;
 }

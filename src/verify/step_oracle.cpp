@@ -7,6 +7,7 @@
 #include "base/shape.h"
 #include "kernel/evaluate.h"
 #include "plan/fragments.h"
+#include "plan/joint.h"
 #include "reference/evaluate.h"
 #include "reference/strided_copy.h"
 
@@ -110,8 +111,43 @@ HostView dense_host_view(Tensor tensor) {
   return {std::move(tensor), shape, dense_strides(shape)};
 }
 
+/// Puts the expected values in their places.
+void apply(ExpectedWrites& writes, HostView& output) {
+  for (int64_t element = 0; element < std::ssize(writes.offsets); ++element) {
+    std::memcpy(element_in(output.elements, writes.offsets[element]), element_in(writes.values, element),
+                size_of(writes.values.type()));
+  }
+}
+
+std::vector<ExpectedWrites> expected_from_step(const Step& step, const Sizes& sizes, std::vector<HostView> inputs,
+                                               const std::vector<HostView>& outputs);
+
+/// The parts' outputs are the step's, in order.
+std::vector<ExpectedWrites> expected_from_parts(const Step& step, const Sizes& sizes, std::vector<HostView> operands,
+                                                const std::vector<HostView>& outputs) {
+  for (const HostView& output : outputs) {
+    operands.push_back({Tensor(output.elements.type(), output.elements.shape()), output.shape, output.strides});
+  }
+  const auto host_views = [&](const std::vector<View>& views) {
+    std::vector<HostView> result;
+    for (const View& view : views) {
+      result.push_back({operands[view.buffer].elements, evaluate(view.shape, sizes), evaluate(view.strides, sizes)});
+    }
+    return result;
+  };
+  std::vector<ExpectedWrites> expected;
+  for (const Step& part : parts_of(step)) {
+    for (ExpectedWrites& writes : expected_from_step(part, sizes, host_views(part.inputs), host_views(part.outputs))) {
+      apply(writes, operands[step.inputs.size() + expected.size()]);
+      expected.push_back(std::move(writes));
+    }
+  }
+  return expected;
+}
+
 std::vector<ExpectedWrites> expected_from_step(const Step& step, const Sizes& sizes, std::vector<HostView> inputs,
                                                const std::vector<HostView>& outputs) {
+  if (std::holds_alternative<Joint>(step.work)) return expected_from_parts(step, sizes, inputs, outputs);
   if (has_tail(step)) {
     const Step layer = without_tail(step);
     const std::vector<HostView> operands(inputs.begin(), inputs.begin() + std::ssize(layer.inputs));
@@ -162,13 +198,11 @@ void audit_step(Session& session, const Dispatch& dispatch, StepAudit& audit) {
 
   const Tolerance tolerance = tolerance_of(step, session.executable().plan().options);
   for (size_t at = 0; at < expected.size(); ++at) {
-    auto& [offsets, values] = expected[at];
+    if (is_scratch(step, static_cast<int>(at))) continue;
+    const auto& [offsets, values] = expected[at];
     Difference difference = compare(gathered(outputs[at].elements, offsets, values.shape()), values, tolerance);
     if (difference.exceeds(tolerance) && !audit.first_wrong) audit.first_wrong = {&step, std::move(difference)};
-    for (int64_t element = 0; element < std::ssize(offsets); ++element) {
-      std::memcpy(element_in(outputs[at].elements, offsets[element]), element_in(values, element),
-                  size_of(values.type()));
-    }
+    apply(expected[at], outputs[at]);
     session.copy(dispatch.operands.outputs[at], outputs[at].elements.raw_data(), outputs[at].elements.byte_count(),
                  Queue::Direction::to_device);
   }

@@ -36,7 +36,8 @@ bool quantizes_at_run_time(const Program& program) {
   };
   return std::ranges::any_of(program.steps, [&](const Step& step) {
     const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
-    return is_quantized(step) || (kernel != nullptr && std::ranges::any_of(kernel->body, is_rounding)) ||
+    return std::ranges::any_of(parts_of(step), is_quantized) ||
+           (kernel != nullptr && std::ranges::any_of(kernel->body, is_rounding)) ||
            std::ranges::any_of(programs_in(step), [](const Program* inner) { return quantizes_at_run_time(*inner); });
   });
 }

@@ -74,7 +74,7 @@ TEST_F(Archive, ItsBytesDoNotChangeUnnoticed) {
   Plan plan = lowered(every_kind_of_step);
   plan.target = {};
   const std::string bytes = write_plan(plan, [](const Bytes& blob) { return blob.size(); });
-  EXPECT_EQ(fmt::format("{} {}", plan_version, digest(bytes)), "8 4a54b7de4771363639b653dfa372ae16")
+  EXPECT_EQ(fmt::format("{} {}", plan_version, digest(bytes)), "9 bcde276ab6a0c21b30f312201da0e1c1")
       << "raise plan_version, unless only lowering has changed and older plans still mean the same";
 }
 

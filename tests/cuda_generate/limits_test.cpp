@@ -66,8 +66,10 @@ void run_last_blocks(const cuda::Recipe& recipe, const Sizes& sizes, const Spars
   std::vector<int64_t> values;
   for (const cuda::Argument& argument : call.arguments) {
     const auto* address = std::get_if<cuda::Address>(&argument);
-    values.push_back(address != nullptr ? (address->of == cuda::Address::Of::input ? x : y).address()
-                                        : evaluate(std::get<cuda::Integer>(argument).value, sizes));
+    const auto* integer = std::get_if<cuda::Integer>(&argument);
+    int64_t& value = values.emplace_back(0);  // Forwards.
+    if (address != nullptr) value = (address->of == cuda::Address::Of::input ? x : y).address();
+    if (integer != nullptr) value = evaluate(integer->value, sizes);
   }
   std::vector<void*> arguments;
   for (int64_t& value : values) arguments.push_back(&value);

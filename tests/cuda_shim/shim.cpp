@@ -191,6 +191,7 @@ int HostRecipes::run(size_t recipe, const Step& step, const Sizes& sizes, std::s
           [&](const cuda::Address& address) { arguments.add(memory.find(address)); },
           [&](const cuda::TensorMap& map) { arguments.add(encode(map, memory, sizes)); },
           [&](cuda::Repetition) { arguments.add(repetition); },
+          [&](cuda::Backwards) { arguments.add(static_cast<int>((recipe + number) % 2)); },
           [&](const cuda::FaultSlot&) {
             arguments.add(faults.data());
             arguments.add(1);

@@ -70,7 +70,7 @@ class CudaBackend final : public Backend {
 
   bool is_tunable(const Step& step) override {
     return std::holds_alternative<op::MatMul>(step.work) || std::holds_alternative<op::Conv>(step.work) ||
-           std::holds_alternative<op::Attention>(step.work);
+           std::holds_alternative<op::Attention>(step.work) || std::holds_alternative<Joint>(step.work);
   }
 
   Bytes compile(const Step& step, const StepOptions& options, const Target& target) override {

@@ -16,8 +16,8 @@ namespace {
 // Both in order of preference.
 constexpr const Library* libraries[] = {&cublaslt_library, &cudnn_library};
 constexpr const KernelFamily* families[] = {
-    &attention_kernels,        &gemm_kernels,        &recurrent_kernels, &linear_kernels,
-    &cached_attention_kernels, &handwritten_kernels, &generated_kernels};
+    &attention_kernels,        &gemm_kernels,  &recurrent_kernels,   &linear_kernels,
+    &cached_attention_kernels, &joint_kernels, &handwritten_kernels, &generated_kernels};
 
 bool is_installed(const Library& library, const Target& target) {
   return target.libraries.find(library.title) != std::string::npos;

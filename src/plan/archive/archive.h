@@ -7,7 +7,7 @@
 namespace ingot {
 
 /// Raise it whenever the bytes, or what a back end makes of a step, a tactic or its code, change.
-constexpr uint32_t plan_version = 8;
+constexpr uint32_t plan_version = 9;
 
 /// Constants and code stay outside the archive, which holds the number that the store gave each.
 /// The same bytes may be stored more than once; empty ones never are.

@@ -54,6 +54,9 @@ void for_each_member(Is<Branch> auto& x, auto&& visit) {
 void for_each_member(Is<Repeat> auto& x, auto&& visit) {
   visit(x.body, x.carried);
 }
+void for_each_member(Is<Joint> auto& x, auto&& visit) {
+  visit(x.program);
+}
 void for_each_member(Is<Type> auto& x, auto&& visit) {
   visit(x.element, x.shape);
 }

@@ -72,6 +72,11 @@ void check_references(const View& view) {
 void check_references(const Step& step) {
   if (const auto* kernel = std::get_if<kernel::Kernel>(&step.work)) check_references(*kernel, step);
   if (step.fragment) check_references(*step.fragment, step);
+  if (const auto* joint = std::get_if<Joint>(&step.work)) {
+    const Program& parts = *joint->program;
+    expect_sound(parts.steps.size() > 1 && parts.buffers.size() == step.inputs.size() + step.outputs.size(),
+                 "a joint step does not match its parts");
+  }
   for (const Expr& size : step.defines) {
     expect_sound(size.as_atom() != nullptr && size.as_atom()->kind == Atom::Kind::size, "a step defines no size");
   }

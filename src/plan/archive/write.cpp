@@ -102,6 +102,11 @@ std::string write_step(const Step& step, const StepOptions& options) {
 }
 
 std::string step_key(const Step& step, const StepOptions& options) {
+  if (const auto* joint = std::get_if<Joint>(&step.work)) {
+    Program nameless = *joint->program;
+    for (Step& part : nameless.steps) part.origin = {};
+    return digest(ArchiveWriter({}, false).archive(nameless, options));
+  }
   return digest(ArchiveWriter({}, false).archive(step.work, step.fragment, without_buffer_numbers(step.inputs),
                                                  without_buffer_numbers(step.outputs), options));
 }

@@ -7,6 +7,7 @@
 #include "base/data_type.h"
 #include "base/io/bytes.h"
 #include "plan/fragments.h"
+#include "plan/joint.h"
 #include "reference/arithmetic.h"
 #include "tune/worker/oracle.h"
 
@@ -40,7 +41,7 @@ double tolerance_for(const TestProblem& problem) {
 
 bool computes_floats(const TestProblem& problem) {
   const auto* kernel = std::get_if<kernel::Kernel>(&problem.step.work);
-  if (kernel == nullptr) return problem.is_heavy();
+  if (kernel == nullptr) return problem.is_heavy() || std::holds_alternative<Joint>(problem.step.work);
   return std::ranges::any_of(kernel->body, [](const kernel::Instruction& step) { return is_float(step.type); });
 }
 
@@ -96,10 +97,10 @@ double mean_finite_magnitude(const std::vector<double>& values) {
 Checker::Checker(const TestProblem& problem) : problem_(problem), tolerance_(tolerance_for(problem)) {
   if (problem.is_heavy()) add_samples();
   // A tail may write only a part of its outputs.
-  const int whole_outputs = !has_tail(problem.step)       ? static_cast<int>(problem.outputs.size())
-                            : stores_result(problem.step) ? 1
-                                                          : 0;
-  for (int output = 0; output < whole_outputs; ++output) add_windows(output);
+  const auto whole_outputs = has_tail(problem.step) ? 1 : std::ssize(problem.outputs);
+  for (int output = 0; output < whole_outputs; ++output) {
+    if (!is_scratch(problem.step, output)) add_windows(output);
+  }
 }
 
 // The first and the last window touch the ends, and a small output is covered in full.

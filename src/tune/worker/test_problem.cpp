@@ -8,6 +8,7 @@
 #include "base/data_type.h"
 #include "base/shape.h"
 #include "plan/fragments.h"
+#include "plan/joint.h"
 #include "reference/arithmetic.h"
 
 namespace ingot::worker {
@@ -119,6 +120,16 @@ int64_t ConcreteView::offset_of(const Shape& position) const {
 TestProblem::TestProblem(LoneStep lone) : step(std::move(lone.step)), options(std::move(lone.options)) {
   for (const View& view : step.inputs) inputs.push_back(concrete_view(view, options.typical_sizes));
   for (const View& view : step.outputs) outputs.push_back(concrete_view(view, options.typical_sizes));
+  if (std::holds_alternative<Joint>(step.work)) {
+    // Its inputs are those of its parts, in order, but for what they pass on.
+    for (const Step& part : parts_of(step)) {
+      const TestProblem alone({part, options});
+      for (size_t input = 0; input < part.inputs.size(); ++input) {
+        if (part.inputs[input].buffer < std::ssize(inputs)) blocks.push_back(alone.blocks[input]);
+      }
+    }
+    return;
+  }
   for (int input = 0; input < std::ssize(inputs); ++input) {
     blocks.push_back(is_quantized(step) ? quantized_block(*this, epilogue_of(step), input)
                                         : random_block(*this, input));

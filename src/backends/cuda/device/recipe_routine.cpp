@@ -81,14 +81,15 @@ struct FaultCode {};
 
 /// One kernel parameter: where its value comes from, and room for that value.
 struct Parameter {
-  std::variant<int64_t, ResolvedAddress, FaultCode, TensorMapLayout, Repetition> source;
+  std::variant<int64_t, ResolvedAddress, FaultCode, TensorMapLayout, Repetition, Backwards> source;
   CUtensorMap value = {};  // The largest kind. Narrow integers read its low bytes.
 
-  void update(const Operands& operands, int64_t repetition) {
+  void update(const Operands& operands, int64_t repetition, bool backwards) {
     const auto hold = [&](int64_t word) { std::memcpy(&value, &word, sizeof(word)); };
     std::visit(
         Overloaded{hold, [&](const ResolvedAddress& address) { hold(static_cast<int64_t>(address.in(operands))); },
                    [&](FaultCode) { hold(operands.fault_code); }, [&](Repetition) { hold(repetition); },
+                   [&](Backwards) { hold(backwards ? 1 : 0); },
                    [&](const TensorMapLayout& layout) { layout.encode(value, operands); }},
         source);
   }
@@ -127,6 +128,10 @@ class PreparedCall {
                             [&](const Integer& integer) { parameters_.push_back({checked_integer(integer, sizes)}); },
                             [&](const TensorMap& map) { parameters_.push_back({TensorMapLayout(map, sizes)}); },
                             [&](Repetition repetition) { parameters_.push_back({repetition}); },
+                            [&](Backwards backwards) {
+                              parameters_.push_back({backwards});
+                              can_go_backwards_ = true;
+                            },
                             [&](FaultSlot) {
                               parameters_.push_back({static_cast<int64_t>(queue.fault_address())});
                               parameters_.push_back({FaultCode{}});
@@ -136,13 +141,14 @@ class PreparedCall {
     values_.resize(parameters_.size());
   }
 
-  void launch(CUstream stream, const Operands& operands) {
-    config_.hStream = stream;
+  void launch(StreamQueue& queue, const Operands& operands) {
+    const bool backwards = queue.next_direction(can_go_backwards_);
+    config_.hStream = queue.stream();
     config_.attrs = attributes_.data();
     config_.numAttrs = attributes_.size();
     for (int64_t repetition = 0; repetition < repeats_; ++repetition) {
       for (size_t i = 0; i < parameters_.size(); ++i) {
-        parameters_[i].update(operands, repetition);
+        parameters_[i].update(operands, repetition, backwards);
         values_[i] = &parameters_[i].value;
       }
       check(driver().cuLaunchKernelEx(&config_, function_, values_.data(), nullptr), "launch a kernel");
@@ -157,6 +163,7 @@ class PreparedCall {
 
   CUfunction function_;
   int64_t repeats_;
+  bool can_go_backwards_ = false;
   CUlaunchConfig config_ = {};
   std::vector<CUlaunchAttribute> attributes_;
   std::vector<Parameter> parameters_;
@@ -165,16 +172,16 @@ class PreparedCall {
 
 class RecipeLaunch final : public Launch {
  public:
-  RecipeLaunch(const StreamQueue& queue, std::vector<PreparedCall> calls, size_t workspace_bytes)
+  RecipeLaunch(StreamQueue& queue, std::vector<PreparedCall> calls, size_t workspace_bytes)
       : queue_(queue), calls_(std::move(calls)), workspace_bytes_(workspace_bytes) {}
 
   size_t workspace_bytes() const override { return workspace_bytes_; }
   void run(const Operands& operands) override {
-    for (PreparedCall& call : calls_) call.launch(queue_.stream(), operands);
+    for (PreparedCall& call : calls_) call.launch(queue_, operands);
   }
 
  private:
-  const StreamQueue& queue_;
+  StreamQueue& queue_;
   std::vector<PreparedCall> calls_;
   size_t workspace_bytes_;
 };
@@ -203,7 +210,7 @@ class RecipeRoutine final : public Routine {
   }
 
   std::unique_ptr<Launch> prepare(Queue& queue, const Sizes& sizes) const override {
-    const auto& stream_queue = static_cast<const StreamQueue&>(queue);
+    auto& stream_queue = static_cast<StreamQueue&>(queue);
     std::vector<PreparedCall> calls;
     for (size_t i = 0; i < calls_.size(); ++i) {
       const auto is_zero = [&](const Expr& blocks) { return evaluate(blocks, sizes) == 0; };

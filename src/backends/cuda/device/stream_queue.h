@@ -33,6 +33,9 @@ class StreamQueue final : public Queue {
   /// The device's address for the words of a `FaultSlot`.
   CUdeviceptr fault_address() const { return fault_address_; }
 
+  /// Called for each kernel of ours. Returns its `Backwards` argument.
+  bool next_direction(bool can_go_backwards) { return went_backwards_ = can_go_backwards && !went_backwards_; }
+
   /// A library's handle that lives as long as this queue, made by `create` on first use.
   void* library_handle(const std::function<std::shared_ptr<void>()>& create);
 
@@ -55,6 +58,7 @@ class StreamQueue final : public Queue {
   std::optional<ContextScope> scope_;
   CUstream stream_ = nullptr;
   bool caller_is_capturing_ = false;
+  bool went_backwards_ = false;
   bool has_pending_work_ = false;  // `last_work_` may not have happened yet.
 };
 

@@ -49,7 +49,11 @@ struct TensorMap {
 /// An `int` that counts a call's `repeats`, from 0.
 struct Repetition {};
 
-using Argument = std::variant<Address, Integer, FaultSlot, TensorMap, Repetition>;
+/// An `int`: 1 if the kernel is to go through its work from the end. Each kernel that takes one goes the opposite way
+/// to the kernel before it, and so starts on the data that is still in L2. Results must not depend on it.
+struct Backwards {};
+
+using Argument = std::variant<Address, Integer, FaultSlot, TensorMap, Repetition, Backwards>;
 
 /// One kernel launch. It is skipped where the grid is empty.
 struct KernelCall {

@@ -21,7 +21,8 @@ std::vector<Schedule> single_kernel_schedules(const Problem& problem) {
 void begin_kernel(KernelWriter& writer, const Expr& blocks) {
   writer.name_index(block_counter, "block");
   writer.line("release_next_kernel();");
-  writer.line("const Index block = block_number<Index>();");
+  writer.parameter("int backwards", Backwards{});
+  writer.line("const Index block = block_number<Index>(backwards);");
   if (blocks.range().max > grid_width)
     writer.line("if (sizeof(Index) == 8 && block >= {}) return;", writer.print(blocks));
 }

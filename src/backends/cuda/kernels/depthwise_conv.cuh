@@ -10,7 +10,8 @@ INGOT_DEVICE void depthwise_conv(const P& p) {
   constexpr int vector = P::vector, block_channels = P::across * vector, taps = P::window_y * P::window_x;
   constexpr int input_span = (P::run - 1) * P::stride_x + (P::window_x - 1) * P::dilation_x + 1;
   constexpr int column_tiles = (P::n + block_channels - 1) / block_channels;
-  const int first_channel = blockIdx.x % column_tiles * block_channels;
+  const int block = in_direction(p.backwards, int(blockIdx.x), gridDim.x);
+  const int first_channel = block % column_tiles * block_channels;
 
   release_next_kernel();
   if constexpr (!P::b_is_constant) await_previous_kernel();
@@ -23,7 +24,7 @@ INGOT_DEVICE void depthwise_conv(const P& p) {
 
   const int lane_channel = threadIdx.x % P::across * vector, channel = first_channel + lane_channel;
   const int runs = udiv(p.out_x + P::run - 1, P::run);
-  const int index = blockIdx.x / column_tiles * (blockDim.x / P::across) + threadIdx.x / P::across;
+  const int index = block / column_tiles * (blockDim.x / P::across) + threadIdx.x / P::across;
   const int line = udiv(index, runs), x = umod(index, runs) * P::run, y = umod(line, p.out_y);
   if (channel >= P::n || line * p.out_x >= p.m) return;
   const auto* image = p.a + i64(udiv(line, p.out_y)) * p.in_y * p.in_x * p.a_row + channel;

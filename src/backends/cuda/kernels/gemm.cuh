@@ -125,7 +125,8 @@ struct OutputVector {
     if constexpr (P::has_residual) residual = read(p, p.residual + batch * p.residual_batch + row * p.residual_row);
   }
 
-  INGOT_DEVICE void write(const P& p, const Vector<float, N>& acc) const {
+  /// Returns the results.
+  INGOT_DEVICE Vector<Result, N> write(const P& p, const Vector<float, N>& acc) const {
     float results[N];
 #pragma unroll
     for (int i = 0; i < N; ++i) {
@@ -158,6 +159,7 @@ struct OutputVector {
         if (column + i < p.n) out[i] = elements[i];
       }
     }
+    return elements;
   }
 
   INGOT_DEVICE void finish(const P& p, const Vector<float, N>& acc) {
@@ -234,6 +236,7 @@ template <int tile_m, int tile_n, typename P>
 INGOT_DEVICE Tile tile_at(const P& p, int index) {
   const int across = udiv(p.n + tile_n - 1, tile_n), down = udiv(p.m + tile_m - 1, tile_m);
   constexpr int band = 2048 / tile_m;
+  index = in_direction(p.backwards, index, p.batches * across * down);
   if (p.batches == 1 && across > 16 && i64(p.n) * p.k * sizeof(typename P::Element) > 12 << 20) {
     const int first = udiv(index, band * across) * band, height = least(band, down - first),
               within = index - first * across;

@@ -12,8 +12,9 @@
 
 /// Past 2^30 blocks a grid goes on along y; see `wrapped_grid`.
 template <typename Index>
-INGOT_DEVICE Index block_number() {
-  return sizeof(Index) == 4 ? Index(blockIdx.x) : Index(i64(blockIdx.y) << 30 | blockIdx.x);
+INGOT_DEVICE Index block_number(int backwards = 0) {
+  const int x = in_direction(backwards, int(blockIdx.x), gridDim.x);
+  return sizeof(Index) == 4 ? Index(x) : Index(i64(blockIdx.y) << 30 | x);
 }
 
 INGOT_DEVICE i64 thread_number() {

@@ -47,6 +47,7 @@ struct PatchConv {
   }
 
   INGOT_DEVICE Corner corner_of(int tile) const {
+    tile = in_direction(p.backwards, tile, p.tiles);
     const int across = udiv(p.out_x + tile_x - 1, tile_x), down = udiv(p.out_y + tile_y - 1, tile_y);
     const int line = udiv(tile, across);
     return {udiv(line, down), umod(line, down) * tile_y, umod(tile, across) * tile_x};

@@ -231,6 +231,11 @@ INGOT_DEVICE auto least(A a, B b) {
   return a < b ? a : b;
 }
 
+/// The piece of work, of `count`, that comes at `index` in the kernel's direction.
+INGOT_DEVICE int in_direction(int backwards, int index, int count) {
+  return backwards != 0 ? count - 1 - index : index;
+}
+
 template <typename A, typename B>
 INGOT_DEVICE auto most(A a, B b) {
   return a < b ? b : a;

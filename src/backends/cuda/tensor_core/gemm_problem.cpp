@@ -120,6 +120,7 @@ TemplateCall describe(const GemmProblem& gemm, int vector, bool runs_tail) {
   call.type("Element", element).type("Result", gemm.out.element);
   call.type("Residual", gemm.residual.value_or(gemm.out).element);
   call.size("batches", gemm.batches).size("m", gemm.m);
+  gemm.may_go_backwards ? call.direction() : call.number("backwards", 0);
   call.size("n", gemm.n).size("k", gemm.k).size("channels", gemm.channels());
 
   call.pointer("a", element, input_address(0)).stride("a_batch", stride_of(gemm.a, 0));

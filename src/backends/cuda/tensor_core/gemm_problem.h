@@ -26,6 +26,7 @@ struct GemmProblem {
   /// Whether tensor cores may round float32 operands to TF32, and keep only 14 bits of a sum of FP8 products.
   bool may_round = false;
   std::optional<KernelWriter::DeviceFunction> tail = {};
+  bool may_go_backwards = true;  ///< Not where the kernel adds up results of several tiles.
 
   /// Set where A is gathered through a window (im2col). The rows of `a` are then the input's pixels, and its columns
   /// the channels of a group.

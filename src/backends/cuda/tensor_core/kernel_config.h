@@ -26,6 +26,8 @@ int64_t typical(const Expr& e, const StepOptions& options);
 /// Every configuration that can run a step. The families in tensor_core.h offer only the best few.
 KernelConfigs attention_configs(const Step& step, const StepOptions& options, const Target& target);
 KernelConfigs recurrent_configs(const Step& step, const StepOptions& options, const Target& target);
+/// These refer to `step`.
+KernelConfigs joint_configs(const Step& step, const StepOptions& options, const Target& target);
 KernelConfigs gemm_configs(const Step& step, const StepOptions& options, const Target& target);
 
 }  // namespace ingot::cuda

@@ -45,6 +45,26 @@ TemplateCall& TemplateCall::repetition(const std::string& name) {
   return member("int " + name, Repetition{});
 }
 
+TemplateCall& TemplateCall::direction() {
+  return member("int backwards", Backwards{});
+}
+
+TemplateCall& TemplateCall::nest(const std::string& name, const TemplateCall& inner,
+                                 const std::function<void(Argument&)>& adapt) {
+  // A parameter's name ends its declaration, and is all of its initializer but for punctuation.
+  const auto renamed = [&](const std::string& list, const auto& start_of_name) {
+    return join(split(list, ','), ",", [&](std::string item) { return item.insert(start_of_name(item), name + "_"); });
+  };
+  for (const std::string& parameter : inner.parameters_) {
+    parameters_.push_back(renamed(parameter, [](const std::string& item) { return item.rfind(' ') + 1; }));
+  }
+  const auto first_letter = [](const std::string& item) { return item.find_first_not_of(" &{"); };
+  initializers_.push_back("{" + renamed(join(inner.initializers_, ", "), first_letter) + "}");
+  for (const Argument& argument : inner.arguments_) adapt(arguments_.emplace_back(argument));
+  members_ += fmt::format("  struct {0}_problem {{\n{1}  }} {0};\n", name, inner.members_);
+  return *this;
+}
+
 TemplateCall& TemplateCall::function(const KernelWriter::DeviceFunction& function) {
   for (const auto& [declaration, argument] : function.members) {
     if (std::ranges::count(parameters_, declaration) == 0) member(declaration, argument);

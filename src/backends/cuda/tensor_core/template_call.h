@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "backends/cuda/generate/writer.h"
 #include "base/shape.h"
 
@@ -26,6 +28,10 @@ class TemplateCall {
   TemplateCall& infinity_watch(const std::string& name);
   /// An `int` that counts the launch's repeats.
   TemplateCall& repetition(const std::string& name);
+  /// An `int` named `backwards`; see `Backwards`.
+  TemplateCall& direction();
+  /// Another problem, as a member. `adapt` may change each of its arguments.
+  TemplateCall& nest(const std::string& name, const TemplateCall& inner, const std::function<void(Argument&)>& adapt);
   /// A member function. Several may read the same members.
   TemplateCall& function(const KernelWriter::DeviceFunction& function);
 

@@ -10,6 +10,9 @@ extern const KernelFamily attention_kernels;
 /// MatMul and Conv steps, as GEMMs with fused epilogues.
 extern const KernelFamily gemm_kernels;
 
+/// Joint steps. The last tactic runs the parts one after the other.
+extern const KernelFamily joint_kernels;
+
 /// Recurrent steps. The last tactic takes any of them on any GPU.
 extern const KernelFamily recurrent_kernels;
 /// Linear and CachedAttention steps. The last tactic of each is plain.

@@ -85,6 +85,15 @@ bool suits_wgmma(const GemmProblem& gemm, const Target& target) {
          (!gemm.is_convolution || supports_tma_im2col(gemm));
 }
 
+// An SM has 512 registers for each thread of a warpgroup. Where an even share is too small for the consumers, the
+// producer gets a whole warpgroup, and gives most of its registers to them with `setmaxnreg`.
+int share_registers(TemplateCall& call, int warpgroups, int accumulators) {
+  const bool reallocates = accumulators + 48 > 512 / (warpgroups + 1);
+  call.number("producer_registers", warpgroups == 2 ? 40 : 32);
+  call.number("consumer_registers", !reallocates ? 0 : warpgroups == 2 ? 232 : 160);
+  return warpgroups * 128 + (reallocates ? 128 : 32);
+}
+
 TensorMap permuted_filter_map(const GemmProblem& gemm, const WgmmaPipeline& pipeline, int vector) {
   const Expr row_bytes = gemm.b.strides[2] * gemm.element_bytes();
   // The accumulators of a block of eight columns are a pair for each of four lanes.

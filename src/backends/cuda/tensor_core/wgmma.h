@@ -36,6 +36,13 @@ struct WgmmaPipeline {
   TemplateCall describe(const GemmProblem& gemm) const;
 };
 
+/// The shared memory that one column's bias and scale take.
+inline int column_param_bytes(const GemmProblem& gemm) {
+  return gemm.epilogue.quantized ? 8 : gemm.element_bytes();
+}
+/// Divides the registers between a producer and the consumer `warpgroups`, and returns the block's threads.
+int share_registers(TemplateCall& call, int warpgroups, int accumulators);
+
 /// Boxes of `rows` x `columns` of a view that has stride 1 along its last axis.
 TensorMap matrix_map(const View& view, const Address& address, const Expr& rows, int columns);
 /// A K tile of B, with the filters in the order that gives each lane `vector` adjacent outputs in every `4 * vector`.

@@ -41,11 +41,11 @@ class PersistentConfig {
     // With a slot for each chunk a warp never waits for its TMA stores, but pipeline stages matter more.
     const int chunks = shape.m / shape.team_warpgroups / 64 * shape.n / chunk_n_;
     const int chunk_bytes = 16 * chunk_n_ * output_element_bytes(gemm).second;
-    const int column_param_bytes = shape.n * (gemm.epilogue.quantized ? 8 : gemm.element_bytes());
+    const int param_bytes = shape.n * column_param_bytes(gemm);
     for (slots_ = chunks;; --slots_) {
       if (chunks % slots_ != 0) continue;
       const int64_t epilogue_bytes =
-          runs_tail ? 0 : round_up(warpgroups() * 4 * (slots_ * chunk_bytes + column_param_bytes), 16);
+          runs_tail ? 0 : round_up(warpgroups() * 4 * (slots_ * chunk_bytes + param_bytes), 16);
       const int64_t ring_bytes = target.shared_bytes - epilogue_bytes - WgmmaPipeline::barrier_bytes;
       pipeline_.stages = std::min(ring_bytes / pipeline_.stage_bytes(), WgmmaPipeline::max_stages);
       pipeline_.barriers_at = pipeline_.stages * pipeline_.stage_bytes() + epilogue_bytes;
@@ -76,7 +76,11 @@ class PersistentConfig {
     const double main_loop =
         pipeline_.k_tiles * k_tile_cycles * (pipeline_.stages < 4 && pipeline_.k_tiles > 16 ? 1.07 : 1);
     const bool is_cheap = gemm_.epilogue.activation.kind <= Activation::Kind::clip && !pipeline_.runs_tail;
-    const double epilogue = 400 + tiling.m * tiling.n / (is_cheap ? 14.0 : 7.5) * (gemm_.epilogue.quantized ? 1.3 : 1);
+    const bool spills = gemm_.epilogue.quantized && accumulators() >= 192 && pipeline_.k_tiles > 1;
+    const double epilogue = 400 + tiling.m * tiling.n / (is_cheap ? 14.0 : 7.5) *
+                                      (spills                     ? 4
+                                       : gemm_.epilogue.quantized ? 1.3
+                                                                  : 1);
     const double second_kernel =
         gemm_.tail && !pipeline_.runs_tail ? 2500 + typical(gemm_.m * gemm_.n, options) / 700.0 : 0;
     const double start = (pipeline_.multicast_blocks == 2 ? 3600 : 2700) + second_kernel;
@@ -94,16 +98,9 @@ class PersistentConfig {
       call.flag("residual_is_batched", stride_of(*residual, 0) != 0);
     }
 
-    // An SM has 512 registers for each thread of a warpgroup. Where an even share is too small for the consumers, the
-    // producer gets a whole warpgroup, and gives most of its registers to them with `setmaxnreg`.
-    const int accumulators = pipeline_.tiling.m * pipeline_.tiling.n / (128 * pipeline_.team_warpgroups);
-    const bool reallocates_registers = accumulators + 48 > 512 / (warpgroups() + 1);
-    call.number("producer_registers", warpgroups() == 2 ? 40 : 32);
-    call.number("consumer_registers", !reallocates_registers ? 0 : warpgroups() == 2 ? 232 : 160);
-
     const KernelCall launch = {.entry = "wgmma_persistent",
                                .grid = {min(tiles(), clusters_) * pipeline_.multicast_blocks, 1, 1},
-                               .threads = warpgroups() * 128 + (reallocates_registers ? 128 : 32),
+                               .threads = share_registers(call, warpgroups(), accumulators()),
                                .shared_bytes = pipeline_.shared_bytes(),
                                .cluster = pipeline_.multicast_blocks};
     Recipe recipe = {.runs_tail = pipeline_.runs_tail};
@@ -113,6 +110,7 @@ class PersistentConfig {
 
  private:
   int warpgroups() const { return teams_ * pipeline_.team_warpgroups; }
+  int accumulators() const { return pipeline_.tiling.m * pipeline_.tiling.n / (128 * pipeline_.team_warpgroups); }
   /// Of a cluster.
   Expr tiles() const {
     return GemmTiling{pipeline_.tiling.m * pipeline_.multicast_blocks, pipeline_.tiling.n}.tiles(gemm_);

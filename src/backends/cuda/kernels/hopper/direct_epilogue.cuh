@@ -5,10 +5,12 @@
 
 /// The epilogue of a `wgmma` kernel whose map of B permutes the filters, so that a lane's accumulators are vectors of
 /// `P::vector` adjacent outputs. They go from its registers to memory. `row_of(block, half)` is the result's row for
-/// the lane's upper or lower row in a block of 64; from M on, nothing is stored.
-template <typename P, typename Accumulator, int row_blocks, typename RowOf>
+/// the lane's upper or lower row in a block of 64; from M on, nothing is stored. `on_stored(v, results)` sees each
+/// row's `v`th vector.
+template <typename P, typename Accumulator, int row_blocks, typename RowOf, typename OnStored>
 INGOT_DEVICE void store_directly(const P& p, int batch, int first_column,
-                                 const Accumulator (&acc)[row_blocks][P::tile_n / 2], RowOf row_of) {
+                                 const Accumulator (&acc)[row_blocks][P::tile_n / 2], RowOf row_of,
+                                 OnStored on_stored) {
   constexpr int vector = P::vector;
 #pragma unroll
   for (int v = 0; v < P::tile_n / 4 / vector; ++v) {
@@ -28,7 +30,7 @@ INGOT_DEVICE void store_directly(const P& p, int batch, int first_column,
       Vector<float, vector> sums;
 #pragma unroll
       for (int j = 0; j < vector; ++j) sums[j] = float(acc[i / 2][(v * vector + j) / 2 * 4 + i % 2 * 2 + j % 2]);
-      if (outputs[i].row < p.m) outputs[i].write(p, sums);
+      if (outputs[i].row < p.m) on_stored(v, outputs[i].write(p, sums));
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "channel_sums.cuh"
 #include "direct_epilogue.cuh"
 #include "stage_ring.cuh"
 #include "wgmma.cuh"
@@ -34,6 +35,7 @@ struct HaloConv {
   INGOT_DEVICE Corner corner_of(int tile) const {
     constexpr int tile_x = P::blocks_x * P::block_x, tile_y = P::blocks_y * block_y;
     const int across = udiv(p.out_x + tile_x - 1, tile_x), down = udiv(p.out_y + tile_y - 1, tile_y);
+    tile = in_direction(p.backwards, tile, p.tiles);
     const int line = udiv(tile, across), plane = udiv(line, down);
     return {umod(tile, across) * tile_x, umod(line, down) * tile_y, umod(plane, p.out_z), udiv(plane, p.out_z)};
   }
@@ -143,16 +145,23 @@ struct HaloConv {
     await_previous_kernel();
     if constexpr (P::keeps_weights) b_ring.await();
     if (team == 1) skip_tile();
+    ChannelSums<P> sums = {p, team, first_column};
 #pragma unroll 1
     for (int tile = blockIdx.x + team * gridDim.x; tile < p.tiles; tile += 2 * gridDim.x, skip_tile()) {
+      const Corner corner = corner_of(tile);
+      if constexpr (P::sums_channels) sums.finish_images(corner.image);
       if (tile != blockIdx.x) named_barrier_sync(1 + team, 256);
       Accumulators acc;
       multiply(acc, [&] {
         if (tile + gridDim.x < p.tiles) named_barrier_arrive(2 - team, 256);
       });
-      const Corner corner = corner_of(tile);
-      store_directly(p, group, first_column, acc, [&](int m, int half) { return row_of(corner, m, half); });
+      store_directly(
+          p, group, first_column, acc, [&](int m, int half) { return row_of(corner, m, half); },
+          [&](int v, const auto& results) {
+            if constexpr (P::sums_channels) sums.add(v, results);
+          });
     }
+    if constexpr (P::sums_channels) sums.finish_images(p.images);
   }
 
   INGOT_DEVICE void run() {

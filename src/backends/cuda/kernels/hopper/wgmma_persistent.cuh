@@ -38,21 +38,23 @@ struct PersistentGemm {
     const int team = P::teams == 1 ? 0 : warp / team_warps, warpgroup = warp % team_warps / 4;
     const u32 staging = pipeline.ring + P::stages * Pipeline<P>::stage_bytes;
     const u32 biases = staging + consumer_warps * P::slots * Epilogue::chunk_bytes;
-    Epilogue epilogue = {p, staging + warp * P::slots * Epilogue::chunk_bytes,
-                         biases + warp * Epilogue::column_param_bytes, pipeline.spare_barrier(warp),
+    Epilogue epilogue = {p,
+                         {p, biases + warp * ChunkEpilogue<P, P::tile_n>::column_param_bytes},
+                         staging + warp * P::slots * Epilogue::chunk_bytes,
+                         pipeline.spare_barrier(warp),
                          warpgroup * Pipeline<P>::row_blocks * 64 + warp % 4 * 16};
     if (!P::stores_directly && threadIdx.x == 0) {
       prefetch_tensor_map(p.out_map);
       if constexpr (P::has_residual) prefetch_tensor_map(p.residual_map);
     }
     await_previous_kernel();
-    if constexpr (P::quantized) epilogue.quant_params = QuantParams::read(p.quant_params);
+    epilogue.math.read_quant_params();
 
     if (team == 1) pipeline.skip_tile();
 #pragma unroll 1
     for (int index = first_tile + team * tile_step; index < p.tiles; index += P::teams * tile_step) {
       const Tile tile = tile_of(index);
-      if constexpr (!P::stores_directly) epilogue.fetch_column_params(tile);
+      if constexpr (!P::stores_directly) epilogue.math.fetch_column_params(tile.batch, tile.column);
       if constexpr (P::teams == 2) {
         if constexpr (!P::stores_directly) epilogue.fetch_residual(tile);
         if (index != first_tile) named_barrier_sync(1 + team, consumer_warps * 32);
@@ -66,7 +68,9 @@ struct PersistentGemm {
       });
       if constexpr (P::stores_directly) {
         const int row = tile.row + epilogue.first_row + lane_index() / 4;
-        store_directly(p, tile.batch, tile.column, acc, [&](int m, int half) { return row + m * 64 + half * 8; });
+        store_directly(
+            p, tile.batch, tile.column, acc, [&](int m, int half) { return row + m * 64 + half * 8; },
+            [](int, const auto&) {});
       } else {
         epilogue.store_results(tile, acc);
       }

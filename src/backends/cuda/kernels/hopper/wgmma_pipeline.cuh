@@ -3,6 +3,29 @@
 #include "gemm.cuh"
 #include "wgmma.cuh"
 
+/// Loads one K tile of A with TMA. The map counts 2-byte units, or floats where it rounds to TF32.
+template <typename P>
+INGOT_DEVICE void load_a_tile(const P& p, u32 to, u32 barrier, const Tile& tile, int k_tile) {
+  constexpr int k_tile_units = P::tile_k / (sizeof(typename P::Element) == 1 ? 2 : 1);
+  constexpr int k_tiles_per_tap = (P::channels + P::tile_k - 1) / P::tile_k;
+  if constexpr (P::is_convolution) {
+    const int tap = udiv(k_tile, k_tiles_per_tap), tap_line = udiv(tap, p.window_x);
+    const int line = udiv(tile.row, p.out_x), plane = udiv(line, p.out_y);
+    const int channel = (tile.batch * k_tiles_per_tap + umod(k_tile, k_tiles_per_tap)) * k_tile_units;
+    const int x = umod(tile.row, p.out_x) * p.stride_x - p.pad_x, y = umod(line, p.out_y) * p.stride_y - p.pad_y;
+    const int tap_x = umod(tap, p.window_x) * p.dilation_x;
+    if constexpr (P::is_flat) {
+      tma_load_im2col(to, p.a_map, barrier, {channel, x, y, plane}, {tap_x, tap_line * p.dilation_y});
+    } else {
+      tma_load_im2col(to, p.a_map, barrier,
+                      {channel, x, y, umod(plane, p.out_z) * p.stride_z - p.pad_z, udiv(plane, p.out_z)},
+                      {tap_x, umod(tap_line, p.window_y) * p.dilation_y, udiv(tap_line, p.window_y) * p.dilation_z});
+    }
+  } else {
+    tma_load(to, p.a_map, barrier, {k_tile * k_tile_units, tile.row, P::a_is_batched ? tile.batch : 0});
+  }
+}
+
 // The main loop of both Hopper GEMMs. One producer thread fills a ring of stages with TMA, each with one K tile of A
 // and B. Teams of `team_warpgroups` consumer warpgroups run `wgmma` on a stage, and release it. Where
 // `multicast_blocks` is 2, a cluster's blocks take adjacent tiles along M, and each multicasts half of B to both.
@@ -73,7 +96,7 @@ struct Pipeline {
 
   // The producer.
 
-  /// The maps of A and B count 2-byte units, or floats where they round to TF32.
+  /// The map of B counts 2-byte units, or floats where it rounds to TF32.
   static constexpr int unit_bytes = sizeof(T) == 4 ? 4 : 2, k_tile_units = swizzle_bytes / unit_bytes;
 
   static INGOT_DEVICE int k_coordinate(int k_tile) {
@@ -108,26 +131,6 @@ struct Pipeline {
     });
   }
 
-  INGOT_DEVICE void load_a(const Tile& tile, int k_tile) const {
-    const u32 to = ring + stage * stage_bytes;
-    if constexpr (P::is_convolution) {
-      const int tap = udiv(k_tile, k_tiles_per_tap), tap_line = udiv(tap, p.window_x);
-      const int line = udiv(tile.row, p.out_x), plane = udiv(line, p.out_y);
-      const int channel = (tile.batch * k_tiles_per_tap + umod(k_tile, k_tiles_per_tap)) * k_tile_units;
-      const int x = umod(tile.row, p.out_x) * p.stride_x - p.pad_x, y = umod(line, p.out_y) * p.stride_y - p.pad_y;
-      const int tap_x = umod(tap, p.window_x) * p.dilation_x;
-      if constexpr (P::is_flat) {
-        tma_load_im2col(to, p.a_map, full_barrier(stage), {channel, x, y, plane}, {tap_x, tap_line * p.dilation_y});
-      } else {
-        tma_load_im2col(to, p.a_map, full_barrier(stage),
-                        {channel, x, y, umod(plane, p.out_z) * p.stride_z - p.pad_z, udiv(plane, p.out_z)},
-                        {tap_x, umod(tap_line, p.window_y) * p.dilation_y, udiv(tap_line, p.window_y) * p.dilation_z});
-      }
-    } else {
-      tma_load(to, p.a_map, full_barrier(stage), {k_tile * k_tile_units, tile.row, P::a_is_batched ? tile.batch : 0});
-    }
-  }
-
   /// Issues the loads of B for the block's first tile while the previous kernel still runs (PDL), then waits for that
   /// kernel. Returns the first K tile that it did not load.
   INGOT_DEVICE int load_weights_early(const Tile& tile, int first, int end) const {
@@ -153,7 +156,7 @@ struct Pipeline {
         mbarrier_wait(empty_barrier(stage), parity ^ 1);
         load_b(tile, k_tile, stage);
       }
-      load_a(tile, k_tile);
+      load_a_tile(p, ring + stage * stage_bytes, full_barrier(stage), tile, k_tile);
     }
   }
 
