@@ -1,6 +1,7 @@
 """through_torch.py resnet50|bert BATCH: times torch.compile beside the very engine that it built, in float16 on a GPU.
 
-"back to back" is a call's share of a loop that waits only at its end. "alone" waits after each call.
+"back to back" is a call's share of a loop that waits only at its end. "alone" waits after each call. "floor" is
+the least that any back end could take: Dynamo's own work, and then the engine on tensors that are already bound.
 """
 
 import argparse
@@ -16,10 +17,10 @@ from unittest import mock
 import torch
 
 import ingot
-from ingot._torch import runner
+from ingot._torch import backend, runner
 
 CALLS = 100
-ROUNDS = 3
+ROUNDS = 5
 
 
 def make_model(name: str, batch: int) -> tuple[Any, tuple[Any, ...]]:
@@ -45,12 +46,14 @@ def microseconds(call: Callable[[], object], waits: bool) -> float:
 
 
 def bare_call(engine: ingot.Engine) -> Callable[[], object]:
+    """The native call alone, without the checks that `Context.enqueue` makes in Python."""
     context = engine.create_context()
     shapes = {name: shapes.opt for name, shapes in engine.shape_ranges.items()}
     shapes |= engine.output_shapes(shapes)
     for info in (*engine.inputs, *engine.outputs):
         context.bind(info.name, torch.ones(shapes[info.name], dtype=getattr(torch, info.dtype), device="cuda"))
-    return context.enqueue
+    stream = torch.cuda.current_stream().cuda_stream
+    return lambda: context._native.enqueue([], stream, False)
 
 
 @torch.no_grad()
@@ -70,15 +73,28 @@ def main() -> None:
         return engines[-1]
 
     compiled = torch.compile(model, backend="ingot", options={"time_limit": args.time_limit})
-    with mock.patch.object(runner, "build", recording_build):
+    convert = mock.patch.object(
+        backend.CompiledGraph, "_convert", autospec=True, side_effect=backend.CompiledGraph._convert
+    )
+    with mock.patch.object(runner, "build", recording_build), convert as conversion:
         result = compiled(*inputs)[0].float()
-    (engine,) = engines
-    calls = {"bare": bare_call(engine), "compiled": lambda: compiled(*inputs)}
+    (engine,), (graph, arguments) = engines, conversion.call_args.args
+    bare, outputs = bare_call(engine), graph.run(*arguments)
+
+    def time_each(waits: bool) -> dict[str, float]:
+        with mock.patch.object(graph, "_function", lambda _: bare() or outputs):
+            floor = microseconds(lambda: compiled(*inputs), waits)
+        return {
+            "bare": microseconds(bare, waits),
+            "floor": floor,
+            "compiled": microseconds(lambda: compiled(*inputs), waits),
+        }
+
     with Path(tempfile.gettempdir(), "ingot-bench.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Several may compile at once, and then take turns.
         for label, waits in ("back to back", False), ("alone", True):
-            rounds = [{name: microseconds(call, waits) for name, call in calls.items()} for _ in range(ROUNDS)]
-            times = (f"{name} {statistics.median(each[name] for each in rounds):.0f} µs" for name in calls)
+            rounds = [time_each(waits) for _ in range(ROUNDS)]
+            times = (f"{name} {statistics.median(each[name] for each in rounds):.0f} µs" for name in rounds[0])
             print(f"{args.model} at batch {args.batch}, {label}: {', '.join(times)}", flush=True)
         expected = model(*inputs)[0].float()
         print(f"{args.model} differs from eager by {float((result - expected).norm() / expected.norm()):.1e}")

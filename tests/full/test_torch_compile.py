@@ -94,17 +94,32 @@ def test_changed_weights_are_noticed_however_they_are_written(device, engines, m
     assert builds_after(lambda: weight.mul_(2)) == 3
     assert builds_after(lambda: weight.data[0].neg_()) == 4
     assert builds_after(lambda: setattr(weight, "data", weight.data.flip(0))) == 5
+    assert builds_after(lambda: setattr(weight, "data", weight.data.t())) == 6
 
 
-def test_weights_in_memory_that_pytorch_does_not_own(engines):
-    model, x = nn.Sequential(nn.Linear(2, 2)), torch.randn(3, 2)
-    model[0].weight.data = torch.from_numpy(torch.randn(2, 2).numpy())
+def test_weights_in_memory_that_pytorch_does_not_own_are_read_in_each_call(engines, tmp_path):
+    """As those of Transformers' from_pretrained are, into which adapters get merged through `.data`."""
+    model, x = Block(), torch.randn(2, 4, 5, 5)
+    torch.save(model.state_dict(), tmp_path / "weights.pt")
+    model.load_state_dict(torch.load(tmp_path / "weights.pt", mmap=True), assign=True)
     fast = compiled(model)
     with torch.no_grad():
         for _ in range(2):
-            assert_same((fast(x), fast(x)), (model(x),) * 2)
-            model[0].weight.mul_(2)
-    assert len(engines) == 2
+            assert_same(fast(x), model(x))
+            model.conv.weight.data[0] += 1
+    assert len(engines) == 1
+
+
+def test_weights_that_move_to_such_memory_stay_in_pytorch():
+    model, x, array = nn.Sequential(nn.Linear(2, 2)), torch.randn(3, 2), torch.randn(2, 2).numpy()
+    fast = compiled(model)
+    with torch.no_grad():
+        fast(x)
+        model[0].weight.data = torch.from_numpy(array)
+        with pytest.warns(UserWarning, match="does not own"):
+            fast(x)
+        array += 1
+        assert_same(fast(x), model(x))
 
 
 def test_weights_that_change_with_every_call_stay_in_pytorch(device, engines):

@@ -23,6 +23,7 @@ from .graph import (
     written_by,
 )
 from .partition import Partitioner, with_engines
+from .weights import mark
 
 # PyTorch decides the others: they describe the inputs, which differ from one engine of a model to the next.
 OPTIONS = sorted(
@@ -67,16 +68,16 @@ class CompiledGraph:
         self._function: Callable[..., Any] | None = None
 
     def run(self, *arguments: Any) -> Any:
-        return (self._function or self._convert(arguments))(*arguments)
+        return (self._function or self._convert(arguments))(arguments)
 
     def _convert(self, arguments: Sequence[Any]) -> Callable[..., Any]:
         with EXPORTING:
             if self._function is None:
                 graph = self._module.graph
                 placeholders = graph.find_nodes(op="placeholder")
-                partitioner = Partitioner(
-                    {placeholders[at]: arguments[at] for at in self._weight_positions}, self._options
-                )
+                # An engine may copy only those whose changes can be noticed. The others become its inputs.
+                weights = {placeholders[at]: arguments[at] for at in self._weight_positions if mark(arguments[at])}
+                partitioner = Partitioner(weights, self._options)
                 partitioner.divide(graph)
                 reasons = {f"{name_of(node)}, since {why}": None for node, why in partitioner.reasons.items() if why}
                 if reasons:

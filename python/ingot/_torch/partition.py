@@ -98,28 +98,39 @@ class Partitioner:
 
 
 def with_engines(module: Any, engines: Sequence[tuple[Piece, Runner]]) -> Any:
-    """A function like the module, which calls each engine in place of its nodes."""
+    """A function like the module, which calls each engine in place of its nodes.
+
+    It takes the arguments as one tuple, since unpacking hundreds of weights would take microseconds.
+    """
     graph = torch.fx.Graph()
-    copies: dict[Node, Node] = {}
+    arguments = graph.placeholder("arguments")
+    positions = {node: at for at, node in enumerate(module.graph.find_nodes(op="placeholder"))}
+    copies = {node: graph.call_function(operator.getitem, (arguments, at)) for node, at in positions.items()}
+    unpacked = set(copies.values())
     ends = {list(piece.nodes)[-1]: (piece, runner) for piece, runner in engines}
     replaced = {node for piece, _ in engines for node in piece.nodes}
     for node in module.graph.nodes:
         if node in ends:
             piece, runner = ends[node]
-            arguments = tuple(tuple(copies[each] for each in group) for group in (piece.inputs, piece.weights))
-            results = graph.call_function(_as_function(runner), arguments)
+            function = _as_function(runner, [positions[each] for each in piece.weights])
+            results = graph.call_function(function, (tuple(copies[each] for each in piece.inputs), arguments))
             for index, output in enumerate(piece.outputs):
                 copies[output] = graph.call_function(operator.getitem, (results, index))
-        elif node not in replaced:
+        elif node not in replaced and node not in positions:
             copies[node] = graph.node_copy(node, copies.__getitem__)
-    graph.eliminate_dead_code(lambda node: node.op in ("placeholder", "output") or not is_size(node))
+    graph.eliminate_dead_code(lambda node: node not in unpacked and not is_size(node))
     return torch.fx.GraphModule(module, graph).forward
 
 
-def _as_function(runner: Runner) -> Any:
+def _as_function(runner: Runner, weight_positions: Sequence[int]) -> Any:
     """A graph calls only plain functions."""
 
-    def run_engine(inputs: Sequence[Any], weights: Weights) -> list[Any]:
-        return runner.run(inputs, weights)
+    def pick_few(arguments: Sequence[Any]) -> Weights:
+        return tuple(arguments[at] for at in weight_positions)
+
+    pick = operator.itemgetter(*weight_positions) if len(weight_positions) > 1 else pick_few
+
+    def run_engine(inputs: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+        return runner.run(inputs, pick(arguments))
 
     return run_engine

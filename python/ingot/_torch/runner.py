@@ -17,7 +17,7 @@ from ingot._types import type_number
 from .export import warn_once
 from .graph import value_of
 from .piece import Piece, inverse, unusual_order
-from .weights import Watch, Weights, location
+from .weights import Watch, Weights, location, mark
 
 # These may overflow in fp16, which only a run that waits can mend.
 WAITING_PRECISIONS = ("fp16", "int8", "fp8")
@@ -73,7 +73,10 @@ class Runner:
         return Build(engine, context, Watch(weights), [weakref.ref(tensor) for tensor in weights])
 
     def _build_for(self, weights: Weights) -> Build | None:
-        """None where each of the last few engines was outdated after one call."""
+        """None, after a warning, where no engine could keep up with the weights."""
+        if not all(map(mark, weights)):
+            warn_once("a graph runs in PyTorch for as long as its new weights lie in memory that PyTorch does not own")
+            return None
         place = location(weights)
         known = self._builds.get(place)
         if known and known.watch.holds(weights):
@@ -85,6 +88,7 @@ class Runner:
         self._wasted_builds = self._wasted_builds + 1 if known and known.calls <= 1 else 0
         has_settled, self._last_seen = self._last_seen == watch.fingerprints, watch.fingerprints
         if self._wasted_builds >= MOST_WASTED_BUILDS and not has_settled:
+            warn_once("a graph runs in PyTorch for as long as its weights change with every call")
             return None
         self._builds = {
             place: each
@@ -98,7 +102,6 @@ class Runner:
         with self._lock:
             if not self._last.watch.holds(weights):
                 if (current := self._build_for(weights)) is None:
-                    warn_once("a graph runs in PyTorch for as long as its weights change with every call")
                     return self._piece.run_in_pytorch(inputs, weights)
                 self._last = current
             return self._enqueue(self._last, inputs)

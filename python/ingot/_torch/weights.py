@@ -4,7 +4,6 @@ A tensor's version misses writes through `.data`, which is how adapters are merg
 each storage is marked copy-on-write instead. With no copy alive, the first write clears the mark and moves nothing.
 """
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -39,16 +38,28 @@ def _checksum(storage: Any) -> int:
     return hash((*sums, *data[whole:].tolist()))
 
 
+def mark(tensor: Any) -> bool:
+    """False for memory that PyTorch does not own, such as a mapped file, shared memory or a NumPy array."""
+    global _last_mark
+    if _is_unwritten(tensor):
+        return True
+    vars(tensor.untyped_storage()).pop("ingot_checksum", None)
+    try:
+        torch._lazy_clone(tensor.detach())
+    except RuntimeError:
+        return False
+    _last_mark = next(_marks_made)
+    return True
+
+
 def fingerprint(tensor: Any) -> tuple[int, int]:
     """Of the values. PyTorch also clears the mark for some reads, which only makes this compute the same again."""
-    global _last_mark
     storage = tensor.untyped_storage()
     checksum = getattr(storage, "ingot_checksum", None) if _is_unwritten(tensor) else None
     if checksum is None:
-        checksum = storage.ingot_checksum = _checksum(storage)
-        with contextlib.suppress(RuntimeError):  # Memory that PyTorch does not own cannot be marked.
-            torch._lazy_clone(tensor.detach())
-        _last_mark = next(_marks_made)
+        checksum = _checksum(storage)
+        mark(tensor)
+        storage.ingot_checksum = checksum
     return checksum, tensor.storage_offset()
 
 
@@ -87,18 +98,17 @@ def _storage_probe() -> Callable[[Weights], object]:
 
 
 class Watch:
-    """The weights at one moment. `holds` is for every call, so it only asks what it must."""
+    """Weights that can be marked, at one moment. `holds` is for every call, so it only asks what it must."""
 
     def __init__(self, weights: Weights) -> None:
         self.fingerprints = [fingerprint(tensor) for tensor in weights]
-        self._last_mark = _last_mark
-        probes = [_storage_probe()]
-        if unmarked := [at for at, each in enumerate(weights) if not _is_unwritten(each) and not each.is_inference()]:
-            probes.append(lambda now: [now[at].is_inference() or now[at]._version for at in unmarked])
-        if views := [at for at, each in enumerate(weights) if each.nbytes != each.untyped_storage().nbytes()]:
-            probes.append(lambda now: [now[at].storage_offset() for at in views])
-        self._readings = [(probe, probe(weights)) for probe in probes]
+        self._probe = _storage_probe()
+        self._views = [at for at, each in enumerate(weights) if each.nbytes != each.untyped_storage().nbytes()]
+        self._seen = self._look(weights)
+
+    def _look(self, weights: Weights) -> object:
+        return _last_mark, self._probe(weights), [weights[at].storage_offset() for at in self._views]
 
     def holds(self, weights: Weights) -> bool:
         """False means only that the weights may have changed."""
-        return self._last_mark == _last_mark and all(probe(weights) == seen for probe, seen in self._readings)
+        return self._look(weights) == self._seen
