@@ -77,6 +77,7 @@ nb::object lend(const Memory& memory, std::tuple<uint8_t, uint8_t, uint16_t> ele
 /// From each object, follows the pointers at all offsets but the last, and gives the bytes at that one.
 nb::bytes read_fields(const nb::tuple& objects, const std::vector<size_t>& offsets, size_t size) {
   std::string fields;
+  fields.reserve(objects.size() * size);
   for (const nb::handle object : objects) {
     const char* at = reinterpret_cast<const char*>(object.ptr());
     for (size_t hop = 0; at != nullptr && hop + 1 < offsets.size(); ++hop)

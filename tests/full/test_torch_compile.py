@@ -75,9 +75,9 @@ def test_channels_last_tensors_keep_their_layout(device, engines):
 
 @pytest.mark.parametrize("reads_directly", [True, False])
 def test_changed_weights_are_noticed_however_they_are_written(device, engines, monkeypatch, reads_directly):
-    assert weights._storage_probe() is not weights._ask_pytorch
+    assert weights._probe() is not weights._ask_pytorch
     if not reads_directly:
-        monkeypatch.setattr(weights, "_storage_probe", lambda: weights._ask_pytorch)
+        monkeypatch.setattr(weights, "_probe", lambda: weights._ask_pytorch)
     first, second = (nn.Sequential(nn.Linear(4, 4), nn.Tanh()).to(device) for _ in range(2))
     x = torch.randn(2, 4, device=device)
     fast = {model: compiled(model) for model in (first, second)}

@@ -167,4 +167,11 @@ def test_the_wheel_carries_types_extras_and_each_back_end(wheel):
     back_ends = {f"ingot/lib/ingot/{file.name}" for file in BUILD.glob("lib/ingot/*.so")}
     assert {name for name in sources if "__pycache__" not in name} | back_ends <= set(names)
     assert {"ingot/py.typed", "ingot/_core.pyi"} <= set(names)
-    assert re.findall(r"Provides-Extra: (\w+)", metadata) == ["cuda12", "cuda13", "onnxruntime", "torch", "generate", "serve"]
+    assert re.findall(r"Provides-Extra: (\w+)", metadata) == [
+        "cuda12",
+        "cuda13",
+        "onnxruntime",
+        "torch",
+        "generate",
+        "serve",
+    ]

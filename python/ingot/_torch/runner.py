@@ -46,7 +46,7 @@ class Runner:
         self._may_overflow = options.get("precision") in WAITING_PRECISIONS
         self._lock = threading.Lock()
         self._wasted_builds = 0
-        self._last_seen: list[tuple[int, int]] = []
+        self._last_seen: list[tuple[int, ...]] = []
         self._last = self._build(network, weights)
         self._builds = {location(weights): self._last}
         engine = self._last.engine

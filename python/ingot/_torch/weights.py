@@ -52,7 +52,7 @@ def mark(tensor: Any) -> bool:
     return True
 
 
-def fingerprint(tensor: Any) -> tuple[int, int]:
+def fingerprint(tensor: Any) -> tuple[int, ...]:
     """Of the values. PyTorch also clears the mark for some reads, which only makes this compute the same again."""
     storage = tensor.untyped_storage()
     checksum = getattr(storage, "ingot_checksum", None) if _is_unwritten(tensor) else None
@@ -60,7 +60,12 @@ def fingerprint(tensor: Any) -> tuple[int, int]:
         checksum = _checksum(storage)
         mark(tensor)
         storage.ingot_checksum = checksum
-    return checksum, tensor.storage_offset()
+    return checksum, *_layout(tensor)
+
+
+def _layout(tensor: Any) -> tuple[int, ...]:
+    """Dynamo does not guard it for a parameter, though assigning to `.data` changes it."""
+    return tensor.storage_offset(), *tensor.shape, *tensor.stride()
 
 
 def location(weights: Sequence[Any]) -> tuple[Any, ...]:
@@ -69,46 +74,54 @@ def location(weights: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _ask_pytorch(weights: Weights) -> object:
-    return list(map(_address, weights)), list(map(_is_unwritten, weights))
+    return [(_address(tensor), _is_unwritten(tensor), _layout(tensor)) for tensor in weights]
+
+
+def _offset_of(value: int, tensor: Any, path: list[int], most_words: int) -> int:
+    """Where that value lies in the object that the pointers at `path` lead to. Raises ValueError if it is absent."""
+    return (
+        memoryview(_core.read_fields((tensor,), [*path, 0], most_words * _WORD)).cast("P").tolist().index(value) * _WORD
+    )
 
 
 @functools.cache
-def _storage_probe() -> Callable[[Weights], object]:
-    """Reads each tensor's address and mark.
+def _probe() -> Callable[[Weights], object]:
+    """Reads each tensor's address, mark and layout.
 
-    Asking PyTorch takes 0.2 µs a tensor, which for ResNet-50 is a third of its run. So its pointer to the data and the
-    deleter beside it are read directly, if a sample tensor shows where they are and that they behave as expected.
+    Asking PyTorch takes longer than a GPU needs for ResNet-50. So the fields of its TensorImpl and StorageImpl are read
+    directly, if a sample tensor shows where they are, and that each kind of change shows in them.
     """
-    sample = torch.ones(1, device="cpu")
-    offsets: list[int] = []
-    for pointer in sample._cdata, sample.untyped_storage()._cdata, _address(sample):
-        words = memoryview(_core.read_fields((sample,), [*offsets, 0], 4 * _WORD)).cast("P").tolist()
-        if pointer not in words:
-            return _ask_pytorch
-        offsets.append(words.index(pointer) * _WORD)
+    sample = torch.ones(999, device="cpu").as_strided((23, 2), (2, 1), 777)
+    try:
+        impl = _offset_of(sample._cdata, sample, [], 4)
+        storage = _offset_of(sample.untyped_storage()._cdata, sample, [impl], 4)
+        data = _offset_of(_address(sample), sample, [impl, storage], 4)
+        layout = _offset_of(sample.shape[0], sample, [impl], 12)
+        layout_end = _offset_of(sample.storage_offset(), sample, [impl], 22) + _WORD
+    except ValueError:
+        return _ask_pytorch
 
     def read_directly(weights: Weights) -> object:
-        return _core.read_fields(weights, offsets, 3 * _WORD)
+        pointer_and_deleter = _core.read_fields(weights, (impl, storage, data), 3 * _WORD)
+        return pointer_and_deleter, _core.read_fields(weights, (impl, layout), layout_end - layout)
 
     unmarked = read_directly((sample,))
     torch._lazy_clone(sample)
     marked = read_directly((sample,))
     sample.data.add_(1)
-    return read_directly if marked != unmarked == read_directly((sample,)) else _ask_pytorch
+    written = read_directly((sample,))
+    sample.data = sample.data.t()
+    return read_directly if marked != unmarked == written != read_directly((sample,)) else _ask_pytorch
 
 
 class Watch:
-    """Weights that can be marked, at one moment. `holds` is for every call, so it only asks what it must."""
+    """Weights that can be marked, at one moment."""
 
     def __init__(self, weights: Weights) -> None:
         self.fingerprints = [fingerprint(tensor) for tensor in weights]
-        self._probe = _storage_probe()
-        self._views = [at for at, each in enumerate(weights) if each.nbytes != each.untyped_storage().nbytes()]
-        self._seen = self._look(weights)
-
-    def _look(self, weights: Weights) -> object:
-        return _last_mark, self._probe(weights), [weights[at].storage_offset() for at in self._views]
+        self._probe = _probe()
+        self._seen = _last_mark, self._probe(weights)
 
     def holds(self, weights: Weights) -> bool:
         """False means only that the weights may have changed."""
-        return self._look(weights) == self._seen
+        return (_last_mark, self._probe(weights)) == self._seen
