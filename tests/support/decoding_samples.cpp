@@ -109,7 +109,7 @@ std::vector<DecodingSample> linear_samples(bool with_float_weights) {
                      .has_gain = true,
                      .epilogue = {.activation = silu, .result = float16, .checks_overflow = true},
                      .gated = true},
-                    float16, uint8, 288, 2 * 35, {1, 3, 20}),
+                    float16, uint8, 288, 2 * 75, {1, 3, 20}),
       linear_sample({.packing = {4, 16}, .epilogue = {.has_bias = true, .residual = added, .result = bfloat16}},
                     bfloat16, uint8, 2336, 19, {1}),
       linear_sample({.packing = {8, 512},
@@ -127,7 +127,9 @@ std::vector<DecodingSample> linear_samples(bool with_float_weights) {
   };
   if (with_float_weights) {
     samples.push_back(
-        linear_sample({.epilogue = {.residual = added, .result = float16}}, float16, float16, 2592, 37, {1, 16}));
+        linear_sample({.epilogue = {.residual = added, .result = float16}}, float16, float16, 2592, 83, {1, 16}));
+    samples.push_back(linear_sample({.normalizes = true, .has_gain = true, .epilogue = {.result = bfloat16}}, bfloat16,
+                                    bfloat16, 416, 150, {1, 9}));
   }
   return samples;
 }

@@ -7,6 +7,7 @@ namespace {
 
 constexpr const char* mma_cached_tactic = "ingot/cached_attention_mma";
 constexpr const char* cached_header = "cached_attention.cuh";
+constexpr int plain_threads = 128;
 
 struct CachedProblem {
   explicit CachedProblem(const Step& step)
@@ -62,10 +63,10 @@ struct CachedProblem {
 Recipe plain_cached_recipe(const CachedProblem& problem, const Target& target) {
   const Expr decodes = is_less(problem.tokens, 2), queries = problem.batches * problem.heads;
   const Expr splits = select(decodes, key_splits(16 * target.multiprocessors, queries, problem.capacity), 1);
-  const Expr blocks = ceil_div(queries * problem.tokens * splits, key_threads / 32);
+  const Expr blocks = ceil_div(queries * problem.tokens * splits, plain_threads / 32);
   Recipe recipe;
   problem.add_append(1, recipe);
-  problem.call(splits).finish(cached_header, {"plain_cached_attention", {blocks, 1, 1}, key_threads}, recipe);
+  problem.call(splits).finish(cached_header, {"plain_cached_attention", {blocks, 1, 1}, plain_threads}, recipe);
   add_merge(problem.call(splits), queries, splits, problem.size, recipe);
   return recipe;
 }
@@ -76,14 +77,11 @@ Recipe mma_cached_recipe(const CachedProblem& problem, const Target& target) {
   const Expr decodes = shared_heads <= 16 ? is_equal(problem.tokens, 1) : 0;
   Recipe recipe;
   const auto add = [&](bool is_decoding, const Expr& splits, const Expr& blocks) {
-    const KernelCall launch = {
-        "mma_cached_attention", {blocks, 1, 1}, key_threads, key_stages_bytes(problem.size, is_decoding ? 16 : 64)};
-    problem.call(splits)
-        .flag("decodes", is_decoding)
-        .finish(cached_header, launch, recipe, 1, is_decoding ? "_one" : "");
+    add_with_key_stages(problem.call(splits), "mma_cached_attention", cached_header, blocks, problem.size, is_decoding,
+                        recipe);
   };
   if (decodes != 0) {
-    const Expr splits = key_splits(3 * target.multiprocessors, key_heads, problem.capacity);
+    const Expr splits = key_splits(target.multiprocessors, key_heads, problem.capacity);
     add(true, splits, decodes * key_heads * splits);
     add_merge(problem.call(splits), decodes * problem.batches * problem.heads, splits, problem.size, recipe);
   }

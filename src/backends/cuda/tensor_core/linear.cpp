@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "backends/cuda/tensor_core/template_call.h"
 #include "backends/cuda/tensor_core/tensor_core.h"
@@ -8,7 +9,14 @@ namespace ingot::cuda {
 namespace {
 
 constexpr const char* mma_linear_tactic = "ingot/linear_mma";
-constexpr int linear_warps = 8, linear_threads = 32 * linear_warps;  // As in linear.cuh.
+constexpr int linear_warps = 8, linear_threads = 32 * linear_warps;
+
+/// How `mma_linear` covers the weights.
+struct LinearTiling {
+  int64_t warps = linear_warps;
+  int64_t split = 1;  ///< The warps that share a tile's K.
+  int64_t stages = 2;
+};
 
 /// A recipe has a kernel for each range of rows that the step may have. A run launches one of them.
 class LinearRecipe {
@@ -28,7 +36,8 @@ class LinearRecipe {
       if (is_chosen == 0) continue;
       TemplateCall call = with_input_ready(is_chosen, rows);
       const Expr blocks = is_chosen * ceil_div(columns_, linear_warps) * ceil_div(m_, rows);
-      add(call.number("rows", rows), {"plain_linear", {blocks, 1, 1}, linear_threads}, rows);
+      call.number("rows", rows).number("warps", linear_warps);
+      add(call, "linear.cuh", {"plain_linear", {blocks, 1, 1}, linear_threads}, rows);
     }
     return std::move(recipe_);
   }
@@ -56,11 +65,13 @@ class LinearRecipe {
     call.pointer("x", input, reads_normalized ? Address{Address::Of::workspace} : input_address(0));
     call.pointer("weights", step_.inputs[1].element, input_address(1))
         .pointer("out", epilogue.result, output_address());
-    call.flag("is_packed", how_.is_packed());
+    const bool has_codebook = how_.is_packed() && is_float(step_.inputs[3].element);
+    call.flag("is_packed", how_.is_packed()).flag("has_codebook", has_codebook);
+    call.number("block", how_.is_packed() ? how_.packing.block : k_);
     if (how_.is_packed()) {
-      call.number("block", how_.packing.block).number("blocks", step_.inputs[2].shape[1].offset());
+      call.number("blocks", step_.inputs[2].shape[1].offset());
       call.pointer("scales", DataType::float32, input_address(2))
-          .pointer("zero_points", DataType::uint8, input_address(3));
+          .pointer(has_codebook ? "codebook" : "zero_points", step_.inputs[3].element, input_address(3));
     }
     call.flag("normalizes", how_.normalizes).flag("centered", how_.centered).real("epsilon", how_.epsilon);
     const auto optional = [&](const std::string& name, bool is_present, int operand) {
@@ -81,51 +92,61 @@ class LinearRecipe {
     return call;
   }
 
-  void add(const TemplateCall& call, const KernelCall& launch, int rows, int min_blocks = 1) {
-    call.finish("linear.cuh", launch, recipe_, min_blocks, fmt::format("_{}", rows));
+  void add(const TemplateCall& call, const char* header, const KernelCall& launch, int rows, int min_blocks = 1) {
+    call.finish(header, launch, recipe_, min_blocks, fmt::format("_{}", rows));
   }
 
   /// The problem for a kernel that reads x from global memory, where another has normalised it if need be.
   TemplateCall with_input_ready(const Expr& is_chosen, int rows) {
     if (!how_.normalizes) return describe_linear(false);
     TemplateCall call = describe_linear(false);
-    call.pointer("normalized", how_.epilogue.result, {Address::Of::workspace});
-    add(call, {"normalize_rows", {is_chosen * m_, 1, 1}, linear_threads, 2 * linear_warps * sizeof(float)}, rows);
+    call.pointer("normalized", how_.epilogue.result, {Address::Of::workspace}).number("warps", linear_warps);
+    add(call, "linear.cuh",
+        {"normalize_rows", {is_chosen * m_, 1, 1}, linear_threads, 2 * linear_warps * sizeof(float)}, rows);
     recipe_.workspace_bytes = m_ * k_ * size_of(how_.epilogue.result);
     return describe_linear(true);
   }
 
+  /// These won on an H100, timed over a whole decoder, since a kernel's best shape depends on its neighbours.
+  LinearTiling tiling_for(int rows, int64_t tiles, int64_t turns) const {
+    if (rows > 16) return {};
+    const int64_t most_split = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(turns)));
+    LinearTiling tiling;
+    if (tiles > 2 * target_.multiprocessors) {
+      // With several rows, the warps of a block share x in the L1 cache. Packed rows are short.
+      tiling.split = rows > 1 ? 2 : std::clamp<int64_t>(most_split / 2, 1, linear_warps);
+    } else if (rows == 1 && turns >= 16 && (k_ >= 4096 || tiles > target_.multiprocessors)) {
+      tiling = {16, 16, 2};
+    } else {
+      tiling = {linear_warps, linear_warps, tiles > target_.multiprocessors ? 2 : 4};
+    }
+    tiling.split = std::min(tiling.split, most_split);
+    return tiling;
+  }
+
   void add_mma(const Expr& is_chosen, int rows) {
     if (is_chosen == 0) return;
-    // With few rows, a block stays on its multiprocessor, and the warps split K. With many, they share x instead.
-    const bool is_few = rows <= 16;
-    const int split = is_few ? linear_warps : 1;
-    const int64_t step_k = 1024 / bits_, turns = ceil_div(ceil_div(k_, step_k), split);
-    const int64_t all_rounds = ceil_div(columns_, linear_warps / split * (how_.gated ? 8 : 16));
-    // Unpacking is bound by latency, which takes more warps to hide.
-    const int64_t resident = how_.is_packed() && rows == 1 ? 3 : 1;
-    const int64_t rounds = is_few ? ceil_div(all_rounds, resident * target_.multiprocessors) : 1;
-    const int64_t stage_scales = how_.is_packed() ? std::max<int64_t>(step_k / how_.packing.block, 4) : 0;
-    const int64_t stage_bytes = 2048 + (how_.is_packed() ? 64 * stage_scales + 256 : 0);
-    const int64_t ring_stage = linear_warps * stage_bytes, sums_bytes = linear_warps * rows * 16 * sizeof(float);
-
-    // Two of these kernels fit on a multiprocessor, and with one row an attention too.
-    const int percent = resident > 1 ? 0 : rows == 1 ? 40 : 49;
-    const int64_t budget = std::max<int64_t>(target_.shared_bytes * percent / 100, 64 << 10) - sums_bytes;
-    const int64_t x_pitch = k_ + 32, x_bytes = rows * x_pitch * 2;
-    const bool stages_input = is_few && x_bytes + 2 * ring_stage <= budget;
-    const int64_t ring_bytes = budget - (stages_input ? x_bytes : 0);
-    const int64_t stages = std::min(std::clamp<int64_t>(ring_bytes / ring_stage, 2, is_few ? 8 : 2), rounds * turns);
+    constexpr int64_t stage_bytes = 2048, longest_staged = 1 << 14;
+    const int64_t tiles = ceil_div(columns_, how_.gated ? 8 : 16), turns = ceil_div(k_ * bits_, 1024);
+    auto [warps, split, stages] = tiling_for(rows, tiles, turns);
+    stages = std::min(stages, ceil_div(turns, split));
+    const int64_t own_bytes = warps * (stages * stage_bytes + rows * 16 * static_cast<int64_t>(sizeof(float)));
+    const int64_t input_bytes = 2 * (k_ + k_ / 8);
+    const bool stages_input = rows == 1 && (how_.normalizes || how_.is_packed()) && k_ <= longest_staged &&
+                              own_bytes + input_bytes <= target_.shared_bytes;
+    const int64_t shared_bytes = own_bytes + (stages_input ? input_bytes : 0);
 
     TemplateCall call = stages_input ? describe_linear(false) : with_input_ready(is_chosen, rows);
-    call.number("rows", rows).number("split", split).number("rounds", rounds).number("stages", stages);
-    call.number("stage_scales", stage_scales).number("stage_bytes", stage_bytes);
-    call.flag("stages_input", stages_input).number("x_pitch", x_pitch);
+    call.number("rows", rows).number("warps", warps).number("split", split).number("stages", stages);
+    call.flag("stages_input", stages_input);
+    call.number("input_turns", stages_input || how_.is_packed() || rows > 16 ? 0 : stages % 2 == 0 ? 2 : 1);
+    // Those that start while the previous kernel runs.
+    call.number("early_blocks", rows == 1 ? 4 * target_.multiprocessors : 0);
     call.flag("weights_are_constant",
               std::ranges::all_of(std::span(step_.inputs).subspan(1, how_.gain_input() - 1), &View::is_constant));
-    const Expr blocks = is_chosen * ceil_div(all_rounds, rounds) * (is_few ? 1 : ceil_div(m_, rows));
-    const int64_t shared_bytes = stages * ring_stage + sums_bytes + (stages_input ? x_bytes : 0);
-    add(call, {"mma_linear", {blocks, 1, 1}, linear_threads, shared_bytes}, rows, rows == 1 ? 3 : 2);
+    const Expr blocks = is_chosen * ceil_div(tiles, warps / split) * (rows <= 16 ? 1 : ceil_div(m_, rows));
+    add(call, "mma_linear.cuh", {"mma_linear", {blocks, 1, 1}, static_cast<int>(32 * warps), shared_bytes}, rows,
+        rows == 1 ? static_cast<int>(32 / warps) : 2);
   }
 
   const Step& step_;

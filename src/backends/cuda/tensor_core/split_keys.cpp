@@ -4,19 +4,38 @@
 #include "base/data_type.h"
 
 namespace ingot::cuda {
+namespace {
+
+constexpr int key_stages = 2;
+
+int key_warps(int64_t size, bool decodes) {
+  return decodes && size <= 64 ? 8 : 4;
+}
+
+/// The stages, the queries, and a new key and value.
+int64_t key_stages_bytes(int64_t size, bool decodes) {
+  const int64_t warps = key_warps(size, decodes);
+  return 16 * (2 * key_stages * warps + (decodes ? 1 : warps)) * (2 * size + 16) + 4 * size;
+}
+
+}  // namespace
 
 bool suits_key_stages(DataType type, int64_t size, const Target& target) {
   return target.architecture >= 80 && is_half(type) && size % 16 == 0 && size <= 256 &&
-         key_stages_bytes(size, 64) <= target.shared_bytes;
+         std::max(key_stages_bytes(size, false), key_stages_bytes(size, true)) <= target.shared_bytes;
 }
 
-int64_t key_stages_bytes(int64_t size, int rows) {
-  return (256 + rows) * (2 * size + 16) + 4 * size;
+void add_with_key_stages(TemplateCall call, const std::string& entry, const std::string& header, const Expr& blocks,
+                         int64_t size, bool decodes, Recipe& recipe) {
+  const int warps = key_warps(size, decodes);
+  call.flag("decodes", decodes).number("warps", warps).number("stages", key_stages);
+  call.finish(header, {entry, {blocks, 1, 1}, 32 * warps, key_stages_bytes(size, decodes)}, recipe, 1,
+              decodes ? "_few" : "");
 }
 
 Expr key_splits(int64_t wanted, const Expr& tasks, const Expr& keys) {
   constexpr int64_t most_splits = 32;  // One for each lane of `merge_splits`.
-  return max(min(min(floor_div(wanted, max(tasks, 1)), most_splits), ceil_div(keys, 64)), 1);
+  return max(min(min(floor_div(wanted, max(tasks, 1)), most_splits), ceil_div(keys, 128)), 1);
 }
 
 void add_merge(const TemplateCall& call, const Expr& queries, const Expr& splits, int64_t size, Recipe& recipe) {
@@ -37,15 +56,15 @@ KernelConfigs split_key_configs(const AttentionProblem& problem, const StepOptio
   const Expr groups = problem.operands[1].shape[1];
   const Expr tasks =
       problem.batches * groups * ceil_div(floor_div(problem.heads, max(groups, 1)) * problem.queries, 16);
-  const Expr splits = key_splits(3 * target.multiprocessors, tasks, problem.keys);
+  const Expr splits = key_splits(target.multiprocessors, tasks, problem.keys);
 
   // More queries take the likeliest flash kernel, so that an engine tuned for one token still reads a prompt fast.
   KernelConfigs others;
   choose_fastest(flash_configs(problem, {}, target), 1, others);
   const Expr is_few = others.empty() ? 1 : is_less(problem.queries, most_queries + 1);
   if (typical(is_few + 1, options) != 2) return {};
-  const double tiles = ceil_div(typical(problem.keys, options), 64 * typical(splits, options));
-  const double waves = ceil_div(typical(tasks * splits, options), 3 * target.multiprocessors);
+  const double tiles = ceil_div(typical(problem.keys, options), 128 * typical(splits, options));
+  const double waves = ceil_div(typical(tasks * splits, options), target.multiprocessors);
   const double cycles = 1000 + waves * tiles * 10 * size + (typical(splits, options) > 1 ? 2000 : 0);
   return {{"ingot/split_keys", cycles, [=] {
              Recipe recipe = is_few == 1 ? Recipe() : others[0].recipe();
@@ -53,9 +72,8 @@ KernelConfigs split_key_configs(const AttentionProblem& problem, const StepOptio
              TemplateCall call = problem.call;
              call.number("size", size).size("tokens", problem.queries).size("splits", splits);
              call.pointer("partials", DataType::float32, {Address::Of::workspace});
-             const KernelCall launch = {
-                 "split_attention", {is_few * tasks * splits, 1, 1}, key_threads, key_stages_bytes(size, 16)};
-             call.finish("split_attention.cuh", launch, recipe);
+             add_with_key_stages(call, "split_attention", "split_attention.cuh", is_few * tasks * splits, size, true,
+                                 recipe);
              add_merge(call, is_few * problem.batches * problem.heads * problem.queries, splits, size, recipe);
              return recipe;
            }}};

@@ -6,12 +6,12 @@
 
 namespace ingot::cuda {
 
-constexpr int key_threads = 128;
-
 /// Whether tensor cores take heads of that type and size.
 bool suits_key_stages(DataType type, int64_t size, const Target& target);
-/// Two stages of 64 keys and values, `rows` queries, and a new key and value.
-int64_t key_stages_bytes(int64_t size, int rows);
+
+/// Appends a kernel that uses `KeyStages`. If it `decodes`, its warps share 16 queries, and otherwise each has 16.
+void add_with_key_stages(TemplateCall call, const std::string& entry, const std::string& header, const Expr& blocks,
+                         int64_t size, bool decodes, Recipe& recipe);
 
 /// Enough splits of the keys for `wanted` tasks, given so many without them.
 Expr key_splits(int64_t wanted, const Expr& tasks, const Expr& keys);

@@ -138,7 +138,7 @@ INGOT_DEVICE void plain_cached_attention(const P& p) {
   }
 }
 
-/// A block of four warps takes one key head, and reads its keys 64 at a time. Its rows are queries, with the heads of
+/// A block takes one key head. Its rows are queries, with the heads of
 /// the group side by side.
 ///
 /// With `P::decodes` there is one token: the warps share its 16 rows and split the keys, and the block appends the new
@@ -146,7 +146,8 @@ INGOT_DEVICE void plain_cached_attention(const P& p) {
 template <typename P>
 INGOT_DEVICE void mma_cached_attention(const P& p) {
   using T = typename P::Element;
-  constexpr int shared_heads = P::heads / P::groups, rows = P::decodes ? 16 : 64, pitch = QueryTile<P>::pitch;
+  constexpr int shared_heads = P::heads / P::groups, threads = 32 * P::warps, rows = P::decodes ? 16 : 16 * P::warps;
+  constexpr int pitch = QueryTile<P>::pitch;
   const int parts = P::decodes ? p.splits : (p.tokens * shared_heads + rows - 1) / rows;
   // Later queries see more keys, so they start first.
   const int part = parts - 1 - udiv(int(blockIdx.x), p.batches * P::groups), group = blockIdx.x % P::groups;
@@ -160,27 +161,23 @@ INGOT_DEVICE void mma_cached_attention(const P& p) {
   const u32 queries = shared_address(dynamic_shared()) + KeyStages<P>::bytes;
   T* fresh = shared_at<T>(queries + rows * pitch);  // The new key, then the new value.
   const i64 cached = cache_offset(p, batch, group, 0);
-  const auto keys_of = [&](const Sequence<P>& sequence) {
-    const KeyRange all = {sequence.first_key(query_of(0).token), sequence.end_key(query_of(rows).token)};
-    return P::decodes ? all.part(part, parts) : all;
-  };
   release_next_kernel();
   await_previous_kernel();
 
   const Sequence<P> sequence(p, batch);
-  const KeyRange keys = keys_of(sequence);
+  KeyRange keys = {sequence.first_key(query_of(0).token), sequence.end_key(query_of(rows).token)};
+  if constexpr (P::decodes) keys = keys.part(part, parts);
   const KeyStages<P> stages = {p.key_cache + cached, p.value_cache + cached, P::size, P::size, keys};
-  stages.fetch(0);
-  stages.fetch(1);
+  stages.fill();
   // All the loads come before the stores, so that their latencies overlap.
-  constexpr int filled = (P::decodes ? shared_heads : rows) * P::size, loads = (filled + key_threads - 1) / key_threads;
+  constexpr int filled = (P::decodes ? shared_heads : rows) * P::size, loads = (filled + threads - 1) / threads;
   float elements[loads];
 #pragma unroll
   for (int j = 0; j < loads; ++j) {
-    const int i = j * key_threads + threadIdx.x;
+    const int i = j * threads + threadIdx.x;
     elements[j] = query_at(p, query_of(i / P::size), i % P::size);
   }
-  for (int i = threadIdx.x; P::decodes && i < P::size; i += key_threads) {
+  for (int i = threadIdx.x; P::decodes && i < P::size; i += threads) {
     const NewEntry<P> entry(p, batch, group, 0, i);
     fresh[i] = entry.key;
     fresh[P::size + i] = entry.value;
@@ -188,31 +185,29 @@ INGOT_DEVICE void mma_cached_attention(const P& p) {
     if (part == 0) p.key_cache[at] = entry.key, p.value_cache[at] = entry.value;
   }
 #pragma unroll
-  for (int j = 0; j < rows * P::size / key_threads; ++j) {
-    const int i = j * key_threads + threadIdx.x;
-    shared_at<T>(queries + i / P::size * pitch)[i % P::size] = narrow<T>(j < loads ? elements[least(j, loads - 1)] : 0);
+  for (int j = 0; j < (rows * P::size + threads - 1) / threads; ++j) {
+    const int i = j * threads + threadIdx.x;
+    const T element = narrow<T>(j < loads ? elements[least(j, loads - 1)] : 0);
+    if (i < rows * P::size) shared_at<T>(queries + i / P::size * pitch)[i % P::size] = element;
   }
+  __syncthreads();
 
   QueryTile<P> own;
   const int own_row = (P::decodes ? 0 : 16 * warp) + lane_index() / 4;
-  stages.for_each_tile([&](int first, u32 key_tile, u32 value_tile) {
-    if (const int at = sequence.start - first; P::decodes && at >= 0 && at < 64) {
+  stages.for_each_run([&](int first, u32 key_run, u32 value_run) {
+    if (const int at = sequence.start - first; P::decodes && at >= 0 && at < 16) {
       // The copy from the cache may have come before the new entry.
-      for (int i = threadIdx.x; i < 2 * P::size; i += key_threads) {
-        shared_at<T>((i < P::size ? key_tile : value_tile) + at * pitch)[i % P::size] = fresh[i];
-      }
-      __syncthreads();
+      for (int i = lane_index(); i < 2 * P::size; i += 32)
+        shared_at<T>((i < P::size ? key_run : value_run) + at * pitch)[i % P::size] = fresh[i];
+      __syncwarp();
     }
-    for (int run = P::decodes ? 16 * warp : 0; run < 64 && first + run < keys.end; run += P::decodes ? 64 : 16) {
-      own.attend(queries + own_row / 16 * 16 * pitch, key_tile + run * pitch, value_tile + run * pitch,
-                 [&](float product, int half, int number) {
-                   const Query query = query_of(own_row + 8 * half);
-                   const int key = first + run + number;
-                   const bool is_seen =
-                       key < least(keys.end, sequence.end_key(query.token)) && key >= sequence.first_key(query.token);
-                   return is_seen ? score_of(p, product, query, key) : minus_infinity();
-                 });
-    }
+    own.attend(queries + own_row / 16 * 16 * pitch, key_run, value_run, [&](float product, int half, int number) {
+      const Query query = query_of(own_row + 8 * half);
+      const int key = first + number;
+      const bool is_seen =
+          key < least(keys.end, sequence.end_key(query.token)) && key >= sequence.first_key(query.token);
+      return is_seen ? score_of(p, product, query, key) : minus_infinity();
+    });
   });
-  write_rows<P::decodes ? 4 : 1>(p, own, row_count, P::decodes ? part : 0, query_of);
+  write_rows(p, own, row_count, P::decodes ? part : 0, query_of);
 }

@@ -21,24 +21,21 @@ INGOT_DEVICE void split_attention(const P& p) {
                                p.k_row, p.v_row, keys};
   const u32 queries = shared_address(dynamic_shared()) + KeyStages<P>::bytes;
   const Query own_queries[2] = {query_of(lane_index() / 4), query_of(lane_index() / 4 + 8)};
-  const int run = 16 * warp_index();
   release_next_kernel();
   await_previous_kernel();
 
-  // The first tile's group of copies has the queries too, and a block without keys reads none.
-  for (int i = threadIdx.x; i < 2 * P::size && keys.first < keys.end; i += key_threads) {
+  stages.fill();
+  for (int i = threadIdx.x; i < 2 * P::size; i += 32 * P::warps) {
     const int row = i / (P::size / 8), column = i % (P::size / 8) * 8;
     const Query query = query_of(row);
-    cp_async(queries + row * pitch + 2 * column,
-             p.q + batch * p.q_batch + query.head * p.q_head + query.token * p.q_row + column, true);
+    store(shared_at<typename P::Element>(queries + row * pitch) + column,
+          load<8>(p.q + batch * p.q_batch + query.head * p.q_head + query.token * p.q_row + column));
   }
-  stages.fetch(0);
-  stages.fetch(1);
+  __syncthreads();
   QueryTile<P> own;
-  stages.for_each_tile([&](int first, u32 key_tile, u32 value_tile) {
-    if (first + run >= keys.end) return;
-    own.attend(queries, key_tile + run * pitch, value_tile + run * pitch, [&](float product, int half, int number) {
-      const int key = first + run + number;
+  stages.for_each_run([&](int first, u32 key_run, u32 value_run) {
+    own.attend(queries, key_run, value_run, [&](float product, int half, int number) {
+      const int key = first + number;
       float score = product * P::scale();
       if constexpr (P::has_bias) {
         const Query& query = own_queries[half];
@@ -48,5 +45,5 @@ INGOT_DEVICE void split_attention(const P& p) {
       return key < keys.end ? score : minus_infinity();
     });
   });
-  write_rows<4>(p, own, rows, split, query_of);
+  write_rows(p, own, rows, split, query_of);
 }

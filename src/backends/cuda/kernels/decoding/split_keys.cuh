@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fast_math.cuh"
-#include "warp_ops.cuh"
+#include "streaming.cuh"
 
 // Attention for a few queries, in which `p.splits` blocks share the keys (flash-decoding). They leave partial results
 // [B, H, S, splits, D + 2] for `merge_splits`.
@@ -26,11 +26,6 @@ struct Query {
 /// One element of a softmax-weighted sum of values, over some of the keys.
 struct Partial {
   float sum = 0, highest = lowest_score, total = 0;
-
-  INGOT_DEVICE void add(const Partial& other) {
-    const float both = fmaxf(highest, other.highest), mine = expf(highest - both), theirs = expf(other.highest - both);
-    *this = {sum * mine + other.sum * theirs, both, total * mine + other.total * theirs};
-  }
 
   template <typename P>
   INGOT_DEVICE void finish(const P& p, const Query& query, int i) const {
@@ -133,55 +128,79 @@ struct QueryTile {
   }
 };
 
-constexpr int key_threads = 128;
-
-/// A block's keys and values, which pass through the start of shared memory 64 at a time, in two stages.
+/// A block's keys and values, which pass through `P::stages` stages at the start of shared memory. A tile has 16 keys
+/// for each warp.
 template <typename P>
 struct KeyStages {
-  static constexpr int pitch = QueryTile<P>::pitch, tile_bytes = 64 * pitch, bytes = 4 * tile_bytes;
+  static constexpr int tile_keys = 16 * P::warps, pitch = QueryTile<P>::pitch, tile_bytes = tile_keys * pitch;
+  static constexpr int bytes = 2 * P::stages * tile_bytes;
 
   const typename P::Element *keys, *values;
   i64 key_stride, value_stride;
   KeyRange range;
 
-  INGOT_DEVICE u32 stage(int tile) const { return shared_address(dynamic_shared()) + tile % 2 * 2 * tile_bytes; }
+  INGOT_DEVICE u32 stage(int tile) const {
+    return shared_address(dynamic_shared()) + tile % P::stages * 2 * tile_bytes;
+  }
 
+  /// A warp copies its own 16 keys.
   INGOT_DEVICE void fetch(int tile) const {
-    if (const int first = range.first + 64 * tile; first < range.end) {
-      const auto copy = [&](u32 to, const auto* from, i64 stride) {
-        copy_tile<64, P::size, key_threads>(to, pitch, from + first * stride, stride, range.end - first, P::size);
+    const int own = threadIdx.x / 32 * 16, first = range.first + tile_keys * tile + own;
+#pragma unroll
+    for (int pass = 0; pass < P::size / 16 && first < range.end; ++pass) {
+      const int i = 32 * pass + lane_index(), row = i / (P::size / 8), column = i % (P::size / 8) * 8;
+      const auto copy = [&](u32 to, const auto* from) {
+        if constexpr (P::decodes) {
+          cp_async_once(to + (own + row) * pitch + 2 * column, from + column, first + row < range.end);
+        } else {
+          cp_async(to + (own + row) * pitch + 2 * column, from + column, first + row < range.end);
+        }
       };
-      copy(stage(tile), keys, key_stride);
-      copy(stage(tile) + tile_bytes, values, value_stride);
+      copy(stage(tile), keys + (first + row) * key_stride);
+      copy(stage(tile) + tile_bytes, values + (first + row) * value_stride);
     }
     cp_async_commit();
   }
 
-  /// Calls `visit(first key, its address, its value's address)` for each tile. The first two have been fetched.
+  INGOT_DEVICE void fill() const {
+    for (int tile = 0; tile < P::stages; ++tile) fetch(tile);
+  }
+
+  /// After `fill`, calls `visit(first key, its address, its value's address)` for each run of 16 keys. With
+  /// `P::decodes`, a warp takes only its own runs, and waits for no other.
   template <typename Visit>
-  INGOT_DEVICE void for_each_tile(const Visit& visit) const {
-    for (int tile = 0, first = range.first; first < range.end; ++tile, first += 64) {
-      cp_async_wait<1>();
-      __syncthreads();
-      visit(first, stage(tile), stage(tile) + tile_bytes);
-      __syncthreads();
-      fetch(tile + 2);
+  INGOT_DEVICE void for_each_run(const Visit& visit) const {
+    const int own = P::decodes ? 16 * warp_index() : 0;
+    const auto synchronize = [] { P::decodes ? __syncwarp() : __syncthreads(); };
+    for (int tile = 0, first = range.first; first + own < range.end; ++tile, first += tile_keys) {
+      cp_async_wait<P::stages - 1>();
+      synchronize();
+      for (int run = own; run < (P::decodes ? own + 1 : least(tile_keys, range.end - first)); run += 16)
+        visit(first + run, stage(tile) + run * pitch, stage(tile) + tile_bytes + run * pitch);
+      synchronize();
+      fetch(tile + P::stages);
     }
   }
 };
 
-/// Writes the block's `rows` results, where `sharers` warps have had the same queries. The stages are overwritten.
-template <int sharers, typename P, typename QueryOf>
+/// Writes the block's `rows` results. With `P::decodes`, all warps have had the same queries.
+template <typename P, typename QueryOf>
 INGOT_DEVICE void write_rows(const P& p, QueryTile<P>& own, int rows, int split, const QueryOf& query_of) {
+  constexpr int sharers = P::decodes ? P::warps : 1;
   float* results = dynamic_shared<float>();
+  __syncthreads();  // They take the place of the stages.
   own.write(results + warp_index() * 16 * (P::size + 2));
   __syncthreads();
-  for (int i = threadIdx.x; i < rows * P::size; i += key_threads) {
+  for (int i = threadIdx.x; i < rows * P::size; i += 32 * P::warps) {
+    const auto line = [&](int other) { return results + (16 * other + i / P::size) * (P::size + 2); };
     Partial all;
 #pragma unroll
+    for (int other = 0; other < sharers; ++other) all.highest = fmaxf(all.highest, line(other)[P::size]);
+#pragma unroll
     for (int other = 0; other < sharers; ++other) {
-      const float* from = results + (16 * other + i / P::size) * (P::size + 2);
-      all.add({from[i % P::size], from[P::size], from[P::size + 1]});
+      const float weight = fast_exp2((line(other)[P::size] - all.highest) * log2_e);
+      all.sum += weight * line(other)[i % P::size];
+      all.total += weight * line(other)[P::size + 1];
     }
     all.write(p, query_of(i / P::size), split, i % P::size);
   }
