@@ -62,7 +62,8 @@ def against_peers(figures: Figures, section: str, models: dict[str, str]) -> str
     return f"{table(header, rows)}\n\nThe geometric mean is **{mean:.2f}×**."
 
 
-def wide_cases(rows: dict[str, Any]) -> str:
+def wide_cases(all_rows: dict[str, Any]) -> str:
+    rows = {key: row for key, row in all_rows.items() if "median_ms" in row}
     peer = {key: min(row[mode] for mode in ("eager_ms", "compiled_ms") if mode in row) for key, row in rows.items()}
     gains = {key: peer[key] / row["median_ms"] for key, row in rows.items()}
     cells = [
@@ -77,6 +78,8 @@ def wide_cases(rows: dict[str, Any]) -> str:
         for key, row in sorted(rows.items())
     ]
     header = ["model", "batch", "PyTorch", "Ingot", "speed-up", "kernels", "error"]
+    if missing := ", ".join(f"`{key}`" for key in all_rows if key not in rows):
+        return f"{table(header, cells)}\n\nNo mean is given, since these cases have no figures: {missing}."
     mean, worst = statistics.geometric_mean(gains.values()), min(gains.values())
     return f"{table(header, cells)}\n\nThe geometric mean is **{mean:.2f}×**, and the least is {worst:.2f}×."
 

@@ -122,7 +122,14 @@ TEST(Gemm, Im2colTakesVolumesAndGroups) {
 }
 
 TEST(Gemm, HaloTilesServeEveryTapOfAWindow) {
+  const ConvSpec stem = {.input = {2, 11, 12, 16},
+                         .filters = 32,
+                         .window = {3, 4},
+                         .pads_begin = {1, 0},
+                         .pads_end = {1, 0},
+                         .epilogue = {true}};
   expect_tactics_match_reference({
+      {quantized(sample(stem), DataType::int8, DataType::int8), {"wgmma_halo_8x16x32"}},
       {sample(ConvSpec{.input = {Expr::size(0, "batch"), 11, 19, 24},
                        .filters = 64,
                        .window = {3, 2},

@@ -107,8 +107,9 @@ class HaloConfig {
     const auto& [x, y, z] = gemm_.axes;
     const Expr group_bytes = gemm_.channels() * gemm_.element_bytes();
     const Expr pixel_bytes = gemm_.pixel_bytes();
+    const int overlap = group_bytes == 2 * pixel_bytes ? 1 : 0;
     return {.address = input_address(0),
-            .shape = {floor_div(group_bytes, 2), gemm_.batches, x.in, y.in, gemm_.images * z.in},
+            .shape = {floor_div(group_bytes, 2), gemm_.batches, x.in - overlap, y.in, gemm_.images * z.in},
             .byte_strides = {group_bytes, pixel_bytes, pixel_bytes * x.in, pixel_bytes * x.in * y.in},
             .box = {pipeline_.k_bytes / 2, 1, patch_x_, patch_y_, 1},
             .swizzle_bytes = pipeline_.k_bytes};
@@ -134,8 +135,21 @@ bool suits_halo(const GemmProblem& gemm, const Target& target) {
          gemm.n.constant().value_or(0) > 0 && is_multiple(gemm.n, 8);
 }
 
-std::vector<HaloConfig> fitting_configs(const GemmProblem& gemm, bool sums_channels, const Target& target) {
-  if (!suits_halo(gemm, target)) return {};
+/// A pixel of 16 bytes would fill half of a `wgmma`'s K. So two taps along x become one, of pixels that overlap.
+GemmProblem with_paired_taps(GemmProblem gemm) {
+  WindowAxis& x = gemm.axes[0];
+  const bool can_pair = gemm.batches == 1 && gemm.channels() * gemm.element_bytes() == 16 && gemm.pixel_bytes() == 16 &&
+                        is_multiple(x.window, 2) && x.dilation == 1 && x.pad_begin == 0 && x.pad_end == 0;
+  if (!can_pair) return gemm;
+  gemm.a.shape[2] = 2 * gemm.channels();
+  x.window = floor_div(x.window, 2);
+  x.dilation = 2;
+  return gemm;
+}
+
+std::vector<HaloConfig> fitting_configs(const GemmProblem& given, bool sums_channels, const Target& target) {
+  if (!suits_halo(given, target)) return {};
+  const GemmProblem gemm = with_paired_taps(given);
   std::vector<HaloConfig> configs;
   for (const HaloShape& shape : halo_shapes) {
     if ((shape.block_x == 64) != (gemm.axes[1].out == 1)) continue;
