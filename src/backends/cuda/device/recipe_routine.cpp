@@ -1,7 +1,7 @@
 #include "backends/cuda/device/recipe_routine.h"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
 
 #include "backends/cuda/device/stream_queue.h"
 #include "base/error.h"
@@ -31,17 +31,20 @@ class TensorMapLayout {
  public:
   TensorMapLayout(const TensorMap& map, const Sizes& sizes)
       : address_(map.address, sizes),
-        steps_(map.steps.begin(), map.steps.end()),
-        lower_corner_(map.lower_corner.begin(), map.lower_corner.end()),
-        upper_corner_(map.upper_corner.begin(), map.upper_corner.end()),
+        rank_(map.shape.size()),
+        is_im2col_(!map.lower_corner.empty()),
         swizzle_(map.swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                  : map.swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                  : map.swizzle_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
                                            : CU_TENSOR_MAP_SWIZZLE_NONE) {
-    for (const int64_t size : evaluate(map.shape, sizes)) shape_.push_back(size);
-    for (const int64_t stride : evaluate(map.byte_strides, sizes)) byte_strides_.push_back(stride);
-    for (const int64_t size : evaluate(map.box, sizes)) box_.push_back(size);
-    steps_.resize(shape_.size(), 1);
+    ensure(rank_ <= most_axes, "a tensor map has at most five axes");
+    const auto value = [&](const Expr& e) { return evaluate(e, sizes); };
+    std::ranges::transform(map.shape, shape_.begin(), value);
+    std::ranges::transform(map.byte_strides, byte_strides_.begin(), value);
+    std::ranges::transform(map.box, box_.begin(), value);
+    std::ranges::copy(map.steps, steps_.begin());
+    std::ranges::copy(map.lower_corner, lower_corner_.begin());
+    std::ranges::copy(map.upper_corner, upper_corner_.begin());
     if (map.rounds_to_tf32) {
       type_ = CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
       shape_[0] /= 2;
@@ -49,48 +52,52 @@ class TensorMapLayout {
     }
   }
 
-  void encode(CUtensorMap& descriptor, const Operands& operands) const {
+  void* encode(const Operands& operands) {
     constexpr auto interleave = CU_TENSOR_MAP_INTERLEAVE_NONE;
     constexpr auto promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
     constexpr auto zero_fill = CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
     auto* address = reinterpret_cast<void*>(address_.in(operands));
     const CUresult result =
-        lower_corner_.empty()
-            ? driver().cuTensorMapEncodeTiled(&descriptor, type_, shape_.size(), address, shape_.data(),
-                                              byte_strides_.data(), box_.data(), steps_.data(), interleave, swizzle_,
-                                              promotion, zero_fill)
-            : driver().cuTensorMapEncodeIm2col(
-                  &descriptor, type_, shape_.size(), address, shape_.data(), byte_strides_.data(), lower_corner_.data(),
-                  upper_corner_.data(), box_[0], box_[1], steps_.data(), interleave, swizzle_, promotion, zero_fill);
+        !is_im2col_
+            ? driver().cuTensorMapEncodeTiled(&descriptor_, type_, rank_, address, shape_.data(), byte_strides_.data(),
+                                              box_.data(), steps_.data(), interleave, swizzle_, promotion, zero_fill)
+            : driver().cuTensorMapEncodeIm2col(&descriptor_, type_, rank_, address, shape_.data(), byte_strides_.data(),
+                                               lower_corner_.data(), upper_corner_.data(), box_[0], box_[1],
+                                               steps_.data(), interleave, swizzle_, promotion, zero_fill);
     check(result, "encode a TMA descriptor");
+    return &descriptor_;
   }
 
  private:
+  static constexpr size_t most_axes = 5;
+
+  CUtensorMap descriptor_ = {};
   ResolvedAddress address_;
-  std::vector<cuuint64_t> shape_;
-  std::vector<cuuint64_t> byte_strides_;
-  std::vector<cuuint32_t> box_;
-  std::vector<cuuint32_t> steps_;
-  std::vector<int> lower_corner_;
-  std::vector<int> upper_corner_;
+  size_t rank_;
+  bool is_im2col_;
+  std::array<cuuint64_t, most_axes> shape_ = {}, byte_strides_ = {};
+  std::array<cuuint32_t, most_axes> box_ = {}, steps_ = {1, 1, 1, 1, 1};
+  std::array<int, most_axes> lower_corner_ = {}, upper_corner_ = {};
   CUtensorMapSwizzle swizzle_;
   CUtensorMapDataType type_ = CU_TENSOR_MAP_DATA_TYPE_UINT16;
 };
 
 struct FaultCode {};
 
-/// One kernel parameter: where its value comes from, and room for that value.
+/// One kernel parameter: where its value comes from, and room for that value. It is small, since each new shape makes
+/// thousands.
 struct Parameter {
-  std::variant<int64_t, ResolvedAddress, FaultCode, TensorMapLayout, Repetition, Backwards> source;
-  CUtensorMap value = {};  // The largest kind. Narrow integers read its low bytes.
+  std::variant<int64_t, ResolvedAddress, FaultCode, std::unique_ptr<TensorMapLayout>, Repetition, Backwards> source;
+  int64_t word = 0;  // Narrow integers read its low bytes.
 
-  void update(const Operands& operands, int64_t repetition, bool backwards) {
-    const auto hold = [&](int64_t word) { std::memcpy(&value, &word, sizeof(word)); };
-    std::visit(
-        Overloaded{hold, [&](const ResolvedAddress& address) { hold(static_cast<int64_t>(address.in(operands))); },
-                   [&](FaultCode) { hold(operands.fault_code); }, [&](Repetition) { hold(repetition); },
-                   [&](Backwards) { hold(backwards ? 1 : 0); },
-                   [&](const TensorMapLayout& layout) { layout.encode(value, operands); }},
+  void* update(const Operands& operands, int64_t repetition, bool backwards) {
+    const auto hold = [&](int64_t value) -> void* { return &(word = value); };
+    return std::visit(
+        Overloaded{hold,
+                   [&](const ResolvedAddress& address) { return hold(static_cast<int64_t>(address.in(operands))); },
+                   [&](FaultCode) { return hold(operands.fault_code); }, [&](Repetition) { return hold(repetition); },
+                   [&](Backwards) { return hold(backwards ? 1 : 0); },
+                   [&](const std::unique_ptr<TensorMapLayout>& layout) { return layout->encode(operands); }},
         source);
   }
 };
@@ -123,10 +130,13 @@ class PreparedCall {
     if (call.cluster > 1) {
       add_attribute(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {static_cast<unsigned>(call.cluster), 1, 1};
     }
+    parameters_.reserve(call.arguments.size() + 1);
     for (const Argument& argument : call.arguments) {
       std::visit(Overloaded{[&](const Address& address) { parameters_.push_back({ResolvedAddress(address, sizes)}); },
                             [&](const Integer& integer) { parameters_.push_back({checked_integer(integer, sizes)}); },
-                            [&](const TensorMap& map) { parameters_.push_back({TensorMapLayout(map, sizes)}); },
+                            [&](const TensorMap& map) {
+                              parameters_.push_back({std::make_unique<TensorMapLayout>(map, sizes)});
+                            },
                             [&](Repetition repetition) { parameters_.push_back({repetition}); },
                             [&](Backwards backwards) {
                               parameters_.push_back({backwards});
@@ -147,10 +157,8 @@ class PreparedCall {
     config_.attrs = attributes_.data();
     config_.numAttrs = attributes_.size();
     for (int64_t repetition = 0; repetition < repeats_; ++repetition) {
-      for (size_t i = 0; i < parameters_.size(); ++i) {
-        parameters_[i].update(operands, repetition, backwards);
-        values_[i] = &parameters_[i].value;
-      }
+      for (size_t i = 0; i < parameters_.size(); ++i)
+        values_[i] = parameters_[i].update(operands, repetition, backwards);
       check(driver().cuLaunchKernelEx(&config_, function_, values_.data(), nullptr), "launch a kernel");
     }
   }
