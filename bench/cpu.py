@@ -13,9 +13,12 @@ import argparse
 import os
 import statistics
 import tempfile
-import time
+import timeit
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnxruntime
@@ -23,7 +26,6 @@ from onnxruntime import quantization
 
 from command import Ingot, Tensors, read_tensors, shape_flags
 
-WARM_UP_RUNS = 2
 FEWEST_RUNS = 5
 
 
@@ -62,14 +64,10 @@ def open_peer(model: Path, threads: int) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def time_peer(session: onnxruntime.InferenceSession, feed: Tensors, seconds: float) -> float:
-    for _ in range(WARM_UP_RUNS):
-        session.run(None, feed)
+def median_ms(run: Callable[[], object], seconds: float, fewest_runs: int = FEWEST_RUNS) -> float:
     times: list[float] = []
-    while len(times) < FEWEST_RUNS or sum(times) < seconds:
-        start = time.perf_counter()
-        session.run(None, feed)
-        times.append(time.perf_counter() - start)
+    while len(times) < fewest_runs or sum(times) < seconds:
+        times.append(timeit.timeit(run, number=1))
     return 1000 * statistics.median(times)
 
 
@@ -89,7 +87,7 @@ def compare(case: Path, args: argparse.Namespace, scratch: Path) -> Timing:
     ours, theirs = [], []
     for _ in range(args.rounds):
         ours.append(ingot.bench(engine, *flags)["median_ms"])
-        theirs.append(time_peer(session, feed, args.seconds))
+        theirs.append(median_ms(lambda: session.run(None, feed), args.seconds))
     return Timing(case.name, statistics.median(ours), statistics.median(theirs))
 
 

@@ -32,6 +32,16 @@ TEST_P(OrderedSteps, ScatterCombines) {
   }
 }
 
+TEST_P(OrderedSteps, ScatterSumsManyUpdatesOfOneElement) {
+  expect_matches(scatter_of("int32", "combine=sum"), {{70, 3}});
+  expect_matches(R"(
+    data = input int32[2, 8, 3]
+    updates = input int32[2, 5, 9, 3]
+    places = input int64[2, 5, 9, 3]
+    y = scatter(data, updates, places) target=[i0, d0, i3] combine=sum
+    output y)");
+}
+
 TEST_P(OrderedSteps, ScatterReportsSubscriptsOutOfRange) {
   for (const int64_t stray : {8, -1}) {
     expect_fault(scatter_of("float32", ""), {Tensor(DataType::float32, {8, 3}), Tensor(DataType::float32, {2, 3}),

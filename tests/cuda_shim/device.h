@@ -148,6 +148,10 @@ struct Caller<kernel, void (*)(Parameters...)> {
 inline void __syncthreads() {
   shim::runtime->barrier(0, 0, true);
 }
+inline int __ffs(unsigned bits) {
+  return __builtin_ffs(static_cast<int>(bits));
+}
+
 inline void __syncwarp() {
   shim::exchange<32>(char{});
 }

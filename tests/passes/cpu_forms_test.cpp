@@ -85,6 +85,25 @@ TEST(Projections, StayBehindWhatTreatsChannelsDifferently) {
   EXPECT_THAT(work_in(graph), Not(HasSubstr("matmul")));
 }
 
+TEST(MaxPools, TakeOneAxisAtATimeWhereThatSavesReads) {
+  const auto work_for = [](bool is_channels_last, int taps, int stride) {
+    const int pad = taps / 2, size = (9 + 2 * pad - taps) / stride + 1;
+    return work_in(
+        optimized(fmt::format(R"(
+      {0}
+      w = reindex(x) [n, 3, {1}, {1}, {2}, {2}] source=[i0, i1, i2*{3} + i4 - {4}, i3*{3} + i5 - {4}] guards=[i2*{3} + i4 - {4}, {5} - i2*{3} - i4, i3*{3} + i5 - {4}, {5} - i3*{3} - i5] fill=-inf
+      y = reduce(w) reduction=max axes=[4, 5]
+      output y)",
+                              is_channels_last ? "p = input float32[n, 9, 9, 3]\nx = transpose(p) order=[0, 3, 1, 2]"
+                                               : "x = input float32[n, 3, 9, 9]",
+                              size, taps, stride, pad, 8 + pad)));
+  };
+  EXPECT_EQ(work_for(true, 5, 1), "reindex reduce reindex reduce transpose");
+  EXPECT_EQ(work_for(false, 3, 2), "reindex reduce reindex reduce");
+  EXPECT_EQ(work_for(true, 3, 2), "reindex reduce transpose");
+  EXPECT_EQ(work_for(false, 2, 2), "reindex reduce");
+}
+
 TEST(GlobalPools, AreReducedInTwoStages) {
   EXPECT_EQ(work_in(optimized(R"(
     x = input float32[1, 12, 10, 24]

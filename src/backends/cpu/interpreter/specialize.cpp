@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backends/cpu/interpreter/blocking.h"
+#include "backends/cpu/interpreter/unroll.h"
 #include "base/shape.h"
 #include "kernel/indexing.h"
 #include "kernel/walk.h"
@@ -164,7 +165,8 @@ std::vector<Kernel> specialize(const Kernel& kernel, const Sizes& sizes) {
     Kernel piece = std::move(pending.back());
     pending.pop_back();
     std::vector<Kernel> parts = cut_at_seams(piece);
-    if (parts.empty()) pieces.push_back(split_if_faster(piece));
+    if (parts.empty())
+      pieces.push_back(split_if_faster(piece.columns.empty() ? piece : without_dead_arms(unroll_few_columns(piece))));
     std::move(parts.rbegin(), parts.rend(), std::back_inserter(pending));
   }
   return pieces;

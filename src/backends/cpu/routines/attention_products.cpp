@@ -88,7 +88,7 @@ void BFloat16Products::pack_left(Rows<const BFloat16> rows, int64_t count, void*
 }
 
 void BFloat16Products::pack(Rows<const BFloat16> k, Rows<const BFloat16> v, void* memory) const {
-  const int64_t width = dot_loops().panel_width, lanes = dot_loops().lanes;
+  const int64_t width = dot_loops().strip_width(multiplier_), lanes = dot_loops().lanes;
   for (int64_t first = 0; first < keys_.columns; first += width) {
     // A key's quads lie along its row, so they are transposed as if they were floats.
     const int64_t count = std::min(width, keys_.columns - first);
@@ -118,7 +118,8 @@ void BFloat16Products::multiply(const Panels& right, int64_t rows, int64_t k_byt
                           .panel = right.from(first, memory),
                           .columns = std::min(width, right.columns - first),
                           .to = {result.from(0, first), &nothing},
-                          .row_stride = left.stride},
+                          .row_stride = left.stride,
+                          .panel_lines = right.lines()},
                          multiplier_);
   }
 }

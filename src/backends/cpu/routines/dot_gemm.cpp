@@ -4,6 +4,7 @@
 
 #include "backends/cpu/routines/dot_panels.h"
 #include "backends/cpu/routines/gemm_tasks.h"
+#include "backends/cpu/routines/lookahead.h"
 #include "backends/cpu/routines/result.h"
 #include "backends/cpu/routines/routines.h"
 #include "backends/cpu/routines/windows.h"
@@ -87,6 +88,7 @@ class DotGemmLaunch final : public Launch {
     const std::span segments = packs ? std::span(&packed_row, 1) : std::span(segments_);
     std::array<const Element*, most_dot_rows> elements;
     std::array<const uint8_t*, most_dot_rows> addresses;
+    bool is_first = true;
     tasks_.for_each_run(share, [&](const GemmTasks::Run& run) {
       const int64_t first_row = tasks_.blocks().first_row(run.block);
       const std::span rows(addresses.data(), tasks_.blocks().rows_in(run.block));
@@ -97,10 +99,21 @@ class DotGemmLaunch final : public Launch {
       }
       for (int64_t row = 0; packs && row < std::ssize(rows); ++row) rows[row] = packed[row];
       const QuantizedDestination to = result_.quantized_destination(operands, run.batch).from(first_row, 0);
+      // After its first rows, a thread finds a small group's panels in its cache.
+      const bool fetches = std::exchange(is_first, false) || result_.batches() > 1 ||
+                           !Lookahead::keeps(run.group_panels * dot_loops().panel_width * panels_.k_bytes());
       for (int64_t panel = run.first_panel; panel < run.end_panel; ++panel) {
-        dot_loops().multiply({rows, segments, panels_.panel(run.batch, panel), panels_.columns_in(panel),
-                              to.from(0, panels_.first_column(panel)), panels_.after(run.batch, panel), packed_stride_},
-                             multiplier_);
+        DotGemm gemm = {rows,
+                        segments,
+                        panels_.panel(run.batch, panel),
+                        panels_.columns_in(panel),
+                        to.from(0, panels_.first_column(panel)),
+                        {},
+                        packed_stride_,
+                        panels_.lines()};
+        if (fetches && (panel + 1 < run.group_end || result_.batches() > 1))
+          gemm.upcoming = panels_.after(run.batch, panel);
+        dot_loops().multiply(gemm, multiplier_);
       }
     });
   }

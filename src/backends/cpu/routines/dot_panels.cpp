@@ -19,21 +19,23 @@ int64_t quads_in_k(const MatrixLayout& layout, Multiplier multiplier) {
 
 DotPanels::DotPanels(const MatrixLayout& layout, Multiplier multiplier, const void* matrices, int offset)
     : layout_(layout),
+      strip_width_(dot_loops().strip_width(multiplier)),
       lines_(1 + quads_in_k(layout, multiplier)),
       padded_columns_(round_up(layout.columns, dot_loops().lanes)),
       storage_(allocate_host(byte_count(DataType::int32, {layout.batches, lines_, padded_columns_}))) {
-  const auto pack_panel = [&](int64_t i) {
-    if (takes_bf16(multiplier))
-      return pack<uint16_t>(static_cast<const uint16_t*>(matrices), 0, i / count(), i % count());
+  const int64_t strips = ceil_div(layout.columns, strip_width_);
+  const auto pack_strip = [&](int64_t i) {
+    const int64_t batch = i / strips, first = i % strips * strip_width_;
+    if (takes_bf16(multiplier)) return pack<uint16_t>(static_cast<const uint16_t*>(matrices), 0, batch, first);
     const auto* integers = static_cast<const int8_t*>(matrices);
-    if (multiplier == Multiplier::int16_pairs) return pack<uint16_t>(integers, offset, i / count(), i % count());
-    pack<uint8_t>(integers, offset, i / count(), i % count());
+    if (multiplier == Multiplier::int16_pairs) return pack<uint16_t>(integers, offset, batch, first);
+    pack<uint8_t>(integers, offset, batch, first);
   };
   constexpr int64_t worth_threads = 1 << 16;
   if (layout.batches * lines_ * padded_columns_ >= worth_threads) {
-    run_in_parallel(layout.batches * count(), pack_panel);
+    run_in_parallel(layout.batches * strips, pack_strip);
   } else {
-    for (int64_t i = 0; i < layout.batches * count(); ++i) pack_panel(i);
+    for (int64_t i = 0; i < layout.batches * strips; ++i) pack_strip(i);
   }
 }
 
@@ -55,13 +57,13 @@ int32_t* DotPanels::start_of(int64_t batch, int64_t panel) const {
 }
 
 template <typename Packed, typename T>
-void DotPanels::pack(const T* matrices, int offset, int64_t batch, int64_t panel) {
+void DotPanels::pack(const T* matrices, int offset, int64_t batch, int64_t first) {
   constexpr int64_t per_quad = quad_bytes / sizeof(Packed);
-  const int64_t width = width_of(panel), columns = columns_in(panel);
+  const int64_t columns = std::min(strip_width_, layout_.columns - first), width = round_up(columns, dot_loops().lanes);
   const int64_t k_stride = layout_.k_stride, column_stride = layout_.column_stride;
-  int32_t* const starts = start_of(batch, panel);
+  int32_t* const starts = start_of(batch, 0) + first * lines_;
   std::fill_n(starts, lines_ * width, 0);
-  const T* corner = matrices + batch * layout_.batch_stride + first_column(panel) * column_stride;
+  const T* corner = matrices + batch * layout_.batch_stride + first * column_stride;
   for (int64_t k = 0; k < layout_.k_size; k += per_quad) {
     int32_t* const line = starts + (1 + k / per_quad) * width;
     const int64_t present = std::min(per_quad, layout_.k_size - k);

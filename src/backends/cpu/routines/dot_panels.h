@@ -13,6 +13,7 @@ class DotPanels {
 
   /// The length of K, padded with weights of 0 to what the multiplier takes in one step.
   int64_t k_bytes() const { return (lines_ - 1) * quad_bytes; }
+  int64_t lines() const { return lines_; }
   int64_t count() const;
   int64_t first_column(int64_t panel) const { return std::min(layout_.columns, panel * dot_loops().panel_width); }
   int64_t columns_in(int64_t panel) const { return first_column(panel + 1) - first_column(panel); }
@@ -25,10 +26,12 @@ class DotPanels {
  private:
   int64_t width_of(int64_t panel) const;
   int32_t* start_of(int64_t batch, int64_t panel) const;
+  /// The strip that starts at that column.
   template <typename Packed, typename T>
-  void pack(const T* matrices, int offset, int64_t batch, int64_t panel);
+  void pack(const T* matrices, int offset, int64_t batch, int64_t first);
 
   MatrixLayout layout_;
+  int64_t strip_width_;
   int64_t lines_;
   int64_t padded_columns_;
   std::shared_ptr<void> storage_;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cpu/routines/gemm_tasks.h"
+#include "backends/cpu/routines/lookahead.h"
 #include "backends/cpu/routines/result.h"
 #include "backends/cpu/routines/routines.h"
 #include "backends/cpu/routines/windows.h"
@@ -47,7 +48,8 @@ class GemmLaunch final : public Launch {
                              static_cast<double>(right_.k_size * right_.padded_columns()) / 32)),
         tasks_({result_.batches(), result_.rows(), right_.panel_count(),
                 tile_loops().panel_width * overlap_of_windows(step)},
-               {most_block_rows}, team_.size()),
+               {Lookahead::keeps(weight_bytes()) ? most_block_rows / 2 : most_block_rows}, team_.size()),
+        lookahead_(step, sizes, weight_bytes(), tasks_.blocks().most_rows()),
         left_(step, sizes, tasks_.blocks()),
         k_blocks_(make_k_blocks(left_.segments(), right_.k_size, k_block)) {
     per_thread_.add_floats(packed != nullptr ? 0 : k_blocks_[0].k_size * tile_loops().panel_width);
@@ -61,6 +63,12 @@ class GemmLaunch final : public Launch {
   }
 
  private:
+  /// Those that each block of rows reads, if they are the same for all.
+  int64_t weight_bytes() const {
+    if (packed_ == nullptr || result_.batches() > 1) return std::numeric_limits<int64_t>::max();
+    return right_.packed_bytes();
+  }
+
   /// A panel that only one tile reads is not worth packing.
   bool reads_in_place(int64_t panel) const {
     return result_.rows() <= tile_rows && right_.column_stride == 1 && right_.k_stride != 0 &&
@@ -77,22 +85,25 @@ class GemmLaunch final : public Launch {
       const std::span rows(addresses.data(), tasks_.blocks().rows_in(run.block));
       left.locate(run.batch, first_row, rows);
       const Destination to = result_.destination(operands, run.batch).from(first_row, 0);
+      const Lookahead::Stretch block = {first_row, first_row + std::ssize(rows)};
       for (int64_t panel = run.first_panel; panel < run.end_panel; ++panel) {
-        multiply(rows, static_cast<const float*>(operands.inputs[1]), right_.batches == 1 ? 0 : run.batch, panel,
-                 to.from(0, right_.first_column(panel)), scratch);
+        multiply(operands, rows, right_.batches == 1 ? 0 : run.batch, panel, to.from(0, right_.first_column(panel)),
+                 block.part(panel, right_.panel_count()), scratch);
       }
     });
   }
 
-  void multiply(std::span<const float* const> rows, const float* right, int64_t matrix, int64_t panel,
-                const Destination& to, float* scratch) const {
+  void multiply(const Operands& operands, std::span<const float* const> rows, int64_t matrix, int64_t panel,
+                const Destination& to, Lookahead::Stretch stretch, float* scratch) const {
+    const auto* right = static_cast<const float*>(operands.inputs[1]);
     for (const KBlock& part : k_blocks_) {
       PanelGemm gemm = {rows, part.segments, scratch, right_.columns_in(panel), {to.result}, part.first > 0};
       if (&part == &k_blocks_.back() && result_.epilogue() != Epilogue()) gemm.to = to;
       if (packed_ != nullptr) {
         const int64_t width = right_.width_of(panel);
         gemm.panel = packed_->panel(matrix, panel) + part.first * width;
-        gemm.upcoming = packed_->from(gemm.panel + part.k_size * width, part.k_size * width);
+        gemm.upcoming = lookahead_.during(stretch.part(&part - k_blocks_.data(), std::ssize(k_blocks_)), operands,
+                                          packed_->from(gemm.panel + part.k_size * width, part.k_size * width));
       } else if (reads_in_place(panel)) {
         gemm.panel = right + matrix * right_.batch_stride + part.first * right_.k_stride + right_.first_column(panel);
         gemm.panel_stride = right_.k_stride;
@@ -108,6 +119,7 @@ class GemmLaunch final : public Launch {
   ResultMatrices result_;
   Team team_;
   GemmTasks tasks_;
+  Lookahead lookahead_;
   Windows left_;
   std::vector<KBlock> k_blocks_;
   WorkspaceLayout per_thread_;

@@ -39,7 +39,7 @@ GemmTasks::Run GemmTasks::run_from(int64_t task) const {
   const int64_t group = group_of(task), first = first_panel_of(group), end = first_panel_of(group + 1);
   const int64_t within = task - first * blocks_.count();
   const int64_t rows = within / (end - first), skipped = within % (end - first);
-  return {rows % problem_.batches, rows / problem_.batches, first + skipped, end, skipped > 0};
+  return {rows % problem_.batches, rows / problem_.batches, first + skipped, end, end - first, end, skipped > 0};
 }
 
 int64_t GemmTasks::end_row(Share share) const {

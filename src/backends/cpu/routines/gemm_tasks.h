@@ -24,6 +24,8 @@ class GemmTasks {
     int64_t block = 0;
     int64_t first_panel = 0;
     int64_t end_panel = 0;
+    int64_t group_panels = 0;
+    int64_t group_end = 0;
     bool continues = false;  ///< Whether the thread's last task had the same rows.
   };
 

@@ -23,6 +23,7 @@ struct MatrixLayout {
   /// `columns_in`, padded to whole vectors.
   int64_t width_of(int64_t panel) const;
   int64_t padded_columns() const;
+  int64_t packed_bytes() const { return k_size * padded_columns() * int64_t{sizeof(float)}; }
 
   /// Packs `count` rows of one panel, from row `first`.
   void pack(const float* matrices, int64_t batch, int64_t panel, int64_t first, int64_t count, float* to) const;

@@ -56,24 +56,24 @@ struct Lookahead {
 /// One or two tiles `down` from row `first`, by one or two `across` from `column`.
 template <Multiplier multiplier, bool two_down, bool two_across>
 void multiply_tiles(const DotGemm& gemm, int64_t first, int64_t column, Lookahead& lookahead, Rows<float> results) {
-  const int64_t line = round_up(gemm.columns, lanes), line_bytes = line * quad_bytes;
-  const int32_t* right = gemm.panel + column;
+  const int64_t strip = gemm.panel_lines * lanes;
+  const int32_t* right = gemm.panel + gemm.panel_lines * column;
   load_tile<0>(right, 0);
-  if (two_across) load_tile<1>(right + lanes, 0);
+  if (two_across) load_tile<1>(right + strip, 0);
   if (two_down) load_tile<2>(right, 0);
-  if (two_down && two_across) load_tile<3>(right + lanes, 0);
-  right += line;
+  if (two_down && two_across) load_tile<3>(right + strip, 0);
+  right += lanes;
 
   Lookahead upcoming = lookahead;
   const int64_t stride = gemm.row_stride;
   const uint8_t* left = gemm.rows[first];
   for (const uint8_t* end = left + gemm.segments[0].length; left != end;
-       left += amx_row_bytes, right += amx_rows * line) {
+       left += amx_row_bytes, right += amx_rows * lanes) {
     load_tile<first_left>(left, stride);
-    load_tile<first_right>(right, line_bytes);
+    load_tile<first_right>(right, amx_row_bytes);
     multiply_tile<multiplier, 0, first_left, first_right>();
     if (two_across) {
-      load_tile<first_right + 1>(right + lanes, line_bytes);
+      load_tile<first_right + 1>(right + strip, amx_row_bytes);
       multiply_tile<multiplier, 1, first_left, first_right + 1>();
     }
     if (two_down) {
@@ -96,7 +96,7 @@ template <Multiplier multiplier, int panel_width>
 void multiply(const DotGemm& gemm) {
   constexpr int64_t side = 2 * amx_rows;
   // Prefetches and the loads of tiles compete for the same few buffers.
-  constexpr int64_t most_lines_per_step = 4;
+  constexpr int64_t most_lines_per_step = 16;
   constexpr decltype(&multiply_tiles<multiplier, true, true>) functions[2][2] = {
       {multiply_tiles<multiplier, false, false>, multiply_tiles<multiplier, false, true>},
       {multiply_tiles<multiplier, true, false>, multiply_tiles<multiplier, true, true>}};

@@ -17,7 +17,7 @@ namespace {
 constexpr int tile = depthwise_tile;
 
 /// One vector of channels along an input line.
-template <typename T>
+template <typename T, bool is_whole>
 struct Line {
   const T* data;
   int64_t length;
@@ -26,7 +26,7 @@ struct Line {
 
   HWY_INLINE Vector operator[](int64_t x) const {
     if (HWY_UNLIKELY(static_cast<uint64_t>(x) >= static_cast<uint64_t>(length))) return splat(0);
-    return load_masked(data + x * stride, channels);
+    return load(data + x * stride, is_whole ? lanes : channels);
   }
 };
 
@@ -35,8 +35,8 @@ struct Line {
 /// Neighbouring windows overlap, so each input is loaded once for all the outputs that see it.
 template <int taps, int stride>
 struct Sliding {
-  template <typename T>
-  static HWY_INLINE void add(const DepthwiseRun& /*run*/, Line<T> line, int64_t x, Rows<const float> weights,
+  template <typename Line>
+  static HWY_INLINE void add(const DepthwiseRun& /*run*/, Line line, int64_t x, Rows<const float> weights,
                              Vector (&sums)[tile]) {
     Vector row[taps];
 #pragma GCC unroll 8
@@ -56,8 +56,8 @@ struct Sliding {
 /// A shuffle hands each lane one input of its group at a time.
 template <bool is_grouped>
 struct TapByTap {
-  template <typename T>
-  static HWY_INLINE void add(const DepthwiseRun& run, Line<T> line, int64_t x, Rows<const float> weights,
+  template <typename Line>
+  static HWY_INLINE void add(const DepthwiseRun& run, Line line, int64_t x, Rows<const float> weights,
                              Vector (&sums)[tile]) {
     const int members = is_grouped ? run.group_size : 1;
     const IntVector group_starts = hn::And(hn::Iota(Integers(), 0), hn::Set(Integers(), -members));
@@ -78,20 +78,22 @@ struct TapByTap {
   }
 };
 
-template <typename T, typename Method>
+/// With `is_whole` there are channels for a whole vector, and the last overlaps the one before it.
+template <typename T, typename Method, bool is_whole = true>
 void convolve_by(const DepthwiseRun& given) {
   const DepthwiseRun run = given;  // A copy, which the stores cannot alias.
   const int64_t padded_channels = round_up(run.channels, lanes);
   const int64_t row_weights = run.taps * run.group_size * padded_channels;
   for (int64_t first = 0; first < run.count; first += tile) {
-    for (int64_t c = 0; c < run.channels; c += lanes) {
+    for (int64_t next = 0; next < run.channels; next += lanes) {
+      const int64_t c = is_whole ? std::min(next, run.channels - lanes) : next;
       Vector sums[tile];
 #pragma GCC unroll 8
       for (Vector& sum : sums) sum = splat(0);
       for (size_t row = 0; row < run.lines.size(); ++row) {
         if (run.lines[row] == nullptr) continue;
-        const Line<T> line = {static_cast<const T*>(run.lines[row]) + c, run.line_length, run.pixel_stride,
-                              run.channels - c};
+        const Line<T, is_whole> line = {static_cast<const T*>(run.lines[row]) + c, run.line_length, run.pixel_stride,
+                                        run.channels - c};
         Method::add(run, line, run.start + first * run.stride, {run.weights + row * row_weights + c, padded_channels},
                     sums);
       }
@@ -103,16 +105,14 @@ void convolve_by(const DepthwiseRun& given) {
 
 template <typename T>
 void convolve_of(const DepthwiseRun& run) {
+  if (run.channels < lanes) return convolve_by<T, TapByTap<true>, false>(run);
   if (run.group_size > 1) return convolve_by<T, TapByTap<true>>(run);
-  // The common windows. Without masked loads, their code would be large and little faster.
-  if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
-    const auto is = [&](int taps, int stride) { return run.taps == taps && run.stride == stride && run.dilation == 1; };
-    if (is(3, 1)) return convolve_by<T, Sliding<3, 1>>(run);
-    if (is(3, 2)) return convolve_by<T, Sliding<3, 2>>(run);
-    if (is(5, 1)) return convolve_by<T, Sliding<5, 1>>(run);
-    if (is(5, 2)) return convolve_by<T, Sliding<5, 2>>(run);
-    if (is(7, 1)) return convolve_by<T, Sliding<7, 1>>(run);
-  }
+  const auto is = [&](int taps, int stride) { return run.taps == taps && run.stride == stride && run.dilation == 1; };
+  if (is(3, 1)) return convolve_by<T, Sliding<3, 1>>(run);
+  if (is(3, 2)) return convolve_by<T, Sliding<3, 2>>(run);
+  if (is(5, 1)) return convolve_by<T, Sliding<5, 1>>(run);
+  if (is(5, 2)) return convolve_by<T, Sliding<5, 2>>(run);
+  if (is(7, 1)) return convolve_by<T, Sliding<7, 1>>(run);
   convolve_by<T, TapByTap<false>>(run);
 }
 

@@ -37,13 +37,15 @@ struct DotGemm {
   std::span<const uint8_t* const> rows;
   std::span<const RowSegment> segments;  ///< In bytes, and each of whole quads.
   /// A line of the accumulators' initial values, then a line of quads for each quad of the segments. A line has an
-  /// entry for each column, padded to whole vectors.
+  /// entry for each column, padded to whole vectors. For AMX each vector of columns is such a panel of its own, so that
+  /// a tile is one run of memory.
   const int32_t* panel = nullptr;
   int64_t columns = 0;  ///< At most `DotLoops::panel_width`.
   QuantizedDestination to = {};
   std::span<const int32_t> upcoming;  ///< Fetched into the cache meanwhile.
   /// AMX reads whole tiles. Its rows lie this far apart, are one segment, and have room for more to fill the last tile.
   int64_t row_stride = 0;
+  int64_t panel_lines = 0;  ///< For AMX, which may multiply fewer.
 };
 
 struct DotLoops {
@@ -60,6 +62,9 @@ struct DotLoops {
                      int64_t length, Rows<uint8_t> to);
   /// Lays out `k_size` rows of bf16 as a panel of that many lines, with zeros first and after the last row.
   void (*pack_pairs)(int32_t* panel, int64_t lines, Rows<const BFloat16> b, int64_t k_size, int64_t columns);
+
+  /// The columns that are laid out together.
+  int strip_width(Multiplier multiplier) const { return is_amx(multiplier) ? lanes : panel_width; }
 };
 
 const DotLoops& dot_loops();

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/simd/dot_tiles.h"
 #include "backends/cpu/simd/targets.h"
 #include "base/half.h"
 

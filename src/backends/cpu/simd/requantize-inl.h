@@ -83,6 +83,21 @@ HWY_INLINE bool is_8bit_integer(DataType type) {
   return type == DataType::int8 || type == DataType::uint8;
 }
 
+#if HWY_TARGET == HWY_AVX3
+/// Rounded by an instruction of AVX-512 BF16. Like those that multiply, it takes subnormals for zeros.
+struct NativeBFloat16 : BFloat16 {};
+
+HWY_INLINE void store(Vector value, NativeBFloat16* to, int64_t count) {
+  hn::Vec<Shorts> narrow;
+  asm("vcvtneps2bf16 %1, %0" : "=v"(narrow.raw) : "v"(value.raw));
+  auto* bits = reinterpret_cast<uint16_t*>(to);
+  if (HWY_LIKELY(count >= lanes)) return hn::StoreU(narrow, Shorts(), bits);
+  hn::BlendedStore(narrow, hn::FirstN(Shorts(), count), Shorts(), bits);
+}
+
+using HWY_NAMESPACE::store;
+#endif
+
 /// The other usual case: a result and a residual of one float type. `vectors` of `count` lanes in each row.
 template <typename T, int vectors>
 HWY_INLINE void float_strip(Rows<const float> accumulators, int64_t rows, int64_t count, const QuantizedDestination to,
@@ -222,6 +237,11 @@ inline void finish(Rows<const float> accumulators, int64_t rows, int64_t columns
       (!epilogue.has_residual() || to.residual.type == to.result.type) && kind != sigmoid && kind != tanh &&
       kind != gelu_tanh;
   if (is_plain && to.result.type == DataType::float32) return to_floats<float>(accumulators, rows, columns, to);
+#if HWY_TARGET == HWY_AVX3
+  static const bool has_bf16 = dot_loops().has(Multiplier::bf16_pairs);
+  if (is_plain && to.result.type == DataType::bfloat16 && has_bf16)
+    return to_floats<NativeBFloat16>(accumulators, rows, columns, to);
+#endif
   if (is_plain && to.result.type == DataType::bfloat16) return to_floats<BFloat16>(accumulators, rows, columns, to);
   through_floats(accumulators, rows, columns, complete);
 }

@@ -22,13 +22,28 @@ namespace {
 constexpr int tile_vectors = lanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int panel_width = tile_vectors * lanes;
 
+/// Each step of a tile prefetches a little of what is upcoming.
+struct Prefetcher {
+  uintptr_t address = 0;
+  uintptr_t step = 0;
+  uintptr_t end = 0;
+  std::span<const std::span<const std::byte>> rest;
+
+  /// Only between tiles, so a span's last tile fetches on beyond its end.
+  HWY_INLINE void leave_finished_span() {
+    for (; address >= end && !rest.empty(); rest = rest.subspan(1)) {
+      if (rest[0].empty()) continue;
+      address = reinterpret_cast<uintptr_t>(rest[0].data());
+      end = address + rest[0].size();
+    }
+    if (address >= end) step = 0;
+  }
+};
+
 /// The rows from `first` on, in tiles of one height.
 struct TileRun {
   int64_t first;
   int64_t end;
-  /// Weights come from memory, so each step of a tile prefetches a little of the next panel.
-  uintptr_t upcoming;
-  uintptr_t upcoming_step;
 };
 
 template <int rows, int vectors, typename Visitor>
@@ -80,7 +95,14 @@ HWY_INLINE void add_rows(Vector (&accumulators)[rows][vectors], Rows<const float
 bool fits_registers(const Epilogue& epilogue) {
   using Kind = Activation::Kind;
   const Kind kind = epilogue.activation.kind;
-  return kind == Kind::none || kind == Kind::relu || kind == Kind::leaky_relu;
+  return kind == Kind::none || kind == Kind::relu || kind == Kind::leaky_relu || kind == Kind::clip ||
+         kind == Kind::hard_swish;
+}
+
+template <Activation::Kind kind, int rows, int vectors>
+HWY_INLINE void activate(Vector (&accumulators)[rows][vectors], const Activation& how) {
+  for_each_accumulator(accumulators, [&](Vector& accumulator, int, int)
+                                         HWY_ATTR { accumulator = math::activate<kind>(accumulator, how); });
 }
 
 template <int rows, int vectors>
@@ -90,21 +112,19 @@ HWY_INLINE void finish_in_registers(Vector (&accumulators)[rows][vectors], const
   const Activation activation = epilogue.activation;
   if (to.bias != nullptr) add_rows(accumulators, {to.bias, 0}, columns);
   if (epilogue.residual == Epilogue::Residual::before_activation) add_rows(accumulators, to.residual, columns);
-  if (epilogue.activation.kind == Kind::relu) {
-    for_each_accumulator(accumulators, [&](Vector& accumulator, int, int) HWY_ATTR {
-      accumulator = math::activate<Kind::relu>(accumulator, activation);
-    });
-  } else if (epilogue.activation.kind == Kind::leaky_relu) {
-    for_each_accumulator(accumulators, [&](Vector& accumulator, int, int) HWY_ATTR {
-      accumulator = math::activate<Kind::leaky_relu>(accumulator, activation);
-    });
+  switch (activation.kind) {
+    case Kind::relu: activate<Kind::relu>(accumulators, activation); break;
+    case Kind::leaky_relu: activate<Kind::leaky_relu>(accumulators, activation); break;
+    case Kind::clip: activate<Kind::clip>(accumulators, activation); break;
+    case Kind::hard_swish: activate<Kind::hard_swish>(accumulators, activation); break;
+    default: break;
   }
   if (epilogue.residual == Epilogue::Residual::after_activation) add_rows(accumulators, to.residual, columns);
 }
 
-/// Takes only an epilogue that fits the registers. Returns where prefetching has got to.
+/// Takes only an epilogue that fits the registers.
 template <int rows, int vectors>
-uintptr_t multiply_tiles(const PanelGemm& gemm, const Destination& destination, TileRun run) {
+void multiply_tiles(const PanelGemm& gemm, const Destination& destination, TileRun run, Prefetcher& prefetcher) {
   const int64_t columns = gemm.columns;
   const int64_t right_step = gemm.panel_stride != 0 ? gemm.panel_stride : vectors * lanes;
   for (int64_t first = run.first; first < run.end; first += rows) {
@@ -123,15 +143,19 @@ uintptr_t multiply_tiles(const PanelGemm& gemm, const Destination& destination, 
 #pragma GCC unroll 6
     for (int r = 0; r < rows; ++r) left[r] = gemm.rows[first + r];
     const float* right = gemm.panel;
+    prefetcher.leave_finished_span();
+    uintptr_t upcoming = prefetcher.address;
+    const uintptr_t upcoming_step = prefetcher.step;
     for (const RowSegment& segment : gemm.segments) {
       for (int64_t k = segment.offset; k != segment.offset + segment.length; ++k, right += right_step) {
-        __builtin_prefetch(reinterpret_cast<const void*>(run.upcoming), 0, 2);
-        run.upcoming += run.upcoming_step;
+        __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
+        upcoming += upcoming_step;
         for_each_accumulator(accumulators, [&](Vector& accumulator, int r, int column) HWY_ATTR {
           accumulator = hn::MulAdd(splat(left[r][k]), load(right + column), accumulator);
         });
       }
     }
+    prefetcher.address = upcoming;
 
     if (gemm.accumulates) add_rows(accumulators, {to.result.data, to.result.stride}, columns);
     if (to.epilogue != nullptr) finish_in_registers(accumulators, to, columns);
@@ -139,23 +163,22 @@ uintptr_t multiply_tiles(const PanelGemm& gemm, const Destination& destination, 
       store_part(accumulator, to.result[r] + column, lanes_at<vectors>(column, columns));
     });
   }
-  return run.upcoming;
 }
 
-using TileFunction = uintptr_t (*)(const PanelGemm&, const Destination&, TileRun);
+using TileFunction = void (*)(const PanelGemm&, const Destination&, TileRun, Prefetcher&);
 
 template <int... shapes>
 constexpr std::array<TileFunction, sizeof...(shapes)> tile_functions(std::integer_sequence<int, shapes...>) {
   return {multiply_tiles<shapes / tile_vectors + 1, shapes % tile_vectors + 1>...};
 }
 
-uintptr_t multiply_run(const PanelGemm& gemm, int64_t height, TileRun run) {
+void multiply_run(const PanelGemm& gemm, int64_t height, TileRun run, Prefetcher& prefetcher) {
   static constexpr auto functions = tile_functions(std::make_integer_sequence<int, tile_rows * tile_vectors>());
   const TileFunction function = functions[(height - 1) * tile_vectors + ceil_div(gemm.columns, lanes) - 1];
   const Epilogue* epilogue = gemm.to.epilogue;
   const bool is_ragged = !takes_ragged_tiles && gemm.columns % lanes != 0;
   if (!is_ragged && (epilogue == nullptr || fits_registers(*epilogue))) {
-    return function(gemm, gemm.to.from(run.first, 0), run);
+    return function(gemm, gemm.to.from(run.first, 0), run, prefetcher);
   }
 
   // Otherwise the accumulators of a few tiles go through a buffer in L1.
@@ -175,10 +198,9 @@ uintptr_t multiply_run(const PanelGemm& gemm, int64_t height, TileRun run) {
         if (gemm.accumulates) store(load(to.result[r] + i, gemm.columns - i), accumulators[r] + i);
       }
     }
-    run.upcoming = function(gemm, {accumulators}, {first, first + rows, run.upcoming, run.upcoming_step});
+    function(gemm, {accumulators}, {first, first + rows}, prefetcher);
     vector_loops().finish({buffer, accumulators.stride}, rows, gemm.columns, to);
   }
-  return run.upcoming;
 }
 
 void multiply(const PanelGemm& gemm) {
@@ -187,16 +209,19 @@ void multiply(const PanelGemm& gemm) {
   const int64_t tiles = ceil_div(rows, tile_rows);
   int64_t k_size = 0;
   for (const RowSegment& segment : gemm.segments) k_size += segment.length;
-  const auto upcoming_bytes = static_cast<int64_t>(gemm.upcoming.size_bytes());
-  const auto step =
-      static_cast<uintptr_t>(std::min(cache_line, ceil_div(upcoming_bytes, std::max<int64_t>(1, tiles * k_size))));
-  auto upcoming = reinterpret_cast<uintptr_t>(step > 0 ? gemm.upcoming.data() : gemm.panel);
+  int64_t upcoming_bytes = 0, fetching_tiles = tiles + 1;
+  for (const auto span : gemm.upcoming) {
+    upcoming_bytes += std::ssize(span);
+    fetching_tiles -= span.empty() ? 0 : 1;
+  }
+  const int64_t step = std::min(cache_line, ceil_div(upcoming_bytes, std::max<int64_t>(1, fetching_tiles * k_size)));
+  Prefetcher prefetcher = {reinterpret_cast<uintptr_t>(gemm.panel), static_cast<uintptr_t>(step), 0, gemm.upcoming};
 
   // Tiles are of nearly equal height, since a short one cannot keep the multipliers busy.
   const int64_t height = rows / tiles;
   const int64_t in_taller_tiles = rows % tiles * (height + 1);
-  if (in_taller_tiles > 0) upcoming = multiply_run(gemm, height + 1, {0, in_taller_tiles, upcoming, step});
-  multiply_run(gemm, height, {in_taller_tiles, rows, upcoming, step});
+  if (in_taller_tiles > 0) multiply_run(gemm, height + 1, {0, in_taller_tiles}, prefetcher);
+  multiply_run(gemm, height, {in_taller_tiles, rows}, prefetcher);
 }
 
 void pack(float* panel, const float* b, int64_t k_stride, int64_t column_stride, int64_t k_size, int64_t columns) {

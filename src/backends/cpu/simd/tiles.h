@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "backends/cpu/simd/loops.h"
@@ -17,16 +18,19 @@ struct RowSegment {
   int64_t length = 0;
 };
 
+/// Memory to fetch into the cache meanwhile.
+using Upcoming = std::array<std::span<const std::byte>, 3>;
+
 /// Some rows of A, times one panel of B.
 struct PanelGemm {
   std::span<const float* const> rows;
   std::span<const RowSegment> segments;  ///< What to read of each row, in order.
-  const float* panel = nullptr;     ///< For each element of the segments, `columns` floats padded to whole vectors.
-  int64_t columns = 0;              ///< At most `TileLoops::panel_width`.
-  Destination to = {};              ///< With no epilogue, the accumulators are stored as they are.
-  bool accumulates = false;         ///< Whether to add to what the result holds.
-  std::span<const float> upcoming;  ///< Fetched into the cache meanwhile.
-  int64_t panel_stride = 0;         ///< If not 0, the panel is a part of B itself, whose rows lie this far apart.
+  const float* panel = nullptr;  ///< For each element of the segments, `columns` floats padded to whole vectors.
+  int64_t columns = 0;           ///< At most `TileLoops::panel_width`.
+  Destination to = {};           ///< With no epilogue, the accumulators are stored as they are.
+  bool accumulates = false;      ///< Whether to add to what the result holds.
+  Upcoming upcoming = {};
+  int64_t panel_stride = 0;  ///< If not 0, the panel is a part of B itself, whose rows lie this far apart.
 };
 
 struct TileLoops {

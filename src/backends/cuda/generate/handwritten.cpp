@@ -11,6 +11,7 @@ namespace {
 constexpr int block_threads = 256;
 constexpr int merge_ways = 8;    // As in sort.cuh.
 constexpr int entry_bytes = 16;  // Of a SortEntry.
+constexpr const char* line_scatter_tactic = "ingot/scatter_by_line";
 constexpr const char* block_scan_tactic = "ingot/scan_by_block";
 constexpr const char* thread_scan_tactic = "ingot/scan_by_thread";
 
@@ -136,8 +137,21 @@ kernel::Kernel target_kernel(const op::Scatter& scatter, const Step& step) {
   return {shape, {}, body.finish()};
 }
 
+// Updates that differ along an axis which the target repeats cannot collide. Such axes at either end number the lines.
+Lines independent_lines(const op::Scatter& scatter, const Dims& shape) {
+  const Position at = identity_position(shape);
+  const auto is_apart = [&](size_t axis) {
+    return shape[axis] == 1 || std::ranges::count(scatter.target, at[axis]) > 0;
+  };
+  size_t begin = 0, end = shape.size();
+  while (begin < end && is_apart(begin)) ++begin;
+  while (begin < end && is_apart(end - 1)) --end;
+  const std::span axes(shape);
+  return {Dims{product(axes.first(begin)), product(axes.subspan(begin, end - begin)), product(axes.subspan(end))}, 1};
+}
+
 // Updates to one element must take effect in order, and floats must add up the same in every run. So there are no
-// atomics: the updates are sorted by their targets.
+// atomics: the updates are sorted by their targets, or a warp takes those of a line in order.
 Recipe scatter_recipe(const op::Scatter& scatter, const Step& step, const StepOptions& options, const Target& target) {
   const DataType type = step.outputs[0].element;
   const Expr count = product(step.inputs[1].shape);
@@ -150,13 +164,25 @@ Recipe scatter_recipe(const op::Scatter& scatter, const Step& step, const StepOp
   redirect(targets, Address::Of::output, 0, {Address::Of::workspace, 0, count * entry_bytes});
   append_renamed(std::move(targets), "locate_", recipe);
 
+  const std::string reduction = scatter.combine ? reduction_type(*scatter.combine) : "Replace";
+  if (step.tactic.name == line_scatter_tactic) {
+    const Lines lines = independent_lines(scatter, step.inputs[1].shape);
+    recipe.workspace_bytes = count * (entry_bytes + int64_t{sizeof(int64_t)});
+    Forwarder()
+        .scratch("i64", count * entry_bytes)
+        .input(1, type)
+        .output(0, type)
+        .numbers({lines.count, lines.length, lines.inner, product(step.outputs[0].shape)})
+        .call(fmt::format("apply_by_line<{}, {}>", element_type(type), reduction), blocks_for(lines.count * 32),
+              recipe);
+    return recipe;
+  }
   Forwarder()
       .scratch("i64", count * entry_bytes)
       .scratch("SortEntry", 0)
       .numbers({count, count, 1})
       .call("make_entries<i64, false>", blocks_for(count), recipe);
   const Expr sorted = add_merges(count, count, count, recipe);
-  const std::string reduction = scatter.combine ? reduction_type(*scatter.combine) : "Replace";
   Forwarder()
       .scratch("SortEntry", sorted)
       .input(1, type)
@@ -197,7 +223,13 @@ Recipe nms_recipe(const Step& step) {
 }
 
 std::vector<std::string> handwritten_tactics(const Step& step, const StepOptions& options, const Target& target) {
-  if (std::holds_alternative<op::Scatter>(step.work)) return {"ingot/scatter"};
+  if (const auto* scatter = std::get_if<op::Scatter>(&step.work)) {
+    // A few long lines leave the GPU idle.
+    const Lines lines = independent_lines(*scatter, step.inputs[1].shape);
+    if (lines.length.range().max > 1024 && typical_value(lines.count, options) < 32)
+      return {"ingot/scatter", line_scatter_tactic};
+    return {line_scatter_tactic, "ingot/scatter"};
+  }
   if (std::holds_alternative<op::TopK>(step.work)) return {"ingot/top_k"};
   if (std::holds_alternative<op::NonMaxSuppression>(step.work)) return {"ingot/nms"};
   const auto* scan = std::get_if<op::Scan>(&step.work);

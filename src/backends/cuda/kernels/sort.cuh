@@ -102,3 +102,33 @@ INGOT_DEVICE void apply_updates(const SortEntry* sorted, const T* updates, T* re
     result[target] = total;
   }
 }
+
+/// The same without sorting, for updates [outer, length, inner] whose lines share no target. A warp takes a line, 32
+/// updates at a time, and the last of those that share a target applies them all.
+template <typename T, typename Reduction>
+INGOT_DEVICE void apply_by_line(const i64* targets, const T* updates, T* result, i64 lines, i64 length, i64 inner,
+                                i64 result_count) {
+  await_previous_kernel();
+  const i64 line = thread_number() / 32;
+  const int lane = threadIdx.x % 32;
+  if (line >= lines) return;
+  i64 first = line / inner * length * inner + line % inner;
+  for (i64 left = length; left > 0; left -= 32, first += 32 * inner) {
+    const i64 target = lane < left ? targets[first + lane * inner] : -1;
+    u32 peers = 0;
+    EACH(other, 32) peers |= u32(other < left && targets[first + other * inner] == target) << other;
+    if (peers >> lane == 1 && u64(target) < u64(result_count)) {
+      if constexpr (is_same<Reduction, Replace>) {
+        result[target] = narrow<T>(widen(updates[first + lane * inner]));
+      } else {
+        T total = result[target];
+        for (; peers != 0; peers &= peers - 1) {
+          const int other = __ffs(peers) - 1;
+          total = narrow<T>(Reduction::combine(widen(total), widen(updates[first + other * inner])));
+        }
+        result[target] = total;
+      }
+    }
+    __syncwarp();
+  }
+}

@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 
+#include "backends/cpu/routines/lookahead.h"
 #include "backends/cpu/routines/panels.h"
 #include "backends/cpu/routines/result.h"
 #include "backends/cpu/routines/winograd/winograd.h"
@@ -70,6 +71,7 @@ class Winograd1dLaunch final : public Launch {
                              static_cast<double>(weights_.k_size * weights_.columns) / 100)),
         blocks_(ceil_div(ceil_div(length_, dilation_), line_outputs), {most_run_patches},
                 x_[0] * phases_ * weights_.panel_count(), team_.size()),
+        lookahead_(step, sizes, weights_.packed_bytes(), blocks_.most_rows() * line_outputs * dilation_),
         zeros_(x_[2]),
         input_stride_(position_stride((blocks_.most_rows() + groups_at(0, taps_)) * x_[2])),
         gemm_result_stride_(position_stride(blocks_.most_rows() * tile_loops().panel_width)) {
@@ -96,7 +98,7 @@ class Winograd1dLaunch final : public Launch {
           check(run);
         }
         if (run.outputs == 0) continue;  // A later phase may be a sample shorter.
-        multiply(run, panel, memory);
+        multiply(operands, run, panel, memory);
         finish(operands, run, panel, memory);
       }
     });
@@ -106,6 +108,7 @@ class Winograd1dLaunch final : public Launch {
   /// Neighbouring patches of one phase.
   struct Run {
     int64_t first_row;  ///< Of the result.
+    Lookahead::Stretch stretch;
     int64_t outputs;
     int64_t patches;
     std::array<const float*, most_run_samples> samples;
@@ -123,6 +126,8 @@ class Winograd1dLaunch final : public Launch {
     const int64_t block = number / phases_ % blocks_.count(), image = number / phases_ / blocks_.count();
     const int64_t first = number % phases_ + blocks_.first_row(block) * line_outputs * dilation_;
     run.first_row = image * length_ + first;
+    const int64_t block_row = run.first_row - number % phases_;
+    run.stretch = {block_row, block_row + blocks_.rows_in(block) * line_outputs * dilation_, number % phases_, phases_};
     run.outputs =
         std::min(blocks_.rows_in(block) * line_outputs, ceil_div(std::max<int64_t>(length_ - first, 0), dilation_));
     run.patches = ceil_div(run.outputs, line_outputs);
@@ -164,13 +169,14 @@ class Winograd1dLaunch final : public Launch {
   }
 
   /// Takes the patches that passed.
-  void multiply(const Run& run, int64_t panel, float* memory) const {
+  void multiply(const Operands& operands, const Run& run, int64_t panel, float* memory) const {
     std::array<const float*, most_run_patches> addresses;
     size_t count = 0;
     for (int64_t patch = 0; patch < run.patches; ++patch) {
       if (run.passes[patch]) addresses[count++] = memory + patch * x_[2];
     }
     const int64_t width = weights_.width_of(panel);
+    const Lookahead::Stretch stretch = run.stretch.part(panel, weights_.panel_count());
     const float* weights = packed_.panel(0, panel);
     for (int position = 0; position < line_positions && count > 0; ++position) {
       const RowSegment groups = {position * input_stride_, groups_at(position, taps_) * x_[2]};
@@ -180,7 +186,8 @@ class Winograd1dLaunch final : public Launch {
                              .panel = weights,
                              .columns = width,
                              .to = {{gemm_results(memory)[position], width}},
-                             .upcoming = packed_.from(next, groups_at(0, taps_) * x_[2] * width)});
+                             .upcoming = lookahead_.during(stretch.part(position, line_positions - 1), operands,
+                                                           packed_.from(next, groups_at(0, taps_) * x_[2] * width))});
       weights = next;
     }
   }
@@ -237,6 +244,7 @@ class Winograd1dLaunch final : public Launch {
   ResultMatrices result_;
   Team team_;
   RowBlocks blocks_;
+  Lookahead lookahead_;
   std::vector<float> zeros_;
   int64_t input_stride_;
   int64_t gemm_result_stride_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/routines/lookahead.h"
 #include "backends/cpu/routines/panels.h"
 #include "backends/cpu/routines/result.h"
 #include "backends/cpu/routines/winograd/winograd.h"
@@ -35,8 +36,7 @@ PackedPanels transform_weights(const LoadRequest& request, int side) {
 
 /// Each block of patches reads all the weights. Small blocks stay in L2, which pays only if the weights fit there too.
 int64_t patches_per_block(const MatrixLayout& weights) {
-  constexpr int64_t cached_floats = 160 << 10;
-  return weights.k_size * weights.columns <= cached_floats ? 6 * tile_rows : most_block_patches;
+  return Lookahead::keeps(weights.packed_bytes()) ? 6 * tile_rows : most_block_patches;
 }
 
 class WinogradLaunch final : public Launch {
@@ -58,6 +58,7 @@ class WinogradLaunch final : public Launch {
         team_(queue.team_for(static_cast<double>(result_.rows()) * static_cast<double>(x_[3] * y_[3]) / 8)),
         blocks_(y_[0] * patches_down_ * patches_across_, {patches_per_block(weights_)}, weights_.panel_count(),
                 team_.size()),
+        lookahead_(step, sizes, weights_.packed_bytes(), (blocks_.most_rows() * (side - 2) + y_[2]) * (side - 2)),
         zeros_(x_[3]),
         input_stride_(position_stride(blocks_.most_rows() * x_[3])),
         gemm_result_stride_(position_stride(blocks_.most_rows() * tile_loops().panel_width)) {
@@ -82,7 +83,7 @@ class WinogradLaunch final : public Launch {
         const int64_t panel = task % panels;
         if (panel == 0 || (task == share.begin && !share.continues))
           transform_inputs(operands, task / panels, inputs, block);
-        if (!block.transformed().empty()) multiply(inputs, block.transformed().size(), panel, gemm_results);
+        if (!block.transformed().empty()) multiply(operands, inputs, block.transformed().size(), task, gemm_results);
         transform_outputs(gemm_results, block.transformed(), panel, accumulators, operands);
         if (block.direct().empty()) continue;
         // Packed only now, since a lasting copy would enlarge every model for the sake of rare inputs.
@@ -148,7 +149,10 @@ class WinogradLaunch final : public Launch {
     }
   }
 
-  void multiply(Rows<float> inputs, size_t patches, int64_t panel, Rows<float> gemm_results) const {
+  void multiply(const Operands& operands, Rows<float> inputs, size_t patches, int64_t task,
+                Rows<float> gemm_results) const {
+    const int64_t panel = task % weights_.panel_count();
+    const Lookahead::Stretch stretch = {0, result_.rows(), task, blocks_.count() * weights_.panel_count()};
     std::array<const float*, most_block_patches> addresses;
     const std::span rows(addresses.data(), patches);
     for (size_t row = 0; row < rows.size(); ++row) rows[row] = inputs.data + row * x_[3];
@@ -162,7 +166,8 @@ class WinogradLaunch final : public Launch {
                              .panel = weights,
                              .columns = width,
                              .to = {{gemm_results[position], width}},
-                             .upcoming = packed_.from(weights + per_position, per_position)});
+                             .upcoming = lookahead_.during(stretch.part(position, side_ * side_), operands,
+                                                           packed_.from(weights + per_position, per_position))});
     }
   }
 
@@ -223,6 +228,7 @@ class WinogradLaunch final : public Launch {
   int64_t patches_across_;
   Team team_;
   RowBlocks blocks_;
+  Lookahead lookahead_;
   std::vector<float> zeros_;
   int64_t input_stride_;
   int64_t gemm_result_stride_;
