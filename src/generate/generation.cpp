@@ -146,18 +146,31 @@ std::vector<GeneratedToken> Generation::accept(const Tokens& tokens) {
   return accepted;
 }
 
+int64_t Generation::remaining() const {
+  int64_t most = 0;
+  for (const Slot& slot : slots_) most = std::max(most, slot.remaining);
+  return most;
+}
+
 std::optional<std::vector<GeneratedToken>> Generation::next() {
-  int64_t remaining = 0;
-  for (const Slot& slot : slots_) remaining = std::max(remaining, slot.remaining);
-  if (remaining == 0) {
+  if (remaining() == 0) {
     if (waiting_.empty()) return std::nullopt;
     begin_batch();
   }
   if (read_chunk()) return std::vector<GeneratedToken>();
-  if (!std::exchange(has_sampled_, true)) return accept(stepper_.sample_first());
-  const bool runs_ahead = stepper_.decoder().for_few_tokens->device().id().kind != Device::Kind::cpu &&
-                          std::ranges::all_of(slots_, [&](const Slot& slot) { return unread(slot).empty(); });
-  return accept(stepper_.decode(static_cast<int>(std::min<int64_t>(remaining, runs_ahead ? Stepper::most_steps : 1))));
+  // A GPU takes its next steps while the caller handles these tokens.
+  const bool runs_ahead = stepper_.decoder().for_few_tokens->device().id().kind != Device::Kind::cpu;
+  if (!std::exchange(has_sampled_, true)) {
+    stepper_.sample_first();
+  } else if (!runs_ahead) {
+    stepper_.decode(1);
+  }
+  std::vector<GeneratedToken> tokens = accept(stepper_.fetch());
+  if (runs_ahead && remaining() > 0) {
+    const bool is_reading = std::ranges::any_of(slots_, [&](const Slot& slot) { return !unread(slot).empty(); });
+    stepper_.decode(static_cast<int>(std::min<int64_t>(remaining(), is_reading ? 1 : Stepper::most_steps)));
+  }
+  return tokens;
 }
 
 }  // namespace ingot::generation

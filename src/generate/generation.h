@@ -28,6 +28,7 @@ class Generation {
   void begin_batch();
   std::span<const int64_t> unread(const Slot& slot) const;
   bool read_chunk();
+  int64_t remaining() const;
   std::vector<GeneratedToken> accept(const Tokens& tokens);
 
   Stepper& stepper_;

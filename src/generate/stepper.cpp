@@ -137,10 +137,11 @@ void Stepper::sample(int step) {
                              {static_cast<int64_t*>(history_.get()) + step * history_pitch(), {slots_}},
                              held_.slots(0, slots_)};
   sampler_->enqueue(inputs, outputs, stream_);
+  sampled_ = step + 1;
 }
 
-Tokens Stepper::fetch(int steps) {
-  Tokens history(steps * history_pitch());
+Tokens Stepper::fetch() {
+  Tokens history(sampled_ * history_pitch());
   {
     const QueueScope scope(*queue_);
     queue_->copy(history.data(), history_.get(), history.size() * sizeof(int64_t), Queue::Direction::to_host);
@@ -154,24 +155,22 @@ Tokens Stepper::fetch(int steps) {
     if (executor->has_fault() || !stream_) executor->wait();
   }
   Tokens tokens;
-  for (int step = 0; step < steps; ++step)
+  for (int step = 0; step < sampled_; ++step)
     std::copy_n(&history[step * history_pitch()], slots_, std::back_inserter(tokens));
   return tokens;
 }
 
-Tokens Stepper::sample_first() {
+void Stepper::sample_first() {
   sample(0);
-  return fetch(1);
 }
 
-Tokens Stepper::decode(int steps) {
+void Stepper::decode(int steps) {
   for (int step = 0; step < steps; ++step) {
     if (step == 0 || decoder_.caches_grow)
       bind_step(0, slots_, {tokens_.memory.get(), {slots_, 1}}, held_.slots(0, slots_));
     few_tokens_.enqueue(inputs_, outputs_, stream_);
     sample(step);
   }
-  return fetch(steps);
 }
 
 }  // namespace ingot::generation

@@ -24,10 +24,12 @@ class Stepper {
   void begin(const GenerationRequest& request, std::span<const int64_t> rows, const Tensors& encoded);
   /// Adds tokens [count, any] to `count` slots from `first` on, which each hold `held`.
   void read_prompts(int64_t first, int64_t count, int64_t held, std::span<const int64_t> tokens);
-  /// Each slot's first token, once all prompts are read.
-  Tokens sample_first();
-  /// Runs so many steps, and returns their tokens as [steps, slots].
-  Tokens decode(int steps);
+  /// Starts to sample each slot's first token, once all prompts are read.
+  void sample_first();
+  /// Starts so many steps.
+  void decode(int steps);
+  /// Waits for what one of those two started, and returns its tokens as [steps, slots].
+  Tokens fetch();
   /// The next step reads `token` in that slot, in place of the one that was sampled.
   void replace_token(int64_t slot, int64_t token);
 
@@ -47,7 +49,6 @@ class Stepper {
   void use_sampler(const GenerationRequest& request);
   void bind_step(int64_t first, int64_t count, Binding tokens, Binding held);
   void sample(int step);
-  Tokens fetch(int steps);
   /// Each step's row is aligned, so that the sampler writes it directly.
   int64_t history_pitch() const { return round_up(decoder_.most_batch, 32); }
   Executor& many_tokens() { return many_tokens_ ? *many_tokens_ : few_tokens_; }
@@ -65,6 +66,7 @@ class Stepper {
   std::optional<SamplerKind> sampler_kind_;
   std::unique_ptr<Executor> sampler_;
   int64_t slots_ = 0;
+  int sampled_ = 0;    // The rows of `history_` that hold tokens.
   int64_t grown_ = 0;  // The length of caches that grow.
   std::vector<Binding> inputs_, outputs_;
 };

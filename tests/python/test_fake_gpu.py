@@ -200,6 +200,7 @@ def test_a_generator_that_runs_ahead_of_the_host_gives_the_same_tokens():
         onnx.save(counting_from_its_cache(toy_decoder("concat")), "model.onnx")
         generator = ingot.Generator(".", max_length=20, max_batch=2, prompt_chunk=2, time_limit=0)
         prompts = [[5, 900, 7], [1, 2, 3, 4, 5, 6]]
+        next(generator.stream([[9]]))  # Its steps are still running when the next request starts.
         print(generator.generate(prompts) == [Oracle().greedy(prompt, 20 - len(prompt)) for prompt in prompts])
     """
     assert on_fake_gpu(source).split() == ["True"]
