@@ -45,8 +45,9 @@ std::optional<Dims> unpacked_shape(std::span<const Value> operands, const op::Un
   const Expr& n = operands[0].shape()[0];
   const int64_t k = operands[0].shape()[1].offset() * 8 / how.bits;
   const Dims blocks = {n, round_up(ceil_div(k, how.block), op::Unpack::blocks_multiple)};
+  const bool is_codebook = how.bits == 4 && operands[2].type() == Type{DataType::float32, {1, 16}};
   const bool fits = k % op::Unpack::k_multiple == 0 && operands[1].type() == Type{DataType::float32, blocks} &&
-                    operands[2].type() == Type{DataType::uint8, blocks};
+                    (is_codebook || operands[2].type() == Type{DataType::uint8, blocks});
   return fits ? std::optional(Dims{n, k}) : std::nullopt;
 }
 
@@ -78,6 +79,15 @@ Value unpack_behind(Value matrix) {
   if (matrix.rank() != 2 || as_transpose(matrix) != Axes{1, 0}) return {};
   const Value source = before_casts(matrix.input(0));
   return source.as<op::Unpack>() != nullptr ? source : Value();
+}
+
+bool has_codebook(Value unpack) {
+  return is_float(unpack.input(2).element());
+}
+
+bool are_packed_alike(Value a, Value b) {
+  const bool share_values = a.input(2) == b.input(2) || (!has_codebook(a) && !has_codebook(b));
+  return a.node().op == b.node().op && a.input(0).element() == b.input(0).element() && share_values;
 }
 
 Value Builder::unpack(Values inputs, op::Unpack how) {

@@ -135,8 +135,10 @@ Value decompose(Builder& builder, const op::Unpack& unpack, const Values& inputs
     codes = f(Function::shift_right, codes, builder.iota(codes.type(), mod(at[1], 2) * 4));
     codes = f(Function::bit_and, codes, 15);
   }
-  const Value centered = f(Function::sub, real(codes), real(spread(inputs[2], unpack.block)));
-  return f(Function::mul, centered, spread(inputs[1], unpack.block));
+  const Value values = is_float(inputs[2].element())
+                           ? builder.gather(inputs[2], {builder.cast(codes, DataType::int64)}, {0, Expr::datum(0, 16)})
+                           : f(Function::sub, real(codes), real(spread(inputs[2], unpack.block)));
+  return f(Function::mul, values, spread(inputs[1], unpack.block));
 }
 
 Value decompose(Builder& builder, const op::Attention& attention, const Values& inputs) {

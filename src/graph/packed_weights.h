@@ -9,7 +9,7 @@ struct PackedWeights {
   op::Unpack packing;
   Tensor codes;
   Tensor scales;
-  Tensor zero_points;
+  Tensor zero_points;  ///< Or a codebook.
 };
 
 /// Whether kernels take blocks of that many elements.
@@ -20,5 +20,10 @@ Values packed_operands(Builder& builder, Value x, const PackedWeights& weights);
 
 /// The Unpack whose transpose `matrix` is, but for casts. No value if there is none.
 Value unpack_behind(Value matrix);
+
+/// Whether the third operand of an Unpack is a codebook.
+bool has_codebook(Value unpack);
+/// Whether the rows of two Unpacks could be those of one.
+bool are_packed_alike(Value a, Value b);
 
 }  // namespace ingot

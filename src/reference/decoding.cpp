@@ -34,7 +34,9 @@ Reals unpacked_row(const op::Unpack& unpack, std::span<const Tensor> operands, i
     const Scalar byte = element_at(operands[0], row * bytes + k * unpack.bits / 8);
     const double code = unpack.bits == 8 ? byte.real() : static_cast<double>(byte.integer() >> k % 2 * 4 & 15);
     const int64_t block = row * operands[1].shape()[1] + k / unpack.block;
-    weights[k] = (code - real_at(operands[2], block)) * real_at(operands[1], block);
+    const double value = operands[2].type() == DataType::float32 ? real_at(operands[2], static_cast<int64_t>(code))
+                                                                 : code - real_at(operands[2], block);
+    weights[k] = value * real_at(operands[1], block);
   }
   return weights;
 }

@@ -38,7 +38,7 @@ std::vector<Tensor> inputs_at(const Graph& graph, const Shape& values, const std
 }
 
 DecodingSample linear_sample(const op::Linear& how, DataType input, DataType code, int64_t k, int64_t n,
-                             const Shape& rows) {
+                             const Shape& rows, bool has_codebook = false) {
   const DataType type = how.epilogue.result;
   const Expr m = Expr::size(0, "m", {1, std::ranges::max(rows) + 1});
   Builder builder;
@@ -49,7 +49,9 @@ DecodingSample linear_sample(const op::Linear& how, DataType input, DataType cod
     // Without one bit of the exponent, no FP8 code is NaN or large.
     add_constant(random_bytes(code, {n, k * how.packing.bits / 8}, is_float(code) ? 0xbf : 0xff));
     add_constant(random_tensor(DataType::float32, blocks, 1));
-    add_constant(random_bytes(DataType::uint8, blocks, is_float(code) ? 0 : (1 << how.packing.bits) - 1));
+    add_constant(has_codebook
+                     ? random_tensor(DataType::float32, {1, 16}, 2)
+                     : random_bytes(DataType::uint8, blocks, is_float(code) ? 0 : (1 << how.packing.bits) - 1));
   } else {
     add_constant(random_tensor(type, {n, k}, 1));
   }
@@ -124,6 +126,7 @@ std::vector<DecodingSample> linear_samples(bool with_float_weights) {
                     float32, uint8, 608, 2 * 70, {1, 7}),
       linear_sample({.packing = {8, 64}, .normalizes = true, .epilogue = {.result = float16}}, float32, float8e4m3fn,
                     160, 21, {1, 5}),
+      linear_sample({.packing = {4, 64}, .epilogue = {.result = float16}}, float16, uint8, 96, 18, {1, 5}, true),
   };
   if (with_float_weights) {
     samples.push_back(

@@ -44,8 +44,7 @@ Values unpacks_behind(Value matrix) {
   Values unpacks;
   for (const Value part : concat != nullptr && concat->axis == 1 ? matrix.node().inputs : Values{matrix}) {
     const Value unpack = unpacks.emplace_back(unpack_behind(part));
-    if (!unpack || unpack.node().op != unpacks[0].node().op) return {};
-    if (unpack.input(0).element() != unpacks[0].input(0).element()) return {};
+    if (!unpack || !are_packed_alike(unpack, unpacks[0])) return {};
   }
   return unpacks;
 }
@@ -162,7 +161,7 @@ class LinearFuser {
       for (int operand = 0; operand < 3; ++operand) {
         Values parts;
         for (const Value unpack : unpacks) parts.push_back(unpack.input(operand));
-        inputs.push_back(builder.concat(parts, 0));
+        inputs.push_back(operand == 2 && has_codebook(unpacks[0]) ? parts[0] : builder.concat(parts, 0));
       }
     }
 

@@ -32,10 +32,9 @@ Activation needed_activation(Value matmul, const Uses& uses) {
                                                            : matmul.as<op::MatMul>()->epilogue.activation;
 }
 
-/// How a MatMul's weights are packed, if they are, and the type of their codes.
-std::optional<std::pair<op::Unpack, DataType>> packing_of(Value matmul) {
-  const Value unpack = unpack_behind(matmul.input(1));
-  return unpack ? std::optional(std::pair(*unpack.as<op::Unpack>(), unpack.input(0).element())) : std::nullopt;
+bool have_like_weights(Value matmul, Value other) {
+  const Value a = unpack_behind(matmul.input(1)), b = unpack_behind(other.input(1));
+  return a && b ? are_packed_alike(a, b) : !a && !b;
 }
 
 /// The groups of MatMuls to merge, each in graph order.
@@ -50,7 +49,7 @@ std::vector<Values> find_groups(const Graph& graph, const Uses& uses) {
       if (!is_mergeable(*reader, node.output(), constants, uses)) continue;
       const bool joins_last = groups.size() > first_group && groups.back().size() < most_merged &&
                               groups.back()[0].element() == reader->output().element() &&
-                              packing_of(groups.back()[0]) == packing_of(reader->output()) &&
+                              have_like_weights(groups.back()[0], reader->output()) &&
                               activation_of(groups.back()[0]) == activation_of(reader->output());
       (joins_last ? groups.back() : groups.emplace_back()).push_back(reader->output());
     }

@@ -19,6 +19,13 @@ constexpr int64_t most_unpacked_rows = 44 * tile_rows;
 /// No block is longer here, so that this much of K is a whole number of them.
 constexpr int64_t unpacked_k = 256;
 
+CodePanel::Format format_of(const Step& step) {
+  using enum CodePanel::Format;
+  if (step.inputs[3].element == DataType::float32) return codebook;
+  if (step.inputs[1].element == DataType::float8e4m3fn) return float8;
+  return std::get<op::Linear>(step.work).packing.bits == 8 ? uint8 : uint4;
+}
+
 /// The weights as `CodePanel`s. With a gate, each panel of it is followed by the one that it multiplies.
 class CodePanels {
  public:
@@ -26,13 +33,12 @@ class CodePanels {
       : how_(std::get<op::Linear>(step.work)),
         width_(tile_loops().panel_width),
         columns_(step.outputs[0].shape[1].offset()),
-        whole_{.format = step.inputs[1].element == DataType::float8e4m3fn ? CodePanel::Format::float8
-                         : how_.packing.bits == 8                         ? CodePanel::Format::uint8
-                                                                          : CodePanel::Format::uint4,
+        whole_{.format = format_of(step),
                .block = std::min(how_.packing.block, unpacked_k),
                .k_size = step.inputs[0].shape[1].offset()},
         panel_bytes_(bytes_before(whole_.k_size)),
         storage_(allocate_host(count() * halves() * panel_bytes_)) {
+    if (has_codebook()) std::memcpy(codebook_.data(), operands[3], sizeof(codebook_));
     const int64_t pitch = step.inputs[2].shape[1].offset();
     const auto fill_share = [&](int64_t first) {
       for (int64_t i = first * panels_a_thread; i < std::min((first + 1) * panels_a_thread, count() * halves()); ++i) {
@@ -52,12 +58,14 @@ class CodePanels {
   }
 
   CodePanel part(int64_t panel, int half, int64_t first_k, int64_t k_size) const {
-    return {data(panel * halves() + half) + bytes_before(first_k), whole_.format, whole_.block, k_size};
+    return {data(panel * halves() + half) + bytes_before(first_k), whole_.format, whole_.block, k_size,
+            codebook_.data()};
   }
 
  private:
   static constexpr int64_t panels_a_thread = 32;
 
+  bool has_codebook() const { return whole_.format == CodePanel::Format::codebook; }
   uint8_t* data(int64_t number) const { return static_cast<uint8_t*>(storage_.get()) + number * panel_bytes_; }
   int64_t bytes_before(int64_t k) const { return (ceil_div(k, whole_.block) * 5 + k * how_.packing.bits / 8) * width_; }
 
@@ -70,7 +78,7 @@ class CodePanels {
         const int64_t row = first_row(panel, number % halves()) + std::min(column, columns_ - 1 - panel * width_);
         const int64_t block = row * pitch + k / how_.packing.block;
         std::memcpy(header + 4 * column, static_cast<const float*>(operands[2]) + block, 4);
-        header[4 * width_ + column] = static_cast<const uint8_t*>(operands[3])[block];
+        header[4 * width_ + column] = has_codebook() ? 0 : static_cast<const uint8_t*>(operands[3])[block];
         const uint8_t* codes = static_cast<const uint8_t*>(operands[1]) + (row * whole_.k_size + k) * bits / 8;
         for (int64_t byte = 0; byte < std::min(whole_.block, whole_.k_size - k) * bits / 8; byte += 4) {
           std::memcpy(header + (5 + byte) * width_ + 4 * column, codes + byte, 4);
@@ -85,6 +93,7 @@ class CodePanels {
   CodePanel whole_;
   int64_t panel_bytes_;
   std::shared_ptr<void> storage_;
+  std::array<float, 16> codebook_ = {};
 };
 
 class LinearLaunch final : public Launch {

@@ -43,17 +43,18 @@ void normalize(float* x, int64_t count, const op::Linear& how, const float* gain
 }
 
 constexpr int codes_per_word(Format format) {
-  return format == Format::uint4 ? 8 : 4;
+  return format == Format::uint4 || format == Format::codebook ? 8 : 4;
 }
 
 /// An integer code is converted where it lies in its word, which saves a shift. This undoes that.
 constexpr float place_factor(Format format, int place) {
   const int per_word = codes_per_word(format);
-  return format == Format::float8 || place == per_word - 1 ? 1 : 1 / static_cast<float>(1U << (32 / per_word * place));
+  const bool is_integer = format == Format::uint4 || format == Format::uint8;
+  return !is_integer || place == per_word - 1 ? 1 : 1 / static_cast<float>(1U << (32 / per_word * place));
 }
 
 template <Format format>
-HWY_INLINE Vector code_at(hn::Vec<Words> words, int place) {
+HWY_INLINE Vector code_at(hn::Vec<Words> words, int place, const float* codebook) {
   constexpr int bits = 32 / codes_per_word(format);
   const auto only = [](hn::Vec<Words> x, uint32_t mask) HWY_ATTR { return x & hn::Set(Words(), mask); };
   const auto real = [](hn::Vec<Words> x) HWY_ATTR { return hn::ConvertTo(Floats(), hn::BitCast(Integers(), x)); };
@@ -63,6 +64,15 @@ HWY_INLINE Vector code_at(hn::Vec<Words> words, int place) {
     const Vector finite = hn::IfThenElse(normal < splat(0x1p-6F), real(magnitude) * splat(0x1p-29F), normal);
     const Vector any = hn::IfThenElse(normal > splat(448), splat(std::numeric_limits<float>::quiet_NaN()), finite);
     return hn::Or(any, hn::BitCast(Floats(), only(top, 0x80000000)));
+  } else if constexpr (format == Format::codebook) {
+    const auto code = only(hn::ShiftRightSame(words, 4 * place), 15);
+    const auto lane = hn::IndicesFromVec(Floats(), only(code, lanes - 1));
+    Vector value = hn::TableLookupLanes(load(codebook), lane);
+    for (int first = lanes; first < 16; first += lanes) {
+      const auto is_earlier = hn::RebindMask(Floats(), hn::BitCast(Integers(), code) < hn::Set(Integers(), first));
+      value = hn::IfThenElse(is_earlier, value, hn::TableLookupLanes(load(codebook + first), lane));
+    }
+    return value;
   } else {
     const bool is_last = place == codes_per_word(format) - 1;
     return real(is_last ? hn::ShiftRight<32 - bits>(words) : only(words, ((1U << bits) - 1) << (bits * place)));
@@ -121,7 +131,8 @@ void multiply_row_of(const float* x, const CodePanel& panel, float* sums) {
         const Vector factor = splat(x[k + place]);
 #pragma GCC unroll 4
         for (int v = 0; v < panel_vectors; ++v) {
-          parts[v][place % 2] = hn::MulAdd(code_at<format>(words_at(next, v), place), factor, parts[v][place % 2]);
+          parts[v][place % 2] =
+              hn::MulAdd(code_at<format>(words_at(next, v), place, panel.codebook), factor, parts[v][place % 2]);
         }
       }
     }
@@ -143,7 +154,7 @@ void unpack_of(const CodePanel& panel, float* to) {
         const Vector scales = scales_at(header, v), zero_points = zero_points_at(header, v);
 #pragma GCC unroll 8
         for (int place = 0; place < per_word; ++place) {
-          const Vector code = code_at<format>(words_at(next, v), place);
+          const Vector code = code_at<format>(words_at(next, v), place, panel.codebook);
           store(hn::MulSub(code, splat(place_factor(format, place)), zero_points) * scales,
                 to + (k + place) * width + v * lanes);
         }
@@ -154,13 +165,13 @@ void unpack_of(const CodePanel& panel, float* to) {
 
 void multiply_row(const float* x, const CodePanel& panel, float* sums) {
   constexpr decltype(&multiply_row) by_format[] = {multiply_row_of<Format::uint4>, multiply_row_of<Format::uint8>,
-                                                   multiply_row_of<Format::float8>};
+                                                   multiply_row_of<Format::float8>, multiply_row_of<Format::codebook>};
   by_format[static_cast<int>(panel.format)](x, panel, sums);
 }
 
 void unpack(const CodePanel& panel, float* to) {
   constexpr decltype(&unpack) by_format[] = {unpack_of<Format::uint4>, unpack_of<Format::uint8>,
-                                             unpack_of<Format::float8>};
+                                             unpack_of<Format::float8>, unpack_of<Format::codebook>};
   by_format[static_cast<int>(panel.format)](panel, to);
 }
 

@@ -9,12 +9,13 @@ namespace ingot::cpu {
 /// `TileLoops::panel_width` columns of packed weights. Each block has a float scale for each column, then a zero point
 /// for each, then its codes: one 32-bit word for each column in turn.
 struct CodePanel {
-  enum class Format { uint4, uint8, float8 };
+  enum class Format { uint4, uint8, float8, codebook };
 
   const uint8_t* blocks = nullptr;
   Format format = Format::uint4;
-  int64_t block = 0;   ///< The last may be shorter.
-  int64_t k_size = 0;  ///< From the start of a block.
+  int64_t block = 0;                ///< The last may be shorter.
+  int64_t k_size = 0;               ///< From the start of a block.
+  const float* codebook = nullptr;  ///< The values of the 16 codes. The zero points are then 0.
 };
 
 constexpr int most_query_rows = 4;
