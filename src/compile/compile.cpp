@@ -55,7 +55,7 @@ void report_quantized(const Program& program, const Reporter& reporter) {
 
 /// Why 16 bits would only slow the target down, if they would.
 std::optional<std::string_view> obstacle_to_half(Precision precision, const Target& target) {
-  if (target.kind != Device::Kind::cpu || environment("INGOT_CPU_EMULATE_HALF") == "1") return std::nullopt;
+  if (target.kind != Device::Kind::cpu || passes::emulates_half()) return std::nullopt;
   if (precision == Precision::fp16) return "a CPU has no fast fp16 arithmetic";
   if (precision == Precision::bf16 && target.name.find("BF16") == std::string::npos)
     return "this CPU has no AVX-512 BF16";

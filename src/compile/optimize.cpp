@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "compile/dump.h"
 #include "graph/inspect.h"
 #include "graph/rewrite.h"
@@ -56,6 +57,10 @@ bool is_cuda(const PassContext& context) {
 
 bool is_cpu(const PassContext& context) {
   return !is_cuda(context);
+}
+
+bool lacks_float16(const PassContext& context) {
+  return is_cpu(context) && !emulates_half();
 }
 
 bool interleaves_gates(const PassContext& context) {
@@ -110,6 +115,7 @@ constexpr auto pipeline = std::to_array<Pass>({
     {"absorb_dequantizers", absorb_dequantizers, has_quantizers},
 
     {"pack_weights", pack_weights, may_pack_weights},
+    {"widen_float16", on<widen_float16, op::Conv, op::MatMul, op::Attention>, lacks_float16},
     {"fold_pads", on<fold_pads, op::Conv>},
     // These need the bias to be fused, and the transposes between a Conv and its scales to have cancelled.
     {"fold_scales", on<fold_scales, op::Conv, op::MatMul>},
@@ -193,6 +199,10 @@ Graph run_passes(std::span<const Pass> passes, Graph graph, const Options& optio
 }
 
 }  // namespace
+
+bool emulates_half() {
+  return environment("INGOT_CPU_EMULATE_HALF") == "1";
+}
 
 Graph recognize(Graph graph, const Options& options) {
   PrecisionLog unread;

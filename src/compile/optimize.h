@@ -9,6 +9,9 @@ namespace ingot::passes {
 Graph optimize(Graph graph, const Options& options, PrecisionLog& log);
 Graph optimize(Graph graph, const Options& options);
 
+/// Whether a CPU is to round as 16-bit floats do, although that is slower than float32.
+bool emulates_half();
+
 /// Only the first passes, up to those that find norms and attention.
 Graph recognize(Graph graph, const Options& options);
 

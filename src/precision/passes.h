@@ -8,6 +8,8 @@ namespace ingot::passes {
 
 /// Gives the type `half` to the float32 values that `HalfChoices` picks, in subgraphs too.
 Graph use_half_precision(const Graph& graph, DataType half, const Options& options, PrecisionLog& log);
+/// Runs the layers of a float16 model in float32, with what follows them. Its own casts to float16 still round.
+Graph widen_float16(const Graph& graph);
 
 /// Gives a tensor the other 8-bit integer type, where that makes its zero point 0.
 Graph center_zero_points(const Graph& graph);

@@ -45,6 +45,13 @@ g (float[n, 5, 600] x) => (float[n, 5, 24] y) {
   mixed = MatMul(weights, k)
   y = Where(mask_24, mixed, q)
 }"""
+SELF_ATTENTION = """
+g (float[n, 5, 3] x) => (float[n, 5, 3] y) {
+  turned = Transpose<perm = [0, 2, 1]>(x)
+  scores = MatMul(x, turned)
+  weights = Softmax<axis = -1>(scores)
+  y = MatMul(weights, x)
+}"""
 ONE_MATMUL = "g (float[n, 5, 600] x) => (float[n, 5, 24] y) { y = MatMul(x, w_600_24) }"
 FEED_FORWARD = """
 g (float[n, 5, 24] x) => (float[n, 5, 24] y) {
@@ -125,6 +132,7 @@ def write_dynamic(root, file):
         ("matmul_u8", ONE_MATMUL, {"weight_type": QuantType.QUInt8}),
         ("matmul_i8_by_channel", ONE_MATMUL, {"per_channel": True, "reduce_range": True}),
         ("feed_forward", FEED_FORWARD, {"reduce_range": True}),
+        ("attention", SELF_ATTENTION, {"extra_options": {"MatMulConstBOnly": False}}),
         ("convolution", ONE_CONVOLUTION, {"weight_type": QuantType.QUInt8}),
     ]:
         quantization.quantize_dynamic(float_model(text), file, **options)

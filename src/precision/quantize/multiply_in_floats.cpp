@@ -36,6 +36,32 @@ bool is_small(Value operand) {
          std::max(codes->max - zero_points->min, zero_points->max - codes->min) <= largest_operand;
 }
 
+/// A small operand as float32. If it is quantised only to lose its zero point again, it never becomes an integer.
+Value as_floats(Rewriter& rewriter, Value operand, const Uses& uses) {
+  Builder& builder = rewriter.builder();
+  const ElementRef x = ElementRef::of(operand).at_source();
+  const auto real = [&](const ElementRef& element) {
+    const Value whole = builder.cast(rewriter[element.value], DataType::float32);
+    return builder.reindex(whole, operand.shape(), {element.position});
+  };
+  const auto before_cast = [](const ElementRef& e) { return e.value.is(Function::cast) ? e.argument(0) : e; };
+  if (!x.value.is(Function::sub)) return builder.cast(rewriter[operand], DataType::float32);
+  const ElementRef codes = before_cast(x.argument(0)), zero_point = before_cast(x.argument(1));
+  const bool cancels = codes.value.as<op::Quantize>() != nullptr && uses.sole_reader(codes.value) != nullptr &&
+                       zero_point.value.rank() == 0 && codes.argument(2).value == zero_point.value;
+  if (!cancels) return builder.map(Function::sub, {real(codes), real(zero_point)});
+  const auto limit = [&](Scalar code) {
+    const Value zero = builder.cast(rewriter[zero_point.value], DataType::float32);
+    return builder.broadcast(builder.map(Function::sub, {builder.full(zero.type(), code.real()), zero}),
+                             operand.shape());
+  };
+  const Value steps =
+      builder.map(Function::round, {builder.map(Function::div, {real(codes.argument(0)), real(codes.argument(1))})});
+  const DataType type = codes.value.element();
+  return builder.map(Function::min,
+                     {builder.map(Function::max, {steps, limit(lowest_of(type))}), limit(highest_of(type))});
+}
+
 /// Whether the sums are rounded to float32 anyway.
 bool is_only_cast(Value sums, const Uses& uses) {
   const Node* reader = uses.sole_reader(sums);
@@ -56,7 +82,7 @@ Graph multiply_in_floats(const Graph& graph) {
     if (!is_small(sums.input(0)) || !is_small(sums.input(1))) return {};
     Builder& builder = rewriter.builder();
     add_origin(builder, sums);
-    const auto operand = [&](int side) { return builder.cast(rewriter[sums.input(side)], DataType::float32); };
+    const auto operand = [&](int side) { return as_floats(rewriter, sums.input(side), graph.uses()); };
     return builder.cast(builder.matmul({operand(0), operand(1)}), old.element());
   });
 }
