@@ -8,7 +8,7 @@ target_include_directories(ingot_network SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR}
 ingot_component(graph "graph;graph/text" ingot_expr)
 ingot_component(plugin plugin ingot_graph)
 ingot_component(reference reference ingot_plugin)
-ingot_component(import "import;import/array;import/ops;import/ops/onnx_runtime" ingot_network ingot_reference)
+ingot_component(import "import;import/array;import/ops;import/ops/ml;import/ops/onnx_runtime" ingot_network ingot_reference)
 ingot_component(passes "passes;passes/simplify;passes/recognize;passes/layout;passes/fuse" ingot_reference)
 ingot_component(precision "precision;precision/mixed;precision/quantize" ingot_import ingot_passes)
 ingot_component(kernel kernel ingot_reference)

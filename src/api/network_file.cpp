@@ -60,7 +60,8 @@ void save_with_external_data(const onnx::Model& model, const std::string& path) 
   const onnx::Model outline = onnx::read_outline(bytes);
   const std::string list = frontend::OperatorSet(outline).list_unsupported();
   if (list.empty()) throw Error(error);
-  throw Error(error.code(), error.cause() + "; also unsupported " + list, error.place(), error.remedy());
+  throw Error(error.code(), error.cause() + "; also unsupported " + list, error.place(),
+              frontend::way_around(list).value_or(error.remedy()));
 }
 
 onnx::Model read_from_path(const std::string& path) {

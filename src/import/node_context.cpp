@@ -112,6 +112,14 @@ std::string_view NodeContext::choice(const std::string& name, std::initializer_l
   fail_validation("the attribute {} is {}, not one of {}", quote(name), quote(chosen), join(choices, ", "));
 }
 
+int64_t NodeContext::numbered_choice(const std::string& name, int64_t count, int64_t preset) const {
+  const int64_t chosen = integer(name, preset);
+  if (chosen < 0 || chosen >= count) {
+    fail_validation("the attribute {} must be from 0 to {}, not {}", quote(name), count - 1, chosen);
+  }
+  return chosen;
+}
+
 Shape NodeContext::integers(const std::string& name, std::optional<Shape> preset) const {
   return attribute(name, std::move(preset), "a list of integers");
 }

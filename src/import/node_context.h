@@ -83,6 +83,8 @@ class NodeContext {
   std::string text(const std::string& name, std::optional<std::string> preset = {}) const;
   /// One of `choices`, of which the first is the default.
   std::string_view choice(const std::string& name, std::initializer_list<std::string_view> choices) const;
+  /// For an attribute that numbers its `count` choices from 0.
+  int64_t numbered_choice(const std::string& name, int64_t count, int64_t preset) const;
   Shape integers(const std::string& name, std::optional<Shape> preset = {}) const;
   std::vector<float> reals(const std::string& name, std::optional<std::vector<float>> preset = {}) const;
   std::vector<std::string> texts(const std::string& name, std::optional<std::vector<std::string>> preset = {}) const;

@@ -15,6 +15,16 @@ std::string opsets_text(const Operator& op) {
   return fmt::format("{} to {}", op.first_opset, op.last_opset);
 }
 
+/// For operators that an export can do without, by a part of their names.
+constexpr std::pair<std::string_view, std::string_view> ways_around[] = {
+    // The file does not say in which blocks its weights are laid out.
+    {"\"com.microsoft.nchwc.", "these suit only the CPU that optimised the model; save it at ORT_ENABLE_EXTENDED"},
+    {"\"ai.onnx.ml.ZipMap\"", "export it with the option zipmap=False, so that its scores are a tensor"},
+    {"BeamSearch\"", "export the model without the search around it (docs/generation.md)"},
+    {"\"com.microsoft.GreedySearch\"", "export the decoder alone, and use `ingot generate`"},
+    {"\"com.microsoft.Sampling\"", "export the decoder alone, and use `ingot generate`"},
+};
+
 /// Nodes that are yet to be checked.
 struct Unchecked {
   std::vector<const onnx::Node*> nodes;
@@ -47,10 +57,17 @@ std::vector<Family> operator_families() {
           quantization_operators(),
           onnx_runtime_activation_operators(),
           onnx_runtime_attention_operators(),
+          onnx_runtime_position_operators(),
+          onnx_runtime_linear_attention_operators(),
           onnx_runtime_layer_operators(),
+          onnx_runtime_expert_operators(),
           onnx_runtime_normalization_operators(),
           onnx_runtime_quantized_operators(),
+          onnx_runtime_weight_only_operators(),
           onnx_runtime_tensor_operators(),
+          ml_feature_operators(),
+          ml_linear_operators(),
+          ml_tree_operators(),
           signal_operators(),
           loss_operators(),
           random_operators(),
@@ -176,15 +193,21 @@ std::string OperatorSet::list_unsupported() const {
 void OperatorSet::refuse_unsupported() const {
   const std::string list = list_unsupported();
   if (list.empty()) return;
-  // The file does not say in which blocks its weights are laid out.
-  if (list.find("\"com.microsoft.nchwc.") != std::string::npos) {
-    fail(Code::unsupported, Remedy{"these suit only the CPU that optimised the model; save it at ORT_ENABLE_EXTENDED"},
-         "unsupported {}", list);
+  const std::string preset =
+      "export the model with the operators in docs/operators.md, or give these as functions or plugins "
+      "(docs/plugins.md)";
+  fail(Code::unsupported, Remedy{way_around(list).value_or(preset)}, "unsupported {}", list);
+}
+
+std::optional<std::string> way_around(std::string_view unsupported) {
+  for (const auto& [name, remedy] : ways_around) {
+    if (unsupported.find(name) != std::string_view::npos) return std::string(remedy);
   }
-  fail(Code::unsupported,
-       Remedy{"export the model with the operators in docs/operators.md, or give these as functions or "
-              "plugins (docs/plugins.md)"},
-       "unsupported {}", list);
+  return std::nullopt;
+}
+
+void refuse_feature(bool is_used, std::string_view feature) {
+  if (is_used) fail(Code::unsupported, Remedy{"export the model without it"}, "{} is not supported", feature);
 }
 
 std::string operator_tables() {

@@ -36,14 +36,21 @@ Family generator_operators();
 Family indexing_operators();
 Family linear_algebra_operators();
 Family loss_operators();
+Family ml_feature_operators();
+Family ml_linear_operators();
+Family ml_tree_operators();
 Family movement_operators();
 Family normalization_operators();
 Family onnx_runtime_activation_operators();
 Family onnx_runtime_attention_operators();
+Family onnx_runtime_expert_operators();
 Family onnx_runtime_layer_operators();
+Family onnx_runtime_linear_attention_operators();
 Family onnx_runtime_normalization_operators();
+Family onnx_runtime_position_operators();
 Family onnx_runtime_quantized_operators();
 Family onnx_runtime_tensor_operators();
+Family onnx_runtime_weight_only_operators();
 Family pooling_operators();
 Family quantization_operators();
 Family random_operators();
@@ -99,6 +106,12 @@ class OperatorSet {
   std::map<std::string_view, const Operator*> operators_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const onnx::Function*> functions_;
 };
+
+/// How to export a model without the operators that `list_unsupported` named, if that is known.
+std::optional<std::string> way_around(std::string_view unsupported);
+
+/// Throws `unsupported` if the node uses that feature of its operator.
+void refuse_feature(bool is_used, std::string_view feature);
 
 /// The tables of docs/operators.md.
 std::string operator_tables();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/inspect.h"
 #include "import/array/coded.h"
 
 namespace ingot::frontend {
@@ -9,6 +10,12 @@ namespace {
 
 Array scales_for(const Array& x, const ScaleAndZeroPoint& params) {
   return broadcast_to(x.emitter().simplified(cast(params.scale, DataType::float32)), x.shape());
+}
+
+bool is_softmax(const Array& x) {
+  Value source = x.value();
+  while (is_reshape(source)) source = source.input(0);
+  return source.as<op::Softmax>() != nullptr;
 }
 
 }  // namespace
@@ -44,7 +51,9 @@ ScaleAndZeroPoint dynamic_quant_params(const Array& x) {
     const Array by_row = reduce(x, reduction, axis_range(std::max(x.rank() - 1, 0), x.rank()));
     return sole_element(reduce(by_row, reduction, axis_range(0, x.rank())));
   };
-  const Array low = minimum(extreme(Reduction::min), 0), high = maximum(extreme(Reduction::max), 0);
+  // Attention's weights are large, and are worth the pass that this saves.
+  const Array low = is_softmax(x) ? x.emitter().full(x.type(), {}, 0) : minimum(extreme(Reduction::min), 0);
+  const Array high = maximum(extreme(Reduction::max), 0);
   const Array scale = where(equal(low, high), 1, high - low) / 255;
   return {scale, quantize(-low, {scale, x.emitter().full(DataType::uint8, {}, 0)})};
 }

@@ -2,13 +2,17 @@
 
 import json
 import math
+import os
 from dataclasses import dataclass
 
 import make_variants
 import numpy as np
+import onnx
 import oracles
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 from random_inputs import normal
+
+from process import run
 
 
 @dataclass
@@ -22,7 +26,7 @@ class Fed:
 class Case:
     """`wanted` has an x for each output that the node names."""
 
-    def __init__(self, op, *inputs, wanted="x", expected=None, domain="com.microsoft", **attributes):
+    def __init__(self, op, *inputs, wanted="x", expected=None, domain="com.microsoft", opset=None, **attributes):
         self.op, self.expected = op, expected
         names = ["" if value is None else f"in{i}" for i, value in enumerate(inputs)]
         outputs = [f"out{i}" if mark == "x" else "" for i, mark in enumerate(wanted)]
@@ -37,11 +41,28 @@ class Case:
                 self.feeds[name] = given.value
             elif given is not None:
                 graph.initializer.append(numpy_helper.from_array(given, name))
-        opsets = [helper.make_opsetid("", 14), helper.make_opsetid("com.microsoft", 1)]
+        versions = {"": 14, "com.microsoft": 1} | ({domain: opset} if opset else {})
+        opsets = [helper.make_opsetid(*each) for each in versions.items()]
         self.model = helper.make_model(graph, ir_version=10, opset_imports=opsets)
+
+    def showing(self, output, is_specified):
+        """Has the model clear the other elements of that output."""
+        graph, name = self.model.graph, self.model.graph.output[output].name
+        dtype = next(iter(self.feeds.values())).dtype
+        constants = {f"{name}_mask": is_specified, f"{name}_zero": np.zeros((), dtype)}
+        graph.initializer.extend(map(numpy_helper.from_array, constants.values(), constants))
+        graph.node.append(helper.make_node("Where", [f"{name}_mask", name, f"{name}_zero"], [f"{name}_shown"]))
+        graph.output[output].name = f"{name}_shown"
+        return self
 
     def results(self):
         return self.expected or oracles.run(self.model, [self.feeds])[0]
+
+    def refusal(self, folder):
+        """What the command says as it fails to build the model."""
+        onnx.save(self.model, folder / "model.onnx")
+        flags = "-o", folder / "out", "--device", "cpu"
+        return run(os.environ["INGOT"], "build", folder / "model.onnx", *flags, status=1).stderr
 
     def write(self, folder):
         results = self.results()
@@ -201,6 +222,12 @@ def self_attention(rng):
     )
 
 
+def with_scores(case):
+    """ONNX Runtime cannot infer their type."""
+    case.model.graph.output[1].type.tensor_type.elem_type = TensorProto.FLOAT
+    return case
+
+
 def multi_head_attention(rng):
     op, bias = "MultiHeadAttention", normal(rng, 24)
     q, k, v = (Fed(normal(rng, 2, 3, 8), "bs") for _ in range(3))
@@ -209,6 +236,9 @@ def multi_head_attention(rng):
     yield Case(op, q, k, v, num_heads=2, unidirectional=1)
     yield Case(op, q, k, v, bias, None, None, *cache, num_heads=2, unidirectional=1, wanted="xxx")
     yield Case(op, q, *cache, bias, num_heads=2)
+    yield with_scores(Case(op, q, *cache, num_heads=2, wanted="x..x"))
+    inputs = q, keys, values, None, None, Fed(normal(rng, 2, 1, 3, 5), "b.st")
+    yield with_scores(Case(op, *inputs, num_heads=2, wanted="x..x"))
     yield Case(op, q, keys, values, None, None, Fed(normal(rng, 2, 1, 3, 5), "b.st"), num_heads=2, scale=1.0)
     for mask in padding_masks(5):
         yield Case(op, q, keys, values, normal(rng, 28), mask, num_heads=2)
@@ -230,12 +260,11 @@ def grouped_attention(rng):
 
         qkv = [fed("bs", tokens, 128), None, None] if packed else [fed("bs", tokens, width) for width in (64, 32, 32)]
         cache = [None if capacity is None else fed("b.p", 2, capacity, 16) for _ in range(2)]
-        # Rows past a sequence's end are unspecified: ONNX Runtime clears them in a copy, and Ingot leaves them.
-        for part in filter(None, cache):
-            for rows, end in zip(part.value, ends, strict=True):
-                rows[:, end:] = 0
         inputs = *qkv, *cache, Fed(i32(ends) - 1, "b"), Fed(i32(max(ends))), *more
-        return Case("GroupQueryAttention", *inputs, num_heads=4, kv_num_heads=2, wanted="xxx", **attributes)
+        case = Case("GroupQueryAttention", *inputs, num_heads=4, kv_num_heads=2, wanted="xxx", **attributes)
+        # Rows past a sequence's end are unspecified: ONNX Runtime clears them in a copy, and Ingot leaves them.
+        is_filled = (np.arange(max(capacity or 0, *ends)) < np.array(ends)[:, None])[:, None, :, None]
+        return case.showing(1, is_filled).showing(2, is_filled)
 
     tables = rotary_tables(rng, 8)
     yield step(3, None, [3, 3])
@@ -252,6 +281,17 @@ def grouped_attention(rng):
     yield step(1, 5, [6, 6], *tables, Fed(np.array([[9], [2]]), "bs"), do_rotary=1)
     yield step(3, 4, [7], None, None, None, Fed(normal(rng, 1, 4, 3, 7), "b.st"), normal(rng, 4))
 
+    # ONNX Runtime's CPU kernel has no norms, so it gets queries and keys that have been through them.
+    gains = normal(rng, 16), normal(rng, 16)
+    case = step(3, 4, [7], *tables, *[None] * 5, *gains, do_rotary=1, qk_norm_epsilon=0.5, k_norm_epsilon=2.0)
+    plain = step(3, 4, [7], *tables, do_rotary=1)
+    plain.feeds = dict(case.feeds)
+    for name, gain, epsilon in zip(["in0", "in1"], gains, [0.5, 2], strict=True):
+        heads = case.feeds[name].reshape(1, 3, -1, 16)
+        plain.feeds[name] = (heads / np.sqrt((heads**2).mean(3, keepdims=True) + epsilon) * gain).reshape(1, 3, -1)
+    case.expected = plain.results()
+    yield case
+
 
 def position_encodings(rng):
     x, positions = Fed(normal(rng, 2, 3, 16), "bs"), Fed(rng.integers(0, 12, (2, 3)), "bs")
@@ -259,6 +299,11 @@ def position_encodings(rng):
     yield Case("RotaryEmbedding", x, Fed(np.array([5])), *rotary_tables(rng, 4), interleaved=1)
     yield Case("RotaryEmbedding", x, positions, *rotary_tables(rng, 2), num_heads=2, rotary_embedding_dim=4)
     yield Case("RotaryEmbedding", Fed(normal(rng, 2, 2, 3, 8), "b.s"), positions, *rotary_tables(rng, 4))
+
+    streams = Fed(rng.integers(0, 12, (3, 2, 3)), ".bs")
+    for layout in 0, 1:
+        how = {"mrope_section": [4, 3, 1], "mrope_layout": layout, "num_heads": 1}
+        yield Case("MRotaryEmbedding", x, streams, *rotary_tables(rng, 8), **how)
 
     table, length = normal(rng, 32, 2), Fed(np.array(140))
     offsets = np.arange(140) - np.arange(140)[:, None]
@@ -309,9 +354,6 @@ def quantized_layers(rng):
     yield Case("MatMulIntegerToFloat", codes, weights, scales, Fed(f32(0.01)))
     keys = Fed(rng.integers(0, 256, (2, 16, 5), np.uint8), "b.t")
     yield Case("MatMulInteger", codes, keys, zero, Fed(np.array(3, np.uint8)), domain="")
-    for kind in (0, 1):
-        packed, absmax = rng.integers(0, 256, 56, np.uint8), f32(rng.uniform(0.5, 1, 4))
-        yield Case("MatMulBnb4", x, packed, absmax, K=16, N=7, block_size=32, quant_type=kind)
     for sides, direction, shape in [(1, "forward", [1]), (2, "bidirectional", [2, 16])]:
         matrices = [rng.integers(-60, 60, (sides, rows, 16), np.int8) for rows in (5, 4)]
         parameters = [
@@ -319,6 +361,93 @@ def quantized_layers(rng):
         ]
         inputs = Fed(normal(rng, 4, 2, 5), "sb"), *matrices, normal(rng, sides, 32), *[None] * 4, *parameters
         yield Case("DynamicQuantizeLSTM", *inputs, hidden_size=4, direction=direction, wanted="xxx")
+
+
+def random_bytes(rng, *shape):
+    return rng.integers(0, 256, shape, np.uint8)
+
+
+def quantized_weights(rng):
+    for kind, k, block in [(0, 16, 32), (1, 16, 32), (1, 128, 64), (1, 48, 32), (0, 6, 16), (1, 5, 16)]:
+        packed, absmax = random_bytes(rng, math.ceil(k * 7 / 2)), f32(rng.uniform(0.5, 1, math.ceil(k * 7 / block)))
+        x = Fed(normal(rng, 2, 3, k), "bs")
+        yield Case("MatMulBnb4", x, packed, absmax, K=k, N=7, block_size=block, quant_type=kind)
+    x, scales = Fed(normal(rng, 2, 3, 40), "bs"), normal(rng, 6, 3, scale=0.02)
+    for bits in 2, 4, 8:
+        how = {"K": 40, "N": 6, "bits": bits, "block_size": 16}
+        codes, zero_points = random_bytes(rng, 6, 3, 2 * bits), random_bytes(rng, 6, math.ceil(3 * bits / 8))
+        yield Case("MatMulNBits", x, codes, scales, **how)
+        yield Case("MatMulNBits", x, codes, scales, zero_points, None, normal(rng, 6), **how)
+        yield Case("MatMulNBits", x, Fed(codes), scales, zero_points, **how)
+    codes, floats, how = random_bytes(rng, 6, 3, 8), f32(rng.uniform(5, 10, (6, 3))), how | {"bits": 4}
+    yield Case("MatMulNBits", Fed(x.value[0, 0]), codes, scales, **how)
+    yield Case("MatMulNBits", x, codes, scales, floats, **how)
+    yield Case("MatMulNBits", x, Fed(codes), scales, floats, **how)
+    groups, zero_points = i32(rng.integers(0, 3, 40)), random_bytes(rng, 6, 2)
+    yield Case("MatMulNBits", x, codes, scales, None, groups, **how)
+    # With `g_idx`, ONNX Runtime's CPU kernel ignores packed zero points.
+    wide_codes, wide_zeros = (f32(np.stack([each & 15, each >> 4], -1)).reshape(6, -1) for each in (codes, zero_points))
+    expected = [x.value @ ((wide_codes[:, :40] - wide_zeros[:, groups]) * scales[:, groups]).T]
+    yield Case("MatMulNBits", x, codes, scales, zero_points, groups, expected=expected, **how)
+
+
+def experts(rng):
+    x, router = Fed(normal(rng, 2, 3, 32), "bs"), Fed(normal(rng, 6, 4), "t")
+    one = Fed(x.value[0, :1], "t"), Fed(router.value[:1], "t")
+    gated = {"activation_type": "swiglu", "swiglu_fusion": 1, "activation_alpha": 1.7, "activation_beta": 1.0}
+
+    def layer(rows, columns):
+        return normal(rng, 4, rows, columns, scale=0.2), normal(rng, 4, rows)
+
+    for name in "relu", "gelu", "silu", "identity":
+        yield Case("MoE", x, router, *layer(64, 32), *layer(32, 64), k=2, activation_type=name)
+    yield Case("MoE", *one, *layer(64, 32), *layer(32, 64), k=3, normalize_routing_weights=1)
+    yield Case("MoE", x, router, *layer(128, 32), *layer(32, 64), k=2, swiglu_limit=0.8, **gated)
+
+    def coded(rows, columns, bits, block):
+        scales = f32(rng.uniform(0.2, 0.6, (4, rows, columns // block) if block else (4, rows))) / 2**bits
+        return random_bytes(rng, 4, rows, columns * bits // 8), scales, normal(rng, 4, rows)
+
+    for bits, block in [(4, 0), (8, 0), (4, 16), (2, 16)]:
+        how = gated | {"k": 2, "expert_weight_bits": bits, "normalize_routing_weights": 1}
+        how |= {"block_size": block} if block else {}
+        inputs = x, router, *coded(128, 32, bits, block), *coded(32, 64, bits, block)
+        yield Case("QMoE", *inputs, **how)
+        if (bits, block) == (4, 16):
+            yield Case("QMoE", *inputs, *[None] * 3, random_bytes(rng, 4, 128, 1), random_bytes(rng, 4, 32, 2), **how)
+            yield Case("QMoE", *inputs, *[None] * 6, Fed(f32(rng.uniform(0.1, 1, (6, 4))), "t"), **how)
+
+
+def linear_attention(rng):
+    x, y, gates = (Fed(normal(rng, 2, 3, width, scale=0.5), "bs") for width in (8, 8, 2))
+    state, decay = Fed(normal(rng, 2, 2, 4, 4), "b"), Fed(-abs(gates.value), "bs")
+    yield Case("LinearAttention", x, y, x, state, decay, gates, q_num_heads=2, kv_num_heads=2, wanted="xx")
+    inputs = Fed(normal(rng, 2, 4, 5), "b.s"), normal(rng, 4, 1, 3), normal(rng, 4), Fed(normal(rng, 2, 4, 2), "b")
+    yield Case("CausalConvWithState", *inputs, activation="silu", wanted="xx")
+    yield Case("LinearAttentionGate", gates, normal(rng, 2), normal(rng, 2), decay, wanted="xx")
+    yield Case("GatedRMSNorm", x, normal(rng, 4), y)
+    yield Case("GatedRMSNorm", x, normal(rng, 8), y, activation="sigmoid", epsilon=0.1)
+    yield Case("GatedAdd", x, y, Fed(normal(rng, 2, 3, 1), "bs"))
+
+
+def windowed_attention(rng):
+    """ONNX's own Attention. Its windows are newer than ONNX's tests here, so each is compared with its mask."""
+    q, k, v = (Fed(normal(rng, 2, 2, tokens, 4), "b." + name) for tokens, name in [(3, "s"), (7, "t"), (7, "t")])
+    cache = [Fed(normal(rng, 2, 2, 2, 4), "b.p") for _ in range(2)]
+    ends = np.array([7, 5])
+    for more, offset, valid in [
+        ((), 0, np.full((1, 1, 1, 1), 7)),
+        ((None, *cache), 2, np.full((1, 1, 1, 1), 9)),
+        ((None, None, None, Fed(ends, "b")), ends.reshape(2, 1, 1, 1) - 3, ends.reshape(2, 1, 1, 1)),
+    ]:
+        ahead = np.arange(valid.max()) - np.arange(3)[:, None] - offset
+        wanted = "xxx" if len(more) == 3 else "x"
+        for left, right, causal in [(1, -1, 1), (-1, -1, 1), (0, 1, 0), (-1, 2, 0), (2, -1, 0)]:
+            seen = (np.arange(valid.max()) < valid) & (ahead <= 0 if causal else right < 0 or ahead <= right)
+            seen = np.broadcast_to(seen & (left < 0 or ahead >= -left), (2, 1, 3, valid.max()))
+            expected = Case("Attention", q, k, v, seen, *more[1:3], domain="", opset=24, wanted=wanted).results()
+            window = {"left_window_size": left, "right_window_size": right, "is_causal": causal}
+            yield Case("Attention", q, k, v, *more, domain="", opset=25, wanted=wanted, expected=expected, **window)
 
 
 def quantized_tables(rng):
@@ -346,7 +475,11 @@ FAMILIES = [
     position_encodings,
     general_operators,
     quantized_layers,
+    quantized_weights,
     quantized_tables,
+    experts,
+    linear_attention,
+    windowed_attention,
 ]
 
 

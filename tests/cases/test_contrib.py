@@ -1,16 +1,11 @@
 """ONNX Runtime's own operators give its results, and what Ingot lacks of them is refused by name."""
 
-import os
-
 import make_contrib
 import numpy as np
-import onnx
 import pytest
 from make_contrib import Case, Fed, i32
 from random_inputs import normal
 from test_cases import both_ways, faults
-
-from process import run
 
 X, WEIGHTS, BIAS = Fed(normal(0, 2, 3, 8)), normal(1, 8, 24), normal(2, 24)
 GROUPED = X, X, X, None, None, i32([2, 2]), i32(3)
@@ -34,7 +29,9 @@ def test_results_are_onnx_runtimes(tmp_path, family, program):
         (Case("Attention", X, WEIGHTS, BIAS, Fed(i32([0] * 8)), num_heads=2), "one or two entries a sequence"),
         (Case("Attention", X, WEIGHTS, BIAS, num_heads=2, qkv_hidden_sizes=[8, 8, 4]), "do not fit Q, K and V"),
         (Case("Attention", X, WEIGHTS, BIAS, num_heads=0), "cannot be split into 0 parts"),
-        (Case("MultiHeadAttention", X, X, X, num_heads=2, wanted="x..x"), "`qk` is not supported"),
+        (Case("MoE", X, normal(5, 6, 2), normal(6, 2, 4, 8), None, normal(7, 2, 8, 4), k=3), "choose 3 of 2"),
+        (Case("MoE", X, normal(5, 5, 2), normal(6, 2, 4, 8), None, normal(7, 2, 8, 4)), "the router does not fit"),
+        (Case("WhisperBeamSearch", X), "without the search around it"),
         (Case("MultiHeadAttention", X, X, X, BIAS[:20], num_heads=2), "the bias is too short"),
         (Case("GroupQueryAttention", *GROUPED, num_heads=2, kv_num_heads=0), "do not divide"),
         (Case("GroupQueryAttention", *GROUPED, num_heads=2, kv_num_heads=2, sliding_window_cache=1), "window_cache`"),
@@ -47,8 +44,4 @@ def test_results_are_onnx_runtimes(tmp_path, family, program):
     ],
 )
 def test_unsupported_and_invalid_nodes_are_refused_by_cause(tmp_path, case, cause):
-    onnx.save(case.model, tmp_path / "model.onnx")
-    done = run(
-        os.environ["INGOT"], "build", tmp_path / "model.onnx", "-o", tmp_path / "out", "--device", "cpu", status=1
-    )
-    assert cause in done.stderr
+    assert cause in case.refusal(tmp_path)

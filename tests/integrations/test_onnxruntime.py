@@ -66,7 +66,8 @@ def test_a_whole_model_is_one_engine_for_any_shape(tmp_path):
 def test_only_what_ingot_lacks_is_left_to_onnx_runtime(tmp_path):
     graph = """g (float[n, 2] x, string[n] words) => (float[n, 2] y, string[n] labels, float[n, 2] early) {
         early = Relu(x)
-        scaled = ai.onnx.ml.Scaler<offset = [1.0, 2.0], scale = [3.0, 4.0]>(early)
+        scaled = ai.onnx.ml.LinearRegressor<
+            coefficients = [0.01, 0.02], intercepts = [0.4], post_transform = "PROBIT">(early)
         codes = ai.onnx.ml.LabelEncoder<keys_strings = ["a", "b"], values_floats = [1.0, 2.0]>(words)
         one = Constant<value_ints = [1]>()
         column = Unsqueeze(codes, one)
@@ -75,7 +76,7 @@ def test_only_what_ingot_lacks_is_left_to_onnx_runtime(tmp_path):
         labels = Cast<to = 8>(best)
     }"""
     ran = check(graph, [{"x": X, "words": np.array(["b", "a", "c"], object)}], tmp_path)
-    assert ran == ["Cast", "LabelEncoder", "Scaler", "engine", "engine"]
+    assert ran == ["Cast", "LabelEncoder", "LinearRegressor", "engine", "engine"]
 
 
 def test_a_sequence_stays_inside_an_engine_but_cannot_leave_one(tmp_path):

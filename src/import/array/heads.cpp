@@ -30,6 +30,14 @@ Array rotate_heads(const Array& x, const Array& cos, const Array& sin, const Exp
   return concat({front, slice(x, 3, half * 2, x.dim(3) - half * 2)}, 3);
 }
 
+Array rotate_at(const Array& x, const Array& positions, const Array& cos, const Array& sin, bool interleaved) {
+  const auto looked_up = [&](const Array& table) {
+    return take(conformed(table, {cos.dim(0), cos.dim(1)}, "the sines and cosines must be matrices of one shape"),
+                cast(positions, DataType::int64), 0);
+  };
+  return rotate_heads(x, looked_up(cos), looked_up(sin), cos.dim(1), interleaved);
+}
+
 bool suits_cached_attention(const Array& q, const Array& k, const Array& v) {
   constexpr int64_t largest_head = 512;
   return (q.type() == DataType::float32 || is_half(q.type())) && k.type() == q.type() && v.type() == q.type() &&

@@ -14,6 +14,8 @@ Array repeat_heads(const Array& x, const Expr& heads);
 
 /// RoPE on the first `2 * half` elements of each head of [B, H, S, D]. The tables broadcast to [B, S, half].
 Array rotate_heads(const Array& x, const Array& cos, const Array& sin, const Expr& half, bool interleaved);
+/// The same, at `positions` [B, S] or [S], from tables [positions, half].
+Array rotate_at(const Array& x, const Array& positions, const Array& cos, const Array& sin, bool interleaved);
 
 /// Whether an `op::CachedAttention` takes queries and keys of such types and shapes.
 bool suits_cached_attention(const Array& q, const Array& k, const Array& v);

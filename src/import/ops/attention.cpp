@@ -34,17 +34,33 @@ Bias stated_mask(NodeContext& node, const Dims& scores, DataType type) {
   return bias;
 }
 
-Bias attention_bias(NodeContext& node, const Dims& scores, DataType type, const std::optional<Expr>& causal_offset) {
+/// How many keys before and after its own position a query sees. Unset for all.
+struct KeyWindow {
+  std::optional<int64_t> left, right;
+};
+
+KeyWindow stated_window(NodeContext& node) {
+  const auto bound = [&](const std::string& name) {
+    const int64_t size = node.integer(name, -1);
+    if (size < -1) fail_validation("its `{}` is {}", name, size);
+    return size == -1 ? std::nullopt : std::optional(std::min(size, any_size.max));
+  };
+  return {bound("left_window_size"), node.flag("is_causal") ? 0 : bound("right_window_size")};
+}
+
+Bias attention_bias(NodeContext& node, const Dims& scores, DataType type, const Expr& past, const KeyWindow& window) {
   Emitter& emitter = node.emitter();
   Bias bias = stated_mask(node, scores, type);
   const Array keys = emitter.arange(scores[3]), queries = unsqueeze(emitter.arange(scores[2]), 1);
+  Array positions = queries + past;
   if (node.has_input(6)) {
     // The last query is at the last key that counts.
     const Array ends = placed_at(conformed(node.input(6), {scores[0]}, "it needs one length a batch"), 0, 4);
-    allow_only(bias, causal_offset ? keys <= queries + (ends - scores[2]) : keys < ends, type);
-  } else if (causal_offset) {
-    allow_only(bias, keys <= queries + *causal_offset, type);
+    positions = queries + (ends - scores[2]);
+    if (window.right != 0) allow_only(bias, keys < ends, type);
   }
+  if (window.left) allow_only(bias, keys >= positions - *window.left, type);
+  if (window.right) allow_only(bias, keys <= (window.right == 0 ? positions : positions + *window.right), type);
   if (Array& values = bias.values)
     values = broadcast_to(values, with_dim(scores, 0, values.rank() == 4 ? values.dim(0) : 1));
   return bias;
@@ -76,6 +92,8 @@ AttentionResult decomposed_attention(NodeContext& node, const Array& q, const Ar
 Array attend_in_place(NodeContext& node, const Array& q) {
   Emitter& emitter = node.emitter();
   if (!node.has_input(6) || node.has_input(4) || node.wants_output(3) || emitter.frame().parent != nullptr) return {};
+  const KeyWindow window = stated_window(node);
+  if (window.right > 0) return {};
   auto& writes = emitter.cache_writes();
   const auto key_write = writes.find(node.input(1).value().id()), value_write = writes.find(node.input(2).value().id());
   if (key_write == writes.end() || value_write == writes.end() || key_write == value_write) return {};
@@ -94,7 +112,8 @@ Array attend_in_place(NodeContext& node, const Array& q) {
   const Arrays results =
       cached_attention(operands, {.scale = node.real("scale", 1 / std::sqrt(static_cast<float>(q.dim(3).offset()))),
                                   .softcap = node.real("softcap", 0),
-                                  .causal = node.flag("is_causal"),
+                                  .causal = window.right == 0,
+                                  .window = window.left.value_or(-1) + 1,
                                   .counts_from_end = true,
                                   .has_bias = node.has_input(3)});
   k.replacement = results[1];
@@ -120,10 +139,10 @@ Outputs import_attention(NodeContext& node) {
 
   const bool is_plain = node.real("softcap", 0) <= 0 && !node.wants_output(3) && q.type() == v.type() &&
                         q.type() != DataType::float64 && q.dim(3).is_constant();
-  const bool is_causal = node.flag("is_causal"),
-             is_plainly_causal = is_causal && is_plain && past == 0 && !node.has_input(6);
-  const Bias bias = attention_bias(node, with_dim(q.shape(), 3, k.dim(2)), q.type(),
-                                   is_causal && !is_plainly_causal ? std::optional(past) : std::nullopt);
+  KeyWindow window = stated_window(node);
+  const bool is_plainly_causal = window.right == 0 && is_plain && past == 0 && !node.has_input(6);
+  if (is_plainly_causal) window.right.reset();
+  const Bias bias = attention_bias(node, with_dim(q.shape(), 3, k.dim(2)), q.type(), past, window);
   AttentionResult attended;
   if (is_plain) {
     Values inputs = {q.value(), k.value(), v.value()};
@@ -188,7 +207,9 @@ Outputs import_linear_attention(NodeContext& node) {
 
 Family attention_operators() {
   static constexpr Operator table[] = {
-      {"Attention", 23, import_attention, "Not fused with `softcap`, or when the scores are an output."},
+      {"Attention", 23, import_attention,
+       "Not fused with `softcap`, or when the scores are an output. With `nonpad_kv_seqlen`, the last query is at the "
+       "last valid key, as ONNX specifies since its release 1.23."},
       {"LinearAttention", 27, import_linear_attention, "Runs one token at a time."},
       {"RotaryEmbedding", 23, import_rotary_embedding},
   };

@@ -69,20 +69,11 @@ Outputs import_mmcv_deformable_attention(NodeContext& node) {
   return merge_axes(multiscale_deformable_attention(node), 2);
 }
 
-/// An attribute that numbers its choices from 0.
-int64_t numbered_choice(NodeContext& node, const std::string& name, int64_t count, int64_t preset) {
-  const int64_t chosen = node.integer(name, preset);
-  if (chosen < 0 || chosen >= count) {
-    fail_validation("the attribute {} must be from 0 to {}, not {}", quote(name), count - 1, chosen);
-  }
-  return chosen;
-}
-
 Outputs import_mmcv_grid_sampler(NodeContext& node) {
   const Array x = node.input(0);
   return grid_sample(x, node.input_of_rank(1, x.rank()),
-                     {.mode = static_cast<GridSampling::Mode>(numbered_choice(node, "interpolation_mode", 3, 0)),
-                      .padding = static_cast<GridSampling::Padding>(numbered_choice(node, "padding_mode", 3, 0)),
+                     {.mode = static_cast<GridSampling::Mode>(node.numbered_choice("interpolation_mode", 3, 0)),
+                      .padding = static_cast<GridSampling::Padding>(node.numbered_choice("padding_mode", 3, 0)),
                       .align_corners = node.flag("align_corners")});
 }
 
@@ -131,8 +122,8 @@ Outputs import_trt_roi_align(NodeContext& node) {
                    {.bins = {node.integer("output_height", 1), node.integer("output_width", 1)},
                     .spatial_scale = node.real("spatial_scale", 1),
                     .sampling_ratio = node.integer("sampling_ratio", 0),
-                    .half_pixel = numbered_choice(node, "coordinate_transformation_mode", 2, 1) == 1,
-                    .pooling = numbered_choice(node, "mode", 2, 1) == 1 ? average : max_of_terms});
+                    .half_pixel = node.numbered_choice("coordinate_transformation_mode", 2, 1) == 1,
+                    .pooling = node.numbered_choice("mode", 2, 1) == 1 ? average : max_of_terms});
 }
 
 Array mmcv_regions(NodeContext& node, size_t position) {
@@ -166,7 +157,7 @@ Outputs import_mmcv_multi_level_roi_align(NodeContext& node) {
                       .spatial_scale = 1,
                       .sampling_ratio = node.integer("sampling_ratio", 2),
                       .half_pixel = node.flag("aligned"),
-                      .pooling = numbered_choice(node, "pool_mode", 2, 0) == 1 ? average : max_of_samples};
+                      .pooling = node.numbered_choice("pool_mode", 2, 0) == 1 ? average : max_of_samples};
   Array level = node.emitter().full(DataType::int64, scale.shape(), 0);
   for (int i = 1; i < std::ssize(strides); ++i) level = where(scale >= std::ldexp(1.0, i), i, level);
   Array y;

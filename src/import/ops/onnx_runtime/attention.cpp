@@ -1,4 +1,4 @@
-// ONNX Runtime's attention operators and position encodings. Each attention comes to one `op::Attention`, unless it
+// ONNX Runtime's attention operators. Each attention comes to one `op::Attention`, unless it
 // caps its scores or has sinks.
 
 #include <cmath>
@@ -9,11 +9,6 @@
 
 namespace ingot::frontend {
 namespace {
-
-void refuse_feature(bool is_used, std::string_view feature) {
-  if (!is_used) return;
-  fail(Code::unsupported, Remedy{"export the model without it"}, "{} is not supported", feature);
-}
 
 /// Each is [B, heads, tokens, head size].
 struct Qkv {
@@ -32,20 +27,24 @@ struct ScoreTerms {
   void allow_only(const Array& keys) { allowed = allowed ? allowed & keys : keys; }
 };
 
-Array attend_unfused(const Qkv& x, const ScoreTerms& terms, double scale) {
-  const auto by_query_head = [&](const Array& y) { return repeat_heads(y, x.q.dim(1)); };
-  Array scores = matmul(promoted(x.q), move_axis(promoted(by_query_head(x.k)), 2, 3)) * scale;
+/// What the softmax takes.
+Array biased_scores(const Qkv& x, const ScoreTerms& terms, double scale) {
+  Array scores = matmul(promoted(x.q), move_axis(promoted(repeat_heads(x.k, x.q.dim(1))), 2, 3)) * scale;
   if (terms.softcap > 0) scores = apply(Function::tanh, scores / terms.softcap) * terms.softcap;
   if (terms.bias) scores = scores + terms.bias;
-  if (terms.allowed) scores = where(terms.allowed, scores, -HUGE_VAL);
+  if (terms.causal) scores = where(indices_along(scores, 3) <= indices_along(scores, 2), scores, -HUGE_VAL);
+  return terms.allowed ? where(terms.allowed, scores, -HUGE_VAL) : scores;
+}
+
+Array attend_unfused(const Qkv& x, const ScoreTerms& terms, Array scores) {
   if (terms.sinks) {
     scores = concat({scores, broadcast_to(placed_at(promoted(terms.sinks), 1, 4), with_dim(scores.shape(), 3, 1))}, 3);
   }
-  return matmul(cast(slice(softmax(scores, 3), 3, 0, x.k.dim(2)), x.v.type()), by_query_head(x.v));
+  return matmul(cast(slice(softmax(scores, 3), 3, 0, x.k.dim(2)), x.v.type()), repeat_heads(x.v, x.q.dim(1)));
 }
 
-/// Gives [B, S, H * head size].
-Array attend_heads(NodeContext& node, Qkv x, const ScoreTerms& terms) {
+/// Gives [B, S, H * head size]. Writes the scores too, if they are wanted.
+Array attend_heads(NodeContext& node, Qkv x, const ScoreTerms& terms, Array* scores = nullptr) {
   Emitter& emitter = node.emitter();
   x.k = conformed(x.k, {x.q.dim(0), x.k.dim(1), x.k.dim(2), x.q.dim(3)}, "the keys do not fit the queries");
   x.v = conformed(x.v, with_dim(x.k.shape(), 3, x.v.dim(3)), "the values do not fit the keys");
@@ -54,7 +53,10 @@ Array attend_heads(NodeContext& node, Qkv x, const ScoreTerms& terms) {
     if (!x.q.dim(3).is_constant()) x.q = x.q / apply(Function::sqrt, cast(emitter.iota({}, x.q.dim(3)), x.q.type()));
     scale = 1 / std::sqrt(static_cast<float>(x.q.dim(3).constant().value_or(1)));
   }
-  if (terms.softcap > 0 || terms.sinks) return join_heads(attend_unfused(x, terms, scale));
+  if (scores != nullptr) *scores = cast(biased_scores(x, terms, scale), x.q.type());
+  if (terms.softcap > 0 || terms.sinks || scores != nullptr) {
+    return join_heads(attend_unfused(x, terms, biased_scores(x, terms, scale)));
+  }
 
   Array bias = terms.bias;
   if (terms.allowed) bias = where(terms.allowed, bias ? bias : emitter.full(DataType::float32, {}, 0), -HUGE_VAL);
@@ -177,40 +179,14 @@ Qkv multi_head_operands(NodeContext& node) {
 
 Outputs import_multi_head_attention(NodeContext& node) {
   refuse_feature(node.has_input(8) || node.has_input(9), "a cache that shares its buffer with the output");
-  refuse_feature(node.wants_output(3), "the output `qk`");
   Qkv x = multi_head_operands(node);
   x.k = appended_to_cache(node.optional_input(6), x.k);
   x.v = appended_to_cache(node.optional_input(7), x.v);
   const Expr past = node.has_input(6) ? node.input(6).dim(2) : 0;
   const ScoreTerms terms = stated_score_terms(node, x, past, node.optional_input(4), node.optional_input(5));
-  return {attend_heads(node, x, terms), x.k, x.v};
-}
-
-/// `positions` is [B, S] or [S]. The inputs `tables` and `tables + 1` hold each position's cosines and sines.
-Array rotate_at(NodeContext& node, const Array& x, const Array& positions, size_t tables, bool interleaved) {
-  const Array cos = node.input_of_rank(tables, 2), rows = cast(positions, DataType::int64);
-  const Array sin = conformed(node.input(tables + 1), cos.shape(), "the sines do not fit the cosines");
-  return rotate_heads(x, take(cos, rows, 0), take(sin, rows, 0), cos.dim(1), interleaved);
-}
-
-Outputs import_contrib_rotary_embedding(NodeContext& node) {
-  refuse_feature(node.flag("is_packed_batching"), "`is_packed_batching`");
-  refuse_feature(node.real("scale", 1) != 1, "a `scale` other than 1");
-  const Expr turned = node.input_of_rank(2, 2).dim(1) * 2;
-  if (const int64_t named = node.integer("rotary_embedding_dim", 0); named > 0) {
-    node.emitter().require_equal(turned, named, "the tables do not fit `rotary_embedding_dim`");
-  }
-  const bool is_packed = node.input(0).rank() == 3;
-  Array x = node.input_of_rank(0, is_packed ? 3 : 4);
-  if (is_packed) {
-    const int64_t heads = node.integer("num_heads", 0);
-    node.emitter().require_at_most(1, turned, "the tables are empty");
-    x = split_heads(x, heads > 0 ? Expr(heads) : floor_div(x.dim(2), turned));
-  }
-  Array positions = cast(node.input(1), DataType::int64);
-  if (positions.rank() < 2) positions = sole_element(positions) + node.emitter().arange(x.dim(2));
-  const Array y = rotate_at(node, x, positions, 2, node.flag("interleaved"));
-  return is_packed ? join_heads(y) : y;
+  Array scores;
+  const Array y = attend_heads(node, x, terms, node.wants_output(3) ? &scores : nullptr);
+  return {y, x.k, x.v, scores};
 }
 
 /// `length` rows: the first `starts` [B, 1] of each sequence's cache, then those of `x`, then zeros.
@@ -235,6 +211,12 @@ Qkv grouped_operands(NodeContext& node) {
   }
   const Array all = split_heads(node.input_of_rank(0, 3), heads + 2 * groups);
   return {slice(all, 1, 0, heads), slice(all, 1, heads, groups), slice(all, 1, heads + groups, groups)};
+}
+
+/// An RMS norm of each head, whose gain is the input `position`.
+Array head_norm(NodeContext& node, const Array& x, size_t position, const std::string& epsilon) {
+  const Array gain = conformed(node.input(position), {x.dim(3)}, "a norm's weights do not fit a head");
+  return normalize(x, {{3}, node.real(epsilon, node.real("qk_norm_epsilon", 1e-6F)), false}) * gain;
 }
 
 /// A table of half the width for each position, as one for each element that RoPE turns.
@@ -282,11 +264,14 @@ Outputs attend_to_cache(NodeContext& node, const Qkv& x, const Array& starts, co
 Outputs import_group_query_attention(NodeContext& node) {
   Emitter& emitter = node.emitter();
   refuse_feature(node.has_input(12) || node.has_input(13), "a quantised cache");
-  refuse_feature(node.has_input(14) || node.has_input(15), "a norm of the queries and keys inside the node");
   refuse_feature(node.has_input(16), "`query_seqlens`");
   refuse_feature(node.flag("sliding_window_cache"), "`sliding_window_cache`");
   refuse_feature(node.wants_output(3), "the output `output_qk`");
   Qkv x = grouped_operands(node);
+  if (node.has_input(14) || node.has_input(15)) {
+    x.q = head_norm(node, x.q, 14, "q_norm_epsilon");
+    x.k = head_norm(node, x.k, 15, "k_norm_epsilon");
+  }
   const Expr batch = x.q.dim(0), tokens = x.q.dim(2), capacity = node.has_input(3) ? node.input(3).dim(2) : 0;
   x.k = conformed(x.k, with_dim(x.q.shape(), 1, x.k.dim(1)), "the keys do not fit the queries");
   const Array last = conformed(flattened(node.input(5)), {batch}, "it needs one length a sequence");
@@ -304,7 +289,8 @@ Outputs import_group_query_attention(NodeContext& node) {
   const Array positions = starts + emitter.arange(tokens);
   if (node.flag("do_rotary")) {
     const Array at = node.has_input(9) ? node.input_of_rank(9, 2) : positions;
-    for (Array* part : {&x.q, &x.k}) *part = rotate_at(node, *part, at, 7, node.flag("rotary_interleaved"));
+    for (Array* part : {&x.q, &x.k})
+      *part = rotate_at(*part, at, node.input(7), node.input(8), node.flag("rotary_interleaved"));
   }
   x.k = written_to_cache(node.optional_input(3), x.k, starts, length);
   x.v = written_to_cache(node.optional_input(4), x.v, starts, length);
@@ -323,48 +309,6 @@ Outputs import_group_query_attention(NodeContext& node) {
   return {attend_heads(node, x, terms), x.k, x.v};
 }
 
-/// T5's buckets: one for each distance in the first half, and logarithmic ones up to `farthest` in the second.
-Array distance_buckets(const Array& distance, int64_t buckets, int64_t farthest) {
-  const int64_t exact = buckets / 2;
-  if (exact < 1 || farthest <= exact) fail_validation("{} buckets do not fit a distance of {}", buckets, farthest);
-  const auto real = [](int64_t n) { return static_cast<double>(n); };
-  const Array growth = apply(Function::log, cast(maximum(distance, exact), DataType::float64) / real(exact));
-  // Powers of two lie on the edges of buckets, and must not be rounded into the one below.
-  const Array steps = growth * (real(buckets - exact) / std::log(real(farthest) / real(exact))) + 1e-9;
-  return where(distance < exact, distance, minimum(cast(steps, DataType::int64) + exact, buckets - 1));
-}
-
-Outputs import_relative_position_bias(NodeContext& node) {
-  Emitter& emitter = node.emitter();
-  const Array table = node.input_of_rank(0, 2);
-  const auto buckets = table.dim(0).constant();
-  refuse_feature(!buckets, "a dynamic number of buckets");
-  const Expr length = emitter.require_equal(node.size(1), node.size(2), "the queries and keys differ in length");
-  const Array offset = emitter.arange(length * 2) - length;
-  const int64_t farthest = node.integer("max_distance");
-  const Array bucket =
-      node.flag("is_bidirectional")
-          ? distance_buckets(apply(Function::abs, offset), *buckets / 2, farthest) + where(offset > 0, *buckets / 2, 0)
-          : distance_buckets(maximum(-offset, 0), *buckets, farthest);
-  // The table is declared as [buckets, heads], but ONNX Runtime writes and reads it head by head.
-  const Array by_offset = take(reshape(table, {table.dim(1), table.dim(0)}), bucket, 1);
-  const Dims shape = {1, table.dim(1), length, length};
-  const Position at = identity_position(shape);
-  return reindex(by_offset, shape, {{at[1], at[3] - at[2] + length}});
-}
-
-Outputs import_gated_relative_position_bias(NodeContext& node) {
-  refuse_feature(node.has_input(6), "`token_offset`");
-  const Array q = split_heads(with_projection_bias(node.input_of_rank(0, 3), node.input(1)), node.integer("num_heads"));
-  const Array projected = matmul(q, node.input_of_rank(3, 2));
-  const Array halves = split_axis(projected + broadcast_to(node.input(4), projected.shape()), 3, 2);
-  const Array gates = apply(Function::sigmoid, sum(halves, {4}));
-  const Array by_head = conformed(node.input(5), {1, q.dim(1), 1, 1}, "it needs one factor a head");
-  const Array bias =
-      conformed(node.input(2), {1, q.dim(1), q.dim(2), q.dim(2)}, "the positions do not fit the queries");
-  return (pick(gates, 3, 0) * (pick(gates, 3, 1) * by_head - 1) + 2) * bias;
-}
-
 }  // namespace
 
 Family onnx_runtime_attention_operators() {
@@ -372,18 +316,13 @@ Family onnx_runtime_attention_operators() {
   static constexpr Operator table[] = {
       {"com.microsoft.Attention", only, import_contrib_attention,
        "No `do_rotary`, shared cache buffer, or mask of 4 axes or of 3B + 2 entries.", only},
-      {"com.microsoft.GatedRelativePositionBias", only, import_gated_relative_position_bias, "No `token_offset`.",
-       only},
       {"com.microsoft.GroupQueryAttention", only, import_group_query_attention,
-       "No quantised or windowed cache, Q and K norms, `query_seqlens` or `output_qk`. With sinks it is not fused, "
+       "No quantised or windowed cache, `query_seqlens` or `output_qk`. With sinks it is not fused, "
        "and its cache is copied.",
        only},
       {"com.microsoft.MultiHeadAttention", only, import_multi_head_attention,
-       "No shared cache buffer, `qk` output, or mask of 3B + 2 entries.", only},
+       "No shared cache buffer, or mask of 3B + 2 entries. Not fused with the output `qk`.", only},
       {"com.microsoft.QAttention", only, import_qattention, "As Attention.", only},
-      {"com.microsoft.RelativePositionBias", only, import_relative_position_bias, "As many queries as keys.", only},
-      {"com.microsoft.RotaryEmbedding", only, import_contrib_rotary_embedding, "No `is_packed_batching` or `scale`.",
-       only},
   };
   return {"ONNX Runtime's attention", table};
 }
