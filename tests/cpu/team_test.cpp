@@ -11,6 +11,7 @@
 #include <latch>
 #include <set>
 #include <thread>
+#include <utility>
 
 namespace ingot::cpu {
 namespace {
@@ -50,6 +51,26 @@ TEST(Team, WakesItsWorkersAfterAPause) {
   meet(3);
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   meet(3);
+}
+
+TEST(Team, SeldomSpinsForJobsThatComeTooLate) {
+  constexpr int jobs = 80;
+  const std::thread::id caller = std::this_thread::get_id();
+  // The worker's processor time between jobs. Always spinning would make most of these at least 200 us.
+  std::vector<int64_t> idle_us;
+  int64_t last_us = 0;
+  for (int job = 0; job < jobs; ++job) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    meet(2, [&] {
+      if (std::this_thread::get_id() == caller) return;
+      timespec used = {};
+      clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+      const int64_t now_us = used.tv_sec * 1'000'000 + used.tv_nsec / 1000;
+      idle_us.push_back(now_us - std::exchange(last_us, now_us));
+    });
+  }
+  std::ranges::sort(idle_us);
+  EXPECT_LT(idle_us[jobs / 4], 190);
 }
 
 TEST(Team, LeavesAStalledThreadOnlyTheShareThatItHasBegun) {

@@ -53,17 +53,23 @@ class Futex {
 #endif
   }
 
+  /// Spinning is in vain if the other side needs this thread's core, or has nothing more for it. So after a few such
+  /// waits in a row, only one in eight tries again.
   template <typename Predicate>
-  bool spin_until(const Predicate& is_ready) const {
+  bool spin_until(const Predicate& is_ready) {
+    if (is_ready(word.load(std::memory_order_acquire))) return true;
+    if (++vain_waits_ > 3 && vain_waits_ % 8 != 0) return false;
     const auto deadline = std::chrono::steady_clock::now() + longest_spin;
     for (int spins = 1; !is_ready(word.load(std::memory_order_acquire)); ++spins) {
       relax();
       if (spins % 16 == 0 && std::chrono::steady_clock::now() > deadline) return false;
     }
+    vain_waits_ = 0;
     return true;
   }
 
   alignas(64) std::atomic<bool> is_asleep_ = false;
+  alignas(64) uint64_t vain_waits_ = 0;
 };
 
 // The rounding mode, and whether subnormals are flushed. A worker takes the caller's, or a result would depend on which
