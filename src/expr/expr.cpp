@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/hash.h"
 #include "base/reporter.h"
@@ -60,17 +61,20 @@ Expr Expr::datum(int id, const Expr& extent) {
 Expr Expr::sum(int64_t offset, std::vector<Term> terms) {
   poll_cancellation();  // All symbolic work comes through here.
   std::ranges::sort(terms, [](const Term& a, const Term& b) { return compare_factors(a, b) < 0; });
-  Terms merged;
+  // In place, since allocation is most of the cost of preparing a new shape.
+  Term* first_alike = nullptr;
   for (Term& term : terms) {
     if (term.factors.empty()) {
-      offset = checked_add(offset, term.coefficient);
-    } else if (!merged.list.empty() && compare_factors(merged.list.back(), term) == 0) {
-      merged.list.back().coefficient = checked_add(merged.list.back().coefficient, term.coefficient);
+      offset = checked_add(offset, std::exchange(term.coefficient, 0));
+    } else if (first_alike != nullptr && compare_factors(*first_alike, term) == 0) {
+      first_alike->coefficient = checked_add(first_alike->coefficient, std::exchange(term.coefficient, 0));
     } else {
-      merged.list.push_back(std::move(term));
+      first_alike = &term;
     }
   }
-  std::erase_if(merged.list, [](const Term& term) { return term.coefficient == 0; });
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  Terms merged;
+  merged.list = std::move(terms);
 
   Expr result(offset);
   if (merged.list.empty()) return result;

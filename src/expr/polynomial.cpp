@@ -121,9 +121,13 @@ Term without_factor(const Term& term, size_t position) {
 Expr add(const Expr& a, const Expr& b, int64_t scale) {
   if (b == 0) return a;
   if (a == 0 && scale == 1) return b;
-  std::vector<Term> terms(a.terms().begin(), a.terms().end());
+  const int64_t offset = checked_add(a.offset(), checked_multiply(b.offset(), scale));
+  if (a.is_constant() && b.is_constant()) return offset;
+  std::vector<Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  terms.assign(a.terms().begin(), a.terms().end());
   for (const Term& term : b.terms()) terms.push_back({checked_multiply(term.coefficient, scale), term.factors});
-  return Expr::sum(checked_add(a.offset(), checked_multiply(b.offset(), scale)), std::move(terms));
+  return Expr::sum(offset, std::move(terms));
 }
 
 bool contains(const Expr& whole, const Expr& part) {

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <array>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "expr/polynomial.h"
@@ -13,22 +16,20 @@ class Substitution {
       : replacement_(replacement) {}
 
   Expr apply(const Expr& e) {
+    const auto changes = [&](const Term& term) {
+      return std::ranges::any_of(term.factors,
+                                 [&](const Factor& factor) { return apply(factor).as_atom() != factor.get(); });
+    };
+    if (std::ranges::none_of(e.terms(), changes)) return e;
     std::vector<Term> kept;
-    std::vector<Expr> changed;
+    std::ranges::remove_copy_if(e.terms(), std::back_inserter(kept), changes);
+    Expr sum = Expr::sum(e.offset(), std::move(kept));
     for (const Term& term : e.terms()) {
-      bool changes = false;
-      for (const Factor& factor : term.factors) changes |= apply(factor).as_atom() != factor.get();
-      if (!changes) {
-        kept.push_back(term);
-        continue;
-      }
+      if (!changes(term)) continue;
       Expr value = term.coefficient;
       for (const Factor& factor : term.factors) value = value * apply(factor);
-      changed.push_back(std::move(value));
+      sum = sum + value;
     }
-    if (changed.empty()) return e;
-    Expr sum = Expr::sum(e.offset(), std::move(kept));
-    for (const Expr& value : changed) sum = sum + value;
     return sum;
   }
 
@@ -60,7 +61,9 @@ class Substitution {
   }
 
   const std::function<std::optional<Expr>(const Atom&)>& replacement_;
-  std::unordered_map<const Atom*, Expr> done_;  // Atoms are shared, often many times over.
+  std::array<std::byte, 1024> room_;  // Enough for most expressions.
+  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+  std::pmr::unordered_map<const Atom*, Expr> done_{&memory_};  // Atoms are shared, often many times over.
 };
 
 }  // namespace
