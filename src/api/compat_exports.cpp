@@ -48,14 +48,9 @@ Context internal::empty_context(const Engine& engine) {
   return gated([&] { return Internals::make_empty_context(Internals::shared(engine)); });
 }
 
-void internal::lend_arena(const Engine& engine, Context& context, void* memory, size_t bytes) {
-  if (!Internals::compiled(engine).executable()) return;
+void internal::lend_arena(Context& context, void* memory, size_t bytes) {
   const bool is_usable = memory != nullptr && std::align(arena_alignment, 0, memory, bytes) != nullptr;
-  Internals::execution_context(context).executor().lend_arena({static_cast<std::byte*>(memory), is_usable ? bytes : 0});
-}
-
-bool internal::forget_overflow(const Engine& engine) {
-  return Internals::compiled(engine).forget_overflow();
+  Internals::execution_context(context).lend_arena({static_cast<std::byte*>(memory), is_usable ? bytes : 0});
 }
 
 std::vector<internal::StepTime> internal::run_timed(const Engine& engine, Context& context, void* stream) {

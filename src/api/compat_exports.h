@@ -23,10 +23,8 @@ INGOT_API size_t arena_bytes(const Engine& engine, const std::vector<Shape>& inp
 /// A context that allocates nothing before it runs.
 INGOT_API Context empty_context(const Engine& engine);
 /// Later runs keep their temporaries there, if those fit.
-INGOT_API void lend_arena(const Engine& engine, Context& context, void* memory, size_t bytes);
+INGOT_API void lend_arena(Context& context, void* memory, size_t bytes);
 
-/// See `Compiled::forget_overflow`.
-INGOT_API bool forget_overflow(const Engine& engine);
 
 struct StepTime {
   StepDescription step;

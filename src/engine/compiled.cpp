@@ -192,11 +192,12 @@ Feed Compiled::feed_of(const std::map<std::string, Shape>& inputs) const {
   return feed;
 }
 
-void Compiled::note_overflow(const Error& error) const {
-  if (has_overflowed_.exchange(true)) return;
+void Compiled::note_overflow(const Error& error, bool was_checked) const {
+  if (!was_checked) ++overflows_.unchecked;
+  if (overflows_.all++ > 0) return;
   const std::lock_guard lock(mutex_);  // The logger is never called by two threads at once.
   make_reporter(options_.logger)
-      .warning("{}{}, so from here on the engine runs in FP32, after compiling for that. To avoid the delay, {}",
+      .warning("{}{}, so such runs are repeated in FP32, after compiling for that. To avoid the delay, {}",
                error.place().empty() ? "" : error.place() + ": ", error.cause(), error.remedy());
 }
 
@@ -209,7 +210,7 @@ Specialization Compiled::specialize(const InputReader& read, const Feed& feed) c
   };
   const auto recall = [&](bool is_fitted) -> std::optional<Specialization> {
     const auto known = std::ranges::find_if(specializations_, [&](const Specialization& other) {
-      return other.fit.has_value() == is_fitted && other.avoids_half == has_overflowed_ &&
+      return other.fit.has_value() == is_fitted && other.avoids_half == feed.avoids_half &&
              other.optional_inputs == feed.optional && matches(other, read) && !(is_fitted && refusal_by(other));
     });
     if (known == specializations_.end()) return std::nullopt;
@@ -224,7 +225,7 @@ Specialization Compiled::specialize(const InputReader& read, const Feed& feed) c
     return added;
   };
 
-  const bool suits_own = executable_ && !has_overflowed_ && feed.optional.empty();
+  const bool suits_own = executable_ && !feed.avoids_half && feed.optional.empty();
   std::optional<Specialization> general = suits_own ? Specialization{{}, executable_} : recall(false);
   if (!general) general = compile_and_keep(std::nullopt);
   if (!general) broken_invariant("only a fitted plan is given up", __FILE__, __LINE__);
@@ -244,7 +245,7 @@ Specialization Compiled::specialize(const InputReader& read, const Feed& feed) c
 
 std::optional<Specialization> Compiled::compile_specialization(const InputReader& read, const Feed& feed,
                                                                std::optional<Fit> fit) const {
-  Specialization specialization = {.avoids_half = has_overflowed_, .optional_inputs = feed.optional, .fit = fit};
+  Specialization specialization = {.avoids_half = feed.avoids_half, .optional_inputs = feed.optional, .fit = fit};
   onnx::Model model = unpack_source(image_);
   BuildOptions options = options_;
   options.plugins = pick_plugins(image_.plugins, options_.plugins);

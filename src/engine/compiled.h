@@ -2,12 +2,12 @@
 
 #include <ingot/network.h>
 
-#include <atomic>
 #include <list>
 #include <mutex>
 
 #include "base/reporter.h"
 #include "engine/feed.h"
+#include "engine/fp32_fallback.h"
 #include "engine_file/image.h"
 #include "runtime/executable.h"
 
@@ -63,12 +63,9 @@ class Compiled {
   /// model cannot take the feed's shapes; a feed without shapes is not tested.
   Specialization specialize(const InputReader& read, const Feed& feed = {}) const;
 
-  /// Whether a run has overflowed float16, so that all later ones need a plan without it.
-  bool has_overflowed() const { return has_overflowed_; }
-  /// Warns, the first time.
-  void note_overflow(const Error& error) const;
-  /// Lets later runs try float16 again. No context may be running. Returns whether one had overflowed.
-  bool forget_overflow() const { return has_overflowed_.exchange(false); }
+  const OverflowCounts& overflows() const { return overflows_; }
+  /// Counts it, and warns the first time.
+  void note_overflow(const Error& error, bool was_checked) const;
 
  private:
   void adopt(Plan plan);
@@ -88,7 +85,7 @@ class Compiled {
 
   // Only for specialising.
   BuildOptions options_;
-  mutable std::atomic<bool> has_overflowed_ = false;
+  mutable OverflowCounts overflows_;
   mutable std::mutex mutex_;
   mutable std::list<Specialization> specializations_;
   mutable std::mutex optional_mutex_;

@@ -59,7 +59,8 @@ ExecutionContext::ExecutionContext(std::shared_ptr<const Compiled> compiled, con
       inputs_(compiled_->inputs().size()),
       outputs_(compiled_->outputs().size()),
       is_bound_(inputs_.size()),
-      bound_types_(outputs_.size()) {
+      bound_types_(outputs_.size()),
+      fallback_(compiled_->overflows()) {
   constexpr int most_threads = 1024;
   if (options.threads < 0 || options.threads > most_threads) {
     fail(Code::invalid_argument, Remedy{"use 0 for all cores"}, "a context takes up to {} threads, not {}",
@@ -74,6 +75,7 @@ void ExecutionContext::add_plan(Specialization specialization) {
   constexpr size_t kept_plans = 4;
   auto added = std::make_unique<Executor>(specialization.executable, options_.threads);
   added->intercept(interceptor_from_environment());
+  added->lend_arena(lent_arena_);
   plans_.push_front({std::move(specialization), std::move(added)});
   if (plans_.size() > kept_plans) plans_.pop_back();
 }
@@ -181,7 +183,7 @@ bool ExecutionContext::keeps_plan() {
   if (plans_.empty()) return false;
   BoundPlan& last = plans_.front();
   const Specialization& plan = last.specialization;
-  if (!plan.known_inputs.empty() || plan.avoids_half != compiled_->has_overflowed()) return false;
+  if (!plan.known_inputs.empty() || plan.avoids_half != feed_.avoids_half) return false;
   return has_same_shapes || (!plan.fit && plan.optional_inputs == feed_.optional &&
                              !refusal_of(*plan.executable, feed_.shapes, last.sizes));
 }
@@ -197,7 +199,7 @@ void ExecutionContext::choose_plan(std::optional<void*> stream) {
   auto known = plans_.end();
   for (auto each = plans_.begin(); each != plans_.end(); ++each) {
     const Specialization& plan = each->specialization;
-    if (plan.avoids_half != compiled_->has_overflowed() || plan.optional_inputs != feed_.optional) continue;
+    if (plan.avoids_half != feed_.avoids_half || plan.optional_inputs != feed_.optional) continue;
     if (known != plans_.end() && (plan.fit || !known->specialization.fit)) continue;
     if (matches(plan, read) && !refusal_of(*plan.executable, feed_.shapes, each->sizes)) known = each;
   }
@@ -258,13 +260,18 @@ void ExecutionContext::refuse_overflow_after(const auto& work) {
   if (step == nullptr) return;
   has_results_ = false;
   const Error error = overflow_error(*step);
-  compiled_->note_overflow(error);
+  compiled_->note_overflow(error, false);
   throw Error(error.code(), error.cause() + ", so the results are wrong", error.place(),
-              "run again, which is now done in FP32. To avoid this, " + error.remedy());
+              "run again, which now falls back to FP32. To avoid this, " + error.remedy());
 }
 
 void ExecutionContext::enqueue(std::optional<void*> stream) {
   refuse_overflow_after([] {});
+  // Nothing can wait during a capture, so that takes the precision of the last run.
+  if (fallback_.checks_every_run() && (plans_.empty() || !executor().is_captured(stream))) {
+    if (!fallback_.skips_half()) return run(stream);
+    feed_.avoids_half = true;
+  }
   try {
     start(inputs_, stream);
   } catch (const Error&) {
@@ -284,12 +291,15 @@ void ExecutionContext::run_recovering(std::optional<void*> stream, const auto& f
   refuse_overflow_after([&] {
     if (std::exchange(is_in_flight_, false)) executor().wait();
   });
+  feed_.avoids_half = fallback_.skips_half();
   const Step* step = overflow_after([&] {
     start(inputs_, stream);
     finish();
   });
+  if (!feed_.avoids_half) fallback_.note_attempt(step != nullptr);
   if (step == nullptr) return;
-  compiled_->note_overflow(overflow_error(*step));
+  compiled_->note_overflow(overflow_error(*step), true);
+  feed_.avoids_half = true;
   start(executor().preserved(inputs_), stream);
   finish();
 }
@@ -316,6 +326,11 @@ size_t ExecutionContext::memory_bytes() const {
   size_t bytes = 0;
   for (const BoundPlan& plan : plans_) bytes += plan.executor->statistics().held_bytes;
   return bytes;
+}
+
+void ExecutionContext::lend_arena(std::span<std::byte> memory) {
+  lent_arena_ = memory;
+  for (const BoundPlan& plan : plans_) plan.executor->lend_arena(memory);
 }
 
 void ExecutionContext::bind_inputs(const Tensors& inputs) {

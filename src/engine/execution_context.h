@@ -16,12 +16,14 @@ class ExecutionContext {
                    Memory memory = Memory::for_largest_inputs);
 
   void bind(std::string_view name, const TensorView& view);
-  /// These two throw if an earlier run overflowed float16.
+  /// These two throw if an earlier run overflowed float16. For a while after an overflow, `enqueue` acts as `run`.
   void enqueue(std::optional<void*> stream);
   void wait();
   bool has_fault() const { return !plans_.empty() && executor().has_fault(); }
   TensorView output(std::string_view name) const;
   size_t memory_bytes() const;
+  /// Each plan keeps its activations there if they fit.
+  void lend_arena(std::span<std::byte> memory);
 
   /// Runs and waits. After an overflow it runs again, without float16.
   void run(std::optional<void*> stream);
@@ -65,6 +67,8 @@ class ExecutionContext {
   std::vector<DataType> bound_types_;  // By output.
   std::list<BoundPlan> plans_;         // The one used last comes first.
   std::unique_ptr<Queue> reading_queue_;
+  std::span<std::byte> lent_arena_;
+  Fp32Fallback fallback_;
   bool plan_takes_feed_ = false;
   bool has_results_ = false;
   bool is_in_flight_ = false;  // Nobody has waited for the last `enqueue`.

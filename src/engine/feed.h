@@ -15,6 +15,8 @@ struct Feed {
   std::vector<std::string> optional = {};
   /// Of the required inputs, and then of those.
   std::vector<Shape> shapes = {};
+  /// Whether its values may be too large for float16.
+  bool avoids_half = false;
 };
 
 /// Why the plan does not take inputs of these shapes, as far as they alone tell. `sizes` is scratch, for one plan only.

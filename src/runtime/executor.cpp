@@ -104,6 +104,12 @@ void Executor::wait() {
   session_.wait();
 }
 
+bool Executor::is_captured(std::optional<void*> stream) {
+  if (!stream || is_timing_) return false;
+  const QueueScope scope(session_.queue(), stream);
+  return session_.queue().is_captured();
+}
+
 const Step* Executor::take_overflow() {
   const Step* step = session_.overflow();
   if (step != nullptr) session_.queue().clear_overflow();

@@ -25,6 +25,8 @@ class Executor {
   /// State, such as a KV cache, is updated in place if its input and its output are bound to the same memory.
   void enqueue(std::span<const Binding> inputs, std::span<const Binding> outputs, std::optional<void*> stream = {});
   void wait();
+  /// Whether the caller is capturing that stream into a graph.
+  bool is_captured(std::optional<void*> stream);
   bool has_fault() const { return session_.has_fault(); }
   /// The first step to overflow float16 since the last call, or null. It does not wait.
   const Step* take_overflow();

@@ -25,6 +25,16 @@ class Overflow : public testing::Test {
     return context;
   }
 
+  /// Runs on 2049, which fp16 rounds to 2048.
+  bool runs_in_fp16(Context& context, bool waits) {
+    context.bind("x", TensorView::of(odd));
+    waits ? context.run() : context.enqueue();
+    context.wait();
+    context.bind("x", TensorView::of(large));
+    return output.data<float>()[0] == 4096;
+  }
+
+  Tensor odd = Tensor::from<float>({1, 2}, {2049, 1});
   std::vector<std::string> warnings;
   Logger logger = [this](Severity severity, const std::string& message) {
     if (severity == Severity::warning) warnings.push_back(message);
@@ -61,6 +71,38 @@ TEST_F(Overflow, AfterEnqueueWaitThrowsAndLaterRunsAreRight) {
   context.enqueue();
   context.wait();
   EXPECT_TRUE(close_to(output, doubled, 1e-3));
+}
+
+TEST_F(Overflow, OneOverflowLeavesNoContextInFp32) {
+  const Engine engine = build_engine();
+  Context context = context_on(engine, large), other = context_on(engine, large);
+  for (const bool waits : {true, false, true}) {
+    waits ? context.run() : context.enqueue();
+    EXPECT_TRUE(close_to(output, doubled, 1e-3));
+    EXPECT_TRUE(runs_in_fp16(context, waits));
+    EXPECT_TRUE(runs_in_fp16(other, waits));
+  }
+}
+
+TEST_F(Overflow, RunsThatKeepOverflowingSeldomTryFp16) {
+  Context context = context_on(build_engine(), large);
+  for (int run = 0; run < 32; ++run) context.run();  // Those at 0, 1, 3, 7, 15 and 31 try it.
+  int runs_in_fp32 = 0;
+  while (runs_in_fp32 < 100 && !runs_in_fp16(context, runs_in_fp32 % 2 == 0)) ++runs_in_fp32;
+  EXPECT_EQ(runs_in_fp32, 31);
+}
+
+TEST_F(Overflow, EnqueueChecksForLongerAfterEachWrongResult) {
+  Context context = context_on(build_engine(), large);
+  const auto is_right_after = [&](int calm_runs) {
+    for (int run = 0; run < calm_runs; ++run) runs_in_fp16(context, false);
+    context.enqueue();
+    return !fails_with(Code::invalid_argument, "too large for fp16", [&] { context.wait(); });
+  };
+  EXPECT_FALSE(is_right_after(0));
+  EXPECT_TRUE(is_right_after(255));
+  EXPECT_FALSE(is_right_after(256));
+  EXPECT_TRUE(is_right_after(300));
 }
 
 TEST_F(Overflow, TheNextEnqueueOrRunThrowsForAnEarlierOne) {

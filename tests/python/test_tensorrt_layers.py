@@ -410,7 +410,7 @@ def test_a_warm_up_on_garbage_does_not_leave_the_engine_in_fp32(case):
     context, results = case.build().create_execution_context(), np.zeros((3, 8, 32), np.float32)
     for x, y in zip((a, a * 1e6, a), results, strict=True):
         assert context.execute_v2([x.ctypes.data, y.ctypes.data])
-    assert np.isfinite(results[1]).all() and "runs in FP32" in case.logger.problems[0]
+    assert np.isfinite(results[1]).all() and "repeated in FP32" in case.logger.problems[0]
     assert results[2].tolist() == results[0].tolist()
 
 

@@ -61,7 +61,7 @@ void Bindings::set_profile(int profile) {
 }
 
 void Bindings::lend_memory(void* memory, size_t bytes) {
-  internal::lend_arena(engine_, context_, memory, bytes);
+  internal::lend_arena(context_, memory, bytes);
   lent_memory_ = {memory, bytes};
 }
 
@@ -205,22 +205,10 @@ void Bindings::deliver_output(int index, cudaStream_t stream) {
   if (slot.address != nullptr && slot.address != result.data) copy(result, slot.view, stream);
 }
 
-/// Programs warm up on uninitialised memory, and an overflow there should not leave the engine in FP32. A blocking run
-/// recovers by itself, so it can afford to try fp16 again.
-void Bindings::forgive_warm_up() {
-  constexpr int most_warm_ups = 8;
-  if (blocking_runs_ == most_warm_ups) return;
-  ++blocking_runs_;
-  context_.wait();
-  if (engines_.forget_overflow(profile_))
-    log_.warn("trying fp16 again, since the run that overflowed may have been a warm-up");
-}
-
 void Bindings::start(cudaStream_t stream, bool waits, LayerTimes* times) {
   // A program that never calls `wait` must still see the error.
   if (internal::has_deferred_error(context_)) context_.wait();
   if (generation_ != engines_.generation()) open(profile_);
-  if (waits) forgive_warm_up();
   for (const char* input : unspecified_inputs(false)) {
     refuse("input " + quoted(input) + " has dynamic sizes, and was given no shape", "call setInputShape");
   }

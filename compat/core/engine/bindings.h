@@ -53,7 +53,6 @@ class Bindings {
   void reset_shapes();
   void change_shape(int input, const Shape& shape);
   void read_shape_tensors();
-  void forgive_warm_up();
   void bind_output(int index, cudaStream_t stream);
   void deliver_output(int index, cudaStream_t stream);
   void allocate_output(int index, cudaStream_t stream);
@@ -61,7 +60,6 @@ class Bindings {
   const std::string& name(int index) const { return engines_.ports[index].name; }
 
   const EngineSet& engines_;
-  const std::shared_ptr<void> token_ = engines_.context_token();
   const Log& log_;
   const bool preallocates_;
   int generation_;
@@ -70,7 +68,6 @@ class Bindings {
   Context context_;
   std::pair<void*, size_t> lent_memory_;
   std::vector<Slot> slots_;
-  int blocking_runs_ = 0;  // Counted only while they may be warm-ups.
   bool is_inferred_ = false;
   bool has_warned_of_batch_ = false;
 };

@@ -126,16 +126,6 @@ void EngineSet::refit(const std::map<std::string, Tensor>& weights) {
   ++generation_;
 }
 
-std::shared_ptr<void> EngineSet::context_token() const {
-  const std::lock_guard lock(mutex_);
-  return context_token_;
-}
-
-bool EngineSet::forget_overflow(int profile) const {
-  const std::lock_guard lock(mutex_);
-  return context_token_.use_count() == 2 && internal::forget_overflow(engines_[profile]);
-}
-
 int EngineSet::find(const char* name) const {
   const auto found = name == nullptr ? ports.end() : std::ranges::find(ports, std::string_view(name), &Port::name);
   return found == ports.end() ? -1 : static_cast<int>(found - ports.begin());

@@ -46,11 +46,6 @@ class EngineSet {
   /// Counts the refits.
   int generation() const { return generation_; }
 
-  /// Each context holds one of these.
-  std::shared_ptr<void> context_token() const;
-  /// Lets the profile's engine try fp16 again after an overflow, unless another context may be running.
-  bool forget_overflow(int profile) const;
-
   /// The position of that tensor, or -1.
   int find(const char* name) const;
   /// Like `find`, but throws for an unknown name.
@@ -75,7 +70,6 @@ class EngineSet {
   mutable std::mutex mutex_;
   std::vector<Engine> engines_;
   std::atomic<int> generation_ = 0;
-  const std::shared_ptr<void> context_token_ = std::make_shared<char>();
   std::vector<std::map<std::string, ShapeRange>> ranges_;
   mutable std::map<int, size_t> arena_bytes_;
 };
