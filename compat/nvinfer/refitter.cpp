@@ -10,6 +10,24 @@
 namespace ingot::compat {
 namespace {
 
+/// The bytes of the tensors that are no initializers of the graph itself.
+std::multiset<std::string_view> tensors_in_nodes(const onnx::Graph& graph) {
+  std::multiset<std::string_view> found;
+  const auto add = [&](const Tensor& tensor) {
+    found.emplace(static_cast<const char*>(tensor.raw_data()), tensor.byte_count());
+  };
+  for (const onnx::Node& node : graph.nodes) {
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* tensor = std::get_if<Tensor>(&attribute)) add(*tensor);
+      const auto* subgraph = std::get_if<std::shared_ptr<const onnx::Graph>>(&attribute);
+      if (subgraph == nullptr) continue;
+      for (const onnx::Initializer& initializer : (*subgraph)->initializers) add(initializer.value);
+      found.merge(tensors_in_nodes(**subgraph));
+    }
+  }
+  return found;
+}
+
 class Refitter final : public Logging<nv::IRefitter>, public nv::detail::Lent {
  public:
   Refitter(SharedEngines engines, const Log& log) : Logging(log), engines_(std::move(engines)) {
@@ -72,15 +90,24 @@ class Refitter final : public Logging<nv::IRefitter>, public nv::detail::Lent {
     });
   }
 
-  /// The engine's network may have more layers than the model, and other names for its values.
+  /// The engine's network may have more layers than the model, and other names for its values. A model that would
+  /// leave some of the old weights in place is refused.
   void take_weights_of(const onnx::Model& model) {
-    int taken = 0;
-    for (const auto& [name, value] : model.graph.initializers) {
-      if (std::ranges::count(engines_->notes.weights, name, &WeightsEntry::name) == 0) continue;
-      for (const std::string& initializer : named(name.c_str())) pending_[initializer] = value;
-      ++taken;
+    const char* remedy = "build an engine from it, or export it as the engine's model was";
+    std::map<std::string, Tensor> given, taken;
+    for (const auto& [name, value] : model.graph.initializers) given[name] = value;
+    for (const WeightsEntry& entry : engines_->notes.weights) {
+      if (!entry.layer.empty()) continue;  // Each parsed initializer has an entry without a layer.
+      if (!given.contains(entry.name)) refuse("the model lacks the engine's initializer " + quote(entry.name), remedy);
+      taken[entry.initializer] = given.at(entry.name);
     }
-    if (taken == 0) refuse("the model has none of the engine's weights", "give the model that it was built from");
+    if (taken.empty()) refuse("the engine has no initializers from a parsed model", "use setNamedWeights");
+    const onnx::Model own = source();
+    if (!std::ranges::includes(tensors_in_nodes(model.graph), tensors_in_nodes(own.graph))) {
+      refuse("the model differs from the engine's in a Constant node or a subgraph, which cannot be refitted", remedy);
+    }
+    taken.merge(pending_);
+    pending_ = std::move(taken);
   }
 
  private:

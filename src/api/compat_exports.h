@@ -11,7 +11,8 @@ namespace ingot::internal {
 INGOT_API Network network_of(onnx::Model model);
 INGOT_API const onnx::Model& model_of(const Network& network);
 INGOT_API const EngineImage& image_of(const Engine& engine);
-INGOT_API Engine engine_of(EngineImage image, const LoadOptions& options);
+/// Weights that lie at the same address in `sharing` are not copied to the device again.
+INGOT_API Engine engine_of(EngineImage image, const LoadOptions& options, const Engine* sharing);
 
 /// The engine with other types for these inputs and outputs. It keeps the tactics of the steps that stay.
 INGOT_API Engine retyped(const Engine& engine, const std::map<std::string, DataType>& io_types);
@@ -24,7 +25,6 @@ INGOT_API size_t arena_bytes(const Engine& engine, const std::vector<Shape>& inp
 INGOT_API Context empty_context(const Engine& engine);
 /// Later runs keep their temporaries there, if those fit.
 INGOT_API void lend_arena(Context& context, void* memory, size_t bytes);
-
 
 struct StepTime {
   StepDescription step;

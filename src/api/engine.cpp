@@ -20,15 +20,15 @@ namespace ingot {
 namespace {
 
 std::shared_ptr<const Compiled> load_image(EngineImage image, const std::shared_ptr<DeviceHandle>& device,
-                                           const LoadOptions& load) {
-  auto compiled = std::make_shared<const Compiled>(std::move(image), device, load);
+                                           const LoadOptions& load, const Executable* sharing = nullptr) {
+  auto compiled = std::make_shared<const Compiled>(std::move(image), device, load, sharing);
   release_pages(compiled->image());
   return compiled;
 }
 
 /// A CPU runs on the image's own weights.
 std::optional<EngineImage> spilled_for(Device::Kind kind, const EngineImage& image) {
-  return kind == Device::Kind::cuda ? spilled(image) : std::nullopt;
+  return kind == Device::Kind::cuda && image.mapping.empty() ? spilled(image) : std::nullopt;
 }
 
 void report_device(const ChosenDevice& chosen, const Reporter& reporter) {
@@ -65,7 +65,7 @@ std::shared_ptr<const Compiled> rebuild(const EngineImage& image, const std::sha
   return load_image(*std::move(on_disk), device, load);
 }
 
-Engine open_engine(EngineImage image, const LoadOptions& options) {
+Engine open_engine(EngineImage image, const LoadOptions& options, const Executable* sharing = nullptr) {
   const Reporter reporter = make_reporter(options.logger, options.progress);
   // Starting a GPU takes about as long as writing the copy.
   const Device::Kind kind = options.device ? options.device->kind : image.target.kind;
@@ -80,7 +80,7 @@ Engine open_engine(EngineImage image, const LoadOptions& options) {
   }
   const std::string reason = why_unfit(image, chosen.device->target());
   if (reason.empty()) {
-    return Internals::make_engine(load_image(std::move(image), chosen.device, options));
+    return Internals::make_engine(load_image(std::move(image), chosen.device, options, sharing));
   }
   if (!options.allow_rebuild) {
     fail(Code::invalid_engine, Remedy{"build it on this machine, or allow rebuilding"}, "the engine does not fit: {}",
@@ -96,8 +96,9 @@ Engine open_engine(Bytes file, const LoadOptions& options) {
 
 }  // namespace
 
-Engine internal::engine_of(EngineImage image, const LoadOptions& options) {
-  return gated([&] { return open_engine(std::move(image), options); });
+Engine internal::engine_of(EngineImage image, const LoadOptions& options, const Engine* sharing) {
+  const Executable* loaded = sharing != nullptr ? Internals::compiled(*sharing).executable().get() : nullptr;
+  return gated([&] { return open_engine(std::move(image), options, loaded); });
 }
 
 Engine Internals::make_engine(std::shared_ptr<const Compiled> compiled, std::string rebuild_reason) {

@@ -39,8 +39,9 @@ EngineImage image_of(const onnx::Model& model, const BuildOptions& options, cons
   return image;
 }
 
-std::shared_ptr<const Executable> make_executable(Plan plan, const std::shared_ptr<DeviceHandle>& device) {
-  auto executable = std::make_shared<const Executable>(std::move(plan), device);
+std::shared_ptr<const Executable> make_executable(Plan plan, const std::shared_ptr<DeviceHandle>& device,
+                                                  const Executable* sharing = nullptr) {
+  auto executable = std::make_shared<const Executable>(std::move(plan), device, sharing);
   guard_exit();
   return executable;
 }
@@ -118,7 +119,8 @@ Compiled::Compiled(const onnx::Model& model, const BuildOptions& options, const 
   });
 }
 
-Compiled::Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, const LoadOptions& load)
+Compiled::Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, const LoadOptions& load,
+                   const Executable* sharing)
     : device_(std::move(device)), image_(std::move(image)) {
   if (image_.plan.bytes.empty()) {
     options_ = options_for_source(image_, load);
@@ -129,12 +131,12 @@ Compiled::Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, cons
     options_ = image_.options;
     options_.logger = load.logger;
     options_.plugins = load.plugins;
-    adopt(std::move(plan));
+    adopt(std::move(plan), sharing);
   }
 }
 
-void Compiled::adopt(Plan plan) {
-  executable_ = make_executable(std::move(plan), device_);
+void Compiled::adopt(Plan plan, const Executable* sharing) {
+  executable_ = make_executable(std::move(plan), device_, sharing);
   if (!may_overflow(executable_->plan().main)) {
     // This engine has nothing more to say, so drop the callbacks: what they refer to may die first.
     BuildOptions kept = image_.options;

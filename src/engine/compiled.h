@@ -39,8 +39,9 @@ class Compiled {
   /// Compiles the model for the device, with the options and the ranges that calibration gave.
   Compiled(const onnx::Model& model, const BuildOptions& options, const calibration::Ranges& ranges,
            std::shared_ptr<DeviceHandle> device, const Reporter& reporter, Purpose purpose = Purpose::engine);
-  /// Loads an image that fits the device.
-  Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, const LoadOptions& load);
+  /// Loads an image that fits the device. It uses the copies on the device that `sharing` has of the same blobs.
+  Compiled(EngineImage image, std::shared_ptr<DeviceHandle> device, const LoadOptions& load,
+           const Executable* sharing = nullptr);
 
   const EngineImage& image() const { return image_; }
   DeviceHandle& device() const { return *device_; }
@@ -68,7 +69,7 @@ class Compiled {
   void note_overflow(const Error& error, bool was_checked) const;
 
  private:
-  void adopt(Plan plan);
+  void adopt(Plan plan, const Executable* sharing = nullptr);
   void await_values(const onnx::Model& model);
   void index_names();
   /// Nothing if the model does not take shapes that are to be fitted.

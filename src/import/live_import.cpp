@@ -70,7 +70,7 @@ const Array& LiveImport::tensor(const std::string& name) {
 
 Type LiveImport::type_of(const std::string& name) {
   const Array& x = tensor(name);
-  return {x.type(), x.shape()};
+  return {x.model_type(), x.shape()};
 }
 
 std::optional<Tensor> LiveImport::constant(const std::string& name) {

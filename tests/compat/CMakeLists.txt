@@ -15,6 +15,7 @@ endfunction()
 
 ingot_test(compat example_networks ingot::nvinfer8 ingot_network)
 ingot_nvinfer_program(yolov3_7 7)
+ingot_nvinfer_program(old_plugins_7 7)
 ingot_nvinfer_program(style_8 8)
 ingot_nvinfer_program(style_10 10)
 ingot_nvinfer_program(eight_threads 11)

@@ -129,6 +129,10 @@ TEST_F(NvInfer, YoloV3ForRelease7RunsWithItsPlugins) {
   EXPECT_EQ(run_program("yolov3_7"), 0);
 }
 
+TEST_F(NvInfer, PluginsWithOneFormatAreConfiguredClonedAndReleased) {
+  EXPECT_EQ(run_program("old_plugins_7"), 0);
+}
+
 TEST_F(NvInfer, Release8HasNeitherWideDimensionsNorInt64) {
   Network model;
   model.add_input("x", DataType::float32, {"rows", "columns"});

@@ -204,3 +204,22 @@ def test_a_generator_that_runs_ahead_of_the_host_gives_the_same_tokens():
         print(generator.generate(prompts) == [Oracle().greedy(prompt, 20 - len(prompt)) for prompt in prompts])
     """
     assert on_fake_gpu(source).split() == ["True"]
+
+
+def test_the_profiles_of_a_loaded_engine_share_their_weights_on_the_device():
+    source = f"""
+        import ctypes, os
+        os.environ["INGOT_CUDA_LIBRARY_PATH"] = "{FAKES}/spy:" + os.environ["INGOT_CUDA_LIBRARY_PATH"]
+        from test_tensorrt_layers import *
+
+        case = Case()
+        table = case.constant(normal(1 << 19, 4), np.float32)  # 8 MiB.
+        case.net.mark_output(case.net.add_gather(table, case.input(np.int32([0]), (-1,)), 0).get_output(0))
+        for most in 2, 4, 8:
+            profile = case.builder.create_optimization_profile()
+            profile.set_shape("in0", [1], [most], [most])
+            case.config.add_optimization_profile(profile)
+        engine = case.build()
+        print(engine.num_optimization_profiles, ctypes.CDLL("{FAKES}/spy/libcuda.so.1").spy_bytes_in_use() >> 23)
+    """
+    assert on_fake_gpu(source, INGOT_TENSORRT="10", LD_LIBRARY_PATH=f"{FAKES}/driver") == "3 1\n"

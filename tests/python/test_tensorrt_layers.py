@@ -212,7 +212,75 @@ def test_movement_and_selection(case):
     nms.set_input(3, case.constant(0.5, np.float32))
     case.expect(nms, [[0, 1, 2], [0, 0, 1], [0, 0, 2]])
     case.expect(nms, 3, 1)
+    apart = np.float32([[0, 0, 2, 2], [3, 3, 4, 4], [5, 5, 6, 6]])
+    own_boxes = np.stack([np.stack([boxes[0], apart], 1), np.stack([apart, boxes[0]], 1)])
+    scores = np.float32([[[0.5, 0.4], [0.6, 0.7], [0, 0]]] * 2)
+    nms = net.add_nms(case.input(own_boxes), case.input(scores), case.constant(9))
+    case.expect(nms, [[0, 1, 1], [0, 0, 1], [0, 1, 0], [1, 1, 1], [1, 0, 1], [1, 0, 0]])
     case.check()
+
+
+def test_quantisation_in_blocks(case):
+    a, net = normal(4, 32), case.net
+    a[0, :16] = 0
+    x = case.input(a, (-1, 32))
+
+    def amax(rows, columns):
+        return np.abs(a).reshape(4 // rows, rows, -1, columns).max((1, 3))
+
+    def rounded(values, name):
+        return values.astype(onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, name))).astype(np.float32)
+
+    def restored(steps, round_to):
+        steps = np.kron(steps, np.ones(np.array(a.shape) // steps.shape, np.float32))
+        return round_to(a / np.where(steps == 0, 1, steps)) * steps
+
+    tiles = net.add_dynamic_quantize_v2(x, (2, 8), trt.int8, trt.float32)
+    steps = case.expect(tiles, amax(2, 8) / 127, 1)
+    case.expect(
+        net.add_dequantize(tiles.get_output(0), steps), restored(amax(2, 8) / 127, np.round), block_shape=(2, 8)
+    )
+    again = net.add_quantize(x, steps)
+    case.expect(again, np.round(a / np.kron(amax(2, 8) / 127 + 1e-30, np.ones((2, 8)))), block_shape=(2, 8))
+
+    nvfp4, outer = net.add_dynamic_quantize(x, 1, 16, trt.fp4, trt.fp8), case.constant(0.125, np.float32)
+    nvfp4.set_input(1, outer)
+    steps = net.add_dequantize(nvfp4.get_output(1), outer).get_output(0)
+    expected = restored(rounded(amax(1, 16) / 6 * 8, "FLOAT8E4M3FN") / 8, lambda y: rounded(y, "FLOAT4E2M1"))
+    case.expect(net.add_dequantize(nvfp4.get_output(0), steps), expected)
+
+    mxfp8 = net.add_dynamic_quantize(x, -1, 32, trt.fp8, trt.e8m0)
+    expected = restored(2 ** np.ceil(np.log2(amax(1, 32) / 448)), lambda y: rounded(y, "FLOAT8E4M3FN"))
+    case.expect(net.add_dequantize(mxfp8.get_output(0), mxfp8.get_output(1), trt.float32), expected)
+
+    stored, scales = RNG.integers(-9, 9, (4, 6), np.int8), normal(2, 6)
+    weights = net.add_dequantize(case.constant(stored, np.int8), case.constant(scales, np.float32))
+    case.expect(weights, stored * scales.repeat(2, 0))
+    nibbles = np.uint8([0x9F, 0x72])
+    packed = net.add_constant((4, 1), trt.Weights(trt.int4, nibbles.ctypes.data, 4)).get_output(0)
+    assert (packed.dtype, nvfp4.get_output(0).dtype) == (trt.int4, trt.fp4)
+    case.expect(net.add_dequantize(packed, case.constant([[1], [2]], np.float32)), [[-1], [-7], [4], [14]])
+    case.check()
+
+
+def test_a_mixture_of_experts(case):
+    a, picks, scores = normal(2, 3, 4), RNG.integers(0, 5, (2, 3, 2), np.int32), normal(2, 3, 2)
+    weights, biases = (normal(5, 4, 6), normal(5, 4, 6), normal(5, 6, 4)), (normal(5, 6), normal(5, 6), normal(5, 4))
+    inputs = [case.input(array, (-1, -1, array.shape[2])) for array in (a, picks, scores)]
+    for limit, alpha, beta in (np.inf, 1, 0), (1.5, 1.7, 1):
+        layer, has_biases = case.net.add_moe(*inputs), beta != 0
+        layer.set_gated_weights(*(case.constant(each, np.float32) for each in weights), trt.MoEActType.SILU)
+        if has_biases:
+            layer.set_gated_biases(*(case.constant(each, np.float32) for each in biases))
+            layer.set_swiglu_params(limit, alpha, beta)
+        expected = np.zeros_like(a)
+        for (item, time, slot), expert in np.ndenumerate(picks):
+            gate, up = (a[item, time] @ weights[at][expert] + has_biases * biases[at][expert] for at in (0, 1))
+            gate, up = np.minimum(gate, limit), np.clip(up, -limit, limit)
+            y = gate / (1 + np.exp(-alpha * gate)) * (up + beta) @ weights[2][expert] + has_biases * biases[2][expert]
+            expected[item, time] += scores[item, time, slot] * y
+        case.expect(layer, expected)
+    case.check(tolerance=1e-4)
 
 
 def test_loops_and_conditionals(case):
@@ -293,6 +361,7 @@ def test_a_network_in_code_has_the_steps_of_its_onnx_twin(case):
         (lambda net, x: net.add_slice(x, (0, 0, 0, 3), (1, 2, 4, 2), (1, 1, 1, 1)), "takes 3 to 4 of axis 3"),
         (lambda net, x: net.add_matrix_multiply(x, 0, net.add_constant((1, 1, 3, 1), normal(3)).get_output(0), 0), "3"),
         (lambda net, x: net.add_resize(x), "no scales"),
+        (lambda net, x: net.add_dynamic_quantize(x, 3, 3, trt.fp8, trt.e8m0), "blocks of 3 do not divide axis 3"),
     ],
 )
 def test_a_mistake_is_logged_with_its_layers_name(case, add, words):
@@ -359,6 +428,9 @@ def test_profiles_have_their_own_ranges_and_memory(case):
     assert context.set_optimization_profile_async(1, 0)
     case.inputs["in0"], case.expected[name] = row, (row.T @ row).max(1)
     case.check(context, 1e-2)
+    assert context.set_optimization_profile_async(0, 0) and not context.set_input_shape("in0", row.shape)
+    assert "outside the range" in case.logger.problems.pop() and context.set_optimization_profile_async(1, 0)
+    case.check(context, 1e-2)
 
 
 def two_products(case):
@@ -402,6 +474,25 @@ def test_a_refit_reaches_the_contexts_and_keeps_the_tactics(case):
     case.expected[name] = a @ other @ second
     case.check(context, 1e-3)
     assert context.engine.create_engine_inspector().get_engine_information(1) == before
+
+
+def test_a_parser_refits_all_of_a_models_weights_or_none(logger):  # noqa: F811
+    def version(bias="b", weight=2, constant=1):
+        return model(f"""g (float[1] x) => (float[1] y) <float[1] w = {{{weight}}}, float[1] {bias} = {{{weight}}}> {{
+            c = Constant<value = float[1] {{{constant}}}>() p = Mul(x, w) s = Add(p, {bias}) y = Add(s, c) }}""")
+
+    case = Case(logger, graph=version())
+    case.inputs["x"], case.expected["y"] = np.float32([10]), np.float32([23])
+    context = case.check()
+    refitter = trt.Refitter(context.engine, logger)
+    parser = trt.OnnxParserRefitter(refitter, logger)
+    assert not parser.refit_from_bytes(version("renamed", 3)) and 'initializer "b"' in logger.problems.pop()
+    assert not parser.refit_from_bytes(version(weight=3, constant=5)) and "Constant node" in logger.problems.pop()
+    assert refitter.refit_cuda_engine()
+    case.check(context)
+    assert parser.refit_from_bytes(version(weight=3)) and refitter.refit_cuda_engine()
+    case.expected["y"] = np.float32([34])
+    case.check(context)
 
 
 def test_a_warm_up_on_garbage_does_not_leave_the_engine_in_fp32(case):

@@ -47,9 +47,12 @@ void Bindings::open(int profile) {
   const int generation = engines_.generation();
   const Engine engine = engines_.engine(profile);
   context_.wait();
-  // In two steps, so that the memory of both is never held at once.
+  if (generation != generation_) used_contexts_.clear();
+  // In two steps, so that memory which is no longer needed goes first.
   context_ = internal::empty_context(engine_);
-  context_ = context_for(engine, preallocates_ && lent_memory_.first == nullptr);
+  const auto used = used_contexts_.find(profile);
+  const bool allocates = preallocates_ && lent_memory_.first == nullptr;
+  context_ = used != used_contexts_.end() ? used->second : context_for(engine, allocates);
   std::tie(engine_, generation_, profile_) = std::tuple(engine, generation, profile);
   lend_memory(lent_memory_.first, lent_memory_.second);
 }
@@ -209,6 +212,7 @@ void Bindings::start(cudaStream_t stream, bool waits, LayerTimes* times) {
   // A program that never calls `wait` must still see the error.
   if (internal::has_deferred_error(context_)) context_.wait();
   if (generation_ != engines_.generation()) open(profile_);
+  used_contexts_.try_emplace(profile_, context_);
   for (const char* input : unspecified_inputs(false)) {
     refuse("input " + quoted(input) + " has dynamic sizes, and was given no shape", "call setInputShape");
   }

@@ -66,6 +66,8 @@ class Bindings {
   int profile_ = 0;
   Engine engine_;
   Context context_;
+  /// By profile. They are kept, so that a switch is cheap, and a graph that the program has captured stays valid.
+  std::map<int, Context> used_contexts_;
   std::pair<void*, size_t> lent_memory_;
   std::vector<Slot> slots_;
   bool is_inferred_ = false;

@@ -77,17 +77,22 @@ std::shared_ptr<EngineSet> EngineSet::load(Bytes file, std::optional<Release> re
                                            nv::IPluginFactory* factory) {
   std::vector<Engine> engines;
   Notes notes;
-  std::vector<EngineImage> images = split_images(read_engine(std::exchange(file, {})));
+  EngineImage joined = read_engine(std::exchange(file, {}));
+  const Device::Kind device = options.device ? options.device->kind : joined.target.kind;
+  // One copy on disk for all profiles, so that their weights keep one address, and so are uploaded once.
+  if (device == Device::Kind::cuda && has_further_images(joined)) {
+    if (std::optional<EngineImage> on_disk = spilled(joined)) joined = *std::move(on_disk);
+  }
+  std::vector<EngineImage> images = split_images(std::move(joined));
   for (EngineImage& image : images) {
     LoadOptions own = options;
     own.plugins = Registry::instance().native_plugins();
     {
       const onnx::Model source = unpack_source(image);
       notes = Notes::read_from(source);
-      std::ranges::copy(PluginTable::revive(source, options.device ? options.device->kind : image.target.kind, factory),
-                        std::back_inserter(own.plugins));
+      std::ranges::copy(PluginTable::revive(source, device, factory), std::back_inserter(own.plugins));
     }
-    engines.push_back(internal::engine_of(std::move(image), own));
+    engines.push_back(internal::engine_of(std::move(image), own, engines.empty() ? nullptr : &engines.back()));
     if (release) engines.back() = with_types_of(engines.back(), *release, options.logger);
   }
   return std::make_shared<EngineSet>(std::move(engines), std::move(notes), release);

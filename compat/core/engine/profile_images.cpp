@@ -44,9 +44,13 @@ EngineImage join_images(std::vector<EngineImage> images) {
   return joined;
 }
 
+bool has_further_images(const EngineImage& joined) {
+  return !joined.pool.empty() && joined.pool.back().bytes.text().starts_with(index_title);
+}
+
 std::vector<EngineImage> split_images(EngineImage joined) {
   std::vector<EngineImage> images(1);
-  if (!joined.pool.empty() && joined.pool.back().bytes.text().starts_with(index_title)) {
+  if (has_further_images(joined)) {
     const auto blob = [&](size_t position) {
       if (position < joined.pool.size()) return joined.pool[position];
       fail(Code::invalid_engine, Remedy{"build the engine again"}, "the engine is damaged in its index of profiles");
@@ -58,6 +62,7 @@ std::vector<EngineImage> split_images(EngineImage joined) {
     for (size_t position = 0; index >> position;) {
       const Bytes file = blob(position).bytes;
       images.push_back(read_engine(Bytes::copy_of(file.text())));
+      images.back().mapping = joined.mapping;
       std::string line;
       std::getline(index, line);
       for (std::istringstream positions(line); positions >> position;) images.back().pool.push_back(blob(position));

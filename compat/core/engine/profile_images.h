@@ -10,5 +10,6 @@ namespace ingot::compat {
 /// pool, and last an index of these. A reader that knows nothing of them sees the first image.
 EngineImage join_images(std::vector<EngineImage> images);
 std::vector<EngineImage> split_images(EngineImage joined);
+bool has_further_images(const EngineImage& joined);
 
 }  // namespace ingot::compat

@@ -1,9 +1,9 @@
 // Layers that compute each element alone, and matrix products.
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/data_type.h"
-#include "base/shape.h"
 #include "compat/core/layers/layers.h"
 #include "compat/core/layers/operators.h"
 
@@ -114,31 +114,34 @@ Name write_matrix_multiply(Writer& w) {
   return added.empty() ? product : w("Squeeze", {product, w.integers(added)});
 }
 
-Name write_quantization(Writer& w) {
+/// Every expert is computed for every token, since gathering their weights for each token would take far more memory.
+Name write_mixture_of_experts(Writer& w) {
   const Layer& layer = w.layer();
-  expect_explicit_batch(w);
-  const bool quantizes = layer.type == nv::LayerType::kQUANTIZE;
-  const Name x = w.input(0);
-  Name scale = w.input(1);
-  Shape shape;
-  for (int64_t axis = 0; axis < w.rank(scale); ++axis) shape.push_back(w.size(scale, axis));
-  NodeAttributes attributes;
-  if (element_count(shape) == 1) {
-    if (!std::exchange(shape, {}).empty()) scale = w.reshaped(scale, {});
-  } else if (shape.size() == 1) {
-    attributes["axis"] = w.axis(layer.integer("axis"), x);
-  } else {
-    int64_t axis = 0;
-    while (axis + 1 < std::ssize(shape) && shape[axis] == w.size(x, axis)) ++axis;
-    attributes = {{"axis", axis}, {"block_size", ceil_div(w.size(x, axis), shape[axis])}};
+  const Name given = w.input(0);
+  if (w.rank(given) != 3) refuse("its hidden states have not 3 axes", "give batch, length and size");
+  if (!layer.has_input(3)) refuse("it has no weights", "call setGatedWeights");
+  const DataType type = w.element(given);
+  const auto linear = [&](const Name& x, size_t weights) {
+    Name y = w("MatMul", w.unified({x, w.input(weights)}));
+    if (!layer.has_input(weights + 3)) return y;
+    return w("Add", w.unified({y, w("Unsqueeze", {w.input(weights + 3), w.integers({1})})}));
+  };
+  const auto setting = [&](const char* key) { return w.scalar(layer.real(key), type); };
+  const Name tokens = w.reshaped(given, {1, -1, w.size(given, 2)});
+  Name gate = linear(tokens, 3), up = linear(tokens, 4);
+  if (std::isfinite(layer.real("swiglu_param_limit"))) {
+    gate = w("Min", {gate, setting("swiglu_param_limit")});
+    up = w("Clip", {up, w("Neg", {setting("swiglu_param_limit")}), setting("swiglu_param_limit")});
   }
-  const DataType preset = layer.asked_types.contains(0) ? layer.asked_types.at(0) : DataType::int8;
-  const DataType stored = quantizes ? chosen_type(w, "to_type", preset) : w.element(x);
-  const Name zero = layer.has_input(2) ? w.reshaped(w("Cast", {w.input(2)}, {{"to", number(stored)}}), shape)
-                                       : w.constant(Tensor(stored, shape));
-  if (quantizes) return w("QuantizeLinear", {x, w.cast(scale, w.element(x)), zero}, attributes);
-  const DataType result = w.network.working_type(chosen_type(w, "to_type", w.element(scale)));
-  return w("DequantizeLinear", {x, w.cast(scale, result), zero}, attributes);
+  if (chosen(w, "activation_type", {false, true})) {
+    gate = w("Mul", {gate, w("Sigmoid", {w("Mul", {gate, setting("swiglu_param_alpha")})})});
+  }
+  const Name all = linear(w("Mul", {gate, w("Add", {up, setting("swiglu_param_beta")})}), 5);
+  const auto by_token = [&](const Name& x) { return w.reshaped(x, {-1, w.size(x, 2), 1}); };
+  const Name picked = w("GatherND", {w.transposed(all, {1, 0, 2}), by_token(w.cast(w.input(1), DataType::int64))},
+                        {{"batch_dims", number(1)}});
+  const Name sum = w("ReduceSum", {w("Mul", w.unified({picked, by_token(w.input(2))})), w.integers({1})});
+  return w("Reshape", {sum, w("Shape", {given})});
 }
 
 Name write_fill(Writer& w) {

@@ -44,6 +44,7 @@ Name write_explicit(Writer& w) {
                 {"rotary_embedding_dim", layer.integer("rotary_embedding_dim")}});
     case kKVCACHE_UPDATE: return w("TensorScatter", {x, w.input(1), wide_input(w, 2)}, {{"axis", number(2)}});
     case kATTENTION_OUTPUT: return write_attention(w);
+    case kMOE: return write_mixture_of_experts(w);
     case kGRID_SAMPLE: return write_grid_sample(w);
     case kREVERSE_SEQUENCE: return write_reverse_sequence(w);
     case kNORMALIZATION: return write_normalization(w);
@@ -120,9 +121,13 @@ Name write_single(Writer& w) {
 
 Names write_layer(Writer& w) {
   if (w.layer().plugin) return write_plugin(w);
-  if (w.layer().type == nv::LayerType::kTOPK) return write_top_k(w);
-  if (w.layer().type == nv::LayerType::kNMS) return write_nms(w);
-  return {write_single(w)};
+  switch (w.layer().type) {
+    case nv::LayerType::kTOPK: return write_top_k(w);
+    case nv::LayerType::kNMS: return write_nms(w);
+    case nv::LayerType::kDYNAMIC_QUANTIZE: return write_dynamic_quantization(w);
+    case nv::LayerType::kRNN_V2: return write_recurrent(w);
+    default: return {write_single(w)};
+  }
 }
 
 DataType chosen_type(const Writer& w, const char* key, DataType preset) {

@@ -22,8 +22,15 @@ Name write_elementwise(Writer& w);
 Name write_identity(Writer& w);
 Name write_scale(Writer& w);
 Name write_matrix_multiply(Writer& w);
-Name write_quantization(Writer& w);
+Name write_mixture_of_experts(Writer& w);
 Name write_fill(Writer& w);
+
+// quantization.cpp
+Name write_quantization(Writer& w);
+Names write_dynamic_quantization(Writer& w);
+
+// recurrent.cpp
+Names write_recurrent(Writer& w);
 
 // normalization.cpp
 Name write_softmax(Writer& w);

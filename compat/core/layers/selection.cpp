@@ -36,6 +36,19 @@ Name highest_scores(Writer& w, const Name& scores, int64_t limit) {
                      w.scalar(-std::numeric_limits<double>::infinity(), type.element), scores});
 }
 
+/// ONNX shares boxes among classes, so each class of each image passes for an image with one class.
+Name with_boxes_for_each_class(Writer& w, const Name& boxes, const Name& scores, const auto& suppress) {
+  const auto merged = [&](const Name& x, const Names& last) {
+    return w("Reshape", {x, w("Concat", {w.integers({-1}), last[0], last[1]}, {{"axis", number(0)}})});
+  };
+  const Name count = w.sizes(boxes, 1, 2), classes = w.sizes(scores, 1, 2);
+  const Name rows = suppress(merged(w.transposed(boxes, {0, 2, 1, 3}), {count, w.integers({4})}),
+                             merged(scores, {w.integers({1}), count}));
+  const auto column = [&](int64_t at) { return w("Gather", {rows, w.integers({at})}, {{"axis", number(1)}}); };
+  return w("Concat", {w("Div", {column(0), classes}), w("Mod", {column(0), classes}), column(2)},
+           {{"axis", number(1)}});
+}
+
 }  // namespace
 
 Name write_gather(Writer& w) {
@@ -71,17 +84,17 @@ Names write_nms(Writer& w) {
   Name boxes = w.cast(w.input(0), DataType::float32);
   const Name given = w.cast(w.input(1), DataType::float32);
   if (w.rank(given) != 3) refuse("its scores have not 3 axes", "give batch, boxes and classes");
-  if (w.rank(boxes) == 4) {
-    if (w.size(boxes, 2) != 1) fail(Code::unsupported, Remedy{"share the boxes"}, "it has boxes for each class");
-    boxes = w("Squeeze", {boxes, w.integers({2})});
-  }
+  if (w.rank(boxes) == 4 && w.size(boxes, 2) == 1) boxes = w("Squeeze", {boxes, w.integers({2})});
   const Name scores = w.transposed(highest_scores(w, given, layer.integer("topk_box_limit")), {0, 2, 1});
   const auto threshold = [&](size_t input) {
     return w.reshaped(
         layer.has_input(input) ? w.cast(w.input(input), DataType::float32) : w.scalar(0, DataType::float32), {1});
   };
-  Name rows = w("NonMaxSuppression", {boxes, scores, w.vector_input(2), threshold(3), threshold(4)},
-                {{"center_point_box", layer.integer("bounding_box_format")}});
+  const auto suppress = [&](const Name& own_boxes, const Name& own_scores) {
+    return w("NonMaxSuppression", {own_boxes, own_scores, w.vector_input(2), threshold(3), threshold(4)},
+             {{"center_point_box", layer.integer("bounding_box_format")}});
+  };
+  Name rows = w.rank(boxes) == 4 ? with_boxes_for_each_class(w, boxes, scores, suppress) : suppress(boxes, scores);
   // ONNX orders an image's rows by class, and TensorRT by score. TopK keeps the order of equals.
   const Name count = w.sizes(rows, 0, 1);
   const auto sort_by = [&](const Name& keys, bool descends) {

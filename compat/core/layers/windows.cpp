@@ -21,14 +21,20 @@ NodeAttributes window_attributes(const Layer& layer, const Shape& window) {
                                {"strides", window_setting(layer, "stride_nd", window.size())}};
   if (layer.has("dilation_nd")) attributes["dilations"] = window_setting(layer, "dilation_nd", window.size());
   const auto mode = layer.choice<nv::PaddingMode>("padding_mode");
+  const bool is_caffes = mode == kCAFFE_ROUND_DOWN || mode == kCAFFE_ROUND_UP;
   if (mode == kSAME_UPPER || mode == kSAME_LOWER) {
     attributes["auto_pad"] = std::string(mode == kSAME_UPPER ? "SAME_UPPER" : "SAME_LOWER");
     return attributes;
   }
   Shape pads = window_setting(layer, "pre_padding", window.size());
-  std::ranges::copy(window_setting(layer, "post_padding", window.size()), std::back_inserter(pads));
+  std::ranges::copy(window_setting(layer, is_caffes ? "pre_padding" : "post_padding", window.size()),
+                    std::back_inserter(pads));
   attributes["pads"] = pads;
   return attributes;
+}
+
+bool rounds_up(const Writer& w) {
+  return chosen(w, "padding_mode", {false, true, false, false, false, true});
 }
 
 /// The kernel or the bias, from the layer's input or else from its weights.
@@ -81,7 +87,7 @@ Name write_convolution(Writer& w) {
   const bool is_transposed = layer.type == nv::LayerType::kDECONVOLUTION;
   NodeAttributes attributes = window_attributes(layer, window);
   attributes["group"] = groups;
-  if (!is_transposed && layer.choice<nv::PaddingMode>("padding_mode") == nv::PaddingMode::kEXPLICIT_ROUND_UP) {
+  if (!is_transposed && rounds_up(w)) {
     auto& pads = std::get<Shape>(attributes["pads"]);
     for (size_t axis = 0; axis < window.size(); ++axis)
       pads[window.size() + axis] += layer.shape("stride_nd")[axis] - 1;
@@ -114,8 +120,7 @@ Name write_pooling(Writer& w) {
   const Layer& layer = w.layer();
   const Shape& window = layer.shape("window_size_nd");
   NodeAttributes attributes = window_attributes(layer, window);
-  attributes["ceil_mode"] =
-      number(layer.choice<nv::PaddingMode>("padding_mode") == nv::PaddingMode::kEXPLICIT_ROUND_UP);
+  attributes["ceil_mode"] = number(rounds_up(w));
   NodeAttributes averaging = attributes;
   averaging["count_include_pad"] = number(layer.integer("average_count_excludes_padding") == 0);
   const float blend = chosen(w, "type", {0.0F, 1.0F, layer.real("blend_factor")});

@@ -75,7 +75,7 @@ bool Layer::try_change(const Work& work) noexcept {
 void Layer::change(const std::string& key, const nv::detail::Setting& setting) {
   const bool is_label = key == "name" || key == "metadata";
   if (node && !is_label) refuse("a parsed node's settings cannot be changed", "edit the ONNX model, or add a layer");
-  Setting value = find(key);
+  Setting value = type == nv::LayerType::kRNN_V2 && key.starts_with("gate ") ? nv::Weights() : find(key);
   std::visit(Overloaded{[&](int64_t& to) { to = setting.integer; }, [&](double& to) { to = setting.real; },
                         [&](Shape& to) { to = to_shape(setting.dims); }, [&](nv::Weights& to) { to = setting.weights; },
                         [&](std::string& to) { to = or_empty(setting.text); },
@@ -114,6 +114,12 @@ nv::detail::Setting Layer::get(const char* key) const noexcept {
                find(key));
   });
   return result;
+}
+
+int32_t Layer::outputCount() const noexcept {
+  const auto* op = type == nv::LayerType::kRNN_V2 ? std::get_if<int64_t>(&settings.find("op")->second) : nullptr;
+  const bool lacks_cell_state = op != nullptr && *op != static_cast<int64_t>(nv::RNNOperation::kLSTM);
+  return static_cast<int32_t>(outputs.size()) - (lacks_cell_state ? 1 : 0);
 }
 
 nv::ITensor* Layer::input(int32_t at) const noexcept {

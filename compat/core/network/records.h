@@ -81,7 +81,7 @@ class Layer final : public nv::detail::LayerRecord {
   nv::detail::Setting get(const char* key) const noexcept override;
   bool has(const char* key) const noexcept override { return settings.contains(key); }
   int32_t inputCount() const noexcept override { return static_cast<int32_t>(inputs.size()); }
-  int32_t outputCount() const noexcept override { return static_cast<int32_t>(outputs.size()); }
+  int32_t outputCount() const noexcept override;
   nv::ITensor* input(int32_t at) const noexcept override;
   nv::ITensor* output(int32_t at) const noexcept override;
   bool setInput(int32_t at, nv::ITensor* tensor) noexcept override;

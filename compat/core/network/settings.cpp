@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 
 #include "compat/core/network/records.h"
 
@@ -46,7 +47,7 @@ using namespace nv;
 
 std::vector<LayerKind> all_kinds() {
   const std::vector<Default> filters(std::begin(filter), std::end(filter));
-  const std::vector<Default> quantization = {integer("axis", unset), integer("to_type", unset)};
+  const std::vector<Default> quantization = {integer("axis", unset), integer("to_type", unset), dims("block_shape")};
   // clang-format off
   return {
       {kOTHER, "Node", make<IIdentityLayer>, 0, 0, 0},
@@ -78,6 +79,14 @@ std::vector<LayerKind> all_kinds() {
       {kEINSUM, "Einsum", make<IEinsumLayer>, 1, any, 1, {{"equation", Default::text}}},
       {kQUANTIZE, "Quantize", make<IQuantizeLayer>, 2, 3, 1, quantization},
       {kDEQUANTIZE, "Dequantize", make<IDequantizeLayer>, 2, 3, 1, quantization},
+      {kDYNAMIC_QUANTIZE, "DynamicQuantize", make<IDynamicQuantizeLayer>, 1, 2, 2,
+       {integer("axis", unset), integer("block_size"), dims("block_shape"), integer("to_type"), integer("scale_type")}},
+      {kRNN_V2, "RNN", make<IRNNv2Layer>, 1, 4, 3,
+       {integer("num_layers"), integer("hidden_size"), integer("max_seq_length"), op, integer("input_mode"),
+        integer("direction")}},
+      {kMOE, "MoE", make<IMoELayer>, 3, 9, 1,
+       {integer("activation_type"), real("swiglu_param_limit", HUGE_VAL), real("swiglu_param_alpha", 1),
+        real("swiglu_param_beta")}},
 
       {kCONSTANT, "Constant", make<IConstantLayer>, 0, 0, 1, {dims("shape"), weights("weights")}},
       {kFILL, "Fill", make<IFillLayer>, 0, 3, 1,

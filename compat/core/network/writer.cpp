@@ -168,7 +168,8 @@ Name Writer::value_of(const NetworkTensor& tensor) {
       home.values[&tensor] = write_leaf(tensor);
     });
   }
-  return home.values.at(&tensor);
+  if (const auto found = home.values.find(&tensor); found != home.values.end()) return found->second;
+  refuse("its layer no longer gives " + quote(tensor.name), "take its outputs after changing its settings");
 }
 
 Name Writer::input(size_t at) {

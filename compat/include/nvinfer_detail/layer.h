@@ -60,10 +60,13 @@ enum class LayerType : int32_t {
   kSQUEEZE,
   kUNSQUEEZE,
   kCUMULATIVE,
+  kDYNAMIC_QUANTIZE,
   kATTENTION_OUTPUT = 52,
   kROTARY_EMBEDDING,
   kKVCACHE_UPDATE,
+  kMOE,
 #if INGOT_UNTIL(8)
+  kRNN_V2 = 62,
   kFULLY_CONNECTED = 63,
 #endif
 };

@@ -63,7 +63,16 @@ enum class UnaryOperation : int32_t {
   kISINF,
   kISNAN
 };
-enum class PaddingMode : int32_t { kEXPLICIT_ROUND_DOWN, kEXPLICIT_ROUND_UP, kSAME_UPPER, kSAME_LOWER };
+enum class PaddingMode : int32_t {
+  kEXPLICIT_ROUND_DOWN,
+  kEXPLICIT_ROUND_UP,
+  kSAME_UPPER,
+  kSAME_LOWER,
+#if INGOT_UNTIL(8)
+  kCAFFE_ROUND_DOWN,
+  kCAFFE_ROUND_UP
+#endif
+};
 enum class PoolingType : int32_t { kMAX, kAVERAGE, kMAX_AVERAGE_BLEND };
 enum class ScaleMode : int32_t { kUNIFORM, kCHANNEL, kELEMENTWISE };
 enum class GatherMode : int32_t { kDEFAULT, kELEMENT, kND };
@@ -84,8 +93,13 @@ enum class CumulativeOperation : int32_t { kSUM };
 enum class AttentionNormalizationOp : int32_t { kNONE, kSOFTMAX };
 enum class CausalMaskKind : int32_t { kNONE, kUPPER_LEFT, kLOWER_RIGHT };
 enum class KVCacheMode : int32_t { kLINEAR };
+enum class MoEActType : int32_t { kNONE, kSILU };
 
 #if INGOT_UNTIL(8)
+enum class RNNOperation : int32_t { kRELU, kTANH, kLSTM, kGRU };
+enum class RNNDirection : int32_t { kUNIDIRECTION, kBIDIRECTION };
+enum class RNNInputMode : int32_t { kLINEAR, kSKIP };
+enum class RNNGateType : int32_t { kINPUT, kOUTPUT, kFORGET, kUPDATE, kRESET, kCELL, kHIDDEN };
 using ResizeMode = InterpolationMode;
 using SliceMode = SampleMode;
 #endif

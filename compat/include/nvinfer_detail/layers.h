@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdio>
+
 #include "layer.h"
 #include "layer_enums.h"
 
@@ -42,7 +44,19 @@ class QuantizationLayer : public ILayer {
  public:
   INGOT_SETTING(int32_t, Axis, "axis")
   INGOT_SETTING(DataType, ToType, "to_type")
+  INGOT_SETTING(Dims, BlockShape, "block_shape")
 };
+
+#if INGOT_UNTIL(8)
+/// The name of the setting that holds one gate's weights.
+struct GateKey {
+  GateKey(bool isBias, int32_t layer, RNNGateType gate, bool isW) {
+    std::snprintf(text, sizeof(text), "gate %d %s%s of layer %d", static_cast<int>(gate), isW ? "W" : "R",
+                  isBias ? "b" : "", layer);
+  }
+  char text[48] = {};
+};
+#endif
 
 }  // namespace detail
 
@@ -67,6 +81,40 @@ class IFullyConnectedLayer : public ILayer {
   INGOT_SETTING(int32_t, NbOutputChannels, "num_output_channels")
   INGOT_SETTING(Weights, KernelWeights, "kernel")
   INGOT_SETTING(Weights, BiasWeights, "bias")
+};
+
+class IRNNv2Layer : public ILayer {
+ public:
+  INGOT_SETTING(int32_t, LayerCount, "num_layers")
+  INGOT_SETTING(int32_t, HiddenSize, "hidden_size")
+  INGOT_SETTING(int32_t, MaxSeqLength, "max_seq_length")
+  INGOT_SETTING(RNNOperation, Operation, "op")
+  INGOT_SETTING(RNNInputMode, InputMode, "input_mode")
+  INGOT_SETTING(RNNDirection, Direction, "direction")
+  int32_t getDataLength() const noexcept {
+    const Dims dims = getInput(0)->getDimensions();
+    return dims.nbDims > 0 ? dims.d[dims.nbDims - 1] : -1;
+  }
+  void setHiddenState(ITensor& state) noexcept { setInput(1, state); }
+  ITensor* getHiddenState() const noexcept { return getInput(1); }
+  void setCellState(ITensor& state) noexcept { setInput(2, state); }
+  ITensor* getCellState() const noexcept { return getInput(2); }
+  void setSequenceLengths(ITensor& lengths) noexcept { setInput(3, lengths); }
+  ITensor* getSequenceLengths() const noexcept { return getInput(3); }
+
+  /// With two directions, each counts as a layer.
+  void setWeightsForGate(int32_t layer, RNNGateType gate, bool isW, Weights weights) noexcept {
+    assign(detail::GateKey(false, layer, gate, isW).text, weights);
+  }
+  Weights getWeightsForGate(int32_t layer, RNNGateType gate, bool isW) const noexcept {
+    return fetch<Weights>(detail::GateKey(false, layer, gate, isW).text);
+  }
+  void setBiasForGate(int32_t layer, RNNGateType gate, bool isW, Weights bias) noexcept {
+    assign(detail::GateKey(true, layer, gate, isW).text, bias);
+  }
+  Weights getBiasForGate(int32_t layer, RNNGateType gate, bool isW) const noexcept {
+    return fetch<Weights>(detail::GateKey(true, layer, gate, isW).text);
+  }
 };
 #endif
 
@@ -247,6 +295,13 @@ class IQuantizeLayer : public detail::QuantizationLayer {};
 
 class IDequantizeLayer : public detail::QuantizationLayer {};
 
+/// Gives the quantised tensor and each block's scale. Input 1 may give a scale for those scales.
+class IDynamicQuantizeLayer : public detail::QuantizationLayer {
+ public:
+  INGOT_SETTING(int32_t, BlockSize, "block_size")
+  INGOT_SETTING(DataType, ScaleType, "scale_type")
+};
+
 class IAssertionLayer : public ILayer {
  public:
   INGOT_SETTING(const char*, Message, "message")
@@ -345,6 +400,32 @@ class IRotaryEmbeddingLayer : public ILayer {
  public:
   INGOT_SETTING(bool, Interleaved, "interleaved")
   INGOT_SETTING(int32_t, RotaryEmbeddingDim, "rotary_embedding_dim")
+};
+
+/// It computes all experts, and keeps the chosen ones' results.
+class IMoELayer : public ILayer {
+ public:
+  INGOT_SETTING(MoEActType, ActivationType, "activation_type")
+  INGOT_SETTING(float, SwigluParamLimit, "swiglu_param_limit")
+  INGOT_SETTING(float, SwigluParamAlpha, "swiglu_param_alpha")
+  INGOT_SETTING(float, SwigluParamBeta, "swiglu_param_beta")
+  void setSwigluParams(float limit, float alpha, float beta) noexcept {
+    setSwigluParamLimit(limit);
+    setSwigluParamAlpha(alpha);
+    setSwigluParamBeta(beta);
+  }
+  void setGatedWeights(ITensor& gate, ITensor& up, ITensor& down, MoEActType activation) noexcept {
+    setThree(3, gate, up, down);
+    setActivationType(activation);
+  }
+  void setGatedBiases(ITensor& gate, ITensor& up, ITensor& down) noexcept { setThree(6, gate, up, down); }
+
+ private:
+  void setThree(int32_t first, ITensor& gate, ITensor& up, ITensor& down) noexcept {
+    setInput(first, gate);
+    setInput(first + 1, up);
+    setInput(first + 2, down);
+  }
 };
 
 class IKVCacheUpdateLayer : public ILayer {

@@ -230,6 +230,20 @@ class INetworkDefinition : public detail::Recording {
   }
 
 #if INGOT_SINCE(10)
+  IDynamicQuantizeLayer* addDynamicQuantizeV2(ITensor& x, const Dims& block, DataType type,
+                                              DataType scaleType) noexcept {
+    auto* layer = add<IDynamicQuantizeLayer>(LayerType::kDYNAMIC_QUANTIZE, {&x});
+    return layer && layer->setBlockShape(block) && layer->setToType(type) && layer->setScaleType(scaleType) ? layer
+                                                                                                            : nullptr;
+  }
+  IDynamicQuantizeLayer* addDynamicQuantize(ITensor& x, int32_t axis, int32_t blockSize, DataType type,
+                                            DataType scaleType) noexcept {
+    auto* layer = addDynamicQuantizeV2(x, Dims(), type, scaleType);
+    return layer && layer->setAxis(axis) && layer->setBlockSize(blockSize) ? layer : nullptr;
+  }
+  IMoELayer* addMoE(ITensor& x, ITensor& experts, ITensor& scores) noexcept {
+    return add<IMoELayer>(LayerType::kMOE, {&x, &experts, &scores});
+  }
   IAttention* addAttentionV2(ITensor& query, ITensor& key, ITensor& value, AttentionNormalizationOp op,
                              CausalMaskKind causal) noexcept {
     auto* layer = add<IAttention>(LayerType::kATTENTION_OUTPUT, {&query, &key, &value});
@@ -257,6 +271,13 @@ class INetworkDefinition : public detail::Recording {
     auto* layer = add<IFullyConnectedLayer>(LayerType::kFULLY_CONNECTED, {&x});
     return layer && layer->setNbOutputChannels(outputs) && layer->setKernelWeights(kernel) &&
                    layer->setBiasWeights(bias)
+               ? layer
+               : nullptr;
+  }
+  IRNNv2Layer* addRNNv2(ITensor& x, int32_t layers, int32_t hidden, int32_t length, RNNOperation op) noexcept {
+    auto* layer = add<IRNNv2Layer>(LayerType::kRNN_V2, {&x});
+    return layer && layer->setLayerCount(layers) && layer->setHiddenSize(hidden) && layer->setMaxSeqLength(length) &&
+                   layer->setOperation(op)
                ? layer
                : nullptr;
   }

@@ -49,6 +49,7 @@ from ingot.tensorrt._enums import (
     LoopOutput,
     MatrixOperation,
     MemoryPoolType,
+    MoEActType,
     NetworkDefinitionCreationFlag,
     OnnxParserFlag,
     PaddingMode,
@@ -59,6 +60,10 @@ from ingot.tensorrt._enums import (
     ResizeCoordinateTransformation,
     ResizeRoundMode,
     ResizeSelector,
+    RNNDirection,
+    RNNGateType,
+    RNNInputMode,
+    RNNOperation,
     SampleMode,
     ScaleMode,
     ScatterMode,
@@ -84,6 +89,7 @@ from ingot.tensorrt._layers import (
     ICumulativeLayer,
     IDeconvolutionLayer,
     IDequantizeLayer,
+    IDynamicQuantizeLayer,
     IEinsumLayer,
     IElementWiseLayer,
     IFillLayer,
@@ -99,6 +105,7 @@ from ingot.tensorrt._layers import (
     ILoopOutputLayer,
     ILRNLayer,
     IMatrixMultiplyLayer,
+    IMoELayer,
     INMSLayer,
     INonZeroLayer,
     INormalizationLayer,
@@ -114,6 +121,7 @@ from ingot.tensorrt._layers import (
     IReduceLayer,
     IResizeLayer,
     IReverseSequenceLayer,
+    IRNNv2Layer,
     IRotaryEmbeddingLayer,
     IScaleLayer,
     IScatterLayer,
@@ -152,8 +160,9 @@ int32 = DataType.INT32
 bool = DataType.BOOL
 if _enums.RELEASE >= 10:
     bfloat16, int64, int4 = DataType.BF16, DataType.INT64, DataType.INT4
+    fp4, e8m0 = DataType.FP4, DataType.E8M0
     IPluginV3 = IPluginV2
-    del IFullyConnectedLayer
+    del IFullyConnectedLayer, IRNNv2Layer, RNNDirection, RNNGateType, RNNInputMode, RNNOperation
 else:
     ResizeMode, SliceMode = InterpolationMode, SampleMode
 if _enums.RELEASE >= 11:

@@ -29,6 +29,8 @@ class DataType(_Enum):
         BF16 = 7
         INT64 = 8
         INT4 = 9
+        FP4 = 10
+        E8M0 = 11
 
     @property
     def itemsize(self) -> int:
@@ -143,10 +145,12 @@ LayerType = _numbered(
     PADDING SHUFFLE REDUCE TOPK GATHER MATRIX_MULTIPLY RAGGED_SOFTMAX CONSTANT IDENTITY PLUGIN_V2 SLICE SHAPE
     PARAMETRIC_RELU RESIZE TRIP_LIMIT RECURRENCE ITERATOR LOOP_OUTPUT SELECT FILL QUANTIZE DEQUANTIZE CONDITION
     CONDITIONAL_INPUT CONDITIONAL_OUTPUT SCATTER EINSUM ASSERTION ONE_HOT NON_ZERO GRID_SAMPLE NMS REVERSE_SEQUENCE
-    NORMALIZATION PLUGIN_V3 SQUEEZE UNSQUEEZE CUMULATIVE""",
+    NORMALIZATION PLUGIN_V3 SQUEEZE UNSQUEEZE CUMULATIVE DYNAMIC_QUANTIZE""",
     ATTENTION_OUTPUT=52,
     ROTARY_EMBEDDING=53,
     KV_CACHE_UPDATE=54,
+    MOE=55,
+    RNN_V2=62,
     FULLY_CONNECTED=63,
     OTHER=-1,  # A parsed node that is no single layer of TensorRT's.
 )
@@ -163,7 +167,10 @@ UnaryOperation = _numbered(
     """EXP LOG SQRT RECIP ABS NEG SIN COS TAN SINH COSH ASIN ACOS ATAN ASINH ACOSH ATANH CEIL FLOOR ERF NOT SIGN
     ROUND ISINF ISNAN""",
 )
-PaddingMode = _numbered("PaddingMode", "EXPLICIT_ROUND_DOWN EXPLICIT_ROUND_UP SAME_UPPER SAME_LOWER")
+PaddingMode = _numbered(
+    "PaddingMode",
+    "EXPLICIT_ROUND_DOWN EXPLICIT_ROUND_UP SAME_UPPER SAME_LOWER" + " CAFFE_ROUND_DOWN CAFFE_ROUND_UP" * (RELEASE <= 8),
+)
 PoolingType = _numbered("PoolingType", "MAX AVERAGE MAX_AVERAGE_BLEND")
 ScaleMode = _numbered("ScaleMode", "UNIFORM CHANNEL ELEMENTWISE")
 GatherMode = _numbered("GatherMode", "DEFAULT ELEMENT ND")
@@ -184,6 +191,11 @@ CumulativeOperation = _numbered("CumulativeOperation", "SUM")
 AttentionNormalizationOp = _numbered("AttentionNormalizationOp", "NONE SOFTMAX")
 CausalMaskKind = _numbered("CausalMaskKind", "NONE UPPER_LEFT LOWER_RIGHT")
 KVCacheMode = _numbered("KVCacheMode", "LINEAR")
+MoEActType = _numbered("MoEActType", "NONE SILU")
+RNNOperation = _numbered("RNNOperation", "RELU TANH LSTM GRU")
+RNNDirection = _numbered("RNNDirection", "UNIDIRECTION BIDIRECTION")
+RNNInputMode = _numbered("RNNInputMode", "LINEAR SKIP")
+RNNGateType = _numbered("RNNGateType", "INPUT OUTPUT FORGET UPDATE RESET CELL HIDDEN")
 TensorFormat = _numbered(
     "TensorFormat", "LINEAR CHW2 HWC8 CHW4 CHW16 CHW32 DHWC8 CDHW32 HWC DLA_LINEAR DLA_HWC4 HWC16 DHWC"
 )

@@ -171,6 +171,38 @@ def _set_align_corners(layer: Any, aligns: bool) -> None:
     layer.coordinate_transformation = 0 if aligns else 1
 
 
+def _input(index: int) -> property:
+    return property(lambda layer: layer.get_input(index), lambda layer, tensor: layer.set_input(index, tensor))
+
+
+def _gate_accessors(what: str, suffix: str) -> dict[str, Any]:
+    def setting(layer_index: int, gate: int, is_w: bool) -> _Setting:
+        return _Setting(Weights, f"gate {gate:d} {'W' if is_w else 'R'}{suffix} of layer {layer_index}")
+
+    def get(layer: ILayer, layer_index: int, gate: int, is_w: bool) -> Any:
+        return setting(layer_index, gate, is_w).__get__(layer, ILayer)
+
+    def put(layer: ILayer, layer_index: int, gate: int, is_w: bool, weights: Any) -> None:
+        setting(layer_index, gate, is_w).__set__(layer, weights)
+
+    return {f"get_{what}_for_gate": get, f"set_{what}_for_gate": put}
+
+
+def _set_gated_weights(layer: Any, gate: ITensor, up: ITensor, down: ITensor, activation_type: int) -> None:
+    for index, tensor in enumerate((gate, up, down), 3):
+        layer.set_input(index, tensor)
+    layer.activation_type = activation_type
+
+
+def _set_gated_biases(layer: Any, gate: ITensor, up: ITensor, down: ITensor) -> None:
+    for index, tensor in enumerate((gate, up, down), 6):
+        layer.set_input(index, tensor)
+
+
+def _set_swiglu_params(layer: Any, limit: float, alpha: float, beta: float) -> None:
+    layer.swiglu_param_limit, layer.swiglu_param_alpha, layer.swiglu_param_beta = limit, alpha, beta
+
+
 _WINDOW = dict.fromkeys(("stride_nd", "padding_nd", "pre_padding", "post_padding"), Dims) | {
     "padding_mode": enums.PaddingMode,
     **_until_8(stride="stride_nd", padding="padding_nd"),
@@ -187,9 +219,20 @@ _FILTER = _WINDOW | {
 _LOOP = {"loop": property(lambda layer: layer._network._scopes[layer._native.boundaryOf()])}
 _CONDITIONAL = {"conditional": _LOOP["loop"]}
 _OLD_RESIZE = {"align_corners": property(lambda layer: layer.coordinate_transformation == 0, _set_align_corners)}
-_ATTENTION = {
-    "mask": property(lambda layer: layer.get_input(3), lambda layer, mask: layer.set_input(3, mask)),
-    "key_value_lengths": property(lambda layer: layer.get_input(4), lambda layer, lengths: layer.set_input(4, lengths)),
+_ATTENTION = {"mask": _input(3), "key_value_lengths": _input(4)}
+_QUANTIZATION: dict[str, Any] = {"axis": int, "to_type": DataType, "block_shape": Dims}
+_RNN = {
+    "hidden_state": _input(1),
+    "cell_state": _input(2),
+    "seq_lengths": _input(3),
+    "data_length": property(lambda layer: layer.get_input(0).shape[-1]),
+    **_gate_accessors("weights", ""),
+    **_gate_accessors("bias", "b"),
+}
+_MOE = {
+    "set_gated_weights": _set_gated_weights,
+    "set_gated_biases": _set_gated_biases,
+    "set_swiglu_params": _set_swiglu_params,
 }
 
 IConvolutionLayer = _layer_class("IConvolutionLayer", "CONVOLUTION", **_FILTER)
@@ -227,8 +270,31 @@ IMatrixMultiplyLayer = _layer_class(
     "IMatrixMultiplyLayer", "MATRIX_MULTIPLY", op0=enums.MatrixOperation, op1=enums.MatrixOperation
 )
 IEinsumLayer = _layer_class("IEinsumLayer", "EINSUM", equation=str)
-IQuantizeLayer = _layer_class("IQuantizeLayer", "QUANTIZE", axis=int, to_type=DataType)
-IDequantizeLayer = _layer_class("IDequantizeLayer", "DEQUANTIZE", axis=int, to_type=DataType)
+IQuantizeLayer = _layer_class("IQuantizeLayer", "QUANTIZE", **_QUANTIZATION)
+IDequantizeLayer = _layer_class("IDequantizeLayer", "DEQUANTIZE", **_QUANTIZATION)
+IDynamicQuantizeLayer = _layer_class(
+    "IDynamicQuantizeLayer", "DYNAMIC_QUANTIZE", block_size=int, scale_type=DataType, **_QUANTIZATION
+)
+IRNNv2Layer = _layer_class(
+    "IRNNv2Layer",
+    "RNN_V2",
+    _RNN,
+    num_layers=int,
+    hidden_size=int,
+    max_seq_length=int,
+    op=enums.RNNOperation,
+    input_mode=enums.RNNInputMode,
+    direction=enums.RNNDirection,
+)
+IMoELayer = _layer_class(
+    "IMoELayer",
+    "MOE",
+    _MOE,
+    activation_type=enums.MoEActType,
+    swiglu_param_limit=float,
+    swiglu_param_alpha=float,
+    swiglu_param_beta=float,
+)
 IConstantLayer = _layer_class("IConstantLayer", "CONSTANT", shape=Dims, weights=Weights)
 IFillLayer = _layer_class(
     "IFillLayer", "FILL", shape=Dims, operation=enums.FillOperation, alpha=float, beta=float, to_type=DataType

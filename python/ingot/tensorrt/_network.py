@@ -49,7 +49,7 @@ class IIfConditional(_Scope):
 class INetworkDefinition(Logging):
     """Each `add_` method returns a layer of its own class, or None after an error."""
 
-    _until_8 = "add_fully_connected add_convolution add_deconvolution add_pooling add_padding"
+    _until_8 = "add_fully_connected add_convolution add_deconvolution add_pooling add_padding add_rnn_v2"
 
     name = forwarded("getName", "setName")
     flags = forwarded("getFlags")
@@ -240,6 +240,27 @@ class INetworkDefinition(Logging):
 
     def add_dequantize(self, input: ITensor, scale: ITensor, output_type: int | None = None) -> Any:
         return self._add(LayerType.DEQUANTIZE, [input, scale], to_type=output_type)
+
+    def add_dynamic_quantize(
+        self, input: ITensor, axis: int, block_size: int, output_type: int, scale_type: int
+    ) -> Any:
+        types = {"to_type": output_type, "scale_type": scale_type}
+        return self._add(LayerType.DYNAMIC_QUANTIZE, [input], axis=axis, block_size=block_size, **types)
+
+    def add_dynamic_quantize_v2(
+        self, input: ITensor, block_shape: Sequence[int], output_type: int, scale_type: int
+    ) -> Any:
+        types = {"to_type": output_type, "scale_type": scale_type}
+        return self._add(LayerType.DYNAMIC_QUANTIZE, [input], block_shape=block_shape, **types)
+
+    def add_rnn_v2(self, input: ITensor, layer_count: int, hidden_size: int, max_seq_length: int, op: int) -> Any:
+        sizes = {"num_layers": layer_count, "hidden_size": hidden_size, "max_seq_length": max_seq_length}
+        return self._add(LayerType.RNN_V2, [input], op=op, **sizes)
+
+    def add_moe(
+        self, hidden_states: ITensor, selected_experts_for_tokens: ITensor, scores_for_selected_experts: ITensor
+    ) -> Any:
+        return self._add(LayerType.MOE, [hidden_states, selected_experts_for_tokens, scores_for_selected_experts])
 
     def add_one_hot(self, indices: ITensor, values: ITensor, depth: ITensor, axis: int) -> Any:
         return self._add(LayerType.ONE_HOT, [indices, values, depth], axis=axis)
