@@ -25,7 +25,7 @@ constexpr std::string_view example_tactics =
     "ingot/wgmma_128x128_split2 ingot/wgmma_128x128_alone ingot/wgmma_128x128_persistent_paired_tail "
     "ingot/wgmma_128x128_pingpong_paired_tail ingot/wgmma_flash_128x128_rounds2_skipping "
     "ingot/recurrent ingot/recurrent_cluster ingot/recurrent_steps ingot/wgmma_pipelined_192x128_turns_skipping "
-    "ingot/moments_16 ingot/wgmma_halo_16x16x32";
+    "ingot/moments_16 ingot/wgmma_halo_16x16x32_statistics ingot/wgmma_chain_128x2 ingot/apart ingot/split_keys";
 
 constexpr const char* decimal_digits = "0123456789";
 
