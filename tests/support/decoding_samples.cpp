@@ -127,6 +127,8 @@ std::vector<DecodingSample> linear_samples(bool with_float_weights) {
       linear_sample({.packing = {8, 64}, .normalizes = true, .epilogue = {.result = float16}}, float32, float8e4m3fn,
                     160, 21, {1, 5}),
       linear_sample({.packing = {4, 64}, .epilogue = {.result = float16}}, float16, uint8, 96, 18, {1, 5}, true),
+      // Its warps refill their stages; see `cp_async_once`.
+      linear_sample({.packing = {4, 32}, .epilogue = {.result = float16}}, float16, uint8, 12288, 16, {1}),
   };
   if (with_float_weights) {
     samples.push_back(

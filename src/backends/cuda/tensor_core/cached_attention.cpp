@@ -78,10 +78,10 @@ Recipe mma_cached_recipe(const CachedProblem& problem, const Target& target) {
   Recipe recipe;
   const auto add = [&](bool is_decoding, const Expr& splits, const Expr& blocks) {
     add_with_key_stages(problem.call(splits), "mma_cached_attention", cached_header, blocks, problem.size, is_decoding,
-                        recipe);
+                        target, recipe);
   };
   if (decodes != 0) {
-    const Expr splits = key_splits(target.multiprocessors, key_heads, problem.capacity);
+    const Expr splits = staged_key_splits(key_heads, problem.capacity, target);
     add(true, splits, decodes * key_heads * splits);
     add_merge(problem.call(splits), decodes * problem.batches * problem.heads, splits, problem.size, recipe);
   }

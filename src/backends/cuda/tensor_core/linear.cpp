@@ -73,13 +73,16 @@ class LinearRecipe {
       call.pointer("scales", DataType::float32, input_address(2))
           .pointer(has_codebook ? "codebook" : "zero_points", step_.inputs[3].element, input_address(3));
     }
-    call.flag("normalizes", how_.normalizes).flag("centered", how_.centered).real("epsilon", how_.epsilon);
+    const bool normalizes = how_.normalizes && !reads_normalized;
+    call.flag("normalizes", normalizes).flag("centered", how_.centered).real("epsilon", how_.epsilon);
+    call.flag("weights_are_constant",
+              std::ranges::all_of(std::span(step_.inputs).subspan(1, how_.shift_input() - 1), &View::is_constant));
     const auto optional = [&](const std::string& name, bool is_present, int operand) {
       call.flag("has_" + name, is_present);
       if (is_present) call.pointer(name, step_.inputs[operand].element, input_address(operand));
     };
-    optional("gain", how_.has_gain, how_.gain_input());
-    optional("shift", how_.has_shift, how_.shift_input());
+    optional("gain", normalizes && how_.has_gain, how_.gain_input());
+    optional("shift", normalizes && how_.has_shift, how_.shift_input());
     optional("bias", epilogue.has_bias, how_.bias_input());
     optional("residual", epilogue.has_residual(), how_.residual_input());
     call.flag("residual_is_first", epilogue.residual == Epilogue::Residual::before_activation);
@@ -141,12 +144,12 @@ class LinearRecipe {
     call.flag("stages_input", stages_input);
     call.number("input_turns", stages_input || how_.is_packed() || rows > 16 ? 0 : stages % 2 == 0 ? 2 : 1);
     // Those that start while the previous kernel runs.
-    call.number("early_blocks", rows == 1 ? 4 * target_.multiprocessors : 0);
-    call.flag("weights_are_constant",
-              std::ranges::all_of(std::span(step_.inputs).subspan(1, how_.gain_input() - 1), &View::is_constant));
+    call.number("early_blocks", rows == 1 || (rows <= 16 && split < warps) ? 4 * target_.multiprocessors : 0);
     const Expr blocks = is_chosen * ceil_div(tiles, warps / split) * (rows <= 16 ? 1 : ceil_div(m_, rows));
+    // Unpacking needs more registers where the stages are refilled.
+    const int64_t resident_warps = rows > 1 ? 16 : how_.is_packed() && split * stages < turns ? 24 : 32;
     add(call, "mma_linear.cuh", {"mma_linear", {blocks, 1, 1}, static_cast<int>(32 * warps), shared_bytes}, rows,
-        rows == 1 ? static_cast<int>(32 / warps) : 2);
+        static_cast<int>(resident_warps / warps));
   }
 
   const Step& step_;

@@ -6,36 +6,44 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr int key_stages = 2;
+int key_stages(int64_t size, bool decodes, const Target& target) {
+  return decodes && size <= 128 && target.shared_bytes >= 160 << 10 ? 3 : 2;
+}
 
 int key_warps(int64_t size, bool decodes) {
   return decodes && size <= 64 ? 8 : 4;
 }
 
 /// The stages, the queries, and a new key and value.
-int64_t key_stages_bytes(int64_t size, bool decodes) {
+int64_t key_stages_bytes(int64_t size, bool decodes, const Target& target) {
   const int64_t warps = key_warps(size, decodes);
-  return 16 * (2 * key_stages * warps + (decodes ? 1 : warps)) * (2 * size + 16) + 4 * size;
+  return 16 * (2 * key_stages(size, decodes, target) * warps + (decodes ? 1 : warps)) * (2 * size + 16) + 4 * size;
 }
 
 }  // namespace
 
 bool suits_key_stages(DataType type, int64_t size, const Target& target) {
   return target.architecture >= 80 && is_half(type) && size % 16 == 0 && size <= 256 &&
-         std::max(key_stages_bytes(size, false), key_stages_bytes(size, true)) <= target.shared_bytes;
+         std::max(key_stages_bytes(size, false, target), key_stages_bytes(size, true, target)) <= target.shared_bytes;
 }
 
 void add_with_key_stages(TemplateCall call, const std::string& entry, const std::string& header, const Expr& blocks,
-                         int64_t size, bool decodes, Recipe& recipe) {
+                         int64_t size, bool decodes, const Target& target, Recipe& recipe) {
   const int warps = key_warps(size, decodes);
-  call.flag("decodes", decodes).number("warps", warps).number("stages", key_stages);
-  call.finish(header, {entry, {blocks, 1, 1}, 32 * warps, key_stages_bytes(size, decodes)}, recipe, 1,
+  call.flag("decodes", decodes).number("warps", warps).number("stages", key_stages(size, decodes, target));
+  call.finish(header, {entry, {blocks, 1, 1}, 32 * warps, key_stages_bytes(size, decodes, target)}, recipe, 1,
               decodes ? "_few" : "");
 }
 
 Expr key_splits(int64_t wanted, const Expr& tasks, const Expr& keys) {
   constexpr int64_t most_splits = 32;  // One for each lane of `merge_splits`.
   return max(min(min(floor_div(wanted, max(tasks, 1)), most_splits), ceil_div(keys, 128)), 1);
+}
+
+Expr staged_key_splits(const Expr& tasks, const Expr& keys, const Target& target) {
+  // Half of the multiprocessors can keep memory busy, and leave more room for the next kernel's weights.
+  return max(key_splits(target.multiprocessors / 2, tasks, keys),
+             min(key_splits(target.multiprocessors, tasks, keys), 8));
 }
 
 void add_merge(const TemplateCall& call, const Expr& queries, const Expr& splits, int64_t size, Recipe& recipe) {
@@ -56,7 +64,7 @@ KernelConfigs split_key_configs(const AttentionProblem& problem, const StepOptio
   const Expr groups = problem.operands[1].shape[1];
   const Expr tasks =
       problem.batches * groups * ceil_div(floor_div(problem.heads, max(groups, 1)) * problem.queries, 16);
-  const Expr splits = key_splits(target.multiprocessors, tasks, problem.keys);
+  const Expr splits = staged_key_splits(tasks, problem.keys, target);
 
   // More queries take the likeliest flash kernel, so that an engine tuned for one token still reads a prompt fast.
   KernelConfigs others;
@@ -73,7 +81,7 @@ KernelConfigs split_key_configs(const AttentionProblem& problem, const StepOptio
              call.number("size", size).size("tokens", problem.queries).size("splits", splits);
              call.pointer("partials", DataType::float32, {Address::Of::workspace});
              add_with_key_stages(call, "split_attention", "split_attention.cuh", is_few * tasks * splits, size, true,
-                                 recipe);
+                                 target, recipe);
              add_merge(call, is_few * problem.batches * problem.heads * problem.queries, splits, size, recipe);
              return recipe;
            }}};

@@ -21,64 +21,66 @@ INGOT_DEVICE float block_sum(float x, float* shared) {
   return x;
 }
 
-/// Before the previous kernel has ended. These are rarely still in the cache from the last token.
+/// A block's way to read a row of x, and normalise it if need be. The gains are loaded first, so that this can come
+/// before the previous kernel has ended.
 template <typename P>
-INGOT_DEVICE void prefetch_norm(const P& p) {
-  for (int k = threadIdx.x * 32; k < P::k; k += P::warps * 32 * 32) {
-    if constexpr (P::has_gain) prefetch(p.gain + k);
-    if constexpr (P::has_shift) prefetch(p.shift + k);
-  }
-}
+struct RowReader {
+  static constexpr int threads = 32 * P::warps, vectors = (P::k / 8 + threads - 1) / threads;
 
-/// The block reads a row of x, normalises it if need be, and calls `write(k, eight elements)`. `shared` has two floats
-/// for each warp.
-template <typename P, typename Write>
-INGOT_DEVICE void read_row(const P& p, const typename P::Input* row, float* shared, const Write& write) {
-  constexpr int threads = 32 * P::warps, vectors = (P::k / 8 + threads - 1) / threads;
-  const auto for_each_vector = [&](const auto& visit) {
+  Vector<float, 8> gains[vectors] = {};
+
+  template <typename Visit>
+  static INGOT_DEVICE void for_each_vector(const Visit& visit) {
 #pragma unroll
     for (int j = 0; j < vectors; ++j) {
-      if (const int k = (j * threads + threadIdx.x) * 8; k < P::k) visit(j, k);
+      if (const int k = (j * threads + threadIdx.x) * 8; P::k % (8 * threads) == 0 || k < P::k) visit(j, k);
     }
-  };
-  Vector<typename P::Input, 8> x[vectors];
-  Vector<float, 8> gains[vectors];
-  for_each_vector([&](int j, int k) {
-    x[j] = load<8>(row + k);
-    if constexpr (P::has_gain) gains[j] = load<8>(p.gain + k);
-  });
-  const auto mean_of = [&](float* scratch, const auto& term) {
-    float sum = 0;
-    for_each_vector([&](int j, int) {
-      for (int i = 0; i < 8; ++i) sum += term(widen(x[j][i]));
-    });
-    return block_sum<P::warps>(sum, scratch) / P::k;
-  };
-  float mean = 0, factor = 1;
-  if constexpr (P::normalizes) {
-    if constexpr (P::centered) mean = mean_of(shared + P::warps, [](float value) { return value; });
-    factor = rsqrtf(mean_of(shared, [&](float value) { return (value - mean) * (value - mean); }) + P::epsilon());
   }
-  for_each_vector([&](int j, int k) {
-    float y[8];
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      y[i] = (widen(x[j][i]) - mean) * factor;
-      if constexpr (P::has_gain) y[i] *= gains[j][i];
-      if constexpr (P::has_shift) y[i] += p.shift[k + i];
+
+  explicit INGOT_DEVICE RowReader(const P& p) {
+    if constexpr (P::has_gain) for_each_vector([&](int j, int k) { gains[j] = load<8>(p.gain + k); });
+  }
+
+  /// Calls `write(k, eight elements)`. `shared` has two floats for each warp.
+  template <typename Write>
+  INGOT_DEVICE void read(const P& p, const typename P::Input* row, float* shared, const Write& write) const {
+    Vector<typename P::Input, 8> x[vectors];
+    for_each_vector([&](int j, int k) { x[j] = load<8>(row + k); });
+    const auto mean_of = [&](float* scratch, const auto& term) {
+      float sum = 0;
+      for_each_vector([&](int j, int) {
+        for (int i = 0; i < 8; ++i) sum += term(widen(x[j][i]));
+      });
+      return block_sum<P::warps>(sum, scratch) / P::k;
+    };
+    float mean = 0, factor = 1;
+    if constexpr (P::normalizes) {
+      if constexpr (P::centered) mean = mean_of(shared + P::warps, [](float value) { return value; });
+      factor = rsqrtf(mean_of(shared, [&](float value) { return (value - mean) * (value - mean); }) + P::epsilon());
     }
-    write(k, narrow<typename P::Result>(y));
-  });
-}
+    for_each_vector([&](int j, int k) {
+      float y[8];
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        y[i] = (widen(x[j][i]) - mean) * factor;
+        if constexpr (P::has_gain) y[i] *= gains[j][i];
+        if constexpr (P::has_shift) y[i] += p.shift[k + i];
+      }
+      write(k, narrow<typename P::Result>(y));
+    });
+  }
+};
 
 /// For the kernels that do not normalise x themselves. A block takes a row.
 template <typename P>
 INGOT_DEVICE void normalize_rows(const P& p) {
   release_next_kernel();
-  prefetch_norm(p);
-  await_previous_kernel();
+  if constexpr (!P::weights_are_constant) await_previous_kernel();
+  const RowReader<P> reader(p);
+  if constexpr (P::weights_are_constant) await_previous_kernel();
   const i64 start = i64(blockIdx.x) * P::k;
-  read_row(p, p.x + start, dynamic_shared<float>(), [&](int k, const auto& y) { store(p.normalized + start + k, y); });
+  reader.read(p, p.x + start, dynamic_shared<float>(),
+              [&](int k, const auto& y) { store(p.normalized + start + k, y); });
 }
 
 /// The row of the weights for a column of the result, or for what its gate multiplies.

@@ -74,12 +74,17 @@ struct WeightRing {
     if (turn < turns && byte + 128 <= row_bytes && lane_index() < 16) prefetch_to_l2(source(lane_index()) + byte, 128);
   }
 
-  /// Octet `i` of the lane's chunk in the upper or lower eight rows.
-  INGOT_DEVICE Fragment pairs(int stage, int lower, int half, int i) const {
-    const Fragment chunk = *shared_at<Fragment>(chunk_at(stage, lane_index() / 4 + 8 * lower, own_chunk(half)));
+  /// The lane's chunk in the upper or lower eight rows.
+  INGOT_DEVICE Fragment chunk(int stage, int lower, int half) const {
+    return *shared_at<Fragment>(chunk_at(stage, lane_index() / 4 + 8 * lower, own_chunk(half)));
+  }
+
+  /// Octet `i` of that chunk.
+  INGOT_DEVICE Fragment pairs(const Fragment& chunk, int stage, int lower, int half, int i) const {
+    Octet<P> octet;
+    for (int word = 0; word < P::bits / 4; ++word) octet[word] = chunk[i * P::bits / 4 + word];
     const int block = (half * chunk_k + 8 * i) * lane_blocks / (2 * chunk_k);
-    return weight_pairs(p, bit_cast<Vector<Octet<P>, chunk_k / 8>>(chunk)[i], scales[stage][lower][block],
-                        zero_points[stage][lower][block]);
+    return weight_pairs(p, octet, scales[stage][lower][block], zero_points[stage][lower][block]);
   }
 };
 
@@ -97,9 +102,9 @@ struct InputRows {
   /// A gap after each 64 elements keeps the lanes of packed weights in different banks.
   static INGOT_DEVICE int staged_at(int k) { return P::is_packed ? k + k / 64 * 8 : k; }
 
-  INGOT_DEVICE InputRows(const P& p, int first_row, T* staged, float* scratch) {
+  INGOT_DEVICE InputRows(const P& p, const RowReader<P>& reader, int first_row, T* staged, float* scratch) {
     if constexpr (P::stages_input) {
-      read_row(p, p.x, scratch, [&](int k, const Vector<T, 8>& y) {
+      reader.read(p, p.x, scratch, [&](int k, const Vector<T, 8>& y) {
         *reinterpret_cast<Fragment*>(staged + staged_at(k)) = in_weights_order<P>(bit_cast<Fragment>(y));
       });
       __syncthreads();
@@ -152,11 +157,11 @@ INGOT_DEVICE void mma_linear(const P& p) {
 #pragma unroll
   for (int stage = 0; stage < P::stages; ++stage) ring.fetch(stage, stage);
   if (int(blockIdx.x) < P::early_blocks) ring.prefetch_turn(P::stages);
-  if constexpr (P::stages_input) prefetch_norm(p);
+  const RowReader<P> reader(p);
   if constexpr (P::weights_are_constant) await_previous_kernel();
 
   T residual = residual_at(p, first_row + threadIdx.x / block_columns, first_column + threadIdx.x % block_columns);
-  InputRows<P> input(p, first_row, reinterpret_cast<T*>(sums + P::warps * P::rows * 16), sums);
+  InputRows<P> input(p, reader, first_row, reinterpret_cast<T*>(sums + P::warps * P::rows * 16), sums);
 #pragma unroll
   for (int turn = 0; turn < P::input_turns; ++turn) input.fetch(ring, turn, turn);
   float acc[chains][row_tiles][4] = {};
@@ -169,14 +174,17 @@ INGOT_DEVICE void mma_linear(const P& p) {
       cp_async_wait<P::stages - 1>();
       __syncwarp();
 #pragma unroll
-      for (int octet = 0; octet < Ring::chunk_k / 4; ++octet) {
-        const int half = octet / (Ring::chunk_k / 8), i = octet % (Ring::chunk_k / 8);
-        const Fragment a = ring.pairs(stage, 0, half, i), b = ring.pairs(stage, 1, half, i);
+      for (int half = 0; half < 2; ++half) {
+        const Fragment upper = ring.chunk(stage, 0, half), lower = ring.chunk(stage, 1, half);
 #pragma unroll
-        for (int tile = 0; tile < row_tiles; ++tile) {
-          const Fragment x = input.octet(stage, half, tile, ring.k_of(turn, half) + 8 * i);
-          mma<T>(acc[0][tile], {{a[0], b[0], a[1], b[1]}}, x[0], x[1]);
-          mma<T>(acc[chains - 1][tile], {{a[2], b[2], a[3], b[3]}}, x[2], x[3]);
+        for (int i = 0; i < Ring::chunk_k / 8; ++i) {
+          const Fragment a = ring.pairs(upper, stage, 0, half, i), b = ring.pairs(lower, stage, 1, half, i);
+#pragma unroll
+          for (int tile = 0; tile < row_tiles; ++tile) {
+            const Fragment x = input.octet(stage, half, tile, ring.k_of(turn, half) + 8 * i);
+            mma<T>(acc[0][tile], {{a[0], b[0], a[1], b[1]}}, x[0], x[1]);
+            mma<T>(acc[chains - 1][tile], {{a[2], b[2], a[3], b[3]}}, x[2], x[3]);
+          }
         }
       }
       __syncwarp();
