@@ -2,7 +2,9 @@
 
 #include "api/editor.h"
 #include "api/internals.h"
+#include "base/shape.h"
 #include "engine/gate.h"
+#include "engine/signature.h"
 #include "runtime/profile.h"
 
 namespace ingot {
@@ -41,6 +43,18 @@ size_t internal::arena_bytes(const Engine& engine, const std::vector<Shape>& inp
     executor.lend_arena({&never_touched, PTRDIFF_MAX});
     executor.reserve(inputs);
     return executor.statistics().arena_bytes + arena_alignment;
+  });
+}
+
+int64_t internal::largest_output_bytes(const Engine& engine, int output) {
+  return gated([&]() -> int64_t {
+    if (!Internals::compiled(engine).executable()) return -1;
+    const Program& main = Internals::compiled(engine).executable()->plan().main;
+    const Type& type = main.buffers[main.outputs[output]].type;
+    if (!is_bounded(type.shape)) return -1;
+    Shape largest;
+    for (const Expr& size : type.shape) largest.push_back(size.range().max);
+    return static_cast<int64_t>(byte_count(type.element, largest));
   });
 }
 

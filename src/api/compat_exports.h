@@ -21,6 +21,8 @@ INGOT_API std::map<std::string, Tensor> weights_for(const onnx::Model& own, cons
 
 /// The memory to lend for inputs of these shapes, in the engine's order. 0 where only a run can tell.
 INGOT_API size_t arena_bytes(const Engine& engine, const std::vector<Shape>& inputs);
+/// The most that the output at that position can take in any run; -1 if there is no such bound.
+INGOT_API int64_t largest_output_bytes(const Engine& engine, int output);
 /// A context that allocates nothing before it runs.
 INGOT_API Context empty_context(const Engine& engine);
 /// Later runs keep their temporaries there, if those fit.

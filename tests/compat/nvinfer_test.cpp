@@ -233,6 +233,7 @@ TEST_F(NvInfer, SizesThatDependOnDataReachAnAddressOrAnAllocator) {
   model.mark_output("where");
   ASSERT_TRUE(parse(model) && start());
   EXPECT_EQ(context->getTensorShape("where").d[1], -1);
+  EXPECT_EQ(context->getMaxOutputSize("where"), 4 * sizeof(int32_t));
   float x[] = {0, 5, 0, 7};
   int32_t where[] = {-1, -1, -1, -1};
   void* const bindings[] = {x, where};

@@ -188,6 +188,17 @@ def test_execute_v2_recovers_from_an_overflow_and_execute_async_v2_reports_it():
                 assert not context.execute_async_v2([x.address, y.address], 0)
             assert context.execute_v2([x.address, y.address])
             print(np.unique(y), "results are wrong" in "".join(logger.problems))
+
+        # Runs are being checked now, which a capture does not allow.
+        import ctypes
+        from ingot._device_memory import _call, _on_gpu
+
+        stream, graph = ctypes.c_void_p(), ctypes.c_void_p()
+        with _on_gpu(0):
+            _call("cuStreamCreate", ctypes.byref(stream), 0)
+            _call("cuStreamBeginCapture_v2", stream, 0)
+            assert context.execute_async_v2([x.address, y.address], stream.value), logger.problems
+            _call("cuStreamEndCapture", stream, ctypes.byref(graph))
     """
     assert on_fake_gpu(source) == "[8.388608e+06] False\n[8.388608e+06] True\n"
 

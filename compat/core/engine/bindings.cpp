@@ -164,7 +164,8 @@ Shape Bindings::shape(int index) {
 int64_t Bindings::byte_count(int index) {
   infer_shapes();
   const Slot& slot = slots_[index];
-  return slot.depends_on_data || !is_complete(slot.view.shape) ? -1 : static_cast<int64_t>(bytes_of(slot.view));
+  if (slot.depends_on_data) return internal::largest_output_bytes(engine_, index - engines_.input_count);
+  return !is_complete(slot.view.shape) ? -1 : static_cast<int64_t>(bytes_of(slot.view));
 }
 
 void Bindings::allocate_output(int index, cudaStream_t stream) {

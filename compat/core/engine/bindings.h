@@ -24,7 +24,7 @@ class Bindings {
   void set_batch(int batch);
   /// With -1 for what is not known yet.
   Shape shape(int index);
-  /// -1 if that is not known.
+  /// An upper bound where it depends on data, and -1 if there is none.
   int64_t byte_count(int index);
   /// The inputs with such a size, or the shape tensors without values.
   std::vector<const char*> unspecified_inputs(bool are_shape_tensors);
