@@ -67,6 +67,10 @@ struct Cloned : Reversal<Interface> {
   Interface* clone() const override { return new Self(static_cast<const Self&>(*this)); }
   void setPluginNamespace(const char*) override {}
   const char* getPluginNamespace() const override { return ""; }
+
+ private:
+  Cloned() = default;
+  friend Self;
 };
 
 struct V2 : Cloned<IPluginV2, V2> {
