@@ -1,9 +1,9 @@
-"""A server that has to wait out real time: for a run that hangs, and for perf_analyzer."""
+"""A server that has to wait out real time: for a run that hangs, a node that dies, and for perf_analyzer."""
 
 import re
 
 import pytest
-from serving import DOUBLE, build, eventually
+from serving import DOUBLE, PATIENCE, build, eventually
 
 import hosts
 
@@ -14,6 +14,18 @@ def running(site):
     program, endpoint = site.serve("double.ingot", "--timeout=5")
     program.printed("ready: ")
     return program, endpoint
+
+
+@pytest.mark.parametrize("is_ready", [False, True])
+def test_the_command_ends_when_its_node_dies(site, is_ready):
+    build(DOUBLE).save(site.folder / "double.ingot")
+    program, _ = site.serve("double.ingot")
+    program.printed("ready: " if is_ready else "starting the replicas")
+    (agent,) = eventually(lambda: program.processes("ray::RuntimeEnvAgent"))
+    agent.kill()  # The node then stops in order, which leaves Ray's callers waiting.
+    assert program.process.wait(PATIENCE) == 1
+    assert "node" in program.log.read_text()
+    eventually(lambda: not program.processes())
 
 
 @pytest.mark.parametrize("transport", ["http", "grpc"])

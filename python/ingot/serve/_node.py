@@ -25,9 +25,14 @@ def start_without_agent(command: list[str], *rest: Any, **options: Any) -> Any:
     return start_process(command, *rest, **options)
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+def reserved_port() -> int:
+    """A socket stays bound to it without listening. So a server can ask for it, but the kernel gives it to no other."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port: int = holder.getsockname()[1]
+        holder.detach()
+    return port
 
 
 def start_node(**parameters: Any) -> Node:
@@ -38,7 +43,7 @@ def start_node(**parameters: Any) -> Node:
         resources={"TPU": 0},  # On finding one, Ray would ask the cloud's metadata service about it.
         no_monitor=True,
         dashboard_agent_listen_port=0,
-        runtime_env_agent_port=free_port(),  # So the node need not wait to be told it.
+        runtime_env_agent_port=reserved_port(),  # So the node need not wait to be told it.
         _system_config={"enable_metrics_collection": False} if is_head else {},  # The gateway has its own.
         **parameters,
     )

@@ -2,8 +2,11 @@
 
 import contextlib
 import logging
+import os
 import sys
+import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import ray
@@ -67,12 +70,25 @@ def deploy(settings: Settings, engines: dict[str, Path]) -> None:
     announce(settings, name_of(settings))
 
 
-def watch_node(application: str) -> None:
+@contextlib.contextmanager
+def ending_with_node() -> Iterator[None]:
+    """Ends the process if this machine's node dies. Ray's calls, even to shut down, would then wait for ever."""
     node = ray.get_runtime_context().get_node_id()
-    while any(each["NodeID"] == node and each["Alive"] for each in ray.nodes()):
-        print_warnings(application)
-        time.sleep(WATCH_SECONDS)
-    raise ServeError("this machine's Ray node has died; its logs are in /tmp/ray")
+    is_over = threading.Event()
+
+    def watch() -> None:
+        while not is_over.wait(WATCH_SECONDS):
+            if not any(each["NodeID"] == node and each["Alive"] for each in ray.nodes()):
+                note("error: this machine's Ray node has died; its logs are in /tmp/ray")
+                os._exit(1)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        watcher.join(WATCH_SECONDS)
 
 
 def drain(application: str, timeout: float) -> None:
@@ -85,7 +101,7 @@ def drain(application: str, timeout: float) -> None:
 
 def serve_until_stopped(settings: Settings, engines: dict[str, Path], address: str | None) -> None:
     name = name_of(settings)
-    with joined_ray(settings, address) if address else local_ray(settings) as settings:
+    with joined_ray(settings, address) if address else local_ray(settings) as settings, ending_with_node():
         interrupt_once()  # Ray has put its own handler in place.
         logging.getLogger("ray.serve").disabled = not settings.verbose
         serve.start(proxy_location="Disabled")
@@ -93,7 +109,9 @@ def serve_until_stopped(settings: Settings, engines: dict[str, Path], address: s
             raise ServeError(f'the cluster already runs an application "{name}"; delete it, or take another port')
         try:
             deploy(settings, engines)
-            watch_node(name)
+            while True:
+                time.sleep(WATCH_SECONDS)
+                print_warnings(name)
         except KeyboardInterrupt:
             drain(name, settings.timeout)
             print_warnings(name)
