@@ -116,7 +116,7 @@ Config::Config(ModelHandle* model) : model_(model) {
   json_ = std::make_unique<Json>(parse(OwnedMessage(message, TRITONSERVER_MessageDelete).get()));
   const auto refuse = [](const char* key) { fail(Code::unsupported, "the Ingot back end does not support {}", key); };
   if (json_->contains("sequence_batching")) refuse("sequence_batching");
-  for (const char* key : {"batch_input", "batch_output"}) {
+  for (const char* key : {"batch_input", "batch_output", "cc_model_filenames"}) {
     if (!member(*json_, key).empty()) refuse(key);
   }
 }

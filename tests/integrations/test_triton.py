@@ -135,6 +135,14 @@ def test_a_bad_request_fails_alone(site):
         assert_looked_up(result, np.array([[index]]))
 
 
+def test_one_request_that_overflows_does_not_take_the_model_out_of_fp16(site):
+    model = parse("twice (float[1, 2] x) => (float[1, 2] y) <float[2, 2] w = {2, 0, 0, 2}> { y = MatMul(x, w) }")
+    site.load("half", model, parameters(precision="fp16", time_limit=0))
+    results = [site.infer("half", {"x": np.float32([[value, 1]])})["y"][0, 0] for value in (40001, 2049, 2049)]
+    assert (results[0], results[-1]) == (80002, 4096)  # The last is rounded.
+    assert site.server.log.read_text().count("too large for fp16") == 1
+
+
 def test_too_little_shared_memory_fails_only_its_request(site):
     site.load("shared", parse(LOOKUP), FULL_BATCHES)
     region = shared_memory.create_shared_memory_region("region", f"/ingot-test-{os.getpid()}", 20)
@@ -195,6 +203,7 @@ def test_parameters_are_build_options_and_the_engine_is_cached(site, tmp_path):
         ('input { name: "ids" data_type: TYPE_INT32 dims: [-1, -1] }', "TYPE_INT64 in the model, but TYPE_INT32"),
         ('max_batch_size: 2 input { name: "ids" data_type: TYPE_INT64 dims: [-1, -1] }', "adds the first axis"),
         ("max_batch_size: 8 " + parameters(shape="ids=1x1:1x1:2x9"), "takes at most 2 rows"),
+        ('cc_model_filenames { key: "9.0" value: "other.ingot" }', "does not support cc_model_filenames"),
         ("sequence_batching {}", "does not support sequence_batching"),
         ('default_model_filename: "absent.onnx"', "absent.onnx"),
     ],

@@ -23,6 +23,9 @@ def test_warnings_of_a_load_and_of_an_overflow_are_printed_and_the_answer_is_rig
     for _ in range(2):
         status, answer = server.request("/v2/models/half/infer", *binary_body(np.array([[40000, 1]], np.float32)))
         assert (status, answer["outputs"][0]["data"]) == (200, [80000, 2])
+    for _ in range(4):
+        status, answer = server.request("/v2/models/half/infer", *binary_body(np.array([[2049, 1]], np.float32)))
+    assert answer["outputs"][0]["data"] == [4096, 2]  # It is rounded, so the engine is back in fp16.
     program.printed('warning: model "half": .*"twice".*too large for fp16')
     program.terminate()
     assert program.process.wait(PATIENCE) == 0
