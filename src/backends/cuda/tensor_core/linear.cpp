@@ -146,8 +146,9 @@ class LinearRecipe {
     // Those that start while the previous kernel runs.
     call.number("early_blocks", rows == 1 || (rows <= 16 && split < warps) ? 4 * target_.multiprocessors : 0);
     const Expr blocks = is_chosen * ceil_div(tiles, warps / split) * (rows <= 16 ? 1 : ceil_div(m_, rows));
-    // Unpacking needs more registers where the stages are refilled.
-    const int64_t resident_warps = rows > 1 ? 16 : how_.is_packed() && split * stages < turns ? 24 : 32;
+    // More rows need more registers, and so does unpacking where the stages are refilled.
+    const int64_t for_one_row = how_.is_packed() && split * stages < turns ? 24 : 32;
+    const int64_t resident_warps = rows == 1 ? for_one_row : rows <= 16 ? 16 : 8;
     add(call, "mma_linear.cuh", {"mma_linear", {blocks, 1, 1}, static_cast<int>(32 * warps), shared_bytes}, rows,
         static_cast<int>(resident_warps / warps));
   }

@@ -16,8 +16,11 @@ struct WeightRing {
   static constexpr int row_bytes = P::k / 8 * P::bits, tile_columns = P::gated ? 8 : 16;
   static constexpr int turns = ((P::k + turn_k - 1) / turn_k + P::split - 1) / P::split;
   static constexpr bool is_whole = turns * P::split * turn_k == P::k;
-  /// The blocks that a lane's two chunks of a row lie in.
-  static constexpr int lane_blocks = P::is_packed && 2 * chunk_k > P::block ? 2 * chunk_k / P::block : 1;
+  /// Four lanes share a row. They take its octets in turn where that makes their reads of x from memory adjacent.
+  /// Otherwise each takes two of a turn's eight chunks of 16 bytes.
+  static constexpr bool interleaves = P::is_packed && !P::stages_input && P::block >= 32;
+  static constexpr int lane_span = interleaves ? turn_k : 2 * chunk_k;
+  static constexpr int lane_blocks = P::is_packed && lane_span > P::block ? lane_span / P::block : 1;
 
   const P& p;
   u32 start;
@@ -25,15 +28,18 @@ struct WeightRing {
   Vector<float, lane_blocks> scales[P::stages][2] = {};
   Vector<u8, lane_blocks> zero_points[P::stages][2] = {};
 
-  /// A lane takes two of a turn's eight chunks of 16 bytes. Packed ones are neighbours, and share a load of scales.
-  static INGOT_DEVICE int own_chunk(int half) {
-    return P::is_packed ? lane_index() % 4 * 2 + half : lane_index() % 4 + 4 * half;
+  /// Where in a turn the lane's octet `i` of each half starts. Packed chunks are neighbours, to share a load of scales.
+  static INGOT_DEVICE int octet_k(int half, int i) {
+    const int lane = lane_index() % 4;
+    if (interleaves) return half * turn_k / 2 + 32 * i + 8 * lane;
+    return (P::is_packed ? 2 * lane + half : lane + 4 * half) * chunk_k + 8 * i;
   }
-  /// Odd rows are swizzled, so that reads of two rows meet in no bank.
+  INGOT_DEVICE int k_of(int turn, int half, int i) const { return (first_turn + turn) * turn_k + octet_k(half, i); }
+  /// Rows are swizzled, so that those which are read together meet in no bank.
   INGOT_DEVICE u32 chunk_at(int stage, int row, int chunk) const {
-    return start + stage * stage_bytes + row * 128 + (chunk ^ row % 2 * (P::is_packed ? 1 : 4)) * 16;
+    const int swizzle = interleaves ? row % 8 : row % 2 * (P::is_packed ? 1 : 4);
+    return start + stage * stage_bytes + row * 128 + (chunk ^ swizzle) * 16;
   }
-  INGOT_DEVICE int k_of(int turn, int half) const { return (first_turn + turn) * turn_k + own_chunk(half) * chunk_k; }
   INGOT_DEVICE i64 source_row(int row) const {
     return weight_row<P>(tile * tile_columns + row % tile_columns, row >= 8);
   }
@@ -57,7 +63,8 @@ struct WeightRing {
         }
       }
       if constexpr (P::is_packed) {
-        const int k = k_of(turn, 0), block = is_whole || k < P::k ? u32(k) / P::block : 0;
+        const int k = (first_turn + turn) * turn_k + octet_k(0, 0) / lane_span * lane_span;
+        const int block = is_whole || k < P::k ? u32(k) / P::block : 0;
 #pragma unroll
         for (int lower = 0; lower < 2; ++lower) {
           const i64 at = source_row(lane / 4 + 8 * lower) * P::blocks + block;
@@ -74,9 +81,17 @@ struct WeightRing {
     if (turn < turns && byte + 128 <= row_bytes && lane_index() < 16) prefetch_to_l2(source(lane_index()) + byte, 128);
   }
 
-  /// The lane's chunk in the upper or lower eight rows.
+  /// The lane's 16 bytes of half a turn, in the upper or lower eight rows.
   INGOT_DEVICE Fragment chunk(int stage, int lower, int half) const {
-    return *shared_at<Fragment>(chunk_at(stage, lane_index() / 4 + 8 * lower, own_chunk(half)));
+    const auto address = [&](int k) {
+      return chunk_at(stage, lane_index() / 4 + 8 * lower, k / chunk_k) + k % chunk_k * P::bits / 8;
+    };
+    if constexpr (!interleaves) return *shared_at<Fragment>(address(octet_k(half, 0)));
+    Fragment words;
+#pragma unroll
+    for (int word = 0; word < 4; ++word)
+      words[word] = shared_at<u32>(address(octet_k(half, word * 4 / P::bits)))[word % (P::bits / 4)];
+    return words;
   }
 
   /// Octet `i` of that chunk.
@@ -126,7 +141,7 @@ struct InputRows {
 #pragma unroll
     for (int i = 0; i < 2 * tiles; ++i) {
       if constexpr (P::input_turns > 0) {
-        ahead[stage % P::input_turns][i % 2][i / 2] = load_octet(i / 2, ring.k_of(turn, i % 2));
+        ahead[stage % P::input_turns][i % 2][i / 2] = load_octet(i / 2, ring.k_of(turn, i % 2, 0));
       }
     }
   }
@@ -181,7 +196,7 @@ INGOT_DEVICE void mma_linear(const P& p) {
           const Fragment a = ring.pairs(upper, stage, 0, half, i), b = ring.pairs(lower, stage, 1, half, i);
 #pragma unroll
           for (int tile = 0; tile < row_tiles; ++tile) {
-            const Fragment x = input.octet(stage, half, tile, ring.k_of(turn, half) + 8 * i);
+            const Fragment x = input.octet(stage, half, tile, ring.k_of(turn, half, i));
             mma<T>(acc[0][tile], {{a[0], b[0], a[1], b[1]}}, x[0], x[1]);
             mma<T>(acc[chains - 1][tile], {{a[2], b[2], a[3], b[3]}}, x[2], x[3]);
           }
