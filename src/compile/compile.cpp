@@ -53,12 +53,14 @@ void report_quantized(const Program& program, const Reporter& reporter) {
                 std::ranges::count_if(program.steps, is_layer));
 }
 
-/// Why 16 bits would only slow the target down, if they would.
-std::optional<std::string_view> obstacle_to_half(Precision precision, const Target& target) {
+/// Why the precision would only slow the target down, if it would.
+std::optional<std::string_view> obstacle_to(Precision precision, const Target& target) {
   if (target.kind != Device::Kind::cpu || passes::emulates_half()) return std::nullopt;
   if (precision == Precision::fp16) return "a CPU has no fast fp16 arithmetic";
-  if (precision == Precision::bf16 && target.name.find("BF16") == std::string::npos)
-    return "this CPU has no AVX-512 BF16";
+  const auto has = [&](std::string_view instructions) { return target.name.find(instructions) != std::string::npos; };
+  if (precision == Precision::bf16 && !has("BF16")) return "this CPU has no AVX-512 BF16";
+  if (precision == Precision::int8 && !has("AVX") && !has("DotProd"))
+    return "this CPU has neither AVX2 nor Arm's dot products";
   return std::nullopt;
 }
 
@@ -69,7 +71,7 @@ bool has_fp8(const Target& target) {
 }
 
 Precision precision_on(const Target& target, Precision asked, const Reporter& reporter) {
-  const auto obstacle = obstacle_to_half(asked, target);
+  const auto obstacle = obstacle_to(asked, target);
   if (obstacle) reporter.info("{}, so here the engine computes in fp32", *obstacle);
   return obstacle ? Precision::fp32 : asked;
 }

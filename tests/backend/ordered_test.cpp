@@ -61,6 +61,14 @@ TEST_P(OrderedSteps, ScansRunBothWays) {
                     {{3, 5, 7}, {2, 2, 2100}, {1, 1, 1}});
 }
 
+TEST_P(OrderedSteps, ScansTakeAFewLongLines) {
+  expect_matches(R"(
+    x = input int32[n, 2]
+    sums = scan(x) reduction=sum axis=0 exclusive=true reverse=true
+    output sums)",
+                 {{4200}, {3}, {0}});
+}
+
 TEST_P(OrderedSteps, TopKKeepsTiesInOrder) {
   expect_matches_in({DataType::float32, DataType::float64, DataType::bfloat16, DataType::int32, DataType::uint8}, R"(
     x = input TYPE[m, n]
@@ -71,6 +79,14 @@ TEST_P(OrderedSteps, TopKKeepsTiesInOrder) {
     output sorted
     output order)",
                     {{6, 50}, {1, 3}, {2, 3000}, {300, 4}});
+}
+
+TEST_P(OrderedSteps, TopKTakesManyOfALongLine) {
+  expect_matches_in({DataType::float32, DataType::uint8}, R"(
+    x = input TYPE[2, 700]
+    best, where_best = top_k(x) k=20 axis=1
+    output best
+    output where_best)");
 }
 
 TEST_P(OrderedSteps, TopKOrdersSpecialValues) {

@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <cstdlib>
+
+#include "compile/compile.h"
 #include "compile/fastest_precision.h"
 
 namespace ingot::test {
@@ -44,6 +47,14 @@ TEST(FastestPrecision, TheModelGoesBackTo16BitsUnlessItClearlyWins) {
 TEST(FastestPrecision, NothingGoesBackWithoutTimes) {
   EXPECT_EQ(chosen_widths({{2, 1}, {0, 1}}), (std::vector{8, 8}));
   EXPECT_EQ(chosen_widths({{2, 1}, {2, 0}}), (std::vector{8, 8}));
+}
+
+TEST(Precision, Int8NeedsACpuThatMultipliesItFast) {
+  const auto on = [](const char* name) { return precision_on({Device::Kind::cpu, name}, Precision::int8, Reporter()); };
+  unsetenv("INGOT_CPU_EMULATE_HALF");
+  for (const char* fast : {"AVX2", "AVX3 with VNNI", "NEON with DotProd"}) EXPECT_EQ(on(fast), Precision::int8);
+  for (const char* slow : {"SCALAR", "NEON"}) EXPECT_EQ(on(slow), Precision::fp32);
+  setenv("INGOT_CPU_EMULATE_HALF", "1", 1);
 }
 
 }  // namespace

@@ -77,6 +77,25 @@ TEST(Specialize, GathersOnlyWithinTheSeamsOfEveryAxis) {
   }
 }
 
+TEST(Specialize, UnrollsAShortWindowAndGuardsOnlyTheTapThatNeedsIt) {
+  const Expr output = Expr::index(0, 20), place = 2 * output + Expr::index(1, 3) - 1;
+  kernel::Body body;
+  const Register tap = body.add({kernel::Load{0, place, {place}}});
+  const Register padded = body.choose({place}, tap, body.literal(-9, DataType::float32));
+  body.add({kernel::Store{0, output, body.add({kernel::Fold{Reduction::max, padded}})}});
+  const Kernel pool = {{20}, {3}, body.finish()};
+  const Kernel unrolled = specialize(pool, {}).at(0);
+  EXPECT_THAT(unrolled.columns, testing::IsEmpty());
+  const auto is_test = [](const kernel::Instruction& step) { return std::holds_alternative<kernel::Test>(step.what); };
+  EXPECT_EQ(std::ranges::count_if(unrolled.body, is_test), 1) << to_string(unrolled);
+
+  const std::vector<Tensor> inputs = {test::random_tensor(DataType::float32, {40}, 1)};
+  Tensor want(DataType::float32, {20}), got(DataType::float32, {20});
+  kernel::evaluate(pool, {}, inputs, {&want, 1});
+  kernel::evaluate(unrolled, {}, inputs, {&got, 1});
+  EXPECT_TRUE(test::close_to(got, want, 0));
+}
+
 TEST(Specialize, KeepsValuesAndFaults) {
   constexpr int64_t side = 200;
   const Kernel whole = append_plane(side, true);

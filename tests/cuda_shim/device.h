@@ -165,6 +165,13 @@ T atomicAdd(T* address, T value) {
   return old;
 }
 
+template <typename T>
+T atomicMax(T* address, T value) {
+  const T old = *address;
+  if (value > old) *address = value;
+  return old;
+}
+
 #define INGOT_UNARY(name)                  \
   extern "C" float name##f(float) throw(); \
   extern "C" double name(double) throw();

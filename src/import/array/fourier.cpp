@@ -179,7 +179,14 @@ Array fourier_transform(const Array& signal, const Expr& length, bool inverse, b
     z = each_part(z, [&](const Array& x) { return x * counts; });
   }
   if (inverse) z = each_part(z, [&](const Array& x) { return x / length; });
-  z = transform(z, length, onesided && !inverse ? half : length, inverse ? 1 : -1);
+  const Expr bins = onesided && !inverse ? half : length;
+  if (!z.imaginary && !to_real && proves_at_most(length, longest_direct)) {
+    // With both parts of a bin in neighbouring columns, one GEMM writes the result.
+    const Complex roots = dft_matrix(z.real, inputs, bins, length, inverse ? 1 : -1);
+    const Array matrix = reshape(stack({roots.real, roots.imaginary}, -1), {inputs, 2 * bins});
+    return reshape(matmul(z.real, matrix), joined(with_dim(z.real.shape(), -1, bins), {2}));
+  }
+  z = transform(z, length, bins, inverse ? 1 : -1);
   return to_real ? unsqueeze(z.real, -1) : stack({z.real, z.imaginary}, -1);
 }
 

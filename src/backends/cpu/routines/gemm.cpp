@@ -75,26 +75,40 @@ class GemmLaunch final : public Launch {
            right_.columns_in(panel) == right_.width_of(panel);
   }
 
+  /// The rows of A after the first tile's, if they are read in place. Other threads wrote them, or they are in memory.
+  /// Each step of a tile fetches a cache line, and the weights need some of those.
+  std::span<const std::byte> later_rows(std::span<const float* const> rows, int64_t steps, size_t weight_bytes) const {
+    const int64_t count = std::ssize(rows) - tile_rows;
+    if (count <= 0 || left_.taps().size() > 1 || left_.band_elements() > 0) return {};
+    const int64_t floats = rows.back() + right_.k_size - rows[tile_rows];
+    const int64_t room = count / tile_rows * steps * 64 - static_cast<int64_t>(weight_bytes);
+    if (floats <= 0 || floats > 2 * count * right_.k_size || room <= 0) return {};
+    return std::as_bytes(std::span(rows[tile_rows], floats)).first(std::min<size_t>(floats * sizeof(float), room));
+  }
+
   void run_share(const Operands& operands, Share share) const {
     auto* scratch = part_at<float>(operands.workspace, share.thread * per_thread_.bytes());
     Windows::Reader<float> left(left_, operands.inputs[0], part_at<float>(scratch, band_offset_),
                                 tasks_.end_row(share));
     std::array<const float*, most_block_rows> addresses;
+    bool is_first = !share.continues;
     tasks_.for_each_run(share, [&](const GemmTasks::Run& run) {
       const int64_t first_row = tasks_.blocks().first_row(run.block);
       const std::span rows(addresses.data(), tasks_.blocks().rows_in(run.block));
       left.locate(run.batch, first_row, rows);
       const Destination to = result_.destination(operands, run.batch).from(first_row, 0);
-      const Lookahead::Stretch block = {first_row, first_row + std::ssize(rows)};
+      const Lookahead::Stretch block = {
+          .begin = first_row, .end = first_row + std::ssize(rows), .is_first = std::exchange(is_first, false)};
+      const bool is_cold = !run.continues && (block.is_first || !lookahead_.is_active());
       for (int64_t panel = run.first_panel; panel < run.end_panel; ++panel) {
         multiply(operands, rows, right_.batches == 1 ? 0 : run.batch, panel, to.from(0, right_.first_column(panel)),
-                 block.part(panel, right_.panel_count()), scratch);
+                 block.part(panel, right_.panel_count()), is_cold && panel == run.first_panel, scratch);
       }
     });
   }
 
   void multiply(const Operands& operands, std::span<const float* const> rows, int64_t matrix, int64_t panel,
-                const Destination& to, Lookahead::Stretch stretch, float* scratch) const {
+                const Destination& to, Lookahead::Stretch stretch, bool fetches_rows, float* scratch) const {
     const auto* right = static_cast<const float*>(operands.inputs[1]);
     for (const KBlock& part : k_blocks_) {
       PanelGemm gemm = {rows, part.segments, scratch, right_.columns_in(panel), {to.result}, part.first > 0};
@@ -104,6 +118,7 @@ class GemmLaunch final : public Launch {
         gemm.panel = packed_->panel(matrix, panel) + part.first * width;
         gemm.upcoming = lookahead_.during(stretch.part(&part - k_blocks_.data(), std::ssize(k_blocks_)), operands,
                                           packed_->from(gemm.panel + part.k_size * width, part.k_size * width));
+        if (fetches_rows && part.first == 0) gemm.upcoming[0] = later_rows(rows, part.k_size, gemm.upcoming[1].size());
       } else if (reads_in_place(panel)) {
         gemm.panel = right + matrix * right_.batch_stride + part.first * right_.k_stride + right_.first_column(panel);
         gemm.panel_stride = right_.k_stride;

@@ -15,7 +15,7 @@ constexpr int64_t cached_bytes = 640 << 10;
 /// From the view's first element to its last, or 0 if most of that is not its own.
 int64_t spanned_bytes(const View& view, const Sizes& sizes) {
   const Shape shape = evaluate(view.shape, sizes), strides = evaluate(view.strides, sizes);
-  if (strides.back() != 1 || !std::is_sorted(strides.rbegin(), strides.rend() - 1)) return 0;
+  if (strides.back() != 1 || strides[0] < 0 || !std::is_sorted(strides.rbegin(), strides.rend() - 1)) return 0;
   int64_t span = 1;
   for (size_t axis = 0; axis < shape.size(); ++axis) span += (shape[axis] - 1) * strides[axis];
   return span <= 2 * element_count(shape) ? span * static_cast<int64_t>(size_of(view.element)) : 0;
@@ -30,14 +30,15 @@ bool Lookahead::keeps(int64_t weight_bytes) {
 Lookahead::Lookahead(const Step& step, const Sizes& sizes, int64_t weight_bytes, int64_t spread)
     : is_active_(keeps(weight_bytes)) {
   const Shape result = evaluate(step.outputs[0].shape, sizes);
-  rows_ = static_cast<double>(element_count(result) / result.back());
+  const int64_t rows = element_count(result) / result.back();
+  rows_ = static_cast<double>(rows);
   // A window reads lines of x beyond its output's.
   int64_t halo = 0;
   if (const auto* conv = std::get_if<op::Conv>(&step.work)) {
     const int64_t reach = (evaluate(step.inputs[1].shape[1], sizes) - 1) * conv->dilations[0];
     const int64_t lines =
         ceil_div(std::max<int64_t>(reach - evaluate(conv->pads_begin[0], sizes), 0), conv->strides[0]);
-    halo = lines * element_count(result) / (result[0] * result[1] * result.back());
+    halo = lines * rows / (result[0] * result[1]);
   }
   const auto lead = static_cast<double>(spread);
   streams_[0] = {0, spanned_bytes(step.inputs[0], sizes), lead + static_cast<double>(halo)};
@@ -49,10 +50,11 @@ Lookahead::Lookahead(const Step& step, const Sizes& sizes, int64_t weight_bytes,
 }
 
 Upcoming Lookahead::during(Stretch stretch, const Operands& operands, std::span<const float> weights) const {
-  if (!is_active_) return {std::as_bytes(weights)};
+  Upcoming upcoming;
+  if (!is_active_ || stretch.is_first) upcoming[1] = std::as_bytes(weights);
+  if (!is_active_) return upcoming;
   const double length = static_cast<double>(stretch.end - stretch.begin) / static_cast<double>(stretch.parts);
   const double begin = static_cast<double>(stretch.begin) + length * static_cast<double>(stretch.number);
-  Upcoming upcoming;
   for (size_t i = 0; i < streams_.size(); ++i) {
     const auto [operand, bytes, lead] = streams_[i];
     const auto* data =
@@ -60,7 +62,7 @@ Upcoming Lookahead::during(Stretch stretch, const Operands& operands, std::span<
     const auto at = [&](double row) {
       return data + static_cast<int64_t>(std::min(1.0, (row + lead) / rows_) * static_cast<double>(bytes));
     };
-    upcoming[i] = {at(begin), at(begin + length)};
+    upcoming[2 + i] = {at(begin), at(begin + length)};
   }
   return upcoming;
 }

@@ -18,13 +18,18 @@ class Lookahead {
     int64_t end = 0;
     int64_t number = 0;
     int64_t parts = 1;
+    bool is_first = false;  ///< Of its thread, which has not read the weights yet.
 
-    Stretch part(int64_t which, int64_t count) const { return {begin, end, number * count + which, parts * count}; }
+    Stretch part(int64_t which, int64_t count) const {
+      return {begin, end, number * count + which, parts * count, is_first};
+    }
   };
 
   /// Whether the weights stay in the cache, so that blocks of rows may be short.
   static bool keeps(int64_t weight_bytes);
-  /// What to fetch while that stretch is computed. `weights` are the next that will be read.
+  bool is_active() const { return is_active_; }
+  /// What to fetch while that stretch is computed. `weights` are the next that will be read. The first span is left for
+  /// the caller.
   Upcoming during(Stretch stretch, const Operands& operands, std::span<const float> weights) const;
 
  private:

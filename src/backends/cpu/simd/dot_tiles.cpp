@@ -93,7 +93,12 @@ template <Multiplier multiplier>
 HWY_INLINE IntVector dot_accumulate(IntVector accumulator, IntVector a, IntVector b) {
 #if HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64
   if constexpr (multiplier == Multiplier::sdot) {
-    asm(".arch_extension dotprod; sdot %0.4s, %1.16b, %2.16b" : "+w"(accumulator.raw) : "w"(a.raw), "w"(b.raw));
+#ifndef __ARM_FEATURE_DOTPROD
+#define INGOT_ALLOW_SDOT ".arch armv8.3-a+crypto+dotprod; "
+#else
+#define INGOT_ALLOW_SDOT ""
+#endif
+    asm(INGOT_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b" : "+w"(accumulator.raw) : "w"(a.raw), "w"(b.raw));
     return accumulator;
   }
 #endif

@@ -18,8 +18,8 @@ struct RowSegment {
   int64_t length = 0;
 };
 
-/// Memory to fetch into the cache meanwhile.
-using Upcoming = std::array<std::span<const std::byte>, 3>;
+/// Memory to fetch into the cache meanwhile, in this order and as far as there is time.
+using Upcoming = std::array<std::span<const std::byte>, 5>;
 
 /// Some rows of A, times one panel of B.
 struct PanelGemm {

@@ -58,7 +58,8 @@ class Futex {
   template <typename Predicate>
   bool spin_until(const Predicate& is_ready) {
     if (is_ready(word.load(std::memory_order_acquire))) return true;
-    if (++vain_waits_ > 3 && vain_waits_ % 8 != 0) return false;
+    ++vain_waits_;
+    if (vain_waits_ > 3 && vain_waits_ % 8 != 0) return false;
     const auto deadline = std::chrono::steady_clock::now() + longest_spin;
     for (int spins = 1; !is_ready(word.load(std::memory_order_acquire)); ++spins) {
       relax();

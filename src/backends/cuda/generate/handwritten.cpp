@@ -12,6 +12,8 @@ constexpr int block_threads = 256;
 constexpr int merge_ways = 8;    // As in sort.cuh.
 constexpr int entry_bytes = 16;  // Of a SortEntry.
 constexpr const char* line_scatter_tactic = "ingot/scatter_by_line";
+constexpr const char* claim_scatter_tactic = "ingot/scatter_by_claims";
+constexpr const char* part_scan_tactic = "ingot/scan_by_parts";
 constexpr const char* block_scan_tactic = "ingot/scan_by_block";
 constexpr const char* thread_scan_tactic = "ingot/scan_by_thread";
 
@@ -150,24 +152,48 @@ Lines independent_lines(const op::Scatter& scatter, const Dims& shape) {
   return {Dims{product(axes.first(begin)), product(axes.subspan(begin, end - begin)), product(axes.subspan(end))}, 1};
 }
 
+// `targets` and `claims` are places in the workspace.
+Recipe with_claims(Recipe recipe, const Step& step, const Expr& targets, const Expr& claims) {
+  const DataType type = step.outputs[0].element;
+  const Expr count = product(step.inputs[1].shape), elements = product(step.outputs[0].shape);
+  recipe.workspace_bytes = claims + elements * int64_t{sizeof(uint64_t)};
+  Forwarder().scratch("u64", claims).numbers({elements}).call("clear_claims", blocks_for(elements), recipe);
+  Forwarder()
+      .scratch("i64", targets)
+      .scratch("u64", claims)
+      .numbers({count, elements})
+      .call("make_claims", blocks_for(count), recipe);
+  Forwarder()
+      .scratch("u64", claims)
+      .input(0, type)
+      .input(1, type)
+      .output(0, type)
+      .numbers({elements})
+      .call(fmt::format("apply_claims<{}>", element_type(type)), blocks_for(elements), recipe);
+  return recipe;
+}
+
 // Updates to one element must take effect in order, and floats must add up the same in every run. So there are no
-// atomics: the updates are sorted by their targets, or a warp takes those of a line in order.
+// float atomics: the updates are sorted by their targets, or a warp takes those of a line in order.
 Recipe scatter_recipe(const op::Scatter& scatter, const Step& step, const StepOptions& options, const Target& target) {
   const DataType type = step.outputs[0].element;
   const Expr count = product(step.inputs[1].shape);
   Recipe recipe = {.source = "#include \"sort.cuh\"\n"};
-  append_renamed(kernel_recipe(copy_kernel(step.inputs[0]), step, options, target), "copy_", recipe);
+  const bool claims = step.tactic.name == claim_scatter_tactic;
+  if (!claims) append_renamed(kernel_recipe(copy_kernel(step.inputs[0]), step, options, target), "copy_", recipe);
 
   Step locating = step;
   locating.outputs = {{.element = DataType::int64, .shape = step.inputs[1].shape}};
   Recipe targets = kernel_recipe(target_kernel(scatter, step), locating, options, target);
   redirect(targets, Address::Of::output, 0, {Address::Of::workspace, 0, count * entry_bytes});
   append_renamed(std::move(targets), "locate_", recipe);
+  const Expr targets_end = count * (entry_bytes + int64_t{sizeof(int64_t)});
+  if (claims) return with_claims(std::move(recipe), step, count * entry_bytes, targets_end);
 
   const std::string reduction = scatter.combine ? reduction_type(*scatter.combine) : "Replace";
   if (step.tactic.name == line_scatter_tactic) {
     const Lines lines = independent_lines(scatter, step.inputs[1].shape);
-    recipe.workspace_bytes = count * (entry_bytes + int64_t{sizeof(int64_t)});
+    recipe.workspace_bytes = targets_end;
     Forwarder()
         .scratch("i64", count * entry_bytes)
         .input(1, type)
@@ -195,16 +221,28 @@ Recipe scatter_recipe(const op::Scatter& scatter, const Step& step, const StepOp
 Recipe scan_recipe(const op::Scan& scan, const Step& step) {
   const DataType type = step.outputs[0].element;
   const Lines lines(step.outputs[0].shape, scan.axis);
-  const int team = step.tactic.name == block_scan_tactic ? block_threads : 1;
+  const int team = step.tactic.name == thread_scan_tactic ? 1 : block_threads;
+  const std::string identity = literal_text(identity_of(scan.reduction, type), type);
+  const std::string how = fmt::format("<{}, {}, {}, {}, {}>", element_type(type), reduction_type(scan.reduction),
+                                      scan.exclusive, scan.reverse, team);
   Recipe recipe = {.source = "#include \"scan.cuh\"\n"};
-  Forwarder()
-      .input(0, type)
-      .output(0, type)
-      .numbers({lines.count, lines.length, lines.inner})
-      .text(literal_text(identity_of(scan.reduction, type), type))
-      .call(fmt::format("scan_lines<{}, {}, {}, {}, {}>", element_type(type), reduction_type(scan.reduction),
-                        scan.exclusive, scan.reverse, team),
-            blocks_for(lines.count * team), recipe);
+  if (step.tactic.name != part_scan_tactic) {
+    Forwarder()
+        .input(0, type)
+        .output(0, type)
+        .numbers({lines.count, lines.length, lines.inner})
+        .text(identity)
+        .call("scan_lines" + how, blocks_for(lines.count * team), recipe);
+    return recipe;
+  }
+  constexpr int64_t shortest_part = 2048, most_parts = 256;
+  const Expr parts = min(max(ceil_div(lines.length, shortest_part), 1), most_parts), blocks = lines.count * parts;
+  const Dims sizes = {lines.count, lines.length, lines.inner, parts};
+  const std::string total = fmt::format("Widened<{}>", element_type(type));
+  recipe.workspace_bytes = blocks * int64_t{sizeof(int64_t)};
+  Forwarder().input(0, type).scratch(total, 0).numbers(sizes).text(identity).call("total_parts" + how, blocks, recipe);
+  Forwarder().input(0, type).output(0, type).scratch(total, 0).numbers(sizes).text(identity).call("scan_parts" + how,
+                                                                                                  blocks, recipe);
   return recipe;
 }
 
@@ -222,21 +260,32 @@ Recipe nms_recipe(const Step& step) {
   return recipe;
 }
 
+std::vector<std::string> scatter_tactics(const op::Scatter& scatter, const Step& step, const StepOptions& options) {
+  // A few long lines leave the GPU idle.
+  const Lines lines = independent_lines(scatter, step.inputs[1].shape);
+  const bool is_serial = lines.length.range().max > 1024 && typical_value(lines.count, options) < 32;
+  std::vector<std::string> tactics = {line_scatter_tactic, "ingot/scatter"};
+  if (is_serial) std::ranges::reverse(tactics);
+  // Claims take memory for each element of the result.
+  const bool is_dense = typical_value(product(step.outputs[0].shape), options) <=
+                        8 * typical_value(product(step.inputs[1].shape), options);
+  if (!scatter.combine) tactics.insert(is_serial && is_dense ? tactics.begin() : tactics.end(), claim_scatter_tactic);
+  return tactics;
+}
+
 std::vector<std::string> handwritten_tactics(const Step& step, const StepOptions& options, const Target& target) {
-  if (const auto* scatter = std::get_if<op::Scatter>(&step.work)) {
-    // A few long lines leave the GPU idle.
-    const Lines lines = independent_lines(*scatter, step.inputs[1].shape);
-    if (lines.length.range().max > 1024 && typical_value(lines.count, options) < 32)
-      return {"ingot/scatter", line_scatter_tactic};
-    return {line_scatter_tactic, "ingot/scatter"};
-  }
+  if (const auto* scatter = std::get_if<op::Scatter>(&step.work)) return scatter_tactics(*scatter, step, options);
   if (std::holds_alternative<op::TopK>(step.work)) return {"ingot/top_k"};
   if (std::holds_alternative<op::NonMaxSuppression>(step.work)) return {"ingot/nms"};
   const auto* scan = std::get_if<op::Scan>(&step.work);
   if (scan == nullptr) return {};
   const Lines lines(step.outputs[0].shape, scan->axis);
   const bool lines_are_few = typical_value(lines.count, options) < 32 * target.multiprocessors;
-  if (lines_are_few && typical_value(lines.length, options) > 32) return {block_scan_tactic, thread_scan_tactic};
+  const auto length = typical_value(lines.length, options);
+  if (typical_value(lines.count, options) < target.multiprocessors && length > 4096) {
+    return {part_scan_tactic, block_scan_tactic, thread_scan_tactic};
+  }
+  if (lines_are_few && length > 32) return {block_scan_tactic, thread_scan_tactic};
   return {thread_scan_tactic, block_scan_tactic};
 }
 

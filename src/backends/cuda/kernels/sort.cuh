@@ -113,10 +113,12 @@ INGOT_DEVICE void apply_by_line(const i64* targets, const T* updates, T* result,
   const int lane = threadIdx.x % 32;
   if (line >= lines) return;
   i64 first = line / inner * length * inner + line % inner;
+  i64 next = lane < length ? targets[first + lane * inner] : -1;
   for (i64 left = length; left > 0; left -= 32, first += 32 * inner) {
-    const i64 target = lane < left ? targets[first + lane * inner] : -1;
+    const i64 target = next;
+    next = lane + 32 < left ? targets[first + (lane + 32) * inner] : -1;
     u32 peers = 0;
-    EACH(other, 32) peers |= u32(other < left && targets[first + other * inner] == target) << other;
+    EACH(other, 32) peers |= u32(shuffle(target, other) == target) << other;
     if (peers >> lane == 1 && u64(target) < u64(result_count)) {
       if constexpr (is_same<Reduction, Replace>) {
         result[target] = narrow<T>(widen(updates[first + lane * inner]));
@@ -131,4 +133,26 @@ INGOT_DEVICE void apply_by_line(const i64* targets, const T* updates, T* result,
     }
     __syncwarp();
   }
+}
+
+// Updates that replace need no order either: the last of a target claims it. `claims` has an entry for each element of
+// the result, which holds the number of that update, counted from 1.
+
+INGOT_DEVICE void clear_claims(u64* claims, i64 result_count) {
+  await_previous_kernel();
+  if (thread_number() < result_count) claims[thread_number()] = 0;
+}
+
+INGOT_DEVICE void make_claims(const i64* targets, u64* claims, i64 count, i64 result_count) {
+  await_previous_kernel();
+  const i64 index = thread_number();
+  if (index < count && u64(targets[index]) < u64(result_count)) atomicMax(claims + targets[index], u64(index + 1));
+}
+
+template <typename T>
+INGOT_DEVICE void apply_claims(const u64* claims, const T* data, const T* updates, T* result, i64 result_count) {
+  await_previous_kernel();
+  const i64 index = thread_number();
+  if (index >= result_count) return;
+  result[index] = claims[index] == 0 ? data[index] : narrow<T>(widen(updates[claims[index] - 1]));
 }

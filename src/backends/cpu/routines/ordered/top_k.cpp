@@ -58,21 +58,44 @@ class TopKLaunch final : public Launch {
     team_.share_out(input_.count, [&](Share share) {
       Ranked* memory = static_cast<Ranked*>(operands.workspace) + share.thread * 2 * capacity_;
       for (int64_t line = share.begin; line < share.end; ++line) {
-        const int64_t count =
-            visit_type(type_, [&]<typename T>(T) { return gather_best<T>(operands.inputs[0], line, memory); });
-        write_line(operands, line, sorted(memory, count));
+        write_line(operands, line,
+                   visit_type(type_, [&]<typename T>(T) { return rank<T>(operands.inputs[0], line, memory); }));
       }
     });
   }
 
  private:
+  /// The best k of a line, in order.
+  template <typename T>
+  const Ranked* rank(const void* input, int64_t line, Ranked* memory) const {
+    constexpr int64_t worth_insertion = 16;
+    const int64_t stride = input_.stride, start = input_.position(line);
+    const uint64_t flip = how_.largest ? ~uint64_t{0} : 0;
+    const auto key_at = [=](int64_t i) { return sort_key<T>(input, start + i * stride) ^ flip; };
+    if (output_.length > worth_insertion) return sorted(memory, gather_best(key_at, memory));
+    if (output_.length > 0) insert_best(key_at, memory);
+    return memory;
+  }
+
+  template <typename Keys>
+  void insert_best(const Keys key_at, Ranked* best) const {
+    const int64_t last = output_.length - 1, length = input_.length;
+    const auto insert = [&](Ranked item, int64_t place) {
+      for (; place > 0 && item.first < best[place - 1].first; --place) best[place] = best[place - 1];
+      best[place] = item;
+    };
+    for (int64_t i = 0; i <= last; ++i) insert({key_at(i), i}, i);
+    for (int64_t i = last + 1; i < length; ++i) {
+      if (const uint64_t key = key_at(i); key < best[last].first) [[unlikely]]
+        insert({key, i}, last);
+    }
+  }
+
   /// Collects candidates, among which are the best k, and returns their count. Whenever there is no more room, only
   /// the best stay, and the worst of those then turns most elements away.
-  template <typename T>
-  int64_t gather_best(const void* input, int64_t line, Ranked* candidates) const {
-    const int64_t k = output_.length, length = input_.length, stride = input_.stride, start = input_.position(line);
-    const uint64_t flip = how_.largest ? ~uint64_t{0} : 0;
-    const auto key_at = [&](int64_t i) { return sort_key<T>(input, start + i * stride) ^ flip; };
+  template <typename Keys>
+  int64_t gather_best(const Keys key_at, Ranked* candidates) const {
+    const int64_t k = output_.length, length = input_.length;
     int64_t count = 0;
     for (; count < capacity_; ++count) candidates[count] = {key_at(count), count};
     for (int64_t i = capacity_; i < length;) {

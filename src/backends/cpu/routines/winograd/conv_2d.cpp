@@ -83,7 +83,9 @@ class WinogradLaunch final : public Launch {
         const int64_t panel = task % panels;
         if (panel == 0 || (task == share.begin && !share.continues))
           transform_inputs(operands, task / panels, inputs, block);
-        if (!block.transformed().empty()) multiply(operands, inputs, block.transformed().size(), task, gemm_results);
+        if (!block.transformed().empty())
+          multiply(operands, inputs, block.transformed().size(), task, task - share.begin < panels && !share.continues,
+                   gemm_results);
         transform_outputs(gemm_results, block.transformed(), panel, accumulators, operands);
         if (block.direct().empty()) continue;
         // Packed only now, since a lasting copy would enlarge every model for the sake of rare inputs.
@@ -149,10 +151,10 @@ class WinogradLaunch final : public Launch {
     }
   }
 
-  void multiply(const Operands& operands, Rows<float> inputs, size_t patches, int64_t task,
+  void multiply(const Operands& operands, Rows<float> inputs, size_t patches, int64_t task, bool is_first,
                 Rows<float> gemm_results) const {
     const int64_t panel = task % weights_.panel_count();
-    const Lookahead::Stretch stretch = {0, result_.rows(), task, blocks_.count() * weights_.panel_count()};
+    const Lookahead::Stretch stretch = {0, result_.rows(), task, blocks_.count() * weights_.panel_count(), is_first};
     std::array<const float*, most_block_patches> addresses;
     const std::span rows(addresses.data(), patches);
     for (size_t row = 0; row < rows.size(); ++row) rows[row] = inputs.data + row * x_[3];
