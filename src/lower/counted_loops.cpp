@@ -47,7 +47,8 @@ std::optional<int64_t> counted_trips(const Node& node) {
   const Graph& body = *loop->body;
   const Value goes_on = body.outputs()[0].value;
   if (goes_on != body.inputs()[1] && !is_true(goes_on)) return std::nullopt;
-  if (body.has<op::If, op::Loop, op::ReadSize>()) return std::nullopt;
+  // Each copy of a plugin's step would get an instance of its own, and so lose the state of the trips before.
+  if (body.has<op::If, op::Loop, op::ReadSize, op::Plugin>()) return std::nullopt;
   const int64_t trips = uniform_value(node.inputs[0]).value_or(0).integer();
   if (trips < 1 || trips > max_unrolled_steps) return std::nullopt;
 

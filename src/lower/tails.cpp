@@ -144,6 +144,8 @@ void attach_tails(Program& program) {
         std::ranges::max_element(step.inputs, {}, [&](const View& view) { return last_writer[view.buffer]; });
     const int layer = last_writer[latest->buffer];
     if (layer <= last_definition || !can_take_a_tail(steps[layer], program)) return -1;
+    // In an unrolled loop two operands may be one buffer. The second would be loaded from memory, before it is there.
+    if (std::ranges::count(step.inputs, latest->buffer, &View::buffer) > 1) return -1;
     const auto input = static_cast<int>(latest - step.inputs.begin());
     std::optional<Kernel> tail = over_the_result(*kernel, input, steps[layer].outputs[0]);
     if (!tail || !runs_along_lanes(*tail)) return -1;

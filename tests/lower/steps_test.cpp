@@ -116,6 +116,27 @@ TEST(Steps, OnAGpuACountedLoopIsUnrolledIntoStepsThatShareTheirCode) {
   EXPECT_EQ(kinds_of(lowered_with("soon")), "loop");
 }
 
+TEST(Steps, AKernelThatReadsAResultAsTwoOperandsIsNoTail) {
+  const Program program = lowered(R"(
+    x = input float16[n, 4]
+    w = constant float16[4, 8] random(1)
+    h = matmul(x, w)
+    most = constant int64[] {2}
+    go = constant bool[] {1}
+    last = loop(most, go, h, h) float16[n, 8] carried=1 body={
+      trip = input int64[]
+      more = input bool[]
+      v = input float16[n, 8]
+      first = input float16[n, 8]
+      next = add(v, first)
+      output more
+      output next
+    }
+    output last)",
+                                  Device::Kind::cuda);
+  EXPECT_EQ(kinds_of(program), "matmul, kernel, kernel");
+}
+
 TEST(Steps, AMatMulTakesTransposesAndRowSelectionsAsViews) {
   const Program program = lowered(R"(
     x = input float32[n, 5, 4]
