@@ -142,6 +142,16 @@ TEST(Layout, OnAGpuAConvReadsAnImageFromBeforeItsUpsampling) {
   EXPECT_EQ(node_of(graph, "conv").inputs[1].shape(), (Dims{30, 2, 2, 2}));
 }
 
+TEST(Layout, LargeStridesDoNotMultiplyAConvsWeights) {
+  for (const char* layer : {"up = reindex(x) [n, 32, 32, 2] source=[i0, i1/16, i2/16, i3]; y = conv(up, w)",
+                            "y = conv(x, w) strides=[16, 16] transposed=true"}) {
+    const Graph graph = optimized(
+        fmt::format("x = input float32[n, 2, 2, 2]; w = constant float32[5, 3, 3, 2] random(1); {}; output y", layer),
+        {Device::Kind::cuda});
+    EXPECT_EQ(node_of(graph, "conv").inputs[1].shape(), (Dims{5, 3, 3, 2})) << layer;
+  }
+}
+
 TEST(Layout, OnAGpuTheColumnsThatAGateCombinesAreNeighbours) {
   const Graph graph = optimized(R"(
     x = input float32[n, 8]

@@ -12,6 +12,9 @@
 namespace ingot::passes {
 namespace {
 
+/// Each phase has filters of its own, so the weights grow with the strides: by 16/9 for a 3x3 Conv after doubling.
+constexpr double most_weight_growth = 8;
+
 bool has_constant_geometry(const Contraction& layer) {
   const op::Conv& conv = *layer.conv();
   return !layer.scales && conv.groups == 1 && static_shape(layer.weights.shape()) && static_shape(conv.pads_begin) &&
@@ -33,26 +36,34 @@ std::optional<Shape> nearest_factors(Value x) {
   return Shape(factors.begin() + 1, factors.end() - 1);
 }
 
-/// Makes a Conv of an upsampled image a transposed Conv of the image itself, whose taps are sums of the old ones.
-bool absorb_upsampling(Builder& builder, Contraction& layer) {
-  auto& conv = std::get<op::Conv>(layer.how);
-  const std::optional<Shape> factors = nearest_factors(layer.x);
-  if (!factors || element_count(conv.strides) != 1 || !layer.has_stored_floats()) return false;
-  const Shape window = *static_shape(layer.weights.shape());
-  int64_t taps_before = 1;
-  int64_t taps_after = 1;
-  for (size_t k = 0; k < factors->size(); ++k) {
-    taps_before *= window[k + 1];
-    taps_after *= ceil_div(window[k + 1] + (*factors)[k] - 1, (*factors)[k]);
+/// Whether the phases take less work than the layer does, without many times its weights.
+bool gains_from_phases(const Contraction& layer) {
+  const op::Conv& conv = *layer.conv();
+  const std::optional<Shape> strides = conv.transposed ? conv.strides : nearest_factors(layer.x);
+  if (!strides || (!conv.transposed && (element_count(conv.strides) != 1 || !layer.has_stored_floats()))) return false;
+  double taps_before = 1;
+  double taps_of_a_phase = 1;
+  double phases = 1;
+  for (size_t k = 0; k < strides->size(); ++k) {
+    const int64_t window = layer.weights.shape()[k + 1].offset(), stride = (*strides)[k];
+    taps_before *= static_cast<double>(window);
+    taps_of_a_phase *= static_cast<double>(ceil_div(conv.transposed ? window : window + stride - 1, stride));
+    phases *= static_cast<double>(stride);
   }
-  if (taps_after >= taps_before) return false;
+  return (conv.transposed || taps_of_a_phase < taps_before) &&
+         phases * taps_of_a_phase <= most_weight_growth * taps_before;
+}
 
-  for (size_t k = 0; k < factors->size(); ++k) {
-    const int64_t last = window[k + 1] - 1;
+/// Makes a Conv of an upsampled image a transposed Conv of the image itself, whose taps are sums of the old ones.
+void absorb_upsampling(Builder& builder, Contraction& layer) {
+  auto& conv = std::get<op::Conv>(layer.how);
+  const Shape factors = *nearest_factors(layer.x);
+  for (size_t k = 0; k < factors.size(); ++k) {
+    const int64_t last = layer.weights.shape()[k + 1].offset() - 1;
     Dims shape = layer.weights.shape();
-    shape[k + 1] = last + (*factors)[k];
+    shape[k + 1] = last + factors[k];
     Value sum;
-    for (int64_t copy = 0; copy < (*factors)[k]; ++copy) {
+    for (int64_t copy = 0; copy < factors[k]; ++copy) {
       Position source = identity_position(shape);
       const Expr tap = source[k + 1] = last + copy - source[k + 1];
       const Value term = builder.reindex(layer.weights, shape, {source, {tap, last - tap}, 0.0});
@@ -63,9 +74,8 @@ bool absorb_upsampling(Builder& builder, Contraction& layer) {
     conv.pads_end[k] = last - conv.pads_end[k];
   }
   layer.x = layer.x.input(0);
-  conv.strides = *factors;
+  conv.strides = factors;
   conv.transposed = true;
-  return true;
 }
 
 /// [phases..., O, taps..., C], with the phases and O merged.
@@ -130,9 +140,9 @@ Graph subpixel_convolutions(const Graph& graph) {
     if (!before || !before->conv() || !is_kernel_float(old.element()) || !has_constant_geometry(*before)) return {};
     const auto may_be_empty = [](const Expr& size) { return size.range().min < 1; };
     if (std::any_of(before->x.shape().begin() + 1, before->x.shape().end(), may_be_empty)) return {};
-    if (!before->conv()->transposed && !nearest_factors(before->x)) return {};
     Contraction layer = *Contraction::of(rewriter, old);
-    if (!layer.conv()->transposed && !absorb_upsampling(rewriter.builder(), layer)) return {};
+    if (!gains_from_phases(layer)) return {};
+    if (!layer.conv()->transposed) absorb_upsampling(rewriter.builder(), layer);
     return convolve_phases(rewriter.builder(), layer, old.shape());
   });
 }
