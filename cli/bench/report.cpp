@@ -51,8 +51,8 @@ void print_profile(const std::vector<StepProfile>& steps, const PeakRates& peaks
     StepTotals own;
     own.add(profile, peaks);
     print_result(fmt::format(
-        "{}  {:<10} {:<28} {} -> {}{}  {}", own.text(profile.number, total), kind_of(*profile.step),
-        profile.step->tactic.name, shapes_text(profile.inputs), shapes_text(profile.outputs),
+        "{}  {:<10} {:<28} {} -> {}{}  {}", own.text(profile.number, total), kind_of(*profile.step), profile.tactic,
+        shapes_text(profile.inputs), shapes_text(profile.outputs),
         profile.calls > 1 ? fmt::format(" ({} calls)", profile.calls) : "", nodes_text(profile.step->origin)));
   }
   print_result("");
@@ -70,7 +70,7 @@ std::string step_json(const StepProfile& profile, const PeakRates& peaks) {
   const std::optional<double> floor_ms = peaks.floor_ms(profile.workload);
   return json::object({{"step", json::integer(profile.number)},
                        {"kind", json::string(kind_of(*profile.step))},
-                       {"tactic", json::string(profile.step->tactic.name)},
+                       {"tactic", json::string(profile.tactic)},
                        {"ms", json::real(profile.ms)},
                        {"floor_ms", floor_ms ? json::real(*floor_ms) : "null"},
                        {"operations", json::real(profile.workload.operations)},

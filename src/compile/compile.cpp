@@ -102,7 +102,10 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
     plan.stores_half = log.stores_half;
     plan.switches = std::move(log.switches);
     if (float_layers.empty()) report_waits(plan.main, reporter);
-    if (earlier != nullptr) reuse_tactics(plan, *earlier);
+    if (earlier != nullptr) {
+      join_as_in(*earlier, plan);
+      reuse_tactics(plan, *earlier);
+    }
     assign_tactics(plan, backend_for(target.kind), float_layers.empty() ? options : with_time_left(options, start),
                    reporter);
     return plan;
@@ -113,12 +116,12 @@ Plan compile(Imported model, const BuildOptions& options, const Target& target, 
   Plan plan = has_choice ? fastest_precision(make_from_copy({}), make_from_copy, reporter)
                          : make_plan(std::move(model.graph), {});
   if (passes::is_quantized(options.precision)) report_quantized(plan.main, reporter);
-  if (target.kind == Device::Kind::cuda && (options.time_limit != 0 || earlier != nullptr)) {
-    join_steps(plan, backend_for(target.kind), with_time_left(options, start), reporter, earlier);
-  }
-  // A CPU's tactics each pack their own copy of the weights, and depend less on the sizes.
+  // A CPU has no joint kernels. Its tactics each pack their own copy of the weights, and depend less on the sizes.
   if (target.kind == Device::Kind::cuda && options.time_limit != 0) {
-    tune_across_range(plan, backend_for(target.kind), with_time_left(options, start), reporter);
+    Backend& backend = backend_for(target.kind);
+    join_steps(plan, backend, options,
+               [&](Plan& joints) { assign_tactics(joints, backend, with_time_left(options, start), reporter); });
+    tune_across_range(plan, backend, with_time_left(options, start), reporter);
   }
   return plan;
 }

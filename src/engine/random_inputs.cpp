@@ -6,6 +6,7 @@
 #include "base/scalar.h"
 #include "base/text.h"
 #include "engine/signature.h"
+#include "plan/fragments.h"
 
 namespace ingot {
 namespace {
@@ -14,8 +15,8 @@ namespace {
 std::map<int, int64_t> index_bounds(const Program& main, const Sizes& sizes) {
   std::map<int, int64_t> bounds;
   for (const Step& step : main.steps) {
-    const auto* fused = std::get_if<kernel::Kernel>(&step.work);
-    if (!fused) continue;
+    const kernel::Kernel* fused = kernel_in(step);
+    if (!fused || has_tail(step)) continue;
     std::vector<std::set<int>> sources(fused->body.size());
     for (size_t position = 0; position < fused->body.size(); ++position) {
       const auto& what = fused->body[position].what;

@@ -6,6 +6,11 @@
 
 namespace ingot {
 
+/// The step's kernel IR, be that its work or its fragment. Null if it has neither.
+inline const kernel::Kernel* kernel_in(const Step& step) {
+  return step.fragment ? &*step.fragment : std::get_if<kernel::Kernel>(&step.work);
+}
+
 /// Stores an Attention step's generated bias densely in output 0. `leading` fixes the first axes.
 kernel::Kernel bias_kernel(const Step& step, const Shape& leading = {});
 

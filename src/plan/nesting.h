@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/fragments.h"
 #include "plan/joint.h"
 
 namespace ingot {
@@ -34,8 +35,7 @@ inline bool may_overflow(const Program& program) {
   };
   return has_step(program, [&](const Step& step) {
     if (const auto* linear = std::get_if<op::Linear>(&step.work)) return linear->epilogue.checks_overflow;
-    const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
-    if (step.fragment) kernel = &*step.fragment;
+    const kernel::Kernel* kernel = kernel_in(step);
     return checks_overflow(step) || (kernel != nullptr && std::ranges::any_of(kernel->body, is_checked));
   });
 }

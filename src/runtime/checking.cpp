@@ -8,6 +8,7 @@
 #include "base/data_type.h"
 #include "base/scalar.h"
 #include "base/text.h"
+#include "runtime/tunings.h"
 
 namespace ingot {
 namespace {
@@ -84,7 +85,8 @@ void run_checked(Session& session, const Dispatch& dispatch, Checks checks) {
 
   dispatch.launch.run({dispatch.operands.inputs, outputs, workspace.on_device(), dispatch.operands.fault_code});
 
-  const std::string name = fmt::format("step {} ({})", dispatch.number, step.tactic.name);
+  const Tactic& tactic = tactic_at(step, session.executable().plan().options, session.sizes);
+  const std::string name = fmt::format("step {} ({})", dispatch.number, tactic.name);
   const auto inspect = [&](GuardedCopy& memory, const std::string& what) {
     memory.download(session);
     if (const char* side = memory.broken_guard()) {

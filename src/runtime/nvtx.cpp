@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "plan/text.h"
+#include "runtime/tunings.h"
 
 // NVTX's injection protocol needs no headers: we give the profiler a table of empty slots for each module of the
 // interface, and it fills in its functions.
@@ -85,11 +86,12 @@ bool wants_launches() {
   return is_wanted;
 }
 
-StepRange::StepRange(const Step& step, int number) {
+StepRange::StepRange(const Step& step, int number, const StepOptions& options, const Sizes& sizes) {
   auto* push = function_in<int(const char*)>(push_slot);
   if (push == nullptr) return;
   const std::string nodes = join(step.origin.nodes(), ", ");
-  push(fmt::format("{} [step {}, {}]", nodes.empty() ? kind_of(step) : nodes, number, step.tactic.name).c_str());
+  const std::string& tactic = tactic_at(step, options, sizes).name;
+  push(fmt::format("{} [step {}, {}]", nodes.empty() ? kind_of(step) : nodes, number, tactic).c_str());
 }
 
 StepRange::~StepRange() {

@@ -13,7 +13,7 @@ bool wants_launches();
 /// Brackets the launch of a step, and bears the names of its ONNX nodes.
 class StepRange {
  public:
-  StepRange(const Step& step, int number);
+  StepRange(const Step& step, int number, const StepOptions& options, const Sizes& sizes);
   StepRange(const StepRange&) = delete;
   StepRange& operator=(const StepRange&) = delete;
   ~StepRange();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/tunings.h"
+
 namespace ingot {
 namespace {
 
@@ -37,6 +39,7 @@ std::vector<StepProfile> profile_steps(Executor& executor, const std::function<v
     if (profile.calls++ == 0) {
       profile.step = &dispatch.step;
       profile.number = dispatch.number;
+      profile.tactic = tactic_at(dispatch.step, session.executable().plan().options, session.sizes).name;
       for (const View& view : dispatch.step.inputs) profile.inputs.push_back(evaluate(view.shape, session.sizes));
       for (const View& view : dispatch.step.outputs) profile.outputs.push_back(evaluate(view.shape, session.sizes));
     }

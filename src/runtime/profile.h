@@ -8,9 +8,10 @@ namespace ingot {
 struct StepProfile {
   const Step* step = nullptr;
   int number = 0;
-  double ms = 0;           ///< Over all its calls in one run.
-  Workload workload = {};  ///< Likewise.
-  int calls = 0;           ///< More than 1 inside a loop.
+  std::string tactic = {};  ///< At the sizes of its first call.
+  double ms = 0;            ///< Over all its calls in one run.
+  Workload workload = {};   ///< Likewise.
+  int calls = 0;            ///< More than 1 inside a loop.
   int kernels = 1;
   std::vector<Shape> inputs = {};
   std::vector<Shape> outputs = {};

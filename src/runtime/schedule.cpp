@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "kernel/walk.h"
 #include "plan/archive/archive.h"
+#include "plan/fragments.h"
 
 namespace ingot {
 namespace {
@@ -34,13 +35,14 @@ void collect_sizes(const Step& step, std::set<int>& ids) {
       collect_sizes(view.offset, ids);
     }
   }
-  if (const auto* joint = std::get_if<Joint>(&step.work)) {
-    for (const Step& part : joint->program->steps) collect_sizes(part, ids);
-  } else if (const auto* fused = step.fragment ? &*step.fragment : std::get_if<kernel::Kernel>(&step.work)) {
+  if (const kernel::Kernel* fused = kernel_in(step)) {
     collect_sizes(kernel::extents_of(*fused), ids);
     for (const kernel::Instruction& instruction : fused->body) {
       kernel::for_each_expression(instruction, [&](const Expr& e) { collect_sizes(e, ids); });
     }
+  }
+  if (const auto* joint = std::get_if<Joint>(&step.work)) {
+    for (const Step& part : joint->program->steps) collect_sizes(part, ids);
   } else if (const auto* conv = std::get_if<op::Conv>(&step.work)) {
     collect_sizes(conv->pads_begin, ids);
     collect_sizes(conv->pads_end, ids);

@@ -208,7 +208,7 @@ void SegmentRunner::launch_each(Session& session, const Placement& placement, La
     const Operands operands{pointers.first(step.inputs.size()), pointers.last(step.outputs.size()), workspace_, number};
     try {
       if (step.carries_state && is_in_place(step, operands, session.sizes)) continue;
-      const nvtx::StepRange range(step, number);
+      const nvtx::StepRange range(step, number, session.executable().plan().options, session.sizes);
       if (!session.interceptor) {
         entry.launch->run(operands);
         continue;

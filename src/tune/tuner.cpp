@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "plan/archive/archive.h"
+#include "plan/joint.h"
 #include "plan/text.h"
 #include "tune/timing_cache.h"
 
@@ -20,6 +21,11 @@ constexpr double slowest_operations_per_second = 5e8;
 
 /// Multiply-adds, or the elements that are touched: enough to order steps, and to tell slow from hanging.
 double operations_in(const Step& step, const Sizes& sizes) {
+  if (std::holds_alternative<Joint>(step.work)) {
+    double total = 0;
+    for (const Step& part : parts_of(step)) total += operations_in(part, sizes);
+    return total;
+  }
   const auto count = [&](std::span<const Expr> dims) {
     double total = 1;
     for (const Expr& size : dims) total *= is_known(size, sizes) ? static_cast<double>(evaluate(size, sizes)) : 0;

@@ -11,6 +11,7 @@
 #include "runtime/executor.h"
 #include "runtime/plugin_steps.h"
 #include "tune/jobs.h"
+#include "tune/joints.h"
 
 namespace ingot::verification {
 namespace {
@@ -36,8 +37,10 @@ void list_device_steps(const Program& program, std::vector<const Step*>& steps) 
 void adopt_float_layers(const std::vector<const Step*>& steps, passes::LayerSettings& layers) {
   std::map<std::string, bool> is_quantized;
   for (const Step* step : steps) {
-    if (epilogue_in(step->work) == nullptr || step->origin.nodes().empty()) continue;
-    is_quantized[step->origin.nodes().front()] |= is_8bit(step->inputs[0].element);
+    for (const Step& part : parts_of(*step)) {
+      if (epilogue_in(part.work) == nullptr || part.origin.nodes().empty()) continue;
+      is_quantized[part.origin.nodes().front()] |= has_8bit_operands(part);
+    }
   }
   for (const auto& [layer, quantized] : is_quantized) {
     if (!quantized) layers.float_layers.try_emplace(layer, "the engine has it so");
@@ -86,6 +89,7 @@ std::shared_ptr<const Executable> Rebuilder::build(const Case& given) const {
   Imported model = import(given).imported;
   Plan plan = {original.target, original.options,
                subject_.lower(passes::optimize(std::move(model.graph), subject_.passes), original.target.kind)};
+  join_as_in(original, plan);
   const std::vector<TuningJob> jobs = collect_jobs(plan);  // Before the sizes change, so that keys can be equal.
   plan.options.typical_sizes = model.typical_sizes;
   run_in_parallel(std::ssize(jobs), [&](int64_t at) {
@@ -99,6 +103,7 @@ std::shared_ptr<const Executable> Rebuilder::build(const Case& given) const {
     for (Step* step : jobs[at].steps) {
       step->tactic = chosen.tactic;
       step->code = chosen.code;
+      step->other_tunings = chosen.other_tunings;
     }
   });
   for (const auto& [step, program] : plugin_steps(plan.main)) step.tactic = plugin_tactic(step, plan.target.kind);

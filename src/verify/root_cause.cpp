@@ -60,7 +60,7 @@ bool magnifies_rounding(const Rebuilder& rebuilder, const FailingCase& failure, 
 
 RootCause blame_tactic(const WrongStep& wrong) {
   const Step& step = *wrong.step;
-  return {RootCause::Kind::tactic, step.tactic.name, step.origin.text(),
+  return {RootCause::Kind::tactic, wrong.tactic, step.origin.text(),
           fmt::format("in its {}, {}", describe(step), wrong.difference.detail)};
 }
 

@@ -10,6 +10,7 @@
 #include "plan/joint.h"
 #include "reference/evaluate.h"
 #include "reference/strided_copy.h"
+#include "runtime/tunings.h"
 
 namespace ingot::verification {
 namespace {
@@ -196,12 +197,15 @@ void audit_step(Session& session, const Dispatch& dispatch, StepAudit& audit) {
 
   std::vector<ExpectedWrites> expected = expected_from_step(step, session.sizes, inputs, outputs);
 
-  const Tolerance tolerance = tolerance_of(step, session.executable().plan().options);
+  const StepOptions& options = session.executable().plan().options;
+  const Tolerance tolerance = tolerance_of(step, options);
   for (size_t at = 0; at < expected.size(); ++at) {
     if (is_scratch(step, static_cast<int>(at))) continue;
     const auto& [offsets, values] = expected[at];
     Difference difference = compare(gathered(outputs[at].elements, offsets, values.shape()), values, tolerance);
-    if (difference.exceeds(tolerance) && !audit.first_wrong) audit.first_wrong = {&step, std::move(difference)};
+    if (difference.exceeds(tolerance) && !audit.first_wrong) {
+      audit.first_wrong = {&step, tactic_at(step, options, session.sizes).name, std::move(difference)};
+    }
     apply(expected[at], outputs[at]);
     session.copy(dispatch.operands.outputs[at], outputs[at].elements.raw_data(), outputs[at].elements.byte_count(),
                  Queue::Direction::to_device);

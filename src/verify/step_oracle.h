@@ -6,6 +6,7 @@ namespace ingot::verification {
 
 struct WrongStep {
   const Step* step = nullptr;
+  std::string tactic;
   Difference difference;
 };
 

@@ -34,11 +34,9 @@ bool quantizes_at_run_time(const Program& program) {
     return apply->function == Function::round ||
            (apply->function == Function::cast && instruction.type == DataType::float8e4m3fn);
   };
-  return std::ranges::any_of(program.steps, [&](const Step& step) {
-    const auto* kernel = std::get_if<kernel::Kernel>(&step.work);
-    return std::ranges::any_of(parts_of(step), is_quantized) ||
-           (kernel != nullptr && std::ranges::any_of(kernel->body, is_rounding)) ||
-           std::ranges::any_of(programs_in(step), [](const Program* inner) { return quantizes_at_run_time(*inner); });
+  return has_step(program, [&](const Step& step) {
+    const kernel::Kernel* kernel = kernel_in(step);
+    return is_quantized(step) || (kernel != nullptr && std::ranges::any_of(kernel->body, is_rounding));
   });
 }
 

@@ -24,21 +24,24 @@ struct Joining final : Backend {
 
 class Joints : public Tuning {
  protected:
-  /// Each of the three layers took 1 ms, and an earlier plan has a tactic for each pair of them.
+  Plan three_layers(int rows = 9) const {
+    return lowered(fmt::format(
+        "x = input f32[{}, 8]; w = constant f32[8, 8] random(1); a = matmul(x, w); b = matmul(a, w); c = matmul(b, w);"
+        "output c",
+        rows));
+  }
+
+  /// Each of the layers takes 1 ms, and `tactic` wins for each pair of them.
   Plan joined(const std::string& tactic, double ms) {
-    Plan plan = lowered(
-        "x = input f32[9, 8]; w = constant f32[8, 8] random(1); a = matmul(x, w); b = matmul(a, w); c = matmul(b, w);"
-        "output c");
+    Plan plan = three_layers();
     for (Step& step : plan.main.steps) step.tuned_ms = 1;
-    Plan earlier = {plan.target, plan.options, {}};
-    for (const size_t first : {0, 1}) {
-      Step& step = earlier.main.steps.emplace_back(
-          as_joint(plan.main, first, 2, std::vector(plan.main.buffers.size(), 1)).value());
-      step.tactic = {tactic};
-      step.tuned_ms = ms;
-    }
     Joining backend;
-    join_steps(plan, backend, options_, {}, &earlier);
+    join_steps(plan, backend, options_, [&](Plan& joints) {
+      for (Step& step : joints.main.steps) {
+        step.tactic = {tactic};
+        step.tuned_ms = ms;
+      }
+    });
     return plan;
   }
 
@@ -52,6 +55,18 @@ TEST_F(Joints, ReplaceOnlyTheStepsThatTheyBeat) {
   EXPECT_EQ(kinds_in(joined("apart", 1.5)), "matmul matmul matmul");
   options_.exclude_tactics = {"alone"};
   EXPECT_EQ(kinds_in(joined("together", 1.5)), "matmul matmul matmul");
+}
+
+TEST_F(Joints, OfAnEarlierPlanReturnInEqualSteps) {
+  const Plan earlier = joined("together", 1.5);
+  Plan equal = three_layers(), larger = three_layers(10);
+  for (Plan* plan : {&equal, &larger}) {
+    join_as_in(earlier, *plan);
+    reuse_tactics(*plan, earlier);
+  }
+  EXPECT_EQ(kinds_in(equal), "joint matmul");
+  EXPECT_EQ(equal.main.steps[0].tactic.name, "together");
+  EXPECT_EQ(kinds_in(larger), "matmul matmul matmul");
 }
 
 TEST_F(Joints, SurviveAnArchive) {

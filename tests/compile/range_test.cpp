@@ -66,6 +66,7 @@ TEST_F(TuningARange, ARunTakesTheNearestTuning) {
     sizes.set(0, rows);
     routine->prepare(*queue, sizes);
     EXPECT_EQ(last, wanted) << rows;
+    EXPECT_EQ(tactic_at(step, plan.options, sizes).name, wanted) << rows;
   }
 }
 
