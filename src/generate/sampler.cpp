@@ -36,7 +36,7 @@ class SamplerWriter {
     }
     const Value tokens = best_of(scores, builder_.cast(ids, DataType::float32));
     builder_.output("tokens", tokens);
-    builder_.output("history", tokens);
+    builder_.output("history", builder_.cast(tokens, DataType::int32));
     builder_.output("held", apply(Function::min, ends, like(ends, capacity - 1)));
     return builder_.finish();
   }

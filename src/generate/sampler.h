@@ -14,8 +14,8 @@ struct SamplerKind {
 };
 
 /// Maps (logits [B, V], ends [B], seeds [B] as uint64, float32 (1 / temperature, top-p)) to each sequence's next token,
-/// twice, and to its ends kept below `capacity`. The token is -1 where the logits hold a NaN. A draw depends only on
-/// the logits, the seed and the end.
+/// as int64 and int32, and to its ends kept below `capacity`. The token is -1 where the logits hold a NaN. A draw
+/// depends only on the logits, the seed and the end.
 Graph make_sampler(const SamplerKind& kind, const Type& logits, int64_t capacity);
 
 }  // namespace ingot::generation

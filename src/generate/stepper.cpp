@@ -26,7 +26,7 @@ Stepper::Stepper(Decoder decoder, std::shared_ptr<DeviceHandle> device, int thre
   for (Slotted* vector : {&tokens_, &held_, &ends_}) reserve(*vector, DataType::int64, {1});
   reserve(seeds_, DataType::uint64, {1});
   reserve(settings_, DataType::float32, {2});
-  history_ = device_->allocate(most_steps * history_pitch() * sizeof(int64_t));
+  history_ = device_->allocate(most_steps * history_pitch() * sizeof(int32_t));
   reserve(logits_, decoder_.logits().element, {1, decoder_.vocabulary()});
   for (size_t output = 2; const CachePair& cache : decoder_.caches) {
     const Type& type = decoder_.program().buffers[decoder_.program().outputs[output++]].type;
@@ -134,17 +134,17 @@ void Stepper::sample(int step) {
   const Binding inputs[] = {
       logits_.slots(0, slots_), ends_.slots(0, slots_), seeds_.slots(0, slots_), {settings_.memory.get(), {2}}};
   const Binding outputs[] = {tokens_.slots(0, slots_),
-                             {static_cast<int64_t*>(history_.get()) + step * history_pitch(), {slots_}},
+                             {static_cast<int32_t*>(history_.get()) + step * history_pitch(), {slots_}},
                              held_.slots(0, slots_)};
   sampler_->enqueue(inputs, outputs, stream_);
   sampled_ = step + 1;
 }
 
 Tokens Stepper::fetch() {
-  Tokens history(sampled_ * history_pitch());
+  std::vector<int32_t> history(sampled_ * history_pitch());
   {
     const QueueScope scope(*queue_);
-    queue_->copy(history.data(), history_.get(), history.size() * sizeof(int64_t), Queue::Direction::to_host);
+    queue_->copy(history.data(), history_.get(), history.size() * sizeof(int32_t), Queue::Direction::to_host);
     queue_->wait();
   }
   for (Executor* executor : {&many_tokens(), &few_tokens_}) {

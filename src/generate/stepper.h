@@ -50,7 +50,7 @@ class Stepper {
   void bind_step(int64_t first, int64_t count, Binding tokens, Binding held);
   void sample(int step);
   /// Each step's row is aligned, so that the sampler writes it directly.
-  int64_t history_pitch() const { return round_up(decoder_.most_batch, 32); }
+  int64_t history_pitch() const { return round_up(decoder_.most_batch, 64); }
   Executor& many_tokens() { return many_tokens_ ? *many_tokens_ : few_tokens_; }
 
   Decoder decoder_;

@@ -121,7 +121,7 @@ class LinearRecipe {
     } else if (rows == 1 && turns >= 16 && (k_ >= 4096 || tiles > target_.multiprocessors)) {
       tiling = {16, 16, 2};
     } else {
-      tiling = {linear_warps, linear_warps, tiles > target_.multiprocessors ? 2 : 4};
+      tiling = {linear_warps, linear_warps, 4};
     }
     tiling.split = std::min(tiling.split, most_split);
     return tiling;
