@@ -18,6 +18,18 @@ std::string between_convs(const std::string& middle, int channels = 4) {
                      middle, channels);
 }
 
+TEST(Layout, ACacheGrowsInTheOrderInWhichItIsReturned) {
+  const Graph graph = optimized(R"(
+    x = input float32[2, 3, 8]
+    past = input float32[2, 4, 5, 2]
+    w = constant float32[8, 8] random(1)
+    keys = matmul(x, w)
+    heads = reindex(keys) [2, 4, 3, 2] source=[i0, i2, i1*2 + i3]
+    present = concat(past, heads) axis=2
+    output present)");
+  EXPECT_EQ(node_of(graph, "concat").output(), graph.outputs()[0].value);
+}
+
 TEST(Layout, TransposesCancelAcrossRowsAndMaps) {
   EXPECT_EQ(work_in(optimized(between_convs(R"(
     c = normalize(a) axes=[1] epsilon=0.001

@@ -70,13 +70,25 @@ Value reorder_groups(Builder& builder, Value x, op::Normalize how) {
                          x.shape());
 }
 
+/// Whether a value appends to an input and is returned, as a KV cache is. In another order it would be written twice.
+bool extends_state(Value value, const Uses& uses) {
+  if (value.as<op::Concat>() == nullptr) return false;
+  Value past = ElementRef::of(value.input(0)).at_source().value;
+  while (past.is(Function::cast)) past = past.input(0);
+  const auto is_returned = [&](const Node* reader) {
+    return reader->outputs.size() == 1 && reader->output().is(Function::cast) && uses.is_output(reader->output());
+  };
+  return past.as<op::Input>() != nullptr &&
+         (uses.is_output(value) || std::ranges::any_of(uses.readers(value), is_returned));
+}
+
 class TransposeSinker {
  public:
   explicit TransposeSinker(const Graph& graph)
-      : constants_(constant_values(graph)), anchored_(anchored_values(graph)) {}
+      : uses_(graph.uses()), constants_(constant_values(graph)), anchored_(anchored_values(graph)) {}
 
   Value rewrite(Rewriter& rewriter, Value old) const {
-    if (constants_.contains(old) || old.rank() < 2) return {};
+    if (constants_.contains(old) || old.rank() < 2 || extends_state(old, uses_)) return {};
     if (old.as<op::MatMul>()) return reorder_rows(rewriter, old);
     if (old.as<op::Gather>()) return reorder_gather(rewriter.builder(), old, rewriter.inputs_of(old.node()));
     if (const auto* normalize = old.as<op::Normalize>(); normalize != nullptr && !normalize->axes.empty()) {
@@ -161,6 +173,7 @@ class TransposeSinker {
                              new_axes);
   }
 
+  const Uses& uses_;
   ValueSet constants_;
   ValueSet anchored_;
 };
