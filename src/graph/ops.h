@@ -261,11 +261,11 @@ struct Loop {
   bool operator==(const Loop&) const = default;
 };
 
-/// Composite: weights that stay packed. (codes, scales, zero points) gives (code - zero point) * scale, as float32
-/// [N, K]. The codes are uint8 or float8e4m3fn [N, K * bits / 8], low bits first, and K is a multiple of `k_multiple`.
-/// The float32 scales and uint8 zero points are [N, a multiple of `blocks_multiple`], one for each block of a row.
+/// Composite: (codes, scales, zero points) gives (code - zero point) * scale, as float32 [N, K]. Codes are uint8 or
+/// float8e4m3fn [N, K * bits / 8], low bits first. The float32 scales and uint8 zero points, one a block, are [N, a
+/// multiple of `blocks_multiple`]. A float32 codebook [1, 16] in place of the latter gives codebook[code] * scale.
 struct Unpack {
-  static constexpr int64_t k_multiple = 32;
+  static constexpr int64_t k_multiple = 32;  ///< K is a multiple of this.
   static constexpr int64_t blocks_multiple = 16;
 
   int bits = 0;       ///< 4 or 8.

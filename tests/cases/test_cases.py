@@ -46,7 +46,7 @@ def is_promised(case):
 
 @both_ways
 @pytest.mark.parametrize(
-    ("suite", "least"), [("node", 1666), ("pytorch-converted", 82), ("pytorch-operator", 35), ("simple", 12)]
+    ("suite", "least"), [("node", 1670), ("pytorch-converted", 82), ("pytorch-operator", 35), ("simple", 12)]
 )
 def test_onnxs_tests_pass_or_lie_outside_the_promise(program, suite, least):
     passed, failed = faults(program, ONNX_TESTS / suite)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/reporter.h"
 #include "base/text.h"
 #include "import/operators.h"
 #include "import/ops/ml/forest.h"
@@ -62,12 +63,14 @@ Forest forest_by_ids(const NodeContext& node, const std::string& prefix, int64_t
   std::map<std::pair<int64_t, int64_t>, int64_t> places;
   std::set<int64_t> seen;
   for (size_t i = 0; i < count; ++i) {
+    poll_cancellation();
     if (!places.emplace(std::pair(trees[i], ids[i]), forest.add_leaf()).second) {
       fail_validation("tree {} has two nodes {}", trees[i], ids[i]);
     }
     if (seen.insert(trees[i]).second) forest.roots.push_back(static_cast<int64_t>(i));
   }
   const auto place_of = [&](int64_t tree, int64_t id) {
+    poll_cancellation();
     const auto found = places.find({tree, id});
     if (found == places.end()) fail_validation("tree {} has no node {}", tree, id);
     return found->second;
